@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCE := protocol client daemon
+INPUTS := pyproject.toml packaging/constraints.txt $(wildcard packaging/bin/*)
+INSTALL := $(BIN)/python -m pip install --quiet --constraint packaging/constraints.txt --editable
+
+.PHONY: install demo test lint clean
+
+install: .venv/.installed
+	@$(BIN)/python -m compileall -q $(SOURCE)
+
+demo: install
+	@$(BIN)/python packaging/demo/demo.py
+
+test: install .venv/.installed-test
+	$(BIN)/python -m pytest -q -n auto
+
+lint: .venv/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	git ls-files -z '*.sh' .ci/run | xargs -0 $(BIN)/shellcheck
+
+clean:
+	rm -rf .venv
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Cryo Vault needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: $(INPUTS) | $(BIN)/python
+	$(INSTALL) .
+	@touch $@
+
+.venv/.installed-%: .venv/.installed
+	$(INSTALL) '.[$*]'
+	@touch $@

@@ -1,0 +1,1 @@
+"""The Python client of Cryo Vault, and the shims."""

@@ -1,0 +1,1 @@
+"""The Cryo Vault daemon. docs/architecture.md is the map."""

@@ -1,0 +1,1 @@
+"""Postings. All derived from the store: they can be deleted and rebuilt."""

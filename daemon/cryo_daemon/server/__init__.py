@@ -1,0 +1,1 @@
+"""The trio side: transports, connections, the life cycle and background jobs."""

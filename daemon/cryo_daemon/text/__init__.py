@@ -1,0 +1,1 @@
+"""Plain functions over text: words, anchors and secrets."""

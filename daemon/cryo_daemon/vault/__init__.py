@@ -1,0 +1,1 @@
+"""The operations that front ends may call, and the single write path."""
