@@ -1,0 +1,126 @@
+"""What is asked of the archive and what it answers, whichever front end asks."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from cryo_protocol.sessions import Role
+
+Mode = Literal["auto", "words", "meaning", "exact", "regex"]
+
+
+class Filters(Struct, frozen=True, omit_defaults=True):
+    """Labels ignore case and may hold `*`. Several values of one filter are alternatives."""
+
+    # Inclusive Unix seconds. A conversation passes if any of its times is within them, or it has none.
+    after: int | None = None
+    before: int | None = None
+    sources: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    # A project's whole name, or the last part of its path.
+    projects: tuple[str, ...] = ()
+    # Only messages in these roles can match.
+    roles: tuple[Role, ...] = ()
+
+
+class Query(Struct, frozen=True, omit_defaults=True):
+    text: str
+    mode: Mode = "auto"
+    filters: Filters = Filters()
+    # Conversations that hold any of these words or phrases are left out.
+    exclude: tuple[str, ...] = ()
+    # None gives every hit of a lookup; of a question, the best twenty and all that hold it literally.
+    limit: int | None = None
+    offset: int = 0
+    snippets: bool = False
+    explain: bool = False
+
+
+class Summary(Struct, gc=False):
+    """A conversation as a listing shows it."""
+
+    id: str
+    title: str | None
+    source: str | None
+    model: str | None
+    project: str | None
+    created_at: int | None
+    # The time of its latest message, where one is known.
+    latest_at: int | None
+    # The messages that `show` shows by default.
+    message_count: int
+    # The start of the first of those; listings fill it, searches do not.
+    preview: str | None = None
+    # How many subagents' transcripts a listing folded under it.
+    subagents: int = 0
+
+
+class Snippet(Struct):
+    """One line cut from the best message of a hit."""
+
+    # The N of the message's address.
+    number: int
+    role: Role
+    hidden: bool
+    text: str
+    # The (start, end) character ranges of `text` that matched.
+    highlights: list[tuple[int, int]]
+
+
+class Hit(Struct):
+    session: Summary
+    score: float
+    # None unless asked for, or if only the title matched.
+    snippet: Snippet | None = None
+    # With `explain`: each signal's share of the score.
+    signals: dict[str, float] | None = None
+
+
+class Results(Struct):
+    hits: list[Hit]
+    # How many conversations match, before `limit` and `offset`.
+    total: int
+    # False if some were never checked for a phrase; `total` is then an upper bound.
+    total_is_exact: bool = True
+    # Remarks for whoever asked, such as how many messages still await their vectors.
+    notes: list[str] = []
+
+
+class Stats(Struct, kw_only=True):
+    # The file that was written last.
+    active_file: str
+    session_count: int
+    message_count: int
+    text_bytes: int
+    # Log and segments.
+    stored_bytes: int
+    index_bytes: int
+    min_time: int | None
+    max_time: int | None
+    # Conversations by source; those without one are under "".
+    sources: dict[str, int]
+
+
+class Problem(Struct):
+    where: str
+    cause: str
+
+
+class Tally(Struct):
+    """What became of the conversations in an add or an import."""
+
+    new: int = 0
+    grown: int = 0
+    unchanged: int = 0
+    failed: int = 0
+    # Why conversations or files failed. Any entry makes the command exit 1.
+    problems: list[Problem] = []
+    # The ids of sessions that were added one by one, in order. An import leaves it empty.
+    ids: list[str] = []
+
+
+class StreamTally(Struct):
+    # The sessions that these events finalised.
+    finalised: list[str] = []
+    # Messages passed over because no `session_start` had named their session.
+    orphans: int = 0
