@@ -1,0 +1,110 @@
+"""Content as a list of typed blocks, the way Anthropic's and OpenAI's interfaces write it."""
+
+from cryo_daemon.ingest.values import (
+    Object,
+    as_label,
+    as_object,
+    as_text,
+    paragraphs,
+    placeholder,
+    spelled_out,
+)
+from cryo_protocol.sessions import Message, Role, ToolCall, ToolOutput
+
+_BINARY = {"image", "image_url", "input_image", "document", "file", "input_file", "input_audio", "audio"}
+
+
+def flat_text(content: object) -> str:
+    """All the text of a string or of blocks, with a placeholder for what is binary."""
+    if isinstance(content, list):
+        return paragraphs(*map(flat_text, content))
+    if not isinstance(content, dict):
+        return spelled_out(content)
+    if isinstance(text := content.get("text"), str):
+        return text
+    kind = as_text(content.get("type"))
+    if kind in _BINARY:
+        inner = content.get(kind) or content.get("image_url") or content.get("source")
+        details = as_object(inner) | content
+        if details.get("media_type") == "text/plain":
+            return paragraphs(details.get("title"), details.get("data"))
+        name = details.get("filename") or details.get("title") or details.get("url")
+        return placeholder(kind.removeprefix("input_").removesuffix("_url"), name)
+    if kind in ("thinking", "redacted_thinking"):
+        return as_text(content.get("thinking"))
+    if kind == "tool_result":
+        return flat_text(content.get("content"))
+    return spelled_out(content)
+
+
+def thought(text: str) -> Message:
+    return Message("thought", text, hidden=True)
+
+
+def injected(text: str) -> Message:
+    """Text that a program put into the conversation."""
+    return Message("system", text, hidden=True)
+
+
+def tool_call(name: object, arguments: object, call_id: object = None) -> Message:
+    call = ToolCall(as_text(name), spelled_out(arguments), as_label(call_id))
+    return Message("model", "", tool_calls=[call], hidden=True)
+
+
+def tool_result(content: object, call_id: object = None) -> Message:
+    output = ToolOutput(tool_call_id=as_label(call_id), content=flat_text(content))
+    return Message("tool", "", tool_outputs=[output], hidden=True)
+
+
+def from_block(role: Role, block: Object) -> Message:
+    kind = as_text(block.get("type"))
+    if kind.endswith("tool_use"):
+        return tool_call(block.get("name"), block.get("input"), block.get("id"))
+    if kind.endswith("tool_result"):
+        return tool_result(block.get("content"), block.get("tool_use_id"))
+    if kind.endswith("thinking"):
+        return thought(flat_text(block))
+    if kind in _BINARY or "text" in block:
+        return Message(role, as_text(block["text"]) if "text" in block else flat_text(block))
+    return injected(spelled_out(block))
+
+
+def from_content(role: Role, content: object) -> list[Message]:
+    """A message for each block. `stamped` joins those that belong together."""
+    blocks = content if isinstance(content, list) else [content]
+    return [from_block(role, b) if isinstance(b, dict) else Message(role, spelled_out(b)) for b in blocks]
+
+
+def stamped(
+    pieces: list[Message], name: str | None, time: int | None, model: str | None = None
+) -> list[Message]:
+    """The pieces of one turn: empty ones dropped, neighbouring prose joined, each with an id and the time."""
+    runs: list[list[Message]] = []
+    for piece in pieces:
+        if not (piece.tool_calls or piece.tool_outputs or piece.content.strip()):
+            continue
+        last = runs[-1][0] if runs else None
+        if last and last.role == piece.role and not (last.hidden or piece.hidden):
+            runs[-1].append(piece)
+        else:
+            runs.append([piece])
+    for index, run in enumerate(runs):
+        message = run[0]
+        if len(run) > 1:
+            message.content = "\n\n".join(piece.content for piece in run)
+        message.id = f"{name}/{index}" if name and index else name
+        message.created_at = time
+        if message.role in ("model", "thought"):
+            message.model = model
+    return [run[0] for run in runs]
+
+
+def common_model(messages: list[Message], default: str | None = None) -> str | None:
+    """The session's model, which is the first one named. Messages keep theirs only where it differs."""
+    model = None
+    for message in messages:
+        if message.model:
+            model = model or message.model
+            if message.model == model:
+                message.model = None
+    return model or default

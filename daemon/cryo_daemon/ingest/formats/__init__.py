@@ -1,0 +1,1 @@
+"""The built-in importers, one a file. `registry` lists them."""

@@ -1,0 +1,38 @@
+"""Cryo Vault's own sessions: an object, an array, or JSON Lines."""
+
+from cryo_daemon.ingest.head import Head
+from cryo_daemon.ingest.importer import Documents
+from cryo_daemon.ingest.native import parse_session
+from cryo_daemon.ingest.source import Source
+from cryo_daemon.ingest.values import Object, objects
+from cryo_protocol.sessions import Session
+
+_OWN_KEYS = {"id", "title", "source", "created_at", "metadata_json"}
+
+
+class Native(Documents):
+    name = "native"
+    description = "Cryo Vault sessions, and what `cryo export` writes"
+    source = None
+
+    def recognises(self, head: Head) -> bool:
+        if not any(_is_session(item, head.partial) for item in head.objects):
+            return False
+        # Lines of nothing but messages are a data set in OpenAI's style.
+        return (
+            head.is_array or len(head.objects) == 1 or any(item.keys() & _OWN_KEYS for item in head.objects)
+        )
+
+    def convert(self, document: Object, source: Source) -> Session:
+        return parse_session(document)
+
+
+def _is_session(item: Object, may_be_cut: bool) -> bool:
+    messages = item.get("messages")
+    if messages == []:
+        # Other formats have empty chats too.
+        return not ("projectHash" in item or "info" in item or item.keys() >= {"name", "type"})
+    return (may_be_cut and messages == [{}]) or any("role" in message for message in objects(messages))
+
+
+IMPORTER = Native()

@@ -1,0 +1,107 @@
+"""The beginning of a file, which is all that recognising its format may look at."""
+
+import json
+import re
+from functools import cached_property
+
+from cryo_daemon.ingest import limits
+from cryo_daemon.ingest.jsonstream import BLANK, decode_at, syntax_fault
+from cryo_daemon.ingest.values import Object, objects
+
+_VALUES = 24
+_TOKENS = 10_000
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{},]')
+_GAP = re.compile("[ \t\r\n\ufeff,]*")
+_CLOSERS = {"[": "]", "{": "}"}
+
+
+class Head:
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        # The file goes on beyond `data`.
+        self.partial = len(data) >= limits.HEAD
+        self.text = data.decode(json.detect_encoding(data), "replace")
+        self._start = BLANK.match(self.text).end()  # type: ignore[union-attr]
+        self.opener = self.text[self._start : self._start + 1]
+        self._fault: str | None = None
+
+    @property
+    def is_array(self) -> bool:
+        return self.opener == "["
+
+    @cached_property
+    def is_empty_array(self) -> bool:
+        return self.is_array and self.text[self._start + 1 :].strip() == "]"
+
+    @cached_property
+    def objects(self) -> list[Object]:
+        """The first JSON objects: the file's one object, its lines, or its array's elements.
+
+        One that is cut off or broken is given as far as it goes.
+        """
+        if self.opener not in _CLOSERS:
+            return []
+        text, at = self.text, self._start + self.is_array
+        values: list[object] = []
+        while len(values) < _VALUES:
+            at = _GAP.match(text, at).end()  # type: ignore[union-attr]
+            if text[at : at + 1] in ("", "]"):
+                break
+            try:
+                value, at = decode_at(text, at)
+            except (ValueError, RecursionError) as error:
+                end = error.pos if isinstance(error, json.JSONDecodeError) else len(text)
+                value = _closed(text, at, end)
+                if not values:
+                    self._note(error)
+                at = len(text) if self.is_array else text.find("\n{", at) % (len(text) + 1)
+            values.append(value)
+        return objects(values)
+
+    @property
+    def first(self) -> Object:
+        return self.objects[0] if self.objects else {}
+
+    def has(self, *keys: str) -> bool:
+        """Whether one of the first objects has all these keys."""
+        return any(all(key in item for key in keys) for item in self.objects)
+
+    def why_unknown(self) -> str:
+        if not self.opener:
+            return "it is empty"
+        if self.has("role", "content"):
+            return 'these are bare messages: wrap them as {"messages": [...]}'
+        if self.has("type", "session_id"):
+            return "these are stream events: use `cryo add --stream`"
+        if self._fault:
+            return self._fault
+        if self.objects:
+            return 'this JSON is in no known format: a session needs "messages", each with a "role"'
+        return "it is in no known format (`cryo importers` lists them)"
+
+    def _note(self, error: Exception) -> None:
+        if isinstance(error, RecursionError):
+            self._fault = limits.TOO_DEEP
+        elif isinstance(error, json.JSONDecodeError) and not self.partial:
+            self._fault = f"line {error.lineno}, column {error.colno}: {syntax_fault(error)}"
+
+
+def _closed(text: str, start: int, end: int) -> object:
+    """The value that begins at `start`, cut at the last comma or bracket before `end` and closed there."""
+    closers: list[str] = []
+    cut = start
+    for count, token in enumerate(_TOKEN.finditer(text, start, end)):
+        mark = text[token.start()]
+        if count > _TOKENS or len(closers) > 100:
+            break
+        if mark == '"':
+            continue
+        if mark in _CLOSERS:
+            closers.append(_CLOSERS[mark])
+        elif mark != "," and closers:
+            closers.pop()
+        cut = token.start() if mark == "," else token.end()
+    try:
+        return json.loads(text[start:cut] + "".join(reversed(closers)))
+    except ValueError:
+        return None

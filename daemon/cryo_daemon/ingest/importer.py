@@ -1,0 +1,93 @@
+"""What an importer is. docs/importing.md shows how to write one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Literal
+
+from cryo_daemon.ingest.findings import Failed, Finding, Found, Opened
+from cryo_daemon.ingest.head import Head
+from cryo_daemon.ingest.jsonstream import JsonStream
+from cryo_daemon.ingest.source import Source
+from cryo_daemon.ingest.values import Object, as_label
+from cryo_protocol.errors import BadInput
+from cryo_protocol.sessions import Session
+
+Kind = Literal["export", "agent", "people", "notes"]
+
+# What code raises when a value is not of the shape that it counted on.
+MISSHAPEN = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+class Importer(ABC):
+    """Reads one format. An instance keeps nothing between files.
+
+    The caller fills in each session's `importer`, `source` and `people`, and holds it to the limits.
+    """
+
+    name: str
+    description: str
+    # The label that its sessions get by default.
+    source: str | None
+    # "agent" transcripts are redacted; "people" chats are kept from AI clients.
+    kind: Kind = "export"
+    # The files that are worth a look in a folder or zip. A file named by itself may have any suffix.
+    suffixes: tuple[str, ...] = (".json", ".jsonl", ".ndjson")
+
+    @abstractmethod
+    def recognises(self, head: Head) -> bool: ...
+
+    def accepts(self, source: Source) -> bool:
+        """Whether to read this file of a folder or zip, now that the user has named this importer."""
+        return self.recognises(source.head)
+
+    @abstractmethod
+    def read(self, source: Source) -> Iterator[Finding]:
+        """Raises BadInput, with the cause alone, if the rest of the file cannot be read."""
+
+
+class Documents(Importer):
+    """A format with one JSON object for each conversation: alone, in an array, or one to a line."""
+
+    @abstractmethod
+    def convert(self, document: Object, source: Source) -> Session | None:
+        """Raises BadInput, with the cause alone, to fail this conversation. None passes it over."""
+
+    def wrapper(self, head: Head) -> tuple[str, ...]:
+        """The keys that lead to the array, in a file that wraps it in an object."""
+        return ()
+
+    def read(self, source: Source) -> Iterator[Finding]:
+        stream = JsonStream(source.utf8())
+        within = self.wrapper(source.head)
+        alone = not within and not source.head.is_array
+        for document in stream.elements(within):
+            try:
+                if isinstance(document, BadInput):
+                    raise document
+                if not isinstance(document, dict):
+                    raise BadInput("it is not a JSON object")
+                session = self.convert(document, source)
+            except (BadInput, *MISSHAPEN) as fault:
+                place = stream.place() + _id_of(document)
+                if alone and len(source.head.objects) <= 1 and not source.head.partial:
+                    raise BadInput(f"{place}: {cause_of(fault)}") from None
+                yield Failed(f"{source.name}, {place}", cause_of(fault))
+            else:
+                if session is not None:
+                    if alone and self.name == "native" and not stream.peek():
+                        yield Opened(source.name, self.name, single=True)
+                    yield Found(session)
+            alone = False
+
+
+def cause_of(fault: Exception) -> str:
+    # Python's own messages may quote the input.
+    return str(fault) if isinstance(fault, BadInput) else f"its shape is unexpected ({type(fault).__name__})"
+
+
+def _id_of(document: object) -> str:
+    if isinstance(document, dict):
+        for key in ("conversation_id", "id", "uuid", "sessionId"):
+            if name := as_label(document.get(key)):
+                return f" (id {name[:80]})"
+    return ""

@@ -1,0 +1,185 @@
+"""A JSON document of any size, an element at a time.
+
+Invariants:
+- Only the current element and one chunk are in memory.
+- An element that does not fit is parsed again once the buffer has doubled, so the time stays linear.
+- Every string that comes out is valid Unicode.
+- A broken element comes out as a BadInput value and reading goes on. BadInput is raised only
+  where the next element cannot be found.
+"""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from typing import IO, Any
+
+import msgspec
+
+from cryo_daemon.ingest import limits
+from cryo_daemon.ingest.values import valid_text, valid_value
+from cryo_protocol.errors import BadInput
+
+_CHUNK = limits.MB
+# A fault this near the end of the buffer may only be a word or an escape that was cut in two.
+_LONGEST_TOKEN = 16
+# Files that were joined end to end have a byte order mark at each seam.
+BLANK = re.compile("[ \t\r\n\ufeff]*")
+_BRACKET = re.compile(r'(?:[^][{}"]++|"(?:[^"\\]++|\\.)*+")*+([][{}])', re.DOTALL)
+decode_at = json.JSONDecoder().raw_decode
+
+
+def syntax_fault(error: json.JSONDecodeError) -> str:
+    return f"it is not valid JSON: {error.msg.removesuffix(' at').removesuffix(' starting').lower()}"
+
+
+class JsonStream:
+    def __init__(self, utf8: IO[bytes]) -> None:
+        self._stream = utf8
+        self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+        self._text = ""
+        self._at = 0
+        self._ended = False
+        self._lines_dropped = 0
+        self._began = self._counted = 0
+        # Of the element last given, where it is in an array.
+        self._ordinal = 0
+
+    def elements(self, within: tuple[str, ...] = ()) -> Iterator[Any]:
+        """Each value at the top level, and of an array its elements. `within` leads to a wrapped array."""
+        if within:
+            self._descend(within)
+            yield from self._array()
+            return
+        while first := self.peek():
+            if first == "[":
+                yield from self._array()
+                continue
+            self._ordinal = 0
+            try:
+                yield self._value()
+            except _Broken as fault:
+                yield BadInput(str(fault))
+                self._skip_to_next_line()
+
+    def place(self) -> str:
+        """Where the element last given begins."""
+        self._lines_dropped += self._text.count("\n", self._counted, self._began)
+        self._counted = self._began
+        line = f"line {self._lines_dropped + 1}"
+        return f"{line}, element {self._ordinal}" if self._ordinal else line
+
+    def peek(self) -> str:
+        """The next character that is not blank, or "" at the end."""
+        while True:
+            self._at = BLANK.match(self._text, self._at).end()  # type: ignore[union-attr]
+            if self._at < len(self._text) or not self._fill():
+                return self._text[self._at : self._at + 1]
+
+    def _array(self) -> Iterator[Any]:
+        self._expect("[")
+        self._ordinal = 0
+        while (first := self.peek()) != "]":
+            if not first:
+                raise BadInput("it ends before its array does: the file is incomplete")
+            self._ordinal += 1
+            try:
+                yield self._value()
+            except _Broken as fault:
+                broken = BadInput(f"{self.place()}: {fault}")
+                if first not in "[{" or not self._skip_brackets():
+                    raise broken from None
+                yield BadInput(str(fault))
+            if self.peek() not in ("]", ""):
+                self._expect(",")
+        self._at += 1
+
+    def _descend(self, keys: tuple[str, ...]) -> None:
+        for wanted in keys:
+            self._expect("{")
+            while self.peek() and self._value() != wanted:
+                self._expect(":")
+                self.peek()
+                self._value()
+                self._expect(",")
+            self._expect(":")
+
+    def _expect(self, mark: str) -> None:
+        if self.peek() != mark:
+            self._began = self._at
+            raise BadInput(f"{self.place()}: it is not valid JSON: expecting {mark!r}")
+        self._at += 1
+
+    def _value(self) -> Any:
+        while True:
+            self._began = self._at
+            try:
+                value, end = decode_at(self._text, self._at)
+                # A number that was cut in two parses too.
+                if end < len(self._text) - _LONGEST_TOKEN or not self._fill():
+                    self._at = end
+                    return self._checked(value)
+            except json.JSONDecodeError as error:
+                cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - _LONGEST_TOKEN
+                if not (cut and self._fill()):
+                    ended = error.msg.startswith("Unterminated") or error.pos >= len(self._text)
+                    raise _Broken("it is cut short" if ended else syntax_fault(error)) from None
+            except RecursionError:
+                self._at = self._began
+                raise _Broken(limits.TOO_DEEP) from None
+            except ValueError:
+                raise _Broken("a number in it has too many digits") from None
+
+    def _checked(self, value: Any) -> Any:
+        try:
+            # By far the quickest way to learn that no string holds a surrogate.
+            msgspec.msgpack.encode(value)
+        except (UnicodeEncodeError, OverflowError):
+            written = self._text[self._began : self._at]
+            return valid_value(value) if valid_text(written) == written else BadInput(limits.NOT_UTF8)
+        return value
+
+    def _fill(self) -> bool:
+        """Drops what was consumed and reads on. At the end it changes nothing and returns False."""
+        held = len(self._text) - self._at
+        if self._ended:
+            return False
+        if held > limits.ELEMENT:
+            raise BadInput(f"{self.place()}: {limits.TOO_LONG}")
+        data = self._stream.read(max(_CHUNK, min(held, limits.ELEMENT - held + 1)))
+        self._ended = not data
+        more = self._decoder.decode(data, final=self._ended)
+        if self._ended and not more:
+            return False
+        self._lines_dropped += self._text.count("\n", self._counted, self._at)
+        self._text = self._text[self._at :] + more
+        self._at = self._began = self._counted = 0
+        return True
+
+    def _skip_to_next_line(self) -> None:
+        while (found := self._text.find("\n{", self._at)) < 0:
+            self._at = max(self._at, len(self._text) - 1)
+            if not self._fill():
+                found = len(self._text)
+                break
+        self._at = found
+
+    def _skip_brackets(self) -> bool:
+        depth = 0
+        # `_at` stays at the element's start, so the limit on its length holds here too.
+        passed = 0
+        while True:
+            if found := _BRACKET.match(self._text, self._at + passed):
+                passed = found.end() - self._at
+                depth += 1 if found[1] in "[{" else -1
+                if depth == 0:
+                    self._at += passed
+                    return True
+                if depth > limits.HEAD:
+                    return False
+            elif not self._fill():
+                return False
+
+
+class _Broken(BadInput):
+    """The value at the cursor cannot be parsed."""

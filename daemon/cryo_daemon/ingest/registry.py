@@ -1,0 +1,74 @@
+"""The importers that exist. Each is loaded when it is first needed."""
+
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+
+from cryo_daemon.ingest.head import Head
+from cryo_daemon.ingest.importer import MISSHAPEN, Importer
+from cryo_protocol.errors import BadInput
+
+ENTRY_POINT_GROUP = "cryo_vault.importers"
+
+# In the order in which they are asked. Each is the IMPORTER of a module of that name in `formats`.
+_BUILT_IN = ("native", "chatgpt")
+
+
+def importers() -> list[Importer]:
+    """All of them, each with its `name`, `description`, `source` and `kind`."""
+    return list(_each())
+
+
+def importer_named(name: str) -> Importer:
+    if name in _BUILT_IN:
+        return _built_in(name)
+    for importer in _each():
+        if importer.name == name.lower().replace("_", "-"):
+            return importer
+    raise BadInput(f"Unknown importer {name!r}. These exist: {', '.join(each.name for each in _each())}")
+
+
+def recognise(head: Head) -> Importer | None:
+    for importer in _each():
+        try:
+            if importer.recognises(head):
+                return importer
+        except MISSHAPEN:
+            continue
+    return None
+
+
+@cache
+def suffixes() -> tuple[str, ...]:
+    """How the names of files that may hold conversations end, in lower case."""
+    return (".zip", ".jsonl.zst", ".json.zst", *{suffix for each in _each() for suffix in each.suffixes})
+
+
+def _each() -> Iterator[Importer]:
+    yield from map(_built_in, _BUILT_IN)
+    yield from _plug_ins()
+
+
+@cache
+def _built_in(name: str) -> Importer:
+    importer: Importer = import_module(f"cryo_daemon.ingest.formats.{name.replace('-', '_')}").IMPORTER
+    return importer
+
+
+@cache
+def _plug_ins() -> list[Importer]:
+    import logging
+    from importlib.metadata import entry_points
+
+    found: dict[str, Importer] = {}
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            importer = entry.load()
+            if not isinstance(importer, Importer) or importer.name in _BUILT_IN:
+                raise TypeError("it is not an Importer with a name of its own")
+        except Exception as error:
+            # Another package's fault must not stop every import.
+            logging.getLogger(__name__).warning("The importer %s cannot be loaded: %s", entry.value, error)
+        else:
+            found.setdefault(importer.name, importer)
+    return list(found.values())

@@ -1,0 +1,116 @@
+"""One file, zip member or stream, as an importer meets it."""
+
+import codecs
+import io
+import json
+from collections.abc import Callable, Iterator
+from datetime import tzinfo
+from pathlib import Path, PurePath
+from typing import IO, Any
+
+from cryo_daemon.ingest import limits
+from cryo_daemon.ingest.findings import Options
+from cryo_daemon.ingest.head import Head
+from cryo_daemon.ingest.times import zone_named
+from cryo_daemon.ingest.values import valid_text
+from cryo_protocol.errors import BadInput
+
+_CHUNK = 256 << 10
+
+# Given a path relative to a file's folder, the bytes of that small file, or None.
+Neighbours = Callable[[str], bytes | None]
+
+
+class Source:
+    """Read it once, through one of `utf8`, `lines` and `text`."""
+
+    def __init__(
+        self,
+        raw: IO[bytes],
+        name: str,
+        options: Options,
+        *,
+        path: PurePath | None = None,
+        modified: int | None = None,
+        neighbour: Neighbours = lambda _: None,
+    ) -> None:
+        self.raw = raw
+        # For messages: as the user typed it, and the member's name after a zip's.
+        self.name = valid_text(name)
+        self.options = options
+        # For formats that keep facts in file and folder names. Empty for a stream.
+        self.path = PurePath(valid_text(str(path or "")))
+        self.modified = modified
+        self.neighbour = neighbour
+        # Set for a plain file on disk, the only kind that can be resumed.
+        self.file: Path | None = None
+        self.resume: bytes | None = None
+        self.head = Head(read_fully(raw, limits.HEAD))
+        self.encoding = json.detect_encoding(self.head.data)
+
+    @property
+    def zone(self) -> tzinfo | None:
+        return zone_named(self.options.timezone)
+
+    def utf8(self) -> IO[bytes]:
+        """The whole content as UTF-8, without a byte order mark."""
+        chunks = self.chunks()
+        if self.encoding != "utf-8":
+            decoded = codecs.iterdecode(chunks, self.encoding, error_handler(self.encoding))
+            chunks = (text.encode("utf-8", "surrogateescape") for text in decoded)
+        return stream_of(chunks)
+
+    def lines(self) -> Iterator[str]:
+        """The lines of a text file, without their ends."""
+        text = io.TextIOWrapper(self.utf8(), "utf-8")
+        size = 0
+        try:
+            while line := text.readline(limits.ELEMENT + 1):
+                size += len(line)
+                if size > limits.ELEMENT:
+                    raise BadInput(limits.TOO_LONG)
+                yield line.removesuffix("\n")
+        except UnicodeDecodeError:
+            raise BadInput(limits.NOT_UTF8) from None
+
+    def text(self) -> str:
+        return "\n".join(self.lines())
+
+    def chunks(self) -> Iterator[bytes]:
+        """The bytes as they are."""
+        yield self.head.data
+        while self.head.partial and (chunk := self.raw.read(_CHUNK)):
+            yield chunk
+
+
+def error_handler(encoding: str) -> str:
+    """Bad UTF-8 is carried along, so that only the element that holds it fails."""
+    return "surrogateescape" if encoding.startswith("utf-8") else "replace"
+
+
+def read_fully(stream: IO[bytes], size: int) -> bytes:
+    pieces = []
+    while size > 0 and (piece := stream.read(size)):
+        pieces.append(piece)
+        size -= len(piece)
+    return b"".join(pieces)
+
+
+def stream_of(chunks: Iterator[bytes]) -> IO[bytes]:
+    return io.BufferedReader(_Chunks(chunks), 64 << 10)
+
+
+class _Chunks(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = filter(None, chunks)
+        self._held = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        held = self._held or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(held))
+        buffer[:size] = held[:size]
+        self._held = held[size:]
+        return size

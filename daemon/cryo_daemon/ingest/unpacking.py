@@ -1,0 +1,159 @@
+"""One source to findings: takes off its packing, picks its importer, and finishes what that gives."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PureWindowsPath
+
+from cryo_daemon.ingest import limits, registry
+from cryo_daemon.ingest.findings import Failed, Finding, Found, Opened, Options, Skipped, Unrecognised
+from cryo_daemon.ingest.importer import MISSHAPEN, Importer, cause_of
+from cryo_daemon.ingest.source import Source, stream_of
+from cryo_protocol.errors import BadInput
+from cryo_protocol.sessions import Session
+
+ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+NEIGHBOUR_SIZE = 64 * limits.MB
+
+# The files that hold the conversations of a ChatGPT or claude.ai export.
+SHARD = re.compile(r"(?i)conversations(-\d+)?\.json")
+# What a user once uploaded to ChatGPT is an attachment, whatever it holds.
+_UPLOAD = re.compile(r"file[-_][A-Za-z0-9]{20}")
+
+
+def is_candidate(file_name: str) -> bool:
+    """Whether a file in a folder or zip is worth opening."""
+    return (
+        file_name.lower().endswith(registry.suffixes())
+        and not file_name.startswith("._")
+        and not _UPLOAD.match(file_name)
+    )
+
+
+def trouble(error: OSError) -> str:
+    return f"it cannot be read: {error.strerror or type(error).__name__}"
+
+
+def read_source(
+    source: Source,
+    size: int | None,
+    *,
+    among_others: bool = False,
+    expansion: limits.Expansion | None = None,
+    depth: int = 0,
+) -> Iterator[Finding]:
+    """Raises BadInput, with the cause alone, if it fails before anything was found.
+
+    `among_others`: nobody named this very file, so it must prove that it holds conversations.
+    """
+    if source.head.data.startswith(ZIP_MAGIC):
+        from cryo_daemon.ingest.zips import read_zip
+
+        return read_zip(source, expansion, depth + 1)
+    if source.head.data.startswith(_ZSTD_MAGIC):
+        inner = stream_of(_unpacked(source, expansion or limits.Expansion(size or 0), size is None))
+        source = Source(
+            inner,
+            source.name,
+            source.options,
+            path=source.path.parent / source.path.stem,
+            modified=source.modified,
+            neighbour=source.neighbour,
+        )
+    return _findings(_importer_for(source, among_others), source)
+
+
+def _unpacked(source: Source, expansion: limits.Expansion, unsized: bool) -> Iterator[bytes]:
+    import zstandard
+
+    decoder = None
+    # A block of 4 bytes can unpack to 128 KB, so small steps bound the memory.
+    step = 1024
+    try:
+        for chunk in source.chunks():
+            if unsized:
+                expansion.allow(len(chunk))
+            for start in range(0, len(chunk), step):
+                packed = chunk[start : start + step]
+                while packed:
+                    decoder = decoder or zstandard.ZstdDecompressor().decompressobj()
+                    data = decoder.decompress(packed)
+                    expansion.spend(len(data))
+                    yield data
+                    packed, decoder = (decoder.unused_data, None) if decoder.eof else (b"", decoder)
+    except zstandard.ZstdError:
+        raise BadInput("its zstd compression is damaged") from None
+    if decoder:
+        raise BadInput("its zstd compression is cut short")
+
+
+def _importer_for(source: Source, among_others: bool) -> Importer:
+    head, options = source.head, source.options
+    shard = SHARD.fullmatch(source.path.name)
+    if among_others and head.is_empty_array and not shard:
+        raise Unrecognised("it is empty")
+    importer: Importer | None
+    if options.importer:
+        importer = registry.importer_named(options.importer)
+        if among_others and not importer.accepts(source):
+            raise Unrecognised(f"it is not in the {importer.name} format")
+        return importer
+    importer = registry.recognise(head)
+    if importer is None and not source.path.name and head.partial and head.opener == "{":
+        # Piped in on purpose, and its "messages" may lie beyond the head.
+        importer = registry.importer_named("native")
+    if importer is None:
+        raise Unrecognised(head.why_unknown())
+    return importer
+
+
+def _findings(importer: Importer, source: Source) -> Iterator[Finding]:
+    options = source.options
+    if importer.kind == "people" and not options.people:
+        raise Unrecognised("it is a chat between people, and those were not asked for")
+    opened = False
+    passed_over = 0
+    try:
+        for finding in importer.read(source):
+            if not opened and not isinstance(finding, Opened):
+                yield Opened(source.name, importer.name)
+            opened = True
+            if not isinstance(finding, Found):
+                yield finding
+            elif _wanted(finding.session, options):
+                yield _finished(finding, importer, source)
+            else:
+                passed_over += 1
+    except (BadInput, *MISSHAPEN) as fault:
+        if not opened:
+            raise fault if isinstance(fault, BadInput) else BadInput(cause_of(fault)) from None
+        yield Failed(source.name, cause_of(fault), conversation=False)
+    if not opened:
+        yield Opened(source.name, importer.name)
+    if passed_over:
+        yield Skipped(source.name, f"conversations that were not asked for: {passed_over}")
+
+
+def _wanted(session: Session, options: Options) -> bool:
+    if session.people and not options.people:
+        return False
+    if options.project is None:
+        return True
+    # Windows paths know both separators, and compare without regard to case.
+    project, wanted = PureWindowsPath(session.project or ""), PureWindowsPath(options.project)
+    return bool(session.project) and wanted in (project, PureWindowsPath(project.name))
+
+
+def _finished(found: Found, importer: Importer, source: Source) -> Found | Failed:
+    session = found.session
+    try:
+        for message in session.messages:
+            limits.check_message(message)
+    except BadInput as fault:
+        return Failed(f"{source.name} (id {session.id[:80]})" if session.id else source.name, str(fault))
+    if importer.name != "native":
+        session.importer = importer.name
+        session.people = importer.kind == "people"
+        session.source = session.source or importer.source
+    session.source = source.options.source or session.source
+    return found

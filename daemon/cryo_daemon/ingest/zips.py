@@ -1,0 +1,144 @@
+"""Zips, and zips in zips. Members are read in place; only a zip that cannot seek is spooled."""
+
+import calendar
+import posixpath
+import re
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import lru_cache, partial
+from typing import IO
+
+from cryo_daemon.ingest import limits
+from cryo_daemon.ingest.findings import Failed, Finding, Skipped, Unrecognised
+from cryo_daemon.ingest.source import Source, stream_of
+from cryo_daemon.ingest.unpacking import NEIGHBOUR_SIZE, SHARD, is_candidate, read_source
+from cryo_protocol.errors import BadInput
+
+# An unrelated zip must be cheap to pass over, so only this many members are tried, the likeliest first.
+_TRIED = 40
+_LIKELY = re.compile(r"(?i)conversation|chat|claude|gemini|takeout|\.jsonl|result\.json|\d-\d\d-\d\d\.json")
+# An inner zip has to be unpacked before its directory can be seen. A larger one needs a likely name.
+_SMALL_ZIP = 8 * limits.MB
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)
+
+
+def read_zip(source: Source, expansion: limits.Expansion | None, depth: int) -> Iterator[Finding]:
+    if depth > limits.ZIP_DEPTH:
+        raise BadInput(f"zips are nested over {limits.ZIP_DEPTH} deep")
+    with ExitStack() as stack:
+        file: IO[bytes] = source.raw
+        if source.file is None:
+            file = stack.enter_context(tempfile.TemporaryFile())
+            file.writelines(source.chunks())
+        expansion = expansion or limits.Expansion(file.seek(0, 2))
+        try:
+            archive = stack.enter_context(zipfile.ZipFile(file))
+        except _DAMAGE:
+            raise BadInput("the zip is damaged or incomplete") from None
+        yield from _Zip(archive, source, expansion, depth).findings()
+
+
+class _Zip:
+    def __init__(
+        self, archive: zipfile.ZipFile, source: Source, expansion: limits.Expansion, depth: int
+    ) -> None:
+        self._archive = archive
+        self._source = source
+        self._expansion = expansion
+        self._depth = depth
+        self._small_file = lru_cache(8)(self._read_small_file)
+
+    def findings(self) -> Iterator[Finding]:
+        members = sorted(filter(_worth_opening, self._archive.infolist()), key=_likeliest_first)
+        recognised = False
+        unrelated = 0
+        # Until something is recognised, these may be the whole story.
+        failures: list[Failed] = []
+        for member in members:
+            if not recognised and unrelated + len(failures) >= _TRIED and not self._source.options.importer:
+                break
+            name = f"{self._source.name}:{member.filename}"
+            try:
+                for finding in self._member(member, name):
+                    recognised = True
+                    yield finding
+            except BadInput as fault:
+                if isinstance(fault, Unrecognised) and not _is_shard(member):
+                    unrelated += 1
+                else:
+                    failures.append(Failed(name, str(fault), conversation=False))
+        if not recognised:
+            if failures:
+                raise BadInput(f"{failures[0].where[len(self._source.name) + 1 :]}: {failures[0].cause}")
+            raise Unrecognised("nothing in this zip is in a known format (`cryo importers` lists them)")
+        yield from failures
+        if unrelated:
+            yield Skipped(self._source.name, f"files that hold no conversations: {unrelated}")
+
+    def _member(self, member: zipfile.ZipInfo, name: str) -> Iterator[Finding]:
+        if cause := _unreadable(member):
+            raise (BadInput if _LIKELY.search(member.filename) else Unrecognised)(cause)
+        source = Source(
+            stream_of(self._chunks(member)),
+            name,
+            self._source.options,
+            path=self._source.path / member.filename.lstrip("/"),
+            modified=_modified(member),
+            neighbour=partial(self._neighbour, posixpath.dirname(member.filename)),
+        )
+        return read_source(
+            source, member.file_size, among_others=True, expansion=self._expansion, depth=self._depth
+        )
+
+    def _chunks(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
+        try:
+            with self._archive.open(member) as stream:
+                yield stream.read(limits.HEAD)
+                # Only a member that is read on counts, and zipfile never gives more than was declared.
+                self._expansion.spend(member.file_size)
+                yield from iter(partial(stream.read, limits.MB), b"")
+        except _DAMAGE:
+            raise BadInput("it is damaged in the zip") from None
+
+    def _neighbour(self, folder: str, relative: str) -> bytes | None:
+        return self._small_file(posixpath.normpath(posixpath.join(folder, relative)))
+
+    def _read_small_file(self, name: str) -> bytes | None:
+        member = self._archive.NameToInfo.get(name)
+        if member is None or member.file_size > NEIGHBOUR_SIZE or _unreadable(member):
+            return None
+        return b"".join(self._chunks(member))
+
+
+def _worth_opening(member: zipfile.ZipInfo) -> bool:
+    name = member.filename
+    if name.lower().endswith(".zip") and member.file_size > _SMALL_ZIP and not _LIKELY.search(name):
+        return False
+    return is_candidate(posixpath.basename(name)) and not re.search("(^|/)(__MACOSX|node_modules)/", name)
+
+
+def _is_shard(member: zipfile.ZipInfo) -> bool:
+    return bool(SHARD.fullmatch(posixpath.basename(member.filename)))
+
+
+def _likeliest_first(member: zipfile.ZipInfo) -> tuple[bool, bool, str]:
+    return not _is_shard(member), not _LIKELY.search(member.filename), member.filename
+
+
+def _unreadable(member: zipfile.ZipInfo) -> str | None:
+    if member.flag_bits & 1:
+        return "it is encrypted: unpack the zip first"
+    # zipfile unpacks the other methods without a bound on memory.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        return "it is packed by a method other than deflate: unpack the zip first"
+    return None
+
+
+def _modified(member: zipfile.ZipInfo) -> int | None:
+    try:
+        return calendar.timegm(member.date_time)
+    except ValueError:
+        return None
