@@ -1,0 +1,59 @@
+"""What a program may ask of the daemon, each with the type of its answer.
+
+To add one, define its Struct here and its handler in `cryo_daemon/server/api.py`. Requests travel as maps,
+so a field with a default can be added without breaking older peers.
+"""
+
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from cryo_protocol.archive import Filters, Query, Results, Stats, StreamTally, Summary, Tally
+from cryo_protocol.sessions import Session, StreamEvent
+
+Answer = TypeVar("Answer")
+
+
+class Request(Struct, Generic[Answer], tag=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Unknown fields are refused: a daemon that ignored one would answer another question."""
+
+
+class AddSessions(Request[Tally]):
+    sessions: list[Session]
+
+
+class AddEvents(Request[StreamTally]):
+    events: list[StreamEvent]
+
+
+class ImportPath(Request[Tally]):
+    # Absolute.
+    path: bytes
+    source: str | None = None
+
+
+class Flush(Request[int]):
+    pass
+
+
+class Search(Request[Results]):
+    query: Query
+
+
+class ReadSession(Request[Session]):
+    id: str
+    hidden: bool = True
+    branches: bool = True
+    # An inclusive range of message numbers.
+    first: int | None = None
+    last: int | None = None
+
+
+class ListSessions(Request[list[Summary]]):
+    count: int
+    newest: bool
+    filters: Filters = Filters()
+
+
+class GetStats(Request[Stats]):
+    pass
