@@ -1,0 +1,68 @@
+"""One module a command, found by its name and imported only when that command is run or listed.
+
+`cryo NAME` is `commands/NAME.py`. It defines `SECTION`, its place in `cryo --help`, and `app`, a
+`typer.Typer` with one function called NAME or, for `cryo NAME VERB`, with `help=` and one function a verb.
+See `stats.py` for a small one. A function:
+
+- takes `cli: Invocation`, through which goes all that it reads and writes;
+- takes parameters of type str, int, float, bool, Literal or Path (relative to the caller's folder), or
+  lists of those. `options.py` has the shared ones. Typer's `callback`, `prompt` and `envvar` are refused:
+  they would act on the daemon's own process;
+- imports the vault inside its body, so that `cryo --help` loads none of it;
+- has a docstring of one summary line, any paragraphs, then `Examples:` and indented command lines;
+- fails by raising a `CryoError` (exit 1) or, for bad usage, by `cli.fail(message)` (exit 2).
+"""
+
+import functools
+import importlib
+import pkgutil
+from enum import Enum
+from types import ModuleType
+
+import typer.main
+from typer.core import TyperCommand, TyperGroup
+
+Command = TyperCommand | TyperGroup
+
+ALIASES = {"import": "add", "optimize": "optimise"}
+
+
+class Section(Enum):
+    ADD = "Fill the archive"
+    READ = "Find and read"
+    UPKEEP = "Look after the archive"
+    AGENTS = "Work with AI clients"
+    SETUP = "Set up"
+
+
+def names() -> list[str]:
+    return sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__))
+
+
+def section(name: str) -> Section:
+    place: Section = _module(name).SECTION
+    return place
+
+
+def find(name: str) -> Command | None:
+    name = ALIASES.get(name, name)
+    if not (name.isascii() and name.replace("-", "").isalpha() and name.islower() and name[0] != "-"):
+        return None
+    try:
+        return load(name)
+    except ModuleNotFoundError:
+        if name in names():
+            raise
+        return None
+
+
+@functools.cache
+def load(name: str) -> Command:
+    group = typer.main.get_group(_module(name).app)
+    command = group.commands[name] if list(group.commands) == [name] else group
+    assert isinstance(command, Command)
+    return command
+
+
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{name.replace('-', '_')}")

@@ -1,0 +1,163 @@
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import DryRun, as_text
+from cryo_daemon.cli.output import DIM, Span
+from cryo_daemon.cli.wording import counted
+from cryo_protocol.archive import Problem
+from cryo_protocol.errors import BadInput
+
+if TYPE_CHECKING:
+    from cryo_daemon.vault.importing import ImportReport
+
+SECTION = Section.ADD
+app = typer.Typer()
+
+_MOST_PROBLEMS_ON_A_TERMINAL = 10
+
+
+@app.command()
+def add(
+    cli: Invocation,
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="PATH", help="A file, zip or folder. Default: -, standard input."),
+    ] = None,
+    stream: Annotated[
+        bool, typer.Option("--stream", help="Read session events, one a line, as they come.")
+    ] = False,
+    importer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Read it as this format. See: cryo importers.")
+    ] = None,
+    source: Annotated[
+        str | None,
+        typer.Option("--source", "--namespace", metavar="NAME", help="Store it under this source."),
+    ] = None,
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="Import only this project.")] = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="The zone of times that name none, as Europe/Oslo.")
+    ] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None, typer.Option(metavar="ORDER", help="How to read 01/02/03.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Read files again even if unchanged.")] = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Archive exports, transcripts or sessions (also: import).
+
+    The format is recognised by content. Adding something twice stores it once, and a newer copy of a
+    conversation adds only its new messages.
+
+    Examples:
+        cryo add ~/Downloads/chatgpt-export.zip
+        cryo add --dry-run ~/old-chats
+        echo '{"messages": [{"role": "user", "content": "Hello"}]}' | cryo add
+    """
+    if stream and (importer or source or project or timezone or date_order or force or dry_run):
+        cli.fail("--stream takes no other option.")
+    if not paths and cli.surroundings.stdin_is_terminal and cli.err.is_terminal:
+        cli.err.line(Span("Reading standard input until Ctrl-D. To add a file: cryo add PATH", DIM))
+    if stream:
+        _add_streams(cli, paths or ["-"])
+        return
+
+    from cryo_daemon.ingest.findings import Options
+    from cryo_daemon.vault.importing import import_path, import_stream
+
+    options = Options(
+        importer=importer,
+        source=source and as_text(source),
+        project=project and as_text(project),
+        timezone=timezone,
+        date_order=date_order,
+    )
+    vault = cli.vault(write=not dry_run)
+    for given in paths or ["-"]:
+        if paths and len(paths) > 1:
+            cli.out.line(Span(f"{given}:", DIM))
+        try:
+            if path := _within_reach(cli.surroundings.cwd, given):
+                report = import_path(
+                    vault, path, _name(given), options, cli.task, force=force, dry_run=dry_run
+                )
+            else:
+                with cli.caller.open(given) as data:
+                    report = import_stream(vault, data, _name(given), options, cli.task, dry_run=dry_run)
+        except BadInput as refusal:
+            cli.error(str(refusal))
+        else:
+            _write_report(cli, report, dry_run)
+        cli.caller.flush()
+
+
+def _name(given: str) -> str:
+    return "standard input" if given == "-" else as_text(given)
+
+
+def _within_reach(cwd: Path, given: str) -> Path | None:
+    """The path, if the daemon can read it and it means there what it means to the caller."""
+    path = cwd / given
+    if given in ("-", "") or os.path.abspath(path).startswith(("/dev/fd", "/dev/std", "/proc/")):
+        return None
+    return path if (os.path.isfile(path) or os.path.isdir(path)) and os.access(path, os.R_OK) else None
+
+
+def _write_report(cli: Invocation, report: "ImportReport", dry_run: bool) -> None:
+    tally, store = report.tally, cli.surroundings.store_as_given
+    kept = tally.new + tally.grown + tally.unchanged
+    saved_one = report.single and kept and not dry_run
+    if saved_one:
+        cli.out.line(f"Session saved to {store}")
+    elif dry_run:
+        formats = f" ({', '.join(report.importers)})" if report.importers else ""
+        cli.out.line(
+            f"Dry run: found {counted(kept + tally.failed, 'conversation')}{formats}. Nothing was stored."
+        )
+    elif report.importers.keys() == {"chatgpt"}:
+        cli.out.line(f"Detected ChatGPT export format. Importing {kept + tally.failed} conversations...")
+        cli.out.line(f"Imported {kept} ChatGPT conversations to {store}")
+    elif not report.single:
+        formats = "" if report.importers.keys() <= {"native"} else f"Detected {', '.join(report.importers)}. "
+        cli.out.line(f"{formats}Importing {kept + tally.failed} sessions...")
+        cli.out.line(f"Imported {kept} sessions to {store}")
+    if dry_run or not report.single:
+        cli.out.line(
+            f"{tally.new} new, {tally.grown} grown, {tally.unchanged} unchanged, {tally.failed} failed."
+        )
+    for line in _briefly(cli, report.skipped):
+        cli.warn(line)
+    for line in _briefly(cli, tally.problems):
+        cli.error(line)
+
+
+def _briefly(cli: Invocation, problems: list[Problem]) -> list[str]:
+    lines = [f"{problem.where}: {problem.cause}" for problem in problems]
+    if cli.err.is_terminal and (rest := len(lines) - _MOST_PROBLEMS_ON_A_TERMINAL) > 1:
+        lines[-rest:] = [f"and {rest:,} more. To list them all, run it again with 2>FILE"]
+    return lines
+
+
+def _add_streams(cli: Invocation, paths: Iterable[str]) -> None:
+    from cryo_daemon.ingest.events import read_events
+    from cryo_daemon.vault import adding
+
+    vault = cli.vault(write=True)
+    archived: set[str] = set()
+    orphans = 0
+    for given in paths:
+        with cli.caller.open(given) as data:
+            for events in read_events(data, _name(given)):
+                tally = adding.add_events(vault, events)
+                archived.update(tally.finalised)
+                orphans += tally.orphans
+    archived.update(adding.flush(vault))
+    if archived:
+        cli.out.line(f"Archived {len(archived)} sessions.")
+    if orphans:
+        cli.warn(f"passed over {counted(orphans, 'message')} with no session_start before it")

@@ -1,0 +1,34 @@
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.listings import write_listing
+from cryo_daemon.cli.options import After, Before, Count, Json, Masked, Models, Projects, Sources, to_filters
+
+SECTION = Section.READ
+app = typer.Typer()
+
+
+@app.command()
+def first(
+    cli: Invocation,
+    count: Count = 10,
+    after: After = None,
+    before: Before = None,
+    sources: Sources = None,
+    models: Models = None,
+    projects: Projects = None,
+    as_json: Json = False,
+    masked: Masked = False,
+) -> None:
+    """List the conversations that began first.
+
+    Examples:
+        cryo first
+        cryo first 3 --after 2025-01-01
+    """
+    from cryo_daemon.vault import listing
+
+    filters = to_filters(after, before, sources, models, projects)
+    summaries, total = listing.first(cli.reader(masked=masked), count, filters)
+    write_listing(cli, "first", summaries, total, as_json)

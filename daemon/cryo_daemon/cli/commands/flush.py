@@ -1,0 +1,21 @@
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+
+SECTION = Section.UPKEEP
+app = typer.Typer()
+
+
+@app.command()
+def flush(cli: Invocation) -> None:
+    """Pack recent additions into the compressed store now.
+
+    This also happens by itself. Whatever was added is safe and searchable before it is flushed.
+
+    Examples:
+        cryo flush
+    """
+    from cryo_daemon.vault import adding
+
+    cli.out.line(f"Flushed {len(adding.flush(cli.vault(write=True)))} sessions to database.")

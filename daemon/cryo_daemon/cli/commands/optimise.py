@@ -1,0 +1,47 @@
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import Yes
+from cryo_daemon.cli.wording import size
+from cryo_protocol.errors import BadInput
+
+SECTION = Section.UPKEEP
+app = typer.Typer()
+
+
+@app.command()
+def optimise(
+    cli: Invocation,
+    chunk_kb: Annotated[
+        int | None,
+        typer.Option(
+            metavar="K", min=0, help="The size of a compressed block. Larger is denser, but slower."
+        ),
+    ] = None,
+    yes: Yes = False,
+) -> None:
+    """Rewrite the store in as little room as it can take.
+
+    Examples:
+        cryo optimise --yes
+        cryo optimise --chunk-kb 256
+    """
+    from cryo_daemon.vault import upkeep
+
+    if chunk_kb == 0:  # Before asking, as in Cryo Vault 0.2.
+        raise BadInput("chunk_kb must be greater than 0")
+    if not cli.confirm(
+        f"This will rewrite the store in dense blocks of about {chunk_kb or upkeep.DEFAULT_CHUNK_KB} KB.",
+        "It can be interrupted safely, and searches go on meanwhile.",
+        yes=yes,
+    ):
+        return
+    done = upkeep.optimise(cli.vault(write=True), chunk_kb, cli.task)
+    cli.out.line(
+        f"Optimised {done.sessions} sessions into {done.blocks} blocks (~{done.chunk_kb} KB target)."
+    )
+    if cli.out.is_terminal:
+        cli.out.line(f"The store went from {size(done.bytes_before)} to {size(done.bytes_after)}.")

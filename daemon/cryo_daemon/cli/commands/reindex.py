@@ -1,0 +1,30 @@
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import Yes
+from cryo_daemon.cli.output import GREEN, Span
+
+SECTION = Section.UPKEEP
+app = typer.Typer()
+
+
+@app.command()
+def reindex(cli: Invocation, yes: Yes = False) -> None:
+    """Rebuild the search index from the stored conversations.
+
+    Examples:
+        cryo reindex --yes
+    """
+    from cryo_daemon.vault import upkeep
+
+    if not cli.confirm(
+        "This will rebuild the search index from the stored conversations.",
+        "No conversation is changed. A large archive can take a while.",
+        yes=yes,
+    ):
+        return
+    cli.out.line("Reindexing...")
+    cli.caller.flush()
+    count = upkeep.reindex(cli.vault(write=True), cli.task)
+    cli.out.line(Span("✓", GREEN), f" Reindexed {count} sessions")

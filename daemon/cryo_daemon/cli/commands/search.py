@@ -1,0 +1,131 @@
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.listings import write_card, write_snippet
+from cryo_daemon.cli.options import (
+    DASHED_TEXT,
+    After,
+    Before,
+    Excluded,
+    Masked,
+    Models,
+    Projects,
+    Roles,
+    SearchMode,
+    Sources,
+    as_text,
+    to_filters,
+)
+from cryo_daemon.cli.output import DIM, Span
+from cryo_daemon.cli.wording import caller_zone, counted, listing_line
+from cryo_daemon.text.printable import one_line
+from cryo_protocol.archive import Hit, Query, Results
+
+SECTION = Section.READ
+app = typer.Typer()
+
+_HITS_ON_A_TERMINAL = 20
+
+
+@app.command(context_settings=DASHED_TEXT)
+def search(
+    cli: Invocation,
+    words: Annotated[list[str], typer.Argument(metavar="QUERY")],
+    mode: SearchMode = "auto",
+    excluded: Excluded = None,
+    after: After = None,
+    before: Before = None,
+    sources: Sources = None,
+    models: Models = None,
+    projects: Projects = None,
+    roles: Roles = None,
+    limit: Annotated[
+        int | None,
+        typer.Option("--limit", "-n", metavar="N", min=0, help="At most N hits. A terminal gets 20."),
+    ] = None,
+    offset: Annotated[int, typer.Option(metavar="N", min=0, help="Pass over the N best hits.")] = 0,
+    snippets: Annotated[
+        bool, typer.Option("--snippets", help="Give the matching text and its address in a pipe too.")
+    ] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Say how each hit got its score.")] = False,
+    as_json: Annotated[
+        bool,
+        typer.Option("--json", help="Print whole sessions, one a line; with --snippets or --explain, hits."),
+    ] = False,
+    masked: Masked = False,
+) -> None:
+    """Find conversations, best first.
+
+    Up to three words must all be there, in any form. A longer query is a question, and any of its words may
+    match. Double quotes demand a phrase. Put -- before a query that starts with two dashes.
+
+    Examples:
+        cryo search nginx timeout
+        cryo search '"connection refused"' --after 30d --not docker
+        cryo search how did we fix the flaky upload test
+        cryo search --mode exact -- --no-verify
+    """
+    from cryo_daemon.vault import searching
+
+    for_the_eye = cli.out.is_terminal and not as_json
+    query = Query(
+        text=as_text(" ".join(words)),
+        mode=mode,
+        filters=to_filters(after, before, sources, models, projects, roles),
+        exclude=tuple(map(as_text, excluded or ())),
+        limit=_HITS_ON_A_TERMINAL if limit is None and for_the_eye else limit,
+        offset=offset,
+        snippets=snippets or for_the_eye,
+        explain=explain,
+    )
+    reader = cli.reader(masked=masked)
+    results = searching.search(reader, query)
+    if as_json and (snippets or explain):
+        for hit in results.hits:
+            cli.out.json(hit)
+    elif as_json:
+        from cryo_daemon.vault import exporting
+
+        exporting.export(reader, [hit.session.id for hit in results.hits], cli.out.raw_json, "original")
+    elif not results.hits and not (for_the_eye and results.total):
+        cli.out.line("No matches found.")
+    elif for_the_eye:
+        _write_cards(cli, results, offset)
+    else:
+        cli.out.lines(map(_plain_hit, results.hits))
+    for note in results.notes:
+        cli.err.line(Span(note, DIM))
+
+
+def _plain_hit(hit: Hit) -> str:
+    lines = listing_line(hit.session)
+    if snippet := hit.snippet:
+        lines += "\n  " + one_line(f"{hit.session.id}#{snippet.number} {snippet.role}: {snippet.text}")
+    return lines if hit.signals is None else f"{lines}\n  {_explanation(hit)}"
+
+
+def _write_cards(cli: Invocation, results: Results, offset: int) -> None:
+    zone = caller_zone(cli.surroundings)
+    for hit in results.hits:
+        write_card(cli.out, hit.session, zone, number=hit.snippet.number if hit.snippet else None)
+        if hit.snippet:
+            write_snippet(cli.out, hit.snippet)
+        if hit.signals is not None:
+            cli.out.line("  ", Span(_explanation(hit), DIM))
+        cli.out.line()
+    seen = offset + len(results.hits)
+    at_most = "" if results.total_is_exact else "up to "
+    if results.hits and seen < results.total:
+        footer = f"{at_most}{results.total - seen:,} more: add --offset {seen}, or --limit {results.total}."
+    else:
+        footer = f"{at_most}{counted(results.total, 'conversation')}."
+        footer += " Read one with: cryo show ID" if results.hits else ""
+    cli.out.line(Span(footer[0].upper() + footer[1:], DIM))
+
+
+def _explanation(hit: Hit) -> str:
+    shares = ", ".join(f"{name} {share:.2f}" for name, share in (hit.signals or {}).items() if share)
+    return f"score {hit.score:.2f}" + (f": {shares}" if shares else "")

@@ -1,0 +1,85 @@
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import typer
+
+from cryo_daemon.cli.addresses import Address, parse_range, resolve_address
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import DASHED_TEXT, Masked
+from cryo_daemon.cli.output import DIM, Span
+from cryo_daemon.cli.transcript import Transcript
+from cryo_daemon.cli.wording import counted
+from cryo_protocol.errors import BadInput, NotFound
+
+if TYPE_CHECKING:
+    from cryo_daemon.vault.reader import Reader
+
+SECTION = Section.READ
+app = typer.Typer()
+
+
+@app.command(context_settings=DASHED_TEXT)
+def show(
+    cli: Invocation,
+    address: Annotated[
+        str,
+        typer.Argument(metavar="ID", help="An id or the start of one. ID#7 is a message, ID#3-7 a range."),
+    ],
+    everything: Annotated[
+        bool, typer.Option("--all", "-a", help="Include hidden messages, tool calls and abandoned branches.")
+    ] = False,
+    numbers: Annotated[
+        str | None, typer.Option("--range", metavar="N-M", help="Only these messages: 7, 3-7, 3- or -7.")
+    ] = None,
+    raw: Annotated[bool, typer.Option("--raw", help="Do not render Markdown.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the session as one line of JSON.")] = False,
+    masked: Masked = False,
+) -> None:
+    """Read a conversation, or part of one.
+
+    Examples:
+        cryo show 6f1c2a
+        cryo show 6f1c2a#12
+        cryo show 6f1c2a#10-20 --all
+    """
+    ends = None if numbers is None else parse_range(numbers)
+    if numbers is not None and ends is None:
+        cli.fail(f"Invalid value for '--range': {numbers!r} is not like 7, 3-7, 3- or -7.")
+    reader = cli.reader(masked=masked)
+    try:
+        wanted = resolve_address(reader, address)
+    except (NotFound, BadInput) as unknown:
+        # Scripts written for Cryo Vault 0.2 expect exit 0, also where an id happens to begin several others.
+        (cli.err if as_json else cli.out).line(f"Session not found: {address}")
+        if isinstance(unknown, BadInput):
+            cli.err.line(str(unknown))
+        return
+    if ends:
+        wanted = Address(wanted.id, *ends)
+    # An address from a search may be that of a hidden message, and whoever names one message wants it.
+    everything |= wanted.first is not None and wanted.first == wanted.last
+    _write(cli, reader, wanted, everything=everything, raw=raw, as_json=as_json)
+
+
+def _write(
+    cli: Invocation, reader: "Reader", wanted: Address, *, everything: bool, raw: bool, as_json: bool
+) -> None:
+    name, first, last = wanted
+    header = reader.header(name)
+    messages = reader.messages(name, hidden=everything, branches=everything, first=first, last=last)
+    if as_json:
+        cli.out.json(msgspec.structs.replace(header, messages=list(messages)))
+        return
+    count = len(reader.numbers(name, hidden=everything, branches=everything, first=first, last=last))
+    transcript = Transcript(cli, header, tools=everything, raw=raw)
+    transcript.write_heading(count)
+    for message in messages:
+        transcript.write_message(message)
+    if not cli.out.is_terminal:
+        return
+    left_out = len(reader.numbers(name, hidden=True, branches=True, first=first, last=last)) - count
+    if left_out:
+        cli.out.line(Span(f"{counted(left_out, 'message')} hidden or on other branches: add --all.", DIM))
+    elif not count and (every := reader.numbers(name, hidden=True, branches=True)):
+        cli.out.line(Span(f"Its messages are numbered from {min(every)} to {max(every)}.", DIM))

@@ -1,0 +1,70 @@
+"""One run of one command: all that the command may read and write goes through it."""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from cryo_daemon.cli.caller import Caller
+from cryo_daemon.cli.output import BOLD, RED, YELLOW, Output, Span
+from cryo_daemon.cli.progress import Progress
+
+if TYPE_CHECKING:
+    from cryo_daemon.cli.commands import Command
+    from cryo_daemon.vault.reader import Reader
+    from cryo_daemon.vault.vault import Vault
+
+_MOST_DAMAGE_SHOWN = 20
+
+
+class Invocation(typer.Context):
+    """Being a `typer.Context`, it is not taken for an option, and it has `fail` for bad usage and `exit`."""
+
+    def __init__(self, command: "Command", caller: Caller) -> None:
+        super().__init__(command)
+        self.caller = caller
+        self.surroundings = caller.surroundings
+        # Pass it to whatever takes a `Task`.
+        self.task = Progress(caller)
+        self.out = Output(caller, self.task, error=False)
+        self.err = Output(caller, self.task, error=True)
+        self.exit_code = 0
+        self._readers: list[Reader] = []
+
+    def vault(self, *, write: bool = False) -> "Vault":
+        return self.caller.vault(write=write)
+
+    def reader(self, *, masked: bool = False) -> "Reader":
+        """A snapshot. Any damage that it meets is reported when the command ends, and makes it exit 1."""
+        from cryo_daemon.vault.reader import Audience
+
+        reader = self.caller.vault().reader(self.task, Audience(masked=masked))
+        self._readers.append(reader)
+        return reader
+
+    def confirm(self, *explanation: str, yes: bool) -> bool:
+        """Explain and ask, unless `yes`. As in Cryo Vault 0.2, only `y` agrees."""
+        if yes:
+            return True
+        self.out.lines(explanation)
+        self.out.write(Span("Continue? (y/N): ", BOLD))
+        with self.caller.open("-") as keyboard:
+            if keyboard.readline(1024).strip() in (b"y", b"Y"):
+                return True
+        self.out.line("Cancelled.")
+        return False
+
+    def warn(self, message: str) -> None:
+        self.err.line(Span("Warning:", YELLOW), " ", message)
+
+    def error(self, message: str) -> None:
+        """Report a failure and carry on. The command will exit 1."""
+        self.exit_code = 1
+        self.err.line(Span("Error:", f"{BOLD};{RED}"), " ", message)
+
+    def finish(self) -> None:
+        self.task.clear()
+        damage = list(dict.fromkeys(finding for reader in self._readers for finding in reader.damage))
+        for finding in damage[:_MOST_DAMAGE_SHOWN]:
+            self.error(finding)
+        if len(damage) > _MOST_DAMAGE_SHOWN:
+            self.error(f"and {len(damage) - _MOST_DAMAGE_SHOWN} more damaged places")

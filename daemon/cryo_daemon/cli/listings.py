@@ -1,0 +1,111 @@
+"""Lists of conversations: Cryo Vault 0.2's lines for a pipe, and short cards for a terminal."""
+
+from collections.abc import Sequence
+from datetime import tzinfo
+
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.output import BOLD, CYAN, DIM, MATCH, Output, Span
+from cryo_daemon.cli.wording import caller_zone, counted, listing_line, local_time, plain_title
+from cryo_daemon.text.printable import one_line, printable
+from cryo_protocol.archive import Snippet, Summary
+
+_PREVIEW_BYTES = 60
+_SNIPPET_LINES = 2
+_INDENT = "  "
+
+
+def write_listing(cli: Invocation, end: str, summaries: Sequence[Summary], total: int, as_json: bool) -> None:
+    """The output of `first` or `last`, whichever `end` names."""
+    out = cli.out
+    if as_json:
+        for summary in summaries:
+            out.json(summary)
+        return
+    out.line(f"Showing {end} {len(summaries)} of {total} sessions:\n")
+    if not out.is_terminal:
+        out.lines(map(_plain_entry, summaries))
+        return
+    zone = caller_zone(cli.surroundings)
+    for summary in summaries:
+        write_card(out, summary, zone, began=end == "first")
+        if preview := " ".join((summary.preview or "").split()):
+            out.line(_clipped(_INDENT + preview, out.width - 1))
+        out.line()
+    if not total and not cli.exit_code:
+        out.line(Span("Add conversations with: cryo add PATH", DIM))
+
+
+def write_card(
+    out: Output, summary: Summary, zone: tzinfo, *, number: int | None = None, began: bool = False
+) -> None:
+    """The title, then a line with the id or the address of message `number`, whole, and what else fits."""
+    from rich.cells import cell_len
+
+    when = (summary.created_at if began else summary.latest_at) or summary.created_at or summary.latest_at
+    day = "" if when is None else local_time(when, zone, "%Y-%m-%d")
+    room = out.width - 1 - (len(day) + 2 if day else 0)
+    title = Span(_clipped(plain_title(summary.title).strip() or "Untitled", room), BOLD)
+    out.line(*([Span(day, DIM), "  "] if day else []), title)
+
+    address = one_line(summary.id) + ("" if number is None else f"#{number}")
+    facts = ""
+    for fact in (
+        summary.source,
+        counted(summary.message_count, "message"),
+        summary.subagents and counted(summary.subagents, "subagent"),
+        summary.project and summary.project.replace("\\", "/").rstrip("/").rpartition("/")[2],
+        summary.model,
+    ):
+        longer = f"{facts} · {one_line(fact)}" if fact else facts
+        if cell_len(printable(_INDENT + address + longer)) < out.width:
+            facts = longer
+    out.line(_INDENT, Span(address, CYAN), Span(facts, DIM))
+
+
+def write_snippet(out: Output, snippet: Snippet) -> None:
+    """Who said it and the words around the match, wrapped."""
+    from rich.console import Console
+    from rich.text import Text
+
+    label = f"{snippet.role}{', hidden' if snippet.hidden else ''}: "
+    text, position = Text().append(label, DIM), 0
+    for start, stop in [*sorted(snippet.highlights), (len(snippet.text), len(snippet.text))]:
+        start = max(start, position)
+        text.append(_flat(snippet.text[position:start])).append(_flat(snippet.text[start:stop]), MATCH)
+        position = max(start, stop)
+    # Rich only measures and cuts here: the console is never written to, and the styles stay our own.
+    lines = list(text.wrap(Console(), min(out.width, 120) - len(_INDENT) - 2, overflow="fold"))
+    matched = [n for n, line in enumerate(lines) if any(span.style == MATCH for span in line.spans)]
+    top = max(0, matched[0] + 1 - _SNIPPET_LINES) if matched else 0
+    for n, line in enumerate(lines[top : top + _SNIPPET_LINES], top):
+        line.rstrip()
+        pieces, position = [], 0
+        for span in line.spans:
+            pieces += [
+                Span(line.plain[position : span.start], ""),
+                Span(line.plain[span.start : span.end], str(span.style)),
+            ]
+            position = span.end
+        cut_short = n == top + _SNIPPET_LINES - 1 < len(lines) - 1
+        lead = " …" if n == top > 0 else _INDENT
+        out.line(lead, *pieces, line.plain[position:], "…" if cut_short else "")
+
+
+def _plain_entry(summary: Summary) -> str:
+    entry = f"{listing_line(summary)}\n  Messages: {summary.message_count}\n"
+    if summary.preview is None:
+        return entry
+    encoded = summary.preview.encode()
+    dots = "..." if len(encoded) > _PREVIEW_BYTES else ""
+    return f"{entry}  Preview: {encoded[:_PREVIEW_BYTES].decode(errors='ignore')}{dots}\n"
+
+
+def _flat(text: str) -> str:
+    return printable(one_line(text).replace("\t", " "))
+
+
+def _clipped(text: str, cells: int) -> str:
+    from rich.cells import cell_len, set_cell_size
+
+    text = _flat(text[: 4 * cells])
+    return text if cell_len(text) <= cells else set_cell_size(text, cells - 1).rstrip() + "…"

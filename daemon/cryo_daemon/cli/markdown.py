@@ -1,0 +1,108 @@
+"""Markdown for a terminal. Rendering may change how a message looks, but never loses a letter of it."""
+
+from collections import Counter
+from typing import ClassVar
+
+from markdown_it import MarkdownIt
+from rich.color import ColorSystem
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement, TableElement
+from rich.style import Style
+from rich.syntax import Syntax
+from rich.table import Table
+from rich.text import Text
+from rich.theme import Theme
+
+from cryo_daemon.cli.output import Piece, Span
+from cryo_daemon.text.printable import printable
+
+# Parsers and lexers take more than linear time on odd input, so they only get input of everyday size.
+LONGEST_RENDERED = 30_000
+_LONGEST_PARAGRAPH = 5_000
+_LONGEST_HIGHLIGHTED_LINE = 300
+
+# HTML, links and entities stay as they were written: rendered, each would hide some of its text.
+_PARSER = MarkdownIt("zero").enable(
+    "backticks blockquote emphasis fence heading hr list newline strikethrough table".split()  # noqa: SIM905
+)
+_THEME = Theme(
+    {
+        "markdown.code": "cyan",
+        "markdown.block_quote": "italic",
+        "markdown.h1": "bold underline",
+        **{f"markdown.h{level}": "bold" for level in range(2, 7)},
+    }
+)
+
+
+def render(text: str, width: int) -> list[Piece]:
+    """The rendered text, without a last newline; or the text itself, if it is huge or would lose a letter."""
+    if len(text) > LONGEST_RENDERED or max(map(len, text.split("\n"))) > _LONGEST_PARAGRAPH:
+        return [text]
+    console = Console(width=width, height=25, theme=_THEME, legacy_windows=False, _environ={})
+    options = console.options.update(overflow="fold")
+    options.encoding = "utf-8"
+    pieces: list[Piece] = []
+    for line in console.render_lines(_Reply(printable(text)), options, pad=False):
+        spans = [Span(segment.text, _sgr(segment.style)) for segment in line]
+        while spans and not spans[-1].text.strip():
+            spans.pop()
+        if spans:
+            spans[-1] = Span(spans[-1].text.rstrip(), spans[-1].style)
+        if spans or pieces:
+            pieces += [*spans, "\n"]
+    shown = Counter("".join(piece.text for piece in pieces if isinstance(piece, Span)))
+    if not shown or any(letter.isalnum() for letter in Counter(text) - shown):
+        return [text]
+    return pieces[:-1]
+
+
+def _sgr(style: Style | None) -> str:
+    painted = style.render("|", color_system=ColorSystem.STANDARD) if style else ""
+    return painted[2:].partition("m")[0]
+
+
+class _Heading(Heading):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield self.text  # Not centred.
+
+
+class _Code(CodeBlock):
+    """No frame, padding or wrapping of its own, so that code can be copied."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        code = str(self.text).rstrip()
+        if self.lexer_name != "text":
+            yield Text(self.lexer_name, style="dim")
+        if max(map(len, code.split("\n"))) > _LONGEST_HIGHLIGHTED_LINE:
+            yield Text(code)
+        else:
+            coloured = Syntax(code, self.lexer_name, theme="ansi_dark").highlight(code)
+            coloured.rstrip()
+            yield coloured
+
+
+class _Table(TableElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            if isinstance(table, Table):
+                for column in table.columns:
+                    column.overflow = "fold"
+            yield table
+
+
+class _Reply(Markdown):
+    elements: ClassVar[dict[str, type[MarkdownElement]]] = {
+        **Markdown.elements,
+        "heading_open": _Heading,
+        "fence": _Code,
+        "table_open": _Table,
+    }
+
+    def __init__(self, text: str) -> None:
+        super().__init__("", hyperlinks=False)
+        self.parsed = _PARSER.parse(text)
+        for token in self.parsed:
+            for child in token.children or ():
+                if child.type == "softbreak":  # In a chat, a new line is meant as one.
+                    child.type = "hardbreak"

@@ -1,0 +1,73 @@
+"""The options that several commands share, declared once."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+import typer
+
+from cryo_daemon.text.times import parse_bound
+from cryo_protocol.archive import Filters, Mode
+from cryo_protocol.sessions import Role
+
+# `@app.command(context_settings=DASHED_TEXT)`: an argument such as `-rf` is text, not an unknown option.
+DASHED_TEXT = {"ignore_unknown_options": True}
+
+Count = Annotated[int, typer.Argument(metavar="N", min=0, help="How many to list.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")]
+Masked = Annotated[
+    bool, typer.Option("--masked", help="See what an AI client sees: no secrets, no private chats.")
+]
+
+After = Annotated[
+    str | None,
+    typer.Option("--after", metavar="TIME", help="From this time on: 2025-03-01, 7d, Unix seconds."),
+]
+Before = Annotated[
+    str | None, typer.Option("--before", metavar="TIME", help="Up to this time. A date includes that day.")
+]
+Sources = Annotated[
+    list[str] | None,
+    typer.Option("--source", metavar="NAME", help="Only this source. May be repeated, and hold *."),
+]
+Models = Annotated[
+    list[str] | None,
+    typer.Option("--model", metavar="NAME", help="Only this model. May be repeated, and hold *."),
+]
+Projects = Annotated[
+    list[str] | None,
+    typer.Option("--project", metavar="NAME", help="Only this project. May be repeated, and hold *."),
+]
+RoleName = Literal["user", "model", "assistant", "system", "thought", "tool"]
+Roles = Annotated[
+    list[RoleName] | None, typer.Option("--role", metavar="ROLE", help="Match only messages in this role.")
+]
+SearchMode = Annotated[Mode, typer.Option("--mode", metavar="MODE", help="How to match the query.")]
+Excluded = Annotated[
+    list[str] | None, typer.Option("--not", metavar="WORD", help="Leave out conversations that hold this.")
+]
+
+
+def to_filters(
+    after: str | None = None,
+    before: str | None = None,
+    sources: Sequence[str] | None = None,
+    models: Sequence[str] | None = None,
+    projects: Sequence[str] | None = None,
+    roles: Sequence[RoleName] | None = None,
+) -> Filters:
+    stored_roles: list[Role] = ["model" if role == "assistant" else role for role in roles or ()]
+    return Filters(
+        after=None if after is None else parse_bound(after, end=False),
+        before=None if before is None else parse_bound(before, end=True),
+        sources=tuple(map(as_text, sources or ())),
+        models=tuple(map(as_text, models or ())),
+        projects=tuple(map(as_text, projects or ())),
+        roles=tuple(stored_roles),
+    )
+
+
+def as_text(argument: str) -> str:
+    """An argument as valid Unicode, which is all that the vault takes. A shell can pass any bytes."""
+    return argument.encode(errors="surrogateescape").decode(errors="replace")

@@ -1,0 +1,77 @@
+"""The one way out to a caller's standard output and error.
+
+Text and style travel apart, as `Span`s, until the last step. So whatever the text holds, only this module
+writes escape sequences, and a terminal never gets a raw control character.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from cryo_daemon.cli.caller import Caller
+from cryo_daemon.cli.progress import Progress
+from cryo_daemon.text.printable import printable, printable_json
+
+# Parameters of the terminal's SGR sequence. The basic colours follow the user's theme.
+BOLD, DIM = "1", "2"
+RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN = "31", "32", "33", "34", "35", "36"
+MATCH = "1;33"
+
+
+class Span(NamedTuple):
+    text: str
+    style: str
+
+
+Piece = str | Span
+
+
+class Output:
+    def __init__(self, caller: Caller, progress: Progress, *, error: bool) -> None:
+        around = caller.surroundings
+        self._caller = caller
+        self._progress = progress
+        self._error = error
+        self.is_terminal = around.stderr_is_terminal if error else around.stdout_is_terminal
+        self.has_colour = (
+            self.is_terminal and not around.environ.get("NO_COLOR") and around.environ.get("TERM") != "dumb"
+        )
+        self.width = max(around.columns or 80, 20)
+
+    def line(self, *pieces: Piece) -> None:
+        """Write the pieces and a newline. Only a piped standard output gets them verbatim."""
+        self.write(*pieces, "\n")
+
+    def lines(self, lines: Iterable[str]) -> None:
+        self.write("".join(line + "\n" for line in lines))
+
+    def write(self, *pieces: Piece) -> None:
+        if self.is_terminal or self._error:
+            text = "".join(map(self._for_the_eye, pieces))
+        else:
+            text = "".join([piece if isinstance(piece, str) else piece.text for piece in pieces])
+        # Surrogates stand for the bytes of an argument that was not UTF-8.
+        self._send(text.encode(errors="surrogateescape"))
+
+    def json(self, value: object) -> None:
+        """Write one compact line of JSON."""
+        self.raw_json(msgspec.json.encode(value) + b"\n")
+
+    def raw_json(self, data: bytes) -> None:
+        """Write encoded JSON, cut at whole characters."""
+        self._send(printable_json(data.decode()).encode() if self.is_terminal else data)
+
+    def raw_text(self, data: bytes) -> None:
+        """Write encoded text, cut at whole characters."""
+        self._send(printable(data.decode()).encode() if self.is_terminal else data)
+
+    def _for_the_eye(self, piece: Piece) -> str:
+        if isinstance(piece, str):
+            return printable(piece)
+        text = printable(piece.text)
+        return f"\x1b[{piece.style}m{text}\x1b[0m" if self.has_colour and piece.style and text else text
+
+    def _send(self, data: bytes) -> None:
+        self._progress.clear()
+        self._caller.write(data, error=self._error)

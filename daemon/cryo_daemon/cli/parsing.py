@@ -1,0 +1,112 @@
+"""Turns a command's arguments into a call of its function.
+
+Typer declares the parameters and splits the arguments. Its own way of going on from there does not suit a
+daemon, so this module takes over:
+
+- its callback wrapper keeps the values of a call in one dictionary that all threads would share;
+- it converts values with pydantic, whose import alone would be a large part of a cold start;
+- it builds a parser and visits every parameter on each call, and prints help to `sys.stdout`.
+"""
+
+import functools
+import inspect
+from pathlib import Path
+from typing import Any, get_args
+
+import typer
+from typer.core import TyperArgument, TyperCommand, TyperOption
+
+from cryo_daemon.cli.invocation import Invocation
+
+HELP_FLAGS = ["-h", "--help"]
+
+Parameter = TyperArgument | TyperOption
+
+# Hides an argument's leading dash from the parser. No real argument can hold it.
+_SHIELD = "\0"
+
+
+def parameters(command: TyperCommand) -> list[Parameter]:
+    return [parameter for parameter in command.params if isinstance(parameter, Parameter)]
+
+
+class Signature:
+    """What is worked out once for a command. Immutable, so requests share it."""
+
+    def __init__(self, command: TyperCommand) -> None:
+        assert command.callback
+        self.function = inspect.unwrap(command.callback)
+        self._parser = command.make_parser(typer.Context(command, help_option_names=HELP_FLAGS))
+        self._parameters = parameters(command)
+        self._flags = {*HELP_FLAGS, *(flag for parameter in self._parameters for flag in parameter.opts)}
+        self._takes_dashed_text = command.context_settings.get("ignore_unknown_options", False)
+        for parameter in self._parameters:
+            if parameter.callback or parameter.envvar or getattr(parameter, "prompt", None):
+                raise TypeError(f"{command.name}: {parameter.name} has a callback, a prompt or an envvar")
+
+    def bind(self, arguments: list[str], cli: Invocation) -> dict[str, Any] | None:
+        """The function's keyword arguments, or None if help was asked for."""
+        if self._takes_dashed_text:
+            arguments = [_SHIELD + text if self._is_dashed_text(text) else text for text in arguments]
+        given, extra, _ = self._parser.parse_args(list(arguments))
+        if given.get("help"):
+            return None
+        if extra:
+            cli.fail(f"Unexpected argument: {extra[0].removeprefix(_SHIELD)}")
+        values = {}
+        for parameter in self._parameters:
+            value = given.get(parameter.name)
+            if value is None:
+                if parameter.required:
+                    cli.fail(f"Missing {parameter.param_type_name} {parameter.get_error_hint()}.")
+                value = parameter.default
+            elif isinstance(value, str):
+                value = _convert(value, parameter, cli)
+            elif isinstance(value, list | tuple):
+                value = [_convert(item, parameter, cli) for item in value]
+            values[parameter.name] = value
+        return values
+
+    def _is_dashed_text(self, text: str) -> bool:
+        """True of `-rf` and of `--force push`. A mistyped `--option` stays an error."""
+        if text.startswith("--"):
+            return " " in text.partition("=")[0]
+        is_flag = text in self._flags or (text[:2] in self._flags and text[2:].isdecimal())
+        return text.startswith("-") and not is_flag
+
+
+signature_of = functools.cache(Signature)
+
+
+def _convert(text: str, parameter: Parameter, cli: Invocation) -> object:
+    def invalid(reason: str) -> typer.BadParameter:
+        return typer.BadParameter(f"{text!r} {reason}.", param=parameter)
+
+    text = text.removeprefix(_SHIELD)
+    described = parameter.type_descriptor
+    kind = described.annotation
+    if kind is str:
+        return text
+    if described.is_list:
+        kind = get_args(kind)[0]
+    if kind is str:
+        return text
+    if kind is Path:
+        return cli.surroundings.cwd / text
+    if kind is int or kind is float:
+        try:
+            number = kind(text)
+        except ValueError:
+            raise invalid("is not a whole number" if kind is int else "is not a number") from None
+        if parameter.min is not None and not number >= parameter.min:
+            raise invalid(f"is less than {parameter.min}")
+        if parameter.max is not None and not number <= parameter.max:
+            raise invalid(f"is more than {parameter.max}")
+        return number
+    if described.choices is None:
+        raise TypeError(f"{parameter.name} has a type that commands cannot take")
+    choices = {str(getattr(choice, "value", choice)): choice for choice in described.choices}
+    for spelling, choice in choices.items():
+        if spelling.lower() == text.lower():
+            return choice
+    raise invalid(f"is not one of {', '.join(choices)}")

@@ -1,0 +1,52 @@
+"""Numbers, times and titles as the commands print them."""
+
+from datetime import datetime, timedelta, timezone, tzinfo
+
+from cryo_daemon.cli.caller import Surroundings
+from cryo_daemon.text.printable import one_line
+from cryo_protocol.archive import Summary
+
+
+def plain_title(title: str | None) -> str:
+    return "Untitled" if title is None else one_line(title)
+
+
+def listing_line(summary: Summary) -> str:
+    """Cryo Vault 0.2's `[ID] TITLE`. Scripts count these lines, so it is always one."""
+    return f"[{one_line(summary.id)}] {plain_title(summary.title)}"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def size(count: int) -> str:
+    """Bytes in units of 1024, as Cryo Vault 0.2 counts them."""
+    for unit, scale in (("GB", 2**30), ("MB", 2**20), ("KB", 2**10)):
+        if count >= scale:
+            return f"{count / scale:.2f} {unit}"
+    return counted(count, "byte")
+
+
+def caller_zone(around: Surroundings) -> tzinfo:
+    """The caller's zone with its summer times if that can be found, else its present offset."""
+    import zoneinfo
+
+    offset = timedelta(seconds=around.utc_offset)
+    name = around.environ.get("TZ", "/etc/localtime").removeprefix(":")
+    try:
+        if name == "/etc/localtime":
+            with open(name, "rb") as rules:
+                zone = zoneinfo.ZoneInfo.from_file(rules)
+        else:
+            zone = zoneinfo.ZoneInfo(name)
+    except (OSError, ValueError, KeyError):
+        return timezone(offset)
+    return zone if datetime.now(zone).utcoffset() == offset else timezone(offset)
+
+
+def local_time(seconds: int, zone: tzinfo, pattern: str = "%Y-%m-%d %H:%M") -> str:
+    try:
+        return datetime.fromtimestamp(seconds, zone).strftime(pattern)
+    except (OverflowError, ValueError, OSError):  # East of Greenwich, the last day is in the year 10000.
+        return str(seconds)
