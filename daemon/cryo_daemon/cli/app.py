@@ -74,12 +74,13 @@ def _dispatch(cli: Invocation, arguments: list[str], path: list[str]) -> None:
 
 def _subcommand(cli: Invocation, group: TyperGroup, word: str) -> commands.Command:
     found = commands.find(word) if group is _ROOT else group.commands.get(word)
-    if isinstance(found, commands.Command):
-        return found
-    if word.startswith("-"):
-        cli.fail(f"No such option: {word}")
+    if not isinstance(found, commands.Command):
+        cli.fail(f"No such option: {word}" if word.startswith("-") else _no_such_command(group, word))
+    return found
 
+
+def _no_such_command(group: TyperGroup, word: str) -> str:
     from difflib import get_close_matches
 
     near = get_close_matches(word.lower(), commands.names() if group is _ROOT else group.commands, n=1)
-    cli.fail(f"No such command {word!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
+    return f"No such command {word!r}." + (f" Did you mean {near[0]!r}?" if near else "")

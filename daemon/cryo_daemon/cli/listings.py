@@ -45,7 +45,7 @@ def write_card(
     day = "" if when is None else local_time(when, zone, "%Y-%m-%d")
     room = out.width - 1 - (len(day) + 2 if day else 0)
     title = Span(_clipped(plain_title(summary.title).strip() or "Untitled", room), BOLD)
-    out.line(*([Span(day, DIM), "  "] if day else []), title)
+    out.line(Span(day and f"{day}  ", DIM), title)
 
     address = one_line(summary.id) + ("" if number is None else f"#{number}")
     facts = ""

@@ -1,9 +1,7 @@
 """Markdown for a terminal. Rendering may change how a message looks, but never loses a letter of it."""
 
-from collections import Counter
 from typing import ClassVar
 
-from markdown_it import MarkdownIt
 from rich.color import ColorSystem
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement, TableElement
@@ -14,17 +12,11 @@ from rich.text import Text
 from rich.theme import Theme
 
 from cryo_daemon.cli.output import Piece, Span
+from cryo_daemon.text.markdown import PARSER, is_everyday_size, loses_letters
 from cryo_daemon.text.printable import printable
 
-# Parsers and lexers take more than linear time on odd input, so they only get input of everyday size.
-LONGEST_RENDERED = 30_000
-_LONGEST_PARAGRAPH = 5_000
+# Some lexers take more than linear time on a long line.
 _LONGEST_HIGHLIGHTED_LINE = 300
-
-# HTML, links and entities stay as they were written: rendered, each would hide some of its text.
-_PARSER = MarkdownIt("zero").enable(
-    "backticks blockquote emphasis fence heading hr list newline strikethrough table".split()  # noqa: SIM905
-)
 _THEME = Theme(
     {
         "markdown.code": "cyan",
@@ -37,7 +29,7 @@ _THEME = Theme(
 
 def render(text: str, width: int) -> list[Piece]:
     """The rendered text, without a last newline; or the text itself, if it is huge or would lose a letter."""
-    if len(text) > LONGEST_RENDERED or max(map(len, text.split("\n"))) > _LONGEST_PARAGRAPH:
+    if not is_everyday_size(text):
         return [text]
     console = Console(width=width, height=25, theme=_THEME, legacy_windows=False, _environ={})
     options = console.options.update(overflow="fold")
@@ -51,10 +43,8 @@ def render(text: str, width: int) -> list[Piece]:
             spans[-1] = Span(spans[-1].text.rstrip(), spans[-1].style)
         if spans or pieces:
             pieces += [*spans, "\n"]
-    shown = Counter("".join(piece.text for piece in pieces if isinstance(piece, Span)))
-    if not shown or any(letter.isalnum() for letter in Counter(text) - shown):
-        return [text]
-    return pieces[:-1]
+    shown = "".join(piece.text for piece in pieces if isinstance(piece, Span))
+    return [text] if not shown or loses_letters(text, shown) else pieces[:-1]
 
 
 def _sgr(style: Style | None) -> str:
@@ -101,7 +91,7 @@ class _Reply(Markdown):
 
     def __init__(self, text: str) -> None:
         super().__init__("", hyperlinks=False)
-        self.parsed = _PARSER.parse(text)
+        self.parsed = PARSER.parse(text)
         for token in self.parsed:
             for child in token.children or ():
                 if child.type == "softbreak":  # In a chat, a new line is meant as one.

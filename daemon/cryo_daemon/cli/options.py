@@ -1,7 +1,8 @@
 """The options that several commands share, declared once."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from enum import StrEnum
+from typing import Annotated, cast
 
 import typer
 
@@ -39,7 +40,8 @@ Projects = Annotated[
     list[str] | None,
     typer.Option("--project", metavar="NAME", help="Only this project. May be repeated, and hold *."),
 ]
-RoleName = Literal["user", "model", "assistant", "system", "thought", "tool"]
+# Typer takes a list of an Enum, but not of a Literal.
+RoleName = StrEnum("RoleName", ["user", "model", "assistant", "system", "thought", "tool"])
 Roles = Annotated[
     list[RoleName] | None, typer.Option("--role", metavar="ROLE", help="Match only messages in this role.")
 ]
@@ -57,14 +59,15 @@ def to_filters(
     projects: Sequence[str] | None = None,
     roles: Sequence[RoleName] | None = None,
 ) -> Filters:
-    stored_roles: list[Role] = ["model" if role == "assistant" else role for role in roles or ()]
     return Filters(
         after=None if after is None else parse_bound(after, end=False),
         before=None if before is None else parse_bound(before, end=True),
         sources=tuple(map(as_text, sources or ())),
         models=tuple(map(as_text, models or ())),
         projects=tuple(map(as_text, projects or ())),
-        roles=tuple(stored_roles),
+        roles=tuple(
+            cast(Role, "model" if role is RoleName.assistant else role.value) for role in roles or ()
+        ),
     )
 
 

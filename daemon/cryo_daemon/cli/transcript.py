@@ -9,7 +9,7 @@ from cryo_protocol.sessions import Message, Session
 
 _ROLE_COLOURS = {"user": GREEN, "model": BLUE, "system": YELLOW, "thought": MAGENTA, "tool": YELLOW}
 _WIDEST_PAGE = 100
-# Rendering is slow work under the daemon's one interpreter lock. Past this much, a conversation goes out as it is.
+# Rendering is slow work under the daemon's one interpreter lock. The rest goes out as it is.
 _MOST_RENDERED_CHARACTERS = 300_000
 
 

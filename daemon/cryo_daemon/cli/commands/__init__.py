@@ -5,8 +5,8 @@
 See `stats.py` for a small one. A function:
 
 - takes `cli: Invocation`, through which goes all that it reads and writes;
-- takes parameters of type str, int, float, bool, Literal or Path (relative to the caller's folder), or
-  lists of those. `options.py` has the shared ones. Typer's `callback`, `prompt` and `envvar` are refused:
+- takes parameters of type str, int, float, bool, Literal, Enum or Path (relative to the caller's folder),
+  or lists of those. `options.py` has the shared ones. Typer's `callback`, `prompt` and `envvar` are refused:
   they would act on the daemon's own process;
 - imports the vault inside its body, so that `cryo --help` loads none of it;
 - has a docstring of one summary line, any paragraphs, then `Examples:` and indented command lines;

@@ -1,0 +1,32 @@
+import textwrap
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import Json
+from cryo_daemon.cli.output import CYAN, Span
+
+SECTION = Section.ADD
+app = typer.Typer()
+
+
+@app.command()
+def importers(cli: Invocation, as_json: Json = False) -> None:
+    """List the formats that can be added.
+
+    Examples:
+        cryo importers
+    """
+    from cryo_daemon.ingest import registry
+
+    known = registry.importers()
+    indent = max(len(importer.name) for importer in known) + 2
+    for importer in known:
+        if as_json:
+            cli.out.json({key: getattr(importer, key) for key in ("name", "description", "source", "kind")})
+            continue
+        lines = [importer.description]
+        if cli.out.is_terminal:
+            lines = textwrap.wrap(importer.description, max(cli.out.width - indent - 1, 20))
+        cli.out.line(Span(importer.name.ljust(indent), CYAN), f"\n{' ' * indent}".join(lines))
