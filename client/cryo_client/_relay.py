@@ -1,0 +1,68 @@
+"""`cryo`: forwards a command line to the daemon, and relays its output, input and exit code."""
+
+import os
+import sys
+
+from cryo_client._shim import Invocation, run_and_exit, write
+from cryo_protocol import link, lite
+
+# These concern the caller's machine or the daemon itself, so they must not start one.
+_LOCAL_COMMANDS = ("help", "completion", "importers", "daemon", "setup", "doctor", "rules")
+
+
+def main() -> None:
+    run_and_exit(lambda: _route(Invocation(sys.argv[1:])))
+
+
+def _route(invocation: Invocation) -> int:
+    command = invocation.arguments[0] if invocation.arguments else "help"
+    if command in _LOCAL_COMMANDS or command.startswith("-") or invocation.asks_for_help():
+        return _run_here(invocation, None)
+    try:
+        connection = send(invocation)
+    except Exception as error:
+        from cryo_protocol.errors import Refused
+
+        if not isinstance(error, Refused):
+            raise
+        return _run_here(invocation, str(error))
+    return relay(connection)
+
+
+def _run_here(invocation: Invocation, refusal: str | None) -> int:
+    from cryo_daemon import local
+
+    return local.run(invocation.arguments, invocation.store, invocation.origin(), refusal)
+
+
+def send(invocation: Invocation, patience: float = link.PATIENCE) -> link.Link:
+    request = [lite.RUN, [os.fsencode(word) for word in invocation.arguments], invocation.origin()]
+    return link.request(invocation.store, lite.encode(request), patience)
+
+
+def relay(connection: link.Link) -> int:
+    """Serve a running command until it ends. Returns its exit code."""
+    files: dict[int, int] = {}
+    while True:
+        tag, *fields = connection.receive()
+        if tag == lite.OUTPUT:
+            write(2 if fields[1] else 1, fields[0])
+        elif tag == lite.EXIT:
+            return int(fields[0])
+        elif tag == lite.READ:
+            _supply(connection, files, *fields[:3])
+        elif tag == lite.CLOSE and (descriptor := files.pop(fields[0], 0)):
+            os.close(descriptor)
+
+
+def _supply(connection: link.Link, files: dict[int, int], handle: int, path: bytes, size: int) -> None:
+    try:
+        if handle not in files:
+            files[handle] = 0 if path == b"-" else os.open(path, os.O_RDONLY)
+        # Watch the daemon too: a pipe may stay silent for ever.
+        if not link.transport.wait(connection.channel, files[handle])[1]:
+            return
+        answer = [lite.INPUT, os.read(files[handle], size), None]
+    except OSError as error:
+        answer = [lite.INPUT, b"", error.strerror]
+    connection.send(lite.encode(answer))

@@ -1,0 +1,130 @@
+"""What the shims share: finding the store, describing the caller, and writing and exiting plainly.
+
+A command should take little longer than an empty Python, so no module that a shim loads on its way to
+the daemon may import anything that is not built in. A test holds that.
+"""
+
+import os
+import sys
+import time
+
+from cryo_protocol.address import choose_store, locate_store
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_PASSED_ON = ("TZ", "TERM", "COLORTERM", "NO_COLOR", "FORCE_COLOR")
+_BAD_USAGE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+
+
+class Invocation:
+    """A command line, with `--db` taken out from wherever it stood."""
+
+    def __init__(self, words: list[str]) -> None:
+        self.arguments: list[str] = []
+        given = None
+        rest = iter(words)
+        for word in rest:
+            if word == "--":
+                self.arguments += [word, *rest]
+            elif word == "--db" or word.startswith("--db="):
+                given = next(rest, "") if word == "--db" else word.removeprefix("--db=")
+                if not given:
+                    complain("Option '--db' needs the path of a folder.")
+                    os._exit(_BAD_USAGE)
+            else:
+                self.arguments.append(word)
+        self.store_as_given = choose_store(given)
+        self.store = locate_store(self.store_as_given)
+
+    def asks_for_help(self) -> bool:
+        for word in self.arguments:
+            if word in ("--", "-h", "--help"):
+                return word != "--"
+        return False
+
+    def origin(self) -> list[object]:
+        """The fields of `frames.Origin`."""
+        terminals = [os.isatty(descriptor) for descriptor in (0, 1, 2)]
+        environ = [
+            [os.fsencode(name), os.fsencode(os.environ[name])]
+            for name in os.environ
+            if name in _PASSED_ON or name.startswith("CRYO_")
+        ]
+        return [
+            os.fsencode(_working_folder()),
+            os.fsencode(self.store_as_given),
+            *terminals,
+            _columns(terminals),
+            time.localtime().tm_gmtoff,
+            environ,
+        ]
+
+
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        # It was removed. Commands that name no relative path still work.
+        return os.environ.get("PWD") or os.devnull
+
+
+def _columns(terminals: list[bool]) -> int:
+    wanted = os.environ.get("COLUMNS", "")
+    if wanted.isdecimal() and len(wanted) < 5 and int(wanted):
+        return int(wanted)
+    for descriptor in (1, 2):
+        if terminals[descriptor]:
+            return os.get_terminal_size(descriptor).columns or 80
+    return 80
+
+
+def write(descriptor: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(descriptor, rest) :]
+        except BlockingIOError:
+            # Some parents, Node among them, leave their pipes non-blocking.
+            import select
+
+            select.select([], [descriptor], [])
+
+
+def complain(message: str) -> None:
+    write(2, f"Error: {message}\n".encode(errors="backslashreplace"))
+
+
+def run_and_exit(action: "Callable[[], int]") -> None:
+    """End the process with the action's exit code, skipping the interpreter's slow teardown."""
+    if None in (sys.stdin, sys.stdout, sys.stderr):
+        # Or the socket would be given the number of the stream that our parent closed.
+        while os.open(os.devnull, os.O_RDWR) < 2:
+            pass
+    try:
+        code = action()
+    except BrokenPipeError:
+        code = _PIPE_CLOSED
+    except KeyboardInterrupt:
+        code = _die_of_interrupt()
+    except Exception as error:
+        from cryo_protocol.errors import CryoError
+
+        if not isinstance(error, CryoError | OSError):
+            raise
+        complain(getattr(error, "strerror", None) or str(error))
+        code = 1
+    os._exit(code)
+
+
+def _die_of_interrupt() -> int:
+    import signal
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if os.isatty(2) and os.environ.get("TERM") != "dumb":
+        # The command may have been cut off with a colour on, or the cursor hidden by a progress bar.
+        write(2, b"\x1b[0m\x1b[?25h\n")
+    # A shell stops its loop or script only if the command died of the signal.
+    signal.raise_signal(signal.SIGINT)
+    return _INTERRUPTED

@@ -1,0 +1,118 @@
+"""A typed, synchronous client of one store."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Self, TypeVar
+
+from cryo_protocol import calls, requests
+from cryo_protocol.address import choose_store, locate_store
+from cryo_protocol.archive import Filters, Mode, Query, Results, Stats, StreamTally, Summary, Tally
+from cryo_protocol.errors import Refused
+from cryo_protocol.sessions import Session, StreamEvent
+
+_T = TypeVar("_T")
+_EVERYTHING = Filters()
+_SESSIONS_A_REQUEST = 100
+_EVENTS_A_REQUEST = 1000
+
+
+class Client:
+    """Talks to the daemon of `store`: by default `CRYO_DB_PATH`, else `~/.cryo`.
+
+    Every call makes its own connection and starts the daemon if none runs, so a client outlives restarts
+    and can be shared between threads. Failures are the classes of `cryo_protocol.errors`. After a
+    `DaemonFailure` a write may or may not have happened; `add` and `import_path` are safe to repeat.
+    """
+
+    def __init__(self, store: str | os.PathLike[str] | None = None) -> None:
+        self.store = locate_store(choose_store(None if store is None else os.fspath(store)))
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Refuse further calls. The daemon goes on running for others."""
+        self._closed = True
+
+    def add(self, sessions: Session | Iterable[Session]) -> Tally:
+        """Store conversations. On return they are durable and searchable; `ids` names them in order."""
+        total = Tally()
+        for batch in _batches([sessions] if isinstance(sessions, Session) else sessions, _SESSIONS_A_REQUEST):
+            tally = self._call(requests.AddSessions(batch))
+            for field in tally.__struct_fields__:
+                setattr(total, field, getattr(total, field) + getattr(tally, field))
+        return total
+
+    def stream(self, events: StreamEvent | Iterable[StreamEvent]) -> StreamTally:
+        """Record conversations as they happen. On return the events are durable and searchable."""
+        total = StreamTally()
+        for batch in _batches([events] if isinstance(events, StreamEvent) else events, _EVENTS_A_REQUEST):
+            tally = self._call(requests.AddEvents(batch))
+            total.finalised += tally.finalised
+            total.orphans += tally.orphans
+        return total
+
+    def import_path(self, path: str | os.PathLike[str], *, source: str | None = None) -> Tally:
+        """Import a file, zip or folder in any known format. `source` replaces the label that is stored."""
+        return self._call(requests.ImportPath(os.fsencode(os.path.abspath(path)), source))
+
+    def flush(self) -> int:
+        """Pack the log into a segment, and count the finalised sessions that it held. Never required."""
+        return self._call(requests.Flush())
+
+    def search(
+        self,
+        text: str,
+        *,
+        mode: Mode = "auto",
+        filters: Filters = _EVERYTHING,
+        exclude: Sequence[str] = (),
+        limit: int | None = 20,
+        offset: int = 0,
+        snippets: bool = True,
+        explain: bool = False,
+    ) -> Results:
+        """The best matches first. `limit=None` gives what `cryo search` gives to a pipe."""
+        excluded = (exclude,) if isinstance(exclude, str) else tuple(exclude)
+        return self._call(
+            requests.Search(Query(text, mode, filters, excluded, limit, offset, snippets, explain))
+        )
+
+    def read(
+        self,
+        id: str,
+        *,
+        hidden: bool = True,
+        branches: bool = True,
+        first: int | None = None,
+        last: int | None = None,
+    ) -> Session:
+        """A conversation by its id or a unique prefix: whole, or the messages numbered `first` to `last`."""
+        return self._call(requests.ReadSession(id, hidden, branches, first, last))
+
+    def first(self, count: int = 10, *, filters: Filters = _EVERYTHING) -> list[Summary]:
+        """The conversations that began earliest, oldest first."""
+        return self._call(requests.ListSessions(count, False, filters))
+
+    def last(self, count: int = 10, *, filters: Filters = _EVERYTHING) -> list[Summary]:
+        """The conversations that were last active, ending with the newest."""
+        return self._call(requests.ListSessions(count, True, filters))
+
+    def stats(self) -> Stats:
+        return self._call(requests.GetStats())
+
+    def _call(self, request: requests.Request[_T]) -> _T:
+        if self._closed:
+            raise Refused("This client has been closed.")
+        return calls.call(self.store, request)
+
+
+def _batches(items: Iterable[_T], size: int) -> Iterator[list[_T]]:
+    rest = iter(items)
+    while batch := list(islice(rest, size)):
+        yield batch

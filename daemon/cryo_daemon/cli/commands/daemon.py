@@ -1,0 +1,110 @@
+import msgspec
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import Json
+from cryo_daemon.cli.wording import caller_zone, local_time
+from cryo_protocol import calls, launch
+from cryo_protocol.errors import DaemonFailure
+from cryo_protocol.frames import DaemonStatus
+from cryo_protocol.version import VERSION, is_newer
+
+SECTION = Section.SETUP
+app = typer.Typer(
+    help="Start, stop or ask after the process that serves the store.\n\nExamples:\n    cryo daemon status"
+)
+
+
+@app.command()
+def start(cli: Invocation) -> None:
+    """Start the daemon in the background. Any other command would, too.
+
+    Examples:
+        cryo daemon start
+    """
+    store = str(cli.surroundings.store)
+    running = calls.status(store)
+    if running and not running.stopping and not is_newer(VERSION, running.version):
+        cli.out.line(f"The daemon is already running (process {running.pid}).")
+        return
+    if running:
+        calls.stop(store)
+    launch.start(store)
+    if not (running := calls.status(store)):
+        raise DaemonFailure("The daemon stopped as soon as it had started. `cryo daemon run` shows why.")
+    cli.out.line(f"Started the daemon (process {running.pid}).")
+
+
+@app.command()
+def run(cli: Invocation) -> None:
+    """Be the daemon, in the foreground, until stopped. For service managers.
+
+    It takes over from a daemon that was started on demand, and never exits for idleness.
+
+    Examples:
+        cryo daemon run
+    """
+    launch.become_daemon(str(cli.surroundings.store))
+
+
+@app.command()
+def stop(cli: Invocation) -> None:
+    """Stop the daemon, and wait until the store is free.
+
+    Examples:
+        cryo daemon stop
+    """
+    stopped = calls.stop(str(cli.surroundings.store))
+    cli.out.line("Stopped the daemon." if stopped else "The daemon is not running.")
+
+
+@app.command()
+def status(cli: Invocation, as_json: Json = False) -> None:
+    """Say whether the daemon runs, and what it is doing. Never starts it.
+
+    Examples:
+        cryo daemon status
+        cryo daemon status --json
+    """
+    running = calls.status(str(cli.surroundings.store))
+    if as_json:
+        cli.out.json({"running": bool(running), **(msgspec.to_builtins(running) if running else {})})
+    elif running:
+        _describe(cli, running)
+    else:
+        cli.out.line("The daemon is not running.")
+
+
+def _describe(cli: Invocation, running: DaemonStatus) -> None:
+    manner = "on demand" if running.on_demand else "in the foreground"
+    cli.out.line(f"The daemon is {'stopping' if running.stopping else 'running'} (process {running.pid}).")
+    rows = {
+        "Version": running.version,
+        "Store": running.store + ("" if running.store_is_open else " (not yet created)"),
+        "Address": running.address,
+        "Started": f"{local_time(running.started_at, caller_zone(cli.surroundings))}, {manner}",
+        "Clients": str(running.clients),
+    }
+    cli.out.lines(f"  {label + ':':10}{value}" for label, value in rows.items())
+    for name, facts in running.services.items():
+        if facts:
+            cli.out.line(f"  {name}:")
+            cli.out.lines(_outline(facts, "    "))
+    for problem in running.problems:
+        cli.warn(problem)
+
+
+def _outline(facts: dict[str, object], indent: str) -> list[str]:
+    lines = []
+    for key, value in facts.items():
+        label = f"{indent}{key.replace('_', ' ')}:"
+        if isinstance(value, list):
+            lines.append(label if value else f"{label} none")
+            for item in value:
+                lines += _outline(item, indent + "  ") if isinstance(item, dict) else [f"{indent}  {item}"]
+        elif isinstance(value, dict):
+            lines += [label, *_outline(value, indent + "  ")]
+        elif value is not None:
+            lines.append(f"{label} {('yes' if value else 'no') if isinstance(value, bool) else value}")
+    return lines

@@ -1,0 +1,123 @@
+"""Answers `cryo_client.Client`. A request is a Struct in `cryo_protocol/requests.py` and a handler here."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, Union
+
+import msgspec
+from msgspec import msgpack
+
+from cryo_daemon.ingest.findings import Options
+from cryo_daemon.server import log
+from cryo_daemon.server.keeper import Keeper
+from cryo_daemon.server.wire import Wire, as_failure
+from cryo_daemon.vault import adding, importing, listing, searching
+from cryo_daemon.vault.reader import Reader
+from cryo_daemon.vault.task import Task
+from cryo_daemon.vault.vault import Vault
+from cryo_protocol import requests
+from cryo_protocol.archive import Results, Stats, StreamTally, Summary, Tally
+from cryo_protocol.errors import BadInput, Damaged
+from cryo_protocol.frames import Call, Frame, Reply
+from cryo_protocol.sessions import Session
+
+
+class Context:
+    """What a handler works with."""
+
+    def __init__(self, keeper: Keeper, task: Task) -> None:
+        self._keeper = keeper
+        self.task = task
+        self.damage: list[str] = []
+
+    def reader(self) -> Reader:
+        reader = self._keeper.vault().reader(self.task)
+        self.damage = reader.damage
+        return reader
+
+    def writable(self) -> Vault:
+        return self._keeper.vault(write=True)
+
+
+_Handler = TypeVar("_Handler", bound=Callable[[Any, Context], object])
+_HANDLERS: dict[type, Callable[[Any, Context], object]] = {}
+
+
+def _handler(function: _Handler) -> _Handler:
+    _HANDLERS[function.__annotations__["request"]] = function
+    return function
+
+
+@_handler
+def _add_sessions(request: requests.AddSessions, context: Context) -> Tally:
+    return adding.add_sessions(context.writable(), request.sessions)
+
+
+@_handler
+def _add_events(request: requests.AddEvents, context: Context) -> StreamTally:
+    return adding.add_events(context.writable(), request.events)
+
+
+@_handler
+def _import_path(request: requests.ImportPath, context: Context) -> Tally:
+    path, options = Path(os.fsdecode(request.path)), Options(source=request.source)
+    return importing.import_path(context.writable(), path, str(path), options, context.task).tally
+
+
+@_handler
+def _flush(request: requests.Flush, context: Context) -> int:
+    return len(adding.flush(context.writable()))
+
+
+@_handler
+def _search(request: requests.Search, context: Context) -> Results:
+    return searching.search(context.reader(), request.query)
+
+
+@_handler
+def _read_session(request: requests.ReadSession, context: Context) -> Session:
+    reader = context.reader()
+    id = reader.resolve(request.id)
+    if request.hidden and request.first is None and request.last is None:
+        return reader.session(id, branches=request.branches)
+    messages = reader.messages(
+        id, hidden=request.hidden, branches=request.branches, first=request.first, last=request.last
+    )
+    return msgspec.structs.replace(reader.header(id), messages=list(messages))
+
+
+@_handler
+def _list_sessions(request: requests.ListSessions, context: Context) -> list[Summary]:
+    choose = listing.last if request.newest else listing.first
+    return choose(context.reader(), request.count, request.filters)[0]
+
+
+@_handler
+def _get_stats(request: requests.GetStats, context: Context) -> Stats:
+    return listing.stats(context.reader())
+
+
+_REQUESTS = msgpack.Decoder(Union[*_HANDLERS])
+
+
+def _answer(call: Call, context: Context) -> object:
+    try:
+        request = _REQUESTS.decode(call.request)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise BadInput(f"The daemon cannot use this request: {error}") from None
+    result = _HANDLERS[type(request)](request, context)
+    if context.damage:
+        # A program would take a part for the whole.
+        raise Damaged("\n".join(context.damage))
+    return result
+
+
+async def serve(wire: Wire, call: Call, keeper: Keeper) -> None:
+    def work() -> Frame:
+        try:
+            return Reply(msgspec.Raw(msgpack.encode(_answer(call, Context(keeper, wire)))))
+        except Exception as error:
+            return as_failure(log.explain(error, "A client's request"))
+
+    await wire.send(await wire.attend(work, hear=lambda _: False))

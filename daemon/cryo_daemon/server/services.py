@@ -1,0 +1,107 @@
+"""Background work in the daemon.
+
+To add a service, write a subclass of `Service` in a file of its own and name it in `SERVICES`. Services
+start shortly after the store is open for writing, so that neither they nor their imports delay the request
+that started the daemon. One that raises is shown in `cryo daemon status`, and run again after a pause.
+`upkeep.py` is a short example.
+"""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import trio
+
+from cryo_daemon.server import log
+from cryo_daemon.server.keeper import Keeper
+from cryo_daemon.server.threads import cancellable, load
+from cryo_daemon.vault.task import Task
+from cryo_daemon.vault.vault import Vault
+
+_T = TypeVar("_T")
+
+# By the name under which `cryo daemon status` shows each.
+SERVICES = {
+    "upkeep": "cryo_daemon.server.upkeep:Upkeep",
+}
+
+_HEAD_START = 0.25
+_FIRST_PAUSE, _LONGEST_PAUSE = 5.0, 600.0
+
+
+class Service:
+    """Its methods are called in trio's thread, so they must not block: use `work` for that."""
+
+    def __init__(self, keeper: Keeper, vault: Vault) -> None:
+        self.keeper = keeper
+        self.vault = vault
+        self._jobs = 0
+        self._changed = trio.Event()
+
+    async def run(self) -> None:
+        """Runs until it is cancelled, when the daemon stops."""
+        raise NotImplementedError
+
+    def keeps_daemon(self) -> bool:
+        """True while the daemon should not exit for idleness."""
+        return self._jobs > 0
+
+    def status(self) -> dict[str, object]:
+        """For `cryo daemon status`: plain values, as JSON has them."""
+        return {}
+
+    def settings_changed(self) -> None:
+        """Called within seconds of a change to `config.toml`."""
+
+    async def work(self, job: Callable[[Task], _T]) -> _T:
+        """Run `job` in a thread. Its task's `check` raises once this call is cancelled."""
+        self._jobs += 1
+        try:
+            return await cancellable(job, self.keeper.is_current)
+        finally:
+            self._jobs -= 1
+
+    async def next_change(self, seconds: float | None = None) -> None:
+        """Wait until the vault has changed since this last returned, or for at most `seconds`."""
+        with trio.move_on_after(math.inf if seconds is None else max(seconds, 0)):
+            await self._changed.wait()
+        self._changed = trio.Event()
+
+    def vault_changed(self) -> None:
+        self._changed.set()
+
+
+class Services:
+    """All of them, as the daemon sees them."""
+
+    def __init__(self) -> None:
+        self.running: dict[str, Service] = {}
+        self.problems: dict[str, str] = {}
+
+    async def run(self, keeper: Keeper, vault: Vault) -> None:
+        loop = trio.lowlevel.current_trio_token()
+        vault.on_change = lambda: loop.run_sync_soon(self._vault_changed, idempotent=True)
+        await trio.sleep(_HEAD_START)
+        async with trio.open_nursery() as nursery:
+            for name in SERVICES:
+                nursery.start_soon(self._supervise, name, keeper, vault)
+
+    def _vault_changed(self) -> None:
+        for service in self.running.values():
+            service.vault_changed()
+
+    async def _supervise(self, name: str, keeper: Keeper, vault: Vault) -> None:
+        pause = _FIRST_PAUSE
+        while True:
+            try:
+                if name not in self.running:
+                    module, _, kind = SERVICES[name].partition(":")
+                    self.running[name] = getattr(await load(module), kind)(keeper, vault)
+                return await self.running[name].run()
+            except Exception as error:
+                await trio.lowlevel.checkpoint()
+                log.logger.warning("The %s service met a %s", name, type(error).__name__)
+                self.problems[name] = f"{name}: {log.explain(error, f'The {name} service')}"
+            await trio.sleep(pause)
+            del self.problems[name]
+            pause = min(2 * pause, _LONGEST_PAUSE)
