@@ -99,3 +99,29 @@ def chatgpt(name, *contents):
         turn = turn if isinstance(turn, dict) else {"role": ("user", "assistant")[index % 2], "content": turn}
         mapping[str(index + 1)] = node(str(index), **turn)
     return {"id": name, "title": name.title(), "mapping": mapping, "current_node": str(len(contents))}
+
+
+def row(uuid, kind, content, **more):
+    """A row of a Claude Code transcript."""
+    return {
+        "type": kind,
+        "sessionId": "s",
+        "uuid": uuid,
+        "message": {"role": kind, "content": content},
+        **more,
+    }
+
+
+def hidden(session):
+    """The text of everything that does not show, tool traffic included."""
+    return [
+        text
+        for message in session.messages
+        if message.hidden or message.branch
+        for text in (
+            message.content,
+            *(call.arguments for call in message.tool_calls or ()),
+            *(output.content for output in message.tool_outputs or ()),
+        )
+        if text
+    ]

@@ -1,10 +1,13 @@
 """Content as a list of typed blocks, the way Anthropic's and OpenAI's interfaces write it."""
 
+import re
+
 from cryo_daemon.ingest.values import (
     Object,
     as_label,
     as_object,
     as_text,
+    headline,
     paragraphs,
     placeholder,
     spelled_out,
@@ -12,6 +15,7 @@ from cryo_daemon.ingest.values import (
 from cryo_protocol.sessions import Message, Role, ToolCall, ToolOutput
 
 _BINARY = {"image", "image_url", "input_image", "document", "file", "input_file", "input_audio", "audio"}
+_OPAQUE = {"encrypted_content", "signature", "base64"}
 
 
 def flat_text(content: object) -> str:
@@ -34,7 +38,7 @@ def flat_text(content: object) -> str:
         return as_text(content.get("thinking"))
     if kind == "tool_result":
         return flat_text(content.get("content"))
-    return spelled_out(content)
+    return spelled_out({key: value for key, value in content.items() if key not in _OPAQUE})
 
 
 def thought(text: str) -> Message:
@@ -44,6 +48,23 @@ def thought(text: str) -> Message:
 def injected(text: str) -> Message:
     """Text that a program put into the conversation."""
     return Message("system", text, hidden=True)
+
+
+def peeled(text: str, opening: re.Pattern[str]) -> list[Message]:
+    """A prompt, split into what was typed and the tagged blocks that a program put on lines of their own.
+
+    The first group of `opening` is the tag's name.
+    """
+    pieces = []
+    at = 0
+    while (found := opening.search(text, at)) and (end := text.find(f"</{found[1]}>", found.end())) >= 0:
+        end += len(f"</{found[1]}>")
+        pieces += [
+            Message("user", text[at : found.start()].strip()),
+            injected(text[found.start() : end].strip()),
+        ]
+        at = end
+    return [*pieces, Message("user", text[at:].strip() if at else text)]
 
 
 def tool_call(name: object, arguments: object, call_id: object = None) -> Message:
@@ -108,3 +129,9 @@ def common_model(messages: list[Message], default: str | None = None) -> str | N
             if message.model == model:
                 message.model = None
     return model or default
+
+
+def first_prompt(messages: list[Message]) -> str | None:
+    """A title for a conversation that has none."""
+    prompts = (message.content for message in messages if message.role == "user" and not message.hidden)
+    return headline(next(prompts, "")) or None

@@ -36,7 +36,7 @@ def parse_event(line: bytes | str) -> StreamEvent:
         message = parse_message(event.get("message"))
     except BadInput as fault:
         raise BadInput(f'"message": {fault}') from None
-    limits.check_message(message)
+    limits.checked_size(message)
     message.branch, message.follows = False, None
     return StreamMessage(name, message)
 

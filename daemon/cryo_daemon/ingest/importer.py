@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Literal
 
-from cryo_daemon.ingest.findings import Failed, Finding, Found, Opened
+from cryo_daemon.ingest.findings import Failed, Finding, Found, Opened, Skipped
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.jsonstream import JsonStream
 from cryo_daemon.ingest.source import Source
@@ -60,6 +60,7 @@ class Documents(Importer):
         stream = JsonStream(source.utf8())
         within = self.wrapper(source.head)
         alone = not within and not source.head.is_array
+        passed_over = 0
         for document in stream.elements(within):
             try:
                 if isinstance(document, BadInput):
@@ -73,11 +74,15 @@ class Documents(Importer):
                     raise BadInput(f"{place}: {cause_of(fault)}") from None
                 yield Failed(f"{source.name}, {place}", cause_of(fault))
             else:
-                if session is not None:
+                if session is None:
+                    passed_over += 1
+                else:
                     if alone and self.name == "native" and not stream.peek():
                         yield Opened(source.name, self.name, single=True)
                     yield Found(session)
             alone = False
+        if passed_over:
+            yield Skipped(source.name, f"records that are no conversations: {passed_over}")
 
 
 def cause_of(fault: Exception) -> str:

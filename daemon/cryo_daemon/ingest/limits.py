@@ -20,7 +20,7 @@ TOO_LONG = "it is over the limit of 1 GB for one JSON element, line or text file
 NOT_UTF8 = "it is not UTF-8 or UTF-16 text: save it as UTF-8"
 
 
-def check_message(message: Message) -> None:
+def checked_size(message: Message) -> int:
     size = len(message.content)
     if message.tool_calls:
         size += sum(len(call.arguments) for call in message.tool_calls)
@@ -28,6 +28,7 @@ def check_message(message: Message) -> None:
         size += sum(len(output.content) for output in message.tool_outputs)
     if size > MESSAGE:
         raise BadInput("a message is over the limit of 128 MB")
+    return size
 
 
 class Expansion:

@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO
 
@@ -118,11 +118,22 @@ def _file(
 
 
 def _neighbour(folder: Path, relative: str) -> bytes | None:
-    path = folder / relative
+    path = Path(os.path.normpath(folder / relative))
     try:
-        return path.read_bytes() if path.is_file() and _size(path) <= NEIGHBOUR_SIZE else None
-    except OSError:
+        facts = path.lstat()
+        if not stat.S_ISREG(facts.st_mode) or facts.st_size > NEIGHBOUR_SIZE:
+            return None
+        return (
+            _listing(path, facts.st_mtime_ns, facts.st_size) if path.suffix == ".json" else path.read_bytes()
+        )
+    except (OSError, ValueError):
         return None
+
+
+@lru_cache(4)
+def _listing(path: Path, *_version: int) -> bytes:
+    """Thousands of an export's files may consult the same list of users."""
+    return path.read_bytes()
 
 
 def _stream(stream: IO[bytes], name: str, options: Options) -> Iterator[Finding]:

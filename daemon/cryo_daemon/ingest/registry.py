@@ -11,7 +11,11 @@ from cryo_protocol.errors import BadInput
 ENTRY_POINT_GROUP = "cryo_vault.importers"
 
 # In the order in which they are asked. Each is the IMPORTER of a module of that name in `formats`.
-_BUILT_IN = ("native", "chatgpt")
+_BUILT_IN = (
+    *("native", "chatgpt", "claude-ai", "claude-code", "codex", "gemini-cli", "gemini-takeout"),
+    *("vscode-copilot", "cursor", "opencode", "aider", "chronicle-mirror", "nexus-markdown"),
+    *("telegram", "slack", "whatsapp", "sharegpt", "openai-messages", "markdown-folder"),
+)
 
 
 def importers() -> list[Importer]:

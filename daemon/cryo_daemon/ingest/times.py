@@ -70,6 +70,10 @@ def date_order(dates: Iterable[str]) -> DateOrder | None:
     return None
 
 
+def has_am_or_pm(text: str) -> bool:
+    return bool(_MORNING.search(text) or _EVENING.search(text))
+
+
 def _written(text: str, order: DateOrder | None) -> datetime | None:
     if found := _NUMERIC_DATE.search(text):
         first, second, third = map(int, found.groups())

@@ -148,7 +148,7 @@ def _finished(found: Found, importer: Importer, source: Source) -> Found | Faile
     session = found.session
     try:
         for message in session.messages:
-            limits.check_message(message)
+            limits.checked_size(message)
     except BadInput as fault:
         return Failed(f"{source.name} (id {session.id[:80]})" if session.id else source.name, str(fault))
     if importer.name != "native":

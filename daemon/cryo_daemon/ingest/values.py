@@ -107,8 +107,8 @@ def parse_line(line: bytes | str) -> Any:
 
 
 def embedded(text: object) -> Any:
-    """The JSON value inside a string, or None."""
+    """The JSON value inside a string or a small file, or None."""
     try:
-        return parse_line(as_text(text))
+        return parse_line(text if isinstance(text, bytes) else as_text(text))
     except (ValueError, BadInput):
         return None

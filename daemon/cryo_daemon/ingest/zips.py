@@ -19,7 +19,8 @@ from cryo_protocol.errors import BadInput
 
 # An unrelated zip must be cheap to pass over, so only this many members are tried, the likeliest first.
 _TRIED = 40
-_LIKELY = re.compile(r"(?i)conversation|chat|claude|gemini|takeout|\.jsonl|result\.json|\d-\d\d-\d\d\.json")
+_LIKELIEST = re.compile(r"(?i)conversations|gemini[^/]*/[^/]*$|_chat\.txt")
+_LIKELY = re.compile(r"(?i)conversation|chat|claude|gemini|\.jsonl|result\.json|\d-\d\d-\d\d\.json")
 # An inner zip has to be unpacked before its directory can be seen. A larger one needs a likely name.
 _SMALL_ZIP = 8 * limits.MB
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)
@@ -125,7 +126,7 @@ def _is_shard(member: zipfile.ZipInfo) -> bool:
 
 
 def _likeliest_first(member: zipfile.ZipInfo) -> tuple[bool, bool, str]:
-    return not _is_shard(member), not _LIKELY.search(member.filename), member.filename
+    return not _LIKELIEST.search(member.filename), not _LIKELY.search(member.filename), member.filename
 
 
 def _unreadable(member: zipfile.ZipInfo) -> str | None:

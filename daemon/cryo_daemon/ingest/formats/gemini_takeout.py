@@ -1,0 +1,87 @@
+"""Gemini's part of Google Takeout's My Activity. It has no conversation ids, so each prompt stands alone."""
+
+import re
+from collections.abc import Iterator
+
+from cryo_daemon.ingest.blocks import stamped
+from cryo_daemon.ingest.findings import Finding, Found
+from cryo_daemon.ingest.head import Head
+from cryo_daemon.ingest.importer import Documents
+from cryo_daemon.ingest.markup import html_text
+from cryo_daemon.ingest.source import Source
+from cryo_daemon.ingest.times import moment
+from cryo_daemon.ingest.values import (
+    Object,
+    as_list,
+    as_text,
+    digest,
+    headline,
+    objects,
+    paragraphs,
+    placeholder,
+)
+from cryo_protocol.sessions import Message, Session
+
+_PRODUCT = re.compile(r"Gemini|Bard")
+_PROMPTED = re.compile(r"Prompted\s")
+# Labels are localised, so whatever is not known to be no prompt is kept.
+_NO_PROMPT = re.compile(r"(Used|Gave feedback|Selected|Cleared)\b")
+_CARD = '<div class="outer-cell'
+_GEMINI_CARD = re.compile(r'mdl-typography--title">[^<]{0,40}(Gemini|Bard)')
+_CELL = re.compile(r'<div class="content-cell[^>]*>')
+_DATE_LINE = re.compile(r"<br>([^<]{0,40}\d{4}[^<]{0,20}\d:\d\d:\d\d[^<]{0,20})(?=<|$)")
+
+
+class GeminiTakeout(Documents):
+    name = "gemini-takeout"
+    description = "Gemini's activity from Google Takeout: the zip, MyActivity.json or MyActivity.html"
+    source = "gemini"
+    suffixes = (".json", ".html")
+
+    def recognises(self, head: Head) -> bool:
+        if head.opener == "<":
+            return _CARD in head.text and bool(_GEMINI_CARD.search(head.text))
+        return any("time" in record and _is_gemini(record) for record in head.objects)
+
+    def convert(self, document: Object, source: Source) -> Session | None:
+        if not _is_gemini(document):
+            return None
+        files = (placeholder("attachment", name) for name in as_list(document.get("attachedFiles")))
+        notes = (each.get("name") for each in objects(document.get("subtitles")))
+        reply = paragraphs(
+            *(html_text(as_text(each.get("html"))) for each in objects(document.get("safeHtmlItem")))
+        )
+        stamp = as_text(document.get("time"))
+        return _session(
+            as_text(document.get("title")), paragraphs(*notes, *files), reply, stamp, moment(stamp)
+        )
+
+    def read(self, source: Source) -> Iterator[Finding]:
+        if source.head.opener != "<":
+            yield from super().read(source)
+            return
+        for card in source.text().split(_CARD)[1:]:
+            cells = _CELL.split(card)
+            if len(cells) < 2 or not _GEMINI_CARD.search(cells[0]):
+                continue
+            asked, stamp, reply = (*_DATE_LINE.split(cells[1], 1), "", "")[:3]
+            time = moment(html_text(stamp), source.zone, source.options.date_order)
+            if session := _session(html_text(asked), "", html_text(reply), stamp, time):
+                yield Found(session)
+
+
+def _is_gemini(record: Object) -> bool:
+    return any(
+        _PRODUCT.search(as_text(name)) for name in (record.get("header"), *as_list(record.get("products")))
+    )
+
+
+def _session(label: str, notes: str, reply: str, stamp: str, time: int | None) -> Session | None:
+    if not reply and (not label or _NO_PROMPT.match(label)):
+        return None
+    prompt = label[found.end() :] if (found := _PROMPTED.match(label)) else label
+    messages = stamped([Message("user", paragraphs(prompt, notes)), Message("model", reply)], None, time)
+    return Session(f"gemini-{digest(stamp, prompt)}", headline(prompt), created_at=time, messages=messages)
+
+
+IMPORTER = GeminiTakeout()

@@ -1,0 +1,108 @@
+"""A Slack workspace's export. Each channel is one conversation, to which each day's file adds."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from cryo_daemon.ingest.findings import Failed, Finding, Found
+from cryo_daemon.ingest.head import Head
+from cryo_daemon.ingest.importer import Importer, Kind
+from cryo_daemon.ingest.jsonstream import JsonStream
+from cryo_daemon.ingest.source import Source
+from cryo_daemon.ingest.times import moment
+from cryo_daemon.ingest.values import (
+    Object,
+    as_label,
+    as_object,
+    as_text,
+    embedded,
+    objects,
+    paragraphs,
+    placeholder,
+)
+from cryo_protocol.errors import BadInput
+from cryo_protocol.sessions import Message, Session
+
+_REFERENCE = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
+_ACCESS_TOKEN = re.compile(r"[?&]t=xox[\w-]+")
+_NOTICES = ("channel_", "group_", "pinned_", "bot_add", "bot_remove")
+
+
+class Slack(Importer):
+    name = "slack"
+    description = "A Slack workspace's export: the zip or its folder"
+    source = "slack"
+    kind: Kind = "people"
+
+    def recognises(self, head: Head) -> bool:
+        return head.is_array and any("ts" in each and each.get("type") == "message" for each in head.objects)
+
+    def read(self, source: Source) -> Iterator[Finding]:
+        users = _names(source.neighbour("../users.json"))
+        channels = _names(source.neighbour("../channels.json"))
+        messages = []
+        stream = JsonStream(source.utf8())
+        for record in stream.elements():
+            if isinstance(record, BadInput):
+                yield Failed(f"{source.name}, {stream.place()}", str(record), conversation=False)
+            elif (message := _message(as_object(record), users, channels)).content:
+                messages.append(message)
+        if messages:
+            folder = source.path.parent.name or "channel"
+            name = next((key for key, known in channels.items() if known == folder), folder)
+            began, ended = messages[0].created_at, messages[-1].created_at
+            session = Session(
+                f"slack-{name}", f"#{folder}", created_at=began, messages=messages, updated_at=ended
+            )
+            yield Found(session, extends=True)
+
+
+@lru_cache(2)
+def _names(listing: bytes | None) -> dict[str, str]:
+    """The names of users or channels, by id."""
+    return {
+        as_text(each.get("id")): _name(each.get("profile")) or _name(each)
+        for each in objects(embedded(listing))
+    }
+
+
+def _name(profile: object) -> str:
+    fields = as_object(profile)
+    return as_text(fields.get("display_name") or fields.get("real_name") or fields.get("name"))
+
+
+def _message(record: Object, users: dict[str, str], channels: dict[str, str]) -> Message:
+    def resolved(found: re.Match[str]) -> str:
+        target, label = found[1], found[2]
+        if target[0] in "@#":
+            return target[0] + (
+                (users if target[0] == "@" else channels).get(target[1:]) or label or target[1:]
+            )
+        if target[0] == "!":
+            return label or f"@{target[1:]}"
+        return f"{label} ({target})" if label and label not in target else target
+
+    quoted = (each.get("text") or each.get("fallback") for each in objects(record.get("attachments")))
+    text = _REFERENCE.sub(resolved, paragraphs(record.get("text"), *quoted))
+    text = _ACCESS_TOKEN.sub("", text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"))
+    files = (placeholder("attachment", each.get("name")) for each in objects(record.get("files")))
+    name, thread, user = (
+        as_label(record.get("ts")),
+        as_label(record.get("thread_ts")),
+        as_text(record.get("user")),
+    )
+    notice = as_text(record.get("subtype")).startswith(_NOTICES)
+    return Message(
+        "system" if notice else "user",
+        paragraphs(text, *files),
+        id=name,
+        parent_id=thread if thread != name else None,
+        created_at=moment(record.get("ts")),
+        speaker=users.get(user)
+        or _name(record.get("user_profile"))
+        or as_label(record.get("username") or user),
+        hidden=notice,
+    )
+
+
+IMPORTER = Slack()

@@ -1,0 +1,109 @@
+"""WhatsApp's "Export chat", from iOS and Android. Its dates follow the phone's locale and have no zone."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+
+from msgspec import Struct
+
+from cryo_daemon.ingest.findings import Finding, Found
+from cryo_daemon.ingest.head import Head
+from cryo_daemon.ingest.importer import Importer, Kind
+from cryo_daemon.ingest.source import Source
+from cryo_daemon.ingest.times import date_order, moment
+from cryo_daemon.ingest.values import digest
+from cryo_protocol.errors import BadInput
+from cryo_protocol.sessions import Message, Session
+
+_DIRECTION_MARKS = "\u200e\u200f\u202a\u202c"
+_STAMP = r"\d{1,4}[-./] ?\d\d?[-./] ?\d{1,4}[^\d\]]{1,12}\d\d?[:.]\d\d(?:[:.]\d\d)?[^\d\]:]{0,12}?"
+_LINE = re.compile(rf"[{_DIRECTION_MARKS}]*(?:\[({_STAMP})\]|({_STAMP}) [-–]) ")
+# A colon between quotation marks is part of a notice, such as a group's new name.
+_SENDER = re.compile(r'((?:[^:"“]|["“][^:"”]*+["”]){1,80}):(?!//) ?')
+_LOG_LEVEL = re.compile(r"(?i)\W*(trace|debug|info|notice|warn|warning|error|fatal|critical)\b")
+_CHAT_NAME = re.compile(r"WhatsApp[ -]Chat(?: with| mit| -)? (.+?)(?: \(\d+\))?(?:\.txt|\.zip)?")
+
+
+class _Entry(Struct):
+    stamp: str
+    sender: str | None
+    lines: list[str]
+
+
+class WhatsApp(Importer):
+    name = "whatsapp"
+    description = "WhatsApp's exported chats: the .txt or its zip"
+    source = "whatsapp"
+    kind: Kind = "people"
+    suffixes = (".txt",)
+
+    def recognises(self, head: Head) -> bool:
+        lines = head.text[:8000].lstrip().split("\n")
+        if not _LINE.match(lines[0]):
+            return False
+        # Programs' logs look much the same.
+        rests = [line[found.end() :] for line in lines if (found := _LINE.match(line))]
+        return any(map(_SENDER.match, rests)) and sum(bool(_LOG_LEVEL.match(r)) for r in rests) * 2 < len(
+            rests
+        )
+
+    def read(self, source: Source) -> Iterator[Finding]:
+        entries = _entries(source)
+        times = _times([entry.stamp for entry in entries], source)
+        messages = []
+        repeats: Counter[str] = Counter()
+        for entry, time in zip(entries, times, strict=True):
+            # The same in a later export, whatever was deleted before it.
+            name = digest(re.findall(r"\d+", entry.stamp), entry.sender)
+            repeats[name] += 1
+            text = "\n".join(entry.lines).lstrip(_DIRECTION_MARKS).rstrip()
+            message = Message(
+                "user", text, id=f"{name}-{repeats[name]}", created_at=time, speaker=entry.sender
+            )
+            if entry.sender is None:
+                message.role, message.hidden = "system", True
+            messages.append(message)
+        if not messages:
+            raise BadInput("no line begins with a date and a time")
+        # An opening notice is the same in every chat.
+        first = next((m for m in messages if m.speaker), messages[0])
+        name = f"whatsapp-{digest(first.id, first.content)}"
+        yield Found(Session(name, _title(source, messages), created_at=times[0], messages=messages))
+
+
+def _entries(source: Source) -> list[_Entry]:
+    entries: list[_Entry] = []
+    for line in source.lines():
+        if found := _LINE.match(line):
+            sender = _SENDER.match(line, found.end())
+            name = sender[1].strip(_DIRECTION_MARKS + " ") if sender else None
+            entries.append(_Entry(found[1] or found[2], name, [line[(sender or found).end() :]]))
+        elif entries:
+            entries[-1].lines.append(line)
+    return entries
+
+
+def _times(stamps: list[str], source: Source) -> list[int | None]:
+    zone = source.zone
+    if order := source.options.date_order or date_order(stamps):
+        times = [moment(stamp, zone, order) for stamp in stamps]
+        if source.options.date_order and times.count(None) > len(times) // 100:
+            raise BadInput(f"its dates cannot be read in the order {order}")
+        return times
+    readings = [[moment(stamp, zone, order) for stamp in stamps] for order in ("dmy", "mdy")]
+    rising = [times for times in readings if all((a or 0) <= (b or 0) + 86400 for a, b in pairwise(times))]
+    if readings[0] != readings[1] and len(rising) != 1:
+        raise BadInput("its dates can be read day first or month first: give --date-order dmy or mdy")
+    return (rising or readings)[0]
+
+
+def _title(source: Source, messages: list[Message]) -> str:
+    for part in (source.path.name, source.path.parent.name):
+        if found := _CHAT_NAME.fullmatch(part):
+            return found[1]
+    speakers = list(dict.fromkeys(message.speaker for message in messages if message.speaker))
+    return ", ".join(speakers[:3]) + (" and others" if len(speakers) > 3 else "")
+
+
+IMPORTER = WhatsApp()

@@ -1,0 +1,146 @@
+import json
+
+from tests.ingest.support import hidden, lines, one, piped, read, row, sessions, shown, texts, write
+
+
+def test_only_what_was_typed_or_said_shows():
+    reply = [
+        {"type": "thinking", "thinking": "hmm"},
+        {"type": "text", "text": "On it"},
+        {"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": "ls"}},
+    ]
+    rows = [
+        row("a", "user", "Caveat", isMeta=True, cwd="/srv/kiln"),
+        row("b", "user", "<command-name>/clear</command-name><command-args></command-args>"),
+        row(
+            "c",
+            "user",
+            "<ide_opened_file>x.py</ide_opened_file>\nFix <b>it</b>\n<system-reminder>psst</system-reminder>",
+        ),
+        row("d", "assistant", reply),
+        row("d", "assistant", reply),
+        row(
+            "e",
+            "user",
+            [{"type": "tool_result", "tool_use_id": "t", "content": [{"type": "text", "text": "x.py"}]}],
+        ),
+        {"type": "queue-operation", "sessionId": "s", "content": "Also this"},
+        {
+            "type": "attachment",
+            "sessionId": "s",
+            "uuid": "f",
+            "attachment": {"type": "queued_command", "prompt": "Also this"},
+        },
+        row("g", "user", [{"type": "image", "source": {"type": "base64", "data": "AAAA"}}]),
+        row("h", "user", "[Request interrupted by user]"),
+        row("i", "user", "<command-name>/plan</command-name>\n<command-args>a shed</command-args>"),
+    ]
+    session = one(piped(lines(*rows)))
+    assert [text for _, text in shown(session)] == [
+        "Fix <b>it</b>",
+        "On it",
+        "Also this",
+        "[image]",
+        "/plan a shed",
+    ]
+    assert {"Caveat", "hmm", '{"command":"ls"}', "x.py", "<system-reminder>psst</system-reminder>"} < set(
+        hidden(session)
+    )
+    assert (session.id, session.title, session.project) == ("s", "Fix <b>it</b>", "/srv/kiln")
+    assert len({message.id for message in session.messages}) == len(session.messages)
+
+
+def test_titles_by_rank():
+    def title(*rows):
+        return one(
+            piped(
+                lines(
+                    {"type": "summary", "summary": "Elsewhere", "leafUuid": "other"},
+                    row("a", "user", "Ask"),
+                    *rows,
+                )
+            )
+        ).title
+
+    summary = {"type": "summary", "summary": "Summed", "leafUuid": "a"}
+    generated, chosen = (
+        {"type": "ai-title", "aiTitle": "Made"},
+        {"type": "custom-title", "customTitle": "Mine"},
+    )
+    assert [title(), title(summary), title(generated, summary), title(chosen, generated)] == [
+        "Ask",
+        "Summed",
+        "Made",
+        "Mine",
+    ]
+
+
+def test_a_title_never_ends_inside_a_word():
+    assert (
+        one(piped(lines(row("a", "user", "word " * 14 + "sk-" + "A1b2" * 10)))).title
+        == "word " * 13 + "word…"
+    )
+
+
+def test_a_compaction_keeps_what_came_before_and_marks_its_summary():
+    boundary = {"type": "system", "subtype": "compact_boundary", "sessionId": "s", "uuid": "b"}
+    session = one(
+        piped(
+            lines(
+                row("a", "user", "Before"),
+                boundary,
+                row("c", "user", "So far", isCompactSummary=True),
+                row("d", "user", "After"),
+            )
+        )
+    )
+    assert shown(session) == [("user", "Before"), ("user", "After")]
+    assert [json.loads(m.metadata_json)["compaction"] for m in session.messages[1:3]] == [
+        "boundary",
+        "summary",
+    ]
+
+
+def test_inline_subagents_are_told_apart():
+    def side(uuid, parent):
+        return row(uuid, "user", uuid, isSidechain=True, parentUuid=parent)
+
+    found = sessions(
+        piped(
+            lines(
+                row("m", "user", "main"),
+                side("a1", None),
+                side("b1", None),
+                side("a2", "a1"),
+                side("b2", "b1"),
+            )
+        )
+    )
+    assert [(s.parent, texts(s)) for s in found] == [
+        (None, ["main"]),
+        ("s", ["a1", "a2"]),
+        ("s", ["b1", "b2"]),
+    ]
+
+
+def test_a_project_folder_with_a_subagent_and_saved_outputs(tmp_path):
+    def result(name, **more):
+        preview = (
+            f"<persisted-output>\nFull output saved to: /home/x/s/tool-results/{name}.txt\n"
+            "</persisted-output>"
+        )
+        return lines(
+            row("r", "user", [{"type": "tool_result", "tool_use_id": "t", "content": preview}], **more)
+        )
+
+    write(
+        tmp_path,
+        {
+            "s.jsonl": result("one"),
+            "s/subagents/agent-a1.jsonl": result("two", isSidechain=True, agentId="a1"),
+            "s/tool-results/one.txt": "all of one",
+            "s/tool-results/two.txt": "all of two",
+        },
+    )
+    found = [(s.id, s.parent, hidden(s)[-1]) for s in sessions(read(tmp_path))]
+    assert found == [("s", None, "all of one"), ("agent-a1-s", "s", "all of two")]
