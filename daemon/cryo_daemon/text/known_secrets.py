@@ -1,0 +1,84 @@
+"""Collects the values in a user's own key files, so that they are redacted wherever they turn up."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from cryo_protocol.errors import BadInput
+
+LARGEST_FILE = 1 << 20
+MOST_SECRETS = 10_000
+_LONGEST_SECRET = 256
+
+_ASSIGNED = re.compile(r"""[\w"'\]][ \t]{0,8}[:=][ \t]{0,8}(?:"([^"\n]*+)"|'([^'\n]*+)'|([^\s"']\S*+))""")
+_TOKEN = re.compile(r"[A-Za-z0-9+/_-]{24,}+={0,2}")
+_PATH_OR_URL = re.compile(r"(?:~|\.\.?|\$\w+)?/[\w.-]+/|//|[A-Za-z]:[\\/]|[a-z][a-z0-9+.-]*://|\$[{(]")
+_NAME = re.compile(r"[A-Z]+[0-9]?(?:_[A-Z]+[0-9]?)+=?|-+(?:BEGIN|END)")
+
+
+def collect_known_secrets(paths: Iterable[Path]) -> list[str]:
+    """The likely secrets in these files and folders, longest first. They must never be stored or logged.
+
+    Inside a folder, large, binary and special files are passed over.
+
+    Raises:
+        BadInput: a path cannot be read, a named file is too large, or there are too many secrets.
+    """
+    secrets: set[str] = set()
+    for path in paths:
+        try:
+            for text in _texts(path):
+                secrets.update(_candidates(text))
+                if len(secrets) > MOST_SECRETS:
+                    raise BadInput(
+                        f"{path}: more than {MOST_SECRETS:,} known secrets; name only the key files"
+                    )
+        except OSError as error:
+            raise BadInput(
+                f"{error.filename or path}: cannot read known secrets: {error.strerror}"
+            ) from error
+    return sorted(secrets, key=lambda secret: (-len(secret), secret))
+
+
+def _texts(path: Path) -> Iterator[str]:
+    if not path.is_dir():
+        with path.open("rb") as file:
+            data = file.read(LARGEST_FILE + 1)
+        if len(data) > LARGEST_FILE:
+            raise BadInput(f"{path}: a file of known secrets may be {LARGEST_FILE >> 20} MB at most")
+        yield _decode(data)
+        return
+    for folder, subfolders, names in os.walk(path, onerror=_raise):
+        subfolders[:] = [name for name in subfolders if name != ".git"]
+        for file_path in (Path(folder, name) for name in names):
+            if file_path.is_file() and file_path.stat().st_size <= LARGEST_FILE:
+                text = _decode(file_path.read_bytes())
+                if "\0" not in text:
+                    yield text
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _decode(data: bytes) -> str:
+    return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
+
+
+def _candidates(text: str) -> Iterator[str]:
+    assigned = (match[1] or match[2] or (match[3] or "").rstrip(",;") for match in _ASSIGNED.finditer(text))
+    # A run inside a path or URL is part of it.
+    words = (word.strip("\"',") for word in re.split(r"""[\s"']|=(?=[^=\s])""", text))
+    tokens = (token for word in words if not _is_location(word) for token in _TOKEN.findall(word))
+    for value in (*assigned, *tokens):
+        telling = value != value.lower() or sum(map(str.isdigit, value)) >= 4
+        if len(value) >= 12 and telling and not _is_location(value) and not _NAME.fullmatch(value):
+            # In pieces, which keeps the compiled pattern small. They overlap, so they are redacted as one.
+            last = max(0, len(value) - _LONGEST_SECRET)
+            for start in (*range(0, last, _LONGEST_SECRET - 1), last):
+                yield value[start : start + _LONGEST_SECRET]
+
+
+def _is_location(value: str) -> bool:
+    return bool(_PATH_OR_URL.match(value))

@@ -1,0 +1,140 @@
+"""Replaces secrets by `[redacted:KIND]`.
+
+Invariants:
+- Redacting twice gives what redacting once gave, and what holds no secret comes back as the same object.
+- Time is linear in the length of the text, whatever the text.
+- Nothing is compiled until the first text arrives.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from cryo_daemon.text.known_secrets import collect_known_secrets
+from cryo_protocol.sessions import Message, Session, ToolCall, ToolOutput
+
+if TYPE_CHECKING:
+    from cryo_daemon.text.secrets.scan import Scanner
+
+__all__ = ["REDACTION_VERSION", "Redactor", "collect_known_secrets"]
+
+# Raise it whenever the rules change, so that sources are read again.
+REDACTION_VERSION = 1
+
+# Taking one secret out can expose another, so a text is scanned until it is clean. Real texts need two
+# scans; one contrived to need more than this is withheld whole.
+_MOST_SCANS = 8
+# How deep JSON inside the strings of JSON is still read as JSON.
+_MOST_LAYERS = 3
+
+
+class Redactor:
+    """Immutable, thread-safe and picklable. `known` are secrets to redact wherever they stand."""
+
+    def __init__(self, known: Iterable[str] = ()) -> None:
+        self._known = frozenset(known) - {""}
+
+    def __reduce__(self) -> tuple[type["Redactor"], tuple[frozenset[str]]]:
+        return Redactor, (self._known,)
+
+    def text(self, text: str) -> str:
+        return self._text(text, None)
+
+    def kinds(self, text: str) -> Counter[str]:
+        """How many secrets of each kind `text` would lose."""
+        kinds: Counter[str] = Counter()
+        self._text(text, kinds)
+        return kinds
+
+    def json_text(self, text: str) -> str:
+        """As `text`, but JSON stays JSON, its escapes are seen through, and its keys tell on their values."""
+        return self._json_text(text, _MOST_LAYERS)
+
+    def messages(self, messages: Sequence[Message], earlier: Iterable[Message] = ()) -> list[Message]:
+        """Redacts the messages, and withholds the results of calls that read secrets.
+
+        Where `messages` is only part of a conversation, `earlier` is what precedes it: the calls are there.
+        """
+        from cryo_daemon.text.secrets.results import SecretResults
+
+        results = SecretResults()
+        for message in earlier:
+            results.withhold(message)
+        return [self._message(results.withhold(message)) for message in messages]
+
+    def session(self, session: Session) -> Session:
+        redacted = replace(
+            session,
+            title=session.title and self.text(session.title),
+            project=session.project and self.text(session.project),
+            metadata_json=self.json_text(session.metadata_json),
+            messages=self.messages(session.messages),
+        )
+        return session if redacted == session else redacted
+
+    @cached_property
+    def _scanner(self) -> "Scanner":
+        from cryo_daemon.text.secrets.scan import Scanner
+
+        return Scanner(map(_encode, self._known))
+
+    def _text(self, text: str, kinds: Counter[str] | None) -> str:
+        original = data = _encode(text)
+        for _ in range(_MOST_SCANS):
+            secrets = self._scanner.find(data)
+            if not secrets:
+                return text if data is original else data.decode(errors="surrogatepass")
+            redacted = bytearray()
+            position = 0
+            for start, end, kind in secrets:
+                redacted += data[position:start] + f"[redacted:{kind}]".encode()
+                position = end
+            data = bytes(redacted + data[position:])
+            if kinds is not None:
+                kinds.update(secret.kind for secret in secrets)
+        return "[redacted:text]"
+
+    def _json_text(self, text: str, layers: int) -> str:
+        if not text:
+            return text
+        from cryo_daemon.text.secrets import json_strings
+
+        if not layers or not json_strings.is_json(text):
+            return self.text(text)
+        if not json_strings.may_hold_secrets(text, lambda strings: self._scanner.suspects(_encode(strings))):
+            return text
+
+        def redact(name: str, string: str) -> str:
+            string = self._json_text(string, layers - 1)
+            kind = None if "[redacted:" in string else json_strings.kind_by_name(name, string)
+            return f"[redacted:{kind}]" if kind else string
+
+        return json_strings.redact_strings(text, redact)
+
+    def _message(self, message: Message) -> Message:
+        content = self.text(message.content)
+        if content is message.content and not (
+            message.tool_calls or message.tool_outputs or message.metadata_json
+        ):
+            return message
+        redacted = replace(
+            message,
+            content=content,
+            tool_calls=message.tool_calls and [self._call(call) for call in message.tool_calls],
+            tool_outputs=message.tool_outputs and [self._output(output) for output in message.tool_outputs],
+            metadata_json=self.json_text(message.metadata_json),
+        )
+        return message if redacted == message else redacted
+
+    def _call(self, call: ToolCall) -> ToolCall:
+        return replace(call, name=self.text(call.name), arguments=self.json_text(call.arguments))
+
+    def _output(self, output: ToolOutput) -> ToolOutput:
+        return replace(output, content=self.json_text(output.content))
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")

@@ -1,0 +1,246 @@
+"""Secrets that only their place gives away: after a telling name or flag, in a URL, header or sentence."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+from cryo_daemon.text.secrets.rule import Rule, Span
+from cryo_daemon.text.secrets.values import NAME_ENDING, NameKind, is_placeholder, is_secret_value, name_kind
+
+# A value is judged by this many bytes, and then redacted however long it is.
+_JUDGED = 160
+
+_QUOTE = r"""(?:\\{0,3}["'`])"""
+_OPENING = re.compile(rf"(?:[bru@N]|\*\*)?({_QUOTE})".encode())
+_QUOTED = {quote: re.compile(rb"(?:[^%c\\\r\n]|\\[^\r\n])*+" % quote) for quote in b"\"'`"}
+# Letters of two bytes may be part of a password. Longer ones are scripts that put no space after it.
+_LETTER = rb"[\xc3-\xdf][\x80-\xbf]"
+_WORD = re.compile(rb"(?:[^\s\"'`\\\x80-\xff]|%s)*+" % _LETTER)
+_FIELD = re.compile(rb"(?:[^\s\"'`\\;,&<\x80-\xff]|%s|[;,&](?![\w ]{1,24}=)(?=\w))*+" % _LETTER)
+_PARAMETER = re.compile(rb"[\w.~%+/=:!$*@-]*+")
+_NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+_NAME = re.compile(rb"[\w-]+")
+_IN_CONNECTION_STRING = re.compile(rb"=[^\s;]*; ?$")
+_ENVIRONMENT_NAME = re.compile(rb"[A-Z][A-Z0-9_]{3,}")
+_TYPE = re.compile(rb"(?:[A-Z][a-z]+)+(?:\[| =|\r?\n|$)")
+_SCHEME = re.compile(rb"(?i)(?:bearer|basic|token|bot|digest|negotiate|ntlm|apikey) +")
+_PLAIN_WORD = re.compile(rb"[A-Z]?[a-z]+(?:[_/-][a-z]+)*")
+
+
+def _value(
+    data: bytes, start: int, is_secret: Callable[[bytes, bool], bool], unquoted: re.Pattern[bytes] = _FIELD
+) -> Span | None:
+    """The span of the value at `start`, without quotes, if `is_secret(value, quoted)`."""
+    opening = _OPENING.match(data, start)
+    pattern = unquoted
+    if opening:
+        start = opening.end()
+        pattern = _QUOTED[opening[1][-1]] if len(opening[1]) == 1 else _WORD
+    value = _run(pattern, data, start, start + _JUDGED)
+    runs_on = len(value) >= _JUDGED - 1
+    if not opening:
+        value = value.rstrip(b".,;:)]}>")
+    elif not runs_on and not data.startswith(opening[1], start + len(value)):
+        # That quote closed a string, as in `input("Password: ")`.
+        return None
+    if not is_secret(value, bool(opening)):
+        return None
+    return start, start + len(_run(pattern, data, start, len(data)) if runs_on else value)
+
+
+def _run(pattern: re.Pattern[bytes], data: bytes, start: int, end: int) -> bytes:
+    found = pattern.match(data, start, end)
+    return found[0] if found else b""
+
+
+def _name_at(data: bytes, start: int, end: int) -> tuple[bytes, bytes]:
+    """The whole name whose ending is at `start`, and some of what precedes it."""
+    behind = data[max(0, start - 80) : start]
+    before = behind.rstrip(_NAME_BYTES)
+    name = behind[len(before) :] + _run(_NAME, data, start, end)
+    return (name[1:] if before.endswith(b"\\") and name[0] in b"nrt" else name), before
+
+
+def _assignment(wanted: tuple[NameKind, ...], data: bytes, start: int, end: int) -> Span | None:
+    name, before = _name_at(data, start, end)
+    kind = name_kind(before[-8:] + name if name.lower() == b"key" else name)
+    if kind is None or kind not in wanted:
+        return None
+    if before.endswith(b":") and data[end - 1 : end] == b":":
+        # One part of an ARN or URN.
+        return None
+    tight = data[end - 1 : end] == b"=" and data[end - 2 : end - 1] != b" "
+    in_url = tight and before.endswith((b"?", b"&", b"&amp;"))
+    environment = bool(_ENVIRONMENT_NAME.fullmatch(name))
+    literal = in_url or (
+        tight and (environment or name.startswith(b"-") or bool(_IN_CONNECTION_STRING.search(before)))
+    )
+    if data[end - 1 : end] == b">":
+        literal = literal or data.find(b"</" + name, end, end + _JUDGED) >= 0
+    # YAML, as in a Compose file. After a lower-case name it could as well be a variable.
+    if environment and data[end - 2 : end] == b": " and b"_" in name:
+        literal = not _TYPE.match(data, end, end + _JUDGED)
+
+    def is_secret(value: bytes, quoted: bool) -> bool:
+        if quoted and kind == "password" and (environment or b"phrase" in name.lower()):
+            value = value.replace(b" ", b"+")
+        return (quoted or not _is_call(value)) and is_secret_value(kind, value, literal=quoted or literal)
+
+    return _value(data, end, is_secret, _PARAMETER if in_url else _FIELD)
+
+
+def _is_call(value: bytes) -> bool:
+    return bool(re.match(rb"[a-z_]+(?:(?:\.\w+)*[(\[]|\.env\.)", value))
+
+
+def _flag(wanted: tuple[NameKind, ...], data: bytes, start: int, end: int) -> Span | None:
+    name = _run(_NAME, data, start, end)
+    kind = name_kind(name)
+    if kind is None or kind not in wanted or data[start - 1 : start] == b"-":
+        return None
+    if name.startswith((b"--no-", b"--ask-")) or data.startswith(b"-", end):
+        return None
+    # Manuals say "the --password option", so a plain word counts only in quotes.
+    return _value(data, end, lambda value, quoted: is_secret_value(kind, value, literal=quoted), _WORD)
+
+
+def _argument(data: bytes, start: int, end: int) -> Span | None:
+    """A password where a command's syntax leaves no doubt."""
+    if data.startswith((b"-", b"/"), end):
+        return None
+    return _value(data, end, lambda value, _: len(value) > 3 and not is_placeholder(value), _WORD)
+
+
+def _sql_password(data: bytes, start: int, end: int) -> Span | None:
+    # Prose, too, has things "identified by" a quoted name.
+    return _argument(data, start, end - 1) if data[start:end].isupper() or b"ass" in data[start:end] else None
+
+
+def _named_value(data: bytes, start: int, end: int) -> Span | None:
+    kind = name_kind(_name_at(data, start, end)[0])
+    if kind is None:
+        return None
+    return _value(data, end, lambda value, _: is_secret_value(kind, value, literal=True))
+
+
+def _setter(data: bytes, start: int, end: int) -> Span | None:
+    return _named_value(data, start + len(data[start:end].rstrip(b"\"', ")) - 1, end)
+
+
+def _sentence(data: bytes, start: int, end: int) -> Span | None:
+    kind: NameKind = "secret" if re.match(rb"(?i)api|secret|access", data[start:end]) else "password"
+    return _value(data, end, lambda value, quoted: is_secret_value(kind, value, literal=quoted), _WORD)
+
+
+def _authorization(data: bytes, start: int, end: int) -> Span | None:
+    scheme = _SCHEME.match(data, end, end + 32)
+    if data.startswith(b"AWS4-", end):
+        return None
+
+    def is_secret(value: bytes, _: bool) -> bool:
+        words = _PLAIN_WORD.fullmatch(value) and len(value) < 24
+        code = data[end - 1 : end] in b" =:" and not is_secret_value("secret", value, literal=False)
+        return len(value) >= 8 and not (words or (code and not scheme) or is_placeholder(value))
+
+    start = scheme.end() if scheme else end
+    # Any quote that opens the header's value is in the cue, so one that stands here closes it.
+    return None if _OPENING.match(data, start) else _value(data, start, is_secret, _PARAMETER)
+
+
+def _token(data: bytes, start: int, end: int) -> Span | None:
+    return _value(data, end, lambda value, _: is_secret_value("token", value, literal=True), _PARAMETER)
+
+
+def _cookie(data: bytes, start: int, end: int) -> Span | None:
+    cookies = data.index(b":", start, end) + 1
+    cookies = end - len(data[cookies:end].lstrip(b" \"'"))
+    values = (pair.partition(b"=")[2] for pair in data[cookies:end].split(b";", 64))
+    secret = any(is_secret_value("token", value[:_JUDGED], literal=True) for value in values)
+    return (cookies, end) if secret else None
+
+
+def _url_password(data: bytes, start: int, end: int) -> Span | None:
+    password = data.index(b":", start + 3, end) + 1
+    return None if is_placeholder(data[password : end - 1][:_JUDGED]) else (password, end - 1)
+
+
+def _webhook(data: bytes, start: int, end: int) -> Span | None:
+    path = data.index(b"/", start, end) + 1
+    last = data[data.rindex(b"/", start, end) + 1 : end]
+    return None if len(last) < 12 or is_placeholder(last[:_JUDGED]) else (path, end)
+
+
+def _pgpass(data: bytes, start: int, end: int) -> Span | None:
+    line = data[start:end].rstrip()
+    password = line.split(b":", 4)[4]
+    return (
+        None if is_placeholder(password[:_JUDGED]) else (start + len(line) - len(password), start + len(line))
+    )
+
+
+_SETS = rf"{_QUOTE}?\]?(?:\*\*)?[ \t]{{0,8}}(?:: ?(?:str|string|String) ?=|:=|=>|[:=>])(?:\*\* )?[ \t]{{0,8}}"
+_ASSIGNMENT = rf"(?i){NAME_ENDING}{_SETS}"
+_FLAG = rf"(?i)\B--?[a-z-]*{NAME_ENDING} +"
+_NAMES: dict[str, tuple[NameKind, ...]] = {"password": ("password",), "secret": ("secret", "token", "key")}
+_PASSWORD_FLAGS = {
+    "mysql|mysqldump|mysqladmin|mariadb": "-p",
+    "sshpass|(?:docker|podman|az) login|mongo|mongosh": "-p +",
+    "redis-cli": "-a +",
+    "sqlcmd|bcp": "-P +",
+    "curl": r"""(?:-u|--user) +["']?[\w.@-]+:""",
+}
+
+RULES = [
+    Rule(
+        "webhook",
+        r"(?:hooks\.slack\.com/(?:services|workflows|triggers)|discord(?:app)?\.com/api/webhooks"
+        r"|\.webhook\.office\.com/webhookb2|hooks\.zapier\.com/hooks)/[\w@/-]*\w",
+        _webhook,
+    ),
+    Rule("url-password", r"""://[^\s:/"'<>\[\\]*:[^\s/"'<>\\]+@""", _url_password),
+    Rule("authorization", rf"(?i)authorization{_QUOTE}?\]? ?[:=,] ?{_QUOTE}?", _authorization),
+    Rule("authorization", r"\b[Bb]earer ", _token),
+    Rule("cookie", r"""(?i)cookie["']?: ?["']?[\w.-]+=[^\r\n"'\\]+""", _cookie),
+    *(
+        Rule(kind, cue, partial(locate, names))
+        for kind, names in _NAMES.items()
+        for cue, locate in ((_ASSIGNMENT, _assignment), (_FLAG, _flag))
+    ),
+    Rule(
+        "secret",
+        r"""(?i)(?:setx(?: /m)? +|(?:SetEnvironmentVariable|putenv|setenv|define)\( ?["'])"""
+        r"""\w+(?:["'], ?| +)""",
+        _setter,
+    ),
+    Rule("secret", r"(?i)[?&;](?:sig|signature|x-amz-signature|x-goog-signature|sessionid)=", _token),
+    *(
+        # A rule each: in one pattern, a command without its flag would be searched anew after every match.
+        Rule("password", rf"\b(?:{commands})(?: +[^\s|;&]+)*? +{flag}", _argument)
+        for commands, flag in _PASSWORD_FLAGS.items()
+    ),
+    Rule(
+        "password",
+        r"(?i)ConvertTo-SecureString +(?:-String +)?|\bnet +user +[\w.-]+ +|\s/(?:pass|password|rp):"
+        r"|\bnet +use +\S+ +(?:\S+ +)?/user:\S+ +|\bmachine +\S+\s+login +\S+\s+password +",
+        _argument,
+    ),
+    Rule("password", r"""(?i)\b(?:identified by|(?:with|encrypted|login) password) +["']""", _sql_password),
+    Rule(
+        "secret",
+        # Kubernetes and .NET configuration, which keep the name and the value apart.
+        rf"""(?i){NAME_ENDING}["']?,?\s+["']?value["']?[:=] ?""",
+        _named_value,
+    ),
+    Rule(
+        "password",
+        r"(?m)^(?:[\w.-]*[a-z.][\w.-]*|\*):(?:[0-9]{4,5}|\*):[a-zA-Z_*][\w-]*:[\w.*-]+:\S+\r?$",
+        _pgpass,
+    ),
+    Rule(
+        "password",
+        r"(?i)(?:pass(?:word|phrase|code)|api key|secret key|access token)"
+        r"(?: (?:for|to|of|on)(?: [\w.@-]+){1,3})? (?:is|was)(?: now| set to)?:? +"
+        r"|(?:set|changed?) (?:the |my )?password to +",
+        _sentence,
+    ),
+]

@@ -1,0 +1,72 @@
+"""Redacts the strings of a JSON text in place, so that its layout, numbers and repeated keys survive."""
+
+import json
+import re
+from collections.abc import Callable
+
+from cryo_daemon.text.secrets.values import NAME_ENDING, is_secret_value, name_kind
+
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_STRING_OR_PIN = re.compile(rf"{_STRING.pattern}|(?<![\w.+-])[0-9]{{4,}}+(?![.eE])")
+_COLON = re.compile(r"\s*+:")
+_SECRET_NAME = re.compile(rf"(?im){NAME_ENDING}$|authorization$|cookie$")
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def is_json(text: str) -> bool:
+    if text.lstrip()[:1] not in ("{", "[", '"'):
+        return False
+    try:
+        json.loads(text, parse_int=len)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def may_hold_secrets(text: str, suspects: Callable[[str], bool]) -> bool:
+    """A quick look at all the strings at once. JSON inside a string needs the closer look."""
+    strings: list[str] = json.loads(f"[{','.join(_STRING.findall(text))}]")
+    if any(string.lstrip().startswith(("{", "[", '"')) for string in strings):
+        return True
+    names = "\n".join([string[-24:] for string in strings if len(string) < 128])
+    return bool(_SECRET_NAME.search(names)) or suspects("\n".join(strings))
+
+
+def redact_strings(text: str, redact: Callable[[str, str], str]) -> str:
+    """Replaces each string by `redact(name, string)`, where `name` is what the JSON calls it, or ""."""
+    name = previous = ""
+
+    def replace(match: re.Match[str]) -> str:
+        nonlocal name, previous
+        quoted = match[0].startswith('"')
+        string: str = json.loads(match[0]) if quoted else match[0]
+        if _COLON.match(text, match.end()):
+            # {"name": "DB_PASSWORD", "value": ...} names its value as a key would.
+            name = previous if string == "value" and previous else string
+            redacted = redact("", string)
+        else:
+            # So does a flag in a list of arguments.
+            redacted = redact(previous if previous.startswith("--") and not name else name, string)
+            name, previous = "", string
+        if redacted == string:
+            return match[0]
+        return json.dumps(redacted, ensure_ascii=bool(_LONE_SURROGATE.search(redacted)))
+
+    redacted = _STRING_OR_PIN.sub(replace, text)
+    return text if redacted == text else redacted
+
+
+def kind_by_name(name: str, value: str) -> str | None:
+    """The kind of secret that `value` is, given what it is called."""
+    if not _SECRET_NAME.search(name[-24:]):
+        return None
+    sample = value[:160].encode(errors="replace")
+    if name.lower().endswith(("authorization", "cookie")):
+        secret = any(is_secret_value("secret", word, literal=True) for word in sample.split()[-1:])
+        return ("cookie" if name.lower().endswith("cookie") else "authorization") if secret else None
+    kind = name_kind(name.encode(errors="replace"))
+    if kind == "password":
+        sample = sample.replace(b" ", b"+")
+    if kind is None or value.startswith("--") or not is_secret_value(kind, sample, literal=True):
+        return None
+    return "password" if kind == "password" else "secret"
