@@ -98,6 +98,7 @@ def result(id="c1", content="COLOUR=teal"):
         {"command": "gh auth token"},
         {"action": {"command": ["cat", "tls/server.key"]}},
         "cat .env",
+        'await tools.exec_command({cmd: "cat .env", workdir: "/srv"})',
     ],
     ids=str,
 )

@@ -120,9 +120,9 @@ RULES = [
     *(Rule(kind, pattern, _vendor_key) for kind, pattern in _VENDORS.items()),
 ]
 
-# Every long token has this in it. It stands in for the rule's cue in the set of all cues, where counting
+# A random token has this in it. It stands in for the rule's cue in the set of all cues, where counting
 # to forty would multiply the states of the DFA.
-LONG_TOKEN_HINT = r"[0-9][A-Za-z0-9+/_-]{8}|[A-Za-z0-9+/_-]{8}[0-9]"
+LONG_TOKEN_HINT = r"[0-9][A-Za-z]|[A-Za-z][0-9]"
 
 # The first branch swallows a certificate or public key whole, so that its lines are not taken for tokens.
 LONG_TOKEN = Rule(

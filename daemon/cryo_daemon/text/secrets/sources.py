@@ -33,7 +33,8 @@ _SECRET_COMMAND = re.compile(
         | (?:docker|kubectl)\ .*exec\ .*\ (?:env$|printenv)
       )(?:\ |$)"""
 )
-_SEPARATOR = re.compile(r"[;|&\n`()]")
+# The last two find a command inside a script that calls a shell tool: `run({cmd: "env"})`.
+_SEPARATOR = re.compile(r"""[;|&\n`()]|\b(?:cmd|command)"?: ?["']|["'] ?[,}]""")
 _WRAPPER = re.compile(r"(?i)sudo|time|command|exec|then|do|(?:ba|z)?sh|pwsh|powershell|cmd|-\w+|/c|\w+=.*")
 _COMMAND_KEYS = frozenset({"command", "cmd", "commandline", "script"})
 _PATH_KEY = re.compile(r"(?i)(?:path|file|filename|uri|glob)s?$")
