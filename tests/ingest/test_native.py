@@ -72,6 +72,7 @@ def test_times(written, seconds):
         ('[{"role": "user", "content": "x"}]', "bare messages"),
         ("", "empty"),
         ("hello", "no known format"),
+        ("```json\n{}\n```", "code fence"),
         ("{oops", "line 1, column 2"),
         ("[1, 2]", "no known format"),
         ('{"type": "finalize", "session_id": "s"}', "--stream"),

@@ -122,3 +122,8 @@ def test_a_message_over_the_limit_spares_the_rest_of_its_transcript(monkeypatch)
     findings = piped(lines(row("a", "user", "far too long"), row("b", "user", "short")))
     assert texts(sessions(findings)[0]) == ["short"]
     assert [failed.where for failed in only(Failed, findings)] == ["input, line 1"]
+
+
+def test_bare_carriage_returns_are_named_rather_than_taken_for_an_unfinished_line():
+    (failed,) = only(Failed, piped(CLAUDE.replace(b"\n", b"\r")))
+    assert "carriage return" in failed.cause

@@ -73,6 +73,8 @@ class Head:
             return 'these are bare messages: wrap them as {"messages": [...]}'
         if self.has("type", "session_id"):
             return "these are stream events: use `cryo add --stream`"
+        if self.text.startswith(("```", "//", "/*"), self._start) and "{" in self.text:
+            return "it begins with a code fence or a comment, which JSON does not allow"
         if self._fault:
             return self._fault
         if self.objects:

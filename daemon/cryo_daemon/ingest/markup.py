@@ -9,7 +9,7 @@ _BLOCKS = {"p", "div", "ul", "ol", "table", "blockquote", "hr", "h1", "h2", "h3"
 _UNSEEN = {"script", "style", "button", "svg"}
 _BLANKS = re.compile(r"[ \t\r\n]+")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
-_FIELD = re.compile(r"^([\w-]+):\s*?(?:^ *- )?(.*)$", re.MULTILINE)
+_FIELD = re.compile(r"^([\w-]+):[ \t]*(?:\n *- )?(.*)$", re.MULTILINE)
 
 
 def html_text(html: str) -> str:

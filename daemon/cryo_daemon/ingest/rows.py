@@ -80,7 +80,9 @@ class Rows:
             pass
         except (BadInput, *MISSHAPEN) as error:
             fault = error
-        if not ended:
+        if b"}\r{" in line:
+            self.failed(BadInput("its lines end in a bare carriage return: save it with LF or CRLF"))
+        elif not ended:
             self._note("the last line is unfinished", lost=False)
         elif fault:
             self.failed(fault)

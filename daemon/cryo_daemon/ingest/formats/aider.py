@@ -39,7 +39,7 @@ class Aider(Importer):
                 model = _MODEL.search(messages[0].content)
                 yield Found(
                     Session(
-                        f"aider-{digest(stamp, prompt)}",
+                        f"aider-{digest(stamp, prompt.split())}",
                         first_prompt(messages),
                         model=model[1] if model else None,
                         created_at=moment(stamp, source.zone, source.options.date_order),

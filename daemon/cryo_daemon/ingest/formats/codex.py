@@ -82,7 +82,7 @@ def _indexed_title(name: str, log: Log) -> str:
 def _item(item: Object, log: Log) -> list[Message]:
     kind, call = as_text(item.get("type")), item.get("call_id")
     if kind == "message":
-        return _message(as_text(item.get("role")), item.get("content"), "item", log)
+        return _message(as_text(item.get("role")).lower(), item.get("content"), "item", log)
     if kind == "reasoning":
         return _thoughts(as_list(item.get("summary")) + as_list(item.get("content")), "item", log)
     if kind == "agent_message":

@@ -51,10 +51,8 @@ class GeminiTakeout(Documents):
         reply = paragraphs(
             *(html_text(as_text(each.get("html"))) for each in objects(document.get("safeHtmlItem")))
         )
-        stamp = as_text(document.get("time"))
-        return _session(
-            as_text(document.get("title")), paragraphs(*notes, *files), reply, stamp, moment(stamp)
-        )
+        time = moment(document.get("time"))
+        return _session(as_text(document.get("title")), paragraphs(*notes, *files), reply, str(time), time)
 
     def read(self, source: Source) -> Iterator[Finding]:
         if source.head.opener != "<":
@@ -77,11 +75,14 @@ def _is_gemini(record: Object) -> bool:
 
 
 def _session(label: str, notes: str, reply: str, stamp: str, time: int | None) -> Session | None:
+    """The id rests on `stamp`, which must not depend on the reader's time zone."""
     if not reply and (not label or _NO_PROMPT.match(label)):
         return None
     prompt = label[found.end() :] if (found := _PROMPTED.match(label)) else label
     messages = stamped([Message("user", paragraphs(prompt, notes)), Message("model", reply)], None, time)
-    return Session(f"gemini-{digest(stamp, prompt)}", headline(prompt), created_at=time, messages=messages)
+    return Session(
+        f"gemini-{digest(stamp, prompt.split())}", headline(prompt), created_at=time, messages=messages
+    )
 
 
 IMPORTER = GeminiTakeout()

@@ -14,7 +14,7 @@ from cryo_daemon.ingest.values import metadata, placeholder
 from cryo_protocol.sessions import Message, Session
 
 _HEADER = re.compile(
-    r"^(?:(?P<level>#{3,4}) [^,\n]{1,60}, on (?P<on>[^\n;]*\d[^\n;]*);?"
+    r"^(?:(?P<level>#{3,4}) [^,\n]{1,60}, on (?P<on>[^\n;]{0,30}\d:\d\d[^\n;]{0,20});?"
     r"|> ?\[!nexus_(?P<side>user|agent)\][-+]? ?(?:\*\*(?P<who>[^\n*]*)\*\*)?(?: - )?(?P<at>.*))[ \t]*$",
     re.MULTILINE,
 )
@@ -30,7 +30,7 @@ class NexusMarkdown(Importer):
     suffixes = (".md",)
 
     def recognises(self, head: Head) -> bool:
-        fields, body = front_matter(head.text.replace("\r\n", "\n")) if head.opener == "-" else ({}, "")
+        fields, body = front_matter(re.sub(r"\r\n?", "\n", head.text)) if head.opener == "-" else ({}, "")
         return "conversation_id" in fields and "artifact_id" not in fields and bool(_HEADER.search(body))
 
     def read(self, source: Source) -> Iterator[Finding]:

@@ -20,9 +20,10 @@ class ShareGPT(Documents):
         return any("from" in turn for item in head.objects for turn in objects(item.get("conversations")))
 
     def convert(self, document: Object, source: Source) -> Session:
-        if not isinstance(document.get("conversations"), list):
-            raise BadInput('it has no "conversations" list')
-        turns = [{"from": "system", "value": document.get("system")}, *objects(document["conversations"])]
+        listed = document.get("conversations")
+        if not isinstance(listed, list) or not all("value" in as_object(turn) for turn in listed):
+            raise BadInput('its "conversations" is not a list of turns that each have a "value"')
+        turns = [{"from": "system", "value": document.get("system")}, *listed]
         messages = [_message(turn) for turn in turns if turn.get("value")]
         # Data sets number their entries from 0, so an id alone would join strangers.
         name, title = as_label(document.get("id")), first_prompt(messages)
@@ -32,7 +33,7 @@ class ShareGPT(Documents):
 
 
 def _message(turn: Object) -> Message:
-    speaker, text = as_text(turn.get("from")).lower(), flat_text(turn["value"])
+    speaker, text = as_text(turn.get("from")).strip().lower(), flat_text(turn["value"])
     if speaker == "function_call":
         call = as_object(embedded(text))
         return tool_call(call.get("name"), call.get("arguments", text))

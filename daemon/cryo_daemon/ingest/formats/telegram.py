@@ -41,12 +41,9 @@ class Telegram(Documents):
         records = objects(document["messages"])
         messages = [message for record in records if (message := _message(record, source)).content]
         title = as_label(document.get("name")) or as_text(document.get("type")).replace("_", " ").capitalize()
-        return Session(
-            f"telegram-{as_label(document.get('id')) or digest(title, records[:1])}",
-            title or None,
-            created_at=messages[0].created_at if messages else None,
-            messages=messages,
-        )
+        began = messages[0].created_at if messages else None
+        name = as_label(document.get("id")) or digest(title, began)
+        return Session(f"telegram-{name}", title or None, created_at=began, messages=messages)
 
 
 def _message(record: Object, source: Source) -> Message:

@@ -18,9 +18,9 @@ from cryo_protocol.sessions import Message, Session
 
 _DIRECTION_MARKS = "\u200e\u200f\u202a\u202c"
 _STAMP = r"\d{1,4}[-./] ?\d\d?[-./] ?\d{1,4}[^\d\]]{1,12}\d\d?[:.]\d\d(?:[:.]\d\d)?[^\d\]:]{0,12}?"
-_LINE = re.compile(rf"[{_DIRECTION_MARKS}]*(?:\[({_STAMP})\]|({_STAMP}) [-–]) ")
+_LINE = re.compile(rf"[{_DIRECTION_MARKS}]*(?:\[({_STAMP})\]|({_STAMP})\s[-–])\s")
 # A colon between quotation marks is part of a notice, such as a group's new name.
-_SENDER = re.compile(r'((?:[^:"“]|["“][^:"”]*+["”]){1,80}):(?!//) ?')
+_SENDER = re.compile(r'((?:[^:"“]|["“][^:"”]*+["”]){1,80}):(?!//)\s?')
 _LOG_LEVEL = re.compile(r"(?i)\W*(trace|debug|info|notice|warn|warning|error|fatal|critical)\b")
 _CHAT_NAME = re.compile(r"WhatsApp[ -]Chat(?: with| mit| -)? (.+?)(?: \(\d+\))?(?:\.txt|\.zip)?")
 
@@ -39,7 +39,7 @@ class WhatsApp(Importer):
     suffixes = (".txt",)
 
     def recognises(self, head: Head) -> bool:
-        lines = head.text[:8000].lstrip().split("\n")
+        lines = head.text[:8000].lstrip().splitlines() or [""]
         if not _LINE.match(lines[0]):
             return False
         # Programs' logs look much the same.
