@@ -34,6 +34,8 @@ class Query(Struct, frozen=True, omit_defaults=True):
     offset: int = 0
     snippets: bool = False
     explain: bool = False
+    # False spares the work of counting the hits beyond `limit`; `Results.total` then leaves them out.
+    count: bool = True
 
 
 class Summary(Struct, gc=False):

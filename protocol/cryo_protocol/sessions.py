@@ -45,10 +45,12 @@ class Message(Struct, gc=False):
     hidden: bool = False
     # Off the thread that shows: an abandoned edit or retry. Such a message is never shown unless asked for.
     branch: bool = False
-    # For a branch message: the index in `Session.messages` of its parent, which comes earlier; None at a root.
+    # On a branch: the index in `Session.messages` of its parent, which comes earlier; None at a root.
     follows: int | None = None
     # The message's identity, in hex, where it no longer follows from its text because that was redacted.
     key: str | None = None
+    # An agent's own call to this archive, or the result of one: kept, but never a search hit.
+    echo: bool = False
     # The N of the address `SESSION_ID#N`. The store gives it, and ignores it on the way in.
     number: int | None = None
 

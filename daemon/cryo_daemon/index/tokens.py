@@ -1,0 +1,172 @@
+"""Counting the terms of megabytes of text with no Python object for each token.
+
+The texts are folded into one buffer in which every byte above 32 belongs to a term. A term of up to
+sixteen bytes is then two integers, and equal ones are found with a hash table made of arrays.
+`text/words.py` defines the terms; a property test holds this module to it.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cryo_daemon.store.columns import Array
+from cryo_daemon.text import words
+
+_END_OF_TEXT, _SPACE = 1, 32
+_SIGNS = {sign: code for code, sign in enumerate(words.SUFFIX_SIGNS, start=2)}
+_PAIRED, _UNEVEN = 1 << 30, 1 << 31
+_SHORT = 16
+_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+_TABLE_BITS = 18
+
+
+def _code(character: str) -> int:
+    if character == "\0":
+        return _END_OF_TEXT
+    folded = words.fold(character)
+    if len(folded) != 1:
+        return _UNEVEN
+    kind = words.kind_of(folded)
+    if kind == words.SEPARATOR:
+        return _SIGNS.get(folded, _SPACE)
+    return ord(folded) | (_PAIRED if kind == words.PAIRED else 0)
+
+
+_ASCII_CODES = bytes(_code(chr(code)) for code in range(128)).ljust(256)
+# Zero until a character is first met.
+_CODES = np.zeros(0x110000, np.uint32)
+
+
+class Counts(NamedTuple):
+    """How often each term occurs in each text that holds it."""
+
+    vocabulary: list[bytes]
+    terms: Array
+    texts: Array
+    frequencies: Array
+
+
+def count_terms(texts: Sequence[str]) -> Counts:
+    buffer, owners = _fold(texts)
+    codes = np.frombuffer(buffer, np.uint8)
+    in_term = codes > _SPACE
+    edges = np.flatnonzero(in_term[1:] != in_term[:-1]) + 1
+    starts, ends = edges[0::2], edges[1::2]
+    per_text = np.diff(starts.searchsorted(np.flatnonzero(codes == _END_OF_TEXT)), prepend=0)
+    text_of = np.repeat(owners, per_text)
+
+    vocabulary, term_of = _intern(buffer, starts, ends)
+    shift = max(1, len(texts).bit_length())
+    keys = [term_of << shift | text_of]
+    following = codes[ends]
+    for sign, code in _SIGNS.items():
+        signed = np.flatnonzero(following == code)
+        if len(signed):
+            keys.append(len(vocabulary) << shift | text_of[signed])
+            vocabulary.append(sign.encode())
+    pairs = np.concatenate(keys).astype(np.uint32 if len(vocabulary) << shift < 1 << 32 else np.int64)
+    pairs.sort()
+    firsts = np.flatnonzero(np.concatenate((pairs[:1] == pairs[:1], pairs[1:] != pairs[:-1])))
+    distinct = pairs[firsts].astype(np.int64)
+    return Counts(
+        vocabulary, distinct >> shift, distinct & (1 << shift) - 1, np.diff(firsts, append=len(pairs))
+    )
+
+
+def _fold(texts: Sequence[str]) -> tuple[bytes, Array]:
+    """The buffer, and which text each of its stretches came from."""
+    narrow = [place for place, text in enumerate(texts) if text.isascii()]
+    wide = [place for place, text in enumerate(texts) if not text.isascii()]
+
+    def joined(places: list[int]) -> str:
+        return "\0".join([*(texts[place].replace("\0", " ") for place in places), ""])
+
+    chunks = [b" ", joined(narrow).encode().translate(_ASCII_CODES)]
+    owners = narrow + wide
+    codes = _look_up(joined(wide))
+    paired = codes >= _PAIRED
+    if paired.any():
+        chunks += [_utf8(np.where(paired, np.uint32(_SPACE), codes)), _utf8(_pairs(codes, paired))]
+        owners += wide
+    else:
+        chunks.append(_utf8(codes))
+    return b"".join([*chunks, b" " * _SHORT]), np.array(owners, np.int64)
+
+
+def _look_up(text: str) -> Array:
+    points = np.frombuffer(text.encode("utf-32-le"), np.uint32)
+    codes: Array = _CODES.take(points)
+    if not codes.all():
+        for point in np.unique(points[codes == 0]).tolist():
+            _CODES[point] = _code(chr(point))
+        codes = _CODES.take(points)
+    if codes.max(initial=0) < _UNEVEN:
+        return codes
+    # These fold to no character or to several, like a combining accent or ß.
+    pieces, start = [], 0
+    for place in np.flatnonzero(codes == _UNEVEN).tolist():
+        pieces += [text[start:place], words.fold(text[place])]
+        start = place + 1
+    return _look_up("".join([*pieces, text[start:]]))
+
+
+def _pairs(codes: Array, paired: Array) -> Array:
+    """For each character of an unspaced script: itself, the next if that is one too, and a space."""
+    places = np.flatnonzero(paired | (codes == _END_OF_TEXT))
+    nexts = np.minimum(places + 1, len(codes) - 1)
+    grid = np.full((len(places), 3), _SPACE, np.uint32)
+    grid[:, 0] = codes[places]
+    grid[:, 1] = np.where(paired[places] & paired[nexts], codes[nexts], _SPACE)
+    return grid & np.uint32(_PAIRED - 1)
+
+
+def _utf8(codes: Array) -> bytes:
+    return str(codes.ravel().data, "utf-32-le").encode()
+
+
+def _intern(buffer: bytes, starts: Array, ends: Array) -> tuple[list[bytes], Array]:
+    """The distinct tokens, and the index among them of each token."""
+    lengths = ends - starts
+    eights: Array = np.ndarray((len(buffer) - 7,), "<u8", buffer, strides=(1,))
+    low = eights[starts] & _LOW_BYTES[np.minimum(lengths, 8)]
+    high = np.zeros(len(low), np.uint64)
+    longer = np.flatnonzero(lengths > 8)
+    high[longer] = eights[starts[longer] + 8] & _LOW_BYTES[np.minimum(lengths[longer] - 8, 8)]
+
+    # A long token stands for itself by its number, beside a `low` that no real token has.
+    long = longer[lengths[longer] > _SHORT]
+    long_tokens: dict[bytes, int] = {}
+    spans = zip(starts[long].tolist(), ends[long].tolist(), strict=True)
+    high[long] = [long_tokens.setdefault(buffer[start:end], len(long_tokens)) for start, end in spans]
+    low[long] = 0
+
+    chosen = _representatives(low, high)
+    distinct = np.flatnonzero((chosen == np.arange(len(low))) & (low != 0))
+    numbers = np.empty(len(low), np.int64)
+    numbers[distinct] = np.arange(len(distinct))
+    numbers[long] = len(distinct) + high[long].astype(np.int64)
+    short_tokens = np.stack((low[distinct], high[distinct]), axis=1).view(f"S{_SHORT}").ravel().tolist()
+    return [*short_tokens, *long_tokens], numbers[chosen]
+
+
+def _representatives(low: Array, high: Array) -> Array:
+    """For each pair, the index of one pair equal to it: the same index for all that are equal.
+
+    All pairs are written to their slots at once. Whichever is left in a slot represents its equals,
+    and those that only collided with it try again under another hash.
+    """
+    table = np.empty(1 << _TABLE_BITS, np.int32)
+    chosen = np.empty(len(low), np.int32)
+    open_indexes = np.arange(len(low), dtype=np.int32)
+    open_low, open_high, multiplier = low, high, 0x9E3779B97F4A7C15
+    while len(open_indexes):
+        mixed = (open_low + open_high * np.uint64(multiplier >> 7 | 1)) * np.uint64(multiplier)
+        slots = (mixed >> np.uint64(64 - _TABLE_BITS)).view(np.int64)
+        table[slots] = open_indexes
+        winners = table.take(slots)
+        chosen[open_indexes] = winners
+        open_indexes = open_indexes[(low.take(winners) != open_low) | (high.take(winners) != open_high)]
+        open_low, open_high = low[open_indexes], high[open_indexes]
+        multiplier = (multiplier * 0xD1342543DE82EF95 + 2) % (1 << 64)
+    return chosen

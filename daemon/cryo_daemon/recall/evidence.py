@@ -1,0 +1,76 @@
+"""Where something may be, and whether it really is: the index suggests, and the text decides."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from cryo_daemon.recall.patterns import Pattern, holds
+from cryo_daemon.recall.scope import Scope
+from cryo_daemon.store.columns import Array
+
+
+class Evidence:
+    """The places that may hold any of some patterns. A text is read only when it is asked about."""
+
+    def __init__(self, scope: Scope, places: Array, patterns: Sequence[Pattern], *, indexed: bool) -> None:
+        """`indexed` says that every place does hold one, in the stored text."""
+        self._scope = scope
+        self.places = places
+        self.patterns = patterns
+        self.is_indexed = indexed
+        # A match counts only if it holds in the masked text, which the index knows nothing of.
+        self.is_certain = indexed and scope.mask is None
+        self._witnesses: dict[int, int | None] = {}
+
+    @functools.cached_property
+    def holders(self) -> Array:
+        """By slot: whether it may hold a pattern."""
+        return self._scope.corpus.catalog.holders(self.places)
+
+    @functools.cached_property
+    def shown(self) -> "Evidence":
+        """The same, in titles and the messages that show."""
+        shown = self._scope.corpus.shown.take(self.places)
+        if shown.all():
+            return self
+        return Evidence(self._scope, self.places[shown], self.patterns, indexed=self.is_indexed)
+
+    def confirms(self, slot: int) -> bool:
+        return bool(self.holders[slot]) and (self.is_certain or self.witness(slot) is not None)
+
+    def witness(self, slot: int) -> int | None:
+        """The first place of a conversation that holds a pattern."""
+        if slot not in self._witnesses:
+            self._witnesses[slot] = next(filter(self._holds_at, self.places_in(slot).tolist()), None)
+        return self._witnesses[slot]
+
+    def places_in(self, slot: int) -> Array:
+        places, slots = self._by_slot
+        start, end = slots.searchsorted(np.array((slot, slot + 1), slots.dtype)).tolist()
+        return places[start:end]
+
+    def confirm_all(self, among: Array) -> None:
+        """Settle these conversations now, reading in storage order so that each block is decoded once."""
+        if self.is_certain:
+            return
+        slots = self._scope.corpus.catalog.slot_of.take(self.places)
+        wanted = among.take(slots)
+        self._scope.will_read(int(np.count_nonzero(among & self.holders)) - len(self._witnesses))
+        settled = set(self._witnesses)
+        for place, slot in zip(self.places[wanted].tolist(), slots[wanted].tolist(), strict=True):
+            if slot not in settled:
+                self._witnesses[slot] = None
+                if self._holds_at(place):
+                    self._witnesses[slot] = place
+                    settled.add(slot)
+
+    @functools.cached_property
+    def _by_slot(self) -> tuple[Array, Array]:
+        slots = self._scope.corpus.catalog.slot_of.take(self.places)
+        order = np.argsort(slots, kind="stable")
+        return self.places[order], slots[order]
+
+    def _holds_at(self, place: int) -> bool:
+        text, is_whole = self._scope.read(place)
+        return (self.is_indexed and is_whole) or any(holds(text, pattern) for pattern in self.patterns)

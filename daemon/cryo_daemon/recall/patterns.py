@@ -1,0 +1,151 @@
+"""Finding things in one text: to confirm what the index only suggests, and to highlight it."""
+
+import bisect
+import functools
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol
+
+from cryo_daemon.index.terms import Match, Term, literal_terms
+from cryo_daemon.text import stems, words
+from cryo_protocol.errors import BadInput
+
+Span = tuple[int, int]
+
+
+class Text:
+    """A text, and its folded forms once a pattern has asked for them."""
+
+    def __init__(self, raw: str) -> None:
+        self.raw = raw
+        self._folded: dict[Callable[[str], str], str] = {}
+
+    def under(self, fold: Callable[[str], str]) -> str:
+        if fold not in self._folded:
+            self._folded[fold] = fold(self.raw)
+        return self._folded[fold]
+
+    def unfold(self, spans: Iterable[Span], fold: Callable[[str], str]) -> list[Span]:
+        """Spans of the folded text as spans of the raw one."""
+        listed = list(spans)
+        if not listed or len(self.under(fold)) == len(self.raw):
+            return listed
+        width = functools.cache(lambda character: len(fold(character)))
+        furthest = max(end for _, end in listed)
+        ends = list(itertools.takewhile(furthest.__gt__, itertools.accumulate(map(width, self.raw))))
+        return [
+            (bisect.bisect_right(ends, start), bisect.bisect_left(ends, end) + 1) for start, end in listed
+        ]
+
+
+class Pattern(Protocol):
+    @property
+    def fold(self) -> Callable[[str], str]:
+        """The form of the text that it looks in."""
+
+    def spans(self, folded: str) -> Iterator[Span]: ...
+
+
+def holds(text: Text, pattern: Pattern) -> bool:
+    return next(pattern.spans(text.under(pattern.fold)), None) is not None
+
+
+def _occurrences(needle: str, haystack: str) -> Iterator[Span]:
+    start = haystack.find(needle)
+    while start >= 0:
+        yield start, start + len(needle)
+        start = haystack.find(needle, start + 1)
+
+
+class Word:
+    """What a term of the index stands for."""
+
+    fold = staticmethod(words.fold)
+
+    def __init__(self, term: Term) -> None:
+        self._term = term
+
+    def spans(self, folded: str) -> Iterator[Span]:
+        match, text = self._term
+        if words.kind_of(text[0]) != words.WORD:
+            yield from _occurrences(text, folded)
+            return
+        for needle in stems.beginnings(text) if match is Match.FORMS else (text,):
+            for start, end in _occurrences(needle, folded):
+                if match not in (Match.SUFFIX, Match.INSIDE) and words.is_word_at(folded, start - 1):
+                    continue
+                if match is Match.FORMS:
+                    while words.is_word_at(folded, end):
+                        end += 1
+                    if stems.stem(folded[start:end]) == text:
+                        yield start, end
+                elif match in (Match.PREFIX, Match.INSIDE) or not words.is_word_at(folded, end):
+                    yield start, end
+
+
+class Phrase:
+    """These characters in this order, whatever their case and accents, with any white space for a space."""
+
+    fold = staticmethod(words.fold)
+
+    def __init__(self, text: str, *, whole_words: bool = True) -> None:
+        self.text = " ".join(words.fold(text).split())
+        self.terms = literal_terms(self.text, whole_words=whole_words)
+        self._starts_word = whole_words and words.is_word_at(self.text, 0)
+        self._ends_word = whole_words and words.is_word_at(self.text, len(self.text) - 1)
+
+    @property
+    def is_one_term(self) -> bool:
+        """Whether the index alone can say where it is."""
+        return [term.text for term in self.terms] == [self.text]
+
+    @functools.cached_property
+    def _expression(self) -> re.Pattern[str]:
+        return re.compile(r"\s++".join(map(re.escape, self.text.split())))
+
+    def spans(self, folded: str) -> Iterator[Span]:
+        found = self._expression.search(folded)
+        while found:
+            start, end = found.span()
+            cuts_start = self._starts_word and words.is_word_at(folded, start - 1)
+            if not cuts_start and not (self._ends_word and words.is_word_at(folded, end)):
+                yield start, end
+            found = self._expression.search(folded, start + 1) if start < len(folded) else None
+
+
+class Exact:
+    """A substring, ignoring case alone."""
+
+    fold = staticmethod(str.casefold)
+
+    def __init__(self, text: str) -> None:
+        self._needle = text.casefold()
+        self.terms = literal_terms(words.fold(text), whole_words=False)
+
+    def spans(self, folded: str) -> Iterator[Span]:
+        return _occurrences(self._needle, folded)
+
+
+class Regex:
+    """RE2, which takes linear time whatever the pattern. Case is ignored unless it says `(?-i)`."""
+
+    fold = staticmethod(str)
+
+    def __init__(self, pattern: str) -> None:
+        import re2
+
+        self.terms: list[Term] = []
+        options = re2.Options()
+        options.log_errors = False
+        try:
+            re2.compile(pattern, options)  # As typed, so that a message quotes nothing of ours.
+            self._expression = re2.compile(f"(?im){pattern}", options)
+        except re2.error as error:
+            cause = (
+                error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
+            )
+            raise BadInput(f"Invalid regular expression: {cause}. The syntax is RE2's.") from None
+
+    def spans(self, folded: str) -> Iterator[Span]:
+        return (found.span() for found in self._expression.finditer(folded))

@@ -1,0 +1,138 @@
+"""A search as a list of tiers: every hit of one tier ranks above every hit of the next.
+
+Tiers are made only as they are reached, so a search that is satisfied by whole words never scans
+the vocabulary for words inside others.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cryo_daemon.index.terms import Term
+from cryo_daemon.recall import query
+from cryo_daemon.recall.evidence import Evidence
+from cryo_daemon.recall.patterns import Exact, Phrase, Regex, Word
+from cryo_daemon.recall.scope import Scope
+from cryo_daemon.recall.scoring import Scores
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.table import HEAD
+from cryo_daemon.text import words
+from cryo_protocol.archive import Query
+
+
+@dataclass
+class Tier:
+    name: str
+    # A conversation is in the tier if all of these confirm it.
+    needs: Sequence[Evidence]
+    # It only lifts conversations that a later tier holds too, so a limited search may skimp on it.
+    only_lifts: bool = False
+    # Its hits are all given even where a question's other hits are cut short.
+    is_literal: bool = False
+    # What orders it, if not the plan's scores.
+    scores: Scores | None = None
+
+
+@dataclass
+class Plan:
+    tiers: Callable[[], Iterator[Tier]]
+    # None where nothing but recency tells hits apart.
+    scores: Scores | None = None
+    is_question: bool = False
+    demands: list[Evidence] = field(default_factory=list)
+    bans: list[Evidence] = field(default_factory=list)
+
+
+def make_plan(scope: Scope, asked: Query) -> Plan:
+    if asked.mode in ("exact", "regex") and asked.text:
+        plan = _scan(scope, Exact(asked.text) if asked.mode == "exact" else Regex(asked.text))
+    elif words.fold(asked.text).strip():
+        plan = _ranked(scope, asked)
+    else:
+        places = scope.candidates([])
+        everything = Evidence(scope, places[scope.corpus.roles.take(places) != HEAD], [], indexed=True)
+        everything.is_certain = True
+        plan = Plan(lambda: iter([Tier("any", [everything])]))
+    plan.bans = [_ban(scope, text) for text in asked.exclude if words.fold(text).strip()]
+    return plan
+
+
+def _scan(scope: Scope, pattern: Exact | Regex) -> Plan:
+    found = Evidence(scope, scope.candidates(pattern.terms), [pattern], indexed=False)
+    return Plan(lambda: _shown_first("text", found))
+
+
+def _shown_first(name: str, evidence: Evidence) -> Iterator[Tier]:
+    yield Tier(name, [evidence.shown])
+    yield Tier(f"{name}, hidden", [evidence])
+
+
+def _ranked(scope: Scope, asked: Query) -> Plan:
+    request = query.parse(asked.text)
+    phrases: dict[tuple[str, tuple[Term, ...]], Evidence] = {}
+
+    def phrase(wanted: Phrase) -> Evidence:
+        key = (wanted.text, tuple(wanted.terms))
+        if key not in phrases:
+            phrases[key] = Evidence(
+                scope, scope.candidates(wanted.terms), [wanted], indexed=wanted.is_one_term
+            )
+        return phrases[key]
+
+    def any_of(*terms: Term) -> Evidence:
+        terms = tuple(dict.fromkeys(terms))
+        places = np.concatenate([scope.found(term).places for term in terms])
+        return Evidence(scope, places, [Word(term) for term in terms], indexed=True)
+
+    def lookup() -> Iterator[Tier]:
+        literal = phrase(request.literal)
+        if not request.wishes:
+            yield from _shown_first("phrase", literal)
+            return
+        as_words = [any_of(wish.as_word) for wish in request.wishes]
+        yield Tier("phrase", [literal.shown], only_lifts=True)
+        anchors = [phrase(anchor).shown for anchor in request.anchors]
+        if anchors:
+            yield Tier("anchors", [*anchors, *(word.shown for word in as_words)], only_lifts=True)
+        yield Tier("words", [word.shown for word in as_words])
+        yield Tier("phrase, hidden", [literal], only_lifts=True)
+        yield Tier("words, hidden", as_words)
+        inside = [any_of(wish.as_word, wish.inside) for wish in request.wishes]
+        scores = Scores(scope, list(dict.fromkeys(wish.inside for wish in request.wishes)))
+        yield Tier("inside words", [word.shown for word in inside], scores=scores)
+        yield Tier("inside words, hidden", inside, scores=scores)
+
+    def question() -> Iterator[Tier]:
+        literal = phrase(request.literal)
+        yield Tier("phrase", [literal.shown], only_lifts=True, is_literal=True)
+        # A pasted error line is most often in a tool's output, and is still what the user is after.
+        yield Tier("phrase, hidden", [literal], only_lifts=True, is_literal=True)
+        anchors = [phrase(anchor) for anchor in request.anchors]
+        if len(anchors) > 1:
+            yield Tier("anchors", anchors, only_lifts=True)
+        for anchor in sorted(anchors, key=lambda evidence: len(evidence.places)):
+            yield Tier("anchor", [anchor], only_lifts=True)
+        some = any_of(*request.terms)
+        yield Tier("words", [some.shown])
+        yield Tier("words, hidden", [some])
+        if asked.limit is None:
+            yield Tier("inside words", [phrase(Phrase(asked.text, whole_words=False))], is_literal=True)
+
+    return Plan(
+        lookup if request.is_lookup else question,
+        Scores(scope, request.terms) if request.terms else None,
+        is_question=not request.is_lookup,
+        demands=[phrase(demand) for demand in request.demands],
+    )
+
+
+def _ban(scope: Scope, text: str) -> Evidence:
+    """One word is banned in all its forms; anything longer, as a phrase."""
+    request = query.parse(text)
+    if request.literal.is_one_term and not request.demands:
+        return Evidence(
+            scope, scope.candidates(request.terms, any_role=True), [Word(request.terms[0])], indexed=True
+        )
+    places: Array = scope.candidates(request.literal.terms, any_role=True)
+    return Evidence(scope, places, [request.literal], indexed=False)

@@ -1,0 +1,146 @@
+"""Carrying out a plan: conversations by tier, then by score, reading no more text than that needs."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cryo_daemon.recall.evidence import Evidence
+from cryo_daemon.recall.plan import Plan, Tier, make_plan
+from cryo_daemon.recall.scope import Scope
+from cryo_daemon.recall.scoring import Scores
+from cryo_daemon.store.columns import Array
+from cryo_protocol.archive import Query
+from cryo_protocol.errors import BadInput
+
+LONGEST_QUERY = 32_768
+QUESTION_HITS = 20
+# With a limit, this many candidates at least are checked for a phrase that would lift them.
+_FEWEST_LIFTS = 20
+# To give an exact count, no more candidates than this are checked.
+_MOST_CHECKED_TO_COUNT = 200
+
+
+@dataclass(slots=True)
+class Ranked:
+    slot: int
+    tier: Tier
+    scores: Scores | None
+
+
+@dataclass
+class Ranking:
+    plan: Plan
+    hits: list[Ranked]
+    total: int
+    total_is_exact: bool
+
+
+def rank(scope: Scope, asked: Query) -> Ranking:
+    """Raises `TooMuchToRead` past the scope's allowance, and `BadInput`."""
+    if len(asked.text) + sum(map(len, asked.exclude)) > LONGEST_QUERY:
+        raise BadInput(f"The query is too long: the limit is {LONGEST_QUERY:,} characters.")
+    if asked.offset < 0 or (asked.limit is not None and asked.limit < 0):
+        raise BadInput("A search's limit and offset cannot be negative.")
+    walk = _Walk(scope, make_plan(scope, asked), asked)
+    hits = list(itertools.islice(walk.hits(), None if asked.limit is None else asked.offset + asked.limit))
+    more, is_exact = walk.count_rest() if asked.count else (0, True)
+    return Ranking(walk.plan, hits[asked.offset :], len(hits) + more, is_exact)
+
+
+class _Walk:
+    def __init__(self, scope: Scope, plan: Plan, asked: Query) -> None:
+        self.plan = plan
+        self._scope = scope
+        self._limit = asked.limit
+        self._tiers = plan.tiers()
+        self._reached: list[Tier] = []
+        # By slot: those that are neither given out nor ruled out.
+        self._open = scope.slots.copy()
+        for demand in plan.demands:
+            self._open &= demand.holders
+        for ban in plan.bans:
+            if ban.is_certain:
+                self._open &= ~ban.holders
+
+    def hits(self) -> Iterator[Ranked]:
+        given = 0
+        for tier in self._tiers:
+            self._reached.append(tier)
+            # With no limit, a question is cut short, but never by a literal match.
+            is_cut = self._limit is None and self.plan.is_question and not tier.is_literal
+            if is_cut and given >= QUESTION_HITS:
+                continue
+            scores = tier.scores or self.plan.scores
+            for slot in self._members(tier, scores, all_wanted=self._limit is None and not is_cut):
+                self._open[slot] = False
+                yield Ranked(slot, tier, scores)
+                given += 1
+                if is_cut and given >= QUESTION_HITS:
+                    break
+
+    def count_rest(self) -> tuple[int, bool]:
+        """How many hits were not given out, and whether that is exact or an upper bound."""
+        sure = np.zeros(len(self._open), bool)
+        unsure: list[tuple[Tier, Array]] = []
+        for tier in [*self._reached, *self._tiers]:
+            if not tier.only_lifts:
+                if self._doubts(tier):
+                    unsure.append((tier, self._candidates(tier)))
+                else:
+                    sure |= self._candidates(tier)
+        possible = np.logical_or.reduce([sure, *(candidates for _, candidates in unsure)])
+        if np.count_nonzero(possible & ~sure) > _MOST_CHECKED_TO_COUNT:
+            return int(np.count_nonzero(possible)), False
+        for tier, candidates in unsure:
+            for slot in np.flatnonzero(candidates & ~sure).tolist():
+                sure[slot] = self._admits(tier, slot)
+        return int(np.count_nonzero(sure)), True
+
+    def _members(self, tier: Tier, scores: Scores | None, *, all_wanted: bool) -> Iterator[int]:
+        candidates, doubts = self._candidates(tier), self._doubts(tier)
+        ordered = self._best_first(np.flatnonzero(candidates), scores)
+        if not doubts:
+            return ordered
+        if all_wanted:
+            for evidence in doubts:
+                evidence.confirm_all(candidates)
+        elif tier.only_lifts and any(not evidence.is_indexed for evidence in tier.needs):
+            # The same number for every page of one size, so that pages neither skip nor repeat.
+            ordered = itertools.islice(ordered, max(_FEWEST_LIFTS, 2 * (self._limit or QUESTION_HITS)))
+        return (slot for slot in ordered if self._admits(tier, slot))
+
+    def _candidates(self, tier: Tier) -> Array:
+        candidates = self._open.copy()
+        for evidence in tier.needs:
+            candidates &= evidence.holders
+        return candidates
+
+    def _doubts(self, tier: Tier) -> list[Evidence]:
+        return [e for e in (*self.plan.demands, *tier.needs, *self.plan.bans) if not e.is_certain]
+
+    def _admits(self, tier: Tier, slot: int) -> bool:
+        if not all(evidence.confirms(slot) for evidence in tier.needs):
+            return False
+        if all(e.confirms(slot) for e in self.plan.demands) and not any(
+            e.confirms(slot) for e in self.plan.bans
+        ):
+            return True
+        self._open[slot] = False
+        return False
+
+    def _best_first(self, slots: Array, scores: Scores | None) -> Iterator[int]:
+        """By score, then the most recent first. Sorted a few at a time: most searches want only the first."""
+        if not len(slots):
+            return
+        keys = self._scope.corpus.catalog.recency.take(slots).astype(np.int64)
+        if scores is not None:
+            # The bits of a float that is not negative sort as it does.
+            keys |= scores.total.take(slots).view(np.int32).astype(np.int64) << 32
+        keys, step = -keys, 64
+        while len(slots) > step and self._limit is not None:
+            split = np.argpartition(keys, step)
+            yield from slots[split[:step][np.argsort(keys[split[:step]])]].tolist()
+            slots, keys, step = slots[split[step:]], keys[split[step:]], step * 16
+        yield from slots[np.argsort(keys)].tolist()

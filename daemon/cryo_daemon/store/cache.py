@@ -1,0 +1,41 @@
+"""A cache that keeps what was used last, up to a number of bytes."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+V = TypeVar("V")
+
+_BYTES_FOR_AN_ITEM = 400
+
+
+class Cache(Generic[V]):
+    """Safe from any thread. The newest item stays even if it alone is over the budget."""
+
+    def __init__(self, budget: int) -> None:
+        self._budget = budget
+        self._used = 0
+        self._items: OrderedDict[Hashable, tuple[V, int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> V | None:
+        with self._lock:
+            item = self._items.get(key)
+            if item is None:
+                return None
+            self._items.move_to_end(key)
+            return item[0]
+
+    def put(self, key: Hashable, value: V, size: int) -> None:
+        size += _BYTES_FOR_AN_ITEM
+        with self._lock:
+            self._used += size - self._items.pop(key, (value, 0))[1]
+            self._items[key] = (value, size)
+            while self._used > self._budget and len(self._items) > 1:
+                self._used -= self._items.popitem(last=False)[1][1]
+
+    def clear(self) -> None:
+        with self._lock:
+            self._items.clear()
+            self._used = 0

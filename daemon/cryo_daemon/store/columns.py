@@ -1,0 +1,49 @@
+"""Columns of integers as bytes that compress well."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def pack(values: Sequence[int] | Array) -> bytes:
+    """Non-negative integers as a width byte, then all their lowest bytes, all their next bytes, and so on."""
+    column = np.ascontiguousarray(values, "<u8")
+    width = max(1, (int(column.max(initial=0)).bit_length() + 7) // 8)
+    return bytes([width]) + column.view(np.uint8).reshape(-1, 8)[:, :width].T.tobytes()
+
+
+def unpack(packed: bytes, dtype: type[np.integer[Any]] = np.int64) -> Array:
+    planes = np.frombuffer(packed, np.uint8, offset=1).reshape(packed[0], -1)
+    column: Array = planes[0].astype(dtype)
+    for place in range(1, len(planes)):
+        column |= planes[place].astype(dtype) << dtype(8 * place)
+    return column
+
+
+def pack_steps(values: Sequence[int] | Array) -> bytes:
+    """For values that lie near their neighbours: the differences, with the sign in the lowest bit."""
+    steps: Array = np.diff(np.asarray(values, np.int64), prepend=0)
+    return pack((steps << 1) ^ (steps >> 63))
+
+
+def unpack_steps(packed: bytes) -> Array:
+    folded = unpack(packed)
+    return np.cumsum((folded >> 1) ^ -(folded & 1))
+
+
+def offsets(sizes: Sequence[int] | Array) -> Array:
+    """Where each of these consecutive ranges starts, then where the last ends."""
+    bounds = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=bounds[1:])
+    return bounds
+
+
+def ranges(starts: Array, sizes: Array) -> Array:
+    """The numbers of all these ranges, one range after another."""
+    bounds = offsets(sizes)
+    numbers: Array = np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], sizes)
+    return numbers

@@ -1,0 +1,149 @@
+"""One conversation, put together from its pieces. Only the blocks that a read needs are decoded."""
+
+import bisect
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cryo_daemon.store import columns, identity, threads
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.part import Part
+from cryo_daemon.store.records import Entry, Head, Piece
+from cryo_daemon.store.table import NO_TIME, Labels
+from cryo_protocol.errors import Damaged
+
+
+class Span(NamedTuple):
+    """Where one piece is."""
+
+    first: int
+    entries: int
+    revision: int
+    part: Part
+    row: int
+
+
+class Conversation:
+    """Damage is handed to `on_damage`; if that returns, the read goes on without the damaged piece."""
+
+    def __init__(
+        self, key: str, spread: list[tuple[Part, Array]], on_damage: Callable[[Damaged], None]
+    ) -> None:
+        self.key = key
+        self._spread = spread
+        self._on_damage = on_damage
+        self.spans: list[Span] = []
+        for part, rows in spread:
+            table = part.table.rows
+            fields = (column[rows].tolist() for column in (table.first, table.entries, table.revision))
+            self.spans += map(Span, *fields, itertools.repeat(part), rows.tolist())
+        self.spans.sort(key=lambda span: span[:3])
+        self._latest = max(self.spans, key=lambda span: span.revision)
+        self.revision = self._latest.revision
+        self.count = max(span.first + span.entries - 1 for span in self.spans)
+
+    @property
+    def labels(self) -> Labels:
+        table = self._latest.part.table
+        labels: Labels = table.labels[table.rows.label[self._latest.row]]
+        return labels
+
+    @functools.cached_property
+    def head(self) -> Head:
+        for span in self.spans:
+            if span.revision == self.revision and (piece := self.read(span)):
+                return piece.head
+        return self._head_from_table()
+
+    def read(self, span: Span) -> Piece | None:
+        try:
+            return span.part.piece(span.row)
+        except Damaged as damage:
+            self._on_damage(Damaged(f"{damage}; it holds text of {self.key[1:]}"))
+            return None
+
+    def layout(self) -> tuple[Array, Array, Array]:
+        """The numbers on the thread in its order, all other numbers, and each number's flags."""
+        flags = np.zeros(self.count + 1, np.uint8)
+        present = np.zeros(self.count + 1, bool)
+        for part, rows in self._spread:
+            table = part.table
+            sizes = table.rows.entries[rows]
+            numbers = columns.ranges(table.rows.first[rows], sizes)
+            flags[numbers] = table.flags[columns.ranges(table.starts[rows] + 1, sizes)]
+            present[numbers] = True
+        runs = self._latest.part.table.threads.get(self._latest.row)
+        if runs is None:
+            return np.flatnonzero(present), np.arange(0), flags
+        thread = threads.numbers_of(runs)
+        thread = thread[thread <= self.count]
+        thread = thread[present[thread]]
+        present[thread] = False
+        return thread, np.flatnonzero(present), flags
+
+    def entries(self, numbers: Iterable[int]) -> Iterator[tuple[int, Entry]]:
+        """The entries with these numbers, in this order, leaving out those that are not there."""
+        return ((number, entries[index]) for number, entries, index in self.locate(numbers))
+
+    def locate(self, numbers: Iterable[int]) -> Iterator[tuple[int, list[Entry], int]]:
+        """As `entries`, but each with its neighbours: its piece's entries and its index among them."""
+        spans = [span for span in self.spans if span.entries]
+        firsts = [span.first for span in spans]
+        start = end = 0
+        piece = None
+        for number in numbers:
+            if not start <= number < end:
+                place = bisect.bisect_right(firsts, number) - 1
+                if place < 0 or number >= firsts[place] + spans[place].entries:
+                    continue
+                start, end = firsts[place], firsts[place] + spans[place].entries
+                piece = self.read(spans[place])
+            if piece:
+                yield number, piece.entries, number - start
+
+    def identities(self) -> dict[int, bytes]:
+        """By number. Decodes no more than the first `DERIVED_UP_TO` entries."""
+        known = {0: identity.ROOT}
+        for number, entry in self.entries(range(1, min(self.count, identity.DERIVED_UP_TO) + 1)):
+            parent = number - 1 if entry.follows is None else entry.follows
+            known[number] = identity.identity(entry, known.get(parent, identity.ROOT))
+        for span in self.spans:
+            first, end = max(span.first, identity.DERIVED_UP_TO + 1), span.first + span.entries
+            if first < end:
+                try:
+                    packed = span.part.late_identities(span.row)
+                except Damaged as damage:
+                    self._on_damage(damage)
+                    continue
+                cuts = range(0, len(packed), identity.SIZE)
+                known.update(
+                    zip(range(first, end), (packed[at : at + identity.SIZE] for at in cuts), strict=False)
+                )
+        del known[0]
+        return known
+
+    def _head_from_table(self) -> Head:
+        """All of the head that the table repeats, for when its block is damaged."""
+        table, row, labels = self._latest.part.table, self._latest.row, self.labels
+        created_at, updated_at = int(table.rows.created_at[row]), int(table.rows.updated_at[row])
+        return Head(
+            self.revision,
+            self.count,
+            int(table.rows.arrived[row]),
+            int(table.rows.changed_at[row]),
+            title=table.titles[row],
+            source=labels.source,
+            model=labels.model,
+            created_at=None if created_at == NO_TIME else created_at,
+            updated_at=None if updated_at == NO_TIME else updated_at,
+            importer=labels.importer,
+            project=labels.project,
+            thread=table.threads.get(row),
+            parent=labels.parent,
+            people=labels.people,
+            deleted=int(labels.deleted),
+            private=int(labels.private),
+        )

@@ -1,0 +1,59 @@
+"""A segment's trained dictionary, and the parity that guards it.
+
+Every block of the segment depends on it, so it is stored as stripes, one of which is the XOR of
+the others: any one stripe can be lost.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import zstandard
+
+from cryo_daemon.store import frames
+
+STRIPES = 16
+_LEVEL = 19
+# A dictionary pays for itself up to about this share of the text, and no longer beyond the cap.
+_SHARE_OF_TEXT = 1 / 12
+_SMALLEST, _LARGEST = 32 << 10, 4 << 20
+_TRIAL_LEVEL = 3
+
+
+def train(samples: Sequence[bytes], text_bytes: int) -> bytes | None:
+    """A dictionary for blocks like these samples, or None if one would not save its own size."""
+    size = min(_LARGEST, int(text_bytes * _SHARE_OF_TEXT))
+    if size < _SMALLEST:
+        return None
+    try:
+        trained = zstandard.train_dictionary(
+            size, list(samples), k=500, d=8, f=23, level=_TRIAL_LEVEL, steps=1
+        )
+    except zstandard.ZstdError:  # Too few samples, or nothing that they share.
+        return None
+    plain = zstandard.ZstdCompressor(_TRIAL_LEVEL)
+    helped = zstandard.ZstdCompressor(_TRIAL_LEVEL, dict_data=trained)
+    saved = sum(len(plain.compress(sample)) - len(helped.compress(sample)) for sample in samples)
+    cost = len(plain.compress(trained.as_bytes())) * (1 + 1 / STRIPES)
+    return trained.as_bytes() if saved * text_bytes / sum(map(len, samples)) > cost else None
+
+
+def to_stripes(dictionary: bytes) -> list[bytes]:
+    """The payloads of the stripe frames. Each starts with its own number; the last is the parity."""
+    packed = frames.compress(dictionary, _LEVEL)
+    packed = len(packed).to_bytes(4, "little") + packed
+    grid = np.frombuffer(packed + bytes(-len(packed) % STRIPES), np.uint8).reshape(STRIPES, -1)
+    return [
+        bytes([number]) + row.tobytes() for number, row in enumerate([*grid, np.bitwise_xor.reduce(grid)])
+    ]
+
+
+def from_stripes(payloads: Sequence[bytes], where: str) -> bytes | None:
+    """The dictionary, from the stripes that are sound; None if they are too few."""
+    stripes = {payload[0]: payload[1:] for payload in payloads if payload and payload[0] <= STRIPES}
+    if len(stripes) < STRIPES or len(set(map(len, stripes.values()))) > 1:
+        return None
+    for missing in set(range(STRIPES)) - set(stripes):
+        rest = [np.frombuffer(stripe, np.uint8) for stripe in stripes.values()]
+        stripes[missing] = np.bitwise_xor.reduce(rest).tobytes()
+    packed = b"".join(stripes[number] for number in range(STRIPES))
+    return frames.decompress(packed[4 : 4 + int.from_bytes(packed[:4], "little")], where)

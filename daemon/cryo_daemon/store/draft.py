@@ -1,0 +1,85 @@
+"""What an edit works on: the conversations as they stand, and the pieces that it adds."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from cryo_daemon.store.records import Piece
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.tree import Tree
+
+T = TypeVar("T")
+
+
+class TreeCache:
+    """The trees edited last, so that adding to a long conversation costs only what is added."""
+
+    _MOST_TREES = 64
+    _MOST_ENTRIES = 100_000
+
+    def __init__(self) -> None:
+        self._trees: dict[str, Tree] = {}
+
+    def take(self, key: str) -> Tree | None:
+        return self._trees.pop(key, None)
+
+    def keep(self, trees: Iterable[Tree]) -> None:
+        self._trees.update((tree.key, tree) for tree in trees if tree.exists)
+        for key in list(self._trees)[: -self._MOST_TREES]:
+            del self._trees[key]
+        entries = sum(tree.size for tree in self._trees.values())
+        # The last few stay whatever their size: they are the transcripts that are growing now.
+        while entries > self._MOST_ENTRIES and len(self._trees) > 4:
+            entries -= self._trees.pop(next(iter(self._trees))).size
+
+    def forget(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            self._trees.pop(key, None)
+
+    def clear(self) -> None:
+        self._trees.clear()
+
+
+class Draft:
+    def __init__(self, snapshot: Snapshot, cache: TreeCache) -> None:
+        # With the pieces of all the edits that have been applied.
+        self.snapshot = snapshot
+        self.pieces: list[Piece] = []
+        self._cache = cache
+        self._trees: dict[str, Tree] = {}
+        self._added: list[Piece] = []
+
+    def tree(self, key: str) -> Tree:
+        """The conversation with this key, which need not exist. Pass each piece that it returns to `add`."""
+        if key not in self._trees:
+            # Damaged entries count as unknown, so that adding a copy brings them back.
+            self._trees[key] = self._cache.take(key) or Tree(
+                key, self.snapshot.conversation(key, lambda _: None)
+            )
+        return self._trees[key]
+
+    def existing(self, key: str) -> Tree | None:
+        """As `tree`, but cheap for a key that was never stored."""
+        known = (
+            key in self._trees
+            or key in self.snapshot.tail.by_key
+            or self.snapshot.slots.find(key) is not None
+        )
+        return tree if known and (tree := self.tree(key)).exists else None
+
+    def add(self, piece: Piece | None) -> bool:
+        """Returns whether there was anything to add."""
+        if piece is not None:
+            self._added.append(piece)
+        return piece is not None
+
+    def apply(self, edit: "Callable[[Draft], T]") -> T:
+        """Run an edit. If it raises, its pieces and the trees that it changed are dropped."""
+        try:
+            result = edit(self)
+            if self._added:
+                self.snapshot = self.snapshot.with_tail(self.snapshot.tail.extended(self._added), 0)
+                self.pieces += self._added
+            self._cache.keep(self._trees.values())
+            return result
+        finally:
+            self._trees, self._added = {}, []

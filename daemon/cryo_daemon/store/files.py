@@ -1,0 +1,83 @@
+"""The names of a store's files, and writing one whole.
+
+None can be mistaken for a file of Cryo Vault 0.2, which may share the folder.
+"""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+from cryo_daemon.store.disk import Disk, Writable
+from cryo_protocol.errors import StoreFailure
+
+MANIFEST = "store.manifest"
+LOG = "wal"
+SEGMENT = "seg"
+# Derived from the segment of the same number, and removed with it.
+INDEX = "idx"
+# Bytes that failed their checksum, kept for whoever may yet read them.
+SET_ASIDE = "damaged"
+
+_NUMBERED = re.compile(rf"(\d{{8,}})\.({LOG}|{SEGMENT}|{INDEX}|{SET_ASIDE})")
+_DRAFT = re.compile(r"[0-9a-f]{16}\.draft")
+
+
+def numbered(number: int, kind: str) -> str:
+    return f"{number:08d}.{kind}"
+
+
+def parse(name: str) -> tuple[int, str] | None:
+    """The number and kind of one of our numbered files; None for any other name."""
+    match = _NUMBERED.fullmatch(name)
+    return (int(match[1]), match[2]) if match else None
+
+
+def draft_name() -> str:
+    """A fresh name for a file that is still being written. Recovery removes all such files."""
+    return f"{os.urandom(8).hex()}.draft"
+
+
+def is_draft(name: str) -> bool:
+    return _DRAFT.fullmatch(name) is not None
+
+
+def discard(disk: Disk, name: str) -> None:
+    """Remove a file that nothing refers to. If that fails, the next recovery removes it."""
+    with contextlib.suppress(OSError):
+        disk.remove(name)
+
+
+@contextlib.contextmanager
+def drafting(disk: Disk, name: str) -> Iterator[Writable]:
+    """A new file that is synced and closed if the block succeeds, and removed if it does not."""
+    try:
+        with contextlib.closing(disk.create(name)) as file:
+            yield file
+            file.sync()
+    except BaseException:
+        discard(disk, name)
+        raise
+
+
+def replace(disk: Disk, name: str, chunks: Iterable[bytes]) -> None:
+    """Give `name` this content, durably. After a crash it has the old content or the new."""
+    draft = draft_name()
+    with drafting(disk, draft) as file:
+        for chunk in chunks:
+            file.write(chunk)
+    try:
+        disk.rename(draft, name)
+    except OSError:
+        discard(disk, draft)
+        raise
+    disk.sync_folder()
+
+
+@contextlib.contextmanager
+def explaining(disk: Disk, action: str = "write to") -> Iterator[None]:
+    """Turn the system's refusal into a message for the user."""
+    try:
+        yield
+    except OSError as error:
+        raise StoreFailure(f"Cannot {action} the store {disk.folder}: {error.strerror or error}") from error

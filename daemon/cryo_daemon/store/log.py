@@ -1,0 +1,89 @@
+"""The write-ahead log.
+
+    version, record*
+
+A record is one group commit, so a crash can tear only the last record, and that one was never
+acknowledged. A torn end is routine. Any other bytes that fail their checksum are damage.
+"""
+
+import contextlib
+from dataclasses import dataclass, field
+
+import msgspec
+
+from cryo_daemon.store import files, frames
+from cryo_daemon.store.disk import Disk, Readable
+from cryo_daemon.store.frames import Frame, Kind
+from cryo_daemon.store.records import Piece
+from cryo_protocol.errors import Damaged
+
+# The closing mark keeps a record from ending in zeros, which would read as a torn write.
+_Record = tuple[list[Piece], bool]
+_RECORD = msgspec.msgpack.Decoder(_Record)
+
+EMPTY_SIZE = len(frames.version_frame())
+
+
+@dataclass
+class Replay:
+    pieces: list[Piece] = field(default_factory=list)
+    # Where the log ends, not counting a torn record.
+    size: int = 0
+    losses: list[str] = field(default_factory=list)
+
+
+def replay(file: Readable) -> Replay:
+    frames.refuse_newer(file)
+    result = Replay()
+    for found in frames.scan(file):
+        try:
+            if isinstance(found, Frame):
+                if found.kind == Kind.RECORD:
+                    where = f"{file.name}: the record at byte {found.offset}"
+                    result.pieces += frames.decode(found.payload, _RECORD, where)[0]
+            elif found.torn:
+                break
+            elif found.end > EMPTY_SIZE:
+                raise Damaged(f"{file.name}: bytes {found.offset} to {found.end} fail their checksum")
+        except Damaged as damage:
+            result.losses.append(str(damage))
+        result.size = found.end
+    return result
+
+
+def create(disk: Disk, name: str) -> None:
+    with files.drafting(disk, name) as file:
+        file.write(frames.version_frame())
+
+
+class LogWriter:
+    def __init__(self, disk: Disk, name: str, size: int) -> None:
+        """`size` is where the log's sound content ends."""
+        self._file = disk.append(name)
+        self.size = size
+        # Also syncs what a killed writer wrote, which is about to be served as stored.
+        self._has_loose_end = True
+        self._cut_loose_end()
+
+    def append(self, pieces: list[Piece]) -> None:
+        """Durable on return. After an `OSError` the log is as it was, or is made so by the next append."""
+        record = frames.frame(Kind.RECORD, msgspec.msgpack.encode((pieces, True)))
+        try:
+            self._cut_loose_end()
+            self._file.write(record)
+            self._file.sync()
+        except OSError:
+            self._has_loose_end = True
+            with contextlib.suppress(OSError):
+                self._cut_loose_end()
+            raise
+        self.size += len(record)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _cut_loose_end(self) -> None:
+        if self._has_loose_end:
+            self._file.truncate(self.size)
+            self._file.sync()
+            self._has_loose_end = False

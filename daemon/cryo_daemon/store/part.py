@@ -1,0 +1,57 @@
+"""A part: an immutable set of pieces with a table. Segments are parts, and so is the log's content."""
+
+import abc
+import threading
+from collections.abc import Iterable
+
+import numpy as np
+
+from cryo_daemon.store import identity
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.records import Piece
+from cryo_daemon.store.table import Table
+
+
+class Slots:
+    """Gives each key a small number for the life of the process, by which parts are joined.
+
+    It only grows, so all snapshots share it: to each, a slot that it has no row for does not exist.
+    """
+
+    def __init__(self) -> None:
+        self._slots: dict[str, int] = {}
+        self._lock = threading.Lock()
+
+    def find(self, key: str) -> int | None:
+        return self._slots.get(key)
+
+    def assign(self, keys: Iterable[str]) -> Array:
+        slots = self._slots
+        with self._lock:
+            return np.array([slots.setdefault(key, len(slots)) for key in keys], np.int32)
+
+
+class Part(abc.ABC):
+    def __init__(self, table: Table, slots: Slots) -> None:
+        self.table = table
+        # Each row's slot.
+        self.slots = slots.assign(table.keys)
+        self._rows_by_slot = np.argsort(self.slots, kind="stable").astype(np.int32)
+        self._sorted_slots = self.slots[self._rows_by_slot]
+
+    def rows_of(self, slot: int) -> Array:
+        low, high = self._sorted_slots.searchsorted(np.array((slot, slot + 1), np.int32)).tolist()
+        return self._rows_by_slot[low:high]
+
+    @abc.abstractmethod
+    def piece(self, row: int) -> Piece:
+        """Raises `Damaged`. The piece may be shared, so it must not be changed."""
+
+    def late_identities(self, row: int) -> bytes:
+        return late_identities(self.piece(row))
+
+
+def late_identities(piece: Piece) -> bytes:
+    """The identities of the entries numbered above `DERIVED_UP_TO`, end to end. They need no parent."""
+    late = piece.entries[max(0, identity.DERIVED_UP_TO + 1 - piece.first) :]
+    return b"".join([identity.identity(entry, identity.ROOT) for entry in late])

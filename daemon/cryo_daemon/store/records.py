@@ -1,0 +1,130 @@
+"""What the log and the blocks hold. These are stored as arrays: add fields only at the end, with a default.
+
+A *conversation* is a tree of entries that only grows, numbered from 1 in order of arrival, and a
+head that says which of them form the thread that shows. Each change writes a *piece*: the new head
+and the new entries. The conversation is all its pieces' entries under the head of highest revision.
+"""
+
+from msgspec import Struct
+
+from cryo_protocol.sessions import ROLES, Message, ToolCall, ToolOutput
+
+# A key is one of these letters, then an id. Each letter is a name space of its own.
+CONVERSATION = "c"
+MEMORY = "m"
+PURGED = "p"
+
+_ROLE_CODES = {role: code for code, role in enumerate(ROLES)}
+
+
+class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
+    """A stored message."""
+
+    role: int
+    content: str
+    created_at: int | None = None
+    id: str | None = None
+    parent_id: str | None = None
+    hidden: bool = False
+    model: str | None = None
+    metadata_json: str = ""
+    tool_calls: list[tuple[str, str, str | None]] | None = None
+    tool_outputs: list[tuple[str | None, str]] | None = None
+    speaker: str | None = None
+    # The number of its parent (0 at a root), where that is not the entry before it.
+    follows: int | None = None
+    # Stored only where it cannot be worked out cheaply: see `identity.py`.
+    identity: bytes | None = None
+    redacted: bool = False
+    echo: bool = False
+
+    def text(self) -> str:
+        """Everything in it that was said or done, which is what a search looks at."""
+        if not (self.tool_calls or self.tool_outputs or self.speaker):
+            return self.content
+        parts = [f"{self.speaker}: {self.content}" if self.speaker else self.content]
+        parts += [f"{name} {arguments}" for name, arguments, _ in self.tool_calls or ()]
+        parts += [content for _, content in self.tool_outputs or ()]
+        return "\n".join(filter(None, parts))
+
+
+class Head(Struct, array_like=True, omit_defaults=True, gc=False):
+    """A conversation's state after one change."""
+
+    revision: int
+    # How many numbers have been given out.
+    count: int
+    # Microseconds at which the conversation first arrived, and seconds at which it last changed.
+    arrived: int
+    changed_at: int
+
+    title: str | None = None
+    source: str | None = None
+    model: str | None = None
+    created_at: int | None = None
+    updated_at: int | None = None
+    # The latest time of a message on the thread.
+    spoken_at: int | None = None
+    importer: str | None = None
+    metadata_json: str = ""
+    project: str | None = None
+    # The thread as (first, last) runs of numbers; None when it is all of 1..count in order.
+    thread: list[tuple[int, int]] | None = None
+    parent: str | None = None
+    people: bool = False
+    # The copy that shows came from an AI client.
+    untrusted: bool = False
+    # While a stream is open: how many of the thread's messages it has sent.
+    streamed: int | None = None
+    # Marks: the microsecond at which each was set, or minus that at which it was cleared; 0 if never.
+    deleted: int = 0
+    private: int = 0
+
+
+class Piece(Struct, array_like=True, gc=False):
+    key: str
+    head: Head
+    # The number of the first entry; the others follow on.
+    first: int
+    entries: list[Entry]
+
+
+def entry_of(message: Message) -> Entry:
+    calls, outputs = message.tool_calls, message.tool_outputs
+    return Entry(
+        _ROLE_CODES[message.role],
+        message.content,
+        message.created_at,
+        message.id,
+        message.parent_id,
+        message.hidden,
+        message.model,
+        message.metadata_json,
+        None if calls is None else [(call.name, call.arguments, call.id) for call in calls],
+        None if outputs is None else [(output.tool_call_id, output.content) for output in outputs],
+        message.speaker,
+        None,
+        None if message.key is None else bytes.fromhex(message.key),
+        message.key is not None,
+        message.echo,
+    )
+
+
+def message_of(entry: Entry, number: int | None = None) -> Message:
+    calls, outputs = entry.tool_calls, entry.tool_outputs
+    return Message(
+        ROLES[entry.role],
+        entry.content,
+        None if calls is None else [ToolCall(*call) for call in calls],
+        None if outputs is None else [ToolOutput(tool_call_id=call, content=text) for call, text in outputs],
+        entry.id,
+        entry.parent_id,
+        entry.metadata_json,
+        created_at=entry.created_at,
+        model=entry.model,
+        speaker=entry.speaker,
+        hidden=entry.hidden,
+        key=entry.identity.hex() if entry.redacted and entry.identity else None,
+        echo=entry.echo,
+        number=number,
+    )

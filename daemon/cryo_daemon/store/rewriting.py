@@ -1,0 +1,89 @@
+"""Rewriting segments into one: to merge them, to pack them densely, or to change what they hold."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from msgspec.msgpack import encode
+
+from cryo_daemon.store import dictionary
+from cryo_daemon.store.disk import Disk
+from cryo_daemon.store.records import Piece
+from cryo_daemon.store.segment import Segment
+from cryo_daemon.store.segment_writer import FAST_BLOCK_BYTES, Packing, joined, write_segment
+from cryo_protocol.errors import Damaged
+
+# Gives the piece to write in another's place, or None to drop it. It must not change its argument.
+Revise = Callable[[Piece], Piece | None]
+
+_SAMPLED_BYTES = 64 << 20
+
+
+def rewrite(
+    disk: Disk,
+    name: str,
+    segments: Sequence[Segment],
+    *,
+    chunk_kb: int = 0,
+    threads: int = 1,
+    revise: Revise | None = None,
+    salvage: bool = False,
+    progress: Callable[[int], None] = lambda done: None,
+) -> None:
+    """Write the draft `name`, densely if `chunk_kb` is given. `progress` hears of the bytes of text done.
+
+    Raises `Damaged` unless asked to `salvage`, which leaves damaged pieces out. A dictionary is always
+    trained afresh, on revised text, so nothing that `revise` removes can live on in one.
+    """
+    if not salvage and (losses := [loss for segment in segments for loss in segment.losses]):
+        raise Damaged(losses[0])
+
+    def pieces(report: Callable[[int], None]) -> Iterator[Piece]:
+        done = 0
+        for segment, row in _rows_in_order(segments):
+            done += segment.table.rows.text_bytes.item(row)
+            report(done)
+            try:
+                piece = segment.piece(row)
+            except Damaged:
+                if salvage:
+                    continue
+                raise
+            if revised := revise(piece) if revise else piece:
+                yield revised
+
+    trained = None
+    if chunk_kb:
+        share = _SAMPLED_BYTES / max(1, sum(segment.text_bytes for segment in segments))
+        trained = dictionary.train(*_samples(pieces(lambda done: progress(0)), share))
+    replaces = [segment.number for segment in segments]
+    write_segment(disk, name, joined(pieces(progress)), replaces, Packing(chunk_kb, trained, threads))
+
+
+def _rows_in_order(segments: Sequence[Segment]) -> Iterator[tuple[Segment, int]]:
+    """By conversation, in the order in which each first appears, so that blocks are read in turn."""
+    slots = np.concatenate([segment.slots for segment in segments])
+    firsts = np.concatenate([segment.table.rows.first for segment in segments])
+    sizes = np.concatenate([segment.table.rows.entries for segment in segments])
+    owners = np.repeat(np.arange(len(segments)), [len(segment.slots) for segment in segments])
+    rows = np.concatenate([np.arange(len(segment.slots)) for segment in segments])
+    _, appearances, conversations = np.unique(slots, return_index=True, return_inverse=True)
+    order = np.lexsort((sizes, firsts, appearances[conversations]))
+    for owner, row in zip(owners[order].tolist(), rows[order].tolist(), strict=True):
+        yield segments[owner], row
+
+
+def _samples(pieces: Iterator[Piece], share: float) -> tuple[list[bytes], int]:
+    """About this share of the pieces' bytes, cut like blocks; and how many bytes there are in all."""
+    choose = random.Random(0)
+    samples: list[bytes] = []
+    held, total = bytearray(), 0
+    for piece in pieces:
+        held += encode(piece)
+        whole = len(held) - len(held) % FAST_BLOCK_BYTES
+        for start in range(0, whole, FAST_BLOCK_BYTES):
+            if choose.random() < share:
+                samples.append(bytes(held[start : start + FAST_BLOCK_BYTES]))
+        del held[:whole]
+        total += whole
+    return samples, total + len(held)

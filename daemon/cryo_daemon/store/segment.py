@@ -1,0 +1,185 @@
+"""Reading a segment: an immutable file of compressed blocks of pieces.
+
+    version, origin, stripe*, block*, identities, table, trailer
+
+Damage costs one block at most. The table repeats the origin and can be rebuilt from the blocks, the
+identities can be worked out from them, and the dictionary has parity.
+"""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+import zstandard
+from msgspec import Raw, Struct
+
+from cryo_daemon.store import columns, dictionary, frames, identity
+from cryo_daemon.store.cache import Cache
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.disk import Readable
+from cryo_daemon.store.frames import Frame, Kind
+from cryo_daemon.store.part import Part, Slots
+from cryo_daemon.store.records import Piece
+from cryo_daemon.store.table import StoredTable, Table, TableBuilder, text_size
+from cryo_protocol.errors import Damaged
+
+
+class Origin(Struct, array_like=True):
+    # Random. It ties derived files to this very segment.
+    stamp: bytes
+    # The numbers of the logs and segments whose content it took over.
+    replaces: list[int]
+    # The compressed block size that it was packed densely for; 0 if it was packed fast.
+    chunk_kb: int
+
+
+class Directory(Struct, array_like=True):
+    """The payload of the table frame."""
+
+    origin: Origin
+    stripes: list[int]
+    block_offsets: bytes
+    block_rows: bytes
+    identities: int
+    table: StoredTable
+
+
+_DIRECTORY = msgspec.msgpack.Decoder(Directory)
+_ORIGIN = msgspec.msgpack.Decoder(Origin)
+_BLOCK = msgspec.msgpack.Decoder(list[Raw])
+_PIECE = msgspec.msgpack.Decoder(Piece)
+
+BLOCKS: Cache[list[Raw]] = Cache(6 << 20)
+_DICTIONARIES: Cache[zstandard.ZstdCompressionDict] = Cache(48 << 20)
+
+
+class Segment(Part):
+    def __init__(self, number: int, file: Readable, slots: Slots) -> None:
+        """Raises `StoreFailure` for a newer format. Damage does not stop it opening."""
+        self.number = number
+        self.file = file
+        # What was found to be lost while the table was rebuilt; no later read can come across it.
+        self.losses: list[str] = []
+        self.rebuilt = False
+        frames.refuse_newer(file)
+        try:
+            where = f"{file.name}: the table"
+            directory = frames.decode(frames.decompress(frames.read_table(file), where), _DIRECTORY, where)
+            table = self._adopt(directory)
+        except (Damaged, ValueError, IndexError):
+            self.rebuilt = True
+            table = self._adopt(self._rebuild_directory())
+        super().__init__(table, slots)
+
+    @property
+    def block_count(self) -> int:
+        return len(self._block_offsets)
+
+    @functools.cached_property
+    def text_bytes(self) -> int:
+        return int(self.table.rows.text_bytes.sum())
+
+    def piece(self, row: int) -> Piece:
+        block = int(self._block_starts.searchsorted(row, side="right")) - 1
+        offset = int(self._block_offsets[block])
+        pieces = BLOCKS.get((self.origin.stamp, offset))
+        if pieces is None:
+            content = self._unpack(offset, frames.read(self.file, offset, Kind.BLOCK))
+            pieces = frames.decode(content, _BLOCK, self._where(offset))
+            BLOCKS.put((self.origin.stamp, offset), pieces, len(content))
+        return frames.decode(pieces[row - int(self._block_starts[block])], _PIECE, self._where(offset))
+
+    def pieces(self) -> Iterator[Piece | None]:
+        """Each row's piece, or None for a damaged one."""
+        for row in range(len(self.table.keys)):
+            try:
+                yield self.piece(row)
+            except Damaged:
+                yield None
+
+    def late_identities(self, row: int) -> bytes:
+        if self._identities is None:
+            return super().late_identities(row)
+        start, end = self._identity_bounds[row : row + 2]
+        return self._identities[start:end]
+
+    def trained_dictionary(self) -> zstandard.ZstdCompressionDict | None:
+        if not self._stripes:
+            return None
+        trained = _DICTIONARIES.get(self.origin.stamp)
+        if trained is None:
+            sound = []
+            for offset in self._stripes:
+                with contextlib.suppress(Damaged):
+                    sound.append(frames.read(self.file, offset, Kind.STRIPE))
+            content = dictionary.from_stripes(sound, f"{self.file.name}: the dictionary")
+            if content is None:
+                raise Damaged(f"{self.file.name}: the dictionary is damaged beyond what its parity can mend")
+            trained = zstandard.ZstdCompressionDict(content)
+            _DICTIONARIES.put(self.origin.stamp, trained, len(content))
+        return trained
+
+    @functools.cached_property
+    def _identities(self) -> bytes | None:
+        try:
+            return None if self.rebuilt else frames.read(self.file, self._identities_offset, Kind.IDENTITIES)
+        except Damaged:
+            return None
+
+    @functools.cached_property
+    def _identity_bounds(self) -> Array:
+        rows = self.table.rows
+        late = np.clip(rows.first + rows.entries - 1 - identity.DERIVED_UP_TO, 0, rows.entries)
+        return columns.offsets(late) * identity.SIZE
+
+    def _where(self, offset: int) -> str:
+        return f"{self.file.name}: the block at byte {offset}"
+
+    def _unpack(self, offset: int, payload: bytes) -> bytes:
+        return frames.decompress(payload, self._where(offset), self.trained_dictionary())
+
+    def _adopt(self, directory: Directory) -> Table:
+        self.origin = directory.origin
+        self._stripes = directory.stripes
+        self._identities_offset = directory.identities
+        self._block_offsets = columns.unpack_steps(directory.block_offsets)
+        self._block_starts = columns.offsets(columns.unpack(directory.block_rows))
+        return Table(directory.table)
+
+    def _rebuild_directory(self) -> Directory:
+        # A stamp of its own: the rows may not be those that the index was made from.
+        self.origin = Origin(os.urandom(8), [], 0)
+        self._stripes = []
+        builder, offsets, rows = TableBuilder(), [], []
+        blocks_ended = False
+        for found in frames.scan(self.file):
+            try:
+                if not isinstance(found, Frame):
+                    if not blocks_ended:
+                        raise Damaged(f"{self.file.name}: bytes {found.offset} to {found.end} are damaged")
+                elif found.kind == Kind.ORIGIN:
+                    stored = frames.decode(found.payload, _ORIGIN, f"{self.file.name}: the origin")
+                    self.origin.replaces, self.origin.chunk_kb = stored.replaces, stored.chunk_kb
+                elif found.kind == Kind.STRIPE:
+                    self._stripes.append(found.offset)
+                elif found.kind == Kind.BLOCK:
+                    where = self._where(found.offset)
+                    block = frames.decode(self._unpack(found.offset, found.payload), _BLOCK, where)
+                    pieces = [frames.decode(raw, _PIECE, where) for raw in block]
+                    for piece in pieces:
+                        builder.add(piece, text_size(piece))
+                    offsets.append(found.offset)
+                    rows.append(len(pieces))
+                elif found.kind == Kind.IDENTITIES:
+                    blocks_ended = True
+            except Damaged as damage:
+                self.losses.append(str(damage))
+        if not blocks_ended and not self.losses:
+            self.losses.append(f"{self.file.name}: the file is cut short")
+        self.losses = list(dict.fromkeys(self.losses))
+        return Directory(
+            self.origin, self._stripes, columns.pack_steps(offsets), columns.pack(rows), 0, builder.finish()
+        )

@@ -1,0 +1,182 @@
+"""Writing a segment. It is left under a draft name: only the store's writer publishes it."""
+
+import contextlib
+import os
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import zstandard
+from msgspec import Raw, Struct
+from msgspec.msgpack import encode
+
+from cryo_daemon.store import columns, dictionary, files, frames
+from cryo_daemon.store.disk import Disk, Writable
+from cryo_daemon.store.frames import Kind
+from cryo_daemon.store.part import late_identities
+from cryo_daemon.store.records import Piece
+from cryo_daemon.store.segment import Directory, Origin
+from cryo_daemon.store.table import TableBuilder, text_size
+
+# A segment is not merged past this much text. It bounds the memory and time of any one rewrite.
+SEGMENT_TEXT_BYTES = 128 << 20
+
+FAST_BLOCK_BYTES = 64 << 10
+_FAST_LEVEL, _DENSE_LEVEL = 3, 19
+_USUAL_RATIO = 4
+# However well text compresses, a block holds at most this many times its target, to bound a read.
+_GREATEST_RATIO = 8
+_BYTES_BESIDE_TEXT = 16
+
+
+class Packing(Struct, frozen=True):
+    # The compressed size to aim each block at, packing densely; 0 to pack fast.
+    chunk_kb: int = 0
+    dictionary: bytes | None = None
+    threads: int = 1
+
+
+FAST = Packing()
+
+
+def write_segment(
+    disk: Disk, name: str, pieces: Iterable[Piece], replaces: Iterable[int] = (), packing: Packing = FAST
+) -> None:
+    """Write and sync `name`. A conversation's pieces must be consecutive, and in order of number."""
+    origin = Origin(os.urandom(8), list(replaces), packing.chunk_kb)
+    with files.drafting(disk, name) as file, contextlib.closing(_Writer(file, origin, packing)) as writer:
+        for piece in pieces:
+            writer.add(piece)
+        writer.finish()
+
+
+def by_conversation(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """Pieces that were made in this order, in the order that a segment needs."""
+    grouped: dict[str, list[Piece]] = {}
+    for piece in pieces:
+        grouped.setdefault(piece.key, []).append(piece)
+    return joined(piece for group in grouped.values() for piece in group)
+
+
+def joined(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """The same content in fewer pieces: neighbours that continue each other, under the later head."""
+    held: Piece | None = None
+    size = 0
+    for piece in pieces:
+        if held is not None and held.key == piece.key and size < FAST_BLOCK_BYTES and _continues(held, piece):
+            first = held.first if held.entries else piece.first
+            head = max(held.head, piece.head, key=lambda head: head.revision)
+            held = Piece(held.key, head, first, held.entries + piece.entries)
+        else:
+            if held is not None:
+                yield held
+            held, size = piece, 0
+        size += sum([len(entry.content) + _BYTES_BESIDE_TEXT for entry in piece.entries])
+    if held is not None:
+        yield held
+
+
+def _continues(held: Piece, piece: Piece) -> bool:
+    return not held.entries or not piece.entries or piece.first == held.first + len(held.entries)
+
+
+class _Writer:
+    def __init__(self, file: Writable, origin: Origin, packing: Packing) -> None:
+        self._file = file
+        self._origin = origin
+        self._packing = packing
+        self._level = _DENSE_LEVEL if packing.chunk_kb else _FAST_LEVEL
+        self._size = 0
+        self._table = TableBuilder()
+        self._identities: list[bytes] = []
+        self._block: list[Raw] = []
+        self._block_bytes = 0
+        self._block_offsets: list[int] = []
+        self._block_rows: list[int] = []
+        self._bytes_in = self._bytes_out = 0
+        self._target = packing.chunk_kb * 1024 * _USUAL_RATIO or FAST_BLOCK_BYTES
+        self._pool = ThreadPoolExecutor(packing.threads)
+        self._compressing: deque[tuple[int, Future[bytes]]] = deque()
+        self._per_thread = threading.local()
+
+        self._put(frames.version_frame() + frames.frame(Kind.ORIGIN, encode(origin)))
+        stripes = dictionary.to_stripes(packing.dictionary) if packing.dictionary else []
+        self._stripes = [self._put(frames.frame(Kind.STRIPE, stripe)) for stripe in stripes]
+
+    def add(self, piece: Piece) -> None:
+        packed = encode(piece)
+        if len(packed) > self._target and len(piece.entries) > 1:
+            for part in self._split(piece):
+                self._add_whole(part, encode(part))
+        else:
+            self._add_whole(piece, packed)
+
+    def finish(self) -> None:
+        self._end_block()
+        self._drain(0)
+        directory = Directory(
+            self._origin,
+            self._stripes,
+            columns.pack_steps(self._block_offsets),
+            columns.pack(self._block_rows),
+            self._put(frames.frame(Kind.IDENTITIES, b"".join(self._identities))),
+            self._table.finish(),
+        )
+        table = self._put(frames.frame(Kind.TABLE, frames.compress(encode(directory), self._level)))
+        self._put(frames.trailer(table))
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def _split(self, piece: Piece) -> Iterator[Piece]:
+        # Every part repeats the head, so parts are kept large beside it.
+        room = max(self._target, 4 * len(encode(piece.head)))
+        start = size = 0
+        for place, entry in enumerate(piece.entries):
+            entry_size = len(encode(entry))
+            if size and size + entry_size > room:
+                yield Piece(piece.key, piece.head, piece.first + start, piece.entries[start:place])
+                start, size = place, 0
+            size += entry_size
+        yield Piece(piece.key, piece.head, piece.first + start, piece.entries[start:])
+
+    def _add_whole(self, piece: Piece, packed: bytes) -> None:
+        if self._block_bytes + len(packed) // 2 > self._target:
+            self._end_block()
+        self._table.add(piece, text_size(piece))
+        self._identities.append(late_identities(piece))
+        self._block.append(Raw(packed))
+        self._block_bytes += len(packed)
+
+    def _end_block(self) -> None:
+        if self._block:
+            content = encode(self._block)
+            self._block_rows.append(len(self._block))
+            self._block, self._block_bytes = [], 0
+            self._compressing.append((len(content), self._pool.submit(self._compress, content)))
+            self._drain(2 * self._packing.threads)
+
+    def _compress(self, content: bytes) -> bytes:
+        if not hasattr(self._per_thread, "compressor"):
+            trained = self._packing.dictionary
+            self._per_thread.compressor = zstandard.ZstdCompressor(
+                self._level, dict_data=zstandard.ZstdCompressionDict(trained) if trained else None
+            )
+        return frames.frame(Kind.BLOCK, self._per_thread.compressor.compress(content))
+
+    def _drain(self, leaving: int) -> None:
+        while len(self._compressing) > leaving:
+            size, future = self._compressing.popleft()
+            block = future.result()
+            self._block_offsets.append(self._put(block))
+            if self._packing.chunk_kb:
+                self._bytes_in += size
+                self._bytes_out += len(block)
+                ratio = min(_GREATEST_RATIO, self._bytes_in / self._bytes_out)
+                self._target = int(self._packing.chunk_kb * 1024 * ratio)
+
+    def _put(self, data: bytes) -> int:
+        self._file.write(data)
+        self._size += len(data)
+        return self._size - len(data)

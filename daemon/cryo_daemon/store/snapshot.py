@@ -1,0 +1,66 @@
+"""The store at one moment. It never changes, so any thread may read it for as long as it likes."""
+
+import functools
+from collections.abc import Callable
+
+from cryo_daemon.store.catalog import Catalog
+from cryo_daemon.store.conversation import Conversation
+from cryo_daemon.store.manifest import Manifest
+from cryo_daemon.store.part import Part, Slots
+from cryo_daemon.store.segment import Segment
+from cryo_daemon.store.tail import MemoryPart, Tail
+from cryo_protocol.errors import Damaged
+
+
+def _reraise(damage: Damaged) -> None:
+    raise damage
+
+
+class Snapshot:
+    def __init__(
+        self,
+        slots: Slots,
+        manifest: Manifest,
+        segments: tuple[Segment, ...],
+        tail: Tail,
+        log_bytes: int,
+        losses: tuple[str, ...],
+    ) -> None:
+        self.slots = slots
+        self.manifest = manifest
+        self.segments = segments
+        self.tail = tail
+        self.log_bytes = log_bytes
+        # Content known to be gone, which no read can come across by itself.
+        self.losses = losses
+
+    def with_tail(self, tail: Tail, log_bytes: int) -> "Snapshot":
+        return Snapshot(self.slots, self.manifest, self.segments, tail, log_bytes, self.losses)
+
+    @property
+    def stored_bytes(self) -> int:
+        return self.log_bytes + sum(segment.file.size for segment in self.segments)
+
+    @functools.cached_property
+    def parts(self) -> tuple[Part, ...]:
+        # An empty tail stands in only for an empty store, so that there is always a part.
+        return self.segments if self.segments and not self.tail.count else (*self.segments, self.tail.part)
+
+    @functools.cached_property
+    def catalog(self) -> Catalog:
+        return Catalog(self.parts)
+
+    def conversation(self, key: str, on_damage: Callable[[Damaged], None] = _reraise) -> Conversation | None:
+        """One conversation, found without the cost of the catalog."""
+        pending = self.tail.by_key.get(key)
+        parts = (*self.segments, MemoryPart(pending, self.slots)) if pending else self.segments
+        slot = self.slots.find(key)
+        if slot is None:
+            return None
+        spread = [(part, rows) for part in parts if len(rows := part.rows_of(slot))]
+        return Conversation(key, spread, on_damage) if spread else None
+
+    def revision(self, key: str) -> int:
+        """0 for a key that is not there."""
+        conversation = self.conversation(key)
+        return conversation.revision if conversation else 0

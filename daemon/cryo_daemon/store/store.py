@@ -1,0 +1,228 @@
+"""The writer: the only code that changes which bytes of a store are live.
+
+- Changes are applied one at a time, under one lock. Callers that arrive meanwhile are committed
+  together, with one sync.
+- `snapshot` is replaced only after what it shows is durable. Readers take it without any lock.
+- After a failed manifest write, either manifest may be the one on disk. Nothing more is
+  acknowledged until the one in memory has been written again.
+- A file is removed only once a durable manifest no longer names it.
+"""
+
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from cryo_daemon.store import files, log, manifest, recovery
+from cryo_daemon.store.disk import Disk
+from cryo_daemon.store.draft import Draft, TreeCache
+from cryo_daemon.store.manifest import Manifest
+from cryo_daemon.store.segment import Segment
+from cryo_daemon.store.segment_writer import write_segment
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.tail import Tail
+from cryo_protocol.errors import Refused, StoreFailure
+
+T = TypeVar("T")
+
+# The log is flushed past either of these: the first search after a write indexes all of it.
+LOG_BYTES = 512 << 10
+LOG_PIECES = 1024
+
+
+class Store:
+    """The caller holds the `StoreLock`. Methods raise `StoreFailure` when the disk refuses."""
+
+    def __init__(self, disk: Disk) -> None:
+        self.disk = disk
+        self.snapshot = recovery.load(disk)
+        self._lock = threading.RLock()
+        self._waiting: deque[tuple[Callable[[Draft], Any], Future[Any]]] = deque()
+        self._trees = TreeCache()
+        self._log: log.LogWriter | None = None
+        self._settled = False
+        self._closed = False
+        for name in filter(files.is_draft, disk.names()):
+            files.discard(disk, name)
+        # On a full disk the store still opens for reading, and each write tries again.
+        with contextlib.suppress(StoreFailure), self.exclusive():
+            pass
+
+    def commit(self, edit: Callable[[Draft], T]) -> T:
+        """Apply `edit` and return its result once its pieces are durable. If it raises, none are written."""
+        outcome: Future[T] = Future()
+        self._waiting.append((edit, outcome))
+        with self._lock:
+            if not outcome.done():
+                self._commit_group([self._waiting.popleft() for _ in range(len(self._waiting))])
+        return outcome.result()
+
+    def flush(self) -> Tail:
+        """Pack the log into a segment. Returns what the log held."""
+        with self.exclusive():
+            tail = self.snapshot.tail
+            if tail.count:
+                self._rotate()
+            return tail
+
+    def publish(
+        self, draft: str | None, *, replaces: Collection[int] = (), revisions: Mapping[str, int] | None = None
+    ) -> list[str]:
+        """Make a prepared segment live in place of others; with no draft, only retire those.
+
+        `revisions` are those that the draft was based on. If any has moved on, nothing is published
+        and those keys are returned. Either way the draft's name is gone afterwards.
+        """
+        try:
+            with self.exclusive():
+                stale = [
+                    key for key, seen in (revisions or {}).items() if self.snapshot.revision(key) != seen
+                ]
+                if not stale:
+                    self._switch(draft, replaces, new_log=False)
+                    if replaces:
+                        self._trees.clear()
+                    else:
+                        self._trees.forget(revisions or ())
+                return stale
+        finally:
+            if draft:
+                files.discard(self.disk, draft)
+
+    def forget_losses(self) -> None:
+        """Stop reporting what is gone: a repair has told the user."""
+        with self.exclusive():
+            self._switch(None, (), new_log=False, forget_losses=True)
+
+    def set_aside(self, name: str) -> str:
+        """Keep a copy of a damaged file, under a name that nothing but a purge removes."""
+        parsed = files.parse(name)
+        assert parsed is not None
+        file, step = self.disk.open(name), 1 << 20
+        kept = files.numbered(parsed[0], files.SET_ASIDE)
+        files.replace(self.disk, kept, (file.read(offset, step) for offset in range(0, file.size, step)))
+        return kept
+
+    def sweep(self) -> None:
+        """Remove every file of ours that the manifest does not name, durably."""
+        with self._lock, files.explaining(self.disk):
+            for name in self._unreferenced():
+                self.disk.remove(name)
+            self.disk.sync_folder()
+
+    @contextlib.contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Keep all other changes out, with the disk known to agree with the snapshot."""
+        with self._lock, files.explaining(self.disk):
+            if self._closed:
+                raise Refused("The daemon is stopping; try again.")
+            if not self._settled:
+                self._settle()
+            yield
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._log:
+                self._log.close()
+
+    def _commit_group(self, group: list[tuple[Callable[[Draft], Any], Future[Any]]]) -> None:
+        applied: list[tuple[Future[Any], Any]] = []
+        try:
+            with self.exclusive():
+                draft = Draft(self.snapshot, self._trees)
+                for edit, outcome in group:
+                    try:
+                        applied.append((outcome, draft.apply(edit)))
+                    except Exception as error:
+                        outcome.set_exception(error)
+                if draft.pieces:
+                    assert self._log is not None
+                    self._log.append(draft.pieces)
+                    self.snapshot = self.snapshot.with_tail(draft.snapshot.tail, self._log.size)
+        except BaseException as error:
+            self._trees.clear()
+            for _, outcome in group:
+                if not outcome.done():
+                    outcome.set_exception(error)
+            return
+        for outcome, result in applied:
+            outcome.set_result(result)
+        if self.snapshot.log_bytes > LOG_BYTES or self.snapshot.tail.count > LOG_PIECES:
+            with contextlib.suppress(StoreFailure):  # The writes are safe in the log all the same.
+                self.flush()
+
+    def _settle(self) -> None:
+        """Make the disk say what the snapshot says, with one sound log open for appending."""
+        live = self.snapshot.manifest
+        logs = [files.numbered(number, files.LOG) for number in live.logs]
+        if recovery.sound_manifest(self.disk) != live or self._log is not None:
+            manifest.write(self.disk, live)
+        else:
+            self.disk.sync_folder()  # The process that wrote it may have died before this.
+        self.sweep()
+        present = [name for name in logs if name in self.disk.names()]
+        damaged = [name for name in present if any(loss.startswith(name) for loss in self.snapshot.losses)]
+        if len(logs) != 1 or present != logs or damaged or self.snapshot.log_bytes < log.EMPTY_SIZE:
+            for name in damaged:
+                self.set_aside(name)
+            self._rotate()
+        elif self._log is None:
+            self._log = log.LogWriter(self.disk, logs[0], self.snapshot.log_bytes)
+        self._settled = True
+
+    def _rotate(self) -> None:
+        draft = files.draft_name() if self.snapshot.tail.count else None
+        try:
+            if draft:
+                write_segment(self.disk, draft, self.snapshot.tail.pieces(), self.snapshot.manifest.logs)
+            self._switch(draft, (), new_log=True)
+        finally:
+            if draft:
+                files.discard(self.disk, draft)
+
+    def _switch(
+        self, draft: str | None, replaces: Collection[int], *, new_log: bool, forget_losses: bool = False
+    ) -> None:
+        """Move to a new manifest in one atomic step."""
+        before = self.snapshot
+        number, logs = before.manifest.next_number, before.manifest.logs
+        segments = [segment for segment in before.segments if segment.number not in replaces]
+        missing = set(before.manifest.segments) - {segment.number for segment in before.segments}
+        losses = () if forget_losses else before.losses
+        writer, tail = self._log, before.tail
+        self._settled = False
+        if draft:
+            name = files.numbered(number, files.SEGMENT)
+            self.disk.rename(draft, name)
+            segments.append(Segment(number, self.disk.open(name), before.slots))
+            number += 1
+        if new_log:
+            name = files.numbered(number, files.LOG)
+            log.create(self.disk, name)
+            writer, tail = log.LogWriter(self.disk, name, log.EMPTY_SIZE), Tail(before.slots)
+            logs, number = (number,), number + 1
+        assert writer is not None
+        self.disk.sync_folder()
+        # A missing segment stays listed until a repair, so that putting it back is all it takes.
+        listed = sorted({segment.number for segment in segments} | (set() if forget_losses else missing))
+        passing = {f"{files.numbered(gone, files.SEGMENT)} is missing" for gone in missing}
+        live = Manifest(number, tuple(listed), logs, tuple(loss for loss in losses if loss not in passing))
+        manifest.write(self.disk, live)
+        if self._log and self._log is not writer:
+            self._log.close()
+        self._log, self._settled = writer, True
+        self.snapshot = Snapshot(before.slots, live, tuple(segments), tail, writer.size, losses)
+        for name in self._unreferenced():
+            files.discard(self.disk, name)
+
+    def _unreferenced(self) -> list[str]:
+        live = self.snapshot.manifest
+        kept = {files.SEGMENT: live.segments, files.INDEX: live.segments, files.LOG: live.logs}
+        return [
+            name
+            for name in self.disk.names()
+            if (parsed := files.parse(name)) and parsed[1] in kept and parsed[0] not in kept[parsed[1]]
+        ]

@@ -1,0 +1,164 @@
+"""What is known of a part's pieces without decoding their text.
+
+A table has a *row* for each piece and a *place* for each thing that can be found: a row's head,
+then its entries. The rows of one conversation are consecutive. Everything here is derived from the
+pieces, so a lost table can be made again.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from cryo_daemon.store import columns, threads
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.records import Piece
+
+# A place's flags: the role's code, or HEAD, in the low bits.
+ROLE_BITS = 0b111
+HEAD = 7
+HIDDEN = 8
+BRANCH = 16
+ECHO = 32
+
+NO_TIME = -1
+
+
+class Labels(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """What filters ask of a row. Rows share few distinct values, so a filter tests each once."""
+
+    space: str
+    source: str | None = None
+    model: str | None = None
+    project: str | None = None
+    importer: str | None = None
+    parent: str | None = None
+    people: bool = False
+    deleted: bool = False
+    private: bool = False
+    # The models of this piece's own entries.
+    entry_models: tuple[str, ...] = ()
+
+
+class Rows(NamedTuple):
+    """One array for each field, with a value for each row."""
+
+    label: Array
+    revision: Array
+    first: Array
+    entries: Array
+    text_bytes: Array
+    arrived: Array
+    changed_at: Array
+    created_at: Array
+    updated_at: Array
+
+
+class StoredTable(Struct, array_like=True):
+    keys: list[str]
+    titles: list[str | None]
+    labels: list[Labels]
+    threads: dict[int, threads.Runs]
+    rows: list[bytes]
+    flags: bytes
+    times: bytes
+
+
+# Each of these lies near its value in the row before.
+_STEPPED = ("arrived", "changed_at", "created_at", "updated_at")
+
+
+class Table:
+    def __init__(self, stored: StoredTable) -> None:
+        self.keys = stored.keys
+        self.titles = stored.titles
+        self.labels = stored.labels
+        # By row, where the thread is not every message in order.
+        self.threads = stored.threads
+        self.rows = Rows(
+            *(
+                columns.unpack_steps(packed) if name in _STEPPED else columns.unpack(packed, np.int32)
+                for name, packed in zip(Rows._fields, stored.rows, strict=True)
+            )
+        )
+        # The place of each row's head, then the number of places.
+        self.starts = columns.offsets(self.rows.entries + 1)
+        self.flags = np.frombuffer(stored.flags, np.uint8)
+        self.times = np.full(len(self.flags), NO_TIME, np.int64)
+        self.times[self.flags != HEAD] = columns.unpack_steps(stored.times)
+        # The latest time among each row's entries.
+        self.spoken_at = np.maximum.reduceat(self.times, self.starts[:-1]) if self.keys else self.times
+        if not len(self.keys) == len(self.titles) == len(self.rows.label) or self.starts[-1] != len(
+            self.flags
+        ):
+            raise ValueError("the columns of a table differ in length")
+
+
+class TableBuilder:
+    def __init__(self) -> None:
+        self._keys: list[str] = []
+        self._titles: list[str | None] = []
+        self._labels: dict[Labels, int] = {}
+        self._threads: dict[int, threads.Runs] = {}
+        self._rows: list[tuple[int, ...]] = []
+        self._flags = bytearray()
+        self._times: list[int] = []
+
+    def add(self, piece: Piece, text_bytes: int) -> None:
+        head, entries = piece.head, piece.entries
+        labels = Labels(
+            piece.key[:1],
+            head.source,
+            head.model,
+            head.project,
+            head.importer,
+            head.parent,
+            head.people,
+            head.deleted > 0,
+            head.private > 0,
+            tuple(sorted({entry.model for entry in entries if entry.model})),
+        )
+        flags = bytes([entry.role | HIDDEN * entry.hidden | ECHO * entry.echo for entry in entries])
+        if head.thread is not None:
+            self._threads[len(self._keys)] = head.thread
+            off_thread = ~threads.holds(head.thread, np.arange(piece.first, piece.first + len(entries)))
+            flags = (np.frombuffer(flags, np.uint8) | off_thread * np.uint8(BRANCH)).tobytes()
+        self._keys.append(piece.key)
+        self._titles.append(head.title)
+        self._rows.append(
+            (
+                self._labels.setdefault(labels, len(self._labels)),
+                head.revision,
+                piece.first,
+                len(entries),
+                text_bytes,
+                head.arrived,
+                head.changed_at,
+                NO_TIME if head.created_at is None else head.created_at,
+                NO_TIME if head.updated_at is None else head.updated_at,
+            )
+        )
+        self._flags.append(HEAD)
+        self._flags += flags
+        self._times += [NO_TIME if entry.created_at is None else entry.created_at for entry in entries]
+
+    def finish(self) -> StoredTable:
+        rows = np.array(self._rows, np.int64).reshape(-1, len(Rows._fields)).T
+        return StoredTable(
+            self._keys,
+            self._titles,
+            list(self._labels),
+            self._threads,
+            [
+                columns.pack_steps(column) if name in _STEPPED else columns.pack(column)
+                for name, column in zip(Rows._fields, rows, strict=True)
+            ],
+            bytes(self._flags),
+            columns.pack_steps(self._times),
+        )
+
+
+def text_size(piece: Piece) -> int:
+    """The UTF-8 bytes of a piece's text."""
+    texts = [entry.text() for entry in piece.entries]
+    return sum([len(text) if text.isascii() else len(text.encode()) for text in texts])

@@ -1,0 +1,46 @@
+"""The pieces that are in the log and in no segment yet, held in memory."""
+
+import functools
+from collections.abc import Iterable, Iterator
+
+from cryo_daemon.store.part import Part, Slots
+from cryo_daemon.store.records import Piece
+from cryo_daemon.store.segment_writer import joined
+from cryo_daemon.store.table import Table, TableBuilder, text_size
+
+
+class MemoryPart(Part):
+    def __init__(self, pieces: Iterable[Piece], slots: Slots) -> None:
+        self._pieces = list(pieces)
+        builder = TableBuilder()
+        for piece in self._pieces:
+            builder.add(piece, text_size(piece))
+        super().__init__(Table(builder.finish()), slots)
+
+    def piece(self, row: int) -> Piece:
+        return self._pieces[row]
+
+
+class Tail:
+    """Immutable. The writer looks conversations up in `by_key`; only readers pay for a table."""
+
+    def __init__(
+        self, slots: Slots, by_key: dict[str, tuple[Piece, ...]] | None = None, count: int = 0
+    ) -> None:
+        self._slots = slots
+        self.by_key = by_key or {}
+        self.count = count
+
+    def extended(self, pieces: list[Piece]) -> "Tail":
+        added: dict[str, list[Piece]] = {}
+        for piece in pieces:
+            added.setdefault(piece.key, []).append(piece)
+        grown = {key: (*self.by_key.get(key, ()), *more) for key, more in added.items()}
+        return Tail(self._slots, self.by_key | grown, self.count + len(pieces))
+
+    def pieces(self) -> Iterator[Piece]:
+        return joined(piece for pieces in self.by_key.values() for piece in pieces)
+
+    @functools.cached_property
+    def part(self) -> MemoryPart:
+        return MemoryPart(self.pieces(), self._slots)

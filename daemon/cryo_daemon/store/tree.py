@@ -1,0 +1,231 @@
+"""One id, one conversation: how copies and streamed messages join the tree that is already there.
+
+- A message whose identity is known is never stored again, and none is ever taken out.
+- The thread and the head's fields are those of the copy with the greatest update time, then length,
+  then hash. That is a maximum, so the order in which copies arrive makes no difference.
+- A method that changes nothing returns None. Otherwise it returns the piece to write, and the tree
+  already reflects it: if that piece is not written after all, the tree must be thrown away.
+"""
+
+import time
+from collections.abc import Sequence
+
+from msgspec import Struct, structs
+
+from cryo_daemon.store import identity, threads
+from cryo_daemon.store.conversation import Conversation
+from cryo_daemon.store.records import Entry, Head, Piece, entry_of
+from cryo_protocol.sessions import Message, Session
+
+# The fields that a copy brings to the head.
+_DESCRIPTION = (
+    "title", "source", "model", "created_at", "updated_at",
+    "importer", "metadata_json", "project", "parent", "people",
+)  # fmt: skip
+
+_last_microsecond = 0
+
+
+def now() -> int:
+    """Microseconds, never the same twice in a process, so that arrivals have an order."""
+    global _last_microsecond
+    _last_microsecond = max(_last_microsecond + 1, time.time_ns() // 1000)
+    return _last_microsecond
+
+
+class Copy(Struct):
+    """A session in the form in which it can be compared with what is stored."""
+
+    session: Session
+    entries: list[Entry]
+    # The index of each entry's parent.
+    parents: list[int | None]
+    # The indexes of the entries on its thread.
+    thread: list[int]
+
+    @classmethod
+    def of(cls, session: Session) -> "Copy":
+        parents: list[int | None] = []
+        thread: list[int] = []
+        for index, message in enumerate(session.messages):
+            if message.branch:
+                follows = message.follows
+                parents.append(follows if follows is not None and 0 <= follows < index else None)
+            else:
+                parents.append(thread[-1] if thread else None)
+                thread.append(index)
+        return cls(session, [entry_of(message) for message in session.messages], parents, thread)
+
+    def identities(self, start: bytes = identity.ROOT) -> list[bytes]:
+        return identity.identify(self.entries, self.parents, start)
+
+    def spoken_at(self) -> int | None:
+        times = [time for index in self.thread if (time := self.entries[index].created_at) is not None]
+        return max(times, default=None)
+
+
+class Tree:
+    def __init__(self, key: str, stored: Conversation | None = None) -> None:
+        self.key = key
+        self.head = stored.head if stored else Head(0, 0, 0, 0)
+        self._identities = stored.identities() if stored else {}
+        self._numbers = {known: number for number, known in self._identities.items()}
+        self._thread = threads.explicit(self.head.thread, self.head.count)
+        if len(self._identities) < self.head.count:
+            # What damage took must not keep a whole copy from showing again.
+            numbers = threads.numbers_of(self._thread).tolist()
+            self._thread = threads.runs_of(number for number in numbers if number in self._identities)
+
+    @property
+    def exists(self) -> bool:
+        return self.head.revision > 0
+
+    @property
+    def size(self) -> int:
+        return len(self._identities)
+
+    def number_of(self, known: bytes) -> int | None:
+        return self._numbers.get(known)
+
+    def absorb(self, copy: Copy, *, untrusted: bool = False, wins_ties: bool = False) -> Piece | None:
+        """Take in a whole copy."""
+        identities = copy.identities()
+        added, numbers = self._graft(copy, identities, 0)
+        offered = structs.replace(
+            self.head,
+            **{name: getattr(copy.session, name) for name in _DESCRIPTION},
+            spoken_at=copy.spoken_at(),
+            untrusted=untrusted,
+        )
+        thread = threads.runs_of([numbers[index] for index in copy.thread])
+        if not self.exists or self._is_displaced_by(offered, thread, wins_ties):
+            return self._change(offered, thread, added)
+        return self._change(self.head, self._thread, added)
+
+    def extend(self, copy: Copy) -> Piece | None:
+        """Take in more messages for the end of the thread, and what is now known of the conversation."""
+        tip = self._thread[-1][1] if self._thread else 0
+        added, numbers = self._graft(copy, copy.identities(self._identities.get(tip, identity.ROOT)), tip)
+        offered = [numbers[index] for index in copy.thread]
+        fresh = [number for number in offered if number > self.head.count or not self._is_on_thread(number)]
+        head = structs.replace(
+            self.head,
+            **{name: value for name in _DESCRIPTION if (value := getattr(copy.session, name))},
+            spoken_at=_latest(self.head.spoken_at, copy.spoken_at()),
+        )
+        if self.head.created_at is not None and head.created_at is not None:
+            head.created_at = min(self.head.created_at, head.created_at)
+        if head.updated_at is not None:
+            head.updated_at = _latest(self.head.updated_at, head.updated_at, copy.spoken_at())
+        return self._change(head, threads.runs_of(fresh, self._thread), added)
+
+    def open_stream(self, session: Session) -> Piece | None:
+        """The first start describes the conversation. A start after `finalize` may replay it."""
+        if self.head.streamed is not None:
+            return None
+        described = {} if self.exists else {name: getattr(session, name) for name in _DESCRIPTION}
+        return self.amend(**described, streamed=0)
+
+    def stream(self, messages: Sequence[Message]) -> Piece | None:
+        """Append to the thread, passing over the messages with which a replay repeats it."""
+        position, skipped = self.head.streamed, 0
+        while position is not None and skipped < len(messages) and self._repeats(position, messages[skipped]):
+            position, skipped = position + 1, skipped + 1
+        head, thread = self.head, self._thread
+        added: list[Entry] = []
+        for message in messages[skipped:]:
+            tip = thread[-1][1] if thread else 0
+            entry = entry_of(message)
+            own = identity.identity(entry, self._identities.get(tip, identity.ROOT))
+            number = self._numbers.get(own)
+            if number is None:
+                number = self._plant(entry, own, tip, added)
+            elif any(first <= number <= last for first, last in thread):
+                continue  # The same id and text again: a sender that retried.
+            thread = threads.runs_of([number], thread)
+            head = structs.replace(head, spoken_at=_latest(head.spoken_at, message.created_at))
+        if skipped < len(messages) and position is not None:
+            position = threads.length(thread)
+        if head.updated_at is not None:
+            head = structs.replace(head, updated_at=_latest(head.updated_at, head.spoken_at))
+        created_at = head.created_at
+        if created_at is None:
+            created_at = next((entry.created_at for entry in added if entry.created_at is not None), None)
+        return self._change(structs.replace(head, streamed=position, created_at=created_at), thread, added)
+
+    def amend(self, **fields: object) -> Piece | None:
+        """Change fields of the head alone."""
+        return self._change(structs.replace(self.head, **fields), self._thread, [])
+
+    def _graft(self, copy: Copy, identities: list[bytes], root: int) -> tuple[list[Entry], list[int]]:
+        """Number the copy's unknown entries. Returns them, and the number of every entry of the copy."""
+        added: list[Entry] = []
+        numbers: list[int] = []
+        for entry, own, parent in zip(copy.entries, identities, copy.parents, strict=True):
+            number = self._numbers.get(own)
+            numbers.append(
+                number or self._plant(entry, own, root if parent is None else numbers[parent], added)
+            )
+        return added, numbers
+
+    def _plant(self, entry: Entry, own: bytes, parent: int, added: list[Entry]) -> int:
+        number = self.head.count + len(added) + 1
+        if parent != number - 1:
+            entry = structs.replace(entry, follows=parent)
+        if number > identity.DERIVED_UP_TO and entry.id is None:
+            entry = structs.replace(entry, identity=own)
+        added.append(entry)
+        self._numbers[own] = number
+        self._identities[number] = own
+        return number
+
+    def _is_on_thread(self, number: int) -> bool:
+        return any(first <= number <= last for first, last in self._thread)
+
+    def _repeats(self, position: int, message: Message) -> bool:
+        number = threads.number_at(self._thread, position)
+        if number is None:
+            return False
+        before = threads.number_at(self._thread, position - 1) if position else None
+        parent = self._identities[before] if before else identity.ROOT
+        return self._identities[number] == identity.identity(entry_of(message), parent)
+
+    def _is_displaced_by(self, offered: Head, thread: threads.Runs, wins_ties: bool) -> bool:
+        if offered.untrusted != self.head.untrusted:
+            trusted = self.head if offered.untrusted else offered
+            if trusted.importer is not None:
+                return trusted is offered
+        theirs, ours = _standing(offered, thread), _standing(self.head, self._thread)
+        if theirs != ours:
+            return theirs > ours
+        return wins_ties or self._tie_break(offered, thread) > self._tie_break(self.head, self._thread)
+
+    def _tie_break(self, head: Head, thread: threads.Runs) -> tuple[int, bytes]:
+        """Of two copies that are level, the one that says more of itself wins; then the greater hash."""
+        description = [getattr(head, name) for name in _DESCRIPTION]
+        said = [self._identities[number] for first, last in thread for number in range(first, last + 1)]
+        return sum(map(bool, description)), identity.digest(said, description)
+
+    def _change(self, head: Head, thread: threads.Runs, added: list[Entry]) -> Piece | None:
+        if self.exists and not added and head == self.head and thread == self._thread:
+            return None
+        first, count, moment = self.head.count + 1, self.head.count + len(added), now()
+        self._thread = thread
+        self.head = structs.replace(
+            head,
+            revision=self.head.revision + 1,
+            count=count,
+            arrived=self.head.arrived or moment,
+            # Setting a mark does not make a conversation recent.
+            changed_at=moment // 1_000_000 if added or not self.exists else self.head.changed_at,
+            thread=threads.stored(thread, count),
+        )
+        return Piece(self.key, self.head, first, added)
+
+
+def _standing(head: Head, thread: threads.Runs) -> tuple[int, int]:
+    return (head.spoken_at or 0) if head.updated_at is None else head.updated_at, threads.length(thread)
+
+
+def _latest(*times: int | None) -> int | None:
+    return max((time for time in times if time is not None), default=None)

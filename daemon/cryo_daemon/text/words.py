@@ -1,0 +1,96 @@
+"""What a word is, and which differences between letters a search ignores.
+
+Folding maps each character on its own. So whenever one text holds another, ignoring case, the
+folded texts do too, and the index can find candidates for any substring.
+
+Scripts that are written without spaces have no words to find. Their runs are cut into overlapping
+pairs of characters, and the last character alone, so that every character starts exactly one term.
+"""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+WORD, PAIRED, SEPARATOR = "w", "p", " "
+
+# A word that one of these follows also yields it as a term, which tells `c++` and `c#` from `c`.
+SUFFIX_SIGNS = "+#"
+
+# Accents, Hebrew and Arabic vowel points, variation selectors and the soft hyphen.
+_DROPPED = re.compile("[\u0300-\u036f\u05b0-\u05bd\u064b-\u0652\ufe00-\ufe0f\u00ad]")
+# Letters that Unicode does not take apart, and one that it should not: й is not an accented и.
+_PLAINER = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "й": "й", "’": "'", "‘": "'", "“": '"', "”": '"'}
+_UNSPACED = (
+    (0x0E00, 0x0EFF),  # Thai and Lao
+    (0x1000, 0x11FF),  # Myanmar to Hangul Jamo
+    (0x1780, 0x17FF),  # Khmer
+    (0x3005, 0x31FF),  # Kana and Bopomofo
+    (0x3400, 0x9FFF),  # Han
+    (0xAC00, 0xD7FF),  # Hangul
+    (0xF900, 0xFAFF),
+    (0x20000, 0x323AF),
+)
+_GEORGIAN = range(0x10A0, 0x1100)
+_NOT_ASCII = re.compile("[^\0-\x7f]+")
+_RUN = re.compile(f"{WORD}+|{PAIRED}+")
+
+
+class _Plain(dict[int, str]):
+    """For `str.translate` on case-folded text; filled as characters are met."""
+
+    def __missing__(self, code: int) -> str:
+        letter = chr(code)
+        bare = _DROPPED.sub("", unicodedata.normalize("NFKD", letter)).casefold()
+        plain = _PLAINER.get(letter) or (_PLAINER.get(bare, bare) if len(bare) <= 1 else letter)
+        self[code] = plain
+        return plain
+
+
+class _Kinds(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        if unicodedata.category(chr(code))[0] not in "LNM":
+            kind = SEPARATOR
+        elif any(low <= code <= high for low, high in _UNSPACED) and code not in _GEORGIAN:
+            kind = PAIRED
+        else:
+            kind = WORD
+        self[code] = kind
+        return kind
+
+
+_PLAIN, _KINDS = _Plain(), _Kinds()
+
+
+class Run(NamedTuple):
+    """A word, or a stretch of an unspaced script."""
+
+    text: str
+    start: int
+    paired: bool
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+def fold(text: str) -> str:
+    """Without case or accents."""
+    if text.isascii():
+        return text.lower()
+    return _NOT_ASCII.sub(lambda found: found[0].translate(_PLAIN), text.casefold())
+
+
+def kind_of(character: str) -> str:
+    """The kind of a folded character."""
+    return _KINDS[ord(character)]
+
+
+def is_word_at(folded: str, place: int) -> bool:
+    return 0 <= place < len(folded) and _KINDS[ord(folded[place])] == WORD
+
+
+def runs(folded: str) -> list[Run]:
+    return [
+        Run(folded[found.start() : found.end()], found.start(), found[0][0] == PAIRED)
+        for found in _RUN.finditer(folded.translate(_KINDS))
+    ]

@@ -1,0 +1,197 @@
+"""The half of an import that reads: findings in, draft segments out. It usually runs in a worker.
+
+It merges each batch against its own view of the store and says which revisions it built on. The
+daemon publishes the draft only if they still stand. Conversations that someone changed meanwhile go
+through the log instead, where the writer merges them itself, so an import always gets through.
+"""
+
+import io
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+from cryo_daemon.ingest import findings, reading
+from cryo_daemon.ingest.findings import Finding, Options
+from cryo_daemon.store import files, recovery
+from cryo_daemon.store.disk import Disk
+from cryo_daemon.store.draft import Draft, TreeCache
+from cryo_daemon.store.segment_writer import by_conversation, write_segment
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.store import LOG_BYTES
+from cryo_daemon.vault import intake
+from cryo_daemon.vault.adding import store_all
+from cryo_daemon.vault.intake import Arrival, Intake, Outcome, Sender
+from cryo_protocol.archive import Problem, Tally
+from cryo_protocol.errors import BadInput
+
+# Batches start small, so that the indexer has work soon, and grow, so that segments are few.
+_FIRST_BATCH, _LARGEST_BATCH, _GROWTH = 4 << 20, 24 << 20, 0.2
+_BYTES_BESIDE_TEXT = 200
+
+
+class ImportReport(Struct):
+    tally: Tally
+    # How many conversations each importer read.
+    importers: dict[str, int] = {}
+    # The input was one native session object.
+    single: bool = False
+    # What was passed over, and harmless.
+    skipped: list[Problem] = []
+    # By path, for growing files: where the next read may start.
+    checkpoints: dict[str, bytes] = {}
+
+
+class Order(Struct):
+    """What to import, and how. Without a path, the host supplies the bytes."""
+
+    path: Path | None
+    name: str
+    options: Options
+    rules: Intake
+    dry_run: bool = False
+    resume: bytes | None = None
+
+
+class Host(Protocol):
+    """The daemon's half."""
+
+    def read(self, size: int) -> bytes: ...
+    def progress(self, done: int, total: int | None) -> None: ...
+    def draft_name(self) -> str: ...
+    def publish(self, draft: str, revisions: dict[str, int]) -> list[str]: ...
+    def commit(self, arrivals: list[Arrival]) -> dict[str, Outcome]: ...
+
+
+def run_in_worker(host: Host, disk: Disk, order: Order) -> ImportReport:
+    seen: Snapshot | None = None
+
+    def current() -> Snapshot:
+        nonlocal seen
+        seen = recovery.load(disk, seen)
+        return seen
+
+    return run(host, disk, order, current)
+
+
+def run(host: Host, disk: Disk, order: Order, current: Callable[[], Snapshot]) -> ImportReport:
+    if order.path is None:
+        found = reading.read_stream(io.BufferedReader(_HostInput(host), 1 << 20), order.name, order.options)
+    else:
+        found = reading.read_path(order.path, order.name, order.options, order.resume)
+    return take(host, disk, order, current, found)
+
+
+def take(
+    host: Host, disk: Disk, order: Order, current: Callable[[], Snapshot], found: Iterable[Finding]
+) -> ImportReport:
+    report = ImportReport(Tally())
+    batches = _Batches(host, disk, order, current)
+    opened = findings.Opened(order.name, "native")
+    for finding in found:
+        match finding:
+            case findings.Found(session, extends):
+                try:
+                    arrival = order.rules.prepare(session, extends=extends)
+                except BadInput as error:
+                    _fail(report, findings.Failed(f"{opened.name}, session {session.id[:80]}", str(error)))
+                    continue
+                if not (extends and batches.has_seen(arrival.key)):
+                    report.importers[opened.importer] = report.importers.get(opened.importer, 0) + 1
+                batches.add(arrival)
+            case findings.Opened():
+                opened, report.single = finding, finding.single
+                report.importers.setdefault(opened.importer, 0)
+            case findings.Failed():
+                _fail(report, finding)
+            case findings.Skipped(where, cause):
+                report.skipped.append(Problem(where, cause))
+            case findings.Progress(done, total):
+                host.progress(done, total)
+            case findings.Checkpoint(path, resume):
+                report.checkpoints[path] = resume
+    # As in Cryo Vault 0.2, one session goes to the log and a list that the user adds goes to a segment.
+    batches.finish(may_use_log=report.single or order.rules.sender is not Sender.USER)
+    if report.single:
+        report.tally.ids = [key[1:] for key in batches.outcomes]
+    intake.tally_of(batches.outcomes, report.tally, order.rules.sender)
+    return report
+
+
+def _fail(report: ImportReport, failure: findings.Failed) -> None:
+    report.tally.failed += failure.conversation
+    report.tally.problems.append(Problem(failure.where, failure.cause))
+
+
+class _HostInput(io.RawIOBase):
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        data = self._host.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+class _Batches:
+    def __init__(self, host: Host, disk: Disk, order: Order, current: Callable[[], Snapshot]) -> None:
+        self._host = host
+        self._disk = disk
+        self._order = order
+        self._current = current
+        self._trees = TreeCache()
+        self._held: list[Arrival] = []
+        self._held_keys: set[str] = set()
+        self._held_bytes = self._done_bytes = 0
+        self.outcomes: dict[str, Outcome] = {}
+
+    def has_seen(self, key: str) -> bool:
+        return key in self.outcomes or key in self._held_keys
+
+    def add(self, arrival: Arrival) -> None:
+        self._held.append(arrival)
+        self._held_keys.add(arrival.key)
+        entries = arrival.copy.entries
+        self._held_bytes += sum([len(entry.text()) for entry in entries]) + _BYTES_BESIDE_TEXT * (
+            len(entries) + 1
+        )
+        if self._held_bytes > min(_LARGEST_BATCH, _FIRST_BATCH + self._done_bytes * _GROWTH):
+            self.finish(may_use_log=False)
+
+    def finish(self, *, may_use_log: bool) -> None:
+        """Store what is held."""
+        batch, is_small = self._held, self._held_bytes < LOG_BYTES
+        self._done_bytes += self._held_bytes
+        self._held, self._held_keys, self._held_bytes = [], set(), 0
+        if batch and may_use_log and is_small and not self._order.dry_run:
+            self._record(self._host.commit(batch))
+            return
+        while batch and (stale := self._publish(batch)):
+            self._trees.clear()
+            self._record(self._host.commit([arrival for arrival in batch if arrival.key in stale]))
+            batch = [arrival for arrival in batch if arrival.key not in stale]
+
+    def _publish(self, batch: list[Arrival]) -> set[str]:
+        """Returns the keys that were changed meanwhile; if there are any, nothing was stored."""
+        draft = Draft(self._current(), self._trees)
+        outcomes = draft.apply(lambda draft: store_all(draft, self._order.rules, batch))
+        if draft.pieces and not self._order.dry_run:
+            revisions: dict[str, int] = {}
+            for piece in draft.pieces:
+                revisions.setdefault(piece.key, piece.head.revision - 1)
+            name = self._host.draft_name()
+            with files.explaining(self._disk):
+                write_segment(self._disk, name, by_conversation(draft.pieces))
+            if stale := self._host.publish(name, revisions):
+                # What is stale may be only the record of a purge, which no arrival has for its key.
+                return set(stale) & set(outcomes) or set(outcomes)
+        self._record(outcomes)
+        return set()
+
+    def _record(self, outcomes: dict[str, Outcome]) -> None:
+        for key, outcome in outcomes.items():
+            self.outcomes[key] = max(outcome, self.outcomes.get(key, outcome))

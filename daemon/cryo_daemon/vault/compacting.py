@@ -1,0 +1,108 @@
+"""Replacing segments by one rewritten from them, index and all. Searches and writes go on meanwhile."""
+
+import os
+import time
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from cryo_daemon.store import files, rewriting
+from cryo_daemon.store.disk import Disk
+from cryo_daemon.store.part import Slots
+from cryo_daemon.store.segment import Segment
+from cryo_daemon.store.segment_writer import SEGMENT_TEXT_BYTES
+from cryo_daemon.vault.indexes import INLINE_BYTES, write_index
+from cryo_daemon.vault.task import Task
+from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.workers import in_worker
+
+_PROGRESS_SECONDS = 0.1
+_MOST_THREADS = 4
+
+
+class Rewrite(Struct, frozen=True):
+    """How to rewrite; see `rewriting.rewrite`. `revise` must be picklable."""
+
+    label: str = "Merging"
+    chunk_kb: int = 0
+    revise: rewriting.Revise | None = None
+    salvage: bool = False
+    background: bool = False
+
+
+def groups(segments: Iterable[Segment]) -> list[list[Segment]]:
+    """The segments in order, in lists that each fit in one."""
+    grouped: list[list[Segment]] = []
+    room = 0
+    for segment in segments:
+        if not grouped or segment.text_bytes > room:
+            grouped.append([])
+            room = SEGMENT_TEXT_BYTES
+        grouped[-1].append(segment)
+        room -= segment.text_bytes
+    return grouped
+
+
+def replace(vault: Vault, segments: Sequence[Segment], how: Rewrite, task: Task) -> None:
+    """The caller has its turn at `vault.rewrites`."""
+    total = sum(segment.text_bytes for segment in segments)
+    host = _Progress(task, how.label, total)
+    numbers = [segment.number for segment in segments]
+    with files.explaining(vault.disk), vault.indexes.drafting() as draft, vault.indexes.drafting() as index:
+        if total <= INLINE_BYTES:
+            is_empty = _prepare(host, vault.disk, numbers, how, draft, index)
+        else:
+            is_empty = in_worker(
+                _prepare,
+                vault.disk,
+                numbers,
+                how,
+                draft,
+                index,
+                host=host,
+                task=task,
+                background=how.background,
+            )
+        with vault.indexes.swapping(), vault.store.exclusive():
+            vault.store.publish(None if is_empty else draft, replaces=numbers)
+            if not is_empty:
+                vault.indexes.install(vault.snapshot.segments[-1], index)
+
+
+class _Host(Protocol):
+    def progress(self, done: int) -> None: ...
+
+
+class _Progress:
+    def __init__(self, task: Task, label: str, total: int) -> None:
+        self._task, self._label, self._total = task, label, total
+
+    def progress(self, done: int) -> None:
+        self._task.check()
+        self._task.progress(self._label, done, self._total)
+
+
+def _prepare(host: _Host, disk: Disk, numbers: list[int], how: Rewrite, draft: str, index: str) -> bool:
+    """Write both drafts. Returns whether nothing is left in them."""
+    slots, due = Slots(), 0.0
+
+    def progress(done: int) -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            host.progress(done)
+            due = time.monotonic() + _PROGRESS_SECONDS
+
+    rewriting.rewrite(
+        disk,
+        draft,
+        [Segment(number, disk.open(files.numbered(number, files.SEGMENT)), slots) for number in numbers],
+        chunk_kb=how.chunk_kb,
+        threads=1 if how.background else min(_MOST_THREADS, os.cpu_count() or 1),
+        revise=how.revise,
+        salvage=how.salvage,
+        progress=progress,
+    )
+    written = Segment(0, disk.open(draft), slots)
+    write_index(disk, written, written.origin.stamp, index)
+    return not written.table.keys

@@ -1,0 +1,62 @@
+"""Which conversations pass a set of filters."""
+
+import functools
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from cryo_daemon.store.catalog import Catalog
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.table import NO_TIME, ROLE_BITS, Labels
+from cryo_protocol.archive import Filters
+from cryo_protocol.sessions import LATEST_TIME, ROLES
+
+
+def passing(catalog: Catalog, among: Array, filters: Filters) -> Array:
+    """By slot. A role passes a conversation that has any message in it."""
+    chosen = among
+    if filters.sources:
+        chosen = chosen & catalog.where(lambda labels: label_matches(labels.source, filters.sources))
+    if filters.projects:
+        chosen = chosen & catalog.where(lambda labels: _in_project(labels, filters.projects))
+    if filters.models:
+        by_head = catalog.where(lambda labels: label_matches(labels.model, filters.models))
+        by_message = catalog.where_any_row(
+            lambda labels: any(label_matches(model, filters.models) for model in labels.entry_models)
+        )
+        chosen = chosen & (by_head | by_message)
+    if filters.roles:
+        chosen = chosen & catalog.holders(
+            np.isin(catalog.flags & ROLE_BITS, list(map(ROLES.index, filters.roles)))
+        )
+    if filters.after is not None or filters.before is not None:
+        times = catalog.times()
+        earliest = min(max(0, filters.after or 0), LATEST_TIME + 1)
+        latest = LATEST_TIME if filters.before is None else min(max(NO_TIME, filters.before), LATEST_TIME)
+        chosen = chosen & (
+            catalog.holders((times >= earliest) & (times <= latest)) | ~catalog.holders(times != NO_TIME)
+        )
+    return chosen
+
+
+def label_matches(label: str | None, wanted: Sequence[str]) -> bool:
+    return label is not None and _pattern(tuple(wanted)).fullmatch(label.casefold()) is not None
+
+
+@functools.lru_cache(maxsize=32)
+def _pattern(wanted: tuple[str, ...]) -> re.Pattern[str]:
+    import fnmatch
+
+    # Only `*` is special.
+    return re.compile(
+        "|".join(fnmatch.translate(re.sub(r"([?[])", r"[\1]", one.casefold())) for one in wanted)
+    )
+
+
+def _in_project(labels: Labels, wanted: Sequence[str]) -> bool:
+    if labels.project is None:
+        return False
+    path = labels.project.rstrip("/\\")
+    names = [one.rstrip("/\\") for one in wanted]
+    return label_matches(path, names) or label_matches(re.split(r"[/\\]", path)[-1], names)

@@ -1,0 +1,158 @@
+"""What happens to a session between its arrival and the tree, whichever way it came.
+
+Everything that must not reach the disk is taken out here, before any piece is made.
+"""
+
+import enum
+import uuid
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, structs
+
+from cryo_daemon.store import identity
+from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.records import CONVERSATION
+from cryo_daemon.store.tree import Copy, Tree, now
+from cryo_daemon.vault import privacy
+from cryo_daemon.vault.settings import Settings
+from cryo_protocol.archive import Problem, Tally
+from cryo_protocol.errors import BadInput
+from cryo_protocol.sessions import LATEST_TIME, Message, Session
+
+if TYPE_CHECKING:
+    from cryo_daemon.text.redaction import Redactor
+
+LONGEST_ID = 1024
+
+
+class Sender(enum.Enum):
+    # Only the user's own command brings back what they deleted.
+    USER = enum.auto()
+    # A watched folder, a hook, or an old store.
+    AUTOMATIC = enum.auto()
+    AI_CLIENT = enum.auto()
+
+
+class Outcome(enum.IntEnum):
+    """In order of precedence, for a conversation that comes in several copies or windows."""
+
+    DELETED = enum.auto()
+    UNCHANGED = enum.auto()
+    GROWN = enum.auto()
+    NEW = enum.auto()
+
+
+class Arrival(Struct):
+    """A session that is ready to be stored."""
+
+    key: str
+    copy: Copy
+    extends: bool = False
+
+
+class Intake:
+    """Picklable, so that an import's worker applies the same rules."""
+
+    def __init__(self, settings: Settings, sender: Sender = Sender.USER, *, force: bool = False) -> None:
+        self.sender = sender
+        self._force = force
+        self._folder = settings.path.parent
+        self._redacts = dict(privacy.privacy(settings).redact)
+        self._redactor: Redactor | None = None
+
+    def prepare(self, session: Session, *, extends: bool = False) -> Arrival:
+        """Raises `BadInput`. The session is given up to this call, which may change it."""
+        session.created_at, session.updated_at = _time(session.created_at), _time(session.updated_at)
+        for message in session.messages:
+            self.check(message)
+            if session.created_at is None:
+                session.created_at = message.created_at
+        copy = Copy.of(session)
+        session.id = checked_id(session.id or _id_from_content(copy))
+        if session.importer is not None and self._is_redacted(session.importer):
+            copy = self._redacted(copy)
+        return Arrival(CONVERSATION + session.id, copy, extends)
+
+    def check(self, message: Message) -> None:
+        message.created_at = _time(message.created_at)
+        if message.key is not None:
+            if self.sender is Sender.AI_CLIENT:  # It could pose as a message that has yet to arrive.
+                message.key = None
+            elif len(message.key) != 2 * identity.SIZE or message.key.strip("0123456789abcdef"):
+                raise BadInput(f"a message's key is not {2 * identity.SIZE} hexadecimal digits")
+
+    def store(self, draft: Draft, arrival: Arrival) -> Outcome:
+        tree = draft.tree(arrival.key)
+        existed = tree.exists and tree.head.deleted <= 0
+        grave = None if tree.exists else grave_of(draft, arrival.key)
+        if (grave or tree.head.deleted > 0) and self.sender is not Sender.USER:
+            return Outcome.DELETED
+        if arrival.extends:
+            changed = draft.add(tree.extend(arrival.copy))
+        else:
+            untrusted = self.sender is Sender.AI_CLIENT
+            changed = draft.add(tree.absorb(arrival.copy, untrusted=untrusted, wins_ties=self._force))
+        revive(draft, tree, grave)
+        return Outcome.NEW if not existed else Outcome.GROWN if changed else Outcome.UNCHANGED
+
+    def _is_redacted(self, importer: str) -> bool:
+        if importer not in self._redacts:
+            from cryo_daemon.ingest import registry
+
+            try:
+                self._redacts[importer] = registry.importer_named(importer).kind == "agent"
+            except BadInput:  # An export may name an importer that is not installed here.
+                self._redacts[importer] = False
+        return self._redacts[importer]
+
+    def _redacted(self, copy: Copy) -> Copy:
+        """Each message keeps the identity that it had, so importing it again is no divergence."""
+        if self._redactor is None:
+            self._redactor = privacy.redactor(Settings(self._folder))
+        clean = self._redactor.session(copy.session)
+        pairs = zip(copy.session.messages, clean.messages, copy.identities(), strict=True)
+        messages = [new if new is old else structs.replace(new, key=known.hex()) for old, new, known in pairs]
+        return Copy.of(structs.replace(clean, messages=messages))
+
+
+def checked_id(id: str) -> str:
+    if not 0 < len(id) <= LONGEST_ID:
+        raise BadInput(f"a session's id must have between 1 and {LONGEST_ID} characters")
+    return id
+
+
+def revive(draft: Draft, tree: Tree, grave: Tree | None) -> None:
+    """Undo a deletion or a purge, with a mark that says when, so that a merge can tell which came later."""
+    if grave or tree.head.deleted > 0:
+        moment = max(now(), (grave or tree).head.deleted + 1)
+        for marked in filter(None, (tree, grave)):
+            draft.add(marked.amend(deleted=-moment))
+
+
+def tally_of(outcomes: dict[str, Outcome], tally: Tally, sender: Sender) -> Tally:
+    """Count the outcomes, by key, into the tally."""
+    for key, outcome in outcomes.items():
+        tally.new += outcome is Outcome.NEW
+        tally.grown += outcome is Outcome.GROWN
+        tally.unchanged += outcome is Outcome.UNCHANGED
+        if outcome is Outcome.DELETED and sender is Sender.AI_CLIENT:
+            tally.failed += 1
+            tally.problems.append(Problem(f"session {key[1:]}", "the user deleted it; use another id"))
+    return tally
+
+
+def grave_of(draft: Draft, key: str) -> Tree | None:
+    """The record of a purge that still stands."""
+    grave = draft.existing(identity.purged_key(key))
+    return grave if grave and grave.head.deleted > 0 else None
+
+
+def _time(time: int | None) -> int | None:
+    return time if time is None or 0 <= time <= LATEST_TIME else None
+
+
+def _id_from_content(copy: Copy) -> str:
+    session = copy.session
+    described = (session.title, session.source, session.model, session.created_at, session.metadata_json)
+    first = identity.digest(copy.identities(), described)
+    return str(uuid.UUID(bytes=(first + identity.digest(first))[:16], version=4))

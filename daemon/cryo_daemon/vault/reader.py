@@ -1,0 +1,272 @@
+"""One request's view of the archive: an immutable snapshot, as much of it as its audience may see."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from msgspec import Struct
+
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.conversation import Conversation
+from cryo_daemon.store.records import CONVERSATION, message_of
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.table import HIDDEN, NO_TIME, Labels
+from cryo_daemon.vault import privacy
+from cryo_daemon.vault.filtering import label_matches
+from cryo_daemon.vault.task import Task
+from cryo_daemon.vault.workers import in_worker
+from cryo_protocol.archive import Summary
+from cryo_protocol.errors import BadInput, Damaged, NotFound
+from cryo_protocol.sessions import Message, Session
+
+if TYPE_CHECKING:
+    from cryo_daemon.vault.masking import Masking
+    from cryo_daemon.vault.vault import Vault
+
+T = TypeVar("T")
+
+_PREVIEW_CHARACTERS = 240
+_CANDIDATES_LISTED = 5
+
+
+class Audience(Struct, frozen=True):
+    # An AI client: secrets are masked, and private conversations and chats between people do not exist.
+    masked: bool = False
+    # If any are given, conversations from other sources do not exist.
+    sources: tuple[str, ...] = ()
+
+
+OWNER = Audience()
+
+
+class Reader:
+    """For one thread. It steps over damage and notes it: the front end gives what it has, then fails."""
+
+    def __init__(self, vault: "Vault", snapshot: Snapshot, task: Task, audience: Audience) -> None:
+        self.vault = vault
+        self.snapshot = snapshot
+        self.task = task
+        self.audience = audience
+        self.is_in_worker = False
+        self._damage = dict.fromkeys(snapshot.losses)
+        self._last: Conversation | None = None
+
+    @property
+    def damage(self) -> list[str]:
+        return list(self._damage)
+
+    def note(self, damage: Damaged | str) -> None:
+        self._damage[str(damage)] = None
+
+    @functools.cached_property
+    def masking(self) -> "Masking | None":
+        if not self.audience.masked:
+            return None
+        from cryo_daemon.vault.masking import Masking
+
+        return Masking(privacy.redactor(self.vault.settings))
+
+    @functools.cached_property
+    def visible(self) -> Array:
+        """By slot: the conversations that exist for this audience."""
+        return self.snapshot.catalog.where(self._may_see)
+
+    def resolve(self, id_or_prefix: str) -> str:
+        """The id itself, or the only one that starts so. Raises `NotFound`, or `BadInput` if several do."""
+        with contextlib.suppress(NotFound):
+            return self.conversation(id_or_prefix).key[1:]
+        found = self.ids_starting(id_or_prefix, self.visible)
+        if not found:
+            raise NotFound(f"Session not found: {id_or_prefix}")
+        return only_id(id_or_prefix, found)
+
+    def ids_starting(self, prefix: str, among: Array) -> list[str]:
+        start = CONVERSATION + prefix
+        found = {
+            key[1:]
+            for part in self.snapshot.parts
+            for row, key in enumerate(part.table.keys)
+            if key.startswith(start) and among[part.slots[row]]
+        }
+        return sorted(found) if prefix else []
+
+    def conversation(self, id: str) -> Conversation:
+        self.task.check()
+        if self._last is None or self._last.key != CONVERSATION + id:
+            found = self.snapshot.conversation(CONVERSATION + id, self.note)
+            if found is None or not self._may_see(found.labels):
+                raise NotFound(f"Session not found: {id}")
+            self._last = found
+        return self._last
+
+    def summary(self, id: str) -> Summary:
+        return self.summarise(self._slot(id), preview=True)
+
+    def summarise(self, slot: int, *, preview: bool = False) -> Summary:
+        catalog = self.snapshot.catalog
+        key, title, labels = catalog.describe(slot)
+        created_at, latest_at = catalog.created_at.item(slot), catalog.latest_at.item(slot)
+        summary = Summary(
+            key[1:],
+            self._masked(title),
+            labels.source,
+            labels.model,
+            self._masked(labels.project),
+            None if created_at == NO_TIME else created_at,
+            None if latest_at == NO_TIME else latest_at,
+            catalog.shown_counts.item(slot),
+        )
+        if preview and (first := next(self.messages(summary.id), None)):
+            summary.preview = first.content[:_PREVIEW_CHARACTERS]
+        return summary
+
+    def header(self, id: str) -> Session:
+        head = self.conversation(id).head
+        session = Session(
+            id,
+            head.title,
+            head.source,
+            head.model,
+            head.created_at,
+            head.metadata_json,
+            [],
+            head.updated_at,
+            head.project,
+            head.parent,
+            head.importer,
+            head.people,
+        )
+        return self.masking.redactor.session(session) if self.masking else session
+
+    def numbers(
+        self,
+        id: str,
+        *,
+        hidden: bool = False,
+        branches: bool = False,
+        first: int | None = None,
+        last: int | None = None,
+    ) -> list[int]:
+        """The thread in order, then the branches; `first` and `last` bound the numbers. Decodes no text."""
+        on_thread, off_thread = self._select(id, hidden, branches, first, last)
+        return [*on_thread.tolist(), *off_thread.tolist()]
+
+    def messages(
+        self,
+        id: str,
+        *,
+        hidden: bool = False,
+        branches: bool = False,
+        first: int | None = None,
+        last: int | None = None,
+    ) -> Iterator[Message]:
+        """The messages that `numbers` selects, decoded as they are reached."""
+        conversation = self.conversation(id)
+        on_thread, off_thread = self._select(id, hidden, branches, first, last)
+        yield from self.messages_at(conversation, on_thread.tolist())
+        for message in self.messages_at(conversation, off_thread.tolist()):
+            message.branch = True
+            yield message
+
+    def messages_at(self, conversation: Conversation, numbers: Sequence[int]) -> Iterator[Message]:
+        for number, entries, index in conversation.locate(numbers):
+            yield message_of(self.masking.entry(entries, index) if self.masking else entries[index], number)
+
+    def session(self, id: str, *, branches: bool = True) -> Session:
+        """The whole conversation. Its branches come in an order that does not depend on when they arrived."""
+        session = self.header(id)
+        session.messages = list(self.messages(id, hidden=True, branches=branches))
+        if session.messages and session.messages[-1].branch:
+            from cryo_daemon.vault.branches import in_lasting_order
+
+            session.messages = in_lasting_order(self.conversation(id), session.messages)
+        return session
+
+    def text_bytes(self, ids: Sequence[str]) -> int:
+        slots = [slot for id in ids if (slot := self.snapshot.slots.find(CONVERSATION + id)) is not None]
+        sizes = self.snapshot.catalog.text_bytes
+        return int(sizes[[slot for slot in slots if slot < len(sizes)]].sum())
+
+    def offload(self, function: Callable[..., T], *arguments: object, host: object = None) -> T:
+        """`function(reader, host, *arguments)` in a worker process, on a reader like this one."""
+        if self.vault.is_read_only:  # No daemon is being held up.
+            self.is_in_worker = True
+            return function(self, host, *arguments)
+        folder = self.vault.folder
+        result: T
+        result, damage = in_worker(
+            _as_reader, folder, self.audience, function, arguments, host=host, task=self.task
+        )
+        self._damage |= dict.fromkeys(damage)
+        return result
+
+    def _select(
+        self, id: str, hidden: bool, branches: bool, first: int | None, last: int | None
+    ) -> tuple[Array, Array]:
+        on_thread, off_thread, flags = self.conversation(id).layout()
+        wanted = np.ones(len(flags), bool) if hidden else flags & HIDDEN == 0
+        wanted[: max(0, first or 0)] = False
+        if last is not None:
+            wanted[max(0, last + 1) :] = False
+        return on_thread[wanted[on_thread]], off_thread[wanted[off_thread] & branches]
+
+    def _slot(self, id: str) -> int:
+        slot = self.snapshot.slots.find(self.conversation(id).key)
+        assert slot is not None
+        return slot
+
+    def _masked(self, text: str | None) -> str | None:
+        return self.masking.text(text) if text and self.masking else text
+
+    def _may_see(self, labels: Labels) -> bool:
+        if labels.space != CONVERSATION or labels.deleted:
+            return False
+        if self.audience.sources and not label_matches(labels.source, self.audience.sources):
+            return False
+        if not self.audience.masked:
+            return True
+        allowed = self._privacy
+        return (allowed.share_people or not labels.people) and (
+            allowed.share_private or not self._is_private(labels)
+        )
+
+    @functools.cached_property
+    def _privacy(self) -> privacy.Privacy:
+        return privacy.privacy(self.vault.settings)
+
+    def _is_private(self, labels: Labels) -> bool:
+        """A subagent's transcript is as private as the conversation that started it."""
+        return labels.private or (
+            labels.parent is not None and CONVERSATION + labels.parent in self._private_keys
+        )
+
+    @functools.cached_property
+    def _private_keys(self) -> set[str]:
+        catalog = self.snapshot.catalog
+        return set(catalog.keys(np.flatnonzero(catalog.where(lambda labels: labels.private))))
+
+
+def only_id(prefix: str, found: Sequence[str]) -> str:
+    if len(found) > 1:
+        more = f" and {len(found) - _CANDIDATES_LISTED} more" if len(found) > _CANDIDATES_LISTED else ""
+        raise BadInput(
+            f"Several sessions' ids start with {prefix}: {', '.join(found[:_CANDIDATES_LISTED])}{more}"
+        )
+    return found[0]
+
+
+def _as_reader(
+    host: object,
+    folder: Path,
+    audience: Audience,
+    function: Callable[..., Any],
+    arguments: tuple[object, ...],
+) -> tuple[Any, list[str]]:
+    from cryo_daemon.vault.vault import Vault
+
+    reader = Vault.open_read_only(folder).reader(audience=audience)
+    reader.is_in_worker = True
+    return function(reader, host, *arguments), reader.damage
