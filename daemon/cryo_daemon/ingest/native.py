@@ -27,7 +27,7 @@ ROLE_NAMES: dict[str, Role] = {
 _MESSAGE_KEYS = {"role", "content", "tool_calls", "tool_outputs", "id", "parent_id"}
 _STORED_MESSAGE_KEYS = set(Message.__struct_fields__)
 _STORED_SESSION_KEYS = set(Session.__struct_fields__)
-_LATER_MESSAGE_FIELDS = ("created_at", "model", "speaker", "hidden", "branch", "follows", "key")
+_LATER_MESSAGE_FIELDS = ("created_at", "model", "speaker", "hidden", "branch", "follows", "key", "echo")
 _LATER_SESSION_FIELDS = ("updated_at", "project", "parent", "importer", "people")
 
 
