@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from cryo_daemon.ingest import limits
 from cryo_daemon.ingest.blocks import stamped
+from cryo_daemon.ingest.echoes import mark_echoes
 from cryo_daemon.ingest.findings import Found
 from cryo_daemon.ingest.rows import Rows
 from cryo_daemon.ingest.source import Source
@@ -49,6 +50,7 @@ class Memory(Struct, array_like=True):
     conversations: dict[str, Conversation] = {}
     current: str | None = None
     notes: dict[str, Any] = {}
+    awaited: list[str] = []
 
 
 class Log:
@@ -92,6 +94,7 @@ class Log:
                 message.model = None
             if not conversation.title_rank and message.role == "user" and not message.hidden:
                 self.entitle(headline(message.content), TitleRank.PROMPT)
+        mark_echoes(messages, self._memory.awaited)
         conversation.saw(time)
         self._waiting.setdefault(conversation.id, {})[name] = messages
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
 from cryo_daemon.ingest import limits, registry
+from cryo_daemon.ingest.echoes import mark_echoes
 from cryo_daemon.ingest.findings import Failed, Finding, Found, Opened, Options, Skipped, Unrecognised
 from cryo_daemon.ingest.importer import MISSHAPEN, Importer, cause_of
 from cryo_daemon.ingest.source import Source, stream_of
@@ -151,6 +152,8 @@ def _finished(found: Found, importer: Importer, source: Source) -> Found | Faile
             limits.checked_size(message)
     except BadInput as fault:
         return Failed(f"{source.name} (id {session.id[:80]})" if session.id else source.name, str(fault))
+    if importer.kind == "agent":
+        mark_echoes(session.messages, [])
     if importer.name != "native":
         session.importer = importer.name
         session.people = importer.kind == "people"

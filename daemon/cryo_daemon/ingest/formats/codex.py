@@ -89,7 +89,8 @@ def _item(item: Object, log: Log) -> list[Message]:
         return [injected(as_text(block.get("text"))) for block in objects(item.get("content"))]
     if kind.endswith("_call"):
         keys = ("arguments", "input", "action", "revised_prompt")
-        return [tool_call(item.get("name") or kind, next(filter(None, map(item.get, keys)), None), call)]
+        name = ".".join(filter(None, map(as_text, (item.get("namespace"), item.get("name") or kind))))
+        return [tool_call(name, next(filter(None, map(item.get, keys)), None), call)]
     if kind.endswith("_output"):
         output = item.get("output")
         return [tool_result(as_object(output).get("output", output), call)] if output else []

@@ -1,0 +1,49 @@
+import pytest
+
+from tests.ingest.support import lines, one, piped, read, row, write
+
+
+def call(name, given):
+    return row("a", "assistant", [{"type": "tool_use", "id": "t", "name": name, "input": given}])
+
+
+def result(uuid, call_id):
+    return row(uuid, "user", [{"type": "tool_result", "tool_use_id": call_id, "content": "hits"}])
+
+
+@pytest.mark.parametrize(
+    ("name", "command", "echo"),
+    [
+        ("mcp__cryo-vault__search", None, True),
+        ("mcp__vault__archive_search", None, True),
+        ("mcp__cryo-vault__save_handover", None, False),
+        ("mcp__web__search", "cryo", False),
+        ("Bash", "cd /srv && ~/bin/cryo --db d search 'a; b' 2>&1 | head", True),
+        ("shell", ["bash", "-lc", "cryo show abc"], True),
+        ("Bash", "cryo search kiln && make test", False),
+        ("Bash", "grep 'cryo search' README.md", False),
+        ("Bash", "cryo add export.zip", False),
+    ],
+)
+def test_only_questions_to_the_archive_are_echoes(name, command, echo):
+    session = one(piped(lines(call(name, {"command": command}), result("b", "other"), result("c", "t"))))
+    assert [message.echo for message in session.messages] == [echo, False, echo]
+
+
+def test_a_result_that_comes_after_a_checkpoint(tmp_path):
+    path = write(tmp_path, {"t.jsonl": lines(call("mcp__cryo__search", {}))})
+    resume = read(path)[-1].resume
+    with path.open("a") as file:
+        file.write(lines(result("b", "t")))
+    assert [message.echo for message in one(read(path, resume)).messages] == [True]
+
+
+def test_formats_that_are_read_whole():
+    part = {
+        "type": "tool",
+        "tool": "cryo-vault_search",
+        "callID": "c",
+        "state": {"input": {}, "output": "hits"},
+    }
+    session = one(piped({"info": {"id": "o", "time": {}}, "messages": [{"parts": [part]}]}))
+    assert [message.echo for message in session.messages] == [True, True]
