@@ -1,0 +1,49 @@
+import json
+
+
+def test_several_paths_each_get_their_report_and_one_bad_one_fails_alone(shell):
+    (shell.home / "folder").mkdir()
+    (shell.home / "folder/a.json").write_text(json.dumps([shell.chat("a", "x")]))
+    (shell.home / "bad.json").write_text("nonsense")
+    (shell.home / "b.json").write_text(json.dumps(shell.chat("b", "x")))
+    done = shell.run("import", "folder", "bad.json", "b.json", "--namespace", "mine")
+    assert done.code == 1 and "Failed to parse input" in done.err and "bad.json" in done.err
+    assert "folder:\nImporting 1 sessions...\n" in done.out and done.out.endswith(
+        "b.json:\nSession saved to db\n"
+    )
+    assert sorted(shell.found("search", "x", "--source", "mine")) == ["a", "b"]
+
+
+def test_a_bad_conversation_is_counted_and_named(shell):
+    done = shell.run(
+        "add", stdin=json.dumps([shell.chat("good", "x"), {"id": "bad", "messages": [{"role": "?"}]}])
+    )
+    assert done.code == 1 and "(id bad)" in done.err
+    assert (
+        done.out
+        == "Importing 2 sessions...\nImported 1 sessions to db\n1 new, 0 grown, 0 unchanged, 1 failed.\n"
+    )
+
+
+def test_a_terminal_is_spared_a_wall_of_failures(shell):
+    sessions = json.dumps([shell.chat("good", "x"), *[{"messages": [{"role": "?"}]}] * 40])
+    assert shell.run("add", stdin=sessions).err.count("\n") == 40
+    on_screen = shell.run("add", stdin=sessions, terminal=True).err
+    assert on_screen.count("\n") == 11 and "and 30 more" in on_screen
+
+
+def test_a_dry_run_counts_and_stores_nothing(shell):
+    shell.add(shell.chat("a", "x"))
+    report = shell.ok("add", "--dry-run", stdin=json.dumps([shell.chat("a", "x", "y"), shell.chat("b", "y")]))
+    assert (
+        report
+        == "Dry run: found 2 conversations (native). Nothing was stored.\n1 new, 1 grown, 0 unchanged, 0 failed.\n"
+    )
+    assert shell.found("search", "y") == []
+
+
+def test_importers_lists_the_names_that_add_takes(shell):
+    names = [json.loads(line)["name"] for line in shell.ok("importers", "--json").splitlines()]
+    assert [line.split()[0] for line in shell.ok("importers").splitlines()] == names
+    done = shell.run("add", "--importer", "nothing", stdin="[]")
+    assert done.code == 1 and "chatgpt" in names and all(name in done.err for name in names)

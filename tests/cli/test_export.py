@@ -1,0 +1,88 @@
+import json
+from html.parser import HTMLParser
+
+import pytest
+from markdown_it import MarkdownIt
+
+from cryo_daemon.vault import exporting
+
+HOSTILE = [
+    "<script>alert(1)</script>",
+    '"><img src=x onerror=alert(1)>',
+    "![pixel](https://example.org/p.png) [go](javascript:alert(1))",
+    "```\nnever closed",
+    '``` " onload="x\n</code></pre><iframe>\n```',
+    "<!-- never closed",
+]
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], set(), ""
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes |= {name for name, value in attributes if name != "href" or value[0] != "#"}
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def ids(lines):
+    return [json.loads(line)["id"] for line in lines.splitlines()]
+
+
+def test_ids_filters_and_a_search_choose(shell):
+    shell.add(shell.chat("alpha", "tea", source="x"), shell.chat("beta", "tea", "milk"), shell.chat("gamma"))
+    assert ids(shell.ok("export")) == ["alpha", "beta", "gamma"]
+    assert ids(shell.ok("export", "ga", "al", "gamma")) == ["gamma", "alpha"]
+    assert ids(shell.ok("export", "alpha", "beta", "--source", "x")) == ["alpha"]
+    assert ids(shell.ok("export", "--search", "tea", "--not", "milk")) == ["alpha"]
+    assert ids(shell.ok("export", "--role", "model")) == ["beta"]
+    done = shell.run("export", "nope", "beta")
+    assert (done.code, ids(done.out)) == (1, ["beta"]) and "nope" in done.err
+
+
+def test_json_lines_go_back_in_whole(shell, tmp_path):
+    shell.add(
+        shell.chat(
+            "a", "one", {"content": "two", "hidden": True, "mood": "x"}, "three", tags=[1], project="p"
+        )
+    )
+    shell.add(shell.chat("a", "one", "a retry"))
+    exported = shell.ok("export")
+    assert '"branch":true' in exported and '"hidden":true' in exported
+    other = type(shell)(tmp_path)
+    other.ok("add", stdin=exported)
+    assert other.ok("export") == exported
+    other.opened.close()
+
+
+@pytest.mark.parametrize("format", ["jsonl", "html"])
+def test_a_worker_writes_the_same(shell, monkeypatch, format):
+    shell.add(*(shell.chat(f"s{n}", "é" * 100_000, "**two**") for n in range(4)))
+    outputs = []
+    for most in (10**9, 0):
+        monkeypatch.setattr(exporting, "_MOST_JSON_IN_THE_DAEMON", most)
+        monkeypatch.setattr(exporting, "_MOST_DOCUMENT_IN_THE_DAEMON", most)
+        outputs.append(shell.ok("export", "--format", format))
+    assert outputs[0] == outputs[1] and outputs[0].count("é") == 400_000
+
+
+@pytest.mark.parametrize("text", HOSTILE)
+def test_stored_text_stays_text_in_a_document(shell, text):
+    traffic = {"content": text, "tool_calls": [{"name": text, "arguments": text}], "model": text}
+    shell.add(
+        shell.chat(text, text, traffic, "the end", title=text, source=text), shell.chat("b", "x", "**fine**")
+    )
+    html = Page(shell.ok("export", "--format", "html"))
+    viewed = Page(MarkdownIt("commonmark").render(shell.ok("export", "--format", "markdown")))
+    for page in (html, viewed):
+        assert not {"script", "img", "iframe"} & set(page.tags)
+        assert page.attributes <= {"charset", "http-equiv", "content", "name", "id", "dir", "class"}
+        assert "strong" in page.tags
+    assert html.text.count(text) >= 5
+    assert (viewed.tags.count("h1"), viewed.tags.count("h2")) == (2, 5)
+    assert shell.ok("export", "--format", "markdown").count(text) >= 2

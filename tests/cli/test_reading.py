@@ -1,0 +1,127 @@
+"""What `search`, `show`, `first` and `last` do beyond Cryo Vault 0.2."""
+
+import json
+import re
+
+import pytest
+
+
+def numbers(page):
+    return [int(number) for number in re.findall(r"(?m)^--- Message (\d+) \(\w+\) ---$", page)]
+
+
+@pytest.fixture
+def long_chat(shell):
+    call = {"content": "four", "tool_calls": [{"name": "grep", "arguments": "needle"}]}
+    shell.add(shell.chat("long-id", "one", "two", {"content": "three", "hidden": True}, call, "five"))
+    shell.add(shell.chat("long-id", "one", "another two"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shown"),
+    [
+        (["long"], [1, 2, 4, 5]),
+        (["long", "--all"], [1, 2, 3, 4, 5, 6]),
+        (["long#2"], [2]),
+        (["long-id#3"], [3]),
+        (["long#6"], [6]),
+        (["long#2-4"], [2, 4]),
+        (["long#2-4", "-a"], [2, 3, 4]),
+        (["long#4-"], [4, 5]),
+        (["long", "--range", "-2"], [1, 2]),
+        (["long#99"], []),
+        (["long#0"], []),
+        (["long#5-2"], []),
+    ],
+)
+def test_ranges_count_hidden_messages(shell, long_chat, arguments, shown):
+    page = shell.ok("show", *arguments)
+    assert numbers(page) == shown and f"Messages ({len(shown)}):" in page
+    assert [
+        each["number"] for each in json.loads(shell.ok("show", *arguments, "--json"))["messages"]
+    ] == shown
+
+
+def test_all_marks_what_is_usually_left_out(shell, long_chat):
+    assert "needle" not in shell.ok("show", "long")
+    page = shell.ok("show", "long", "--all")
+    assert (
+        "[hidden]\nthree" in page and "[branch]\nanother two" in page and "[tool call: grep]\nneedle" in page
+    )
+    assert "2 messages hidden or on other branches: add --all." in shell.screen("show", "long")
+
+
+def test_ids_may_look_like_anything(shell):
+    names = ["a", "a#1", "a#22", "x,y", "-dash", "--two", "with space", "#3"]
+    shell.add(*(shell.chat(name, "first", "second") for name in names))
+    for name in names:
+        assert shell.ok("show", "--", name).startswith(f"Session: {name}\n")
+        assert json.loads(shell.ok("export", "--", name))["id"] == name
+    assert numbers(shell.ok("show", "-dash#2")) == numbers(shell.ok("show", "a#1#2")) == [2]
+    assert shell.ok("show", "a#2").startswith("Session: a\n")
+
+
+def test_an_unknown_or_ambiguous_id_exits_0(shell):
+    shell.add(shell.chat("s10", "x"), shell.chat("s11", "x"))
+    assert shell.ok("show", "nope#3") == "Session not found: nope#3\n"
+    done = shell.run("show", "s1")
+    assert (done.code, done.out) == (0, "Session not found: s1\n")
+    assert "s10" in done.err and "s11" in done.err
+    assert shell.run("show", "nope", "--json").out == ""
+
+
+def test_filters(shell):
+    shell.add(
+        shell.chat(
+            "a", "tea", "milk", source="claude-code", model="opus", project="/src/shop", created_at=100
+        ),
+        shell.chat("b", "milk", "tea", source="codex", model="gpt", created_at=200),
+    )
+    for flags, wanted in {
+        "--source Claude*": ["a"],
+        "--source codex --source claude-code": ["a", "b"],
+        "--model gpt": ["b"],
+        "--project shop": ["a"],
+        "--after 150": ["b"],
+    }.items():
+        for command in (["search", "tea"], ["first"], ["last"]):
+            assert sorted(shell.found(*command, *flags.split())) == wanted
+    assert shell.found("search", "tea", "--role", "assistant") == ["b"]
+    assert shell.found("search", "tea", "--role", "USER") == ["a"]
+    assert shell.found("search", "tea", "--not", "milk") == []
+    assert [json.loads(line)["id"] for line in shell.ok("last", "--json").splitlines()] == ["a", "b"]
+
+
+def test_a_pipe_gets_every_hit_and_a_terminal_twenty(shell):
+    shell.add(*(shell.chat(f"s{n:02}", "hay", f"a needle {'hay ' * n}") for n in range(25)))
+    every = shell.found("search", "needle")
+    assert len(every) == len(shell.ok("search", "needle", "--json", terminal=True).splitlines()) == 25
+    assert shell.found("search", "needle", "--offset", 3, "-n", 2) == every[3:5]
+    screen = shell.screen("search", "needle")
+    assert re.findall(r"(?m)^  (s\d\d)#2 ", screen) == every[:20]
+    assert screen.endswith("5 more: add --offset 20, or --limit 25.\n")
+
+
+def test_snippets_and_scores_on_request(shell):
+    shell.add(shell.chat("a", "hay", "a\nneedle"))
+    assert shell.ok("search", "needle", "--snippets") == "[a] Chat a\n  a#2 model: a needle\n"
+    assert re.fullmatch(r"\[a\] Chat a\n  score [\d.]+: \w.+\n", shell.ok("search", "needle", "--explain"))
+    assert json.loads(shell.ok("search", "needle", "--snippets", "--json"))["snippet"]["number"] == 2
+
+
+def test_damage_is_reported_after_what_could_be_read(shell):
+    import random
+
+    noise = random.Random(1)
+    shell.add(*(shell.chat(f"s{n}", noise.randbytes(40_000).hex()) for n in range(10)))
+    shell.opened.close()
+    shell.opened = None
+    segment = shell.home / "db" / json.loads(shell.ok("stats", "--json"))["active_file"]
+    shell.opened.close()
+    shell.opened = None
+    content = bytearray(segment.read_bytes())
+    content[len(content) // 2] ^= 1
+    segment.write_bytes(content)
+    done = shell.run("export")
+    assert done.code == 1 and segment.name in done.err
+    assert 5 <= sum(bool(json.loads(line)["messages"]) for line in done.out.splitlines()) < 10

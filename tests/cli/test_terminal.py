@@ -1,0 +1,153 @@
+import json
+import random
+import re
+from collections import Counter
+
+import pytest
+from rich.cells import cell_len
+
+from cryo_daemon.cli import progress
+from cryo_daemon.cli.markdown import render
+from cryo_daemon.cli.output import MATCH
+
+NASTY = "\x1b]0;title\x07\x1b[2J\x9b31m\r\x08\u202e\u2066\x7f\x00"
+RAW_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def shown(text, width=60):
+    return "".join(piece if isinstance(piece, str) else piece.text for piece in render(text, width))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["search", "needle"],
+        ["search", "needle", "--json"],
+        ["show", "id", "--all"],
+        ["show", "id", "--raw"],
+        ["show", "id", "--json"],
+        ["show", NASTY.strip("\0")],
+        ["first"],
+        ["last", "--json"],
+        ["stats"],
+        ["export"],
+        ["export", "--format", "markdown"],
+        ["export", "--format", "html"],
+        ["add", NASTY.strip("\0"), "other"],
+        [NASTY],
+    ],
+)
+def test_no_control_character_reaches_a_terminal(shell, command):
+    text = f"needle {NASTY} &#x202e; **{NASTY}**"
+    traffic = {"content": text, "tool_calls": [{"name": NASTY, "arguments": NASTY}], "model": NASTY + "2"}
+    labels = dict.fromkeys(("title", "source", "model", "project"), NASTY)
+    shell.add(shell.chat("id" + NASTY, text, traffic, **labels))
+    done = shell.run(*command, terminal=True)
+    screen = re.sub(r"\x1b\[[0-9;]+m", "", done.out + done.err)
+    assert "[2J" in screen and not RAW_CONTROL.search(screen)
+
+
+def test_a_pipe_gets_stored_text_verbatim_and_json_means_the_same_on_a_terminal(shell):
+    shell.add(shell.chat("a", NASTY, "**bold**\r\n"))
+    assert shell.ok("show", "a").endswith(f"{NASTY}\n\n--- Message 2 (Model) ---\n**bold**\r\n\n\n")
+    assert json.loads(shell.screen("export")) == json.loads(shell.ok("export"))
+
+
+def test_rich_markup_is_only_text(shell):
+    markup = "[bold red]needle[/nothing] :smile: [link=x]y"
+    shell.add(shell.chat("a", markup, markup, title=markup))
+    assert shell.screen("show", "a").count(markup) == 3
+    assert shell.screen("search", "needle").count(markup) == shell.screen("last").count(markup) == 2
+
+
+@pytest.mark.parametrize("environment", [{"NO_COLOR": "1"}, {"TERM": "dumb"}])
+def test_colour_can_be_turned_off(shell, environment):
+    shell.add(shell.chat("a", "needle", "a `needle`"))
+    for command in (["search", "needle"], ["show", "a"], ["last"], ["stats"], ["--help"]):
+        assert "\x1b[" in shell.ok(*command, terminal=True)
+        assert "\x1b" not in shell.ok(*command, terminal=True, **environment)
+
+
+@pytest.mark.parametrize("columns", [40, 80, 200])
+@pytest.mark.parametrize("filler", ["word ", "漢字かな", "x"])
+def test_the_match_stays_in_sight_and_lines_fit(shell, columns, filler):
+    shell.add(shell.chat("a", f"{filler * 200} needle {filler * 200}", title=filler * 90, created_at=5))
+    assert f"\x1b[{MATCH}mneedle\x1b[0m" in shell.ok("search", "needle", terminal=True, columns=columns)
+    for command in (["search", "needle"], ["last"]):
+        cards = shell.screen(*command, columns=columns).split("\n")[:-2]
+        assert max(map(cell_len, cards)) <= columns
+
+
+def test_times_are_in_the_callers_zone(shell):
+    shell.add(shell.chat("a", "needle", created_at=1_700_000_000))
+    assert "2023-11-15 07:13" in shell.screen("show", "a", TZ="Asia/Tokyo", offset=9 * 3600)
+    assert "2023-11-15 01:13" in shell.screen("show", "a", TZ="<+03>-3", offset=3 * 3600)
+    assert shell.screen("search", "needle", TZ="Asia/Tokyo", offset=9 * 3600).startswith("2023-11-15  Chat a")
+
+
+def test_progress_shows_on_a_terminal_only_and_is_wiped(shell, monkeypatch):
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    for how, draws in (({"terminal": True}, True), ({}, False), ({"terminal": True, "TERM": "dumb"}, False)):
+        caller = shell.caller(**how)
+        bar = progress.Progress(caller)
+        bar.progress("Importing", 1, 4)
+        bar.clear()
+        drawn = caller.streams[True].decode()
+        assert (
+            bool(re.fullmatch(r"\rImporting  ━+·+  25%  0:0\d +\r\r {79}\r", drawn)) == draws == bool(drawn)
+        )
+        assert not caller.streams[False]
+
+
+def test_markdown_is_rendered():
+    assert (
+        shown("# Plan\n\n- **one**\n- `two`\n\n```python\nx = 1\n```")
+        == "Plan\n\n • one\n • two\n\npython\nx = 1"
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<div class=box>\ninside\n</div>",
+        "a <b>tag</b> <!-- remark -->",
+        '[label](https://example.org/target "title") ![alt](picture.png)',
+        "[name]: https://example.org/defined",
+        "first line\nsecond line",
+        "C:\\temp\\*.txt &amp; more",
+        "| a |\n|---|\n| b | surplus |",
+        "> " * 60 + "deep",
+        "*a " * 50_000,
+        "[" * 200_000,
+    ],
+    ids=range(10),
+)
+def test_markdown_that_would_hide_text_stays_as_written(text):
+    assert shown(text, width=100) == text
+
+
+def test_rendering_never_loses_a_letter():
+    rng = random.Random(7)
+    parts = [
+        "\n",
+        "\n\n",
+        " ",
+        "# ",
+        "- ",
+        "1. ",
+        "> ",
+        "```",
+        "`",
+        "**",
+        "_",
+        "|",
+        "|---|",
+        "    ",
+        "<a>",
+        "](",
+        "[",
+    ]
+    for _ in range(200):
+        text = "".join(rng.choice([*parts, f"w{n}", "long" * 12]) for n in range(40))
+        missing = Counter(text) - Counter(shown(text, rng.choice((19, 79))))
+        assert not [character for character in missing if character.isalnum()], text
