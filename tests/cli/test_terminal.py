@@ -119,11 +119,16 @@ def test_markdown_is_rendered():
         "> " * 60 + "deep",
         "*a " * 50_000,
         "[" * 200_000,
+        "|a" * 20 + "|\n" + "|-" * 20 + "|\n" + "a\n" * 900,
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_markdown_that_would_hide_text_stays_as_written(text):
     assert shown(text, width=100) == text
+
+
+def test_a_long_line_of_code_is_folded():
+    assert shown("```c\n" + "x" * 70 + "\n```") == "c\n" + "x" * 60 + "\n" + "x" * 10
 
 
 def test_rendering_never_loses_a_letter():

@@ -58,7 +58,7 @@ class _Heading(Heading):
 
 
 class _Code(CodeBlock):
-    """No frame, padding or wrapping of its own, so that code can be copied."""
+    """No frame or padding, so that code can be copied."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         code = str(self.text).rstrip()
@@ -69,6 +69,7 @@ class _Code(CodeBlock):
         else:
             coloured = Syntax(code, self.lexer_name, theme="ansi_dark").highlight(code)
             coloured.rstrip()
+            coloured.no_wrap = False
             yield coloured
 
 

@@ -1,5 +1,6 @@
 """The part of Markdown that can be rendered without hiding any of a message's text."""
 
+import re
 from collections import Counter
 
 from markdown_it import MarkdownIt
@@ -7,6 +8,9 @@ from markdown_it import MarkdownIt
 # Parsers and lexers take more than linear time on odd input, so they only get input of everyday size.
 _LONGEST_TEXT = 30_000
 _LONGEST_LINE = 5_000
+_MOST_LINES = 1_000
+# A table's short rows are filled up, so that a small text can make a vast table.
+_MOST_CELLS = 5_000
 
 # HTML, links, images and entities stay as they were written: rendered, each would hide something.
 PARSER = MarkdownIt("zero", {"breaks": True}).enable(
@@ -26,7 +30,14 @@ PARSER = MarkdownIt("zero", {"breaks": True}).enable(
 
 
 def is_everyday_size(text: str) -> bool:
-    return len(text) <= _LONGEST_TEXT and max(map(len, text.split("\n"))) <= _LONGEST_LINE
+    if len(text) > _LONGEST_TEXT:
+        return False
+    lines = re.split("\r\n?|\n", text)
+    return (
+        len(lines) <= _MOST_LINES
+        and max(map(len, lines)) <= _LONGEST_LINE
+        and len(lines) * max(line.count("|") for line in lines) <= _MOST_CELLS
+    )
 
 
 def loses_letters(text: str, shown: str) -> bool:
