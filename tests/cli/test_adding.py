@@ -36,8 +36,8 @@ def test_a_dry_run_counts_and_stores_nothing(shell):
     shell.add(shell.chat("a", "x"))
     report = shell.ok("add", "--dry-run", stdin=json.dumps([shell.chat("a", "x", "y"), shell.chat("b", "y")]))
     assert (
-        report
-        == "Dry run: found 2 conversations (native). Nothing was stored.\n1 new, 1 grown, 0 unchanged, 0 failed.\n"
+        report == "Dry run: found 2 conversations (native). Nothing was stored.\n"
+        "1 new, 1 grown, 0 unchanged, 0 failed.\n"
     )
     assert shell.found("search", "y") == []
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -81,6 +82,20 @@ def test_a_real_terminal_gets_colour_and_a_prompt(cryo):
     assert asking.returncode == 0
     os.close(screen)
     os.close(device)
+
+
+def test_damage_is_reported_after_what_could_be_read(cryo):
+    noise = random.Random(1)
+    cryo.ok("add", stdin="\n".join(chat(f"s{n}", noise.randbytes(40_000).hex()) for n in range(10)))
+    cryo.ok("flush")
+    segment = cryo.db / json.loads(cryo.ok("stats", "--json"))["active_file"]
+    cryo.stop()
+    content = bytearray(segment.read_bytes())
+    content[len(content) // 2] ^= 1
+    segment.write_bytes(content)
+    done = cryo.run("export")
+    assert done.returncode == 1 and done.stderr.startswith(f"Error: {segment.name}")
+    assert 5 <= sum(bool(json.loads(line)["messages"]) for line in done.stdout.splitlines()) < 10
 
 
 def test_the_demo_imports_searches_and_leaves_nothing(cryo, tmp_path):

@@ -68,7 +68,8 @@ def test_unusable_input_exits_1_and_stores_nothing(shell, unusable):
 def test_show_is_the_same_before_and_after_a_flush(shell):
     shell.ok("add", stdin=json.dumps(SESSION))
     page = (
-        "Session: s1\nTitle: First\nSource: cli\nModel: m-1\nCreated: 1700000000 (2023-11-14 22:13:20 UTC)\n\n"
+        "Session: s1\nTitle: First\nSource: cli\nModel: m-1\n"
+        "Created: 1700000000 (2023-11-14 22:13:20 UTC)\n\n"
         "Messages (2):\n\n--- Message 1 (User) ---\nline one\nline two\n\n--- Message 2 (Model) ---\nok\n\n"
     )
     assert shell.ok("show", "s1") == page

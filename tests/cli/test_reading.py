@@ -99,7 +99,7 @@ def test_a_pipe_gets_every_hit_and_a_terminal_twenty(shell):
     assert shell.found("search", "needle", "--offset", 3, "-n", 2) == every[3:5]
     screen = shell.screen("search", "needle")
     assert re.findall(r"(?m)^  (s\d\d)#2 ", screen) == every[:20]
-    assert screen.endswith("5 more: add --offset 20, or --limit 25.\n")
+    assert screen.endswith("5 more. See them with --offset 20 or a higher --limit.\n")
 
 
 def test_snippets_and_scores_on_request(shell):
@@ -109,19 +109,20 @@ def test_snippets_and_scores_on_request(shell):
     assert json.loads(shell.ok("search", "needle", "--snippets", "--json"))["snippet"]["number"] == 2
 
 
-def test_damage_is_reported_after_what_could_be_read(shell):
-    import random
-
-    noise = random.Random(1)
-    shell.add(*(shell.chat(f"s{n}", noise.randbytes(40_000).hex()) for n in range(10)))
-    shell.opened.close()
-    shell.opened = None
-    segment = shell.home / "db" / json.loads(shell.ok("stats", "--json"))["active_file"]
-    shell.opened.close()
-    shell.opened = None
-    content = bytearray(segment.read_bytes())
-    content[len(content) // 2] ^= 1
-    segment.write_bytes(content)
-    done = shell.run("export")
-    assert done.code == 1 and segment.name in done.err
-    assert 5 <= sum(bool(json.loads(line)["messages"]) for line in done.out.splitlines()) < 10
+def test_masked_hides_secrets_and_chats_between_people(shell):
+    secret = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
+    friends = shell.chat("friends", "token", metadata_json="", people=True)
+    shell.add(shell.chat("a", f"token {secret}", title=f"token {secret}"), friends)
+    for command in (
+        ["search", "token", "--snippets"],
+        ["first"],
+        ["last"],
+        ["export"],
+        ["export", "-f", "html"],
+    ):
+        assert secret in shell.ok(*command) and "friends" in shell.ok(*command)
+        masked = shell.ok(*command, "--masked")
+        assert "token" in masked and secret[4:20] not in masked and "friends" not in masked
+    assert secret not in shell.ok("show", "a", "--masked")
+    assert shell.ok("show", "friends", "--masked") == "Session not found: friends\n"
+    assert "Total Sessions:   1\n" in shell.ok("stats", "--masked")

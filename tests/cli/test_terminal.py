@@ -127,8 +127,17 @@ def test_markdown_that_would_hide_text_stays_as_written(text):
     assert shown(text, width=100) == text
 
 
-def test_a_long_line_of_code_is_folded():
-    assert shown("```c\n" + "x" * 70 + "\n```") == "c\n" + "x" * 60 + "\n" + "x" * 10
+def test_a_long_line_of_code_stays_whole():
+    code = "call(); " * 20 + "}"
+    assert shown(f"```c\n{code}\n```") == f"c\n{code}"
+    assert "".join(shown(f"- ```\n  {code}\n  ```").split()) == "•" + code.replace(" ", "")
+
+
+def test_a_persons_prose_is_wrapped_between_words_unless_raw(shell):
+    prose, code = "word " * 30 + "end", "    indented " * 10
+    shell.add(shell.chat("a", f"{prose}\n{code}"))
+    assert f"{'word ' * 15}word\n{'word ' * 14}end\n{code}\n" in shell.screen("show", "a")
+    assert prose in shell.screen("show", "a", "--raw")
 
 
 def test_rendering_never_loses_a_letter():

@@ -68,7 +68,7 @@ def write_snippet(out: Output, snippet: Snippet) -> None:
     from rich.text import Text
 
     label = f"{snippet.role}{', hidden' if snippet.hidden else ''}: "
-    text, position = Text().append(label, DIM), 0
+    text, position = Text().append(label, DIM), len(snippet.text) - len(snippet.text.lstrip())
     for start, stop in [*sorted(snippet.highlights), (len(snippet.text), len(snippet.text))]:
         start = max(start, position)
         text.append(_flat(snippet.text[position:start])).append(_flat(snippet.text[start:stop]), MATCH)

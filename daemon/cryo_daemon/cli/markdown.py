@@ -1,10 +1,12 @@
 """Markdown for a terminal. Rendering may change how a message looks, but never loses a letter of it."""
 
+import textwrap
 from typing import ClassVar
 
 from rich.color import ColorSystem
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement, TableElement
+from rich.segment import Segment
 from rich.style import Style
 from rich.syntax import Syntax
 from rich.table import Table
@@ -35,7 +37,7 @@ def render(text: str, width: int) -> list[Piece]:
     options = console.options.update(overflow="fold")
     options.encoding = "utf-8"
     pieces: list[Piece] = []
-    for line in console.render_lines(_Reply(printable(text)), options, pad=False):
+    for line in Segment.split_lines(console.render(_Reply(printable(text)), options)):
         spans = [Span(segment.text, _sgr(segment.style)) for segment in line]
         while spans and not spans[-1].text.strip():
             spans.pop()
@@ -45,6 +47,15 @@ def render(text: str, width: int) -> list[Piece]:
             pieces += [*spans, "\n"]
     shown = "".join(piece.text for piece in pieces if isinstance(piece, Span))
     return [text] if not shown or loses_letters(text, shown) else pieces[:-1]
+
+
+def wrap(text: str, width: int) -> str:
+    """Plain text with its long lines broken between words. An indented line is taken for code, and left."""
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    lines = printable(text).split("\n")
+    return "\n".join(
+        line if len(line) <= width or line[0].isspace() else wrapper.fill(line) for line in lines
+    )
 
 
 def _sgr(style: Style | None) -> str:
@@ -58,19 +69,21 @@ class _Heading(Heading):
 
 
 class _Code(CodeBlock):
-    """No frame or padding, so that code can be copied."""
+    """No frame or padding, and long lines left for the terminal to wrap, so that code can be copied."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         code = str(self.text).rstrip()
         if self.lexer_name != "text":
             yield Text(self.lexer_name, style="dim")
-        if max(map(len, code.split("\n"))) > _LONGEST_HIGHLIGHTED_LINE:
-            yield Text(code)
+        if self.lexer_name == "text" or max(map(len, code.split("\n"))) > _LONGEST_HIGHLIGHTED_LINE:
+            coloured = Text(code, style="markdown.code")
         else:
             coloured = Syntax(code, self.lexer_name, theme="ansi_dark").highlight(code)
             coloured.rstrip()
-            coloured.no_wrap = False
-            yield coloured
+        # Inside a list or a quotation, rich would crop what does not fit.
+        coloured.no_wrap = options.max_width == console.width
+        coloured.overflow = "ignore" if coloured.no_wrap else "fold"
+        yield coloured
 
 
 class _Table(TableElement):

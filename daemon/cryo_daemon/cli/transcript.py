@@ -80,11 +80,15 @@ class Transcript:
         )
 
     def _write_content(self, message: Message) -> None:
-        # Models write Markdown. People and tools paste code and logs, which rendering would mangle.
-        if message.role in ("model", "thought") and 0 < len(message.content) <= self._still_to_render:
-            from cryo_daemon.cli.markdown import render
+        text = message.content
+        if message.role == "tool" or not 0 < len(text) <= self._still_to_render:
+            self._out.line(text)
+            return
+        from cryo_daemon.cli.markdown import render, wrap
 
-            self._still_to_render -= len(message.content)
-            self._out.line(*render(message.content, self._width))
+        self._still_to_render -= len(text)
+        # Models write Markdown. People paste code and logs, which rendering would mangle.
+        if message.role in ("model", "thought"):
+            self._out.line(*render(text, self._width))
         else:
-            self._out.line(message.content)
+            self._out.line(wrap(text, self._width))

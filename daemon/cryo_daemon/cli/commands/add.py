@@ -114,6 +114,8 @@ def _write_report(cli: Invocation, report: "ImportReport", dry_run: bool) -> Non
     saved_one = report.single and kept and not dry_run
     if saved_one:
         cli.out.line(f"Session saved to {store}")
+        if cli.out.is_terminal and tally.ids:
+            cli.out.line(Span(f"Its id is {tally.ids[0]}", DIM))
     elif dry_run:
         formats = f" ({', '.join(report.importers)})" if report.importers else ""
         cli.out.line(
@@ -123,15 +125,18 @@ def _write_report(cli: Invocation, report: "ImportReport", dry_run: bool) -> Non
         cli.out.line(f"Detected ChatGPT export format. Importing {kept + tally.failed} conversations...")
         cli.out.line(f"Imported {kept} ChatGPT conversations to {store}")
     elif not report.single:
-        formats = "" if report.importers.keys() <= {"native"} else f"Detected {', '.join(report.importers)}. "
-        cli.out.line(f"{formats}Importing {kept + tally.failed} sessions...")
+        if report.importers.keys() - {"native"}:
+            cli.out.lines(
+                f"Detected {name}: {counted(n, 'conversation')}" for name, n in report.importers.items()
+            )
+        cli.out.line(f"Importing {kept + tally.failed} sessions...")
         cli.out.line(f"Imported {kept} sessions to {store}")
     if dry_run or not report.single:
         cli.out.line(
             f"{tally.new} new, {tally.grown} grown, {tally.unchanged} unchanged, {tally.failed} failed."
         )
     for line in _briefly(cli, report.skipped):
-        cli.warn(line)
+        cli.err.line(Span(f"Skipped: {line}", DIM))
     for line in _briefly(cli, tally.problems):
         cli.error(line)
 

@@ -80,6 +80,7 @@ def search(
         offset=offset,
         snippets=snippets or for_the_eye,
         explain=explain,
+        count=for_the_eye,
     )
     reader = cli.reader(masked=masked)
     results = searching.search(reader, query)
@@ -117,13 +118,16 @@ def _write_cards(cli: Invocation, results: Results, offset: int) -> None:
             cli.out.line("  ", Span(_explanation(hit), DIM))
         cli.out.line()
     seen = offset + len(results.hits)
-    at_most = "" if results.total_is_exact else "up to "
     if results.hits and seen < results.total:
-        footer = f"{at_most}{results.total - seen:,} more: add --offset {seen}, or --limit {results.total}."
+        rest = f"{results.total - seen:,} more" if results.total_is_exact else "There may be more"
+        footer = f"{rest}. See them with --offset {seen} or a higher --limit."
+    elif results.hits:
+        footer = f"{counted(results.total, 'conversation')}. Read one with: cryo show ID"
     else:
-        footer = f"{at_most}{counted(results.total, 'conversation')}."
-        footer += " Read one with: cryo show ID" if results.hits else ""
-    cli.out.line(Span(footer[0].upper() + footer[1:], DIM))
+        footer = (
+            f"{'' if results.total_is_exact else 'At most '}{counted(results.total, 'conversation')} in all."
+        )
+    cli.out.line(Span(footer, DIM))
 
 
 def _explanation(hit: Hit) -> str:

@@ -32,7 +32,7 @@ def show(
     numbers: Annotated[
         str | None, typer.Option("--range", metavar="N-M", help="Only these messages: 7, 3-7, 3- or -7.")
     ] = None,
-    raw: Annotated[bool, typer.Option("--raw", help="Do not render Markdown.")] = False,
+    raw: Annotated[bool, typer.Option("--raw", help="Do not render Markdown or wrap lines.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the session as one line of JSON.")] = False,
     masked: Masked = False,
 ) -> None:
