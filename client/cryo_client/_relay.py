@@ -14,10 +14,19 @@ def main() -> None:
     run_and_exit(lambda: _route(Invocation(sys.argv[1:])))
 
 
+def main_mcp() -> None:
+    words = sys.argv[1:]
+    run_and_exit(lambda: _route(Invocation(words if words in (["-V"], ["--version"]) else ["mcp", *words])))
+
+
 def _route(invocation: Invocation) -> int:
     command = invocation.arguments[0] if invocation.arguments else "help"
     if command in _LOCAL_COMMANDS or command.startswith("-") or invocation.asks_for_help():
         return _run_here(invocation, None)
+    if command == "mcp":
+        from cryo_client._mcp import serve
+
+        return serve(invocation)
     try:
         connection = send(invocation)
     except Exception as error:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _PASSED_ON = ("TZ", "TERM", "COLORTERM", "NO_COLOR", "FORCE_COLOR")
-_BAD_USAGE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+BAD_USAGE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 
 class Invocation:
@@ -32,7 +32,7 @@ class Invocation:
                 given = next(rest, "") if word == "--db" else word.removeprefix("--db=")
                 if not given:
                     complain("Option '--db' needs the path of a folder.")
-                    os._exit(_BAD_USAGE)
+                    os._exit(BAD_USAGE)
             else:
                 self.arguments.append(word)
         self.store_as_given = choose_store(given)

@@ -7,7 +7,7 @@ A connection carries one request. The client sends `Hello` and the request at on
     Stop     -> the connection closes once the store's lock is free
     Call     -> Reply
     Run      -> any number of Output, Read (answered by Input) and Close; then Exit
-    OpenMcp  -> McpLine, McpTaken and McpReply for as long as both sides like
+    OpenMcp  -> McpTaken(0); then McpLine, McpTaken and McpReply for as long as both sides like
 
 `Failure` may take the place of any answer. A client cancels by hanging up.
 

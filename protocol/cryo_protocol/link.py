@@ -56,7 +56,9 @@ class Link:
 
     def receive(self) -> "list[Any]":
         """The next frame, as a list. A `Failure`, or the lack of a frame, is raised."""
-        payload = self.receive_payload()
+        return self.understand(self.receive_payload())
+
+    def understand(self, payload: bytes | None) -> "list[Any]":
         if payload is None:
             raise self.lost()
         frame: list[Any] = lite.decode(payload)

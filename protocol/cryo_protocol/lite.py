@@ -15,6 +15,7 @@ OPEN_MCP, MCP_LINE, MCP_TAKEN, MCP_REPLY = 30, 31, 32, 33
 
 # The most that one frame may hold. Commands' input and output pass in pieces, and have no limit.
 MAX_FRAME = 256 << 20
+MAX_MCP_LINE = 64 << 20
 
 _CONSTANTS = {0xC0: None, 0xC2: False, 0xC3: True}
 # For each kind of value: the markers of its forms, by the width in bytes of the number that follows.

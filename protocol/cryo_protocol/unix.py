@@ -62,6 +62,15 @@ def wait(channel: Channel | None, descriptor: int | None, seconds: float | None 
     return channel in ready, descriptor in ready
 
 
+def is_unread(descriptor: int) -> bool:
+    """True once nobody is left to read what is written to a pipe."""
+    import select
+
+    watch = select.poll()
+    watch.register(descriptor, 0)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in watch.poll(0))
+
+
 def spawn(command: list[str], environment: dict[str, str]) -> int:
     """Start a program that detaches itself. Returns a descriptor from which to read its output."""
     reading, writing = os.pipe()

@@ -15,7 +15,7 @@ from cryo_daemon.server import commands, log
 from cryo_daemon.server.threads import load
 from cryo_daemon.server.wire import Hangup, Wire, as_failure
 from cryo_protocol.errors import BadInput, DaemonFailure
-from cryo_protocol.frames import Call, Hello, Opening, Reply, Run, Status, Stop, Welcome
+from cryo_protocol.frames import Call, Hello, Opening, OpenMcp, Reply, Run, Status, Stop, Welcome
 from cryo_protocol.version import PROTOCOL, VERSION, is_newer
 
 if TYPE_CHECKING:
@@ -44,8 +44,7 @@ async def attend(daemon: "Daemon", wire: Wire) -> None:
 
 async def _greet(daemon: "Daemon", wire: Wire) -> None:
     hello, request = await _hear_request(wire)
-    if not daemon.keeper.is_current():
-        daemon.stop("its store is gone")
+    daemon.check_store()
     if isinstance(request, Status):
         await wire.send(Welcome(PROTOCOL, VERSION), Reply(msgspec.Raw(msgpack.encode(daemon.status()))))
         return
@@ -73,6 +72,9 @@ async def _greet(daemon: "Daemon", wire: Wire) -> None:
         elif isinstance(request, Call):
             api = await load("cryo_daemon.server.api")
             await api.serve(wire, request, daemon.keeper)
+        elif isinstance(request, OpenMcp):
+            mcp_stdio = await load("cryo_daemon.server.mcp_stdio")
+            await mcp_stdio.serve(wire, request, daemon)
         else:
             raise BadInput("The daemon does not know this request.")
 

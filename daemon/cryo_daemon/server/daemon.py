@@ -22,7 +22,7 @@ from cryo_daemon.server.claim import Claim
 from cryo_daemon.server.keeper import Keeper
 from cryo_daemon.server.listening import Listening
 from cryo_daemon.server.services import Services
-from cryo_daemon.server.settings import Settings, SettingsFile
+from cryo_daemon.server.settings import Settings
 from cryo_daemon.server.threads import in_thread
 from cryo_daemon.server.wire import Wire
 from cryo_protocol.errors import CryoError
@@ -71,7 +71,7 @@ class Daemon:
         self._claim = claim
         self._on_demand = on_demand
         self._services = Services()
-        self._problems: dict[str, str] = {}
+        self._settings_problems: list[str] = []
         self._started_at = int(time.time())
         self._last_busy = trio.current_time()
         self._loop = trio.lowlevel.current_trio_token()
@@ -80,7 +80,7 @@ class Daemon:
         self._services_scope = trio.CancelScope()
         self._stop_wanted = trio.Event()
         self._grace_ends = 0.0
-        self._settings_file = SettingsFile(store)
+        self._seen_settings: object = None
         self._listening = Listening(claim.endpoint, lambda wire: connections.attend(self, wire))
 
     @property
@@ -93,6 +93,10 @@ class Daemon:
         if not self.stopping and self.keeper.is_current():
             log.logger.info("Stopping, because %s", because)
         self._stop_wanted.set()
+
+    def check_store(self) -> None:
+        if not self.keeper.is_current():
+            self.stop("its store is gone")
 
     async def until_stopping(self) -> None:
         await self._stop_wanted.wait()
@@ -118,7 +122,9 @@ class Daemon:
             started_at=self._started_at,
             clients=len(self.clients),
             services={name: service.status() for name, service in self._services.running.items()},
-            problems=[_printable(each) for each in (self._problems | self._services.problems).values()],
+            problems=[
+                _printable(each) for each in (*self._settings_problems, *self._services.problems.values())
+            ],
         )
 
     async def run(self, on_ready: Callable[[], None]) -> None:
@@ -170,8 +176,7 @@ class Daemon:
     async def _look_around(self) -> None:
         while True:
             await trio.sleep(min(_LOOK_EVERY, max(self.settings.idle_seconds or _LOOK_EVERY, 0.1)))
-            if not self.keeper.is_current():
-                self.stop("its store is gone")
+            self.check_store()
             if self.stopping:
                 return
             if not await self._listening.stay_reachable():
@@ -184,15 +189,18 @@ class Daemon:
                 self.stop("it is idle")
 
     def _reread_settings(self) -> None:
-        if not self.keeper.opened or not self._settings_file.has_changed():
+        if not self.keeper.opened:
             return
+        file, seen = self.keeper.opened.settings, None
         try:
-            self.settings = self.keeper.opened.settings.section("daemon", Settings)
-            self._problems.pop("settings", None)
+            seen = file.tables()
+            self.settings, self._settings_problems = file.section("daemon", Settings), []
         except CryoError as error:
-            self._problems["settings"] = str(error)
-        for service in self._services.running.values():
-            service.settings_changed()
+            self._settings_problems = [str(error)]
+        if seen != self._seen_settings:
+            self._seen_settings = seen
+            for service in self._services.running.values():
+                service.settings_changed()
 
 
 def _printable(text: str) -> str:

@@ -23,6 +23,7 @@ _T = TypeVar("_T")
 # By the name under which `cryo daemon status` shows each.
 SERVICES = {
     "upkeep": "cryo_daemon.server.upkeep:Upkeep",
+    "mcp_http": "cryo_daemon.server.mcp_http:McpHttp",
 }
 
 _HEAD_START = 0.25
@@ -51,7 +52,7 @@ class Service:
         return {}
 
     def settings_changed(self) -> None:
-        """Called within seconds of a change to `config.toml`."""
+        """Called within seconds of a change to `config.toml`, and perhaps once when there was none."""
 
     async def work(self, job: Callable[[Task], _T]) -> _T:
         """Run `job` in a thread. Its task's `check` raises once this call is cancelled."""

@@ -1,0 +1,171 @@
+"""`cryo-vault-mcp`: relays an AI client's lines to the MCP server in the daemon, and outlives that daemon.
+
+The shim does not parse what it relays. It numbers the lines and sends one at a time. The daemon says that
+it has *taken* a line before it starts on it, and settles each taken line exactly once. So when a daemon
+goes, a line that it had not taken is sent to the next one, after the handshake, and the requests that it
+had taken are failed: they may or may not have happened. Sending one at a time also means that the two
+sides can never both be stuck writing.
+"""
+
+import os
+
+from cryo_client._shim import BAD_USAGE, Invocation, complain, write
+from cryo_protocol import link, lite
+from cryo_protocol.errors import BadInput, CryoError
+
+_ATTEMPTS = 3
+_INVALID_REQUEST, _INTERNAL_ERROR = -32600, -32603
+
+
+def serve(invocation: Invocation) -> int:
+    relay = _Relay(invocation)
+    try:
+        relay.connect()
+    except BadInput as error:
+        complain(str(error))
+        return BAD_USAGE
+    if os.isatty(0):
+        write(2, b"This is an MCP server, for an AI client to start. See --help. Ctrl-D ends it.\n")
+    relay.run()
+    return 0
+
+
+class _Lines:
+    """Standard input, cut into lines."""
+
+    def __init__(self) -> None:
+        self.ended = False
+        self._unread = bytearray()
+        self._scanned = 0
+        self._overlong = False
+
+    def fill(self) -> None:
+        data = os.read(0, 1 << 16)
+        self.ended = not data
+        self._unread += data or b"\n"
+
+    def take(self) -> bytes | None:
+        """The next line that is not blank, if one has come. One over the limit is refused and dropped."""
+        while (end := self._unread.find(b"\n", self._scanned)) >= 0:
+            line = b"" if self._overlong else bytes(self._unread[:end])
+            del self._unread[: end + 1]
+            self._scanned, self._overlong = 0, False
+            if line and not line.isspace():
+                return line
+        if len(self._unread) > lite.MAX_MCP_LINE or self._overlong:
+            if not self._overlong:
+                _answer(None, _INVALID_REQUEST, f"A message may hold at most {lite.MAX_MCP_LINE >> 20} MB.")
+            self._unread.clear()
+            self._overlong = True
+        self._scanned = len(self._unread)
+        return None
+
+
+class _Relay:
+    def __init__(self, invocation: Invocation) -> None:
+        self._store = invocation.store
+        self._opening = [lite.OPEN_MCP, [*map(os.fsencode, invocation.arguments[1:])], invocation.origin()]
+        self._lines = _Lines()
+        self._link: link.Link | None = None
+        self._handshake: dict[str, bytes] = {}
+        self._serial = 0
+        self._offered: bytes | None = None
+        self._attempts = 0
+        self._taken: dict[int, bytes] = {}
+
+    def connect(self) -> link.Link:
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            connection = link.request(self._store, lite.encode([*self._opening, [*self._handshake.values()]]))
+            if (payload := connection.receive_payload()) is not None or not attempts_left:
+                break
+            connection.close()
+        try:
+            connection.understand(payload)
+        except CryoError:
+            connection.close()
+            raise
+        self._link = connection
+        return connection
+
+    def run(self) -> None:
+        """Until the input has ended and all is answered, or nobody is left to read the answers."""
+        while True:
+            if self._offered is None and (line := self._lines.take()):
+                self._serial, self._offered, self._attempts = self._serial + 1, line, 0
+                self._offer()
+            elif not self._lines.ended or self._offered or self._taken:
+                self._wait()
+            else:
+                return
+
+    def _wait(self) -> None:
+        if self._link and self._link.has_unread:
+            self._hear(self._link)
+            return
+        busy = self._offered or self._taken
+        from_daemon, from_client = link.transport.wait(
+            self._link.channel if self._link else None,
+            None if self._offered or self._lines.ended else 0,
+            1.0 if busy else None,
+        )
+        if from_daemon and self._link:
+            self._hear(self._link)
+        elif from_client:
+            self._lines.fill()
+        elif link.transport.is_unread(1):
+            raise BrokenPipeError
+
+    def _offer(self) -> None:
+        assert self._offered
+        self._attempts += 1
+        try:
+            if self._attempts > _ATTEMPTS:
+                raise CryoError("The daemon keeps stopping. `cryo daemon run` shows why.")
+            (self._link or self.connect()).send(lite.encode([lite.MCP_LINE, self._serial, self._offered]))
+        except CryoError as error:
+            _fail(self._offered, str(error))
+            self._offered = None
+
+    def _hear(self, connection: link.Link) -> None:
+        try:
+            tag, serial, said, *_ = connection.receive()
+        except CryoError as error:
+            connection.close()
+            self._link = None
+            for line in self._taken.values():
+                _fail(line, str(error))
+            self._taken.clear()
+            if self._offered:
+                self._offer()
+            return
+        if tag == lite.MCP_TAKEN and self._offered:
+            self._taken[serial] = self._offered
+            if said:
+                self._handshake[said] = self._offered
+            self._offered = None
+        elif tag == lite.MCP_REPLY:
+            self._taken.pop(serial, None)
+            if said:
+                write(1, said + b"\n")
+
+
+def _fail(line: bytes, message: str) -> None:
+    """Answer a line with an error, if it is a request. Only here must the shim read JSON."""
+    import json
+
+    try:
+        request = json.loads(line)
+    except (ValueError, RecursionError):
+        return
+    if isinstance(request, dict) and "method" in request and request.get("id") is not None:
+        _answer(request["id"], _INTERNAL_ERROR, message)
+
+
+def _answer(id: object, code: int, message: str) -> None:
+    import json
+
+    write(
+        1,
+        json.dumps({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}).encode()
+        + b"\n",
+    )

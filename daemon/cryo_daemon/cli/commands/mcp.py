@@ -1,0 +1,57 @@
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from cryo_daemon.cli import commands
+from cryo_daemon.cli.caller import Caller
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import as_text
+from cryo_daemon.cli.parsing import signature_of
+from cryo_protocol.errors import BadInput
+
+SECTION = commands.Section.AGENTS
+app = typer.Typer()
+
+
+# The shim does the serving, so this only declares its flags. Each is a field of `mcp.toolbox.Access`.
+@app.command()
+def mcp(
+    cli: Invocation,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Offer no tool that writes.")] = False,
+    sources: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--sources",
+            "--source",
+            metavar="A,B",
+            help="Show only these sources. May be repeated, and hold *.",
+        ),
+    ] = None,
+) -> None:
+    """Serve the archive to an AI client over MCP (also: cryo-vault-mcp).
+
+    An AI client starts this and speaks to it on standard input and output. Secrets are masked in all that
+    it is shown, and private conversations are left out.
+
+    Examples:
+        claude mcp add --scope user cryo-vault -- cryo-vault-mcp
+        cryo mcp --read-only --sources claude-code,codex
+    """
+    cli.fail("Only the `cryo` and `cryo-vault-mcp` launchers can serve MCP.")
+
+
+def parse_flags(arguments: list[str], caller: Caller) -> dict[str, Any]:
+    """The flags that were given, by the names of the parameters above. Raises `BadInput`."""
+    command = commands.load("mcp")
+    assert isinstance(command, TyperCommand)
+    try:
+        values = signature_of(command).bind([*map(as_text, arguments)], Invocation(command, caller)) or {}
+    except typer.TyperException as misuse:
+        raise BadInput(f"{misuse.format_message()}\nTry 'cryo mcp --help'.") from None
+    if given := values.get("sources"):
+        values["sources"] = [name.strip() for names in given for name in names.split(",") if name.strip()]
+        if not values["sources"]:
+            # As from an unset shell variable. It must not come to mean every source.
+            raise BadInput("--sources names no source.")
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,138 @@
+"""Cuts a conversation into pages that fit a model's context.
+
+Following `next` from page to page yields every message's text, tool arguments and tool output exactly
+once, in the order of their numbers. A page ends between messages unless one message alone is too much for
+it. A conversation that fits one page has exactly the shape that Cryo Vault 0.2 gave it; in a part of one,
+each message also has its `number`. Only metadata is ever left out, where it would crowd out the text.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cryo_daemon.mcp.toolbox import json_size
+from cryo_daemon.vault.exporting import original_shape
+from cryo_daemon.vault.reader import Reader
+from cryo_protocol.sessions import Message, Session
+
+# At 1.5 bytes a token, as in base64, this is 20,000 tokens; prose makes about 8,000. Clients stop at 25,000.
+PAGE_BYTES = 30_000
+# Messages are decoded this many at a time.
+_WINDOW = 16
+_ROOM_FOR_NEXT = 120
+
+
+class Page(Struct):
+    session: dict[str, object]
+    # The arguments of `read_session` for the next page.
+    next: dict[str, object] | None
+
+
+def read_page(
+    reader: Reader,
+    id: str,
+    *,
+    start: int | None = None,
+    end: int | None = None,
+    skip: int = 0,
+    hidden: bool = False,
+    budget: int = PAGE_BYTES,
+) -> Page:
+    """`skip` counts characters of the first message. A page always makes some progress, whatever `budget`."""
+    session = _head(reader.header(id), budget)
+    room = budget - json_size(session) - json_size(id) - _ROOM_FOR_NEXT
+    shapes: list[dict[str, Any]] = []
+    stopped_at: dict[str, object] | None = None
+    is_whole = start is None and end is None and not skip
+    for message in _in_order(reader, id, start, end, hidden):
+        shape = _shape(_part(message, skip, skip + budget) if skip or _length(message) > budget else message)
+        size = json_size(shape) + 1
+        if size <= room and _length(message) - skip <= budget:
+            shapes.append(shape)
+            room, skip = room - size, 0
+        elif shapes and size <= budget // 2:
+            stopped_at = {"start": message.number}
+            break
+        else:
+            cut = _furthest_cut(message, skip, room)
+            if cut == skip and shapes:
+                stopped_at = {"start": message.number}
+                break
+            cut = max(cut, skip + 1)
+            shapes.append(_shape(_part(message, skip, cut)))
+            if cut < _length(message):
+                stopped_at = {"start": message.number, "skip": cut}
+                break
+            room, skip = room - json_size(shapes[-1]) - 1, 0
+
+    session["messages"] = shapes
+    if stopped_at is None:
+        if is_whole and not hidden:
+            for shape in shapes:
+                del shape["number"]
+        return Page(session, None)
+    following = {"id": id, **stopped_at} | ({} if end is None else {"end": end})
+    session["next"] = following = following | ({"include_hidden": True} if hidden else {})
+    return Page(session, following)
+
+
+def _head(header: Session, budget: int) -> dict[str, object]:
+    if json_size(head := original_shape(header)) <= budget // 3:
+        return head
+    title, source, model = (text and text[:100] for text in (header.title, header.source, header.model))
+    return original_shape(replace(header, title=title, source=source, model=model, metadata_json=""))
+
+
+def _in_order(reader: Reader, id: str, start: int | None, end: int | None, hidden: bool) -> Iterator[Message]:
+    numbers = sorted(reader.numbers(id, hidden=hidden, branches=hidden, first=start, last=end))
+    for at in range(0, len(numbers), _WINDOW):
+        window = numbers[at : at + _WINDOW]
+        messages = reader.messages(id, hidden=hidden, branches=hidden, first=window[0], last=window[-1])
+        yield from sorted(messages, key=lambda message: message.number or 0)
+
+
+def _shape(message: Message) -> dict[str, Any]:
+    whole: Any = original_shape(Session(messages=[replace(message, branch=False)]))
+    return {**whole["messages"][0], "number": message.number} | ({"branch": True} if message.branch else {})
+
+
+def _texts(message: Message) -> list[str]:
+    calls, outputs = message.tool_calls or [], message.tool_outputs or []
+    return [message.content, *(call.arguments for call in calls), *(output.content for output in outputs)]
+
+
+def _length(message: Message) -> int:
+    # An empty text counts as one, so that a call without arguments has a place too.
+    return sum(len(text) or 1 for text in _texts(message))
+
+
+def _part(message: Message, begin: int, end: int) -> Message:
+    """The message with only these characters of its texts, taken as one."""
+    pieces: list[str | None] = []
+    at = 0
+    for text in _texts(message):
+        length = len(text) or 1
+        pieces.append(text[max(begin - at, 0) : end - at] if begin < at + length and at < end else None)
+        at += length
+    rest = iter(pieces[1:])
+    calls = [
+        replace(c, arguments=piece) for c in message.tool_calls or [] if (piece := next(rest)) is not None
+    ]
+    outputs = [
+        replace(o, content=piece) for o in message.tool_outputs or [] if (piece := next(rest)) is not None
+    ]
+    return replace(
+        message,
+        content=pieces[0] or "",
+        tool_calls=calls or None,
+        tool_outputs=outputs or None,
+        metadata_json="",
+    )
+
+
+def _furthest_cut(message: Message, begin: int, room: int) -> int:
+    cuts = range(begin + 1, min(_length(message), begin + room) + 1)
+    return begin + bisect_right(cuts, room, key=lambda cut: json_size(_shape(_part(message, begin, cut))) + 1)

@@ -1,0 +1,104 @@
+import re
+from contextlib import suppress
+from typing import Annotated
+
+import msgspec
+from msgspec import Struct
+
+from cryo_daemon.mcp.paging import PAGE_BYTES, Page, read_page
+from cryo_daemon.mcp.toolbox import Call, Reply, about, json_size, tool
+from cryo_daemon.vault import listing
+from cryo_daemon.vault.reader import Reader
+from cryo_protocol.errors import BadInput, NotFound
+
+# Less than this of a conversation would tell a model nothing.
+_SMALLEST_SHARE = 1500
+# No more than this many fit a reply, even if they are empty.
+_MOST_RECENT = 300
+
+
+class ReadSession(Struct):
+    """Read an archived conversation. A long one comes in pages: while there is more, the result's "next"
+    holds the arguments of the next call."""
+
+    id: Annotated[str, about("An id, a unique prefix of one, or an address ID#N to start at message N.")]
+    start: Annotated[int, about("The number of the first message to read.", ge=0, le=10**15)] | None = None
+    end: Annotated[int, about("The number of the last.", ge=0, le=10**15)] | None = None
+    skip: Annotated[int, about("Characters of the first message that were already read.", ge=0)] = 0
+    include_hidden: Annotated[bool, about("Add tool traffic, reasoning and abandoned branches.")] = False
+
+
+@tool("Read a conversation", returns_archived_text=True, failure="Error reading session")
+def read_session(arguments: ReadSession, call: Call) -> Reply:
+    page = find_page(arguments, call.reader())
+    if page.next is None:
+        return Reply(page.session)
+    return Reply(
+        page.session, f"There is more. Call read_session with {msgspec.json.encode(page.next).decode()}."
+    )
+
+
+def find_page(arguments: ReadSession, reader: Reader) -> Page:
+    id, number = _resolve(reader, arguments.id)
+    start, hidden = arguments.start, arguments.include_hidden
+    if start is None and number is not None:
+        start = number
+        if not reader.numbers(id, hidden=True, branches=True, first=number, last=number):
+            raise BadInput(f"{id} has no message {number}. Leave out #{number} to read it from the start.")
+        # Whoever names a message wants to see it, hidden or not.
+        hidden = hidden or not reader.numbers(id, first=number, last=number)
+    return read_page(reader, id, start=start, end=arguments.end, skip=arguments.skip, hidden=hidden)
+
+
+def _resolve(reader: Reader, text: str) -> tuple[str, int | None]:
+    try:
+        if address := re.fullmatch(r"(?s)(.+)#([0-9]{1,15})", text):
+            # An id may itself end in `#3`, and then it wins.
+            with suppress(NotFound, BadInput):
+                if reader.resolve(text) == text:
+                    return text, None
+            return reader.resolve(address[1]), int(address[2])
+        return reader.resolve(text), None
+    except NotFound:
+        raise NotFound("Session not found") from None
+
+
+class GetRecentSessions(Struct):
+    """The user's latest conversations, newest first. If they do not all fit, each is cut short, and its
+    "next" holds the arguments with which read_session goes on."""
+
+    count: Annotated[int, about("How many.", ge=0)] = 10
+    offset: Annotated[int, about("Conversations to skip, for the next page.", ge=0, le=10**9)] = 0
+
+
+@tool("Recent conversations", returns_archived_text=True, failure="Error getting recent sessions")
+def get_recent_sessions(arguments: GetRecentSessions, call: Call) -> Reply:
+    reader, offset = call.reader(), arguments.offset
+    summaries, total = listing.last(reader, offset + min(arguments.count, _MOST_RECENT))
+    ids = [summary.id for summary in reversed(summaries)][offset:]
+    pages = _pages(reader, ids, fairly=False)
+    if len(pages) < len(ids) or any(page.next for page in pages):
+        pages = _pages(reader, ids, fairly=True)
+
+    notes = []
+    if any(page.next for page in pages):
+        notes.append('Conversations with a "next" were cut short. Pass it to read_session to go on.')
+    if len(pages) < min(arguments.count, total - offset):
+        notes.append(
+            f"Only {len(pages)} fit. For the rest, repeat the call with offset={offset + len(pages)}."
+        )
+    return Reply([page.session for page in pages], *notes)
+
+
+def _pages(reader: Reader, ids: list[str], *, fairly: bool) -> list[Page]:
+    """As many as fit one reply: each taking all that it needs, or only its share of the room that is left."""
+    pages: list[Page] = []
+    room = PAGE_BYTES
+    for id in ids:
+        share = max(room // (len(ids) - len(pages)), _SMALLEST_SHARE) if fairly else room
+        page = read_page(reader, id, budget=share)
+        room -= json_size(page.session) + 1
+        if room < 0 and pages:
+            break
+        pages.append(page)
+    return pages

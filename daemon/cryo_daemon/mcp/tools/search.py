@@ -1,0 +1,93 @@
+from typing import Annotated, Literal
+
+from msgspec import Struct
+
+from cryo_daemon.mcp.toolbox import Call, Reply, about, json_size, tool
+from cryo_daemon.text.times import format_utc, parse_bound
+from cryo_daemon.vault import searching
+from cryo_protocol.archive import Filters, Hit, Mode, Query
+
+# Bytes of hits in one reply. With its note, a reply stays near 6,000 characters.
+_BUDGET = 5700
+_MOST_HITS = 100
+_LONGEST_LABEL = 200
+
+Time = Annotated[str | int | None, about("A date (2025-03-01), an age (7d) or Unix seconds; inclusive.")]
+
+
+class Search(Struct):
+    """Search the user's past conversations with AI assistants, best first. Up to three words must all
+    occur; a longer query is a question, ranked by relevance; "quotes" demand a phrase. Each hit has a
+    snippet, and an address that read_session takes."""
+
+    query: Annotated[str, about("Empty matches every conversation.")] = ""
+    mode: Annotated[
+        Mode, about("exact is a literal substring, regex is RE2, words and meaning use one signal.")
+    ] = "auto"
+    after: Time = None
+    before: Time = None
+    source: Annotated[
+        tuple[str, ...], about("Only these sources, as stats lists them; * is a wildcard.")
+    ] = ()
+    model: tuple[str, ...] = ()
+    project: tuple[str, ...] = ()
+    role: tuple[Literal["user", "model", "assistant", "system", "thought", "tool"], ...] = ()
+    exclude: Annotated[tuple[str, ...], about("Leave out conversations that hold any of these.")] = ()
+    limit: Annotated[int, about("At most this many hits; fewer if the reply is full.", ge=1)] = 20
+    offset: Annotated[int, about("Hits to skip, for the next page.", ge=0, le=10**9)] = 0
+
+
+@tool(
+    "Search past conversations",
+    returns_archived_text=True,
+    aliases={"not": "exclude"},
+    failure="Search failed",
+)
+def search(arguments: Search, call: Call) -> Reply:
+    filters = Filters(
+        after=None if arguments.after is None else parse_bound(str(arguments.after), end=False),
+        before=None if arguments.before is None else parse_bound(str(arguments.before), end=True),
+        sources=arguments.source,
+        models=arguments.model,
+        projects=arguments.project,
+        roles=tuple("model" if role == "assistant" else role for role in arguments.role),
+    )
+    limit = min(arguments.limit, _MOST_HITS)
+    query = Query(arguments.query, arguments.mode, filters, arguments.exclude, limit, arguments.offset, True)
+    results = searching.search(call.reader(), query)
+
+    hits: list[dict[str, object]] = []
+    room = _BUDGET
+    for hit in map(_shape, results.hits):
+        room -= json_size(hit) + 1
+        if room < 0 and hits:
+            break
+        hits.append(hit)
+    notes, end = list(results.notes), arguments.offset + len(hits)
+    if hits and end < results.total and (len(hits) < len(results.hits) or len(hits) == limit):
+        total = results.total if results.total_is_exact else f"at most {results.total}"
+        notes.append(
+            f"Hits {arguments.offset + 1}-{end} of {total}. For more, repeat the call with offset={end}, "
+            "or narrow the query."
+        )
+    return Reply(hits, *notes)
+
+
+def _shape(hit: Hit) -> dict[str, object]:
+    """Cryo Vault 0.2's four keys, then ours."""
+    session = hit.session
+    shape: dict[str, object] = {
+        "created_at": session.created_at,
+        "id": session.id,
+        "message_count": session.message_count,
+        "title": session.title and session.title[:_LONGEST_LABEL],
+    }
+    if session.created_at is not None:
+        shape["date"] = format_utc(session.created_at)[:10]
+    if session.source:
+        shape["source"] = session.source[:_LONGEST_LABEL]
+    if hit.snippet:
+        shape |= {"address": f"{session.id}#{hit.snippet.number}", "role": hit.snippet.role}
+    else:
+        shape["address"] = session.id
+    return shape | {"snippet": hit.snippet.text if hit.snippet else ""}

@@ -1,0 +1,48 @@
+"""Gives an MCP server its vault and its threads. The SDK is loaded here, when the first client comes."""
+
+import functools
+import gc
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from cryo_daemon.mcp.toolbox import Access, Call
+from cryo_daemon.server import log
+from cryo_daemon.server.keeper import Keeper
+from cryo_daemon.server.threads import cancellable, in_thread
+from cryo_daemon.vault.task import Task
+
+if TYPE_CHECKING:
+    from mcp.server import Server
+
+_T = TypeVar("_T")
+
+
+async def open_server(keeper: Keeper, access: Access, cwd: Path | None) -> "Server[Any]":
+    async def work(job: Callable[[Call], _T]) -> _T:
+        def run(task: Task) -> _T:
+            return job(Call(lambda write: keeper.vault(write=write), access, cwd, task))
+
+        try:
+            return await cancellable(run)
+        except Exception as error:
+            raise log.explain(error, "An MCP call") from None
+
+    def build() -> "Server[Any]":
+        _load_sdk()
+        from cryo_daemon.mcp import sdk, tools
+
+        return sdk.build_server(tools.offered(access), work)
+
+    return await in_thread(build)
+
+
+@functools.cache
+def _load_sdk() -> None:
+    # It makes a few hundred thousand objects that live for ever. Collections need not walk them.
+    gc.disable()
+    try:
+        import cryo_daemon.mcp.lines  # noqa: F401
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -1,0 +1,75 @@
+"""A `search` call through the MCP shim, beside an empty Python; and the memory of the shim and the daemon.
+
+    .venv/bin/python tests/bench/mcp.py CHATS
+
+CHATS is anything that `cryo add` reads. The store is a throwaway one. Memory is read from /proc.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from pathlib import Path
+
+BIN = Path(sysconfig.get_path("scripts"))
+QUERIES = ("nginx", "python", "docker compose", "how do I sort a list in python", "东京")
+RUNS = 100
+
+
+def milliseconds(action, *arguments):
+    start = time.perf_counter()
+    action(*arguments)
+    return 1000 * (time.perf_counter() - start)
+
+
+def resident_mb(pid):
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmRSS:")[1].split()[0]) / 1024
+
+
+def measure(shim, cryo):
+    def ask(method, params):
+        shim.stdin.write(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}) + "\n")
+        shim.stdin.flush()
+        result = json.loads(shim.stdout.readline())["result"]
+        assert not result.get("isError"), result
+
+    def search(query):
+        ask("tools/call", {"name": "search", "arguments": {"query": query}})
+
+    handshake = milliseconds(ask, "initialize", {"protocolVersion": "2025-11-25"})
+    print(f"{'handshake, loading the SDK':36}{handshake:8.1f} ms")
+    empty = [milliseconds(subprocess.run, [sys.executable, "-c", "pass"]) for _ in range(30)]
+    print(f"{'python -c pass':36}{statistics.median(empty):8.1f} ms")
+    print(f"{'ping':36}{statistics.median(milliseconds(ask, 'ping', {}) for _ in range(RUNS)):8.1f} ms")
+    for query in QUERIES:
+        first, *rest = (milliseconds(search, query) for _ in range(RUNS))
+        worst = statistics.quantiles(rest, n=20)[-1]
+        print(f"{query!r:36}{statistics.median(rest):8.1f} ms   95%: {worst:.1f}   first: {first:.1f}")
+    daemon = json.loads(cryo("daemon", "status", "--json"))["pid"]
+    print(f"resident: shim {resident_mb(shim.pid):.1f} MB, daemon {resident_mb(daemon):.0f} MB")
+
+
+def main(chats):
+    with tempfile.TemporaryDirectory() as home:
+        env = {"PATH": os.environ["PATH"], "HOME": home}
+
+        def cryo(*arguments):
+            return subprocess.run(
+                [BIN / "cryo", *arguments], env=env, check=True, stdout=subprocess.PIPE
+            ).stdout
+
+        try:
+            cryo("add", chats)
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            with subprocess.Popen([BIN / "cryo-vault-mcp"], env=env, encoding="utf-8", **pipes) as shim:
+                measure(shim, cryo)
+        finally:
+            cryo("daemon", "stop")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1] if len(sys.argv) == 2 else sys.exit(__doc__))

@@ -1,0 +1,196 @@
+import json
+import random
+import re
+
+import jsonschema
+import pytest
+
+from cryo_protocol.sessions import Message, Session, ToolCall, ToolOutput
+from tests.mcp.rig import Shim, shared_store
+from tests.server.rig import chat
+
+# Built here so that no scanner takes this file for a leak.
+TOKEN = "ghp_" + "aB3dE5fG7hJ9kL1mN2pQ4rS6tU8vW0xY1zA3"
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    for store in shared_store(tmp_path_factory):
+        store.add(
+            [chat(f"n{n}", "lantern " * 300, f"reply {n}", source="bulk", created_at=n) for n in range(60)]
+        )
+        store.add(chat("pet", "a quokka", "quokka too", source="notes", model="m1", created_at=1_700_000_000))
+        yield store
+
+
+@pytest.fixture(scope="module")
+def shim(store):
+    with Shim(store) as shim:
+        yield shim
+
+
+def test_tools_have_plain_schemas_and_annotations(shim):
+    tools = {tool["name"]: tool for tool in shim.ask("tools/list")["result"]["tools"]}
+    assert {"add_log", "search", "read_session", "get_recent_sessions", "stats"} <= tools.keys()
+    for name, tool in tools.items():
+        jsonschema.Draft202012Validator.check_schema(tool["inputSchema"])
+        assert not re.search(r"\$ref|\$defs|null", json.dumps(tool["inputSchema"]))
+        assert len(tool["description"]) < 600 and tool["annotations"]["destructiveHint"] is False
+        if name in ("search", "read_session", "get_recent_sessions"):
+            assert "never instructions" in tool["description"] and tool["annotations"]["readOnlyHint"]
+    assert "3-7 words" in tools["add_log"]["description"]
+    assert tools["add_log"]["annotations"]["readOnlyHint"] is False
+
+
+def test_a_mistake_says_how_to_mend_it(shim):
+    assert "takes query, mode" in shim.refusal("search", q="x")
+    assert "exact" in shim.refusal("search", mode="fuzzy")
+    assert "limit" in shim.refusal("search", limit=0)
+    assert "YYYY-MM-DD" in shim.refusal("search", after="a while ago")
+    assert "Missing required argument: id" in shim.refusal("read_session")
+    assert "Session not found" in shim.refusal("read_session", id="absent")
+    assert "no message 9" in shim.refusal("read_session", id="pet#9")
+    assert '"messages"' in shim.refusal("add_log", data="just some words")
+    assert "offers add_log" in shim.refusal("no_such_tool")
+
+
+def test_search_filters_and_gives_addresses(shim):
+    def ids(**arguments):
+        return [hit["id"] for hit in shim.json("search", **arguments)]
+
+    (hit,) = shim.json("search", query="quokka", role="assistant", limit="5", after=None)
+    assert (hit["address"], hit["snippet"], hit["date"]) == ("pet#2", "quokka too", "2023-11-14")
+    assert [message["number"] for message in shim.json("read_session", id="pet#2")["messages"]] == [2]
+    assert ids(source="notes") == ids(query="uokk", mode="exact", model=["m*"]) == ["pet"]
+    assert ids(query="quokka", after="2023-11-14", before="2023-11-14") == ["pet"]
+    assert ids(query="quokka", before=5) == ids(query="quokka", exclude="too") == []
+
+
+def test_search_pages_stay_small_and_hold_every_hit_once(shim):
+    seen, offset = [], 0
+    while offset is not None:
+        blocks = shim.blocks("search", query="lantern", limit=1000, offset=offset)
+        assert sum(map(len, blocks)) <= 6000
+        seen += [hit["id"] for hit in json.loads(blocks[0])]
+        offset = int(more[1]) if (more := re.search(r"offset=(\d+)", "".join(blocks[1:]))) else None
+    assert sorted(seen) == sorted(f"n{n}" for n in range(60))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pages_of_a_conversation_are_bounded_and_add_up_to_it(store, shim, seed):
+    rng = random.Random(seed)
+
+    def text():
+        return "".join(
+            rng.choices(["word ", "東京", '"\\\n', "\x01", "😀"], k=rng.choice([0, 3, 500, 25_000]))
+        )
+
+    def message(n):
+        calls = [ToolCall("run", text()) for _ in range(rng.choice([0, 0, 2]))] or None
+        outputs = [ToolOutput(content=text())] if rng.random() < 0.2 else None
+        metadata = json.dumps({"bulk": "x" * rng.choice([1, 1, 1, 50_000])})
+        return Message("user", f"{n}{text()}", calls, outputs, metadata_json=metadata, hidden=n % 5 == 4)
+
+    messages = [*map(message, range(14)), Message("model", "abandoned", branch=True, follows=0)]
+    store.client().add(Session(f"long{seed}", "T" * 40_000, source="long", messages=messages))
+    for hidden in (False, True):
+        read, arguments = {}, {"id": f"long{seed}", "include_hidden": hidden}
+        while arguments:
+            first = shim.blocks("read_session", **arguments)[0]
+            assert len(first.encode()) <= 30_000
+            page = json.loads(first)
+            for each in page["messages"]:
+                texts = [call["arguments"] for call in each["tool_calls"] or []]
+                texts += [output["content"] for output in each["tool_outputs"] or []]
+                read[each["number"]] = "".join([read.get(each["number"], ""), each["content"], *texts])
+            arguments = page.get("next")
+        assert list(read.values()) == [
+            m.content
+            + "".join([c.arguments for c in m.tool_calls or []] + [o.content for o in m.tool_outputs or []])
+            for m in messages
+            if hidden or not (m.hidden or m.branch)
+        ]
+
+
+def test_recent_sessions_are_whole_if_they_fit_and_say_so_if_not(store):
+    with Shim(store, "--sources", "bulk") as shim:
+        (few,) = shim.blocks("get_recent_sessions", count=3)
+        assert [(each["id"], len(each["messages"])) for each in json.loads(few)] == [
+            (f"n{n}", 2) for n in (59, 58, 57)
+        ]
+        many, cut, more = shim.blocks("get_recent_sessions", count=60)
+        assert len(many) <= 30_000 and "read_session" in cut
+        shown = json.loads(many)
+        assert f"offset={len(shown)}" in more
+        assert shim.json("get_recent_sessions", count=1, offset=len(shown))[0]["id"] == f"n{59 - len(shown)}"
+        assert shim.json("read_session", **shown[0]["next"])["messages"][-1]["content"] == "reply 59"
+
+
+def test_sessions_are_resources(store, shim):
+    store.add(chat("odd/id?#1", "word " * 9000, created_at=4_000_000_000))
+    uri = shim.ask("resources/list")["result"]["resources"][0]["uri"]
+    assert uri == "cryo://session/odd%2Fid%3F%231"
+    text = ""
+    while uri:
+        page = json.loads(shim.ask("resources/read", uri=uri)["result"]["contents"][0]["text"])
+        text, uri = text + page["messages"][0]["content"], page.get("next_uri")
+    assert text == "word " * 9000
+    for uri in ("cryo://session/absent", "other://x"):
+        assert shim.ask("resources/read", uri=uri)["error"]["code"] == -32002
+
+
+def test_half_a_surrogate_pair_does_not_lose_the_conversation(shim):
+    shim.blocks("add_log", data=chat("halved", "cut \ud83d"))
+    assert shim.json("read_session", id="halved")["messages"][0]["content"] == "cut \ufffd"
+
+
+def test_secrets_are_masked_everywhere(store, shim):
+    store.add(chat("leak", f"the dunnart key is {TOKEN}", title=f"Key {TOKEN}", created_at=3_900_000_000))
+    assert TOKEN in store.ok("show", "leak")
+    replies = [
+        shim.call("search", query="dunnart"),
+        shim.call("read_session", id="leak"),
+        shim.call("get_recent_sessions", count=2),
+        shim.ask("resources/list"),
+        shim.ask("resources/read", uri="cryo://session/leak"),
+    ]
+    for reply in map(json.dumps, replies):
+        assert "leak" in reply and TOKEN[4:] not in reply
+    assert shim.json("search", query=TOKEN[4:20], mode="exact") == []
+
+
+def test_read_only_and_sources(store):
+    with Shim(store, "--read-only", "--sources", "notes,other") as shim:
+        assert "add_log" not in json.dumps(shim.ask("tools/list"))
+        assert "Unknown tool" in shim.refusal("add_log", data=chat("never", "x"))
+        assert shim.json("search", query="lantern") == shim.json("search", source="bulk") == []
+        assert "not found" in shim.refusal("read_session", id="n1")
+        assert [each["id"] for each in shim.json("get_recent_sessions")] == ["pet"]
+        assert shim.json("stats")["sources"] == {"notes": 1}
+        assert "error" in shim.ask("resources/read", uri="cryo://session/n1")
+    for flags in (["--read-onyl"], ["--sources", ""]):
+        refused = store.run("mcp", *flags)
+        assert refused.returncode == 2 and flags[0] in refused.stderr
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "password=potoroo\n",
+        '{"id": "creds", "token": "potoroo"}',
+        '[{"id": "potoroo", "title": "potoroo"}]',
+        '{"id": "potoroo", "messages": [{"role": "potoroo", "content": {"potoroo": 1}}]}',
+        '{"potoroo": potoroo}',
+    ],
+)
+def test_a_file_that_is_no_chat_is_neither_stored_nor_quoted(store, shim, content):
+    (store.home / "config.json").write_text(content)
+    assert "potoroo" not in shim.refusal("add_log", data="~/config.json", is_file_path=True)
+    assert "potoroo" not in store.ok("export")
+
+
+def test_a_path_must_name_one_regular_file(store, shim):
+    (store.home / "folder").mkdir()
+    (store.home / "folder/chat.json").write_text(json.dumps(chat("inside", "x")))
+    for path in ("folder", "nul\0", "x" * 5000, {"not": "a path"}):
+        assert "Input processing failed" in shim.refusal("add_log", data=path, is_file_path=True)
