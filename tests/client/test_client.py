@@ -1,0 +1,83 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from cryo_protocol.archive import Filters
+from cryo_protocol.errors import BadInput, NotFound, Refused
+from cryo_protocol.sessions import Message, Session, StreamFinalize, StreamMessage, StreamStart
+from tests.server.rig import chat
+
+
+def session(id, *texts, **fields):
+    return Session(id, messages=[Message("user", text) for text in texts], **fields)
+
+
+def test_add_search_read_and_list(cryo):
+    with cryo.client() as client:
+        assert client.stats().session_count == 0 and not cryo.db.exists()
+        tally = client.add(session(f"s{n:03}", f"filler {n}", created_at=1000 + n) for n in range(150))
+        assert tally.new == 150 and tally.ids == [f"s{n:03}" for n in range(150)]
+        pet = session("pet", "a quokka", "two", "three", title="Pets", source="notes", created_at=5000)
+        pet.messages[1].hidden = True
+        assert client.add(pet).new == 1 and client.add(pet).unchanged == 1
+
+        (hit,) = client.search("quokka").hits
+        assert (hit.session.title, hit.snippet.number, hit.snippet.text) == ("Pets", 1, "a quokka")
+        assert client.search("quokka", filters=Filters(sources=("other",))).hits == []
+        assert client.search("quokka", exclude="three").hits == []
+        page = client.search("filler", limit=5, offset=148)
+        assert (len(page.hits), page.total) == (2, 150)
+
+        def texts(**how):
+            return [message.content for message in client.read("pe", **how).messages]
+
+        assert texts() == ["a quokka", "two", "three"]
+        assert texts(hidden=False) == ["a quokka", "three"]
+        assert texts(first=2, last=2) == ["two"]
+        assert [each.id for each in client.first(2)] == ["s000", "s001"]
+        assert [each.id for each in client.last(2)] == ["s149", "pet"]
+    with pytest.raises(Refused):
+        client.stats()
+
+
+def test_streamed_messages_are_searchable_at_once_and_the_client_outlives_a_restart(cryo):
+    client = cryo.client()
+    client.stream([StreamStart(Session("live", "Live")), StreamMessage("live", Message("user", "numbat"))])
+    assert client.search("numbat").total == 1
+    cryo.stop()
+    assert client.stream(StreamFinalize("live")).finalised == ["live"]
+    assert client.stream(StreamMessage("unknown", Message("user", "lost"))).orphans == 1
+    client.add(session("logged", "x"))
+    assert client.flush() >= 1 and client.flush() == 0
+
+
+def test_import_of_a_relative_path(cryo, monkeypatch):
+    (cryo.home / "chats.json").write_text(json.dumps([chat("a", "one"), chat("b", "two")]))
+    monkeypatch.chdir(cryo.home)
+    assert cryo.client().import_path("chats.json", source="mine").new == 2
+    assert cryo.client().stats().sources == {"mine": 2}
+
+
+def test_failures_come_as_their_classes(cryo):
+    client = cryo.client()
+    with pytest.raises(NotFound):
+        client.read("absent")
+    for mistake in (
+        lambda: client.search("(", mode="regex"),
+        lambda: client.search("x", mode="fuzzy"),
+        lambda: client.search("x", limit=-1),
+        lambda: client.last(-1),
+        lambda: client.add(Session(messages=[Message("wizard", "x")])),
+        lambda: client.add(session("a", "half \ud800")),
+        lambda: client.import_path(cryo.home / "absent.zip"),
+    ):
+        with pytest.raises(BadInput):
+            mistake()
+
+
+def test_threads_share_a_client(cryo):
+    client = cryo.client()
+    with ThreadPoolExecutor(8) as pool:
+        assert sum(pool.map(lambda n: client.add(session(f"t{n}", "x")).new, range(40))) == 40
+    assert client.stats().session_count == 40
