@@ -47,3 +47,13 @@ def test_importers_lists_the_names_that_add_takes(shell):
     assert [line.split()[0] for line in shell.ok("importers").splitlines()] == names
     done = shell.run("add", "--importer", "nothing", stdin="[]")
     assert done.code == 1 and "chatgpt" in names and all(name in done.err for name in names)
+
+
+def test_times_without_a_zone_are_in_the_callers(shell):
+    tokyo = {"TZ": "Asia/Tokyo", "offset": 9 * 3600}
+    for speaker, flags in (("A", []), ("B", ["--timezone", "UTC"])):
+        path = shell.home / f"WhatsApp Chat with {speaker}.txt"
+        path.write_text(f"15/01/2024, 09:00 - {speaker}: hello\n15/01/2024, 09:01 - Me: hello\n")
+        shell.ok("add", path.name, *flags, **tokyo)
+    began = [json.loads(line)["created_at"] for line in shell.ok("first", "--json").splitlines()]
+    assert began == [1_705_276_800, 1_705_276_800 + 9 * 3600]

@@ -102,7 +102,7 @@ def test_progress_shows_on_a_terminal_only_and_is_wiped(shell, monkeypatch):
 def test_markdown_is_rendered():
     assert (
         shown("# Plan\n\n- **one**\n- `two`\n\n```python\nx = 1\n```")
-        == "Plan\n\n • one\n • two\n\npython\nx = 1"
+        == "Plan\n\n • one\n • two\n\n── python\nx = 1"
     )
 
 
@@ -129,7 +129,7 @@ def test_markdown_that_would_hide_text_stays_as_written(text):
 
 def test_a_long_line_of_code_stays_whole():
     code = "call(); " * 20 + "}"
-    assert shown(f"```c\n{code}\n```") == f"c\n{code}"
+    assert shown(f"```c\n{code}\n```") == f"── c\n{code}"
     assert "".join(shown(f"- ```\n  {code}\n  ```").split()) == "•" + code.replace(" ", "")
 
 

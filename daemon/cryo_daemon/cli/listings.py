@@ -5,7 +5,7 @@ from datetime import tzinfo
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import BOLD, CYAN, DIM, MATCH, Output, Span
-from cryo_daemon.cli.wording import caller_zone, counted, listing_line, local_time, plain_title
+from cryo_daemon.cli.wording import caller_zone, counted, listing_line, local_time, plain_title, project_name
 from cryo_daemon.text.printable import one_line, printable
 from cryo_protocol.archive import Snippet, Summary
 
@@ -53,7 +53,7 @@ def write_card(
         summary.source,
         counted(summary.message_count, "message"),
         summary.subagents and counted(summary.subagents, "subagent"),
-        summary.project and summary.project.replace("\\", "/").rstrip("/").rpartition("/")[2],
+        project_name(summary.project),
         summary.model,
     ):
         longer = f"{facts} · {one_line(fact)}" if fact else facts

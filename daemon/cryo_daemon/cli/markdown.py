@@ -74,7 +74,7 @@ class _Code(CodeBlock):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         code = str(self.text).rstrip()
         if self.lexer_name != "text":
-            yield Text(self.lexer_name, style="dim")
+            yield Text(f"── {self.lexer_name}", style="dim")
         if self.lexer_name == "text" or max(map(len, code.split("\n"))) > _LONGEST_HIGHLIGHTED_LINE:
             coloured = Text(code, style="markdown.code")
         else:

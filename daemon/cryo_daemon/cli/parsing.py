@@ -24,6 +24,8 @@ Parameter = TyperArgument | TyperOption
 
 # Hides an argument's leading dash from the parser. No real argument can hold it.
 _SHIELD = "\0"
+# Sums of such numbers still fit the 64-bit integers of numpy and MessagePack.
+_LARGEST_NUMBER = 10**18
 
 
 def parameters(command: TyperCommand) -> list[Parameter]:
@@ -100,8 +102,8 @@ def _convert(text: str, parameter: Parameter, cli: Invocation) -> object:
             raise invalid("is not a whole number" if kind is int else "is not a number") from None
         if parameter.min is not None and not number >= parameter.min:
             raise invalid(f"is less than {parameter.min}")
-        if parameter.max is not None and not number <= parameter.max:
-            raise invalid(f"is more than {parameter.max}")
+        if not number <= (most := _LARGEST_NUMBER if parameter.max is None else parameter.max):
+            raise invalid(f"is more than {most}")
         return number
     if described.choices is None:
         raise TypeError(f"{parameter.name} has a type that commands cannot take")

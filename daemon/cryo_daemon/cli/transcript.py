@@ -2,7 +2,7 @@
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, YELLOW, Span
-from cryo_daemon.cli.wording import caller_zone, counted, local_time, plain_title
+from cryo_daemon.cli.wording import caller_zone, counted, local_time, plain_title, project_name
 from cryo_daemon.text.printable import one_line
 from cryo_daemon.text.times import format_utc
 from cryo_protocol.sessions import Message, Session
@@ -26,7 +26,13 @@ class Transcript:
         session, out = self._session, self._out
         if self._zone:
             began = None if session.created_at is None else local_time(session.created_at, self._zone)
-            facts = (began, session.source, session.model, session.project, counted(count, "message"))
+            facts = (
+                began,
+                session.source,
+                session.model,
+                project_name(session.project),
+                counted(count, "message"),
+            )
             out.line(Span(plain_title(session.title).strip() or "Untitled", BOLD))
             out.line(Span(one_line(session.id), CYAN))
             out.line(Span(one_line(" · ".join(filter(None, facts))), DIM), "\n")

@@ -1,5 +1,6 @@
 """Numbers, times and titles as the commands print them."""
 
+import os
 from datetime import datetime, timedelta, timezone, tzinfo
 
 from cryo_daemon.cli.caller import Surroundings
@@ -14,6 +15,11 @@ def plain_title(title: str | None) -> str:
 def listing_line(summary: Summary) -> str:
     """Cryo Vault 0.2's `[ID] TITLE`. Scripts count these lines, so it is always one."""
     return f"[{one_line(summary.id)}] {plain_title(summary.title)}"
+
+
+def project_name(project: str | None) -> str | None:
+    """The last part of its path, which `--project` takes too."""
+    return project and project.replace("\\", "/").rstrip("/").rpartition("/")[2]
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
@@ -34,12 +40,10 @@ def caller_zone(around: Surroundings) -> tzinfo:
 
     offset = timedelta(seconds=around.utc_offset)
     name = around.environ.get("TZ", "/etc/localtime").removeprefix(":")
+    if name.startswith("/"):  # A link into the zone database.
+        name = os.path.realpath(name).rpartition("/zoneinfo/")[2]
     try:
-        if name == "/etc/localtime":
-            with open(name, "rb") as rules:
-                zone = zoneinfo.ZoneInfo.from_file(rules)
-        else:
-            zone = zoneinfo.ZoneInfo(name)
+        zone = zoneinfo.ZoneInfo(name)
     except (OSError, ValueError, KeyError):
         return timezone(offset)
     return zone if datetime.now(zone).utcoffset() == offset else timezone(offset)

@@ -9,7 +9,7 @@ from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, as_text
 from cryo_daemon.cli.output import DIM, Span
-from cryo_daemon.cli.wording import counted
+from cryo_daemon.cli.wording import caller_zone, counted
 from cryo_protocol.archive import Problem
 from cryo_protocol.errors import BadInput
 
@@ -41,7 +41,7 @@ def add(
     ] = None,
     project: Annotated[str | None, typer.Option(metavar="NAME", help="Import only this project.")] = None,
     timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="The zone of times that name none, as Europe/Oslo.")
+        str | None, typer.Option(metavar="ZONE", help="The zone of times that name none. Default: yours.")
     ] = None,
     date_order: Annotated[
         Literal["dmy", "mdy", "ymd"] | None, typer.Option(metavar="ORDER", help="How to read 01/02/03.")
@@ -74,7 +74,7 @@ def add(
         importer=importer,
         source=source and as_text(source),
         project=project and as_text(project),
-        timezone=timezone,
+        timezone=timezone or getattr(caller_zone(cli.surroundings), "key", None),
         date_order=date_order,
     )
     vault = cli.vault(write=not dry_run)

@@ -44,7 +44,7 @@ def search(
     roles: Roles = None,
     limit: Annotated[
         int | None,
-        typer.Option("--limit", "-n", metavar="N", min=0, help="At most N hits. A terminal gets 20."),
+        typer.Option("--limit", "-n", metavar="N", min=1, help="At most N hits. A terminal gets 20."),
     ] = None,
     offset: Annotated[int, typer.Option(metavar="N", min=0, help="Pass over the N best hits.")] = 0,
     snippets: Annotated[
