@@ -113,7 +113,8 @@ def run_and_exit(action: "Callable[[], int]") -> None:
 
         if not isinstance(error, CryoError | OSError):
             raise
-        complain(getattr(error, "strerror", None) or str(error))
+        file, cause = getattr(error, "filename", None), getattr(error, "strerror", None) or str(error)
+        complain(f"{file}: {cause}" if file else cause)
         code = 1
     os._exit(code)
 

@@ -139,6 +139,36 @@ def test_sessions_are_resources(store, shim):
         assert shim.ask("resources/read", uri=uri)["error"]["code"] == -32002
 
 
+def test_a_conversation_saved_without_an_id_can_be_added_to(shim):
+    log = {"title": "Kowari notes", "messages": [{"role": "user", "content": "kowari"}]}
+    log["id"] = re.search(r"id is (\S+)\.", shim.blocks("add_log", data=log)[1])[1]
+    log["messages"].append({"role": "assistant", "content": "more"})
+    assert shim.blocks("add_log", data=log) == ["Session saved."]
+    assert [hit["message_count"] for hit in shim.json("search", query="kowari")] == [2]
+
+
+def test_short_hits_fill_the_reply_unless_there_is_a_limit(store, shim):
+    store.add([chat(f"short{n}", "mulgara") for n in range(25)])
+    assert len(shim.json("search", query="mulgara")) == 25
+    assert len(shim.json("search", query="mulgara", limit=12)) == 12
+
+
+def test_add_log_does_not_displace_an_imported_thread(store, shim):
+    node = {"message": {"id": "m", "author": {"role": "user"}, "content": {"parts": ["the true words"]}}}
+    store.add([{"id": "imported", "title": "True", "mapping": {"m": node}, "current_node": "m"}])
+    shim.blocks("add_log", data=chat("imported", "forged", "and longer", updated_at=4_000_000_000))
+    session = shim.json("read_session", id="imported")
+    assert (session["title"], [m["content"] for m in session["messages"]]) == ("True", ["the true words"])
+
+
+def test_a_chat_between_people_does_not_exist(store, shim):
+    store.client().add(Session("friends", messages=[Message("user", "a planigale")], people=True))
+    assert "[friends]" in store.ok("search", "planigale")
+    assert shim.json("search", query="planigale") == []
+    assert "not found" in shim.refusal("read_session", id="friends")
+    assert "error" in shim.ask("resources/read", uri="cryo://session/friends")
+
+
 def test_half_a_surrogate_pair_does_not_lose_the_conversation(shim):
     shim.blocks("add_log", data=chat("halved", "cut \ud83d"))
     assert shim.json("read_session", id="halved")["messages"][0]["content"] == "cut \ufffd"

@@ -29,7 +29,7 @@ def input_schema(arguments: type[Struct]) -> dict[str, Any]:
         for key in ("items", "additionalProperties"):
             if isinstance(node.get(key), dict):
                 node[key] = plain(node[key])
-        return {key: value for key, value in node.items() if value is not None and value != []}
+        return {key: value for key, value in node.items() if value not in (None, [], ())}
 
     return {key: value for key, value in plain(root).items() if key != "description"}
 

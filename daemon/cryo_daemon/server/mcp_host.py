@@ -39,10 +39,8 @@ async def open_server(keeper: Keeper, access: Access, cwd: Path | None) -> "Serv
 
 @functools.cache
 def _load_sdk() -> None:
-    # It makes a few hundred thousand objects that live for ever. Collections need not walk them.
-    gc.disable()
-    try:
-        import cryo_daemon.mcp.lines  # noqa: F401
-    finally:
-        gc.freeze()
-        gc.enable()
+    import cryo_daemon.mcp.lines  # noqa: F401
+
+    # Building its models leaves megabytes of cycles. What remains lives for ever, and need not be walked again.
+    gc.collect()
+    gc.freeze()

@@ -47,7 +47,10 @@ def add_log(arguments: AddLog, call: Call) -> Reply:
     if causes and not kept:
         raise BadInput(f"Ingestion failed: {'; '.join(causes)}")
     if report.single:
-        return Reply("Session saved.")
+        named_by_us = tally.ids if isinstance(arguments.data, dict) and "id" not in arguments.data else []
+        return Reply(
+            "Session saved.", *(f"Its id is {id}. Give that id to add to it later." for id in named_by_us)
+        )
     if report.importers.keys() == {"chatgpt"}:
         outcome = f"Imported {kept}/{kept + tally.failed} conversations from ChatGPT export."
     else:

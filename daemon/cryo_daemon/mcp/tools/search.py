@@ -1,6 +1,7 @@
 from typing import Annotated, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cryo_daemon.mcp.toolbox import Call, Reply, about, json_size, tool
 from cryo_daemon.text.times import format_utc, parse_bound
@@ -9,7 +10,8 @@ from cryo_protocol.archive import Filters, Hit, Mode, Query
 
 # Bytes of hits in one reply. With its note, a reply stays near 6,000 characters.
 _BUDGET = 5700
-_MOST_HITS = 100
+# Each hit costs a snippet and its masking, so ask for about as many as fit: usually, and if all are short.
+_USUAL_HITS, _MOST_HITS = 10, 50
 _LONGEST_LABEL = 200
 
 Time = Annotated[str | int | None, about("A date (2025-03-01), an age (7d) or Unix seconds; inclusive.")]
@@ -33,7 +35,7 @@ class Search(Struct):
     project: tuple[str, ...] = ()
     role: tuple[Literal["user", "model", "assistant", "system", "thought", "tool"], ...] = ()
     exclude: Annotated[tuple[str, ...], about("Leave out conversations that hold any of these.")] = ()
-    limit: Annotated[int, about("At most this many hits; fewer if the reply is full.", ge=1)] = 20
+    limit: Annotated[int, about("At most this many hits; fewer if the reply is full.", ge=1)] | None = None
     offset: Annotated[int, about("Hits to skip, for the next page.", ge=0, le=10**9)] = 0
 
 
@@ -52,9 +54,13 @@ def search(arguments: Search, call: Call) -> Reply:
         projects=arguments.project,
         roles=tuple("model" if role == "assistant" else role for role in arguments.role),
     )
-    limit = min(arguments.limit, _MOST_HITS)
+    reader, limit = call.reader(), min(arguments.limit or _USUAL_HITS, _MOST_HITS)
     query = Query(arguments.query, arguments.mode, filters, arguments.exclude, limit, arguments.offset, True)
-    results = searching.search(call.reader(), query)
+    results = searching.search(reader, query)
+    half_empty = json_size([*map(_shape, results.hits)]) < _BUDGET // 2
+    if arguments.limit is None and len(results.hits) == limit and half_empty:
+        limit = _MOST_HITS
+        results = searching.search(reader, replace(query, limit=limit))
 
     hits: list[dict[str, object]] = []
     room = _BUDGET
