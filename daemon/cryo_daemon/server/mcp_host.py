@@ -41,6 +41,6 @@ async def open_server(keeper: Keeper, access: Access, cwd: Path | None) -> "Serv
 def _load_sdk() -> None:
     import cryo_daemon.mcp.lines  # noqa: F401
 
-    # Building its models leaves megabytes of cycles. What remains lives for ever, and need not be walked again.
+    # Building its models leaves cycles behind. What remains lives for ever, and need not be walked again.
     gc.collect()
     gc.freeze()
