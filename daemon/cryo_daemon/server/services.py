@@ -23,6 +23,7 @@ _T = TypeVar("_T")
 # By the name under which `cryo daemon status` shows each.
 SERVICES = {
     "upkeep": "cryo_daemon.server.upkeep:Upkeep",
+    "embedding": "cryo_daemon.server.embedding:Embedding",
     "mcp_http": "cryo_daemon.server.mcp_http:McpHttp",
 }
 

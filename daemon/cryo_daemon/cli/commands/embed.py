@@ -1,0 +1,51 @@
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import DryRun
+from cryo_daemon.cli.output import GREEN, Span
+from cryo_daemon.cli.wording import counted
+
+SECTION = Section.UPKEEP
+app = typer.Typer()
+
+
+@app.command()
+def embed(
+    cli: Invocation,
+    limit: Annotated[int | None, typer.Option(metavar="N", min=0, help="Stop after N messages.")] = None,
+    dry_run: DryRun = False,
+    off: Annotated[bool, typer.Option("--off", help="Remove all vectors, and make no more.")] = False,
+) -> None:
+    """Turn on search by meaning.
+
+    Gives each message a vector, on this machine; the first run fetches a small model for English. It can be
+    interrupted and run again. Once it has finished, new messages follow by themselves.
+
+    Examples:
+        cryo embed
+        cryo embed --dry-run
+    """
+    from cryo_daemon.vault import embedding, models
+
+    vault = cli.vault(write=not dry_run)
+    if off:
+        count = counted(embedding.coverage(vault).embedded, "message")
+        if not dry_run:
+            embedding.turn_off(vault, cli.task)
+        cli.out.line(f"{'Would remove' if dry_run else 'Removed'} the vectors of {count}.")
+        return
+    if not models.is_present(vault):
+        cli.out.line(f"{'Would fetch' if dry_run else 'Fetching'} {models.settings(vault).model}.")
+        cli.caller.flush()
+    if dry_run:
+        state = embedding.coverage(vault)
+        count = counted(state.pending if limit is None else min(limit, state.pending), "message")
+        cli.out.line(f"Would embed {count}; {state.embedded:,} done, {state.pending:,} pending.")
+        return
+    done = embedding.embed(vault, limit, cli.task)
+    state = embedding.coverage(vault)
+    rest = "New ones will follow by themselves." if state.keeps_up else f"{state.pending:,} pending."
+    cli.out.line(Span("✓", GREEN), f" Embedded {counted(done, 'message')}. {rest}")

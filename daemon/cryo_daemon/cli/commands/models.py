@@ -1,0 +1,41 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.output import GREEN, Span
+
+SECTION = Section.SETUP
+app = typer.Typer(
+    help="""Manage the model for search by meaning.
+
+    Examples:
+        cryo models fetch
+    """
+)
+
+
+@app.command()
+def fetch(
+    cli: Invocation,
+    model_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep the model in this folder, and use it from there.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Download it even if it is there.")] = False,
+) -> None:
+    """Download the model from Hugging Face, and check its SHA-256.
+
+    Files that are already in the folder are checked and used, with no download.
+
+    Examples:
+        cryo models fetch
+        cryo models fetch --model-dir ~/models/minilm
+    """
+    from cryo_daemon.vault import models
+
+    vault = cli.vault(write=True)
+    folder, fetched = models.fetch(vault, model_dir, force=force, task=cli.task)
+    name = models.settings(vault).model
+    cli.out.line(Span("✓", GREEN), f" Fetched {name} into {folder}" if fetched else f" {name} is in {folder}")

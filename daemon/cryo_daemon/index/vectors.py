@@ -1,0 +1,183 @@
+"""The vectors of messages, and the one file that holds them.
+
+    version, header, (batch | caught up)*
+
+A vector is one sign bit a dimension. It is filed under its conversation's key and its message's number,
+not its segment, so it outlives compaction. The conversation's time of arrival and a checksum of its title
+are filed with it, so that it is never taken for the vector of other text under the same key.
+
+All of it is derived. A batch that fails its checksum is passed over, and its messages are embedded again.
+"""
+
+import contextlib
+import itertools
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from cryo_daemon.store import columns, frames
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.disk import Readable
+from cryo_daemon.store.frames import Frame, Kind
+from cryo_protocol.errors import Damaged
+
+FILE_NAME = "meaning.vectors"
+# The number under which a title is filed.
+TITLE = 0
+# The start of a row that only records that its message has nothing to embed.
+NOTHING = -1
+
+_ROWS_IN_A_BATCH = 4096
+
+
+class Recipe(Struct, frozen=True):
+    """All that decides a text's vector. Vectors of different recipes cannot be compared."""
+
+    model_sha256: str
+    tokenizer_sha256: str
+    pooling: str
+    query_prefix: str
+    passage_prefix: str
+
+
+class Header(Struct, tag="header", frozen=True):
+    model: str
+    recipe: Recipe
+    # Little-endian floats: what is taken from a vector before its signs are.
+    centre: bytes
+
+    @property
+    def width(self) -> int:
+        """The bytes of one vector."""
+        return (len(self.centre) // 4 + 7) // 8
+
+
+class Owner(NamedTuple):
+    key: str
+    arrived: int
+    title_checksum: int
+
+
+class Rows(NamedTuple):
+    """A row for each chunk of each message."""
+
+    owners: list[Owner]
+    owner_of: Array
+    numbers: Array
+    # Where in the message the chunk starts, or `NOTHING`.
+    starts: Array
+    # Transposed, as scoring reads it: `bits[byte, row]`.
+    bits: Array
+
+    def select(self, rows: Array) -> "Rows":
+        used, owner_of = np.unique(self.owner_of[rows], return_inverse=True)
+        owners = [self.owners[owner] for owner in used.tolist()]
+        return Rows(owners, owner_of, self.numbers[rows], self.starts[rows], self.bits.take(rows, axis=1))
+
+
+class _Batch(Struct, tag="batch"):
+    # Compressed: the owners, then the packed columns.
+    filing: bytes
+    bits: bytes
+
+
+class _CaughtUp(Struct, tag="caught up"):
+    """Everything was embedded once, so new messages are from now on."""
+
+
+_RECORD = msgspec.msgpack.Decoder(Header | _Batch | _CaughtUp)
+_FILING = msgspec.msgpack.Decoder(tuple[list[Owner], bytes, bytes, bytes])
+
+
+class Vectors(NamedTuple):
+    header: Header
+    rows: Rows
+    keeps_up: bool = False
+    batches: int = 0
+    # False if the file holds bytes that could not be read: it must be written anew, not appended to.
+    is_sound: bool = True
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether so many small batches have gathered that the file is slow to read."""
+        return self.batches > 256 + len(self.rows.numbers) // 128
+
+
+def title_checksum(title: str | None) -> int:
+    return zlib.crc32((title or "").encode())
+
+
+def joined(batches: Sequence[Rows], width: int) -> Rows:
+    bases = itertools.accumulate((len(batch.owners) for batch in batches), initial=0)
+
+    def chain(arrays: Iterable[Array]) -> Array:
+        return np.concatenate([np.zeros(0, np.int32), *arrays], dtype=np.int32)
+
+    return Rows(
+        [owner for batch in batches for owner in batch.owners],
+        chain(batch.owner_of + base for batch, base in zip(batches, bases, strict=False)),
+        chain(batch.numbers for batch in batches),
+        chain(batch.starts for batch in batches),
+        np.ascontiguousarray(np.hstack([np.zeros((width, 0), np.uint8), *(batch.bits for batch in batches)])),
+    )
+
+
+def read(file: Readable) -> Vectors | None:
+    """None if the header is lost, without which the rest means nothing."""
+    frames.refuse_newer(file)
+    header, batches, keeps_up, is_sound = None, [], False, True
+    for found in frames.scan(file):
+        with contextlib.suppress(Damaged):
+            if isinstance(found, Frame):
+                if found.kind == Kind.DERIVED:
+                    record = frames.decode(found.payload, _RECORD, file.name)
+                    if isinstance(record, Header):
+                        header = record
+                    elif isinstance(record, _CaughtUp):
+                        keeps_up = True
+                    elif header:
+                        batches.append(_decode(record, header.width, file.name))
+                continue
+        is_sound = False
+    if header is None:
+        return None
+    return Vectors(header, joined(batches, header.width), keeps_up, len(batches), is_sound)
+
+
+def whole_file(vectors: Vectors) -> Iterator[bytes]:
+    yield frames.version_frame()
+    yield _frame(vectors.header)
+    if vectors.keeps_up:
+        yield caught_up_frame()
+    count = len(vectors.rows.numbers)
+    # Cut only between messages, so that damage never leaves one half embedded.
+    firsts = np.flatnonzero(vectors.rows.starts <= 0)
+    cuts = sorted({*firsts[::_ROWS_IN_A_BATCH].tolist(), count})
+    for start, end in itertools.pairwise(cuts):
+        yield batch_frame(vectors.rows.select(np.arange(start, end)))
+
+
+def batch_frame(rows: Rows) -> bytes:
+    packed = columns.pack_steps(rows.owner_of), columns.pack(rows.numbers), columns.pack(rows.starts + 1)
+    filing = frames.compress(msgspec.msgpack.encode((rows.owners, *packed)), 3)
+    return _frame(_Batch(filing, rows.bits.T[rows.starts != NOTHING].tobytes()))
+
+
+def caught_up_frame() -> bytes:
+    return _frame(_CaughtUp())
+
+
+def _frame(record: Struct) -> bytes:
+    return frames.frame(Kind.DERIVED, msgspec.msgpack.encode(record))
+
+
+def _decode(batch: _Batch, width: int, where: str) -> Rows:
+    owners, owner_of, numbers, packed = frames.decode(frames.decompress(batch.filing, where), _FILING, where)
+    starts = columns.unpack(packed) - 1
+    bits = np.zeros((len(starts), width), np.uint8)
+    bits[starts != NOTHING] = np.frombuffer(batch.bits, np.uint8).reshape(-1, width)
+    return Rows(owners, columns.unpack_steps(owner_of), columns.unpack(numbers), starts, bits.T)

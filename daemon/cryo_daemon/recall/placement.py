@@ -1,0 +1,102 @@
+"""Which stored vector belongs to which place of a snapshot, and which places still lack one."""
+
+import functools
+import weakref
+from collections.abc import Sequence
+
+import numpy as np
+
+from cryo_daemon.index.vectors import NOTHING, TITLE, Rows, title_checksum
+from cryo_daemon.store import columns
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.part import Part
+from cryo_daemon.store.records import CONVERSATION
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.table import HEAD
+from cryo_protocol.sessions import ROLES
+
+USER, MODEL = ROLES.index("user"), ROLES.index("model")
+
+_TITLE_CHECKSUMS: weakref.WeakKeyDictionary[Part, Array] = weakref.WeakKeyDictionary()
+
+
+class Owners:
+    """The owners of some rows as columns, which hold for every later snapshot of the same store."""
+
+    def __init__(self, snapshot: Snapshot, rows: Rows, earlier: "Owners | None" = None) -> None:
+        """`earlier` was made of the first of these rows."""
+        find, known = snapshot.slots.find, earlier.table if earlier else np.zeros((0, 3), np.int64)
+        listed = [
+            (-1 if (slot := find(key)) is None else slot, arrived, checksum)
+            for key, arrived, checksum in rows.owners[len(known) :]
+        ]
+        self.table: Array = np.concatenate([known, np.array(listed, np.int64).reshape(-1, 3)])
+
+
+class Placement:
+    def __init__(self, snapshot: Snapshot, rows: Rows, owners: Owners) -> None:
+        self.catalog = catalog = snapshot.catalog
+        self.rows = rows
+        heads = np.flatnonzero(catalog.flags == HEAD)
+        # By place: the number under which its vectors are filed.
+        self.numbers = numbers = catalog.numbers.copy()
+        numbers[heads] = TITLE
+
+        # By slot, with one more for the owners that the snapshot lacks.
+        sizes, arrived, titles = (np.zeros(catalog.size + 1, np.int64) for _ in range(3))
+        np.maximum.at(sizes, catalog.slot_of, numbers.astype(np.int64) + 1)
+        arrived[:-1] = catalog.arrived
+        is_current = catalog.current[heads]
+        titles[catalog.slot_of[heads[is_current]]] = _title_checksums(catalog.parts)[is_current]
+        bases = columns.offsets(sizes)
+        place_at = np.full(bases[-1] + 1, -1)
+        current = np.flatnonzero(catalog.current)
+        place_at[bases[catalog.slot_of[current]] + numbers[current]] = current
+
+        owner_slots, owner_arrived, owner_titles = owners.table.T
+        owner_slots = np.minimum(owner_slots, catalog.size)
+        slots = owner_slots[rows.owner_of]
+        holds = (arrived[owner_slots] == owner_arrived)[rows.owner_of] & (rows.numbers < sizes[slots])
+        holds &= (rows.numbers != TITLE) | (titles[owner_slots] == owner_titles)[rows.owner_of]
+        # By row: its place, or -1 if its text is gone.
+        self.places = place_at[np.where(holds, bases[slots] + rows.numbers, -1)]
+
+    @functools.cached_property
+    def wanted(self) -> Array:
+        """By place: titles, and the turns and replies that show. Any other flag rules a message out."""
+        catalog = self.catalog
+        alive = catalog.where(lambda labels: labels.space == CONVERSATION and not labels.deleted)
+        wanted: Array = np.isin(catalog.flags, (USER, MODEL, HEAD)) & catalog.current & alive[catalog.slot_of]
+        return wanted
+
+    @functools.cached_property
+    def usable(self) -> tuple[Array, Array, Array]:
+        """The rows that a search may score, with their places and slots."""
+        rows = np.flatnonzero(np.append(self.wanted, False)[self.places] & (self.rows.starts != NOTHING))
+        places = self.places[rows]
+        return rows, places, self.catalog.slot_of[places]
+
+    @functools.cached_property
+    def pending(self) -> Array:
+        """The places still to be embedded: titles and the user's turns, newest first, then replies."""
+        pending = self.wanted.copy()
+        pending[self.places[self.places >= 0]] = False
+        places = np.flatnonzero(pending)
+        recency = self.catalog.recency[self.catalog.slot_of[places]]
+        ordered: Array = places[np.lexsort((-recency, self.catalog.flags[places] == MODEL))]
+        return ordered
+
+    def count_messages(self, places: Array, among: Array | None = None) -> int:
+        """How many of the places are messages, in these conversations if any are given."""
+        counted = self.catalog.flags[places] != HEAD
+        if among is not None:
+            counted &= among[self.catalog.slot_of[places]]
+        return int(np.count_nonzero(counted))
+
+
+def _title_checksums(parts: Sequence[Part]) -> Array:
+    """By row."""
+    for part in parts:
+        if part not in _TITLE_CHECKSUMS:
+            _TITLE_CHECKSUMS[part] = np.array(list(map(title_checksum, part.table.titles)), np.int64)
+    return np.concatenate([_TITLE_CHECKSUMS[part] for part in parts])
