@@ -2,6 +2,8 @@
 
 import array
 import functools
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -93,14 +95,10 @@ class PartIndex:
         counts = layout.counts[words]
         positions = columns.ranges(layout.firsts[words], counts)
         cuts = positions.searchsorted(layout.block_bounds)
-        decoded = []
-        try:
-            for block in np.flatnonzero(np.diff(cuts)).tolist():
-                payload = frames.read(self.file, self._block_offsets.item(block), Kind.DERIVED)
-                wanted = positions[cuts[block] : cuts[block + 1]] - layout.block_bounds[block]
-                decoded.append(coding.decode_block(payload, wanted, self.file.name))
-        except Damaged as damage:
-            raise StaleIndex(self, str(damage)) from None
+        decoded = [
+            self._decode_block(block, positions[cuts[block] : cuts[block + 1]] - layout.block_bounds[block])
+            for block in np.flatnonzero(np.diff(cuts)).tolist()
+        ]
         gaps, frequencies = map(np.concatenate, zip(*decoded, strict=True))
         places = coding.places_from(gaps, counts)
         if len(words) == 1:
@@ -108,6 +106,27 @@ class PartIndex:
         totals = np.bincount(places, frequencies)
         places = np.flatnonzero(totals > 0)
         return places, np.minimum(totals[places], 255).astype(np.uint8)
+
+    def agrees_with(self, other: "PartIndex") -> bool:
+        """Whether both say the same of every word and place."""
+        if self.vocabulary.packed != other.vocabulary.packed:
+            return False
+        pairs = itertools.chain(
+            [(self.lengths, other.lengths), (self.word_counts, other.word_counts)],
+            zip(self._every_posting(), other._every_posting(), strict=False),
+        )
+        return all(np.array_equal(ours, theirs) for ours, theirs in pairs)
+
+    def _every_posting(self) -> Iterator[Array]:
+        for block, size in enumerate(np.diff(self._lexicon[1].block_bounds).tolist()):
+            yield from self._decode_block(block, np.arange(size))
+
+    def _decode_block(self, block: int, wanted: Array) -> tuple[Array, Array]:
+        try:
+            payload = frames.read(self.file, self._block_offsets.item(block), Kind.DERIVED)
+            return coding.decode_block(payload, wanted, self.file.name)
+        except Damaged as damage:
+            raise StaleIndex(self, str(damage)) from None
 
     @functools.cached_property
     def _lexicon(self) -> tuple[Vocabulary, coding.Layout]:

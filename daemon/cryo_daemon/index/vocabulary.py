@@ -17,7 +17,7 @@ def pack(sorted_words: Sequence[bytes]) -> bytes:
 
 class Vocabulary:
     def __init__(self, packed: bytes) -> None:
-        self._packed = packed
+        self.packed = packed
         # The line break before each word, then the last.
         self._breaks = np.flatnonzero(np.frombuffer(packed, np.uint8) == ord("\n")).astype(np.uint32)
 
@@ -25,11 +25,11 @@ class Vocabulary:
         return len(self._breaks) - 1
 
     def __getitem__(self, number: int) -> bytes:
-        return self._packed[self._breaks.item(number) + 1 : self._breaks.item(number + 1)]
+        return self.packed[self._breaks.item(number) + 1 : self._breaks.item(number + 1)]
 
     def words(self, numbers: range) -> list[str]:
         start, end = self._breaks.item(numbers.start), self._breaks.item(numbers.stop)
-        return self._packed[start:end].decode().split("\n")[1:]
+        return self.packed[start:end].decode().split("\n")[1:]
 
     def starting_with(self, prefix: str) -> range:
         encoded = prefix.encode()
@@ -65,5 +65,5 @@ class Vocabulary:
         return np.array(sorted(found), np.int64)
 
     def _holding(self, pattern: bytes) -> Array:
-        places = np.array([found.start() for found in re.finditer(pattern, self._packed)], np.uint32)
+        places = np.array([found.start() for found in re.finditer(pattern, self.packed)], np.uint32)
         return self._breaks.searchsorted(places) - 1

@@ -17,7 +17,7 @@ class Cache(Generic[V]):
         self._budget = budget
         self._used = 0
         self._items: OrderedDict[Hashable, tuple[V, int]] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A finaliser may call `drop` in the middle of anything.
 
     def get(self, key: Hashable) -> V | None:
         with self._lock:
@@ -34,6 +34,11 @@ class Cache(Generic[V]):
             self._items[key] = (value, size)
             while self._used > self._budget and len(self._items) > 1:
                 self._used -= self._items.popitem(last=False)[1][1]
+
+    def drop(self, key: Hashable) -> None:
+        with self._lock:
+            if item := self._items.pop(key, None):
+                self._used -= item[1]
 
     def clear(self) -> None:
         with self._lock:

@@ -1,11 +1,12 @@
 """What an edit works on: the conversations as they stand, and the pieces that it adds."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import TypeVar
 
 from cryo_daemon.store.records import Piece
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.tree import Tree
+from cryo_protocol.errors import Refused
 
 T = TypeVar("T")
 
@@ -40,11 +41,12 @@ class TreeCache:
 
 
 class Draft:
-    def __init__(self, snapshot: Snapshot, cache: TreeCache) -> None:
+    def __init__(self, snapshot: Snapshot, cache: TreeCache, barred: Container[str] = ()) -> None:
         # With the pieces of all the edits that have been applied.
         self.snapshot = snapshot
         self.pieces: list[Piece] = []
         self._cache = cache
+        self._barred = barred
         self._trees: dict[str, Tree] = {}
         self._added: list[Piece] = []
 
@@ -69,6 +71,8 @@ class Draft:
     def add(self, piece: Piece | None) -> bool:
         """Returns whether there was anything to add."""
         if piece is not None:
+            if piece.key in self._barred:
+                raise Refused(f"{piece.key[1:]} is being purged. Try again when that has finished.")
             self._added.append(piece)
         return piece is not None
 

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
+from cryo_daemon.store import frames
 from cryo_daemon.store.disk import Disk, Writable
 from cryo_protocol.errors import StoreFailure
 
@@ -40,6 +41,13 @@ def draft_name() -> str:
 
 def is_draft(name: str) -> bool:
     return _DRAFT.fullmatch(name) is not None
+
+
+def is_ours(disk: Disk, name: str) -> bool:
+    """Whether it is a file of frames. The user's own files and those of Cryo Vault 0.2 are not."""
+    if name == MANIFEST or parse(name):
+        return True
+    return (disk.folder / name).is_file() and frames.is_framed(disk.open(name))
 
 
 def discard(disk: Disk, name: str) -> None:

@@ -27,6 +27,7 @@ _CHECKSUM = struct.Struct("<I")
 _OFFSET = struct.Struct("<Q")
 HEADER_SIZE = _FIELDS.size + _CHECKSUM.size
 _HUNT_STEP = 1 << 20
+_COPY_STEP = 1 << 16
 
 
 class Kind(enum.IntEnum):
@@ -76,6 +77,11 @@ def trailer(table_offset: int) -> bytes:
     return frame(Kind.TRAILER, _OFFSET.pack(table_offset))
 
 
+def is_framed(file: Readable) -> bool:
+    """Whether the file is one of ours, as far as its start can say."""
+    return _bytes_at(file, 0, len(_MAGIC)) == _MAGIC
+
+
 def refuse_newer(file: Readable) -> None:
     """Raise `StoreFailure` if a later release wrote the file. A damaged version frame passes."""
     first = _frame_at(file, 0)
@@ -112,6 +118,12 @@ def scan(file: Readable) -> Iterator[Frame | Gap]:
         else:
             yield found
             offset = found.end
+
+
+def raw_chunks(file: Readable) -> Iterator[bytes]:
+    """The file's bytes unchecked, with zeros for any that the disk cannot read."""
+    for offset in range(0, file.size, _COPY_STEP):
+        yield _bytes_at(file, offset, _COPY_STEP).ljust(min(_COPY_STEP, file.size - offset), b"\0")
 
 
 def decode(payload: bytes | msgspec.Raw, decoder: "msgspec.msgpack.Decoder[T]", where: str) -> T:

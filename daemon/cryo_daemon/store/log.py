@@ -1,12 +1,13 @@
 """The write-ahead log.
 
-    version, record*
+    version, origin, record*
 
 A record is one group commit, so a crash can tear only the last record, and that one was never
 acknowledged. A torn end is routine. Any other bytes that fail their checksum are damage.
 """
 
 import contextlib
+import os
 from dataclasses import dataclass, field
 
 import msgspec
@@ -21,11 +22,13 @@ from cryo_protocol.errors import Damaged
 _Record = tuple[list[Piece], bool]
 _RECORD = msgspec.msgpack.Decoder(_Record)
 
-EMPTY_SIZE = len(frames.version_frame())
+STAMP_SIZE = 8
+EMPTY_SIZE = len(frames.version_frame()) + frames.HEADER_SIZE + STAMP_SIZE
 
 
 @dataclass
 class Replay:
+    stamp: bytes = b""
     pieces: list[Piece] = field(default_factory=list)
     # Where the log ends, not counting a torn record.
     size: int = 0
@@ -38,7 +41,9 @@ def replay(file: Readable) -> Replay:
     for found in frames.scan(file):
         try:
             if isinstance(found, Frame):
-                if found.kind == Kind.RECORD:
+                if found.kind == Kind.ORIGIN:
+                    result.stamp = found.payload
+                elif found.kind == Kind.RECORD:
                     where = f"{file.name}: the record at byte {found.offset}"
                     result.pieces += frames.decode(found.payload, _RECORD, where)[0]
             elif found.torn:
@@ -51,9 +56,12 @@ def replay(file: Readable) -> Replay:
     return result
 
 
-def create(disk: Disk, name: str) -> None:
+def create(disk: Disk, name: str) -> bytes:
+    """Returns the stamp by which the segment that takes over its content will name it."""
+    stamp = os.urandom(STAMP_SIZE)
     with files.drafting(disk, name) as file:
-        file.write(frames.version_frame())
+        file.write(frames.version_frame() + frames.frame(Kind.ORIGIN, stamp))
+    return stamp
 
 
 class LogWriter:

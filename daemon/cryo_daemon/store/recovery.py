@@ -8,6 +8,7 @@
 """
 
 import contextlib
+from collections.abc import Callable
 
 from cryo_daemon.store import files, log, manifest
 from cryo_daemon.store.disk import Disk
@@ -32,6 +33,18 @@ def load(disk: Disk, previous: Snapshot | None = None) -> Snapshot:
             stated, previous = again, snapshot
 
 
+def following(disk: Disk) -> Callable[[], Snapshot]:
+    """A function that gives the store as it is at each call, for a process that is not the writer."""
+    seen: Snapshot | None = None
+
+    def current() -> Snapshot:
+        nonlocal seen
+        seen = load(disk, seen)
+        return seen
+
+    return current
+
+
 def sound_manifest(disk: Disk) -> Manifest | None:
     with contextlib.suppress(FileNotFoundError, Damaged):
         return manifest.read(disk)
@@ -43,36 +56,34 @@ def _load(disk: Disk, stated: Manifest | None, previous: Snapshot | None) -> Sna
     opened = {segment.number: segment for segment in previous.segments} if previous else {}
     losses: list[str] = []
 
-    def open_segments(numbers: tuple[int, ...]) -> None:
-        for number in numbers:
-            name = files.numbered(number, files.SEGMENT)
-            try:
-                opened[number] = opened.get(number) or Segment(number, disk.open(name), slots)
-            except FileNotFoundError:
-                losses.append(f"{name} is missing")
-
     live = stated or _everything(disk)
-    open_segments(live.segments)
-    if stated is None:
-        replaced = {number for segment in opened.values() for number in segment.origin.replaces}
-        live = Manifest(
-            live.next_number,
-            tuple(number for number in live.segments if number not in replaced),
-            tuple(number for number in live.logs if number not in replaced),
-        )
-    segments = tuple(opened[number] for number in live.segments if number in opened)
-    losses += [loss for segment in segments for loss in segment.losses]
-
-    tail, log_bytes = Tail(slots), 0
+    for number in live.segments:
+        name = files.numbered(number, files.SEGMENT)
+        try:
+            opened[number] = opened.get(number) or Segment(number, disk.open(name), slots)
+        except FileNotFoundError:
+            losses.append(f"{name} is missing")
+    replays: dict[int, log.Replay] = {}
     for number in live.logs:
         name = files.numbered(number, files.LOG)
         try:
-            replayed = log.replay(disk.open(name))
+            replays[number] = log.replay(disk.open(name))
         except FileNotFoundError:
             losses.append(f"{name} is missing")
-            continue
-        tail, log_bytes = tail.extended(replayed.pieces), replayed.size
-        losses += replayed.losses
+    if stated is None:
+        replaced = {stamp for segment in opened.values() for stamp in segment.origin.replaces}
+        live = Manifest(
+            live.next_number,
+            tuple(n for n in live.segments if n in opened and opened[n].origin.stamp not in replaced),
+            tuple(n for n, replayed in replays.items() if replayed.stamp not in replaced),
+        )
+    segments = tuple(opened[number] for number in live.segments if number in opened)
+    logs = [replays[number] for number in live.logs if number in replays]
+    losses += [loss for segment in segments for loss in segment.losses]
+    losses += [loss for replayed in logs for loss in replayed.losses]
+    tail = Tail(slots, tuple(replayed.stamp for replayed in logs if replayed.stamp))
+    tail = tail.extended([piece for replayed in logs for piece in replayed.pieces])
+    log_bytes = sum(replayed.size for replayed in logs)
     return Snapshot(slots, live, segments, tail, log_bytes, tuple(dict.fromkeys([*live.losses, *losses])))
 
 

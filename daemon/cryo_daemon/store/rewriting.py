@@ -56,7 +56,7 @@ def rewrite(
     if chunk_kb:
         share = _SAMPLED_BYTES / max(1, sum(segment.text_bytes for segment in segments))
         trained = dictionary.train(*_samples(pieces(lambda done: progress(0)), share))
-    replaces = [segment.number for segment in segments]
+    replaces = [segment.origin.stamp for segment in segments]
     write_segment(disk, name, joined(pieces(progress)), replaces, Packing(chunk_kb, trained, threads))
 
 

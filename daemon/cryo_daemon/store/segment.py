@@ -9,7 +9,7 @@ identities can be worked out from them, and the dictionary has parity.
 import contextlib
 import functools
 import os
-from collections.abc import Iterator
+import weakref
 
 import msgspec
 import numpy as np
@@ -28,10 +28,10 @@ from cryo_protocol.errors import Damaged
 
 
 class Origin(Struct, array_like=True):
-    # Random. It ties derived files to this very segment.
+    # Random. It names the segment wherever it is copied, whatever number it has there.
     stamp: bytes
-    # The numbers of the logs and segments whose content it took over.
-    replaces: list[int]
+    # The stamps of the logs and segments whose content it took over.
+    replaces: list[bytes]
     # The compressed block size that it was packed densely for; 0 if it was packed fast.
     chunk_kb: int
 
@@ -64,6 +64,8 @@ class Segment(Part):
         # What was found to be lost while the table was rebuilt; no later read can come across it.
         self.losses: list[str] = []
         self.rebuilt = False
+        self._token = object()
+        weakref.finalize(self, _DICTIONARIES.drop, self._token)
         frames.refuse_newer(file)
         try:
             where = f"{file.name}: the table"
@@ -72,6 +74,8 @@ class Segment(Part):
         except (Damaged, ValueError, IndexError):
             self.rebuilt = True
             table = self._adopt(self._rebuild_directory())
+        # What ties an index to this very table. A rebuilt one may have fewer rows.
+        self.stamp = os.urandom(8) if self.rebuilt else self.origin.stamp
         super().__init__(table, slots)
 
     @property
@@ -85,20 +89,12 @@ class Segment(Part):
     def piece(self, row: int) -> Piece:
         block = int(self._block_starts.searchsorted(row, side="right")) - 1
         offset = int(self._block_offsets[block])
-        pieces = BLOCKS.get((self.origin.stamp, offset))
+        pieces = BLOCKS.get((self._token, offset))
         if pieces is None:
             content = self._unpack(offset, frames.read(self.file, offset, Kind.BLOCK))
             pieces = frames.decode(content, _BLOCK, self._where(offset))
-            BLOCKS.put((self.origin.stamp, offset), pieces, len(content))
+            BLOCKS.put((self._token, offset), pieces, len(content))
         return frames.decode(pieces[row - int(self._block_starts[block])], _PIECE, self._where(offset))
-
-    def pieces(self) -> Iterator[Piece | None]:
-        """Each row's piece, or None for a damaged one."""
-        for row in range(len(self.table.keys)):
-            try:
-                yield self.piece(row)
-            except Damaged:
-                yield None
 
     def late_identities(self, row: int) -> bytes:
         if self._identities is None:
@@ -109,7 +105,7 @@ class Segment(Part):
     def trained_dictionary(self) -> zstandard.ZstdCompressionDict | None:
         if not self._stripes:
             return None
-        trained = _DICTIONARIES.get(self.origin.stamp)
+        trained = _DICTIONARIES.get(self._token)
         if trained is None:
             sound = []
             for offset in self._stripes:
@@ -119,7 +115,7 @@ class Segment(Part):
             if content is None:
                 raise Damaged(f"{self.file.name}: the dictionary is damaged beyond what its parity can mend")
             trained = zstandard.ZstdCompressionDict(content)
-            _DICTIONARIES.put(self.origin.stamp, trained, len(content))
+            _DICTIONARIES.put(self._token, trained, len(content))
         return trained
 
     @functools.cached_property
@@ -150,7 +146,6 @@ class Segment(Part):
         return Table(directory.table)
 
     def _rebuild_directory(self) -> Directory:
-        # A stamp of its own: the rows may not be those that the index was made from.
         self.origin = Origin(os.urandom(8), [], 0)
         self._stripes = []
         builder, offsets, rows = TableBuilder(), [], []
@@ -161,8 +156,7 @@ class Segment(Part):
                     if not blocks_ended:
                         raise Damaged(f"{self.file.name}: bytes {found.offset} to {found.end} are damaged")
                 elif found.kind == Kind.ORIGIN:
-                    stored = frames.decode(found.payload, _ORIGIN, f"{self.file.name}: the origin")
-                    self.origin.replaces, self.origin.chunk_kb = stored.replaces, stored.chunk_kb
+                    self.origin = frames.decode(found.payload, _ORIGIN, f"{self.file.name}: the origin")
                 elif found.kind == Kind.STRIPE:
                     self._stripes.append(found.offset)
                 elif found.kind == Kind.BLOCK:

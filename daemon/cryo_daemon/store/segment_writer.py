@@ -41,7 +41,7 @@ FAST = Packing()
 
 
 def write_segment(
-    disk: Disk, name: str, pieces: Iterable[Piece], replaces: Iterable[int] = (), packing: Packing = FAST
+    disk: Disk, name: str, pieces: Iterable[Piece], replaces: Iterable[bytes] = (), packing: Packing = FAST
 ) -> None:
     """Write and sync `name`. A conversation's pieces must be consecutive, and in order of number."""
     origin = Origin(os.urandom(8), list(replaces), packing.chunk_kb)

@@ -15,8 +15,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from cryo_daemon.store import files, log, manifest, recovery
-from cryo_daemon.store.disk import Disk
+from cryo_daemon.store import files, frames, log, manifest, recovery
+from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.draft import Draft, TreeCache
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.segment import Segment
@@ -44,6 +44,8 @@ class Store:
         self._log: log.LogWriter | None = None
         self._settled = False
         self._closed = False
+        # Keys whose pieces are being removed. A change would build on messages that are about to go.
+        self.barred: set[str] = set()
         for name in filter(files.is_draft, disk.names()):
             files.discard(disk, name)
         # On a full disk the store still opens for reading, and each write tries again.
@@ -59,11 +61,11 @@ class Store:
                 self._commit_group([self._waiting.popleft() for _ in range(len(self._waiting))])
         return outcome.result()
 
-    def flush(self) -> Tail:
-        """Pack the log into a segment. Returns what the log held."""
+    def flush(self, *, always: bool = False) -> Tail:
+        """Pack the log into a segment. Returns what it held. `always` starts a new log even after an empty one."""
         with self.exclusive():
             tail = self.snapshot.tail
-            if tail.count:
+            if tail.count or always:
                 self._rotate()
             return tail
 
@@ -78,7 +80,7 @@ class Store:
         try:
             with self.exclusive():
                 stale = [
-                    key for key, seen in (revisions or {}).items() if self.snapshot.revision(key) != seen
+                    key for key, seen in (revisions or {}).items() if key in self.barred or self.snapshot.revision(key) != seen
                 ]
                 if not stale:
                     self._switch(draft, replaces, new_log=False)
@@ -96,14 +98,15 @@ class Store:
         with self.exclusive():
             self._switch(None, (), new_log=False, forget_losses=True)
 
-    def set_aside(self, name: str) -> str:
+    def set_aside(self, name: str) -> None:
         """Keep a copy of a damaged file, under a name that nothing but a purge removes."""
         parsed = files.parse(name)
         assert parsed is not None
-        file, step = self.disk.open(name), 1 << 20
-        kept = files.numbered(parsed[0], files.SET_ASIDE)
-        files.replace(self.disk, kept, (file.read(offset, step) for offset in range(0, file.size, step)))
-        return kept
+        self._copy(self.disk.open(name), files.numbered(parsed[0], files.SET_ASIDE))
+
+    def restore(self, segment: Segment) -> None:
+        """Write back a segment that was removed while it was open here."""
+        self._copy(segment.file, segment.file.name)
 
     def sweep(self) -> None:
         """Remove every file of ours that the manifest does not name, durably."""
@@ -128,11 +131,14 @@ class Store:
             if self._log:
                 self._log.close()
 
+    def _copy(self, file: Readable, name: str) -> None:
+        files.replace(self.disk, name, frames.raw_chunks(file))
+
     def _commit_group(self, group: list[tuple[Callable[[Draft], Any], Future[Any]]]) -> None:
         applied: list[tuple[Future[Any], Any]] = []
         try:
             with self.exclusive():
-                draft = Draft(self.snapshot, self._trees)
+                draft = Draft(self.snapshot, self._trees, self.barred)
                 for edit, outcome in group:
                     try:
                         applied.append((outcome, draft.apply(edit)))
@@ -165,7 +171,7 @@ class Store:
         self.sweep()
         present = [name for name in logs if name in self.disk.names()]
         damaged = [name for name in present if any(loss.startswith(name) for loss in self.snapshot.losses)]
-        if len(logs) != 1 or present != logs or damaged or self.snapshot.log_bytes < log.EMPTY_SIZE:
+        if len(logs) != 1 or present != logs or damaged or not self.snapshot.tail.logs:
             for name in damaged:
                 self.set_aside(name)
             self._rotate()
@@ -177,7 +183,7 @@ class Store:
         draft = files.draft_name() if self.snapshot.tail.count else None
         try:
             if draft:
-                write_segment(self.disk, draft, self.snapshot.tail.pieces(), self.snapshot.manifest.logs)
+                write_segment(self.disk, draft, self.snapshot.tail.pieces(), self.snapshot.tail.logs)
             self._switch(draft, (), new_log=True)
         finally:
             if draft:
@@ -201,8 +207,8 @@ class Store:
             number += 1
         if new_log:
             name = files.numbered(number, files.LOG)
-            log.create(self.disk, name)
-            writer, tail = log.LogWriter(self.disk, name, log.EMPTY_SIZE), Tail(before.slots)
+            tail = Tail(before.slots, (log.create(self.disk, name),))
+            writer = log.LogWriter(self.disk, name, log.EMPTY_SIZE)
             logs, number = (number,), number + 1
         assert writer is not None
         self.disk.sync_folder()

@@ -24,19 +24,21 @@ class MemoryPart(Part):
 class Tail:
     """Immutable. The writer looks conversations up in `by_key`; only readers pay for a table."""
 
-    def __init__(
-        self, slots: Slots, by_key: dict[str, tuple[Piece, ...]] | None = None, count: int = 0
-    ) -> None:
+    def __init__(self, slots: Slots, logs: tuple[bytes, ...]) -> None:
         self._slots = slots
-        self.by_key = by_key or {}
-        self.count = count
+        # The stamps of the logs that hold it.
+        self.logs = logs
+        self.by_key: dict[str, tuple[Piece, ...]] = {}
+        self.count = 0
 
     def extended(self, pieces: list[Piece]) -> "Tail":
         added: dict[str, list[Piece]] = {}
         for piece in pieces:
             added.setdefault(piece.key, []).append(piece)
         grown = {key: (*self.by_key.get(key, ()), *more) for key, more in added.items()}
-        return Tail(self._slots, self.by_key | grown, self.count + len(pieces))
+        tail = Tail(self._slots, self.logs)
+        tail.by_key, tail.count = self.by_key | grown, self.count + len(pieces)
+        return tail
 
     def pieces(self) -> Iterator[Piece]:
         return joined(piece for pieces in self.by_key.values() for piece in pieces)

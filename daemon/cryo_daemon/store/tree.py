@@ -157,6 +157,11 @@ class Tree:
         """Change fields of the head alone."""
         return self._change(structs.replace(self.head, **fields), self._thread, [])
 
+    def restate(self) -> Piece:
+        """The head again, for when the piece that holds it is about to be lost."""
+        self.head = structs.replace(self.head, revision=self.head.revision + 1)
+        return Piece(self.key, self.head, self.head.count + 1, [])
+
     def _graft(self, copy: Copy, identities: list[bytes], root: int) -> tuple[list[Entry], list[int]]:
         """Number the copy's unknown entries. Returns them, and the number of every entry of the copy."""
         added: list[Entry] = []

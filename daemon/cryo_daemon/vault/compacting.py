@@ -104,5 +104,5 @@ def _prepare(host: _Host, disk: Disk, numbers: list[int], how: Rewrite, draft: s
         progress=progress,
     )
     written = Segment(0, disk.open(draft), slots)
-    write_index(disk, written, written.origin.stamp, index)
+    write_index(disk, written, written.stamp, index)
     return not written.table.keys

@@ -32,12 +32,16 @@ def passing(catalog: Catalog, among: Array, filters: Filters) -> Array:
         )
     if filters.after is not None or filters.before is not None:
         times = catalog.times()
-        earliest = min(max(0, filters.after or 0), LATEST_TIME + 1)
-        latest = LATEST_TIME if filters.before is None else min(max(NO_TIME, filters.before), LATEST_TIME)
-        chosen = chosen & (
-            catalog.holders((times >= earliest) & (times <= latest)) | ~catalog.holders(times != NO_TIME)
-        )
+        chosen = chosen & (catalog.holders(within(times, filters)) | ~catalog.holders(times != NO_TIME))
     return chosen
+
+
+def within(times: Array, filters: Filters) -> Array:
+    """Which of the times are known, and inside the filters' bounds."""
+    earliest = min(max(0, filters.after or 0), LATEST_TIME + 1)
+    latest = LATEST_TIME if filters.before is None else min(max(NO_TIME, filters.before), LATEST_TIME)
+    inside: Array = (times >= earliest) & (times <= latest)
+    return inside
 
 
 def label_matches(label: str | None, wanted: Sequence[str]) -> bool:

@@ -72,10 +72,10 @@ class Indexes:
         if self._store is not None:
             with contextlib.suppress(OSError, StoreFailure), self.drafting() as draft:
                 if worker is None and segment.text_bytes <= INLINE_BYTES:
-                    write_index(self._disk, segment, segment.origin.stamp, draft)
+                    write_index(self._disk, segment, segment.stamp, draft)
                 else:
                     with contextlib.nullcontext(worker) if worker else contextlib.closing(Worker()) as chosen:
-                        name, stamp = segment.file.name, segment.origin.stamp
+                        name, stamp = segment.file.name, segment.stamp
                         chosen.call(_write_for, self._disk, name, stamp, draft, task=task)
                 if self.install(segment, draft):
                     return
@@ -113,4 +113,4 @@ class Indexes:
             self._latest = None
 
     def _read(self, segment: Segment) -> PartIndex:
-        return PartIndex(self._disk.open(files.numbered(segment.number, files.INDEX)), segment.origin.stamp)
+        return PartIndex(self._disk.open(files.numbered(segment.number, files.INDEX)), segment.stamp)

@@ -37,6 +37,8 @@ class Audience(Struct, frozen=True):
     masked: bool = False
     # If any are given, conversations from other sources do not exist.
     sources: tuple[str, ...] = ()
+    # Conversations that are deleted, but not yet purged, exist too.
+    deleted: bool = False
 
 
 OWNER = Audience()
@@ -102,8 +104,13 @@ class Reader:
             self._last = found
         return self._last
 
+    def slot(self, id: str) -> int:
+        slot = self.snapshot.slots.find(self.conversation(id).key)
+        assert slot is not None
+        return slot
+
     def summary(self, id: str) -> Summary:
-        return self.summarise(self._slot(id), preview=True)
+        return self.summarise(self.slot(id), preview=True)
 
     def summarise(self, slot: int, *, preview: bool = False) -> Summary:
         catalog = self.snapshot.catalog
@@ -213,16 +220,11 @@ class Reader:
             wanted[max(0, last + 1) :] = False
         return on_thread[wanted[on_thread]], off_thread[wanted[off_thread] & branches]
 
-    def _slot(self, id: str) -> int:
-        slot = self.snapshot.slots.find(self.conversation(id).key)
-        assert slot is not None
-        return slot
-
     def _masked(self, text: str | None) -> str | None:
         return self.masking.text(text) if text and self.masking else text
 
     def _may_see(self, labels: Labels) -> bool:
-        if labels.space != CONVERSATION or labels.deleted:
+        if labels.space != CONVERSATION or (labels.deleted and not self.audience.deleted):
             return False
         if self.audience.sources and not label_matches(labels.source, self.audience.sources):
             return False

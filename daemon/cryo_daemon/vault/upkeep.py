@@ -7,6 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from cryo_daemon.store.records import PURGED
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import SEGMENT_TEXT_BYTES
 from cryo_daemon.vault import compacting, listing, power
@@ -50,6 +51,7 @@ def optimise(vault: Vault, chunk_kb: int | None, task: Task = UNATTENDED) -> Opt
     chunk_kb = DEFAULT_CHUNK_KB if chunk_kb is None else chunk_kb
     if not 0 < chunk_kb <= LARGEST_CHUNK_KB:
         raise BadInput(f"chunk_kb must be greater than 0, and at most {LARGEST_CHUNK_KB}")
+    vault.take_in_legacy(task)
     with vault.rewrites.foreground(task):
         vault.store.flush()
         before = vault.snapshot.stored_bytes
@@ -65,6 +67,7 @@ def optimise(vault: Vault, chunk_kb: int | None, task: Task = UNATTENDED) -> Opt
 
 def reindex(vault: Vault, task: Task = UNATTENDED) -> int:
     """Flush, then make every index again. Returns the number of conversations."""
+    vault.take_in_legacy(task)
     with vault.rewrites.foreground(task):
         vault.store.flush()
         segments = vault.snapshot.segments
@@ -101,6 +104,7 @@ def _maintain(vault: Vault, settings: StoreSettings, task: Task) -> float | None
         vault.store.flush()
     for segment in vault.snapshot.segments:
         vault.indexes.of(segment, task)
+    _finish_purges(vault, task)
     while crowded := _crowded_tier(vault, dense=False):
         compacting.replace(vault, crowded, Rewrite(background=True), task)
 
@@ -114,6 +118,15 @@ def _maintain(vault: Vault, settings: StoreSettings, task: Task) -> float | None
             break
         compacting.replace(vault, loose, Rewrite("Packing", DEFAULT_CHUNK_KB, background=True), task)
     return max(0.0, min(waits)) if waits else None
+
+
+def _finish_purges(vault: Vault, task: Task) -> None:
+    # A purge flushes its graves before it removes a byte, and segments say cheaply whether there are any.
+    if any(labels.space == PURGED for segment in vault.snapshot.segments for labels in segment.table.labels):
+        from cryo_daemon.vault import deleting
+
+        if keys := deleting.unfinished_purges(vault.snapshot):
+            deleting.purge_keys(vault, keys, task)
 
 
 def _worth_packing(vault: Vault) -> list[Segment]:

@@ -3,10 +3,12 @@
 import contextlib
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
+from cryo_daemon.ingest.legacy.files import legacy_state
 from cryo_daemon.store import recovery
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.draft import Draft
@@ -20,6 +22,8 @@ from cryo_daemon.vault.turns import Turns
 from cryo_protocol.errors import Refused, StoreFailure
 
 T = TypeVar("T")
+
+_MOST_NOTICES = 20
 
 
 class Vault:
@@ -35,6 +39,10 @@ class Vault:
         self.rewrites = Turns()
         # Called from any thread after a change.
         self.on_change: Callable[[], None] = lambda: None
+        # Warnings that belong to no request. The next command shows them, once.
+        self.notices: deque[str] = deque(maxlen=_MOST_NOTICES)
+        self._legacy_taken: dict[str, tuple[int, int]] = {}
+        self._taking_legacy = threading.Lock()
         self._changed_at = time.monotonic()
         self._imports: set[int] = set()
 
@@ -74,7 +82,34 @@ class Vault:
         return bool(self._imports)
 
     def reader(self, task: Task = UNATTENDED, audience: Audience = OWNER) -> Reader:
+        """A snapshot that also holds whatever Cryo Vault 0.2 has written in the folder."""
+        try:
+            self.take_in_legacy(task)
+        except StoreFailure as failure:
+            reader = Reader(self, self.snapshot, task, audience)
+            reader.note(f"Some of what Cryo Vault 0.2 wrote here is left out. {failure}")
+            return reader
         return Reader(self, self.snapshot, task, audience)
+
+    def take_in_legacy(self, task: Task) -> None:
+        if legacy_state(self.folder) == self._legacy_taken:
+            return
+        from cryo_daemon.vault import legacy
+
+        with self._taking_legacy:
+            if (state := legacy_state(self.folder)) != self._legacy_taken:
+                if isinstance(self._content, Snapshot):
+                    self._content = legacy.laid_over(self, state)
+                else:
+                    legacy.take_in(self, state, task)
+                self._legacy_taken = state
+
+    def read_legacy_again(self) -> None:
+        from cryo_daemon.vault import legacy
+
+        with self._taking_legacy:
+            legacy.forget(self)
+            self._legacy_taken = {}
 
     def commit(self, edit: Callable[[Draft], T]) -> T:
         """The write path for everything but whole segments. See `Store.commit`."""

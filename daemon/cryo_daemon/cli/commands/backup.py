@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.wording import counted, size
+from cryo_protocol.errors import BadInput
+
+SECTION = Section.UPKEEP
+app = typer.Typer()
+
+
+@app.command()
+def backup(
+    cli: Invocation,
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A new folder, or an earlier backup.")],
+    force: Annotated[bool, typer.Option("--force", help="Drop messages that only the backup holds.")] = False,
+) -> None:
+    """Copy the store, even while it is in use, to a folder that opens as a store.
+
+    Run again, it copies only what is new and drops what was purged.
+
+    Examples:
+        cryo backup /mnt/backup/cryo
+        cryo --db /mnt/backup/cryo stats
+    """
+    from cryo_daemon.vault import backups
+
+    if not cli.surroundings.store.exists():
+        raise BadInput(f"There is no store at {cli.surroundings.store_as_given} to back up.")
+    done = backups.back_up(cli.vault(write=True), path, cli.task, force=force)
+    cli.out.line(
+        f"Backed up to {path}: copied {counted(done.copied_files, 'segment')} ({size(done.copied_bytes)}), "
+        f"kept {done.kept_files}, removed {done.removed_files}."
+    )

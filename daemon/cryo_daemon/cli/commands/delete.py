@@ -1,0 +1,84 @@
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import DASHED_TEXT, DryRun, Models, Projects, Sources, Yes, as_text, to_filters
+from cryo_daemon.cli.wording import counted, listing_line
+from cryo_protocol.archive import Filters
+
+if TYPE_CHECKING:
+    from cryo_daemon.vault.deleting import Purged
+
+SECTION = Section.UPKEEP
+app = typer.Typer()
+
+_MOST_PREVIEWED = 15
+
+
+@app.command(context_settings=DASHED_TEXT)
+def delete(
+    cli: Invocation,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Ids, or their starts.")] = None,
+    purge: Annotated[bool, typer.Option("--purge", help="Remove the bytes. It cannot be undone.")] = False,
+    deleted: Annotated[bool, typer.Option("--deleted", help="With --purge: all that is deleted already.")] = False,
+    after: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only what lies wholly from this time on.")
+    ] = None,
+    before: Annotated[str | None, typer.Option(metavar="TIME", help="Only what lies wholly up to this time.")] = None,
+    sources: Sources = None,
+    models: Models = None,
+    projects: Projects = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Hide conversations, or with --purge remove them for good.
+
+    A deleted conversation does not come back from a watched folder. Until it is purged, cryo undelete
+    brings it back. Subagents' transcripts go with their conversation.
+
+    Examples:
+        cryo delete 6f1c2a
+        cryo delete --source whatsapp --before 2024-12-31
+        cryo delete --deleted --purge
+    """
+    from cryo_daemon.vault import deleting
+
+    filters = to_filters(after, before, sources, models, projects)
+    if deleted and not purge:
+        cli.fail("--deleted goes with --purge.")
+    if not (ids or deleted or filters != Filters()):
+        cli.fail("Name the conversations: by ID, or with --source, --before or another filter.")
+    reader = cli.vault().reader(cli.task, deleting.WITH_DELETED)
+    state = True if deleted else None if purge else False
+    chosen = deleting.choose(reader, [as_text(one) for one in ids or ()], filters, deleted=state)
+    if not chosen:
+        cli.out.line("Nothing to delete.")
+        return
+    what = counted(len(chosen), "session")
+    preview = [listing_line(summary) for summary in chosen[: None if dry_run else _MOST_PREVIEWED]]
+    if len(preview) < len(chosen):
+        preview.append(f"... and {len(chosen) - len(preview):,} more; --dry-run lists them all.")
+    if dry_run:
+        cli.out.lines([*preview, f"Would {'purge' if purge else 'delete'} {what}."])
+        return
+    warning = f"This will purge {what}. It cannot be undone." if purge else f"This will delete {what}."
+    if not cli.confirm(*preview, warning, yes=yes):
+        return
+    vault, chosen_ids = cli.vault(write=True), [summary.id for summary in chosen]
+    if purge:
+        _report(cli, what, deleting.purge(vault, chosen_ids, cli.task))
+    else:
+        deleting.delete(vault, chosen_ids)
+        cli.out.line(f"Deleted {what}. Until a purge, `cryo undelete` undoes this.")
+
+
+def _report(cli: Invocation, what: str, purged: "Purged") -> None:
+    cli.out.line(f"Purged {what}.")
+    cli.out.lines(f"Removed the set-aside damage {name}, which may have held a copy." for name in purged.set_aside)
+    cli.out.line("Copies that a purge cannot touch may remain in:")
+    cli.out.line(f"  the source files that they came from ({', '.join(purged.importers)})")
+    cli.out.lines(f"  {path}, a file of Cryo Vault 0.2" for path in purged.legacy_files)
+    cli.out.lines(f"  the backup {path}, until the next `cryo backup` to it" for path in purged.backups)
+    cli.out.line("  exports, other backups, and other stores until they merge this one")

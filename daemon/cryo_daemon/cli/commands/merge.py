@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+
+SECTION = Section.UPKEEP
+app = typer.Typer()
+
+
+@app.command()
+def merge(
+    cli: Invocation,
+    store: Annotated[Path, typer.Argument(metavar="STORE", help="Another store, or a backup. It is only read.")],
+) -> None:
+    """Take in another store or a backup, with its deletions and purges.
+
+    Two stores that have each merged the other hold the same.
+
+    Examples:
+        cryo merge /mnt/stick/laptop
+    """
+    from cryo_daemon.vault import merging
+
+    done = merging.merge(cli.vault(write=True), store, cli.task)
+    tally = done.tally
+    cli.out.line(
+        f"Merged {store}: {tally.new} new, {tally.grown} grown, {tally.unchanged} unchanged, "
+        f"{done.deleted} deleted, {done.purged} purged, {tally.failed} failed."
+    )
+    for problem in tally.problems:
+        cli.error(f"{problem.where}: {problem.cause}")

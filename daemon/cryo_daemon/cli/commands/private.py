@@ -1,0 +1,38 @@
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import DASHED_TEXT, as_text
+from cryo_daemon.cli.wording import counted, listing_line
+
+SECTION = Section.AGENTS
+app = typer.Typer()
+
+
+@app.command(context_settings=DASHED_TEXT)
+def private(
+    cli: Invocation,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Ids, or their starts.")] = None,
+    off: Annotated[bool, typer.Option("--off", help="Let AI clients see them again.")] = False,
+) -> None:
+    """Keep conversations from every AI client, or list those that are.
+
+    Examples:
+        cryo private 6f1c2a
+        cryo private 6f1c2a --off
+        cryo private
+    """
+    from cryo_daemon.vault import deleting
+    from cryo_protocol.archive import Filters
+
+    reader = cli.reader()
+    if not ids:
+        if off:
+            cli.fail("Name the conversations that AI clients may see again.")
+        cli.out.lines([*map(listing_line, deleting.private_ones(reader))] or ["No session is private."])
+        return
+    chosen = deleting.choose(reader, [as_text(one) for one in ids], Filters())
+    deleting.set_private(cli.vault(write=True), [summary.id for summary in chosen], not off)
+    cli.out.line(f"{'Showing' if off else 'Hiding'} {counted(len(chosen), 'session')} {'to' if off else 'from'} AI clients.")

@@ -1,0 +1,31 @@
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.verdicts import findings
+
+SECTION = Section.UPKEEP
+app = typer.Typer()
+
+
+@app.command()
+def repair(cli: Invocation) -> None:
+    """Salvage all that can be read from a damaged store, and name what cannot.
+
+    Whatever is derived is made again. Damaged files are set aside, not deleted.
+
+    Examples:
+        cryo repair
+    """
+    from cryo_daemon.vault import repairing
+
+    done = repairing.repair(cli.vault(write=True), cli.task)
+    if done.found.is_sound:
+        cli.out.line("✓ Nothing to repair.")
+        return
+    cli.out.lines(findings(done.found, "Lost"))
+    cli.out.lines(f"Set aside: {cli.surroundings.store / name}" for name in done.set_aside)
+    if done.found.harmed or done.found.losses:
+        cli.out.line("✓ Repaired. To get back what was lost, `cryo merge` a backup or `cryo add` the source again.")
+    else:
+        cli.out.line("✓ Repaired. Nothing was lost.")

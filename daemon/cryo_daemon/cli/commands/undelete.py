@@ -1,0 +1,44 @@
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import DASHED_TEXT, Models, Projects, Sources, as_text, to_filters
+from cryo_daemon.cli.wording import counted, listing_line
+from cryo_protocol.archive import Filters
+
+SECTION = Section.UPKEEP
+app = typer.Typer()
+
+
+@app.command(context_settings=DASHED_TEXT)
+def undelete(
+    cli: Invocation,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Ids, or their starts.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="All that is deleted.")] = False,
+    sources: Sources = None,
+    models: Models = None,
+    projects: Projects = None,
+) -> None:
+    """Bring back deleted conversations, or list them.
+
+    Examples:
+        cryo undelete
+        cryo undelete 6f1c2a
+        cryo undelete --source whatsapp
+    """
+    from cryo_daemon.vault import deleting
+
+    filters = to_filters(None, None, sources, models, projects)
+    reader = cli.vault().reader(cli.task, deleting.WITH_DELETED)
+    chosen = deleting.choose(reader, [as_text(one) for one in ids or ()], filters, deleted=True)
+    if not chosen:
+        cli.out.line("Nothing to bring back.")
+    elif ids or everything or filters != Filters():
+        deleting.undelete(cli.vault(write=True), [summary.id for summary in chosen])
+        cli.out.line(f"Restored {counted(len(chosen), 'session')}.")
+    else:
+        cli.out.lines(map(listing_line, chosen))
+        if cli.out.is_terminal:
+            cli.out.line("These are deleted. Name the ones to bring back, or pass --all.")

@@ -1,0 +1,47 @@
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import Json
+from cryo_daemon.cli.verdicts import findings
+from cryo_daemon.cli.wording import counted, size
+
+SECTION = Section.UPKEEP
+app = typer.Typer()
+
+
+@app.command()
+def verify(cli: Invocation, as_json: Json = False) -> None:
+    """Check every checksum, and that the index agrees with the text.
+
+    It changes nothing, and exits 1 if anything is damaged.
+
+    Examples:
+        cryo verify
+        cryo --db /mnt/backup/cryo verify
+    """
+    from cryo_daemon.vault import verifying
+
+    verdict = verifying.verify(cli.vault(), cli.task)
+    if as_json:
+        harmed = [
+            {"id": one.key[1:], "title": one.title, "lost_messages": one.lost_messages} for one in verdict.harmed
+        ]
+        cli.out.json(
+            {
+                "sound": verdict.is_sound,
+                "files": verdict.files,
+                "bytes": verdict.size,
+                "faults": verdict.faults,
+                "losses": verdict.losses,
+                "harmed": harmed,
+                "torn_legacy_records": verdict.torn_legacy,
+            }
+        )
+    else:
+        cli.out.lines(findings(verdict, "Unreadable"))
+        cli.out.lines(f"Stepped over in a file of Cryo Vault 0.2: {torn}" for torn in verdict.torn_legacy)
+        if verdict.is_sound:
+            cli.out.line(f"✓ Verified {counted(verdict.files, 'file')} ({size(verdict.size)}): no damage.")
+    if not verdict.is_sound:
+        cli.error("The store is damaged. Run `cryo repair`.")
