@@ -1,5 +1,6 @@
 """One run of one command: all that the command may read and write goes through it."""
 
+import contextlib
 from typing import TYPE_CHECKING
 
 import typer
@@ -29,15 +30,17 @@ class Invocation(typer.Context):
         self.err = Output(caller, self.task, error=True)
         self.exit_code = 0
         self._readers: list[Reader] = []
+        self._vault: Vault | None = None
 
     def vault(self, *, write: bool = False) -> "Vault":
-        return self.caller.vault(write=write)
+        self._vault = self.caller.vault(write=write)
+        return self._vault
 
     def reader(self, *, masked: bool = False) -> "Reader":
         """A snapshot. Any damage that it meets is reported when the command ends, and makes it exit 1."""
         from cryo_daemon.vault.reader import Audience
 
-        reader = self.caller.vault().reader(self.task, Audience(masked=masked))
+        reader = self.vault().reader(self.task, Audience(masked=masked))
         self._readers.append(reader)
         return reader
 
@@ -63,6 +66,9 @@ class Invocation(typer.Context):
 
     def finish(self) -> None:
         self.task.clear()
+        while self._vault and self._vault.notices:
+            with contextlib.suppress(IndexError):  # Another command took the last one.
+                self.warn(self._vault.notices.popleft())
         damage = list(dict.fromkeys(finding for reader in self._readers for finding in reader.damage))
         for finding in damage[:_MOST_DAMAGE_SHOWN]:
             self.error(finding)

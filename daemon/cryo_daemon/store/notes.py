@@ -23,4 +23,6 @@ def read(disk: Disk, name: str, shape: type[T]) -> T | None:
 
 def write(disk: Disk, name: str, value: object) -> None:
     with files.explaining(disk):
-        files.replace(disk, name, [frames.version_frame(), frames.frame(Kind.DERIVED, msgspec.msgpack.encode(value))])
+        files.replace(
+            disk, name, [frames.version_frame(), frames.frame(Kind.DERIVED, msgspec.msgpack.encode(value))]
+        )

@@ -62,7 +62,7 @@ class Store:
         return outcome.result()
 
     def flush(self, *, always: bool = False) -> Tail:
-        """Pack the log into a segment. Returns what it held. `always` starts a new log even after an empty one."""
+        """Pack the log into a segment, and return what it held. `always` replaces even an empty log."""
         with self.exclusive():
             tail = self.snapshot.tail
             if tail.count or always:
@@ -80,7 +80,9 @@ class Store:
         try:
             with self.exclusive():
                 stale = [
-                    key for key, seen in (revisions or {}).items() if key in self.barred or self.snapshot.revision(key) != seen
+                    key
+                    for key, seen in (revisions or {}).items()
+                    if key in self.barred or self.snapshot.revision(key) != seen
                 ]
                 if not stale:
                     self._switch(draft, replaces, new_log=False)

@@ -118,7 +118,9 @@ def _copy(reader: Reader, before: Snapshot, target: Disk) -> BackedUp:
     there = {segment.origin.stamp: segment for segment in before.segments}
     total, passed = sum(segment.file.size for segment in reader.snapshot.segments), 0
     if recovery.sound_manifest(target) is None:
-        manifest.write(target, before.manifest)  # So that what an interrupted run leaves is not taken as live.
+        manifest.write(
+            target, before.manifest
+        )  # So that what an interrupted run leaves is not taken as live.
     for segment in reader.snapshot.segments:
         reader.task.check()
         reader.task.progress("Backing up", passed, total)

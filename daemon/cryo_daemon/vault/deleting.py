@@ -37,7 +37,9 @@ class Purged(Struct):
     backups: list[str]
 
 
-def choose(reader: Reader, ids: Sequence[str], filters: Filters, *, deleted: bool | None = None) -> list[Summary]:
+def choose(
+    reader: Reader, ids: Sequence[str], filters: Filters, *, deleted: bool | None = None
+) -> list[Summary]:
     """Those of the ids (of all, if none is given) that pass the filters, with their subagents.
 
     Dates are stricter than in a search: all of a conversation's times must be within them, and it
@@ -96,7 +98,7 @@ def purge(vault: Vault, ids: Sequence[str], task: Task) -> Purged:
 
 
 def purge_keys(vault: Vault, keys: Collection[str], task: Task) -> list[str]:
-    """Remove these keys, of any name space, and all their bytes. Returns the set-aside files that went too."""
+    """Remove these keys, of any name space, to the last byte. Returns the set-aside files removed."""
 
     def bury(draft: Draft) -> None:
         for tree in filter(None, map(draft.existing, keys)):

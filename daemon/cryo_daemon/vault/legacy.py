@@ -44,7 +44,9 @@ def take_in(vault: Vault, state: State, task: Task) -> None:
         is_small = state[name][0] < _INLINE_BYTES
         with importing.publishing(vault, rules, task, is_small=is_small) as host:
             if is_small:
-                report = bulk.take(host, vault.disk, order, lambda: vault.snapshot, _findings(vault.folder, name))
+                report = bulk.take(
+                    host, vault.disk, order, lambda: vault.snapshot, _findings(vault.folder, name)
+                )
             else:
                 report = in_worker(_take_in_worker, vault.disk, order, host=host, task=task)
         torn = [f"{problem.where}: {problem.cause}" for problem in report.tally.problems]
@@ -93,4 +95,8 @@ def _findings(folder: Path, name: str) -> Iterator[findings.Finding]:
     for count, found in enumerate(read_legacy(folder, [name])):
         if count % 500 == 0:
             yield findings.Progress(count, None)
-        yield findings.Failed(found.where, found.cause, False) if isinstance(found, Torn) else findings.Found(found)
+        yield (
+            findings.Failed(found.where, found.cause, False)
+            if isinstance(found, Torn)
+            else findings.Found(found)
+        )

@@ -86,7 +86,9 @@ class _Merging(Intake):
         changed = draft.add(tree.absorb(arrival.copy, untrusted=theirs.untrusted))
         if is_new:
             draft.add(tree.amend(arrived=theirs.arrived, changed_at=theirs.changed_at))
-        marks = {mark: _later(getattr(tree.head, mark), getattr(theirs, mark)) for mark in ("deleted", "private")}
+        marks = {
+            mark: _later(getattr(tree.head, mark), getattr(theirs, mark)) for mark in ("deleted", "private")
+        }
         changed |= draft.add(tree.amend(**marks))
         if tree.head.deleted > 0:
             return Outcome.DELETED
@@ -106,13 +108,13 @@ def _merge_graves(vault: Vault, other: Snapshot, task: Task) -> int:
     """Take in their graves, and purge what lies under them here. Returns how many that was."""
     theirs = {}
     for key in other.catalog.keys(np.flatnonzero(other.catalog.where(lambda labels: labels.space == PURGED))):
-        if grave := other.conversation(key, lambda damage: None):
-            theirs[key] = grave.head.deleted
+        if stored := other.conversation(key, lambda damage: None):
+            theirs[key] = stored.head.deleted
     if not theirs:
         return 0
     catalog = vault.snapshot.catalog
     ours = catalog.keys(np.flatnonzero(catalog.where(lambda labels: labels.space != PURGED)))
-    under = {grave: key for key in ours if (grave := identity.purged_key(key)) in theirs}
+    under = {hashed: key for key in ours if (hashed := identity.purged_key(key)) in theirs}
 
     def edit(draft: Draft) -> list[str]:
         doomed = []
@@ -151,7 +153,7 @@ def _findings(folder: Path) -> Iterator[findings.Finding]:
         if done % 200 == 0:
             yield findings.Progress(done, len(ids))
         reader = other.reader(audience=deleting.WITH_DELETED)
-        visitor = _Visitor(*structs.astuple(reader.session(id)), reader.conversation(id).head)
+        visitor = _Visitor(**structs.asdict(reader.session(id)), head=reader.conversation(id).head)
         if met := [damage for damage in reader.damage if damage not in reader.snapshot.losses]:
             # With a message missing, those after it could not be told from new ones.
             yield findings.Failed(f"{folder}, session {id}", met[0])

@@ -30,7 +30,9 @@ def repair(vault: Vault, task: Task) -> Repaired:
             index = files.numbered(segment.number, files.INDEX)
             if segment.file.name in unsound:
                 store.set_aside(segment.file.name)
-                compacting.replace(vault, [segment], Rewrite("Salvaging", segment.origin.chunk_kb, salvage=True), task)
+                compacting.replace(
+                    vault, [segment], Rewrite("Salvaging", segment.origin.chunk_kb, salvage=True), task
+                )
             elif segment.file.name not in vault.disk.names():
                 store.restore(segment)
             elif index in unsound:
@@ -50,5 +52,7 @@ def _keep_heads(draft: Draft, found: Verdict) -> None:
     """What is left of a conversation keeps its title, thread and marks, even if its newest piece is lost."""
     for harmed in found.harmed:
         tree = draft.existing(harmed.key)
-        if tree and (harmed.lost_messages < harmed.messages or tree.head.deleted > 0 or tree.head.private > 0):
+        if tree and (
+            harmed.lost_messages < harmed.messages or tree.head.deleted > 0 or tree.head.private > 0
+        ):
             draft.add(tree.restate())

@@ -18,7 +18,9 @@ from cryo_daemon.vault.vault import Vault
 from cryo_protocol.errors import Damaged
 
 
-def scrub(vault: Vault, keys: Collection[str], revise: Revise, task: Task, label: str = "Scrubbing") -> list[str]:
+def scrub(
+    vault: Vault, keys: Collection[str], revise: Revise, task: Task, label: str = "Scrubbing"
+) -> list[str]:
     """Pass every piece of these conversations through `revise`, which must be picklable.
 
     Returns the names of the set-aside files that were removed.
@@ -29,7 +31,9 @@ def scrub(vault: Vault, keys: Collection[str], revise: Revise, task: Task, label
         # The newest go last, so an interruption never uncovers an older head, which may say "not deleted".
         for held in [held for held in vault.snapshot.segments if not wanted.isdisjoint(held.table.keys)]:
             try:
-                compacting.replace(vault, [held], Rewrite(label, held.origin.chunk_kb, _Only(wanted, revise)), task)
+                compacting.replace(
+                    vault, [held], Rewrite(label, held.origin.chunk_kb, _Only(wanted, revise)), task
+                )
             except Damaged as damage:
                 raise Damaged(f"{damage}. Run `cryo repair`, then try again.") from None
         # One that lost blocks with its table may hold them too, unlisted.

@@ -115,7 +115,9 @@ def _segment_fault(segment: Segment, lost: dict[str, int]) -> str | None:
         builder.add(piece, text_size(piece))
         if late_identities(piece) != segment.late_identities(row):
             fault = fault or "its list of identities disagrees with its text"
-    return fault or (None if _same(Table(builder.finish()), segment.table) else "its table disagrees with its text")
+    return fault or (
+        None if _same(Table(builder.finish()), segment.table) else "its table disagrees with its text"
+    )
 
 
 def _same(one: Table, other: Table) -> bool:

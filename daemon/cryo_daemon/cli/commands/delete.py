@@ -22,11 +22,15 @@ def delete(
     cli: Invocation,
     ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Ids, or their starts.")] = None,
     purge: Annotated[bool, typer.Option("--purge", help="Remove the bytes. It cannot be undone.")] = False,
-    deleted: Annotated[bool, typer.Option("--deleted", help="With --purge: all that is deleted already.")] = False,
+    deleted: Annotated[
+        bool, typer.Option("--deleted", help="With --purge: all that is deleted already.")
+    ] = False,
     after: Annotated[
         str | None, typer.Option(metavar="TIME", help="Only what lies wholly from this time on.")
     ] = None,
-    before: Annotated[str | None, typer.Option(metavar="TIME", help="Only what lies wholly up to this time.")] = None,
+    before: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only what lies wholly up to this time.")
+    ] = None,
     sources: Sources = None,
     models: Models = None,
     projects: Projects = None,
@@ -76,7 +80,9 @@ def delete(
 
 def _report(cli: Invocation, what: str, purged: "Purged") -> None:
     cli.out.line(f"Purged {what}.")
-    cli.out.lines(f"Removed the set-aside damage {name}, which may have held a copy." for name in purged.set_aside)
+    cli.out.lines(
+        f"Removed the set-aside damage {name}, which may have held a copy." for name in purged.set_aside
+    )
     cli.out.line("Copies that a purge cannot touch may remain in:")
     cli.out.line(f"  the source files that they came from ({', '.join(purged.importers)})")
     cli.out.lines(f"  {path}, a file of Cryo Vault 0.2" for path in purged.legacy_files)

@@ -13,7 +13,9 @@ app = typer.Typer()
 @app.command()
 def merge(
     cli: Invocation,
-    store: Annotated[Path, typer.Argument(metavar="STORE", help="Another store, or a backup. It is only read.")],
+    store: Annotated[
+        Path, typer.Argument(metavar="STORE", help="Another store, or a backup. It is only read.")
+    ],
 ) -> None:
     """Take in another store or a backup, with its deletions and purges.
 

@@ -35,4 +35,4 @@ def private(
         return
     chosen = deleting.choose(reader, [as_text(one) for one in ids], Filters())
     deleting.set_private(cli.vault(write=True), [summary.id for summary in chosen], not off)
-    cli.out.line(f"{'Showing' if off else 'Hiding'} {counted(len(chosen), 'session')} {'to' if off else 'from'} AI clients.")
+    cli.out.line(f"AI clients can {'again' if off else 'no longer'} see {counted(len(chosen), 'session')}.")

@@ -26,6 +26,8 @@ def repair(cli: Invocation) -> None:
     cli.out.lines(findings(done.found, "Lost"))
     cli.out.lines(f"Set aside: {cli.surroundings.store / name}" for name in done.set_aside)
     if done.found.harmed or done.found.losses:
-        cli.out.line("✓ Repaired. To get back what was lost, `cryo merge` a backup or `cryo add` the source again.")
+        cli.out.line(
+            "✓ Repaired. To get back what was lost, `cryo merge` a backup or `cryo add` the source again."
+        )
     else:
         cli.out.line("✓ Repaired. Nothing was lost.")

@@ -25,7 +25,8 @@ def verify(cli: Invocation, as_json: Json = False) -> None:
     verdict = verifying.verify(cli.vault(), cli.task)
     if as_json:
         harmed = [
-            {"id": one.key[1:], "title": one.title, "lost_messages": one.lost_messages} for one in verdict.harmed
+            {"id": one.key[1:], "title": one.title, "lost_messages": one.lost_messages}
+            for one in verdict.harmed
         ]
         cli.out.json(
             {
