@@ -76,6 +76,40 @@ def status(cli: Invocation, as_json: Json = False) -> None:
         cli.out.line("The daemon is not running.")
 
 
+@app.command()
+def install(cli: Invocation) -> None:
+    """Start the daemon now and at every login, so that watches keep working.
+
+    It becomes a systemd user unit on Linux, a launchd agent on macOS and a logon task on Windows.
+
+    Examples:
+        cryo daemon install
+    """
+    from cryo_daemon.machine import places, service
+    from cryo_daemon.machine.ledger import Ledger
+
+    installed = service.install(cli.surroundings.store, Ledger())
+    cli.out.line(f"Installed the {installed.description} {places.short(installed.file)}.")
+    cli.caller.flush()
+    if not (process := service.await_daemon(cli.surroundings.store)):
+        raise DaemonFailure("The service has not started the daemon. `cryo daemon run` shows why.")
+    cli.out.line(f"The daemon is running (process {process}).")
+
+
+@app.command()
+def uninstall(cli: Invocation) -> None:
+    """Stop and remove the service. Commands still start a daemon on demand.
+
+    Examples:
+        cryo daemon uninstall
+    """
+    from cryo_daemon.machine import service
+    from cryo_daemon.machine.ledger import Ledger
+
+    removed = service.uninstall(cli.surroundings.store, Ledger())
+    cli.out.line("Removed the service." if removed else "No service is installed for this store.")
+
+
 def _describe(cli: Invocation, running: DaemonStatus) -> None:
     manner = "on demand" if running.on_demand else "in the foreground"
     cli.out.line(f"The daemon is {'stopping' if running.stopping else 'running'} (process {running.pid}).")

@@ -1,0 +1,79 @@
+"""Starting a store's daemon at login. Each store has a service of its own."""
+
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cryo_daemon.machine import places
+from cryo_daemon.machine.managers import Launchd, Manager, Systemd, TaskScheduler
+from cryo_protocol.errors import Refused
+
+if TYPE_CHECKING:
+    from cryo_daemon.machine.ledger import Ledger
+
+
+def manager(store: Path) -> Manager:
+    return {"darwin": Launchd, "win32": TaskScheduler}.get(places.system(), Systemd)(store)
+
+
+def is_installed(store: Path) -> bool:
+    return manager(store).file.is_file()
+
+
+def is_current(store: Path) -> bool:
+    """Whether the installed service starts this installation."""
+    service = manager(store)
+    return service.file.is_file() and service.starts_us(service.file.read_bytes())
+
+
+def install(store: Path, ledger: "Ledger") -> Manager:
+    """Write the service, enable it and (re)start it. If the manager refuses, things are left as they were."""
+    service = manager(store)
+    if obstacle := service.obstacle():
+        raise Refused(obstacle)
+    before = service.file.read_bytes() if service.file.is_file() else None
+    ledger.will_create(service.file)
+    ledger.note("service", service.file, store)
+    try:
+        _write(service.file, service.definition())
+        service.start()
+    except Refused:
+        if before is None:
+            uninstall(store, ledger)
+        else:
+            _write(service.file, before)
+        raise
+    return service
+
+
+def uninstall(store: Path, ledger: "Ledger") -> bool:
+    """Stop the service and remove it. False if there was none."""
+    service = manager(store)
+    if existed := service.file.is_file():
+        service.remove()
+    ledger.forget("service", service.file)
+    return existed
+
+
+def await_daemon(store: Path, seconds: float = 20) -> int | None:
+    """The process that the service has started, once it has taken over."""
+    from cryo_protocol import calls
+
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        running = calls.status(str(store))
+        if running and not running.on_demand and not running.stopping:
+            return running.pid
+        time.sleep(0.1)
+    return None
+
+
+def _write(file: Path, content: bytes) -> None:
+    from cryo_daemon.machine.textfile import write_draft
+
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        os.replace(write_draft(file, content, 0o644), file)
+    except OSError as error:
+        raise Refused(f"Cannot write {file}: {error.strerror}") from None
