@@ -4,6 +4,7 @@ Every block of the segment depends on it, so it is stored as stripes, one of whi
 the others: any one stripe can be lost.
 """
 
+import random
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,7 @@ _LEVEL = 19
 _SHARE_OF_TEXT = 1 / 12
 _SMALLEST, _LARGEST = 32 << 10, 4 << 20
 _TRIAL_LEVEL = 3
+_SLICE = 8 << 10
 
 
 def train(samples: Sequence[bytes], text_bytes: int) -> bytes | None:
@@ -24,9 +26,13 @@ def train(samples: Sequence[bytes], text_bytes: int) -> bytes | None:
     size = min(_LARGEST, int(text_bytes * _SHARE_OF_TEXT))
     if size < _SMALLEST:
         return None
+    # The trainer stops for good at a stretch with nothing new in it, such as a log that repeats
+    # itself. Short samples in random order leave no such stretch.
+    slices = [sample[at : at + _SLICE] for sample in samples for at in range(0, len(sample), _SLICE)]
+    random.Random(0).shuffle(slices)
     try:
         trained = zstandard.train_dictionary(
-            size, list(samples), k=500, d=8, f=23, level=_TRIAL_LEVEL, steps=1
+            size, list(slices), k=1000, d=8, f=23, level=_TRIAL_LEVEL, steps=1, split_point=1.0
         )
     except zstandard.ZstdError:  # Too few samples, or nothing that they share.
         return None
