@@ -7,7 +7,8 @@ import zstandard
 
 from cryo_daemon.ingest import limits
 from cryo_daemon.ingest.findings import Failed, Opened, Options, Progress, Skipped, Unrecognised
-from cryo_daemon.ingest.reading import files_under, read_stream
+from cryo_daemon.ingest.folders import files_under
+from cryo_daemon.ingest.reading import read_stream
 from cryo_protocol.errors import BadInput
 from tests.ingest.support import Pipe, chatgpt, lines, native, one, only, piped, read, sessions, write, zipped
 
@@ -117,7 +118,7 @@ def test_a_folder(tmp_path):
     write(tmp_path, members)
     (tmp_path / "link.json").symlink_to(tmp_path / "z.json")
     os.mkfifo(tmp_path / "pipe.json")
-    found = [str(path.relative_to(tmp_path)) for path in files_under(tmp_path)]
+    found = [file.name for file in files_under(tmp_path, ".")[0]]
     assert found == ["package.json", "z.json", "a/b.JSON", "a/bad.json"]
     findings = read(tmp_path)
     assert ids(findings) == ["z", "b"]

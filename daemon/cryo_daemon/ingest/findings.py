@@ -24,6 +24,12 @@ class Options(Struct, frozen=True):
     people: bool = True
 
 
+class Entered(Struct):
+    """The next of several files begins. Unless it is `Opened` or `Failed`, it is in no known format."""
+
+    name: str
+
+
 class Opened(Struct):
     """A file or zip member was recognised. Precedes its sessions."""
 
@@ -69,7 +75,7 @@ class Checkpoint(Struct):
     resume: bytes
 
 
-Finding = Opened | Found | Failed | Skipped | Progress | Checkpoint
+Finding = Entered | Opened | Found | Failed | Skipped | Progress | Checkpoint
 
 
 class Unrecognised(BadInput):

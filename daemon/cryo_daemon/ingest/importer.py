@@ -30,6 +30,8 @@ class Importer(ABC):
     source: str | None
     # "agent" transcripts are redacted; "people" chats are kept from AI clients.
     kind: Kind = "export"
+    # Raise it when the same file would give something else, so that files are read again.
+    version: int = 1
     # The files that are worth a look in a folder or zip. A file named by itself may have any suffix.
     suffixes: tuple[str, ...] = (".json", ".jsonl", ".ndjson")
 

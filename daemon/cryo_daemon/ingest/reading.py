@@ -2,21 +2,33 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO
 
+from msgspec import Struct
+
 from cryo_daemon.ingest import limits, registry
-from cryo_daemon.ingest.findings import Failed, Finding, Options, Progress, Skipped, Unrecognised
+from cryo_daemon.ingest.findings import Entered, Failed, Finding, Options, Progress, Skipped, Unrecognised
+from cryo_daemon.ingest.folders import files_under
 from cryo_daemon.ingest.source import Source, stream_of
 from cryo_daemon.ingest.times import zone_named
-from cryo_daemon.ingest.unpacking import NEIGHBOUR_SIZE, is_candidate, read_source, trouble
+from cryo_daemon.ingest.unpacking import NEIGHBOUR_SIZE, read_source, trouble
 from cryo_daemon.ingest.values import valid_text
 from cryo_protocol.errors import BadInput
 
-_NEVER_ENTERED = {".git", ".hg", ".svn", ".venv", ".Trash", ".trash", "node_modules", "__MACOSX"}
 _PROGRESS_STEP = limits.MB // 2
+
+
+class Listed(Struct):
+    """A file that was found in a folder."""
+
+    path: Path
+    name: str
+    # How many bytes there are to read, and after which checkpoint.
+    size: int = 0
+    resume: bytes | None = None
 
 
 def read_path(path: Path, name: str, options: Options, resume: bytes | None = None) -> Iterator[Finding]:
@@ -33,65 +45,61 @@ def read_stream(stream: IO[bytes], name: str, options: Options) -> Iterator[Find
     return _whole_input(_stream(stream, name, options), name, options)
 
 
-def files_under(folder: Path) -> Iterator[Path]:
-    """The files that `read_path` looks at, in its order. Links and unreadable folders are passed over."""
-    return (entry for entry in _walk(folder) if isinstance(entry, Path))
-
-
-def _walk(folder: Path) -> Iterator[Path | OSError]:
-    waiting = [os.fspath(folder)]
-    while waiting:
+def read_files(files: Sequence[Listed], options: Options) -> Iterator[Finding]:
+    """Each is `Entered`, must prove that it holds conversations, and fails alone."""
+    total, done = sum(file.size for file in files), 0
+    for file in files:
+        yield Entered(file.name)
         try:
-            with os.scandir(waiting.pop()) as scan:
-                entries = sorted(scan, key=lambda entry: entry.name)
-            files = [each for each in entries if each.is_file(follow_symlinks=False)]
-            folders = [each for each in entries if each.is_dir(follow_symlinks=False)]
-        except OSError as error:
-            yield error
-            continue
-        yield from (Path(each.path) for each in files if is_candidate(each.name))
-        waiting += [each.path for each in reversed(folders) if each.name not in _NEVER_ENTERED]
+            for finding in _file(file.path, file.name, options, file.resume, among_others=True):
+                if isinstance(finding, Progress):
+                    finding = Progress(done + max(0, file.size - (finding.total or 0) + finding.done), total)
+                yield finding
+        except Unrecognised:
+            pass
+        except BadInput as fault:
+            yield Failed(file.name, str(fault), conversation=False)
+        done += file.size
 
 
-def _whole_input(findings: Iterator[Finding], name: str, options: Options) -> Iterator[Finding]:
+def check(options: Options) -> None:
+    """Raises BadInput if they name a zone or an importer that does not exist."""
     zone_named(options.timezone)
     if options.importer:
         registry.importer_named(options.importer)
+
+
+def passed_over(name: str, unrelated: int, total: int) -> list[Skipped]:
+    """What to say of a folder's files in no known format. Raises Unrecognised if it has no others."""
+    if unrelated == total:
+        raise Unrecognised("no file in this folder is in a known format (`cryo importers` lists them)")
+    return [Skipped(valid_text(name), f"files in no known format: {unrelated}")] if unrelated else []
+
+
+def refusal(name: str, fault: BadInput) -> BadInput:
+    kind = Unrecognised if isinstance(fault, Unrecognised) else BadInput
+    return kind(f"Failed to parse input: {valid_text(name)}: {fault}")
+
+
+def _whole_input(findings: Iterator[Finding], name: str, options: Options) -> Iterator[Finding]:
+    check(options)
     try:
         yield from findings
     except BadInput as fault:
-        kind = Unrecognised if isinstance(fault, Unrecognised) else BadInput
-        raise kind(f"Failed to parse input: {valid_text(name)}: {fault}") from None
+        raise refusal(name, fault) from None
 
 
 def _folder(folder: Path, name: str, options: Options) -> Iterator[Finding]:
-    entries = list(_walk(folder))
-    sizes = [_size(entry) if isinstance(entry, Path) else 0 for entry in entries]
-    total, done, unrelated = sum(sizes), 0, 0
-    for entry, size in zip(entries, sizes, strict=True):
-        path = entry if isinstance(entry, Path) else Path(entry.filename or folder)
-        shown = valid_text(str(name / path.relative_to(folder)))
-        try:
-            if isinstance(entry, OSError):
-                raise BadInput(trouble(entry))
-            for finding in _file(path, shown, options, None, among_others=True):
-                yield Progress(done + finding.done, total) if isinstance(finding, Progress) else finding
-        except Unrecognised:
-            unrelated += 1
-        except BadInput as fault:
-            yield Failed(shown, str(fault), conversation=False)
-        done += size
-    if unrelated == len(entries):
-        raise Unrecognised("no file in this folder is in a known format (`cryo importers` lists them)")
-    if unrelated:
-        yield Skipped(valid_text(name), f"files in no known format: {unrelated}")
-
-
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except OSError:
-        return 0
+    found, failures = files_under(folder, name)
+    yield from failures
+    related, entered = set(), ""
+    for finding in read_files([Listed(Path(f.path), f.name, f.stamp.size) for f in found], options):
+        if isinstance(finding, Entered):
+            entered = finding.name
+        else:
+            related.add(entered)
+            yield finding
+    yield from passed_over(name, len(found) - len(related), len(found) + len(failures))
 
 
 def _file(

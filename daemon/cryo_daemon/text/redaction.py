@@ -40,6 +40,9 @@ class Redactor:
     def __reduce__(self) -> tuple[type["Redactor"], tuple[frozenset[str]]]:
         return Redactor, (self._known,)
 
+    def knowing(self, secrets: Iterable[str]) -> "Redactor":
+        return Redactor(self._known.union(secrets))
+
     def text(self, text: str) -> str:
         return self._text(text, None)
 
@@ -65,13 +68,13 @@ class Redactor:
             results.withhold(message)
         return [self._message(results.withhold(message)) for message in messages]
 
-    def session(self, session: Session) -> Session:
+    def session(self, session: Session, earlier: Iterable[Message] = ()) -> Session:
         redacted = replace(
             session,
             title=session.title and self.text(session.title),
             project=session.project and self.text(session.project),
             metadata_json=self.json_text(session.metadata_json),
-            messages=self.messages(session.messages),
+            messages=self.messages(session.messages, earlier),
         )
         return session if redacted == session else redacted
 

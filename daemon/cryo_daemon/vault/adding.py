@@ -9,6 +9,7 @@ from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import CONVERSATION
 from cryo_daemon.vault import intake
 from cryo_daemon.vault.intake import Arrival, Intake, Outcome, Sender
+from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol.archive import Problem, StreamTally, Tally
 from cryo_protocol.errors import BadInput
@@ -28,7 +29,9 @@ def add_sessions(vault: Vault, sessions: Sequence[Session], sender: Sender = Sen
             tally.failed += 1
             tally.problems.append(Problem(f"session {place}", str(error)))
     tally.ids = [arrival.key[1:] for arrival in arrivals]
-    return intake.tally_of(commit_arrivals(vault, rules, arrivals), tally, sender)
+    outcomes = commit_arrivals(vault, rules, arrivals)
+    rules.corrections.carry_out(vault, UNATTENDED)
+    return intake.tally_of(outcomes, tally, sender)
 
 
 def commit_arrivals(vault: Vault, rules: Intake, arrivals: Sequence[Arrival]) -> dict[str, Outcome]:
@@ -38,6 +41,7 @@ def commit_arrivals(vault: Vault, rules: Intake, arrivals: Sequence[Arrival]) ->
 def store_all(draft: Draft, rules: Intake, arrivals: Sequence[Arrival]) -> dict[str, Outcome]:
     outcomes: dict[str, Outcome] = {}
     for arrival in arrivals:
+        rules.compare(draft, arrival)
         outcome = rules.store(draft, arrival)
         outcomes[arrival.key] = max(outcome, outcomes.get(arrival.key, outcome))
     return outcomes

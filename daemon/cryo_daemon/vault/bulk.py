@@ -6,7 +6,7 @@ through the log instead, where the writer merges them itself, so an import alway
 """
 
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
 
@@ -22,6 +22,8 @@ from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.store import LOG_BYTES
 from cryo_daemon.vault import intake
 from cryo_daemon.vault.adding import store_all
+from cryo_daemon.vault.corrections import Corrections
+from cryo_daemon.vault.earlier import Earlier
 from cryo_daemon.vault.intake import Arrival, Intake, Outcome, Sender
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
@@ -29,6 +31,18 @@ from cryo_protocol.errors import BadInput
 # Batches start small, so that the indexer has work soon, and grow, so that segments are few.
 _FIRST_BATCH, _LARGEST_BATCH, _GROWTH = 4 << 20, 24 << 20, 0.2
 _BYTES_BESIDE_TEXT = 200
+
+
+class FileReport(Struct):
+    """What one file gave."""
+
+    keys: set[str] = set()
+    # How many conversations each importer read. Empty if the file is in no known format.
+    importers: dict[str, int] = {}
+    problems: list[Problem] = []
+    passed_over: bool = False
+    # For a growing file: where the next read may start.
+    resume: bytes | None = None
 
 
 class ImportReport(Struct):
@@ -39,12 +53,13 @@ class ImportReport(Struct):
     single: bool = False
     # What was passed over, and harmless.
     skipped: list[Problem] = []
-    # By path, for growing files: where the next read may start.
-    checkpoints: dict[str, bytes] = {}
+    # For the files that were read, in order, and by key for their conversations.
+    files: list[FileReport] = []
+    outcomes: dict[str, Outcome] = {}
 
 
 class Order(Struct):
-    """What to import, and how. Without a path, the host supplies the bytes."""
+    """What to import, and how: `files`, else `path`. With neither, the host supplies the bytes."""
 
     path: Path | None
     name: str
@@ -52,6 +67,7 @@ class Order(Struct):
     rules: Intake
     dry_run: bool = False
     resume: bytes | None = None
+    files: list[reading.Listed] | None = None
 
 
 class Host(Protocol):
@@ -62,66 +78,74 @@ class Host(Protocol):
     def draft_name(self) -> str: ...
     def publish(self, draft: str, revisions: dict[str, int]) -> list[str]: ...
     def commit(self, arrivals: list[Arrival]) -> dict[str, Outcome]: ...
+    def correct(self, corrections: Corrections) -> None: ...
 
 
 def run_in_worker(host: Host, disk: Disk, order: Order) -> ImportReport:
-    seen: Snapshot | None = None
-
-    def current() -> Snapshot:
-        nonlocal seen
-        seen = recovery.load(disk, seen)
-        return seen
-
-    return run(host, disk, order, current)
+    return take(host, disk, order, recovery.following(disk), read(host, order))
 
 
-def run(host: Host, disk: Disk, order: Order, current: Callable[[], Snapshot]) -> ImportReport:
-    if order.path is None:
-        found = reading.read_stream(io.BufferedReader(_HostInput(host), 1 << 20), order.name, order.options)
-    else:
-        found = reading.read_path(order.path, order.name, order.options, order.resume)
-    return take(host, disk, order, current, found)
+def read(host: Host, order: Order) -> Iterator[Finding]:
+    if order.files is not None:
+        return reading.read_files(order.files, order.options)
+    if order.path is not None:
+        return reading.read_path(order.path, order.name, order.options, order.resume)
+    return reading.read_stream(io.BufferedReader(_HostInput(host), 1 << 20), order.name, order.options)
 
 
 def take(
     host: Host, disk: Disk, order: Order, current: Callable[[], Snapshot], found: Iterable[Finding]
 ) -> ImportReport:
-    report = ImportReport(Tally())
+    file, opened = FileReport(), findings.Opened(order.name, "native")
+    report = ImportReport(Tally(), files=[file] if order.files is None else [])
     batches = _Batches(host, disk, order, current)
-    opened = findings.Opened(order.name, "native")
+    order.rules.earlier = Earlier(current)
+    seen: set[str] = set()
+    only_additions = True
     for finding in found:
         match finding:
             case findings.Found(session, extends):
                 try:
                     arrival = order.rules.prepare(session, extends=extends)
                 except BadInput as error:
-                    _fail(report, findings.Failed(f"{opened.name}, session {session.id[:80]}", str(error)))
+                    where = f"{opened.name}, session {session.id[:80]}"
+                    _fail(report, file, findings.Failed(where, str(error)))
                     continue
-                if not (extends and batches.has_seen(arrival.key)):
-                    report.importers[opened.importer] = report.importers.get(opened.importer, 0) + 1
+                for counted, keys in ((report.importers, seen), (file.importers, file.keys)):
+                    counted[opened.importer] = counted.get(opened.importer, 0) + (arrival.key not in keys)
+                    keys.add(arrival.key)
+                only_additions &= extends
                 batches.add(arrival)
+            case findings.Entered():
+                report.files.append(file := FileReport())
             case findings.Opened():
                 opened, report.single = finding, finding.single
                 report.importers.setdefault(opened.importer, 0)
+                file.importers.setdefault(opened.importer, 0)
             case findings.Failed():
-                _fail(report, finding)
+                _fail(report, file, finding)
             case findings.Skipped(where, cause):
                 report.skipped.append(Problem(where, cause))
+                file.passed_over = True
             case findings.Progress(done, total):
                 host.progress(done, total)
-            case findings.Checkpoint(path, resume):
-                report.checkpoints[path] = resume
+            case findings.Checkpoint(_, resume):
+                file.resume = resume
     # As in Cryo Vault 0.2, one session goes to the log and a list that the user adds goes to a segment.
-    batches.finish(may_use_log=report.single or order.rules.sender is not Sender.USER)
+    batches.finish(may_use_log=report.single or only_additions or order.rules.sender is not Sender.USER)
+    if order.rules.corrections and not order.dry_run:
+        host.correct(order.rules.corrections)
+    report.outcomes = batches.outcomes
     if report.single:
         report.tally.ids = [key[1:] for key in batches.outcomes]
     intake.tally_of(batches.outcomes, report.tally, order.rules.sender)
     return report
 
 
-def _fail(report: ImportReport, failure: findings.Failed) -> None:
+def _fail(report: ImportReport, file: FileReport, failure: findings.Failed) -> None:
     report.tally.failed += failure.conversation
     report.tally.problems.append(Problem(failure.where, failure.cause))
+    file.problems.append(report.tally.problems[-1])
 
 
 class _HostInput(io.RawIOBase):
@@ -145,16 +169,11 @@ class _Batches:
         self._current = current
         self._trees = TreeCache()
         self._held: list[Arrival] = []
-        self._held_keys: set[str] = set()
         self._held_bytes = self._done_bytes = 0
         self.outcomes: dict[str, Outcome] = {}
 
-    def has_seen(self, key: str) -> bool:
-        return key in self.outcomes or key in self._held_keys
-
     def add(self, arrival: Arrival) -> None:
         self._held.append(arrival)
-        self._held_keys.add(arrival.key)
         entries = arrival.copy.entries
         self._held_bytes += sum([len(entry.text()) for entry in entries]) + _BYTES_BESIDE_TEXT * (
             len(entries) + 1
@@ -166,7 +185,7 @@ class _Batches:
         """Store what is held."""
         batch, is_small = self._held, self._held_bytes < LOG_BYTES
         self._done_bytes += self._held_bytes
-        self._held, self._held_keys, self._held_bytes = [], set(), 0
+        self._held, self._held_bytes = [], 0
         if batch and may_use_log and is_small and not self._order.dry_run:
             self._record(self._host.commit(batch))
             return

@@ -17,7 +17,7 @@ from cryo_daemon.store.records import CONVERSATION, PURGED, Piece
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.tree import Tree, now
-from cryo_daemon.vault import backups, intake, scrubbing
+from cryo_daemon.vault import backups, intake, scrubbing, sources
 from cryo_daemon.vault.filtering import passing, within
 from cryo_daemon.vault.reader import Audience, Reader
 from cryo_daemon.vault.task import Task
@@ -35,6 +35,7 @@ class Purged(Struct):
     importers: list[str]
     legacy_files: list[str]
     backups: list[str]
+    sources: list[str]
 
 
 def choose(
@@ -92,9 +93,10 @@ def purge(vault: Vault, ids: Sequence[str], task: Task) -> Purged:
     keys = [CONVERSATION + id for id in ids]
     stored = filter(None, map(vault.snapshot.conversation, keys))
     importers = sorted({conversation.labels.importer or "native" for conversation in stored})
+    source_files = sources.files_holding(vault, keys)
     set_aside = purge_keys(vault, keys, task)
     legacy_files = [str(vault.folder / name) for name in legacy_state(vault.folder)]
-    return Purged(set_aside, importers, legacy_files, backups.known(vault))
+    return Purged(set_aside, importers, legacy_files, backups.known(vault), source_files)
 
 
 def purge_keys(vault: Vault, keys: Collection[str], task: Task) -> list[str]:
@@ -110,6 +112,7 @@ def purge_keys(vault: Vault, keys: Collection[str], task: Task) -> list[str]:
             vault.commit(bury)
             vault.store.barred.update(keys)
         try:
+            sources.forget(vault, keys)
             return scrubbing.scrub(vault, keys, _drop, task, "Purging")
         finally:
             vault.store.barred.difference_update(keys)

@@ -1,30 +1,19 @@
-"""Importing files and streams: the daemon's half, which publishes segments and has them indexed.
+"""Importing the files and streams that somebody names."""
 
-A large import is a pipeline of two workers. One reads and writes segments (`bulk.py`); the other
-indexes each as it is published. The import returns when all of it is durable and searchable.
-"""
-
-import contextlib
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Collection
 from pathlib import Path
 from typing import BinaryIO
 
 from cryo_daemon.ingest.findings import Options
-from cryo_daemon.store import files
-from cryo_daemon.store.segment import Segment
-from cryo_daemon.vault import bulk
-from cryo_daemon.vault.adding import commit_arrivals
+from cryo_daemon.vault import sources
 from cryo_daemon.vault.bulk import ImportReport as ImportReport
 from cryo_daemon.vault.bulk import Order
 from cryo_daemon.vault.indexes import INLINE_BYTES
-from cryo_daemon.vault.intake import Arrival, Intake, Outcome, Sender
+from cryo_daemon.vault.intake import Intake, Sender
+from cryo_daemon.vault.publisher import PACKED, carry_out, is_small_file
+from cryo_daemon.vault.publisher import publishing as publishing
 from cryo_daemon.vault.task import UNATTENDED, Task
 from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.workers import Worker, in_worker
-
-# A small file that starts like a zip or a zstd frame may still hold a great deal.
-_PACKED = (b"PK", b"\x28\xb5\x2f\xfd")
 
 
 def import_path(
@@ -37,10 +26,15 @@ def import_path(
     force: bool = False,
     dry_run: bool = False,
     untrusted: bool = False,
+    known_secrets: Collection[str] = (),
 ) -> ImportReport:
     """A file, zip or folder. `name` is how the user wrote it. `untrusted` is for an AI client's request."""
-    rules = Intake(vault.settings, Sender.AI_CLIENT if untrusted else Sender.USER, force=force)
-    return carry_out(vault, Order(path, name, options, rules, dry_run), task, is_small=is_small_file(path))
+    sender = Sender.AI_CLIENT if untrusted else Sender.USER
+    rules = Intake(vault.settings, sender, force=force, known_secrets=known_secrets)
+    order = Order(path, name, options, rules, dry_run)
+    if untrusted:  # The ledger speaks only of what the user's own files gave.
+        return carry_out(vault, order, task, is_small=is_small_file(path))
+    return sources.import_changes(vault, order, task, everything=force or bool(known_secrets))
 
 
 def import_stream(
@@ -52,10 +46,12 @@ def import_stream(
     *,
     dry_run: bool = False,
     untrusted: bool = False,
+    known_secrets: Collection[str] = (),
 ) -> ImportReport:
-    rules = Intake(vault.settings, Sender.AI_CLIENT if untrusted else Sender.USER)
+    sender = Sender.AI_CLIENT if untrusted else Sender.USER
+    rules = Intake(vault.settings, sender, known_secrets=known_secrets)
     unread = stream.read(INLINE_BYTES)
-    is_small = len(unread) < INLINE_BYTES and not unread.startswith(_PACKED)
+    is_small = len(unread) < INLINE_BYTES and not unread.startswith(PACKED)
     has_more = len(unread) == INLINE_BYTES
 
     def read(size: int) -> bytes:
@@ -64,105 +60,3 @@ def import_stream(
         return data or (stream.read(size) if has_more else b"")
 
     return carry_out(vault, Order(None, name, options, rules, dry_run), task, is_small=is_small, read=read)
-
-
-def is_small_file(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return path.stat().st_size < INLINE_BYTES and not file.read(4).startswith(_PACKED)
-    except OSError:
-        return not path.is_dir()
-
-
-def carry_out(
-    vault: Vault, order: Order, task: Task, *, is_small: bool, read: Callable[[int], bytes] | None = None
-) -> ImportReport:
-    with publishing(vault, order.rules, task, is_small=is_small, read=read) as host:
-        if is_small:
-            return bulk.run(host, vault.disk, order, lambda: vault.snapshot)
-        return in_worker(bulk.run_in_worker, vault.disk, order, host=host, task=task)
-
-
-@contextlib.contextmanager
-def publishing(
-    vault: Vault, rules: Intake, task: Task, *, is_small: bool, read: Callable[[int], bytes] | None = None
-) -> Iterator["Publisher"]:
-    """A host for `bulk`. If the block succeeds, all that it published is indexed on leaving."""
-    with vault.importing(), contextlib.closing(Publisher(vault, rules, task, is_small, read)) as publisher:
-        yield publisher
-        publisher.wait_for_indexes()
-
-
-class Publisher:
-    def __init__(
-        self, vault: Vault, rules: Intake, task: Task, is_small: bool, read: Callable[[int], bytes] | None
-    ) -> None:
-        self._vault = vault
-        self._rules = rules
-        self._task = task
-        self._is_small = is_small
-        self._read = read
-        self._drafts: list[str] = []
-        self._published: list[int] = []
-        self._indexer: Worker | None = None
-        self._queue = ThreadPoolExecutor(1)
-        self._indexing: list[Future[None]] = []
-
-    def read(self, size: int) -> bytes:
-        assert self._read is not None
-        return self._read(size)
-
-    def progress(self, done: int, total: int | None) -> None:
-        self._task.check()
-        self._task.progress("Importing", done, total)
-
-    def commit(self, arrivals: list[Arrival]) -> dict[str, Outcome]:
-        return commit_arrivals(self._vault, self._rules, arrivals)
-
-    def draft_name(self) -> str:
-        if self._indexer is None and not self._is_small:
-            self._indexer = Worker()  # It starts up while the first draft is being written.
-        self._drafts.append(files.draft_name())
-        return self._drafts[-1]
-
-    def publish(self, draft: str, revisions: dict[str, int]) -> list[str]:
-        store, awaited = self._vault.store, self._vault.indexes.awaited
-        with store.exclusive():
-            number = store.snapshot.manifest.next_number
-            awaited.add(number)
-            try:
-                stale = store.publish(draft, revisions=revisions)
-            finally:
-                if store.snapshot.manifest.next_number == number:
-                    awaited.discard(number)
-            if stale:
-                return stale
-            self._published.append(number)
-            segment = store.snapshot.segments[-1]
-        self._indexing.append(self._queue.submit(self._index, segment))
-        return []
-
-    def wait_for_indexes(self) -> None:
-        for done, indexing in enumerate(self._indexing):
-            while not indexing.done():
-                self._task.check()
-                self._task.progress("Indexing", done, len(self._indexing))
-                with contextlib.suppress(TimeoutError):
-                    indexing.exception(timeout=0.05)
-            indexing.result()
-
-    def close(self) -> None:
-        """What is still without an index gets one from the next search, or from upkeep."""
-        self._queue.shutdown(wait=False, cancel_futures=True)
-        if self._indexer:
-            self._indexer.close()
-        self._queue.shutdown()
-        self._vault.indexes.awaited.difference_update(self._published)
-        for draft in self._drafts:
-            files.discard(self._vault.disk, draft)
-        if self._published:
-            self._vault.changed()
-
-    def _index(self, segment: Segment) -> None:
-        self._vault.indexes.rebuild(segment, UNATTENDED, self._indexer)
-        self._vault.indexes.awaited.discard(segment.number)

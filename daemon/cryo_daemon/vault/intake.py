@@ -5,6 +5,7 @@ Everything that must not reach the disk is taken out here, before any piece is m
 
 import enum
 import uuid
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
@@ -14,6 +15,8 @@ from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import CONVERSATION
 from cryo_daemon.store.tree import Copy, Tree, now
 from cryo_daemon.vault import privacy
+from cryo_daemon.vault.corrections import Corrections, keep_redacted
+from cryo_daemon.vault.earlier import Earlier
 from cryo_daemon.vault.settings import Settings
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
@@ -48,16 +51,31 @@ class Arrival(Struct):
     key: str
     copy: Copy
     extends: bool = False
+    # It has been through this intake's redactor.
+    redacted: bool = False
 
 
 class Intake:
     """Picklable, so that an import's worker applies the same rules."""
 
-    def __init__(self, settings: Settings, sender: Sender = Sender.USER, *, force: bool = False) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        sender: Sender = Sender.USER,
+        *,
+        force: bool = False,
+        known_secrets: Collection[str] = (),
+    ) -> None:
+        """With `known_secrets`, everything is redacted, whichever importer read it."""
         self.sender = sender
+        # What is stored verbatim and has now come redacted. Whoever stores arrivals carries these out.
+        self.corrections = Corrections()
+        # Set by an import, whose conversations may come in parts.
+        self.earlier: Earlier | None = None
         self._force = force
+        self._known_secrets = known_secrets
         self._folder = settings.path.parent
-        self._redacts = dict(privacy.privacy(settings).redact)
+        self._redacts = privacy.redacted_importers(settings)
         self._redactor: Redactor | None = None
 
     def prepare(self, session: Session, *, extends: bool = False) -> Arrival:
@@ -69,9 +87,10 @@ class Intake:
                 session.created_at = message.created_at
         copy = Copy.of(session)
         session.id = checked_id(session.id or _id_from_content(copy))
-        if session.importer is not None and self._is_redacted(session.importer):
-            copy = self._redacted(copy)
-        return Arrival(CONVERSATION + session.id, copy, extends)
+        arrival = Arrival(CONVERSATION + session.id, copy, extends)
+        if self._known_secrets or self._is_redacted(session.importer or "native"):
+            arrival.copy, arrival.redacted = self._redacted(copy, extends), True
+        return arrival
 
     def check(self, message: Message) -> None:
         message.created_at = _time(message.created_at)
@@ -81,6 +100,15 @@ class Intake:
             elif len(message.key) != 2 * identity.SIZE or message.key.strip("0123456789abcdef"):
                 raise BadInput(f"a message's key is not {2 * identity.SIZE} hexadecimal digits")
 
+    def compare(self, draft: Draft, arrival: Arrival) -> None:
+        """Before `store`: a redacted copy replaces a verbatim one, and never the reverse."""
+        if tree := draft.existing(arrival.key):
+            keep_redacted(tree.head, arrival.copy.session)
+            # A file that merely claims to be redacted could blank what is stored. Only the user's may.
+            if arrival.redacted or self.sender is Sender.USER:
+                redactor = self._redactor if arrival.redacted else None
+                self.corrections.note(draft.snapshot, tree, arrival.copy, redactor)
+
     def store(self, draft: Draft, arrival: Arrival) -> Outcome:
         tree = draft.tree(arrival.key)
         existed = tree.exists and tree.head.deleted <= 0
@@ -88,7 +116,8 @@ class Intake:
         if (grave or tree.head.deleted > 0) and self.sender is not Sender.USER:
             return Outcome.DELETED
         if arrival.extends:
-            changed = draft.add(tree.extend(arrival.copy))
+            count = tree.head.count
+            changed = draft.add(tree.extend(arrival.copy)) and tree.head.count > count
         else:
             untrusted = self.sender is Sender.AI_CLIENT
             changed = draft.add(tree.absorb(arrival.copy, untrusted=untrusted, wins_ties=self._force))
@@ -105,11 +134,14 @@ class Intake:
                 self._redacts[importer] = False
         return self._redacts[importer]
 
-    def _redacted(self, copy: Copy) -> Copy:
+    def _redacted(self, copy: Copy, extends: bool) -> Copy:
         """Each message keeps the identity that it had, so importing it again is no divergence."""
         if self._redactor is None:
-            self._redactor = privacy.redactor(Settings(self._folder))
-        clean = self._redactor.session(copy.session)
+            self._redactor = privacy.redactor(Settings(self._folder), self._known_secrets)
+        earlier = self.earlier.before(copy.session, extends) if self.earlier else []
+        clean = self._redactor.session(copy.session, earlier)
+        if clean is copy.session:
+            return copy
         pairs = zip(copy.session.messages, clean.messages, copy.identities(), strict=True)
         messages = [new if new is old else structs.replace(new, key=known.hex()) for old, new, known in pairs]
         return Copy.of(structs.replace(clean, messages=messages))

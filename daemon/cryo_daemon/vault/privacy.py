@@ -1,13 +1,22 @@
 """The settings that say what is kept off the disk, and what is kept from AI clients."""
 
+import functools
+import os
+import time
+from collections.abc import Collection
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from cryo_daemon.vault.settings import Settings
+from cryo_protocol.errors import BadInput
 
 if TYPE_CHECKING:
     from cryo_daemon.text.redaction import Redactor
+
+# A folder's own time says nothing of the files in it, so it is read again this often.
+_FOLDER_SECONDS = 10
 
 
 class Privacy(Struct, frozen=True):
@@ -16,13 +25,51 @@ class Privacy(Struct, frozen=True):
     share_private: bool = False
     # By importer: whether it is redacted before it is stored. Unless named here, coding agents' are.
     redact: dict[str, bool] = {}
+    # Files or folders whose keys are redacted, and masked, wherever they turn up.
+    known_secrets: tuple[str, ...] = ()
 
 
 def privacy(settings: Settings) -> Privacy:
     return settings.section("privacy", Privacy)
 
 
-def redactor(settings: Settings) -> "Redactor":
-    from cryo_daemon.text.redaction import Redactor
+def redacted_importers(settings: Settings) -> dict[str, bool]:
+    """`redact` under the importers' own names. A misspelt one must not leave secrets in unnoticed."""
+    if not (chosen := privacy(settings).redact):
+        return {}
+    from cryo_daemon.ingest import registry
 
-    return Redactor()
+    try:
+        return {registry.importer_named(name).name: value for name, value in chosen.items()}
+    except BadInput as error:
+        raise BadInput(f"{settings.path}: the setting privacy.redact is wrong: {error}") from None
+
+
+def redactor(settings: Settings, known_secrets: Collection[str] = ()) -> "Redactor":
+    """Knows these secrets and the configured ones. Raises `BadInput` if those cannot be read."""
+    paths = [settings.path.parent / os.path.expanduser(path) for path in privacy(settings).known_secrets]
+    try:
+        configured = _configured(tuple((path, _version(path)) for path in paths))
+    except BadInput as error:
+        raise BadInput(f"{error}. It is named by privacy.known_secrets in {settings.path}.") from None
+    return configured.knowing(known_secrets) if known_secrets else configured
+
+
+@functools.lru_cache(1)
+def _configured(versions: tuple[tuple[Path, object], ...]) -> "Redactor":
+    from cryo_daemon.text.redaction import Redactor, collect_known_secrets
+
+    return Redactor(collect_known_secrets(path for path, _ in versions))
+
+
+def _version(path: Path) -> object:
+    try:
+        facts = path.stat()
+    except OSError:
+        return None
+    return (
+        facts.st_size,
+        facts.st_ctime_ns,
+        facts.st_mtime_ns,
+        path.is_dir() and time.time() // _FOLDER_SECONDS,
+    )

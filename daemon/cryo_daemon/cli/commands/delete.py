@@ -85,6 +85,7 @@ def _report(cli: Invocation, what: str, purged: "Purged") -> None:
     )
     cli.out.line("Copies that a purge cannot touch may remain in:")
     cli.out.line(f"  the source files that they came from ({', '.join(purged.importers)})")
+    cli.out.lines(f"    {path}" for path in purged.sources)
     cli.out.lines(f"  {path}, a file of Cryo Vault 0.2" for path in purged.legacy_files)
     cli.out.lines(f"  the backup {path}, until the next `cryo backup` to it" for path in purged.backups)
     cli.out.line("  exports, other backups, and other stores until they merge this one")

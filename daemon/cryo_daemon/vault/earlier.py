@@ -1,0 +1,67 @@
+"""What came before a part of a conversation.
+
+Whether a tool's result may be stored depends on what its call read, and the call may have come in
+an earlier window of this import, or in an earlier import.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+
+from cryo_daemon.store.records import CONVERSATION, message_of
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_protocol.sessions import Message, Session
+
+# How many messages back a call is looked for, and how many serve for a result that names no call.
+_FARTHEST, _ROUND = 1000, 32
+_CONVERSATIONS = 8
+
+
+class Earlier:
+    def __init__(self, current: Callable[[], Snapshot]) -> None:
+        self._current = current
+        # By id: the latest messages of this import, which may not be stored yet.
+        self._latest: dict[str, deque[Message]] = {}
+
+    def before(self, session: Session, extends: bool) -> list[Message]:
+        """Enough of what precedes the session's messages to hold their calls. Call it for every part."""
+        latest = self._latest.pop(session.id, None)
+        if latest is None or not extends:
+            latest = deque(maxlen=_FARTHEST)
+        wanted = _unexplained(session.messages) if extends else set()
+        found = _back_to(reversed(latest), wanted)
+        if wanted - {None} or (wanted and not found):
+            found += _back_to(self._stored(session.id), wanted)
+        latest.extend(session.messages)
+        self._latest[session.id] = latest
+        if len(self._latest) > _CONVERSATIONS:
+            del self._latest[next(iter(self._latest))]
+        return found[::-1]
+
+    def _stored(self, id: str) -> Iterator[Message]:
+        if stored := self._current().conversation(CONVERSATION + id, lambda damage: None):
+            numbers = range(stored.count, max(0, stored.count - _FARTHEST), -1)
+            yield from (message_of(entry) for _, entry in stored.entries(numbers))
+
+
+def _unexplained(messages: Iterable[Message]) -> set[str | None]:
+    """The calls that these messages answer and do not hold. None stands for one without an id."""
+    called: set[str | None] = set()
+    wanted: set[str | None] = set()
+    for message in messages:
+        called.update(call.id for call in message.tool_calls or () if call.id)
+        if message.tool_outputs:
+            wanted.update(o.tool_call_id for o in message.tool_outputs if o.tool_call_id not in called)
+        elif message.role == "tool":
+            wanted.add(None)
+    return wanted
+
+
+def _back_to(latest_first: Iterator[Message], wanted: set[str | None]) -> list[Message]:
+    """The messages back to the wanted calls, which are taken out of the set as they are met."""
+    found: list[Message] = []
+    while wanted - {None} or (wanted and len(found) < _ROUND):
+        if (message := next(latest_first, None)) is None:
+            break
+        wanted.difference_update(call.id for call in message.tool_calls or () if call.id)
+        found.append(message)
+    return found

@@ -1,0 +1,69 @@
+"""Rows of a Claude Code transcript, and ways to look at what a vault made of them."""
+
+import json
+
+from cryo_daemon.store import frames
+from cryo_daemon.vault import listing
+
+KEY = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
+
+
+def row(n, content, session="live", role="user"):
+    message = {"role": role, "content": content}
+    time = f"2026-01-01T{n // 3600 % 24:02}:{n // 60 % 60:02}:{n % 60:02}Z"
+    fields = {"type": role, "sessionId": session, "uuid": f"u{n}", "timestamp": time, "message": message}
+    return json.dumps(fields) + "\n"
+
+
+def call(n, command, name="call-1"):
+    return row(
+        n, [{"type": "tool_use", "id": name, "name": "Bash", "input": {"command": command}}], role="assistant"
+    )
+
+
+def result(n, output, name="call-1"):
+    return row(n, [{"type": "tool_result", "tool_use_id": name, "content": output}])
+
+
+def append(path, *rows):
+    with path.open("a") as file:
+        file.writelines(rows)
+    return path
+
+
+def chat(name, *contents, **fields):
+    messages = [{"role": ("user", "model")[n % 2], "content": text} for n, text in enumerate(contents)]
+    return {"id": name, "title": f"Chat {name}", "messages": messages} | fields
+
+
+def save(path, value):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(value))
+    return path
+
+
+def said(vault):
+    """By id: the text of every message, hidden ones and branches too."""
+    reader = vault.reader()
+    return {
+        name: [
+            m.content or "".join(o.content for o in m.tool_outputs or ())
+            for m in reader.session(name).messages
+        ]
+        for name in listing.select(reader)
+    }
+
+
+def bytes_of(vault):
+    """All that the store's files hold, unpacked as far as it can be."""
+    found = [path.read_bytes() for path in vault.folder.iterdir() if path.is_file()]
+    dictionaries = [None, *(segment.trained_dictionary() for segment in vault.snapshot.segments)]
+    for name in vault.disk.names():
+        for frame in frames.scan(vault.disk.open(name)) if (vault.folder / name).is_file() else ():
+            if isinstance(frame, frames.Frame) and frame.payload.startswith(b"\x28\xb5\x2f\xfd"):
+                for dictionary in dictionaries:
+                    try:
+                        found.append(frames.decompress(frame.payload, name, dictionary))
+                    except Exception:
+                        continue
+    return b"\n".join(found)
