@@ -2,7 +2,8 @@
 
     .venv/bin/python tests/bench/mcp.py CHATS
 
-CHATS is anything that `cryo add` reads. The store is a throwaway one. Memory is read from /proc.
+CHATS is anything that `cryo add` reads. It goes into a throwaway store, and timing starts once the daemon has
+merged what it imported. Memory is read from /proc, from the daemon that did the import.
 """
 
 import json
@@ -64,6 +65,9 @@ def main(chats):
 
         try:
             cryo("add", chats)
+            time.sleep(2)
+            while json.loads(cryo("daemon", "status", "--json"))["services"]["upkeep"]["working"]:
+                time.sleep(1)
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             with subprocess.Popen([BIN / "cryo-vault-mcp"], env=env, encoding="utf-8", **pipes) as shim:
                 measure(shim, cryo)

@@ -5,6 +5,8 @@ import signal
 import stat
 from pathlib import Path
 
+import pytest
+
 from cryo_daemon.store.lock import StoreLock
 from cryo_protocol.version import PROTOCOL, VERSION
 from tests.server.rig import as_version, chat, is_alive, open_stream, preloading
@@ -151,6 +153,21 @@ def test_a_bad_edit_of_the_settings_is_reported_and_the_daemon_goes_on(cryo):
     cryo.configure("[daemon]\nidle_secs = 1\n")
     assert "idle_secs" in cryo.until(lambda: cryo.status().problems)[0]
     assert cryo.ok("search", "quokka") == "[a] Chat a\n"
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="looks in /proc")
+def test_replaced_segments_are_let_go(cryo):
+    # As in a daemon that has run for long, where a full collection is rare.
+    cryo.env |= preloading(cryo, "import gc; gc.set_threshold(0)")
+    for id in "ab":
+        cryo.add(chat(id, "quokka"))
+        cryo.ok("flush")
+    cryo.stop()
+    cryo.ok("search", "quokka")
+    cryo.until(lambda: "upkeep" in cryo.status().services)
+    cryo.ok("optimise", "--yes")
+    descriptors = Path(f"/proc/{cryo.status().pid}/fd")
+    cryo.until(lambda: not any("(deleted)" in os.path.realpath(each) for each in descriptors.iterdir()))
 
 
 def test_the_daemon_keeps_neither_the_callers_pipes_nor_its_modules(cryo):

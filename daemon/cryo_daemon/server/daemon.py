@@ -32,6 +32,8 @@ from cryo_protocol.version import VERSION
 # Seconds between looks at the store, the socket and the settings: a few `stat` calls.
 _LOOK_EVERY = 2.0
 _IDLE_WITHOUT_STORE = 60.0
+# Seconds of CPU.
+_WORK_WORTH_A_TRIM = 0.2
 # Seconds for running requests to finish, and then for cancelled ones to notice.
 _GRACE, _LAST_CHANCE = 2.0, 10.0
 
@@ -42,6 +44,9 @@ def serve(store: Path, claim: Claim, *, on_demand: bool, on_ready: Callable[[], 
     # A quick request waits this long, again and again, behind a busy one.
     sys.setswitchinterval(0.001)
     app.warm_up()
+    # Before the vault opens: its segments must stay collectable.
+    gc.freeze()
+    gc.enable()
     failure = trio.run(_serve, store, claim, on_demand, on_ready)
     if failure:
         raise failure
@@ -56,8 +61,6 @@ async def _serve(
     except CryoError as error:
         daemon.keeper.close()
         return error
-    gc.freeze()
-    gc.enable()
     await daemon.run(on_ready)
     return None
 
@@ -174,6 +177,7 @@ class Daemon:
         self._services_ended.set()
 
     async def _look_around(self) -> None:
+        trimmed_at = 0.0
         while True:
             await trio.sleep(min(_LOOK_EVERY, max(self.settings.idle_seconds or _LOOK_EVERY, 0.1)))
             self.check_store()
@@ -182,6 +186,9 @@ class Daemon:
             if not await self._listening.stay_reachable():
                 self.stop("its socket is lost")
             self._reread_settings()
+            if time.process_time() > trimmed_at + _WORK_WORTH_A_TRIM:
+                await in_thread(platform.return_free_memory)
+                trimmed_at = time.process_time()
             if self.clients or any(each.keeps_daemon() for each in self._services.running.values()):
                 self._last_busy = trio.current_time()
             limit = self.settings.idle_seconds if self.keeper.opened else _IDLE_WITHOUT_STORE

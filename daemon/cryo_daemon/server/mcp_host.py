@@ -1,7 +1,5 @@
 """Gives an MCP server its vault and its threads. The SDK is loaded here, when the first client comes."""
 
-import functools
-import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -29,18 +27,8 @@ async def open_server(keeper: Keeper, access: Access, cwd: Path | None) -> "Serv
             raise log.explain(error, "An MCP call") from None
 
     def build() -> "Server[Any]":
-        _load_sdk()
         from cryo_daemon.mcp import sdk, tools
 
         return sdk.build_server(tools.offered(access), work)
 
     return await in_thread(build)
-
-
-@functools.cache
-def _load_sdk() -> None:
-    import cryo_daemon.mcp.lines  # noqa: F401
-
-    # Building its models leaves cycles behind. What remains lives for ever, and need not be walked again.
-    gc.collect()
-    gc.freeze()

@@ -28,6 +28,7 @@ async def serve(wire: Wire, request: OpenMcp, daemon: "Daemon") -> None:
     access = msgspec.convert(parse_flags([*map(os.fsdecode, request.arguments)], caller), Access)
     await wire.send(McpTaken(0, None))
     server = await open_server(daemon.keeper, access, caller.surroundings.cwd)
+    # Not at the top: that would load the SDK before a wrong flag could be refused.
     from cryo_daemon.mcp.lines import Exchange, read_line
 
     sending = trio.StrictFIFOLock()

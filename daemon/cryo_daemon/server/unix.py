@@ -49,6 +49,14 @@ def go_quiet() -> None:
     os.close(nowhere)
 
 
+def return_free_memory() -> None:
+    """glibc keeps what is freed in the middle of its heap until it is asked. Other allocators do not."""
+    import ctypes
+
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
 class Endpoint:
     """The socket of one store. Methods raise `OSError` where sockets are not to be had."""
 
