@@ -169,6 +169,15 @@ def test_a_chat_between_people_does_not_exist(store, shim):
     assert "error" in shim.ask("resources/read", uri="cryo://session/friends")
 
 
+def test_a_conversation_made_private_vanishes_for_a_running_client(store, shim):
+    store.add(chat("diary", "an antechinus", created_at=4_100_000_000))
+    assert len(shim.json("search", query="antechinus")) == 1
+    store.ok("private", "diary")
+    assert shim.json("search", query="antechinus") == []
+    assert "not found" in shim.refusal("read_session", id="diary")
+    assert "diary" not in json.dumps([shim.call("get_recent_sessions"), shim.ask("resources/list")])
+
+
 def test_half_a_surrogate_pair_does_not_lose_the_conversation(shim):
     shim.blocks("add_log", data=chat("halved", "cut \ud83d"))
     assert shim.json("read_session", id="halved")["messages"][0]["content"] == "cut \ufffd"
