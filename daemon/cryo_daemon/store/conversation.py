@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from cryo_daemon.store import columns, identity, threads
 from cryo_daemon.store.columns import Array
@@ -53,10 +54,10 @@ class Conversation:
 
     @functools.cached_property
     def head(self) -> Head:
-        for span in self.spans:
-            if span.revision == self.revision and (piece := self.read(span)):
-                return piece.head
-        return self._head_from_table()
+        for span in sorted(self.spans, key=lambda span: -span.revision):
+            if piece := self.read(span):
+                return piece.head if span.revision == self.revision else self._head_from_table(piece.head)
+        return self._head_from_table(Head(0, 0, 0, 0))
 
     def read(self, span: Span) -> Piece | None:
         try:
@@ -125,15 +126,16 @@ class Conversation:
         del known[0]
         return known
 
-    def _head_from_table(self) -> Head:
-        """All of the head that the table repeats, for when its block is damaged."""
+    def _head_from_table(self, earlier: Head) -> Head:
+        """For when the head's block is damaged: all that the table repeats, the rest as it was earlier."""
         table, row, labels = self._latest.part.table, self._latest.row, self.labels
         created_at, updated_at = int(table.rows.created_at[row]), int(table.rows.updated_at[row])
-        return Head(
-            self.revision,
-            self.count,
-            int(table.rows.arrived[row]),
-            int(table.rows.changed_at[row]),
+        return structs.replace(
+            earlier,
+            revision=self.revision,
+            count=self.count,
+            arrived=int(table.rows.arrived[row]),
+            changed_at=int(table.rows.changed_at[row]),
             title=table.titles[row],
             source=labels.source,
             model=labels.model,
@@ -144,6 +146,11 @@ class Conversation:
             thread=table.threads.get(row),
             parent=labels.parent,
             people=labels.people,
-            deleted=int(labels.deleted),
-            private=int(labels.private),
+            deleted=_mark(earlier.deleted, labels.deleted),
+            private=_mark(earlier.private, labels.private),
         )
+
+
+def _mark(earlier: int, is_set: bool) -> int:
+    """A mark in this state, at the earliest time that it can have been given."""
+    return earlier if (earlier > 0) == is_set else (abs(earlier) + 1) * (1 if is_set else -1)

@@ -82,6 +82,11 @@ def replace(disk: Disk, name: str, chunks: Iterable[bytes]) -> None:
     disk.sync_folder()
 
 
+def set_aside(disk: Disk, number: int, kind: str) -> None:
+    """Keep a copy of a damaged file, under a name that nothing but a purge removes."""
+    replace(disk, numbered(number, SET_ASIDE), frames.raw_chunks(disk.open(numbered(number, kind))))
+
+
 @contextlib.contextmanager
 def explaining(disk: Disk, action: str = "write to") -> Iterator[None]:
     """Turn the system's refusal into a message for the user."""

@@ -8,6 +8,7 @@ acknowledged. A torn end is routine. Any other bytes that fail their checksum ar
 
 import contextlib
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -54,6 +55,15 @@ def replay(file: Readable) -> Replay:
             result.losses.append(str(damage))
         result.size = found.end
     return result
+
+
+def guess(file: Readable) -> Iterator[Piece]:
+    """What the damaged records seem to have held. Good for naming what was lost, and nothing else."""
+    for found in frames.scan(file):
+        if isinstance(found, frames.Gap) and not found.torn:
+            with contextlib.suppress(Damaged, OSError):
+                payload = file.read(found.offset, found.end - found.offset)[frames.HEADER_SIZE :]
+                yield from frames.decode(payload, _RECORD, file.name)[0]
 
 
 def create(disk: Disk, name: str) -> bytes:

@@ -79,6 +79,8 @@ class Head(Struct, array_like=True, omit_defaults=True, gc=False):
     # Marks: the microsecond at which each was set, or minus that at which it was cleared; 0 if never.
     deleted: int = 0
     private: int = 0
+    # In a grave: the microsecond of the latest purge. It stays when the conversation is added again.
+    purged: int = 0
 
 
 class Piece(Struct, array_like=True, gc=False):

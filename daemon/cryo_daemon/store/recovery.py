@@ -1,7 +1,7 @@
 """Reading a folder into a snapshot. Nothing is written here.
 
 1. The manifest names the live files. Without a sound one, every segment and log is live that no
-   segment claims to replace.
+   segment claims to replace. The same goes if the manifest is plainly older than the files.
 2. Each segment gives its table, or has it rebuilt from its blocks.
 3. The logs are replayed into the tail.
 4. What turns out to be gone becomes the snapshot's losses.
@@ -29,8 +29,11 @@ def load(disk: Disk, previous: Snapshot | None = None) -> Snapshot:
             # A file that is missing may only have been replaced while we read.
             again = sound_manifest(disk) if snapshot.losses else stated
             if again == stated:
-                return snapshot
+                break
             stated, previous = again, snapshot
+        if stated and snapshot.losses and _is_outdated(disk, stated) and sound_manifest(disk) == stated:
+            return _load(disk, None, snapshot, (f"{files.MANIFEST} was older than the files beside it",))
+        return snapshot
 
 
 def following(disk: Disk) -> Callable[[], Snapshot]:
@@ -51,7 +54,16 @@ def sound_manifest(disk: Disk) -> Manifest | None:
     return None
 
 
-def _load(disk: Disk, stated: Manifest | None, previous: Snapshot | None) -> Snapshot:
+def _is_outdated(disk: Disk, stated: Manifest) -> bool:
+    """As when a sync tool has put an old manifest back. Believing it would sweep the newer files away."""
+    found = _everything(disk)
+    present = {*found.segments, *found.logs}
+    return not present >= {*stated.segments, *stated.logs} and max(present, default=0) >= stated.next_number
+
+
+def _load(
+    disk: Disk, stated: Manifest | None, previous: Snapshot | None, doubts: tuple[str, ...] = ()
+) -> Snapshot:
     slots = previous.slots if previous else Slots()
     opened = {segment.number: segment for segment in previous.segments} if previous else {}
     losses: list[str] = []
@@ -67,15 +79,24 @@ def _load(disk: Disk, stated: Manifest | None, previous: Snapshot | None) -> Sna
     for number in live.logs:
         name = files.numbered(number, files.LOG)
         try:
-            replays[number] = log.replay(disk.open(name))
+            file = disk.open(name)
         except FileNotFoundError:
             losses.append(f"{name} is missing")
+            continue
+        replayed = log.replay(file)
+        if replayed.size < log.EMPTY_SIZE:
+            # A log is listed only once its start is durable. One that is not listed may be half made.
+            if stated is None and file.size <= log.EMPTY_SIZE:
+                continue
+            losses.append(f"{name} is cut short")
+        replays[number] = replayed
     if stated is None:
         replaced = {stamp for segment in opened.values() for stamp in segment.origin.replaces}
         live = Manifest(
             live.next_number,
             tuple(n for n in live.segments if n in opened and opened[n].origin.stamp not in replaced),
             tuple(n for n, replayed in replays.items() if replayed.stamp not in replaced),
+            doubts,
         )
     segments = tuple(opened[number] for number in live.segments if number in opened)
     logs = [replays[number] for number in live.logs if number in replays]

@@ -3,11 +3,11 @@
 import random
 from collections.abc import Callable, Iterator, Sequence
 
-import numpy as np
 from msgspec.msgpack import encode
 
 from cryo_daemon.store import dictionary
 from cryo_daemon.store.disk import Disk
+from cryo_daemon.store.ordering import rows_in_order
 from cryo_daemon.store.records import Piece
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import FAST_BLOCK_BYTES, Packing, joined, write_segment
@@ -40,7 +40,7 @@ def rewrite(
 
     def pieces(report: Callable[[int], None]) -> Iterator[Piece]:
         done = 0
-        for segment, row in _rows_in_order(segments):
+        for segment, row in rows_in_order(segments):
             done += segment.table.rows.text_bytes.item(row)
             report(done)
             try:
@@ -58,19 +58,6 @@ def rewrite(
         trained = dictionary.train(*_samples(pieces(lambda done: progress(0)), share))
     replaces = [segment.origin.stamp for segment in segments]
     write_segment(disk, name, joined(pieces(progress)), replaces, Packing(chunk_kb, trained, threads))
-
-
-def _rows_in_order(segments: Sequence[Segment]) -> Iterator[tuple[Segment, int]]:
-    """By conversation, in the order in which each first appears, so that blocks are read in turn."""
-    slots = np.concatenate([segment.slots for segment in segments])
-    firsts = np.concatenate([segment.table.rows.first for segment in segments])
-    sizes = np.concatenate([segment.table.rows.entries for segment in segments])
-    owners = np.repeat(np.arange(len(segments)), [len(segment.slots) for segment in segments])
-    rows = np.concatenate([np.arange(len(segment.slots)) for segment in segments])
-    _, appearances, conversations = np.unique(slots, return_index=True, return_inverse=True)
-    order = np.lexsort((sizes, firsts, appearances[conversations]))
-    for owner, row in zip(owners[order].tolist(), rows[order].tolist(), strict=True):
-        yield segments[owner], row
 
 
 def _samples(pieces: Iterator[Piece], share: float) -> tuple[list[bytes], int]:

@@ -147,7 +147,8 @@ class Segment(Part):
 
     def _rebuild_directory(self) -> Directory:
         self.origin = Origin(os.urandom(8), [], 0)
-        self._stripes = []
+        scanned = (found for found in frames.scan(self.file) if isinstance(found, Frame))
+        self._stripes = [found.offset for found in scanned if found.kind == Kind.STRIPE]
         builder, offsets, rows = TableBuilder(), [], []
         blocks_ended = False
         for found in frames.scan(self.file):
@@ -157,8 +158,6 @@ class Segment(Part):
                         raise Damaged(f"{self.file.name}: bytes {found.offset} to {found.end} are damaged")
                 elif found.kind == Kind.ORIGIN:
                     self.origin = frames.decode(found.payload, _ORIGIN, f"{self.file.name}: the origin")
-                elif found.kind == Kind.STRIPE:
-                    self._stripes.append(found.offset)
                 elif found.kind == Kind.BLOCK:
                     where = self._where(found.offset)
                     block = frames.decode(self._unpack(found.offset, found.payload), _BLOCK, where)

@@ -41,6 +41,11 @@ class Snapshot:
     def stored_bytes(self) -> int:
         return self.log_bytes + sum(segment.file.size for segment in self.segments)
 
+    @property
+    def missing(self) -> set[int]:
+        """The numbers of the segments that the manifest names, but that were not there."""
+        return set(self.manifest.segments) - {segment.number for segment in self.segments}
+
     @functools.cached_property
     def parts(self) -> tuple[Part, ...]:
         # An empty tail stands in only for an empty store, so that there is always a part.

@@ -6,17 +6,19 @@
 - After a failed manifest write, either manifest may be the one on disk. Nothing more is
   acknowledged until the one in memory has been written again.
 - A file is removed only once a durable manifest no longer names it.
+- While a segment is missing, no conversation changes. It would reuse message numbers that the
+  segment holds, and putting the segment back would then hide words.
 """
 
 import contextlib
 import threading
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from cryo_daemon.store import files, frames, log, manifest, recovery
-from cryo_daemon.store.disk import Disk, Readable
+from cryo_daemon.store import files, log, manifest, recovery
+from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.draft import Draft, TreeCache
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.segment import Segment
@@ -38,6 +40,9 @@ class Store:
     def __init__(self, disk: Disk) -> None:
         self.disk = disk
         self.snapshot = recovery.load(disk)
+        listed = self.snapshot.manifest
+        # Opening writes a new one, which leaves no other sign that the disk lost something.
+        self.lost_its_manifest = bool(listed.segments or listed.logs) and not recovery.sound_manifest(disk)
         self._lock = threading.RLock()
         self._waiting: deque[tuple[Callable[[Draft], Any], Future[Any]]] = deque()
         self._trees = TreeCache()
@@ -79,6 +84,8 @@ class Store:
         """
         try:
             with self.exclusive():
+                if revisions:
+                    self._refuse_while_incomplete()
                 stale = [
                     key
                     for key, seen in (revisions or {}).items()
@@ -95,20 +102,25 @@ class Store:
             if draft:
                 files.discard(self.disk, draft)
 
-    def forget_losses(self) -> None:
-        """Stop reporting what is gone: a repair has told the user."""
+    def set_losses(self, losses: Sequence[str]) -> None:
+        """Report these from now on and no others, and stop waiting for missing segments."""
         with self.exclusive():
-            self._switch(None, (), new_log=False, forget_losses=True)
+            self._switch(None, self.snapshot.missing, new_log=False, losses=tuple(losses))
 
-    def set_aside(self, name: str) -> None:
-        """Keep a copy of a damaged file, under a name that nothing but a purge removes."""
-        parsed = files.parse(name)
-        assert parsed is not None
-        self._copy(self.disk.open(name), files.numbered(parsed[0], files.SET_ASIDE))
-
-    def restore(self, segment: Segment) -> None:
-        """Write back a segment that was removed while it was open here."""
-        self._copy(segment.file, segment.file.name)
+    def take_back(self) -> None:
+        """Open the missing segments that have been put back."""
+        with self.exclusive():
+            before, names = self.snapshot, self.disk.names()
+            segments, losses = list(before.segments), list(before.losses)
+            for number in before.missing:
+                if (name := files.numbered(number, files.SEGMENT)) in names:
+                    segments.append(Segment(number, self.disk.open(name), before.slots))
+                    losses = [loss for loss in losses if loss != f"{name} is missing"] + segments[-1].losses
+            segments.sort(key=lambda segment: segment.number)
+            self._trees.clear()
+            self.snapshot = Snapshot(
+                before.slots, before.manifest, tuple(segments), before.tail, before.log_bytes, tuple(losses)
+            )
 
     def sweep(self) -> None:
         """Remove every file of ours that the manifest does not name, durably."""
@@ -133,8 +145,12 @@ class Store:
             if self._log:
                 self._log.close()
 
-    def _copy(self, file: Readable, name: str) -> None:
-        files.replace(self.disk, name, frames.raw_chunks(file))
+    def _refuse_while_incomplete(self) -> None:
+        if missing := self.snapshot.missing:
+            raise StoreFailure(
+                f"{files.numbered(min(missing), files.SEGMENT)} is missing from {self.disk.folder}, so "
+                "nothing can be changed. Put it back if you have it; either way, then run `cryo repair`."
+            )
 
     def _commit_group(self, group: list[tuple[Callable[[Draft], Any], Future[Any]]]) -> None:
         applied: list[tuple[Future[Any], Any]] = []
@@ -147,6 +163,7 @@ class Store:
                     except Exception as error:
                         outcome.set_exception(error)
                 if draft.pieces:
+                    self._refuse_while_incomplete()
                     assert self._log is not None
                     self._log.append(draft.pieces)
                     self.snapshot = self.snapshot.with_tail(draft.snapshot.tail, self._log.size)
@@ -171,11 +188,12 @@ class Store:
         else:
             self.disk.sync_folder()  # The process that wrote it may have died before this.
         self.sweep()
-        present = [name for name in logs if name in self.disk.names()]
-        damaged = [name for name in present if any(loss.startswith(name) for loss in self.snapshot.losses)]
-        if len(logs) != 1 or present != logs or damaged or not self.snapshot.tail.logs:
-            for name in damaged:
-                self.set_aside(name)
+        names, losses = self.disk.names(), self.snapshot.losses
+        present = {number: name for number, name in zip(live.logs, logs, strict=True) if name in names}
+        damaged = [n for n, name in present.items() if any(loss.startswith(name) for loss in losses)]
+        if len(logs) != 1 or not present or damaged or not self.snapshot.tail.logs:
+            for number in damaged:
+                files.set_aside(self.disk, number, files.LOG)
             self._rotate()
         elif self._log is None:
             self._log = log.LogWriter(self.disk, logs[0], self.snapshot.log_bytes)
@@ -192,14 +210,19 @@ class Store:
                 files.discard(self.disk, draft)
 
     def _switch(
-        self, draft: str | None, replaces: Collection[int], *, new_log: bool, forget_losses: bool = False
+        self,
+        draft: str | None,
+        replaces: Collection[int],
+        *,
+        new_log: bool,
+        losses: tuple[str, ...] | None = None,
     ) -> None:
         """Move to a new manifest in one atomic step."""
         before = self.snapshot
         number, logs = before.manifest.next_number, before.manifest.logs
         segments = [segment for segment in before.segments if segment.number not in replaces]
-        missing = set(before.manifest.segments) - {segment.number for segment in before.segments}
-        losses = () if forget_losses else before.losses
+        missing = before.missing.difference(replaces)
+        losses = before.losses if losses is None else losses
         writer, tail = self._log, before.tail
         self._settled = False
         if draft:
@@ -215,7 +238,7 @@ class Store:
         assert writer is not None
         self.disk.sync_folder()
         # A missing segment stays listed until a repair, so that putting it back is all it takes.
-        listed = sorted({segment.number for segment in segments} | (set() if forget_losses else missing))
+        listed = sorted({segment.number for segment in segments} | missing)
         passing = {f"{files.numbered(gone, files.SEGMENT)} is missing" for gone in missing}
         live = Manifest(number, tuple(listed), logs, tuple(loss for loss in losses if loss not in passing))
         manifest.write(self.disk, live)

@@ -87,14 +87,16 @@ class Tree:
     def number_of(self, known: bytes) -> int | None:
         return self._numbers.get(known)
 
-    def absorb(self, copy: Copy, *, untrusted: bool = False, wins_ties: bool = False) -> Piece | None:
-        """Take in a whole copy."""
+    def absorb(
+        self, copy: Copy, *, untrusted: bool = False, wins_ties: bool = False, spoken_at: int | None = None
+    ) -> Piece | None:
+        """Take in a whole copy. `spoken_at` is for one that knows better than its messages' times."""
         identities = copy.identities()
         added, numbers = self._graft(copy, identities, 0)
         offered = structs.replace(
             self.head,
             **{name: getattr(copy.session, name) for name in _DESCRIPTION},
-            spoken_at=copy.spoken_at(),
+            spoken_at=copy.spoken_at() if spoken_at is None else spoken_at,
             untrusted=untrusted,
         )
         thread = threads.runs_of([numbers[index] for index in copy.thread])
@@ -205,11 +207,11 @@ class Tree:
             return theirs > ours
         return wins_ties or self._tie_break(offered, thread) > self._tie_break(self.head, self._thread)
 
-    def _tie_break(self, head: Head, thread: threads.Runs) -> tuple[int, bytes]:
+    def _tie_break(self, head: Head, thread: threads.Runs) -> tuple[int, bytes, bool]:
         """Of two copies that are level, the one that says more of itself wins; then the greater hash."""
         description = [getattr(head, name) for name in _DESCRIPTION]
         said = [self._identities[number] for first, last in thread for number in range(first, last + 1)]
-        return sum(map(bool, description)), identity.digest(said, description)
+        return sum(map(bool, description)), identity.digest(said, description), not head.untrusted
 
     def _change(self, head: Head, thread: threads.Runs, added: list[Entry]) -> Piece | None:
         if self.exists and not added and head == self.head and thread == self._thread:
@@ -220,9 +222,9 @@ class Tree:
             head,
             revision=self.head.revision + 1,
             count=count,
-            arrived=self.head.arrived or moment,
+            arrived=head.arrived or moment,
             # Setting a mark does not make a conversation recent.
-            changed_at=moment // 1_000_000 if added or not self.exists else self.head.changed_at,
+            changed_at=moment // 1_000_000 if added or not self.exists else head.changed_at,
             thread=threads.stored(thread, count),
         )
         return Piece(self.key, self.head, first, added)

@@ -12,15 +12,16 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from cryo_daemon.store import files, frames, identity, log, manifest, notes, recovery
+from cryo_daemon.store import files, frames, log, manifest, notes, recovery
 from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.lock import LOCK_NAME, StoreLock
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.records import PURGED
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.vault import graves
 from cryo_daemon.vault.indexes import INLINE_BYTES
-from cryo_daemon.vault.reader import Reader
+from cryo_daemon.vault.reader import OWNER, Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol import calls
@@ -42,13 +43,17 @@ def known(vault: Vault) -> list[str]:
     return notes.read(vault.disk, _NOTE, list[str]) or []
 
 
-def back_up(vault: Vault, folder: Path, task: Task, *, force: bool = False) -> BackedUp:
+def back_up(
+    vault: Vault, folder: Path, task: Task, *, force: bool = False, disk: Disk | None = None
+) -> BackedUp:
     """`force` lets it drop messages that only the backup holds."""
-    target = Disk(folder)
+    target = disk or Disk(folder)
     with files.explaining(target), _holding(vault, target):
         vault.take_in_legacy(task)
-        vault.store.flush()
-        reader = vault.reader(task)
+        # Only segments are copied, and a later one could build on what the log has taken since.
+        with vault.store.exclusive():
+            vault.store.flush()
+            reader = Reader(vault, vault.snapshot, task, OWNER)
         if reader.damage:
             raise Damaged(f"{reader.damage[0]}. Run `cryo repair` first: a backup must not copy damage.")
         before = recovery.load(target)
@@ -103,8 +108,13 @@ def _only_in_backup(reader: Reader, host: object, folder: Path, keys: set[str]) 
         return set(conversation.identities().values()) if conversation else None
 
     def is_covered(key: str) -> bool:
-        if key.startswith(PURGED) or ours.revision(identity.purged_key(key)):
+        if key.startswith(PURGED):
             return True
+        purged, known = (graves.purged_at(graves.head_of(snapshot, key)) for snapshot in (ours, backup))
+        if purged and (copy := backup.conversation(key, lambda damage: None)):
+            is_going = graves.is_going(copy.head, graves.head_of(backup, key))
+            if is_going or not graves.outlives(copy.head, known, purged):
+                return True
         held = identities(ours, key)
         return held is not None and held >= (identities(backup, key) or set())
 
@@ -118,9 +128,13 @@ def _copy(reader: Reader, before: Snapshot, target: Disk) -> BackedUp:
     there = {segment.origin.stamp: segment for segment in before.segments}
     total, passed = sum(segment.file.size for segment in reader.snapshot.segments), 0
     if recovery.sound_manifest(target) is None:
-        manifest.write(
-            target, before.manifest
-        )  # So that what an interrupted run leaves is not taken as live.
+        # So that what an interrupted run leaves is not taken as live.
+        manifest.write(target, before.manifest)
+    # Such a leftover could otherwise become the index of a new segment, purged words and all.
+    for name in target.names():
+        if (parsed := files.parse(name)) and parsed[0] >= number:
+            target.remove(name)
+    target.sync_folder()
     for segment in reader.snapshot.segments:
         reader.task.check()
         reader.task.progress("Backing up", passed, total)

@@ -1,8 +1,7 @@
 """Deleting, purging and the private mark.
 
 Deleting sets a mark, which hides a conversation and keeps watched folders from bringing it back.
-Purging first writes a *grave*, keyed by a hash of the id, and then removes the bytes. A grave beside
-a deleted conversation is therefore a purge that was interrupted, and upkeep finishes it.
+Purging first writes a grave (`graves.py`), and then removes the bytes.
 """
 
 from collections.abc import Collection, Sequence
@@ -11,18 +10,18 @@ import numpy as np
 from msgspec import Struct, structs
 
 from cryo_daemon.ingest.legacy.files import legacy_state
-from cryo_daemon.store import identity
 from cryo_daemon.store.draft import Draft
-from cryo_daemon.store.records import CONVERSATION, PURGED, Piece
+from cryo_daemon.store.records import CONVERSATION, Piece
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.tree import Tree, now
-from cryo_daemon.vault import backups, intake, scrubbing, sources
+from cryo_daemon.vault import backups, graves, intake, scrubbing, sources
 from cryo_daemon.vault.filtering import passing, within
 from cryo_daemon.vault.reader import Audience, Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol.archive import Filters, Summary
+from cryo_protocol.errors import Refused
 
 # For a reader that sees deleted conversations too.
 WITH_DELETED = Audience(deleted=True)
@@ -80,7 +79,10 @@ def delete(vault: Vault, ids: Sequence[str]) -> None:
 def undelete(vault: Vault, ids: Sequence[str]) -> None:
     def edit(draft: Draft) -> None:
         for tree in filter(None, (draft.existing(CONVERSATION + id) for id in ids)):
-            intake.revive(draft, tree, intake.grave_of(draft, tree.key))
+            grave = intake.grave_of(draft, tree.key)
+            if grave and graves.is_going(tree.head, grave.head):
+                raise Refused(f"{tree.key[1:]} is partly purged already, and cannot be brought back.")
+            intake.revive(draft, tree, grave)
 
     vault.commit(edit)
 
@@ -104,8 +106,7 @@ def purge_keys(vault: Vault, keys: Collection[str], task: Task) -> list[str]:
 
     def bury(draft: Draft) -> None:
         for tree in filter(None, map(draft.existing, keys)):
-            _set(draft, tree, "deleted", True)
-            _set(draft, draft.tree(identity.purged_key(tree.key)), "deleted", True)
+            graves.bury(draft, tree)
 
     with vault.rewrites.foreground(task):
         with vault.store.exclusive():
@@ -119,13 +120,7 @@ def purge_keys(vault: Vault, keys: Collection[str], task: Task) -> list[str]:
 
 
 def unfinished_purges(snapshot: Snapshot) -> list[str]:
-    catalog = snapshot.catalog
-    graves = catalog.where(lambda labels: labels.space == PURGED and labels.deleted)
-    if not graves.any():
-        return []
-    standing = set(catalog.keys(np.flatnonzero(graves)))
-    deleted = catalog.where(lambda labels: labels.space != PURGED and labels.deleted)
-    return [key for key in catalog.keys(np.flatnonzero(deleted)) if identity.purged_key(key) in standing]
+    return graves.unfinished(snapshot)
 
 
 def _drop(piece: Piece) -> None:

@@ -1,7 +1,7 @@
 """Taking in another store, so that two converge whichever merges first.
 
 Each part of a conversation merges by a rule that does not depend on order: messages by union, the
-thread and title by the greatest copy, and each mark and each grave by the later time. The other
+thread and title by the greatest copy, and each mark and each purge by the later time. The other
 store is only read, and may be live.
 """
 
@@ -20,7 +20,7 @@ from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import CONVERSATION, PURGED, Head
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.tree import Copy
-from cryo_daemon.vault import bulk, deleting, importing, intake, listing
+from cryo_daemon.vault import bulk, deleting, graves, importing, listing
 from cryo_daemon.vault.indexes import INLINE_BYTES
 from cryo_daemon.vault.intake import Arrival, Intake, Outcome
 from cryo_daemon.vault.task import Task
@@ -40,6 +40,13 @@ class Merged(Struct):
 def merge(vault: Vault, folder: Path, task: Task) -> Merged:
     if os.path.realpath(folder) == os.path.realpath(vault.folder):
         raise BadInput(f"{folder} is the store itself.")
+    if not folder.is_dir():
+        cause = (
+            "is a file. For an export or a transcript, use `cryo add`"
+            if folder.exists()
+            else "does not exist"
+        )
+        raise BadInput(f"{folder} {cause}.")
     other = Vault.open_read_only(folder)
     if not (other.snapshot.manifest.logs or other.snapshot.segments or legacy_state(folder)):
         raise BadInput(f"{folder} is not a store or a backup. For an export or a transcript, use `cryo add`.")
@@ -66,24 +73,32 @@ def _merge_other_spaces(vault: Vault, other: Snapshot, task: Task) -> None:
 
 class _Visitor(Session):
     head: Head | None = None
+    grave: Head | None = None
+    # Of its messages, as its own store has them.
+    identities: tuple[bytes, ...] = ()
 
 
 class _Merging(Intake):
     """A stored conversation has been through its own store's intake, so it is taken as it is."""
 
     def prepare(self, session: Session, *, extends: bool = False) -> Arrival:
-        return Arrival(CONVERSATION + session.id, Copy.of(session))
+        assert isinstance(session, _Visitor)
+        copy, known = Copy.of(session), session.identities
+        # Twins, and what follows a lost message, would be taken for new ones at every merge.
+        for entry, parent, own in zip(copy.entries, copy.parents, known, strict=True):
+            if identity.identity(entry, identity.ROOT if parent is None else known[parent]) != own:
+                entry.identity = own
+        return Arrival(CONVERSATION + session.id, copy)
 
     def store(self, draft: Draft, arrival: Arrival) -> Outcome:
-        assert isinstance(arrival.copy.session, _Visitor) and arrival.copy.session.head is not None
-        theirs = arrival.copy.session.head
-        if grave := intake.grave_of(draft, arrival.key):
-            if not _outlives(theirs, grave.head):
-                return Outcome.DELETED
-            draft.add(grave.amend(deleted=theirs.deleted))
+        visitor = arrival.copy.session
+        assert isinstance(visitor, _Visitor) and visitor.head is not None and visitor.grave is not None
+        theirs = visitor.head
+        if not graves.admits(draft, arrival.key, theirs, visitor.grave):
+            return Outcome.DELETED
         tree = draft.tree(arrival.key)
         is_new = not tree.exists
-        changed = draft.add(tree.absorb(arrival.copy, untrusted=theirs.untrusted))
+        changed = draft.add(tree.absorb(arrival.copy, untrusted=theirs.untrusted, spoken_at=theirs.spoken_at))
         if is_new:
             draft.add(tree.amend(arrived=theirs.arrived, changed_at=theirs.changed_at))
         marks = {
@@ -99,38 +114,18 @@ def _later(one: int, other: int) -> int:
     return max(one, other, key=lambda mark: (abs(mark), mark))
 
 
-def _outlives(head: Head, grave: Head) -> bool:
-    """Whether the user brought the conversation back after the purge."""
-    return -head.deleted > grave.deleted
-
-
 def _merge_graves(vault: Vault, other: Snapshot, task: Task) -> int:
     """Take in their graves, and purge what lies under them here. Returns how many that was."""
     theirs = {}
     for key in other.catalog.keys(np.flatnonzero(other.catalog.where(lambda labels: labels.space == PURGED))):
         if stored := other.conversation(key, lambda damage: None):
-            theirs[key] = stored.head.deleted
-    if not theirs:
-        return 0
-    catalog = vault.snapshot.catalog
-    ours = catalog.keys(np.flatnonzero(catalog.where(lambda labels: labels.space != PURGED)))
-    under = {hashed: key for key in ours if (hashed := identity.purged_key(key)) in theirs}
-
-    def edit(draft: Draft) -> list[str]:
-        doomed = []
-        for key, mark in theirs.items():
-            grave = draft.tree(key)
-            draft.add(grave.amend(deleted=_later(grave.head.deleted, mark)))
-            if grave.head.deleted > 0 and key in under and (tree := draft.existing(under[key])):
-                if _outlives(tree.head, grave.head):
-                    draft.add(grave.amend(deleted=tree.head.deleted))
-                else:
-                    draft.add(tree.amend(deleted=max(tree.head.deleted, grave.head.deleted)))
-                    doomed.append(tree.key)
-        return doomed
-
-    doomed = vault.commit(edit)
-    if doomed:
+            theirs[key] = graves.purged_at(stored.head)
+    if theirs:
+        catalog = vault.snapshot.catalog
+        ours = catalog.keys(np.flatnonzero(catalog.where(lambda labels: labels.space != PURGED)))
+        under = {hashed: key for key in ours if (hashed := identity.purged_key(key)) in theirs}
+        vault.commit(lambda draft: graves.take_in(draft, theirs, under))
+    if doomed := graves.unfinished(vault.snapshot):
         deleting.purge_keys(vault, doomed, task)
     return len(doomed)
 
@@ -153,11 +148,16 @@ def _findings(folder: Path) -> Iterator[findings.Finding]:
         if done % 200 == 0:
             yield findings.Progress(done, len(ids))
         reader = other.reader(audience=deleting.WITH_DELETED)
-        visitor = _Visitor(**structs.asdict(reader.session(id)), head=reader.conversation(id).head)
+        session, stored = reader.session(id), reader.conversation(id)
+        head, known = stored.head, stored.identities()
         if met := [damage for damage in reader.damage if damage not in reader.snapshot.losses]:
             # With a message missing, those after it could not be told from new ones.
             yield findings.Failed(f"{folder}, session {id}", met[0])
         else:
-            yield findings.Found(visitor)
+            grave = graves.head_of(reader.snapshot, stored.key)
+            identities = tuple(known[message.number or 0] for message in session.messages)
+            yield findings.Found(
+                _Visitor(**structs.asdict(session), head=head, grave=grave, identities=identities)
+            )
     for notice in other.notices:
         yield findings.Failed(str(folder), notice, conversation=False)

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from cryo_daemon.store import files
+from cryo_daemon.store import files, frames
 from cryo_daemon.store.draft import Draft
 from cryo_daemon.vault import compacting
 from cryo_daemon.vault.compacting import Rewrite
@@ -20,28 +20,32 @@ class Repaired(Struct):
 def repair(vault: Vault, task: Task) -> Repaired:
     store = vault.store
     with vault.rewrites.foreground(task), files.explaining(vault.disk):
+        store.take_back()
+        found = verify(vault, task)
         # The log and the manifest are whole in memory, so writing them again mends them.
         store.flush(always=True)
-        found = verify(vault, task)
+        # Salvaging takes the evidence away, and the repair may yet be interrupted before it reports.
+        begun = ["A repair of damaged text was interrupted"] if found.harmed else []
+        store.set_losses(list(dict.fromkeys([*found.losses, *begun])))
         vault.commit(lambda draft: _keep_heads(draft, found))
         store.flush()
         unsound = set(found.faults)
         for segment in vault.snapshot.segments:
             index = files.numbered(segment.number, files.INDEX)
-            if segment.file.name in unsound:
-                store.set_aside(segment.file.name)
+            if segment.file.name not in vault.disk.names():  # Removed while it was open here.
+                files.replace(vault.disk, segment.file.name, frames.raw_chunks(segment.file))
+            elif segment.file.name in unsound:
+                files.set_aside(vault.disk, segment.number, files.SEGMENT)
                 compacting.replace(
                     vault, [segment], Rewrite("Salvaging", segment.origin.chunk_kb, salvage=True), task
                 )
-            elif segment.file.name not in vault.disk.names():
-                store.restore(segment)
             elif index in unsound:
                 vault.indexes.rebuild(segment, task)
             unsound -= {segment.file.name, index}
         for name in unsound - {files.MANIFEST}:
             if files.parse(name) is None:  # Derived, and made again when it is needed.
                 vault.disk.remove(name)
-        store.forget_losses()
+        store.set_losses(())
     if found.harmed or found.losses:
         vault.read_legacy_again()
     vault.changed()

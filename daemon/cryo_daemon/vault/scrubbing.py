@@ -6,7 +6,7 @@ dictionary and a new index. Set-aside damage cannot be rewritten, so a file that
 
 from collections.abc import Collection
 
-from cryo_daemon.store import files, frames, segment
+from cryo_daemon.store import files, segment
 from cryo_daemon.store.part import Slots
 from cryo_daemon.store.records import Piece
 from cryo_daemon.store.rewriting import Revise
@@ -63,9 +63,6 @@ class _Only:
 def _may_be_set_aside_in(vault: Vault, name: str, keys: frozenset[str]) -> bool:
     if (parsed := files.parse(name)) is None or parsed[1] != files.SET_ASIDE:
         return False
-    file = vault.disk.open(name)
-    try:
-        frames.read_table(file)
-    except Damaged:  # A log, or a segment that no longer says what it holds.
-        return True
-    return not keys.isdisjoint(Segment(0, file, Slots()).table.keys)
+    held = Segment(0, vault.disk.open(name), Slots())
+    # A log, like a segment without its table, does not say what its damaged bytes hold.
+    return held.rebuilt or not keys.isdisjoint(held.table.keys)

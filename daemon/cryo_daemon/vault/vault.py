@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from cryo_daemon.ingest.legacy.files import legacy_state
-from cryo_daemon.store import recovery
+from cryo_daemon.store import files, recovery
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.snapshot import Snapshot
@@ -50,7 +50,13 @@ class Vault:
     def open(cls, folder: Path, disk: Disk | None = None) -> "Vault":
         """The writer. The caller holds the `StoreLock`. Raises `StoreFailure` for a newer format."""
         disk = disk or Disk(folder)
-        return cls(disk, Store(disk))
+        vault = cls(disk, Store(disk))
+        if vault.store.lost_its_manifest:
+            vault.notices.append(
+                f"{files.MANIFEST} was missing or damaged, and has been made again from the other files. "
+                "`cryo verify` checks those."
+            )
+        return vault
 
     @classmethod
     def open_read_only(cls, folder: Path) -> "Vault":

@@ -8,10 +8,11 @@ import numpy as np
 from msgspec import Struct
 
 from cryo_daemon.index.part_index import PartIndex, StaleIndex
-from cryo_daemon.store import files, frames
+from cryo_daemon.store import files, frames, log, recovery
 from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.part import late_identities
 from cryo_daemon.store.segment import Segment
+from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import Table, TableBuilder, text_size
 from cryo_daemon.vault import legacy
 from cryo_daemon.vault.indexes import INLINE_BYTES
@@ -22,7 +23,7 @@ from cryo_protocol.errors import Damaged
 
 
 class Harmed(Struct):
-    """A conversation with text in a damaged block."""
+    """A conversation with text that cannot be read."""
 
     key: str
     title: str | None
@@ -53,17 +54,61 @@ class _Host(Protocol):
 def verify(vault: Vault, task: Task) -> Verdict:
     """Reads the files afresh: what the daemon has in memory proves nothing of them."""
     reader = vault.reader(task)
-    if sum(segment.text_bytes for segment in reader.snapshot.segments) > INLINE_BYTES:
-        verdict = reader.offload(_verify, host=task)
+    held = reader.snapshot
+    logged = held.manifest.logs, held.log_bytes
+    if sum(segment.text_bytes for segment in held.segments) > INLINE_BYTES:
+        verdict = reader.offload(_verify, logged, host=task)
     else:
-        verdict = _verify(Vault.open_read_only(vault.folder).reader(task), task)
+        verdict = _verify(Vault.open_read_only(vault.folder).reader(task), task, logged)
+    _excuse_what_memory_holds(verdict, vault.disk, held)
+    if held.losses:
+        named = {harmed.key for harmed in verdict.harmed}
+        verdict.harmed += [one for one in _hit_by_losses(vault.disk, held) if one.key not in named]
     verdict.torn_legacy = legacy.torn_records(vault)
     return verdict
 
 
-def _verify(reader: Reader, host: _Host) -> Verdict:
+def _excuse_what_memory_holds(verdict: Verdict, disk: Disk, held: Snapshot) -> None:
+    """The daemon has its whole log in memory, and its segments open: a repair writes those back."""
+    whole = {files.numbered(number, files.LOG) for number in held.manifest.logs}
+    whole |= {segment.file.name for segment in held.segments}.difference(disk.names())
+    found, verdict.losses = verdict.losses, list(held.losses)
+    for loss in (loss for loss in found if loss not in held.losses):
+        if name := next((name for name in whole if loss.startswith(name)), None):
+            _blame(verdict, name, loss.removeprefix(name).lstrip(": ").replace("is ", "it is ", 1))
+        else:
+            verdict.losses.append(loss)
+
+
+def _hit_by_losses(disk: Disk, held: Snapshot) -> Iterator[Harmed]:
+    """As far as can be told: those that a damaged log record seems to name, and those with a hole."""
+    catalog = held.catalog
+    counts = np.zeros(catalog.size, np.int64)
+    for part in held.parts:
+        np.maximum.at(counts, part.slots, part.table.rows.first + part.table.rows.entries - 1)
+    harmed = {}
+    for slot in np.flatnonzero(counts > catalog.entry_counts).tolist():
+        key, title, _ = catalog.describe(slot)
+        harmed[key] = Harmed(key, title, int(counts[slot] - catalog.entry_counts[slot]), counts.item(slot))
+    for name in disk.names():
+        if (parsed := files.parse(name)) and parsed[1] in (files.LOG, files.SET_ASIDE):
+            logged = files.numbered(parsed[0], files.LOG)
+            if any(loss.startswith(logged) for loss in held.losses):
+                for piece in log.guess(disk.open(name)):
+                    guessed = Harmed(piece.key, piece.head.title, len(piece.entries), piece.head.count)
+                    harmed.setdefault(piece.key, guessed)
+    return iter(harmed.values())
+
+
+def _verify(reader: Reader, host: _Host, logged: tuple[tuple[int, ...], int]) -> Verdict:
+    """`logged` is the logs that were live a moment ago, and how much they held."""
     disk, snapshot = reader.vault.disk, reader.snapshot
     verdict = Verdict(losses=list(snapshot.losses))
+    logs, log_bytes = logged
+    if logs and logs == snapshot.manifest.logs and snapshot.log_bytes < log_bytes and not snapshot.losses:
+        _blame(verdict, files.numbered(logs[-1], files.LOG), "it is cut short")
+    if logs and recovery.sound_manifest(disk) is None:
+        _blame(verdict, files.MANIFEST, "it cannot be read")
     for file in _files(disk):
         verdict.files += 1
         verdict.size += file.size

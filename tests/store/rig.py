@@ -1,0 +1,108 @@
+"""Invented conversations, and ways to look at a store's files and to harm them."""
+
+import contextlib
+import io
+import random
+
+from cryo_daemon.index.part_index import PartIndex
+from cryo_daemon.ingest.findings import Options
+from cryo_daemon.ingest.native import to_native
+from cryo_daemon.store import files, frames
+from cryo_daemon.store.disk import Disk
+from cryo_daemon.store.frames import Frame, Kind
+from cryo_daemon.store.part import Slots
+from cryo_daemon.store.segment import Segment
+from cryo_daemon.vault import deleting, importing, listing, searching
+from cryo_daemon.vault.vault import Vault
+from cryo_protocol.archive import Query
+from cryo_protocol.errors import Damaged
+from cryo_protocol.sessions import Message, Session
+from tests.store.faulty import FaultyDisk
+
+
+def chat(id, *texts, **fields):
+    turns = [Message("model" if turn % 2 else "user", text) for turn, text in enumerate(texts)]
+    return Session(id, messages=turns, **fields)
+
+
+def noise(seed, size):
+    """Words that hardly compress."""
+    return random.Random(seed).randbytes(size // 2).hex(" ", 4)[:size]
+
+
+def opened(folder):
+    """A vault that does not wait for the real disk's syncs."""
+    return Vault.open(folder, FaultyDisk(folder))
+
+
+def lines(sessions):
+    return b"".join(to_native(session) + b"\n" for session in sessions)
+
+
+def import_all(vault, sessions):
+    """As a segment of their own. A single line would go to the log, so one comes twice."""
+    content = lines(sessions) * (2 if len(sessions) == 1 else 1)
+    report = importing.import_stream(vault, io.BytesIO(content), "input", Options())
+    assert not report.tally.problems
+    return report.tally
+
+
+def exported(vault):
+    """By id, each conversation with its marks. Deleted ones are included."""
+    reader = vault.reader(audience=deleting.WITH_DELETED)
+    found = {}
+    for id in listing.select(reader):
+        labels = reader.conversation(id).labels
+        found[id] = (to_native(reader.session(id)), labels.deleted, labels.private)
+    assert not reader.damage
+    return found
+
+
+def hits(vault, text):
+    return {hit.session.id for hit in searching.search(vault.reader(), Query(text)).hits}
+
+
+def frames_of(path, kind):
+    scanned = frames.scan(Disk(path.parent).open(path.name))
+    return [found for found in scanned if isinstance(found, Frame) and found.kind == kind]
+
+
+def flip(path, offset):
+    """In place, so that a process that has the file open sees it."""
+    with path.open("r+b") as file:
+        file.seek(offset)
+        byte = file.read(1)[0]
+        file.seek(offset)
+        file.write(bytes([byte ^ 0x10]))
+
+
+def harm(path, kind, which=0):
+    """Flip a bit in the middle of a frame's payload."""
+    frame = frames_of(path, kind)[which]
+    flip(path, frame.end - 1 - len(frame.payload) // 2)
+
+
+def insides(folder):
+    """By where it was found, all that the files hold: raw, and with whatever is compressed unpacked."""
+    disk, found = Disk(folder), {}
+    for path in (path for path in folder.rglob("*") if path.is_file()):
+        name = path.name
+        found[name] = path.read_bytes()
+        if not files.parse(name):
+            continue
+        segment = Segment(0, disk.open(name), Slots())
+        if trained := None if name.endswith(files.INDEX) else segment.trained_dictionary():
+            found[f"{name} dictionary"] = trained.as_bytes()
+        for kind, dictionary in ((Kind.BLOCK, trained), (Kind.TABLE, None)):
+            for frame in frames_of(path, kind):
+                place = f"{name} {kind.name.lower()} {frame.offset}"
+                found[place] = frames.decompress(frame.payload, name, dictionary)
+        if name.endswith(files.INDEX):
+            with contextlib.suppress(Damaged):
+                owner = Segment(0, disk.open(name.replace(files.INDEX, files.SEGMENT)), Slots())
+                found[f"{name} vocabulary"] = PartIndex(disk.open(name), owner.stamp).vocabulary.packed
+    return found
+
+
+def places_holding(folder, word):
+    return [place for place, content in insides(folder).items() if word.encode() in content]
