@@ -11,14 +11,10 @@ import weakref
 from pathlib import Path
 from typing import Protocol
 
-if sys.platform == "darwin":
-    import fcntl
-
-    def _sync(descriptor: int) -> None:
-        # A plain fsync leaves the bytes in the drive's cache here.
-        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+if sys.platform == "win32":
+    from cryo_daemon.store import windows as system
 else:
-    _sync = os.fsync
+    from cryo_daemon.store import unix as system
 
 
 class Readable(Protocol):
@@ -41,12 +37,12 @@ class ReadFile:
 
     def __init__(self, path: Path) -> None:
         self.name = path.name
-        self._descriptor = os.open(path, os.O_RDONLY)
+        self._descriptor = system.open_file(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self._descriptor)
         self.size = os.fstat(self._descriptor).st_size
 
     def read(self, offset: int, length: int) -> bytes:
-        return os.pread(self._descriptor, length, offset)
+        return system.read_at(self._descriptor, length, offset)
 
 
 class MemoryFile:
@@ -63,7 +59,7 @@ class WriteFile:
     """Appends, unbuffered."""
 
     def __init__(self, path: Path, flags: int) -> None:
-        self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | flags, 0o600)
+        self._descriptor = system.open_file(path, os.O_WRONLY | os.O_APPEND | flags)
         self._closer = weakref.finalize(self, os.close, self._descriptor)
 
     def write(self, data: bytes) -> None:
@@ -75,7 +71,7 @@ class WriteFile:
         os.ftruncate(self._descriptor, size)
 
     def sync(self) -> None:
-        _sync(self._descriptor)
+        system.sync(self._descriptor)
 
     def close(self) -> None:
         self._closer()
@@ -89,7 +85,7 @@ class Disk:
 
     def names(self) -> list[str]:
         try:
-            return sorted(os.listdir(self.folder))
+            return sorted(system.names(self.folder))
         except FileNotFoundError:
             return []
 
@@ -103,14 +99,11 @@ class Disk:
         return WriteFile(self.folder / name, 0)
 
     def rename(self, old: str, new: str) -> None:
-        os.replace(self.folder / old, self.folder / new)
+        system.replace(self.folder / old, self.folder / new)
 
     def remove(self, name: str) -> None:
-        (self.folder / name).unlink(missing_ok=True)
+        system.remove(self.folder / name)
 
     def sync_folder(self) -> None:
-        descriptor = os.open(self.folder, os.O_RDONLY)
-        try:
-            _sync(descriptor)
-        finally:
-            os.close(descriptor)
+        system.finish_removals(self.folder)
+        system.sync_folder(self.folder)

@@ -3,13 +3,28 @@
 Imports nothing heavy, so that the loser of a start race finds out at once.
 """
 
-import fcntl
+import contextlib
 import os
+import sys
 from pathlib import Path
 
 from cryo_protocol.errors import StoreFailure
 
+if sys.platform == "win32":
+    from cryo_daemon.store import windows as system
+else:
+    from cryo_daemon.store import unix as system
+
 LOCK_NAME = "daemon.lock"
+
+
+def _make_folder(folder: Path) -> None:
+    """A new folder outlasts a power cut only once the one that names it has been synced."""
+    missing = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for each in missing:
+        with contextlib.suppress(OSError):  # We may be allowed to add to a folder that we cannot open.
+            system.sync_folder(each.parent)
 
 
 class StoreLock:
@@ -22,21 +37,21 @@ class StoreLock:
     def acquire(cls, folder: Path) -> "StoreLock | None":
         """Create the folder if need be and lock it. Returns None if another process holds the lock."""
         try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _make_folder(folder)
             if not any(folder.iterdir()):  # A folder that holds other things is not ours to close.
-                folder.chmod(0o700)
-            descriptor = os.open(folder / LOCK_NAME, os.O_RDWR | os.O_CREAT, 0o600)
+                system.make_private(folder)
+            descriptor = system.open_file(folder / LOCK_NAME, os.O_RDWR | os.O_CREAT)
         except OSError as error:
             cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
             raise StoreFailure(f"Cannot open the store {folder}: {cause}") from None
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if system.try_lock(descriptor):
+                return cls(folder / LOCK_NAME, descriptor)
         except OSError as error:
             os.close(descriptor)
-            if isinstance(error, BlockingIOError):
-                return None
             raise StoreFailure(f"Cannot lock the store {folder}: {error.strerror}") from None
-        return cls(folder / LOCK_NAME, descriptor)
+        os.close(descriptor)
+        return None
 
     def is_current(self) -> bool:
         """False once the store's folder has been removed or replaced."""

@@ -54,6 +54,9 @@ class Worker:
         import subprocess
 
         program = f"from {__name__} import serve; serve({background})"
+        flags = 0
+        if sys.platform == "win32":
+            flags = subprocess.CREATE_NO_WINDOW | (subprocess.IDLE_PRIORITY_CLASS if background else 0)
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-X", "utf8", "-c", program],
@@ -61,6 +64,7 @@ class Worker:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+                creationflags=flags,
             )
         except OSError as error:
             raise DaemonFailure(f"Cannot start a worker process: {error.strerror}") from None
@@ -131,12 +135,16 @@ def serve(background: bool) -> None:
 
     # The bulk of what workers allocate is trees without cycles, which a collection only walks.
     gc.set_threshold(200_000, 50, 100)
-    if background and hasattr(os, "nice"):
+    if sys.platform != "win32" and background:
         os.nice(19)
     # Whatever a library prints must not land in the pipe.
     outgoing = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    channel = _Channel(sys.stdin.buffer, outgoing, lambda: os._exit(0))
+    # On Windows, a library that looks at standard input as it loads would wait for our read of it to end.
+    incoming = os.fdopen(os.dup(0), "rb")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    channel = _Channel(incoming, outgoing, lambda: os._exit(0))
     # Loaded while the first call is still on its way.
     import cryo_daemon.vault.indexes  # noqa: F401
 
