@@ -9,6 +9,7 @@ from cryo_protocol import calls, requests
 from cryo_protocol.address import choose_store, locate_store
 from cryo_protocol.archive import Filters, Mode, Query, Results, Stats, StreamTally, Summary, Tally
 from cryo_protocol.errors import Refused
+from cryo_protocol.recall import Drilled, Excerpt, Memories, Overview
 from cryo_protocol.sessions import Session, StreamEvent
 
 _T = TypeVar("_T")
@@ -94,6 +95,22 @@ class Client:
     ) -> Session:
         """A conversation by its id or a unique prefix: whole, or the messages numbered `first` to `last`."""
         return self._call(requests.ReadSession(id, hidden, branches, first, last))
+
+    def around(self, address: str, *, before: int = 4, after: int = 4, hidden: bool = False) -> Excerpt:
+        """The message `ID#N` and its neighbours."""
+        return self._call(requests.Around(address, before, after, hidden))
+
+    def overview(self, *, filters: Filters = _EVERYTHING, memories: Memories = "include") -> Overview:
+        """What happened in the period that `filters` gives. Days are in UTC."""
+        return self._call(requests.GetOverview(filters, memories))
+
+    def associate(self, address: str, *, limit: int = 8, filters: Filters = _EVERYTHING) -> Results:
+        """Messages of other conversations that are near `ID#N` in meaning. Each score is a cosine."""
+        return self._call(requests.Associate(address, limit, filters))
+
+    def drill(self, key: str, *, hidden: bool = False) -> Drilled:
+        """A memory and the messages behind it."""
+        return self._call(requests.Drill(key, hidden))
 
     def first(self, count: int = 10, *, filters: Filters = _EVERYTHING) -> list[Summary]:
         """The conversations that began earliest, oldest first."""

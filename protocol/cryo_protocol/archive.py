@@ -36,6 +36,8 @@ class Query(Struct, frozen=True, omit_defaults=True):
     explain: bool = False
     # False spares the work of counting the hits beyond `limit`; `Results.total` then leaves them out.
     count: bool = True
+    # For a reader who can act on advice: suggest a spelling, and say if search by meaning is off.
+    advise: bool = False
 
 
 class Summary(Struct, gc=False):
@@ -76,6 +78,8 @@ class Hit(Struct):
     snippet: Snippet | None = None
     # With `explain`: each signal's share of the score.
     signals: dict[str, float] | None = None
+    # With `explain`: how it matched. That decides the order before the score does.
+    tier: str | None = None
 
 
 class Results(Struct):
@@ -86,6 +90,11 @@ class Results(Struct):
     total_is_exact: bool = True
     # Remarks for whoever asked, such as how many messages still await their vectors.
     notes: list[str] = []
+    # True where an inexact `total` is a lower bound instead, as for a masked reader: an upper one would count
+    # matches in secrets.
+    total_is_least: bool = False
+    # With `advise`, if a lookup found nothing: the nearest spelling that finds something.
+    suggestion: str | None = None
 
 
 class Stats(Struct, kw_only=True):

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from cryo_protocol.archive import Filters, Query, Results, Stats, StreamTally, Summary, Tally
+from cryo_protocol.recall import Drilled, Excerpt, Memories, Overview
 from cryo_protocol.sessions import Session, StreamEvent
 
 Answer = TypeVar("Answer")
@@ -47,6 +48,29 @@ class ReadSession(Request[Session]):
     # An inclusive range of message numbers.
     first: int | None = None
     last: int | None = None
+
+
+class Around(Request[Excerpt]):
+    address: str
+    before: int = 4
+    after: int = 4
+    hidden: bool = False
+
+
+class GetOverview(Request[Overview]):
+    filters: Filters = Filters()
+    memories: Memories = "include"
+
+
+class Associate(Request[Results]):
+    address: str
+    limit: int = 8
+    filters: Filters = Filters()
+
+
+class Drill(Request[Drilled]):
+    key: str
+    hidden: bool = False
 
 
 class ListSessions(Request[list[Summary]]):

@@ -27,6 +27,8 @@ def run(arguments: list[str], caller: Caller) -> int:
     except typer.Exit as leaving:
         cli.exit_code = leaving.exit_code or cli.exit_code
     except typer.TyperException as misuse:
+        if path:
+            commands.on_misuse(path[0], cli, arguments, misuse.format_message())
         cli.error(misuse.format_message())
         cli.err.line(f"Try '{' '.join(['cryo', *path])} --help'.")
         cli.exit_code = _BAD_USAGE

@@ -78,7 +78,7 @@ class _Handlers:
         self._writing = trio.StrictFIFOLock()
 
     async def list_tools(self, context: _Context, _: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_describe(tool) for tool in self._tools.values()])
+        return types.ListToolsResult(tools=[_describe(tool) for tool in self._tools.values() if tool.listed])
 
     async def call_tool(
         self, context: _Context, request: types.CallToolRequestParams
@@ -91,7 +91,9 @@ class _Handlers:
             return _result(f"{message}{advice}", is_error=True)
 
         if (tool := self._tools.get(request.name)) is None:
-            advice = f". This server offers {', '.join(self._tools)}."
+            advice = (
+                f". This server offers {', '.join(name for name, one in self._tools.items() if one.listed)}."
+            )
             return failure(types.METHOD_NOT_FOUND, f"Unknown tool: {request.name[:80]}", advice)
         try:
             checked = arguments.check(tool, request.arguments or {}, ignore_unknown=is_original)

@@ -86,6 +86,7 @@ class Tool(Struct, frozen=True, kw_only=True):
     idempotent: bool
     aliases: dict[str, str]
     failure: str
+    listed: bool
 
 
 def tool(
@@ -97,11 +98,12 @@ def tool(
     returns_archived_text: bool = False,
     aliases: dict[str, str] | None = None,
     failure: str = "",
+    listed: bool = True,
 ) -> Callable[[Callable[[Any, Call], Reply]], Tool]:
     """A tool that `writes` is not offered under `--read-only`, and later calls wait for it.
 
     `aliases` maps other names that are accepted for arguments to their own. `failure` goes before the
-    message of a failure that is not the caller's fault.
+    message of a failure that is not the caller's fault. A tool that is not `listed` can still be called.
     """
 
     def define(function: Callable[[Any, Call], Reply]) -> Tool:
@@ -118,6 +120,7 @@ def tool(
             idempotent=idempotent or not writes,
             aliases=aliases or {},
             failure=failure,
+            listed=listed,
         )
 
     return define

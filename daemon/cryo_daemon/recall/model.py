@@ -21,7 +21,10 @@ _DEFAULT_PINS = {
     "onnx/model_quantized.onnx": "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
     "tokenizer.json": "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
 }
-NOT_INSTALLED = "Search by meaning needs more packages: pip install 'cryo-vault[semantic]'"
+NOT_INSTALLED = (
+    "Search by meaning needs more packages. Run the installer again with --semantic, "
+    "or install the checkout with its [semantic] extra."
+)
 
 _MOST_TOKENS = 256
 _MOST_CHARACTERS = 4096

@@ -6,6 +6,7 @@ the vocabulary for words inside others.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,6 +20,12 @@ from cryo_daemon.store.columns import Array
 from cryo_daemon.store.table import HEAD
 from cryo_daemon.text import words
 from cryo_protocol.archive import Query
+
+if TYPE_CHECKING:
+    from cryo_daemon.recall.meaning import Nearness
+
+# Called only for a query that meaning has a part in. None if there is none to be had.
+Meaning = Callable[[], "Nearness | None"]
 
 
 @dataclass
@@ -40,15 +47,19 @@ class Plan:
     # None where nothing but recency tells hits apart.
     scores: Scores | None = None
     is_question: bool = False
+    is_lookup: bool = False
+    near: "Nearness | None" = None
     demands: list[Evidence] = field(default_factory=list)
     bans: list[Evidence] = field(default_factory=list)
 
 
-def make_plan(scope: Scope, asked: Query) -> Plan:
+def make_plan(scope: Scope, asked: Query, meaning: Meaning) -> Plan:
     if asked.mode in ("exact", "regex") and asked.text:
         plan = _scan(scope, Exact(asked.text) if asked.mode == "exact" else Regex(asked.text))
+    elif asked.mode == "meaning" and asked.text.strip() and (near := meaning()):
+        plan = _by_meaning(scope, near)
     elif words.fold(asked.text).strip():
-        plan = _ranked(scope, asked)
+        plan = _ranked(scope, asked, meaning)
     else:
         places = scope.candidates([])
         everything = Evidence(scope, places[scope.corpus.roles.take(places) != HEAD], [], indexed=True)
@@ -63,13 +74,22 @@ def _scan(scope: Scope, pattern: Exact | Regex) -> Plan:
     return Plan(lambda: _shown_first("text", found))
 
 
+def _by_meaning(scope: Scope, near: "Nearness") -> Plan:
+    found = Evidence(scope, near.places, [], indexed=True)
+    found.is_certain = True  # Vectors are made of masked text.
+    scores = Scores(scope, [])
+    scores.use_only(near)
+    return Plan(lambda: iter([Tier("meaning", [found])]), scores, is_question=True, near=near)
+
+
 def _shown_first(name: str, evidence: Evidence) -> Iterator[Tier]:
     yield Tier(name, [evidence.shown])
     yield Tier(f"{name}, hidden", [evidence])
 
 
-def _ranked(scope: Scope, asked: Query) -> Plan:
+def _ranked(scope: Scope, asked: Query, meaning: Meaning) -> Plan:
     request = query.parse(asked.text)
+    near = meaning() if asked.mode == "auto" and not request.is_lookup else None
     phrases: dict[tuple[str, tuple[Term, ...]], Evidence] = {}
 
     def phrase(wanted: Phrase) -> Evidence:
@@ -92,16 +112,18 @@ def _ranked(scope: Scope, asked: Query) -> Plan:
             return
         as_words = [any_of(wish.as_word) for wish in request.wishes]
         yield Tier("phrase", [literal.shown], only_lifts=True)
-        anchors = [phrase(anchor).shown for anchor in request.anchors]
-        if anchors:
-            yield Tier("anchors", [*anchors, *(word.shown for word in as_words)], only_lifts=True)
+        if anchors := [phrase(anchor) for anchor in request.anchors]:
+            # A pasted path is most often in tool traffic, and beats its words strewn over a conversation.
+            yield Tier("phrase, hidden", [literal], only_lifts=True)
+            yield Tier("anchors", [one.shown for one in (*anchors, *as_words)], only_lifts=True)
+            yield Tier("anchors, hidden", [*anchors, *as_words], only_lifts=True)
         yield Tier("words", [word.shown for word in as_words])
         yield Tier("phrase, hidden", [literal], only_lifts=True)
         yield Tier("words, hidden", as_words)
         inside = [any_of(wish.as_word, wish.inside) for wish in request.wishes]
-        scores = Scores(scope, list(dict.fromkeys(wish.inside for wish in request.wishes)))
-        yield Tier("inside words", [word.shown for word in inside], scores=scores)
-        yield Tier("inside words, hidden", inside, scores=scores)
+        own = Scores(scope, list(dict.fromkeys(wish.inside for wish in request.wishes)))
+        yield Tier("inside words", [word.shown for word in inside], scores=own)
+        yield Tier("inside words, hidden", inside, scores=own)
 
     def question() -> Iterator[Tier]:
         literal = phrase(request.literal)
@@ -114,15 +136,24 @@ def _ranked(scope: Scope, asked: Query) -> Plan:
         for anchor in sorted(anchors, key=lambda evidence: len(evidence.places)):
             yield Tier("anchor", [anchor], only_lifts=True)
         some = any_of(*request.terms)
-        yield Tier("words", [some.shown])
+        if near:
+            either = np.concatenate([some.shown.places, near.places])
+            yield Tier("words or meaning", [Evidence(scope, either, some.patterns, indexed=True)])
+        else:
+            yield Tier("words", [some.shown])
         yield Tier("words, hidden", [some])
         if asked.limit is None:
             yield Tier("inside words", [phrase(Phrase(asked.text, whole_words=False))], is_literal=True)
 
+    scores = Scores(scope, request.terms) if request.terms else None
+    if scores and near:
+        scores.fuse(near, scope.slots)
     return Plan(
         lookup if request.is_lookup else question,
-        Scores(scope, request.terms) if request.terms else None,
+        scores,
         is_question=not request.is_lookup,
+        is_lookup=request.is_lookup,
+        near=near,
         demands=[phrase(demand) for demand in request.demands],
     )
 

@@ -60,9 +60,9 @@ def parse(text: str) -> Request:
     else:
         runs = [run for run in runs if run.text not in stems.STOP_WORDS] or runs
     request.terms = list(dict.fromkeys(term for run in runs for term in word_terms(run)))
-    if len(tokens) > 1:
-        found = dict.fromkeys(anchor.text for anchor in anchors(text) if words.runs(words.fold(anchor.text)))
-        request.anchors = [Phrase(anchor, whole_words=False) for anchor in list(found)[:_MOST_ANCHORS]]
+    found = [anchor for anchor in anchors(text) if words.runs(words.fold(anchor.text))][:_MOST_ANCHORS]
+    # A hash is often given by its start; but `v1.2` is not in `v1.22`.
+    request.anchors = [Phrase(anchor.text, whole_words=anchor.kind != "sha") for anchor in found]
     return request
 
 

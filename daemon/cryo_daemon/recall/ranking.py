@@ -1,13 +1,14 @@
 """Carrying out a plan: conversations by tier, then by score, reading no more text than that needs."""
 
 import itertools
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from cryo_daemon.recall.evidence import Evidence
-from cryo_daemon.recall.plan import Plan, Tier, make_plan
+from cryo_daemon.recall.plan import Meaning, Plan, Tier, make_plan
 from cryo_daemon.recall.scope import Scope
 from cryo_daemon.recall.scoring import Scores
 from cryo_daemon.store.columns import Array
@@ -16,10 +17,13 @@ from cryo_protocol.errors import BadInput
 
 LONGEST_QUERY = 32_768
 QUESTION_HITS = 20
-# With a limit, this many candidates at least are checked for a phrase that would lift them.
-_FEWEST_LIFTS = 20
+# With a limit, the check for a phrase that would lift a hit ends once this many candidates have failed it.
+# The limit has no part in that, so pages of any sizes neither skip nor repeat.
+_MOST_MISSES = 20
 # To give an exact count, no more candidates than this are checked.
 _MOST_CHECKED_TO_COUNT = 200
+# For a masked reader every hit must be checked, so no more than this many further ones are counted.
+_MOST_COUNTED_MASKED = 30
 
 
 @dataclass(slots=True)
@@ -37,14 +41,18 @@ class Ranking:
     total_is_exact: bool
 
 
-def rank(scope: Scope, asked: Query) -> Ranking:
+def rank(scope: Scope, asked: Query, meaning: Meaning = lambda: None) -> Ranking:
     """Raises `TooMuchToRead` past the scope's allowance, and `BadInput`."""
     if len(asked.text) + sum(map(len, asked.exclude)) > LONGEST_QUERY:
         raise BadInput(f"The query is too long: the limit is {LONGEST_QUERY:,} characters.")
     if asked.offset < 0 or (asked.limit is not None and asked.limit < 0):
         raise BadInput("A search's limit and offset cannot be negative.")
-    walk = _Walk(scope, make_plan(scope, asked), asked)
-    hits = list(itertools.islice(walk.hits(), None if asked.limit is None else asked.offset + asked.limit))
+    end = None if asked.limit is None else min(asked.offset + asked.limit, sys.maxsize)
+    while True:
+        walk = _Walk(scope, make_plan(scope, asked, meaning), asked)
+        hits = list(itertools.islice(walk.hits(), end))
+        if not scope.mask or not scope.strike_masked([hit.slot for hit in hits]):
+            break
     more, is_exact = walk.count_rest() if asked.count else (0, True)
     return Ranking(walk.plan, hits[asked.offset :], len(hits) + more, is_exact)
 
@@ -81,7 +89,7 @@ class _Walk:
                     break
 
     def count_rest(self) -> tuple[int, bool]:
-        """How many hits were not given out, and whether that is exact or an upper bound."""
+        """How many hits were not given out, and whether that is exact or a bound: if masked, a lower one."""
         sure = np.zeros(len(self._open), bool)
         unsure: list[tuple[Tier, Array]] = []
         for tier in [*self._reached, *self._tiers]:
@@ -91,12 +99,16 @@ class _Walk:
                 else:
                     sure |= self._candidates(tier)
         possible = np.logical_or.reduce([sure, *(candidates for _, candidates in unsure)])
-        if np.count_nonzero(possible & ~sure) > _MOST_CHECKED_TO_COUNT:
+        is_masked, count = self._scope.mask is not None, int(np.count_nonzero(sure))
+        if not is_masked and np.count_nonzero(possible & ~sure) > _MOST_CHECKED_TO_COUNT:
             return int(np.count_nonzero(possible)), False
         for tier, candidates in unsure:
             for slot in np.flatnonzero(candidates & ~sure).tolist():
-                sure[slot] = self._admits(tier, slot)
-        return int(np.count_nonzero(sure)), True
+                if self._admits(tier, slot):
+                    sure[slot], count = True, count + 1
+                    if is_masked and count >= _MOST_COUNTED_MASKED:
+                        return count, False
+        return count, True
 
     def _members(self, tier: Tier, scores: Scores | None, *, all_wanted: bool) -> Iterator[int]:
         candidates, doubts = self._candidates(tier), self._doubts(tier)
@@ -107,9 +119,16 @@ class _Walk:
             for evidence in doubts:
                 evidence.confirm_all(candidates)
         elif tier.only_lifts and any(not evidence.is_indexed for evidence in tier.needs):
-            # The same number for every page of one size, so that pages neither skip nor repeat.
-            ordered = itertools.islice(ordered, max(_FEWEST_LIFTS, 2 * (self._limit or QUESTION_HITS)))
+            return self._lifted(tier, ordered)
         return (slot for slot in ordered if self._admits(tier, slot))
+
+    def _lifted(self, tier: Tier, ordered: Iterator[int]) -> Iterator[int]:
+        misses = 0
+        for slot in ordered:
+            if self._admits(tier, slot):
+                yield slot
+            elif (misses := misses + 1) == _MOST_MISSES:
+                return
 
     def _candidates(self, tier: Tier) -> Array:
         candidates = self._open.copy()

@@ -1,4 +1,8 @@
-"""The part of a corpus that one search may see, and its only way to the text."""
+"""The part of a corpus that one search may see, and its only way to the text.
+
+The index is of the stored text, secrets and all. For a masked reader, postings that the masked text does not
+bear out are struck from the scope, or a hit's score would tell whether a guess at a secret was right.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -9,13 +13,16 @@ import numpy as np
 
 from cryo_daemon.index.terms import Term
 from cryo_daemon.recall.corpus import Corpus
-from cryo_daemon.recall.patterns import Text
+from cryo_daemon.recall.patterns import Text, Word, holds
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.part import Part
 from cryo_daemon.store.records import Entry, Piece
 from cryo_daemon.store.table import ROLE_BITS
 from cryo_protocol.errors import Damaged
 from cryo_protocol.sessions import ROLES, Role
+
+# Masking is slow, so a search keeps this many masked texts.
+_MOST_KEPT = 256
 
 
 class TooMuchToRead(Exception):
@@ -37,6 +44,9 @@ class Found:
     slots: Array
     frequencies: Array
 
+    def only(self, kept: Array) -> "Found":
+        return self if kept.all() else Found(self.places[kept], self.slots[kept], self.frequencies[kept])
+
 
 @dataclass
 class Scope:
@@ -50,30 +60,40 @@ class Scope:
     check: Callable[[], None] = lambda: None
     # How many texts may be read; None for any number.
     allowance: int | None = None
+    # By place: the only messages that may match; None for all.
+    places: Array | None = None
 
     reads: int = field(default=0, init=False)
     _found: dict[Term, Found] = field(default_factory=dict, init=False)
+    _masked: dict[int, tuple[Text, bool]] = field(default_factory=dict, init=False)
     _last_piece: tuple[Part, int, Piece] | None = field(default=None, init=False)
 
     def found(self, term: Term) -> Found:
         if term not in self._found:
             places, frequencies = self.corpus.index.postings(term)
             slots = self.corpus.catalog.slot_of.take(places)
-            kept = self._admits(places, slots, any_role=False)
-            whole = bool(kept.all())
-            self._found[term] = (
-                Found(places, slots, frequencies)
-                if whole
-                else Found(places[kept], slots[kept], frequencies[kept])
-            )
+            found = Found(places, slots, frequencies).only(self.admits(places, slots))
+            if self.mask and not self._shows(term, found.places):
+                found = found.only(np.zeros(len(found.places), bool))
+            self._found[term] = found
         return self._found[term]
+
+    def strike_masked(self, slots: Sequence[int]) -> bool:
+        """Strike a term from any of these conversations that holds it only in secrets. True if any did."""
+        struck = False
+        for term, found in self._found.items() if self.mask else ():
+            there = found.only(np.isin(found.slots, slots))
+            order = np.argsort(there.slots, kind="stable")
+            held, firsts = np.unique(there.slots[order], return_index=True)
+            groups = zip(held.tolist(), np.split(there.places[order], firsts[1:]), strict=False)
+            if false := [slot for slot, places in groups if not self._shows(term, places)]:
+                self._found[term], struck = found.only(~np.isin(found.slots, false)), True
+        return struck
 
     def candidates(self, terms: Sequence[Term], *, any_role: bool = False) -> Array:
         """The places that may hold all the terms."""
         places = self.corpus.index.holding_all(terms)
-        kept: Array = places[
-            self._admits(places, self.corpus.catalog.slot_of.take(places), any_role=any_role)
-        ]
+        kept: Array = places[self.admits(places, self.corpus.catalog.slot_of.take(places), any_role=any_role)]
         return kept
 
     def will_read(self, count: int) -> None:
@@ -82,6 +102,19 @@ class Scope:
 
     def read(self, place: int) -> tuple[Text, bool]:
         """The text at a place as this scope may see it, and whether that is all of the stored text."""
+        if self.mask is None:
+            return self._read(place)
+        if place not in self._masked:
+            if len(self._masked) >= _MOST_KEPT:
+                self._masked.clear()
+            self._masked[place] = self._read(place)
+        return self._masked[place]
+
+    def _shows(self, term: Term, places: Array) -> bool:
+        texts = map(self.read, map(int, places))
+        return any(is_whole or holds(text, Word(term)) for text, is_whole in texts)
+
+    def _read(self, place: int) -> tuple[Text, bool]:
         self.check()
         self.will_read(1)
         self.reads += 1
@@ -100,8 +133,10 @@ class Scope:
         entry = self.mask.entry(entries, index) if self.mask else entries[index]
         return Text(entry.text()), entry is entries[index]
 
-    def _admits(self, places: Array, slots: Array, *, any_role: bool) -> Array:
+    def admits(self, places: Array, slots: Array, *, any_role: bool = False) -> Array:
         admitted: Array = self.corpus.findable.take(places) & self.slots.take(slots)
+        if self.places is not None:
+            admitted &= self.places.take(places)
         if self.roles and not any_role:
             admitted &= self._wanted_roles.take(self.corpus.roles.take(places))
         return admitted

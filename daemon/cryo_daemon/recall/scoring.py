@@ -3,16 +3,23 @@
 One is over the whole conversation, one over what the user said in it, and one is its best message.
 All three allow for length, so a huge conversation does not win by size. How rare a term is, is
 judged within the scope: a search of one project should not count that project's name as telling.
+
+Meaning joins in by z-scores: each signal is measured in its own standard deviations over the scope, so
+that the one in which a conversation stands out more, counts for more.
 """
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cryo_daemon.index.terms import Term
 from cryo_daemon.recall.scope import Scope
 from cryo_daemon.store.columns import Array
+
+if TYPE_CHECKING:
+    from cryo_daemon.recall.meaning import Nearness
 
 _K1, _B = 1.2, 0.75
 
@@ -63,3 +70,20 @@ class Scores:
         # By slot.
         self.signals = {"conversation": whole, "user turns": user, "best message": best}
         self.total: Array = whole + user + best
+        self.of_words = self.total
+
+    def fuse(self, near: "Nearness", within: Array) -> None:
+        """Add meaning, in the units of words. A conversation that awaits its vectors counts as average."""
+        embedded = near.best > -1
+        if not embedded.any():
+            return
+        cosines = near.best[embedded]
+        # Among a few conversations, a deviation can be small by chance and must not be made much of.
+        scale = max(float(self.of_words[within].std()), 0.1) / max(float(cosines.std()), 0.05)
+        # Shifted so that no share is negative, which changes no order.
+        self.signals["meaning"] = (np.where(embedded, near.best, cosines.mean()) - cosines.min()) * scale
+        self.total = self.of_words + self.signals["meaning"]
+
+    def use_only(self, near: "Nearness") -> None:
+        self.total = near.best.clip(0)
+        self.signals = {"meaning": self.total}

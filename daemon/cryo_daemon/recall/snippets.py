@@ -2,14 +2,15 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cryo_daemon.recall.evidence import Evidence
 from cryo_daemon.recall.patterns import Pattern, Span, Text, holds
+from cryo_daemon.recall.plan import Plan
 from cryo_daemon.recall.ranking import Ranked
 from cryo_daemon.recall.scope import Scope
+from cryo_daemon.recall.scoring import Scores
 from cryo_daemon.store.table import HEAD
 from cryo_protocol.archive import Snippet
 from cryo_protocol.sessions import ROLES
@@ -17,34 +18,56 @@ from cryo_protocol.sessions import ROLES
 WIDTH = 160
 _LEAD = 40
 _MOST_SPANS = 50
-_MOST_TRIED = 8
+_MOST_MISSES = 8
 _SPACES = re.compile(r"\s+")
 
 
-def snippet_of(scope: Scope, hit: Ranked, demands: Sequence[Evidence]) -> Snippet | None:
-    """None if only the title matched."""
-    corpus = scope.corpus
-    evidence = [*demands, *hit.tier.needs]
+def snippets_of(scope: Scope, hit: Ranked, plan: Plan) -> Iterator[Snippet]:
+    """Of the messages that match, best first. There is none if only the title did."""
+    roles = scope.corpus.roles
+    evidence = [*plan.demands, *hit.tier.needs]
     patterns = [pattern for one in evidence for pattern in one.patterns]
-    places = np.concatenate([one.places_in(hit.slot) for one in demands or hit.tier.needs])
+    places = np.concatenate([one.places_in(hit.slot) for one in plan.demands or hit.tier.needs])
+    places = places[roles.take(places) != HEAD]
     if hit.scores is not None:
         places = places[np.argsort(-hit.scores.of_places.take(places), kind="stable")]
+    near = plan.near if all(one.is_indexed for one in evidence) else None
+    if near and hit.scores and _is_mostly_meaning(hit.scores, hit.slot):
+        places = np.concatenate([near.places[np.isin(near.places, places)], places])
     # Where a pattern had to be looked for, the place at which it was found is sure to show it.
-    witnesses = [one.witness(hit.slot) for one in evidence if not one.is_indexed]
-    tried = [*places[corpus.roles.take(places) != HEAD][:_MOST_TRIED].tolist(), *witnesses]
-    for place in dict.fromkeys(tried):
-        if place is None or corpus.roles[place] == HEAD:
+    witnesses = (one.witness(hit.slot) for one in evidence if not one.is_indexed)
+
+    tried: set[int] = set()
+    misses = 0
+    listed = itertools.takewhile(lambda _: misses < _MOST_MISSES, map(int, places))
+    for place in itertools.chain(listed, witnesses):
+        if place is None or place in tried or roles[place] == HEAD:
             continue
+        tried.add(place)
         text, _ = scope.read(place)
-        if not patterns or any(holds(text, pattern) for pattern in patterns):
-            line, highlights = cut(text, patterns)
-            number, role = corpus.catalog.numbers.item(place), ROLES[corpus.roles.item(place)]
-            return Snippet(number, role, not corpus.shown[place], line, highlights)
-    return None
+        if any(holds(text, pattern) for pattern in patterns):
+            yield snippet_at(scope, place, text, patterns)
+        elif near and place in near.places:
+            yield snippet_at(scope, place, text, [], near.nearest_in(place)[1])
+        elif not patterns:
+            yield snippet_at(scope, place, text, [])
+        else:
+            misses += 1
 
 
-def cut(text: Text, patterns: Sequence[Pattern]) -> tuple[str, list[Span]]:
-    """The stretch with the most different patterns in it, as one line, and where they are in that."""
+def snippet_at(scope: Scope, place: int, text: Text, patterns: Sequence[Pattern], start: int = 0) -> Snippet:
+    corpus = scope.corpus
+    line, highlights = cut(text, patterns, start)
+    number, role = corpus.catalog.numbers.item(place), ROLES[corpus.roles.item(place)]
+    return Snippet(number, role, not corpus.shown[place], line, highlights)
+
+
+def _is_mostly_meaning(scores: Scores, slot: int) -> bool:
+    return bool(2 * scores.of_words[slot] < scores.total[slot])
+
+
+def cut(text: Text, patterns: Sequence[Pattern], otherwise: int = 0) -> tuple[str, list[Span]]:
+    """The stretch with the most different patterns, else that at `otherwise`, and where they are in it."""
     found = sorted(
         (*span, which)
         for which, pattern in enumerate(patterns)
@@ -59,7 +82,7 @@ def cut(text: Text, patterns: Sequence[Pattern]) -> tuple[str, list[Span]]:
             {which for _, _, which in itertools.takewhile(lambda span: span[0] < reach, found[first:])}
         )
 
-    focus = found[max(range(len(found)), key=variety)][0] if found else 0
+    focus = found[max(range(len(found)), key=variety)][0] if found else otherwise
     start, end = _window(text.raw, focus)
     line, highlights, done = "…" * (start > 0), [], start
     for low, high, _ in found:

@@ -12,7 +12,7 @@ from cryo_daemon.ingest.findings import Options
 from cryo_daemon.server import log
 from cryo_daemon.server.keeper import Keeper
 from cryo_daemon.server.wire import Wire, as_failure
-from cryo_daemon.vault import adding, importing, listing, searching
+from cryo_daemon.vault import adding, drilling, excerpts, importing, listing, searching, surveying
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
@@ -20,6 +20,7 @@ from cryo_protocol import requests
 from cryo_protocol.archive import Results, Stats, StreamTally, Summary, Tally
 from cryo_protocol.errors import BadInput, Damaged
 from cryo_protocol.frames import Call, Frame, Reply
+from cryo_protocol.recall import Drilled, Excerpt, Overview
 from cryo_protocol.sessions import Session
 
 
@@ -85,6 +86,30 @@ def _read_session(request: requests.ReadSession, context: Context) -> Session:
         id, hidden=request.hidden, branches=request.branches, first=request.first, last=request.last
     )
     return msgspec.structs.replace(reader.header(id), messages=list(messages))
+
+
+@_handler
+def _around(request: requests.Around, context: Context) -> Excerpt:
+    return excerpts.around(
+        context.reader(), request.address, request.before, request.after, hidden=request.hidden
+    )
+
+
+@_handler
+def _get_overview(request: requests.GetOverview, context: Context) -> Overview:
+    return surveying.overview(context.reader(), request.filters, request.memories)
+
+
+@_handler
+def _associate(request: requests.Associate, context: Context) -> Results:
+    from cryo_daemon.vault import nearing
+
+    return nearing.associate(context.reader(), request.address, request.limit, request.filters)
+
+
+@_handler
+def _drill(request: requests.Drill, context: Context) -> Drilled:
+    return drilling.drill(context.reader(), request.key, hidden=request.hidden)
 
 
 @_handler

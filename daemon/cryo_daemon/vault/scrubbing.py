@@ -11,7 +11,7 @@ from cryo_daemon.store.part import Slots
 from cryo_daemon.store.records import Piece
 from cryo_daemon.store.rewriting import Revise
 from cryo_daemon.store.segment import Segment
-from cryo_daemon.vault import compacting
+from cryo_daemon.vault import compacting, embedding
 from cryo_daemon.vault.compacting import Rewrite
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
@@ -50,6 +50,7 @@ def scrub(
 
 def _forget_derived(vault: Vault, keys: frozenset[str]) -> None:
     segment.BLOCKS.clear()
+    embedding.forget(vault, keys)
 
 
 class _Only:

@@ -44,6 +44,12 @@ def section(name: str) -> Section:
     return place
 
 
+def on_misuse(name: str, *details: object) -> None:
+    """A command's module may define `on_misuse(cli, arguments, message)`, to hear of bad usage."""
+    if report := getattr(_module(ALIASES.get(name, name)), "on_misuse", None):
+        report(*details)
+
+
 def find(name: str) -> Command | None:
     name = ALIASES.get(name, name)
     if not (name.isascii() and name.replace("-", "").isalpha() and name.islower() and name[0] != "-"):

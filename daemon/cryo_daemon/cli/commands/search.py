@@ -3,8 +3,8 @@ from typing import Annotated
 import typer
 
 from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.hits import plain_hit, write_hit
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.listings import write_card, write_snippet
 from cryo_daemon.cli.options import (
     DASHED_TEXT,
     After,
@@ -19,8 +19,8 @@ from cryo_daemon.cli.options import (
     as_text,
     to_filters,
 )
-from cryo_daemon.cli.output import DIM, Span
-from cryo_daemon.cli.wording import caller_zone, counted, listing_line
+from cryo_daemon.cli.output import BOLD, DIM, Span
+from cryo_daemon.cli.wording import counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Hit, Query, Results
 
@@ -81,6 +81,7 @@ def search(
         snippets=snippets or for_the_eye,
         explain=explain,
         count=for_the_eye,
+        advise=for_the_eye,
     )
     reader = cli.reader(masked=masked)
     results = searching.search(reader, query)
@@ -93,30 +94,19 @@ def search(
         exporting.export(reader, [hit.session.id for hit in results.hits], cli.out.raw_json, "original")
     elif not results.hits and not (for_the_eye and results.total):
         cli.out.line("No matches found.")
+        if results.suggestion:
+            cli.out.line("Did you mean: ", Span(one_line(results.suggestion), BOLD))
     elif for_the_eye:
         _write_cards(cli, results, offset)
     else:
-        cli.out.lines(map(_plain_hit, results.hits))
+        cli.out.lines(plain_hit(hit, _explanation(hit)) for hit in results.hits)
     for note in results.notes:
         cli.err.line(Span(note, DIM))
 
 
-def _plain_hit(hit: Hit) -> str:
-    lines = listing_line(hit.session)
-    if snippet := hit.snippet:
-        lines += "\n  " + one_line(f"{hit.session.id}#{snippet.number} {snippet.role}: {snippet.text}")
-    return lines if hit.signals is None else f"{lines}\n  {_explanation(hit)}"
-
-
 def _write_cards(cli: Invocation, results: Results, offset: int) -> None:
-    zone = caller_zone(cli.surroundings)
     for hit in results.hits:
-        write_card(cli.out, hit.session, zone, number=hit.snippet.number if hit.snippet else None)
-        if hit.snippet:
-            write_snippet(cli.out, hit.snippet)
-        if hit.signals is not None:
-            cli.out.line("  ", Span(_explanation(hit), DIM))
-        cli.out.line()
+        write_hit(cli, hit, _explanation(hit))
     seen = offset + len(results.hits)
     if results.hits and seen < results.total:
         rest = f"{results.total - seen:,} more" if results.total_is_exact else "There may be more"
@@ -124,12 +114,13 @@ def _write_cards(cli: Invocation, results: Results, offset: int) -> None:
     elif results.hits:
         footer = f"{counted(results.total, 'conversation')}. Read one with: cryo show ID"
     else:
-        footer = (
-            f"{'' if results.total_is_exact else 'At most '}{counted(results.total, 'conversation')} in all."
-        )
+        bound = "" if results.total_is_exact else "At least " if results.total_is_least else "At most "
+        footer = f"{bound}{counted(results.total, 'conversation')} in all."
     cli.out.line(Span(footer, DIM))
 
 
-def _explanation(hit: Hit) -> str:
-    shares = ", ".join(f"{name} {share:.2f}" for name, share in (hit.signals or {}).items() if share)
-    return f"score {hit.score:.2f}" + (f": {shares}" if shares else "")
+def _explanation(hit: Hit) -> str | None:
+    if hit.signals is None:
+        return None
+    shares = ", ".join(f"{name} {share:.2f}" for name, share in hit.signals.items() if share)
+    return f"score {hit.score:.2f}" + (f": {shares}" if shares else "") + f"; matched: {hit.tier}"

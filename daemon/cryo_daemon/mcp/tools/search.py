@@ -46,32 +46,29 @@ class Search(Struct):
     failure="Search failed",
 )
 def search(arguments: Search, call: Call) -> Reply:
-    filters = Filters(
-        after=None if arguments.after is None else parse_bound(str(arguments.after), end=False),
-        before=None if arguments.before is None else parse_bound(str(arguments.before), end=True),
-        sources=arguments.source,
+    filters = replace(
+        filters_of(arguments.after, arguments.before, arguments.source, arguments.project),
         models=arguments.model,
-        projects=arguments.project,
         roles=tuple("model" if role == "assistant" else role for role in arguments.role),
     )
     reader, limit = call.reader(), min(arguments.limit or _USUAL_HITS, _MOST_HITS)
     query = Query(arguments.query, arguments.mode, filters, arguments.exclude, limit, arguments.offset, True)
     results = searching.search(reader, query)
-    half_empty = json_size([*map(_shape, results.hits)]) < _BUDGET // 2
+    half_empty = json_size([*map(shape_of, results.hits)]) < _BUDGET // 2
     if arguments.limit is None and len(results.hits) == limit and half_empty:
         limit = _MOST_HITS
         results = searching.search(reader, replace(query, limit=limit))
 
     hits: list[dict[str, object]] = []
     room = _BUDGET
-    for hit in map(_shape, results.hits):
+    for hit in map(shape_of, results.hits):
         room -= json_size(hit) + 1
         if room < 0 and hits:
             break
         hits.append(hit)
     notes, end = list(results.notes), arguments.offset + len(hits)
     if hits and end < results.total and (len(hits) < len(results.hits) or len(hits) == limit):
-        total = results.total if results.total_is_exact else f"at most {results.total}"
+        total = results.total if results.total_is_exact else f"at least {results.total}"
         notes.append(
             f"Hits {arguments.offset + 1}-{end} of {total}. For more, repeat the call with offset={end}, "
             "or narrow the query."
@@ -79,7 +76,16 @@ def search(arguments: Search, call: Call) -> Reply:
     return Reply(hits, *notes)
 
 
-def _shape(hit: Hit) -> dict[str, object]:
+def filters_of(after: Time, before: Time, sources: tuple[str, ...], projects: tuple[str, ...]) -> Filters:
+    return Filters(
+        after=None if after is None else parse_bound(str(after), end=False),
+        before=None if before is None else parse_bound(str(before), end=True),
+        sources=sources,
+        projects=projects,
+    )
+
+
+def shape_of(hit: Hit) -> dict[str, object]:
     """Cryo Vault 0.2's four keys, then ours."""
     session = hit.session
     shape: dict[str, object] = {

@@ -1,0 +1,40 @@
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.excerpts import write_excerpt
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import DASHED_TEXT, Json, Masked, as_text
+
+SECTION = Section.READ
+app = typer.Typer()
+
+
+@app.command(context_settings=DASHED_TEXT)
+def around(
+    cli: Invocation,
+    address: Annotated[str, typer.Argument(metavar="ID#N", help="A message's address, as search gives it.")],
+    before: Annotated[
+        int, typer.Option("--before", "-B", metavar="N", min=0, help="Messages before it.")
+    ] = 4,
+    after: Annotated[int, typer.Option("--after", "-A", metavar="N", min=0, help="Messages after it.")] = 4,
+    hidden: Annotated[
+        bool, typer.Option("--all", "--hidden", "-a", help="Include hidden messages and tool calls.")
+    ] = False,
+    as_json: Json = False,
+    masked: Masked = False,
+) -> None:
+    """Read a message with its neighbours.
+
+    Examples:
+        cryo around 6f1c2a#12
+        cryo around 6f1c2a#12 --before 0 --after 10 --all
+    """
+    from cryo_daemon.vault import excerpts
+
+    excerpt = excerpts.around(cli.reader(masked=masked), as_text(address), before, after, hidden=hidden)
+    if as_json:
+        cli.out.json(excerpt)
+    else:
+        write_excerpt(cli, excerpt, tools=hidden)

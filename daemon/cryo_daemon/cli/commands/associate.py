@@ -1,0 +1,63 @@
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.hits import plain_hit, write_hit
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import (
+    DASHED_TEXT,
+    After,
+    Before,
+    Json,
+    Masked,
+    Models,
+    Projects,
+    Roles,
+    Sources,
+    as_text,
+    to_filters,
+)
+from cryo_daemon.cli.output import DIM, Span
+
+SECTION = Section.READ
+app = typer.Typer()
+
+
+@app.command(context_settings=DASHED_TEXT)
+def associate(
+    cli: Invocation,
+    address: Annotated[str, typer.Argument(metavar="ID#N", help="A message; a bare id means the first.")],
+    limit: Annotated[int, typer.Option("--limit", "--k", "-n", metavar="N", min=0, help="At most N.")] = 8,
+    after: After = None,
+    before: Before = None,
+    sources: Sources = None,
+    models: Models = None,
+    projects: Projects = None,
+    roles: Roles = None,
+    as_json: Json = False,
+    masked: Masked = False,
+) -> None:
+    """Find messages near in meaning, in other conversations.
+
+    It needs the vectors that `cryo embed` makes.
+
+    Examples:
+        cryo associate 6f1c2a#12
+        cryo associate 6f1c2a --before 1y
+    """
+    from cryo_daemon.vault import nearing
+
+    filters = to_filters(after, before, sources, models, projects, roles)
+    results = nearing.associate(cli.reader(masked=masked), as_text(address), limit, filters)
+    for hit in results.hits:
+        if as_json:
+            cli.out.json(hit)
+        elif cli.out.is_terminal:
+            write_hit(cli, hit, f"cosine {hit.score:.2f}")
+        else:
+            cli.out.line(plain_hit(hit, f"cosine {hit.score:.2f}"))
+    if not results.hits and not as_json:
+        cli.out.line("No matches found.")
+    for note in results.notes:
+        cli.err.line(Span(note, DIM))

@@ -1,0 +1,42 @@
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.excerpts import write_excerpt
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import Json, Masked, as_text
+from cryo_daemon.cli.output import BOLD, DIM, Span
+from cryo_daemon.text.printable import one_line
+
+SECTION = Section.READ
+app = typer.Typer()
+
+
+@app.command()
+def drill(
+    cli: Invocation,
+    key: Annotated[str, typer.Argument(metavar="KEY", help="A memory's key, as overview lists it.")],
+    hidden: Annotated[
+        bool, typer.Option("--all", "--hidden", "-a", help="Include hidden messages and tool calls.")
+    ] = False,
+    as_json: Json = False,
+    masked: Masked = False,
+) -> None:
+    """Read the messages behind a memory.
+
+    Examples:
+        cryo drill 3
+        cryo drill '#3' --all
+    """
+    from cryo_daemon.vault import drilling
+
+    drilled = drilling.drill(cli.reader(masked=masked), as_text(key), hidden=hidden)
+    if as_json:
+        cli.out.json(drilled)
+        return
+    cli.out.line(Span(f"Memory {one_line(drilled.memory.key)}", BOLD), "\n", drilled.memory.text, "\n")
+    for excerpt in drilled.excerpts:
+        write_excerpt(cli, excerpt, tools=hidden)
+    if not drilled.excerpts:
+        cli.out.line(Span("The archive holds no messages behind it.", DIM))

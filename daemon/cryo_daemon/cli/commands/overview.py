@@ -1,0 +1,108 @@
+from datetime import date, timedelta
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.listings import write_card
+from cryo_daemon.cli.options import After, Before, Json, Masked, Models, Projects, Sources, to_filters
+from cryo_daemon.cli.output import BOLD, CYAN, DIM, GREEN, Span
+from cryo_daemon.cli.wording import caller_zone, counted, listing_line, project_name
+from cryo_daemon.text.printable import one_line
+from cryo_protocol.recall import Memories, Overview
+
+SECTION = Section.READ
+app = typer.Typer()
+
+_MOST_BARS = 31
+_LABELS_ON_A_TERMINAL = 6
+_BUSIEST_ON_A_TERMINAL = 5
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+
+
+@app.command()
+def overview(
+    cli: Invocation,
+    after: After = None,
+    before: Before = None,
+    sources: Sources = None,
+    models: Models = None,
+    projects: Projects = None,
+    memories: Annotated[
+        Memories, typer.Option(metavar="WHICH", help="Whether to list memories.")
+    ] = "include",
+    as_json: Json = False,
+    masked: Masked = False,
+) -> None:
+    """See what happened between two dates.
+
+    Examples:
+        cryo overview --after 7d
+        cryo overview --after 2025-03 --before 2025-03 --source claude-code
+    """
+    from cryo_daemon.vault import surveying
+
+    filters = to_filters(after, before, sources, models, projects)
+    # Days are in UTC, as the filters' are, so that the first and last bars are whole days.
+    found = surveying.overview(cli.reader(masked=masked), filters, memories)
+    if as_json:
+        cli.out.json(found)
+        return
+    if memories != "only":
+        _write_counts(cli, found)
+    if found.memories or memories == "only":
+        cli.out.line(
+            Span("\nMemories:" if memories != "only" else "Memories:", BOLD),
+            "" if found.memories else " none",
+        )
+    for memory in found.memories:
+        text = " ".join(memory.text.split())
+        room = cli.out.width - len(memory.key) - 5 if cli.out.is_terminal else len(text)
+        cli.out.line("  ", Span(one_line(memory.key), CYAN), " ", text[:room], "…" * (len(text) > room))
+
+
+def _write_counts(cli: Invocation, found: Overview) -> None:
+    out, days = cli.out, list(found.days)
+    period = f", from {days[0]} to {days[-1]}" if days else ""
+    out.line(
+        Span(
+            f"{counted(found.message_count, 'message')} in {counted(found.session_count, 'conversation')}",
+            BOLD,
+        ),
+        period,
+    )
+    for heading, counts in (("Sources", found.sources), ("Roles", found.roles), ("Projects", found.projects)):
+        listed = list(counts.items())[: _LABELS_ON_A_TERMINAL if out.is_terminal else None]
+        short = project_name if counts is found.projects and out.is_terminal else str
+        parts = [f"{one_line(short(name) or '(none)')} {count:,}" for name, count in listed]
+        if rest := len(counts) - len(listed):
+            parts.append(f"and {rest:,} more")
+        if parts:
+            out.line(Span(f"{heading}: ", DIM), ", ".join(parts))
+    if out.is_terminal and days:
+        _write_chart(cli, found.days)
+    if found.busiest:
+        out.line(Span("\nBusiest:", BOLD))
+    for busy in found.busiest[: _BUSIEST_ON_A_TERMINAL if out.is_terminal else None]:
+        if out.is_terminal:
+            busy.session.message_count = busy.message_count
+            write_card(out, busy.session, caller_zone(cli.surroundings), number=busy.first)
+        else:
+            out.line(listing_line(busy.session), f"\n  Messages: {busy.message_count}")
+
+
+def _write_chart(cli: Invocation, days: dict[str, int]) -> None:
+    from cryo_daemon.vault.briefing import periods
+
+    # Quiet days get their rows too, back to where years alone would be too many.
+    first, last = date.fromisoformat(min(days)), date.fromisoformat(max(days))
+    span = range(min((last - first).days, 366 * _MOST_BARS), -1, -1)
+    counts = periods({str(last - timedelta(back)): 0 for back in span} | days, _MOST_BARS)
+    most = max(counts.values())
+    cells = max(4, min(cli.out.width, 100) - len(f"{max(counts)}  {most:,}") - 4)
+    cli.out.line()
+    for label, count in counts.items():
+        whole, part = divmod(max(8 * cells * count // most, count > 0), 8)
+        bar = ("█" * whole + _EIGHTHS[part]).rstrip()
+        cli.out.line("  ", Span(label, DIM), " ", Span(bar, GREEN), f" {count:,}" if count else "")

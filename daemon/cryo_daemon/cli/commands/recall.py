@@ -1,0 +1,111 @@
+from typing import Annotated, Literal
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import as_text
+from cryo_protocol.errors import BadInput, Cancelled, CryoError, NotFound
+
+SECTION = Section.AGENTS
+app = typer.Typer()
+
+Action = Literal["search", "around", "overview", "associate", "drill", "stats"]
+_USAGE, _DB = 2, 1
+
+
+def _names(flag: str, help: str) -> object:
+    return typer.Option(flag, metavar="A,B", help=help)
+
+
+def _count(help: str) -> object:
+    return typer.Option(metavar="N", min=0, help=help)
+
+
+@app.command()
+def recall(
+    cli: Invocation,
+    action: Annotated[Action, typer.Argument(metavar="ACTION", help="What to ask.")],
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="TEXT", help="The query, a message's id or a memory's key.")
+    ] = None,
+    sources: Annotated[list[str] | None, _names("--source", "Only these sources.")] = None,
+    speakers: Annotated[
+        list[str] | None, _names("--speaker", "Only these of user, agent, assistant, peer, system, tool.")
+    ] = None,
+    contexts: Annotated[list[str] | None, _names("--context", "Only these projects.")] = None,
+    since: Annotated[
+        str | None, typer.Option("--from", metavar="DAY", help="From this local day on.")
+    ] = None,
+    until: Annotated[str | None, typer.Option("--to", metavar="DAY", help="Up to and with this day.")] = None,
+    limit: Annotated[int, _count("Hits of search, at most 40.")] = 10,
+    mode: Annotated[
+        Literal["hybrid", "fts", "vector", "anchor"],
+        typer.Option("--mode", metavar="MODE", help="How to match."),
+    ] = "hybrid",
+    hidden: Annotated[bool, typer.Option("--hidden", help="Include tool traffic and summaries.")] = False,
+    recent: Annotated[bool, typer.Option("--recent", help="Include a live session's last hours.")] = False,
+    before: Annotated[int, _count("Messages before, in around; at most 30.")] = 4,
+    after: Annotated[int, _count("Messages after, in around; at most 30.")] = 4,
+    k: Annotated[int, typer.Option("--k", metavar="N", min=0, help="Hits of associate, at most 20.")] = 8,
+    memories_only: Annotated[bool, typer.Option("--memories-only", help="In overview, only those.")] = False,
+    no_memories: Annotated[bool, typer.Option("--no-memories", help="In overview, leave them out.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print ok, action, text and data.")] = False,
+) -> None:
+    """Answer an agent as resonant-archive's recall command does.
+
+    Replies are masked, and cut near 6,000 characters. The chronicle mod can use it as its archive.
+
+    Examples:
+        cryo recall --json search --source chronicle -- retry logic
+        cryo recall around 6f1c2a#12 --before 2
+        cryo recall overview --from 2025-03-01 --to 2025-03-14
+    """
+    from cryo_daemon.cli.recalling import Answers
+
+    text = as_text(" ".join(words or ()))
+    try:
+        if text.strip() == "" and action not in ("overview", "stats"):
+            raise BadInput(f"{action} needs {'a query' if action == 'search' else 'an id'}.")
+        if memories_only and no_memories:
+            raise BadInput("--memories-only and --no-memories exclude each other.")
+        answers = Answers(
+            cli, _split(sources), _split(speakers), _split(contexts), since, until, hidden, recent
+        )
+        lines, data = {
+            "search": lambda: answers.search(text, mode, min(max(limit, 1), 40)),
+            "around": lambda: answers.around(text, min(before, 30), min(after, 30)),
+            "overview": lambda: answers.overview(
+                "only" if memories_only else "none" if no_memories else "include"
+            ),
+            "associate": lambda: answers.associate(text, min(max(k, 1), 20)),
+            "drill": lambda: answers.drill(text),
+            "stats": answers.stats,
+        }[action]()
+    except Cancelled:
+        raise
+    except CryoError as failure:
+        _fail(cli, str(failure), _USAGE if isinstance(failure, BadInput | NotFound) else _DB, as_json)
+        return
+    if as_json:
+        cli.out.json({"ok": True, "action": action, "text": "\n".join(lines), "data": data})
+    else:
+        cli.out.lines(lines)
+
+
+def on_misuse(cli: Invocation, arguments: list[str], message: str) -> None:
+    """The contract wants JSON even for arguments that cannot be parsed."""
+    if "--json" in arguments[: arguments.index("--") if "--" in arguments else None]:
+        _fail(cli, message, _USAGE, as_json=True)
+
+
+def _fail(cli: Invocation, message: str, code: int, as_json: bool) -> None:
+    if as_json:
+        cli.out.json({"ok": False, "error": as_text(message), "kind": "usage" if code == _USAGE else "db"})
+    else:
+        cli.error(message)
+    cli.exit_code = code
+
+
+def _split(values: list[str] | None) -> tuple[str, ...]:
+    return tuple(filter(None, (as_text(name).strip() for value in values or () for name in value.split(","))))

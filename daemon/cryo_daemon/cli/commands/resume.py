@@ -1,0 +1,36 @@
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.addresses import resolve_address
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import DASHED_TEXT, Json, Masked
+
+SECTION = Section.READ
+app = typer.Typer()
+
+
+@app.command(context_settings=DASHED_TEXT)
+def resume(
+    cli: Invocation,
+    address: Annotated[str, typer.Argument(metavar="ID", help="An id, the start of one, or an address.")],
+    as_json: Json = False,
+    masked: Masked = False,
+) -> None:
+    """Print the command or URL that reopens a conversation.
+
+    It runs nothing, and works only while the program that the conversation came from still has it.
+
+    Examples:
+        cryo resume 6f1c2a
+    """
+    from cryo_daemon.vault import resuming
+
+    reader = cli.reader(masked=masked)
+    id = resolve_address(reader, address).id
+    way = resuming.way_back(reader, id)
+    if as_json:
+        cli.out.json({"id": id, "url" if way.startswith("https://") else "command": way})
+    else:
+        cli.out.line(way)

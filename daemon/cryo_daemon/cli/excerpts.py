@@ -1,0 +1,30 @@
+"""Excerpts of conversations, in the manner of `cryo show`."""
+
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.output import BOLD, DIM, YELLOW, Span
+from cryo_daemon.cli.transcript import Transcript
+from cryo_daemon.cli.wording import counted
+from cryo_protocol.recall import Excerpt
+from cryo_protocol.sessions import Session
+
+
+def write_excerpt(cli: Invocation, excerpt: Excerpt, *, tools: bool) -> None:
+    summary = excerpt.session
+    header = Session(summary.id, summary.title, summary.source, summary.model, summary.created_at)
+    header.project = summary.project
+    plain, in_full = (Transcript(cli, header, tools=shown, raw=False) for shown in (tools, True))
+    plain.write_heading(summary.message_count if cli.out.is_terminal else len(excerpt.messages))
+
+    def remark(text: str) -> None:
+        cli.out.line(Span(f"[{text}]", DIM), "\n")
+
+    if excerpt.at_start:
+        remark("start of the conversation")
+    for message in excerpt.messages:
+        if passed := excerpt.passed_over.get(message.number or 0):
+            remark(counted(passed, "hidden message"))
+        if is_target := message.number == excerpt.target:
+            cli.out.line(Span(">>> this one", f"{BOLD};{YELLOW}"))
+        (in_full if is_target else plain).write_message(message)
+    if excerpt.at_end:
+        cli.out.line(Span("[end of the conversation]", DIM))

@@ -1,0 +1,197 @@
+"""The replies of `cryo recall`: lines of text for a model, and the same as data."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+
+from msgspec import structs
+
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.wording import caller_zone, counted, local_time
+from cryo_daemon.text.printable import one_line
+from cryo_daemon.text.times import parse_bound
+from cryo_daemon.vault import briefing, drilling, embedding, excerpts, nearing, recalling, surveying
+from cryo_daemon.vault.briefing import Shape
+from cryo_protocol.archive import Filters, Snippet, Summary
+from cryo_protocol.recall import Excerpt, Memories
+
+Answer = tuple[list[str], Shape]
+
+_CAPPED = "[capped: ask for less, or for one message with around --before 0 --after 0]"
+_DAY = 86_400
+
+
+class Answers:
+    def __init__(
+        self,
+        cli: Invocation,
+        sources: tuple[str, ...],
+        speakers: tuple[str, ...],
+        contexts: tuple[str, ...],
+        since: str | None,
+        until: str | None,
+        hidden: bool,
+        recent: bool,
+    ) -> None:
+        self._zone, self._offset = caller_zone(cli.surroundings), cli.surroundings.utc_offset
+        self._reader = cli.reader(masked=True)
+        recalling.check_sources(self._reader, sources)
+        filters = Filters(
+            self._bound(since, end=False), self._bound(until, end=True), sources, projects=contexts
+        )
+        self._choice = recalling.Choice(filters, tuple(map(str.lower, speakers)), hidden, recent)
+
+    def search(self, text: str, mode: recalling.RecallMode, limit: int) -> Answer:
+        found = recalling.search(self._reader, text, mode, limit, self._choice)
+        hits = [
+            self._hit(line.session, line.snippet, line.speaker, line.created_at) | {"ranks": line.ranks}
+            for line in found.lines
+        ]
+        lines, data = _listed(hits, found.notes)
+        if found.withheld:
+            where = counted(found.withheld, "live session")
+            lines.append(f"Withheld: matches in the last hours of {where}; --recent gives them.")
+        return lines, data | {"withheld": found.withheld}
+
+    def associate(self, address: str, count: int) -> Answer:
+        places, _ = recalling.chosen_places(self._reader, self._choice)
+        found = nearing.associate(self._reader, address, count, self._choice.filters, places)
+        hits = [
+            self._hit(hit.session, hit.snippet, _speaker(hit.snippet.role), hit.session.created_at)
+            | {"cosine": round(hit.score, 2)}
+            for hit in found.hits
+            if hit.snippet
+        ]
+        return _listed(hits, found.notes)
+
+    def around(self, address: str, before: int, after: int) -> Answer:
+        excerpt = excerpts.around(self._reader, address, before, after, hidden=self._choice.hidden)
+        shape = briefing.of_excerpt(excerpt, self._choice.hidden)
+        return self._transcript(excerpt, shape), shape
+
+    def drill(self, key: str) -> Answer:
+        drilled = drilling.drill(self._reader, key, hidden=self._choice.hidden)
+        shape = briefing.of_drilled(drilled, self._choice.hidden)
+        lines = [f"Memory {one_line(shape['key'])}: {one_line(shape['memory'])}"]
+        for excerpt, brief in zip(drilled.excerpts, shape["excerpts"], strict=False):
+            lines += self._transcript(excerpt, brief)
+        return lines if drilled.excerpts else [*lines, "The archive holds no messages behind it."], shape
+
+    def overview(self, memories: Memories) -> Answer:
+        found = surveying.overview(self._reader, self._choice.filters, memories, self._offset)
+        shape = briefing.of_overview(found)
+        lines = []
+        if memories != "only":
+            lines = [
+                f"{counted(found.message_count, 'message')} in {counted(found.session_count, 'conversation')}"
+            ]
+            counts = {
+                "Sources": "sources",
+                "Speakers": "roles",
+                "Contexts": "projects",
+                "Activity": "activity",
+            }
+            lines += [f"{heading}: {_counts(shape[name])}" for heading, name in counts.items() if shape[name]]
+            lines += [
+                f"Busy: {one_line(one['id'])}#{one['first']} | {one['messages']} | {_title(one)}"
+                for one in shape["busiest"]
+            ]
+        for memory, brief in zip(found.memories, shape["memories"], strict=False):
+            lines.append(
+                f"Memory {brief['key']} | {self._time(memory.created_at)} | {one_line(brief['text'])}"
+            )
+        if left_out := shape.get("memories_left_out"):
+            lines.append(f"[capped: {left_out} later memories are left out; narrow the dates]")
+        return lines or ["No memories."], shape
+
+    def stats(self) -> Answer:
+        reader = self._reader
+        whole = surveying.overview(reader, self._choice.filters)
+        vectors = embedding.coverage(reader.vault, reader.visible)
+        sources = {}
+        for name in list(filter(None, whole.sources))[:30]:
+            one = surveying.overview(reader, structs.replace(self._choice.filters, sources=(name,)), "none")
+            dates = {"from": self._time(one.min_time)[:10], "to": self._time(one.max_time)[:10]}
+            sources[name[:80]] = {"messages": one.message_count, "conversations": one.session_count, **dates}
+        lines = [
+            f"{counted(whole.message_count, 'message')} in {counted(whole.session_count, 'conversation')}, "
+            f"and {counted(len(whole.memories), 'memory', 'memories')}",
+            *(
+                f"{one_line(name)}: {one['messages']} messages, {one['from']} to {one['to']}"
+                for name, one in sources.items()
+            ),
+            f"Speakers: {_counts(whole.roles)}",
+            f"Embeddings: {vectors.embedded} done, {vectors.pending} pending",
+        ]
+        return lines, {
+            "messages": whole.message_count,
+            "conversations": whole.session_count,
+            "memories": len(whole.memories),
+            "sources": sources,
+            "speakers": {_speaker(role): count for role, count in whole.roles.items()},
+            "embeddings": vectors,
+        }
+
+    def _hit(self, session: Summary, snippet: Snippet, speaker: str, when: int | None) -> Shape:
+        return briefing.of_session(session) | {
+            "id": f"{session.id}#{snippet.number}",
+            "time": self._time(when),
+            "speaker": speaker,
+            "snippet": snippet.text,
+        }
+
+    def _transcript(self, excerpt: Excerpt, shape: Shape) -> list[str]:
+        """Stored text is indented, so that none of it can pass for a line of ours."""
+        times = {message.number: message.created_at for message in excerpt.messages}
+        lines = [one_line(f"{shape['id']} | {shape.get('source', '-')} | {_title(shape)}")]
+        lines += ["[start of the conversation]"] * ("at_start" in shape)
+        for one in shape["messages"]:
+            if passed := one.get("hidden_before"):
+                lines.append(f"[{counted(passed, 'hidden message')}]")
+            who = one.get("speaker") or _speaker(one["role"])
+            lead = ">>> " * ("target" in one)
+            lines.append(one_line(f"{lead}#{one['number']} | {self._time(times[one['number']])} | {who}"))
+            lines += [f"  {line}" for line in one["text"].splitlines()]
+            lines += [f"[{one['cut']:,} more characters]"] if "cut" in one else []
+        return (
+            lines + ["[end of the conversation]"] * ("at_end" in shape) + [_CAPPED] * briefing.is_cut(shape)
+        )
+
+    def _time(self, seconds: int | None) -> str:
+        return "undated" if seconds is None else local_time(seconds, self._zone)
+
+    def _bound(self, text: str | None, *, end: bool) -> int | None:
+        """A day or a month is the caller's own."""
+        if text is None:
+            return None
+        first, last = parse_bound(text, end=False), parse_bound(text, end=True)
+        if last - first < _DAY - 1:
+            return last if end else first
+        wall = datetime.fromtimestamp(last if end else first, UTC).replace(tzinfo=None)
+        return (last if end else first) - int((self._zone.utcoffset(wall) or timedelta()).total_seconds())
+
+
+def _listed(hits: list[Shape], notes: Iterable[str]) -> Answer:
+    kept = briefing.first_that_fit(hits)
+    lines = []
+    for hit in kept:
+        how = (
+            [f"{name} {rank}" for name, rank in hit["ranks"].items()]
+            if "ranks" in hit
+            else [f"cosine {hit['cosine']}"]
+        )
+        facts = hit["id"], hit.get("source"), hit["time"], _title(hit), hit["speaker"], ", ".join(how)
+        lines += [one_line(" | ".join(filter(None, facts))), f"  {one_line(hit['snippet'])}"]
+    capped = [f"[capped: {len(hits) - len(kept)} more hits did not fit]"] * (len(kept) < len(hits))
+    return [*(lines or ["No matches."]), *capped, *notes], {"hits": kept, "capped": bool(capped)}
+
+
+def _speaker(role: str) -> str:
+    return "assistant" if role == "model" else role
+
+
+def _title(shape: Shape) -> str:
+    return one_line(shape.get("title", "Untitled"))
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return one_line(", ".join(f"{_speaker(name) or '(none)'} {count}" for name, count in counts.items()))

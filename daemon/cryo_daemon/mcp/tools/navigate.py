@@ -1,0 +1,96 @@
+from typing import Annotated
+
+from msgspec import Struct
+
+from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
+from cryo_daemon.mcp.tools.search import Time, filters_of, shape_of
+from cryo_daemon.vault import briefing, drilling, excerpts, nearing, surveying
+from cryo_protocol.recall import Memories
+
+_CUT = 'Messages with "cut" lack that many characters. read_session gives any ID#N whole.'
+_FROM_RESONANT_ARCHIVE = {
+    "date_from": "after",
+    "date_to": "before",
+    "sources": "source",
+    "contexts": "project",
+}
+
+Address = Annotated[str, about("A message's address, ID#N, as search gives it.")]
+Hidden = Annotated[bool, about("Add tool traffic and reasoning.")]
+
+
+class Around(Struct):
+    """Read one archived message with its neighbours, word for word: what led to a search hit, and what
+    followed."""
+
+    address: Address
+    before: Annotated[int, about("Messages before it.", ge=0, le=30)] = 4
+    after: Annotated[int, about("Messages after it.", ge=0, le=30)] = 4
+    include_hidden: Hidden = False
+
+
+@tool(
+    "Read around a message",
+    returns_archived_text=True,
+    aliases={"id": "address", "message_id": "address", "hidden": "include_hidden"},
+)
+def around(arguments: Around, call: Call) -> Reply:
+    hidden = arguments.include_hidden
+    excerpt = excerpts.around(
+        call.reader(), arguments.address, arguments.before, arguments.after, hidden=hidden
+    )
+    shape = briefing.of_excerpt(excerpt, hidden)
+    return Reply(shape, *[_CUT] * briefing.is_cut(shape))
+
+
+class Overview(Struct):
+    """What happened between two dates: counts of messages, the busiest conversations, and memories."""
+
+    after: Time = None
+    before: Time = None
+    source: tuple[str, ...] = ()
+    project: tuple[str, ...] = ()
+    memories: Memories = "include"
+
+
+@tool("Overview of a period", returns_archived_text=True, aliases=_FROM_RESONANT_ARCHIVE)
+def overview(arguments: Overview, call: Call) -> Reply:
+    filters = filters_of(arguments.after, arguments.before, arguments.source, arguments.project)
+    return Reply(briefing.of_overview(surveying.overview(call.reader(), filters, arguments.memories)))
+
+
+class Associate(Struct):
+    """Messages of other conversations that are near in meaning to this one."""
+
+    address: Address
+    limit: Annotated[int, about("At most this many.", ge=1, le=20)] = 8
+    after: Time = None
+    before: Time = None
+    source: tuple[str, ...] = ()
+    project: tuple[str, ...] = ()
+
+
+@tool(
+    "Find related messages",
+    returns_archived_text=True,
+    aliases={"id": "address", "message_id": "address", "k": "limit", **_FROM_RESONANT_ARCHIVE},
+)
+def associate(arguments: Associate, call: Call) -> Reply:
+    filters = filters_of(arguments.after, arguments.before, arguments.source, arguments.project)
+    found = nearing.associate(call.reader(), arguments.address, arguments.limit, filters)
+    hits = briefing.first_that_fit([shape_of(hit) | {"cosine": round(hit.score, 2)} for hit in found.hits])
+    return Reply(hits, *found.notes, *[f"Only {len(hits)} fit."] * (len(hits) < len(found.hits)))
+
+
+class Drill(Struct):
+    """Read the archived messages that a memory came from."""
+
+    key: Annotated[str, about("A memory's key, such as #3 from overview.")]
+    include_hidden: Hidden = False
+
+
+@tool("Read the messages behind a memory", returns_archived_text=True, aliases={"hidden": "include_hidden"})
+def drill(arguments: Drill, call: Call) -> Reply:
+    hidden = arguments.include_hidden
+    shape = briefing.of_drilled(drilling.drill(call.reader(), arguments.key, hidden=hidden), hidden)
+    return Reply(shape, *[_CUT] * any(map(briefing.is_cut, shape["excerpts"])))

@@ -1,0 +1,63 @@
+"""How near in meaning to a query the conversations of a scope are."""
+
+import functools
+
+import numpy as np
+
+from cryo_daemon.recall import signs
+from cryo_daemon.recall.placement import Placement
+from cryo_daemon.recall.scope import Scope
+from cryo_daemon.store.columns import Array
+
+# Every text is somewhat near every other. Below this cosine, meaning alone makes no hit.
+_LEAST_COSINE = 0.15
+_MOST_BY_MEANING = 200
+
+
+class Nearness:
+    def __init__(self, scope: Scope, placed: Placement, centre: bytes, query: Array) -> None:
+        """Only vectors within the scope are scored, so a filter never starves the result."""
+        rows, places, slots = placed.usable
+        kept = np.flatnonzero(scope.admits(places, slots))
+        rows, self._places, self._slots = rows[kept], places[kept], slots[kept]
+        self._starts = placed.rows.starts[rows]
+        bits = placed.rows.bits
+        if 2 * len(rows) < bits.shape[1]:
+            self._cosines = signs.cosines(query, centre, bits.take(rows, axis=1))
+        else:
+            self._cosines = signs.cosines(query, centre, bits)[rows]
+        self._size = scope.corpus.catalog.size
+        self._by_user = scope.corpus.by_user
+
+        # By slot: the cosine of its nearest chunk, or -1 if it has no vector.
+        self.best = self._greatest(self._cosines)
+
+    @functools.cached_property
+    def best_turn(self) -> Array:
+        """As `best`, among the title and the user's turns."""
+        return self._greatest(np.where(self._by_user[self._places], self._cosines, np.float32(-1)))
+
+    @functools.cached_property
+    def places(self) -> Array:
+        """Those that are hits by their meaning alone, nearest first."""
+        best = self.best[self.best >= _LEAST_COSINE]
+        if not len(best):
+            return np.arange(0)
+        last = np.sort(best)[-_MOST_BY_MEANING:][0]
+        near = np.flatnonzero(self._cosines >= last)
+        nearest_first = self._places[near[np.argsort(-self._cosines[near], kind="stable")]]
+        places: Array = nearest_first[np.sort(np.unique(nearest_first, return_index=True)[1])]
+        return places
+
+    def nearest_in(self, place: int) -> tuple[float, int]:
+        """The cosine of a message's nearest chunk, and where that starts; -1 and 0 if it has none."""
+        rows = np.flatnonzero(self._places == place)
+        if not len(rows):
+            return -1.0, 0
+        row = rows[self._cosines[rows].argmax()]
+        return self._cosines.item(row), self._starts.item(row)
+
+    def _greatest(self, cosines: Array) -> Array:
+        greatest = np.full(self._size, -1, np.float32)
+        np.maximum.at(greatest, self._slots, cosines)
+        return greatest
