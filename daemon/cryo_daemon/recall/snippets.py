@@ -55,6 +55,21 @@ def snippets_of(scope: Scope, hit: Ranked, plan: Plan) -> Iterator[Snippet]:
             misses += 1
 
 
+def every_snippet(scope: Scope, hit: Ranked, plan: Plan) -> Iterator[Snippet]:
+    """As `snippets_of`, then of the messages by which it would be in lower tiers."""
+    others = (
+        Ranked(hit.slot, tier, tier.scores or plan.scores)
+        for tier in plan.tiers()
+        if all(one.holders[hit.slot] for one in tier.needs)
+    )
+    given: set[int] = set()
+    for way in itertools.chain([hit], others):
+        for snippet in snippets_of(scope, way, plan):
+            if snippet.number not in given:
+                given.add(snippet.number)
+                yield snippet
+
+
 def snippet_at(scope: Scope, place: int, text: Text, patterns: Sequence[Pattern], start: int = 0) -> Snippet:
     corpus = scope.corpus
     line, highlights = cut(text, patterns, start)

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from cryo_daemon.recall.ranking import Ranked, Ranking
 from cryo_daemon.recall.scope import Scope, TooMuchToRead
-from cryo_daemon.recall.snippets import snippets_of
+from cryo_daemon.recall.snippets import every_snippet
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN, NO_TIME, ROLE_BITS
 from cryo_daemon.text.anchors import anchors
@@ -157,7 +157,7 @@ def _lines(reader: Reader, scope: Scope, queries: list[Query], notes: list[str])
 
 def _in_turn(scope: Scope, ranking: Ranking) -> Iterator[tuple[int, Ranked, Snippet]]:
     """The messages of the conversation of rank r stand at r, 3r, 5r and so on: the best gives several."""
-    snippets = [snippets_of(scope, hit, ranking.plan) for hit in ranking.hits]
+    snippets = [every_snippet(scope, hit, ranking.plan) for hit in ranking.hits]
     queue = [(rank, rank) for rank in range(1, len(snippets) + 1)]
     while queue:
         standing, rank = heapq.heappop(queue)
