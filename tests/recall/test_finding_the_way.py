@@ -171,7 +171,7 @@ def test_the_recall_contract(archive, shell, mirror):
         return sorted(hit["snippet"][:6] for hit in hits)
 
     assert said() == ["An ele", "Which ", "peer: ", "see sr"]
-    assert len(said("--hidden")) == 6 and len(said("--limit", 2)) == 2
+    assert len(said("--hidden")) == 7 and len(said("--limit", 2)) == 2
     assert said("--speaker", "peer,agent") == ["An ele", "peer: "]
     assert said("--speaker", "user", "--source", "chronicle") == ["Which "]
     assert said("--context", "pots") == said("--from", "2025-03-15") == ["see sr"]

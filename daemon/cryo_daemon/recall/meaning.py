@@ -26,16 +26,10 @@ class Nearness:
             self._cosines = signs.cosines(query, centre, bits.take(rows, axis=1))
         else:
             self._cosines = signs.cosines(query, centre, bits)[rows]
-        self._size = scope.corpus.catalog.size
-        self._by_user = scope.corpus.by_user
 
         # By slot: the cosine of its nearest chunk, or -1 if it has no vector.
-        self.best = self._greatest(self._cosines)
-
-    @functools.cached_property
-    def best_turn(self) -> Array:
-        """As `best`, among the title and the user's turns."""
-        return self._greatest(np.where(self._by_user[self._places], self._cosines, np.float32(-1)))
+        self.best = np.full(scope.corpus.catalog.size, -1, np.float32)
+        np.maximum.at(self.best, self._slots, self._cosines)
 
     @functools.cached_property
     def places(self) -> Array:
@@ -56,8 +50,3 @@ class Nearness:
             return -1.0, 0
         row = rows[self._cosines[rows].argmax()]
         return self._cosines.item(row), self._starts.item(row)
-
-    def _greatest(self, cosines: Array) -> Array:
-        greatest = np.full(self._size, -1, np.float32)
-        np.maximum.at(greatest, self._slots, cosines)
-        return greatest
