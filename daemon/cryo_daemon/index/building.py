@@ -1,6 +1,6 @@
 """Making the index of one part.
 
-    version, postings block*, vocabulary, table, trailer
+    version, postings block*, vocabulary page*, table, trailer
 
 The index numbers things by the places of the part's table: a title at each head, then the messages.
 """
@@ -20,7 +20,7 @@ from cryo_daemon.store.part import Part
 from cryo_protocol.errors import Damaged
 
 # Raise it whenever terms or their coding change: indexes of another version are made again.
-INDEX_VERSION = 1
+INDEX_VERSION = 2
 
 _CHUNK_CHARACTERS = 1 << 20
 _PLACE_BITS = 29
@@ -33,8 +33,12 @@ class Contents(Struct, array_like=True):
     version: int
     # That of the segment.
     stamp: bytes
-    block_offsets: bytes
-    vocabulary_offset: int
+    # Of each block, and then of each page.
+    offsets: bytes
+    # The position of each block's first posting, then the number of postings.
+    block_bounds: bytes
+    # The first word of each page.
+    leaders: list[bytes]
     # The number of terms at each place.
     lengths: bytes
     # Damage that kept text out of the index.
@@ -49,11 +53,12 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
     for chunk in postings:
         counts += np.bincount(chunk >> _POSITION_SHIFT, minlength=len(words))
     order = np.array(sorted(range(len(words)), key=words.__getitem__), np.int64)
-    layout = coding.Layout(counts[order])
+    counts = counts[order]
+    firsts = coding.positions(counts)
 
     # With each term's number swapped for its position in the layout, one sort puts all in order.
     positions = np.empty(len(words), np.int64)
-    positions[order] = layout.firsts
+    positions[order] = firsts
     keys = np.empty(int(counts.sum()), np.int64)
     filled = 0
     while postings:
@@ -64,26 +69,35 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
         filled += len(chunk)
     keys.sort()
 
+    level = 19 if dense else 1
+    bounds = coding.block_bounds(firsts, len(keys))
+    words = [words[number] for number in order.tolist()]
+    offsets = [len(frames.version_frame())]
     yield frames.version_frame()
-    offset, block_offsets = len(frames.version_frame()), []
-    for start, end in itertools.pairwise(layout.block_bounds.tolist()):
+    for payload in itertools.chain(
+        _blocks(keys, bounds), vocabulary.encode_pages(words, counts, firsts, level)
+    ):
+        offsets.append(offsets[-1] + frames.HEADER_SIZE + len(payload))
+        yield frames.frame(Kind.DERIVED, payload)
+    contents = Contents(
+        INDEX_VERSION,
+        stamp,
+        columns.pack_steps(offsets[:-1]),
+        columns.pack_steps(bounds),
+        words[:: vocabulary.PAGE_WORDS],
+        columns.pack(lengths),
+        gaps,
+    )
+    yield frames.frame(Kind.TABLE, frames.compress(encode(contents), level))
+    yield frames.trailer(offsets[-1])
+
+
+def _blocks(keys: Array, bounds: list[int]) -> Iterator[bytes]:
+    for start, end in itertools.pairwise(bounds):
         block = keys[start:end]
         places = block >> coding.CLASS_BITS & (1 << _PLACE_BITS) - 1
         starts_term = block >> _POSITION_SHIFT == np.arange(start, end)
-        coded = coding.encode_block(places, block & (1 << coding.CLASS_BITS) - 1, starts_term)
-        block_offsets.append(offset)
-        offset += frames.HEADER_SIZE + len(coded)
-        yield frames.frame(Kind.DERIVED, coded)
-
-    level = 19 if dense else 1
-    sorted_words = vocabulary.pack([words[number] for number in order.tolist()])
-    lexicon = (frames.compress(sorted_words, level), frames.compress(columns.pack(layout.counts), level))
-    yield (lexicon_frame := frames.frame(Kind.DERIVED, encode(lexicon)))
-    contents = Contents(
-        INDEX_VERSION, stamp, columns.pack_steps(block_offsets), offset, columns.pack(lengths), gaps
-    )
-    yield frames.frame(Kind.TABLE, frames.compress(encode(contents), level))
-    yield frames.trailer(offset + len(lexicon_frame))
+        yield coding.encode_block(places, block & (1 << coding.CLASS_BITS) - 1, starts_term)
 
 
 def _count(part: Part, gaps: list[str]) -> tuple[list[bytes], list[Array], Array]:

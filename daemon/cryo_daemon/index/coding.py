@@ -9,6 +9,9 @@ like size and its symbols code well. That order, and so every term's position, f
 counts: no pointer is stored for a term.
 """
 
+import itertools
+from collections.abc import Sequence
+
 import numpy as np
 import zstandard
 
@@ -19,7 +22,9 @@ _BLOCK_POSTINGS = 8192
 CLASS_BITS = 3
 # BM25 hardly tells high frequencies apart, so each class stands for a wider range than the last.
 _CLASS_FLOORS = np.array([1, 2, 3, 4, 6, 9, 15, 28])
-_CLASS_FREQUENCIES = np.array([1, 2, 3, 4, 7, 11, 20, 40], np.uint8)
+_CLASS_FREQUENCIES = (1, 2, 3, 4, 7, 11, 20, 40)
+_FREQUENCY_OF = bytes(_CLASS_FREQUENCIES[symbol & (1 << CLASS_BITS) - 1] for symbol in range(256))
+_WIDTH_OF = bytes(symbol >> CLASS_BITS for symbol in range(256))
 _CLASS_OF = (np.searchsorted(_CLASS_FLOORS, np.arange(_CLASS_FLOORS[-1] + 1), side="right") - 1).clip(0)
 # Short matches cost more than the symbols that they would replace.
 _SYMBOL_CODING = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=8)
@@ -30,18 +35,31 @@ def frequency_classes(frequencies: Array) -> Array:
     return classes
 
 
-class Layout:
-    """Where each term's postings lie among all of a part's postings."""
+def size_classes(counts: Array) -> Array:
+    return _bit_lengths(counts)
 
-    def __init__(self, counts: Array) -> None:
-        self.counts = counts
-        order = np.argsort(_bit_lengths(counts), kind="stable")
-        bounds = columns.offsets(counts[order])
-        self.firsts = np.empty(len(counts), np.uint32)
-        self.firsts[order] = bounds[:-1]
-        # A block begins with the first term that starts at or after each multiple of the block size.
-        cuts = bounds[bounds.searchsorted(np.arange(0, bounds[-1], _BLOCK_POSTINGS))]
-        self.block_bounds = np.array(sorted({*cuts.tolist(), int(bounds[-1])}), np.int64)
+
+def positions(counts: Array, class_firsts: Sequence[int] | None = None) -> Array:
+    """Where the postings of each of some consecutive words start.
+
+    Unless these are all the words, `class_firsts` has the position of the first of each size among them.
+    """
+    classes = size_classes(counts)
+    order = np.argsort(classes, kind="stable")
+    starts = columns.offsets(counts[order])[:-1]
+    if class_firsts is not None:
+        sizes = np.bincount(classes)
+        sizes = sizes[sizes > 0]
+        starts += np.repeat(class_firsts - starts[columns.offsets(sizes)[:-1]], sizes)
+    firsts = np.empty(len(counts), np.uint32)
+    firsts[order] = starts
+    return firsts
+
+
+def block_bounds(firsts: Array, total: int) -> list[int]:
+    """A block begins with the first word that starts at or after each multiple of the block size."""
+    bounds = np.append(np.sort(firsts), total)
+    return sorted({*bounds[bounds.searchsorted(np.arange(0, total, _BLOCK_POSTINGS))].tolist(), total})
 
 
 def encode_block(places: Array, classes: Array, starts_term: Array) -> bytes:
@@ -59,25 +77,42 @@ def encode_block(places: Array, classes: Array, starts_term: Array) -> bytes:
     return len(coded).to_bytes(4, "little") + coded + packed.astype("<u4").tobytes()[: (bounds[-1] + 7) // 8]
 
 
-def decode_block(payload: bytes, wanted: Array, where: str) -> tuple[Array, Array]:
-    """The gaps and frequencies at these positions of a block."""
-    end = 4 + int.from_bytes(payload[:4], "little")
-    symbols = np.frombuffer(frames.decompress(payload[4:end], where), np.uint8)[: wanted.max() + 1]
-    bits = payload[end:] + bytes(8)
-    eights: Array = np.ndarray((len(bits) - 7,), "<i8", bits, strides=(1,))
-    chosen = symbols[wanted]
-    widths = (chosen >> CLASS_BITS).astype(np.int64)
-    starts = np.cumsum(symbols >> CLASS_BITS, dtype=np.int64)[wanted] - widths
+def decode(spans: Sequence[tuple[bytes, Sequence[tuple[int, int]]]], where: str) -> tuple[Array, Array]:
+    """The places and frequencies of words, one word after another.
+
+    Each of `spans` is a block, with the position in it and the number of postings of each word, in order.
+    """
+    symbols, bits, first_bits, counts = [], [], [], []
+    bits_before = 0
+    for payload, words in spans:
+        end = 4 + int.from_bytes(payload[:4], "little")
+        block = frames.decompress(payload[4:end], where)
+        widths = np.frombuffer(block.translate(_WIDTH_OF), np.uint8)
+        bit, passed = bits_before, 0
+        for start, count in words:
+            bit += _total(widths[passed:start])
+            symbols.append(block[start : start + count])
+            first_bits.append(bit)
+            counts.append(count)
+            passed = start
+        bits.append(payload[end:])
+        bits_before += 8 * (len(payload) - end)
+    chosen, packed = b"".join(symbols), b"".join([*bits, bytes(8)])
+    widths = np.frombuffer(chosen.translate(_WIDTH_OF), np.uint8).astype(np.int64)
+    word_starts = np.array([0, *itertools.accumulate(counts[:-1])])
+
+    starts = widths.cumsum() - widths
+    starts += (first_bits - starts[word_starts]).repeat(counts)
+    eights: Array = np.ndarray((len(packed) - 7,), "<i8", packed, strides=(1,))
     leading = 1 << widths
     gaps = eights[starts >> 3] >> (starts & 7) & leading - 1 | leading
-    return gaps, _CLASS_FREQUENCIES[chosen & (1 << CLASS_BITS) - 1]
+    places = gaps.cumsum()
+    places -= (places[word_starts] - gaps[word_starts] + 1).repeat(counts)
+    return places, np.frombuffer(chosen.translate(_FREQUENCY_OF), np.uint8)
 
 
-def places_from(gaps: Array, counts: Array) -> Array:
-    """Undo the gaps of several terms' postings, laid end to end."""
-    totals = columns.offsets(gaps)
-    places: Array = totals[1:] - np.repeat(totals[columns.offsets(counts)[:-1]], counts) - 1
-    return places
+def _total(widths: Array) -> int:
+    return sum(widths.tobytes()) if len(widths) < 300 else int(np.add.reduce(widths, dtype=np.uint32))
 
 
 def _bit_lengths(values: Array) -> Array:

@@ -1,8 +1,10 @@
 """Reading the index of one part. Postings are decoded into roaring bitmaps and kept warm."""
 
 import array
+import bisect
 import functools
 import itertools
+import weakref
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -22,7 +24,8 @@ from cryo_daemon.store.part import Part
 from cryo_protocol.errors import Damaged
 
 _CONTENTS = msgspec.msgpack.Decoder(building.Contents)
-_LEXICON = msgspec.msgpack.Decoder(tuple[bytes, bytes])
+# With fewer postings than one in this many places, sorting them beats counting over all places.
+_SPARSE = 4
 
 
 class StaleIndex(Exception):
@@ -40,6 +43,7 @@ class Postings(NamedTuple):
 
 
 _WARM: Cache[Postings] = Cache(16 << 20)
+_NOWHERE = Postings(BitMap(), np.zeros(0, np.uint8))
 
 
 def as_array(places: BitMap) -> Array:
@@ -60,52 +64,29 @@ class PartIndex:
             raise StaleIndex(self, str(damage)) from None
         if (contents.version, contents.stamp) != (building.INDEX_VERSION, stamp):
             raise StaleIndex(self, f"{file.name} was made from another segment, or by another release")
-        self._block_offsets = columns.unpack_steps(contents.block_offsets)
-        self._vocabulary_offset = contents.vocabulary_offset
+        self._offsets: list[int] = columns.unpack_steps(contents.offsets).tolist()
+        self._bounds: list[int] = columns.unpack_steps(contents.block_bounds).tolist()
         self.lengths = columns.unpack(contents.lengths, np.int32)
         self.gaps = contents.gaps
+        # Weakly, so that a replaced index closes its file at once, without waiting for a collection.
+        index, blocks = weakref.proxy(self), len(self._bounds) - 1
+        self.vocabulary = Vocabulary(contents.leaders, lambda page: index._frame(blocks + page), file.name)
 
     @classmethod
     def in_memory(cls, part: Part) -> "PartIndex":
         return cls(MemoryFile("the index in memory", b"".join(building.build(part))), b"")
 
-    @property
-    def vocabulary(self) -> Vocabulary:
-        return self._lexicon[0]
-
-    @property
+    @functools.cached_property
     def word_counts(self) -> Array:
         """How many places hold each word of the vocabulary."""
-        return self._lexicon[1].counts
+        return self.vocabulary.counts()
 
     def postings(self, term: Term) -> Postings:
         postings = _WARM.get((self._token, term))
         if postings is None:
-            places, frequencies = self.decode(self.vocabulary.matching(term))
-            postings = Postings(BitMap(array.array("I", places.astype(np.uint32).tobytes())), frequencies)
-            _WARM.put((self._token, term), postings, 3 * len(places))
+            postings = self._merged(sorted(self.vocabulary.locate(self.vocabulary.matching(term))))
+            _WARM.put((self._token, term), postings, 3 * len(postings.frequencies))
         return postings
-
-    def decode(self, words: Array) -> tuple[Array, Array]:
-        """The places that hold any of these words, in order, and how often."""
-        if not len(words):
-            return np.arange(0), np.zeros(0, np.uint8)
-        layout = self._lexicon[1]
-        words = words[np.argsort(layout.firsts[words])]
-        counts = layout.counts[words]
-        positions = columns.ranges(layout.firsts[words], counts)
-        cuts = positions.searchsorted(layout.block_bounds)
-        decoded = [
-            self._decode_block(block, positions[cuts[block] : cuts[block + 1]] - layout.block_bounds[block])
-            for block in np.flatnonzero(np.diff(cuts)).tolist()
-        ]
-        gaps, frequencies = map(np.concatenate, zip(*decoded, strict=True))
-        places = coding.places_from(gaps, counts)
-        if len(words) == 1:
-            return places, frequencies
-        totals = np.bincount(places, frequencies)
-        places = np.flatnonzero(totals > 0)
-        return places, np.minimum(totals[places], 255).astype(np.uint8)
 
     def agrees_with(self, other: "PartIndex") -> bool:
         """Whether both say the same of every word and place."""
@@ -117,25 +98,39 @@ class PartIndex:
         )
         return all(np.array_equal(ours, theirs) for ours, theirs in pairs)
 
+    def _merged(self, words: list[tuple[int, int]]) -> Postings:
+        """The places that hold any of the words, which are given by position and count, in order."""
+        if not words:
+            return _NOWHERE
+        places, frequencies = self._decode(words)
+        if len(words) > 1:
+            if len(places) * _SPARSE < len(self.lengths):
+                keys = np.sort(places << 8 | frequencies)
+                places = keys >> 8
+                firsts = np.concatenate(([True], places[1:] != places[:-1])).nonzero()[0]
+                places, totals = places[firsts], np.add.reduceat(keys & 255, firsts)
+            else:
+                totals = np.bincount(places, frequencies)
+                places = (totals > 0).nonzero()[0]
+                totals = totals[places]
+            frequencies = np.minimum(totals, 255).astype(np.uint8)
+        return Postings(BitMap(array.array("I", places.astype(np.uint32).tobytes())), frequencies)
+
+    def _decode(self, words: list[tuple[int, int]]) -> tuple[Array, Array]:
+        blocks: dict[int, list[tuple[int, int]]] = {}
+        for position, count in words:
+            block = bisect.bisect_right(self._bounds, position) - 1
+            blocks.setdefault(block, []).append((position - self._bounds[block], count))
+        return coding.decode(
+            [(self._frame(block), wanted) for block, wanted in blocks.items()], self.file.name
+        )
+
     def _every_posting(self) -> Iterator[Array]:
-        for block, size in enumerate(np.diff(self._lexicon[1].block_bounds).tolist()):
-            yield from self._decode_block(block, np.arange(size))
+        for start, end in itertools.pairwise(self._bounds):
+            yield from self._decode([(start, end - start)])
 
-    def _decode_block(self, block: int, wanted: Array) -> tuple[Array, Array]:
+    def _frame(self, number: int) -> bytes:
         try:
-            payload = frames.read(self.file, self._block_offsets.item(block), Kind.DERIVED)
-            return coding.decode_block(payload, wanted, self.file.name)
+            return frames.read(self.file, self._offsets[number], Kind.DERIVED)
         except Damaged as damage:
             raise StaleIndex(self, str(damage)) from None
-
-    @functools.cached_property
-    def _lexicon(self) -> tuple[Vocabulary, coding.Layout]:
-        name = self.file.name
-        try:
-            packed = frames.decode(
-                frames.read(self.file, self._vocabulary_offset, Kind.DERIVED), _LEXICON, name
-            )
-            words, counts = (frames.decompress(half, name) for half in packed)
-        except Damaged as damage:
-            raise StaleIndex(self, str(damage)) from None
-        return Vocabulary(words), coding.Layout(columns.unpack(counts, np.int32))

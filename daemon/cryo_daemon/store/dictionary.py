@@ -16,7 +16,8 @@ STRIPES = 16
 _LEVEL = 19
 # A dictionary pays for itself up to about this share of the text, and no longer beyond the cap.
 _SHARE_OF_TEXT = 1 / 12
-_SMALLEST, _LARGEST = 32 << 10, 4 << 20
+# The smallest is for enough text to put a block between each two stripes.
+_SMALLEST, _LARGEST = 320 << 10, 4 << 20
 _TRIAL_LEVEL = 3
 _SLICE = 8 << 10
 

@@ -102,7 +102,8 @@ class _Writer:
 
         self._put(frames.version_frame() + frames.frame(Kind.ORIGIN, encode(origin)))
         stripes = dictionary.to_stripes(packing.dictionary) if packing.dictionary else []
-        self._stripes = [self._put(frames.frame(Kind.STRIPE, stripe)) for stripe in stripes]
+        self._unwritten_stripes = deque(stripes)
+        self._stripes: list[int] = []
 
     def add(self, piece: Piece) -> None:
         packed = encode(piece)
@@ -115,6 +116,8 @@ class _Writer:
     def finish(self) -> None:
         self._end_block()
         self._drain(0)
+        while self._unwritten_stripes:
+            self._put_stripe()
         directory = Directory(
             self._origin,
             self._stripes,
@@ -170,11 +173,17 @@ class _Writer:
             size, future = self._compressing.popleft()
             block = future.result()
             self._block_offsets.append(self._put(block))
+            # A block between each two stripes, so that one bad sector cannot take both.
+            if self._unwritten_stripes:
+                self._put_stripe()
             if self._packing.chunk_kb:
                 self._bytes_in += size
                 self._bytes_out += len(block)
                 ratio = min(_GREATEST_RATIO, self._bytes_in / self._bytes_out)
                 self._target = int(self._packing.chunk_kb * 1024 * ratio)
+
+    def _put_stripe(self) -> None:
+        self._stripes.append(self._put(frames.frame(Kind.STRIPE, self._unwritten_stripes.popleft())))
 
     def _put(self, data: bytes) -> int:
         self._file.write(data)

@@ -53,15 +53,14 @@ class Reader:
         self.task = task
         self.audience = audience
         self.is_in_worker = False
-        self._damage = dict.fromkeys(snapshot.losses)
+        self._damage = met = dict.fromkeys(snapshot.losses)
+        # Not a method: conversations keep it, and a cycle would keep replaced segments open.
+        self.note: Callable[[Damaged | str], None] = lambda damage: met.setdefault(str(damage))
         self._last: Conversation | None = None
 
     @property
     def damage(self) -> list[str]:
         return list(self._damage)
-
-    def note(self, damage: Damaged | str) -> None:
-        self._damage[str(damage)] = None
 
     @functools.cached_property
     def masking(self) -> "Masking | None":

@@ -22,6 +22,8 @@ LARGEST_CHUNK_KB = 16 << 10
 
 # This many segments of about one size are merged, so each byte is rewritten only a few times.
 _MERGE_WIDTH = 8
+# Once writes pause, fewer are: a search pays for each segment.
+_QUIET_WIDTH = 3
 _SMALLEST_TIER_BYTES = 256 << 10
 # Less text than this gains too little from a dictionary of its own to be packed unasked.
 _WORTH_PACKING_BYTES = 4 << 20
@@ -105,10 +107,14 @@ def _maintain(vault: Vault, settings: StoreSettings, task: Task) -> float | None
     for segment in vault.snapshot.segments:
         vault.indexes.of(segment, task)
     _finish_purges(vault, task)
-    while crowded := _crowded_tier(vault, dense=False):
+    while crowded := _crowded_tier(
+        vault, _QUIET_WIDTH if vault.quiet_seconds >= _BUSY_SECONDS else _MERGE_WIDTH
+    ):
         compacting.replace(vault, crowded, Rewrite(background=True), task)
 
     waits = [settings.flush_after_seconds - vault.quiet_seconds] if vault.snapshot.tail.count else []
+    if _crowded_tier(vault, _QUIET_WIDTH):
+        waits.append(_BUSY_SECONDS - vault.quiet_seconds)
     while loose := _worth_packing(vault):
         if vault.quiet_seconds < settings.pack_after_seconds:
             waits.append(settings.pack_after_seconds - vault.quiet_seconds)
@@ -134,14 +140,14 @@ def _worth_packing(vault: Vault) -> list[Segment]:
         if sum(segment.text_bytes for segment in group) >= _WORTH_PACKING_BYTES:
             return group
     # What is dense is left alone, until so many small ones have gathered that they slow searches.
-    return _crowded_tier(vault, dense=True)
+    return _crowded_tier(vault, _MERGE_WIDTH, dense=True)
 
 
-def _crowded_tier(vault: Vault, *, dense: bool) -> list[Segment]:
+def _crowded_tier(vault: Vault, width: int, *, dense: bool = False) -> list[Segment]:
     tiers: defaultdict[int, list[Segment]] = defaultdict(list)
     for segment in vault.snapshot.segments:
         if bool(segment.origin.chunk_kb) == dense and segment.text_bytes <= SEGMENT_TEXT_BYTES // 4:
             size = max(1, segment.text_bytes / _SMALLEST_TIER_BYTES)
             tiers[int(math.log(size, _MERGE_WIDTH))].append(segment)
-    crowded = [tiers[tier] for tier in sorted(tiers) if len(tiers[tier]) >= _MERGE_WIDTH]
+    crowded = [tiers[tier] for tier in sorted(tiers) if len(tiers[tier]) >= width]
     return compacting.groups(crowded[0])[0] if crowded else []
