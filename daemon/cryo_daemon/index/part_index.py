@@ -4,7 +4,6 @@ import array
 import bisect
 import functools
 import itertools
-import weakref
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -31,7 +30,7 @@ _SPARSE = 4
 class StaleIndex(Exception):
     """The index is damaged or belongs to something else. Nothing is lost: make it again."""
 
-    def __init__(self, index: "PartIndex", cause: str) -> None:
+    def __init__(self, index: Readable, cause: str) -> None:
         super().__init__(cause)
         self.index = index
 
@@ -61,16 +60,17 @@ class PartIndex:
                 frames.decompress(frames.read_table(file), file.name), _CONTENTS, file.name
             )
         except Damaged as damage:
-            raise StaleIndex(self, str(damage)) from None
+            raise StaleIndex(file, str(damage)) from None
         if (contents.version, contents.stamp) != (building.INDEX_VERSION, stamp):
-            raise StaleIndex(self, f"{file.name} was made from another segment, or by another release")
-        self._offsets: list[int] = columns.unpack_steps(contents.offsets).tolist()
+            raise StaleIndex(file, f"{file.name} was made from another segment, or by another release")
+        offsets = columns.unpack_steps(contents.offsets).tolist()
         self._bounds: list[int] = columns.unpack_steps(contents.block_bounds).tolist()
         self.lengths = columns.unpack(contents.lengths, np.int32)
         self.gaps = contents.gaps
-        # Weakly, so that a replaced index closes its file at once, without waiting for a collection.
-        index, blocks = weakref.proxy(self), len(self._bounds) - 1
-        self.vocabulary = Vocabulary(contents.leaders, lambda page: index._frame(blocks + page), file.name)
+        blocks = len(self._bounds) - 1
+        self._block = functools.partial(_frame, file, offsets[:blocks])
+        pages = functools.partial(_frame, file, offsets[blocks:])
+        self.vocabulary = Vocabulary(contents.leaders, pages, file.name)
 
     @classmethod
     def in_memory(cls, part: Part) -> "PartIndex":
@@ -122,15 +122,16 @@ class PartIndex:
             block = bisect.bisect_right(self._bounds, position) - 1
             blocks.setdefault(block, []).append((position - self._bounds[block], count))
         return coding.decode(
-            [(self._frame(block), wanted) for block, wanted in blocks.items()], self.file.name
+            [(self._block(block), wanted) for block, wanted in blocks.items()], self.file.name
         )
 
     def _every_posting(self) -> Iterator[Array]:
         for start, end in itertools.pairwise(self._bounds):
             yield from self._decode([(start, end - start)])
 
-    def _frame(self, number: int) -> bytes:
-        try:
-            return frames.read(self.file, self._offsets[number], Kind.DERIVED)
-        except Damaged as damage:
-            raise StaleIndex(self, str(damage)) from None
+
+def _frame(file: Readable, offsets: list[int], number: int) -> bytes:
+    try:
+        return frames.read(file, offsets[number], Kind.DERIVED)
+    except Damaged as damage:
+        raise StaleIndex(file, str(damage)) from None

@@ -10,7 +10,7 @@ from cryo_daemon.index.index import Index
 from cryo_daemon.index.part_index import PartIndex, StaleIndex
 from cryo_daemon.recall.corpus import Corpus
 from cryo_daemon.store import files
-from cryo_daemon.store.disk import Disk
+from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.part import Part, Slots
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
@@ -81,10 +81,10 @@ class Indexes:
                     return
         self._open[segment] = PartIndex.in_memory(segment)
 
-    def replace(self, stale: PartIndex, task: Task) -> None:
+    def replace(self, stale: Readable, task: Task) -> None:
         with self._providing:
             for part, index in list(self._open.items()):
-                if index is stale and isinstance(part, Segment):
+                if index.file is stale and isinstance(part, Segment):
                     self.rebuild(part, task)
 
     def install(self, segment: Segment, draft: str) -> bool:
