@@ -37,6 +37,8 @@ def run(arguments: list[str], caller: Caller) -> int:
     except CryoError as failure:
         cli.error(str(failure))
     cli.finish()
+    if cli.err.is_terminal and path[:1] not in ([], ["watch"]):
+        _warn_of_broken_watches(cli)
     return cli.exit_code
 
 
@@ -45,6 +47,13 @@ def warm_up() -> None:
     for name in ("search", "show"):
         if isinstance(command := commands.find(name), TyperCommand):
             signature_of(command)
+
+
+def _warn_of_broken_watches(cli: Invocation) -> None:
+    from cryo_daemon.vault import settings, watches
+
+    if warning := watches.warning(settings.Settings(cli.surroundings.store)):
+        cli.warn(warning)
 
 
 def _dispatch(cli: Invocation, arguments: list[str], path: list[str]) -> None:

@@ -24,6 +24,7 @@ _T = TypeVar("_T")
 SERVICES = {
     "upkeep": "cryo_daemon.server.upkeep:Upkeep",
     "embedding": "cryo_daemon.server.embedding:Embedding",
+    "watches": "cryo_daemon.server.watcher:Watcher",
     "mcp_http": "cryo_daemon.server.mcp_http:McpHttp",
 }
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from cryo_protocol.errors import BadInput
 
@@ -41,13 +42,22 @@ def collect_known_secrets(paths: Iterable[Path]) -> list[str]:
     return sorted(secrets, key=lambda secret: (-len(secret), secret))
 
 
+def secrets_in(file: BinaryIO, name: str) -> set[str]:
+    """As `collect_known_secrets`, for one open file."""
+    return set(_candidates(_text_of(file, name)))
+
+
+def _text_of(file: BinaryIO, name: object) -> str:
+    data = file.read(LARGEST_FILE + 1)
+    if len(data) > LARGEST_FILE:
+        raise BadInput(f"{name}: a file of known secrets may be {LARGEST_FILE >> 20} MB at most")
+    return _decode(data)
+
+
 def _texts(path: Path) -> Iterator[str]:
     if not path.is_dir():
         with path.open("rb") as file:
-            data = file.read(LARGEST_FILE + 1)
-        if len(data) > LARGEST_FILE:
-            raise BadInput(f"{path}: a file of known secrets may be {LARGEST_FILE >> 20} MB at most")
-        yield _decode(data)
+            yield _text_of(file, path)
         return
     for folder, subfolders, names in os.walk(path, onerror=_raise):
         subfolders[:] = [name for name in subfolders if name != ".git"]

@@ -7,7 +7,7 @@ Invariants:
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -61,12 +61,16 @@ class Redactor:
 
         Where `messages` is only part of a conversation, `earlier` is what precedes it: the calls are there.
         """
+        return list(map(self.following(earlier), messages))
+
+    def following(self, earlier: Iterable[Message] = ()) -> Callable[[Message], Message]:
+        """As `messages`, for one conversation's messages one at a time."""
         from cryo_daemon.text.secrets.results import SecretResults
 
         results = SecretResults()
         for message in earlier:
             results.withhold(message)
-        return [self._message(results.withhold(message)) for message in messages]
+        return lambda message: self._message(results.withhold(message))
 
     def session(self, session: Session, earlier: Iterable[Message] = ()) -> Session:
         redacted = replace(

@@ -1,0 +1,171 @@
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.importing_options import DateOrder, Importer, StoredSource, Timezone
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import Json, as_text
+from cryo_daemon.cli.output import BOLD, DIM, RED, YELLOW, Span
+from cryo_daemon.cli.wording import caller_zone, counted, local_time
+from cryo_daemon.text.printable import one_line
+from cryo_protocol.errors import CryoError
+
+if TYPE_CHECKING:
+    from cryo_daemon.vault.watching import Standing
+
+SECTION = Section.ADD
+app = typer.Typer(
+    help="Archive exports and transcripts as they appear in a folder.\n\n"
+    "Examples:\n    cryo watch add ~/Downloads\n    cryo watch add --agents\n    cryo watch list"
+)
+
+_MOST_FAILURES_ON_A_TERMINAL = 10
+
+
+@app.command()
+def add(
+    cli: Invocation,
+    folders: Annotated[list[Path] | None, typer.Argument(metavar="DIR", help="A folder to watch.")] = None,
+    agents: Annotated[
+        bool, typer.Option("--agents", help="Watch the coding agents' folders on this machine.")
+    ] = False,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Pass over these names or paths. May be repeated."),
+    ] = None,
+    include: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help="Read only such files. May be repeated.")
+    ] = None,
+    people: Annotated[bool, typer.Option("--people", help="Take chats between people too.")] = False,
+    poll: Annotated[bool, typer.Option("--poll", help="Look for changes: for a network drive.")] = False,
+    importer: Importer = None,
+    source: StoredSource = None,
+    timezone: Timezone = None,
+    date_order: DateOrder = None,
+) -> None:
+    """Watch a folder, and archive what it holds now.
+
+    Only AI conversations are taken, and your files are never changed. Adding a folder again replaces its
+    options. After Ctrl-C the daemon carries on by itself.
+
+    Examples:
+        cryo watch add ~/Downloads --exclude 'datasets'
+        cryo watch add --agents
+    """
+    if not folders and not agents:
+        cli.fail("Name a folder, or pass --agents.")
+
+    from msgspec.structs import replace
+
+    from cryo_daemon.ingest import reading, registry
+    from cryo_daemon.machine import service, watches
+    from cryo_daemon.vault import watching
+    from cryo_daemon.vault.watches import Watch
+
+    asked = Watch("", tuple(exclude or ()), tuple(include or ()), people, poll, importer)
+    asked = replace(asked, source=source and as_text(source), timezone=timezone, date_order=date_order)
+    reading.check(asked.options)
+    if importer and registry.importer_named(importer).kind == "people":
+        asked = replace(asked, people=True)
+    wanted = [replace(asked, path=os.path.abspath(folder)) for folder in folders or ()]
+    for found in watches.agent_watches().values() if agents else ():
+        patterns = {"exclude": found.exclude + asked.exclude, "include": asked.include or found.include}
+        wanted.append(replace(asked, path=found.path, **patterns))
+    if not wanted:
+        cli.out.line("Found no coding agent's folder on this machine. Name one: cryo watch add DIR")
+        return
+
+    vault, added = cli.vault(write=True), []
+    for watch in {os.path.realpath(watch.path): watch for watch in wanted}.values():
+        try:
+            watches.add(vault.settings, watch)
+        except CryoError as refusal:
+            cli.error(str(refusal))
+        else:
+            added.append(watch.folder(vault.settings))
+    for folder in added:
+        cli.out.line("Watching ", Span(str(folder), BOLD))
+        cli.caller.flush()
+        standing = watching.read_now(vault, folder, cli.task)
+        cli.out.line(f"  Found {_conversations(standing)}.")
+        _write_failures(cli, standing)
+        cli.exit_code |= standing.problem is not None
+    if added and not service.is_installed(cli.surroundings.store):
+        cli.out.line(Span("After a reboot, watching resumes with the next cryo command.", DIM))
+        cli.out.line(Span("To have it start at login: cryo daemon install", DIM))
+
+
+@app.command("list")
+def list_watches(cli: Invocation, as_json: Json = False) -> None:
+    """List the watched folders: what came in, when, and what failed.
+
+    Examples:
+        cryo watch list
+    """
+    from cryo_daemon.vault import watching
+
+    standings, zone = watching.standings(cli.vault()), caller_zone(cli.surroundings)
+    if not standings and not as_json:
+        cli.out.line("No folder is watched. Try: cryo watch add ~/Downloads")
+    for standing in standings:
+        if as_json:
+            cli.out.json(standing)
+            continue
+        cli.out.line(Span(one_line(standing.folder), BOLD))
+        if remarks := _remarks(standing):
+            cli.out.line("  Options: ", Span("; ".join(remarks), DIM))
+        cli.out.line(f"  Brought: {_conversations(standing)}")
+        for place, one in enumerate(standing.latest):
+            counts = ", ".join(f"{n:,} {word}" for n, word in ((one.new, "new"), (one.grown, "grown")) if n)
+            label, name = "" if place else "Latest:", one_line(os.path.basename(one.file))
+            cli.out.line(f"  {label:9}{local_time(one.at, zone)}  {counts}  ", Span(name, DIM))
+        _write_failures(cli, standing)
+
+
+@app.command()
+def remove(
+    cli: Invocation, folders: Annotated[list[Path], typer.Argument(metavar="DIR", help="A watched folder.")]
+) -> None:
+    """Stop watching a folder. What came from it stays in the archive.
+
+    Examples:
+        cryo watch remove ~/Downloads
+    """
+    from cryo_daemon.machine import watches
+    from cryo_daemon.vault import watching
+
+    vault = cli.vault(write=cli.surroundings.store.exists())
+    for folder in map(os.path.abspath, folders):
+        watches.remove(vault.settings, Path(folder))
+        watching.folders_of(vault)  # Nothing more is read from it once this returns.
+        cli.out.line(f"No longer watching {folder}")
+
+
+def _conversations(standing: "Standing") -> str:
+    if not (counts := standing.conversations):
+        return "no conversations yet"
+    each = [name if len(counts) == 1 else f"{count:,} {name}" for name, count in counts.items()]
+    return f"{counted(sum(counts.values()), 'conversation')} ({', '.join(each)})"
+
+
+def _remarks(standing: "Standing") -> list[str]:
+    watch = standing.watch
+    named = {"only": ", ".join(watch.include), "not": ", ".join(watch.exclude), "importer": watch.importer}
+    named |= {"source": watch.source, "zone": watch.timezone, "dates": watch.date_order}
+    flags = {"people's chats too": watch.people, "polled": standing.polled}
+    return [f"{name} {value}" for name, value in named.items() if value] + [
+        n for n, on in flags.items() if on
+    ]
+
+
+def _write_failures(cli: Invocation, standing: "Standing") -> None:
+    if standing.problem:
+        cli.out.line("  ", Span("Broken:", f"{BOLD};{RED}"), "  ", one_line(standing.problem))
+    shown = standing.failed[:_MOST_FAILURES_ON_A_TERMINAL] if cli.out.is_terminal else standing.failed
+    for problem in shown:
+        cli.out.line("  ", Span("Failed:", YELLOW), "  ", one_line(f"{problem.where}: {problem.cause}"))
+    if rest := len(standing.failed) - len(shown):
+        cli.out.line(Span(f"  and {rest:,} more. To list them all: cryo watch list | more", DIM))

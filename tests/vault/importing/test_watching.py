@@ -1,0 +1,180 @@
+"""The watcher's turns, taken by hand, so that no test waits for a clock."""
+
+import os
+import time
+
+import pytest
+
+from cryo_daemon.ingest.findings import Options
+from cryo_daemon.ingest.formats import native
+from cryo_daemon.machine import watches as editing
+from cryo_daemon.vault import recipes, watched, watches, watching
+from cryo_daemon.vault.importing import import_path
+from cryo_daemon.vault.task import UNATTENDED
+from cryo_daemon.vault.watches import Watch
+from tests.ingest.support import zipped
+from tests.vault.importing.transcripts import append, chat, row, said, save
+
+WHATSAPP = "13/01/2025, 10:00 - Ann: hello\n13/01/2025, 10:01 - Bo: hi\n"
+
+
+def watch(store, folder, **options):
+    folder.mkdir(parents=True, exist_ok=True)
+    editing.add(store.vault.settings, Watch(str(folder), **options))
+    return watching.read_now(store.vault, folder, UNATTENDED)
+
+
+def turn(store, folder, *hints):
+    found = watching.folders_of(store.vault)[folder]
+    found.hint([str(hint) for hint in hints])
+    found.step(store.vault, UNATTENDED)
+    return found
+
+
+def aged(path):
+    os.utime(path, (time.time() - 60,) * 2)
+    return path
+
+
+def test_it_takes_ai_conversations_alone_and_changes_no_file(store, home, reads):
+    folder = home / "in"
+    save(folder / "deep/er/a.json", [chat("one", "quokka")])
+    save(folder / "package.json", {"name": "unrelated"})
+    for name in (
+        "b.json.crdownload",
+        "b.json.part",
+        "b.zip.download/b.json",
+        "node_modules/b.json",
+        "film.mkv",
+    ):
+        save(folder / name, [chat("partial", "wombat")])
+    (folder / "link.json").symlink_to(save(home / "outside.json", [chat("outside", "bilby")]))
+    (folder / "WhatsApp Chat with Bo.txt").write_text(WHATSAPP)
+    before = {path: path.lstat().st_ctime_ns for path in folder.rglob("*")}
+    standing = watch(store, folder)
+    turn(store, folder, *before)
+    assert (said(store.vault), standing.conversations, standing.failed) == (
+        {"one": ["quokka"]},
+        {"native": 1},
+        [],
+    )
+    assert sorted(name for name, _ in reads) == ["WhatsApp Chat with Bo.txt", "a.json", "package.json"]
+    assert {path: path.lstat().st_ctime_ns for path in folder.rglob("*")} == before
+
+    reads.clear()
+    assert watch(store, folder, people=True).conversations == {"native": 1, "whatsapp": 1}
+    assert "a.json" not in dict(reads)
+
+
+def test_add_and_a_watch_share_what_they_have_read(store, home, reads):
+    append((home / "in").mkdir() or home / "in/t.jsonl", row(0, "bilby"))
+    (home / "in/chat.txt").write_text(WHATSAPP)
+    watch(store, home / "in")
+    reads.clear()
+    tally = import_path(store.vault, home / "in", "in", Options()).tally
+    watch(store, home / "in")
+    assert (tally.new, tally.unchanged, reads) == (1, 1, [("chat.txt", False)])
+
+
+@pytest.mark.parametrize("by", ["sweep", "events"])
+def test_patterns_links_inner_watches_and_the_store_are_kept_out(store, home, by):
+    watch(store, home / "inner", source="inner")
+    watch(store, home, exclude=("Skip/", "*.old.json", "a/b"), include=("*.json",))
+    (home / "door").symlink_to(home / "skip")
+    names = [
+        "skip/x/1.json",
+        "c/skip/2.json",
+        "3.old.json",
+        "a/b/4.json",
+        "db/5.json",
+        "inner/6.json",
+        "7.ndjson",
+    ]
+    paths = [aged(save(home / name, [chat(name, "x")])) for name in [*names, "a/c/kept.json"]]
+    if by == "sweep":
+        watching.read_now(store.vault, home, UNATTENDED)
+    else:
+        turn(store, home, *paths[:-1], home / "a", home / "c", home / "door", home / "door/x/1.json")
+    assert list(said(store.vault)) == ["a/c/kept.json"]
+
+
+def test_a_download_is_waited_out_and_a_transcript_is_not(store, home, monkeypatch):
+    watch(store, folder := home / "in")
+    (folder / "a.zip").write_bytes(zipped({"a.json": [chat("one", "quokka")]})[:50])
+    found = turn(store, folder, folder / "a.zip", append(folder / "t.jsonl", row(0, "bilby")))
+    assert (list(said(store.vault)), watching.standing(store.vault, found).failed) == (["live"], [])
+    assert 0 < found.due_at - time.monotonic() <= watched.SETTLE_SECONDS
+    (folder / "a.zip").write_bytes(zipped({"a.json": [chat("one", "quokka")]}))
+    aged(folder / "a.zip")
+    turn(store, folder)
+    assert said(store.vault)["one"] == ["quokka"]
+    assert found.due_at - time.monotonic() > 60
+
+
+def test_a_failed_file_is_left_until_it_or_the_program_changes(store, home, reads, monkeypatch):
+    path = save(home / "in/a.json", [chat("one", "quokka"), {"messages": [{"role": "oracle"}]}])
+    (failure,) = watch(store, home / "in").failed
+    assert failure.where == "a.json" and "role" in failure.cause and list(said(store.vault)) == ["one"]
+    store.restart()
+    assert (watch(store, home / "in").failed, len(reads)) == ([failure], 1)
+    monkeypatch.setattr(recipes, "VERSION", "99")
+    assert (watch(store, home / "in").failed, len(reads)) == ([failure], 2)
+    save(path, [chat("one", "quokka")])
+    assert watch(store, home / "in").failed == []
+
+
+def test_a_file_that_meets_a_bug_fails_alone(store, home, monkeypatch):
+    real = native.IMPORTER.convert
+
+    def convert(document, source):
+        assert document["id"] != "3"
+        return real(document, source)
+
+    monkeypatch.setattr(native.IMPORTER, "convert", convert)
+    for n in range(6):
+        save(home / f"in/{n}.json", [chat(str(n), "x")])
+    standing = watch(store, home / "in")
+    assert [(one.where, one.cause) for one in standing.failed] == [
+        ("3.json", "it met a bug (AssertionError)")
+    ]
+    assert (sorted(said(store.vault)), standing.problem) == (list("01245"), None)
+
+
+def test_a_change_that_no_event_announced_turns_on_polling(store, home):
+    store.configure("[watch]\nrescan_seconds = 1000\npoll_seconds = 2\n")
+    watch(store, folder := home / "in")
+    found = turn(store, folder, aged(save(folder / "a.json", [chat("one", "x")])))
+    aged(folder)
+    found.look()
+    assert not turn(store, folder).is_polled
+    aged(save(folder / "b.json", [chat("two", "x")]))
+    aged(folder)
+    found.look()
+    assert turn(store, folder).is_polled and sorted(said(store.vault)) == ["one", "two"]
+    assert found.due_at - time.monotonic() < 100
+
+
+def test_a_database_is_read_again_when_only_its_log_changes(store, home, reads):
+    save(home / "in/opencode.db", "not one")
+    watch(store, folder := home / "in")
+    aged(folder / "opencode.db")
+    turn(store, folder, folder / "opencode.db")
+    turn(store, folder, aged(save(folder / "opencode.db-wal", "more")))
+    assert [name for name, _ in reads] == ["opencode.db"] * 3
+
+
+def test_a_store_that_cannot_be_written_breaks_the_watch_and_blames_no_file(store, home, monkeypatch):
+    watch(store, folder := home / "in")
+    with monkeypatch.context() as patch:
+        patch.setattr("cryo_daemon.store.disk.WriteFile.write", lambda *_: os.write(-1, b""))
+        found = turn(store, folder, append(folder / "t.jsonl", row(0, "bilby")))
+    assert "Cannot write to the store" in found.problem and not watching.standing(store.vault, found).failed
+    assert found.due_at > time.monotonic() + 10
+    assert (turn(store, folder).problem, said(store.vault)) == (None, {"live": ["bilby"]})
+
+
+def test_problems_are_known_without_a_watcher(store, home):
+    watch(store, home / "in")
+    assert watches.warning(store.vault.settings) is None
+    (home / "in").rmdir()
+    assert watches.problems(store.vault.settings) == {home / "in": "the folder is missing"}
