@@ -33,7 +33,7 @@ class Mask(Protocol):
     """Hides secrets. Both methods return their very argument when there are none."""
 
     def text(self, text: str) -> str: ...
-    def entry(self, entries: Sequence[Entry], index: int) -> Entry: ...
+    def entry(self, entries: Sequence[Entry], index: int, key: str, number: int) -> Entry: ...
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,10 @@ class Scope:
                 self.on_damage(damage)
                 return Text(""), False
         entries = self._last_piece[2].entries
-        entry = self.mask.entry(entries, index) if self.mask else entries[index]
+        entry = entries[index]
+        if self.mask:
+            number = part.table.rows.first.item(row) + index
+            entry = self.mask.entry(entries, index, part.table.keys[row], number)
         return Text(entry.text()), entry is entries[index]
 
     def admits(self, places: Array, slots: Array, *, any_role: bool = False) -> Array:

@@ -13,8 +13,8 @@ from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import FAST_BLOCK_BYTES, Packing, joined, write_segment
 from cryo_protocol.errors import Damaged
 
-# Gives the piece to write in another's place, or None to drop it. It must not change its argument.
-Revise = Callable[[Piece], Piece | None]
+# Gives the piece or pieces to write in another's place, or None to drop it. It must not change its argument.
+Revise = Callable[[Piece], Piece | list[Piece] | None]
 
 _SAMPLED_BYTES = 64 << 20
 
@@ -50,7 +50,7 @@ def rewrite(
                     continue
                 raise
             if revised := revise(piece) if revise else piece:
-                yield revised
+                yield from revised if isinstance(revised, list) else [revised]
 
     trained = None
     if chunk_kb:

@@ -8,6 +8,7 @@ import msgspec
 from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import CONVERSATION
 from cryo_daemon.vault import intake
+from cryo_daemon.vault.earlier import Earlier
 from cryo_daemon.vault.intake import Arrival, Intake, Outcome, Sender
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault
@@ -50,15 +51,18 @@ def store_all(draft: Draft, rules: Intake, arrivals: Sequence[Arrival]) -> dict[
 def add_events(vault: Vault, events: Sequence[StreamEvent]) -> StreamTally:
     """Durable and searchable on return, whether or not their sessions are finalised."""
     rules = Intake(vault.settings)
+    rules.earlier, fit = Earlier(lambda: vault.snapshot), list[StreamEvent]()
     for event in events:
         if isinstance(event, StreamStart):
             intake.checked_id(event.session.id)
             _check_metadata(event.session.metadata_json)
-            rules.prepare(event.session)
+            event = StreamStart(rules.prepare(event.session).copy.session)
         elif isinstance(event, StreamMessage):
             _check_metadata(event.message.metadata_json)
             rules.check(event.message)
-    return vault.commit(lambda draft: _apply(draft, events))
+            event = StreamMessage(event.session_id, rules.streamed(event.session_id, event.message))
+        fit.append(event)
+    return vault.commit(lambda draft: _apply(draft, fit))
 
 
 def flush(vault: Vault) -> list[str]:
@@ -77,7 +81,7 @@ def _apply(draft: Draft, events: Sequence[StreamEvent]) -> StreamTally:
     for (kind, id), run in itertools.groupby(events, key=lambda event: (type(event), _session_id(event))):
         tree, group = draft.tree(CONVERSATION + id), list(run)
         if isinstance(group[0], StreamStart):
-            grave = None if tree.exists else intake.grave_of(draft, tree.key)
+            grave = None if tree.exists and tree.head.deleted <= 0 else intake.grave_of(draft, tree.key)
             draft.add(tree.open_stream(group[0].session))
             intake.revive(draft, tree, grave)
         elif not tree.exists:

@@ -6,6 +6,7 @@
 """
 
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from cryo_daemon.vault.vault import Vault
 
 _MARK_START = "[redacted:"
-_MARK = re.compile(r"\[redacted:[\w-]+\]")
+MARK = re.compile(r"\[redacted:[\w-]+\]")
 # The fields of a head that a redactor looks at.
 HEAD_TEXTS = ("title", "project", "metadata_json")
 
@@ -104,18 +105,19 @@ class Corrections:
         return Piece(piece.key, structs.replace(piece.head, **texts), piece.first, entries)
 
 
-def keep_redacted(head: Head, session: Session) -> None:
-    """Give the session the head's texts, where those are its own with secrets taken out."""
+def keep_redacted(head: Head, session: Session, redactor: "Callable[[], Redactor]") -> None:
+    """Keep the session from putting back what was taken out of the head's texts."""
     for name in HEAD_TEXTS:
-        if is_redaction(getattr(head, name), getattr(session, name)):
-            setattr(session, name, getattr(head, name))
+        stored, offered = getattr(head, name), getattr(session, name)
+        if stored and offered and stored != offered and _MARK_START in stored:
+            setattr(session, name, stored if is_redaction(stored, offered) else redactor().json_text(offered))
 
 
 def is_redaction(text: str | None, of: str | None) -> bool:
     """Whether `text` is `of` with marks in the place of some of it."""
     if not text or not of or _MARK_START not in text or text == of:
         return False
-    first, *middle = _MARK.split(text)
+    first, *middle = MARK.split(text)
     if not middle or not of.startswith(first):
         return False
     place, last = len(first), middle.pop()
@@ -124,11 +126,15 @@ def is_redaction(text: str | None, of: str | None) -> bool:
             return False
         place += len(kept)
     # Two kinds of mark for one secret would each pass for a redaction of the other.
-    return of.endswith(last, place) and _MARK.sub("", text) != _MARK.sub("", of)
+    return of.endswith(last, place) and MARK.sub("", text) != MARK.sub("", of)
+
+
+def whole_text(entry: Entry) -> str:
+    return f"{entry.text()}\n{entry.metadata_json}"
 
 
 def _more_redacted(stored: Entry, offered: Entry, redactor: "Redactor | None") -> Entry | None:
-    old, new = (f"{entry.text()}\n{entry.metadata_json}" for entry in (stored, offered))
+    old, new = whole_text(stored), whole_text(offered)
     if not stored.redacted or is_redaction(new, old):
         return offered
     if redactor is None or old == new:

@@ -1,7 +1,7 @@
 """What came before a part of a conversation.
 
 Whether a tool's result may be stored depends on what its call read, and the call may have come in
-an earlier window of this import, or in an earlier import.
+an earlier window of this import, in an earlier import, or in another block.
 """
 
 from collections import deque
@@ -12,7 +12,7 @@ from cryo_daemon.store.snapshot import Snapshot
 from cryo_protocol.sessions import Message, Session
 
 # How many messages back a call is looked for, and how many serve for a result that names no call.
-_FARTHEST, _ROUND = 1000, 32
+_FARTHEST, _ROUND = 256, 16
 _CONVERSATIONS = 8
 
 
@@ -27,20 +27,35 @@ class Earlier:
         latest = self._latest.pop(session.id, None)
         if latest is None or not extends:
             latest = deque(maxlen=_FARTHEST)
-        wanted = _unexplained(session.messages) if extends else set()
-        found = _back_to(reversed(latest), wanted)
-        if wanted - {None} or (wanted and not found):
-            found += _back_to(self._stored(session.id), wanted)
+
+        def preceding() -> Iterator[Message]:
+            yield from reversed(latest)
+            yield from stored_before(self._current(), CONVERSATION + session.id)
+
+        found = calls_of(session.messages, preceding()) if extends else []
         latest.extend(session.messages)
         self._latest[session.id] = latest
         if len(self._latest) > _CONVERSATIONS:
             del self._latest[next(iter(self._latest))]
-        return found[::-1]
+        return found
 
-    def _stored(self, id: str) -> Iterator[Message]:
-        if stored := self._current().conversation(CONVERSATION + id, lambda damage: None):
-            numbers = range(stored.count, max(0, stored.count - _FARTHEST), -1)
-            yield from (message_of(entry) for _, entry in stored.entries(numbers))
+
+def calls_of(messages: Iterable[Message], latest_first: Iterator[Message]) -> list[Message]:
+    """Of what precedes the messages, in order, as much as reaches back to the calls that they answer."""
+    wanted, found = _unexplained(messages), list[Message]()
+    while len(found) < (_FARTHEST if wanted - {None} else _ROUND if wanted else 0):
+        if (message := next(latest_first, None)) is None:
+            break
+        wanted.difference_update(call.id for call in message.tool_calls or () if call.id)
+        found.append(message)
+    return found[::-1]
+
+
+def stored_before(snapshot: Snapshot, key: str, number: int | None = None) -> Iterator[Message]:
+    """The stored messages below that number, or all, the latest first."""
+    if number != 1 and (stored := snapshot.conversation(key, lambda damage: None)):
+        numbers = reversed(range(1, number or stored.count + 1))
+        yield from (message_of(entry) for _, entry in stored.entries(numbers))
 
 
 def _unexplained(messages: Iterable[Message]) -> set[str | None]:
@@ -54,14 +69,3 @@ def _unexplained(messages: Iterable[Message]) -> set[str | None]:
         elif message.role == "tool":
             wanted.add(None)
     return wanted
-
-
-def _back_to(latest_first: Iterator[Message], wanted: set[str | None]) -> list[Message]:
-    """The messages back to the wanted calls, which are taken out of the set as they are met."""
-    found: list[Message] = []
-    while wanted - {None} or (wanted and len(found) < _ROUND):
-        if (message := next(latest_first, None)) is None:
-            break
-        wanted.difference_update(call.id for call in message.tool_calls or () if call.id)
-        found.append(message)
-    return found

@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 from cryo_daemon.store import identity
 from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import CONVERSATION
+from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.tree import Copy, Tree, now
 from cryo_daemon.vault import privacy
 from cryo_daemon.vault.corrections import Corrections, keep_redacted
@@ -72,14 +73,28 @@ class Intake:
         self.corrections = Corrections()
         # Set by an import, whose conversations may come in parts.
         self.earlier: Earlier | None = None
+        # The keys whose next copy shows, whatever its date and length.
+        self.displacing: set[str] = set()
         self._force = force
         self._known_secrets = known_secrets
         self._folder = settings.path.parent
-        self._redacts = privacy.redacted_importers(settings)
+        self._redacts = {"native": False} | privacy.redacted_importers(settings)
         self._redactor: Redactor | None = None
+        if privacy.privacy(
+            settings
+        ).known_secrets:  # If they cannot be read, no one conversation is to blame.
+            self._loaded_redactor()
 
     def prepare(self, session: Session, *, extends: bool = False) -> Arrival:
         """Raises `BadInput`. The session is given up to this call, which may change it."""
+        arrival = self.identify(session)
+        arrival.extends = extends
+        if self._known_secrets or self._is_redacted(session.importer or "native"):
+            arrival.copy, arrival.redacted = self._redacted(arrival.copy, extends), True
+        return arrival
+
+    def identify(self, session: Session) -> Arrival:
+        """The first half of `prepare`: checked and named, but not yet fit to store."""
         session.created_at, session.updated_at = _time(session.created_at), _time(session.updated_at)
         for message in session.messages:
             self.check(message)
@@ -87,10 +102,14 @@ class Intake:
                 session.created_at = message.created_at
         copy = Copy.of(session)
         session.id = checked_id(session.id or _id_from_content(copy))
-        arrival = Arrival(CONVERSATION + session.id, copy, extends)
-        if self._known_secrets or self._is_redacted(session.importer or "native"):
-            arrival.copy, arrival.redacted = self._redacted(copy, extends), True
-        return arrival
+        return Arrival(CONVERSATION + session.id, copy)
+
+    def streamed(self, id: str, message: Message) -> Message:
+        """A stream's message, fit to store. One without an id is known by its redacted text."""
+        if not self._is_redacted("native"):
+            return message
+        [clean] = self._redacted(Copy.of(Session(id, messages=[message])), extends=True).session.messages
+        return clean if clean.id else structs.replace(clean, key=message.key)
 
     def check(self, message: Message) -> None:
         message.created_at = _time(message.created_at)
@@ -103,22 +122,25 @@ class Intake:
     def compare(self, draft: Draft, arrival: Arrival) -> None:
         """Before `store`: a redacted copy replaces a verbatim one, and never the reverse."""
         if tree := draft.existing(arrival.key):
-            keep_redacted(tree.head, arrival.copy.session)
+            keep_redacted(tree.head, arrival.copy.session, self._loaded_redactor)
             # A file that merely claims to be redacted could blank what is stored. Only the user's may.
             if arrival.redacted or self.sender is Sender.USER:
-                redactor = self._redactor if arrival.redacted else None
+                redactor = self._loaded_redactor() if arrival.redacted else None
                 self.corrections.note(draft.snapshot, tree, arrival.copy, redactor)
 
     def store(self, draft: Draft, arrival: Arrival) -> Outcome:
         tree = draft.tree(arrival.key)
         existed = tree.exists and tree.head.deleted <= 0
-        grave = None if tree.exists else grave_of(draft, arrival.key)
+        grave = None if existed else grave_of(draft, arrival.key)
         if (grave or tree.head.deleted > 0) and self.sender is not Sender.USER:
             return Outcome.DELETED
         if arrival.extends:
             count = tree.head.count
             changed = draft.add(tree.extend(arrival.copy)) and tree.head.count > count
         else:
+            if arrival.key in self.displacing and tree.exists:
+                self.displacing.remove(arrival.key)
+                draft.add(tree.amend(updated_at=NO_TIME))
             untrusted = self.sender is Sender.AI_CLIENT
             changed = draft.add(tree.absorb(arrival.copy, untrusted=untrusted, wins_ties=self._force))
         revive(draft, tree, grave)
@@ -134,12 +156,14 @@ class Intake:
                 self._redacts[importer] = False
         return self._redacts[importer]
 
+    def _loaded_redactor(self) -> "Redactor":
+        self._redactor = self._redactor or privacy.redactor(Settings(self._folder), self._known_secrets)
+        return self._redactor
+
     def _redacted(self, copy: Copy, extends: bool) -> Copy:
         """Each message keeps the identity that it had, so importing it again is no divergence."""
-        if self._redactor is None:
-            self._redactor = privacy.redactor(Settings(self._folder), self._known_secrets)
         earlier = self.earlier.before(copy.session, extends) if self.earlier else []
-        clean = self._redactor.session(copy.session, earlier)
+        clean = self._loaded_redactor().session(copy.session, earlier)
         if clean is copy.session:
             return copy
         pairs = zip(copy.session.messages, clean.messages, copy.identities(), strict=True)

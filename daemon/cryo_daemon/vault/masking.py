@@ -1,25 +1,29 @@
 """Hiding secrets in what goes to an AI client."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from cryo_daemon.store.records import Entry, entry_of, message_of
+from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.text.redaction import Redactor
-
-# How far back the call may lie that a tool's result answers.
-_CALL_DISTANCE = 16
+from cryo_daemon.vault import earlier
+from cryo_protocol.sessions import Message
 
 
 class Masking:
-    def __init__(self, redactor: Redactor) -> None:
+    def __init__(self, redactor: Redactor, snapshot: Snapshot) -> None:
         self.redactor = redactor
+        self._snapshot = snapshot
 
     def text(self, text: str) -> str:
         return self.redactor.text(text)
 
-    def entry(self, entries: Sequence[Entry], index: int) -> Entry:
-        entry = entries[index]
-        # What a result may show depends on what its call read.
-        earlier = entries[max(0, index - _CALL_DISTANCE) : index] if entry.tool_outputs else ()
-        message = message_of(entry)
-        [masked] = self.redactor.messages([message], [message_of(one) for one in earlier if one.tool_calls])
-        return entry if masked is message else entry_of(masked)
+    def entry(self, entries: Sequence[Entry], index: int, key: str, number: int) -> Entry:
+        """`entries[index]`, which has this number in the conversation with this key."""
+
+        def preceding() -> Iterator[Message]:
+            yield from (message_of(entries[before]) for before in reversed(range(index)))
+            yield from earlier.stored_before(self._snapshot, key, number - index)
+
+        message = message_of(entries[index])
+        [masked] = self.redactor.messages([message], earlier.calls_of([message], preceding()))
+        return entries[index] if masked is message else entry_of(masked)

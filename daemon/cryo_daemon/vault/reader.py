@@ -68,7 +68,7 @@ class Reader:
             return None
         from cryo_daemon.vault.masking import Masking
 
-        return Masking(privacy.redactor(self.vault.settings))
+        return Masking(privacy.redactor(self.vault.settings), self.snapshot)
 
     @functools.cached_property
     def visible(self) -> Array:
@@ -179,7 +179,8 @@ class Reader:
 
     def messages_at(self, conversation: Conversation, numbers: Sequence[int]) -> Iterator[Message]:
         for number, entries, index in conversation.locate(numbers):
-            yield message_of(self.masking.entry(entries, index) if self.masking else entries[index], number)
+            masked = self.masking.entry(entries, index, conversation.key, number) if self.masking else None
+            yield message_of(masked or entries[index], number)
 
     def session(self, id: str, *, branches: bool = True) -> Session:
         """The whole conversation. Its branches come in an order that does not depend on when they arrived."""

@@ -57,7 +57,7 @@ class _Only:
     def __init__(self, keys: frozenset[str], revise: Revise) -> None:
         self._keys, self._revise = keys, revise
 
-    def __call__(self, piece: Piece) -> Piece | None:
+    def __call__(self, piece: Piece) -> Piece | list[Piece] | None:
         return self._revise(piece) if piece.key in self._keys else piece
 
 

@@ -1,25 +1,37 @@
-import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.importing_options import (
+    DateOrder,
+    Importer,
+    KnownSecrets,
+    StoredSource,
+    Timezone,
+    known_secrets_in,
+    within_reach,
+)
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DryRun, as_text
+from cryo_daemon.cli.options import DryRun, Yes, as_text
 from cryo_daemon.cli.output import DIM, Span
 from cryo_daemon.cli.wording import caller_zone, counted
+from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Problem
 from cryo_protocol.errors import BadInput
 
 if TYPE_CHECKING:
+    from cryo_daemon.ingest.findings import Options
     from cryo_daemon.vault.importing import ImportReport
+    from cryo_daemon.vault.rebuilding import Surplus
 
 SECTION = Section.ADD
 app = typer.Typer()
 
 _MOST_PROBLEMS_ON_A_TERMINAL = 10
+_MOST_NUMBERS = 6
 
 
 @app.command()
@@ -32,22 +44,18 @@ def add(
     stream: Annotated[
         bool, typer.Option("--stream", help="Read session events, one a line, as they come.")
     ] = False,
-    importer: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Read it as this format. See: cryo importers.")
-    ] = None,
-    source: Annotated[
-        str | None,
-        typer.Option("--source", "--namespace", metavar="NAME", help="Store it under this source."),
-    ] = None,
+    importer: Importer = None,
+    source: StoredSource = None,
     project: Annotated[str | None, typer.Option(metavar="NAME", help="Import only this project.")] = None,
-    timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="The zone of times that name none. Default: yours.")
-    ] = None,
-    date_order: Annotated[
-        Literal["dmy", "mdy", "ymd"] | None, typer.Option(metavar="ORDER", help="How to read 01/02/03.")
-    ] = None,
+    timezone: Timezone = None,
+    date_order: DateOrder = None,
+    known_secrets: KnownSecrets = None,
     force: Annotated[bool, typer.Option("--force", help="Read files again even if unchanged.")] = False,
+    rebuild: Annotated[
+        bool, typer.Option("--rebuild", help="Also remove the messages that the files no longer give.")
+    ] = False,
     dry_run: DryRun = False,
+    yes: Yes = False,
 ) -> None:
     """Archive exports, transcripts or sessions (also: import).
 
@@ -59,8 +67,14 @@ def add(
         cryo add --dry-run ~/old-chats
         echo '{"messages": [{"role": "user", "content": "Hello"}]}' | cryo add
     """
-    if stream and (importer or source or project or timezone or date_order or force or dry_run):
+    if stream and any(
+        (importer, source, project, timezone, date_order, known_secrets, force, rebuild, dry_run)
+    ):
         cli.fail("--stream takes no other option.")
+    if rebuild and project:
+        cli.fail("--rebuild reads every project, so it takes no --project.")
+    if rebuild and (not paths or "-" in paths):
+        cli.fail("--rebuild reads its input twice, so it needs a file or a folder.")
     if not paths and cli.surroundings.stdin_is_terminal and cli.err.is_terminal:
         cli.err.line(Span("Reading standard input until Ctrl-D. To add a file: cryo add PATH", DIM))
     if stream:
@@ -77,18 +91,34 @@ def add(
         timezone=timezone or getattr(caller_zone(cli.surroundings), "key", None),
         date_order=date_order,
     )
+    secrets = known_secrets_in(cli, known_secrets)
     vault = cli.vault(write=not dry_run)
     for given in paths or ["-"]:
         if paths and len(paths) > 1:
             cli.out.line(Span(f"{given}:", DIM))
+        path, name = within_reach(cli.surroundings.cwd, given), _name(given)
         try:
-            if path := _within_reach(cli.surroundings.cwd, given):
-                report = import_path(
-                    vault, path, _name(given), options, cli.task, force=force, dry_run=dry_run
-                )
-            else:
+            if path is None:
                 with cli.caller.open(given) as data:
-                    report = import_stream(vault, data, _name(given), options, cli.task, dry_run=dry_run)
+                    if rebuild:
+                        raise BadInput(f"{name} can be read only once, and --rebuild reads its input twice.")
+                    report = import_stream(
+                        vault, data, name, options, cli.task, dry_run=dry_run, known_secrets=secrets
+                    )
+            elif rebuild and (surplus := _surplus(cli, path, name, options)).messages and not dry_run:
+                _rebuild(cli, path, name, options, surplus, secrets, yes)
+                continue
+            else:
+                report = import_path(
+                    vault,
+                    path,
+                    name,
+                    options,
+                    cli.task,
+                    force=force or rebuild,
+                    dry_run=dry_run,
+                    known_secrets=secrets,
+                )
         except BadInput as refusal:
             cli.error(str(refusal))
         else:
@@ -96,16 +126,47 @@ def add(
         cli.caller.flush()
 
 
+def _surplus(cli: Invocation, path: Path, name: str, options: "Options") -> "Surplus":
+    """What a rebuild would remove, which is also shown."""
+    from cryo_daemon.vault import rebuilding
+
+    surplus = rebuilding.survey(cli.reader(), path, name, options)
+    if surplus.has_failures:
+        cli.out.line("Some of it cannot be read, so nothing will be removed.")
+    elif not surplus.messages:
+        cli.out.line("Nothing to remove: it still gives every stored message of its conversations.")
+    else:
+        cli.out.line(
+            f"It no longer gives {counted(sum(map(len, surplus.messages.values())), 'stored message')}:"
+        )
+        for key, numbers in surplus.messages.items():
+            listed = " ".join(f"#{number}" for number in sorted(numbers.values())[:_MOST_NUMBERS])
+            more = f" and {rest:,} more" if (rest := len(numbers) - _MOST_NUMBERS) > 0 else ""
+            cli.out.line(f"  [{one_line(key[1:])}] {listed}{more}")
+    return surplus
+
+
+def _rebuild(
+    cli: Invocation,
+    path: Path,
+    name: str,
+    options: "Options",
+    surplus: "Surplus",
+    secrets: set[str],
+    yes: bool,
+) -> None:
+    from cryo_daemon.vault import rebuilding
+
+    if cli.confirm("This removes them for good, wherever they came from.", yes=yes):
+        report, removed = rebuilding.rebuild(
+            cli.vault(write=True), path, name, options, surplus, cli.task, secrets
+        )
+        _write_report(cli, report, dry_run=False)
+        cli.out.line(f"Removed {counted(removed, 'message')}.")
+
+
 def _name(given: str) -> str:
     return "standard input" if given == "-" else as_text(given)
-
-
-def _within_reach(cwd: Path, given: str) -> Path | None:
-    """The path, if the daemon can read it and it means there what it means to the caller."""
-    path = cwd / given
-    if given in ("-", "") or os.path.abspath(path).startswith(("/dev/fd", "/dev/std", "/proc/")):
-        return None
-    return path if (os.path.isfile(path) or os.path.isdir(path)) and os.access(path, os.R_OK) else None
 
 
 def _write_report(cli: Invocation, report: "ImportReport", dry_run: bool) -> None:

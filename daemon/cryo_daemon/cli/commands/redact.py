@@ -1,0 +1,86 @@
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.importing_options import KnownSecrets, known_secrets_in
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import DryRun, Projects, Sources, Yes, as_text, to_filters
+from cryo_daemon.cli.output import DIM, Span
+from cryo_daemon.cli.wording import counted
+from cryo_daemon.text.printable import one_line
+from cryo_protocol.errors import Damaged
+
+if TYPE_CHECKING:
+    from cryo_daemon.vault.redacting import Survey
+
+SECTION = Section.UPKEEP
+app = typer.Typer()
+
+_MOST_PLACES_ON_A_TERMINAL = 12
+
+
+@app.command()
+def redact(
+    cli: Invocation,
+    ids: Annotated[
+        list[str] | None, typer.Argument(metavar="ID", help="Default: every conversation.")
+    ] = None,
+    known_secrets: KnownSecrets = None,
+    sources: Sources = None,
+    projects: Projects = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Take keys and passwords out of what is already stored.
+
+    Shows what it found and asks first. Each secret becomes [redacted:KIND], down to the bytes on disk.
+    That cannot be undone, not even by importing the conversation again.
+
+    Examples:
+        cryo redact --dry-run
+        cryo redact --known-secrets ~/project/.env
+    """
+    from cryo_daemon.vault import deleting, redacting
+
+    secrets = known_secrets_in(cli, known_secrets)
+    reader = cli.vault().reader(cli.task, deleting.WITH_DELETED)
+    chosen = deleting.choose(
+        reader, list(map(as_text, ids or ())), to_filters(sources=sources, projects=projects)
+    )
+    found = redacting.survey(reader, [summary.id for summary in chosen], secrets)
+    if reader.damage:
+        raise Damaged(f"{reader.damage[0]}. Run `cryo repair`, then try again.")
+    if not found.places:
+        cli.out.line(f"Found no secrets in {counted(len(chosen), 'conversation')}.")
+        return
+    what = f"{counted(found.kinds.total(), 'secret')} in {counted(len(found.corrections), 'conversation')}"
+    _preview(cli, found, what)
+    if dry_run:
+        cli.out.line("Dry run: nothing was changed.")
+    elif cli.confirm("This replaces them in the archive, and cannot be undone.", yes=yes):
+        redacted = redacting.redact(cli.vault(write=True), found, cli.task)
+        cli.out.line(f"Redacted {what}.")
+        cli.out.lines(
+            f"Removed the set-aside damage {name}, which may have held them." for name in redacted.set_aside
+        )
+        cli.out.line("They remain in the source files, in exports and in any Cryo Vault 0.2 files.")
+        cli.out.lines(
+            f"The backup {path} has them until the next `cryo backup` to it." for path in redacted.backups
+        )
+
+
+def _preview(cli: Invocation, found: "Survey", what: str) -> None:
+    cli.out.line(f"Found {what}:")
+    cli.out.lines(f"  {count:7,}  {kind}" for kind, count in found.kinds.most_common())
+    shown = found.places[:_MOST_PLACES_ON_A_TERMINAL] if cli.out.is_terminal else found.places
+    for place in shown:
+        address = one_line(place.id) + (
+            " (title or metadata)" if place.number is None else f"#{place.number}"
+        )
+        excerpt = one_line(place.excerpt)
+        if cli.out.is_terminal:
+            excerpt = excerpt[-max(30, cli.out.width - len(address) - 3) :]
+        cli.out.line(address, "  ", Span(excerpt, DIM))
+    if rest := len(found.places) - len(shown):
+        cli.out.line(Span(f"and {rest:,} more. To list them all: cryo redact --dry-run | more", DIM))

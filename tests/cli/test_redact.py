@@ -1,0 +1,25 @@
+from tests.vault.importing.transcripts import KEY, save
+
+
+def test_it_previews_without_the_secret_and_asks(shell):
+    shell.add(shell.chat("one", "hello", f"use {KEY} there"), shell.chat("two", KEY, source="other"))
+    for arguments, how in ((["--dry-run", "--yes"], {}), ([], {"stdin": "n\n"})):
+        said = shell.ok("redact", *arguments, **how)
+        assert "Found 2 secrets in 2 conversations" in said and KEY not in said
+        assert "one#2  use [redacted:github-token]\n" in said
+        assert shell.found("search", KEY) != []
+    assert "Redacted 1 secret in 1 conversation." in shell.ok("redact", "--source", "other", stdin="y\n")
+    assert shell.found("search", KEY) == ["one"]
+    shell.ok("redact", "one", "--yes")
+    assert shell.ok("redact") == "Found no secrets in 2 conversations.\n"
+
+
+def test_known_secrets_come_from_a_file_or_a_pipe(shell, home):
+    path = save(home / "a.json", [shell.chat("one", "Tangerine-Walrus-01 and Marzipan-Otter-02")])
+    shell.ok("add", path)
+    (home / "keys").write_text("A=Tangerine-Walrus-01\r\n", encoding="utf-16")
+    shell.ok("add", path, "--known-secrets", "keys")
+    assert "[redacted:known] and Marzipan-Otter-02" in shell.ok("export")
+    shell.ok("redact", "--known-secrets", "-", "--yes", stdin="B=Marzipan-Otter-02")
+    assert "[redacted:known] and [redacted:known]" in shell.ok("export")
+    assert "holds no known secret" in shell.run("redact", "--known-secrets", "-", stdin="A=short").err
