@@ -23,6 +23,10 @@ def _route(invocation: Invocation) -> int:
     command = invocation.arguments[0] if invocation.arguments else "help"
     if command in _LOCAL_COMMANDS or command.startswith("-") or invocation.asks_for_help():
         return _run_here(invocation, None)
+    if command in ("hook", "statusline"):
+        from cryo_client._hook import run
+
+        return run(invocation)
     if command == "mcp":
         from cryo_client._mcp import serve
 

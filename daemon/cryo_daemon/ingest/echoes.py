@@ -1,10 +1,16 @@
-"""An agent's own questions to this archive, and the answers. They are kept, but must never be hits."""
+"""An agent's own questions to this archive, the answers, and what our hooks told it.
+
+They are kept, but must never be hits.
+"""
 
 import re
 
 from cryo_daemon.ingest.values import as_list, as_object, as_text, embedded
 from cryo_protocol.sessions import Message, ToolCall
 
+# All that our hooks give a model stands in this tag, which the client may wrap in a few words of its own.
+OUR_TAG = "cryo-vault"
+_OURS = re.compile(rf"(?s).{{0,500}}?<{OUR_TAG}(?: part=[^<>]*)?>\n")
 _READS = "search|recall|around|overview|associate|drill|stats"
 # Clients put the server's name before an MCP tool's, each in its own way. Some leave it out.
 _TOOL = re.compile(
@@ -24,7 +30,10 @@ _MOST_AWAITED = 32
 def mark_echoes(messages: list[Message], awaited: list[str]) -> None:
     """`awaited` carries the ids of recent calls from one batch of messages to the next."""
     for message in messages:
-        if message.tool_calls and not message.content and all(map(_asks_the_archive, message.tool_calls)):
+        if message.role == "system":
+            # A summary has metadata, and may quote the tag.
+            message.echo |= not message.metadata_json and bool(_OURS.match(message.content))
+        elif message.tool_calls and not message.content and all(map(_asks_the_archive, message.tool_calls)):
             message.echo = True
             awaited += [call.id for call in message.tool_calls if call.id]
             del awaited[:-_MOST_AWAITED]

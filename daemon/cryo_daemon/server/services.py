@@ -25,6 +25,7 @@ SERVICES = {
     "upkeep": "cryo_daemon.server.upkeep:Upkeep",
     "embedding": "cryo_daemon.server.embedding:Embedding",
     "watches": "cryo_daemon.server.watcher:Watcher",
+    "hooks": "cryo_daemon.server.hook_errands:HookErrands",
     "mcp_http": "cryo_daemon.server.mcp_http:McpHttp",
 }
 

@@ -64,5 +64,19 @@ def _between_times(reader: Reader, memory: chronicles.Memory, thread: Array) -> 
     return np.flatnonzero(np.isin(thread, numbers))
 
 
+def _session_memory(reader: Reader, key: str, hidden: bool) -> Drilled | None:
+    """One that the model wrote in a Claude Code session, by its address."""
+    from cryo_daemon.vault.hooks.saving import memory_at
+
+    if (found := memory_at(reader, key)) is None:
+        return None
+    recollection, span = found
+    id = recollection.session_id or ""
+    thread, _, flags = reader.conversation(id).layout()
+    between = _between_ids(reader, id, thread, span)
+    shown = thread[:0] if between is None else between[hidden | (flags[thread[between]] & HIDDEN == 0)]
+    return Drilled(recollection, [excerpt(reader, id, thread, shown)] if len(shown) else [])
+
+
 # Each kind of memory has a function here, which gives None for a key that is not one of its own.
-_KINDS: list[Callable[[Reader, str, bool], Drilled | None]] = [_chronicle_memory]
+_KINDS: list[Callable[[Reader, str, bool], Drilled | None]] = [_chronicle_memory, _session_memory]

@@ -49,6 +49,9 @@ class ClaudeCode(Transcript):
             model = as_label(as_object(row.get("message")).get("model"))
             pieces = _pieces(kind, row)
             pieces += _saved_outputs(pieces, row, log)
+            if _is_carried_over(kind, row, log):
+                for piece in pieces:
+                    piece.hidden = piece.echo = True
             name, time = as_label(row.get("uuid")), moment(row.get("timestamp"))
             log.add(pieces, name, time, None if model == "<synthetic>" else model)
         elif kind in _TITLES:
@@ -82,6 +85,29 @@ def _inline_agent(row: Object, log: Log) -> str:
     agent = (tips.pop(parent, None) or log.notes.get("agent")) if parent else None
     tips[uuid] = log.notes["agent"] = name = agent or digest(uuid)[:8]
     return name
+
+
+def _is_carried_over(kind: str, row: Object, log: Log) -> bool:
+    """What a mod keeps through a compaction is written again after the boundary, under new uuids.
+
+    Such rows are known by their times: none is later than the last reply before the boundary.
+    """
+    if row.get("isSidechain"):
+        return False
+    if row.get("subtype") == "compact_boundary":
+        log.notes["compacted"] = True
+    if kind not in ("user", "assistant") or row.get("isCompactSummary"):
+        return False
+    written = as_text(row.get("timestamp"))[:40]
+    reply = as_text(as_object(row.get("message")).get("id"))[:80]
+    last_written, last_reply = log.notes.get("reply") or ("", "")
+    # Times that are spelled alike compare as text, down to the millisecond.
+    is_comparable = log.notes.get("compacted") and written and len(written) == len(last_written)
+    if is_comparable and (written < last_written or (written == last_written and reply == last_reply != "")):
+        return True
+    if kind == "assistant":
+        log.notes["reply"], log.notes["compacted"] = [written, reply], False
+    return False
 
 
 def _pieces(kind: str, row: Object) -> list[Message]:
@@ -131,6 +157,9 @@ def _attached(attachment: Object) -> list[Message]:
         typed = attachment.get("commandMode") in (None, "prompt")
         return _prompt(attachment.get("prompt")) if typed else [injected(flat_text(attachment.get("prompt")))]
     content = attachment.get("content") or attachment.get("snippet")
+    if attachment.get("type") == "hook_additional_context" and isinstance(content, list):
+        # One for each hook: ours are echoes, and other hooks' are not.
+        return [injected(flat_text(each)) for each in content]
     if "file" in as_object(content):
         content = as_text(as_object(as_object(content)["file"]).get("content"))
     return [injected(paragraphs(attachment.get("filename"), flat_text(content)))]

@@ -5,7 +5,7 @@ import importlib
 from cryo_daemon.mcp.toolbox import Access, Tool
 
 _SETS = {
-    "archive": ["add_log", "search", "read", "stats", "navigate", "archive_aliases"],
+    "archive": ["add_log", "search", "read", "stats", "navigate", "archive_aliases", "save_handover"],
 }
 
 

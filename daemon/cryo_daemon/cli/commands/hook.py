@@ -1,0 +1,46 @@
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.hooks import Input, called
+from cryo_daemon.cli.invocation import Invocation
+
+SECTION = Section.AGENTS
+app = typer.Typer()
+
+
+@app.command()
+def hook(
+    cli: Invocation,
+    event: Annotated[str, typer.Argument(metavar="EVENT", help="As Claude Code names it.")],
+    part: Annotated[int, typer.Option(min=1, help="Which part to give after a compaction.")] = 1,
+    of: Annotated[int, typer.Option(min=1, max=32, help="How many hooks each give a part.")] = 1,
+    given: Input = "",
+) -> None:
+    """Answer one of Claude Code's hooks.
+
+    The plug-in that `cryo setup` installs runs this, with the payload on standard input. It always exits 0,
+    and `cryo doctor` shows what went wrong.
+
+    Examples:
+        cryo hook Stop < payload.json
+        cryo hook SessionStart --part 2 --of 6 < payload.json
+    """
+    from cryo_daemon.vault.hooks.events import EVENTS
+
+    if event not in EVENTS:
+        cli.fail(f"No such event. There are {', '.join(EVENTS)}.")
+    if part > of:
+        cli.fail("--part is more than --of.")
+    call = called(cli, event, given, part, of)
+    answer = call.answer()
+    if "." in event:
+        cli.out.json(answer)
+    elif answer.instructions:
+        cli.out.line(answer.instructions)
+    elif answer.context:
+        output = {"hookSpecificOutput": {"hookEventName": event, "additionalContext": answer.context}}
+        cli.out.json({**output, "systemMessage": answer.text} if answer.text else output)
+    for problem in call.problems:
+        cli.error(problem)

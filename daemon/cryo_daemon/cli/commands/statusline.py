@@ -1,0 +1,44 @@
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.hooks import Input, called
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.output import DIM, GREEN, RED, YELLOW, Span
+
+SECTION = Section.AGENTS
+app = typer.Typer()
+
+_CELLS = 10
+
+
+@app.command()
+def statusline(
+    cli: Invocation,
+    after: Annotated[
+        str, typer.Option(metavar="COMMAND", help="Your own status line, which the meter follows.")
+    ] = "",
+    given: Input = "",
+) -> None:
+    """Show in Claude Code how full its context window is.
+
+    `cryo setup` makes this the status line's command. The hooks learn the fill from it.
+
+    Examples:
+        cryo statusline < status.json
+        cryo statusline --after "~/.claude/mine.sh" < status.json
+    """
+    from cryo_daemon.vault.hooks import meter
+
+    # The shim runs `after`, in the user's own environment.
+    fill = called(cli, "session.measure", given).session.fill
+    # Claude Code reads a pipe, and shows it on a terminal.
+    cli.out.is_terminal, cli.out.has_colour = True, not cli.surroundings.environ.get("NO_COLOR")
+    if fill is None:
+        cli.out.line(Span(f"{'░' * _CELLS} context", DIM))
+        return
+    full, level = round(fill.percent * _CELLS / 100), meter.level(fill)
+    colour = dict(zip((0, *meter.LEVELS), (GREEN, YELLOW, RED), strict=True))[level]
+    bar = Span("█" * full, colour), Span("░" * (_CELLS - full), DIM)
+    cli.out.line(*bar, f" {fill.percent}% context", Span(" · /squish" if level else "", colour))

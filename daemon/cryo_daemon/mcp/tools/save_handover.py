@@ -1,0 +1,27 @@
+from typing import Annotated, Literal
+
+from msgspec import Struct
+
+from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
+from cryo_daemon.vault.hooks import notes, saving
+
+
+class SaveHandover(Struct):
+    """In Claude Code: save a note that you get back after this session is compacted. Keep identifiers,
+    decisions with their reasons, and open threads. A later note takes its place."""
+
+    session_id: Annotated[str, about("This session's id, as Cryo Vault's hook gave it.")]
+    note: Annotated[str, about(f"At most {notes.LONGEST_NOTE} characters.")]
+    kind: Annotated[Literal["handover", "memory"], about("memory only when a hook asks for one.")] = (
+        "handover"
+    )
+
+
+@tool("Save a hand-over note", writes=True)
+def save_handover(arguments: SaveHandover, call: Call) -> Reply:
+    id, is_memory = arguments.session_id, arguments.kind == "memory"
+    number = saving.save(call.vault(write=True), call.reader, id, arguments.note, is_memory=is_memory)
+    then = (
+        "`drill` shows the messages behind it." if is_memory else "It comes back after the next compaction."
+    )
+    return Reply(f"Saved as {id}#{number}. {then}")

@@ -1,0 +1,34 @@
+"""Runs what Claude Code's hooks left for later."""
+
+import functools
+
+import trio
+
+from cryo_daemon.server.services import Service
+from cryo_daemon.server.threads import in_thread, load
+from cryo_daemon.vault.hooks import live
+
+_ARCHIVING = "cryo_daemon.vault.hooks.archiving"
+_SECONDS_AT_STOP = 2.0
+
+
+class HookErrands(Service):
+    async def run(self) -> None:
+        sessions, loop = live.sessions(self.vault), trio.lowlevel.current_trio_token()
+        sessions.on_errand = lambda: loop.run_sync_soon(self.vault_changed, idempotent=True)
+        try:
+            while True:
+                if (errand := sessions.first()) and live.seconds_until(errand) <= 0:
+                    await self.work(
+                        functools.partial((await load(_ARCHIVING)).run_errand, self.vault, errand)
+                    )
+                else:
+                    await self.next_change(live.seconds_until(errand) if errand else None)
+        finally:
+            if sessions.first() and self.keeper.is_current():
+                with trio.CancelScope(shield=True):
+                    archiving = await load(_ARCHIVING)
+                    await in_thread(lambda: archiving.run_last_errands(self.vault, _SECONDS_AT_STOP))
+
+    def keeps_daemon(self) -> bool:
+        return live.sessions(self.vault).first() is not None

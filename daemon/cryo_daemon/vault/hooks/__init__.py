@@ -1,0 +1,1 @@
+"""What Claude Code's hooks ask of the archive. `events.py` is the way in."""

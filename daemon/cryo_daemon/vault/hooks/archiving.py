@@ -1,0 +1,128 @@
+"""Taking in a running session's transcript without keeping the session waiting.
+
+A hook reads what is new if that is little. It also leaves an errand, which the daemon runs a moment later:
+for the rows that Claude Code writes after the hook, for subagents, and for all that the hook had no time for.
+"""
+
+import contextlib
+import os
+import time
+from pathlib import Path
+
+from cryo_daemon.ingest.findings import Options
+from cryo_daemon.ingest.folders import File, stamp_of
+from cryo_daemon.vault import sources
+from cryo_daemon.vault.hooks import live, notes
+from cryo_daemon.vault.hooks.briefing import PARTS, briefing
+from cryo_daemon.vault.hooks.live import Errand, Live
+from cryo_daemon.vault.hooks.notes import Outline
+from cryo_daemon.vault.indexes import INLINE_BYTES
+from cryo_daemon.vault.reader import Audience
+from cryo_daemon.vault.task import UNATTENDED, Task, Unattended
+from cryo_daemon.vault.vault import Vault
+from cryo_protocol import hook_log
+from cryo_protocol.errors import BadInput, Cancelled, CryoError, NotFound
+
+# Seconds that Claude Code is given to write what a hook was called for.
+_LAG = 1.0
+
+
+class _Deadline(Unattended):
+    def __init__(self, seconds: float) -> None:
+        self._ends = time.monotonic() + seconds
+
+    def check(self) -> None:
+        if time.monotonic() > self._ends:
+            raise Cancelled("There was no time to read the transcript.")
+
+
+def later(vault: Vault, session: Live, event: str) -> None:
+    if session.transcript and not live.sessions(vault).is_scheduled(session.transcript):
+        live.sessions(vault).schedule(Errand(session.transcript, session, event, time.monotonic() + _LAG))
+
+
+def now(vault: Vault, session: Live, event: str, seconds: float, summary: str | None = None) -> None:
+    """Reads a little itself, and raises what goes wrong. For much, it waits at most `seconds`."""
+    if (path := session.transcript) is None:
+        raise BadInput("The payload has no transcript_path.")
+    sessions = live.sessions(vault)
+    try:
+        if _unread(vault, path) < INLINE_BYTES:
+            # Not the caller's task: a hook that is killed has still asked for its transcript to be kept.
+            _take(vault, path, UNATTENDED)
+        else:
+            sessions.schedule(long := Errand(path, session, event, time.monotonic()))
+            long.done.wait(seconds)
+    finally:
+        errand = Errand(path, session, event, time.monotonic() + _LAG, event == "PreCompact")
+        if summary and (outline := Outline.of(vault.reader(), session.id)):
+            errand.summary = summary, int(outline.said[-1]) if len(outline.said) else 0
+        sessions.schedule(errand)
+
+
+def run_errand(vault: Vault, errand: Errand, task: Task) -> None:
+    """Nobody is waiting, so a failure is only noted. An errand that is cancelled stays to be done."""
+    session = errand.session
+    try:
+        # A session's file appears only with its first message.
+        if errand.transcript.exists():
+            _take(vault, errand.transcript, task)
+        for subagent in sorted(
+            (errand.transcript.parent / errand.transcript.stem).glob("subagents/**/*.jsonl")
+        ):
+            _take(vault, subagent, task)
+        if errand.summary:
+            _keep_summary(vault, session.id, *errand.summary)
+        if errand.prepares_briefing:
+            # While the model writes its summary, so that the hooks that follow find it made.
+            briefing(vault.reader(task, Audience(masked=True)), session, PARTS)
+    except Cancelled:
+        raise
+    except (CryoError, OSError) as error:
+        hook_log.note(str(vault.folder), errand.event, cause_of(error, session))
+    except Exception:
+        live.sessions(vault).finished(errand)
+        raise
+    live.sessions(vault).finished(errand)
+
+
+def run_last_errands(vault: Vault, seconds: float) -> None:
+    """For a daemon that is stopping."""
+    task = _Deadline(seconds)
+    while errand := live.sessions(vault).first():
+        errand.prepares_briefing = False
+        try:
+            run_errand(vault, errand, task)
+        except Cancelled:
+            hook_log.note(
+                str(vault.folder), errand.event, "The daemon stopped before it had read a transcript."
+            )
+            return
+
+
+def cause_of(error: Exception, session: Live) -> str:
+    """Fit for a log that a purge does not reach."""
+    cause = (error.strerror or "") if isinstance(error, OSError) else str(error)
+    if session.transcript:
+        cause = cause.replace(str(session.transcript), "The transcript")
+    return cause.replace(session.id, "SESSION")
+
+
+def _unread(vault: Vault, path: Path) -> int:
+    real = os.path.realpath(path)
+    if (stamp := stamp_of(real)) is None:
+        return 0
+    due = sources.Sources(vault, sources.automatic(vault, Options(people=False))).due(File(real, "", stamp))
+    return due.size if due else 0
+
+
+def _take(vault: Vault, path: Path, task: Task) -> None:
+    if problems := sources.catch_up(vault, path, task).tally.problems:
+        raise BadInput(f"Part of a transcript cannot be read: {problems[0].cause}")
+
+
+def _keep_summary(vault: Vault, id: str, summary: str, after: int) -> None:
+    outline = Outline.of(vault.reader(), id)
+    if outline and not outline.was_compacted_after(after, "summary"):
+        with contextlib.suppress(NotFound):
+            notes.add(vault, id, summary, {"compaction": "summary"})

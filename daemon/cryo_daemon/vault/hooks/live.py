@@ -1,0 +1,100 @@
+"""What the daemon remembers of running Claude Code sessions. It is never stored, and may be lost."""
+
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from cryo_daemon.vault.vault import Vault
+
+_MOST_SESSIONS = 64
+
+
+class Fill(Struct, frozen=True):
+    """How full the context window is."""
+
+    percent: int
+    window: int | None = None
+
+
+class Live:
+    def __init__(self, id: str) -> None:
+        self.id = id
+        self.transcript: Path | None = None
+        self.fill: Fill | None = None
+        # The highest warning given since the last compaction; None if only the archive knows.
+        self.warned: int | None = None
+        # The bytes of recent text that the mod keeps in the window through this compaction.
+        self.kept = 0
+        # The last message at the time when a memory was asked for.
+        self.asked_at = 0
+        # The briefing and what it was made from. Hooks that run at once each take a part of the same one.
+        self.briefing: tuple[object, list[str]] | None = None
+        self.lock = threading.Lock()
+
+
+class Errand(Struct):
+    """A later look at a transcript, which Claude Code may write after it has called a hook."""
+
+    transcript: Path
+    session: Live
+    event: str
+    due: float
+    prepares_briefing: bool = False
+    # To be stored, unless the transcript has a summary after this message.
+    summary: tuple[str, int] | None = None
+    done: threading.Event = field(default_factory=threading.Event)
+
+
+class Sessions:
+    """Safe from any thread."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._sessions: dict[str, Live] = {}
+        self._errands: list[Errand] = []
+        self.on_errand: Callable[[], None] = lambda: None
+
+    def find(self, id: str) -> Live | None:
+        return self._sessions.get(id)
+
+    def touch(self, id: str) -> Live:
+        with self._lock:
+            session = self._sessions.pop(id) if id in self._sessions else Live(id)
+            self._sessions[id] = session
+            if len(self._sessions) > _MOST_SESSIONS:
+                del self._sessions[next(iter(self._sessions))]
+            return session
+
+    def schedule(self, errand: Errand) -> None:
+        with self._lock:
+            self._errands.append(errand)
+        self.on_errand()
+
+    def is_scheduled(self, transcript: Path) -> bool:
+        with self._lock:
+            return any(each.transcript == transcript for each in self._errands)
+
+    def first(self) -> Errand | None:
+        """The errand that is due soonest. It stays until it is `finished`."""
+        with self._lock:
+            return min(self._errands, key=lambda errand: errand.due, default=None)
+
+    def finished(self, errand: Errand) -> None:
+        with self._lock:
+            self._errands = [each for each in self._errands if each is not errand]
+        errand.done.set()
+
+
+def seconds_until(errand: Errand) -> float:
+    return errand.due - time.monotonic()
+
+
+_OF_VAULT: "weakref.WeakKeyDictionary[Vault, Sessions]" = weakref.WeakKeyDictionary()
+
+
+def sessions(vault: Vault) -> Sessions:
+    return _OF_VAULT.get(vault) or _OF_VAULT.setdefault(vault, Sessions())

@@ -1,0 +1,44 @@
+"""How full the context window is, and the one warning at each level."""
+
+import contextlib
+
+from cryo_daemon.vault.hooks import notes
+from cryo_daemon.vault.hooks.live import Fill, Live
+from cryo_daemon.vault.hooks.notes import Outline
+from cryo_daemon.vault.vault import Vault
+from cryo_protocol.errors import NotFound, StoreFailure
+
+LEVELS = (75, 90)
+
+
+def level(fill: Fill | None) -> int:
+    return max((each for each in LEVELS if fill and fill.percent >= each), default=0)
+
+
+def describe(fill: Fill) -> str:
+    return f"The context window is {fill.percent}% full" + (
+        f" ({fill.window:,} tokens in all)." if fill.window else "."
+    )
+
+
+def take_warning(vault: Vault, session: Live, fill: Fill) -> bool:
+    """True once for each level between two compactions, even if the daemon is restarted meanwhile."""
+    if not (reached := level(fill)):
+        return False
+    with session.lock:
+        if session.warned is None:
+            session.warned = _last_warning(vault, session.id)
+        if reached <= session.warned:
+            return False
+        session.warned = reached
+    with contextlib.suppress(NotFound, StoreFailure):  # At worst it is given twice.
+        notes.add(vault, session.id, describe(fill), {"compaction": "warning", "level": reached}, echo=True)
+    return True
+
+
+def _last_warning(vault: Vault, id: str) -> int:
+    if outline := Outline.of(vault.reader(), id):
+        for number, facts in outline.marked(outline.notes):
+            if facts.get("compaction") == "warning" and facts.get("level") in LEVELS:
+                return 0 if outline.was_compacted_after(number, "boundary") else int(facts["level"])
+    return 0

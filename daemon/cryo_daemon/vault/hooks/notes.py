@@ -1,0 +1,97 @@
+"""What hooks add to a conversation: hand-over notes, memories, warnings given, a missing summary.
+
+Each is a hidden message of the conversation itself, so it is backed up, merged and purged with it. It hangs
+off the thread, which stays the transcript's alone: no later copy of the transcript has to compete with it.
+"""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from cryo_daemon.ingest.values import as_object, embedded
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.conversation import Conversation
+from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.records import CONVERSATION
+from cryo_daemon.store.table import ECHO, HIDDEN, ROLE_BITS
+from cryo_daemon.store.tree import Copy, now
+from cryo_daemon.vault import privacy
+from cryo_daemon.vault.reader import Reader
+from cryo_daemon.vault.vault import Vault
+from cryo_protocol.errors import NotFound
+from cryo_protocol.sessions import ROLES, Message, Session
+
+LONGEST_NOTE = 6000
+BYTES_A_TOKEN = 4
+
+
+class Outline:
+    """A conversation's messages by kind, as numbers in order. Making one decodes no text."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self.conversation = conversation
+        self.id = conversation.key[1:]
+        thread, beside, flags = conversation.layout()
+        is_system = flags & ROLE_BITS == ROLES.index("system")
+        original = thread[flags[thread] & ECHO == 0]
+        self.injected: Array = original[is_system[original]]
+        # What the user and the model said and did.
+        self.work: Array = original[~is_system[original]]
+        self.said: Array = self.work[flags[self.work] & HIDDEN == 0]
+        self.done: Array = self.work[flags[self.work] & HIDDEN != 0]
+        self.notes: Array = beside[is_system[beside]]
+
+    @classmethod
+    def of(cls, reader: Reader, id: str) -> "Outline | None":
+        try:
+            return cls(reader.conversation(id))
+        except NotFound:
+            return None
+
+    def marked(self, numbers: Array) -> Iterator[tuple[int, dict[str, Any]]]:
+        """These messages' metadata, the last first."""
+        for number, entry in self.conversation.entries(numbers[::-1].tolist()):
+            if entry.metadata_json:
+                yield number, as_object(embedded(entry.metadata_json))
+
+    def last_handover(self) -> int:
+        return next((at for at, facts in self.marked(self.notes) if facts.get("compaction") == "handover"), 0)
+
+    def memories(self) -> Iterator[int]:
+        return (at for at, facts in self.marked(self.notes) if "memory" in facts)
+
+    def was_compacted_after(self, number: int, mark: str) -> bool:
+        later = self.injected[self.injected > number]
+        return any(facts.get("compaction") == mark for _, facts in self.marked(later))
+
+    def has_grown(self, since: int, tokens: int) -> bool:
+        left = tokens * BYTES_A_TOKEN
+        for _, entry in self.conversation.entries(self.work[self.work > since].tolist()):
+            if (left := left - len(entry.text().encode())) <= 0:
+                return True
+        return False
+
+
+def add(vault: Vault, id: str, text: str, facts: dict[str, object], *, echo: bool = False) -> int:
+    """Durable on return, and redacted whatever the settings say. Returns its number."""
+    message = Message(
+        "system",
+        privacy.redactor(vault.settings).text(text.encode(errors="replace").decode()),
+        id=f"cryo-{now()}",
+        metadata_json=msgspec.json.encode(facts).decode(),
+        created_at=int(time.time()),
+        hidden=True,
+        branch=True,
+        echo=echo,
+    )
+
+    def edit(draft: Draft) -> int:
+        tree = draft.existing(CONVERSATION + id)
+        if tree is None or tree.head.deleted > 0:
+            raise NotFound("The session is not in the archive.")
+        draft.add(tree.extend(Copy.of(Session(id, messages=[message]))))
+        return tree.head.count
+
+    return vault.commit(edit)
