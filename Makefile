@@ -4,7 +4,7 @@ SOURCE := protocol client daemon
 INPUTS := pyproject.toml packaging/constraints.txt $(wildcard packaging/bin/*)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint packaging/constraints.txt --editable
 
-.PHONY: install demo test bench lint clean
+.PHONY: install demo test test-install bench lint clean
 
 install: .venv/.installed
 	@$(BIN)/python -m compileall -q $(SOURCE)
@@ -18,6 +18,9 @@ test: install .venv/.installed-test
 bench: install .venv/.installed-bench
 	@test -n "$(CORPUS)" || { echo "Name a corpus: make bench CORPUS=chats.jsonl.xz [SCALE=10]" >&2; exit 2; }
 	@$(BIN)/python -m tests.bench.compare "$(CORPUS)" --scale $(or $(SCALE),1)
+
+test-install: install .venv/.installed-test .venv/.installed-installers
+	$(BIN)/python -m pytest -q tests/machine/real_installs.py
 
 lint: .venv/.installed-lint
 	$(BIN)/ruff check .

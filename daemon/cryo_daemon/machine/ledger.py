@@ -48,6 +48,10 @@ def path() -> Path:
 class Ledger:
     def __init__(self, *, by_setup: bool = False) -> None:
         self._by_setup = by_setup
+        self._load()
+
+    def _load(self) -> None:
+        """Again before each change, since a question to the user may have stood between."""
         self._file = TextFile(path())
         try:
             self._record = msgspec.json.decode(self._file.text.strip() or "{}", type=_Record)
@@ -60,20 +64,29 @@ class Ledger:
     def changes(self, kind: str | None = None) -> list[Change]:
         return [change for change in self._record.changes if kind in (None, change.kind)]
 
-    def find(self, kind: str, target: Path) -> Change | None:
-        return next((change for change in self.changes(kind) if change.target == str(target)), None)
+    def find(self, kind: str, target: Path, store: Path | None = None) -> Change | None:
+        """Only a watch can be made on one target for several stores."""
+        same = (change for change in self.changes(kind) if change.target == str(target))
+        return next((change for change in same if kind != "watch" or change.store == str(store)), None)
 
-    def note(self, kind: str, target: Path, store: Path | None = None, **notes: str) -> Change:
+    def note(self, kind: str, target: Path, store: Path | None = None, **notes: str) -> None:
         """A change that is made again keeps its first notes: they describe the way back."""
-        if not (change := self.find(kind, target)):
+        self._load()
+        self._note(kind, target, store, notes)
+
+    def _note(self, kind: str, target: Path, store: Path | None, notes: dict[str, str]) -> None:
+        if not (change := self.find(kind, target, store)):
             change = Change(kind, str(target), by_setup=self._by_setup, notes=notes)
             self._record.changes.append(change)
         change.store, change.installation = str(store or ""), str(places.installation())
+        # The folders that are yet to be made go with it, if they are empty by then.
+        missing = {str(folder) for folder in target.parents if not os.path.lexists(folder)}
+        self._record.folders = sorted({*self._record.folders, *missing})
         self._save()
-        return change
 
-    def forget(self, kind: str, target: Path) -> None:
-        if change := self.find(kind, target):
+    def forget(self, kind: str, target: Path, store: Path | None = None) -> None:
+        self._load()
+        if change := self.find(kind, target, store):
             self._record.changes.remove(change)
         if all(change.target != str(target) for change in self._record.changes):
             self._record.files.pop(str(target), None)
@@ -85,20 +98,15 @@ class Ledger:
                 self._record.folders.remove(folder)
         self._save()
 
-    def will_create(self, target: Path) -> None:
-        """Note the folders above `target` that are yet to be made. They go with it, if they are empty."""
-        missing = {str(folder) for folder in target.parents if not os.path.lexists(folder)}
-        self._record.folders = sorted({*self._record.folders, *missing})
-
     def edit(
         self, kind: str, file: TextFile, text: str, store: Path | None = None, mode: int = 0o600, **notes: str
     ) -> None:
         """Give a user's file this text. `mode` is for a new file."""
         file.check_writable()
+        self._load()
         unterminated = bool(file.text) and not file.text.endswith("\n")
         self._record.files.setdefault(str(file.path), _Original(not file.exists, unterminated))
-        self.will_create(file.path)
-        self.note(kind, file.path, store, **notes)
+        self._note(kind, file.path, store, notes)
         file.save(text, mode)
 
     def revert(self, kind: str, file: TextFile, text: str) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from cryo_daemon.machine import places
 from cryo_daemon.machine.managers import Launchd, Manager, Systemd, TaskScheduler
-from cryo_protocol.errors import Refused
+from cryo_protocol.errors import DaemonFailure, Refused
 
 if TYPE_CHECKING:
     from cryo_daemon.machine.ledger import Ledger
@@ -33,7 +33,6 @@ def install(store: Path, ledger: "Ledger") -> Manager:
     if obstacle := service.obstacle():
         raise Refused(obstacle)
     before = service.file.read_bytes() if service.file.is_file() else None
-    ledger.will_create(service.file)
     ledger.note("service", service.file, store)
     try:
         _write(service.file, service.definition())
@@ -47,6 +46,11 @@ def install(store: Path, ledger: "Ledger") -> Manager:
     return service
 
 
+def install_and_wait(store: Path, ledger: "Ledger") -> None:
+    install(store, ledger)
+    await_daemon(store)
+
+
 def uninstall(store: Path, ledger: "Ledger") -> bool:
     """Stop the service and remove it. False if there was none."""
     service = manager(store)
@@ -56,7 +60,7 @@ def uninstall(store: Path, ledger: "Ledger") -> bool:
     return existed
 
 
-def await_daemon(store: Path, seconds: float = 20) -> int | None:
+def await_daemon(store: Path, seconds: float = 20) -> int:
     """The process that the service has started, once it has taken over."""
     from cryo_protocol import calls
 
@@ -66,7 +70,7 @@ def await_daemon(store: Path, seconds: float = 20) -> int | None:
         if running and not running.on_demand and not running.stopping:
             return running.pid
         time.sleep(0.1)
-    return None
+    raise DaemonFailure("The service has not started the daemon. `cryo daemon run` shows why.")
 
 
 def _write(file: Path, content: bytes) -> None:

@@ -91,9 +91,7 @@ def install(cli: Invocation) -> None:
     installed = service.install(cli.surroundings.store, Ledger())
     cli.out.line(f"Installed the {installed.description} {places.short(installed.file)}.")
     cli.caller.flush()
-    if not (process := service.await_daemon(cli.surroundings.store)):
-        raise DaemonFailure("The service has not started the daemon. `cryo daemon run` shows why.")
-    cli.out.line(f"The daemon is running (process {process}).")
+    cli.out.line(f"The daemon is running (process {service.await_daemon(cli.surroundings.store)}).")
 
 
 @app.command()

@@ -1,0 +1,30 @@
+from typing import Annotated, Literal
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+
+SECTION = Section.SETUP
+app = typer.Typer()
+
+
+@app.command()
+def completion(
+    cli: Invocation,
+    shell: Annotated[
+        Literal["bash", "zsh", "fish", "powershell"], typer.Argument(metavar="SHELL", help="Which shell.")
+    ],
+) -> None:
+    """Print a script that lets a shell complete commands and options.
+
+    install.sh has your shell load it already. Otherwise save it where your shell looks, and again after an
+    upgrade.
+
+    Examples:
+        cryo completion bash > ~/.local/share/bash-completion/completions/cryo
+        cryo completion fish > ~/.config/fish/completions/cryo.fish
+    """
+    from cryo_daemon.cli import completing
+
+    cli.out.lines(completing.SCRIPTS[shell](list(completing.menus())))

@@ -1,0 +1,80 @@
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import Json, as_text
+from cryo_daemon.cli.output import CYAN, GREEN, RED, YELLOW, Span
+from cryo_daemon.cli.wording import counted
+
+if TYPE_CHECKING:
+    from cryo_daemon.machine.doctor.findings import Finding
+
+SECTION = Section.SETUP
+app = typer.Typer()
+
+_MARKS = {"ok": Span("✓", GREEN), "note": Span("!", YELLOW), "problem": Span("✗", RED)}
+
+
+@app.command()
+def doctor(
+    cli: Invocation,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="Make the fixes that need no decision of yours.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Check that all is well, and say how to fix what is not.
+
+    It looks at the installation, permissions, settings, daemon, store, index, model, watches, service and AI
+    clients. It exits 1 if a problem remains.
+
+    Examples:
+        cryo doctor
+        cryo doctor --fix
+    """
+    from cryo_daemon.machine.doctor import examine
+
+    if fix:
+        _mend(cli)
+    findings = []
+    for finding in examine(cli.surroundings.store):
+        findings.append(finding)
+        if as_json:
+            shown = {key: getattr(finding, key) for key in ("area", "level", "message", "fix")}
+            cli.out.json(
+                {key: value and as_text(value) for key, value in shown.items()}
+                | {"automatic": bool(finding.mend)}
+            )
+        else:
+            _show(cli, finding)
+    problems = sum(finding.level == "problem" for finding in findings)
+    if not as_json:
+        mendable = sum(bool(finding.mend) for finding in findings)
+        offer = (
+            f" `cryo doctor --fix` can make {counted(mendable, 'fix', 'fixes')}."
+            if mendable and not fix
+            else ""
+        )
+        cli.out.line(f"\n{counted(problems, 'problem') if problems else 'No problems'}.{offer}")
+    cli.exit_code = int(bool(problems or cli.exit_code))
+
+
+def _mend(cli: Invocation) -> None:
+    from cryo_daemon.machine.doctor import examine
+    from cryo_daemon.machine.plan import Step
+
+    # Each area is examined only once the one before it is mended.
+    for finding in examine(cli.surroundings.store):
+        if finding.mend:
+            cli.err.line(f"Fixing: {finding.area}: {finding.message}")
+            if failure := Step(finding.message, finding.mend).run():
+                cli.error(failure)
+
+
+def _show(cli: Invocation, finding: "Finding") -> None:
+    cli.out.line(_MARKS[finding.level], f" {finding.area:12} {finding.message}")
+    if finding.fix:
+        cli.out.line(" " * 15, Span("Fix:", CYAN), " ", finding.fix)
+    cli.caller.flush()

@@ -1,0 +1,48 @@
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import DryRun
+from cryo_daemon.cli.plans import carry_out
+
+SECTION = Section.AGENTS
+app = typer.Typer()
+
+
+@app.command()
+def rules(
+    cli: Invocation,
+    uninstall: Annotated[bool, typer.Option("--uninstall", help="Remove the rule.")] = False,
+    dry_run: DryRun = False,
+    skip_claude: Annotated[bool, typer.Option("--skip-claude", help="Leave ~/.claude/CLAUDE.md.")] = False,
+    skip_agents: Annotated[bool, typer.Option("--skip-agents", help="Leave ~/.gemini/AGENTS.md.")] = False,
+    skip_copilot: Annotated[
+        bool, typer.Option("--skip-copilot", help="Leave ./.github/copilot-instructions.md.")
+    ] = False,
+) -> None:
+    """Ask assistants, in their instruction files, to archive their chats.
+
+    Where a client's transcripts are archived already, the rule tells it not to save them again.
+
+    Examples:
+        cryo rules --dry-run
+        cryo rules --skip-copilot
+        cryo rules --uninstall
+    """
+    from cryo_daemon.machine import rules as rule_files
+    from cryo_daemon.machine import transcripts
+    from cryo_daemon.machine.ledger import Ledger
+    from cryo_daemon.machine.plan import Plan
+
+    store, ledger, plan = cli.surroundings.store, Ledger(), Plan()
+    skipped = {"claude": skip_claude, "agents": skip_agents, "copilot": skip_copilot}
+    for name, target in rule_files.targets(cli.surroundings.cwd).items():
+        if skipped[name]:
+            continue
+        if uninstall:
+            rule_files.plan_removal(plan, target, ledger)
+        else:
+            rule_files.plan_writing(plan, target, transcripts.archived(store), store, ledger)
+    carry_out(cli, plan, dry_run=dry_run, yes=True)

@@ -1,0 +1,32 @@
+"""Showing and carrying out a plan of changes to the machine."""
+
+from typing import TYPE_CHECKING
+
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.output import BOLD, DIM, GREEN, RED, Span
+
+if TYPE_CHECKING:
+    from cryo_daemon.machine.plan import Plan
+
+
+def carry_out(cli: Invocation, plan: "Plan", *, dry_run: bool, yes: bool) -> bool:
+    """True if the steps were run. What cannot be done, now or later, makes the command exit 1."""
+    for note in plan.notes:
+        cli.out.line(Span(note, DIM))
+    for obstacle in plan.obstacles:
+        cli.error(obstacle)
+    if not plan.steps:
+        cli.out.line("Nothing to do.")
+        return False
+    if dry_run or not yes:
+        cli.out.line(Span("This would:" if dry_run else "This will:", BOLD))
+        cli.out.lines(f"  {step.description}" for step in plan.steps)
+        if dry_run or not cli.confirm(yes=False):
+            return False
+    for step in plan.steps:
+        cli.caller.flush()
+        failure = step.run()
+        cli.out.line(Span("✗", RED) if failure else Span("✓", GREEN), " ", step.description)
+        if failure:
+            cli.error(failure)
+    return True

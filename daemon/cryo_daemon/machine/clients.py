@@ -1,0 +1,78 @@
+"""The AI clients that can be given the MCP server: where each keeps its servers, and in what shape."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cryo_daemon.machine import places
+
+SERVER_NAME = "cryo-vault"
+
+
+class Client(NamedTuple):
+    name: str
+    title: str
+    file: Path
+    # Any one of these shows that the client has been run.
+    signs: tuple[Path, ...]
+    table: str = "mcpServers"
+    # What its entries give as their "type", if they have one.
+    kind: str | None = None
+
+    @property
+    def is_present(self) -> bool:
+        return any(path.exists() for path in (self.file, *self.signs))
+
+    def entry(self, command: list[str]) -> dict[str, Any]:
+        if self.kind == "local":
+            return {"type": self.kind, "command": command}
+        return ({"type": self.kind} if self.kind else {}) | {"command": command[0], "args": command[1:]}
+
+
+def command_of(entry: dict[str, Any]) -> list[str]:
+    """Empty for a server that is reached by URL."""
+    command, arguments = entry.get("command") or [], entry.get("args")
+    words = command if isinstance(command, list) else [command]
+    return [str(word) for word in (*words, *(arguments if isinstance(arguments, list) else ()))]
+
+
+def known() -> list[Client]:
+    home, apps = Path.home(), places.app_settings()
+    claude = places.folder_from("CLAUDE_CONFIG_DIR", home) / ".claude.json"
+    desktop = _claude_desktop()
+    codex = places.folder_from("CODEX_HOME", home / ".codex")
+    gemini = places.folder_from("GEMINI_CLI_HOME", home) / ".gemini"
+    opencode = places.xdg_config() / "opencode"
+    code, insiders = apps / "Code/User", apps / "Code - Insiders/User"
+    return [
+        Client("claude-code", "Claude Code", claude, (places.claude_code() / "projects",), kind="stdio"),
+        Client("claude-desktop", "Claude Desktop", desktop / "claude_desktop_config.json", (desktop,)),
+        Client("codex", "Codex", codex / "config.toml", (codex,), "mcp_servers"),
+        Client("cursor", "Cursor", home / ".cursor/mcp.json", (home / ".cursor",)),
+        Client("vscode", "VS Code", code / "mcp.json", (code,), "servers", "stdio"),
+        Client("vscode-insiders", "VS Code Insiders", insiders / "mcp.json", (insiders,), "servers", "stdio"),
+        Client("gemini-cli", "Gemini CLI", gemini / "settings.json", (gemini / "tmp",)),
+        _antigravity(home / ".gemini"),
+        Client("opencode", "opencode", _opencode(opencode), (opencode,), "mcp", "local"),
+    ]
+
+
+def _claude_desktop() -> Path:
+    if places.system() == "win32":
+        # Installed as a package, it sees a copy of AppData of its own.
+        local = places.folder_from("LOCALAPPDATA", Path.home() / "AppData/Local")
+        for folder in sorted(local.glob("Packages/Claude_*/LocalCache/Roaming/Claude")):
+            return folder
+    return places.app_settings() / "Claude"
+
+
+def _antigravity(gemini: Path) -> Client:
+    shared, earlier = gemini / "config", gemini / "antigravity"
+    folder = earlier if earlier.is_dir() and not shared.is_dir() else shared
+    return Client(
+        "antigravity", "Antigravity", folder / "mcp_config.json", (earlier, gemini / "antigravity-cli")
+    )
+
+
+def _opencode(folder: Path) -> Path:
+    commented = folder / "opencode.jsonc"
+    return commented if commented.exists() else folder / "opencode.json"

@@ -1,0 +1,38 @@
+"""What `cryo doctor` looks at. Looking changes nothing and starts no daemon."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from cryo_daemon.machine.doctor import archive, connections, program
+from cryo_daemon.machine.doctor.findings import Finding, problem
+from cryo_protocol.errors import CryoError
+
+# Fixes are made in this order too, so what a later one needs comes first.
+_AREAS: dict[str, Callable[[Path], Iterator[Finding]]] = {
+    "install": program.installation,
+    "permissions": archive.permissions,
+    "settings": archive.settings,
+    "daemon": program.daemon,
+    "store": archive.store,
+    "model": archive.model,
+    "watches": connections.watches,
+    "service": program.service,
+    "clients": connections.clients,
+    "rules": connections.instructions,
+}
+
+
+def examine(store: Path) -> Iterator[Finding]:
+    """An area that cannot be examined is a problem of its own, unless its cause has been named."""
+    said = set()
+    for area, look in _AREAS.items():
+        try:
+            for finding in look(store):
+                said.add(finding.message)
+                yield finding._replace(area=finding.area or area)
+        except (CryoError, OSError, ImportError) as error:
+            if str(error) in said:
+                yield Finding("note", "Not checked, for the reason above.", area=area)
+            else:
+                said.add(str(error))
+                yield problem(str(error), "Mend that, and run `cryo doctor` again.")._replace(area=area)

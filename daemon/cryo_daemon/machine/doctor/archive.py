@@ -1,0 +1,153 @@
+"""The store's folder: who may read it, its settings, its files and its model."""
+
+import os
+import shlex
+import shutil
+import stat
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from cryo_daemon.machine import launchers, places
+from cryo_daemon.machine.doctor.findings import Finding, note, ok, problem
+from cryo_protocol.errors import BadInput
+
+# Verifying reads all the text, and so is left to `cryo verify` in a store larger than this.
+_MOST_VERIFIED = 24 << 20
+_LEAST_ROOM = 200 << 20
+
+
+def permissions(folder: Path) -> Iterator[Finding]:
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise BadInput(f"{folder} is a file, but a store is a folder.")
+    if sys.platform == "win32":
+        return
+    ours = [folder, *(path for path in sorted(folder.iterdir()) if _is_ours(path))]
+    modes = {path: status for path in ours if (status := _status(path))}
+    if foreign := [path for path, status in modes.items() if status.st_uid != os.geteuid()]:
+        fix = f'sudo chown -R "$USER" {shlex.quote(str(folder))}'
+        yield problem(f"Another user owns {_some(foreign)}.", fix)
+    elif wrong := [
+        path for path, status in modes.items() if stat.S_IMODE(status.st_mode) != _private(status)
+    ]:
+        fix = f"chmod -R u+rwX,go= {shlex.quote(str(folder))}"
+        is_open = any(modes[path].st_mode & 0o077 for path in wrong)
+        message = (
+            f"Other users are not kept from {_some(wrong)}."
+            if is_open
+            else f"You cannot write {_some(wrong)}."
+        )
+        yield problem(message, fix, partial(_make_private, wrong))
+    else:
+        yield ok("Only you can read the store")
+
+
+def _is_ours(path: Path) -> bool:
+    from cryo_daemon.store import files
+
+    return path.name in (files.MANIFEST, "mcp-token") or files.parse(path.name) is not None
+
+
+def _status(path: Path) -> os.stat_result | None:
+    try:
+        return path.stat()
+    except FileNotFoundError:  # The daemon has just replaced it.
+        return None
+
+
+def _private(status: os.stat_result) -> int:
+    return 0o700 if stat.S_ISDIR(status.st_mode) else 0o600
+
+
+def _make_private(paths: list[Path]) -> None:
+    for path in paths:
+        if status := _status(path):
+            path.chmod(_private(status))
+
+
+def _some(paths: list[Path]) -> str:
+    return places.short(paths[0]) + (f" and {len(paths) - 1} more" if paths[1:] else "")
+
+
+def settings(folder: Path) -> Iterator[Finding]:
+    from cryo_daemon.machine import sections
+    from cryo_daemon.vault.settings import Settings
+
+    file = Settings(folder)
+    mistakes = list(sections.mistakes(file))
+    for mistake in mistakes:
+        yield problem(mistake, f"Edit {places.short(file.path)}; docs/configuration.md lists every setting.")
+    if not mistakes:
+        yield ok(places.short(file.path) if file.path.exists() else "All at their defaults")
+
+
+def store(folder: Path) -> Iterator[Finding]:
+    from cryo_daemon.store.files import INDEX
+    from cryo_daemon.vault import verifying
+    from cryo_daemon.vault.task import UNATTENDED
+    from cryo_daemon.vault.vault import Vault
+
+    if not folder.exists():
+        yield ok(f"{places.short(folder)} is not there yet; the first write creates it")
+        return
+    if (room := shutil.disk_usage(folder).free) < _LEAST_ROOM:
+        yield problem(f"Its disk has only {room >> 20} MB free.", "Make room; until then, writes may fail.")
+    vault = Vault.open_read_only(folder)
+    size = vault.snapshot.stored_bytes
+    is_read = size <= _MOST_VERIFIED
+    verdict = (
+        verifying.verify(vault, UNATTENDED)
+        if is_read
+        else verifying.Verdict(losses=list(vault.snapshot.losses))
+    )
+    repair = partial(launchers.run_cryo, folder, "repair", quiet=False)
+    faults = {name: f"{name}: {found[0]}" for name, found in verdict.faults.items()}
+    in_index = [fault for name, fault in faults.items() if name.endswith(INDEX)]
+    in_store = [*verdict.losses, *(fault for fault in faults.values() if fault not in in_index)]
+    if in_store:
+        yield problem(f"It is damaged. {'; '.join(in_store[:3])}.", "cryo repair", repair)
+    elif is_read:
+        yield ok(f"{places.short(folder)}, {size / 2**20:.1f} MB, passes every checksum")
+    else:
+        yield note(
+            f"{places.short(folder)} opens. At {size >> 20} MB, it and its index were not read through.",
+            "cryo verify",
+        )
+    if in_index:
+        yield problem(f"It is damaged. {'; '.join(in_index[:3])}.", "cryo repair", repair)._replace(
+            area="index"
+        )
+    elif is_read and not in_store:
+        yield ok("Agrees with the text")._replace(area="index")
+
+
+def model(folder: Path) -> Iterator[Finding]:
+    from cryo_daemon.index.vectors import FILE_NAME
+    from cryo_daemon.recall.model import checked_sha256
+    from cryo_daemon.vault import models
+    from cryo_daemon.vault.vault import Vault
+
+    vault = Vault.open_read_only(folder)
+    chosen, is_used = models.settings(vault), (folder / FILE_NAME).exists()
+    if not models.is_installed():
+        if is_used:
+            fix = "Run the installer again with --semantic."
+            yield problem("The store has vectors, but the libraries that use them are missing.", fix)
+        else:
+            yield ok("Search by meaning is not installed; the installer's --semantic adds it")
+    elif not models.is_present(vault):
+        if is_used:
+            yield problem(f"The model {chosen.model} is missing.", "cryo models fetch")
+        else:
+            yield ok("Search by meaning is off; `cryo models fetch` and `cryo embed` turn it on")
+    else:
+        try:
+            for name, pin in chosen.pins.items():
+                checked_sha256(models.folder(vault) / name, pin)
+        except BadInput as error:
+            yield problem(str(error).partition(" Run: ")[0], "cryo models fetch --force")
+        else:
+            yield ok(chosen.model) if is_used else note(f"{chosen.model} is there, but unused.", "cryo embed")

@@ -1,0 +1,80 @@
+"""What joins the archive to AI clients and to the user's folders."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from cryo_daemon.machine import clients as known_clients
+from cryo_daemon.machine import places, service, setup, transcripts
+from cryo_daemon.machine.doctor.findings import Finding, note, ok, problem
+from cryo_daemon.machine.ledger import Ledger
+from cryo_daemon.machine.plan import Plan
+from cryo_daemon.machine.registration import Registration
+from cryo_daemon.vault import watches as watched
+from cryo_daemon.vault.settings import Settings
+from cryo_protocol.errors import BadInput
+
+
+def watches(store: Path) -> Iterator[Finding]:
+    folders = watched.watches(Settings(store))
+    for folder in folders:
+        if cause := watched.trouble(folder):
+            fix = f"Bring it back, or: cryo watch remove {shlex.quote(str(folder))}"
+            yield problem(f"Cannot watch {places.short(folder)}: {cause}.", fix)
+        else:
+            yield ok(places.short(folder))
+    if not folders:
+        yield ok("None; `cryo setup` and `cryo watch add` make them")
+    elif not service.is_installed(store):
+        yield note("After a reboot, nothing is watched until the next command.", "cryo daemon install")
+
+
+def clients(store: Path) -> Iterator[Finding]:
+    present = [client for client in known_clients.known() if client.is_present]
+    if not present:
+        yield ok("None found")
+    for client in present:
+        try:
+            yield _client(client, store)
+        except BadInput as error:
+            yield note(f"{client.title}: {error}", "Mend the file, then run `cryo setup`.")
+
+
+def _client(client: known_clients.Client, store: Path) -> Finding:
+    entry, where = Registration.of(client).entry, places.short(client.file)
+    if entry is None:
+        return note(f"{client.title} is not connected.", "cryo setup")
+    command = known_clients.command_of(entry)
+    if command and not _can_start(command[0]):
+        message = f"{client.title} cannot start {command[0]}."
+        if not (change := Ledger().find("client", client.file)):
+            return problem(message, f"In {where}, set the command to {places.launcher('cryo-vault-mcp')}")
+        server = setup.server_command(Path(change.store), setup.flags_of(command))
+        return problem(
+            message, "cryo setup", lambda: setup.register(client, server, Path(change.store), Ledger())
+        )
+    if command and (served := setup.store_of(entry)) != store:
+        return note(
+            f"{client.title} uses another store: {places.short(served)}",
+            f"If that is a mistake, edit {where}",
+        )
+    return ok(f"{client.title} is connected")
+
+
+def _can_start(program: str) -> bool:
+    if "${" in program:  # The client fills that in.
+        return True
+    found = shutil.which(os.path.expanduser(program))
+    return found is not None and places.can_start(Path(found))
+
+
+def instructions(store: Path) -> Iterator[Finding]:
+    """Rules and skills that an upgrade, or a watch, has left behind."""
+    plan, ledger = Plan(), Ledger()
+    setup.plan_refreshing(plan, transcripts.archived(store), store, ledger)
+    for obstacle in plan.obstacles:
+        yield note(obstacle, "Mend the file, then run `cryo setup`.")
+    for step in plan.steps:
+        yield note("A rule or skill is out of date.", step.description, step.action)

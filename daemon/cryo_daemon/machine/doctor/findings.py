@@ -1,0 +1,24 @@
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+
+class Finding(NamedTuple):
+    # A note is advice: all works, but perhaps not as the user would like.
+    level: Literal["ok", "note", "problem"]
+    message: str
+    # What the user would do about it, and what `--fix` does, where that takes no decision of theirs.
+    fix: str | None = None
+    mend: Callable[[], object] | None = None
+    area: str = ""
+
+
+def ok(message: str) -> Finding:
+    return Finding("ok", message)
+
+
+def note(message: str, fix: str, mend: Callable[[], object] | None = None) -> Finding:
+    return Finding("note", message, fix, mend)
+
+
+def problem(message: str, fix: str, mend: Callable[[], object] | None = None) -> Finding:
+    return Finding("problem", message, fix, mend)

@@ -1,0 +1,105 @@
+"""The installation, the daemon and its service."""
+
+import importlib
+import platform
+import shutil
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from cryo_daemon.machine import launchers, places
+from cryo_daemon.machine import service as services
+from cryo_daemon.machine.doctor.findings import Finding, note, ok, problem
+from cryo_daemon.machine.ledger import Ledger
+from cryo_protocol import calls
+from cryo_protocol.errors import DaemonFailure, Refused
+from cryo_protocol.frames import DaemonStatus
+from cryo_protocol.version import VERSION, is_newer
+
+# Those with compiled code, which a new Python or system can break.
+LIBRARIES = ("numpy", "pyroaring", "re2", "Stemmer", "watchfiles", "zstandard", "pydantic_core")
+_REINSTALL = "Run the installer again with --force."
+
+
+def installation(store: Path) -> Iterator[Finding]:
+    where = places.short(places.installation())
+    yield ok(f"Cryo Vault {VERSION} on Python {platform.python_version()}, in {where}")
+    for name in LIBRARIES:
+        try:
+            importlib.import_module(name)
+        except ImportError as error:
+            yield problem(
+                f"The library {name} does not load: {str(error).strip().splitlines()[-1]}", _REINSTALL
+            )
+    prefix, ours = places.prefix(), places.launcher("cryo")
+    if broken := [name for name in places.LAUNCHERS if not places.can_start(places.launcher(name))]:
+        message = f"In {places.short(ours.parent)}, {', '.join(broken)} cannot start."
+        if sys.platform == "win32":
+            yield problem(message, "Install with install.ps1, which makes launchers for Windows.")
+        else:
+            yield problem(message, "Write the launchers again.", partial(_write_launchers, prefix))
+    first = shutil.which("cryo")
+    if first is None:
+        yield note("cryo is not on this shell's PATH.", f"Open a new terminal, or add {ours.parent} to PATH.")
+    elif Path(first) in launchers.rivals():
+        yield note(f"`cryo` runs another installation: {first}", f"Remove that, or put {ours.parent} first.")
+
+
+def _write_launchers(prefix: Path | None) -> None:
+    if prefix:
+        launchers.publish(prefix)
+    else:
+        launchers.write_scripts(Path(sysconfig.get_path("scripts")), Path(sys.executable))
+
+
+def running(store: Path) -> DaemonStatus | None:
+    try:
+        return calls.status(str(store))
+    except (Refused, DaemonFailure):  # `daemon` says why.
+        return None
+
+
+def daemon(store: Path) -> Iterator[Finding]:
+    try:
+        status = calls.status(str(store))
+    except Refused as refusal:
+        yield problem(f"{refusal}. Reading works, but not writing.", "In a sandbox, that is as it should be.")
+        return
+    except DaemonFailure as failure:
+        yield problem(str(failure), "End that process. Nothing that was acknowledged is lost.")
+        return
+    if status is None:
+        yield ok("Not running; any command starts it")
+        return
+    if is_newer(VERSION, status.version):
+        restart = partial(launchers.run_cryo, store, "daemon", "start")
+        yield problem(f"It is still version {status.version}.", "cryo daemon start", restart)
+    elif is_newer(status.version, VERSION):
+        yield note(
+            f"It is version {status.version}, from a newer installation.", "Upgrade this one, or remove it."
+        )
+    else:
+        yield ok(f"Running as process {status.pid}")
+    for trouble in status.problems:
+        yield problem(
+            trouble, f"Mend that; it tries again by itself. See also {places.short(store / 'daemon.log')}"
+        )
+
+
+def service(store: Path) -> Iterator[Finding]:
+    manager, status = services.manager(store), running(store)
+
+    def install() -> None:
+        services.install_and_wait(store, Ledger())
+
+    where = f"The {manager.description} {places.short(manager.file)}"
+    if not services.is_installed(store):
+        yield ok("Not installed")
+    elif not services.is_current(store):
+        yield problem(f"{where} does not start this installation.", "cryo daemon install", install)
+    elif status is None or status.on_demand:
+        yield note(f"{where} is not running.", "cryo daemon install", install)
+    else:
+        yield ok(where)

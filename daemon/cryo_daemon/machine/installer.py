@@ -1,0 +1,233 @@
+"""The half of `install.sh` and `install.ps1` that is the same everywhere.
+
+The scripts build a new environment under PREFIX/cryo-envs, beside the one in use, and run this in it:
+
+    python -m cryo_daemon.machine.installer check|activate [--no-path]|uninstall
+
+`check` changes nothing, so a build that fails it is simply thrown away. On POSIX everything leads through
+the link `cryo-envs/current`. Moving that link is the upgrade, and an MCP relay that an AI client started
+before it still finds a Python with which to start a daemon.
+"""
+
+import importlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from cryo_daemon.machine import launchers, places, service, shells, undoing
+from cryo_daemon.machine.clients import SERVER_NAME
+from cryo_daemon.machine.doctor.program import LIBRARIES
+from cryo_daemon.machine.ledger import Ledger
+from cryo_daemon.machine.plan import Plan
+from cryo_protocol import calls, requests
+from cryo_protocol.address import choose_store, locate_store
+from cryo_protocol.errors import CryoError, Refused
+from cryo_protocol.version import VERSION
+
+SNIPPETS = {"mcp-config.snippet.json": "mcpServers", "mcp-config.vscode.snippet.json": "servers"}
+
+
+def check() -> None:
+    """The libraries load, and a daemon starts and answers."""
+    for name in LIBRARIES:
+        try:
+            importlib.import_module(name)
+        except ImportError as error:
+            raise CryoError(f"The library {name} does not load: {error}") from None
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, suppress(Refused):  # A sandbox.
+        store = locate_store(folder)
+        try:
+            calls.call(store, requests.GetStats())
+        finally:
+            calls.stop(store)
+
+
+def activate(prefix: Path, *, edit_path: bool) -> None:
+    ledger, environment = Ledger(), Path(sys.prefix)
+    _write_completions(environment / "completions")
+    stopped = _stop_daemons(ledger)
+    _switch_to(environment, prefix)
+    (prefix / ".version").write_text(f"v{VERSION}\n")
+    for name, table in SNIPPETS.items():
+        server = {
+            "command": str(places.launcher("cryo-vault-mcp")),
+            "args": [],
+            "env": {"CRYO_DB_PATH": _store()},
+        }
+        (prefix / name).write_text(json.dumps({table: {SERVER_NAME: server}}, indent=2) + "\n")
+
+    rest = Plan()
+    if edit_path:
+        _plan_path(rest, prefix, ledger)
+    served = [change.store for change in ledger.changes("service") if change.installation == str(prefix)]
+    for store in served:
+        rest.add(
+            f"Restart the service of {places.short(store)}", service.install_and_wait, Path(store), ledger
+        )
+    for store in stopped:
+        if store not in served:
+            rest.add(
+                f"Restart the daemon of {places.short(store)}",
+                launchers.run_cryo,
+                Path(store),
+                "daemon",
+                "start",
+            )
+    _carry_out(rest)
+    _prune(prefix, keep=environment)
+    _welcome(prefix, edit_path)
+
+
+def uninstall(prefix: Path) -> bool:
+    """The scripts then remove the environments: on Windows, a Python cannot remove itself."""
+    ledger = Ledger()
+    stores = _stores(ledger)
+    if not _carry_out(undoing.plan(ledger, lambda change: change.installation == str(prefix))):
+        return False
+    for store in stores:
+        with suppress(CryoError):
+            calls.stop(store)
+    if sys.platform == "win32":
+        from cryo_daemon.machine import windows
+
+        windows.set_on_path(prefix / "bin", False)
+        windows.remove_launchers(prefix / "bin")
+    for name in (*SNIPPETS, ".version", *(f"bin/{name}" for name in places.LAUNCHERS)):
+        (prefix / name).unlink(missing_ok=True)
+    _remove_versions(prefix, keep=None)
+    for name in ("bin", "versions"):
+        with suppress(OSError):
+            (prefix / name).rmdir()
+    return True
+
+
+def _store() -> str:
+    return os.path.abspath(choose_store())
+
+
+def _stores(ledger: Ledger) -> list[str]:
+    ours = [change for change in ledger.changes() if change.installation == str(places.installation())]
+    chosen = [_store(), str(Path.home() / ".cryo"), *(change.store for change in ours if change.store)]
+    return list(dict.fromkeys(map(locate_store, chosen)))
+
+
+def _stop_daemons(ledger: Ledger) -> list[str]:
+    stopped = []
+    for store in _stores(ledger):
+        with suppress(CryoError):  # Then the first command of a newer version retires it.
+            stopped += [store] * calls.stop(store)
+    return stopped
+
+
+def _write_completions(folder: Path) -> None:
+    # The commands are a layer above this one.
+    command = places.without_launcher("cryo")
+    folder.mkdir(exist_ok=True)
+    for shell in () if sys.platform == "win32" else ("bash", "zsh", "fish"):
+        (folder / f"cryo.{shell}").write_bytes(subprocess.check_output([*command, "completion", shell]))
+
+
+def _switch_to(environment: Path, prefix: Path) -> None:
+    # Once a launcher leads here, the scripts must not take this for a failed build and remove it.
+    in_use = environment.with_name("in-use")
+    if sys.platform == "win32":
+        from cryo_daemon.machine import windows
+
+        in_use.write_text(environment.name)
+        windows.write_launchers(prefix / "versions" / f"v{VERSION}")
+        windows.write_launchers(prefix / "bin")
+    else:
+        launchers.write_scripts(environment / "bin", environment.with_name("current") / "bin/python")
+        in_use.write_text(environment.name)
+        launchers.link(environment.with_name("current"), environment.name)
+        launchers.publish(prefix)
+
+
+def _plan_path(plan: Plan, prefix: Path, ledger: Ledger) -> None:
+    if sys.platform == "win32":
+        from cryo_daemon.machine import windows
+
+        plan.add(f"Put {prefix / 'bin'} on your Path", windows.set_on_path, prefix / "bin", True)
+    else:
+        for file in shells.startup_files():
+            plan.add(
+                f"Put cryo on the PATH in {places.short(file)}", shells.add_to_path, file, prefix, ledger
+            )
+
+
+def _carry_out(plan: Plan) -> bool:
+    failures = 0
+    for step in plan.steps:
+        print(f"  {step.description}", flush=True)
+        if failure := step.run():
+            failures += 1
+            print(f"Warning: {failure}", file=sys.stderr)
+    return not failures
+
+
+def _prune(prefix: Path, keep: Path) -> None:
+    _remove_versions(prefix, keep=f"v{VERSION}")
+    for old in keep.parent.iterdir():
+        if old != keep and old.name != "installing" and old.is_dir() and not old.is_symlink():
+            with suppress(
+                OSError
+            ):  # Windows refuses the renaming while it is in use; the next upgrade tries again.
+                shutil.rmtree(old if old.suffix == ".old" else old.rename(f"{old}.old"))
+
+
+def _remove_versions(prefix: Path, keep: str | None) -> None:
+    """Cryo Vault 0.2's too. The prefix may be shared, so only our programs are removed."""
+    for folder in (prefix / "versions").glob("v*"):
+        if folder.name == keep or not re.fullmatch(r"v\d[\w.+-]*", folder.name):
+            continue
+        with suppress(OSError):
+            if folder.is_symlink():
+                if places.ENVIRONMENTS in os.readlink(folder):
+                    folder.unlink()
+            elif ours := [file for file in folder.iterdir() if file.name.split(".")[0] in places.LAUNCHERS]:
+                for file in ours:
+                    file.unlink()
+                folder.rmdir()
+
+
+def _welcome(prefix: Path, edit_path: bool) -> None:
+    for rival in launchers.rivals():
+        print(f"Warning: there is another cryo on your PATH: {rival}", file=sys.stderr)
+    print(f"\nCryo Vault {VERSION} is installed in {places.short(prefix)}.")
+    if str(prefix / "bin") in os.get_exec_path():
+        print("Next:")
+    else:
+        print("Open a new terminal, then:" if edit_path else f"Put {prefix / 'bin'} on your PATH, then:")
+    print("  cryo setup             connect your AI clients and watch their transcripts")
+    print("  cryo add EXPORT.zip    import an export from ChatGPT, Claude or another")
+    print("To connect a client by hand, paste from these (the second is for VS Code):")
+    for name in SNIPPETS:
+        print(f"  {places.short(prefix / name)}")
+
+
+def main(arguments: list[str]) -> int | str:
+    prefix = places.prefix()
+    try:
+        match arguments:
+            case ["check"]:
+                check()
+            case ["activate", *flags] if prefix:
+                activate(prefix, edit_path="--no-path" not in flags)
+            case ["uninstall"] if prefix:
+                if not uninstall(prefix):
+                    return "Error: Cryo Vault is still installed. Mend what is named above, and try again."
+            case _:
+                return "Error: This is run by install.sh and install.ps1."
+    except (CryoError, OSError, subprocess.CalledProcessError) as error:
+        return f"Error: {error}"
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,76 @@
+"""The MCP server's entry in a client's file. An entry that the ledger does not name is the user's own."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from cryo_daemon.machine import jsonc, toml_tables
+from cryo_daemon.machine.clients import SERVER_NAME, Client
+from cryo_daemon.machine.ledger import Change, Ledger
+from cryo_daemon.machine.textfile import TextFile, newline_of
+from cryo_protocol.errors import BadInput
+
+
+class Registration:
+    """Raises `BadInput` for a file that cannot be parsed, or not edited safely."""
+
+    def __init__(self, path: Path, table: str) -> None:
+        self.file = TextFile(path)
+        self._table = table
+        self._syntax: ModuleType = toml_tables if path.suffix == ".toml" else jsonc
+        # Some clients leave an empty file until they have something to say.
+        self._is_blank = self._syntax is jsonc and not self.file.text.strip()
+        self._text = "{}" + newline_of(self.file.text) if self._is_blank else self.file.text
+        with self._explaining():
+            self._servers = self._syntax.parse(self._text).get(table)
+            if not isinstance(self._servers or {}, dict) or not isinstance(self.entry or {}, dict):
+                raise ValueError(f'"{table}" does not hold servers by name')
+
+    @classmethod
+    def of(cls, client: Client) -> "Registration":
+        return cls(client.file, client.table)
+
+    @property
+    def entry(self) -> dict[str, Any] | None:
+        found: dict[str, Any] | None = (self._servers or {}).get(SERVER_NAME)
+        return found
+
+    def edited(self, entry: dict[str, Any]) -> str:
+        """The file's text with these keys in the entry. Others that the user has added to it stay."""
+        self.file.check_writable()
+        with self._explaining():
+            text: str = self._syntax.put(self._text, (self._table, SERVER_NAME), (self.entry or {}) | entry)
+            return text
+
+    def write(self, entry: dict[str, Any], store: Path, ledger: Ledger) -> None:
+        text, notes = self.edited(entry), {"table": self._table}
+        if self._is_blank:
+            notes["blank"] = self.file.text
+        if self._syntax is jsonc:
+            if self._servers is None:
+                notes["outer"] = jsonc.hollow(self._text, ())
+            notes["inner"] = jsonc.hollow(self._text, (self._table,))
+        ledger.edit("client", self.file, text, store, 0o600, **notes)
+
+    def remove(self, change: Change, ledger: Ledger) -> None:
+        notes = change.notes
+        with self._explaining():
+            text = self._syntax.remove(self._text, (self._table, SERVER_NAME), notes.get("inner", ""))
+            if "outer" in notes and jsonc.parse(text).get(self._table) == {}:
+                text = jsonc.remove(text, (self._table,), notes["outer"])
+        if self._is_blank or ("blank" in notes and text.strip() == "{}"):
+            text = notes.get("blank", self.file.text)
+        ledger.revert("client", self.file, text)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            raise BadInput(f"Cannot use {self.file.path}: {error}") from None
+
+
+def undo(change: Change, ledger: Ledger) -> None:
+    Registration(Path(change.target), change.notes["table"]).remove(change, ledger)

@@ -1,0 +1,96 @@
+"""The rule that asks an assistant to archive its conversations, unless that already happens without it."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from cryo_daemon.machine import places
+from cryo_daemon.machine.blocks import Markers
+from cryo_daemon.machine.ledger import Change, Ledger
+from cryo_daemon.machine.plan import Plan
+from cryo_daemon.machine.textfile import TextFile
+from cryo_protocol.errors import BadInput
+
+MARKERS = Markers("<!-- cryo-vault:auto-capture start -->", "<!-- cryo-vault:auto-capture end -->")
+
+
+class Target(NamedTuple):
+    file: Path
+    # A client that reads this file, and whose transcripts can be watched.
+    client: str
+    # That client's title, if other clients read the file too.
+    shared_by: str | None = None
+
+    def rule(self, archived: Collection[str]) -> str:
+        """`archived` names the clients whose transcripts come in by themselves."""
+        is_archived = self.client in archived
+        paragraphs = [_text("archived" if is_archived and not self.shared_by else "save")]
+        if is_archived and self.shared_by:
+            paragraphs[0] += (
+                f"\n- Do not save if you are {self.shared_by}: its transcripts are archived already."
+            )
+        return "\n\n".join([*paragraphs, _text("search")])
+
+
+def targets(project: Path) -> dict[str, Target]:
+    """By the name of the flag that skips each."""
+    return {
+        "claude": Target(places.claude_code() / "CLAUDE.md", "claude-code"),
+        "agents": Target(Path.home() / ".gemini/AGENTS.md", "gemini-cli", "Gemini CLI"),
+        "copilot": Target(project / ".github/copilot-instructions.md", "vscode", "Copilot in VS Code"),
+    }
+
+
+def plan_writing(plan: Plan, target: Target, archived: Collection[str], store: Path, ledger: Ledger) -> None:
+    with plan.trying(places.short(target.file)):
+        file = TextFile(target.file)
+        if MARKERS.with_block(file, target.rule(archived)) == file.text:
+            plan.notes.append(f"{places.short(target.file)} has the rule.")
+            return
+        file.check_writable()
+        verb = "Update the rule in" if MARKERS.spans(file) else "Add the rule to"
+        why = " (no saving where transcripts are archived already)" if target.client in archived else ""
+        plan.add(f"{verb} {places.short(target.file)}{why}", _write, target, archived, store, ledger)
+
+
+def plan_removal(plan: Plan, target: Target, ledger: Ledger) -> None:
+    with plan.trying(places.short(target.file)):
+        if MARKERS.spans(TextFile(target.file)) or ledger.find("rule", target.file):
+            plan.add(f"Remove the rule from {places.short(target.file)}", _remove, target.file, ledger)
+
+
+def installed(store: Path, ledger: Ledger) -> list[Target]:
+    """Those that hold a rule for this store, be it one of Cryo Vault 0.2's."""
+    noted = {Path(change.target): change.store for change in ledger.changes("rule")}
+    projects = [Path.cwd(), *(file.parent.parent for file in noted)]
+    candidates = {target.file: target for project in projects for target in targets(project).values()}
+    return [
+        target
+        for file, target in candidates.items()
+        if noted.get(file, str(store)) == str(store) and _holds_rule(file)
+    ]
+
+
+def undo(change: Change, ledger: Ledger) -> None:
+    _remove(Path(change.target), ledger)
+
+
+def _holds_rule(path: Path) -> bool:
+    try:
+        return MARKERS.start in TextFile(path).text
+    except BadInput:
+        return False
+
+
+def _write(target: Target, archived: Collection[str], store: Path, ledger: Ledger) -> None:
+    file = TextFile(target.file)
+    ledger.edit("rule", file, MARKERS.with_block(file, target.rule(archived)), store, 0o644)
+
+
+def _remove(path: Path, ledger: Ledger) -> None:
+    file = TextFile(path)
+    ledger.revert("rule", file, MARKERS.without_block(file))
+
+
+def _text(name: str) -> str:
+    return places.bundled(f"packaging/rules/{name}.md").read_text(encoding="utf-8").strip()

@@ -1,0 +1,50 @@
+"""Every section of `config.toml`. Each feature reads only its own, and so cannot notice a misspelt one."""
+
+import difflib
+import pkgutil
+from collections.abc import Iterator
+
+import msgspec
+
+from cryo_daemon.vault import privacy
+from cryo_daemon.vault.settings import Settings
+from cryo_protocol.errors import BadInput
+
+# By name, since some belong to layers above this one. A test holds this equal to what the code reads.
+SECTIONS = {
+    "daemon": "cryo_daemon.server.settings:Settings",
+    "store": "cryo_daemon.vault.upkeep:StoreSettings",
+    "watch": "cryo_daemon.vault.watches:WatchSettings",
+    "privacy": "cryo_daemon.vault.privacy:Privacy",
+    "meaning": "cryo_daemon.recall.model:MeaningSettings",
+    "recall": "cryo_daemon.vault.recalling:RecallSettings",
+    "compaction": "cryo_daemon.vault.hooks.settings:Compaction",
+    "mcp_http": "cryo_daemon.server.mcp_http:Settings",
+}
+
+
+def shape(section: str) -> type[msgspec.Struct]:
+    found: type[msgspec.Struct] = pkgutil.resolve_name(SECTIONS[section])
+    return found
+
+
+def mistakes(settings: Settings) -> Iterator[str]:
+    """Each names its key. Raises `BadInput` if the file is not TOML."""
+    for name in settings.tables():
+        try:
+            if name not in SECTIONS:
+                raise BadInput(f"{settings.path}: there is no section [{name}]; {_hint(name)}")
+            settings.section(name, shape(name))
+            if name == "privacy":
+                privacy.redacted_importers(settings)
+                privacy.redactor(settings)
+        except BadInput as error:
+            yield str(error)
+
+
+def _hint(name: str) -> str:
+    if homes := [section for section in SECTIONS if name in shape(section).__struct_encode_fields__]:
+        return f"{name} belongs under [{homes[0]}]"
+    if near := difflib.get_close_matches(name.lower(), SECTIONS, n=1):
+        return f"did you mean [{near[0]}]?"
+    return f"the sections are {', '.join(SECTIONS)}"

@@ -1,0 +1,145 @@
+"""What `cryo setup` would do on this machine. Making the plan changes nothing."""
+
+from collections.abc import Collection
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cryo_daemon.machine import clients, places, rules, service, skills, transcripts, undoing
+from cryo_daemon.machine.ledger import Change, Ledger
+from cryo_daemon.machine.plan import Plan
+from cryo_daemon.machine.registration import Registration
+from cryo_protocol.address import choose_store, locate_store
+from cryo_protocol.errors import BadInput
+
+
+class Wishes(NamedTuple):
+    # With none, all that are found.
+    client_names: Collection[str] = ()
+    watch: bool = True
+    service: bool = True
+    skills: bool = False
+    # The flags that choose the server's tools. None leaves those of an entry as they are.
+    tools: list[str] | None = None
+
+
+def chosen_clients(names: Collection[str]) -> list[clients.Client]:
+    """Those named, or with no names, those that have been run here."""
+    known = {client.name: client for client in clients.known()}
+    if unknown := [name for name in names if name.lower() not in known]:
+        raise BadInput(f"There is no client {unknown[0]!r}. The clients are {', '.join(known)}.")
+    return [known[name] for name in dict.fromkeys(map(str.lower, names))] or [
+        client for client in known.values() if client.is_present
+    ]
+
+
+def plan(store: Path, wishes: Wishes) -> Plan:
+    steps, ledger = Plan(), Ledger(by_setup=True)
+    chosen = chosen_clients(wishes.client_names)
+    names = [client.name for client in chosen]
+    if not chosen:
+        steps.notes.append("No AI client was found. --client NAME sets one up all the same.")
+    for client in chosen:
+        with steps.trying(client.title):
+            _plan_client(steps, client, wishes, store, ledger)
+    archived = transcripts.archived(store)
+    if wishes.watch:
+        archived |= transcripts.plan_watches(steps, store, names if wishes.client_names else (), ledger)
+    plan_refreshing(steps, archived, store, ledger, skills.folders(names) if wishes.skills else ())
+    if wishes.service:
+        _plan_service(steps, store, ledger)
+    return steps
+
+
+def plan_undo(store: Path, client_names: Collection[str]) -> Plan:
+    """With names, only those clients' entries."""
+    files = {str(client.file) for client in chosen_clients(client_names)}
+
+    def is_chosen(change: Change) -> bool:
+        is_named = not client_names or change.target in files
+        return change.by_setup and change.store == str(store) and is_named
+
+    steps = undoing.plan(Ledger(), is_chosen)
+    if steps.steps and not client_names and rules.installed(store, Ledger()):
+        steps.add("Bring the auto-capture rules up to date", _refresh_rules, store)
+    return steps
+
+
+def _refresh_rules(store: Path) -> None:
+    steps = Plan()
+    for target in rules.installed(store, Ledger()):
+        rules.plan_writing(steps, target, transcripts.archived(store), store, Ledger())
+    for step in steps.steps:
+        step.action()
+
+
+def plan_refreshing(
+    steps: Plan, archived: Collection[str], store: Path, ledger: Ledger, skill_folders: Collection[Path] = ()
+) -> None:
+    """Bring the rules and skills that are there up to date."""
+    for target in rules.installed(store, ledger):
+        rules.plan_writing(steps, target, archived, store, Ledger())
+    copied = [
+        Path(change.target).parents[1] for change in ledger.changes("skill") if change.store == str(store)
+    ]
+    for folder in dict.fromkeys([*skill_folders, *copied]):
+        skills.plan_copies(steps, folder, store, Ledger(by_setup=True))
+
+
+def server_command(store: Path, flags: list[str]) -> list[str]:
+    # Even the default store is named: a client may inherit another CRYO_DB_PATH from its shell.
+    return [*places.command("cryo-vault-mcp"), "--db", str(store), *flags]
+
+
+def flags_of(command: list[str]) -> list[str]:
+    """What follows the store in a command of ours: the user may have added guards, which must stay."""
+    if "--db" not in command:
+        return [] if command[1:2] == ["-P"] else command[1:]
+    place = command.index("--db")
+    return command[4 if command[1:2] == ["-P"] else 1 : place] + command[place + 2 :]
+
+
+def store_of(entry: dict[str, Any]) -> Path:
+    command, environment = clients.command_of(entry), entry.get("env") or entry.get("environment")
+    named = [following for word, following in pairwise(command) if word == "--db"]
+    named += [word.removeprefix("--db=") for word in command if word.startswith("--db=")]
+    given = named[-1] if named else isinstance(environment, dict) and environment.get("CRYO_DB_PATH")
+    return Path(locate_store(choose_store(str(given or "~/.cryo"))))
+
+
+def register(client: clients.Client, command: list[str], store: Path, ledger: Ledger) -> None:
+    Registration.of(client).write(client.entry(command), store, ledger)
+
+
+def _plan_client(steps: Plan, client: clients.Client, wishes: Wishes, store: Path, ledger: Ledger) -> None:
+    found, where = Registration.of(client), places.short(client.file)
+    if found.entry is not None and not ledger.find("client", client.file):
+        steps.notes.append(f"{client.title} has your own cryo-vault entry in {where}, which stays.")
+        return
+    before = clients.command_of(found.entry or {})
+    flags = flags_of(before)
+    command = server_command(store, flags if wishes.tools is None else _without_tools(flags) + wishes.tools)
+    if command == before:
+        steps.notes.append(f"{client.title} is connected.")
+        return
+    found.edited(client.entry(command))
+    verb = "Update the MCP server of" if before else "Add the MCP server to"
+    memory = ", with the memory tools" if wishes.tools else ""
+    steps.add(f"{verb} {client.title}{memory}, in {where}", register, client, command, store, ledger)
+
+
+def _without_tools(flags: list[str]) -> list[str]:
+    ours = ("--tools", "--tier")
+    pairs = pairwise(["", *flags])
+    return [word for before, word in pairs if before not in ours and word.partition("=")[0] not in ours]
+
+
+def _plan_service(steps: Plan, store: Path, ledger: Ledger) -> None:
+    manager = service.manager(store)
+    if service.is_current(store):
+        steps.notes.append("The daemon starts at login.")
+    elif obstacle := manager.obstacle():
+        steps.notes.append(f"No service can be installed: {obstacle}")
+    else:
+        words = f"Start the daemon at login, with the {manager.description} {places.short(manager.file)}"
+        steps.add(words, service.install_and_wait, store, ledger)

@@ -1,0 +1,62 @@
+"""The installer's block in the user's shell files, which puts `cryo` on the PATH and loads its completion."""
+
+import os
+import shlex
+from pathlib import Path
+
+from cryo_daemon.machine import places
+from cryo_daemon.machine.blocks import Markers
+from cryo_daemon.machine.ledger import Change, Ledger
+from cryo_daemon.machine.textfile import TextFile
+
+MARKERS = Markers("# >>> cryo-vault >>>", "# <<< cryo-vault <<<")
+
+
+def startup_files() -> list[Path]:
+    """Those of the user's shell, and any other that exists."""
+    home, shell = Path.home(), Path(os.environ.get("SHELL", "")).name
+    own = {
+        "zsh": places.folder_from("ZDOTDIR", home) / ".zshrc",
+        "bash": home / ".bashrc",
+        "fish": places.xdg_config() / "fish/conf.d/cryo-vault.fish",
+    }
+    logins = [home / name for name in (".bash_profile", ".bash_login", ".profile")]
+    files = [own[shell]] if shell in own else [home / ".profile"]
+    files += [path for path in (own["zsh"], own["bash"], *logins) if path.exists()]
+    # A login bash, as in macOS's Terminal, reads no .bashrc. A new .bash_profile would hide a later .profile.
+    if shell == "bash" and not any(path.exists() for path in logins):
+        files.append(home / ".profile")
+    return list({os.path.realpath(path): path for path in files}.values())
+
+
+def add_to_path(path: Path, prefix: Path, ledger: Ledger) -> None:
+    file = TextFile(path)
+    ledger.edit("path", file, MARKERS.with_block(file, _block(path, prefix)), mode=0o644)
+
+
+def undo(change: Change, ledger: Ledger) -> None:
+    file = TextFile(Path(change.target))
+    ledger.revert("path", file, MARKERS.without_block(file))
+
+
+def _block(path: Path, prefix: Path) -> str:
+    folder, completion = str(prefix / "bin"), str(completions(prefix) / "cryo")
+    if path.suffix == ".fish":
+        folder, script = (
+            "'" + word.replace("\\", "\\\\").replace("'", "\\'") + "'"
+            for word in (folder, f"{completion}.fish")
+        )
+        return (
+            f"contains -- {folder} $PATH; or set -gx PATH {folder} $PATH\n"
+            f"if status is-interactive; and test -r {script}; source {script}; end"
+        )
+    folder, shell = shlex.quote(folder), "zsh" if path.name == ".zshrc" else "bash"
+    script = shlex.quote(f"{completion}.{shell}")
+    return (
+        f'case ":$PATH:" in *:{folder}:*) ;; *) export PATH={folder}:"$PATH" ;; esac\n'
+        f'if [ -n "${{{shell.upper()}_VERSION-}}" ] && [ -r {script} ]; then . {script}; fi'
+    )
+
+
+def completions(prefix: Path) -> Path:
+    return prefix / places.ENVIRONMENTS / "current/completions"

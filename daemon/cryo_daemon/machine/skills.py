@@ -1,0 +1,50 @@
+"""Copies of our skills in agents' skill folders. One that the user has changed is theirs."""
+
+import hashlib
+from collections.abc import Collection
+from pathlib import Path
+
+from cryo_daemon.machine import places
+from cryo_daemon.machine.ledger import Change, Ledger
+from cryo_daemon.machine.plan import Plan
+from cryo_daemon.machine.textfile import TextFile
+
+
+def folders(clients: Collection[str]) -> list[Path]:
+    """Claude Code has a folder of its own; other agents share one."""
+    shared = set(clients) - {"claude-code", "claude-desktop"}
+    return [places.claude_code() / "skills"] * ("claude-code" in clients) + [
+        Path.home() / ".agents/skills"
+    ] * bool(shared)
+
+
+def plan_copies(plan: Plan, folder: Path, store: Path, ledger: Ledger) -> None:
+    for source in sorted(places.bundled("packaging/skills").glob("*/SKILL.md")):
+        name, text = source.parent.name, source.read_text(encoding="utf-8")
+        with plan.trying(f"The skill {name}"):
+            file = TextFile(folder / name / source.name)
+            if file.text == text:
+                continue
+            if file.exists and not _is_as_copied(file, ledger.find("skill", file.path)):
+                plan.notes.append(f"{places.short(file.path)} is your own, and stays.")
+            else:
+                plan.add(f"Copy the skill {name} to {places.short(folder)}", _copy, file, text, store, ledger)
+
+
+def undo(change: Change, ledger: Ledger) -> None:
+    file = TextFile(Path(change.target))
+    ledger.revert("skill", file, "" if _is_as_copied(file, change) else file.text)
+
+
+def _copy(file: TextFile, text: str, store: Path, ledger: Ledger) -> None:
+    if file.exists:  # Our earlier copy, whose note is of no more use.
+        ledger.revert("skill", file, "")
+    ledger.edit("skill", TextFile(file.path), text, store, 0o644, sha256=_digest(text))
+
+
+def _is_as_copied(file: TextFile, change: Change | None) -> bool:
+    return change is not None and change.notes.get("sha256") == _digest(file.text)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()

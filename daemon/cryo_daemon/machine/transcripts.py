@@ -1,0 +1,67 @@
+"""The watches that `cryo setup` puts on coding agents' transcripts."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from cryo_daemon.machine import launchers, places, watches
+from cryo_daemon.machine.ledger import Change, Ledger
+from cryo_daemon.machine.plan import Plan
+from cryo_daemon.vault.settings import Settings
+from cryo_daemon.vault.watches import Watch
+from cryo_daemon.vault.watches import watches as configured
+from cryo_protocol.errors import NotFound
+
+# From the names in `watches.agent_watches` to those in `clients.known`.
+CLIENTS = {
+    "Claude Code": "claude-code",
+    "Codex": "codex",
+    "Codex (archived)": "codex",
+    "Gemini CLI": "gemini-cli",
+    "Cursor": "cursor",
+    "opencode": "opencode",
+    "Copilot in VS Code": "vscode",
+    "Copilot in VS Code - Insiders": "vscode-insiders",
+}
+
+
+def archived(store: Path) -> set[str]:
+    """The clients whose conversations reach the store without their help."""
+    found = watches.agent_watches()
+    return {CLIENTS.get(agent, agent) for agent, watch in found.items() if _is_covered(watch, store)}
+
+
+def plan_watches(plan: Plan, store: Path, only: Collection[str], ledger: Ledger) -> set[str]:
+    """Returns the clients that it would add to `archived`."""
+    added = set()
+    for agent, watch in watches.agent_watches().items():
+        client, where = CLIENTS.get(agent, agent), places.short(watch.path)
+        if only and client not in only:
+            continue
+        if _is_covered(watch, store):
+            plan.notes.append(f"{where} is watched.")
+        else:
+            plan.add(
+                f"Archive the transcripts of {agent}, old and new, from {where}", _add, watch, store, ledger
+            )
+            added.add(client)
+    return added
+
+
+def undo(change: Change, ledger: Ledger) -> None:
+    with suppress(NotFound):
+        watches.remove(Settings(Path(change.store)), Path(change.target))
+    ledger.forget("watch", Path(change.target), Path(change.store))
+
+
+def _is_covered(watch: Watch, store: Path) -> bool:
+    folder = Path(watch.path).resolve()
+    return any(folder.is_relative_to(watched.resolve()) for watched in configured(Settings(store)))
+
+
+def _add(watch: Watch, store: Path, ledger: Ledger) -> None:
+    store.mkdir(mode=0o700, parents=True, exist_ok=True)
+    ledger.note("watch", Path(watch.path), store)
+    watches.add(Settings(store), watch)
+    # Any command has a daemon open the store. It then reads the folder in the background.
+    launchers.run_cryo(store, "watch", "list")

@@ -1,0 +1,31 @@
+"""Taking back what the ledger lists."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from cryo_daemon.machine import places, registration, rules, service, shells, skills, transcripts
+from cryo_daemon.machine.ledger import Change, Ledger
+from cryo_daemon.machine.plan import Plan
+
+
+def _service(change: Change, ledger: Ledger) -> None:
+    service.uninstall(Path(change.store), ledger)
+    ledger.forget(change.kind, Path(change.target))
+
+
+_KINDS: dict[str, tuple[str, Callable[[Change, Ledger], None]]] = {
+    "client": ("Remove the MCP server from", registration.undo),
+    "watch": ("Stop watching", transcripts.undo),
+    "skill": ("Remove the skill", skills.undo),
+    "rule": ("Remove the rule from", rules.undo),
+    "service": ("Remove the service", _service),
+    "path": ("Remove the PATH block from", shells.undo),
+}
+
+
+def plan(ledger: Ledger, chosen: Callable[[Change], bool]) -> Plan:
+    steps = Plan()
+    for kind, (words, undo) in _KINDS.items():
+        for change in filter(chosen, ledger.changes(kind)):
+            steps.add(f"{words} {places.short(change.target)}", undo, change, ledger)
+    return steps

@@ -1,0 +1,138 @@
+"""install.sh from end to end, with a stand-in for uv that borrows this environment's libraries.
+
+`make test-install` does the same with real installs: see real_installs.py.
+"""
+
+import os
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+from cryo_daemon.machine import launchers, places, shells
+from tests.machine.rig import CHAT, ROOT, User, make_repository, serving, titles_found
+
+UV = """#!{python}
+import pathlib, shutil, sys, venv
+words = sys.argv[1:]
+if words[0] == "venv":
+    venv.create(words[-1], symlinks=True)
+else:
+    (site,) = pathlib.Path(words[words.index("--python") + 1]).parents[1].glob("lib/*/site-packages")
+    for package in pathlib.Path(words[-1].removesuffix("[semantic]")).glob("*/cryo_*"):
+        shutil.copytree(package, site / package.name)
+    for name in ("systemd", "launchd", "packaging"):
+        shutil.copytree(name, site / "cryo_daemon/bundled" / name)
+    (site / "borrowed.pth").write_text({libraries!r})
+    print("Installed", words[-1])
+"""
+
+
+@pytest.fixture
+def user(home, managers):
+    user = User(home / "a user's home", managers.folder)
+    script = UV.format(python=os.path.realpath(sys.executable), libraries=sysconfig.get_path("purelib"))
+    (user.tools / "uv").write_text(script)
+    (user.tools / "uv").chmod(0o755)
+    yield user
+    user.stop()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the stand-in that starts a service is systemd's")
+def test_the_life_of_an_installation(user, managers, tmp_path):
+    (user.home / ".bashrc").write_text("alias l=ls")
+    (user.home / ".zshrc").write_bytes(b"# caf\xe9\n")
+    (user.home / ".cursor").mkdir()
+    (user.prefix / "bin").mkdir(parents=True)
+    (user.prefix / "bin/unrelated").touch()
+    before = user.files()
+    (user.prefix / "versions/v0.2.0").mkdir(parents=True)
+    (user.prefix / "versions/v0.2.0/cryo-vault").touch()
+    (user.prefix / "bin/cryo").symlink_to("../versions/v0.2.0/cryo-vault")
+
+    with serving(make_repository(tmp_path / "repository")) as url:
+
+        def piped(flags):
+            return user.run(
+                "bash", "-c", f"curl -fsSL {url}/install.sh | bash -s -- {flags}", CRYO_REPO=f"{url}/.git"
+            )
+
+        first = piped("--version 9.0.0 --semantic")
+        assert first.returncode == 0 and "9.0.0 is installed" in first.stdout, first.stderr
+        user.in_new_shell("cryo add", stdin=CHAT)
+        assert user.in_new_shell("cryo search quokka; complete -p cryo").startswith("[a] Kept\ncomplete")
+        assert "already installed" in piped("--version v9.0.0").stdout
+        assert "no tag v8" in piped("--version 8").stderr
+
+        pid, broken = user.daemon().pid, piped("--version 9.2.0")
+        assert broken.returncode == 1 and "untouched" in broken.stderr and "Traceback" not in broken.stderr
+        assert user.in_new_shell("cryo-vault -V") == "cryo 9.0.0\n" and user.daemon().pid == pid
+
+        with user.start_mcp() as mcp:
+            assert titles_found(mcp) == ["Kept"]
+            assert "Installed .[semantic]" in piped("").stdout
+            assert user.daemon().version == "9.10.0"
+            user.stop()
+            assert titles_found(mcp) == ["Kept"], "a relay from before the upgrade can start a daemon"
+        assert os.listdir(user.prefix / "versions") == ["v9.10.0"]
+        assert (user.prefix / ".version").read_text() == "v9.10.0\n"
+        assert len(list(user.prefix.glob("cryo-envs/*/pyvenv.cfg"))) == 2, "one, and the link to it"
+        assert (user.home / ".bashrc").read_text().count(shells.MARKERS.start) == 1
+
+        user.in_new_shell("cryo setup --yes --no-service")
+        assert str(user.prefix / "bin/cryo-vault-mcp") in (user.home / ".cursor/mcp.json").read_text()
+        assert "uninstalled" in piped("--uninstall").stdout
+    assert user.files() == before and user.daemon() is None
+    assert (user.home / ".cryo/store.manifest").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--frobnicate"], "Unknown option: --frobnicate"),
+        (["--prefix"], "--prefix needs a value"),
+        (["--source", "cryo-vault"], "--source takes"),
+        (["--source=gone.whl"], "no file gone.whl"),
+        (["--source", "local", "--version", "7"], "not v7"),
+        (["--python", "bash"], "not Python 3.11"),
+    ],
+)
+def test_a_mistake_is_named_and_leaves_nothing(user, flags, message):
+    done = user.run("sh", ROOT / "install.sh", *flags)
+    assert done.returncode == 1 and message in done.stderr and user.files() == {}
+
+
+def test_without_a_python_or_a_repository_it_says_what_to_do(user):
+    assert "CRYO_REPO" in user.run("bash", stdin=(ROOT / "install.sh").read_text()).stderr
+    for name in ("uv", "python3"):
+        (user.tools / name).unlink()
+    done = user.run("sh", ROOT / "install.sh")
+    assert done.returncode == 1 and "Python 3.11 or later" in done.stderr
+    assert "not installed" in user.ok("sh", ROOT / "install.sh", "--uninstall") and user.files() == {}
+
+
+@pytest.mark.parametrize("folder", ["plain", "a 'space' $x \\", "long/" * 60])
+def test_launchers_start_from_any_path(tmp_path, folder):
+    (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / folder / "env").symlink_to(sys.prefix)
+    launchers.write_scripts(tmp_path, tmp_path / folder / "env/bin/python")
+    assert places.can_start(tmp_path / "cryo")
+    assert subprocess.check_output([tmp_path / "cryo", "--version"]).startswith(b"cryo ")
+
+
+@pytest.mark.parametrize(
+    ("shell_name", "existing", "expected"),
+    [
+        ("bash", [], {".bashrc", ".profile"}),
+        ("bash", [".bash_profile", ".zshrc"], {".bashrc", ".bash_profile", ".zshrc"}),
+        ("zsh", [], {".zshrc"}),
+        ("fish", [".profile"], {".config/fish/conf.d/cryo-vault.fish", ".profile"}),
+        ("", [], {".profile"}),
+    ],
+)
+def test_which_shell_files_get_the_block(home, monkeypatch, shell_name, existing, expected):
+    monkeypatch.setenv("SHELL", shell_name)
+    for name in existing:
+        (home / name).touch()
+    assert set(shells.startup_files()) == {home / name for name in expected}
