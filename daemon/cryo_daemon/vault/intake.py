@@ -98,7 +98,7 @@ class Intake:
         session.created_at, session.updated_at = _time(session.created_at), _time(session.updated_at)
         for message in session.messages:
             self.check(message)
-            if session.created_at is None:
+            if session.created_at is None and not message.branch:
                 session.created_at = message.created_at
         copy = Copy.of(session)
         session.id = checked_id(session.id or _id_from_content(copy))
