@@ -168,6 +168,7 @@ class _Batches:
         self._order = order
         self._current = current
         self._trees = TreeCache()
+        self._draft: str | None = None
         self._held: list[Arrival] = []
         self._held_bytes = self._done_bytes = 0
         self.outcomes: dict[str, Outcome] = {}
@@ -178,6 +179,8 @@ class _Batches:
         self._held_bytes += sum([len(entry.text()) for entry in entries]) + _BYTES_BESIDE_TEXT * (
             len(entries) + 1
         )
+        if self._draft is None and self._held_bytes > LOG_BYTES and not self._order.dry_run:
+            self._draft = self._host.draft_name()  # Asked early, so that the host gets its indexer ready.
         if self._held_bytes > min(_LARGEST_BATCH, _FIRST_BATCH + self._done_bytes * _GROWTH):
             self.finish(may_use_log=False)
 
@@ -202,7 +205,7 @@ class _Batches:
             revisions: dict[str, int] = {}
             for piece in draft.pieces:
                 revisions.setdefault(piece.key, piece.head.revision - 1)
-            name = self._host.draft_name()
+            name, self._draft = self._draft or self._host.draft_name(), None
             with files.explaining(self._disk):
                 write_segment(self._disk, name, by_conversation(draft.pieces))
             if stale := self._host.publish(name, revisions):

@@ -7,7 +7,6 @@ indexes each as it is published. The import returns when all of it is durable an
 import contextlib
 import copy
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from msgspec import structs
@@ -15,16 +14,16 @@ from msgspec import structs
 from cryo_daemon.ingest.findings import Finding, Found
 from cryo_daemon.ingest.limits import checked_size
 from cryo_daemon.store import files
-from cryo_daemon.store.segment import Segment
 from cryo_daemon.vault import bulk
 from cryo_daemon.vault.adding import commit_arrivals
 from cryo_daemon.vault.bulk import ImportReport, Order
 from cryo_daemon.vault.corrections import Corrections
+from cryo_daemon.vault.indexers import Indexers
 from cryo_daemon.vault.indexes import INLINE_BYTES
 from cryo_daemon.vault.intake import Arrival, Intake, Outcome
-from cryo_daemon.vault.task import UNATTENDED, Task
+from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.workers import Worker, in_worker
+from cryo_daemon.vault.workers import Worker
 
 # A small file that starts like a zip or a zstd frame may still hold a great deal.
 PACKED = (b"PK", b"\x28\xb5\x2f\xfd")
@@ -54,7 +53,7 @@ def carry_out(
             )
         order = structs.replace(order, rules=blank)
     with publishing(vault, order.rules, task, is_small=False, read=read) as host:
-        return in_worker(bulk.run_in_worker, vault.disk, order, host=host, task=task)
+        return host.in_worker(order)
 
 
 class _Larger(Exception):
@@ -94,9 +93,7 @@ class Publisher:
         self._read = read
         self._drafts: list[str] = []
         self._published: list[int] = []
-        self._indexer: Worker | None = None
-        self._queue = ThreadPoolExecutor(1)
-        self._indexing: list[Future[None]] = []
+        self._indexers = Indexers(vault.indexes)
 
     def read(self, size: int) -> bytes:
         assert self._read is not None
@@ -113,8 +110,8 @@ class Publisher:
         self._rules.corrections.include(corrections)
 
     def draft_name(self) -> str:
-        if self._indexer is None and not self._is_small:
-            self._indexer = Worker()  # It starts up while the first draft is being written.
+        if not self._indexers:  # It starts up while the first draft is being written.
+            self._indexers.employ(None if self._is_small else Worker())
         self._drafts.append(files.draft_name())
         return self._drafts[-1]
 
@@ -132,30 +129,28 @@ class Publisher:
                 return stale
             self._published.append(number)
             segment = store.snapshot.segments[-1]
-        self._indexing.append(self._queue.submit(self._index, segment))
+        self._indexers.submit(segment)
         return []
 
+    def in_worker(self, order: Order) -> ImportReport:
+        """Indexing is the slower half, so the worker that has done the reading joins in."""
+        worker = Worker()
+        try:
+            report = worker.call(bulk.run_in_worker, self._vault.disk, order, host=self, task=self._task)
+        except BaseException:
+            worker.close()
+            raise
+        self._indexers.employ(worker)
+        return report
+
     def wait_for_indexes(self) -> None:
-        for done, indexing in enumerate(self._indexing):
-            while not indexing.done():
-                self._task.check()
-                self._task.progress("Indexing", done, len(self._indexing))
-                with contextlib.suppress(TimeoutError):
-                    indexing.exception(timeout=0.05)
-            indexing.result()
+        self._indexers.wait(self._task)
 
     def close(self) -> None:
         """What is still without an index gets one from the next search, or from upkeep."""
-        self._queue.shutdown(wait=False, cancel_futures=True)
-        if self._indexer:
-            self._indexer.close()
-        self._queue.shutdown()
+        self._indexers.close()
         self._vault.indexes.awaited.difference_update(self._published)
         for draft in self._drafts:
             files.discard(self._vault.disk, draft)
         if self._published:
             self._vault.changed()
-
-    def _index(self, segment: Segment) -> None:
-        self._vault.indexes.rebuild(segment, UNATTENDED, self._indexer)
-        self._vault.indexes.awaited.discard(segment.number)

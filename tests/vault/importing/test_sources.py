@@ -22,8 +22,8 @@ def add(store, path, force=False, **options):
 
 @pytest.fixture
 def workers(monkeypatch):
-    started, real = [], publisher.in_worker
-    monkeypatch.setattr(publisher, "in_worker", lambda *a, **k: started.append(1) or real(*a, **k))
+    started, real = [], publisher.Publisher.in_worker
+    monkeypatch.setattr(publisher.Publisher, "in_worker", lambda *a, **k: started.append(1) or real(*a, **k))
     return started
 
 
