@@ -41,6 +41,8 @@ def mentions(latest_first: Iterable[Message], seen: set[str]) -> Iterator[tuple[
 
 def _found(text: str, in_tool_traffic: bool) -> list[str]:
     kinds = _IN_TOOL_TRAFFIC if in_tool_traffic else _IN_PROSE
+    # Most words are plain, and this is far quicker at passing over them than the patterns are.
+    text = "\n".join([word for word in text.split() if not (word.isalpha() and word[1:].islower())])
     found = [anchor.text for anchor in anchors(text) if anchor.kind in kinds]
     numbered = [word for word in _NUMBERED.findall(text) if _NUMBER.search(word[:_LONGEST])]
     return list(dict.fromkeys([*numbered, *found]))
