@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Self, TypeVar
 
+from msgspec import msgpack
+
 from cryo_protocol import calls, requests
 from cryo_protocol.address import choose_store, locate_store
-from cryo_protocol.archive import Filters, Mode, Query, Results, Stats, StreamTally, Summary, Tally
+from cryo_protocol.archive import Filters, Mode, Problem, Query, Results, Stats, StreamTally, Summary, Tally
 from cryo_protocol.errors import Refused
 from cryo_protocol.recall import Drilled, Excerpt, Memories, Overview
 from cryo_protocol.sessions import Session, StreamEvent
@@ -42,9 +44,15 @@ class Client:
 
     def add(self, sessions: Session | Iterable[Session]) -> Tally:
         """Store conversations. On return they are durable and searchable; `ids` names them in order."""
+        if isinstance(sessions, Session):
+            return self._call(requests.AddSessions([sessions]))
         total = Tally()
-        for batch in _batches([sessions] if isinstance(sessions, Session) else sessions, _SESSIONS_A_REQUEST):
-            tally = self._call(requests.AddSessions(batch))
+        for batch in _batches(_sendable(sessions, total), _SESSIONS_A_REQUEST):
+            tally = self._call(requests.AddSessions([session for _, session in batch]))
+            # The daemon counts from the start of each request.
+            places = {f"session {n}": place for n, (place, _) in enumerate(batch, 1)}
+            for problem in tally.problems:
+                problem.where = places.get(problem.where, problem.where)
             for field in tally.__struct_fields__:
                 setattr(total, field, getattr(total, field) + getattr(tally, field))
         return total
@@ -77,11 +85,15 @@ class Client:
         offset: int = 0,
         snippets: bool = True,
         explain: bool = False,
+        count: bool = True,
     ) -> Results:
-        """The best matches first. `limit=None` gives what `cryo search` gives to a pipe."""
+        """The best matches first. `limit=None` gives what `cryo search` gives to a pipe.
+
+        `count=False` spares the work of counting the hits beyond `limit`; `total` then leaves them out.
+        """
         excluded = (exclude,) if isinstance(exclude, str) else tuple(exclude)
         return self._call(
-            requests.Search(Query(text, mode, filters, excluded, limit, offset, snippets, explain))
+            requests.Search(Query(text, mode, filters, excluded, limit, offset, snippets, explain, count))
         )
 
     def read(
@@ -93,7 +105,7 @@ class Client:
         first: int | None = None,
         last: int | None = None,
     ) -> Session:
-        """A conversation by its id or a unique prefix: whole, or the messages numbered `first` to `last`."""
+        """A conversation by its id or a unique prefix. `ID#N`, `ID#N-M`, `first` or `last` take a part."""
         return self._call(requests.ReadSession(id, hidden, branches, first, last))
 
     def around(self, address: str, *, before: int = 4, after: int = 4, hidden: bool = False) -> Excerpt:
@@ -127,6 +139,20 @@ class Client:
         if self._closed:
             raise Refused("This client has been closed.")
         return calls.call(self.store, request)
+
+
+def _sendable(sessions: Iterable[Session], tally: Tally) -> Iterator[tuple[str, Session]]:
+    """Each with its place. One for which a whole request would be refused fails alone, in `tally`."""
+    for number, session in enumerate(sessions, 1):
+        place = f"session {number}"
+        try:
+            if isinstance(session, Session):  # A Struct checks nothing when it is made.
+                msgpack.decode(msgpack.encode(session), type=Session)
+        except (TypeError, ValueError, OverflowError) as error:
+            tally.failed += 1
+            tally.problems.append(Problem(place, str(error)))
+        else:
+            yield place, session
 
 
 def _batches(items: Iterable[_T], size: int) -> Iterator[list[_T]]:

@@ -1,5 +1,6 @@
 """What `search`, `show`, `first` and `last` do beyond Cryo Vault 0.2."""
 
+import itertools
 import json
 import re
 
@@ -126,3 +127,30 @@ def test_masked_hides_secrets_and_chats_between_people(shell):
     assert secret not in shell.ok("show", "a", "--masked")
     assert shell.ok("show", "friends", "--masked") == "Session not found: friends\n"
     assert "Total Sessions:   1\n" in shell.ok("stats", "--masked")
+
+
+def test_subagents_of_any_depth_fold_under_their_conversation_in_any_order_of_arrival(shell):
+    for n, order in enumerate(itertools.permutations(range(3))):
+        for depth in order:
+            parent = f"{n}-{depth - 1}" if depth else None
+            shell.add(shell.chat(f"{n}-{depth}", "x", metadata_json="", parent=parent))
+    shell.add(*(shell.chat(one, "x", metadata_json="", parent=other) for one, other in ("ab", "ba", "cc")))
+    listed = {
+        each["id"]: each["subagents"] for each in map(json.loads, shell.ok("last", "--json").splitlines())
+    }
+    assert listed == {f"{n}-0": 2 for n in range(6)} | {"b": 1, "c": 0}
+
+
+def test_subagents_of_any_depth_that_arrive_later_are_private_too(shell):
+    shell.add(shell.chat("0", "needle"), shell.chat("other", "needle"))
+    shell.ok("private", "0")
+    shell.add(*(shell.chat(str(n), "needle", metadata_json="", parent=str(n - 1)) for n in (1, 2, 3)))
+    assert shell.found("search", "needle", "--masked") == ["other"]
+    assert shell.ok("show", "3", "--masked") == "Session not found: 3\n"
+    shell.ok("private", "0", "--off")
+    assert len(shell.found("search", "needle", "--masked")) == 5
+
+
+def test_json_of_a_whole_conversation_says_where_its_branches_fork(shell, long_chat):
+    last = json.loads(shell.ok("show", "long", "--all", "--json"))["messages"][-1]
+    assert (last["content"], last["branch"], last["follows"]) == ("another two", True, 0)

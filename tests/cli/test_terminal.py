@@ -165,3 +165,10 @@ def test_rendering_never_loses_a_letter():
         text = "".join(rng.choice([*parts, f"w{n}", "long" * 12]) for n in range(40))
         missing = Counter(text) - Counter(shown(text, rng.choice((19, 79))))
         assert not [character for character in missing if character.isalnum()], text
+
+
+def test_the_heading_of_a_conversation_breaks_between_words_and_its_rules_fit(shell):
+    title = "Fixing the timeout behind the load balancer on the staging cluster"
+    shell.add(shell.chat("a\u202e", "x", title=title, source="claude-code", model="m" * 20, created_at=5))
+    lines = shell.screen("show", "a", columns=40).split("\n")
+    assert " ".join(lines[:2]) == title and max(map(cell_len, lines)) < 40

@@ -71,6 +71,8 @@ def test_failures_come_as_their_classes(cryo):
         lambda: client.add(Session(messages=[Message("wizard", "x")])),
         lambda: client.add(session("a", "half \ud800")),
         lambda: client.import_path(cryo.home / "absent.zip"),
+        lambda: client.import_path("nul\0"),
+        lambda: client.add({"id": "a dict", "messages": []}),
     ):
         with pytest.raises(BadInput):
             mistake()
@@ -81,3 +83,24 @@ def test_threads_share_a_client(cryo):
     with ThreadPoolExecutor(8) as pool:
         assert sum(pool.map(lambda n: client.add(session(f"t{n}", "x")).new, range(40))) == 40
     assert client.stats().session_count == 40
+
+
+def test_of_several_sessions_a_bad_one_fails_alone_and_is_named_by_its_place(cryo):
+    sessions = [session(f"s{n}", "x") for n in range(1, 141)]
+    sessions[1].messages[0].content = "half \ud800"
+    sessions[2].messages[0].role = "wizard"
+    sessions[129].metadata_json = "no object"
+    tally = cryo.client().add(sessions)
+    assert (tally.new, tally.failed) == (137, 3)
+    assert [problem.where for problem in tally.problems] == ["session 2", "session 3", "session 130"]
+    assert tally.ids == [f"s{n}" for n in range(1, 141) if n not in (2, 3, 130)]
+
+
+def test_counting_can_be_spared_and_an_address_can_be_read(cryo):
+    client = cryo.client()
+    client.add(session(f"s{n}", "one", "two words", "three") for n in range(9))
+    assert client.search("two words", mode="exact", limit=2).total == 9
+    spared = client.search("two words", mode="exact", limit=2, count=False)
+    assert len(spared.hits) == 2 and spared.total < 9
+    for address, numbers in {"s1#2": [2], "s1#2-": [2, 3], "s1#-2": [1, 2]}.items():
+        assert [message.number for message in client.read(address).messages] == numbers

@@ -233,3 +233,22 @@ def test_a_path_must_name_one_regular_file(store, shim):
     (store.home / "folder/chat.json").write_text(json.dumps(chat("inside", "x")))
     for path in ("folder", "nul\0", "x" * 5000, {"not": "a path"}):
         assert "Input processing failed" in shim.refusal("add_log", data=path, is_file_path=True)
+
+
+def test_a_json_string_saved_without_an_id_is_told_its_id_too(shim):
+    log = {"title": "Ningaui notes", "messages": [{"role": "user", "content": "ningaui"}]}
+    id = re.search(r"id is (\S+)\.", shim.blocks("add_log", data=json.dumps(log))[1])[1]
+    assert shim.json("read_session", id=id)["title"] == "Ningaui notes"
+    assert shim.blocks("add_log", data=json.dumps(log | {"id": id})) == ["Session saved."]
+
+
+def test_a_range_is_read_and_a_message_says_who_spoke_and_whether_it_is_hidden(store, shim):
+    said = [Message("user", "1", speaker="Host"), Message("tool", "2", hidden=True), Message("model", "3")]
+    store.client().add(Session("marks", messages=[*said, Message("user", "4")]))
+
+    def read(address, key, **more):
+        return [each.get(key) for each in shim.json("read_session", id=address, **more)["messages"]]
+
+    assert read("marks#1-3", "number") == [1, 3] and read("marks#3", "number") == [3, 4]
+    assert read("marks", "speaker") == ["Host", None, None]
+    assert read("marks#-3", "hidden", include_hidden=True) == [None, True, None]

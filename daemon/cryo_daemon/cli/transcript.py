@@ -3,7 +3,7 @@
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, YELLOW, Span
 from cryo_daemon.cli.wording import caller_zone, counted, local_time, plain_title, project_name
-from cryo_daemon.text.printable import one_line
+from cryo_daemon.text.printable import one_line, printable
 from cryo_daemon.text.times import format_utc
 from cryo_protocol.sessions import Message, Session
 
@@ -33,9 +33,12 @@ class Transcript:
                 project_name(session.project),
                 counted(count, "message"),
             )
-            out.line(Span(plain_title(session.title).strip() or "Untitled", BOLD))
+            for line in self._wrapped(plain_title(session.title).strip() or "Untitled"):
+                out.line(Span(line, BOLD))
             out.line(Span(one_line(session.id), CYAN))
-            out.line(Span(one_line(" · ".join(filter(None, facts))), DIM), "\n")
+            for line in self._wrapped(one_line(" · ".join(filter(None, facts)))):
+                out.line(Span(line, DIM))
+            out.line()
             return
         created = (
             None if session.created_at is None else f"{session.created_at} ({format_utc(session.created_at)})"
@@ -71,11 +74,16 @@ class Transcript:
             self._out.line(Span("[tool traffic: add --all to see it]", DIM))
         self._out.line()
 
+    def _wrapped(self, line: str) -> list[str]:
+        import textwrap
+
+        return textwrap.wrap(printable(line), self._width, break_long_words=False, break_on_hyphens=False)
+
     def _write_rule(self, message: Message, facts: list[str]) -> None:
         from rich.cells import cell_len
 
-        who = one_line(message.speaker or message.role.title())
-        address = one_line(f"{self._session.id}#{message.number}")
+        who = printable(one_line(message.speaker or message.role.title()))
+        address = printable(one_line(f"{self._session.id}#{message.number}"))
         # Facts give way from the end; the address stays whole, to be copied.
         while (spare := self._width - cell_len(" · ".join([who, *facts]) + address) - 2) < 2 and facts:
             facts.pop()

@@ -3,7 +3,8 @@
 Following `next` from page to page yields every message's text, tool arguments and tool output exactly
 once, in the order of their numbers. A page ends between messages unless one message alone is too much for
 it. A conversation that fits one page has exactly the shape that Cryo Vault 0.2 gave it; in a part of one,
-each message also has its `number`. Only metadata is ever left out, where it would crowd out the text.
+each message also has its `number`. `speaker`, `hidden` and `branch` appear only where they apply. Only
+metadata is ever left out, where it would crowd out the text.
 """
 
 from bisect import bisect_right
@@ -96,7 +97,10 @@ def _in_order(reader: Reader, id: str, start: int | None, end: int | None, hidde
 
 def _shape(message: Message) -> dict[str, Any]:
     whole: Any = original_shape(Session(messages=[replace(message, branch=False)]))
-    return {**whole["messages"][0], "number": message.number} | ({"branch": True} if message.branch else {})
+    marks = {"speaker": message.speaker, "hidden": message.hidden, "branch": message.branch}
+    return {**whole["messages"][0], "number": message.number} | {
+        name: value for name, value in marks.items() if value
+    }
 
 
 def _texts(message: Message) -> list[str]:

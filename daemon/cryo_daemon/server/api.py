@@ -13,6 +13,7 @@ from cryo_daemon.server import log
 from cryo_daemon.server.keeper import Keeper
 from cryo_daemon.server.wire import Wire, as_failure
 from cryo_daemon.vault import adding, drilling, excerpts, importing, listing, searching, surveying
+from cryo_daemon.vault.addresses import resolve_address
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
@@ -62,6 +63,8 @@ def _add_events(request: requests.AddEvents, context: Context) -> StreamTally:
 
 @_handler
 def _import_path(request: requests.ImportPath, context: Context) -> Tally:
+    if b"\0" in request.path:
+        raise BadInput("A path cannot hold a NUL character.")
     path, options = Path(os.fsdecode(request.path)), Options(source=request.source)
     return importing.import_path(context.writable(), path, str(path), options, context.task).tally
 
@@ -79,13 +82,10 @@ def _search(request: requests.Search, context: Context) -> Results:
 @_handler
 def _read_session(request: requests.ReadSession, context: Context) -> Session:
     reader = context.reader()
-    id = reader.resolve(request.id)
-    if request.hidden and request.first is None and request.last is None:
-        return reader.session(id, branches=request.branches)
-    messages = reader.messages(
-        id, hidden=request.hidden, branches=request.branches, first=request.first, last=request.last
-    )
-    return msgspec.structs.replace(reader.header(id), messages=list(messages))
+    id, first, last = resolve_address(reader, request.id)
+    if request.first is not None or request.last is not None:
+        first, last = request.first, request.last
+    return reader.session(id, hidden=request.hidden, branches=request.branches, first=first, last=last)
 
 
 @_handler

@@ -36,6 +36,17 @@ def passing(catalog: Catalog, among: Array, filters: Filters) -> Array:
     return chosen
 
 
+def with_subagents(catalog: Catalog, chosen: Array) -> Array:
+    """By slot: those chosen, the conversations that they started, those that these started, and so on."""
+    parents: set[str] = set()
+    fresh = chosen
+    while fresh.any():
+        parents.update(key[1:] for key in catalog.keys(np.flatnonzero(fresh)))
+        fresh = ~chosen & catalog.where(lambda labels: labels.parent in parents)
+        chosen = chosen | fresh
+    return chosen
+
+
 def within(times: Array, filters: Filters) -> Array:
     """Which of the times are known, and inside the filters' bounds."""
     earliest = min(max(0, filters.after or 0), LATEST_TIME + 1)

@@ -87,9 +87,14 @@ def _fold_subagents(reader: Reader, chosen: Array) -> tuple[Array, Counter[int]]
     subagents: Counter[int] = Counter()
     children = np.flatnonzero(chosen & catalog.where(lambda labels: labels.parent is not None))
     listed = chosen.copy()
+    folded_under: dict[int, int] = {}
     for child in children.tolist():
         parent = reader.snapshot.slots.find(f"{CONVERSATION}{catalog.describe(child)[2].parent}")
-        if parent is not None and parent != child and parent < len(listed) and listed[parent]:
-            listed[child] = False
+        if parent is None or parent >= len(chosen) or not chosen[parent]:
+            continue
+        while parent in folded_under:
+            parent = folded_under[parent]
+        if parent != child:  # Of conversations that claim to have started each other, one stays.
+            folded_under[child], listed[child] = parent, False
             subagents[parent] += 1 + subagents.pop(child, 0)
     return listed, subagents

@@ -15,7 +15,7 @@ from cryo_daemon.store.records import CONVERSATION, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import HIDDEN, NO_TIME, Labels
 from cryo_daemon.vault import privacy
-from cryo_daemon.vault.filtering import label_matches
+from cryo_daemon.vault.filtering import label_matches, with_subagents
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.workers import in_worker
 from cryo_protocol.archive import Summary
@@ -182,11 +182,20 @@ class Reader:
             masked = self.masking.entry(entries, index, conversation.key, number) if self.masking else None
             yield message_of(masked or entries[index], number)
 
-    def session(self, id: str, *, branches: bool = True) -> Session:
-        """The whole conversation. Its branches come in an order that does not depend on when they arrived."""
+    def session(
+        self,
+        id: str,
+        *,
+        hidden: bool = True,
+        branches: bool = True,
+        first: int | None = None,
+        last: int | None = None,
+    ) -> Session:
+        """By default all of it, and then its branches' order does not depend on when they arrived."""
         session = self.header(id)
-        session.messages = list(self.messages(id, hidden=True, branches=branches))
-        if session.messages and session.messages[-1].branch:
+        session.messages = list(self.messages(id, hidden=hidden, branches=branches, first=first, last=last))
+        is_whole = hidden and first is None and last is None
+        if is_whole and session.messages and session.messages[-1].branch:
             from cryo_daemon.vault.branches import in_lasting_order
 
             session.messages = in_lasting_order(self.conversation(id), session.messages)
@@ -248,7 +257,8 @@ class Reader:
     @functools.cached_property
     def _private_keys(self) -> set[str]:
         catalog = self.snapshot.catalog
-        return set(catalog.keys(np.flatnonzero(catalog.where(lambda labels: labels.private))))
+        marked = catalog.where(lambda labels: labels.private)
+        return set(catalog.keys(np.flatnonzero(with_subagents(catalog, marked))))
 
 
 def only_id(prefix: str, found: Sequence[str]) -> str:

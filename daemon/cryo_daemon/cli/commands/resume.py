@@ -2,10 +2,9 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.addresses import resolve_address
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, Json, Masked
+from cryo_daemon.cli.options import DASHED_TEXT, Json, Masked, as_text
 
 SECTION = Section.READ
 app = typer.Typer()
@@ -26,9 +25,10 @@ def resume(
         cryo resume 6f1c2a
     """
     from cryo_daemon.vault import resuming
+    from cryo_daemon.vault.addresses import resolve_address
 
     reader = cli.reader(masked=masked)
-    id = resolve_address(reader, address).id
+    id = resolve_address(reader, as_text(address)).id
     way = resuming.way_back(reader, id)
     if as_json:
         cli.out.json({"id": id, "url" if way.startswith("https://") else "command": way})

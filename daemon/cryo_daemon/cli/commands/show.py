@@ -1,18 +1,17 @@
 from typing import TYPE_CHECKING, Annotated
 
-import msgspec
 import typer
 
-from cryo_daemon.cli.addresses import Address, parse_range, resolve_address
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, Masked
+from cryo_daemon.cli.options import DASHED_TEXT, Masked, as_text
 from cryo_daemon.cli.output import DIM, Span
 from cryo_daemon.cli.transcript import Transcript
 from cryo_daemon.cli.wording import counted
 from cryo_protocol.errors import BadInput, NotFound
 
 if TYPE_CHECKING:
+    from cryo_daemon.vault.addresses import Address
     from cryo_daemon.vault.reader import Reader
 
 SECTION = Section.READ
@@ -43,12 +42,14 @@ def show(
         cryo show 6f1c2a#12
         cryo show 6f1c2a#10-20 --all
     """
+    from cryo_daemon.vault.addresses import Address, parse_range, resolve_address
+
     ends = None if numbers is None else parse_range(numbers)
     if numbers is not None and ends is None:
         cli.fail(f"Invalid value for '--range': {numbers!r} is not like 7, 3-7, 3- or -7.")
     reader = cli.reader(masked=masked)
     try:
-        wanted = resolve_address(reader, address)
+        wanted = resolve_address(reader, as_text(address))
     except (NotFound, BadInput) as unknown:
         # Scripts written for Cryo Vault 0.2 expect exit 0, also where an id happens to begin several others.
         (cli.err if as_json else cli.out).line(f"Session not found: {address}")
@@ -58,23 +59,21 @@ def show(
     if ends:
         wanted = Address(wanted.id, *ends)
     # An address from a search may be that of a hidden message, and whoever names one message wants it.
-    everything |= wanted.first is not None and wanted.first == wanted.last
+    everything |= wanted.number is not None
     _write(cli, reader, wanted, everything=everything, raw=raw, as_json=as_json)
 
 
 def _write(
-    cli: Invocation, reader: "Reader", wanted: Address, *, everything: bool, raw: bool, as_json: bool
+    cli: Invocation, reader: "Reader", wanted: "Address", *, everything: bool, raw: bool, as_json: bool
 ) -> None:
     name, first, last = wanted
-    header = reader.header(name)
-    messages = reader.messages(name, hidden=everything, branches=everything, first=first, last=last)
     if as_json:
-        cli.out.json(msgspec.structs.replace(header, messages=list(messages)))
+        cli.out.json(reader.session(name, hidden=everything, branches=everything, first=first, last=last))
         return
     count = len(reader.numbers(name, hidden=everything, branches=everything, first=first, last=last))
-    transcript = Transcript(cli, header, tools=everything, raw=raw)
+    transcript = Transcript(cli, reader.header(name), tools=everything, raw=raw)
     transcript.write_heading(count)
-    for message in messages:
+    for message in reader.messages(name, hidden=everything, branches=everything, first=first, last=last):
         transcript.write_message(message)
     if not cli.out.is_terminal:
         return

@@ -47,7 +47,7 @@ def add_log(arguments: AddLog, call: Call) -> Reply:
     if causes and not kept:
         raise BadInput(f"Ingestion failed: {'; '.join(causes)}")
     if report.single:
-        named_by_us = tally.ids if isinstance(arguments.data, dict) and "id" not in arguments.data else []
+        named_by_us = [id for id in tally.ids if not arguments.is_file_path and id not in str(arguments.data)]
         return Reply(
             "Session saved.", *(f"Its id is {id}. Give that id to add to it later." for id in named_by_us)
         )

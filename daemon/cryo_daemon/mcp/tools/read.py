@@ -1,5 +1,3 @@
-import re
-from contextlib import suppress
 from typing import Annotated
 
 import msgspec
@@ -8,6 +6,7 @@ from msgspec import Struct
 from cryo_daemon.mcp.paging import PAGE_BYTES, Page, read_page
 from cryo_daemon.mcp.toolbox import Call, Reply, about, json_size, tool
 from cryo_daemon.vault import listing
+from cryo_daemon.vault.addresses import resolve_address
 from cryo_daemon.vault.reader import Reader
 from cryo_protocol.errors import BadInput, NotFound
 
@@ -39,28 +38,21 @@ def read_session(arguments: ReadSession, call: Call) -> Reply:
 
 
 def find_page(arguments: ReadSession, reader: Reader) -> Page:
-    id, number = _resolve(reader, arguments.id)
-    start, hidden = arguments.start, arguments.include_hidden
+    try:
+        address = resolve_address(reader, arguments.id)
+    except NotFound:
+        raise NotFound("Session not found") from None
+    id, number = address.id, address.number
+    start, end, hidden = arguments.start, arguments.end, arguments.include_hidden
     if start is None and number is not None:
-        start = number
         if not reader.numbers(id, hidden=True, branches=True, first=number, last=number):
             raise BadInput(f"{id} has no message {number}. Leave out #{number} to read it from the start.")
         # Whoever names a message wants to see it, hidden or not.
         hidden = hidden or not reader.numbers(id, first=number, last=number)
-    return read_page(reader, id, start=start, end=arguments.end, skip=arguments.skip, hidden=hidden)
-
-
-def _resolve(reader: Reader, text: str) -> tuple[str, int | None]:
-    try:
-        if address := re.fullmatch(r"(?s)(.+)#([0-9]{1,15})", text):
-            # An id may itself end in `#3`, and then it wins.
-            with suppress(NotFound, BadInput):
-                if reader.resolve(text) == text:
-                    return text, None
-            return reader.resolve(address[1]), int(address[2])
-        return reader.resolve(text), None
-    except NotFound:
-        raise NotFound("Session not found") from None
+    if end is None and number is None:
+        end = address.last
+    start = address.first if start is None else start
+    return read_page(reader, id, start=start, end=end, skip=arguments.skip, hidden=hidden)
 
 
 class GetRecentSessions(Struct):

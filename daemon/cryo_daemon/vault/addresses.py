@@ -1,13 +1,11 @@
-"""`ID`, `ID#N` and `ID#N-M` as arguments."""
+"""`ID`, `ID#N` and `ID#N-M`, as every front end takes them."""
 
+import contextlib
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from cryo_daemon.cli.options import as_text
-from cryo_protocol.errors import BadInput, NotFound
-
-if TYPE_CHECKING:
-    from cryo_daemon.vault.reader import Reader
+from cryo_daemon.vault.reader import Reader
+from cryo_protocol.errors import NotFound
 
 _RANGE = re.compile(r"([0-9]{1,18})|([0-9]{1,18})?(?:-|\.\.)([0-9]{1,18})?")
 
@@ -18,6 +16,11 @@ class Address(NamedTuple):
     first: int | None = None
     last: int | None = None
 
+    @property
+    def number(self) -> int | None:
+        """The one message that it names, if it names just one."""
+        return self.first if self.first == self.last else None
+
 
 def parse_range(text: str) -> tuple[int | None, int | None] | None:
     """The ends of `7`, `3-7`, `3-` or `-7`; None for any other text."""
@@ -27,15 +30,12 @@ def parse_range(text: str) -> tuple[int | None, int | None] | None:
     return (int(first) if first else None, int(last) if last else None)
 
 
-def resolve_address(reader: "Reader", argument: str) -> Address:
+def resolve_address(reader: Reader, text: str) -> Address:
     """Raises as `Reader.resolve` does. An id may itself end in `#3`, and then it wins."""
-    text = as_text(argument)
     name, _, suffix = text.rpartition("#")
     if not name or not (ends := parse_range(suffix)):
         return Address(reader.resolve(text))
-    try:
-        if reader.resolve(text) == text:
-            return Address(text)
-    except (NotFound, BadInput):
-        pass
+    with contextlib.suppress(NotFound):
+        reader.conversation(text)
+        return Address(text)
     return Address(reader.resolve(name), *ends)
