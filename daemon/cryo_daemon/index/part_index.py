@@ -2,6 +2,7 @@
 
 import array
 import bisect
+import contextlib
 import functools
 import itertools
 from collections.abc import Iterator
@@ -55,17 +56,15 @@ class PartIndex:
     def __init__(self, file: Readable, stamp: bytes) -> None:
         self.file = file
         self._token = object()
-        try:
+        with _or_stale(file):
             contents = frames.decode(
                 frames.decompress(frames.read_table(file), file.name), _CONTENTS, file.name
             )
-        except Damaged as damage:
-            raise StaleIndex(file, str(damage)) from None
-        if (contents.version, contents.stamp) != (building.INDEX_VERSION, stamp):
-            raise StaleIndex(file, f"{file.name} was made from another segment, or by another release")
-        offsets = columns.unpack_steps(contents.offsets).tolist()
-        self._bounds: list[int] = columns.unpack_steps(contents.block_bounds).tolist()
-        self.lengths = columns.unpack(contents.lengths, np.int32)
+            if (contents.version, contents.stamp) != (building.INDEX_VERSION, stamp):
+                raise StaleIndex(file, f"{file.name} was made from another segment, or by another release")
+            offsets = columns.unpack_steps(contents.offsets).tolist()
+            self._bounds: list[int] = columns.unpack_steps(contents.block_bounds).tolist()
+            self.lengths = columns.unpack(contents.lengths, np.int32)
         self.gaps = contents.gaps
         blocks = len(self._bounds) - 1
         self._block = functools.partial(_frame, file, offsets[:blocks])
@@ -84,7 +83,8 @@ class PartIndex:
     def postings(self, term: Term) -> Postings:
         postings = _WARM.get((self._token, term))
         if postings is None:
-            postings = self._merged(sorted(self.vocabulary.locate(self.vocabulary.matching(term))))
+            with _or_stale(self.file):
+                postings = self._merged(sorted(self.vocabulary.locate(self.vocabulary.matching(term))))
             _WARM.put((self._token, term), postings, 3 * len(postings.frequencies))
         return postings
 
@@ -103,6 +103,8 @@ class PartIndex:
         if not words:
             return _NOWHERE
         places, frequencies = self._decode(words)
+        if not 0 <= places.min() <= places.max() < len(self.lengths):
+            raise ValueError("a posting names no place")
         if len(words) > 1:
             if len(places) * _SPARSE < len(self.lengths):
                 keys = np.sort(places << 8 | frequencies)
@@ -128,6 +130,15 @@ class PartIndex:
     def _every_posting(self) -> Iterator[Array]:
         for start, end in itertools.pairwise(self._bounds):
             yield from self._decode([(start, end - start)])
+
+
+@contextlib.contextmanager
+def _or_stale(file: Readable) -> Iterator[None]:
+    """Bytes that pass their checksum and still make no sense are as good as damaged."""
+    try:
+        yield
+    except (Damaged, ValueError, IndexError, TypeError, OverflowError) as fault:
+        raise StaleIndex(file, f"{file.name}: {fault}") from None
 
 
 def _frame(file: Readable, offsets: list[int], number: int) -> bytes:

@@ -113,4 +113,7 @@ class Indexes:
             self._latest = None
 
     def _read(self, segment: Segment) -> PartIndex:
-        return PartIndex(self._disk.open(files.numbered(segment.number, files.INDEX)), segment.stamp)
+        index = PartIndex(self._disk.open(files.numbered(segment.number, files.INDEX)), segment.stamp)
+        if len(index.lengths) != len(segment.table.flags):
+            raise StaleIndex(index.file, f"{index.file.name} does not fit its segment")
+        return index
