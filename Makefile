@@ -4,7 +4,7 @@ SOURCE := protocol client daemon
 INPUTS := pyproject.toml packaging/constraints.txt $(wildcard packaging/bin/*)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint packaging/constraints.txt --editable
 
-.PHONY: install demo test test-install bench lint clean
+.PHONY: install demo test test-install test-windows bench lint clean
 
 install: .venv/.installed
 	@$(BIN)/python -m compileall -q $(SOURCE)
@@ -22,10 +22,14 @@ bench: install .venv/.installed-bench
 test-install: install .venv/.installed-test .venv/.installed-installers
 	$(BIN)/python -m pytest -q tests/machine/real_installs.py
 
+test-windows: install
+	$(BIN)/python tests/windows/wine/run.py
+
 lint: .venv/.installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
 	git ls-files -z '*.sh' .ci/run | xargs -0 $(BIN)/shellcheck
 

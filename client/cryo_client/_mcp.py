@@ -9,7 +9,7 @@ sides can never both be stuck writing.
 
 import os
 
-from cryo_client._shim import BAD_USAGE, Invocation, complain, write
+from cryo_client._shim import BAD_USAGE, Invocation, complain, is_terminal, write
 from cryo_protocol import link, lite
 from cryo_protocol.errors import BadInput, CryoError
 
@@ -24,8 +24,8 @@ def serve(invocation: Invocation) -> int:
     except BadInput as error:
         complain(str(error))
         return BAD_USAGE
-    if os.isatty(0):
-        write(2, b"This is an MCP server, for an AI client to start. See --help. Ctrl-D ends it.\n")
+    if is_terminal(0):
+        write(2, b"This is an MCP server, for an AI client to start. See --help. Ctrl-C ends it.\n")
     relay.run()
     return 0
 
@@ -40,7 +40,7 @@ class _Lines:
         self._overlong = False
 
     def fill(self) -> None:
-        data = os.read(0, 1 << 16)
+        data = link.transport.read(0, 1 << 16)
         self.ended = not data
         self._unread += data or b"\n"
 

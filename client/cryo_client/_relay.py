@@ -65,17 +65,17 @@ def relay(connection: link.Link) -> int:
         elif tag == lite.READ:
             _supply(connection, files, *fields[:3])
         elif tag == lite.CLOSE and (descriptor := files.pop(fields[0], 0)):
-            os.close(descriptor)
+            link.transport.close(descriptor)
 
 
 def _supply(connection: link.Link, files: dict[int, int], handle: int, path: bytes, size: int) -> None:
     try:
         if handle not in files:
-            files[handle] = 0 if path == b"-" else os.open(path, os.O_RDONLY)
+            files[handle] = 0 if path == b"-" else os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
         # Watch the daemon too: a pipe may stay silent for ever.
         if not link.transport.wait(connection.channel, files[handle])[1]:
             return
-        answer = [lite.INPUT, os.read(files[handle], size), None]
+        answer = [lite.INPUT, link.transport.read(files[handle], size), None]
     except OSError as error:
         answer = [lite.INPUT, b"", error.strerror]
     connection.send(lite.encode(answer))

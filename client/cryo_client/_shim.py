@@ -15,7 +15,25 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _PASSED_ON = ("TZ", "TERM", "COLORTERM", "NO_COLOR", "FORCE_COLOR")
-BAD_USAGE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+BAD_USAGE, _PIPE_CLOSED = 2, 141
+
+if sys.platform == "win32":
+    from cryo_client import _windows
+
+    _INTERRUPTED, is_terminal, write = _windows.INTERRUPTED, _windows.is_terminal, _windows.write
+else:
+    _INTERRUPTED, is_terminal = 130, os.isatty
+
+    def write(descriptor: int, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            try:
+                rest = rest[os.write(descriptor, rest) :]
+            except BlockingIOError:
+                # Some parents, Node among them, leave their pipes non-blocking.
+                import select
+
+                select.select([], [descriptor], [])
 
 
 class Invocation:
@@ -46,7 +64,7 @@ class Invocation:
 
     def origin(self) -> list[object]:
         """The fields of `frames.Origin`."""
-        terminals = [os.isatty(descriptor) for descriptor in (0, 1, 2)]
+        terminals = [is_terminal(descriptor) for descriptor in (0, 1, 2)]
         environ = [
             [os.fsencode(name), os.fsencode(os.environ[name])]
             for name in os.environ
@@ -80,18 +98,6 @@ def _columns(terminals: list[bool]) -> int:
     return 80
 
 
-def write(descriptor: int, data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        try:
-            rest = rest[os.write(descriptor, rest) :]
-        except BlockingIOError:
-            # Some parents, Node among them, leave their pipes non-blocking.
-            import select
-
-            select.select([], [descriptor], [])
-
-
 def complain(message: str) -> None:
     write(2, f"Error: {message}\n".encode(errors="backslashreplace"))
 
@@ -123,9 +129,10 @@ def _die_of_interrupt() -> int:
     import signal
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    if os.isatty(2) and os.environ.get("TERM") != "dumb":
+    if is_terminal(2) and os.environ.get("TERM") != "dumb":
         # The command may have been cut off with a colour on, or the cursor hidden by a progress bar.
         write(2, b"\x1b[0m\x1b[?25h\n")
-    # A shell stops its loop or script only if the command died of the signal.
-    signal.raise_signal(signal.SIGINT)
+    if sys.platform != "win32":
+        # A shell stops its loop or script only if the command died of the signal.
+        signal.raise_signal(signal.SIGINT)
     return _INTERRUPTED

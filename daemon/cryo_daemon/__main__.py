@@ -10,18 +10,25 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from cryo_daemon.server import unix as platform
 from cryo_daemon.server.claim import claim
+from cryo_daemon.server.host import platform
 from cryo_protocol import launch
 from cryo_protocol.errors import CryoError
+
+
+def _go_quiet() -> None:
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    os.dup2(nowhere, 2)
+    os.close(nowhere)
 
 
 def main(store: Path, on_demand: bool) -> int:
     def tell_starter(kind: str, message: str = "") -> None:
         if on_demand:
-            with suppress(BrokenPipeError):
+            with suppress(OSError):  # The starter has gone.
                 os.write(1, launch.verdict(kind, message))
-            platform.go_quiet()
+            _go_quiet()
         else:
             print(f"Error: {message}" if message else f"Serving {store}", file=sys.stderr, flush=True)
 

@@ -45,7 +45,7 @@ def start(store: str, patience: float = PATIENCE) -> None:
     try:
         said = _listen(output, patience)
     finally:
-        os.close(output)
+        transport.close(output)
     if not said.endswith("\0"):
         cause = said.strip().rpartition("\n")[2] or "it was killed"
         raise failure("DaemonFailure", f"The daemon failed to start: {cause}\n`cryo daemon run` shows more.")
@@ -59,7 +59,7 @@ def _listen(output: int, patience: float) -> str:
     while said.count(b"\0") < 2:
         if not transport.wait(None, output, max(0, deadline - time.monotonic()))[1]:
             raise failure("DaemonFailure", f"The daemon has not started in {patience:g} s.")
-        if not (more := os.read(output, 1 << 16)):
+        if not (more := transport.read(output, 1 << 16)):
             break
         said += more
     return said.decode(errors="replace")

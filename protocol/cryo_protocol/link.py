@@ -1,8 +1,14 @@
 """A client's blocking connection to a store's daemon, which is started if need be."""
 
+import sys
+
 from cryo_protocol import lite
-from cryo_protocol import unix as transport
 from cryo_protocol.version import PROTOCOL, VERSION
+
+if sys.platform == "win32":
+    from cryo_protocol import windows as transport
+else:
+    from cryo_protocol import unix as transport
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

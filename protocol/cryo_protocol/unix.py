@@ -1,6 +1,6 @@
 """The client's half of the transport on Linux and macOS: a Unix socket.
 
-Another platform supplies the same names in a file of its own, and `link.py` chooses between them.
+`windows.py` supplies the same names, and `link.py` chooses between them.
 The daemon's half is `cryo_daemon/server/unix.py`.
 """
 
@@ -10,8 +10,12 @@ import sys
 
 from cryo_protocol.address import daemon_name
 
+assert sys.platform != "win32"
+
 # Anything with `sendall`, `recv`, `settimeout` and `close` will do.
 Channel = _socket.socket
+# For the files that `wait` is asked about.
+read, close = os.read, os.close
 
 
 def address(store: str) -> str:

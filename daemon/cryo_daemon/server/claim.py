@@ -7,7 +7,7 @@ not exist: a read must not create it. Then the lock is taken later, by `Keeper`.
 import time
 from pathlib import Path
 
-from cryo_daemon.server import unix as platform
+from cryo_daemon.server.host import platform
 from cryo_daemon.store.lock import StoreLock
 from cryo_protocol.errors import BadInput, Refused, StoreFailure
 from cryo_protocol.version import VERSION, is_newer

@@ -17,8 +17,8 @@ import trio
 
 from cryo_daemon.cli import app
 from cryo_daemon.server import connections, log
-from cryo_daemon.server import unix as platform
 from cryo_daemon.server.claim import Claim
+from cryo_daemon.server.host import platform
 from cryo_daemon.server.keeper import Keeper
 from cryo_daemon.server.listening import Listening
 from cryo_daemon.server.services import Services

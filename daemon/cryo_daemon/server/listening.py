@@ -6,7 +6,7 @@ from typing import NoReturn
 import trio
 
 from cryo_daemon.server import log
-from cryo_daemon.server import unix as platform
+from cryo_daemon.server.host import platform
 from cryo_daemon.server.threads import in_thread
 from cryo_daemon.server.wire import Wire
 
@@ -21,12 +21,7 @@ class Listening:
         """Connections live in their own nursery, so they outlast the socket that they came by."""
         while True:
             with trio.CancelScope() as self._on_this_socket:
-                listeners = [self._endpoint.listener()]
-                await trio.serve_listeners(self._admit, listeners, handler_nursery=connections)
-
-    async def _admit(self, stream: trio.SocketStream) -> None:
-        if self._endpoint.admits(stream):
-            await self._attend(Wire(stream))
+                await self._endpoint.serve(lambda stream: self._attend(Wire(stream)), connections)
 
     async def stay_reachable(self) -> bool:
         """False if that cannot be done, or another daemon has the address now."""

@@ -1,6 +1,6 @@
 """The daemon's half of the transport on Linux and macOS, and the manners of a Unix daemon.
 
-Another platform supplies the same names in a file of its own. Loaded before the start race is decided,
+`windows.py` supplies the same names, and `host.py` chooses. Loaded before the start race is decided,
 so it leaves trio until it is needed.
 """
 
@@ -9,15 +9,18 @@ import os
 import resource
 import signal
 import socket
-from collections.abc import Iterator
+import sys
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from cryo_protocol import unix
 
 if TYPE_CHECKING:
     import trio
+
+assert sys.platform != "win32"
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _OPEN_FILES = 8192
@@ -40,13 +43,6 @@ def settle(*, detach: bool) -> None:
         resource.setrlimit(
             resource.RLIMIT_NOFILE, (min(hard, _OPEN_FILES) if hard >= 0 else _OPEN_FILES, hard)
         )
-
-
-def go_quiet() -> None:
-    nowhere = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 1)
-    os.dup2(nowhere, 2)
-    os.close(nowhere)
 
 
 def return_free_memory() -> None:
@@ -115,12 +111,19 @@ class Endpoint:
             Path(self.address).unlink(missing_ok=True)
         self._identity = None
 
-    def listener(self) -> "trio.SocketListener":
-        """Takes over the socket of the last `bind`."""
+    async def serve(
+        self, attend: Callable[["trio.abc.Stream"], Awaitable[None]], connections: "trio.Nursery"
+    ) -> NoReturn:
+        """Hand the user's own connections to `attend`. Takes over the socket of the last `bind`."""
         import trio
 
+        async def admit(stream: trio.SocketStream) -> None:
+            if self.admits(stream):
+                await attend(stream)
+
         assert self._socket is not None
-        return trio.SocketListener(trio.socket.from_stdlib_socket(self._socket))
+        listener = trio.SocketListener(trio.socket.from_stdlib_socket(self._socket))
+        await trio.serve_listeners(admit, [listener], handler_nursery=connections)
 
     @staticmethod
     def admits(stream: "trio.SocketStream") -> bool:

@@ -4,7 +4,7 @@ import gc
 
 import trio
 
-from cryo_daemon.server import unix as platform
+from cryo_daemon.server.host import platform
 from cryo_daemon.server.services import Service
 from cryo_daemon.vault import upkeep
 from cryo_daemon.vault.task import Task

@@ -76,7 +76,8 @@ def add(
     if rebuild and (not paths or "-" in paths):
         cli.fail("--rebuild reads its input twice, so it needs a file or a folder.")
     if not paths and cli.surroundings.stdin_is_terminal and cli.err.is_terminal:
-        cli.err.line(Span("Reading standard input until Ctrl-D. To add a file: cryo add PATH", DIM))
+        end = "Ctrl-Z and Enter" if os.name == "nt" else "Ctrl-D"
+        cli.err.line(Span(f"Reading standard input until {end}. To add a file: cryo add PATH", DIM))
     if stream:
         _add_streams(cli, paths or ["-"])
         return
