@@ -133,6 +133,8 @@ class Launchd(Manager):
 
     @staticmethod
     def _domain() -> str:
+        if sys.platform == "win32":
+            raise NotImplementedError
         return f"gui/{os.getuid()}"
 
 

@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -76,7 +77,7 @@ def add(
     if rebuild and (not paths or "-" in paths):
         cli.fail("--rebuild reads its input twice, so it needs a file or a folder.")
     if not paths and cli.surroundings.stdin_is_terminal and cli.err.is_terminal:
-        end = "Ctrl-Z and Enter" if os.name == "nt" else "Ctrl-D"
+        end = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
         cli.err.line(Span(f"Reading standard input until {end}. To add a file: cryo add PATH", DIM))
     if stream:
         _add_streams(cli, paths or ["-"])
