@@ -30,6 +30,17 @@ KnownSecrets = Annotated[
 ]
 
 
+def with_wildcards_expanded(cwd: Path, paths: list[str]) -> list[str]:
+    """Windows's shells leave `*` and `?` to the program. What matches nothing is kept, to be reported."""
+    import glob
+
+    def matches(pattern: str) -> list[str]:
+        is_wild = "*" in pattern or "?" in pattern
+        return sorted(glob.glob(pattern.replace("[", "[[]"), root_dir=cwd)) if is_wild else []
+
+    return [path for given in paths for path in matches(given) or [given]]
+
+
 def within_reach(cwd: Path, given: str) -> Path | None:
     """The path, if the daemon can read it and it means there what it means to the caller."""
     path = cwd / given

@@ -1,6 +1,7 @@
 """Numbers, times and titles as the commands print them."""
 
 import os
+import sys
 from datetime import datetime, timedelta, timezone, tzinfo
 
 from cryo_daemon.cli.caller import Surroundings
@@ -39,6 +40,10 @@ def caller_zone(around: Surroundings) -> tzinfo:
     import zoneinfo
 
     offset = timedelta(seconds=around.utc_offset)
+    if sys.platform == "win32" and "TZ" not in around.environ:
+        from cryo_daemon.cli.system_zone import SystemZone
+
+        return SystemZone(offset)
     name = around.environ.get("TZ", "/etc/localtime").removeprefix(":")
     if name.startswith("/"):  # A link into the zone database.
         name = os.path.realpath(name).rpartition("/zoneinfo/")[2]

@@ -13,6 +13,7 @@ from cryo_daemon.cli.importing_options import (
     StoredSource,
     Timezone,
     known_secrets_in,
+    with_wildcards_expanded,
     within_reach,
 )
 from cryo_daemon.cli.invocation import Invocation
@@ -79,6 +80,8 @@ def add(
     if not paths and cli.surroundings.stdin_is_terminal and cli.err.is_terminal:
         end = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
         cli.err.line(Span(f"Reading standard input until {end}. To add a file: cryo add PATH", DIM))
+    if sys.platform == "win32" and paths:
+        paths = with_wildcards_expanded(cli.surroundings.cwd, paths)
     if stream:
         _add_streams(cli, paths or ["-"])
         return
