@@ -18,11 +18,12 @@ function runs in a thread, and fails by raising a `CryoError` whose message tell
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 import msgspec
 from msgspec import Meta, Struct
 
+from cryo_daemon.memory.trust import Rate
 from cryo_daemon.vault.reader import Audience, Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
@@ -37,6 +38,11 @@ class Access(Struct, frozen=True, forbid_unknown_fields=True):
 
     read_only: bool = False
     sources: tuple[str, ...] = ()
+    tools: Literal["archive", "memory", "all"] = "archive"
+    tier: Literal["T0", "T1", "T2", "T3"] = "T2"
+    project: str | None = None
+    # Not a flag: this client's latest calls of memory's tools.
+    rate: Rate = msgspec.field(default_factory=Rate)
 
 
 class Call:
@@ -54,7 +60,8 @@ class Call:
 
     def reader(self) -> Reader:
         """A snapshot as this client may see it: masked, and without what is private or of other sources."""
-        reader = self.vault().reader(self.task, Audience(masked=True, sources=self.access.sources))
+        audience = Audience(masked=True, sources=self.access.sources, project=self.access.project)
+        reader = self.vault().reader(self.task, audience)
         self._readers.append(reader)
         return reader
 

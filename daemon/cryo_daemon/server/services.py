@@ -26,6 +26,7 @@ SERVICES = {
     "embedding": "cryo_daemon.server.embedding:Embedding",
     "watches": "cryo_daemon.server.watcher:Watcher",
     "hooks": "cryo_daemon.server.hook_errands:HookErrands",
+    "memory": "cryo_daemon.server.memory:Memory",
     "mcp_http": "cryo_daemon.server.mcp_http:McpHttp",
 }
 

@@ -12,6 +12,7 @@ from cryo_protocol.sessions import ROLES, Message, ToolCall, ToolOutput
 # A key is one of these letters, then an id. Each letter is a name space of its own.
 CONVERSATION = "c"
 MEMORY = "m"
+AUDIT = "a"
 PURGED = "p"
 
 _ROLE_CODES = {role: code for code, role in enumerate(ROLES)}

@@ -6,7 +6,7 @@ import numpy as np
 
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.table import HEAD, HIDDEN
-from cryo_daemon.vault import chronicles
+from cryo_daemon.vault import chronicles, memories
 from cryo_daemon.vault.excerpts import excerpt
 from cryo_daemon.vault.reader import Reader
 from cryo_protocol.errors import NotFound
@@ -78,5 +78,17 @@ def _session_memory(reader: Reader, key: str, hidden: bool) -> Drilled | None:
     return Drilled(recollection, [excerpt(reader, id, thread, shown)] if len(shown) else [])
 
 
+def _agent_memory(reader: Reader, key: str, hidden: bool) -> Drilled | None:
+    if not memories.are_in(reader.snapshot):
+        return None
+    from cryo_daemon.vault.memories import citations
+
+    return citations.drill(reader, key)
+
+
 # Each kind of memory has a function here, which gives None for a key that is not one of its own.
-_KINDS: list[Callable[[Reader, str, bool], Drilled | None]] = [_chronicle_memory, _session_memory]
+_KINDS: list[Callable[[Reader, str, bool], Drilled | None]] = [
+    _chronicle_memory,
+    _session_memory,
+    _agent_memory,
+]

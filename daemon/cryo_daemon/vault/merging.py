@@ -20,7 +20,7 @@ from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import CONVERSATION, PURGED, Head
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.tree import Copy
-from cryo_daemon.vault import bulk, deleting, graves, importing, listing
+from cryo_daemon.vault import bulk, deleting, graves, importing, listing, memories
 from cryo_daemon.vault.indexes import INLINE_BYTES
 from cryo_daemon.vault.intake import Arrival, Intake, Outcome
 from cryo_daemon.vault.task import Task
@@ -62,13 +62,18 @@ def merge(vault: Vault, folder: Path, task: Task) -> Merged:
             report = bulk.take(host, vault.disk, order, lambda: vault.snapshot, _findings(folder))
         else:
             report = in_worker(_merge_in_worker, vault.disk, order, host=host, task=task)
-    _merge_other_spaces(vault, other.snapshot, task)
-    report.tally.problems += [Problem(str(folder), loss) for loss in other.snapshot.losses]
+    unread = _merge_other_spaces(vault, other.snapshot, task)
+    report.tally.problems += [Problem(str(folder), loss) for loss in (*other.snapshot.losses, *unread)]
     return Merged(report.tally, len(_deleted_keys(vault.snapshot) - hidden_before), purged)
 
 
-def _merge_other_spaces(vault: Vault, other: Snapshot, task: Task) -> None:
-    """Whatever is stored beside conversations and graves."""
+def _merge_other_spaces(vault: Vault, other: Snapshot, task: Task) -> list[str]:
+    """Whatever is stored beside conversations and graves. Returns what of it could not be read."""
+    if not memories.are_in(other):
+        return []
+    from cryo_daemon.vault.memories import transfer
+
+    return transfer.merge(vault, other, task)
 
 
 class _Visitor(Session):

@@ -39,6 +39,8 @@ class Audience(Struct, frozen=True):
     sources: tuple[str, ...] = ()
     # Conversations that are deleted, but not yet purged, exist too.
     deleted: bool = False
+    # If one is given, agents' memories of other projects do not exist.
+    project: str | None = None
 
 
 OWNER = Audience()

@@ -16,7 +16,7 @@ app = typer.Typer()
 @app.command()
 def drill(
     cli: Invocation,
-    key: Annotated[str, typer.Argument(metavar="KEY", help="A memory's key, as overview lists it.")],
+    key: Annotated[str, typer.Argument(metavar="KEY", help="A memory's key or id.")],
     hidden: Annotated[
         bool, typer.Option("--all", "--hidden", "-a", help="Include hidden messages and tool calls.")
     ] = False,

@@ -1,4 +1,4 @@
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperCommand
@@ -28,6 +28,16 @@ def mcp(
             help="Show only these sources. May be repeated, and hold *.",
         ),
     ] = None,
+    tools: Annotated[
+        Literal["archive", "memory", "all"], typer.Option(metavar="SET", help="Which tools to offer.")
+    ] = "archive",
+    tier: Annotated[
+        Literal["T0", "T1", "T2", "T3"],
+        typer.Option(metavar="TIER", help="How far memory trusts this client."),
+    ] = "T2",
+    project: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Keep this client to one project's memories.")
+    ] = None,
 ) -> None:
     """Serve the archive to an AI client over MCP (also: cryo-vault-mcp).
 
@@ -37,6 +47,7 @@ def mcp(
     Examples:
         claude mcp add --scope user cryo-vault -- cryo-vault-mcp
         cryo mcp --read-only --sources claude-code,codex
+        cryo mcp --tools all --tier T1 --project kiln
     """
     cli.fail("Only the `cryo` and `cryo-vault-mcp` launchers can serve MCP.")
 
@@ -54,4 +65,8 @@ def parse_flags(arguments: list[str], caller: Caller) -> dict[str, Any]:
         if not values["sources"]:
             # As from an unset shell variable. It must not come to mean every source.
             raise BadInput("--sources names no source.")
+    if (project := values.get("project")) is not None:
+        values["project"] = project.strip()
+        if not 0 < len(values["project"]) <= 200:
+            raise BadInput("--project takes a name of 1 to 200 characters.")
     return {name: value for name, value in values.items() if value is not None}

@@ -85,7 +85,7 @@ def associate(arguments: Associate, call: Call) -> Reply:
 class Drill(Struct):
     """Read the archived messages that a memory came from."""
 
-    key: Annotated[str, about("A memory's key, such as #3 from overview.")]
+    key: Annotated[str, about("A memory's key, such as #3 from overview, or an id from recall.")]
     include_hidden: Hidden = False
 
 

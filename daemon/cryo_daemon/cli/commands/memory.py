@@ -1,0 +1,307 @@
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import DASHED_TEXT, Json, Yes, as_text
+from cryo_daemon.cli.wording import counted
+from cryo_daemon.memory.trust import LAYERS, OPERATOR, Actor, Layer, Tier
+
+if TYPE_CHECKING:
+    from cryo_daemon.memory.records import Record
+
+SECTION = Section.AGENTS
+app = typer.Typer(
+    help="Look after what agents remember.\n\nThese commands act as the operator, tier T0.\n\n"
+    "Examples:\n    cryo memory list\n    cryo memory review"
+)
+
+_MOST_PROBLEMS = 20
+
+LayerName = StrEnum("LayerName", ["episodic", "semantic", "procedural", "execution"])
+Id = Annotated[str, typer.Argument(metavar="ID", help="A memory's id, or its start.")]
+Layers = Annotated[
+    list[LayerName] | None, typer.Option("--layer", metavar="LAYER", help="Only this layer. May be repeated.")
+]
+AnyProject = Annotated[str | None, typer.Option("--project", metavar="NAME", help="Only this project.")]
+OneProject = Annotated[
+    str | None, typer.Option("--project", metavar="NAME", help="Default: the repository that you are in.")
+]
+Texts = list[str] | None
+
+
+@app.command("list", context_settings=DASHED_TEXT)
+def list_(
+    cli: Invocation,
+    words: Annotated[
+        Texts, typer.Argument(metavar="WORD", help="Only summaries that hold all these.")
+    ] = None,
+    project: AnyProject = None,
+    layers: Layers = None,
+    everything: Annotated[
+        bool, typer.Option("--all", "-a", help="Also the superseded, merged, expired and rejected.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """List memories, the oldest first.
+
+    Examples:
+        cryo memory list
+        cryo memory list thermocouple --project kiln --all
+    """
+    from cryo_daemon.cli import memories
+
+    records = _select(cli, project, layers, everything, " ".join(words or ()))
+    memories.write_list(cli, records, as_json, "No memories match." if words or project or layers else None)
+
+
+@app.command()
+def show(cli: Invocation, id: Id, as_json: Json = False) -> None:
+    """Print a memory with its provenance, history and payload.
+
+    Examples:
+        cryo memory show 3f2a9c1e
+    """
+    from cryo_daemon.cli import memories
+    from cryo_daemon.vault.memories import inspecting
+
+    memories.write_story(cli, inspecting.story(cli.reader(), as_text(id)), as_json)
+
+
+@app.command(context_settings=DASHED_TEXT)
+def add(
+    cli: Invocation,
+    summary: Annotated[str, typer.Argument(metavar="SUMMARY", help="What to remember.")],
+    layer: Annotated[LayerName, typer.Option(metavar="LAYER", help="Its layer.")] = LayerName.episodic,
+    project: OneProject = None,
+    force: Annotated[bool, typer.Option("--force", help="Admit a fact or a procedure at once.")] = False,
+    cites: Annotated[
+        Texts, typer.Option("--cite", metavar="ID#N", help="A message that it came from.")
+    ] = None,
+    tags: Annotated[Texts, typer.Option("--tag", metavar="TAG", help="May be repeated.")] = None,
+    verifier: Annotated[str | None, typer.Option(metavar="NAME", help="A procedure's verifier.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Add a memory of your own.
+
+    Examples:
+        cryo memory add "Recalibrated the thermocouple at 600 C" --cite 6f1c2a#4
+        cryo memory add "The kiln must stay below 1300 C" --layer semantic --force
+    """
+    from cryo_daemon.cli import memories
+    from cryo_daemon.memory.payloads import Claim
+    from cryo_daemon.vault.memories import writing
+
+    given: dict[str, Any] = {
+        "summary": as_text(summary),
+        "scope": project and {"project": as_text(project)},
+        "cites": [*map(as_text, cites or ())],
+        "tags": [*map(as_text, tags or ())],
+        "skill_id": verifier and as_text(verifier),
+    }
+    payload = {name: value for name, value in given.items() if value}
+    cli.vault(write=True)
+    actor, claim = _operator_here(cli), Claim("human", "operator")
+    reply = writing.commit(cli.reader(), actor, layer.value, payload, claim, force=force)  # type: ignore[arg-type]
+    memories.write_added(cli, reply, as_json)
+
+
+@app.command()
+def review(
+    cli: Invocation,
+    ids: Annotated[Texts, typer.Argument(metavar="ID", help="Without any, list what waits.")] = None,
+    accept: Annotated[bool, typer.Option("--accept", help="Make them recallable.")] = False,
+    reject: Annotated[bool, typer.Option("--reject", help="Keep them from ever being recalled.")] = False,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="For the audit log.")] = None,
+    project: AnyProject = None,
+    as_json: Json = False,
+) -> None:
+    """List, accept or reject what awaits your review.
+
+    That is quarantined episodes, proposed facts and candidate procedures. An active memory can be rejected
+    too. Accepting never changes a tier.
+
+    Examples:
+        cryo memory review
+        cryo memory review 3f2a9c1e --accept --reason "Checked against the manual"
+    """
+    from cryo_daemon.cli import memories
+    from cryo_daemon.vault.memories import reviewing
+
+    if not (ids or accept or reject):
+        waiting = [record for record in _select(cli, project) if record.awaits_review]
+        return memories.write_queue(cli, waiting, as_json)
+    if not ids or accept == reject:
+        cli.fail("Name the memories, and either --accept or --reject.")
+    vault, why = cli.vault(write=True), reason and as_text(reason)
+    records = reviewing.review(vault, OPERATOR, [*map(as_text, ids)], accept=accept, reason=why)
+    if as_json:
+        return memories.write_list(cli, records, as_json)
+    return cli.out.lines(f"{'Accepted' if accept else 'Rejected'} {record.id}." for record in records)
+
+
+@app.command()
+def forget(
+    cli: Invocation,
+    id: Id,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="For the audit log, which keeps it.")],
+    yes: Yes = False,
+) -> None:
+    """Erase a memory for good, with the records that hold its words.
+
+    Examples:
+        cryo memory forget 3f2a9c1e --reason "It held a customer's address"
+    """
+    from cryo_daemon.cli import memories
+    from cryo_daemon.vault.memories import reviewing
+
+    doomed = reviewing.to_forget(cli.vault(), OPERATOR, as_text(id))
+    warning = f"This will erase {counted(len(doomed), 'memory', 'memories')}. It cannot be undone."
+    if cli.confirm(*map(memories.plain_line, doomed), warning, yes=yes):
+        gone = reviewing.forget(cli.vault(write=True), OPERATOR, doomed[0].id, as_text(reason), cli.task)
+        cli.out.line(f"Forgot {counted(len(gone), 'memory', 'memories')}.")
+        cli.out.line("Copies may remain in exports, in archived transcripts, in backups until the next")
+        cli.out.line("`cryo backup` to each, and in other stores until they merge this one.")
+
+
+@app.command()
+def dream(
+    cli: Invocation,
+    force: Annotated[bool, typer.Option("--force", help="Even if it ran in the last half hour.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Propose facts from episodes, expire checkpoints and mark what is stale.
+
+    Examples:
+        cryo memory dream --force
+    """
+    from cryo_daemon.cli import memories
+    from cryo_daemon.vault.memories import dreaming
+
+    dreamt = dreaming.dream_now(cli.vault(write=True), cli.task, force=force)
+    if as_json:
+        return cli.out.json(dreamt)
+    counts = {name: len(getattr(dreamt, name)) for name in ("proposed", "admitted", "expired", "stale")}
+    cli.out.line("Dreamt: ", ", ".join(f"{count:,} {name}" for name, count in counts.items()), ".")
+    proposed = set(dreamt.proposed)
+    return memories.write_list(cli, [record for record in _select(cli) if record.id in proposed], False, "")
+
+
+@app.command()
+def audit(
+    cli: Invocation,
+    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the last N events.")] = None,
+    ecl: Annotated[bool, typer.Option("--ecl", help="Print ECL envelopes, one a line.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print the audit log, and check its chain of hashes.
+
+    Examples:
+        cryo memory audit --limit 20
+        cryo memory audit --ecl > envelopes.jsonl
+    """
+    from cryo_daemon.cli import memories
+    from cryo_daemon.vault.memories import inspecting
+
+    lines, tips, breaks = inspecting.audit_log(cli.reader())
+    memories.write_audit(
+        cli, lines[-limit:] if limit else lines, "ecl" if ecl else "json" if as_json else "text"
+    )
+    for found in breaks[:_MOST_PROBLEMS]:
+        cli.error(f"The audit log is broken: {found}.")
+    if not (breaks or ecl or as_json):
+        cli.out.line(f"The chain of {counted(len(lines), 'event')} is whole.")
+        cli.out.lines(f"It ends at {tip}." for tip in tips)
+
+
+@app.command()
+def graph(
+    cli: Invocation,
+    project: OneProject = None,
+    format: Annotated[
+        Literal["json", "graphml", "cytoscape"], typer.Option("--format", "-f", help="What to write.")
+    ] = "json",
+    layers: Layers = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=10_000, help="The newest N records.")] = 5000,
+    everything: Annotated[
+        bool, typer.Option("--all", "-a", help="Also the quarantined, superseded and deprecated.")
+    ] = False,
+) -> None:
+    """Write a project's memories as a graph, with secrets masked.
+
+    Examples:
+        cryo memory graph --project kiln --format graphml > kiln.graphml
+    """
+    from cryo_daemon.memory.graph import Include
+    from cryo_daemon.memory.payloads import Scope
+    from cryo_daemon.vault.memories import inspecting
+
+    include = Include(
+        include_quarantined=everything, include_deprecated=everything, include_superseded=everything
+    )
+    scope, actor = Scope(project and as_text(project)), _operator_here(cli)
+    text = inspecting.export_graph(cli.reader(), actor, scope, format, _layers(layers), limit, include)
+    (cli.out.raw_text if format == "graphml" else cli.out.raw_json)(text.encode() + b"\n")
+
+
+@app.command()
+def export(cli: Invocation, project: AnyProject = None, layers: Layers = None) -> None:
+    """Write memories whole, as JSON Lines for cryo memory import.
+
+    Examples:
+        cryo memory export --project kiln > kiln.jsonl
+    """
+    from cryo_daemon.vault.memories import transfer
+
+    for line in transfer.export(cli.reader(), _select(cli, project, layers, everything=True)):
+        cli.out.raw_json(line)
+
+
+@app.command("import")
+def import_(
+    cli: Invocation,
+    path: Annotated[str, typer.Argument(metavar="FILE", help="Default: standard input.")] = "-",
+) -> None:
+    """Take in an export of memories.
+
+    Each keeps the tier and the review that the file gives it, so import only files that you trust.
+
+    Examples:
+        cryo memory import kiln.jsonl
+    """
+    from cryo_daemon.vault.memories import transfer
+
+    with cli.caller.open(path) as file:
+        name = "standard input" if path == "-" else as_text(path)
+        taken = transfer.import_file(cli.vault(write=True), OPERATOR, file, name, cli.task)
+    for problem in taken.problems[:_MOST_PROBLEMS]:
+        cli.error(problem)
+    counts = {name: getattr(taken, name) for name in ("new", "changed", "unchanged", "forgotten")}
+    counts["failed"] = len(taken.problems)
+    cli.out.line("Imported memories: ", ", ".join(f"{count:,} {name}" for name, count in counts.items()), ".")
+
+
+def _operator_here(cli: Invocation) -> Actor:
+    from cryo_daemon.memory.projects import project_at
+
+    return Actor(Tier.T0, project_at(cli.surroundings.cwd))
+
+
+def _layers(names: list[LayerName] | None) -> tuple[Layer, ...]:
+    return tuple(layer for layer in LAYERS if not names or layer in names)
+
+
+def _select(
+    cli: Invocation,
+    project: str | None = None,
+    layers: list[LayerName] | None = None,
+    everything: bool = False,
+    words: str = "",
+) -> "list[Record]":
+    from cryo_daemon.vault.memories import inspecting
+
+    return inspecting.select(
+        cli.reader(), project and as_text(project), _layers(layers), everything, as_text(words)
+    )

@@ -1,0 +1,241 @@
+"""The ten tools of agent memory."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Struct
+
+from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
+from cryo_daemon.memory import graph, handoffs
+from cryo_daemon.memory.failures import Failure
+from cryo_daemon.memory.payloads import Claim, Scope, canonical, checked
+from cryo_daemon.memory.projects import project_at
+from cryo_daemon.memory.records import parse_moment
+from cryo_daemon.memory.settings import LONGEST_RUN_SECONDS, MOST_OUTPUT_BYTES
+from cryo_daemon.memory.trust import LAYERS, Actor, Layer, Tier
+from cryo_daemon.vault.memories import dreaming, inspecting, recalling, skills, writing
+from cryo_daemon.vault.memories.bank import bank_of
+from cryo_daemon.vault.reader import Reader
+from cryo_protocol.errors import BadInput, Cancelled, CryoError, Refused
+
+_Object = dict[str, Any]
+_Layers = tuple[Layer, ...]
+_Time = str | float | None
+
+
+class AssembleContext(Struct):
+    """The few memories worth having before a task. None, unless you set needs_memory or prior_failure."""
+
+    query: str
+    scope: Scope | None = None
+    k: Annotated[int, about("At most this many records, 1-100.")] = 3
+    needs_memory: Annotated[bool, about("The task depends on earlier sessions.")] = False
+    prior_failure: Annotated[bool, about("An attempt at it has failed.")] = False
+    layers: _Layers = ()
+
+
+class Recall(Struct):
+    """Search this project's memories: events, facts, procedures and plans. trust_tier says who wrote each:
+    T0 the user, T1 a trusted agent, T2 an unverified one, T3 a tool."""
+
+    query: str
+    scope: Scope | None = None
+    k: Annotated[int, about("At most this many records, 1-100.")] = 10
+    layers: _Layers = ()
+    explain: Annotated[bool, about("Also say what was filtered out, and how the rest was ranked.")] = False
+    as_of: Annotated[_Time, about("What was true then: an ISO time, a date or Unix seconds.")] = None
+    known_at: Annotated[_Time, about("Leave out what was learned after this time.")] = None
+
+
+class Commit(Struct):
+    """Remember something for later sessions. Use episodic for what happened: a decision, a fix, a dead end.
+    A semantic fact waits for witnesses or the user, and a procedure for its verifier."""
+
+    layer: Layer
+    payload: Annotated[
+        _Object,
+        about(
+            '{"summary": a sentence or two, the only text that is recalled}, with optional "scope": '
+            '{"project"}, "tags", "cites" (archived messages, as "ID#N"), "source_ids" (memories that it '
+            'derives from), "links" and, for a procedure, "skill_id". Other keys are kept.'
+        ),
+    ]
+    provenance: Claim | None = None
+
+
+class Ingest(Struct):
+    """Store another agent's handoff as an episode. The payload must match the envelope's SHA-256."""
+
+    envelope: Annotated[_Object, about("An ECL 1.x or 2.x envelope.")]
+    payload: str | _Object
+    payload_encoding: handoffs.Encoding = "utf8"
+    scope: Scope | None = None
+
+
+class Update(Struct):
+    """Correct a memory. The old revision stays in its history, and one of a higher tier stays in force."""
+
+    id: str
+    patch: Annotated[
+        _Object, about('Keys of a payload, "t_valid_from", or only "outcome_success_score" (0-1).')
+    ]
+    reason: Annotated[str, about("Why.", max_length=2000)]
+    provenance: Claim | None = None
+
+
+class SkillInvoke(Struct):
+    """Run a verifier that the user registered. If it passes, the procedure that names it is admitted."""
+
+    skill_id: Annotated[str, about("The verifier's name, or the id of a procedure that names it.")]
+    args: Annotated[_Object, about("Given to it as JSON. Never a command.")] | None = None
+    timeout_s: float = LONGEST_RUN_SECONDS
+    output_cap_bytes: int = MOST_OUTPUT_BYTES
+    workdir: Annotated[str, about("A folder inside the verifier's own.")] | None = None
+
+
+class PlanCheckpoint(Struct):
+    """Save where a plan stands. It can be recalled for 24 hours."""
+
+    state: Annotated[_Object, about('{"summary", "plan_name", "phase", "scope"}, and any other keys.')]
+
+
+class PlanReplan(Struct):
+    """Save a changed plan in place of a checkpoint."""
+
+    diff: Annotated[_Object, about('"supersedes_id", and the keys of a checkpoint\'s state.')]
+
+
+class SessionEnd(Struct):
+    """Say that the session is over, so that its episodes are consolidated in the background."""
+
+    reason: str | None = None
+
+
+class GraphExport(Struct):
+    """A project's memories and the edges between them. It can be large: set a limit."""
+
+    scope: Scope | None = None
+    format: Literal["json", "graphml", "cytoscape"] = "json"
+    layers: _Layers = ()
+    limit: int = 5000
+    include: Annotated[
+        _Object | list[str] | None, about(f"Any of {', '.join(graph.Include.__struct_fields__)}.")
+    ] = None
+
+
+def actor_of(call: Call) -> Actor:
+    access = call.access
+    return Actor(Tier[access.tier], access.project or project_at(call.cwd or Path("/")), bool(access.project))
+
+
+def _answer(call: Call, action: str, act: Callable[[Reader, Actor], object], *, writes: bool = True) -> Reply:
+    """A failure's text is JSON too, with a code for programs to match."""
+    actor, bank = actor_of(call), None
+    try:
+        bank = bank_of(call.vault(write=writes))
+        call.access.rate.count(bank.settings.calls_per_minute)
+        return Reply(act(call.reader(), actor))
+    except Cancelled:
+        raise
+    except Failure as failure:
+        code, message, advice = failure.code, failure.message, failure.advice
+    except CryoError as error:
+        code, message, advice = (
+            "INVALID_ARGUMENT" if isinstance(error, BadInput) else "UNAVAILABLE",
+            str(error),
+            "",
+        )
+    if bank and code != "RATE_LIMIT":  # Or a flood would fill the log instead.
+        bank.note(actor, action, code)
+    raise Refused(canonical({"error": code, "message": message} | ({"advice": advice} if advice else {})))
+
+
+@tool("Assemble context from memory", returns_archived_text=True)
+def assemble_context(arguments: AssembleContext, call: Call) -> Reply:
+    question = recalling.Question(arguments.query, arguments.scope or Scope(), arguments.layers or LAYERS)
+    signals = {"needs_memory": arguments.needs_memory, "prior_failure": arguments.prior_failure}
+    return _answer(
+        call,
+        "assemble_context",
+        lambda reader, actor: recalling.assemble_context(reader, actor, question, arguments.k, **signals),
+        writes=False,
+    )
+
+
+@tool("Recall memories", returns_archived_text=True)
+def recall(arguments: Recall, call: Call) -> Reply:
+    def act(reader: Reader, actor: Actor) -> object:
+        times = [
+            None if at is None else parse_moment(at, end=True) for at in (arguments.as_of, arguments.known_at)
+        ]
+        question = recalling.Question(
+            arguments.query, arguments.scope or Scope(), arguments.layers or LAYERS, *times
+        )
+        return recalling.recall(reader, actor, question, arguments.k, explain=arguments.explain)
+
+    return _answer(call, "recall", act, writes=False)
+
+
+@tool("Commit a memory", writes=True)
+def commit(arguments: Commit, call: Call) -> Reply:
+    given = arguments.layer, arguments.payload, arguments.provenance or Claim()
+    return _answer(call, "commit", lambda reader, actor: writing.commit(reader, actor, *given))
+
+
+@tool("Ingest a handoff", writes=True)
+def ingest(arguments: Ingest, call: Call) -> Reply:
+    given = arguments.envelope, arguments.payload, arguments.payload_encoding, arguments.scope or Scope()
+    return _answer(call, "ingest", lambda reader, actor: writing.ingest(reader, actor, *given))
+
+
+@tool("Update a memory", writes=True)
+def update(arguments: Update, call: Call) -> Reply:
+    given = arguments.id, arguments.patch, arguments.reason, arguments.provenance or Claim()
+    return _answer(call, "update", lambda reader, actor: writing.update(reader, actor, *given))
+
+
+@tool("Run a registered verifier", writes=True, destructive=True, aliases={"name": "skill_id"})
+def skill_invoke(arguments: SkillInvoke, call: Call) -> Reply:
+    limits = arguments.timeout_s, arguments.output_cap_bytes, arguments.workdir
+    return _answer(
+        call,
+        "skill_invoke",
+        lambda reader, actor: skills.invoke(reader, actor, arguments.skill_id, arguments.args or {}, *limits),
+    )
+
+
+@tool("Checkpoint a plan", writes=True)
+def plan_checkpoint(arguments: PlanCheckpoint, call: Call) -> Reply:
+    return _answer(
+        call, "plan_checkpoint", lambda reader, actor: writing.plan_checkpoint(reader, actor, arguments.state)
+    )
+
+
+@tool("Revise a plan", writes=True)
+def plan_replan(arguments: PlanReplan, call: Call) -> Reply:
+    return _answer(
+        call, "plan_replan", lambda reader, actor: writing.plan_replan(reader, actor, arguments.diff)
+    )
+
+
+@tool("End the session", writes=True, idempotent=True)
+def session_end(arguments: SessionEnd, call: Call) -> Reply:
+    return _answer(call, "session_end", lambda reader, actor: dreaming.session_end(reader.vault, actor))
+
+
+@tool("Export the memory graph", returns_archived_text=True)
+def graph_export(arguments: GraphExport, call: Call) -> Reply:
+    def act(reader: Reader, actor: Actor) -> object:
+        flags = (
+            dict.fromkeys(arguments.include, True)
+            if isinstance(arguments.include, list)
+            else arguments.include
+        )
+        include, scope = checked(flags or {}, graph.Include, "include"), arguments.scope or Scope()
+        layers = arguments.layers or LAYERS
+        return inspecting.export_graph(
+            reader, actor, scope, arguments.format, layers, arguments.limit, include
+        )
+
+    return _answer(call, "graph_export", act, writes=False)

@@ -1,0 +1,1 @@
+"""The rules of agent memory: layers, trust, ranking and Dream. `vault/memories` applies them to a store."""

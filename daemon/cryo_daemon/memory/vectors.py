@@ -1,0 +1,37 @@
+"""The embeddings of one project's records, by one model."""
+
+import numpy as np
+
+from cryo_daemon.store.columns import Array
+
+
+def packed(vector: Array) -> bytes:
+    """A signed byte a dimension. Only the direction matters, so the scale is not kept."""
+    return bytes(np.round(vector * (127 / max(float(np.abs(vector).max()), 1e-9))).astype(np.int8).tobytes())
+
+
+def unpacked(vector: bytes) -> Array:
+    floats: Array = np.frombuffer(vector, np.int8).astype(np.float32)
+    floats /= max(float(np.linalg.norm(floats)), 1e-9)
+    return floats
+
+
+class Vectors:
+    def __init__(self, dimensions: int) -> None:
+        self.ids: list[str] = []
+        self._rows = np.zeros((16, dimensions), np.float32)
+
+    def add(self, id: str, vector: bytes) -> None:
+        if len(self.ids) == len(self._rows):
+            self._rows = np.concatenate([self._rows, np.zeros_like(self._rows)])
+        self._rows[len(self.ids)] = unpacked(vector)
+        self.ids.append(id)
+
+    def nearest(self, vector: bytes, least: float) -> list[tuple[str, float]]:
+        """The records above this cosine, nearest first."""
+        cosines = self._rows[: len(self.ids)] @ unpacked(vector)
+        rows = np.flatnonzero(cosines > least)
+        rows = rows[np.argsort(-cosines[rows], kind="stable")]
+        return [
+            (self.ids[row], cosine) for row, cosine in zip(rows.tolist(), cosines[rows].tolist(), strict=True)
+        ]

@@ -1,0 +1,158 @@
+"""Memories between stores: export, import and merge.
+
+A record keeps its id, its tier and its provenance wherever it goes, and one that was forgotten here never
+comes back. Two copies join by `records.joined`, so the order of arrival makes no difference.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import IO, Literal
+
+import msgspec
+from msgspec import Struct, structs
+
+from cryo_daemon.ingest.findings import Options
+from cryo_daemon.ingest.source import Source
+from cryo_daemon.memory.change import Change
+from cryo_daemon.memory.failures import Denied, Failure, Malformed
+from cryo_daemon.memory.payloads import content_ref
+from cryo_daemon.memory.records import Record, joined
+from cryo_daemon.memory.trust import OPERATOR, Actor, Operation, gate, may
+from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.records import MEMORY
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.vault import graves
+from cryo_daemon.vault.memories import stored
+from cryo_daemon.vault.memories.bank import bank_of
+from cryo_daemon.vault.reader import Reader
+from cryo_daemon.vault.task import Task
+from cryo_daemon.vault.vault import Vault
+from cryo_protocol.errors import Damaged
+
+_BATCH = 200
+# The largest payload, with every character escaped, fits.
+_LONGEST_LINE = 8 << 20
+
+
+class Line(Struct):
+    cryo_memory: Literal[1]
+    record: Record
+    payload: str
+
+
+class Taken(Struct):
+    new: int = 0
+    changed: int = 0
+    unchanged: int = 0
+    forgotten: int = 0
+    problems: list[str] = []
+
+
+def export(reader: Reader, records: Sequence[Record]) -> Iterator[bytes]:
+    snapshot = reader.vault.snapshot
+    for record in records:
+        reader.task.check()
+        bare = structs.replace(record, vector=b"", vector_model="")
+        yield msgspec.json.encode(Line(1, bare, stored.payload_of(snapshot, record.id, reader.note))) + b"\n"
+
+
+def import_file(vault: Vault, actor: Actor, file: IO[bytes], name: str, task: Task) -> Taken:
+    """A bad line fails alone."""
+    gate(actor.tier, Operation.IMPORT, "episodic")
+    taken = Taken()
+
+    def parsed() -> Iterator[tuple[Record, str]]:
+        lines = Source(file, name, Options()).utf8()
+        for number, text in enumerate(iter(lambda: lines.readline(_LONGEST_LINE), b""), 1):
+            if len(text) == _LONGEST_LINE:
+                taken.problems.append(
+                    f"{name}, line {number}: too long to be a memory; nothing after it was read"
+                )
+                return
+            try:
+                if text.strip():
+                    yield _checked(msgspec.json.decode(text, type=Line))
+            except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+                taken.problems.append(f"{name}, line {number}: not a line of `cryo memory export`: {error}")
+            except Failure as error:
+                taken.problems.append(f"{name}, line {number}: {error}")
+
+    _take(vault, parsed(), taken, task, is_audited=True)
+    return taken
+
+
+def merge(vault: Vault, other: Snapshot, task: Task) -> list[str]:
+    """Returns what could not be read of theirs. It adds no audit event, or two stores could never agree."""
+    bank, theirs = bank_of(vault), stored.Mirror().follow(other)
+    taken = Taken(problems=list(theirs.damage.values()))
+    with bank.view() as ours:
+        known, pages = dict(ours.ledger.records), dict(ours.pages)
+
+    def differing() -> Iterator[tuple[Record, str]]:
+        for id, record in theirs.ledger.records.items():
+            try:
+                if id not in known:
+                    yield _checked(Line(1, record, stored.payload_of(other, id, _fail)))
+                elif joined(known[id], record) != known[id]:
+                    yield record, ""
+            except (Damaged, Failure) as error:
+                taken.problems.append(f"the memory {id}: {error}")
+
+    def add_pages(draft: Draft, keys: Sequence[str]) -> None:
+        for key in keys:
+            have = draft.tree(key).head.count
+            try:
+                if lines := stored.lines_of(other, key, _fail)[have:]:
+                    stored.extend_page(draft, key, theirs.pages[key], lines)
+            except Damaged as damage:
+                taken.problems.append(str(damage))
+
+    _take(vault, differing(), taken, task, is_audited=False)
+    longer = [key for key, page in theirs.pages.items() if key not in pages or page.count > pages[key].count]
+    for start in range(0, len(longer), _BATCH):
+        task.check()
+        with bank.turn:
+            vault.commit(lambda draft: add_pages(draft, longer[start : start + _BATCH]))  # noqa: B023
+    return taken.problems
+
+
+def _fail(damage: Damaged) -> None:
+    raise damage
+
+
+def _checked(line: Line) -> tuple[Record, str]:
+    record = line.record
+    try:
+        gate(record.tier, Operation.WRITE, record.layer)
+    except Denied:
+        raise Denied(f"the {record.layer} layer holds no {record.tier.name} records") from None
+    is_trusted = may(record.tier, Operation.PROTECT, record.layer)
+    if content_ref(line.payload) != record.content_ref:
+        raise Malformed("the payload does not hash to content_ref")
+    if record.layer == "execution" and record.admitted_at is None:
+        raise Malformed("a checkpoint cannot await review")
+    return structs.replace(record, protected=record.protected and is_trusted), line.payload
+
+
+def _take(
+    vault: Vault, arrivals: Iterator[tuple[Record, str]], taken: Taken, task: Task, *, is_audited: bool
+) -> None:
+    def decide(change: Change) -> None:
+        for record, payload in batch:
+            ours = change.get(record.id)
+            if graves.purged_at(graves.head_of(vault.snapshot, MEMORY + record.id)):
+                taken.forgotten += 1
+            elif ours is None:
+                change.records[record.id], change.payloads[record.id] = record, payload
+                taken.new += 1
+            elif (both := joined(ours, record)) != ours:
+                change.records[record.id] = both
+                taken.changed += 1
+            else:
+                taken.unchanged += 1
+        if is_audited and change.records:
+            change.log("import", "imported", list(change.records.values()))
+
+    while batch := list(itertools.islice(arrivals, _BATCH)):
+        task.check()
+        bank_of(vault).change(OPERATOR, decide)

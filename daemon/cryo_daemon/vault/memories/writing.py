@@ -1,0 +1,273 @@
+"""Committing, updating, handoffs and plans. Each returns the reply of the tool of its name."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from cryo_daemon.memory import composer, handoffs, payloads, repairs
+from cryo_daemon.memory.change import Change
+from cryo_daemon.memory.failures import Malformed
+from cryo_daemon.memory.ledger import Ledger
+from cryo_daemon.memory.payloads import Claim, Payload, Scope, canonical, checked
+from cryo_daemon.memory.records import DAY, Record, iso
+from cryo_daemon.memory.trust import Actor, Layer, Operation, Tier, gate
+from cryo_daemon.memory.wording import wording_of
+from cryo_daemon.store.tree import now
+from cryo_daemon.vault.memories import citations, meaning, stored
+from cryo_daemon.vault.memories.bank import bank_of
+from cryo_daemon.vault.memories.masking import masker
+from cryo_daemon.vault.reader import Reader
+
+Reply = dict[str, Any]
+
+_FEWEST_WORDS = 3
+_PLAN_CHARACTERS = 1000
+
+
+def commit(
+    reader: Reader, actor: Actor, layer: Layer, given: dict[str, Any], claim: Claim, *, force: bool = False
+) -> Reply:
+    """`reader` is the caller's view of the archive: it can cite only what that shows."""
+    gate(actor.tier, Operation.WRITE, layer)
+    payload, bank = checked(given, Payload, "payload"), bank_of(reader.vault)
+    try:
+        draft = payloads.draft(actor, layer, payload, claim, bank.settings, now())
+    except repairs.Rejected as rejection:
+        return _rejected(reader, actor, "commit", layer, rejection)
+    reply = _add(reader, actor, "commit", draft, payload, canonical(given), force=force)
+    if claim.source not in (None, draft.provenance.source):
+        reply["provenance_coercion"] = {
+            "field": "source",
+            "from": claim.source,
+            "to": draft.provenance.source,
+        }
+    return reply
+
+
+def update(reader: Reader, actor: Actor, id: str, patch: dict[str, Any], reason: str, claim: Claim) -> Reply:
+    bank = bank_of(reader.vault)
+    if fixed := [name for name in patch if name in payloads.FIXED_FIELDS]:
+        raise Malformed(f"A patch cannot change {', '.join(fixed)}.")
+    if not patch or not reason.strip():
+        raise Malformed("An update needs a patch that is not empty, and a reason.")
+    payload = checked(patch, Payload, "patch")
+    with bank.view() as mirror:
+        old = mirror.ledger.find(id, actor)
+    gate(actor.tier, Operation.WRITE, old.layer)
+    account = {"layer": old.layer, "patch_keys": sorted(patch), "reason": reason}
+
+    if patch.keys() == {"outcome_success_score"} and (outcome := payload.outcome_success_score) is not None:
+
+        def rate(change: Change) -> None:
+            change.rate(_current(change.ledger, old.id, actor), outcome)
+            change.log("update", "scored", [old])
+
+        bank.change(actor, rate)
+        return {"status": "updated", "id": old.id, "supersedes": None, **account}
+
+    try:
+        draft = payloads.revision(actor, old, payload, claim, reason, bank.settings, now())
+    except repairs.Rejected as rejection:
+        return _rejected(reader, actor, "update", old.layer, rejection)
+    text = _patched(stored.payload_of(reader.vault.snapshot, old.id, reader.note), patch)
+    reply = _add(reader, actor, "update", draft, payload, text)
+    if "reason" in reply:
+        reply["pending_reason"] = reply["reason"]
+    return reply | account | ({"status": "updated"} if reply["supersedes"] else {})
+
+
+def ingest(
+    reader: Reader, actor: Actor, given: object, content: object, encoding: handoffs.Encoding, scope: Scope
+) -> Reply:
+    bank = bank_of(reader.vault)
+    envelope, text, value = handoffs.opened(given, content, encoding)
+    sender = structs.replace(actor, tier=max(actor.tier, envelope.claimed_tier(bank.settings)))
+    payload = Payload(envelope.summary, scope)
+    # An agent sent it, whatever its tier: never a person.
+    claim = Claim("verified_agent", envelope.sender.eidolon, envelope.thread_id)
+    draft = payloads.draft(sender, "episodic", payload, claim, bank.settings, now())
+    reply = _add(reader, actor, "ingest", draft, payload, text, sender.tier)
+    reply |= {
+        "status": "ingested",
+        "source_eidolon": envelope.sender.eidolon,
+        "artifact_kind": envelope.artifact.kind,
+        "envelope_version": envelope.envelope_version,
+        "commit_status": reply["status"],
+    }
+    offers_repair = bank.settings.fix_span_enabled and bank.settings.fix_span_extractor_enabled
+    if offers_repair and isinstance(value, dict):
+        with bank.view() as mirror:
+            proposal = _repair_proposal(
+                mirror.ledger, value.get("fix_span_candidate"), draft.project, sender.tier
+            )
+        if proposal:
+            # A handoff that merged into a more trusted one has a record of its own too.
+            own = draft.id if draft.id in mirror.ledger.records else reply["id"]
+            reply["fix_span_proposal"] = proposal | {"handoff_id": own}
+    return reply
+
+
+def plan_checkpoint(reader: Reader, actor: Actor, state: dict[str, Any]) -> Reply:
+    return _plan(reader, actor, "plan_checkpoint", state, checked(state, Payload, "state"), None)
+
+
+def plan_replan(reader: Reader, actor: Actor, diff: dict[str, Any]) -> Reply:
+    gate(actor.tier, Operation.WRITE, "execution")
+    payload, old = checked(diff, Payload, "diff"), None
+    if id := checked(diff.get("supersedes_id"), str | None, "diff.supersedes_id"):  # type: ignore[arg-type]
+        with bank_of(reader.vault).view() as mirror:
+            old = mirror.ledger.find(id, actor)
+        if old.layer != "execution":
+            raise Malformed(f"supersedes_id names a record of the {old.layer} layer, not a checkpoint.")
+    return _plan(reader, actor, "plan_replan", diff, payload, old)
+
+
+def _plan(
+    reader: Reader, actor: Actor, action: str, given: dict[str, Any], payload: Payload, old: Record | None
+) -> Reply:
+    gate(actor.tier, Operation.WRITE, "execution")
+    settings = bank_of(reader.vault).settings
+    if not (payload.summary or "").strip():
+        facts = ({"plan_name": old.plan_name} if old else {}) | given
+        told = "; ".join(
+            f"{name}: {value if isinstance(value, str) else canonical(value)}"
+            for name, value in facts.items()
+            if value is not None and name not in ("scope", "summary", "supersedes_id", "cites")
+        )
+        # Masked before it is cut, because half a secret is not recognised.
+        told = masker(reader.vault)(told)[:_PLAN_CHARACTERS]
+        payload = structs.replace(payload, summary=f"Plan checkpoint. {told}")
+    try:
+        if old:
+            draft = payloads.revision(actor, old, payload, Claim(), "replanned", settings, now())
+        else:
+            draft = payloads.draft(actor, "execution", payload, Claim(), settings, now())
+    except repairs.Rejected as rejection:
+        return _rejected(reader, actor, action, "execution", rejection)
+    return _add(reader, actor, action, structs.replace(draft, expires_at=None), payload, canonical(given))
+
+
+def _add(
+    reader: Reader,
+    actor: Actor,
+    action: str,
+    draft: Record,
+    payload: Payload,
+    text: str,
+    *inputs: Tier,
+    force: bool = False,
+) -> Reply:
+    lasts = draft.layer == "execution" and draft.expires_at is None
+    draft = structs.replace(
+        draft,
+        content_ref=payloads.content_ref(text),
+        cites=draft.cites if payload.cites is None else citations.cite(reader, payload.cites),
+        expires_at=draft.recorded_at + DAY if lasts else draft.expires_at,
+    )
+    [draft] = meaning.embedded(reader.vault, [draft])
+
+    def decide(change: Change) -> Reply:
+        if draft.revises:
+            _current(change.ledger, draft.revises, actor)
+        within = _finder(change.ledger, structs.replace(actor, project=draft.project, pinned=True))
+        resolved = structs.replace(draft, sources=within(draft.sources), links=within(draft.links))
+        record, is_merged = change.add(resolved, text, *inputs, force=force)
+        reply = _reply(change, draft, record, is_merged)
+        change.log(action, "forced" if force else reply["status"], list(change.records.values()) or [record])
+        # What this call led to is told after the call itself.
+        change.events.insert(0, change.events.pop())
+        return reply
+
+    return bank_of(reader.vault).change(actor, decide) | _advisories(draft)
+
+
+def _finder(ledger: Ledger, actor: Actor) -> Callable[[tuple[str, ...]], tuple[str, ...]]:
+    return lambda ids: tuple(dict.fromkeys(ledger.find(id, actor).id for id in ids))
+
+
+def _current(ledger: Ledger, id: str, actor: Actor) -> Record:
+    record = ledger.find(id, actor)
+    if not record.is_open:
+        later = record.closure and (record.closure.superseded_by or record.closure.merged_into)
+        raise Malformed(
+            f"The memory {id} is no longer current.",
+            f"{later} took its place." if later else "",
+            code="NOT_CURRENT",
+        )
+    return record
+
+
+def _reply(change: Change, draft: Record, record: Record, is_merged: bool) -> Reply:
+    is_pending = record.awaits_review and record.layer == "semantic"
+    reply: Reply = {
+        "status": "pending" if is_pending else "merged" if is_merged else "committed",
+        "id": record.id,
+        "layer": record.layer,
+        "trust_tier": record.tier.name,
+        "validation_state": record.validation_state,
+        "importance": round(record.importance(change.now), 4),
+        "content_ref": draft.content_ref,
+    }
+    if is_pending:
+        reply["promotion_id"] = record.id
+    if record.awaits_review:
+        reply["reason"] = change.obstacle(record)
+    if record.expires_at:
+        reply["expires_at"] = iso(record.expires_at)
+    if old := change.get(draft.revises):
+        reply["supersedes"] = old.id if old.closure else None
+        if record.tier > old.tier:
+            reply["conflicts_with"] = old.id
+    return reply
+
+
+def _advisories(draft: Record) -> Reply:
+    notes: Reply = {}
+    if draft.project_raw:
+        notes["scope_normalized"] = {"from": draft.project_raw, "to": draft.project}
+    if len(wording_of(draft.summary).stems) < _FEWEST_WORDS:
+        notes["summary_quality"] = "poor: only the summary is searched, so say what happened in words"
+    size, cap = composer.tokens(draft.summary), composer.SLOT_CAPS[composer.slot_of(draft)]
+    if size > cap:
+        notes["summary_size"] = f"{size} tokens is over this slot's {cap}, so recall will never return it"
+    return notes
+
+
+def _rejected(reader: Reader, actor: Actor, action: str, layer: Layer, rejection: repairs.Rejected) -> Reply:
+    bank_of(reader.vault).note(actor, action, rejection.reason)
+    return {"status": "rejected", "layer": layer, "reason": rejection.reason, "message": str(rejection)}
+
+
+def _patched(payload: str, patch: dict[str, Any]) -> str:
+    try:
+        before = msgspec.json.decode(payload, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        before = {"payload": payload}  # A handoff's, which may be any text.
+    return canonical(before | patch)
+
+
+class _Candidate(Struct):
+    fix_span: dict[str, Any]
+    source_ids: list[str]
+
+
+def _repair_proposal(ledger: Ledger, given: object, project: str, tier: Tier) -> Reply | None:
+    """A payload that `commit` takes as it is."""
+    try:
+        candidate = msgspec.convert(given, _Candidate)
+        repairs.summary_of(candidate.fix_span)
+    except (msgspec.ValidationError, repairs.Rejected):
+        return None
+    sources = [ledger.records.get(id) for id in candidate.source_ids]
+    active = [one for one in sources if one and one.project == project and one.is_current(now())]
+    if not active or len(active) < len(sources):
+        return None
+    return {
+        "kind": repairs.KIND,
+        "fix_span": candidate.fix_span,
+        "source_ids": candidate.source_ids,
+        "scope": {"project": project},
+        "trust_tier": max(tier, *(source.tier for source in active)).name,
+    }
