@@ -75,6 +75,8 @@ class Session(Struct, gc=False):
     importer: str | None = None
     # A chat between people rather than with an AI.
     people: bool = False
+    # Marked with `cryo private`. An add can set the mark, and never clears it.
+    private: bool = False
 
 
 class StreamStart(Struct, tag="session_start"):

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 from tests.vault.importing.transcripts import KEY, append, chat, row, save
 
@@ -46,6 +47,13 @@ def test_a_missing_folder_is_reported_and_read_when_it_comes_back(cryo):
     append(cryo.home / "in/t.jsonl", row(0, "bilby"))
     arrives(cryo, "bilby")
     assert folder_status(cryo)["problem"] is None
+
+    shutil.rmtree(cryo.home / "in")
+    (cryo.home / "in/deep").mkdir(parents=True)
+    for n, word in enumerate(("wombat", "numbat")):
+        append(cryo.home / "in/deep/t.jsonl", row(n, word, "other"))
+        arrives(cryo, word)
+    assert not folder_status(cryo)["polled"]
 
 
 def test_without_events_it_polls(cryo):

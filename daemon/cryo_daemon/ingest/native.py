@@ -28,7 +28,7 @@ _MESSAGE_KEYS = {"role", "content", "tool_calls", "tool_outputs", "id", "parent_
 _STORED_MESSAGE_KEYS = set(Message.__struct_fields__)
 _STORED_SESSION_KEYS = set(Session.__struct_fields__)
 _LATER_MESSAGE_FIELDS = ("created_at", "model", "speaker", "hidden", "branch", "follows", "key", "echo")
-_LATER_SESSION_FIELDS = ("updated_at", "project", "parent", "importer", "people")
+_LATER_SESSION_FIELDS = ("updated_at", "project", "parent", "importer", "people", "private")
 
 
 def _written(name: str, model: type[msgspec.Struct], later: tuple[str, ...]) -> Any:

@@ -15,6 +15,7 @@ from cryo_protocol.sessions import Session
 ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 NEIGHBOUR_SIZE = 64 * limits.MB
+UNREADABLE = "it cannot be read"
 
 # The files that hold the conversations of a ChatGPT or claude.ai export.
 SHARD = re.compile(r"(?i)conversations(-\d+)?\.json")
@@ -32,7 +33,7 @@ def is_candidate(file_name: str) -> bool:
 
 
 def trouble(error: OSError) -> str:
-    return f"it cannot be read: {error.strerror or type(error).__name__}"
+    return f"{UNREADABLE}: {error.strerror or type(error).__name__}"
 
 
 def read_source(

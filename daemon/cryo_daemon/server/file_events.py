@@ -11,14 +11,15 @@ _STEP_MS, _BURST_MS = 400, 400
 class FileEvents:
     """Nothing that happens after this is made goes unreported, as far as the system reports it.
 
-    Raises `OSError` or `ImportError` where events cannot be had. If they stop, `has_failed` is set.
+    Raises `OSError` or `ImportError` where events cannot be had. If some stop, `is_stale` is set.
     """
 
     def __init__(self, folders: Collection[str], tell: Callable[[set[str]], None]) -> None:
         # `watchfiles.watch` subscribes only when first iterated, and does not say when it has.
+        from watchfiles import Change
         from watchfiles._rust_notify import RustNotify, WatchfilesRustInternalError
 
-        self.has_failed = False
+        self.is_stale = False
         self._closed = threading.Event()
         try:
             notify = RustNotify(list(folders), False, False, _STEP_MS, True, True)
@@ -29,9 +30,11 @@ class FileEvents:
             try:
                 with notify:
                     while isinstance(changes := notify.watch(_BURST_MS, _STEP_MS, 0, self._closed), set):
+                        # A folder made anew may even have the old one's inode, but not its subscription.
+                        self.is_stale |= any((Change.deleted, folder) in changes for folder in folders)
                         tell({path for _, path in changes})
             except Exception:  # A name that is not Unicode is enough. Its message would quote that name.
-                self.has_failed = True
+                self.is_stale = True
 
         threading.Thread(target=listen, name="file events", daemon=True).start()
 

@@ -111,7 +111,7 @@ class Watcher(Service):
         except BadInput as error:
             self._wrong = str(error)
         present = {folder: seen for folder in self._folders.values() if (seen := folder.look())}
-        if present != self._heard or (self._events and self._events.has_failed):
+        if present != self._heard or (self._events and self._events.is_stale):
             self._listen_to(present)
         self._report()
 

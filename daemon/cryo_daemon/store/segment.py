@@ -96,6 +96,17 @@ class Segment(Part):
             BLOCKS.put((self._token, offset), pieces, len(content))
         return frames.decode(pieces[row - int(self._block_starts[block])], _PIECE, self._where(offset))
 
+    def damaged_rows(self, rows: Array) -> Array:
+        """Those whose blocks fail their checksums on the disk now. Nothing is decoded."""
+        blocks, damaged = self._block_starts.searchsorted(rows, side="right") - 1, []
+        for block in np.unique(blocks).tolist():
+            try:
+                frames.read(self.file, int(self._block_offsets[block]), Kind.BLOCK)
+            except Damaged:
+                damaged.append(block)
+        found: Array = rows[np.isin(blocks, damaged)]
+        return found
+
     def late_identities(self, row: int) -> bytes:
         if self._identities is None:
             return super().late_identities(row)

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 import msgspec
 import numpy as np
 
-from cryo_daemon.store import columns, frames, identity
+from cryo_daemon.store import columns, identity
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.snapshot import Snapshot
 
@@ -25,9 +25,6 @@ class Census:
         self._catalog = snapshot.catalog
         self.size = self._catalog.size
         self.keys = self._catalog.keys
-        # The segments that `is_damaged` has yet to read, and by slot what the others showed.
-        self._unread = list(snapshot.segments)
-        self._checked, self._damaged = np.zeros((2, self.size), bool)
 
     def slots_of_keys(self, keys: Iterable[str]) -> Array:
         found = [
@@ -64,20 +61,16 @@ class Census:
         # What was deleted when the file was read took nothing from it.
         return bool(np.any(np.where(deleted, deleted_too, (now < then) | (then == 0))))
 
-    def is_damaged(self, holdings: bytes) -> bool:
-        """Whether a segment that holds any of them fails a checksum now. It reads those segments, once."""
-        slots = self.slots_of(holdings)
-        if (unchecked := slots[~self._checked[slots]]).size:
-            wanted = np.zeros(self.size, bool)
-            wanted[unchecked] = True
-            for segment in [segment for segment in self._unread if wanted[segment.slots].any()]:
-                self._unread.remove(segment)
-                if any(isinstance(found, frames.Gap) for found in frames.scan(segment.file)):
-                    self._damaged[segment.slots] = True
-            self._checked[:] = True
-            for segment in self._unread:
-                self._checked[segment.slots] = False
-        return bool(self._damaged[slots].any())
+    def damaged(self, holdings: Iterable[bytes]) -> Array:
+        """By slot: those of all these that have text in a block which fails its checksum now."""
+        wanted, found = np.zeros((2, self.size), bool)
+        for one in holdings:
+            wanted[self.slots_of(one)] = True
+        for segment in self._snapshot.segments:
+            if len(rows := np.flatnonzero(wanted[segment.slots])):
+                found[segment.slots[segment.damaged_rows(rows)]] = True
+        damaged: Array = found
+        return damaged
 
     def without(self, holdings: bytes, slots: Array) -> bytes | None:
         """The holdings with these conversations counted as deleted; None if it has none of them."""

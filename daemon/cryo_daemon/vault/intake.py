@@ -134,15 +134,23 @@ class Intake:
         grave = None if existed else grave_of(draft, arrival.key)
         if (grave or tree.head.deleted > 0) and self.sender is not Sender.USER:
             return Outcome.DELETED
-        if arrival.extends:
+        session, untrusted = arrival.copy.session, self.sender is Sender.AI_CLIENT
+        if untrusted and tree.exists:  # These decide who may see it.
+            session.source, session.people, session.parent = (
+                tree.head.source,
+                tree.head.people,
+                tree.head.parent,
+            )
+        if arrival.extends and (tree.head.untrusted or not untrusted):
             count = tree.head.count
             changed = draft.add(tree.extend(arrival.copy)) and tree.head.count > count
         else:
             if arrival.key in self.displacing and tree.exists:
                 self.displacing.remove(arrival.key)
                 draft.add(tree.amend(updated_at=NO_TIME))
-            untrusted = self.sender is Sender.AI_CLIENT
             changed = draft.add(tree.absorb(arrival.copy, untrusted=untrusted, wins_ties=self._force))
+        if session.private and not tree.head.private and not untrusted:
+            draft.add(tree.amend(private=now()))
         revive(draft, tree, grave)
         return Outcome.NEW if not existed else Outcome.GROWN if changed else Outcome.UNCHANGED
 

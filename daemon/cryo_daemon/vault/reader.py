@@ -146,6 +146,7 @@ class Reader:
             head.parent,
             head.importer,
             head.people,
+            head.private > 0,
         )
         return self.masking.redactor.session(session) if self.masking else session
 

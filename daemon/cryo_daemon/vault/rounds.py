@@ -45,22 +45,27 @@ def holding(lock: threading.Lock, task: Task) -> Iterator[None]:
         lock.release()
 
 
-def _read(vault: Vault, options: Options, batch: list[Due], task: Task) -> list[tuple[str, float]]:
+def _read(
+    vault: Vault, options: Options, batch: list[Due], task: Task, *, is_retry: bool = False
+) -> list[tuple[str, float]]:
     sources, size = Sources(vault, automatic(vault, options)), sum(one.size for one in batch)
+    started = time.monotonic()
     try:
         with holding(_LARGE_READ, task) if size >= INLINE_BYTES else contextlib.nullcontext():
             started = time.monotonic()
             report = sources.read(batch, task)
     except Exception as error:
-        if isinstance(error, CryoError) and not isinstance(error, DaemonFailure):
+        has_died = isinstance(error, DaemonFailure) and not isinstance(error.__context__, OSError)
+        if isinstance(error, CryoError) and not has_died:
             raise
         # A file ran a worker out of memory, or met a bug. Halving finds it.
         if half := len(batch) // 2:
             return _read(vault, options, batch[:half], task) + _read(vault, options, batch[half:], task)
+        if has_died and not is_retry:  # A worker is also killed at a logout, and then no file is to blame.
+            return _read(vault, options, batch, task, is_retry=True)
         _log.error("Reading a watched file failed", exc_info=error)
-        is_bug = not isinstance(error, CryoError)
-        sources.give_up(batch[0], f"it met a bug ({type(error).__name__})" if is_bug else str(error))
-        return []
+        sources.give_up(batch[0], str(error) if has_died else f"it met a bug ({type(error).__name__})")
+        return [(batch[0].file.path, time.monotonic() - started)]
     per_byte = (time.monotonic() - started) / max(1, size)
     return [
         (one.file.path, per_byte * one.size)

@@ -16,8 +16,10 @@ from msgspec import Struct, structs
 from cryo_daemon.ingest import reading
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.ingest.folders import File, files_under, stamp_of
+from cryo_daemon.ingest.unpacking import UNREADABLE
 from cryo_daemon.ingest.values import valid_text
 from cryo_daemon.store import files
+from cryo_daemon.store.columns import Array
 from cryo_daemon.vault.bulk import FileReport, ImportReport, Order
 from cryo_daemon.vault.census import Census
 from cryo_daemon.vault.indexes import INLINE_BYTES
@@ -121,6 +123,7 @@ class Sources:
         self._ledger = ledger_of(vault)
         self._recipes = Recipes(vault.settings, order.options)
         self._census: Census | None = None
+        self._damaged: Array | None = None
         # How many of the files that were taken are in no known format.
         self.unrelated = 0
 
@@ -139,10 +142,18 @@ class Sources:
         has_grown = record.resume is not None and file.stamp.size > record.stamp.size
         return Due(file, record if has_grown and not self._lacks(record) else None)
 
+    def could_not_be_read(self, file: File) -> bool:
+        """Whether it failed for a cause that may pass with no change to it, as when a drive comes back."""
+        record = self._ledger.get(file.path)
+        return record is not None and UNREADABLE in (record.failure or "")
+
     def take(self, found: Sequence[File], task: Task) -> ImportReport:
         """Read what is due. The report counts the conversations of all the files."""
         due: list[Due] = []
         vouched: list[Record] = []
+        known = [record.holdings for file in found if (record := self._ledger.get(file.path))]
+        if self._by_user and any(known) and not self._everything:
+            self._damaged = self.census.damaged(known)
         for file in found:
             task.check()
             if one := self.due(file):
@@ -165,7 +176,7 @@ class Sources:
         )
         report = carry_out(self._vault, order, task, is_small=is_small)
         self.unrelated += sum(not (file.importers or file.problems) for file in report.files)
-        self._census = None
+        self._census = self._damaged = None
         if not order.dry_run:
             self._ledger.put([self._record(*pair, report) for pair in zip(due, report.files, strict=True)])
         return report
@@ -183,8 +194,9 @@ class Sources:
     def _lacks(self, record: Record) -> bool:
         if not record.holdings:
             return False
-        lacks = self.census.lacks(record.holdings, deleted_too=self._by_user)
-        return lacks or (self._by_user and self.census.is_damaged(record.holdings))
+        if self._damaged is not None and self._damaged[self.census.slots_of(record.holdings)].any():
+            return True
+        return self.census.lacks(record.holdings, deleted_too=self._by_user)
 
     def _record(self, due: Due, read: FileReport, report: ImportReport) -> Record:
         file, before, now = due.file, due.record, int(time.time())

@@ -142,6 +142,9 @@ class WatchedFolder:
         if self._checked_against is not (manifest := vault.snapshot.manifest):
             due = [one for file in found if (one := sources.due(file))]
             self._checked_against = manifest
+        if not is_routine:
+            again = {file.path: Due(file) for file in found if sources.could_not_be_read(file)}
+            due = [*(one for one in due if one.file.path not in again), *again.values()]
         least, factor = (
             (settings.poll_seconds, _POLL_PAUSE)
             if self.is_polled

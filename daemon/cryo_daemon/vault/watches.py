@@ -73,7 +73,7 @@ def warning(settings: Settings) -> str | None:
         return None
     folder, cause = next(iter(broken.items()))
     more = f" (and {len(broken) - 1} more)" if len(broken) > 1 else ""
-    return f"cannot watch {folder}{more}: {cause.rstrip('.')}. See `cryo watch list`."
+    return f"cannot watch {folder}{more}: {cause}"
 
 
 def trouble(folder: Path) -> str | None:

@@ -8,6 +8,7 @@ import random
 import pytest
 
 from cryo_daemon.ingest.findings import Options
+from cryo_daemon.store import dictionary
 from cryo_daemon.vault import adding, deleting, listing, merging, publisher, redacting, upkeep, verifying
 from cryo_daemon.vault.importing import import_path, import_stream
 from cryo_daemon.vault.reader import Audience
@@ -54,7 +55,8 @@ def test_turning_redaction_on_cleans_what_is_read_again_and_off_restores_nothing
         assert is_gone(store) and is_gone(store, "teal")
 
 
-def test_redacting_reaches_every_byte_and_keeps_every_identity(store):
+def test_redacting_reaches_every_byte_and_keeps_every_identity(store, monkeypatch):
+    monkeypatch.setattr(dictionary, "_SMALLEST", 1)
     choose = random.Random(3)
     filler = [
         chat(f"f{n}", " ".join(choose.randbytes(3).hex() for _ in range(400)) + f" {KEY}") for n in range(150)

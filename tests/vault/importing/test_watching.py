@@ -5,13 +5,15 @@ import time
 
 import pytest
 
+from cryo_daemon.ingest import reading
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.ingest.formats import native
 from cryo_daemon.machine import watches as editing
-from cryo_daemon.vault import recipes, watched, watches, watching
+from cryo_daemon.vault import recipes, sources, watched, watches, watching
 from cryo_daemon.vault.importing import import_path
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.watches import Watch
+from cryo_protocol.errors import DaemonFailure
 from tests.ingest.support import zipped
 from tests.vault.importing.transcripts import append, chat, row, said, save
 
@@ -178,3 +180,20 @@ def test_problems_are_known_without_a_watcher(store, home):
     assert watches.warning(store.vault.settings) is None
     (home / "in").rmdir()
     assert watches.problems(store.vault.settings) == {home / "in": "the folder is missing"}
+
+
+def test_a_passing_fault_does_not_condemn_a_file(store, home, monkeypatch):
+    save(home / "in/a.json", [chat("one", "quokka")])
+    with monkeypatch.context() as patch:
+        patch.setattr(reading, "read_source", lambda *_, **__: os.read(-1, 1))
+        assert "cannot be read" in watch(store, home / "in").failed[0].cause
+    store.restart()
+    faults, real = [DaemonFailure("A worker process ended with status -15")], sources.carry_out
+
+    def killed_once(*arguments, **how):
+        if faults:
+            raise faults.pop()
+        return real(*arguments, **how)
+
+    monkeypatch.setattr(sources, "carry_out", killed_once)
+    assert (watch(store, home / "in").failed, list(said(store.vault)), faults) == ([], ["one"], [])

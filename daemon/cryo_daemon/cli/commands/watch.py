@@ -91,6 +91,7 @@ def add(
         cli.caller.flush()
         standing = watching.read_now(vault, folder, cli.task)
         cli.out.line(f"  Found {_conversations(standing)}.")
+        _write_formats(cli, standing)
         _write_failures(cli, standing)
         cli.exit_code |= standing.problem is not None
     if added and not service.is_installed(cli.surroundings.store):
@@ -118,6 +119,7 @@ def list_watches(cli: Invocation, as_json: Json = False) -> None:
         if remarks := _remarks(standing):
             cli.out.line("  Options: ", Span("; ".join(remarks), DIM))
         cli.out.line(f"  Brought: {_conversations(standing)}")
+        _write_formats(cli, standing)
         for place, one in enumerate(standing.latest):
             counts = ", ".join(f"{n:,} {word}" for n, word in ((one.new, "new"), (one.grown, "grown")) if n)
             label, name = "" if place else "Latest:", one_line(os.path.basename(one.file))
@@ -147,8 +149,14 @@ def remove(
 def _conversations(standing: "Standing") -> str:
     if not (counts := standing.conversations):
         return "no conversations yet"
-    each = [name if len(counts) == 1 else f"{count:,} {name}" for name, count in counts.items()]
-    return f"{counted(sum(counts.values()), 'conversation')} ({', '.join(each)})"
+    return counted(sum(counts.values()), "conversation") + (
+        f" ({next(iter(counts))})" if len(counts) == 1 else ""
+    )
+
+
+def _write_formats(cli: Invocation, standing: "Standing") -> None:
+    if len(standing.conversations) > 1:
+        cli.out.lines(f"  {count:12,}  {name}" for name, count in standing.conversations.items())
 
 
 def _remarks(standing: "Standing") -> list[str]:

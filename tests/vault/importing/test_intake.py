@@ -1,0 +1,49 @@
+import io
+import json
+
+import pytest
+
+from cryo_daemon.ingest import transcript
+from cryo_daemon.ingest.findings import Options
+from cryo_daemon.ingest.native import to_native
+from cryo_daemon.vault import deleting, listing
+from cryo_daemon.vault.importing import import_path, import_stream
+from cryo_daemon.vault.reader import Audience
+from tests.vault.importing.transcripts import append, chat, row, said
+
+
+def add(store, value, **how):
+    data = value if isinstance(value, bytes) else json.dumps(value).encode()
+    return import_stream(store.vault, io.BytesIO(data), "it", Options(), **how).tally
+
+
+def seen_by_a_client(store, *sources):
+    return listing.select(store.vault.reader(audience=Audience(masked=True, sources=sources)))
+
+
+@pytest.mark.parametrize("hiding", [{"source": "work"}, {"people": True}, {"parent": "boss"}])
+def test_an_ai_client_cannot_relabel_a_conversation_into_its_sight(store, hiding):
+    add(store, [chat("boss", "x"), chat("one", "quokka", metadata_json="", source="notes") | hiding])
+    deleting.set_private(store.vault, ["boss"], True)
+    add(store, chat("one", "longer", "copy", source="notes"), untrusted=True)
+    assert seen_by_a_client(store, "notes") == []
+
+
+def test_an_ai_client_s_transcript_never_joins_an_imported_thread(store, home, monkeypatch):
+    monkeypatch.setattr(transcript, "WINDOW", 1)
+    import_path(store.vault, append(home / "a.jsonl", row(0, "mine")), "a", Options())
+    for session in ("live", "own"):
+        path = append(home / f"{session}.jsonl", *(row(n, f"planted {n}", session) for n in (1, 2)))
+        import_path(store.vault, path, "b", Options(), untrusted=True)
+    shown = {name: [m.content for m in store.vault.reader().messages(name)] for name in said(store.vault)}
+    assert shown == {"live": ["mine"], "own": ["planted 1", "planted 2"]}
+
+
+def test_the_private_mark_travels_in_an_export_and_does_not_undo_the_user(store):
+    add(store, chat("one", "quokka"))
+    deleting.set_private(store.vault, ["one"], True)
+    exported = to_native(store.vault.reader().session("one"))
+    add(store, exported.replace(b'"one"', b'"two"'))
+    assert seen_by_a_client(store) == []
+    deleting.set_private(store.vault, ["one"], False)
+    assert add(store, exported).unchanged == 1 and seen_by_a_client(store) == ["one"]
