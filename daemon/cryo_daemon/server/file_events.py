@@ -35,6 +35,7 @@ class FileEvents:
                         tell({path for _, path in changes})
             except Exception:  # A name that is not Unicode is enough. Its message would quote that name.
                 self.is_stale = True
+                tell(set())
 
         threading.Thread(target=listen, name="file events", daemon=True).start()
 

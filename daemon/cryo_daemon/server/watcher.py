@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from cryo_daemon.vault.watching import Standing
 
 # Seconds between looks at the folders themselves, which may go, come back or be mounted anew.
-_LOOK_EVERY = 5.0
+_LOOK_EVERY, _LOOK_WHILE_BROKEN = 20.0, 3.0
 _MOST_FAILURES_SHOWN = 20
 
 
@@ -63,9 +63,11 @@ class Watcher(Service):
         try:
             async with trio.open_nursery() as nursery:
                 while True:
-                    if time.monotonic() >= self._look_at:
-                        self._look_at = time.monotonic() + _LOOK_EVERY
+                    if time.monotonic() >= self._look_at or (self._events and self._events.is_stale):
+                        self._look_at = math.inf
                         await in_thread(self._look)
+                        pause = _LOOK_EVERY if len(self._heard) == len(self._folders) else _LOOK_WHILE_BROKEN
+                        self._look_at = min(self._look_at, time.monotonic() + pause)
                     idle = [folder for folder in self._folders.values() if folder not in self._busy]
                     for folder in idle:
                         if folder.due_at <= time.monotonic():

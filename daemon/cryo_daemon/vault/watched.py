@@ -30,7 +30,7 @@ SETTLE_SECONDS, _LONGEST_WAIT = 1.5, 30.0
 RETRY_SECONDS = 30.0
 # Pauses, as multiples of what the work took: before a file is read whole again, and between sweeps.
 _REST, _LONGEST_REST = 10, 120.0
-_SWEEP_PAUSE, _POLL_PAUSE = 3000, 200
+_SWEEP_PAUSE, _POLL_PAUSE = 5000, 200
 _MOST_HINTS = 10_000
 
 
