@@ -154,3 +154,10 @@ def test_subagents_of_any_depth_that_arrive_later_are_private_too(shell):
 def test_json_of_a_whole_conversation_says_where_its_branches_fork(shell, long_chat):
     last = json.loads(shell.ok("show", "long", "--all", "--json"))["messages"][-1]
     assert (last["content"], last["branch"], last["follows"]) == ("another two", True, 0)
+
+
+def test_the_address_of_a_hit_serves_as_an_id(shell):
+    shell.add(shell.chat("a", "one", "two"), shell.chat("b", "one"))
+    assert shell.ok("export", "a#2") == shell.ok("export", "a")
+    shell.ok("private", "a#2")
+    assert shell.found("private") == ["a"]

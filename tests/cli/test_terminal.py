@@ -172,3 +172,8 @@ def test_the_heading_of_a_conversation_breaks_between_words_and_its_rules_fit(sh
     shell.add(shell.chat("a\u202e", "x", title=title, source="claude-code", model="m" * 20, created_at=5))
     lines = shell.screen("show", "a", columns=40).split("\n")
     assert " ".join(lines[:2]) == title and max(map(cell_len, lines)) < 40
+
+
+def test_a_snippet_without_spaces_starts_beside_its_label(shell):
+    shell.add(shell.chat("a", "東京" + "漢字かな" * 50))
+    assert "\n  user: 東京漢字" in shell.screen("search", "東京")

@@ -37,6 +37,7 @@ def test_a_piped_script_is_answered_in_order_with_no_handshake(store):
     ]
     assert [reply["id"] for reply in replies] == [1, "two", 1, 1.5, 0, 6]
     assert replies.pop(3)["result"] == {}
+    assert all(list(reply["result"]) == ["content"] for reply in replies)
     saved, *rest = (reply["result"]["content"][0]["text"] for reply in replies)
     (hit,), session, recent, stats = map(json.loads, rest)
     assert saved == "Session saved."

@@ -12,6 +12,8 @@ from cryo_protocol.archive import Snippet, Summary
 _PREVIEW_BYTES = 60
 _SNIPPET_LINES = 2
 _INDENT = "  "
+# Stands for the space after a snippet's label, or text without spaces would leave the label alone on a line.
+_GLUE = "\ue000"
 
 
 def write_listing(cli: Invocation, end: str, summaries: Sequence[Summary], total: int, as_json: bool) -> None:
@@ -67,7 +69,7 @@ def write_snippet(out: Output, snippet: Snippet) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    label = f"{snippet.role}{', hidden' if snippet.hidden else ''}: "
+    label = f"{snippet.role}{', hidden' if snippet.hidden else ''}:{_GLUE}"
     text, position = Text().append(label, DIM), len(snippet.text) - len(snippet.text.lstrip())
     for start, stop in [*sorted(snippet.highlights), (len(snippet.text), len(snippet.text))]:
         start = max(start, position)
@@ -83,7 +85,7 @@ def write_snippet(out: Output, snippet: Snippet) -> None:
         for span in line.spans:
             pieces += [
                 Span(line.plain[position : span.start], ""),
-                Span(line.plain[span.start : span.end], str(span.style)),
+                Span(line.plain[span.start : span.end].replace(_GLUE, " "), str(span.style)),
             ]
             position = span.end
         cut_short = n == top + _SNIPPET_LINES - 1 < len(lines) - 1

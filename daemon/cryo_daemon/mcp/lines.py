@@ -91,6 +91,8 @@ class Exchange:
             with self._from_sdk:
                 async for outgoing in self._from_sdk:
                     answer = outgoing.message.model_dump(by_alias=True, exclude_unset=True, mode="json")
+                    if self._is_original:
+                        answer.get("result", {}).pop("isError", None)  # Always false; 0.2 never sent it.
                     if "method" in answer:
                         await self._settle(_UNHEARD, msgspec.json.encode(answer))
                     elif (serial := answer["id"]) in self._ids:

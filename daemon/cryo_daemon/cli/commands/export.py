@@ -59,6 +59,7 @@ def export(
         cryo export --search nginx --after 30d --format html > nginx.html
     """
     from cryo_daemon.vault import exporting, listing
+    from cryo_daemon.vault.addresses import resolve_address
 
     if as_json and format != "jsonl":
         cli.fail(f"--json contradicts --format {format}.")
@@ -75,7 +76,7 @@ def export(
         named = []
         for name in ids:
             try:
-                named.append(reader.resolve(as_text(name)))
+                named.append(resolve_address(reader, as_text(name)).id)
             except (NotFound, BadInput) as unknown:
                 cli.error(str(unknown))
         passing = set(chosen)

@@ -25,6 +25,7 @@ def private(
         cryo private
     """
     from cryo_daemon.vault import deleting
+    from cryo_daemon.vault.addresses import resolve_address
     from cryo_protocol.archive import Filters
 
     reader = cli.reader()
@@ -33,6 +34,6 @@ def private(
             cli.fail("Name the conversations that AI clients may see again.")
         cli.out.lines([*map(listing_line, deleting.private_ones(reader))] or ["No session is private."])
         return
-    chosen = deleting.choose(reader, [as_text(one) for one in ids], Filters())
+    chosen = deleting.choose(reader, [resolve_address(reader, as_text(one)).id for one in ids], Filters())
     deleting.set_private(cli.vault(write=True), [summary.id for summary in chosen], not off)
     cli.out.line(f"AI clients can {'again' if off else 'no longer'} see {counted(len(chosen), 'session')}.")
