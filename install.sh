@@ -229,6 +229,7 @@ uninstall() {
 
 main() {
     parse "$@"
+    case $(uname -s) in MINGW* | MSYS* | CYGWIN*) die "On Windows, run install.ps1 in PowerShell." ;; esac
     unset PYTHONHOME PYTHONPATH VIRTUAL_ENV
     mkdir -p "$prefix/cryo-envs" || die "Cannot create $prefix."
     prefix=$(CDPATH='' cd -- "$prefix" && pwd)

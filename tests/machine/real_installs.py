@@ -121,10 +121,25 @@ def test_powershell(user, repository, wheel):
     assert user.files() == before
 
 
-@pytest.mark.parametrize("tool", [["uv", "tool"], ["pipx"]], ids=["uv", "pipx"])
-def test_other_installers(user, repository, tool):
-    user.ok(BIN / tool[0], *tool[1:], "install", repository, PIPX_DEFAULT_BACKEND="pip")
+def use_from_local_bin(user):
     programs = user.home / ".local/bin"
     user.ok(programs / "cryo", "add", stdin=CHAT)
     assert user.ok(programs / "cryo", "search", "quokka") == "[a] Kept\n"
     assert user.ok(programs / "cryo-vault-mcp", "--version") == "cryo 9.10.0\n"
+
+
+def test_uv_tool(user, repository):
+    user.ok(BIN / "uv", "tool", "install", repository)
+    use_from_local_bin(user)
+
+
+def test_pipx(user, repository, tmp_path):
+    user.ok(BIN / "pipx", "install", repository, PIPX_DEFAULT_BACKEND="pip", PIPX_HOME=str(tmp_path))
+    use_from_local_bin(user)
+
+
+def test_pipx_under_a_space_where_pip_writes_launchers_that_doctor_must_mend(user, repository):
+    user.ok(BIN / "pipx", "install", repository, PIPX_DEFAULT_BACKEND="pip")
+    environments = Path(user.ok(BIN / "pipx", "environment", "--value", "PIPX_LOCAL_VENVS").strip())
+    user.ok(environments / "cryo-vault/bin/python", user.home / ".local/bin/cryo", "doctor", "--fix")
+    use_from_local_bin(user)

@@ -5,8 +5,9 @@ import sys
 import pytest
 from msgspec import inspect
 
-from cryo_daemon.machine import places, sections, service
+from cryo_daemon.machine import places, plugin, sections, service
 from cryo_daemon.machine.ledger import Ledger
+from cryo_protocol import hook_log
 from tests.machine.rig import CHAT, ROOT
 
 
@@ -101,6 +102,16 @@ def test_watches_and_the_rules_that_they_outdate(cryo, shell, home):
     assert found["watches"]["fix"] == "cryo daemon install" and found["rules"]["automatic"]
     assert "rules" not in examine(shell, "--fix")
     assert "archived already" in (home / ".claude/CLAUDE.md").read_text()
+
+
+def test_a_stale_plugin_and_a_hook_that_failed(shell, home):
+    shell.ok("setup", "--yes", "--plugin", "--no-service")
+    assert examine(shell) == {}
+    hook_log.note(str(home / "db"), "Stop", "the disk is full")
+    assert "Stop: the disk is full" in examine(shell)["plug-in"]["message"]
+    (plugin.folder() / "hooks/hooks.json").write_text("{}")
+    assert examine(shell)["plug-in"]["level"] == "problem"
+    assert examine(shell, "--fix") == {}
 
 
 def test_a_model_that_is_not_the_one_pinned(cryo, shell, monkeypatch):

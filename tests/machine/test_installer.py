@@ -40,6 +40,7 @@ def user(home, managers):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the stand-in that starts a service is systemd's")
+@pytest.mark.timeout(600)
 def test_the_life_of_an_installation(user, managers, tmp_path):
     (user.home / ".bashrc").write_text("alias l=ls")
     (user.home / ".zshrc").write_bytes(b"# caf\xe9\n")
@@ -82,6 +83,9 @@ def test_the_life_of_an_installation(user, managers, tmp_path):
 
         user.in_new_shell("cryo setup --yes --no-service")
         assert str(user.prefix / "bin/cryo-vault-mcp") in (user.home / ".cursor/mcp.json").read_text()
+        old_block = f'{shells.MARKERS.start}\nexport PATH="{user.prefix}/bin:$PATH"\n{shells.MARKERS.end}\n'
+        (user.home / ".bash_login").write_text(f"mine\n\n{old_block}")
+        before[".bash_login"] = b"mine\n"
         assert "uninstalled" in piped("--uninstall").stdout
     assert user.files() == before and user.daemon() is None
     assert (user.home / ".cryo/store.manifest").exists()

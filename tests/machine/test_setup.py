@@ -1,10 +1,12 @@
 import json
+import os
+import pty
 import subprocess
 import tomllib
 
 import pytest
 
-from cryo_daemon.machine import clients, places
+from cryo_daemon.machine import clients, places, plugin
 from tests.machine.rig import CHAT, titles_found
 
 QUICK = ("setup", "--no-service", "--no-watch")
@@ -39,14 +41,14 @@ def test_every_client_gets_its_own_shape_and_undo_leaves_no_trace(shell, home, t
     write(home / ".gemini/settings.json", "{}\n")
     before = tree()
     assert shell.ok(*QUICK, "--dry-run").count("Add the MCP server") == len(expected)
-    assert shell.ok(*QUICK, stdin="n\n").endswith("Cancelled.\n")
+    assert "Cancelled." in shell.ok(*QUICK, stdin="n\n")
     assert tree() == before
 
     shell.ok(*QUICK, stdin="y\n")
     for name, (table, entry) in expected.items():
         assert read(home / name)[table] == {"cryo-vault": entry}
     done = tree()
-    assert shell.ok(*QUICK, "--yes").endswith("Nothing to do.\n")
+    assert "Nothing to do" in shell.ok(*QUICK, "--yes")
     assert "Remove the MCP server" in shell.ok("setup", "--undo", "--dry-run") and tree() == done
     assert shell.ok("setup", "--undo", "--yes", "--client", "codex").count("Remove") == 1
     shell.ok("setup", "--undo", "--yes")
@@ -125,7 +127,7 @@ def test_what_is_registered_starts_a_working_server(shell, cryo, home, monkeypat
     cryo.ok("add", stdin=CHAT)
     if not has_launcher:
         monkeypatch.setattr(places, "launcher", lambda name: home / "gone")
-    shell.ok(*QUICK, "--yes", "--client", "cursor")
+    shell.ok(*QUICK, "--yes", "--client", "cursor", "--memory")
     assert "Nothing to do" in shell.ok(*QUICK)
     command = clients.command_of(read(home / ".cursor/mcp.json")["mcpServers"]["cryo-vault"])
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env={}) as mcp:
@@ -149,8 +151,45 @@ def test_transcripts_are_watched_and_the_rule_follows(shell, cryo, home, manager
     assert "archived already" in rule and "save it without being asked" not in rule
     assert "Do not save if you are Gemini CLI" in (home / ".gemini/AGENTS.md").read_text()
     assert "Do not save if you are" not in (home / ".github/copilot-instructions.md").read_text()
-    assert shell.ok("setup").endswith("Nothing to do.\n")
+    assert "Nothing to do" in shell.ok("setup")
 
     shell.ok("setup", "--undo", "--yes")
     assert tree() == before and (cryo.db / "config.toml").read_text() == own_watch
     assert cryo.ok("search", "quokka").startswith("[s] ")
+
+
+def arguments(home):
+    return read(home / ".claude.json")["mcpServers"]["cryo-vault"]["args"][2:]
+
+
+def test_the_memory_tools_come_and_go_and_otherwise_stay(shell, home):
+    write(home / ".claude.json", "{}")
+    assert "cryo setup --memory" in shell.ok(*QUICK, "--yes") and arguments(home) == []
+    for flags, expected in [
+        (["--memory"], ["--tools", "all", "--tier", "T2"]),
+        (["--tier", "t1"], ["--tools", "all", "--tier", "T1"]),
+        ([], ["--tools", "all", "--tier", "T1"]),
+        (["--no-memory"], []),
+    ]:
+        shell.ok(*QUICK, "--yes", *flags)
+        assert arguments(home) == expected
+    assert shell.run(*QUICK, "--tier", "T0").code == 2
+
+
+def test_a_terminal_is_offered_memory_and_the_plugin(cryo, shell, home, tree):
+    write(home / ".claude.json", "{}")
+    write(home / ".claude/settings.json", '{"statusLine": {"type": "command", "command": "mine"}}')
+    shell.ok("rules")
+    before = tree()
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"y\nT9\nt3\ny\ny\n")
+    with cryo.popen(*QUICK, stdin=terminal) as setup:
+        assert setup.communicate(timeout=60)[1] == b""
+    os.close(keyboard)
+    os.close(terminal)
+    assert arguments(home) == ["--tools", "all", "--tier", "T3"]
+    assert plugin.status(cryo.db).plugin == "current"
+    assert "archived already" in (home / ".claude/CLAUDE.md").read_text()
+    assert shell.ok(*QUICK).endswith("Nothing to do.\n")
+    shell.ok("setup", "--undo", "--yes")
+    assert tree() == before

@@ -10,6 +10,7 @@ before it still finds a Python with which to start a daemon.
 """
 
 import importlib
+import io
 import json
 import os
 import re
@@ -20,7 +21,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from cryo_daemon.machine import launchers, places, service, shells, undoing
+from cryo_daemon.machine import launchers, places, plugin, service, shells, undoing
 from cryo_daemon.machine.clients import SERVER_NAME
 from cryo_daemon.machine.doctor.program import LIBRARIES
 from cryo_daemon.machine.ledger import Ledger
@@ -79,6 +80,16 @@ def activate(prefix: Path, *, edit_path: bool) -> None:
                 "daemon",
                 "start",
             )
+    for change in ledger.changes("plugin"):
+        # Not if the user has taken its meter out of their status line, which this would put back.
+        with suppress(CryoError):  # `cryo doctor` says what is in the way.
+            status = plugin.status(Path(change.store))
+            if (
+                change.installation == str(prefix)
+                and status.plugin == "stale"
+                and status.status_line != "absent"
+            ):
+                rest.add("Update the Claude Code plug-in", plugin.install, Path(change.store), ledger)
     _carry_out(rest)
     _prune(prefix, keep=environment)
     _welcome(prefix, edit_path)
@@ -88,6 +99,8 @@ def uninstall(prefix: Path) -> bool:
     """The scripts then remove the environments: on Windows, a Python cannot remove itself."""
     ledger = Ledger()
     stores = _stores(ledger)
+    for path in shells.unlisted(prefix, ledger):
+        ledger.note("path", path)
     if not _carry_out(undoing.plan(ledger, lambda change: change.installation == str(prefix))):
         return False
     for store in stores:
@@ -230,4 +243,6 @@ def main(arguments: list[str]) -> int | str:
 
 
 if __name__ == "__main__":
+    if isinstance(sys.stdout, io.TextIOWrapper):  # PowerShell reads it through a pipe, in a narrow code page.
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(main(sys.argv[1:]))

@@ -60,9 +60,9 @@ def plan_removal(plan: Plan, target: Target, ledger: Ledger) -> None:
 
 
 def installed(store: Path, ledger: Ledger) -> list[Target]:
-    """Those that hold a rule for this store, be it one of Cryo Vault 0.2's."""
+    """Those that hold a rule for this store. In the user's home, it may be one of Cryo Vault 0.2's."""
     noted = {Path(change.target): change.store for change in ledger.changes("rule")}
-    projects = [Path.cwd(), *(file.parent.parent for file in noted)]
+    projects = [Path.home(), *(file.parent.parent for file in noted)]
     candidates = {target.file: target for project in projects for target in targets(project).values()}
     return [
         target

@@ -18,6 +18,7 @@ SECTIONS = {
     "privacy": "cryo_daemon.vault.privacy:Privacy",
     "meaning": "cryo_daemon.recall.model:MeaningSettings",
     "recall": "cryo_daemon.vault.recalling:RecallSettings",
+    "memory": "cryo_daemon.memory.settings:MemorySettings",
     "compaction": "cryo_daemon.vault.hooks.settings:Compaction",
     "mcp_http": "cryo_daemon.server.mcp_http:Settings",
 }

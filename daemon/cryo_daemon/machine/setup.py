@@ -1,11 +1,12 @@
 """What `cryo setup` would do on this machine. Making the plan changes nothing."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cryo_daemon.machine import clients, places, rules, service, skills, transcripts, undoing
+from cryo_daemon.machine import clients, places, plugin, rules, service, skills, transcripts, undoing
 from cryo_daemon.machine.ledger import Change, Ledger
 from cryo_daemon.machine.plan import Plan
 from cryo_daemon.machine.registration import Registration
@@ -21,6 +22,14 @@ class Wishes(NamedTuple):
     skills: bool = False
     # The flags that choose the server's tools. None leaves those of an entry as they are.
     tools: list[str] | None = None
+    plugin: bool = False
+
+
+class Offers(NamedTuple):
+    """The extras that this machine could have, and has not."""
+
+    memory: bool
+    plugin: bool
 
 
 def chosen_clients(names: Collection[str]) -> list[clients.Client]:
@@ -33,9 +42,22 @@ def chosen_clients(names: Collection[str]) -> list[clients.Client]:
     ]
 
 
+def offers(store: Path, client_names: Collection[str]) -> Offers:
+    chosen, flags = chosen_clients(client_names), []
+    for client in chosen:
+        with suppress(BadInput):  # The plan says so.
+            flags += clients.command_of(Registration.of(client).entry or {})
+    has_claude_code = any(client.name == "claude-code" for client in chosen)
+    return Offers(
+        bool(chosen) and _without_tools(flags) == flags, has_claude_code and not plugin.folder().exists()
+    )
+
+
 def plan(store: Path, wishes: Wishes) -> Plan:
     steps, ledger = Plan(), Ledger(by_setup=True)
     chosen = chosen_clients(wishes.client_names)
+    if wishes.plugin:  # It needs the server.
+        chosen = chosen_clients([*(client.name for client in chosen), "claude-code"])
     names = [client.name for client in chosen]
     if not chosen:
         steps.notes.append("No AI client was found. --client NAME sets one up all the same.")
@@ -43,6 +65,10 @@ def plan(store: Path, wishes: Wishes) -> Plan:
         with steps.trying(client.title):
             _plan_client(steps, client, wishes, store, ledger)
     archived = transcripts.archived(store)
+    if wishes.plugin or ("claude-code" in names and transcripts.has_plugin(store)):
+        with steps.trying("The Claude Code plug-in"):
+            _plan_plugin(steps, store, ledger)
+            archived.add("claude-code")
     if wishes.watch:
         archived |= transcripts.plan_watches(steps, store, names if wishes.client_names else (), ledger)
     plan_refreshing(steps, archived, store, ledger, skills.folders(names) if wishes.skills else ())
@@ -52,15 +78,17 @@ def plan(store: Path, wishes: Wishes) -> Plan:
 
 
 def plan_undo(store: Path, client_names: Collection[str]) -> Plan:
-    """With names, only those clients' entries."""
-    files = {str(client.file) for client in chosen_clients(client_names)}
+    """With names, only what is in those clients' own files."""
+    chosen = chosen_clients(client_names)
+    files, names = {str(client.file) for client in chosen}, {client.name for client in chosen}
 
     def is_chosen(change: Change) -> bool:
-        is_named = not client_names or change.target in files
+        is_plugin = change.kind in ("plugin", "statusline")
+        is_named = not client_names or change.target in files or (is_plugin and "claude-code" in names)
         return change.by_setup and change.store == str(store) and is_named
 
     steps = undoing.plan(Ledger(), is_chosen)
-    if steps.steps and not client_names and rules.installed(store, Ledger()):
+    if steps.steps and rules.installed(store, Ledger()):
         steps.add("Bring the auto-capture rules up to date", _refresh_rules, store)
     return steps
 
@@ -132,6 +160,16 @@ def _without_tools(flags: list[str]) -> list[str]:
     ours = ("--tools", "--tier")
     pairs = pairwise(["", *flags])
     return [word for before, word in pairs if before not in ours and word.partition("=")[0] not in ours]
+
+
+def _plan_plugin(steps: Plan, store: Path, ledger: Ledger) -> None:
+    status = plugin.status(store)
+    if status.plugin == status.status_line == "current":
+        steps.notes.append("Claude Code has the plug-in.")
+        return
+    verb = "Install" if status.plugin == "absent" else "Update"
+    where = f"{places.short(plugin.folder())}, and its meter in {places.short(plugin.settings_path())}"
+    steps.add(f"{verb} the Claude Code plug-in in {where}", plugin.install, store, ledger)
 
 
 def _plan_service(steps: Plan, store: Path, ledger: Ledger) -> None:

@@ -2,12 +2,14 @@
 
 import os
 import shlex
+from contextlib import suppress
 from pathlib import Path
 
 from cryo_daemon.machine import places
 from cryo_daemon.machine.blocks import Markers
 from cryo_daemon.machine.ledger import Change, Ledger
 from cryo_daemon.machine.textfile import TextFile
+from cryo_protocol.errors import BadInput
 
 MARKERS = Markers("# >>> cryo-vault >>>", "# <<< cryo-vault <<<")
 
@@ -32,6 +34,18 @@ def startup_files() -> list[Path]:
 def add_to_path(path: Path, prefix: Path, ledger: Ledger) -> None:
     file = TextFile(path)
     ledger.edit("path", file, MARKERS.with_block(file, _block(path, prefix)), mode=0o644)
+
+
+def unlisted(prefix: Path, ledger: Ledger) -> list[Path]:
+    """Files with a block for this prefix that the ledger does not know, such as Cryo Vault 0.2's."""
+    found = []
+    for path in startup_files():
+        with suppress(BadInput):
+            file, folder = TextFile(path), str(prefix / "bin")
+            blocks = "".join(file.text[start:end] for start, end in MARKERS.spans(file))
+            if not ledger.find("path", path) and (folder in blocks or shlex.quote(folder) in blocks):
+                found.append(path)
+    return found
 
 
 def undo(change: Change, ledger: Ledger) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from cryo_daemon.machine import launchers, places, watches
+from cryo_daemon.machine import launchers, places, plugin, watches
 from cryo_daemon.machine.ledger import Change, Ledger
 from cryo_daemon.machine.plan import Plan
 from cryo_daemon.vault.settings import Settings
@@ -28,7 +28,13 @@ CLIENTS = {
 def archived(store: Path) -> set[str]:
     """The clients whose conversations reach the store without their help."""
     found = watches.agent_watches()
-    return {CLIENTS.get(agent, agent) for agent, watch in found.items() if _is_covered(watch, store)}
+    watched = {CLIENTS.get(agent, agent) for agent, watch in found.items() if _is_covered(watch, store)}
+    return watched | {"claude-code"} if has_plugin(store) else watched
+
+
+def has_plugin(store: Path) -> bool:
+    change = Ledger().find("plugin", plugin.folder())
+    return change is not None and change.store == str(store) and plugin.folder().exists()
 
 
 def plan_watches(plan: Plan, store: Path, only: Collection[str], ledger: Ledger) -> set[str]:

@@ -3,9 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from cryo_daemon.machine import places, registration, rules, service, shells, skills, transcripts
+from cryo_daemon.machine import places, plugin, registration, rules, service, shells, skills, transcripts
 from cryo_daemon.machine.ledger import Change, Ledger
 from cryo_daemon.machine.plan import Plan
+
+
+def _plugin(change: Change, ledger: Ledger) -> None:
+    plugin.remove(ledger)
 
 
 def _service(change: Change, ledger: Ledger) -> None:
@@ -15,6 +19,8 @@ def _service(change: Change, ledger: Ledger) -> None:
 
 _KINDS: dict[str, tuple[str, Callable[[Change, Ledger], None]]] = {
     "client": ("Remove the MCP server from", registration.undo),
+    "plugin": ("Remove the Claude Code plug-in", _plugin),
+    "statusline": ("Remove the context meter from", _plugin),
     "watch": ("Stop watching", transcripts.undo),
     "skill": ("Remove the skill", skills.undo),
     "rule": ("Remove the rule from", rules.undo),

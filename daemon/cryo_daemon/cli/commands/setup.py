@@ -1,14 +1,19 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Yes
+from cryo_daemon.cli.output import BOLD, DIM, Span
 from cryo_daemon.cli.plans import carry_out
 
 SECTION = Section.SETUP
 app = typer.Typer()
+
+# T0 is the operator's own.
+Tier = Literal["T1", "T2", "T3"]
+_USUAL_TIER = "T2"
 
 
 @app.command()
@@ -16,19 +21,21 @@ def setup(
     cli: Invocation,
     yes: Yes = False,
     dry_run: DryRun = False,
-    undo: Annotated[
-        bool, typer.Option("--undo", help="Take back what setup has done for this store.")
-    ] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Take back what setup did for this store.")] = False,
     clients: Annotated[
         list[str] | None, typer.Option("--client", metavar="NAME", help="Only this client. May be repeated.")
     ] = None,
     no_watch: Annotated[bool, typer.Option("--no-watch", help="Watch no transcripts.")] = False,
-    no_service: Annotated[
-        bool, typer.Option("--no-service", help="Do not start the daemon at login.")
-    ] = False,
-    skills: Annotated[
-        bool, typer.Option("--skills", help="Copy our skills to agents' skill folders.")
-    ] = False,
+    no_service: Annotated[bool, typer.Option("--no-service", help="Do not start at login.")] = False,
+    memory: Annotated[
+        bool | None,
+        typer.Option("--memory/--no-memory", help="Give clients the memory tools, or take them away."),
+    ] = None,
+    tier: Annotated[
+        Tier | None, typer.Option(metavar="T", help="How far memory trusts them; T2 unless you say.")
+    ] = None,
+    plugin: Annotated[bool, typer.Option("--plugin", help="Install the Claude Code plug-in.")] = False,
+    skills: Annotated[bool, typer.Option("--skills", help="Copy our skills to agents' folders.")] = False,
 ) -> None:
     """Connect your AI clients, and watch their transcripts.
 
@@ -38,17 +45,59 @@ def setup(
     Examples:
         cryo setup
         cryo setup --dry-run
-        cryo setup --client claude-code --no-service --yes
+        cryo setup --client claude-code --plugin --memory --yes
         cryo setup --undo
     """
     from cryo_daemon.machine import setup as planning
 
-    store = cli.surroundings.store
+    store, names = cli.surroundings.store, clients or ()
     if undo:
-        if no_watch or no_service or skills:
+        if no_watch or no_service or skills or plugin or tier or memory is not None:
             cli.fail("--undo takes only --client, --dry-run and --yes.")
-        carry_out(cli, planning.plan_undo(store, clients or ()), dry_run=dry_run, yes=yes)
+        carry_out(cli, planning.plan_undo(store, names), dry_run=dry_run, yes=yes)
         return
-    wishes = planning.Wishes(clients or (), not no_watch, not no_service, skills)
+    if tier and memory is False:
+        cli.fail("--tier is for the memory tools, which --no-memory takes away.")
+
+    offers = planning.offers(store, names)
+    offers_memory = offers.memory and memory is None and not tier
+    offers_plugin = offers.plugin and not plugin
+    if cli.surroundings.stdin_is_terminal and not (yes or dry_run):
+        if offers_memory:
+            tier = _ask_for_tier(cli)
+        if offers_plugin:
+            cli.out.line("The Claude Code plug-in keeps the thread when a conversation is compacted,")
+            cli.out.line("and adds a context meter to your status line.")
+            plugin = _ask(cli, "Install it? (y/N): ") in ("Y", "YES")
+        offers_memory = offers_plugin = False
+
+    tools = ["--tools", "all", "--tier", tier or _USUAL_TIER] if memory or tier else None
+    wishes = planning.Wishes(
+        names, not no_watch, not no_service, skills, [] if memory is False else tools, plugin
+    )
     if carry_out(cli, planning.plan(store, wishes), dry_run=dry_run, yes=yes):
         cli.out.line("Restart any AI client that is open. `cryo setup --undo` takes this back.")
+    if offers_memory:
+        cli.out.line(Span("To let agents keep memories as well: cryo setup --memory", DIM))
+    if offers_plugin:
+        cli.out.line(Span("To keep the thread when Claude Code compacts: cryo setup --plugin", DIM))
+
+
+def _ask_for_tier(cli: Invocation) -> Tier | None:
+    cli.out.line("The memory tools let agents carry decisions and fixes from one session to the next.")
+    cli.out.line("They take up some of each conversation's context.")
+    if _ask(cli, "Add them? (y/N): ") not in ("Y", "YES"):
+        return None
+    cli.out.line("  T1  trusted: may also propose facts and keep plans")
+    cli.out.line("  T2  ordinary: may record what happened, but state no facts")
+    cli.out.line("  T3  untrusted: what it writes waits for your review")
+    tiers: dict[str, Tier] = {"1": "T1", "2": "T2", "3": "T3", "": "T2"}
+    while (answer := _ask(cli, "Which tier? (T2): ").removeprefix("T")) not in tiers:
+        pass
+    return tiers[answer]
+
+
+def _ask(cli: Invocation, question: str) -> str:
+    cli.out.write(Span(question, BOLD))
+    with cli.caller.open("-") as keyboard:
+        return keyboard.readline(1024).decode(errors="replace").strip().upper()

@@ -18,6 +18,7 @@ _AREAS: dict[str, Callable[[Path], Iterator[Finding]]] = {
     "watches": connections.watches,
     "service": program.service,
     "clients": connections.clients,
+    "plug-in": connections.claude_plugin,
     "rules": connections.instructions,
 }
 

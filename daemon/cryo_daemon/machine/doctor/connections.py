@@ -3,11 +3,14 @@
 import os
 import shlex
 import shutil
+import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from cryo_daemon.machine import clients as known_clients
-from cryo_daemon.machine import places, service, setup, transcripts
+from cryo_daemon.machine import places, plugin, service, setup, transcripts
+from cryo_daemon.machine.doctor import program
 from cryo_daemon.machine.doctor.findings import Finding, note, ok, problem
 from cryo_daemon.machine.ledger import Ledger
 from cryo_daemon.machine.plan import Plan
@@ -25,6 +28,15 @@ def watches(store: Path) -> Iterator[Finding]:
             yield problem(f"Cannot watch {places.short(folder)}: {cause}.", fix)
         else:
             yield ok(places.short(folder))
+    status = program.running(store)
+    reported = status.services.get("watches", {}).get("folders") if status else None
+    for facts in reported if isinstance(reported, list) else ():
+        if facts["problem"] and not watched.trouble(Path(facts["folder"])):
+            yield problem(
+                f"{places.short(facts['folder'])}: {facts['problem']}", "Mend that; it resumes by itself."
+            )
+        if failed := facts.get("failed"):
+            yield note(f"A file could not be read: {failed[0]}", "`cryo watch list` shows all such files.")
     if not folders:
         yield ok("None; `cryo setup` and `cryo watch add` make them")
     elif not service.is_installed(store):
@@ -63,11 +75,34 @@ def _client(client: known_clients.Client, store: Path) -> Finding:
     return ok(f"{client.title} is connected")
 
 
-def _can_start(program: str) -> bool:
-    if "${" in program:  # The client fills that in.
+def _can_start(name: str) -> bool:
+    if "${" in name:  # The client fills that in.
         return True
-    found = shutil.which(os.path.expanduser(program))
+    found = shutil.which(os.path.expanduser(name))
     return found is not None and places.can_start(Path(found))
+
+
+def claude_plugin(store: Path) -> Iterator[Finding]:
+    if not plugin.folder().exists():
+        return
+    status, change = plugin.status(store), Ledger().find("plugin", plugin.folder())
+    if change and change.store != str(store):
+        yield note(
+            f"It serves another store: {places.short(change.store)}", "To move it: cryo setup --plugin"
+        )
+    elif "stale" in (status.plugin, status.status_line):
+        renew = partial(plugin.install, store, Ledger(by_setup=True))
+        yield problem("It is of another version or installation.", "cryo setup --plugin", renew)
+    elif status.status_line == "absent":
+        yield note(
+            "Without its meter in the status line, it cannot warn of a full context.", "cryo setup --plugin"
+        )
+    else:
+        yield ok(places.short(plugin.folder()))
+    for moment, failure in status.failures:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
+        fix = "Mend the cause. `cryo doctor --fix` clears this."
+        yield note(f"A hook failed at {when}. {failure}", fix, partial(plugin.forget_failures, store))
 
 
 def instructions(store: Path) -> Iterator[Finding]:
