@@ -2,7 +2,12 @@
 
 import contextlib
 import io
+import os
 import random
+import tempfile
+from pathlib import Path
+
+from hypothesis import HealthCheck, settings
 
 from cryo_daemon.index.part_index import PartIndex
 from cryo_daemon.ingest.findings import Options
@@ -19,6 +24,16 @@ from cryo_protocol.errors import Damaged
 from cryo_protocol.sessions import Message, Session
 from tests.store.faulty import FaultyDisk
 
+# For a longer hunt, with fresh seeds: STORE_EXAMPLES=2000 pytest tests/store --timeout 0
+EXAMPLES = int(os.environ.get("STORE_EXAMPLES", 30))
+QUICK = settings(
+    max_examples=EXAMPLES,
+    derandomize="STORE_EXAMPLES" not in os.environ,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+
 
 def chat(id, *texts, **fields):
     turns = [Message("model" if turn % 2 else "user", text) for turn, text in enumerate(texts)]
@@ -33,6 +48,12 @@ def noise(seed, size):
 def opened(folder):
     """A vault that does not wait for the real disk's syncs."""
     return Vault.open(folder, FaultyDisk(folder))
+
+
+@contextlib.contextmanager
+def vaults(count):
+    with tempfile.TemporaryDirectory() as folder:
+        yield [opened(Path(folder, str(number))) for number in range(count)]
 
 
 def lines(sessions):

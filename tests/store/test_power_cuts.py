@@ -30,6 +30,10 @@ def _merge(vault):
     return merging.merge(vault, vault.folder.parent / "other", UNATTENDED)
 
 
+def _set_the_log_aside(vault):
+    files.set_aside(vault.disk, vault.snapshot.manifest.logs[0], files.LOG)
+
+
 def _make_other(vault):
     other = rig.opened(vault.folder.parent / "other")
     for operation in (do.add("gone", "word x"), do.purge("gone"), _GROWN):
@@ -47,7 +51,9 @@ STORIES = {
     "import": Story(_SEGMENT_AND_LOG, [_GROWN]),
     "rotation of a full log": Story(_SEGMENT_AND_LOG, [do.add("long", "word " + "a" * 4000)]),
     "compaction": Story([*_SEGMENT_AND_LOG, _GROWN], [do.optimise]),
-    "purge": Story([do.add("gone", "word x"), *_SEGMENT_AND_LOG], [do.purge("gone")]),
+    "purge": Story(
+        [do.add("gone", "word x"), Operation(_set_the_log_aside), *_SEGMENT_AND_LOG], [do.purge("gone")]
+    ),
     "purge when the oldest piece is in the newest segment": Story(
         [
             do.import_({"gone": ["word x"], "b": ["word b"]}),
@@ -90,12 +96,23 @@ def check(vault, before, after, has_manifest=True):
     return seen
 
 
-def check_fully(disk, before, after):
-    vault = Vault.open(disk.folder, disk)
-    seen = check(vault, before, after)
+def check_all(found, folder):
+    recovered = set()
+    for image, before, after in found:
+        disk = laid_out(image, folder)
+        vault = Vault.open(folder, disk)
+        seen = check(vault, before, after)
+        assert not any(map(files.is_draft, disk.names()))
+        # Many images recover to the very same files.
+        if (state := frozenset(disk.harshest_image().items())) not in recovered:
+            recovered.add(state)
+            check_that_it_works(vault, seen, before)
+
+
+def check_that_it_works(vault, seen, before):
+    disk = vault.disk
     assert rig.hits(vault, "word") == holders(seen, "word")
     assert verifying.verify(vault, UNATTENDED).is_sound
-    assert not any(map(files.is_draft, disk.names()))
     if "gone" in seen and seen["gone"] != before["gone"]:
         adding.flush(vault)
         upkeep.maintain(vault, UNATTENDED)
@@ -131,8 +148,7 @@ def cuts(story, folder):
 def test_a_power_cut_at_any_step_loses_nothing(name, tmp_path):
     found = cuts(STORIES[name], tmp_path / "db")
     assert len(found) > 3
-    for image, before, after in found:
-        check_fully(laid_out(image, tmp_path / "cut"), before, after)
+    check_all(found, tmp_path / "cut")
 
 
 @pytest.mark.parametrize("name", ["first write", "flush", "compaction"])
@@ -273,5 +289,4 @@ def test_the_harness_catches_a_sync_that_is_left_out(name, kind, place, tmp_path
     owner = FaultyDisk if kind == "sync_folder" else FaultyFile
     monkeypatch.setattr(owner, kind, unless_called_from_there(getattr(owner, kind)))
     with pytest.raises(AssertionError):
-        for image, before, after in cuts(STORIES[name], tmp_path / "db"):
-            check_fully(laid_out(image, tmp_path / "cut"), before, after)
+        check_all(cuts(STORIES[name], tmp_path / "db"), tmp_path / "cut")

@@ -5,7 +5,9 @@ head that says which of them form the thread that shows. Each change writes a *p
 and the new entries. The conversation is all its pieces' entries under the head of highest revision.
 """
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from cryo_protocol.sessions import ROLES, Message, ToolCall, ToolOutput
 
@@ -17,13 +19,19 @@ PURGED = "p"
 
 _ROLE_CODES = {role: code for code, role in enumerate(ROLES)}
 
+# Far more than a writer could hold the identities of. Decoding refuses what the tables have no room for.
+MOST_ENTRIES = 1 << 27
+Number = Annotated[int, Meta(gt=0, le=MOST_ENTRIES)]
+Count = Annotated[int, Meta(ge=0, le=MOST_ENTRIES)]
+Time = Annotated[int, Meta(gt=-(1 << 61), lt=1 << 61)]
+
 
 class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     """A stored message."""
 
-    role: int
+    role: Annotated[int, Meta(ge=0, lt=len(ROLES))]
     content: str
-    created_at: int | None = None
+    created_at: Time | None = None
     id: str | None = None
     parent_id: str | None = None
     hidden: bool = False
@@ -33,7 +41,7 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     tool_outputs: list[tuple[str | None, str]] | None = None
     speaker: str | None = None
     # The number of its parent (0 at a root), where that is not the entry before it.
-    follows: int | None = None
+    follows: Count | None = None
     # Stored only where it cannot be worked out cheaply: see `identity.py`.
     identity: bytes | None = None
     redacted: bool = False
@@ -52,31 +60,31 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
 class Head(Struct, array_like=True, omit_defaults=True, gc=False):
     """A conversation's state after one change."""
 
-    revision: int
+    revision: Annotated[int, Meta(gt=0, lt=1 << 31)]
     # How many numbers have been given out.
-    count: int
+    count: Count
     # Microseconds at which the conversation first arrived, and seconds at which it last changed.
-    arrived: int
-    changed_at: int
+    arrived: Time
+    changed_at: Time
 
     title: str | None = None
     source: str | None = None
     model: str | None = None
-    created_at: int | None = None
-    updated_at: int | None = None
+    created_at: Time | None = None
+    updated_at: Time | None = None
     # The latest time of a message on the thread.
     spoken_at: int | None = None
     importer: str | None = None
     metadata_json: str = ""
     project: str | None = None
     # The thread as (first, last) runs of numbers; None when it is all of 1..count in order.
-    thread: list[tuple[int, int]] | None = None
+    thread: list[tuple[Number, Number]] | None = None
     parent: str | None = None
     people: bool = False
     # The copy that shows came from an AI client.
     untrusted: bool = False
     # While a stream is open: how many of the thread's messages it has sent.
-    streamed: int | None = None
+    streamed: Count | None = None
     # Marks: the microsecond at which each was set, or minus that at which it was cleared; 0 if never.
     deleted: int = 0
     private: int = 0
@@ -88,7 +96,7 @@ class Piece(Struct, array_like=True, gc=False):
     key: str
     head: Head
     # The number of the first entry; the others follow on.
-    first: int
+    first: Number
     entries: list[Entry]
 
 

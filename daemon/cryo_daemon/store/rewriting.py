@@ -17,6 +17,7 @@ from cryo_protocol.errors import Damaged
 Revise = Callable[[Piece], Piece | list[Piece] | None]
 
 _SAMPLED_BYTES = 64 << 20
+_ADVICE = "Run `cryo repair`, then try again."
 
 
 def rewrite(
@@ -36,7 +37,7 @@ def rewrite(
     trained afresh, on revised text, so nothing that `revise` removes can live on in one.
     """
     if not salvage and (losses := [loss for segment in segments for loss in segment.losses]):
-        raise Damaged(losses[0])
+        raise Damaged(f"{losses[0]}. {_ADVICE}")
 
     def pieces(report: Callable[[int], None]) -> Iterator[Piece]:
         done = 0
@@ -45,10 +46,10 @@ def rewrite(
             report(done)
             try:
                 piece = segment.piece(row)
-            except Damaged:
+            except Damaged as damage:
                 if salvage:
                     continue
-                raise
+                raise Damaged(f"{damage}. {_ADVICE}") from None
             if revised := revise(piece) if revise else piece:
                 yield from revised if isinstance(revised, list) else [revised]
 

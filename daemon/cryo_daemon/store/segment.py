@@ -16,7 +16,7 @@ import numpy as np
 import zstandard
 from msgspec import Raw, Struct
 
-from cryo_daemon.store import columns, dictionary, frames, identity
+from cryo_daemon.store import checking, columns, dictionary, frames, identity
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.disk import Readable
@@ -71,7 +71,7 @@ class Segment(Part):
             where = f"{file.name}: the table"
             directory = frames.decode(frames.decompress(frames.read_table(file), where), _DIRECTORY, where)
             table = self._adopt(directory)
-        except (Damaged, ValueError, IndexError):
+        except (Damaged, ValueError, IndexError, OverflowError):
             self.rebuilt = True
             table = self._adopt(self._rebuild_directory())
         # What ties an index to this very table. A rebuilt one may have fewer rows.
@@ -94,7 +94,11 @@ class Segment(Part):
             content = self._unpack(offset, frames.read(self.file, offset, Kind.BLOCK))
             pieces = frames.decode(content, _BLOCK, self._where(offset))
             BLOCKS.put((self._token, offset), pieces, len(content))
-        return frames.decode(pieces[row - int(self._block_starts[block])], _PIECE, self._where(offset))
+        place = row - int(self._block_starts[block])
+        piece = frames.decode(pieces[place], _PIECE, self._where(offset)) if place < len(pieces) else None
+        if piece is None or not checking.is_described_by(piece, self.table, row):
+            raise Damaged(f"{self._where(offset)} is not what its table says")
+        return piece
 
     def damaged_rows(self, rows: Array) -> Array:
         """Those whose blocks fail their checksums on the disk now. Nothing is decoded."""
@@ -154,7 +158,10 @@ class Segment(Part):
         self._identities_offset = directory.identities
         self._block_offsets = columns.unpack_steps(directory.block_offsets)
         self._block_starts = columns.offsets(columns.unpack(directory.block_rows))
-        return Table(directory.table)
+        table = Table(directory.table)
+        if not checking.is_coherent(table, self._block_starts, self._block_offsets):
+            raise ValueError("the table contradicts itself")
+        return table
 
     def _rebuild_directory(self) -> Directory:
         self.origin = Origin(os.urandom(8), [], 0)
@@ -175,8 +182,9 @@ class Segment(Part):
                     pieces = [frames.decode(raw, _PIECE, where) for raw in block]
                     for piece in pieces:
                         builder.add(piece, text_size(piece))
-                    offsets.append(found.offset)
-                    rows.append(len(pieces))
+                    if pieces:
+                        offsets.append(found.offset)
+                        rows.append(len(pieces))
                 elif found.kind == Kind.IDENTITIES:
                     blocks_ended = True
             except Damaged as damage:

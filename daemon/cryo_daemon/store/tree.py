@@ -71,7 +71,7 @@ class Tree:
         self._identities = stored.identities() if stored else {}
         self._numbers = {known: number for number, known in self._identities.items()}
         self._thread = threads.explicit(self.head.thread, self.head.count)
-        if len(self._identities) < self.head.count:
+        if self.head.thread is not None or len(self._identities) != self.head.count:
             # What damage took must not keep a whole copy from showing again.
             numbers = threads.numbers_of(self._thread).tolist()
             self._thread = threads.runs_of(number for number in numbers if number in self._identities)

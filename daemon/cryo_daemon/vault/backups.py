@@ -70,6 +70,8 @@ def _holding(vault: Vault, target: Disk) -> Iterator[None]:
     folder = target.folder
     if os.path.realpath(folder) == os.path.realpath(vault.folder):
         raise BadInput(f"{folder} is the store itself.")
+    if folder.exists() and not folder.is_dir():
+        raise BadInput(f"{folder} is a file. Name a new or empty folder, or an earlier backup.")
     visible = [name for name in target.names() if not name.startswith(".") and name != "lost+found"]
     if visible and not {LOCK_NAME, files.MANIFEST} & set(visible):
         raise BadInput(f"{folder} holds other files. Name a new or empty folder, or an earlier backup.")

@@ -21,7 +21,7 @@ from cryo_daemon.vault.intake import Intake, Sender
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.workers import in_worker
-from cryo_protocol.errors import BadInput
+from cryo_protocol.errors import BadInput, StoreFailure
 
 NOTE = "legacy.note"
 # Its files are compressed, so they hold several times their size.
@@ -38,7 +38,14 @@ class _Taken(Struct):
 
 def take_in(vault: Vault, state: State, task: Task) -> None:
     taken = _taken(vault)
+    unreadable = []
     for name in _changed(taken, state):
+        try:
+            vault.disk.open(name)
+        except OSError as error:
+            # Not noted as taken: giving permission changes neither its size nor its time.
+            unreadable.append(f"Cannot read {vault.folder / name}: {error.strerror}")
+            continue
         rules = Intake(vault.settings, Sender.AUTOMATIC)
         order = bulk.Order(vault.folder / name, name, findings.Options(), rules)
         is_small = state[name][0] < _INLINE_BYTES
@@ -53,6 +60,8 @@ def take_in(vault: Vault, state: State, task: Task) -> None:
         vault.notices += [f"Stepped over {one}" for one in torn if one not in taken.torn.get(name, ())]
         taken.files[name], taken.torn[name] = state[name], torn
         notes.write(vault.disk, NOTE, taken)
+    if unreadable:
+        raise StoreFailure(unreadable[0])
 
 
 def laid_over(vault: Vault, state: State) -> Snapshot:

@@ -28,20 +28,19 @@ def scrub(
     wanted = frozenset(keys)
     with vault.rewrites.foreground(task), files.explaining(vault.disk):
         vault.store.flush()
-        # The newest go last, so an interruption never uncovers an older head, which may say "not deleted".
-        for held in [held for held in vault.snapshot.segments if not wanted.isdisjoint(held.table.keys)]:
-            try:
-                compacting.replace(
-                    vault, [held], Rewrite(label, held.origin.chunk_kb, _Only(wanted, revise)), task
-                )
-            except Damaged as damage:
-                raise Damaged(f"{damage}. Run `cryo repair`, then try again.") from None
-        # One that lost blocks with its table may hold them too, unlisted.
+        # A segment that lost blocks with its table may hold them too, unlisted.
         if damaged := [held.losses[0] for held in vault.snapshot.segments if held.losses]:
             raise Damaged(f"{damaged[0]}. Run `cryo repair`, then try again.")
+        # These go first: once the last piece is gone, nothing says that a purge was left unfinished.
         removed = [name for name in vault.disk.names() if _may_be_set_aside_in(vault, name, wanted)]
         for name in removed:
             vault.disk.remove(name)
+        _forget_derived(vault, wanted)
+        # The newest go last, so an interruption never uncovers an older head, which may say "not deleted".
+        for held in [held for held in vault.snapshot.segments if not wanted.isdisjoint(held.table.keys)]:
+            how = Rewrite(label, held.origin.chunk_kb, _Only(wanted, revise))
+            compacting.replace(vault, [held], how, task)
+        # Again, for what searches and upkeep have derived meanwhile.
         _forget_derived(vault, wanted)
         vault.store.sweep()
     vault.changed()

@@ -166,7 +166,7 @@ def _segment_fault(segment: Segment, lost: dict[str, int]) -> str | None:
 
 
 def _same(one: Table, other: Table) -> bool:
-    arrays = zip((*one.rows, one.flags, one.times), (*other.rows, other.flags, other.times), strict=True)
+    arrays = zip(*([*table.rows, table.flags, table.times] for table in (one, other)), strict=True)
     lists = [(table.keys, table.titles, table.labels, table.threads) for table in (one, other)]
     return lists[0] == lists[1] and all(np.array_equal(*pair) for pair in arrays)
 

@@ -1,0 +1,39 @@
+"""Whether what passed its checksum also makes sense.
+
+No accident gets this far, but a bug or a hand-made file may, and `cryo merge` reads other people's
+stores. Only what no writer of ours can produce is refused.
+"""
+
+import numpy as np
+
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.records import MOST_ENTRIES, Piece
+from cryo_daemon.store.table import HEAD, ROLE_BITS, Table
+from cryo_protocol.sessions import ROLES
+
+
+def is_coherent(table: Table, block_starts: Array, block_offsets: Array) -> bool:
+    rows, count = table.rows, len(table.keys)
+    return bool(
+        all(len(column) == count for column in rows)
+        and len(block_starts) == len(block_offsets) + 1
+        and block_starts[-1] == count
+        and (np.diff(block_starts) > 0).all()
+        and _within(rows.label, 0, len(table.labels) - 1)
+        and _within(rows.first, 1, MOST_ENTRIES)
+        and _within(rows.entries, 0, MOST_ENTRIES)
+        and (rows.revision > 0).all()
+        and np.array_equal(np.flatnonzero(table.flags == HEAD), table.starts[:-1])
+        and np.count_nonzero(table.flags & ROLE_BITS >= len(ROLES)) == count
+        and all(0 < end <= MOST_ENTRIES for runs in table.threads.values() for run in runs for end in run)
+    )
+
+
+def is_described_by(piece: Piece, table: Table, row: int) -> bool:
+    rows = table.rows
+    described = table.keys[row], rows.first.item(row), rows.entries.item(row), rows.revision.item(row)
+    return (piece.key, piece.first, len(piece.entries), piece.head.revision) == described
+
+
+def _within(column: Array, lowest: int, highest: int) -> bool:
+    return not len(column) or bool(lowest <= column.min() and column.max() <= highest)

@@ -1,0 +1,191 @@
+"""What the fuzzer runs. Each target takes any bytes, and may raise nothing.
+
+The first byte picks a frame of a sound file, and a way to put the other bytes in. Most ways make
+checksums and compression valid again, or the fuzzer would get no further than those.
+"""
+
+import contextlib
+import functools
+from pathlib import Path
+
+import msgspec
+import trio
+import trio.testing
+
+from cryo_daemon.index import building
+from cryo_daemon.ingest.native import to_native
+from cryo_daemon.server.wire import Hangup, Wire
+from cryo_daemon.store import files, frames, manifest, recovery
+from cryo_daemon.store.disk import Disk, MemoryFile
+from cryo_daemon.store.draft import Draft, TreeCache
+from cryo_daemon.store.frames import Kind
+from cryo_daemon.store.manifest import Manifest
+from cryo_daemon.store.part import Slots
+from cryo_daemon.store.segment import Segment
+from cryo_daemon.store.segment_writer import write_segment
+from cryo_daemon.store.tree import Copy, Tree
+from cryo_daemon.vault import listing, searching
+from cryo_daemon.vault.vault import Vault
+from cryo_protocol import frames as wire_frames
+from cryo_protocol import lite, requests
+from cryo_protocol.archive import Query
+from cryo_protocol.errors import NotFound, StoreFailure
+from cryo_protocol.sessions import Message, Session, ToolCall
+
+SEGMENT, INDEX, LOG = "00000001.seg", "00000001.idx", "00000002.wal"
+_PACKED = (Kind.BLOCK, Kind.TABLE)
+
+
+class MemoryDisk(Disk):
+    def __init__(self, contents):
+        super().__init__(Path("/nonexistent"))
+        self.contents = contents
+
+    def names(self):
+        return sorted(self.contents)
+
+    def open(self, name):
+        if name not in self.contents:
+            raise FileNotFoundError(name)
+        return MemoryFile(name, self.contents[name])
+
+    def create(self, name):
+        self.contents[name], self._writing = b"", name
+        return self
+
+    def write(self, data):
+        self.contents[self._writing] += data
+
+    def rename(self, old, new):
+        self.contents[new] = self.contents.pop(old)
+
+    def sync(self):
+        pass
+
+    close = sync_folder = sync
+
+
+@functools.cache
+def sound_store():
+    tree, other = Tree("ca"), Tree("cb")
+    said = [Message("user", "word one", created_at=5), Message("model", "two", [ToolCall("f", "{}")])]
+    packed = [
+        tree.absorb(Copy.of(Session("a", "Title", "source", messages=said))),
+        tree.absorb(Copy.of(Session("a", messages=[said[0], Message("model", "word 2")], updated_at=9))),
+        other.absorb(Copy.of(Session("b", messages=[Message("user", "three", id="m")]))),
+    ]
+    logged = [tree.stream([Message("user", "word four")]), other.amend(private=1)]
+    for piece in packed + logged:  # The same bytes in every run, so that finds can be replayed.
+        piece.head.arrived = piece.head.changed_at = 7
+    disk = MemoryDisk({})
+    write_segment(disk, SEGMENT, packed)
+    segment = Segment(1, disk.open(SEGMENT), Slots())
+    disk.contents[INDEX] = b"".join(building.build(segment, segment.stamp))
+    records = [frames.frame(Kind.RECORD, msgspec.msgpack.encode(([piece], True))) for piece in logged]
+    disk.contents[LOG] = b"".join([frames.version_frame(), frames.frame(Kind.ORIGIN, bytes(8)), *records])
+    manifest.write(disk, Manifest(3, (1,), (2,)))
+    return disk.contents
+
+
+@functools.cache
+def _parts(name):
+    return [
+        (found.kind, frames.decompress(found.payload, name) if found.kind in _PACKED else found.payload)
+        for found in frames.scan(MemoryFile(name, sound_store()[name]))
+    ]
+
+
+def seeds(name):
+    yield b"\xff" + sound_store()[name]
+    yield from (bytes([place]) + content for place, (_, content) in enumerate(_parts(name)))
+
+
+def _mutated(name, data):
+    """With a first byte of 255 the rest is the whole file. From 128, the file loses its last frame too."""
+    if not data or data[0] == 255:
+        return data[1:]
+    parts, file, table = list(_parts(name)), b"", 0
+    place = data[0] % 128 % len(parts)
+    parts[place] = (parts[place][0], data[1:])
+    for number, (kind, content) in enumerate(parts[:-1] if data[0] >= 128 else parts):
+        table = len(file) if kind == Kind.TABLE else table
+        if kind == Kind.TRAILER and number != place:
+            file += frames.trailer(table)
+        else:
+            file += frames.frame(kind, frames.compress(content, 3) if kind in _PACKED else content)
+    return file
+
+
+def read_everything(contents):
+    disk = MemoryDisk(contents)
+    try:
+        vault = Vault(disk, recovery.load(disk))
+    except StoreFailure as refusal:
+        assert "format version" in str(refusal)
+        return
+    reader = vault.reader()
+    for id in listing.select(reader):
+        to_native(reader.session(id))
+        again = Copy.of(Session(id, messages=[Message("user", "again")]))
+        Draft(vault.snapshot, TreeCache()).tree("c" + id).absorb(again)
+    listing.last(reader, 5)
+    listing.stats(reader)
+    if not reader.damage:  # Most inputs are damage, and indexing is what takes the time.
+        searching.search(reader, Query("word", snippets=True))
+
+
+def store_file(name, data):
+    contents = sound_store() | {name: _mutated(name, data)}
+    if name != INDEX:
+        del contents[INDEX]
+    with contextlib.suppress(NotFound):  # A table can list a conversation under a key that is none.
+        read_everything(contents)
+
+
+_DECODERS = [
+    msgspec.msgpack.Decoder(shape)
+    for shape in (
+        wire_frames.Hello,
+        wire_frames.Opening | wire_frames.Input | wire_frames.McpLine,
+        requests.AddSessions | requests.AddEvents | requests.Search | requests.ReadSession,
+    )
+]
+
+
+def wire(data):
+    """The daemon's framing, then each of its decoders; the shims' codec must agree on what it can read."""
+    payloads = []
+
+    async def receive():
+        ours, theirs = trio.testing.memory_stream_pair()
+        await theirs.send_all(data)
+        await theirs.aclose()
+        connection = Wire(ours)
+        with contextlib.suppress(Hangup):
+            while True:
+                payloads.append(bytes(await connection.receive()))
+
+    trio.run(receive)
+    assert data.startswith(b"".join(map(lite.framed, payloads)))
+    for payload in payloads:
+        for decoder in _DECODERS:
+            with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                frame = decoder.decode(payload)
+                if isinstance(frame, wire_frames.Hello | wire_frames.Run | wire_frames.Input):
+                    encoded = msgspec.msgpack.encode(frame)
+                    assert lite.encode(lite.decode(encoded)) == encoded
+
+
+def wire_seeds():
+    origin = wire_frames.Origin(b"/", b"db", False, True, False, 80, -3600, [(b"TZ", b"UTC")])
+    call = requests.AddSessions([Session("a", messages=[Message("user", "hi")])])
+    for frame in (wire_frames.Run([b"stats"], origin), wire_frames.Input(b"x", None), call):
+        yield b"".join(lite.framed(msgspec.msgpack.encode(one)) for one in (wire_frames.Hello(1, "1"), frame))
+
+
+_FILES = {"log": LOG, "segment": SEGMENT, "index": INDEX, "manifest": files.MANIFEST}
+# By name: the function, and what gives its first inputs.
+TARGETS = {
+    target: (functools.partial(store_file, name), functools.partial(seeds, name))
+    for target, name in _FILES.items()
+} | {"wire": (wire, wire_seeds)}

@@ -1,0 +1,188 @@
+"""Writers that meet each other, and workers that die."""
+
+import io
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from cryo_daemon.ingest.findings import Options
+from cryo_daemon.store import files
+from cryo_daemon.vault import compacting, importing, upkeep, workers
+from cryo_daemon.vault.publisher import Publisher
+from cryo_daemon.vault.task import Unattended
+from cryo_daemon.vault.vault import Vault
+from cryo_protocol.errors import DaemonFailure, Refused, StoreFailure
+from tests.conftest import Cryo
+from tests.store import model as do
+from tests.store import rig
+from tests.store.faulty import laid_out
+
+
+def grouped(vault, edits):
+    """Commit the edits while the disk is busy with another write. Returns their futures."""
+    is_syncing, may_go_on = threading.Event(), threading.Event()
+
+    def hold(number, kind):
+        if kind == "sync":
+            is_syncing.set()
+            may_go_on.wait()
+
+    vault.disk.watch = hold
+    with ThreadPoolExecutor(len(edits) + 1) as pool:
+        try:
+            first = pool.submit(do.add("first", "text").do, vault)
+            assert is_syncing.wait(30)
+            futures = [pool.submit(edit, vault) for edit in edits]
+            Cryo.until(lambda: len(vault.store._waiting) == len(edits))
+            assert not first.done() and not do.seen_in(vault)
+        finally:
+            may_go_on.set()
+    return futures
+
+
+def test_writers_that_wait_share_one_sync_and_nothing_shows_before_it(tmp_path):
+    vault = rig.opened(tmp_path)
+    vault.disk.steps.clear()
+    for future in grouped(vault, [do.add(f"w{n}", "text").do for n in range(20)]):
+        assert future.result().new == 1
+    assert vault.disk.steps == ["write", "sync"] * 2
+    assert len(do.seen_in(Vault.open(tmp_path, laid_out(vault.disk.harshest_image(), tmp_path)))) == 21
+
+
+def test_an_edit_that_raises_spoils_no_other_in_its_group(tmp_path):
+    def half_done(draft):
+        draft.add(draft.tree("ca").stream(rig.chat("a", "never").messages))
+        raise Refused("No.")
+
+    vault = rig.opened(tmp_path)
+    futures = grouped(vault, [lambda vault: vault.commit(half_done), do.add("a", "text").do])
+    assert isinstance(futures[0].exception(), Refused)
+    assert do.seen_in(vault)["a"].paths == {("text",)}
+
+
+def test_a_failed_sync_fails_the_whole_group(tmp_path):
+    vault = rig.opened(tmp_path)
+    vault.disk.steps.clear()
+    vault.disk.fails = lambda number, kind: number == 3
+    futures = grouped(vault, [do.add(id, "text").do for id in "ab"])
+    assert all(isinstance(future.exception(), StoreFailure) for future in futures)
+    assert do.add("a", "text").do(vault).new == 1
+    assert do.seen_in(rig.opened(tmp_path)).keys() == {"first", "a"}
+
+
+@pytest.mark.parametrize(
+    "rival",
+    [
+        do.add("a", "one", "rival", at=3),
+        do.stream("a", "streamed"),
+        do.add("b", "rival", at=3),
+        do.purge("a"),
+    ],
+    ids=["add", "stream", "new id", "purge"],
+)
+def test_a_write_between_an_imports_reading_and_its_publishing_is_kept(rival, tmp_path, monkeypatch):
+    vault, first = rig.opened(tmp_path), do.add("a", "one")
+    first.do(vault)
+    publish, rivals = Publisher.publish, [rival]
+
+    def after_the_rival(*arguments):
+        while rivals:
+            rivals.pop().do(vault)
+        return publish(*arguments)
+
+    monkeypatch.setattr(Publisher, "publish", after_the_rival)
+    imported = do.import_({"a": ["one", "two"], "b": ["three"], "c": ["four"]}, at=2)
+    imported.do(vault)
+    assert not rivals
+    assert do.seen_in(rig.opened(tmp_path)) == imported.expect(rival.expect(first.expect({})))
+
+
+def test_an_import_in_a_worker_races_adds_streams_and_compaction(tmp_path):
+    vault, ids = Vault.open(tmp_path), [f"id{n}" for n in range(8)]
+    content = rig.lines(rig.chat(id, f"imported {rig.noise(id, 150_000)}") for id in ids)
+    expected = {id: {f"imported {rig.noise(id, 150_000)}"} for id in ids}
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(importing.import_stream, vault, io.BytesIO(content), "input", Options())
+        turn = 0
+        while turn < 3 or not running.done():
+            id, text = ids[turn % 3], f"written {turn}"
+            (do.stream(id, text) if turn % 2 else do.add(id, text, at=turn + 1)).do(vault)
+            expected[id].add(text)
+            if turn % 10 == 9:
+                do.flush.do(vault)
+                do.maintain.do(vault)
+            turn += 1
+            threading.Event().wait(0.02)
+    assert not running.result().tally.problems
+    seen = do.seen_in(Vault.open_read_only(tmp_path))
+    assert {id: {path[-1] for path in chat.paths} for id, chat in seen.items()} == expected
+    assert rig.hits(vault, "imported") == set(ids)
+
+
+def test_reads_and_writes_go_on_during_a_rewrite_and_an_old_snapshot_outlives_it(tmp_path):
+    vault, model = rig.opened(tmp_path), {}
+    meanwhile = [do.add("a", "one", "two", at=2), do.flush, do.delete("b")]
+    for operation in (first := do.import_({"a": ["one"], "b": ["one"]}), *meanwhile):
+        model = operation.expect(model)
+    first.do(vault)
+    old = vault.reader()
+
+    class Busy(Unattended):
+        def progress(self, *_):
+            with ThreadPoolExecutor(1) as pool:
+                while meanwhile:
+                    pool.submit(meanwhile.pop(0).do, vault).result(30)
+                assert pool.submit(rig.hits, vault, "one").result(30) == {"a"}
+
+    upkeep.optimise(vault, None, Busy())
+    assert do.seen_in(rig.opened(tmp_path)) == model
+    assert [message.content for message in old.session("b").messages] == ["one"]
+
+
+def test_nothing_joins_a_conversation_while_it_is_being_purged(tmp_path, monkeypatch):
+    vault, replace = rig.opened(tmp_path), compacting.replace
+    do.add("a", "secret").do(vault)
+
+    def meanwhile(*arguments):
+        for operation in (
+            do.add("a", "secret", "more", at=2),
+            do.import_({"a": ["secret"]}, 2),
+            do.undelete("a"),
+        ):
+            with pytest.raises(Refused, match="purged"):
+                operation.do(vault)
+        replace(*arguments)
+
+    monkeypatch.setattr(compacting, "replace", meanwhile)
+    do.purge("a").do(vault)
+    assert not do.seen_in(vault) and not rig.places_holding(tmp_path, "secret")
+
+
+@pytest.mark.parametrize("work", ["import", "optimise"])
+def test_a_killed_worker_fails_its_job_clearly_and_harms_nothing(work, tmp_path, monkeypatch):
+    vault, started = Vault.open(tmp_path), []
+    do.import_({"a": ["word " * 120_000]}).do(vault)
+    do.import_({"b": ["word " * 120_000]}).do(vault)
+    before, start = do.seen_in(vault), workers.Worker.__init__
+
+    def recording(worker, **how):
+        start(worker, **how)
+        started.append(worker)
+
+    class Killer(Unattended):
+        def progress(self, *_):
+            """The worker is waiting for this to return, in the middle of its job."""
+            started[0]._process.kill()
+            started[0]._process.wait()
+
+    monkeypatch.setattr(workers.Worker, "__init__", recording)
+    with pytest.raises(DaemonFailure, match="A worker process ended"):
+        if work == "import":
+            content = io.BytesIO(rig.lines([rig.chat("c", "word " * 300_000)] * 2))
+            importing.import_stream(vault, content, "input", Options(), Killer())
+        else:
+            upkeep.optimise(vault, None, Killer())
+    assert do.seen_in(vault) == before
+    assert not any(map(files.is_draft, vault.disk.names()))
+    assert do.add("d", "text").do(vault).new == 1

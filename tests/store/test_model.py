@@ -1,0 +1,108 @@
+"""Random operations, restarts and power cuts: the vault always agrees with the trivial model."""
+
+import itertools
+import shutil
+import tempfile
+from pathlib import Path
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+
+from cryo_daemon.vault import listing, repairing, verifying
+from cryo_daemon.vault.task import UNATTENDED
+from cryo_daemon.vault.vault import Vault
+from tests.store import model as do
+from tests.store import rig
+from tests.store.faulty import laid_out
+
+WORDS = ["ant", "bee", "cow"]
+ids = st.sampled_from("abc")
+# A long one crosses the number from which identities are stored rather than derived.
+texts = st.builds(
+    list.__add__, st.sampled_from([[], [], ["dog"] * 63]), st.lists(st.sampled_from(WORDS), max_size=4)
+)
+times = st.integers(1, 3)
+
+
+class VaultAndModel(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.folder = Path(tempfile.mkdtemp())
+        self.vault, self.model, self.purged = rig.opened(self.folder), {}, set()
+        self.serial = itertools.count()
+
+    def teardown(self):
+        try:
+            assert verifying.verify(self.vault, UNATTENDED).is_sound
+        finally:
+            shutil.rmtree(self.folder)
+
+    def run(self, operation):
+        operation.do(self.vault)
+        self.model = operation.expect(self.model)
+        self.purged -= self.model.keys()
+
+    def moment(self, time):
+        return time * 1000 + next(self.serial)
+
+    @rule(id=ids, said=texts, time=times)
+    def add(self, id, said, time):
+        self.run(do.add(id, *said, at=self.moment(time)))
+
+    @rule(id=ids, said=texts, time=times)
+    def watch(self, id, said, time):
+        self.run(do.watched(id, *said, at=self.moment(time), purged=id in self.purged))
+
+    @rule(copies=st.dictionaries(ids, texts, min_size=1), time=times)
+    def import_(self, copies, time):
+        self.run(do.import_(copies, self.moment(time)))
+
+    @rule(id=ids, word=st.sampled_from(WORDS), finalize=st.booleans())
+    def stream(self, id, word, finalize):
+        self.run(do.stream(id, f"{word} {next(self.serial)}", finalize=finalize))
+
+    @rule(
+        id=ids, mark=st.sampled_from([do.delete, do.undelete, do.private, lambda id: do.private(id, False)])
+    )
+    def mark(self, id, mark):
+        self.run(mark(id))
+
+    @rule(id=ids)
+    def purge(self, id):
+        self.purged |= {id} & self.model.keys()
+        self.run(do.purge(id))
+
+    @rule(chore=st.sampled_from([do.flush, do.optimise, do.reindex, do.maintain]))
+    def upkeep(self, chore):
+        self.run(chore)
+
+    @rule()
+    def repair(self):
+        assert repairing.repair(self.vault, UNATTENDED).found.is_sound
+
+    @rule(how=st.sampled_from(["stop", "kill", "power cut", "lose the manifest", "lose the indexes"]))
+    def restart(self, how):
+        if how == "stop":
+            self.vault.close()
+        disk = self.vault.disk
+        if how not in ("stop", "kill"):
+            lost = {"lose the manifest": ".manifest", "lose the indexes": ".idx"}.get(how, ())
+            image = {name: data for name, data in disk.harshest_image().items() if not name.endswith(lost)}
+            if how == "lose the manifest":  # Files that were removed must not be back as well.
+                image = {name: data for name, data in image.items() if name in disk.names()}
+            disk = laid_out(image, self.folder)
+        self.vault = Vault.open(self.folder, disk)
+
+    @invariant()
+    def agrees(self):
+        assert do.seen_in(self.vault) == self.model
+        for word in WORDS:
+            assert rig.hits(self.vault, word) == do.holders(self.model, word)
+        shown = [chat for chat in self.model.values() if not chat.deleted]
+        stats = listing.stats(self.vault.reader())
+        assert (stats.session_count, stats.message_count) == (len(shown), sum(len(c.paths) for c in shown))
+
+
+TestVaultAndModel = VaultAndModel.TestCase
+TestVaultAndModel.settings = settings(rig.QUICK, stateful_step_count=25, max_examples=rig.EXAMPLES // 2)

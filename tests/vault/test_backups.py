@@ -1,0 +1,103 @@
+"""`cryo backup` and `cryo merge`, and a disk that fills up under the real daemon."""
+
+import os
+import stat
+import sys
+
+import pytest
+
+from cryo_daemon.store.frames import Kind
+from cryo_daemon.vault.vault import Vault
+from tests.store import model as do
+from tests.store import rig
+
+
+def held(folder):
+    return rig.exported(Vault.open_read_only(folder))
+
+
+def refusal(cryo, *arguments, **how):
+    done = cryo.run(*arguments, **how)
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    return done.stderr
+
+
+def test_a_backup_opens_as_a_store_and_copies_only_what_it_lacks(cryo):
+    copy = cryo.home / "deep" / "copy"
+    cryo.ok("add", stdin=rig.lines([rig.chat("a", "alpha"), rig.chat("b", "beta")]))
+    assert "copied 1 segment " in cryo.ok("backup", copy)
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (copy, copy / "store.manifest")] == [0o700, 0o600]
+    [first] = copy.glob("*.seg")
+    inode = first.stat().st_ino
+    try:
+        assert cryo.ok("--db", copy, "search", "beta").startswith("[b]")
+        cryo.ok("add", stdin=rig.lines([rig.chat("c", "logged")]))
+        assert "copied 1 segment " in (said := cryo.ok("backup", copy)) and "kept 1, removed 0" in said
+    finally:
+        cryo.stop(copy)
+    assert first.stat().st_ino == inode and held(copy) == held(cryo.db)
+
+    rig.harm(first, Kind.BLOCK)
+    assert "kept 1, removed 1" in cryo.ok("backup", copy)
+    cryo.ok("optimise", "--yes")
+    assert "kept 0, removed 2" in cryo.ok("backup", copy)
+    assert held(copy) == held(cryo.db)
+
+
+def test_neither_command_harms_a_folder_that_it_is_pointed_at_by_mistake(cryo):
+    cryo.ok("add", stdin=rig.lines([rig.chat("a", "alpha")]))
+    (papers := cryo.home / "papers").mkdir()
+    (papers / "thesis.txt").write_text("mine")
+    do.add("only there", "text").do(rig.opened(other := cryo.home / "other"))
+    for command, path, cause in [
+        ("backup", papers, "holds other files"),
+        ("backup", papers / "thesis.txt", "is a file"),
+        ("backup", cryo.db, "the store itself"),
+        ("backup", other, "such as only there"),
+        ("merge", papers, "not a store"),
+        ("merge", papers / "thesis.txt", "cryo add"),
+        ("merge", cryo.db, "the store itself"),
+        ("merge", "nowhere", "does not exist"),
+    ]:
+        assert cause in refusal(cryo, command, path)
+    assert os.listdir(papers) == ["thesis.txt"] and held(other).keys() == {"only there"}
+    cryo.ok("backup", other, "--force")
+    assert held(other).keys() == {"a"}
+
+
+def test_merge_reads_a_large_damaged_store_without_changing_it(cryo):
+    other = rig.opened(cryo.home / "other")
+    rig.import_all(other, [rig.chat("big", "word " * 100_000), rig.chat("hit", "text " * 80_000)])
+    rig.import_all(other, [rig.chat("more", "word " * 40_000)])
+    for operation in (do.add("shared", "one", "two", at=2), do.add("d", "x"), do.delete("d")):
+        operation.do(other)
+    for operation in (do.add("p", "x"), do.purge("p")):
+        operation.do(other)
+    expected = rig.exported(other)
+    del expected["hit"]
+    rig.harm(min(other.folder.glob("*.seg")), Kind.BLOCK, 1)
+    before = {path: path.read_bytes() for path in other.folder.iterdir()}
+    do.import_({"shared": ["one"], "d": ["x"], "p": ["x"]}).do(rig.opened(cryo.db))
+    done = cryo.run("merge", other.folder)
+    assert done.returncode == 1 and "session hit" in done.stderr
+    assert "2 new, 1 grown, 0 unchanged, 1 deleted, 1 purged, 1 failed" in done.stdout
+    assert held(cryo.db) == expected
+    assert {path: path.read_bytes() for path in other.folder.iterdir()} == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_a_daemon_that_cannot_write_refuses_serves_reads_and_recovers(cryo):
+    import resource
+
+    small, large = rig.chat("small", rig.noise(1, 9000)), rig.chat("large", rig.noise(2, 9000))
+    cryo.ok("add", stdin=rig.lines([rig.chat("a", "alpha")]))
+    pid, unlimited = cryo.status().pid, resource.RLIM_INFINITY
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (200, unlimited))
+    for sessions in ([small], [small, large]):
+        assert f"Cannot write to the store {cryo.db}" in refusal(cryo, "add", stdin=rig.lines(sessions))
+    assert "Cannot write to the store" in refusal(cryo, "flush")
+    assert cryo.ok("search", "alpha").startswith("[a]") and cryo.ok("verify")
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    cryo.ok("add", stdin=rig.lines([small]))
+    assert cryo.status().pid == pid and held(cryo.db).keys() == {"a", "small"}
+    assert not list(cryo.db.glob("*.draft"))
