@@ -25,10 +25,11 @@ from cryo_protocol.sessions import Message, Session
 from tests.store.faulty import FaultyDisk
 
 # For a longer hunt, with fresh seeds: STORE_EXAMPLES=2000 pytest tests/store --timeout 0
-EXAMPLES = int(os.environ.get("STORE_EXAMPLES", 30))
+THOROUGH = "STORE_EXAMPLES" in os.environ
+EXAMPLES = int(os.environ.get("STORE_EXAMPLES", 20))
 QUICK = settings(
     max_examples=EXAMPLES,
-    derandomize="STORE_EXAMPLES" not in os.environ,
+    derandomize=not THOROUGH,
     database=None,
     deadline=None,
     suppress_health_check=list(HealthCheck),

@@ -3,7 +3,7 @@
 import copy
 import io
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from msgspec import structs
 
@@ -203,6 +203,13 @@ _rich_copies = st.builds(
 
 @rig.QUICK
 @given(st.lists(_rich_copies | copies() | copies_with_ids(), min_size=1, max_size=4))
+@example(
+    [
+        Session(
+            "a", messages=[Message("user", "x", branch=True, follows=n) for n in (None, None, None, 0, 1, 3)]
+        )
+    ]
+)
 def test_an_export_goes_back_in_whole_and_adds_nothing_to_its_own_store(sessions):
     with rig.vaults(2) as (one, other):
         # An undated session would take the date of a message that another copy brought.

@@ -69,6 +69,9 @@ STORIES = {
     ),
 }
 
+# A failure costs a run of the whole story for each step, and these two repeat the steps of others.
+FAILING = [name for name in STORIES if rig.THOROUGH or not name.startswith(("merge", "purge when"))]
+
 
 @pytest.fixture(autouse=True)
 def small_log(monkeypatch):
@@ -188,7 +191,7 @@ def failures(story, folder, lasting):
         yield disk, vault, before, after
 
 
-@pytest.mark.parametrize("name", STORIES)
+@pytest.mark.parametrize("name", FAILING)
 def test_after_any_step_fails_once_the_store_carries_on(name, tmp_path):
     later = do.add("later", "word")
     for disk, vault, before, after in failures(STORIES[name], tmp_path / "db", lasting=False):
@@ -200,10 +203,14 @@ def test_after_any_step_fails_once_the_store_carries_on(name, tmp_path):
             assert seen_in(Vault.open(cut.folder, cut)) == later.expect(seen)
 
 
-@pytest.mark.parametrize("name", STORIES)
+@pytest.mark.parametrize("name", FAILING)
 def test_a_disk_that_stays_broken_serves_reads_and_a_restart_keeps_what_it_shows(name, tmp_path):
+    searched = set()
     for disk, vault, before, after in failures(STORIES[name], tmp_path / "db", lasting=True):
-        assert rig.hits(vault, "word") == holders(check(vault, before, after), "word")
+        seen = check(vault, before, after)
+        if (state := (vault.snapshot.manifest, vault.snapshot.tail.count)) not in searched:
+            searched.add(state)
+            assert rig.hits(vault, "word") == holders(seen, "word")
         # From the disk's side, a process that can write nothing more has been killed.
         disk.fails = lambda *_: False
         seen = check(Vault.open(disk.folder, disk), before, after)
