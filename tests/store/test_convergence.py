@@ -196,6 +196,7 @@ _rich_copies = st.builds(
     messages=st.lists(_rich_messages, max_size=3),
     metadata_json=_metadata,
     people=st.booleans(),
+    private=st.booleans(),
     **dict.fromkeys(("title", "source", "model", "project", "parent"), _label),
     **dict.fromkeys(("created_at", "updated_at"), times),
 )

@@ -16,7 +16,7 @@ from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.tree import Tree, now
 from cryo_daemon.vault import backups, graves, intake, scrubbing, sources
-from cryo_daemon.vault.filtering import passing, within
+from cryo_daemon.vault.filtering import passing, with_subagents, within
 from cryo_daemon.vault.reader import Audience, Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
@@ -55,12 +55,7 @@ def choose(
         times = catalog.times()
         inside = within(times, filters)
         chosen = chosen & catalog.holders(inside) & ~catalog.holders(~inside & (times != NO_TIME))
-    while True:
-        parents = {key[1:] for key in catalog.keys(np.flatnonzero(chosen))}
-        subagents = reader.visible & ~chosen & catalog.where(lambda labels: labels.parent in parents)  # noqa: B023
-        if not subagents.any():
-            break
-        chosen = chosen | subagents
+    chosen = with_subagents(catalog, chosen) & reader.visible
     if deleted is not None:
         chosen = chosen & catalog.where(lambda labels: labels.deleted == deleted)
     slots = np.flatnonzero(chosen)
