@@ -73,14 +73,17 @@ def measure(home, megabytes, env):
     def grow():
         turn(transcript)
 
-    def grow_after_a_pause():
+    def pause():
         time.sleep(SUMMARY_SECONDS)
+
+    def grow_after_a_pause():
+        pause()
         grow()
 
     def compact():
         grow()
         hook("hook", "PreCompact")
-        time.sleep(SUMMARY_SECONDS)
+        pause()
 
     transcript = Transcript(home)
     grow()
@@ -96,7 +99,7 @@ def measure(home, megabytes, env):
     report("SessionStart", ["hook", "SessionStart"], source="startup")
     report("Stop", ["hook", "Stop"], grow)
     report("SessionEnd", ["hook", "SessionEnd"], grow)
-    report("PostCompact", ["hook", "PostCompact"], compact_summary=prose(1000))
+    report("PostCompact", ["hook", "PostCompact"], pause, runs=7, compact_summary=prose(1000))
     report("PreCompact", ["hook", "PreCompact"], grow_after_a_pause, runs=7)
     report("SessionStart after a compaction", part, compact, runs=7, source="compact")
     report("the same, with no PreCompact before", part, grow, runs=9, source="compact")

@@ -119,7 +119,8 @@ class Claude(Transcript):
         """In Claude Code's order: the transcript gets the summary only after all the hooks have run."""
         self.instructions = "".join(self.outputs("PreCompact", trigger="auto", custom_instructions=None))
         texts = self.contexts("SessionStart", source="compact", model="claude")
-        assert self.outputs("PostCompact", trigger="auto", compact_summary=summary) == []
+        as_written = f"<analysis>Thinking.</analysis>\n<summary>\n{summary}\n</summary>"
+        assert self.outputs("PostCompact", trigger="auto", compact_summary=as_written) == []
         self.boundary(summary)
         return self.inject("SessionStart", texts)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.ingest.folders import File, stamp_of
-from cryo_daemon.vault import sources
+from cryo_daemon.vault import privacy, sources
 from cryo_daemon.vault.hooks import live, notes
 from cryo_daemon.vault.hooks.briefing import PARTS, briefing
 from cryo_daemon.vault.hooks.live import Errand, Live
@@ -25,6 +25,8 @@ from cryo_protocol.errors import BadInput, Cancelled, CryoError, NotFound
 
 # Seconds that Claude Code is given to write what a hook was called for.
 _LAG = 1.0
+# Among so many of the latest injected messages, a summary is looked for.
+_RECENT = 100
 
 
 class _Deadline(Unattended):
@@ -47,17 +49,17 @@ def now(vault: Vault, session: Live, event: str, seconds: float, summary: str | 
         raise BadInput("The payload has no transcript_path.")
     sessions = live.sessions(vault)
     try:
-        if _unread(vault, path) < INLINE_BYTES:
+        unread = _unread(vault, path)
+        if unread is not None and unread < INLINE_BYTES:
             # Not the caller's task: a hook that is killed has still asked for its transcript to be kept.
             _take(vault, path, UNATTENDED)
-        else:
+        elif unread:
             sessions.schedule(long := Errand(path, session, event, time.monotonic()))
             long.done.wait(seconds)
     finally:
-        errand = Errand(path, session, event, time.monotonic() + _LAG, event == "PreCompact")
-        if summary and (outline := Outline.of(vault.reader(), session.id)):
-            errand.summary = summary, int(outline.said[-1]) if len(outline.said) else 0
-        sessions.schedule(errand)
+        sessions.schedule(
+            Errand(path, session, event, time.monotonic() + _LAG, event == "PreCompact", summary)
+        )
 
 
 def run_errand(vault: Vault, errand: Errand, task: Task) -> None:
@@ -72,7 +74,7 @@ def run_errand(vault: Vault, errand: Errand, task: Task) -> None:
         ):
             _take(vault, subagent, task)
         if errand.summary:
-            _keep_summary(vault, session.id, *errand.summary)
+            _keep_summary(vault, session.id, errand.summary)
         if errand.prepares_briefing:
             # While the model writes its summary, so that the hooks that follow find it made.
             briefing(vault.reader(task, Audience(masked=True)), session, PARTS)
@@ -108,12 +110,13 @@ def cause_of(error: Exception, session: Live) -> str:
     return cause.replace(session.id, "SESSION")
 
 
-def _unread(vault: Vault, path: Path) -> int:
+def _unread(vault: Vault, path: Path) -> int | None:
+    """None if the archive has all of it."""
     real = os.path.realpath(path)
     if (stamp := stamp_of(real)) is None:
         return 0
     due = sources.Sources(vault, sources.automatic(vault, Options(people=False))).due(File(real, "", stamp))
-    return due.size if due else 0
+    return due.size if due else None
 
 
 def _take(vault: Vault, path: Path, task: Task) -> None:
@@ -121,8 +124,16 @@ def _take(vault: Vault, path: Path, task: Task) -> None:
         raise BadInput(f"Part of a transcript cannot be read: {problems[0].cause}")
 
 
-def _keep_summary(vault: Vault, id: str, summary: str, after: int) -> None:
-    outline = Outline.of(vault.reader(), id)
-    if outline and not outline.was_compacted_after(after, "summary"):
-        with contextlib.suppress(NotFound):
-            notes.add(vault, id, summary, {"compaction": "summary"})
+def _keep_summary(vault: Vault, id: str, summary: str) -> None:
+    """Unless the transcript has brought it, with other words around it and without the model's analysis."""
+    if (outline := Outline.of(vault.reader(), id)) is None:
+        return
+    masked = privacy.redactor(vault.settings).text
+    ending = " ".join(masked(summary).rpartition("<summary>")[2].partition("</summary>")[0].split())[-200:]
+    for number, facts in outline.marked(outline.injected[-_RECENT:]):
+        if facts.get("compaction") == "summary":
+            texts = (masked(entry.content) for _, entry in outline.conversation.entries([number]))
+            if any(ending in " ".join(text.split()) for text in texts):
+                return
+    with contextlib.suppress(NotFound):
+        notes.add(vault, id, summary, {"compaction": "summary"})

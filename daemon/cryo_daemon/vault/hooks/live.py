@@ -20,6 +20,16 @@ class Fill(Struct, frozen=True):
     window: int | None = None
 
 
+class Prepared(Struct):
+    """A briefing. It holds for this revision of the conversation, and for any with the same `made_from`."""
+
+    # How many parts were asked for, what the mod kept, and which secrets were known.
+    order: object
+    revision: int
+    made_from: object
+    parts: list[str]
+
+
 class Live:
     def __init__(self, id: str) -> None:
         self.id = id
@@ -31,9 +41,9 @@ class Live:
         self.kept = 0
         # The last message at the time when a memory was asked for.
         self.asked_at = 0
-        # The briefing and what it was made from. Hooks that run at once each take a part of the same one.
-        self.briefing: tuple[object, list[str]] | None = None
-        self.lock = threading.Lock()
+        # Hooks that run at once each take a part of the same one.
+        self.briefing: Prepared | None = None
+        self.warning_lock, self.briefing_lock = threading.Lock(), threading.Lock()
 
 
 class Errand(Struct):
@@ -44,8 +54,8 @@ class Errand(Struct):
     event: str
     due: float
     prepares_briefing: bool = False
-    # To be stored, unless the transcript has a summary after this message.
-    summary: tuple[str, int] | None = None
+    # To be stored, unless the transcript has it by then.
+    summary: str | None = None
     done: threading.Event = field(default_factory=threading.Event)
 
 

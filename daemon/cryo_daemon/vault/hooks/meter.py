@@ -25,7 +25,7 @@ def take_warning(vault: Vault, session: Live, fill: Fill) -> bool:
     """True once for each level between two compactions, even if the daemon is restarted meanwhile."""
     if not (reached := level(fill)):
         return False
-    with session.lock:
+    with session.warning_lock:
         if session.warned is None:
             session.warned = _last_warning(vault, session.id)
         if reached <= session.warned:
@@ -40,5 +40,5 @@ def _last_warning(vault: Vault, id: str) -> int:
     if outline := Outline.of(vault.reader(), id):
         for number, facts in outline.marked(outline.notes):
             if facts.get("compaction") == "warning" and facts.get("level") in LEVELS:
-                return 0 if outline.was_compacted_after(number, "boundary") else int(facts["level"])
+                return 0 if outline.was_compacted_after(number) else int(facts["level"])
     return 0

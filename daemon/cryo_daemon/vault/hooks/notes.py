@@ -62,9 +62,9 @@ class Outline:
     def memories(self) -> Iterator[int]:
         return (at for at, facts in self.marked(self.notes) if "memory" in facts)
 
-    def was_compacted_after(self, number: int, mark: str) -> bool:
+    def was_compacted_after(self, number: int) -> bool:
         later = self.injected[self.injected > number]
-        return any(facts.get("compaction") == mark for _, facts in self.marked(later))
+        return any(facts.get("compaction") == "boundary" for _, facts in self.marked(later))
 
     def has_grown(self, since: int, tokens: int) -> bool:
         left = tokens * BYTES_A_TOKEN
