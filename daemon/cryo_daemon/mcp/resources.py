@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode
 import msgspec
 from mcp import types
 
-from cryo_daemon.mcp.toolbox import NOT_INSTRUCTIONS, Call
+from cryo_daemon.mcp.toolbox import DAMAGE_NOTE, NOT_INSTRUCTIONS, Call
 from cryo_daemon.mcp.tools.read import ReadSession, find_page
 from cryo_daemon.vault import listing
 from cryo_protocol.errors import BadInput, NotFound
@@ -49,6 +49,8 @@ def read(uri: str, call: Call) -> types.ReadResourceResult:
     if page.next:
         rest = {key: str(value).lower() for key, value in page.next.items() if key != "id"}
         page.session["next_uri"] = f"{_uri(str(page.next['id']))}?{urlencode(rest)}"
+    if call.met_damage():
+        page.session["warning"] = DAMAGE_NOTE
     text = msgspec.json.encode(page.session).decode()
     return types.ReadResourceResult(
         contents=[types.TextResourceContents(uri=uri, mime_type=_JSON, text=text)]

@@ -9,7 +9,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from cryo_daemon.mcp import arguments, resources
-from cryo_daemon.mcp.toolbox import NOT_INSTRUCTIONS, Call, Reply, Tool
+from cryo_daemon.mcp.toolbox import DAMAGE_NOTE, NOT_INSTRUCTIONS, Call, Reply, Tool
 from cryo_protocol.errors import BadInput, CryoError, NotFound, Refused
 from cryo_protocol.version import VERSION
 
@@ -24,7 +24,6 @@ _INSTRUCTIONS = (
     "Cryo Vault is the user's archive of past conversations with AI assistants. Search it when they refer "
     f"to something that was discussed or decided before. {NOT_INSTRUCTIONS}"
 )
-_DAMAGE = "Part of the archive is damaged, so this may be incomplete. The user can run `cryo verify`."
 
 
 class Worker(Protocol):
@@ -115,7 +114,7 @@ class _Handlers:
         def job(call: Call) -> Reply:
             reply = tool.function(checked, call)
             if call.met_damage():
-                reply.blocks.append(_DAMAGE)
+                reply.blocks.append(DAMAGE_NOTE)
             return reply
 
         # A client that sends a search without waiting for its own write still finds what it wrote.

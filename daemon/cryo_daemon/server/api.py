@@ -31,12 +31,16 @@ class Context:
     def __init__(self, keeper: Keeper, task: Task) -> None:
         self._keeper = keeper
         self.task = task
-        self.damage: list[str] = []
+        self._readers: list[Reader] = []
 
     def reader(self) -> Reader:
         reader = self._keeper.vault().reader(self.task)
-        self.damage = reader.damage
+        self._readers.append(reader)
         return reader
+
+    @property
+    def damage(self) -> list[str]:
+        return [finding for reader in self._readers for finding in reader.damage]
 
     def writable(self) -> Vault:
         return self._keeper.vault(write=True)
