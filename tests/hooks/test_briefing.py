@@ -87,3 +87,9 @@ def test_a_listing_does_not_crowd_out_older_mentions(vault, home):
     [front] = brief(vault, transcript)
     assert front.count("/var/shards/") == 8
     assert "#2 build-7f30  4be91c07\n#1 /opt/kiln/bin/fire\n" in front
+
+
+def test_escapes_are_no_paths_but_windows_paths_are(vault, home):
+    transcript = Transcript(home)
+    transcript.tool("Task", {"steps": [{"say": "Go.\n\nAll", "grep": r"package\.json"}]}, r"C:\new\test.py")
+    assert brief(vault, transcript)[0].endswith("first:\n#2 C:\\new\\test.py\n</cryo-vault>")

@@ -13,6 +13,8 @@ _IN_TOOL_TRAFFIC = {"url", "path", "sha"}
 # Tickets, jobs and machines, such as OPS-4821 or build-7f30: a query finds these by their words alone.
 _NUMBERED = re.compile(r"(?<![\w./\\-])[A-Za-z][A-Za-z0-9]*+(?:-[A-Za-z0-9]++)++(?![\w/\\]|\.\w)", re.ASCII)
 _NUMBER = re.compile(r"^[A-Z]{2,}-\d+$|\d\D*\d\D*\d")
+# Escapes in a string or a pattern look like a Windows path, but for how they start.
+_ESCAPED = re.compile(r"(?![A-Za-z]:\\|\\\\\w|\.\.\\|%).*\\[nt.]")
 _LONGEST = 300
 # A listing of a thousand files must not push out the last hour.
 _MOST_A_MESSAGE = {False: 40, True: 8}
@@ -43,7 +45,11 @@ def _found(text: str, in_tool_traffic: bool) -> list[str]:
     kinds = _IN_TOOL_TRAFFIC if in_tool_traffic else _IN_PROSE
     # Most words are plain, and this is far quicker at passing over them than the patterns are.
     text = "\n".join([word for word in text.split() if not (word.isalpha() and word[1:].islower())])
-    found = [anchor.text for anchor in anchors(text) if anchor.kind in kinds]
+    found = [
+        anchor.text
+        for anchor in anchors(text)
+        if anchor.kind in kinds and not _ESCAPED.match(anchor.text[:_LONGEST])
+    ]
     numbered = [word for word in _NUMBERED.findall(text) if _NUMBER.search(word[:_LONGEST])]
     return list(dict.fromkeys([*numbered, *found]))
 
