@@ -24,6 +24,7 @@ def refusal(cryo, *arguments, **how):
 
 def test_a_backup_opens_as_a_store_and_copies_only_what_it_lacks(cryo):
     copy = cryo.home / "deep" / "copy"
+    assert "There is no store" in refusal(cryo, "verify")
     cryo.ok("add", stdin=rig.lines([rig.chat("a", "alpha"), rig.chat("b", "beta")]))
     assert "copied 1 segment " in cryo.ok("backup", copy)
     assert [stat.S_IMODE(path.stat().st_mode) for path in (copy, copy / "store.manifest")] == [0o700, 0o600]

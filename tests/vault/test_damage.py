@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from cryo_daemon.index import building
-from cryo_daemon.store import frames
+from cryo_daemon.store import dictionary, frames
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.vault import adding, repairing, verifying
 from cryo_daemon.vault.task import UNATTENDED
@@ -85,6 +85,16 @@ def test_what_can_be_made_again_costs_nothing(cryo, db):
     assert "its table is damaged" in failing(cryo, "verify")
     assert "Nothing was lost" in cryo.ok("repair")
     assert cryo.ok("search", "beeword") == "[bee] Bee\n" and cryo.ok("verify")
+
+
+def test_parity_stands_in_for_a_stripe_of_the_dictionary(cryo, db, monkeypatch):
+    monkeypatch.setattr(dictionary, "train", lambda samples, size: samples[0][:4000])
+    do.optimise.do(rig.opened(db))
+    [path] = db.glob("*.seg")
+    rig.harm(path, Kind.STRIPE, 5)
+    assert read(cryo) == (ALL.keys(), "")
+    assert f"Damaged: {path.name}" in failing(cryo, "verify")
+    assert "Nothing was lost" in cryo.ok("repair") and cryo.ok("verify")
 
 
 def test_a_running_daemon_puts_back_whatever_it_still_holds(cryo, db):

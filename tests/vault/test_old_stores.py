@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cryo_daemon.vault import legacy, listing, merging
+from cryo_daemon.vault import legacy, listing, merging, verifying
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault
 from tests.ingest.legacy import writing
@@ -110,5 +110,6 @@ def test_on_a_full_disk_reads_say_what_is_left_out_until_there_is_room(tmp_path)
     disk.fails = lambda *_: True
     vault = Vault.open(folder, disk)
     assert "No space left" in vault.reader().damage[0]
+    assert verifying.verify(vault, UNATTENDED).left_out == vault.reader().damage
     disk.fails = lambda *_: False
     assert shown(vault) == expected and not vault.reader().damage

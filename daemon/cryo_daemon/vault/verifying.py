@@ -41,6 +41,8 @@ class Verdict(Struct):
     harmed: list[Harmed] = []
     # Records of Cryo Vault 0.2 that were stepped over. They are no fault of this store.
     torn_legacy: list[str] = []
+    # Why some of its files have not been taken in.
+    left_out: list[str] = []
 
     @property
     def is_sound(self) -> bool:
@@ -55,6 +57,7 @@ def verify(vault: Vault, task: Task) -> Verdict:
     """Reads the files afresh: what the daemon has in memory proves nothing of them."""
     reader = vault.reader(task)
     held = reader.snapshot
+    left_out = [finding for finding in reader.damage if finding not in held.losses]
     logged = held.manifest.logs, held.log_bytes
     if sum(segment.text_bytes for segment in held.segments) > INLINE_BYTES:
         verdict = reader.offload(_verify, logged, host=task)
@@ -64,6 +67,7 @@ def verify(vault: Vault, task: Task) -> Verdict:
     if held.losses:
         named = {harmed.key for harmed in verdict.harmed}
         verdict.harmed += [one for one in _hit_by_losses(vault.disk, held) if one.key not in named]
+    verdict.left_out = left_out
     verdict.torn_legacy = legacy.torn_records(vault)
     return verdict
 

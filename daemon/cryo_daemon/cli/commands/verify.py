@@ -5,6 +5,7 @@ from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json
 from cryo_daemon.cli.verdicts import findings
 from cryo_daemon.cli.wording import counted, size
+from cryo_protocol.errors import BadInput
 
 SECTION = Section.UPKEEP
 app = typer.Typer()
@@ -22,6 +23,8 @@ def verify(cli: Invocation, as_json: Json = False) -> None:
     """
     from cryo_daemon.vault import verifying
 
+    if not cli.surroundings.store.exists():  # A backup on a drive that is not mounted must not pass.
+        raise BadInput(f"There is no store at {cli.surroundings.store_as_given} to verify.")
     verdict = verifying.verify(cli.vault(), cli.task)
     if as_json:
         harmed = [
@@ -44,5 +47,7 @@ def verify(cli: Invocation, as_json: Json = False) -> None:
         cli.out.lines(f"Stepped over in a file of Cryo Vault 0.2: {torn}" for torn in verdict.torn_legacy)
         if verdict.is_sound:
             cli.out.line(f"✓ Verified {counted(verdict.files, 'file')} ({size(verdict.size)}): no damage.")
+    for finding in verdict.left_out:
+        cli.error(finding)
     if not verdict.is_sound:
         cli.error("The store is damaged. Run `cryo repair`.")
