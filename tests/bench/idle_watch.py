@@ -2,8 +2,8 @@
 
     python -m tests.bench.idle_watch [--files 5000] [--seconds 330]
 
-Half of the files are transcripts and half are unrelated JSON, so every one is looked at in a sweep. The
-default length takes in one sweep.
+Half of the files are transcripts and half are unrelated JSON, so every one is looked at in a sweep. Sweeps
+are spaced to take at most 0.02% of a core, so a short run may hold none.
 """
 
 import argparse

@@ -102,10 +102,14 @@ def take(
     order.rules.earlier = Earlier(current)
     seen: set[str] = set()
     only_additions = True
+    is_clients_file = order.path is not None and order.rules.sender is Sender.AI_CLIENT
     for finding in found:
         match finding:
             case findings.Found(session, extends):
                 try:
+                    if is_clients_file and not (session.importer or session.messages):
+                        # Or any program's state file could be read, as the metadata of a session.
+                        raise BadInput("it has no messages")
                     arrival = order.rules.prepare(session, extends=extends)
                 except BadInput as error:
                     where = f"{opened.name}, session {session.id[:80]}"

@@ -47,3 +47,10 @@ def test_the_private_mark_travels_in_an_export_and_does_not_undo_the_user(store)
     assert seen_by_a_client(store) == []
     deleting.set_private(store.vault, ["one"], False)
     assert add(store, exported).unchanged == 1 and seen_by_a_client(store) == ["one"]
+
+
+def test_an_ai_client_cannot_read_a_state_file_as_a_session(store, home):
+    (path := home / "state.json").write_text('{"messages": [], "id": "s", "pw": "hunter"}')
+    tally = import_path(store.vault, path, "the file", Options(), untrusted=True).tally
+    assert (tally.failed, said(store.vault)) == (1, {})
+    assert import_path(store.vault, path, "state.json", Options()).tally.new == 1
