@@ -105,10 +105,9 @@ def test_watches_and_the_rules_that_they_outdate(cryo, shell, home):
 
 
 def test_a_stale_plugin_and_a_hook_that_failed(shell, home):
-    shell.ok("setup", "--yes", "--plugin", "--no-service")
-    assert examine(shell) == {}
     hook_log.note(str(home / "db"), "Stop", "the disk is full")
     assert "Stop: the disk is full" in examine(shell)["plug-in"]["message"]
+    shell.ok("setup", "--yes", "--plugin", "--no-service")
     (plugin.folder() / "hooks/hooks.json").write_text("{}")
     assert examine(shell)["plug-in"]["level"] == "problem"
     assert examine(shell, "--fix") == {}

@@ -83,10 +83,14 @@ def _can_start(name: str) -> bool:
 
 
 def claude_plugin(store: Path) -> Iterator[Finding]:
-    if not plugin.folder().exists():
+    try:
+        status, change = plugin.status(store), Ledger().find("plugin", plugin.folder())
+    except BadInput as error:
+        yield note(str(error), "Mend the file.")
         return
-    status, change = plugin.status(store), Ledger().find("plugin", plugin.folder())
-    if change and change.store != str(store):
+    if status.plugin == "absent":
+        pass  # Hooks that were wired by hand can fail too.
+    elif change and change.store != str(store):
         yield note(
             f"It serves another store: {places.short(change.store)}", "To move it: cryo setup --plugin"
         )
