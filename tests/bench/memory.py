@@ -76,7 +76,7 @@ def measure(shim, cryo, summaries, choose):
     report("ping", [ask("ping", {})[1] for _ in range(RUNS)])
     report("recall", [recall() for _ in range(RUNS)])
     print(f"{'first commit of a new daemon':32}{commit():13.1f} ms")
-    report("recall, each after a commit", [commit() * 0 + recall() for _ in range(RUNS)])
+    report("recall, each after a commit", [(commit(), recall())[1] for _ in range(RUNS)])
     print(f"the query's own record was returned {100 * statistics.mean(found):.0f}% of the time")
     daemon = json.loads(cryo("daemon", "status", "--json"))["pid"]
     print("daemon:", re.search(r"VmRSS:\s*(.*)", Path(f"/proc/{daemon}/status").read_text())[1])

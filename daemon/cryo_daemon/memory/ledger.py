@@ -7,7 +7,7 @@ from cryo_daemon.memory.failures import Malformed, Missing
 from cryo_daemon.memory.records import Record
 from cryo_daemon.memory.trust import Actor
 from cryo_daemon.memory.vectors import Vectors
-from cryo_daemon.memory.wording import SAME_COSINE, Wording, likeness, topic_words, wording_of
+from cryo_daemon.memory.wording import SAME_COSINE, Wording, like_lengths, likeness, topic_words, wording_of
 
 _MOST_LINKS = 5
 _LINKS_LOOK_BACK = 50
@@ -20,7 +20,7 @@ class _Project:
         self.ids: list[str] = []
         self.vectors: dict[tuple[str, int], Vectors] = {}
         # Only writers need these, so they are brought up to date when one asks.
-        self.by_marks: defaultdict[tuple[str, ...], list[tuple[str, Wording]]] = defaultdict(list)
+        self.by_shape: defaultdict[tuple[object, int], list[tuple[str, Wording]]] = defaultdict(list)
         self.worded = 0
         self.recent_topics: dict[str, frozenset[str]] = {}
 
@@ -105,18 +105,21 @@ class Ledger:
         for id in project.ids[project.worded :]:
             if (known := self.records[id]).is_open:
                 wording = wording_of(known.summary)
-                project.by_marks[wording.marks].append((id, wording))
+                project.by_shape[wording.marks, len(wording.stems)].append((id, wording))
         project.worded = len(project.ids)
 
         own = wording_of(record.summary)
-        alike = dict(self.nearest(record.project, record.vector_model, record.vector, SAME_COSINE))
-        scored = [
-            (score, id)
-            for id, wording in project.by_marks.get(own.marks, ())
-            if (id in alike or wording.sketch & own.sketch in (own.sketch, wording.sketch))
-            and (score := likeness(own, wording) + alike.get(id, 0))
-        ]
-        return [self.records[id] for _, id in sorted(scored, reverse=True)]
+        scores = {
+            id: score
+            for length in like_lengths(own)
+            for id, wording in project.by_shape.get((own.marks, length), ())
+            if wording.sketch & own.sketch in (own.sketch, wording.sketch)
+            and (score := likeness(own, wording))
+        }
+        for id, cosine in self.nearest(record.project, record.vector_model, record.vector, SAME_COSINE):
+            if wording_of(self.records[id].summary).marks == own.marks:
+                scores[id] = scores.get(id, 0) + cosine
+        return [self.records[id] for id in sorted(scores, key=lambda id: (-scores[id], id))]
 
     def related(self, record: Record) -> list[str]:
         """The latest records of its project that share its task, a tag or two telling words."""

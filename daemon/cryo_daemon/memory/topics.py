@@ -8,8 +8,9 @@ import numpy as np
 from cryo_daemon.memory.wording import topic_words
 from cryo_daemon.store.columns import Array
 
-# The mean cosine between two groups at which they are still one topic.
-_ONE_TOPIC = 0.07
+# The mean cosine between two groups at which they are still one topic. Among more texts, more share a word
+# by chance, so it rises with the logarithm of their number.
+_ONE_TOPIC, _RISE, _FEW = 0.05, 0.015, 12
 # A word in more than this share of the texts is a template's or the project's, if anything else groups them.
 _UBIQUITOUS = 0.7
 _FEWEST_FOR_A_TEMPLATE = 6
@@ -46,9 +47,10 @@ def _clusters(cosines: Array) -> list[list[int]]:
     members = {index: [index] for index in range(len(cosines))}
     between = cosines.copy()
     np.fill_diagonal(between, 0)
+    least = _ONE_TOPIC + _RISE * np.log(max(1, len(cosines) / _FEW))
     while len(members) > 1:
         one, other = divmod(int(between.argmax()), len(between))
-        if between[one, other] < _ONE_TOPIC:
+        if between[one, other] < least:
             break
         mean = np.average(between[[one, other]], axis=0, weights=[len(members[one]), len(members[other])])
         between[one] = between[:, one] = mean

@@ -60,6 +60,11 @@ def wording_of(summary: str) -> Wording:
     return Wording(stemmed, (*marks, *_SIGNS.findall(folded)), sum({1 << hash(s) % 256 for s in stemmed}))
 
 
+def like_lengths(wording: Wording) -> range:
+    """How many stems a near-duplicate can have."""
+    return range(int(len(wording.stems) * _SAME_SHARE), int(len(wording.stems) / _SAME_SHARE) + 2)
+
+
 def likeness(one: Wording, other: Wording) -> float:
     """1 for the same words, 0 for different statements, and near 1 for near-duplicates."""
     short, long = (one, other) if len(one.stems) <= len(other.stems) else (other, one)

@@ -1,5 +1,6 @@
 """Recall. Nothing reaches a reply but through `Question.admits`."""
 
+import copy
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, structs
 
+from cryo_daemon.index.index import Index
 from cryo_daemon.memory import composer, fusion
 from cryo_daemon.memory.composer import Scored
 from cryo_daemon.memory.failures import Malformed
@@ -17,6 +19,7 @@ from cryo_daemon.memory.trust import LAYERS, Actor, Layer, Operation, gate
 from cryo_daemon.recall import query, scope, scoring
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.columns import Array
+from cryo_daemon.store.records import MEMORY
 from cryo_daemon.store.tree import now
 from cryo_daemon.text.stems import STOP_WORDS, stem
 from cryo_daemon.vault import searching
@@ -161,10 +164,19 @@ def _by_words(reader: Reader, among: Array, text: str) -> Array:
         return np.zeros(len(among), np.float32)
     terms = query.parse(text).terms
     terms = [term for term in terms if term.text not in _STOP_STEMS] or terms
-    scores: Array = searching.with_scope(
-        reader, Filters(), lambda archive: scoring.Scores(scope.Scope(archive.corpus, among), terms).total
-    )
-    return scores
+
+    def scores(archive: scope.Scope) -> Array:
+        # Postings of the parts that hold only conversations would be decoded just to be dropped.
+        corpus, whole = copy.copy(archive.corpus), archive.corpus.index
+        holders = [
+            index if any(labels.space == MEMORY for labels in part.table.labels) else None
+            for part, index in zip(corpus.catalog.parts, whole.parts, strict=True)
+        ]
+        corpus.index = Index(corpus.catalog, holders)
+        corpus.index.lengths = whole.lengths
+        return scoring.Scores(scope.Scope(corpus, among), terms).total
+
+    return searching.with_scope(reader, Filters(), scores)
 
 
 def _best_first(catalog: Catalog, scores: Array) -> Iterator[str]:
