@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # Seconds between looks at the folders themselves, which may go, come back or be mounted anew.
 _LOOK_EVERY, _LOOK_WHILE_BROKEN = 20.0, 3.0
+_AFTER_CANCELLING = 0.25
 _MOST_FAILURES_SHOWN = 20
 
 
@@ -99,7 +100,8 @@ class Watcher(Service):
         try:
             await self.work(step)
         except Cancelled:  # The watch, or the store, has gone.
-            await trio.sleep(1)
+            self._look_at = 0.0
+            await trio.sleep(_AFTER_CANCELLING)
         finally:
             self._busy.discard(folder)
         self._report()

@@ -48,6 +48,7 @@ def holding(lock: threading.Lock, task: Task) -> Iterator[None]:
 def _read(
     vault: Vault, options: Options, batch: list[Due], task: Task, *, is_retry: bool = False
 ) -> list[tuple[str, float]]:
+    task.check()
     sources, size = Sources(vault, automatic(vault, options)), sum(one.size for one in batch)
     started = time.monotonic()
     try:

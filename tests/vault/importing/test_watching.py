@@ -13,7 +13,7 @@ from cryo_daemon.vault import recipes, sources, watched, watches, watching
 from cryo_daemon.vault.importing import import_path
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.watches import Watch
-from cryo_protocol.errors import DaemonFailure
+from cryo_protocol.errors import Cancelled, DaemonFailure
 from tests.ingest.support import zipped
 from tests.vault.importing.transcripts import append, chat, row, said, save
 
@@ -197,3 +197,14 @@ def test_a_passing_fault_does_not_condemn_a_file(store, home, monkeypatch):
 
     monkeypatch.setattr(sources, "carry_out", killed_once)
     assert (watch(store, home / "in").failed, list(said(store.vault)), faults) == ([], ["one"], [])
+
+
+def test_a_removed_watch_reads_nothing_more_though_an_event_was_on_its_way(store, home):
+    watch(store, folder := home / "in")
+    found = watching.folders_of(store.vault)[folder]
+    editing.remove(store.vault.settings, folder)
+    watching.folders_of(store.vault)
+    found.hint([str(append(folder / "t.jsonl", row(0, "bilby")))])
+    with pytest.raises(Cancelled):
+        found.step(store.vault, UNATTENDED)
+    assert said(store.vault) == {}
