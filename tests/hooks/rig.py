@@ -59,8 +59,11 @@ class Transcript:
 
 
 class Claude(Transcript):
-    def __init__(self, cryo):
+    def __init__(self, cryo, *, cold=False):
         super().__init__(cryo.home)
+        # On a busy machine, a start can take longer than a hook waits.
+        if not (cold or cryo.status()):
+            cryo.ok("daemon", "start", "--db", cryo.db)
         self.cryo = cryo
         self.shown_to_user = []
         self.instructions = ""

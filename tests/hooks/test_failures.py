@@ -70,8 +70,14 @@ def test_a_wrong_setting_is_named_and_the_transcript_is_kept_all_the_same(cryo):
     assert claude.archived()[0]["content"] == "Kept."
 
 
+def test_a_hook_starts_the_daemon(cryo):
+    claude = Claude(cryo, cold=True)
+    claude.user("From cold.")
+    assert "From cold." in "".join(claude.contexts("SessionStart", source="compact"))
+
+
 def test_a_daemon_that_cannot_start_spares_the_users_status_line(cryo):
-    claude = Claude(cryo)
+    claude = Claude(cryo, cold=True)
     cryo.db.write_text("This is no folder.")
     assert fails(cryo, "hook", "Stop", stdin=claude.payload("Stop")).startswith("Stop: ")
     assert claude.status(10, "--after", "echo mine") == "mine"

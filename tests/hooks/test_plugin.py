@@ -25,7 +25,6 @@ def test_what_is_installed_runs_without_our_path_or_environment(cryo):
     write_settings(json.dumps({"statusLine": {"type": "command", "command": OWN, "padding": 2}}).encode())
     cryo.db = cryo.home / "it's a store"
     plugin.install(cryo.db, Ledger())
-    cryo.ok("daemon", "start", "--db", cryo.db)
     claude, bare = Claude(cryo), {"HOME": str(cryo.home), "PATH": "/usr/bin:/bin"}
     claude.user("Installed.")
 
