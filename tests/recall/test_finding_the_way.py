@@ -129,6 +129,18 @@ def test_drill_goes_by_ids_and_else_by_time(shell, mirror):
     assert shell.run("drill", "#0").code == 1
 
 
+def test_a_claude_code_session_keeps_its_memories_off_the_thread(archive, shell):
+    span = '{"memory": {"from_uuid": "b", "to_uuid": "c/1"}}'
+    note = Message("system", "We fired it.", metadata_json=span, hidden=True, branch=True, follows=3)
+    said = [Message("user", f"said {id}", id=id) for id in ("a", "b", "c/1", "d")]
+    archive.add("code", *said, note, source="claude-code")
+    archive.add("other", *said, note)
+    assert shell.ok("overview", "--memories", "only") == "Memories:\n  #0 We fired it.\n"
+    assert numbers(json.loads(shell.ok("drill", "code#5", "--json"))["excerpts"][0]) == [2, 3]
+    assert "We fired it." in shell.ok("around", "code#5")
+    assert shell.run("drill", "code#4").code == 1
+
+
 @pytest.mark.parametrize(
     ("id", "fields", "way"),
     [

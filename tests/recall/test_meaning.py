@@ -64,6 +64,15 @@ def test_meaning_joins_questions_but_not_lookups(archive):
     assert dog.dtype == np.float32 and dog @ puppy == pytest.approx(1) and abs(dog @ kiln) < 0.2
 
 
+def test_meaning_orders_hits_whose_words_are_alike_even_below_the_average(archive, model):
+    for n in range(6):
+        archive.add(f"dog{n}", "mine " + "dog " * (7 - n) + "kiln " * n)
+    embedding.embed(archive.vault)
+    assert archive.find(QUESTION)[2:] == ["dog2", "dog3", "dog4", "dog5"]
+    hits = archive.search("what about that canine there").hits
+    assert [hit.session.id for hit in hits][2:] == ["dog2", "dog3", "dog4", "dog5"] and hits[4].score < 0
+
+
 def test_filters_apply_before_the_nearest_are_chosen(archive, model):
     for n in range(210):
         archive.add(f"near{n}", "dog", source="many")
@@ -204,6 +213,11 @@ def test_associations_come_from_other_conversations_and_varied_sources(archive):
     assert archive.shell.found("associate", "pet#1", "--source", "work") == ["else"]
     reply = json.loads(archive.shell.ok("recall", "--json", "associate", "--speaker", "agent", "pet#1"))
     assert sorted(hit["id"] for hit in reply["data"]["hits"]) == ["same0#2", "same1#2", "same2#2"]
+    reply = json.loads(archive.shell.ok("recall", "--json", "search", "glaze"))
+    assert [(hit["id"], *hit["ranks"]) for hit in reply["data"]["hits"][:2]] == [
+        ("pots#1", "fts"),
+        ("pots#2", "vector"),
+    ]
 
 
 def test_the_daemon_keeps_up_and_never_loads_the_runtime_itself(cryo):

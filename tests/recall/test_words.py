@@ -57,6 +57,13 @@ def test_quotes_demand_a_phrase_and_not_excludes(archive):
     assert archive.find("connection", exclude=("the refused",), roles=("user",)) != []
 
 
+def test_a_long_phrase_is_found_across_lines_and_missed_quickly(archive):
+    archive.add("hit", "a\n " * 40 + "b")
+    archive.add("miss", "b " + "a " * 50_000)
+    assert archive.find(f'"{"a " * 30}b"') == ["hit"]
+    assert archive.find(f'"{"a " * 9000}b"') == []
+
+
 def test_any_word_of_a_question_may_match(archive):
     archive.add("both", "the retry logic backs off")
     archive.add("one", "logic puzzles")

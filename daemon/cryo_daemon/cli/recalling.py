@@ -1,6 +1,5 @@
 """The replies of `cryo recall`: lines of text for a model, and the same as data."""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from msgspec import structs
@@ -9,9 +8,9 @@ from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.wording import caller_zone, counted, local_time
 from cryo_daemon.text.printable import one_line
 from cryo_daemon.text.times import parse_bound
-from cryo_daemon.vault import briefing, drilling, embedding, excerpts, nearing, recalling, surveying
+from cryo_daemon.vault import briefing, choosing, drilling, embedding, excerpts, recalling, surveying
 from cryo_daemon.vault.briefing import Shape
-from cryo_protocol.archive import Filters, Snippet, Summary
+from cryo_protocol.archive import Filters
 from cryo_protocol.recall import Excerpt, Memories
 
 Answer = tuple[list[str], Shape]
@@ -34,34 +33,17 @@ class Answers:
     ) -> None:
         self._zone, self._offset = caller_zone(cli.surroundings), cli.surroundings.utc_offset
         self._reader = cli.reader(masked=True)
-        recalling.check_sources(self._reader, sources)
+        choosing.check_sources(self._reader, sources)
         filters = Filters(
             self._bound(since, end=False), self._bound(until, end=True), sources, projects=contexts
         )
-        self._choice = recalling.Choice(filters, tuple(map(str.lower, speakers)), hidden, recent)
+        self._choice = choosing.Choice(filters, tuple(map(str.lower, speakers)), hidden, recent)
 
     def search(self, text: str, mode: recalling.RecallMode, limit: int) -> Answer:
-        found = recalling.search(self._reader, text, mode, limit, self._choice)
-        hits = [
-            self._hit(line.session, line.snippet, line.speaker, line.created_at) | {"ranks": line.ranks}
-            for line in found.lines
-        ]
-        lines, data = _listed(hits, found.notes)
-        if found.withheld:
-            where = counted(found.withheld, "live session")
-            lines.append(f"Withheld: matches in the last hours of {where}; --recent gives them.")
-        return lines, data | {"withheld": found.withheld}
+        return self._listed(recalling.search(self._reader, text, mode, limit, self._choice))
 
     def associate(self, address: str, count: int) -> Answer:
-        places, _ = recalling.chosen_places(self._reader, self._choice)
-        found = nearing.associate(self._reader, address, count, self._choice.filters, places)
-        hits = [
-            self._hit(hit.session, hit.snippet, _speaker(hit.snippet.role), hit.session.created_at)
-            | {"cosine": round(hit.score, 2)}
-            for hit in found.hits
-            if hit.snippet
-        ]
-        return _listed(hits, found.notes)
+        return self._listed(recalling.associate(self._reader, address, count, self._choice))
 
     def around(self, address: str, before: int, after: int) -> Answer:
         excerpt = excerpts.around(self._reader, address, before, after, hidden=self._choice.hidden)
@@ -131,12 +113,28 @@ class Answers:
             "embeddings": vectors,
         }
 
-    def _hit(self, session: Summary, snippet: Snippet, speaker: str, when: int | None) -> Shape:
-        return briefing.of_session(session) | {
-            "id": f"{session.id}#{snippet.number}",
-            "time": self._time(when),
-            "speaker": speaker,
-            "snippet": snippet.text,
+    def _listed(self, found: recalling.Recalled) -> Answer:
+        hits = briefing.first_that_fit([self._hit(line) for line in found.lines])
+        lines = []
+        for hit, line in zip(hits, found.lines, strict=False):
+            how = _counts(line.ranks) if line.cosine is None else f"cosine {line.cosine}"
+            facts = hit["id"], hit.get("source"), hit["time"], _title(hit), hit["speaker"], how
+            lines += [one_line(" | ".join(filter(None, facts))), f"  {one_line(hit['snippet'])}"]
+        lines = lines or ["No matches."]
+        if left_out := len(found.lines) - len(hits):
+            lines.append(f"[capped: {left_out} more did not fit]")
+        if found.withheld:
+            where = counted(found.withheld, "live session")
+            lines.append(f"Withheld: matches in the last hours of {where}; --recent gives them.")
+        return [*lines, *found.notes], {"hits": hits, "capped": bool(left_out), "withheld": found.withheld}
+
+    def _hit(self, line: recalling.Line) -> Shape:
+        return briefing.of_session(line.session) | {
+            "id": f"{line.session.id}#{line.snippet.number}",
+            "time": self._time(line.created_at),
+            "speaker": _speaker(line.speaker),
+            "snippet": line.snippet.text,
+            **({"ranks": line.ranks} if line.cosine is None else {"cosine": line.cosine}),
         }
 
     def _transcript(self, excerpt: Excerpt, shape: Shape) -> list[str]:
@@ -168,21 +166,6 @@ class Answers:
             return last if end else first
         wall = datetime.fromtimestamp(last if end else first, UTC).replace(tzinfo=None)
         return (last if end else first) - int((self._zone.utcoffset(wall) or timedelta()).total_seconds())
-
-
-def _listed(hits: list[Shape], notes: Iterable[str]) -> Answer:
-    kept = briefing.first_that_fit(hits)
-    lines = []
-    for hit in kept:
-        how = (
-            [f"{name} {rank}" for name, rank in hit["ranks"].items()]
-            if "ranks" in hit
-            else [f"cosine {hit['cosine']}"]
-        )
-        facts = hit["id"], hit.get("source"), hit["time"], _title(hit), hit["speaker"], ", ".join(how)
-        lines += [one_line(" | ".join(filter(None, facts))), f"  {one_line(hit['snippet'])}"]
-    capped = [f"[capped: {len(hits) - len(kept)} more hits did not fit]"] * (len(kept) < len(hits))
-    return [*(lines or ["No matches."]), *capped, *notes], {"hits": kept, "capped": bool(capped)}
 
 
 def _speaker(role: str) -> str:

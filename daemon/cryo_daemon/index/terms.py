@@ -7,7 +7,7 @@ from cryo_daemon.text import stems, words
 from cryo_daemon.text.words import Run
 
 
-class Match(enum.Enum):
+class Match(enum.IntEnum):
     WHOLE = enum.auto()
     # Every word whose stem is the term's text.
     FORMS = enum.auto()

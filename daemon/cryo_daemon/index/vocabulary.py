@@ -108,7 +108,8 @@ class Vocabulary:
                 for start in stems.beginnings(term.text)
                 for found in self._starting_with(start.encode())
             ]
-            numbers = sorted({number for number, word in near if stems.stem(word.decode()) == term.text})
+            forms = stems.with_stem(term.text, [word.decode() for _, word in near])
+            numbers = sorted({near[at][0] for at in forms})
         else:
             numbers = self._equal_to(text)
         return np.array(numbers, np.int64)

@@ -28,12 +28,17 @@ class Evidence:
         """By slot: whether it may hold a pattern."""
         return self._scope.corpus.catalog.holders(self.places)
 
-    @functools.cached_property
+    @property
     def shown(self) -> "Evidence":
         """The same, in titles and the messages that show."""
+        return self._only_shown or self
+
+    @functools.cached_property
+    def _only_shown(self) -> "Evidence | None":
+        """None rather than itself: a cycle would keep replaced segments open."""
         shown = self._scope.corpus.shown.take(self.places)
         if shown.all():
-            return self
+            return None
         return Evidence(self._scope, self.places[shown], self.patterns, indexed=self.is_indexed)
 
     def confirms(self, slot: int) -> bool:

@@ -18,18 +18,18 @@ class Nearness:
     def __init__(self, scope: Scope, placed: Placement, centre: bytes, query: Array) -> None:
         """Only vectors within the scope are scored, so a filter never starves the result."""
         rows, places, slots = placed.usable
-        kept = np.flatnonzero(scope.admits(places, slots))
-        rows, self._places, self._slots = rows[kept], places[kept], slots[kept]
-        self._starts = placed.rows.starts[rows]
+        if not (kept := scope.admits(places, slots)).all():
+            rows, places, slots = rows[kept], places[kept], slots[kept]
+        self._rows, self._places, self._starts = rows, places, placed.rows.starts
         bits = placed.rows.bits
         if 2 * len(rows) < bits.shape[1]:
             self._cosines = signs.cosines(query, centre, bits.take(rows, axis=1))
         else:
-            self._cosines = signs.cosines(query, centre, bits)[rows]
+            self._cosines = signs.cosines(query, centre, bits).take(rows)
 
         # By slot: the cosine of its nearest chunk, or -1 if it has no vector.
         self.best = np.full(scope.corpus.catalog.size, -1, np.float32)
-        np.maximum.at(self.best, self._slots, self._cosines)
+        np.maximum.at(self.best, slots, self._cosines)
 
     @functools.cached_property
     def places(self) -> Array:
@@ -49,4 +49,4 @@ class Nearness:
         if not len(rows):
             return -1.0, 0
         row = rows[self._cosines[rows].argmax()]
-        return self._cosines.item(row), self._starts.item(row)
+        return self._cosines.item(row), self._starts.item(self._rows[row])

@@ -13,6 +13,9 @@ from cryo_protocol.errors import BadInput
 
 Span = tuple[int, int]
 
+_SPACES = re.compile(r"\s+")
+_MOST_WALKED = 12
+
 
 class Text:
     """A text, and its folded forms once a pattern has asked for them."""
@@ -100,18 +103,41 @@ class Phrase:
         """Whether the index alone can say where it is."""
         return [term.text for term in self.terms] == [self.text]
 
-    @functools.cached_property
-    def _expression(self) -> re.Pattern[str]:
-        return re.compile(r"\s++".join(map(re.escape, self.text.split())))
-
     def spans(self, folded: str) -> Iterator[Span]:
-        found = self._expression.search(folded)
-        while found:
-            start, end = found.span()
+        """Found from its longest piece outwards: compiling an expression costs more than most searches."""
+        pieces = self.text.split(" ")
+        # Walking a long phrase from each of many starts would take quadratic time.
+        if len(pieces) > _MOST_WALKED and self.text not in " ".join(folded.split()):
+            return
+        pivot = pieces.index(max(pieces, key=len))
+        before, after = pieces[:pivot][::-1], pieces[pivot + 1 :]
+        for start, end in _occurrences(pieces[pivot], folded):
+            if (end := _end_of(after, folded, end)) < 0 or (start := _start_of(before, folded, start)) < 0:
+                continue
             cuts_start = self._starts_word and words.is_word_at(folded, start - 1)
             if not cuts_start and not (self._ends_word and words.is_word_at(folded, end)):
                 yield start, end
-            found = self._expression.search(folded, start + 1) if start < len(folded) else None
+
+
+def _end_of(pieces: list[str], text: str, end: int) -> int:
+    """Where the pieces end if they follow `end`, each after white space; else -1."""
+    for piece in pieces:
+        if not (gap := _SPACES.match(text, end)) or not text.startswith(piece, gap.end()):
+            return -1
+        end = gap.end() + len(piece)
+    return end
+
+
+def _start_of(pieces: list[str], text: str, start: int) -> int:
+    """Likewise, backwards."""
+    for piece in pieces:
+        gap = start
+        while gap and text[gap - 1].isspace():
+            gap -= 1
+        if gap == start or not text.endswith(piece, 0, gap):
+            return -1
+        start = gap - len(piece)
+    return start
 
 
 class Exact:

@@ -58,8 +58,12 @@ class Placement:
         slots = owner_slots[rows.owner_of]
         holds = (arrived[owner_slots] == owner_arrived)[rows.owner_of] & (rows.numbers < sizes[slots])
         holds &= (rows.numbers != TITLE) | (titles[owner_slots] == owner_titles)[rows.owner_of]
+        addresses = np.where(holds, bases[slots] + rows.numbers, -1)
         # By row: its place, or -1 if its text is gone.
-        self.places = place_at[np.where(holds, bases[slots] + rows.numbers, -1)]
+        self.places = place_at[addresses]
+        is_done = np.zeros(len(place_at), bool)
+        is_done[addresses] = True
+        self._is_done = is_done[bases[catalog.slot_of] + numbers]
 
     @functools.cached_property
     def wanted(self) -> Array:
@@ -74,14 +78,12 @@ class Placement:
         """The rows that a search may score, with their places and slots."""
         rows = np.flatnonzero(np.append(self.wanted, False)[self.places] & (self.rows.starts != NOTHING))
         places = self.places[rows]
-        return rows, places, self.catalog.slot_of[places]
+        return rows, places, self.catalog.slot_of[places].astype(np.intp)
 
     @functools.cached_property
     def pending(self) -> Array:
         """The places still to be embedded: titles and the user's turns, newest first, then replies."""
-        pending = self.wanted.copy()
-        pending[self.places[self.places >= 0]] = False
-        places = np.flatnonzero(pending)
+        places = np.flatnonzero(self.wanted & ~self._is_done)
         recency = self.catalog.recency[self.catalog.slot_of[places]]
         ordered: Array = places[np.lexsort((-recency, self.catalog.flags[places] == MODEL))]
         return ordered

@@ -23,7 +23,7 @@ _MOST_MISSES = 20
 # To give an exact count, no more candidates than this are checked.
 _MOST_CHECKED_TO_COUNT = 200
 # For a masked reader every hit must be checked, so no more than this many further ones are counted.
-_MOST_COUNTED_MASKED = 30
+_MOST_COUNTED_MASKED = 10
 
 
 @dataclass(slots=True)
@@ -155,8 +155,9 @@ class _Walk:
             return
         keys = self._scope.corpus.catalog.recency.take(slots).astype(np.int64)
         if scores is not None:
-            # The bits of a float that is not negative sort as it does.
-            keys |= scores.total.take(slots).view(np.int32).astype(np.int64) << 32
+            # The bits of a float sort as it does, once all but the sign of a negative one are flipped.
+            bits = scores.total.take(slots).view(np.int32)
+            keys |= (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 32
         keys, step = -keys, 64
         while len(slots) > step and self._limit is not None:
             split = np.argpartition(keys, step)

@@ -80,8 +80,7 @@ class Scores:
         cosines = near.best[embedded]
         # Among a few conversations, a deviation can be small by chance and must not be made much of.
         scale = max(float(self.of_words[within].std()), 0.1) / max(float(cosines.std()), 0.05)
-        # Shifted so that no share is negative, which changes no order.
-        self.signals["meaning"] = (np.where(embedded, near.best, cosines.mean()) - cosines.min()) * scale
+        self.signals["meaning"] = (near.best - cosines.mean()) * embedded * scale
         self.total = self.of_words + self.signals["meaning"]
 
     def use_only(self, near: "Nearness") -> None:

@@ -76,5 +76,5 @@ def cosines(query: Array, centre: bytes, bits: Array) -> Array:
     tables = np.pad(direction, (0, -len(direction) % 8)).reshape(-1, 8) @ _SIGNS
     total = np.zeros(bits.shape[1], np.float32)
     for table, column in zip(tables, bits, strict=True):
-        total += table.take(column, mode="wrap")
+        total += table.take(column, mode="clip")
     return total

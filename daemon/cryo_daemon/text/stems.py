@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Sequence
 
 import Stemmer
 
@@ -30,6 +31,15 @@ def stem(word: str) -> str:
     language = "english" if _LATIN.fullmatch(word) else "russian" if _CYRILLIC.fullmatch(word) else None
     stemmed: str = _stemmer(language).stemWord(word) if language else word
     return stemmed if len(stemmed) > 1 else word
+
+
+def with_stem(stemmed: str, candidates: Sequence[str]) -> list[int]:
+    """The indexes of the words whose stem this is. Quicker than `stem` on each."""
+    language = "english" if stemmed.isascii() else "russian"
+    rough = _stemmer(language).stemWords(candidates)
+    return [
+        at for at, word in enumerate(candidates) if stemmed in (rough[at], word) and stem(word) == stemmed
+    ]
 
 
 def beginnings(stemmed: str) -> tuple[str, ...]:

@@ -71,7 +71,7 @@ def of_overview(overview: Overview) -> Shape:
     shape: Shape = {"session_count": overview.session_count, "message_count": overview.message_count}
     for name in ("sources", "roles", "projects"):
         counts = itertools.islice(getattr(overview, name).items(), _MOST_LABELS)
-        shape[name] = {label[-_LONGEST_LABEL // 2 :]: count for label, count in counts}
+        shape[name] = {_ending(label): count for label, count in counts}
     shape["activity"] = periods(overview.days, _MOST_PERIODS)
     busiest = [
         of_session(one.session) | {"messages": one.message_count, "first": one.first}
@@ -125,6 +125,11 @@ def _of_message(excerpt: Excerpt, message: Message, text: str, cut: int) -> Shap
         **given,
         "text": text,
     }
+
+
+def _ending(label: str) -> str:
+    """The end of a path says the most."""
+    return label if len(label) <= _LONGEST_LABEL // 2 else "…" + label[-_LONGEST_LABEL // 2 :]
 
 
 def _timed(seconds: int | None) -> Shape:

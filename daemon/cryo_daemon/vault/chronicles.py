@@ -1,10 +1,12 @@
-"""What only the chronicle mod's mirrors hold: memories, and messages from the agent's peers.
+"""Memories that are stored as messages, and messages from an agent's peers.
 
-Neither is in a part's table, so a part's mirrors are read once, the first time that someone asks.
+The chronicle mod's mirrors hold both. In a Claude Code session a memory is a hidden system message off the
+thread. A part's table marks neither, so the pieces that may hold one are read once, when someone first asks.
 """
 
 import contextlib
 import weakref
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -13,12 +15,14 @@ from msgspec import Struct
 
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.part import Part
-from cryo_daemon.store.table import NO_TIME
+from cryo_daemon.store.records import Entry
+from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN, NO_TIME
 from cryo_daemon.vault.reader import Reader
 from cryo_protocol.errors import Damaged
 from cryo_protocol.recall import Recollection
+from cryo_protocol.sessions import ROLES
 
-_IMPORTER = "chronicle-mirror"
+_OFF_THREAD_NOTE = ROLES.index("system") | HIDDEN | BRANCH
 
 
 class Span(Struct):
@@ -44,23 +48,23 @@ class _Metadata(Struct):
 
 
 class _Found(NamedTuple):
-    """By the part's own places."""
+    """By the place within a piece, whose head is at 0."""
 
     spans: dict[int, Span]
     peers: list[int]
 
 
 _METADATA = msgspec.json.Decoder(_Metadata)
-_BY_PART: weakref.WeakKeyDictionary[Part, _Found] = weakref.WeakKeyDictionary()
+_BY_PART: weakref.WeakKeyDictionary[Part, dict[int, _Found]] = weakref.WeakKeyDictionary()
 
 
 def memories(reader: Reader) -> list[Memory]:
     catalog = reader.snapshot.catalog
     spans = {
-        base + place: span
-        for part, base in zip(catalog.parts, catalog.place_bases, strict=False)
-        for place, span in _read(reader, part).spans.items()
-        if reader.visible[catalog.slot_of[base + place]]
+        head + at: span
+        for head, found in _pieces(reader)
+        for at, span in found.spans.items()
+        if reader.visible[catalog.slot_of[head]]
     }
     times = catalog.times()[list(spans)].tolist() if spans else []
     dated = sorted(
@@ -81,30 +85,38 @@ def recollection(reader: Reader, memory: Memory) -> Recollection:
 
 def peers(reader: Reader) -> Array:
     """The places of messages that another agent sent."""
+    return np.array([head + at for head, found in _pieces(reader) for at in found.peers], np.int64)
+
+
+def _pieces(reader: Reader) -> Iterator[tuple[int, _Found]]:
+    """What the pieces hold, each with the place of its head."""
     catalog = reader.snapshot.catalog
-    based = zip(catalog.parts, catalog.place_bases, strict=False)
-    return np.array([base + place for part, base in based for place in _read(reader, part).peers], np.int64)
+    mirrors = catalog.where(lambda labels: labels.importer == "chronicle-mirror")
+    sessions = catalog.where(lambda labels: "claude-code" in (labels.importer, labels.source))
+    heads = np.flatnonzero(catalog.flags == HEAD)
+    aside = np.flatnonzero((catalog.flags == _OFF_THREAD_NOTE) & sessions[catalog.slot_of])
+    for head in np.union1d(
+        heads[mirrors[catalog.slot_of[heads]]], heads[heads.searchsorted(aside) - 1]
+    ).tolist():
+        part, row, _ = catalog.locate(head)
+        known = _BY_PART.setdefault(part, {})
+        if row not in known:
+            reader.task.check()
+            try:
+                known[row] = _read(part.piece(row).entries)
+            except Damaged as damage:
+                reader.note(damage)
+                continue
+        yield head, known[row]
 
 
-def _read(reader: Reader, part: Part) -> _Found:
-    if part in _BY_PART:
-        return _BY_PART[part]
-    found, table, is_whole = _Found({}, []), part.table, True
-    is_mirror = np.array([labels.importer == _IMPORTER for labels in table.labels], bool)
-    for row in np.flatnonzero(is_mirror[table.rows.label]).tolist():
-        reader.task.check()
-        try:
-            entries = part.piece(row).entries
-        except Damaged as damage:
-            reader.note(damage)
-            entries, is_whole = [], False
-        for place, entry in enumerate(entries, table.starts.item(row) + 1):
-            if entry.speaker:
-                found.peers.append(place)
-            if entry.metadata_json:
-                with contextlib.suppress(msgspec.DecodeError):
-                    span = _METADATA.decode(entry.metadata_json).memory
-                    found.spans[place] = span if isinstance(span, Span) else Span()
-    if is_whole:
-        _BY_PART[part] = found
+def _read(entries: list[Entry]) -> _Found:
+    found = _Found({}, [])
+    for at, entry in enumerate(entries, 1):
+        if entry.speaker:
+            found.peers.append(at)
+        if entry.metadata_json:
+            with contextlib.suppress(msgspec.DecodeError):
+                span = _METADATA.decode(entry.metadata_json).memory
+                found.spans[at] = span if isinstance(span, Span) else Span()
     return found

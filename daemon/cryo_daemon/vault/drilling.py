@@ -1,5 +1,6 @@
 """From a memory to the messages that it came from."""
 
+import contextlib
 from collections.abc import Callable
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.table import HEAD, HIDDEN
 from cryo_daemon.vault import chronicles, memories
-from cryo_daemon.vault.excerpts import excerpt
+from cryo_daemon.vault.excerpts import excerpt, locate
 from cryo_daemon.vault.reader import Reader
 from cryo_protocol.errors import NotFound
 from cryo_protocol.recall import Drilled
@@ -20,15 +21,9 @@ def drill(reader: Reader, key: str, *, hidden: bool = False) -> Drilled:
     raise NotFound(f"No memory has the key {key[:80]!r}")
 
 
-def _chronicle_memory(reader: Reader, key: str, hidden: bool) -> Drilled | None:
-    """By `#INDEX`, or by the id of the first or last message behind it."""
-    every = chronicles.memories(reader)
-    named = [one for one in every if key in (f"#{one.rank}", str(one.rank))] or [
-        one for one in every if key in (one.span.from_uuid, one.span.to_uuid)
-    ]
-    if not named:
+def _stored_as_message(reader: Reader, key: str, hidden: bool) -> Drilled | None:
+    if (memory := _named(reader, key, every := chronicles.memories(reader))) is None:
         return None
-    memory = named[0]
     recollection = chronicles.recollection(reader, memory)
     id = recollection.session_id or ""
     thread, _, flags = reader.conversation(id).layout()
@@ -40,16 +35,24 @@ def _chronicle_memory(reader: Reader, key: str, hidden: bool) -> Drilled | None:
     return Drilled(recollection, [excerpt(reader, id, thread, shown)] if len(shown) else [])
 
 
+def _named(reader: Reader, key: str, every: list[chronicles.Memory]) -> chronicles.Memory | None:
+    """By `#INDEX`, by the id of the first or last message behind it, or by its own address."""
+    named = [one for one in every if key in (f"#{one.rank}", str(one.rank))]
+    named += [one for one in every if key in (one.span.from_uuid, one.span.to_uuid)]
+    if not named and "#" in key:
+        with contextlib.suppress(NotFound):
+            id, number = locate(reader, key)
+            named = [one for one in every if (one.slot, one.number) == (reader.slot(id), number)]
+    return named[0] if named else None
+
+
 def _between_ids(reader: Reader, id: str, thread: Array, span: chronicles.Span) -> Array | None:
     """Positions in the thread, or None if either end is not in the archive."""
     # The messages made of one row have its id, or that and `/1`, `/2`.
-    rows = {
-        number: (entry.id or "").partition("/")[0]
-        for number, entry in reader.conversation(id).entries(thread.tolist())
-    }
+    ids = {number: entry.id or "" for number, entry in reader.conversation(id).entries(thread.tolist())}
+    rows = [(name, name.partition("/")[0]) for name in (ids.get(number, "") for number in thread.tolist())]
     firsts, lasts = (
-        [position for position, number in enumerate(thread.tolist()) if rows.get(number) == end]
-        for end in (span.from_uuid, span.to_uuid)
+        [at for at, names in enumerate(rows) if end in names] for end in (span.from_uuid, span.to_uuid)
     )
     return np.arange(firsts[0], lasts[-1] + 1) if firsts and lasts and firsts[0] <= lasts[-1] else None
 
@@ -64,20 +67,6 @@ def _between_times(reader: Reader, memory: chronicles.Memory, thread: Array) -> 
     return np.flatnonzero(np.isin(thread, numbers))
 
 
-def _session_memory(reader: Reader, key: str, hidden: bool) -> Drilled | None:
-    """One that the model wrote in a Claude Code session, by its address."""
-    from cryo_daemon.vault.hooks.saving import memory_at
-
-    if (found := memory_at(reader, key)) is None:
-        return None
-    recollection, span = found
-    id = recollection.session_id or ""
-    thread, _, flags = reader.conversation(id).layout()
-    between = _between_ids(reader, id, thread, span)
-    shown = thread[:0] if between is None else between[hidden | (flags[thread[between]] & HIDDEN == 0)]
-    return Drilled(recollection, [excerpt(reader, id, thread, shown)] if len(shown) else [])
-
-
 def _agent_memory(reader: Reader, key: str, hidden: bool) -> Drilled | None:
     if not memories.are_in(reader.snapshot):
         return None
@@ -87,8 +76,4 @@ def _agent_memory(reader: Reader, key: str, hidden: bool) -> Drilled | None:
 
 
 # Each kind of memory has a function here, which gives None for a key that is not one of its own.
-_KINDS: list[Callable[[Reader, str, bool], Drilled | None]] = [
-    _chronicle_memory,
-    _session_memory,
-    _agent_memory,
-]
+_KINDS: list[Callable[[Reader, str, bool], Drilled | None]] = [_stored_as_message, _agent_memory]

@@ -1,28 +1,19 @@
 """A message and its neighbours."""
 
-import contextlib
-import re
-
 import numpy as np
 
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.table import HIDDEN
+from cryo_daemon.vault.addresses import resolve_address
 from cryo_daemon.vault.reader import Reader
 from cryo_protocol.errors import BadInput, NotFound
 from cryo_protocol.recall import Excerpt
 
-_ADDRESS = re.compile(r"(?s)(.+)#([0-9]{1,15})")
-
 
 def locate(reader: Reader, address: str) -> tuple[str, int | None]:
     """The id and number that `ID#N` or `ID` names. Raises `NotFound`, or `BadInput` for a shared prefix."""
-    if not (parts := _ADDRESS.fullmatch(address)):
-        return reader.resolve(address), None
-    with contextlib.suppress(NotFound, BadInput):
-        if reader.resolve(address) == address:  # An id may itself end in `#3`, and then it wins.
-            return address, None
-    id, number = reader.resolve(parts[1]), int(parts[2])
-    if not reader.numbers(id, hidden=True, branches=True, first=number, last=number):
+    id, number, _ = resolve_address(reader, address)
+    if number is not None and not reader.numbers(id, hidden=True, branches=True, first=number, last=number):
         raise NotFound(f"{id} has no message {number}")
     return id, number
 

@@ -1,54 +1,31 @@
-"""The search of `cryo recall`. As in resonant-archive, hits are messages, and filters apply to each."""
+"""The search of `cryo recall`. As in resonant-archive, its hits are messages."""
 
 import heapq
 import itertools
-import time
 from collections import Counter
-from collections.abc import Iterator
-from typing import Annotated, Literal
+from collections.abc import Callable, Iterator
+from typing import Literal
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Struct, structs
 
+from cryo_daemon.recall import query
 from cryo_daemon.recall.ranking import Ranked, Ranking
 from cryo_daemon.recall.scope import Scope, TooMuchToRead
 from cryo_daemon.recall.snippets import every_snippet
-from cryo_daemon.store.columns import Array
-from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN, NO_TIME, ROLE_BITS
+from cryo_daemon.store.table import HEAD, NO_TIME
 from cryo_daemon.text.anchors import anchors
-from cryo_daemon.vault import chronicles, listing, searching, surveying, vectors
-from cryo_daemon.vault.filtering import label_matches
+from cryo_daemon.vault import nearing, searching, surveying, vectors
+from cryo_daemon.vault.choosing import Choice, by_peers, chosen_places
 from cryo_daemon.vault.reader import Reader
-from cryo_protocol.archive import Filters, Mode, Query, Snippet, Summary
-from cryo_protocol.errors import BadInput
-from cryo_protocol.sessions import ROLES, Role
+from cryo_protocol.archive import Mode, Query, Snippet, Summary
+from cryo_protocol.errors import Refused
 
 RecallMode = Literal["hybrid", "fts", "vector", "anchor"]
 
 # An anchor ranks first in any search, so `auto` is also the nearest that a plain search has to `anchor`.
 MODES: dict[str, Mode] = {"hybrid": "auto", "fts": "words", "vector": "meaning", "anchor": "auto"}
-SPEAKERS: dict[str, Role] = {role: role for role in ROLES} | {
-    "agent": "model",
-    "assistant": "model",
-    "peer": "user",
-}
 _MOST_ANCHORS = 8
-
-
-class RecallSettings(Struct, frozen=True):
-    # An agent has its own last hours in its context already.
-    live_sources: tuple[str, ...] = ("chronicle", "claude-code")
-    withhold_hours: Annotated[float, Meta(ge=0)] = 6.0
-
-
-class Choice(Struct, frozen=True):
-    """Which messages may be hits."""
-
-    # Without roles.
-    filters: Filters = Filters()
-    speakers: tuple[str, ...] = ()
-    hidden: bool = False
-    recent: bool = False
 
 
 class Line(Struct):
@@ -57,7 +34,9 @@ class Line(Struct):
     speaker: str
     created_at: int | None
     # Its conversation's rank by each signal that found it, from 1.
-    ranks: dict[str, int]
+    ranks: dict[str, int] = {}
+    # Of an association.
+    cosine: float | None = None
 
 
 class Recalled(Struct):
@@ -74,33 +53,15 @@ def search(reader: Reader, text: str, mode: RecallMode, limit: int, choice: Choi
         return reader.offload(_search, text, mode, limit, choice)
 
 
-def check_sources(reader: Reader, wanted: tuple[str, ...]) -> None:
-    known = [source for source in listing.stats(reader).sources if source] if wanted else []
-    for one in wanted:
-        if not any(label_matches(source, [one]) for source in known):
-            raise BadInput(f"Unknown source {one!r}. The archive has: {', '.join(known[:30]) or 'none'}")
-
-
-def chosen_places(reader: Reader, choice: Choice) -> tuple[Array, Array]:
-    """By place: the messages that may be hits, and those that could but for being so recent."""
-    catalog = reader.snapshot.catalog
-    times, roles = surveying.message_times(catalog), catalog.flags & ROLE_BITS
-    chosen = surveying.within(times, choice.filters)
-    if choice.speakers:
-        if unknown := [name for name in choice.speakers if name not in SPEAKERS]:
-            raise BadInput(f"Unknown speaker {unknown[0]!r}. Choose from: {', '.join(SPEAKERS)}")
-        codes = [ROLES.index(SPEAKERS[name]) for name in choice.speakers if name != "peer"]
-        chosen &= np.where(_by_peers(reader), "peer" in choice.speakers, np.isin(roles, codes))
-    # Whoever asks for what tools said means what is hidden.
-    if not choice.hidden and not {"tool", "system", "thought"}.intersection(choice.speakers):
-        chosen &= catalog.flags & (HIDDEN | BRANCH) == 0
-    chosen &= roles != HEAD
-    settings = reader.vault.settings.section("recall", RecallSettings)
-    if choice.recent or not settings.withhold_hours or not settings.live_sources:
-        return chosen, np.zeros(len(chosen), bool)
-    is_live = catalog.where(lambda labels: label_matches(labels.source, settings.live_sources))
-    recent = is_live[catalog.slot_of] & (times > time.time() - 3600 * settings.withhold_hours)
-    return chosen & ~recent, chosen & recent
+def associate(reader: Reader, address: str, count: int, choice: Choice) -> Recalled:
+    found = nearing.associate(reader, address, count, choice.filters, chosen_places(reader, choice)[0])
+    line_of = _describer(reader)
+    lines = [
+        structs.replace(line_of(reader.slot(hit.session.id), hit.snippet), cosine=round(hit.score, 2))
+        for hit in found.hits
+        if hit.snippet
+    ]
+    return Recalled(lines, 0, found.notes)
 
 
 def _search(
@@ -108,16 +69,33 @@ def _search(
 ) -> Recalled:
     chosen, withheld = chosen_places(reader, choice)
     notes: list[str] = []
-    queries = _queries(text, mode, limit)
-    lines = searching.with_scope(
-        reader, choice.filters, lambda scope: _lines(reader, scope, queries, notes), chosen
-    )
+    queries, has_vectors = _queries(text, mode, limit), vectors.of(reader.vault).content is not None
+
+    def find(scope: Scope) -> list[Line]:
+        lines = _lines(reader, scope, queries, notes)
+        request = query.parse(text)
+        # Hybrid means meaning too, which a lookup of ours leaves out. It fills what room is left.
+        if (
+            mode == "hybrid"
+            and has_vectors
+            and request.is_lookup
+            and not request.demands
+            and len(lines) < limit
+        ):
+            try:
+                for key, line in _lines(reader, scope, _queries(text, "vector", limit), notes).items():
+                    lines.setdefault(key, line)
+            except Refused as lack:
+                notes.append(f"Searched by words alone. {lack}")
+        return list(lines.values())
+
+    lines = searching.with_scope(reader, choice.filters, find, chosen)
 
     def count(scope: Scope) -> int:
         return searching.ranked(reader, scope, Query(queries[0].text, queries[0].mode, limit=0), []).total
 
     held_back = searching.with_scope(reader, choice.filters, count, withheld) if withheld.any() else 0
-    if mode == "hybrid" and not notes and vectors.of(reader.vault).content is None:
+    if mode == "hybrid" and not notes and not has_vectors:
         notes.append("Searched by words alone: `cryo embed` turns on search by meaning.")
     return Recalled(lines[:limit], held_back, list(dict.fromkeys(notes)))
 
@@ -129,30 +107,34 @@ def _queries(text: str, mode: RecallMode, limit: int) -> list[Query]:
     return [Query(text, MODES[mode], limit=limit, count=False, advise=True)]
 
 
-def _lines(reader: Reader, scope: Scope, queries: list[Query], notes: list[str]) -> list[Line]:
-    """Those that several queries find come first."""
-    catalog, peers, times = (
-        scope.corpus.catalog,
-        _by_peers(reader),
-        surveying.message_times(scope.corpus.catalog),
-    )
+def _lines(
+    reader: Reader, scope: Scope, queries: list[Query], notes: list[str]
+) -> dict[tuple[int, int], Line]:
+    """By slot and number. Those that several queries find come first."""
+    line_of = _describer(reader)
     lines: dict[tuple[int, int], Line] = {}
     votes: Counter[tuple[int, int]] = Counter()
-    for query in queries:
-        ranking = searching.ranked(reader, scope, query, notes)
-        for position, hit, snippet in itertools.islice(_in_turn(scope, ranking), query.limit):
-            here = (
-                (catalog.slot_of == hit.slot) & (catalog.numbers == snippet.number) & (catalog.flags != HEAD)
-            )
-            place = int(here.argmax())
-            speaker = "peer" if peers[place] else "assistant" if snippet.role == "model" else snippet.role
-            when = None if times[place] == NO_TIME else times.item(place)
-            ranks = _ranks(ranking, hit, position)
-            lines.setdefault(
-                (hit.slot, snippet.number), Line(reader.summarise(hit.slot), snippet, speaker, when, ranks)
-            )
+    for one in queries:
+        ranking = searching.ranked(reader, scope, one, notes)
+        for position, hit, snippet in itertools.islice(_in_turn(scope, ranking), one.limit):
+            line = line_of(hit.slot, snippet)
+            line.ranks = _ranks(ranking, hit, position)
+            lines.setdefault((hit.slot, snippet.number), line)
             votes[hit.slot, snippet.number] += 1
-    return [lines[key] for key, _ in votes.most_common()]
+    return {key: lines[key] for key, _ in votes.most_common()}
+
+
+def _describer(reader: Reader) -> Callable[[int, Snippet], Line]:
+    catalog = reader.snapshot.catalog
+    peers, times = by_peers(reader), surveying.message_times(catalog)
+
+    def line_of(slot: int, snippet: Snippet) -> Line:
+        own = np.flatnonzero(catalog.slot_of == slot)
+        place = own[(catalog.numbers[own] == snippet.number) & (catalog.flags[own] != HEAD)].item(0)
+        when = None if times[place] == NO_TIME else times.item(place)
+        return Line(reader.summarise(slot), snippet, "peer" if peers[place] else snippet.role, when)
+
+    return line_of
 
 
 def _in_turn(scope: Scope, ranking: Ranking) -> Iterator[tuple[int, Ranked, Snippet]]:
@@ -175,11 +157,3 @@ def _ranks(ranking: Ranking, hit: Ranked, position: int) -> dict[str, int]:
         if isinstance(scores, np.ndarray) and scores[hit.slot] > 0
     }
     return ranks | ({"anchor": position} if hit.tier.name.startswith(("anchor", "text")) else {})
-
-
-def _by_peers(reader: Reader) -> Array:
-    """By place: said by another agent or another person."""
-    catalog = reader.snapshot.catalog
-    by_peers: Array = catalog.where(lambda labels: labels.people)[catalog.slot_of]
-    by_peers[chronicles.peers(reader)] = True
-    return by_peers

@@ -1,3 +1,4 @@
+import textwrap
 from datetime import date, timedelta
 from typing import Annotated
 
@@ -79,7 +80,10 @@ def _write_counts(cli: Invocation, found: Overview) -> None:
         if rest := len(counts) - len(listed):
             parts.append(f"and {rest:,} more")
         if parts:
-            out.line(Span(f"{heading}: ", DIM), ", ".join(parts))
+            line = f"{heading}: {', '.join(parts)}"
+            out.lines(
+                textwrap.wrap(line, out.width - 1, subsequent_indent="  ") if out.is_terminal else [line]
+            )
     if out.is_terminal and days:
         _write_chart(cli, found.days)
     if found.busiest:
