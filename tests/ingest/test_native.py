@@ -98,6 +98,10 @@ def test_a_bad_element_fails_alone():
     ]
 
 
+def test_a_piped_session_needs_no_messages():
+    assert one(piped({"id": "e", "title": "Empty"})) == Session("e", "Empty")
+
+
 def test_messages_far_into_a_piped_object_are_found():
     assert texts(one(piped({"notes": "n" * 400_000} | native("a", "late")))) == ["late"]
 

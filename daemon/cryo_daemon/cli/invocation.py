@@ -74,3 +74,5 @@ class Invocation(typer.Context):
             self.error(finding)
         if len(damage) > _MOST_DAMAGE_SHOWN:
             self.error(f"and {len(damage) - _MOST_DAMAGE_SHOWN} more damaged places")
+        if damage:
+            self.err.line("Run `cryo verify` to see all of the damage, and `cryo repair` to mend it.")

@@ -24,6 +24,7 @@ ROLE_NAMES: dict[str, Role] = {
     "developer": "system",
 }
 
+_HEADER_KEYS = {"id", "title", "source", "model", "created_at"}
 _MESSAGE_KEYS = {"role", "content", "tool_calls", "tool_outputs", "id", "parent_id"}
 _STORED_MESSAGE_KEYS = set(Message.__struct_fields__)
 _STORED_SESSION_KEYS = set(Session.__struct_fields__)
@@ -53,9 +54,14 @@ def to_native(session: Session) -> bytes:
     return msgspec.json.encode(written)
 
 
+def is_bare_header(document: Object) -> bool:
+    """Whether it names a session and says nothing else. Cryo Vault 0.2 takes that for an empty one."""
+    return bool(document.keys() & {"id", "title"}) and document.keys() <= _HEADER_KEYS
+
+
 def parse_session(document: Object) -> Session:
     """Raises BadInput with the cause."""
-    listed = document.get("messages")
+    listed = [] if is_bare_header(document) else document.get("messages")
     if not isinstance(listed, list):
         raise BadInput('it has no "messages" list')
     session = parse_fields(document)

@@ -8,6 +8,7 @@ from cryo_daemon.ingest import limits, registry
 from cryo_daemon.ingest.echoes import mark_echoes
 from cryo_daemon.ingest.findings import Failed, Finding, Found, Opened, Options, Skipped, Unrecognised
 from cryo_daemon.ingest.importer import MISSHAPEN, Importer, cause_of
+from cryo_daemon.ingest.native import is_bare_header
 from cryo_daemon.ingest.source import Source, stream_of
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Session
@@ -101,8 +102,9 @@ def _importer_for(source: Source, among_others: bool) -> Importer:
             raise Unrecognised(f"it is not in the {importer.name} format")
         return importer
     importer = registry.recognise(head)
-    if importer is None and not source.path.name and head.partial and head.opener == "{":
-        # Piped in on purpose, and its "messages" may lie beyond the head.
+    # What is piped in is meant for us, even if its "messages" lie beyond the head or it has none.
+    is_piped_object = not source.path.name and head.opener == "{"
+    if importer is None and is_piped_object and (head.partial or any(map(is_bare_header, head.objects))):
         importer = registry.importer_named("native")
     if importer is None:
         raise Unrecognised(head.why_unknown())

@@ -27,6 +27,8 @@ _FAST_LEVEL, _DENSE_LEVEL = 3, 19
 _USUAL_RATIO = 4
 # However well text compresses, a block holds at most this many times its target, to bound a read.
 _GREATEST_RATIO = 8
+# However short conversations are, a damaged block takes no more of them, unless large blocks were asked for.
+_MOST_PIECES = 72
 _BYTES_BESIDE_TEXT = 16
 
 
@@ -96,6 +98,7 @@ class _Writer:
         self._block_rows: list[int] = []
         self._bytes_in = self._bytes_out = 0
         self._target = packing.chunk_kb * 1024 * _USUAL_RATIO or FAST_BLOCK_BYTES
+        self._most_pieces = max(_MOST_PIECES, packing.chunk_kb * 3 // 2)
         self._pool = ThreadPoolExecutor(packing.threads)
         self._compressing: deque[tuple[int, Future[bytes]]] = deque()
         self._per_thread = threading.local()
@@ -145,7 +148,7 @@ class _Writer:
         yield Piece(piece.key, piece.head, piece.first + start, piece.entries[start:])
 
     def _add_whole(self, piece: Piece, packed: bytes) -> None:
-        if self._block_bytes + len(packed) // 2 > self._target:
+        if self._block_bytes + len(packed) // 2 > self._target or len(self._block) >= self._most_pieces:
             self._end_block()
         self._table.add(piece, text_size(piece))
         self._identities.append(late_identities(piece))
