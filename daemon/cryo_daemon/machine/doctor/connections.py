@@ -24,7 +24,8 @@ def watches(store: Path) -> Iterator[Finding]:
     folders = watched.watches(Settings(store))
     for folder in folders:
         if cause := watched.trouble(folder):
-            fix = f"Bring it back, or: cryo watch remove {shlex.quote(str(folder))}"
+            quoted = f'"{folder}"' if places.system() == "win32" else shlex.quote(str(folder))
+            fix = f"Bring it back, or: cryo watch remove {quoted}"
             yield problem(f"Cannot watch {places.short(folder)}: {cause}.", fix)
         else:
             yield ok(places.short(folder))
