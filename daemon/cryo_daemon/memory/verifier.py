@@ -46,6 +46,12 @@ def run(verifier: Verifier, store: Path, workdir: str | None, given: str, check:
             program = str((home if verifier.workdir else store) / Path(program).expanduser())
         folder = _inside(home, workdir)
         bare = {"PATH": os.defpath, "HOME": scratch, "TMPDIR": scratch, "LANG": "C.UTF-8"}
+        flags = 0
+        if sys.platform == "win32":
+            # Many programs do not start without the first.
+            bare["SYSTEMROOT"] = os.environ.get("SYSTEMROOT", "")
+            bare |= dict.fromkeys(("USERPROFILE", "TEMP", "TMP"), scratch)
+            flags = subprocess.CREATE_NO_WINDOW
         stdin.write(given.encode())
         stdin.seek(0)
         try:
@@ -57,6 +63,7 @@ def run(verifier: Verifier, store: Path, workdir: str | None, given: str, check:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 start_new_session=True,
+                creationflags=flags,
             )
         except (OSError, ValueError) as error:
             code = _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
