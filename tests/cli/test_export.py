@@ -4,7 +4,7 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
-from cryo_daemon.vault import exporting
+from cryo_daemon.vault.reading import exporting
 
 HOSTILE = [
     "<script>alert(1)</script>",

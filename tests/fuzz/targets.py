@@ -24,7 +24,7 @@ from cryo_daemon.store.part import Slots
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import write_segment
 from cryo_daemon.store.tree import Copy, Tree
-from cryo_daemon.vault import listing, searching
+from cryo_daemon.vault.reading import listing, searching
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol import frames as wire_frames
 from cryo_protocol import lite, requests

@@ -114,7 +114,7 @@ def test_a_stale_plugin_and_a_hook_that_failed(shell, home):
 
 
 def test_a_model_that_is_not_the_one_pinned(cryo, shell, monkeypatch):
-    monkeypatch.setattr("cryo_daemon.vault.models.is_installed", lambda: True)
+    monkeypatch.setattr("cryo_daemon.vault.meaning.models.is_installed", lambda: True)
     cryo.configure('[meaning]\nfolder = "m"')
     for name in ("onnx/model_quantized.onnx", "tokenizer.json"):
         (cryo.db / "m" / name).parent.mkdir(parents=True, exist_ok=True)

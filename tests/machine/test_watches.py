@@ -2,7 +2,7 @@ import pytest
 
 from cryo_daemon.machine.watches import add, agent_watches, remove
 from cryo_daemon.vault.settings import Settings
-from cryo_daemon.vault.watches import Watch, watches
+from cryo_daemon.vault.watching.watches import Watch, watches
 from cryo_protocol.errors import BadInput, NotFound, Refused
 
 MINE = """# Mine.

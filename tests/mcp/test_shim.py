@@ -17,7 +17,7 @@ import sys
 if "--on-demand" in sys.orig_argv:
     import pathlib, time
     from cryo_daemon.mcp import toolbox
-    from cryo_daemon.vault import searching
+    from cryo_daemon.vault.reading import searching
     real_search, real_reader, tasks = searching.search, toolbox.Call.reader, {}
     def reader(call):
         made = real_reader(call)

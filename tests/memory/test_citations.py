@@ -1,7 +1,9 @@
 import pytest
 
-from cryo_daemon.vault import adding, deleting, drilling, merging
+from cryo_daemon.vault.keeping import deleting, merging
+from cryo_daemon.vault.reading import drilling
 from cryo_daemon.vault.task import UNATTENDED
+from cryo_daemon.vault.writing import adding
 from cryo_protocol.errors import NotFound
 from cryo_protocol.sessions import Message, Session
 from tests.memory.rig import Agent, Site

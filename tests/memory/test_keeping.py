@@ -15,7 +15,7 @@ from cryo_daemon.memory.settings import MemorySettings
 from cryo_daemon.memory.trust import OPERATOR, Tier
 from cryo_daemon.store import log
 from cryo_daemon.store.segment import BLOCKS
-from cryo_daemon.vault import merging, upkeep
+from cryo_daemon.vault.keeping import merging, upkeep
 from cryo_daemon.vault.memories import inspecting, transfer
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from cryo_daemon.memory import composer
-from cryo_daemon.vault import embedding
+from cryo_daemon.vault.meaning import embedding
 from cryo_daemon.vault.memories.bank import bank_of
 from tests.memory.rig import Agent
 

@@ -7,7 +7,7 @@ import pytest
 from cryo_daemon.memory.projects import project_at
 from cryo_daemon.memory.records import iso
 from cryo_daemon.store.tree import now
-from cryo_daemon.vault import listing, searching
+from cryo_daemon.vault.reading import listing, searching
 from cryo_protocol.archive import Query
 from tests.memory.rig import Agent, envelope
 

@@ -1,7 +1,9 @@
 import pytest
 
-from cryo_daemon.vault import adding, searching, vectors
+from cryo_daemon.vault.meaning import vectors
 from cryo_daemon.vault.reader import Audience
+from cryo_daemon.vault.reading import searching
+from cryo_daemon.vault.writing import adding
 from cryo_protocol.archive import Filters, Query
 from cryo_protocol.sessions import Message, Session
 from tests.cli.conftest import shell  # noqa: F401

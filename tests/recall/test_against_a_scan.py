@@ -7,7 +7,7 @@ import unicodedata
 import pytest
 import Stemmer
 
-from cryo_daemon.vault import adding
+from cryo_daemon.vault.writing import adding
 from cryo_protocol.sessions import Message, ToolOutput
 
 WORDS = "run runs running sql postgresql Kiln kilns café CAFE retry retries foo x9 лес леса".split()  # noqa: SIM905

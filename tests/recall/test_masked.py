@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from cryo_daemon.vault import embedding
+from cryo_daemon.vault.meaning import embedding
 from cryo_protocol.sessions import Message, ToolCall, ToolOutput
 
 BODY = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"

@@ -8,7 +8,8 @@ import pytest
 from cryo_daemon.index.vectors import FILE_NAME
 from cryo_daemon.recall import signs
 from cryo_daemon.recall.chunks import chunks
-from cryo_daemon.vault import embedding, models, upkeep, vectors
+from cryo_daemon.vault.keeping import upkeep
+from cryo_daemon.vault.meaning import embedding, models, vectors
 from cryo_daemon.vault.task import UNATTENDED, Unattended
 from cryo_protocol.errors import BadInput, Cancelled, Refused
 from cryo_protocol.sessions import Message

@@ -29,7 +29,7 @@ def test_a_bug_fails_one_request_and_is_logged_without_the_users_text(cryo):
     break_search = """
 import sys
 if "--on-demand" in sys.orig_argv:
-    from cryo_daemon.vault import searching
+    from cryo_daemon.vault.reading import searching
     def search(reader, query):
         raise KeyError(query.text)
     searching.search = search

@@ -7,9 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from cryo_daemon.vault import adding, deleting, listing, upkeep
-from cryo_daemon.vault.intake import Sender
+from cryo_daemon.vault.keeping import deleting, upkeep
+from cryo_daemon.vault.reading import listing
 from cryo_daemon.vault.task import UNATTENDED
+from cryo_daemon.vault.writing import adding
+from cryo_daemon.vault.writing.intake import Sender
 from cryo_protocol.sessions import Session, StreamFinalize, StreamMessage, StreamStart
 from tests.store import rig
 

@@ -17,8 +17,10 @@ from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.frames import Frame, Kind
 from cryo_daemon.store.part import Slots
 from cryo_daemon.store.segment import Segment
-from cryo_daemon.vault import deleting, importing, listing, searching
+from cryo_daemon.vault.keeping import deleting
+from cryo_daemon.vault.reading import listing, searching
 from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.writing import importing
 from cryo_protocol.archive import Query
 from cryo_protocol.errors import Damaged
 from cryo_protocol.sessions import Message, Session

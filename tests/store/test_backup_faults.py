@@ -5,7 +5,7 @@ import itertools
 
 import pytest
 
-from cryo_daemon.vault import backups, verifying
+from cryo_daemon.vault.keeping import backups, verifying
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol.errors import StoreFailure

@@ -8,10 +8,12 @@ import pytest
 
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.store import files
-from cryo_daemon.vault import compacting, importing, upkeep, workers
-from cryo_daemon.vault.publisher import Publisher
+from cryo_daemon.vault import workers
+from cryo_daemon.vault.keeping import compacting, upkeep
 from cryo_daemon.vault.task import Unattended
 from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.writing import importing
+from cryo_daemon.vault.writing.publisher import Publisher
 from cryo_protocol.errors import DaemonFailure, Refused, StoreFailure
 from tests.conftest import Cryo
 from tests.store import model as do

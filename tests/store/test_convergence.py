@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from cryo_daemon.ingest.findings import Options
-from cryo_daemon.vault import adding, backups, importing, merging
-from cryo_daemon.vault.intake import Sender
+from cryo_daemon.vault.keeping import backups, merging
 from cryo_daemon.vault.task import UNATTENDED
+from cryo_daemon.vault.writing import adding, importing
+from cryo_daemon.vault.writing.intake import Sender
 from cryo_protocol.sessions import Message, Session, ToolCall, ToolOutput
 from tests.store import model as do
 from tests.store import rig

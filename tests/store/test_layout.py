@@ -6,7 +6,7 @@ import pytest
 
 from cryo_daemon.store import frames, segment, store
 from cryo_daemon.store.frames import Kind
-from cryo_daemon.vault import compacting, power, upkeep
+from cryo_daemon.vault.keeping import compacting, power, upkeep
 from cryo_daemon.vault.task import UNATTENDED
 from tests.store import model as do
 from tests.store import rig

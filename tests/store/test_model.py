@@ -9,7 +9,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from cryo_daemon.vault import listing, repairing, verifying
+from cryo_daemon.vault.keeping import repairing, verifying
+from cryo_daemon.vault.reading import listing
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault
 from tests.store import model as do

@@ -10,9 +10,10 @@ import pytest
 
 from cryo_daemon.store import files, store
 from cryo_daemon.store.frames import Kind
-from cryo_daemon.vault import adding, compacting, deleting, merging, repairing, upkeep, verifying
+from cryo_daemon.vault.keeping import compacting, deleting, merging, repairing, upkeep, verifying
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.writing import adding
 from cryo_protocol.errors import StoreFailure
 from tests.store import model as do
 from tests.store import rig

@@ -8,9 +8,10 @@ import pytest
 from cryo_daemon.index import building
 from cryo_daemon.store import dictionary, frames
 from cryo_daemon.store.frames import Kind
-from cryo_daemon.vault import adding, repairing, verifying
+from cryo_daemon.vault.keeping import repairing, verifying
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.writing import adding
 from cryo_protocol.errors import StoreFailure
 from tests.store import model as do
 from tests.store import rig

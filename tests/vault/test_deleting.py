@@ -6,7 +6,7 @@ import pytest
 
 from cryo_daemon.store import dictionary
 from cryo_daemon.store.frames import Kind
-from cryo_daemon.vault import deleting, repairing, upkeep
+from cryo_daemon.vault.keeping import deleting, repairing, upkeep
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol.errors import Damaged

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from cryo_daemon.vault import legacy, listing, merging, verifying
+from cryo_daemon.vault.keeping import merging, verifying
+from cryo_daemon.vault.reading import listing
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.writing import legacy
 from tests.ingest.legacy import writing
 from tests.store import model as do
 from tests.store import rig

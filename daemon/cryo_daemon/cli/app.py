@@ -50,7 +50,8 @@ def warm_up() -> None:
 
 
 def _warn_of_broken_watches(cli: Invocation) -> None:
-    from cryo_daemon.vault import settings, watches
+    from cryo_daemon.vault import settings
+    from cryo_daemon.vault.watching import watches
 
     if warning := watches.warning(settings.Settings(cli.surroundings.store)):
         cli.warn(warning)

@@ -13,11 +13,11 @@ from cryo_protocol.errors import BadInput
 # By name, since some belong to layers above this one. A test holds this equal to what the code reads.
 SECTIONS = {
     "daemon": "cryo_daemon.server.settings:Settings",
-    "store": "cryo_daemon.vault.upkeep:StoreSettings",
-    "watch": "cryo_daemon.vault.watches:WatchSettings",
+    "store": "cryo_daemon.vault.keeping.upkeep:StoreSettings",
+    "watch": "cryo_daemon.vault.watching.watches:WatchSettings",
     "privacy": "cryo_daemon.vault.privacy:Privacy",
     "meaning": "cryo_daemon.recall.model:MeaningSettings",
-    "recall": "cryo_daemon.vault.recalling:RecallSettings",
+    "recall": "cryo_daemon.vault.reading.recalling:RecallSettings",
     "memory": "cryo_daemon.memory.settings:MemorySettings",
     "compaction": "cryo_daemon.vault.hooks.settings:Compaction",
     "mcp_http": "cryo_daemon.server.mcp_http:Settings",

@@ -8,8 +8,8 @@ from cryo_daemon.machine import launchers, places, plugin, watches
 from cryo_daemon.machine.ledger import Change, Ledger
 from cryo_daemon.machine.plan import Plan
 from cryo_daemon.vault.settings import Settings
-from cryo_daemon.vault.watches import Watch
-from cryo_daemon.vault.watches import watches as configured
+from cryo_daemon.vault.watching.watches import Watch
+from cryo_daemon.vault.watching.watches import watches as configured
 from cryo_protocol.errors import NotFound
 
 # From the names in `watches.agent_watches` to those in `clients.known`.

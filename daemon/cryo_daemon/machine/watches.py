@@ -12,7 +12,7 @@ import msgspec
 from cryo_daemon.machine import places, textfile
 from cryo_daemon.machine.textfile import TextFile
 from cryo_daemon.vault.settings import Settings
-from cryo_daemon.vault.watches import Watch, trouble, watches
+from cryo_daemon.vault.watching.watches import Watch, trouble, watches
 from cryo_protocol.errors import BadInput, NotFound, Refused
 
 _HEADER = "[[watch.folders]]"

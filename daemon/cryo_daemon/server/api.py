@@ -12,11 +12,12 @@ from cryo_daemon.ingest.findings import Options
 from cryo_daemon.server import log
 from cryo_daemon.server.keeper import Keeper
 from cryo_daemon.server.wire import Wire, as_failure
-from cryo_daemon.vault import adding, drilling, excerpts, importing, listing, searching, surveying
 from cryo_daemon.vault.addresses import resolve_address
 from cryo_daemon.vault.reader import Reader
+from cryo_daemon.vault.reading import drilling, excerpts, listing, searching, surveying
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.writing import adding, importing
 from cryo_protocol import requests
 from cryo_protocol.archive import Results, Stats, StreamTally, Summary, Tally
 from cryo_protocol.errors import BadInput, Damaged
@@ -106,7 +107,7 @@ def _get_overview(request: requests.GetOverview, context: Context) -> Overview:
 
 @_handler
 def _associate(request: requests.Associate, context: Context) -> Results:
-    from cryo_daemon.vault import nearing
+    from cryo_daemon.vault.meaning import nearing
 
     return nearing.associate(context.reader(), request.address, request.limit, request.filters)
 

@@ -21,6 +21,6 @@ class Embedding(Service):
         return {"working": self.keeps_daemon()}
 
     def _keep_up(self, task: Task) -> float | None:
-        from cryo_daemon.vault import embedding
+        from cryo_daemon.vault.meaning import embedding
 
         return embedding.keep_up(self.vault, task)

@@ -6,7 +6,7 @@ import trio
 
 from cryo_daemon.server.host import platform
 from cryo_daemon.server.services import Service
-from cryo_daemon.vault import upkeep
+from cryo_daemon.vault.keeping import upkeep
 from cryo_daemon.vault.task import Task
 
 # A burst of writes earns one turn, not one each.

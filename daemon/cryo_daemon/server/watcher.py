@@ -13,14 +13,14 @@ from cryo_daemon.server.file_events import FileEvents
 from cryo_daemon.server.keeper import Keeper
 from cryo_daemon.server.services import Service
 from cryo_daemon.server.threads import in_thread, load
-from cryo_daemon.vault import watches
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.watching import watches
 from cryo_protocol.errors import BadInput, Cancelled
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.watched import WatchedFolder
-    from cryo_daemon.vault.watching import Standing
+    from cryo_daemon.vault.watching.folder import WatchedFolder
+    from cryo_daemon.vault.watching.folders import Standing
 
 # Seconds between looks at the folders themselves, which may go, come back or be mounted anew.
 _LOOK_EVERY, _LOOK_WHILE_BROKEN = 20.0, 3.0
@@ -60,7 +60,7 @@ class Watcher(Service):
         # Without a watch, nothing that reads files is even loaded.
         while not self._is_wanted():
             await self._sleep(math.inf)
-        await load("cryo_daemon.vault.watching")
+        await load("cryo_daemon.vault.watching.folders")
         try:
             async with trio.open_nursery() as nursery:
                 while True:
@@ -91,7 +91,7 @@ class Watcher(Service):
         self._woken = trio.Event()
 
     async def _turn(self, folder: "WatchedFolder") -> None:
-        from cryo_daemon.vault import watching
+        from cryo_daemon.vault.watching import folders as watching
 
         def step(task: Task) -> None:
             folder.step(self.vault, task)
@@ -108,7 +108,7 @@ class Watcher(Service):
         self._woken.set()
 
     def _look(self) -> None:
-        from cryo_daemon.vault import watching
+        from cryo_daemon.vault.watching import folders as watching
 
         try:
             self._folders, self._wrong = watching.folders_of(self.vault), None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from cryo_daemon.store.records import Entry, entry_of, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.text.redaction import Redactor
-from cryo_daemon.vault import earlier
+from cryo_daemon.vault.writing import earlier
 from cryo_protocol.sessions import Message
 
 

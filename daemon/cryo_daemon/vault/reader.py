@@ -199,7 +199,7 @@ class Reader:
         session.messages = list(self.messages(id, hidden=hidden, branches=branches, first=first, last=last))
         is_whole = hidden and first is None and last is None
         if is_whole and session.messages and session.messages[-1].branch:
-            from cryo_daemon.vault.branches import in_lasting_order
+            from cryo_daemon.vault.reading.branches import in_lasting_order
 
             session.messages = in_lasting_order(self.conversation(id), session.messages)
         return session

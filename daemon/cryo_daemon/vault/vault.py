@@ -100,7 +100,7 @@ class Vault:
     def take_in_legacy(self, task: Task) -> None:
         if legacy_state(self.folder) == self._legacy_taken:
             return
-        from cryo_daemon.vault import legacy
+        from cryo_daemon.vault.writing import legacy
 
         with self._taking_legacy:
             if (state := legacy_state(self.folder)) != self._legacy_taken:
@@ -111,7 +111,7 @@ class Vault:
                 self._legacy_taken = state
 
     def read_legacy_again(self) -> None:
-        from cryo_daemon.vault import legacy
+        from cryo_daemon.vault.writing import legacy
 
         with self._taking_legacy:
             legacy.forget(self)

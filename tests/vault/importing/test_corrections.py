@@ -9,11 +9,13 @@ import pytest
 
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.store import dictionary
-from cryo_daemon.vault import adding, deleting, listing, merging, publisher, redacting, upkeep, verifying
-from cryo_daemon.vault.importing import import_path, import_stream
+from cryo_daemon.vault.keeping import deleting, merging, redacting, upkeep, verifying
 from cryo_daemon.vault.reader import Audience
-from cryo_daemon.vault.sources import catch_up
+from cryo_daemon.vault.reading import listing
 from cryo_daemon.vault.task import UNATTENDED
+from cryo_daemon.vault.writing import adding, publisher
+from cryo_daemon.vault.writing.importing import import_path, import_stream
+from cryo_daemon.vault.writing.sources import catch_up
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Message, Session, StreamMessage, StreamStart, ToolCall, ToolOutput
 from tests.vault.importing.conftest import Store

@@ -6,9 +6,10 @@ import pytest
 from cryo_daemon.ingest import transcript
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.ingest.native import to_native
-from cryo_daemon.vault import deleting, listing
-from cryo_daemon.vault.importing import import_path, import_stream
+from cryo_daemon.vault.keeping import deleting
 from cryo_daemon.vault.reader import Audience
+from cryo_daemon.vault.reading import listing
+from cryo_daemon.vault.writing.importing import import_path, import_stream
 from tests.vault.importing.transcripts import append, chat, row, said
 
 

@@ -7,10 +7,11 @@ import pytest
 from cryo_daemon.ingest import transcript
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.store import segment, tree
-from cryo_daemon.vault import deleting, ledger, publisher, recipes, repairing
-from cryo_daemon.vault.importing import import_path
-from cryo_daemon.vault.sources import catch_up
+from cryo_daemon.vault.keeping import deleting, repairing
 from cryo_daemon.vault.task import UNATTENDED
+from cryo_daemon.vault.writing import ledger, publisher, recipes
+from cryo_daemon.vault.writing.importing import import_path
+from cryo_daemon.vault.writing.sources import catch_up
 from cryo_protocol.errors import BadInput
 from tests.vault.importing.transcripts import append, bytes_of, call, chat, result, row, said, save
 

@@ -9,10 +9,13 @@ from cryo_daemon.ingest import reading
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.ingest.formats import native
 from cryo_daemon.machine import watches as editing
-from cryo_daemon.vault import recipes, sources, watched, watches, watching
-from cryo_daemon.vault.importing import import_path
 from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.watches import Watch
+from cryo_daemon.vault.watching import folder as watched
+from cryo_daemon.vault.watching import folders as watching
+from cryo_daemon.vault.watching import watches
+from cryo_daemon.vault.watching.watches import Watch
+from cryo_daemon.vault.writing import recipes, sources
+from cryo_daemon.vault.writing.importing import import_path
 from cryo_protocol.errors import Cancelled, DaemonFailure
 from tests.ingest.support import zipped
 from tests.vault.importing.transcripts import append, chat, row, said, save

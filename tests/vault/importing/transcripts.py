@@ -3,7 +3,7 @@
 import json
 
 from cryo_daemon.store import frames
-from cryo_daemon.vault import listing
+from cryo_daemon.vault.reading import listing
 
 KEY = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
 

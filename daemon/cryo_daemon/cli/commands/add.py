@@ -26,8 +26,8 @@ from cryo_protocol.errors import BadInput
 
 if TYPE_CHECKING:
     from cryo_daemon.ingest.findings import Options
-    from cryo_daemon.vault.importing import ImportReport
-    from cryo_daemon.vault.rebuilding import Surplus
+    from cryo_daemon.vault.writing.importing import ImportReport
+    from cryo_daemon.vault.writing.rebuilding import Surplus
 
 SECTION = Section.ADD
 app = typer.Typer()
@@ -87,7 +87,7 @@ def add(
         return
 
     from cryo_daemon.ingest.findings import Options
-    from cryo_daemon.vault.importing import import_path, import_stream
+    from cryo_daemon.vault.writing.importing import import_path, import_stream
 
     options = Options(
         importer=importer,
@@ -133,7 +133,7 @@ def add(
 
 def _surplus(cli: Invocation, path: Path, name: str, options: "Options") -> "Surplus":
     """What a rebuild would remove, which is also shown."""
-    from cryo_daemon.vault import rebuilding
+    from cryo_daemon.vault.writing import rebuilding
 
     surplus = rebuilding.survey(cli.reader(), path, name, options)
     if surplus.has_failures:
@@ -160,7 +160,7 @@ def _rebuild(
     secrets: set[str],
     yes: bool,
 ) -> None:
-    from cryo_daemon.vault import rebuilding
+    from cryo_daemon.vault.writing import rebuilding
 
     if cli.confirm("This removes them for good, wherever they came from.", yes=yes):
         report, removed = rebuilding.rebuild(
@@ -216,7 +216,7 @@ def _briefly(cli: Invocation, problems: list[Problem]) -> list[str]:
 
 def _add_streams(cli: Invocation, paths: Iterable[str]) -> None:
     from cryo_daemon.ingest.events import read_events
-    from cryo_daemon.vault import adding
+    from cryo_daemon.vault.writing import adding
 
     vault = cli.vault(write=True)
     archived: set[str] = set()

@@ -31,7 +31,7 @@ def around(
         cryo around 6f1c2a#12
         cryo around 6f1c2a#12 --before 0 --after 10 --all
     """
-    from cryo_daemon.vault import excerpts
+    from cryo_daemon.vault.reading import excerpts
 
     excerpt = excerpts.around(cli.reader(masked=masked), as_text(address), before, after, hidden=hidden)
     if as_json:

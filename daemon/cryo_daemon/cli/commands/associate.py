@@ -46,7 +46,7 @@ def associate(
         cryo associate 6f1c2a#12
         cryo associate 6f1c2a --before 1y
     """
-    from cryo_daemon.vault import nearing
+    from cryo_daemon.vault.meaning import nearing
 
     filters = to_filters(after, before, sources, models, projects, roles)
     results = nearing.associate(cli.reader(masked=masked), as_text(address), limit, filters)

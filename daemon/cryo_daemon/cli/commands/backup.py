@@ -26,7 +26,7 @@ def backup(
         cryo backup /mnt/backup/cryo
         cryo --db /mnt/backup/cryo stats
     """
-    from cryo_daemon.vault import backups
+    from cryo_daemon.vault.keeping import backups
 
     if not cli.surroundings.store.exists():
         raise BadInput(f"There is no store at {cli.surroundings.store_as_given} to back up.")

@@ -9,7 +9,7 @@ from cryo_daemon.cli.wording import counted, listing_line
 from cryo_protocol.archive import Filters
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.deleting import Purged
+    from cryo_daemon.vault.keeping.deleting import Purged
 
 SECTION = Section.UPKEEP
 app = typer.Typer()
@@ -47,7 +47,7 @@ def delete(
         cryo delete --source whatsapp --before 2024-12-31
         cryo delete --deleted --purge
     """
-    from cryo_daemon.vault import deleting
+    from cryo_daemon.vault.keeping import deleting
 
     filters = to_filters(after, before, sources, models, projects)
     if deleted and not purge:

@@ -29,7 +29,7 @@ def drill(
         cryo drill 3
         cryo drill '#3' --all
     """
-    from cryo_daemon.vault import drilling
+    from cryo_daemon.vault.reading import drilling
 
     drilled = drilling.drill(cli.reader(masked=masked), as_text(key), hidden=hidden)
     if as_json:

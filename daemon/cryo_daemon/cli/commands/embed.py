@@ -28,7 +28,7 @@ def embed(
         cryo embed
         cryo embed --dry-run
     """
-    from cryo_daemon.vault import embedding, models
+    from cryo_daemon.vault.meaning import embedding, models
 
     vault = cli.vault(write=not dry_run)
     if off:

@@ -58,15 +58,15 @@ def export(
         cryo export 6f1c2a --format markdown > chat.md
         cryo export --search nginx --after 30d --format html > nginx.html
     """
-    from cryo_daemon.vault import exporting, listing
     from cryo_daemon.vault.addresses import resolve_address
+    from cryo_daemon.vault.reading import exporting, listing
 
     if as_json and format != "jsonl":
         cli.fail(f"--json contradicts --format {format}.")
     filters = to_filters(after, before, sources, models, projects, roles)
     reader = cli.reader(masked=masked)
     if query is not None or excluded or roles:
-        from cryo_daemon.vault.searching import search
+        from cryo_daemon.vault.reading.searching import search
 
         asked = Query(as_text(query or ""), mode, filters, exclude=tuple(map(as_text, excluded or ())))
         chosen = [hit.session.id for hit in search(reader, asked).hits]

@@ -27,7 +27,7 @@ def first(
         cryo first
         cryo first 3 --after 2025-01-01
     """
-    from cryo_daemon.vault import listing
+    from cryo_daemon.vault.reading import listing
 
     filters = to_filters(after, before, sources, models, projects)
     summaries, total = listing.first(cli.reader(masked=masked), count, filters)

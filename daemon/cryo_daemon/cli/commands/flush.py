@@ -16,6 +16,6 @@ def flush(cli: Invocation) -> None:
     Examples:
         cryo flush
     """
-    from cryo_daemon.vault import adding
+    from cryo_daemon.vault.writing import adding
 
     cli.out.line(f"Flushed {len(adding.flush(cli.vault(write=True)))} sessions to database.")

@@ -27,7 +27,7 @@ def last(
         cryo last
         cryo last 30 --source 'claude*' --after 7d
     """
-    from cryo_daemon.vault import listing
+    from cryo_daemon.vault.reading import listing
 
     filters = to_filters(after, before, sources, models, projects)
     summaries, total = listing.last(cli.reader(masked=masked), count, filters)

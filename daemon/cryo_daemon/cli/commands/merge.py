@@ -24,7 +24,7 @@ def merge(
     Examples:
         cryo merge /mnt/stick/laptop
     """
-    from cryo_daemon.vault import merging
+    from cryo_daemon.vault.keeping import merging
 
     done = merging.merge(cli.vault(write=True), store, cli.task)
     tally = done.tally

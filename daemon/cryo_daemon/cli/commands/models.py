@@ -33,7 +33,7 @@ def fetch(
         cryo models fetch
         cryo models fetch --model-dir ~/models/minilm
     """
-    from cryo_daemon.vault import models
+    from cryo_daemon.vault.meaning import models
 
     vault = cli.vault(write=True)
     folder, fetched = models.fetch(vault, model_dir, force=force, task=cli.task)

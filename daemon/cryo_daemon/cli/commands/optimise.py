@@ -29,7 +29,7 @@ def optimise(
         cryo optimise --yes
         cryo optimise --chunk-kb 256
     """
-    from cryo_daemon.vault import upkeep
+    from cryo_daemon.vault.keeping import upkeep
 
     if chunk_kb == 0:  # Before asking, as in Cryo Vault 0.2.
         raise BadInput("chunk_kb must be greater than 0")

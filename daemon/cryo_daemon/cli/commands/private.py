@@ -24,8 +24,8 @@ def private(
         cryo private 6f1c2a --off
         cryo private
     """
-    from cryo_daemon.vault import deleting
     from cryo_daemon.vault.addresses import resolve_address
+    from cryo_daemon.vault.keeping import deleting
     from cryo_protocol.archive import Filters
 
     reader = cli.reader()

@@ -12,7 +12,7 @@ from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import Damaged
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.redacting import Survey
+    from cryo_daemon.vault.keeping.redacting import Survey
 
 SECTION = Section.UPKEEP
 app = typer.Typer()
@@ -41,7 +41,7 @@ def redact(
         cryo redact --dry-run
         cryo redact --known-secrets ~/project/.env
     """
-    from cryo_daemon.vault import deleting, redacting
+    from cryo_daemon.vault.keeping import deleting, redacting
 
     secrets = known_secrets_in(cli, known_secrets)
     reader = cli.vault().reader(cli.task, deleting.WITH_DELETED)

@@ -16,7 +16,7 @@ def reindex(cli: Invocation, yes: Yes = False) -> None:
     Examples:
         cryo reindex --yes
     """
-    from cryo_daemon.vault import upkeep
+    from cryo_daemon.vault.keeping import upkeep
 
     if not cli.confirm(
         "This will rebuild the search index from the stored conversations.",

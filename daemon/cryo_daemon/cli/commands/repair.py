@@ -17,7 +17,7 @@ def repair(cli: Invocation) -> None:
     Examples:
         cryo repair
     """
-    from cryo_daemon.vault import repairing
+    from cryo_daemon.vault.keeping import repairing
 
     done = repairing.repair(cli.vault(write=True), cli.task)
     if done.found.is_sound:

@@ -24,8 +24,8 @@ def resume(
     Examples:
         cryo resume 6f1c2a
     """
-    from cryo_daemon.vault import resuming
     from cryo_daemon.vault.addresses import resolve_address
+    from cryo_daemon.vault.reading import resuming
 
     reader = cli.reader(masked=masked)
     id = resolve_address(reader, as_text(address)).id

@@ -68,7 +68,7 @@ def search(
         cryo search how did we fix the flaky upload test
         cryo search --mode exact -- --no-verify
     """
-    from cryo_daemon.vault import searching
+    from cryo_daemon.vault.reading import searching
 
     for_the_eye = cli.out.is_terminal and not as_json
     query = Query(
@@ -89,7 +89,7 @@ def search(
         for hit in results.hits:
             cli.out.json(hit)
     elif as_json:
-        from cryo_daemon.vault import exporting
+        from cryo_daemon.vault.reading import exporting
 
         exporting.export(reader, [hit.session.id for hit in results.hits], cli.out.raw_json, "original")
     elif not results.hits and not (for_the_eye and results.total):

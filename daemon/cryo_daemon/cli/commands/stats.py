@@ -22,7 +22,7 @@ def stats(cli: Invocation, as_json: Json = False, masked: Masked = False) -> Non
         cryo stats
         cryo stats --json
     """
-    from cryo_daemon.vault import listing
+    from cryo_daemon.vault.reading import listing
 
     found = listing.stats(cli.reader(masked=masked))
     if as_json:

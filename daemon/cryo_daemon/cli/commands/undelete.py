@@ -28,7 +28,7 @@ def undelete(
         cryo undelete 6f1c2a
         cryo undelete --source whatsapp
     """
-    from cryo_daemon.vault import deleting
+    from cryo_daemon.vault.keeping import deleting
 
     filters = to_filters(None, None, sources, models, projects)
     reader = cli.vault().reader(cli.task, deleting.WITH_DELETED)

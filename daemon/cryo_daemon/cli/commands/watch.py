@@ -14,7 +14,7 @@ from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import CryoError
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.watching import Standing
+    from cryo_daemon.vault.watching.folders import Standing
 
 SECTION = Section.ADD
 app = typer.Typer(
@@ -62,8 +62,8 @@ def add(
 
     from cryo_daemon.ingest import reading, registry
     from cryo_daemon.machine import service, watches
-    from cryo_daemon.vault import watching
-    from cryo_daemon.vault.watches import Watch
+    from cryo_daemon.vault.watching import folders as watching
+    from cryo_daemon.vault.watching.watches import Watch
 
     asked = Watch("", tuple(exclude or ()), tuple(include or ()), people, poll, importer)
     asked = replace(asked, source=source and as_text(source), timezone=timezone, date_order=date_order)
@@ -106,7 +106,7 @@ def list_watches(cli: Invocation, as_json: Json = False) -> None:
     Examples:
         cryo watch list
     """
-    from cryo_daemon.vault import watching
+    from cryo_daemon.vault.watching import folders as watching
 
     standings, zone = watching.standings(cli.vault()), caller_zone(cli.surroundings)
     if not standings and not as_json:
@@ -137,7 +137,7 @@ def remove(
         cryo watch remove ~/Downloads
     """
     from cryo_daemon.machine import watches
-    from cryo_daemon.vault import watching
+    from cryo_daemon.vault.watching import folders as watching
 
     vault = cli.vault(write=cli.surroundings.store.exists())
     for folder in map(os.path.abspath, folders):

@@ -86,7 +86,7 @@ def settings(folder: Path) -> Iterator[Finding]:
 
 def store(folder: Path) -> Iterator[Finding]:
     from cryo_daemon.store.files import INDEX
-    from cryo_daemon.vault import verifying
+    from cryo_daemon.vault.keeping import verifying
     from cryo_daemon.vault.task import UNATTENDED
     from cryo_daemon.vault.vault import Vault
 
@@ -127,7 +127,7 @@ def store(folder: Path) -> Iterator[Finding]:
 def model(folder: Path) -> Iterator[Finding]:
     from cryo_daemon.index.vectors import FILE_NAME
     from cryo_daemon.recall.model import checked_sha256
-    from cryo_daemon.vault import models
+    from cryo_daemon.vault.meaning import models
     from cryo_daemon.vault.vault import Vault
 
     vault = Vault.open_read_only(folder)

@@ -15,8 +15,8 @@ from cryo_daemon.machine.doctor.findings import Finding, note, ok, problem
 from cryo_daemon.machine.ledger import Ledger
 from cryo_daemon.machine.plan import Plan
 from cryo_daemon.machine.registration import Registration
-from cryo_daemon.vault import watches as watched
 from cryo_daemon.vault.settings import Settings
+from cryo_daemon.vault.watching import watches as watched
 from cryo_protocol.errors import BadInput
 
 

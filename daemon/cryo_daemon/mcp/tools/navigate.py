@@ -4,7 +4,8 @@ from msgspec import Struct
 
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
 from cryo_daemon.mcp.tools.search import Time, filters_of, shape_of
-from cryo_daemon.vault import briefing, drilling, excerpts, nearing, surveying
+from cryo_daemon.vault.meaning import nearing
+from cryo_daemon.vault.reading import briefing, drilling, excerpts, surveying
 from cryo_protocol.recall import Memories
 
 _CUT = 'Messages with "cut" lack that many characters. read_session gives any ID#N whole.'

@@ -5,9 +5,9 @@ from msgspec import Struct
 
 from cryo_daemon.mcp.paging import PAGE_BYTES, Page, read_page
 from cryo_daemon.mcp.toolbox import Call, Reply, about, json_size, tool
-from cryo_daemon.vault import listing
 from cryo_daemon.vault.addresses import resolve_address
 from cryo_daemon.vault.reader import Reader
+from cryo_daemon.vault.reading import listing
 from cryo_protocol.errors import BadInput, NotFound
 
 # Less than this of a conversation would tell a model nothing.

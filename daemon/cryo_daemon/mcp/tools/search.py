@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from cryo_daemon.mcp.toolbox import Call, Reply, about, json_size, tool
 from cryo_daemon.text.times import format_utc, parse_bound
-from cryo_daemon.vault import searching
+from cryo_daemon.vault.reading import searching
 from cryo_protocol.archive import Filters, Hit, Mode, Query
 
 # Bytes of hits in one reply. With its note, a reply stays near 6,000 characters.

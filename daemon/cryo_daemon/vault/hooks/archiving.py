@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.ingest.folders import File, stamp_of
-from cryo_daemon.vault import privacy, sources
+from cryo_daemon.vault import privacy
 from cryo_daemon.vault.hooks import live, notes
 from cryo_daemon.vault.hooks.briefing import PARTS, briefing
 from cryo_daemon.vault.hooks.live import Errand, Live
@@ -20,6 +20,7 @@ from cryo_daemon.vault.indexes import INLINE_BYTES
 from cryo_daemon.vault.reader import Audience
 from cryo_daemon.vault.task import UNATTENDED, Task, Unattended
 from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.writing import sources
 from cryo_protocol import hook_log
 from cryo_protocol.errors import BadInput, Cancelled, CryoError, NotFound
 

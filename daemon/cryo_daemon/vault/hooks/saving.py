@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 import msgspec
 
-from cryo_daemon.vault import excerpts
-from cryo_daemon.vault.chronicles import Span
 from cryo_daemon.vault.hooks import archiving, live, notes
 from cryo_daemon.vault.hooks.briefing import size
 from cryo_daemon.vault.hooks.notes import LONGEST_NOTE, Outline
 from cryo_daemon.vault.hooks.settings import compaction
 from cryo_daemon.vault.reader import Reader
+from cryo_daemon.vault.reading import excerpts
+from cryo_daemon.vault.reading.chronicles import Span
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol.errors import BadInput, NotFound, Refused
 from cryo_protocol.recall import Recollection

@@ -9,10 +9,10 @@ from cryo_daemon.memory.failures import Malformed, Missing
 from cryo_daemon.memory.ledger import Ledger
 from cryo_daemon.memory.records import SECOND, Citation, Record
 from cryo_daemon.memory.trust import Actor, Tier
-from cryo_daemon.vault.excerpts import excerpt
 from cryo_daemon.vault.memories.bank import bank_of
 from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.reader import Reader
+from cryo_daemon.vault.reading.excerpts import excerpt
 from cryo_protocol.errors import NotFound
 from cryo_protocol.recall import Drilled, Recollection
 

@@ -1,0 +1,1 @@
+"""Looking after what is stored: packing, deleting, redacting, verifying, backing up and merging."""

@@ -1,0 +1,182 @@
+"""Backups: a copy of the store's segments that is a store itself.
+
+Segments are immutable and named by their stamps, so a second run copies only those that the backup
+lacks. It then drops the others, but only after seeing that each message in them is still in the
+store or was purged: pointing a new or damaged store at an old backup must not destroy it.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from cryo_daemon.store import files, frames, log, manifest, notes, recovery
+from cryo_daemon.store.disk import Disk, Readable
+from cryo_daemon.store.lock import LOCK_NAME, StoreLock
+from cryo_daemon.store.manifest import Manifest
+from cryo_daemon.store.records import PURGED
+from cryo_daemon.store.segment import Segment
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.vault.indexes import INLINE_BYTES
+from cryo_daemon.vault.keeping import graves
+from cryo_daemon.vault.reader import OWNER, Reader
+from cryo_daemon.vault.task import Task
+from cryo_daemon.vault.vault import Vault
+from cryo_protocol import calls
+from cryo_protocol.address import locate_store
+from cryo_protocol.errors import BadInput, Damaged, Refused
+
+_NOTE = "backups.note"
+
+
+class BackedUp(Struct):
+    copied_files: int = 0
+    copied_bytes: int = 0
+    kept_files: int = 0
+    removed_files: int = 0
+
+
+def known(vault: Vault) -> list[str]:
+    """The folders that this store has been backed up to."""
+    return notes.read(vault.disk, _NOTE, list[str]) or []
+
+
+def back_up(
+    vault: Vault, folder: Path, task: Task, *, force: bool = False, disk: Disk | None = None
+) -> BackedUp:
+    """`force` lets it drop messages that only the backup holds."""
+    target = disk or Disk(folder)
+    with files.explaining(target), _holding(vault, target):
+        vault.take_in_legacy(task)
+        # Only segments are copied, and a later one could build on what the log has taken since.
+        with vault.store.exclusive():
+            vault.store.flush()
+            reader = Reader(vault, vault.snapshot, task, OWNER)
+        if reader.damage:
+            raise Damaged(f"{reader.damage[0]}. Run `cryo repair` first: a backup must not copy damage.")
+        before = recovery.load(target)
+        if not force:
+            _refuse_to_lose(reader, before, folder)
+        done = _copy(reader, before, target)
+    if str(folder) not in (folders := known(vault)):
+        notes.write(vault.disk, _NOTE, [*folders, str(folder)])
+    return done
+
+
+@contextlib.contextmanager
+def _holding(vault: Vault, target: Disk) -> Iterator[None]:
+    folder = target.folder
+    if os.path.realpath(folder) == os.path.realpath(vault.folder):
+        raise BadInput(f"{folder} is the store itself.")
+    if folder.exists() and not folder.is_dir():
+        raise BadInput(f"{folder} is a file. Name a new or empty folder, or an earlier backup.")
+    visible = [name for name in target.names() if not name.startswith(".") and name != "lost+found"]
+    if visible and not {LOCK_NAME, files.MANIFEST} & set(visible):
+        raise BadInput(f"{folder} holds other files. Name a new or empty folder, or an earlier backup.")
+    lock = StoreLock.acquire(folder)
+    if lock is None:  # Looking into a backup leaves a daemon there for a while.
+        calls.stop(locate_store(str(folder)))
+        lock = StoreLock.acquire(folder)
+    if lock is None:
+        raise Refused(f"{folder} is in use by another process.")
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _refuse_to_lose(reader: Reader, backup: Snapshot, folder: Path) -> None:
+    stamps = {segment.origin.stamp for segment in reader.snapshot.segments}
+    leaving = [segment for segment in backup.segments if segment.origin.stamp not in stamps]
+    keys = {*backup.tail.by_key, *(key for segment in leaving for key in segment.table.keys)}
+    if sum(segment.text_bytes for segment in leaving) > INLINE_BYTES:
+        only_there = reader.offload(_only_in_backup, folder, keys)
+    else:
+        only_there = _only_in_backup(reader, None, folder, keys)
+    if only_there:
+        raise Refused(
+            f"{folder} holds {len(only_there)} conversations with messages that this store lacks, such as "
+            f"{only_there[0][1:]}. Take them in with `cryo merge`, or drop them with --force."
+        )
+
+
+def _only_in_backup(reader: Reader, host: object, folder: Path, keys: set[str]) -> list[str]:
+    ours, backup = reader.snapshot, recovery.load(Disk(folder))
+
+    def identities(snapshot: Snapshot, key: str) -> set[bytes] | None:
+        conversation = snapshot.conversation(key, lambda damage: None)
+        return set(conversation.identities().values()) if conversation else None
+
+    def is_covered(key: str) -> bool:
+        if key.startswith(PURGED):
+            return True
+        purged, known = (graves.purged_at(graves.head_of(snapshot, key)) for snapshot in (ours, backup))
+        if purged and (copy := backup.conversation(key, lambda damage: None)):
+            is_going = graves.is_going(copy.head, graves.head_of(backup, key))
+            if is_going or not graves.outlives(copy.head, known, purged):
+                return True
+        held = identities(ours, key)
+        return held is not None and held >= (identities(backup, key) or set())
+
+    # In the backup's own order, so that each of its blocks is decoded once.
+    ordered = dict.fromkeys(key for part in backup.parts for key in part.table.keys if key in keys)
+    return [key for key in ordered if not is_covered(key)]
+
+
+def _copy(reader: Reader, before: Snapshot, target: Disk) -> BackedUp:
+    done, number, numbers = BackedUp(), before.manifest.next_number, []
+    there = {segment.origin.stamp: segment for segment in before.segments}
+    total, passed = sum(segment.file.size for segment in reader.snapshot.segments), 0
+    if recovery.sound_manifest(target) is None:
+        # So that what an interrupted run leaves is not taken as live.
+        manifest.write(target, before.manifest)
+    # Such a leftover could otherwise become the index of a new segment, purged words and all.
+    for name in target.names():
+        if (parsed := files.parse(name)) and parsed[0] >= number:
+            target.remove(name)
+    target.sync_folder()
+    for segment in reader.snapshot.segments:
+        reader.task.check()
+        reader.task.progress("Backing up", passed, total)
+        passed += segment.file.size
+        if (kept := there.get(segment.origin.stamp)) and _is_sound(kept):
+            numbers.append(kept.number)
+            done.kept_files += 1
+            continue
+        files.replace(target, files.numbered(number, files.SEGMENT), _checked(segment.file))
+        done.copied_files += 1
+        done.copied_bytes += segment.file.size
+        with contextlib.suppress(FileNotFoundError, Damaged):  # The backup can make its own.
+            index = reader.vault.disk.open(files.numbered(segment.number, files.INDEX))
+            files.replace(target, files.numbered(number, files.INDEX), _checked(index))
+            done.copied_bytes += index.size
+        numbers.append(number)
+        number += 1
+    log.create(target, files.numbered(number, files.LOG))
+    target.sync_folder()
+    manifest.write(target, Manifest(number + 1, tuple(sorted(numbers)), (number,)))
+
+    live = {files.MANIFEST, files.numbered(number, files.LOG)}
+    live |= {files.numbered(one, kind) for one in numbers for kind in (files.SEGMENT, files.INDEX)}
+    for name in target.names():
+        if name not in live and (files.is_draft(name) or files.is_ours(target, name)):
+            target.remove(name)
+            done.removed_files += name.endswith(files.SEGMENT)
+    target.sync_folder()
+    return done
+
+
+def _is_sound(segment: Segment) -> bool:
+    return not segment.rebuilt and all(isinstance(found, frames.Frame) for found in frames.scan(segment.file))
+
+
+def _checked(file: Readable) -> Iterator[bytes]:
+    for found in frames.scan(file):
+        if isinstance(found, frames.Gap):
+            raise Damaged(
+                f"{file.name}: bytes {found.offset} to {found.end} fail their checksum. "
+                "The backup is as it was. Run `cryo repair` first."
+            )
+        yield frames.frame(frames.Kind(found.kind), found.payload)

@@ -1,0 +1,139 @@
+"""Deleting, purging and the private mark.
+
+Deleting sets a mark, which hides a conversation and keeps watched folders from bringing it back.
+Purging first writes a grave (`graves.py`), and then removes the bytes.
+"""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from msgspec import Struct, structs
+
+from cryo_daemon.ingest.legacy.files import legacy_state
+from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.records import CONVERSATION, Piece
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.table import NO_TIME
+from cryo_daemon.store.tree import Tree, now
+from cryo_daemon.vault.filtering import passing, with_subagents, within
+from cryo_daemon.vault.keeping import backups, graves, scrubbing
+from cryo_daemon.vault.reader import Audience, Reader
+from cryo_daemon.vault.task import Task
+from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.writing import intake, sources
+from cryo_protocol.archive import Filters, Summary
+from cryo_protocol.errors import Refused
+
+# For a reader that sees deleted conversations too.
+WITH_DELETED = Audience(deleted=True)
+
+
+class Purged(Struct):
+    # Set-aside damage that was removed, because it may have held them.
+    set_aside: list[str]
+    # Where copies may remain, out of the archive's reach.
+    importers: list[str]
+    legacy_files: list[str]
+    backups: list[str]
+    sources: list[str]
+
+
+def choose(
+    reader: Reader, ids: Sequence[str], filters: Filters, *, deleted: bool | None = None
+) -> list[Summary]:
+    """Those of the ids (of all, if none is given) that pass the filters, with their subagents.
+
+    Dates are stricter than in a search: all of a conversation's times must be within them, and it
+    must have one. `deleted` keeps only those that are, or are not.
+    """
+    catalog = reader.snapshot.catalog
+    chosen = passing(catalog, reader.visible, structs.replace(filters, after=None, before=None))
+    if ids:
+        named = np.zeros(catalog.size, bool)
+        named[[reader.slot(reader.resolve(one)) for one in ids]] = True
+        chosen = chosen & named
+    if filters.after is not None or filters.before is not None:
+        times = catalog.times()
+        inside = within(times, filters)
+        chosen = chosen & catalog.holders(inside) & ~catalog.holders(~inside & (times != NO_TIME))
+    chosen = with_subagents(catalog, chosen) & reader.visible
+    if deleted is not None:
+        chosen = chosen & catalog.where(lambda labels: labels.deleted == deleted)
+    slots = np.flatnonzero(chosen)
+    return [reader.summarise(slot) for slot in slots[np.argsort(catalog.recency[slots])].tolist()]
+
+
+def private_ones(reader: Reader) -> list[Summary]:
+    marked = reader.visible & reader.snapshot.catalog.where(lambda labels: labels.private)
+    return [reader.summarise(slot) for slot in np.flatnonzero(marked).tolist()]
+
+
+def delete(vault: Vault, ids: Sequence[str]) -> None:
+    _mark(vault, ids, "deleted", True)
+
+
+def undelete(vault: Vault, ids: Sequence[str]) -> None:
+    def edit(draft: Draft) -> None:
+        for tree in filter(None, (draft.existing(CONVERSATION + id) for id in ids)):
+            grave = intake.grave_of(draft, tree.key)
+            if grave and graves.is_going(tree.head, grave.head):
+                raise Refused(f"{tree.key[1:]} is partly purged already, and cannot be brought back.")
+            intake.revive(draft, tree, grave)
+
+    vault.commit(edit)
+
+
+def set_private(vault: Vault, ids: Sequence[str], private: bool) -> None:
+    _mark(vault, ids, "private", private)
+
+
+def purge(vault: Vault, ids: Sequence[str], task: Task) -> Purged:
+    keys = [CONVERSATION + id for id in ids]
+    stored = filter(None, map(vault.snapshot.conversation, keys))
+    importers = sorted({conversation.labels.importer or "native" for conversation in stored})
+    source_files = sources.files_holding(vault, keys)
+    set_aside = purge_keys(vault, keys, task)
+    legacy_files = [str(vault.folder / name) for name in legacy_state(vault.folder)]
+    return Purged(set_aside, importers, legacy_files, backups.known(vault), source_files)
+
+
+def purge_keys(vault: Vault, keys: Collection[str], task: Task) -> list[str]:
+    """Remove these keys, of any name space, to the last byte. Returns the set-aside files removed."""
+
+    def bury(draft: Draft) -> None:
+        for tree in filter(None, map(draft.existing, keys)):
+            graves.bury(draft, tree)
+
+    with vault.rewrites.foreground(task):
+        with vault.store.exclusive():
+            vault.commit(bury)
+            vault.store.barred.update(keys)
+        try:
+            sources.forget(vault, keys)
+            return scrubbing.scrub(vault, keys, _drop, task, "Purging")
+        finally:
+            vault.store.barred.difference_update(keys)
+
+
+def unfinished_purges(snapshot: Snapshot) -> list[str]:
+    return graves.unfinished(snapshot)
+
+
+def _drop(piece: Piece) -> None:
+    return None
+
+
+def _mark(vault: Vault, ids: Sequence[str], mark: str, value: bool) -> None:
+    def edit(draft: Draft) -> None:
+        for tree in filter(None, (draft.existing(CONVERSATION + id) for id in ids)):
+            _set(draft, tree, mark, value)
+
+    vault.commit(edit)
+
+
+def _set(draft: Draft, tree: Tree, mark: str, value: bool) -> None:
+    before: int = getattr(tree.head, mark)
+    if (before > 0) != value:
+        # Later than the mark that it replaces, even if that was set by a clock that runs ahead.
+        moment = max(now(), abs(before) + 1)
+        draft.add(tree.amend(**{mark: moment if value else -moment}))

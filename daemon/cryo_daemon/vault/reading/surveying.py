@@ -1,0 +1,98 @@
+"""What happened between two dates. Only memories make it read any text."""
+
+from collections import Counter
+from collections.abc import Callable
+from datetime import date, timedelta
+
+import numpy as np
+
+from cryo_daemon.store.catalog import Catalog
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN, NO_TIME, ROLE_BITS, Labels
+from cryo_daemon.vault.filtering import passing
+from cryo_daemon.vault.reader import Reader
+from cryo_daemon.vault.reading import chronicles
+from cryo_protocol.archive import Filters
+from cryo_protocol.recall import Busy, Memories, Overview
+from cryo_protocol.sessions import LATEST_TIME, ROLES
+
+_BUSIEST = 10
+_DAY = 86_400
+
+
+def overview(
+    reader: Reader, filters: Filters, memories: Memories = "include", utc_offset: int = 0
+) -> Overview:
+    """Days begin at midnight in the zone that is `utc_offset` seconds east of UTC."""
+    catalog = reader.snapshot.catalog
+    among = passing(catalog, reader.visible, filters)
+    found = Overview() if memories == "only" else _count(reader, among, filters, utc_offset)
+    if memories != "none":
+        listed = [one for one in chronicles.memories(reader) if among[one.slot]]
+        times = np.array([NO_TIME if one.created_at is None else one.created_at for one in listed])
+        found.memories = [
+            chronicles.recollection(reader, one)
+            for one, kept in zip(listed, within(times, filters), strict=True)
+            if kept
+        ]
+    return found
+
+
+def message_times(catalog: Catalog) -> Array:
+    """By place: a message's own time, else its conversation's start, else `NO_TIME`."""
+    times = catalog.times()
+    return np.where(times == NO_TIME, catalog.created_at[catalog.slot_of], times)
+
+
+def within(times: Array, filters: Filters) -> Array:
+    """What has no time is in no period."""
+    if filters.after is None and filters.before is None:
+        return np.ones(len(times), bool)
+    earliest = min(max(0, filters.after or 0), LATEST_TIME + 1)
+    latest = LATEST_TIME if filters.before is None else min(max(NO_TIME, filters.before), LATEST_TIME)
+    inside: Array = (times >= earliest) & (times <= latest)
+    return inside
+
+
+def _count(reader: Reader, among: Array, filters: Filters, utc_offset: int) -> Overview:
+    catalog = reader.snapshot.catalog
+    times, roles = message_times(catalog), catalog.flags & ROLE_BITS
+    chosen = among[catalog.slot_of] & (catalog.flags & (HIDDEN | BRANCH) == 0) & (roles != HEAD)
+    if filters.roles:
+        chosen &= np.isin(roles, list(map(ROLES.index, filters.roles)))
+    places = np.flatnonzero(chosen & within(times, filters))
+    slots, times = catalog.slot_of[places], times[places]
+    times = times[times != NO_TIME]
+    by_slot = np.bincount(slots, minlength=catalog.size)
+    by_labels = np.bincount(catalog.label_of[slots]).tolist()
+
+    def by(name_of: Callable[[Labels], str | None]) -> dict[str, int]:
+        counts: Counter[str] = Counter()
+        for labels, count in zip(catalog.labels, by_labels, strict=False):
+            if count and (name := name_of(labels)) is not None:
+                counts[reader.masking.text(name) if reader.masking else name] += count
+        return dict(counts.most_common())
+
+    days, day_counts = np.unique(np.clip(times + utc_offset, 0, LATEST_TIME) // _DAY, return_counts=True)
+    by_role = Counter(dict(zip(ROLES, np.bincount(roles[places]).tolist(), strict=False)))
+    busiest = np.lexsort((-catalog.recency, -by_slot))[:_BUSIEST].tolist()
+    return Overview(
+        session_count=int(np.count_nonzero(by_slot)),
+        message_count=len(places),
+        min_time=int(times.min()) if len(times) else None,
+        max_time=int(times.max()) if len(times) else None,
+        sources=by(lambda labels: labels.source or ""),
+        roles=dict((+by_role).most_common()),
+        projects=by(lambda labels: labels.project),
+        days={
+            str(date(1970, 1, 1) + timedelta(day)): count
+            for day, count in zip(days.tolist(), day_counts.tolist(), strict=True)
+        },
+        busiest=[
+            Busy(
+                reader.summarise(slot), by_slot.item(slot), int(catalog.numbers[places[slots == slot]].min())
+            )
+            for slot in busiest
+            if by_slot[slot]
+        ],
+    )

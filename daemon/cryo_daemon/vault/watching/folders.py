@@ -1,0 +1,109 @@
+"""All of a vault's watched folders, and what each has brought."""
+
+import os
+import threading
+import weakref
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from msgspec import Struct
+
+from cryo_daemon.ingest.values import valid_text
+from cryo_daemon.vault.task import Task
+from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.watching import watches
+from cryo_daemon.vault.watching.folder import WatchedFolder
+from cryo_daemon.vault.watching.watches import Watch
+from cryo_daemon.vault.writing.census import Census
+from cryo_daemon.vault.writing.ledger import Record, ledger_of
+from cryo_protocol.archive import Problem
+
+_LATEST_SHOWN = 3
+
+
+class Brought(Struct):
+    file: str
+    at: int
+    new: int
+    grown: int
+
+
+class Standing(Struct):
+    """How a watch is doing. Files are named from its folder."""
+
+    folder: str
+    watch: Watch
+    problem: str | None
+    polled: bool
+    latest: list[Brought]
+    failed: list[Problem]
+    # By importer: the conversations from it that are in the archive. Counted only on request.
+    conversations: dict[str, int] = {}
+
+
+_FOLDERS: weakref.WeakKeyDictionary[Vault, dict[Path, WatchedFolder]] = weakref.WeakKeyDictionary()
+_CHANGING = threading.Lock()
+
+
+def folders_of(vault: Vault) -> dict[Path, WatchedFolder]:
+    """As the settings have them now. Raises `BadInput` if those are wrong."""
+    with _CHANGING:
+        wanted, before = watches.watches(vault.settings), _FOLDERS.get(vault, {})
+        if wanted == {path: folder.watch for path, folder in before.items()}:
+            return before
+        for path, folder in before.items():
+            folder.is_retired = wanted.get(path) != folder.watch
+        kept = {path: folder for path, folder in before.items() if not folder.is_retired}
+        now = _FOLDERS[vault] = {path: kept.get(path) or WatchedFolder(path, wanted[path]) for path in wanted}
+        for folder in now.values():
+            folder.scope.others = frozenset(map(os.path.realpath, [vault.folder, *wanted]))
+            folder.sweep_soon()
+        return now
+
+
+def read_now(vault: Vault, path: Path, task: Task) -> Standing:
+    """Take in all that a watched folder holds, without waiting for the watcher."""
+    folder = folders_of(vault)[path]
+    folder.step(vault, task, now=True)
+    return standing(vault, folder, Census(vault.snapshot))
+
+
+def standings(vault: Vault) -> list[Standing]:
+    folders, census = folders_of(vault).values(), Census(vault.snapshot)
+    for folder in folders:
+        folder.look()
+    return [standing(vault, folder, census) for folder in folders]
+
+
+def standing(vault: Vault, folder: WatchedFolder, census: Census | None = None) -> Standing:
+    records = [
+        (valid_text(folder.scope.relative(path)), record)
+        for record in ledger_of(vault).records()
+        if (record.brought or record.failure or (census and record.holdings))
+        and folder.scope.relative(path := os.fsdecode(record.path))
+    ]
+    brought = [Brought(name, *record.brought) for name, record in records if record.brought]
+    failed = [
+        Problem(name, record.failure)
+        for name, record in records
+        if record.failure and folder.scope.files_at(os.fsdecode(record.path))
+    ]
+    return Standing(
+        valid_text(str(folder.folder)),
+        folder.watch,
+        folder.problem and valid_text(folder.problem),
+        folder.is_polled,
+        sorted(brought, key=lambda one: -one.at)[:_LATEST_SHOWN],
+        [*folder.unreadable, *sorted(failed, key=lambda problem: problem.where)],
+        _conversations([record for _, record in records], census) if census else {},
+    )
+
+
+def _conversations(records: list[Record], census: Census) -> dict[str, int]:
+    slots = defaultdict(list)
+    for record in records:
+        if record.importers and record.holdings:
+            slots[" and ".join(record.importers)].append(census.slots_of(record.holdings))
+    counts = {name: len(census.alive(np.unique(np.concatenate(found)))) for name, found in slots.items()}
+    return {name: count for name, count in sorted(counts.items(), key=lambda pair: -pair[1]) if count}

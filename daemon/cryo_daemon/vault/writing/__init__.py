@@ -1,0 +1,1 @@
+"""Getting conversations in: single adds, streams, imports, and the ledger of source files."""

@@ -1,0 +1,62 @@
+"""Importing the files and streams that somebody names."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import BinaryIO
+
+from cryo_daemon.ingest.findings import Options
+from cryo_daemon.vault.indexes import INLINE_BYTES
+from cryo_daemon.vault.task import UNATTENDED, Task
+from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.writing import sources
+from cryo_daemon.vault.writing.bulk import ImportReport as ImportReport
+from cryo_daemon.vault.writing.bulk import Order
+from cryo_daemon.vault.writing.intake import Intake, Sender
+from cryo_daemon.vault.writing.publisher import PACKED, carry_out, is_small_file
+from cryo_daemon.vault.writing.publisher import publishing as publishing
+
+
+def import_path(
+    vault: Vault,
+    path: Path,
+    name: str,
+    options: Options,
+    task: Task = UNATTENDED,
+    *,
+    force: bool = False,
+    dry_run: bool = False,
+    untrusted: bool = False,
+    known_secrets: Collection[str] = (),
+) -> ImportReport:
+    """A file, zip or folder. `name` is how the user wrote it. `untrusted` is for an AI client's request."""
+    sender = Sender.AI_CLIENT if untrusted else Sender.USER
+    rules = Intake(vault.settings, sender, force=force, known_secrets=known_secrets)
+    order = Order(path, name, options, rules, dry_run)
+    if untrusted:  # The ledger speaks only of what the user's own files gave.
+        return carry_out(vault, order, task, is_small=is_small_file(path))
+    return sources.import_changes(vault, order, task, everything=force or bool(known_secrets))
+
+
+def import_stream(
+    vault: Vault,
+    stream: BinaryIO,
+    name: str,
+    options: Options,
+    task: Task = UNATTENDED,
+    *,
+    dry_run: bool = False,
+    untrusted: bool = False,
+    known_secrets: Collection[str] = (),
+) -> ImportReport:
+    sender = Sender.AI_CLIENT if untrusted else Sender.USER
+    rules = Intake(vault.settings, sender, known_secrets=known_secrets)
+    unread = stream.read(INLINE_BYTES)
+    is_small = len(unread) < INLINE_BYTES and not unread.startswith(PACKED)
+    has_more = len(unread) == INLINE_BYTES
+
+    def read(size: int) -> bytes:
+        nonlocal unread
+        data, unread = unread[:size], unread[size:]
+        return data or (stream.read(size) if has_more else b"")
+
+    return carry_out(vault, Order(None, name, options, rules, dry_run), task, is_small=is_small, read=read)
