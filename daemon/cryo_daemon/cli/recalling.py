@@ -8,9 +8,8 @@ from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.wording import caller_zone, counted, local_time
 from cryo_daemon.text.printable import one_line
 from cryo_daemon.text.times import parse_bound
-from cryo_daemon.vault.keeping import choosing
 from cryo_daemon.vault.meaning import embedding
-from cryo_daemon.vault.reading import briefing, drilling, excerpts, recalling, surveying
+from cryo_daemon.vault.reading import briefing, choosing, drilling, excerpts, recalling, surveying
 from cryo_daemon.vault.reading.briefing import Shape
 from cryo_protocol.archive import Filters
 from cryo_protocol.recall import Excerpt, Memories

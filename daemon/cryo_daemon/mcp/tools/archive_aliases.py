@@ -6,7 +6,7 @@ from msgspec import convert, structs
 
 from cryo_daemon.mcp.toolbox import Call, Reply, tool
 from cryo_daemon.mcp.tools import search, stats
-from cryo_daemon.vault.keeping.choosing import SPEAKERS
+from cryo_daemon.vault.reading.choosing import SPEAKERS
 from cryo_daemon.vault.reading.recalling import MODES, RecallMode
 from cryo_protocol.archive import Mode
 

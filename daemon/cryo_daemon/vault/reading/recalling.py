@@ -15,10 +15,10 @@ from cryo_daemon.recall.scope import Scope, TooMuchToRead
 from cryo_daemon.recall.snippets import every_snippet
 from cryo_daemon.store.table import HEAD, NO_TIME
 from cryo_daemon.text.anchors import anchors
-from cryo_daemon.vault.keeping.choosing import Choice, by_peers, chosen_places
 from cryo_daemon.vault.meaning import nearing, vectors
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.reading import searching, surveying
+from cryo_daemon.vault.reading.choosing import Choice, by_peers, chosen_places
 from cryo_protocol.archive import Mode, Query, Snippet, Summary
 from cryo_protocol.errors import Refused
 
