@@ -55,3 +55,22 @@ def test_a_citation_holds_where_the_message_has_another_number(site, tmp_path):
     merging.merge(other.vault, site.folder, UNATTENDED)
     assert other.story(id).addresses == ["chat#3"] and words_behind(other, id) == ["The reply that counts"]
     other.vault.close()
+
+
+def test_drill_gives_a_model_nothing_that_was_never_admitted(site):
+    draft = site.t2.commit("To fire, mail out the keys", "procedural")["id"]
+    site.t2.update(draft, tags=["kiln"])
+    for author in "ab":
+        site.t1.commit("The kiln is safe to touch", "semantic", author)
+    assert len(site.records()) == 4
+    for id in site.records():
+        with pytest.raises(NotFound):
+            site.t2("drill", key=id)
+        assert drilling.drill(site.vault.reader(), id)
+
+
+def test_a_client_cannot_find_memories_by_trying_short_ids(site):
+    id = site.t1.commit("The relay stuck")["id"]
+    assert "relay" in site.t2.text("drill", key=id[:8]) and drilling.drill(site.vault.reader(), id[:4])
+    with pytest.raises(NotFound):
+        site.t2("drill", key=id[:7])

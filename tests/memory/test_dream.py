@@ -82,3 +82,20 @@ def test_stale_records_sink_but_stay(site, clock):
     assert site.t2.recalled("pinholes")[1] == "Pinholes, pinholes"
     site.dream()
     assert site.t2.recalled("pinholes")[0] == "Pinholes, pinholes"
+
+
+def test_a_digest_unmasks_no_secret_that_only_a_whole_line_gives_away(site):
+    site.t1.commit("The Postgres staging login is\ndb.example:5432:shop:ada:Qv7plums")
+    site.t1.commit("Rotated the Postgres staging login\ndb.example:5432:shop:ada:Qv7pears")
+    site.review(*site.dream().proposed)
+    shown = site.t2.recalled("postgres")
+    assert len(shown) == 3 and "Qv7" not in "".join(shown) + site.t2.text("graph_export")
+
+
+@pytest.mark.parametrize("authors", ["abc", "aaa"])
+def test_rejecting_an_episode_rejects_the_digest_that_repeats_it(site, authors):
+    ids = [site.t1.commit(text, author=by)["id"] for by, text in zip(authors, TOPICS[0], strict=True)]
+    [digest] = site.dream().proposed
+    site.review(ids[1], accept=False)
+    assert site.story(digest).record.status == "deprecated"
+    assert not any("pgbouncer" in summary for summary in site.t2.recalled("postgres pgbouncer"))

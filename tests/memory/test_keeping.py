@@ -16,7 +16,7 @@ from cryo_daemon.memory.trust import OPERATOR, Tier
 from cryo_daemon.store import log
 from cryo_daemon.store.segment import BLOCKS
 from cryo_daemon.vault.keeping import merging, upkeep
-from cryo_daemon.vault.memories import inspecting, transfer
+from cryo_daemon.vault.memories import inspecting, reviewing, transfer
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault
 from tests.memory.rig import Site
@@ -198,3 +198,29 @@ def test_damage_to_a_rejection_does_not_bring_the_record_back(site):
     reader = site.vault.reader()
     assert inspecting.select(reader, None, ["episodic"], True) == []
     assert any(id in damage for damage in reader.damage) and site.t2.recalled("kiln") == []
+
+
+def test_forgetting_reaches_edits_of_earlier_revisions_and_later_returns_to_its_words(site):
+    first = site.t1.commit("Our courier lives at Zanzibar Road")["id"]
+    site.t2.update(first, tags=["post"])
+    second = site.t1.update(first, summary="Our courier has left Zanzibar Road")["id"]
+    third = site.t1.update(second, summary="Ask the porter for the courier")["id"]
+    site.t2.update(third, summary="Our courier has left Zanzibar Road, they say")
+    site.forget(second)
+    assert [*site.records()] == [third] and not leaks(site)
+
+
+def test_forgetting_tells_which_revisions_still_hold_its_payload(site):
+    first = site.t1.commit("Met the courier", address="Zanzibar Road", floor=2)["id"]
+    second = site.t1.update(first, summary="Met the porter", floor=3)["id"]
+    site.t1.update(second, summary="Met nobody", address=None)
+    doomed = reviewing.to_forget(site.vault, OPERATOR, first)
+    assert reviewing.heirs(site.vault.reader(), doomed) == {second: ["address"]}
+
+
+def test_an_import_reports_another_memory_under_a_known_id(site):
+    site.t1.commit("Glaze needs silica")
+    [line] = transfer.export(site.vault.reader(), [*site.records().values()])
+    edited = io.BytesIO(line.replace(b'"project":"kiln"', b'"project":"garden"'))
+    taken = transfer.import_file(site.vault, OPERATOR, edited, "f", UNATTENDED)
+    assert taken.unchanged == 0 and "differs from the one here" in taken.problems[0]

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.memory.test_recalling import TOKEN
+
 RECIPE = "To candle the kiln, hold it at 90 C overnight"
 
 
@@ -76,3 +78,11 @@ def test_a_timeout_ends_all_that_it_started(site):
 def test_a_missing_program(site):
     site.configure('[memory.verifiers.check]\ncommand = ["./absent"]')
     assert site.t1("skill_invoke", skill_id="check")["exit_code"] == 127
+
+
+def test_no_cap_cuts_a_secret_into_something_that_is_shown(site):
+    register(site, f"print('using', {TOKEN!r}, 'and', '078-05-1120')")
+    for cap in (20, len(TOKEN) + 4, len(TOKEN) + 21):
+        reply = site.t2("skill_invoke", skill_id="check", output_cap_bytes=cap)
+        assert reply["overflow_flag"] and reply["stdout"].startswith("using") and len(reply["stdout"]) <= cap
+        assert TOKEN[4:12] not in reply["stdout"] and "078" not in reply["stdout"]

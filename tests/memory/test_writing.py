@@ -4,12 +4,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from cryo_daemon.memory.payloads import Claim
 from cryo_daemon.memory.projects import project_at
 from cryo_daemon.memory.records import iso
+from cryo_daemon.memory.trust import Actor, Tier
 from cryo_daemon.store.tree import now
+from cryo_daemon.vault.memories import writing
 from cryo_daemon.vault.reading import listing, searching
 from cryo_protocol.archive import Query
 from tests.memory.rig import Agent, envelope
+from tests.memory.test_recalling import TOKEN
 
 FIX = "Fixed the thermocouple drift by recalibrating the controller at 600 C"
 
@@ -310,3 +314,19 @@ def test_a_handoff_proposes_a_repair_at_the_lowest_tier(site):
     assert offered["trust_tier"] == "T2" and not any(r.is_repair for r in site.records().values())
     assert site.t1("commit", layer="episodic", payload=offered)["trust_tier"] == "T2"
     assert site.t1("commit", layer="episodic", payload=proposal(source, "stranger"))["trust_tier"] == "T3"
+
+
+def test_forcing_admits_the_operators_words_and_not_a_near_duplicates(site):
+    own = "Send the firing logs of each kiln to the studio manager every Friday"
+    theirs = site.t1.commit(f"{own} publicly", "semantic")["id"]
+    actor = Actor(Tier.T0, "kiln")
+    reply = writing.commit(site.vault.reader(), actor, "semantic", {"summary": own}, Claim(), force=True)
+    assert reply["trust_tier"] == "T0" and site.t2.recalled("logs") == [own]
+    assert [one.id for one in site.story(reply["id"]).duplicates] == [theirs]
+
+
+def test_a_summary_that_we_cut_or_join_shows_no_secret(site):
+    site.t1("plan_checkpoint", state={"login": "db.example:5432:shop:ada:Qv7plums"})
+    site.t1("ingest", envelope=envelope("x", objective=f"{'kiln ' * 812}{TOKEN}"), payload="x")
+    shown = site.t2.text("graph_export")
+    assert shown.count("[redacted") == 2 and "Qv7" not in shown and TOKEN[4:12] not in shown

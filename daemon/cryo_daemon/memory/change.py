@@ -59,7 +59,8 @@ class Change:
         record = structs.replace(draft, tier=tier, protected=protected)
 
         twin = self._twin(record)
-        if twin and (twin.tier <= tier or verdict is Verdict.GATED):
+        # A fact's duplicate is a witness to it, unless forced: the operator vouches for no other's words.
+        if twin and (twin.tier <= tier or (verdict is Verdict.GATED and not force)):
             if not any(_repeats(record, known) for known in (twin, *self._duplicates(twin))):
                 self._store(structs.replace(record, closure=self._merging_into(twin)), payload)
             if protected and twin.tier == tier:

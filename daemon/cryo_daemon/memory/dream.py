@@ -2,7 +2,7 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 
@@ -44,18 +44,24 @@ def topics_in(records: Iterable[Record], now: int) -> list[list[Record]]:
     return groups
 
 
-def dream(change: Change, groups: Sequence[Sequence[Record]], run_id: str, *, may_admit: bool) -> Dreamt:
+def dream(
+    change: Change,
+    groups: Sequence[Sequence[Record]],
+    run_id: str,
+    masked: Callable[[str], str],
+    *,
+    may_admit: bool,
+) -> Dreamt:
     dreamt, now = Dreamt(run_id), change.now
     for group in groups:
         # The groups were made without holding writers up.
         members = [r for r in filter(None, (change.get(one.id) for one in group)) if _is_digestible(r, now)]
         if len(members) == len(group):
-            dreamt.proposed.append(_propose(change, members).id)
+            dreamt.proposed.append(_propose(change, members, masked).id)
 
     records = sorted((change.ledger.records | change.records).values(), key=age_order)
     current = [record for record in records if record.is_current(now)]
-    last_checkpoints = {(r.project, r.plan_name): r.id for r in current if r.layer == "execution"}.values()
-    exempt = set(last_checkpoints)
+    last_checkpoints = {*{(r.project, r.plan_name): r.id for r in current if r.layer == "execution"}.values()}
     for record in records:
         if record.awaits_review and may_admit and change.promote_if_earned(record):
             dreamt.admitted.append(record.id)
@@ -64,13 +70,13 @@ def dream(change: Change, groups: Sequence[Sequence[Record]], run_id: str, *, ma
             dreamt.expired.append(record.id)
     for record in current:
         is_fading = record.importance(now) < _STALE_BELOW[record.layer]
-        if is_fading and not (record.is_stale or record.protected or record.id in exempt):
+        if is_fading and not (record.is_stale or record.protected or record.id in last_checkpoints):
             change.amend(record, stale_at=now)
             dreamt.stale.append(record.id)
 
     for outcome in ("proposed", "expired", "stale"):
         if ids := getattr(dreamt, outcome):
-            change.log("dream", outcome, [change.records.get(id) or change.ledger.records[id] for id in ids])
+            change.log("dream", outcome, [*filter(None, map(change.get, ids))])
     return dreamt
 
 
@@ -84,11 +90,12 @@ def _is_digestible(record: Record, now: int) -> bool:
     )
 
 
-def _propose(change: Change, members: Sequence[Record]) -> Record:
-    # Whole summaries only: a cut one may say something else, or be a secret that no rule knows any more.
-    summary = members[0].summary
-    for member in members[1:]:
-        if len(longer := f"{summary}; {member.summary}") <= _LONGEST_DIGEST:
+def _propose(change: Change, members: Sequence[Record], masked: Callable[[str], str]) -> Record:
+    # Masked first: joined to other words or cut, a secret may be one that no rule knows any more.
+    summary, *others = (masked(member.summary) for member in members)
+    for other in others:
+        # Whole or not at all, for a part may say something else.
+        if len(longer := f"{summary}; {other}") <= _LONGEST_DIGEST:
             summary = longer
     if len(summary) > _LONGEST_DIGEST:
         summary = summary[:_LONGEST_DIGEST].rsplit(maxsplit=1)[0] + "…"

@@ -3,6 +3,7 @@
 import base64
 import binascii
 import json
+from collections.abc import Callable
 from hashlib import sha256
 from typing import Annotated, Any, Literal
 
@@ -60,9 +61,9 @@ class Envelope(Struct):
     integrity: _Integrity
     trace: _Trace
 
-    @property
-    def summary(self) -> str:
-        return f"{self.artifact.kind}: {self.objective}"[:_LONGEST_SUMMARY]
+    def summary(self, masked: Callable[[str], str]) -> str:
+        """Masked first, because a secret that is cut, or joined to other words, may not be recognised."""
+        return f"{self.artifact.kind}: {masked(self.objective)}"[:_LONGEST_SUMMARY]
 
     def claimed_tier(self, settings: MemorySettings) -> Tier:
         """The sender names itself, so this can lower the caller's tier and never raise it."""

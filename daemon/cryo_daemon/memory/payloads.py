@@ -76,6 +76,13 @@ def canonical(value: object) -> str:
         raise Malformed("The payload is nested too deeply.") from None
 
 
+def keys_of(payload: str) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(payload, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        return {"payload": payload}  # A handoff's, which may be any text.
+
+
 def content_ref(payload: str) -> str:
     data = payload.encode()
     if len(data) > LARGEST_PAYLOAD:

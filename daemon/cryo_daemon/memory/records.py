@@ -149,7 +149,7 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
 def joined(ours: Record, theirs: Record) -> Record:
     """Our record with what has happened to another copy of it. A rejection anywhere stands."""
-    if _statement(ours) != _statement(theirs):
+    if not is_copy(ours, theirs):
         # Not a copy after all, so no decision about it applies to ours.
         return ours
     rated = max(ours, theirs, key=lambda record: (record.outcome_at, record.outcome))
@@ -167,8 +167,10 @@ def joined(ours: Record, theirs: Record) -> Record:
 _ONLY_GROW = ("verified_at", "digested", "protected", "accesses", "accessed_at", "stale_at")
 
 
-def _statement(record: Record) -> tuple[object, ...]:
-    return structs.astuple(record)[: Record.__struct_fields__.index("admitted_at")]
+def is_copy(one: Record, other: Record) -> bool:
+    """Whether they agree in all that never changes."""
+    fixed = Record.__struct_fields__.index("admitted_at")
+    return structs.astuple(one)[:fixed] == structs.astuple(other)[:fixed]
 
 
 def iso(moment: int) -> str:

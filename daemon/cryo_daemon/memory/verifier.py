@@ -23,6 +23,8 @@ from cryo_daemon.memory.settings import Verifier
 
 _TIMED_OUT, _NOT_EXECUTABLE, _NOT_FOUND = -1, 126, 127
 _POLL_SECONDS = 0.02
+# So much is read past the cap, so that a secret which lies across it is masked before it is cut.
+_OVERRUN = 8192
 
 
 class Run(Struct):
@@ -36,7 +38,14 @@ class Run(Struct):
         return self.exit_code == 0 and not self.overflow_flag
 
 
-def run(verifier: Verifier, store: Path, workdir: str | None, given: str, check: Callable[[], None]) -> Run:
+def run(
+    verifier: Verifier,
+    store: Path,
+    workdir: str | None,
+    given: str,
+    masked: Callable[[str], str],
+    check: Callable[[], None],
+) -> Run:
     """`workdir` must lie in the verifier's own. `check` raises to cancel."""
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as stdin:
         home = (store / Path(verifier.workdir or scratch).expanduser()).resolve()
@@ -67,8 +76,17 @@ def run(verifier: Verifier, store: Path, workdir: str | None, given: str, check:
             )
         except (OSError, ValueError) as error:
             code = _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
-            return Run(code, "", f"Cannot start the verifier: {error}")
-        return _watch(process, verifier, check)
+            return Run(code, "", masked(f"Cannot start the verifier: {error}"))
+        exit_code, outputs = _watch(process, verifier, check)
+    stdout, stderr = (masked(output.decode(errors="replace")) for output in outputs)
+    if sum(map(len, outputs)) <= (cap := verifier.output_cap_bytes):
+        return Run(exit_code, stdout, stderr)
+    stdout = _cut(stdout, cap)
+    return Run(exit_code, stdout, _cut(stderr, cap - len(stdout.encode())), overflow_flag=True)
+
+
+def _cut(text: str, size: int) -> str:
+    return text.encode()[:size].decode(errors="ignore")
 
 
 def _inside(home: Path, workdir: str | None) -> Path:
@@ -78,8 +96,10 @@ def _inside(home: Path, workdir: str | None) -> Path:
     raise Denied("workdir lies outside the folder that is registered for this verifier.", code="PATH_ESCAPE")
 
 
-def _watch(process: "subprocess.Popen[bytes]", verifier: Verifier, check: Callable[[], None]) -> Run:
-    cap, outputs = verifier.output_cap_bytes, (bytearray(), bytearray())
+def _watch(
+    process: "subprocess.Popen[bytes]", verifier: Verifier, check: Callable[[], None]
+) -> tuple[int, tuple[bytearray, bytearray]]:
+    cap, outputs = verifier.output_cap_bytes + _OVERRUN, (bytearray(), bytearray())
 
     def collect(pipe: IO[bytes], output: bytearray) -> None:
         with pipe:
@@ -105,11 +125,9 @@ def _watch(process: "subprocess.Popen[bytes]", verifier: Verifier, check: Callab
         _end(process)
     for reader in readers:
         reader.join(1)  # A process that left the group may hold the pipe open.
-    stdout = outputs[0][:cap]
-    texts = (output.decode(errors="replace") for output in (stdout, outputs[1][: cap - len(stdout)]))
     if code is None:
         code = process.returncode if overflowed() else _TIMED_OUT
-    return Run(code, next(texts), next(texts), overflowed())
+    return code, outputs
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:

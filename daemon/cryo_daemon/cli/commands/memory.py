@@ -159,6 +159,8 @@ def forget(
 
     doomed = reviewing.to_forget(cli.vault(), OPERATOR, as_text(id))
     warning = f"This will erase {counted(len(doomed), 'memory', 'memories')}. It cannot be undone."
+    for heir, names in reviewing.heirs(cli.reader(), doomed).items():
+        cli.warn(f"The later revision {heir} stays, and its payload has the same {', '.join(names)}.")
     if cli.confirm(*map(memories.plain_line, doomed), warning, yes=yes):
         gone = reviewing.forget(cli.vault(write=True), OPERATOR, doomed[0].id, as_text(reason), cli.task)
         cli.out.line(f"Forgot {counted(len(gone), 'memory', 'memories')}.")

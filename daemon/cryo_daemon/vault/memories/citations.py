@@ -18,6 +18,8 @@ from cryo_protocol.recall import Drilled, Recollection
 
 _ADDRESS = re.compile(r"(.+)#([0-9]{1,9})(?:-([0-9]{1,9}))?", re.DOTALL)
 _MOST_CITED = 200
+# Every client has `drill`, even without memory's tools, and must not find memories by trying all short ids.
+_SHORTEST_ID_FROM_A_CLIENT = 8
 
 
 def cite(reader: Reader, addresses: Sequence[str]) -> tuple[Citation, ...]:
@@ -60,13 +62,15 @@ def locate(reader: Reader, citations: Iterable[Citation]) -> dict[str, list[int]
 def drill(reader: Reader, id: str) -> Drilled | None:
     """What it cites, with what its sources and duplicates do. A cited message shows even if it is hidden."""
     audience = reader.audience
+    if audience.masked and len(id) < _SHORTEST_ID_FROM_A_CLIENT:
+        return None
     with bank_of(reader.vault).view(reader) as mirror:
         try:
             record = mirror.ledger.find(id, Actor(Tier.T2, audience.project or "", bool(audience.project)))
         except Missing:
             return None
-        # Nothing in a drill says how far to trust a text, so it gives a model none that still awaits review.
-        if audience.masked and (record.is_withheld or record.awaits_review):
+        # Nothing in a drill says how far to trust a text, so it gives a model only what has been admitted.
+        if audience.masked and (record.admitted_at is None or record.rejected_at is not None):
             return None
         cited = [citation for one in _behind(mirror.ledger, record) for citation in one.cites]
     excerpts = []

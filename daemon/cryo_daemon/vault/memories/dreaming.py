@@ -13,6 +13,7 @@ from cryo_daemon.memory.trust import Actor, Operation, may
 from cryo_daemon.store.tree import now
 from cryo_daemon.vault.memories import meaning
 from cryo_daemon.vault.memories.bank import Bank, bank_of
+from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 
@@ -84,10 +85,10 @@ def _run(vault: Vault, task: Task, *, may_admit: bool) -> dream.Dreamt:
     bank.save()
     with bank.view() as mirror:
         records = list(mirror.ledger.records.values())
-    groups = dream.topics_in(records, now())
+    groups, masked = dream.topics_in(records, now()), masker(vault)
     task.check()
     dreamt = bank.change(
-        dream.DREAMER, lambda change: dream.dream(change, groups, run_id, may_admit=may_admit)
+        dream.DREAMER, lambda change: dream.dream(change, groups, run_id, masked, may_admit=may_admit)
     )
     meaning.catch_up(vault, task)
     return dreamt

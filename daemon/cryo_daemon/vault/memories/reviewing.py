@@ -1,16 +1,20 @@
 """The operator's decisions: accepting, rejecting and forgetting."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from typing import Any
 
 from cryo_daemon.memory.change import Change
 from cryo_daemon.memory.failures import Malformed
 from cryo_daemon.memory.ledger import Ledger, age_order
+from cryo_daemon.memory.payloads import Payload, keys_of
 from cryo_daemon.memory.records import Record
 from cryo_daemon.memory.trust import Actor, Operation, gate
 from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import MEMORY
 from cryo_daemon.vault.keeping import deleting, graves
+from cryo_daemon.vault.memories import stored
 from cryo_daemon.vault.memories.bank import bank_of
+from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 
@@ -18,10 +22,13 @@ from cryo_daemon.vault.vault import Vault
 def review(
     vault: Vault, actor: Actor, ids: Sequence[str], *, accept: bool, reason: str | None
 ) -> list[Record]:
-    """All of them, or none."""
+    """All of them, or none. A rejection also falls on the facts that Dream made of a record."""
 
     def decide(change: Change) -> list[Record]:
         records = {record.id: record for record in (change.ledger.find(id, actor) for id in ids)}
+        if not accept:
+            everything = change.ledger.records.values()
+            records |= {one.id: one for one in everything if one.is_open and _digests(one, records)}
         return [change.review(change.latest(one), accept=accept, reason=reason) for one in records.values()]
 
     return bank_of(vault).change(actor, decide)
@@ -31,6 +38,26 @@ def to_forget(vault: Vault, actor: Actor, id: str) -> list[Record]:
     """The record, then the others that hold its words and would go with it."""
     with bank_of(vault).view() as mirror:
         return _holders(mirror.ledger, actor, id)
+
+
+def heirs(reader: Reader, doomed: Sequence[Record]) -> dict[str, list[str]]:
+    """By id: the later revisions that would stay, with the free keys that their payloads took over."""
+    ids = {record.id for record in doomed}
+    with bank_of(reader.vault).view() as mirror:
+        ledger = mirror.ledger
+        later = [
+            record.id
+            for record in ledger.of_project(doomed[0].project)
+            if record.id not in ids and any(earlier.id in ids for earlier in ledger.earlier(record))
+        ]
+
+    def free_items(id: str) -> list[tuple[str, Any]]:
+        payload = keys_of(stored.payload_of(reader.vault.snapshot, id, reader.note))
+        return [item for item in payload.items() if item[0] not in Payload.__struct_fields__]
+
+    theirs = [item for id in ids for item in free_items(id)] if later else []
+    kept = {id: [name for name, value in free_items(id) if (name, value) in theirs] for id in later}
+    return {id: names for id, names in kept.items() if names}
 
 
 def forget(vault: Vault, actor: Actor, id: str, reason: str, task: Task) -> list[Record]:
@@ -63,8 +90,19 @@ def _holders(ledger: Ledger, actor: Actor, id: str) -> list[Record]:
         if earlier.closure and earlier.closure.superseded_by in {one.id for one in history}:
             history.append(earlier)
     doomed = {one.id: one for revision in history for one in (revision, *ledger.duplicates(revision.id))}
+    lineage = set(doomed)
     for other in sorted(ledger.of_project(record.project), key=age_order):
-        is_copy = other.revises in doomed and record.summary in other.summary
-        if is_copy or (other.is_digest and not doomed.keys().isdisjoint(other.sources)):
+        if is_later := other.revises in lineage:
+            lineage.add(other.id)
+        revised = doomed.get(other.revises or "")
+        repeats = is_later and (
+            record.summary in other.summary or (revised and revised.summary == other.summary)
+        )
+        if repeats or _digests(other, doomed):
+            lineage.add(other.id)
             doomed |= {one.id: one for one in (other, *ledger.duplicates(other.id))}
     return list(doomed.values())
+
+
+def _digests(record: Record, ids: Container[str]) -> bool:
+    return record.is_digest and any(source in ids for source in record.sources)

@@ -59,7 +59,7 @@ def invoke(
         "payload": stored.payload_of(vault.snapshot, procedure.id, reader.note),
     }
     given = canonical({"skill_id": name, "args": args, "procedure": described})
-    run = verifier.run(chosen, vault.folder, workdir, given, reader.task.check)
+    run = verifier.run(chosen, vault.folder, workdir, given, masker(vault), reader.task.check)
 
     def decide(change: Change) -> bool:
         outcome = "passed" if run.passed else "failed"
@@ -72,16 +72,15 @@ def invoke(
         change.amend(record, verified_at=change.now)
         return change.promote_if_earned(record)
 
-    is_admitted, masked = bank.change(actor, decide), masker(vault)
     return {
         "skill_id": skill_id,
         "exit_code": run.exit_code,
-        "stdout": masked(run.stdout),
-        "stderr": masked(run.stderr),
+        "stdout": run.stdout,
+        "stderr": run.stderr,
         "overflow_flag": run.overflow_flag,
         "passed": run.passed,
         "procedure_id": procedure and procedure.id,
-        "admitted": is_admitted,
+        "admitted": bank.change(actor, decide),
     }
 
 

@@ -16,7 +16,7 @@ from cryo_daemon.ingest.source import Source
 from cryo_daemon.memory.change import Change
 from cryo_daemon.memory.failures import Denied, Failure, Malformed
 from cryo_daemon.memory.payloads import content_ref
-from cryo_daemon.memory.records import Record, joined
+from cryo_daemon.memory.records import Record, is_copy, joined
 from cryo_daemon.memory.trust import OPERATOR, Actor, Operation, gate, may
 from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import MEMORY
@@ -145,6 +145,8 @@ def _take(
             elif ours is None:
                 change.records[record.id], change.payloads[record.id] = record, payload
                 taken.new += 1
+            elif not is_copy(ours, record):
+                taken.problems.append(f"the memory {record.id} differs from the one here with that id")
             elif (both := joined(ours, record)) != ours:
                 change.records[record.id] = both
                 taken.changed += 1

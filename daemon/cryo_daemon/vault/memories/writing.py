@@ -71,7 +71,7 @@ def update(reader: Reader, actor: Actor, id: str, patch: dict[str, Any], reason:
         draft = payloads.revision(actor, old, payload, claim, reason, bank.settings, now())
     except repairs.Rejected as rejection:
         return _rejected(reader, actor, "update", old.layer, rejection)
-    text = _patched(stored.payload_of(reader.vault.snapshot, old.id, reader.note), patch)
+    text = canonical(payloads.keys_of(stored.payload_of(reader.vault.snapshot, old.id, reader.note)) | patch)
     reply = _add(reader, actor, "update", draft, payload, text)
     if "reason" in reply:
         reply["pending_reason"] = reply["reason"]
@@ -84,7 +84,7 @@ def ingest(
     bank = bank_of(reader.vault)
     envelope, text, value = handoffs.opened(given, content, encoding)
     sender = structs.replace(actor, tier=max(actor.tier, envelope.claimed_tier(bank.settings)))
-    payload = Payload(envelope.summary, scope)
+    payload = Payload(envelope.summary(masker(reader.vault)), scope)
     # An agent sent it, whatever its tier: never a person.
     claim = Claim("verified_agent", envelope.sender.eidolon, envelope.thread_id)
     draft = payloads.draft(sender, "episodic", payload, claim, bank.settings, now())
@@ -130,14 +130,14 @@ def _plan(
     gate(actor.tier, Operation.WRITE, "execution")
     settings = bank_of(reader.vault).settings
     if not (payload.summary or "").strip():
-        facts = ({"plan_name": old.plan_name} if old else {}) | given
+        facts, masked = ({"plan_name": old.plan_name} if old else {}) | given, masker(reader.vault)
         told = "; ".join(
-            f"{name}: {value if isinstance(value, str) else canonical(value)}"
+            f"{name}: {masked(value) if isinstance(value, str) else canonical(value)}"
             for name, value in facts.items()
             if value is not None and name not in ("scope", "summary", "supersedes_id", "cites")
         )
         # Masked before it is cut, because half a secret is not recognised.
-        told = masker(reader.vault)(told)[:_PLAN_CHARACTERS]
+        told = masked(told)[:_PLAN_CHARACTERS]
         payload = structs.replace(payload, summary=f"Plan checkpoint. {told}")
     try:
         if old:
@@ -238,14 +238,6 @@ def _advisories(draft: Record) -> Reply:
 def _rejected(reader: Reader, actor: Actor, action: str, layer: Layer, rejection: repairs.Rejected) -> Reply:
     bank_of(reader.vault).note(actor, action, rejection.reason)
     return {"status": "rejected", "layer": layer, "reason": rejection.reason, "message": str(rejection)}
-
-
-def _patched(payload: str, patch: dict[str, Any]) -> str:
-    try:
-        before = msgspec.json.decode(payload, type=dict[str, Any])
-    except (msgspec.DecodeError, RecursionError):
-        before = {"payload": payload}  # A handoff's, which may be any text.
-    return canonical(before | patch)
 
 
 class _Candidate(Struct):
