@@ -3,6 +3,9 @@ BIN := .venv/bin
 SOURCE := protocol client daemon
 INPUTS := pyproject.toml packaging/constraints.txt $(wildcard packaging/bin/*)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint packaging/constraints.txt --editable
+# pip's launchers cannot start from a folder whose path holds a space.
+LAUNCHERS := $(BIN)/python -c 'import pathlib, sys; from cryo_daemon.machine.launchers import write_scripts; \
+	python = pathlib.Path(sys.executable); write_scripts(python.parent, python)'
 
 .PHONY: install demo test test-install test-windows bench lint clean
 
@@ -42,8 +45,10 @@ $(BIN)/python:
 
 .venv/.installed: $(INPUTS) | $(BIN)/python
 	$(INSTALL) .
+	@$(LAUNCHERS)
 	@touch $@
 
 .venv/.installed-%: .venv/.installed
 	$(INSTALL) '.[$*]'
+	@$(LAUNCHERS)
 	@touch $@

@@ -30,7 +30,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="cryo-demo-") as folder:
         with zipfile.ZipFile(Path(folder, EXPORT), "w", zipfile.ZIP_DEFLATED) as export:
             export.writestr("conversations.json", json.dumps(conversations))
-        cryo = [sys.executable, str(CRYO), "--db", "demo-store"]
+        cryo = [str(CRYO), "--db", "demo-store"]
         environment = os.environ | {"HOME": folder, "USERPROFILE": folder}
         try:
             for remark, arguments in steps:

@@ -48,7 +48,7 @@ def test_a_bad_line_comes_after_the_events_before_it():
         ('{"type":"finalize"}', "session_id"),
         (b'"\xe9"', "UTF-8"),
         ('{"type":"message","session_id":"s"}', "message"),
-        ("[" * 5000, "too deep"),
+        pytest.param("[" * 200_000, "too deep", id="deep"),
     ],
 )
 def test_bad_events_name_their_cause(line, cause):

@@ -40,7 +40,7 @@ def test_any_cutting_gives_the_same_elements(monkeypatch, chunk):
     [
         (b'{"a": nope, "b": "]"}', "not valid JSON"),
         (b'{"a": "caf\xe9"}', "UTF-8"),
-        (b'{"a":' + b"[" * 3000 + b"]" * 3000 + b"}", "too deep"),
+        pytest.param(b'{"a":' + b"[" * 50_000 + b"]" * 50_000 + b"}", "too deep", id="deep"),
         (b'{"a":' + b"9" * 5000 + b"}", "digits"),
     ],
 )

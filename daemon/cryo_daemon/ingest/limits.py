@@ -15,7 +15,8 @@ ZIP_DEPTH = 3
 EXPANSION_FLOOR = 256 * MB
 EXPANSION_RATIO = 500
 
-TOO_DEEP = "its JSON is nested too deep (the limit is about 900 levels)"
+# The parser sets this limit, and that of a later Python is higher.
+TOO_DEEP = "its JSON is nested too deep (over 900 levels)"
 TOO_LONG = "it is over the limit of 1 GB for one JSON element, line or text file"
 NOT_UTF8 = "it is not UTF-8 or UTF-16 text: save it as UTF-8"
 
