@@ -1,0 +1,79 @@
+"""What a release has stored opens whole in every later one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from cryo_daemon.store import files
+from cryo_daemon.vault.keeping import deleting, upkeep, verifying
+from cryo_daemon.vault.task import UNATTENDED
+from cryo_daemon.vault.writing import adding
+from cryo_daemon.vault.writing.intake import Sender
+from tests.store import rig
+
+FIRST = Path(__file__).parent / "formats" / "1"
+
+
+def parsed(text):
+    return [json.loads(line) for line in text.split("\n") if line]
+
+
+def recorded(name):
+    return parsed((FIRST / name).read_text(encoding="utf-8"))
+
+
+def holds(found, wanted):
+    """Later releases may print more keys."""
+    if isinstance(wanted, dict):
+        return all(key in found and holds(found[key], value) for key, value in wanted.items())
+    if isinstance(wanted, list):
+        return len(found) == len(wanted) and all(map(holds, found, wanted))
+    return found == wanted
+
+
+@pytest.fixture
+def folder(home):
+    return shutil.copytree(FIRST / "store", home / "db")
+
+
+def test_the_commands_give_all_that_version_1_stored(folder, cryo):
+    assert holds(parsed(cryo.ok("export")), recorded("export.jsonl"))
+    assert holds(parsed(cryo.ok("memory", "export")), recorded("memories.jsonl"))
+    assert "1 event is whole" in cryo.ok("memory", "audit")
+    assert cryo.ok("undelete") == "[deleted] Mistake\n"
+    assert cryo.ok("search", "thermocouple") == "[tools] Firing log\n"
+    assert "no damage" in cryo.ok("verify")
+
+
+@pytest.mark.parametrize("with_indexes", [True, False])
+def test_version_1_is_searched_and_takes_changes(folder, with_indexes):
+    for index in () if with_indexes else list(folder.glob(f"*{files.INDEX}")):
+        index.unlink()
+    vault = rig.opened(folder)
+    assert vault.snapshot.tail.by_key.keys() == {"clogged", "cdense", "cdeleted"}
+    for word, id in {"陶器": "dense", "plates": "dense", "electric": "forked", "tenmoku": "logged"}.items():
+        assert rig.hits(vault, word) == {id}
+    before = rig.exported(vault)
+    assert {id: marks for id, (_, *marks) in before.items() if any(marks)} == {
+        "deleted": [True, False],
+        "private": [False, True],
+    }
+
+    # Messages are known by the same keys, and the grave by the same hash.
+    again = [
+        rig.chat("logged", "Why did tenmoku run?"),
+        rig.chat("redacted", "The kiln's API_KEY=abcDEF123456789 works"),
+        rig.chat("purged", "A wombat that is purged"),
+    ]
+    tally = adding.add_sessions(vault, again, Sender.AUTOMATIC)
+    assert tally.new == 0 and [vault.reader().conversation(id).head.count for id in tally.ids[:2]] == [2, 1]
+
+    upkeep.optimise(vault, 8)
+    deleting.undelete(vault, ["deleted"])
+    assert rig.hits(vault, "teapot") == {"deleted"} and not verifying.verify(vault, UNATTENDED).faults
+    assert {id: line for id, (line, *_) in rig.exported(vault).items()} == {
+        id: line for id, (line, *_) in before.items()
+    }
+    vault.close()
