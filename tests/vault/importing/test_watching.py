@@ -14,7 +14,7 @@ from cryo_daemon.vault.watching import folder as watched
 from cryo_daemon.vault.watching import folders as watching
 from cryo_daemon.vault.watching import watches
 from cryo_daemon.vault.watching.watches import Watch
-from cryo_daemon.vault.writing import recipes, sources
+from cryo_daemon.vault.writing import recipes, rounds, sources
 from cryo_daemon.vault.writing.importing import import_path
 from cryo_protocol.errors import Cancelled, DaemonFailure
 from tests.ingest.support import zipped
@@ -211,3 +211,34 @@ def test_a_removed_watch_reads_nothing_more_though_an_event_was_on_its_way(store
     with pytest.raises(Cancelled):
         found.step(store.vault, UNATTENDED)
     assert said(store.vault) == {}
+
+
+@pytest.mark.parametrize("round_bytes", [1, 1 << 20])
+def test_the_days_of_one_conversation_come_in_order(store, home, monkeypatch, round_bytes):
+    monkeypatch.setattr(rounds, "_ROUND_BYTES", round_bytes)
+    days = [f"2025-03-{day}" for day in (14, 15, 16)]
+    for number, day in enumerate(days):
+        sent = 1741946300 + 86400 * number
+        mirror = {"t": sent * 1000, "sid": "s", "uuid": day, "door": "prompt", "role": "user", "text": day}
+        posted = {"type": "message", "user": "U1", "ts": f"{sent}.0001", "text": day}
+        for path in save(home / f"in/{day}/s.jsonl", mirror), save(home / f"in/kilns/{day}.json", [posted]):
+            os.utime(path, (sent, sent))
+    watch(store, home / "in", people=True)
+    assert said(store.vault) == {"chronicle-s": days, "slack-kilns": days}
+
+
+def test_a_folder_inside_that_can_be_read_again_is_no_longer_listed(store, home, monkeypatch):
+    shut, scandir = save(home / "in/shut/a.json", [chat("one", "quokka")]).parent, os.scandir
+
+    def refusing(path):  # Permissions do not bind root.
+        if os.fspath(path) == str(shut):
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    aged(shut / "a.json")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", refusing)
+        assert [problem.where for problem in watch(store, home / "in").failed] == ["shut"]
+    folder = turn(store, home / "in", shut)
+    assert (watching.standing(store.vault, folder).failed, said(store.vault)) == ([], {"one": ["quokka"]})
+    assert not folder.is_polled

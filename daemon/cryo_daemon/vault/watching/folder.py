@@ -119,7 +119,9 @@ class WatchedFolder:
         # Copied first: hints go on arriving from another thread.
         self._hints -= (hints := self._hints.copy())
         hints.update(self._waiting)
-        if now or time.monotonic() >= self._sweep_at:
+        # Only a sweep takes a folder off the list of those that cannot be read.
+        concerns_unreadable = not hints.isdisjoint(self._unreadable_paths())
+        if now or concerns_unreadable or time.monotonic() >= self._sweep_at:
             due = self._sweep(vault, sources, hints)
         else:
             found = {file.path: file for hint in hints for file in self.scope.files_at(hint)}
@@ -128,6 +130,9 @@ class WatchedFolder:
             vault, self.watch.options, due if now else self._ready(due), task
         ):
             self._resting[path] = time.monotonic() + min(_REST * seconds, _LONGEST_REST)
+
+    def _unreadable_paths(self) -> list[str]:
+        return [os.path.join(self.scope.root, problem.where) for problem in self.unreadable]
 
     def _sweep(self, vault: Vault, sources: Sources, hints: set[str]) -> list[Due]:
         settings, started = watches.watch_settings(vault.settings), time.thread_time()
@@ -155,7 +160,9 @@ class WatchedFolder:
 
     def _was_missed(self, vault: Vault, file: File, hints: set[str]) -> bool:
         record = ledger_of(vault).get(file.path)
-        is_announced = file.path in hints or file.path in self._hints
+        # An event for a folder announces all that is in it.
+        places = [file.path, *map(str, Path(file.path).parents)]
+        is_announced = any(place in hints or place in self._hints for place in places)
         is_old = time.time() - file.stamp.modified > SETTLE_SECONDS
         return is_old and not is_announced and (record is None or record.stamp != file.stamp)
 

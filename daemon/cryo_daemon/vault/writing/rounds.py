@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -22,10 +23,11 @@ _log = logging.getLogger(__name__)
 
 
 def read_in_rounds(vault: Vault, options: Options, due: list[Due], task: Task) -> Iterator[tuple[str, float]]:
-    """The newest first. Yields the files that any change would cost whole again, each with its seconds."""
+    """Yields the files that any change would cost whole again, each with its seconds."""
     batch: list[Due] = []
     size = 0
-    for one in sorted(due, key=lambda one: -one.file.stamp.modified):
+    # In the order of `cryo add`: where each file holds a day of one conversation, that is the thread's order.
+    for one in sorted(due, key=lambda one: (os.path.dirname(one.file.path).split(os.sep), one.file.path)):
         if batch and size + one.size > _ROUND_BYTES:
             yield from _read(vault, options, batch, task)
             batch, size = [], 0
