@@ -36,7 +36,9 @@ def test_a_complete_line_is_given_before_more_is_read():
 def test_a_bad_line_comes_after_the_events_before_it():
     batches = read_events(io.BytesIO((lines(START) + "\n{nope\n" + lines(END)).encode()), "stdin")
     assert next(batches) == EVENTS[:1]
-    with pytest.raises(BadInput, match=r"^Failed to parse input: stdin, line 3: it is not valid JSON"):
+    with pytest.raises(
+        BadInput, match=r"^Failed to parse input: stdin, line 3: it is not valid JSON.*each line"
+    ):
         next(batches)
 
 

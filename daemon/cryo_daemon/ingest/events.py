@@ -19,7 +19,7 @@ def parse_event(line: bytes | str) -> StreamEvent:
     try:
         event = parse_line(line)
     except json.JSONDecodeError as error:
-        raise BadInput(syntax_fault(error)) from None
+        raise BadInput(f"{syntax_fault(error)} (a stream has one JSON object on each line)") from None
     if not isinstance(event, dict):
         raise BadInput("it is not a JSON object")
     kind = as_text(event.pop("type", None)).strip().lower()

@@ -197,3 +197,13 @@ def test_chronicle_s_days_and_memories_extend_one_conversation(tmp_path):
         "I compared",
     ]
     assert texts(sessions(findings)[2]) == ["I compared"]
+
+
+def test_chronicle_s_memories_of_one_moment_are_all_kept_and_once(tmp_path):
+    rows = [
+        {"t": 1741986500000, "event": "memory", "sid": "s", "level": 1, "ordinal": ordinal, "text": text}
+        for ordinal, text in enumerate(["I compared kilns", "I chose a glaze"])
+    ]
+    write(tmp_path, {"2025-03-14/s.memories.jsonl": lines(*rows, rows[0] | {"t": 1741986500000.0})})
+    [session] = sessions(read(tmp_path))
+    assert texts(session) == ["I compared kilns", "I chose a glaze"]

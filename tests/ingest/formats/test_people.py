@@ -121,3 +121,16 @@ def test_slack_zipped_or_unpacked(tmp_path):
     ]
     assert spoken(second) == [("pike", "[attachment: a.pdf]", 1741168800)]
     assert second.messages[0].parent_id == first.messages[0].id
+
+
+def test_a_slack_app_s_message_of_blocks_alone_is_kept(tmp_path):
+    blocks = [
+        {"type": "header", "text": {"type": "plain_text", "text": "Firing done"}},
+        {"type": "section", "fields": [{"type": "mrkdwn", "text": "cone 6 &amp; hold"}]},
+        {"type": "context", "elements": [{"type": "mrkdwn", "text": "<!here>"}]},
+    ]
+    posted = {"type": "message", "username": "kiln", "blocks": blocks}
+    day = [posted | {"ts": "1741082400.1", "text": ""}, posted | {"ts": "1741082401.1", "text": "Done"}]
+    write(tmp_path, {"studio/2025-03-04.json": day})
+    [session] = sessions(read(tmp_path))
+    assert [each.content for each in session.messages] == ["Firing done\n\ncone 6 & hold\n\n@here", "Done"]

@@ -9,6 +9,7 @@ from cryo_daemon.ingest.values import Object, as_label, as_list, as_text, digest
 from cryo_protocol.sessions import Message
 
 _MEMORY_FACTS = ("level", "ordinal", "from_uuid", "to_uuid", "t_from", "t_to")
+_TELLING = ("event", "role", "level", "ordinal", "text", "summary", "tools", "results")
 
 
 class ChronicleMirror(Transcript):
@@ -41,8 +42,9 @@ class ChronicleMirror(Transcript):
         else:
             calls = (tool_call("tool", flat_text(call)) for call in as_list(row.get("tools")))
             pieces = [_said(row), *calls, *map(tool_result, as_list(row.get("results")))]
-        # Ordinals would repeat from one day's file to the next.
-        log.add(pieces, as_label(row.get("uuid")) or digest(row.get("t"), event), moment(row.get("t")))
+        time = moment(row.get("t"))
+        # Row numbers would repeat from one day's file to the next, and several rows may share a time.
+        log.add(pieces, as_label(row.get("uuid")) or digest(time, *map(row.get, _TELLING)), time)
 
 
 def _said(row: Object) -> Message:

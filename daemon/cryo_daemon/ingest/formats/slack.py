@@ -71,6 +71,17 @@ def _name(profile: object) -> str:
     return as_text(fields.get("display_name") or fields.get("real_name") or fields.get("name"))
 
 
+def _texts_in(blocks: object) -> Iterator[str]:
+    waiting = [blocks]
+    while waiting:
+        if isinstance(value := waiting.pop(), str):
+            yield value
+        elif isinstance(value, list):
+            waiting += reversed(value)
+        elif isinstance(value, dict):
+            waiting.append([value.get(key) for key in ("text", "fields", "elements")])
+
+
 def _message(record: Object, users: dict[str, str], channels: dict[str, str]) -> Message:
     def resolved(found: re.Match[str]) -> str:
         target, label = found[1], found[2]
@@ -83,7 +94,9 @@ def _message(record: Object, users: dict[str, str], channels: dict[str, str]) ->
         return f"{label} ({target})" if label and label not in target else target
 
     quoted = (each.get("text") or each.get("fallback") for each in objects(record.get("attachments")))
-    text = _REFERENCE.sub(resolved, paragraphs(record.get("text"), *quoted))
+    # A person's blocks repeat the text. An app may post blocks alone.
+    said = record.get("text") or paragraphs(*_texts_in(record.get("blocks")))
+    text = _REFERENCE.sub(resolved, paragraphs(said, *quoted))
     text = _ACCESS_TOKEN.sub("", text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"))
     files = (placeholder("attachment", each.get("name")) for each in objects(record.get("files")))
     name, thread, user = (
