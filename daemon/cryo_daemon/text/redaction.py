@@ -124,7 +124,7 @@ class Redactor:
     def _message(self, message: Message) -> Message:
         content = self.text(message.content)
         if content is message.content and not (
-            message.tool_calls or message.tool_outputs or message.metadata_json
+            message.tool_calls or message.tool_outputs or message.metadata_json or message.speaker
         ):
             return message
         redacted = replace(
@@ -133,6 +133,7 @@ class Redactor:
             tool_calls=message.tool_calls and [self._call(call) for call in message.tool_calls],
             tool_outputs=message.tool_outputs and [self._output(output) for output in message.tool_outputs],
             metadata_json=self.json_text(message.metadata_json),
+            speaker=message.speaker and self.text(message.speaker),
         )
         return message if redacted == message else redacted
 

@@ -175,3 +175,17 @@ def test_a_result_is_masked_though_its_call_lies_in_another_segment(store):
     stream(store, answer())
     *_, last = store.vault.reader(audience=Audience(masked=True)).messages("s", hidden=True)
     assert last.tool_outputs[0].content == "[redacted:secret-source]"
+
+
+def test_a_secret_in_a_speaker_s_name_goes_too(store):
+    add(
+        store,
+        {
+            "id": "named",
+            "messages": [{"role": "user", "content": "hello", "speaker": f"bot {KEY}", "metadata_json": ""}],
+            "metadata_json": "",
+        },
+    )
+    assert not is_gone(store)
+    assert redact(store).kinds == {"github-token": 1} and is_gone(store)
+    assert [each.speaker for each in store.vault.reader().session("named").messages] == [f"bot {MARK}"]

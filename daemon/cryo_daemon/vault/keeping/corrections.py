@@ -99,6 +99,7 @@ class Corrections:
                     tool_calls=new.tool_calls,
                     tool_outputs=new.tool_outputs,
                     metadata_json=new.metadata_json,
+                    speaker=new.speaker,
                     identity=new.identity,
                     redacted=True,
                 )
