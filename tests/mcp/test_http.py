@@ -69,6 +69,11 @@ def test_the_sdks_client(store, mode):
     assert f"Session: {mode}" in store.ok("show", mode)
 
 
+def test_half_a_surrogate_pair_is_mended_as_over_stdio(store):
+    assert post(store, "add_log", {"data": chat("cut", "word " * 50_000 + "\U0001f3fa \ud83d")})[0] == 200
+    assert "word \U0001f3fa \ufffd" in store.ok("show", "cut")
+
+
 def test_host_origin_and_token_are_checked(store):
     assert stat.S_IMODE((store.db / "mcp-token").stat().st_mode) == 0o600
     assert post(store)[0] == post(store, Origin="http://localhost:6274")[0] == 200

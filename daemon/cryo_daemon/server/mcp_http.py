@@ -75,6 +75,7 @@ class McpHttp(Service):
 
     async def _serve(self, settings: Settings) -> None:
         http, host = await load("cryo_daemon.server.http"), await load("cryo_daemon.server.mcp_host")
+        bodies = await load("cryo_daemon.server.mcp_bodies")
         _token(self._token_file)
         server = await host.open_server(self.keeper, host.Access(settings.read_only, settings.sources), None)
         from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -92,7 +93,7 @@ class McpHttp(Service):
             "token_file": str(self._token_file),
         }
         async with manager.run():
-            await http.serve(listeners, manager.handle_request, self._screen)
+            await http.serve(listeners, bodies.mending(manager.handle_request), self._screen)
 
     def _screen(self, path: str, headers: dict[str, str]) -> "Refusal | None":
         from hmac import compare_digest
