@@ -12,6 +12,7 @@ from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.writing import ledger, publisher, recipes
 from cryo_daemon.vault.writing.importing import import_path
 from cryo_daemon.vault.writing.sources import catch_up
+from cryo_protocol.archive import Filters
 from cryo_protocol.errors import BadInput
 from tests.vault.importing.transcripts import append, bytes_of, call, chat, result, row, said, save
 
@@ -132,6 +133,32 @@ def test_lines_written_while_it_was_deleted_come_once_it_is_undeleted(store, hom
     deleting.undelete(store.vault, ["live"])
     catch_up(store.vault, append(path, row(2, "third")))
     assert said(store.vault) == {"live": ["first", "second", "third"]}
+
+
+@pytest.mark.parametrize("purge", [False, True])
+def test_a_subagent_that_starts_after_a_deletion_goes_with_it(store, home, purge):
+    (folder := home / "in").mkdir()
+    catch_up(store.vault, append(folder / "live.jsonl", row(0, "first")))
+    deleting.purge(store.vault, ["live"], UNATTENDED) if purge else deleting.delete(store.vault, ["live"])
+    for n, text in enumerate(["bandicoot", "dugong"]):
+        late = row(n, text).replace("{", '{"isSidechain": true, "agentId": "a", ', 1)
+        catch_up(store.vault, append(folder / "agent-a.jsonl", late))
+        assert said(store.vault) == {}
+    if purge:
+        assert b"bandicoot" not in bytes_of(store.vault)
+        store.restart()
+        add(store, folder)
+    else:
+        reader = store.vault.reader(audience=deleting.WITH_DELETED)
+        deleting.undelete(store.vault, [one.id for one in deleting.choose(reader, ["live"], Filters())])
+        catch_up(store.vault, folder / "agent-a.jsonl")
+    assert said(store.vault) == {"live": ["first"], "agent-a-live": ["bandicoot", "dugong"]}
+
+
+@pytest.mark.parametrize("name", ["store.manifest", "data_001.cryo"])
+def test_a_store_that_is_added_is_sent_to_merge(store, home, name):
+    with pytest.raises(BadInput, match=r"old is a store or a backup\. Take it in with `cryo merge`"):
+        add(store, save(home / "old" / name, "").parent)
 
 
 def test_a_purge_names_the_source_and_leaves_no_id(store, home):

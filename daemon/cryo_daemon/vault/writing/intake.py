@@ -135,6 +135,12 @@ class Intake:
         if (grave or tree.head.deleted > 0) and self.sender is not Sender.USER:
             return Outcome.DELETED
         session, untrusted = arrival.copy.session, self.sender is Sender.AI_CLIENT
+        # A subagent goes with its conversation, even if it starts after that was deleted.
+        parent = None
+        if session.parent and not existed and self.sender is Sender.AUTOMATIC:
+            if grave_of(draft, CONVERSATION + session.parent):
+                return Outcome.DELETED
+            parent = draft.existing(CONVERSATION + session.parent)
         if untrusted and tree.exists:  # These decide who may see it.
             session.source, session.people, session.parent = (
                 tree.head.source,
@@ -151,6 +157,9 @@ class Intake:
             changed = draft.add(tree.absorb(arrival.copy, untrusted=untrusted, wins_ties=self._force))
         if session.private and not tree.head.private and not untrusted:
             draft.add(tree.amend(private=now()))
+        if parent and parent.head.deleted > 0 and tree.exists:
+            draft.add(tree.amend(deleted=parent.head.deleted))
+            return Outcome.DELETED
         revive(draft, tree, grave)
         return Outcome.NEW if not existed else Outcome.GROWN if changed else Outcome.UNCHANGED
 

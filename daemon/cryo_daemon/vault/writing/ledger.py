@@ -57,6 +57,8 @@ class Record(Struct, array_like=True, gc=False):
     brought: tuple[int, int, int] | None = None
     # Keep `path` and `resume` off the disk.
     discreet: bool = False
+    # It holds a subagent of a purged conversation, for which nothing in the store stands.
+    refused: bool = False
 
 
 _BATCH = msgspec.msgpack.Decoder(list[Record])

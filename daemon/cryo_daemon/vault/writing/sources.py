@@ -16,6 +16,7 @@ from msgspec import Struct, structs
 from cryo_daemon.ingest import reading
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.ingest.folders import File, files_under, stamp_of
+from cryo_daemon.ingest.legacy.files import legacy_state
 from cryo_daemon.ingest.unpacking import UNREADABLE
 from cryo_daemon.ingest.values import valid_text
 from cryo_daemon.store import files
@@ -81,6 +82,8 @@ def import_changes(vault: Vault, order: Order, task: Task, *, everything: bool =
     try:
         skipped = reading.passed_over(order.name, sources.unrelated, len(found) + len(failures))
     except BadInput as fault:
+        if Path(real, files.MANIFEST).exists() or legacy_state(Path(real)):
+            raise BadInput(f"{order.name} is a store or a backup. Take it in with `cryo merge`.") from None
         raise reading.refusal(order.name, fault) from None
     report.skipped += [Problem(one.where, one.cause) for one in skipped]
     return report
@@ -132,7 +135,7 @@ class Sources:
         record = None if self._everything else self._ledger.get(file.path)
         if record is None or record.recipe != self._recipes.of(record.importers):
             return Due(file)
-        if record.partial and self._order.options.people:
+        if (record.partial and self._order.options.people) or (record.refused and self._by_user):
             return Due(file)
         # The user is told again why it fails.
         if self._by_user and (record.failure or (self._order.path and not record.importers)):
@@ -221,6 +224,8 @@ class Sources:
         record.brought = (now, new, grown) if new or grown else last.brought if last else None
         if deleted := [key for key in read.keys if report.outcomes[key] is Outcome.DELETED]:
             record.discreet |= _may_name(record, deleted)
+            if len(self.census.slots_of_keys(deleted)) < len(deleted):
+                record.refused, record.resume = True, None
         return record
 
     def _count(self, vouched: Sequence[Record], report: ImportReport) -> None:
