@@ -223,4 +223,4 @@ def test_an_import_reports_another_memory_under_a_known_id(site):
     [line] = transfer.export(site.vault.reader(), [*site.records().values()])
     edited = io.BytesIO(line.replace(b'"project":"kiln"', b'"project":"garden"'))
     taken = transfer.import_file(site.vault, OPERATOR, edited, "f", UNATTENDED)
-    assert taken.unchanged == 0 and "differs from the one here" in taken.problems[0]
+    assert taken.unchanged == 0 and "f, line 1: it differs from the memory here" in taken.problems[0]

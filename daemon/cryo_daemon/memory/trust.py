@@ -37,6 +37,7 @@ class Operation(StrEnum):
     IMPORT = "import"
     PROTECT = "protect"
     VERIFY = "verify"
+    HAND_OVER = "hand over"
 
 
 class Verdict(StrEnum):
@@ -66,6 +67,7 @@ _MATRIX = {
     Operation.IMPORT: _row("yes no no no"),
     Operation.PROTECT: _row("yes yes no no"),
     Operation.VERIFY: _row("yes yes yes no"),
+    Operation.HAND_OVER: _row("yes yes yes no"),
 }
 
 

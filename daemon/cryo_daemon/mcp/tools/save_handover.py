@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 from msgspec import Struct
 
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
+from cryo_daemon.memory.trust import Operation, Tier, gate
 from cryo_daemon.vault.hooks import notes, saving
 
 
@@ -19,6 +20,8 @@ class SaveHandover(Struct):
 
 @tool("Save a hand-over note", writes=True)
 def save_handover(arguments: SaveHandover, call: Call) -> Reply:
+    # The note comes back as the model's own words, which tool output must never pass for.
+    gate(Tier[call.access.tier], Operation.HAND_OVER, "episodic")
     id, is_memory = arguments.session_id, arguments.kind == "memory"
     number = saving.save(call.vault(write=True), call.reader, id, arguments.note, is_memory=is_memory)
     then = (

@@ -38,7 +38,7 @@ def take_warning(vault: Vault, session: Live, fill: Fill) -> bool:
 
 def _last_warning(vault: Vault, id: str) -> int:
     if outline := Outline.of(vault.reader(), id):
-        for number, facts in outline.marked(outline.notes):
+        for number, facts in outline.noted():
             if facts.get("compaction") == "warning" and facts.get("level") in LEVELS:
                 return 0 if outline.was_compacted_after(number) else int(facts["level"])
     return 0

@@ -2,19 +2,21 @@
 
 Each is a hidden message of the conversation itself, so it is backed up, merged and purged with it. It hangs
 off the thread, which stays the transcript's alone: no later copy of the transcript has to compete with it.
+Its identity is one that `add_log` cannot give a message, so that tool cannot forge a note.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 
 from cryo_daemon.ingest.values import as_object, embedded
+from cryo_daemon.store import identity
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.conversation import Conversation
 from cryo_daemon.store.draft import Draft
-from cryo_daemon.store.records import CONVERSATION
+from cryo_daemon.store.records import CONVERSATION, Entry
 from cryo_daemon.store.table import ECHO, HIDDEN, ROLE_BITS
 from cryo_daemon.store.tree import Copy, now
 from cryo_daemon.vault import privacy
@@ -52,15 +54,18 @@ class Outline:
 
     def marked(self, numbers: Array) -> Iterator[tuple[int, dict[str, Any]]]:
         """These messages' metadata, the last first."""
-        for number, entry in self.conversation.entries(numbers[::-1].tolist()):
-            if entry.metadata_json:
-                yield number, as_object(embedded(entry.metadata_json))
+        return _facts(self.conversation.entries(numbers[::-1].tolist()))
+
+    def noted(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """The same, of what `add` wrote."""
+        entries = self.conversation.entries(self.notes[::-1].tolist())
+        return _facts((number, entry) for number, entry in entries if entry.identity == _seal(entry.id))
 
     def last_handover(self) -> int:
-        return next((at for at, facts in self.marked(self.notes) if facts.get("compaction") == "handover"), 0)
+        return next((at for at, facts in self.noted() if facts.get("compaction") == "handover"), 0)
 
     def memories(self) -> Iterator[int]:
-        return (at for at, facts in self.marked(self.notes) if "memory" in facts)
+        return (at for at, facts in self.noted() if "memory" in facts)
 
     def was_compacted_after(self, number: int) -> bool:
         later = self.injected[self.injected > number]
@@ -74,12 +79,22 @@ class Outline:
         return False
 
 
+def _facts(entries: Iterable[tuple[int, Entry]]) -> Iterator[tuple[int, dict[str, Any]]]:
+    return ((at, as_object(embedded(entry.metadata_json))) for at, entry in entries if entry.metadata_json)
+
+
+def _seal(id: str | None) -> bytes:
+    return identity.digest("note", id)
+
+
 def add(vault: Vault, id: str, text: str, facts: dict[str, object], *, echo: bool = False) -> int:
     """Durable on return, and redacted whatever the settings say. Returns its number."""
+    own_id = f"cryo-{now()}"
     message = Message(
         "system",
         privacy.redactor(vault.settings).text(text.encode(errors="replace").decode()),
-        id=f"cryo-{now()}",
+        id=own_id,
+        key=_seal(own_id).hex(),
         metadata_json=msgspec.json.encode(facts).decode(),
         created_at=int(time.time()),
         hidden=True,

@@ -3,24 +3,15 @@
 import contextlib
 from collections.abc import Callable
 
-import msgspec
-
 from cryo_daemon.vault.hooks import archiving, live, notes
 from cryo_daemon.vault.hooks.briefing import size
 from cryo_daemon.vault.hooks.notes import LONGEST_NOTE, Outline
 from cryo_daemon.vault.hooks.settings import compaction
 from cryo_daemon.vault.reader import Reader
-from cryo_daemon.vault.reading import excerpts
-from cryo_daemon.vault.reading.chronicles import Span
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol.errors import BadInput, NotFound, Refused
-from cryo_protocol.recall import Recollection
 
 _SECONDS_TO_CATCH_UP = 10.0
-
-
-class _Memory(msgspec.Struct):
-    memory: Span
 
 
 def save(vault: Vault, reader: Callable[[], Reader], id: str, note: str, *, is_memory: bool) -> int:
@@ -42,18 +33,6 @@ def save(vault: Vault, reader: Callable[[], Reader], id: str, note: str, *, is_m
             "named; if none was named, the user can add the plug-in with `cryo setup`."
         )
     return notes.add(vault, id, note, {"memory": _span(outline)} if is_memory else {"compaction": "handover"})
-
-
-def memory_at(reader: Reader, address: str) -> tuple[Recollection, Span] | None:
-    try:
-        id, number = excerpts.locate(reader, address)
-    except (NotFound, BadInput):
-        return None
-    for message in reader.messages_at(reader.conversation(id), [number] if number else []):
-        with contextlib.suppress(msgspec.DecodeError):
-            span = msgspec.json.decode(message.metadata_json, type=_Memory).memory
-            return Recollection(f"{id}#{number}", message.content, message.created_at, id), span
-    return None
 
 
 def _span(outline: Outline) -> dict[str, object]:

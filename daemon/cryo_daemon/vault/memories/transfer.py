@@ -33,6 +33,9 @@ _BATCH = 200
 # The largest payload, with every character escaped, fits.
 _LONGEST_LINE = 8 << 20
 
+# Where it comes from, the record, and its payload.
+_Arrival = tuple[str, Record, str]
+
 
 class Line(Struct):
     cryo_memory: Literal[1]
@@ -61,21 +64,20 @@ def import_file(vault: Vault, actor: Actor, file: IO[bytes], name: str, task: Ta
     gate(actor.tier, Operation.IMPORT, "episodic")
     taken = Taken()
 
-    def parsed() -> Iterator[tuple[Record, str]]:
+    def parsed() -> Iterator[_Arrival]:
         lines = Source(file, name, Options()).utf8()
         for number, text in enumerate(iter(lambda: lines.readline(_LONGEST_LINE), b""), 1):
+            place = f"{name}, line {number}"
             if len(text) == _LONGEST_LINE:
-                taken.problems.append(
-                    f"{name}, line {number}: too long to be a memory; nothing after it was read"
-                )
+                taken.problems.append(f"{place}: too long to be a memory; nothing after it was read")
                 return
             try:
                 if text.strip():
-                    yield _checked(msgspec.json.decode(text, type=Line))
+                    yield place, *_checked(msgspec.json.decode(text, type=Line))
             except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-                taken.problems.append(f"{name}, line {number}: not a line of `cryo memory export`: {error}")
+                taken.problems.append(f"{place}: not a line of `cryo memory export`: {error}")
             except Failure as error:
-                taken.problems.append(f"{name}, line {number}: {error}")
+                taken.problems.append(f"{place}: {error}")
 
     _take(vault, parsed(), taken, task, is_audited=True)
     return taken
@@ -88,15 +90,16 @@ def merge(vault: Vault, other: Snapshot, task: Task) -> list[str]:
     with bank.view() as ours:
         known, pages = dict(ours.ledger.records), dict(ours.pages)
 
-    def differing() -> Iterator[tuple[Record, str]]:
+    def differing() -> Iterator[_Arrival]:
         for id, record in theirs.ledger.records.items():
+            place = f"the memory {id}"
             try:
                 if id not in known:
-                    yield _checked(Line(1, record, stored.payload_of(other, id, _fail)))
+                    yield place, *_checked(Line(1, record, stored.payload_of(other, id, _fail)))
                 elif joined(known[id], record) != known[id]:
-                    yield record, ""
+                    yield place, record, ""
             except (Damaged, Failure) as error:
-                taken.problems.append(f"the memory {id}: {error}")
+                taken.problems.append(f"{place}: {error}")
 
     def add_pages(draft: Draft, keys: Sequence[str]) -> None:
         for key in keys:
@@ -134,11 +137,9 @@ def _checked(line: Line) -> tuple[Record, str]:
     return structs.replace(record, protected=record.protected and is_trusted), line.payload
 
 
-def _take(
-    vault: Vault, arrivals: Iterator[tuple[Record, str]], taken: Taken, task: Task, *, is_audited: bool
-) -> None:
+def _take(vault: Vault, arrivals: Iterator[_Arrival], taken: Taken, task: Task, *, is_audited: bool) -> None:
     def decide(change: Change) -> None:
-        for record, payload in batch:
+        for place, record, payload in batch:
             ours = change.get(record.id)
             if graves.purged_at(graves.head_of(vault.snapshot, MEMORY + record.id)):
                 taken.forgotten += 1
@@ -146,7 +147,7 @@ def _take(
                 change.records[record.id], change.payloads[record.id] = record, payload
                 taken.new += 1
             elif not is_copy(ours, record):
-                taken.problems.append(f"the memory {record.id} differs from the one here with that id")
+                taken.problems.append(f"{place}: it differs from the memory here with the id {record.id}")
             elif (both := joined(ours, record)) != ours:
                 change.records[record.id] = both
                 taken.changed += 1
