@@ -50,7 +50,8 @@ class Invocation:
                 given = next(rest, "") if word == "--db" else word.removeprefix("--db=")
                 if not given:
                     complain("Option '--db' needs the path of a folder.")
-                    os._exit(BAD_USAGE)
+                    # Claude Code takes a hook's exit code 2 as an order to block the user's prompt.
+                    os._exit(0 if "hook" in self.arguments[:1] else BAD_USAGE)
             else:
                 self.arguments.append(word)
         self.store_as_given = choose_store(given)

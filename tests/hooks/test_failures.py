@@ -137,3 +137,7 @@ def test_a_hook_imports_only_what_is_built_in(claude):
     for arguments in (["hook", "SessionStart"], ["statusline"]):
         extra = imported(claude.cryo.bin / "cryo", *arguments) - imported("-c", "pass")
         assert {name for name in extra if not name.startswith("cryo_")} == {"_socket"}
+
+
+def test_a_hook_with_an_empty_store_path_does_not_block_the_prompt(cryo):
+    assert cryo.run("hook", "UserPromptSubmit", "--db", "").returncode == 0
