@@ -17,7 +17,7 @@ SECTIONS = {
     "watch": "cryo_daemon.vault.watching.watches:WatchSettings",
     "privacy": "cryo_daemon.vault.privacy:Privacy",
     "meaning": "cryo_daemon.recall.model:MeaningSettings",
-    "recall": "cryo_daemon.vault.reading.recalling:RecallSettings",
+    "recall": "cryo_daemon.vault.reading.choosing:RecallSettings",
     "memory": "cryo_daemon.memory.settings:MemorySettings",
     "compaction": "cryo_daemon.vault.hooks.settings:Compaction",
     "mcp_http": "cryo_daemon.server.mcp_http:Settings",
