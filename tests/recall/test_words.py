@@ -2,6 +2,7 @@
 
 import pytest
 
+from cryo_daemon.index.vocabulary import Vocabulary
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Message, ToolCall, ToolOutput
 
@@ -187,3 +188,17 @@ def test_a_terminal_is_offered_a_spelling_that_finds_something(archive, typed, m
     suggestion = f"Did you mean: {meant}\n" if meant else ""
     assert archive.shell.screen("search", typed) == f"No matches found.\n{suggestion}"
     assert archive.shell.ok("search", typed) == "No matches found.\n"
+
+
+def test_an_index_that_fails_while_a_spelling_is_sought_is_made_again(archive, monkeypatch):
+    archive.add("a", "nginx gives a timeout under kubernetes")
+    archive.shell.ok("flush")
+    faults, counts = [ValueError("a page makes no sense")], Vocabulary.counts
+
+    def fail_once(vocabulary):
+        if faults:
+            raise faults.pop()
+        return counts(vocabulary)
+
+    monkeypatch.setattr(Vocabulary, "counts", fail_once)
+    assert archive.search("kuberentes", advise=True).suggestion == "kubernetes" and not faults

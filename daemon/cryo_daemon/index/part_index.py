@@ -5,7 +5,7 @@ import bisect
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -87,6 +87,14 @@ class PartIndex:
                 postings = self._merged(sorted(self.vocabulary.locate(self.vocabulary.matching(term))))
             _WARM.put((self._token, term), postings, 3 * len(postings.frequencies))
         return postings
+
+    def words(self, terms: Iterable[Term]) -> Iterator[tuple[str, int]]:
+        """Each word that any of the terms stands for, and how many places hold it."""
+        with _or_stale(self.file):
+            for number in np.unique(
+                np.concatenate([self.vocabulary.matching(one) for one in terms])
+            ).tolist():
+                yield self.vocabulary[number].decode(), self.word_counts.item(number)
 
     def agrees_with(self, other: "PartIndex") -> bool:
         """Whether both say the same of every word and place."""

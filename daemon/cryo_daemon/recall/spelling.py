@@ -1,7 +1,5 @@
 """The nearest spelling of a lookup that found nothing."""
 
-import numpy as np
-
 from cryo_daemon.index.terms import Match, Term, word_terms
 from cryo_daemon.recall.scope import Scope
 from cryo_daemon.text import words
@@ -34,10 +32,9 @@ def _nearest(scope: Scope, word: str) -> str | None:
     )
     counts: dict[str, int] = {}
     for part in filter(None, scope.corpus.index.parts):
-        for number in np.union1d(*map(part.vocabulary.matching, ends)).tolist():
-            other = part.vocabulary[number].decode()
+        for other, count in part.words(ends):
             if abs(len(other) - len(word)) <= most and len(letters.symmetric_difference(other)) <= 2 * most:
-                counts[other] = counts.get(other, 0) + part.word_counts.item(number)
+                counts[other] = counts.get(other, 0) + count
     near = sorted(
         (edits, -count, other) for other, count in counts.items() if (edits := _edits(word, other)) <= most
     )
