@@ -155,6 +155,14 @@ def test_a_claude_code_session_keeps_its_memories_off_the_thread(archive, shell)
         ("agent-1-u", {"importer": "claude-code", "parent": "u"}, "claude --resume u"),
         ("chronicle-u", {"importer": "chronicle-mirror"}, "claude --resume u"),
         ("u", {"importer": "codex", "project": "relative"}, "codex resume u"),
+        (
+            "u",
+            {"importer": "codex", "project": "/a\\'; ls #\\"},
+            r"""cd /a\\''"'"'; ls #'\\ && codex resume u""",
+        ),
+        ("u", {"importer": "codex", "project": "/窯\u3000a"}, "cd '/窯\u3000a' && codex resume u"),
+        ("u", {"importer": "codex", "project": "/a\x15ls #"}, None),
+        ("u", {"importer": "codex", "project": "/a\nls"}, None),
         ("u; rm x", {"importer": "codex"}, None),
         ("-flag", {"importer": "codex"}, None),
         ("u", {"source": "notes"}, None),
@@ -204,6 +212,8 @@ def test_the_recall_contract(archive, shell, mirror):
     assert "Which kiln?" in recall(shell, "--json", "drill", "#0")["text"]
     assert recall(shell, "--json", "overview", "--memories-only")["text"].count("\n") == 1
     assert "Memory" not in recall(shell, "--json", "overview", "--no-memories")["text"]
+    assert ">>> #1 | 2025-03-15 00:00 | user" in recall(shell, "--json", "around", "web#1")["text"]
+    assert "web: 1 message, " in recall(shell, "--json", "stats")["text"]
     stats = recall(shell, "--json", "stats")["data"]
     assert (stats["messages"], stats["memories"], stats["sources"]["web"]["from"]) == (5, 2, "2025-03-15")
 

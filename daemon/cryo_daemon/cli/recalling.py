@@ -90,7 +90,7 @@ class Answers:
         reader = self._reader
         whole = surveying.overview(reader, self._choice.filters)
         vectors = embedding.coverage(reader.vault, reader.visible)
-        sources = {}
+        sources: dict[str, Shape] = {}
         for name in list(filter(None, whole.sources))[:30]:
             one = surveying.overview(reader, structs.replace(self._choice.filters, sources=(name,)), "none")
             dates = {"from": self._time(one.min_time)[:10], "to": self._time(one.max_time)[:10]}
@@ -99,7 +99,7 @@ class Answers:
             f"{counted(whole.message_count, 'message')} in {counted(whole.session_count, 'conversation')}, "
             f"and {counted(len(whole.memories), 'memory', 'memories')}",
             *(
-                f"{one_line(name)}: {one['messages']} messages, {one['from']} to {one['to']}"
+                f"{one_line(name)}: {counted(one['messages'], 'message')}, {one['from']} to {one['to']}"
                 for name, one in sources.items()
             ),
             f"Speakers: {_counts(whole.roles)}",
@@ -140,7 +140,8 @@ class Answers:
 
     def _transcript(self, excerpt: Excerpt, shape: Shape) -> list[str]:
         """Stored text is indented, so that none of it can pass for a line of ours."""
-        times = {message.number: message.created_at for message in excerpt.messages}
+        # As in a hit, a message without a time has its conversation's start.
+        times = {one.number: one.created_at or excerpt.session.created_at for one in excerpt.messages}
         lines = [one_line(f"{shape['id']} | {shape.get('source', '-')} | {_title(shape)}")]
         lines += ["[start of the conversation]"] * ("at_start" in shape)
         for one in shape["messages"]:

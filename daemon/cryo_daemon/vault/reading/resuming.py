@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 import msgspec
 
+from cryo_daemon.text.printable import printable
 from cryo_daemon.vault.reader import Reader
 from cryo_protocol.errors import NotFound, Refused
 from cryo_protocol.sessions import Session
@@ -56,6 +57,11 @@ def way_back(reader: Reader, id: str) -> str:
 def _change_folder(session: Session) -> str:
     if not session.project or not PurePath(session.project).is_absolute():
         return ""
+    # No quotes hold these: pasted into a terminal, they act as keys.
+    if printable(session.project) != session.project or re.search("[\t\n]", session.project):
+        raise Refused("This conversation's folder name holds control characters: no command is safe.")
     if sys.platform == "win32":  # For PowerShell, to which curly quotes are quotes too.
         return "cd -LiteralPath '{}'; ".format(re.sub("(['‘’‚‛])", r"\1\1", session.project))
-    return f"cd {shlex.quote(session.project)} && "
+    # Within single quotes, fish takes a backslash for an escape. Outside them all shells agree.
+    parts = (part and shlex.quote(part) for part in session.project.split("\\"))
+    return "cd {} && ".format("\\\\".join(parts))
