@@ -96,6 +96,29 @@ def test_a_folder_of_the_same_name_is_not_ours(home):
     assert everything(home) == before
 
 
+def test_what_the_user_put_in_the_plugin_outlives_it(home):
+    plugin.install(home / "db", Ledger())
+    mine = plugin.folder() / "skills/mine/SKILL.md"
+    mine.parent.mkdir()
+    mine.write_text("Mine.")
+    assert plugin.remove(Ledger())
+    assert [path for path in plugin.folder().rglob("*") if path.is_file()] == [mine]
+    plugin.install(home / "db", Ledger())
+    assert plugin.status(home / "db").plugin == "current" and mine.read_text() == "Mine."
+
+
+def test_a_checkout_that_the_user_linked_is_not_written_over(home):
+    manifest = home / "checkout/.claude-plugin/plugin.json"
+    manifest.parent.mkdir(parents=True)
+    manifest.write_text('{"name": "cryo-vault"}')
+    plugin.folder().parent.mkdir(parents=True)
+    plugin.folder().symlink_to(home / "checkout")
+    before = everything(home)
+    with pytest.raises(Refused, match="a link of your own"):
+        plugin.install(home / "db", Ledger())
+    assert everything(home) == before
+
+
 def test_the_latest_failure_of_each_hook_is_shown_until_it_is_forgotten(home):
     for cause in ("First.", "Second,\n\x1b[31mlong " + "é" * 500):
         hook_log.note(str(home / "db"), "Stop", cause)

@@ -5,12 +5,11 @@ installation and the store in full, because a hook has neither our PATH nor our 
 """
 
 import json
-import os
 import shlex
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -29,6 +28,7 @@ State = Literal["absent", "stale", "current"]
 NAME = "cryo-vault"
 _MANIFEST, _HOOKS, _MOD = ".claude-plugin/plugin.json", "hooks/hooks.json", "hooks/register.mjs"
 _SKILL = "skills/squish/SKILL.md"
+_FILES = (_MANIFEST, _HOOKS, _MOD, _SKILL)
 _COMMAND = ("statusLine", "command")
 _FAILURES_MATTER_FOR = 7 * 24 * 3600
 
@@ -54,8 +54,11 @@ def install(store: Path, ledger: Ledger) -> None:
     text = _with_meter(settings, store)
     if text != settings.text:
         settings.check_writable()
-    if os.path.lexists(folder()) and not (_is_ours(folder()) or ledger.find("plugin", folder())):
-        raise Refused(f"{folder()} is not Cryo Vault's plug-in. Move it away first.")
+    if not ledger.find("plugin", folder()):
+        if folder().is_symlink():  # To a checkout, say, whose files must not be written over.
+            raise Refused(f"{folder()} is a link of your own. Move it away first.")
+        if not _is_ours(folder()) and any((folder() / name).exists() for name in ("SKILL.md", *_FILES)):
+            raise Refused(f"{folder()} is not Cryo Vault's plug-in. Move it away first.")
     ledger.note("plugin", folder(), store)
     for name, content in _files(store).items():
         TextFile(folder() / name).save(content, 0o644)
@@ -72,7 +75,7 @@ def remove(ledger: Ledger) -> bool:
         if _is_ours(path):
             found = True
             try:
-                path.unlink() if path.is_symlink() else shutil.rmtree(path)
+                path.unlink() if path.is_symlink() else _remove_files(path)
             except OSError as error:
                 raise Refused(f"Cannot remove {path}: {error.strerror}") from None
         ledger.forget("plugin", path)
@@ -110,7 +113,7 @@ def _cryo(store: Path) -> list[str]:
 
 def _files(store: Path) -> dict[str, str]:
     source, cryo = places.bundled("packaging/claude-code"), _cryo(store)
-    files = {name: (source / name).read_text(encoding="utf-8") for name in (_MANIFEST, _HOOKS, _MOD, _SKILL)}
+    files = {name: (source / name).read_text(encoding="utf-8") for name in _FILES}
     hooks = json.loads(files[_HOOKS])
     for hook in (hook for groups in hooks["hooks"].values() for group in groups for hook in group["hooks"]):
         hook |= {"command": cryo[0], "args": cryo[1:] + hook["args"]}
@@ -119,6 +122,16 @@ def _files(store: Path) -> dict[str, str]:
         _HOOKS: json.dumps(hooks, indent=2) + "\n",
         _MOD: files[_MOD].replace('const CRYO = ["cryo"];', f"const CRYO = {json.dumps(cryo)};"),
     }
+
+
+def _remove_files(path: Path) -> None:
+    """What the user has put beside them stays. The manifest goes last: it is how a second try knows them."""
+    for name in (_HOOKS, _MOD, _SKILL):
+        (path / name).unlink(missing_ok=True)
+    shutil.rmtree((path / _MANIFEST).parent)
+    for emptied in sorted({path / parent for name in _FILES for parent in Path(name).parents}, reverse=True):
+        with suppress(OSError):
+            emptied.rmdir()
 
 
 def _is_ours(path: Path) -> bool:
