@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cryo_daemon.machine import jsonc, registration, textfile
+from cryo_daemon.machine import jsonc, registration, textfile, toml_tables
 from cryo_daemon.machine.ledger import Ledger
 from cryo_daemon.machine.registration import Registration
 from cryo_daemon.machine.shells import MARKERS
@@ -193,3 +193,9 @@ def test_a_marker_without_its_partner_swallows_nothing(home, lines):
     (home / "rc").write_text("a\n" + "".join(f"{getattr(MARKERS, line)}\nmine\n" for line in lines))
     with pytest.raises(BadInput, match="line 2"):
         MARKERS.with_block(TextFile(home / "rc"), "new")
+
+
+def test_a_header_that_is_quoted_in_a_string_is_the_users_text():
+    keys, text = ("mcp_servers", "cryo-vault"), 'advice = """\n[mcp_servers.cryo-vault]\n"""\n'
+    edited = toml_tables.put(text, keys, {"command": "cryo"})
+    assert edited != text and toml_tables.remove(edited, keys) == text

@@ -43,10 +43,19 @@ def remove(text: str, keys: Sequence[str], hollow: str = "") -> str:
     ours = re.compile(rf"""\s*\[\s*["']?{outer}["']?\s*\.\s*["']?{re.escape(inner)}["']?\s*[.\]]""")
     starts = [header.start() for header in _HEADER.finditer(text)]
     for start, end in reversed(list(zip(starts, [*starts[1:], len(text)], strict=False))):
-        if ours.match(text, start):
+        if ours.match(text, start) and _is_whole(text[:start]):
             trailer = _TRAILER.search(text[start:end])
             text = cut(text, start, start + trailer.start() if trailer else end)
     return _checked(text, expected, outer)
+
+
+def _is_whole(text: str) -> bool:
+    """Not if it breaks off inside a string, where a line may look like a header."""
+    try:
+        parse(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _checked(text: str, expected: dict[str, Any], outer: str) -> str:
