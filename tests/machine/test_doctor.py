@@ -73,6 +73,8 @@ def test_clients(shell, home):
     assert not examine(shell, "--fix")["clients"]["automatic"] and "/gone/" in file.read_text()
     file.write_text(json.dumps({"mcpServers": {"cryo-vault": {"command": sys.executable}}}))
     assert "another store" in examine(shell)["clients"]["message"]
+    file.write_text('{"mcpServers": {}, "mcpServers": {}}')
+    assert "occurs twice" in examine(shell)["clients"]["message"]
     file.write_text("{")
     assert "line 1" in examine(shell)["clients"]["message"]
 

@@ -17,7 +17,7 @@ from cryo_daemon.machine.plan import Plan
 from cryo_daemon.machine.registration import Registration
 from cryo_daemon.vault.settings import Settings
 from cryo_daemon.vault.watching import watches as watched
-from cryo_protocol.errors import BadInput
+from cryo_protocol.errors import BadInput, Refused
 
 
 def watches(store: Path) -> Iterator[Finding]:
@@ -51,13 +51,14 @@ def clients(store: Path) -> Iterator[Finding]:
     for client in present:
         try:
             yield _client(client, store)
-        except BadInput as error:
+        except (BadInput, Refused) as error:
             yield note(f"{client.title}: {error}", "Mend the file, then run `cryo setup`.")
 
 
 def _client(client: known_clients.Client, store: Path) -> Finding:
-    entry, where = Registration.of(client).entry, places.short(client.file)
-    if entry is None:
+    found, where = Registration.of(client), places.short(client.file)
+    if (entry := found.entry) is None:
+        found.edited(client.entry(setup.server_command(store, [])))  # Raises what would stop setup.
         return note(f"{client.title} is not connected.", "cryo setup")
     command = known_clients.command_of(entry)
     if command and not _can_start(command[0]):
