@@ -177,6 +177,7 @@ def test_memories_are_asked_for_only_when_on_and_drill_to_their_span(claude):
         chatter(claude, 3, "slip")
         assert 'kind "memory"' in claude.stop()
         behind = mcp.blocks("drill", key=remember("I mixed the slip."))[0]
+        assert mcp.json("overview")["memories"][-1]["text"] == "I mixed the slip."
     assert "Question 0 on slip" in behind and "Answer 3 on clay" not in behind
     assert re.search(r"`drill` takes, the latest first: #\d+, #\d+\.", claude.compact())
 

@@ -261,6 +261,25 @@ def test_recall_is_masked_and_capped(archive, shell, filler):
         assert len(text) < 6500 and "[capped" in text and secret not in text and "redacted" in text
 
 
+@pytest.mark.usefixtures("model")
+def test_no_action_of_recall_reaches_what_is_private(archive, shell, mirror):
+    shell.ok("add", mirror)
+    archive.add("web", "my kiln is cold", source="web")
+    shell.ok("embed")
+    asked = ("search kiln", "search --mode vector kiln", "associate web#1", "overview", "stats")
+    aimed = ("around chronicle-s#1", "associate chronicle-s#1", "drill #0", "drill b")
+
+    def answers(questions):
+        return [recall(shell, "--json", *one.split()) for one in questions]
+
+    assert all("chronicle" in reply["text"] for reply in answers(asked))
+    assert all(reply["ok"] for reply in answers(aimed))
+    shell.ok("private", "chronicle-s")
+    for reply in answers(asked):
+        assert reply["ok"] and "chronicle" not in str(reply) and "compared" not in str(reply)
+    assert [reply.get("kind") for reply in answers(aimed)] == ["usage"] * len(aimed)
+
+
 def test_mcp_and_the_python_client_answer_alike(cryo, mirror):
     cryo.ok("add", mirror)
     client = cryo.client()
