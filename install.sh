@@ -51,11 +51,12 @@ parse() {
         flag=$1
         shift
         case $flag in
-            --*=*) value=${flag#*=} flag=${flag%%=*} ;;
+            --version=* | --prefix=* | --source=* | --repo=* | --python=*) value=${flag#*=} flag=${flag%%=*} ;;
             --version | --prefix | --source | --repo | --python) value=${1:-}; [ $# -eq 0 ] || shift ;;
             *) value="(none)" ;;
         esac
-        [ -n "$value" ] || die "$flag needs a value."
+        # An unset variable, as in `--prefix $P --uninstall`, must not make a folder of the next flag.
+        case $value in "" | --*) die "$flag needs a value." ;; esac
         case $flag in
             --version) version=v${value#v} ;;
             --prefix) prefix=$(absolute "$value") ;;
@@ -126,7 +127,7 @@ use_local() {
         return
     fi
     newest=""
-    for wheel in "$here"/dist/cryo_vault-"${version#v}"*.whl; do
+    for wheel in "$here/dist/cryo_vault-${version#v}${version:+-}"*.whl; do
         if [ -f "$wheel" ] && { [ -z "$newest" ] || [ -n "$(find "$wheel" -newer "$newest")" ]; }; then newest=$wheel; fi
     done
     [ -z "$newest" ] || use_wheel "$newest"

@@ -96,6 +96,8 @@ def test_the_life_of_an_installation(user, managers, tmp_path):
     [
         (["--frobnicate"], "Unknown option: --frobnicate"),
         (["--prefix"], "--prefix needs a value"),
+        (["--prefix", "--uninstall"], "--prefix needs a value"),
+        (["--uninstall=no"], "Unknown option"),
         (["--source", "cryo-vault"], "--source takes"),
         (["--source=gone.whl"], "no file gone.whl"),
         (["--source", "local", "--version", "7"], "not v7"),
@@ -105,6 +107,13 @@ def test_the_life_of_an_installation(user, managers, tmp_path):
 def test_a_mistake_is_named_and_leaves_nothing(user, flags, message):
     done = user.run("sh", ROOT / "install.sh", *flags)
     assert done.returncode == 1 and message in done.stderr and user.files() == {}
+
+
+def test_a_version_does_not_choose_the_wheel_of_a_longer_one(user, tmp_path):
+    (tmp_path / "dist").mkdir()
+    (tmp_path / "dist/cryo_vault-0.3.10-py3-none-any.whl").touch()
+    (script := tmp_path / "install.sh").write_bytes((ROOT / "install.sh").read_bytes())
+    assert "no wheel in dist/" in user.run("sh", script, "--source", "local", "--version", "0.3.1").stderr
 
 
 def test_without_a_python_or_a_repository_it_says_what_to_do(user):
