@@ -3,6 +3,7 @@
 import bisect
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -41,8 +42,8 @@ class Conversation:
             table = part.table.rows
             fields = (column[rows].tolist() for column in (table.first, table.entries, table.revision))
             self.spans += map(Span, *fields, itertools.repeat(part), rows.tolist())
-        self.spans.sort(key=lambda span: span[:3])
-        self._latest = max(self.spans, key=lambda span: span.revision)
+        self.spans.sort(key=operator.itemgetter(0, 1, 2))
+        self._latest = max(self.spans, key=operator.attrgetter("revision"))
         self.revision = self._latest.revision
         self.count = max(span.first + span.entries - 1 for span in self.spans)
 
@@ -66,21 +67,28 @@ class Conversation:
             self._on_damage(Damaged(f"{damage}; it holds text of {self.key[1:]}"))
             return None
 
-    def layout(self) -> tuple[Array, Array, Array]:
-        """The numbers on the thread in its order, all other numbers, and each number's flags."""
+    def layout(self, first: int = 1, last: int | None = None) -> tuple[Array, Array, Array]:
+        """The numbers on the thread in its order, all other numbers, and each number's flags.
+
+        Only numbers from `first` to `last` are given, and pieces outside them cost nothing.
+        """
+        first = min(max(1, first), self.count + 1)
+        last = self.count if last is None else min(max(0, last), self.count)
         flags = np.zeros(self.count + 1, np.uint8)
         present = np.zeros(self.count + 1, bool)
         for part, rows in self._spread:
             table = part.table
+            firsts = table.rows.first[rows]
+            rows = rows[(firsts <= last) & (firsts + table.rows.entries[rows] > first)]
             sizes = table.rows.entries[rows]
             numbers = columns.ranges(table.rows.first[rows], sizes)
             flags[numbers] = table.flags[columns.ranges(table.starts[rows] + 1, sizes)]
             present[numbers] = True
+        present[:first] = present[last + 1 :] = False
         runs = self._latest.part.table.threads.get(self._latest.row)
         if runs is None:
             return np.flatnonzero(present), np.arange(0), flags
-        thread = threads.numbers_of(runs)
-        thread = thread[thread <= self.count]
+        thread = threads.numbers_of([(max(low, first), min(high, last)) for low, high in runs])
         thread = thread[present[thread]]
         present[thread] = False
         return thread, np.flatnonzero(present), flags

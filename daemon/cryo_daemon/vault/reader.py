@@ -225,12 +225,12 @@ class Reader:
     def _select(
         self, id: str, hidden: bool, branches: bool, first: int | None, last: int | None
     ) -> tuple[Array, Array]:
-        on_thread, off_thread, flags = self.conversation(id).layout()
-        wanted = np.ones(len(flags), bool) if hidden else flags & HIDDEN == 0
-        wanted[: max(0, first or 0)] = False
-        if last is not None:
-            wanted[max(0, last + 1) :] = False
-        return on_thread[wanted[on_thread]], off_thread[wanted[off_thread] & branches]
+        on_thread, off_thread, flags = self.conversation(id).layout(first or 1, last)
+        if not branches:
+            off_thread = off_thread[:0]
+        if hidden:
+            return on_thread, off_thread
+        return on_thread[flags[on_thread] & HIDDEN == 0], off_thread[flags[off_thread] & HIDDEN == 0]
 
     def _masked(self, text: str | None) -> str | None:
         return self.masking.text(text) if text and self.masking else text
