@@ -135,7 +135,7 @@ param(
         if (-not $Script -or (Read-Line $Script) -notmatch 'DefaultRepo') { return }
         $here = Split-Path -Parent $Script
         if (Test-Checkout $here) { return Use-Checkout $here }
-        Get-ChildItem -LiteralPath (Join-Path $here 'dist') -Filter "cryo_vault-$($Tag -replace '^v')*.whl" -ErrorAction SilentlyContinue |
+        Get-ChildItem -LiteralPath (Join-Path $here 'dist') -Filter "cryo_vault-$($Tag -replace '^v' -replace '.$', '$0-')*.whl" -ErrorAction SilentlyContinue |
             Sort-Object LastWriteTime | Select-Object -Last 1 | ForEach-Object { Use-Wheel $_.FullName }
     }
 

@@ -34,11 +34,16 @@ def _route(invocation: Invocation) -> int:
     try:
         connection = send(invocation)
     except Exception as error:
-        from cryo_protocol.errors import Refused
+        from cryo_protocol.errors import CryoError, Refused
 
-        if not isinstance(error, Refused):
-            raise
-        return _run_here(invocation, str(error))
+        if isinstance(error, Refused):
+            return _run_here(invocation, str(error))
+        if isinstance(error, CryoError) and command == "recall" and "--json" in invocation.arguments:
+            import json
+
+            # Its callers read every failure from standard output.
+            write(1, json.dumps({"ok": False, "error": str(error), "kind": "db"}).encode() + b"\n")
+        raise
     return relay(connection)
 
 

@@ -146,3 +146,10 @@ def test_a_store_that_is_locked_from_out_of_reach_can_still_be_read(cryo):
     assert reader.communicate()[0] == b"[a] Chat a\n"
     assert b"Timed out waiting for lock" in writer.communicate()[1] and writer.returncode == 1
     lock.release()
+
+
+def test_recall_answers_in_json_when_no_daemon_can_start(cryo):
+    (cryo.home / "file").write_text("")
+    done = cryo.run("--db", "file", "recall", "--json", "stats")
+    assert done.returncode == 1
+    assert json.loads(done.stdout).items() >= {"ok": False, "kind": "db"}.items()

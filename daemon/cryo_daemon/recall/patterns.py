@@ -144,6 +144,8 @@ class Exact:
     """A substring, ignoring case alone."""
 
     fold = staticmethod(str.casefold)
+    # Whether texts joined by line breaks hold it whenever one of them does.
+    can_screen = True
 
     def __init__(self, text: str) -> None:
         self._needle = text.casefold()
@@ -162,6 +164,7 @@ class Regex:
         import re2
 
         self.terms: list[Term] = []
+        self.can_screen = not re.search(r"\\[Az]|\(\?\w*-", pattern)
         options = re2.Options()
         options.log_errors = False
         try:

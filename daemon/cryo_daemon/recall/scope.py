@@ -13,7 +13,7 @@ import numpy as np
 
 from cryo_daemon.index.terms import Term
 from cryo_daemon.recall.corpus import Corpus
-from cryo_daemon.recall.patterns import Text, Word, holds
+from cryo_daemon.recall.patterns import Pattern, Text, Word, holds
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.part import Part
 from cryo_daemon.store.records import Entry, Piece
@@ -94,6 +94,23 @@ class Scope:
         """The places that may hold all the terms."""
         places = self.corpus.index.holding_all(terms)
         kept: Array = places[self.admits(places, self.corpus.catalog.slot_of.take(places), any_role=any_role)]
+        return kept
+
+    def screened(self, places: Array, pattern: Pattern) -> Array:
+        """Those of the places whose piece holds the pattern anywhere: one test for a whole piece."""
+        catalog = self.corpus.catalog
+        rows, inverse = np.unique(catalog.rows_at(places), return_inverse=True)
+
+        def may_hold(number: int) -> bool:
+            self.check()
+            part, row = catalog.locate_row(number)
+            try:
+                said = [entry.text() for entry in part.piece(row).entries]
+            except Damaged:  # Whoever reads it next reports that.
+                return True
+            return holds(Text("\n".join([part.table.titles[row] or "", *said])), pattern)
+
+        kept: Array = places[np.fromiter(map(may_hold, rows.tolist()), bool, len(rows))[inverse]]
         return kept
 
     def will_read(self, count: int) -> None:

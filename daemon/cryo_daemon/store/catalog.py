@@ -61,17 +61,20 @@ class Catalog:
 
     def describe(self, slot: int) -> tuple[str, str | None, Labels]:
         """A slot's key, title and labels."""
-        part, row = self._locate_row(self._head_rows.item(slot))
+        part, row = self.locate_row(self._head_rows.item(slot))
         return part.table.keys[row], part.table.titles[row], self.labels[self.label_of.item(slot)]
 
     def keys(self, slots: Array) -> list[str]:
-        located = map(self._locate_row, self._head_rows[slots].tolist())
+        located = map(self.locate_row, self._head_rows[slots].tolist())
         return [part.table.keys[row] for part, row in located]
+
+    def rows_at(self, places: Array) -> Array:
+        return self._row_starts.searchsorted(places, side="right") - 1
 
     def locate(self, place: int) -> tuple[Part, int, int]:
         """The part and row of a place, and the index of its entry in that piece: -1 for the head."""
         row = int(self._row_starts.searchsorted(place, side="right")) - 1
-        return *self._locate_row(row), place - self._row_starts.item(row) - 1
+        return *self.locate_row(row), place - self._row_starts.item(row) - 1
 
     # By slot.
 
@@ -144,7 +147,7 @@ class Catalog:
         flags[columns.ranges(self._row_starts[stale] + 1, self._row_entries[stale])] &= ~np.uint8(BRANCH)
         firsts = self._column("first")
         for row in stale.tolist():
-            part, head_row = self._locate_row(self._head_rows.item(self._row_slots.item(row)))
+            part, head_row = self.locate_row(self._head_rows.item(self._row_slots.item(row)))
             if (runs := part.table.threads.get(head_row)) is not None:
                 start, end = self._row_starts[row : row + 2]
                 on_thread = threads.holds(runs, firsts[row] + np.arange(self._row_entries[row]))
@@ -180,6 +183,6 @@ class Catalog:
     def _passing(self, test: Callable[[Labels], bool]) -> Array:
         return np.fromiter(map(test, self.labels), bool, len(self.labels))
 
-    def _locate_row(self, row: int) -> tuple[Part, int]:
+    def locate_row(self, row: int) -> tuple[Part, int]:
         index = bisect.bisect_right(self._row_bases, row) - 1
         return self.parts[index], row - self._row_bases[index]
