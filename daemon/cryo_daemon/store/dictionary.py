@@ -18,7 +18,9 @@ _LEVEL = 19
 _SHARE_OF_TEXT = 1 / 12
 # The smallest is for enough text to put a block between each two stripes.
 _SMALLEST, _LARGEST = 320 << 10, 4 << 20
-_TRIAL_LEVEL = 3
+# At low levels zstd indexes too little of a large dictionary to show what it is worth.
+_TRIAL_LEVEL = 13
+_TRIAL_SAMPLES = 64
 _SLICE = 8 << 10
 
 
@@ -33,15 +35,16 @@ def train(samples: Sequence[bytes], text_bytes: int) -> bytes | None:
     random.Random(0).shuffle(slices)
     try:
         trained = zstandard.train_dictionary(
-            size, list(slices), k=1000, d=8, f=23, level=_TRIAL_LEVEL, steps=1, split_point=1.0
+            size, list(slices), k=1000, d=8, f=23, level=3, steps=1, split_point=1.0
         )
     except zstandard.ZstdError:  # Too few samples, or nothing that they share.
         return None
     plain = zstandard.ZstdCompressor(_TRIAL_LEVEL)
     helped = zstandard.ZstdCompressor(_TRIAL_LEVEL, dict_data=trained)
-    saved = sum(len(plain.compress(sample)) - len(helped.compress(sample)) for sample in samples)
+    tried = samples[:: max(1, len(samples) // _TRIAL_SAMPLES)]
+    saved = sum(len(plain.compress(sample)) - len(helped.compress(sample)) for sample in tried)
     cost = len(plain.compress(trained.as_bytes())) * (1 + 1 / STRIPES)
-    return trained.as_bytes() if saved * text_bytes / sum(map(len, samples)) > cost else None
+    return trained.as_bytes() if saved * text_bytes / sum(map(len, tried)) > cost else None
 
 
 def to_stripes(dictionary: bytes) -> list[bytes]:

@@ -28,7 +28,7 @@ _USUAL_RATIO = 4
 # However well text compresses, a block holds at most this many times its target, to bound a read.
 _GREATEST_RATIO = 8
 # However short conversations are, a damaged block takes no more of them, unless large blocks were asked for.
-_MOST_PIECES = 72
+_MOST_PIECES = 78
 _BYTES_BESIDE_TEXT = 16
 
 
