@@ -5,7 +5,8 @@ bear out are struck from the scope, or a hit's score would tell whether a guess 
 """
 
 import functools
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -14,6 +15,7 @@ import numpy as np
 from cryo_daemon.index.terms import Term
 from cryo_daemon.recall.corpus import Corpus
 from cryo_daemon.recall.patterns import Pattern, Text, Word, holds
+from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.part import Part
 from cryo_daemon.store.records import Entry, Piece
@@ -21,8 +23,9 @@ from cryo_daemon.store.table import ROLE_BITS
 from cryo_protocol.errors import Damaged
 from cryo_protocol.sessions import ROLES, Role
 
-# Masking is slow, so a search keeps this many masked texts.
-_MOST_KEPT = 256
+# Masking is slow, and an agent pages through a search or refines it, so masked texts are kept warm.
+MASKED: Cache[tuple[Text, bool]] = Cache(6 << 20)
+_UNREADABLE = (Text(""), False)
 
 
 class TooMuchToRead(Exception):
@@ -31,6 +34,10 @@ class TooMuchToRead(Exception):
 
 class Mask(Protocol):
     """Hides secrets. Both methods return their very argument when there are none."""
+
+    @property
+    def rules(self) -> Hashable:
+        """Equal for masks that hide the same."""
 
     def text(self, text: str) -> str: ...
     def entry(self, entries: Sequence[Entry], index: int, key: str, number: int) -> Entry: ...
@@ -65,7 +72,6 @@ class Scope:
 
     reads: int = field(default=0, init=False)
     _found: dict[Term, Found] = field(default_factory=dict, init=False)
-    _masked: dict[int, tuple[Text, bool]] = field(default_factory=dict, init=False)
     _last_piece: tuple[Part, int, Piece] | None = field(default=None, init=False)
 
     def found(self, term: Term) -> Found:
@@ -81,12 +87,14 @@ class Scope:
     def strike_masked(self, slots: Sequence[int]) -> bool:
         """Strike a term from any of these conversations that holds it only in secrets. True if any did."""
         struck = False
+        among = np.zeros(len(self.slots), bool)
+        among[list(slots)] = True
         for term, found in self._found.items() if self.mask else ():
-            there = found.only(np.isin(found.slots, slots))
-            order = np.argsort(there.slots, kind="stable")
-            held, firsts = np.unique(there.slots[order], return_index=True)
-            groups = zip(held.tolist(), np.split(there.places[order], firsts[1:]), strict=False)
-            if false := [slot for slot, places in groups if not self._shows(term, places)]:
+            there = found.only(among.take(found.slots))
+            groups: dict[int, list[int]] = {}
+            for slot, place in zip(there.slots.tolist(), there.places.tolist(), strict=True):
+                groups.setdefault(slot, []).append(place)
+            if false := [slot for slot, places in groups.items() if not self._shows(term, places)]:
                 self._found[term], struck = found.only(~np.isin(found.slots, false)), True
         return struck
 
@@ -119,23 +127,23 @@ class Scope:
 
     def read(self, place: int) -> tuple[Text, bool]:
         """The text at a place as this scope may see it, and whether that is all of the stored text."""
+        part, row, index = self.corpus.catalog.locate(place)
         if self.mask is None:
-            return self._read(place)
-        if place not in self._masked:
-            if len(self._masked) >= _MOST_KEPT:
-                self._masked.clear()
-            self._masked[place] = self._read(place)
-        return self._masked[place]
+            return self._read(part, row, index) or _UNREADABLE
+        key = (part.token, row, index, self.mask.rules)
+        seen = MASKED.get(key)
+        if seen is None and (seen := self._read(part, row, index)):
+            MASKED.put(key, seen, 2 * sys.getsizeof(seen[0].raw))  # Its folded form will join it.
+        return seen or _UNREADABLE
 
-    def _shows(self, term: Term, places: Array) -> bool:
+    def _shows(self, term: Term, places: Iterable[int]) -> bool:
         texts = map(self.read, map(int, places))
         return any(is_whole or holds(text, Word(term)) for text, is_whole in texts)
 
-    def _read(self, place: int) -> tuple[Text, bool]:
+    def _read(self, part: Part, row: int, index: int) -> tuple[Text, bool] | None:
         self.check()
         self.will_read(1)
         self.reads += 1
-        part, row, index = self.corpus.catalog.locate(place)
         if index < 0:
             title = part.table.titles[row] or ""
             seen = self.mask.text(title) if self.mask else title
@@ -145,7 +153,7 @@ class Scope:
                 self._last_piece = part, row, part.piece(row)
             except Damaged as damage:
                 self.on_damage(damage)
-                return Text(""), False
+                return None
         entries = self._last_piece[2].entries
         entry = entries[index]
         if self.mask:

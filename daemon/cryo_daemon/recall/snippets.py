@@ -17,7 +17,7 @@ from cryo_protocol.sessions import ROLES
 
 WIDTH = 160
 _LEAD = 40
-_MOST_SPANS = 50
+_MOST_SPANS = 16
 _MOST_MISSES = 8
 _SPACES = re.compile(r"\s+")
 

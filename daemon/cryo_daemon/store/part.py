@@ -34,6 +34,8 @@ class Slots:
 class Part(abc.ABC):
     def __init__(self, table: Table, slots: Slots) -> None:
         self.table = table
+        # Stands for the part in caches, which must not keep it open.
+        self.token = object()
         # Each row's slot.
         self.slots = slots.assign(table.keys)
         self._rows_by_slot = np.argsort(self.slots, kind="stable").astype(np.int32)

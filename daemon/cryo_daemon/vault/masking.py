@@ -14,6 +14,10 @@ class Masking:
         self.redactor = redactor
         self._snapshot = snapshot
 
+    @property
+    def rules(self) -> Redactor:
+        return self.redactor
+
     def text(self, text: str) -> str:
         return self.redactor.text(text)
 

@@ -6,6 +6,7 @@ dictionary and a new index. Set-aside damage cannot be rewritten, so a file that
 
 from collections.abc import Collection
 
+from cryo_daemon.recall import scope
 from cryo_daemon.store import files, segment
 from cryo_daemon.store.part import Slots
 from cryo_daemon.store.records import Piece
@@ -50,6 +51,7 @@ def scrub(
 
 def _forget_derived(vault: Vault, keys: frozenset[str]) -> None:
     segment.BLOCKS.clear()
+    scope.MASKED.clear()
     embedding.forget(vault, keys)
 
 
