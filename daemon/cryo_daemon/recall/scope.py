@@ -23,8 +23,8 @@ from cryo_daemon.store.table import ROLE_BITS
 from cryo_protocol.errors import Damaged
 from cryo_protocol.sessions import ROLES, Role
 
-# Masking is slow, and an agent pages through a search or refines it, so masked texts are kept warm.
-MASKED: Cache[tuple[Text, bool]] = Cache(6 << 20)
+# Searches are paged through and refined, so what they read is kept warm: decoded, masked and folded.
+TEXTS: Cache[tuple[Text, bool]] = Cache(6 << 20)
 _UNREADABLE = (Text(""), False)
 
 
@@ -128,12 +128,10 @@ class Scope:
     def read(self, place: int) -> tuple[Text, bool]:
         """The text at a place as this scope may see it, and whether that is all of the stored text."""
         part, row, index = self.corpus.catalog.locate(place)
-        if self.mask is None:
-            return self._read(part, row, index) or _UNREADABLE
-        key = (part.token, row, index, self.mask.rules)
-        seen = MASKED.get(key)
+        key = (part.token, row, index, self.mask and self.mask.rules)
+        seen = TEXTS.get(key)
         if seen is None and (seen := self._read(part, row, index)):
-            MASKED.put(key, seen, 2 * sys.getsizeof(seen[0].raw))  # Its folded form will join it.
+            TEXTS.put(key, seen, 2 * sys.getsizeof(seen[0].raw))  # Its folded form will join it.
         return seen or _UNREADABLE
 
     def _shows(self, term: Term, places: Iterable[int]) -> bool:

@@ -51,7 +51,7 @@ def scrub(
 
 def _forget_derived(vault: Vault, keys: frozenset[str]) -> None:
     segment.BLOCKS.clear()
-    scope.MASKED.clear()
+    scope.TEXTS.clear()
     embedding.forget(vault, keys)
 
 
