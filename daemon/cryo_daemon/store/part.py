@@ -1,6 +1,7 @@
 """A part: an immutable set of pieces with a table. Segments are parts, and so is the log's content."""
 
 import abc
+import functools
 import threading
 from collections.abc import Iterable
 
@@ -34,12 +35,15 @@ class Slots:
 class Part(abc.ABC):
     def __init__(self, table: Table, slots: Slots) -> None:
         self.table = table
-        # Stands for the part in caches, which must not keep it open.
-        self.token = object()
         # Each row's slot.
         self.slots = slots.assign(table.keys)
         self._rows_by_slot = np.argsort(self.slots, kind="stable").astype(np.int32)
         self._sorted_slots = self.slots[self._rows_by_slot]
+
+    @functools.cached_property
+    def token(self) -> object:
+        """Stands for the part in caches, which must not keep it open."""
+        return object()
 
     def rows_of(self, slot: int) -> Array:
         low, high = self._sorted_slots.searchsorted(np.array((slot, slot + 1), np.int32)).tolist()

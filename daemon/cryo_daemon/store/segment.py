@@ -64,8 +64,7 @@ class Segment(Part):
         # What was found to be lost while the table was rebuilt; no later read can come across it.
         self.losses: list[str] = []
         self.rebuilt = False
-        self._token = object()
-        weakref.finalize(self, _DICTIONARIES.drop, self._token)
+        weakref.finalize(self, _DICTIONARIES.drop, self.token)
         frames.refuse_newer(file)
         try:
             where = f"{file.name}: the table"
@@ -89,11 +88,11 @@ class Segment(Part):
     def piece(self, row: int) -> Piece:
         block = int(self._block_starts.searchsorted(row, side="right")) - 1
         offset = int(self._block_offsets[block])
-        pieces = BLOCKS.get((self._token, offset))
+        pieces = BLOCKS.get((self.token, offset))
         if pieces is None:
             content = self._unpack(offset, frames.read(self.file, offset, Kind.BLOCK))
             pieces = frames.decode(content, _BLOCK, self._where(offset))
-            BLOCKS.put((self._token, offset), pieces, len(content))
+            BLOCKS.put((self.token, offset), pieces, len(content))
         place = row - int(self._block_starts[block])
         piece = frames.decode(pieces[place], _PIECE, self._where(offset)) if place < len(pieces) else None
         if piece is None or not checking.is_described_by(piece, self.table, row):
@@ -120,7 +119,7 @@ class Segment(Part):
     def trained_dictionary(self) -> zstandard.ZstdCompressionDict | None:
         if not self._stripes:
             return None
-        trained = _DICTIONARIES.get(self._token)
+        trained = _DICTIONARIES.get(self.token)
         if trained is None:
             sound = []
             for offset in self._stripes:
@@ -130,7 +129,7 @@ class Segment(Part):
             if content is None:
                 raise Damaged(f"{self.file.name}: the dictionary is damaged beyond what its parity can mend")
             trained = zstandard.ZstdCompressionDict(content)
-            _DICTIONARIES.put(self._token, trained, len(content))
+            _DICTIONARIES.put(self.token, trained, len(content))
         return trained
 
     @functools.cached_property
