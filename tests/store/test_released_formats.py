@@ -1,5 +1,6 @@
 """What a release has stored opens whole in every later one."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from cryo_daemon.store import files
+from cryo_daemon.store.frames import Kind
 from cryo_daemon.vault.keeping import deleting, upkeep, verifying
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.writing import adding
@@ -76,4 +78,21 @@ def test_version_1_is_searched_and_takes_changes(folder, with_indexes):
     assert {id: line for id, (line, *_) in rig.exported(vault).items()} == {
         id: line for id, (line, *_) in before.items()
     }
+    vault.close()
+
+
+@pytest.mark.parametrize("lost_stripe", [None, 3])
+def test_version_1_with_a_trained_dictionary_gives_every_word(home, lost_stripe):
+    folder = shutil.copytree(FIRST / "with-dictionary", home / "db")
+    if lost_stripe is not None:
+        rig.harm(folder / "00000004.seg", Kind.STRIPE, lost_stripe)
+    vault = rig.opened(folder)
+    [segment], reader = vault.snapshot.segments, vault.reader()
+    assert segment.trained_dictionary() and not segment.rebuilt
+    sessions = map(reader.session, sorted(rig.exported(vault)))
+    said = json.dumps([[one.id, one.title, [m.content for m in one.messages]] for one in sessions])
+    # Taken from the text before it was stored.
+    digest = "2b6d92f368c9d703985be646e945772ea385d9e31c8edae13a4ac492516f4a87"
+    assert hashlib.sha256(said.encode()).hexdigest() == digest
+    assert rig.hits(vault, "batch17") == {"firing-17"}
     vault.close()
