@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cryo_daemon.ingest.findings import Options
-from cryo_daemon.store import files
+from cryo_daemon.store import disk, files
 from cryo_daemon.vault import workers
 from cryo_daemon.vault.keeping import compacting, upkeep
 from cryo_daemon.vault.task import Unattended
 from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.writing import importing
+from cryo_daemon.vault.writing import adding, importing, sources
 from cryo_daemon.vault.writing.publisher import Publisher
 from cryo_protocol.errors import DaemonFailure, Refused, StoreFailure
 from tests.conftest import Cryo
@@ -41,6 +41,18 @@ def grouped(vault, edits):
         finally:
             may_go_on.set()
     return futures
+
+
+def before_publishing(monkeypatch, vault, rivals):
+    """Does the operations once an import has written its draft. The list is empty afterwards."""
+    publish = Publisher.publish
+
+    def after_the_rivals(*arguments):
+        while rivals:
+            rivals.pop(0).do(vault)
+        return publish(*arguments)
+
+    monkeypatch.setattr(Publisher, "publish", after_the_rivals)
 
 
 def test_writers_that_wait_share_one_sync_and_nothing_shows_before_it(tmp_path):
@@ -86,18 +98,71 @@ def test_a_failed_sync_fails_the_whole_group(tmp_path):
 def test_a_write_between_an_imports_reading_and_its_publishing_is_kept(rival, tmp_path, monkeypatch):
     vault, first = rig.opened(tmp_path), do.add("a", "one")
     first.do(vault)
-    publish, rivals = Publisher.publish, [rival]
-
-    def after_the_rival(*arguments):
-        while rivals:
-            rivals.pop().do(vault)
-        return publish(*arguments)
-
-    monkeypatch.setattr(Publisher, "publish", after_the_rival)
+    before_publishing(monkeypatch, vault, rivals := [rival])
     imported = do.import_({"a": ["one", "two"], "b": ["three"], "c": ["four"]}, at=2)
     imported.do(vault)
     assert not rivals
     assert do.seen_in(rig.opened(tmp_path)) == imported.expect(rival.expect(first.expect({})))
+
+
+def test_a_draft_is_stale_once_its_conversation_was_purged_and_added_again(tmp_path, monkeypatch):
+    vault, model = rig.opened(tmp_path), {}
+    do.add("a", "one").do(vault)
+    rivals = [do.purge("a"), do.add("a", "other", "words")]
+    imported = do.import_({"a": ["one", "two"]}, at=2)
+    for operation in (*rivals, imported):
+        model = operation.expect(model)
+    # Adding it again takes two revisions, so the draft must build on the second too.
+    vault.commit(lambda draft: draft.add(draft.tree("ca").restate()))
+    before_publishing(monkeypatch, vault, rivals)
+    imported.do(vault)
+    assert not rivals and do.seen_in(rig.opened(tmp_path)) == model
+
+
+def test_a_watched_file_does_not_bring_back_what_was_purged_while_it_was_read(tmp_path, monkeypatch):
+    vault = rig.opened(tmp_path / "db")
+    (path := tmp_path / "a.json").write_bytes(rig.lines([rig.chat("a", "secret " * 90_000)]))
+    before_publishing(monkeypatch, vault, rivals := [do.add("a", "secret"), do.purge("a")])
+    sources.catch_up(vault, path)
+    assert not rivals and not do.seen_in(vault) and not rig.places_holding(vault.folder, "secret")
+
+
+@pytest.mark.parametrize(
+    ("sync", "write"),
+    [("sync", adding.add_sessions), ("sync_folder", rig.import_all)],
+    ids=["in the log", "in a segment"],
+)
+def test_an_imports_worker_does_not_count_on_a_write_that_then_fails(sync, write, tmp_path, monkeypatch):
+    vault, chat, rivals = Vault.open(tmp_path), rig.chat("a", "one"), []
+    real_sync, draft_name, publish = getattr(disk.system, sync), Publisher.draft_name, Publisher.publish
+    has_begun, is_unsynced, has_looked = (threading.Event() for _ in range(3))
+
+    def failing_once_the_worker_has_looked(what):
+        if is_unsynced.is_set() or not Vault.open_read_only(tmp_path).snapshot.revision("ca"):
+            return real_sync(what)
+        is_unsynced.set()
+        assert has_looked.wait(30)
+        raise OSError("The disk failed.")
+
+    def after_the_rival_has_written(publisher):
+        if not has_begun.is_set():
+            has_begun.set()
+            rivals.append(pool.submit(write, vault, [chat]))
+            assert is_unsynced.wait(30)
+        return draft_name(publisher)
+
+    def noting_the_look(*arguments):
+        if is_unsynced.is_set():
+            has_looked.set()
+        return publish(*arguments)
+
+    monkeypatch.setattr(disk.system, sync, failing_once_the_worker_has_looked)
+    monkeypatch.setattr(Publisher, "draft_name", after_the_rival_has_written)
+    monkeypatch.setattr(Publisher, "publish", noting_the_look)
+    with ThreadPoolExecutor(1) as pool:
+        rig.import_all(vault, [chat, rig.chat("b", "word " * 240_000)])
+    assert isinstance(rivals[0].exception(), StoreFailure)
+    assert do.seen_in(Vault.open_read_only(tmp_path)).keys() == {"a", "b"}
 
 
 def test_an_import_in_a_worker_races_adds_streams_and_compaction(tmp_path):

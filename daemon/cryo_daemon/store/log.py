@@ -36,10 +36,13 @@ class Replay:
     losses: list[str] = field(default_factory=list)
 
 
-def replay(file: Readable) -> Replay:
+def replay(file: Readable, end: int | None = None) -> Replay:
+    """Whatever begins at `end` or later is left out."""
     frames.refuse_newer(file)
     result = Replay()
     for found in frames.scan(file):
+        if end is not None and found.offset >= end:
+            break
         try:
             if isinstance(found, Frame):
                 if found.kind == Kind.ORIGIN:

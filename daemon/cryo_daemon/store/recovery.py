@@ -9,6 +9,7 @@
 
 import contextlib
 from collections.abc import Callable
+from typing import NamedTuple
 
 from cryo_daemon.store import files, log, manifest
 from cryo_daemon.store.disk import Disk
@@ -20,10 +21,17 @@ from cryo_daemon.store.tail import Tail
 from cryo_protocol.errors import Damaged
 
 
-def load(disk: Disk, previous: Snapshot | None = None) -> Snapshot:
-    """Safe beside a running writer. Segments that `previous` has open are not read again."""
+class Extent(NamedTuple):
+    """Which bytes a snapshot is made of. Those never change."""
+
+    manifest: Manifest
+    log_bytes: int
+
+
+def load(disk: Disk) -> Snapshot:
+    """Safe beside a running writer."""
     with files.explaining(disk, "read"):
-        stated = sound_manifest(disk)
+        stated, previous = sound_manifest(disk), None
         while True:
             snapshot = _load(disk, stated, previous)
             # A file that is missing may only have been replaced while we read.
@@ -36,14 +44,23 @@ def load(disk: Disk, previous: Snapshot | None = None) -> Snapshot:
         return snapshot
 
 
-def following(disk: Disk) -> Callable[[], Snapshot]:
-    """A function that gives the store as it is at each call, for a process that is not the writer."""
+def following(disk: Disk, acknowledged: Callable[[], Extent]) -> Callable[[], Snapshot]:
+    """A function that gives the writer's own snapshot at each call, in another process.
+
+    The files alone cannot say what that is: they may hold a write whose sync is about to fail.
+    """
     seen: Snapshot | None = None
 
     def current() -> Snapshot:
         nonlocal seen
-        seen = load(disk, seen)
-        return seen
+        extent = acknowledged()
+        while True:
+            with files.explaining(disk, "read"):
+                seen = _load(disk, extent.manifest, seen, log_bytes=extent.log_bytes)
+            # A file that is missing may only have been replaced while we read.
+            if not seen.losses or (again := acknowledged()).manifest == extent.manifest:
+                return seen
+            extent = again
 
     return current
 
@@ -62,8 +79,13 @@ def _is_outdated(disk: Disk, stated: Manifest) -> bool:
 
 
 def _load(
-    disk: Disk, stated: Manifest | None, previous: Snapshot | None, doubts: tuple[str, ...] = ()
+    disk: Disk,
+    stated: Manifest | None,
+    previous: Snapshot | None,
+    doubts: tuple[str, ...] = (),
+    log_bytes: int | None = None,
 ) -> Snapshot:
+    """Segments that `previous` has open are not read again."""
     slots = previous.slots if previous else Slots()
     opened = {segment.number: segment for segment in previous.segments} if previous else {}
     losses: list[str] = []
@@ -83,7 +105,7 @@ def _load(
         except FileNotFoundError:
             losses.append(f"{name} is missing")
             continue
-        replayed = log.replay(file)
+        replayed = log.replay(file, log_bytes)
         if replayed.size < log.EMPTY_SIZE:
             # A log is listed only once its start is durable. One that is not listed may be half made.
             if stated is None and file.size <= log.EMPTY_SIZE:
@@ -104,8 +126,8 @@ def _load(
     losses += [loss for replayed in logs for loss in replayed.losses]
     tail = Tail(slots, tuple(replayed.stamp for replayed in logs if replayed.stamp))
     tail = tail.extended([piece for replayed in logs for piece in replayed.pieces])
-    log_bytes = sum(replayed.size for replayed in logs)
-    return Snapshot(slots, live, segments, tail, log_bytes, tuple(dict.fromkeys([*live.losses, *losses])))
+    size = sum(replayed.size for replayed in logs)
+    return Snapshot(slots, live, segments, tail, size, tuple(dict.fromkeys([*live.losses, *losses])))
 
 
 def _everything(disk: Disk) -> Manifest:

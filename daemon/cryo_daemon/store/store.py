@@ -50,7 +50,9 @@ class Store:
         self._settled = False
         self._closed = False
         # Keys whose pieces are being removed. A change would build on messages that are about to go.
-        self.barred: set[str] = set()
+        self._barred: set[str] = set()
+        # In order. A key that comes back starts its revisions afresh, so they no longer tell it apart.
+        self._purged: list[str] = []
         for name in filter(files.is_draft, disk.names()):
             files.discard(disk, name)
         # On a full disk the store still opens for reading, and each write tries again.
@@ -75,21 +77,28 @@ class Store:
             return tail
 
     def publish(
-        self, draft: str | None, *, replaces: Collection[int] = (), revisions: Mapping[str, int] | None = None
+        self,
+        draft: str | None,
+        *,
+        replaces: Collection[int] = (),
+        revisions: Mapping[str, int] | None = None,
+        purges: int = 0,
     ) -> list[str]:
         """Make a prepared segment live in place of others; with no draft, only retire those.
 
-        `revisions` are those that the draft was based on. If any has moved on, nothing is published
-        and those keys are returned. Either way the draft's name is gone afterwards.
+        `revisions` are those that the draft was based on, and `purges` what `self.purges` was before they
+        were read. If any has moved on or been purged, nothing is published and those keys are returned.
+        Either way the draft's name is gone afterwards.
         """
         try:
             with self.exclusive():
                 if revisions:
                     self._refuse_while_incomplete()
+                gone = self._barred.union(self._purged[purges:])
                 stale = [
                     key
                     for key, seen in (revisions or {}).items()
-                    if key in self.barred or self.snapshot.revision(key) != seen
+                    if key in gone or self.snapshot.revision(key) != seen
                 ]
                 if not stale:
                     self._switch(draft, replaces, new_log=False)
@@ -101,6 +110,23 @@ class Store:
         finally:
             if draft:
                 files.discard(self.disk, draft)
+
+    @property
+    def purges(self) -> int:
+        return len(self._purged)
+
+    @contextlib.contextmanager
+    def purging(self, keys: Collection[str], first: Callable[[], object]) -> Iterator[None]:
+        """Let `first` make the last change to these keys, and refuse any other until the block ends."""
+        with self.exclusive():
+            first()
+            self._barred.update(keys)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._purged += keys
+                self._barred.difference_update(keys)
 
     def set_losses(self, losses: Sequence[str]) -> None:
         """Report these from now on and no others, and stop waiting for missing segments."""
@@ -156,7 +182,7 @@ class Store:
         applied: list[tuple[Future[Any], Any]] = []
         try:
             with self.exclusive():
-                draft = Draft(self.snapshot, self._trees, self.barred)
+                draft = Draft(self.snapshot, self._trees, self._barred)
                 for edit, outcome in group:
                     try:
                         applied.append((outcome, draft.apply(edit)))

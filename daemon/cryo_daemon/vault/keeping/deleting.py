@@ -104,15 +104,9 @@ def purge_keys(vault: Vault, keys: Collection[str], task: Task) -> list[str]:
         for tree in filter(None, map(draft.existing, keys)):
             graves.bury(draft, tree)
 
-    with vault.rewrites.foreground(task):
-        with vault.store.exclusive():
-            vault.commit(bury)
-            vault.store.barred.update(keys)
-        try:
-            sources.forget(vault, keys)
-            return scrubbing.scrub(vault, keys, _drop, task, "Purging")
-        finally:
-            vault.store.barred.difference_update(keys)
+    with vault.rewrites.foreground(task), vault.store.purging(keys, first=lambda: vault.commit(bury)):
+        sources.forget(vault, keys)
+        return scrubbing.scrub(vault, keys, _drop, task, "Purging")
 
 
 def unfinished_purges(snapshot: Snapshot) -> list[str]:

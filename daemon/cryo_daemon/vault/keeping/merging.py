@@ -7,6 +7,7 @@ store is only read, and may be live.
 
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,7 @@ from msgspec import Struct, structs
 
 from cryo_daemon.ingest import findings
 from cryo_daemon.ingest.legacy.files import legacy_state
-from cryo_daemon.store import identity, recovery
-from cryo_daemon.store.disk import Disk
+from cryo_daemon.store import identity
 from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import CONVERSATION, PURGED, Head
 from cryo_daemon.store.snapshot import Snapshot
@@ -26,9 +26,9 @@ from cryo_daemon.vault.keeping import deleting, graves
 from cryo_daemon.vault.reading import listing
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.workers import in_worker
-from cryo_daemon.vault.writing import bulk, importing
+from cryo_daemon.vault.writing.bulk import Order
 from cryo_daemon.vault.writing.intake import Arrival, Intake, Outcome
+from cryo_daemon.vault.writing.publisher import carry_out
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Session
@@ -56,15 +56,12 @@ def merge(vault: Vault, folder: Path, task: Task) -> Merged:
     hidden_before = _deleted_keys(vault.reader(task).snapshot)
     purged = _merge_graves(vault, other.snapshot, task)
 
-    rules = _Merging(vault.settings)
-    order = bulk.Order(folder, str(folder), findings.Options(), rules)
+    order = Order(
+        None, str(folder), findings.Options(), _Merging(vault.settings), reads=partial(_findings, folder)
+    )
     size = sum(segment.text_bytes for segment in other.snapshot.segments)
     is_small = size + sum(size for size, _ in legacy_state(folder).values()) <= INLINE_BYTES
-    with importing.publishing(vault, rules, task, is_small=is_small) as host:
-        if is_small:
-            report = bulk.take(host, vault.disk, order, lambda: vault.snapshot, _findings(folder))
-        else:
-            report = in_worker(_merge_in_worker, vault.disk, order, host=host, task=task)
+    report = carry_out(vault, order, task, is_small=is_small)
     unread = _merge_other_spaces(vault, other.snapshot, task)
     report.tally.problems += [Problem(str(folder), loss) for loss in (*other.snapshot.losses, *unread)]
     return Merged(report.tally, len(_deleted_keys(vault.snapshot) - hidden_before), purged)
@@ -141,11 +138,6 @@ def _merge_graves(vault: Vault, other: Snapshot, task: Task) -> int:
 def _deleted_keys(snapshot: Snapshot) -> set[str]:
     deleted = snapshot.catalog.where(lambda labels: labels.space == CONVERSATION and labels.deleted)
     return set(snapshot.catalog.keys(np.flatnonzero(deleted)))
-
-
-def _merge_in_worker(host: bulk.Host, disk: Disk, order: bulk.Order) -> bulk.ImportReport:
-    assert order.path is not None
-    return bulk.take(host, disk, order, recovery.following(disk), _findings(order.path))
 
 
 def _findings(folder: Path) -> Iterator[findings.Finding]:

@@ -1,11 +1,10 @@
 """The half of an import that reads: findings in, draft segments out. It usually runs in a worker.
 
-It merges each batch against its own view of the store and says which revisions it built on. The
+It merges each batch against what the daemon has acknowledged, and says which revisions it built on. The
 daemon publishes the draft only if they still stand. Conversations that someone changed meanwhile go
 through the log instead, where the writer merges them itself, so an import always gets through.
 """
 
-import io
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
@@ -14,6 +13,7 @@ from msgspec import Struct
 
 from cryo_daemon.ingest import findings, reading
 from cryo_daemon.ingest.findings import Finding, Options
+from cryo_daemon.ingest.source import stream_of
 from cryo_daemon.store import files, recovery
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.draft import Draft, TreeCache
@@ -59,7 +59,7 @@ class ImportReport(Struct):
 
 
 class Order(Struct):
-    """What to import, and how: `files`, else `path`. With neither, the host supplies the bytes."""
+    """What to import, and how: what `reads` gives, else `files`, else `path`, else the host's bytes."""
 
     path: Path | None
     name: str
@@ -68,6 +68,8 @@ class Order(Struct):
     dry_run: bool = False
     resume: bytes | None = None
     files: list[reading.Listed] | None = None
+    # For what no importer reads, such as another store. It must be picklable.
+    reads: Callable[[], Iterator[Finding]] | None = None
 
 
 class Host(Protocol):
@@ -75,6 +77,8 @@ class Host(Protocol):
 
     def read(self, size: int) -> bytes: ...
     def progress(self, done: int, total: int | None) -> None: ...
+    def acknowledged(self) -> recovery.Extent: ...
+
     def draft_name(self) -> str: ...
     def publish(self, draft: str, revisions: dict[str, int]) -> list[str]: ...
     def commit(self, arrivals: list[Arrival]) -> dict[str, Outcome]: ...
@@ -82,15 +86,17 @@ class Host(Protocol):
 
 
 def run_in_worker(host: Host, disk: Disk, order: Order) -> ImportReport:
-    return take(host, disk, order, recovery.following(disk), read(host, order))
+    return take(host, disk, order, recovery.following(disk, host.acknowledged), read(host, order))
 
 
 def read(host: Host, order: Order) -> Iterator[Finding]:
+    if order.reads is not None:
+        return order.reads()
     if order.files is not None:
         return reading.read_files(order.files, order.options)
     if order.path is not None:
         return reading.read_path(order.path, order.name, order.options, order.resume)
-    return reading.read_stream(io.BufferedReader(_HostInput(host), 1 << 20), order.name, order.options)
+    return reading.read_stream(stream_of(iter(lambda: host.read(1 << 20), b"")), order.name, order.options)
 
 
 def take(
@@ -150,19 +156,6 @@ def _fail(report: ImportReport, file: FileReport, failure: findings.Failed) -> N
     report.tally.failed += failure.conversation
     report.tally.problems.append(Problem(failure.where, failure.cause))
     file.problems.append(report.tally.problems[-1])
-
-
-class _HostInput(io.RawIOBase):
-    def __init__(self, host: Host) -> None:
-        self._host = host
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        data = self._host.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
 
 
 class _Batches:

@@ -13,7 +13,6 @@ from cryo_daemon.vault.writing.bulk import ImportReport as ImportReport
 from cryo_daemon.vault.writing.bulk import Order
 from cryo_daemon.vault.writing.intake import Intake, Sender
 from cryo_daemon.vault.writing.publisher import PACKED, carry_out, is_small_file
-from cryo_daemon.vault.writing.publisher import publishing as publishing
 
 
 def import_path(

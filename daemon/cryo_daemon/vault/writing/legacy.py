@@ -5,22 +5,22 @@ again, whole: a copy adds only what is new, so reading twice does no harm.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
 
 from cryo_daemon.ingest import findings
 from cryo_daemon.ingest.legacy.reader import Torn, read_legacy
-from cryo_daemon.store import files, notes, recovery
-from cryo_daemon.store.disk import Disk
+from cryo_daemon.store import files, notes
 from cryo_daemon.store.draft import Draft, TreeCache
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.workers import in_worker
-from cryo_daemon.vault.writing import bulk, importing
 from cryo_daemon.vault.writing.adding import store_all
+from cryo_daemon.vault.writing.bulk import Order
 from cryo_daemon.vault.writing.intake import Intake, Sender
+from cryo_daemon.vault.writing.publisher import carry_out
 from cryo_protocol.errors import BadInput, StoreFailure
 
 NOTE = "legacy.note"
@@ -47,15 +47,8 @@ def take_in(vault: Vault, state: State, task: Task) -> None:
             unreadable.append(f"Cannot read {vault.folder / name}: {error.strerror}")
             continue
         rules = Intake(vault.settings, Sender.AUTOMATIC)
-        order = bulk.Order(vault.folder / name, name, findings.Options(), rules)
-        is_small = state[name][0] < _INLINE_BYTES
-        with importing.publishing(vault, rules, task, is_small=is_small) as host:
-            if is_small:
-                report = bulk.take(
-                    host, vault.disk, order, lambda: vault.snapshot, _findings(vault.folder, name)
-                )
-            else:
-                report = in_worker(_take_in_worker, vault.disk, order, host=host, task=task)
+        order = Order(None, name, findings.Options(), rules, reads=partial(_findings, vault.folder, name))
+        report = carry_out(vault, order, task, is_small=state[name][0] < _INLINE_BYTES)
         torn = [f"{problem.where}: {problem.cause}" for problem in report.tally.problems]
         vault.notices += [f"Stepped over {one}" for one in torn if one not in taken.torn.get(name, ())]
         taken.files[name], taken.torn[name] = state[name], torn
@@ -94,10 +87,6 @@ def _taken(vault: Vault) -> _Taken:
 
 def _changed(taken: _Taken, state: State) -> list[str]:
     return [name for name, facts in state.items() if taken.files.get(name) != facts]
-
-
-def _take_in_worker(host: bulk.Host, disk: Disk, order: bulk.Order) -> bulk.ImportReport:
-    return bulk.take(host, disk, order, recovery.following(disk), _findings(disk.folder, order.name))
 
 
 def _findings(folder: Path, name: str) -> Iterator[findings.Finding]:

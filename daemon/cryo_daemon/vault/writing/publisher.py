@@ -14,6 +14,7 @@ from msgspec import structs
 from cryo_daemon.ingest.findings import Finding, Found
 from cryo_daemon.ingest.limits import checked_size
 from cryo_daemon.store import files
+from cryo_daemon.store.recovery import Extent
 from cryo_daemon.vault.indexes import INLINE_BYTES
 from cryo_daemon.vault.keeping.corrections import Corrections
 from cryo_daemon.vault.task import Task
@@ -45,14 +46,14 @@ def carry_out(
         blank = copy.copy(order.rules)
         with (
             contextlib.suppress(_Larger),
-            publishing(vault, order.rules, task, is_small=True, read=read) as host,
+            _publishing(vault, order.rules, task, is_small=True, read=read) as host,
         ):
             found = bulk.read(host, order)
             return bulk.take(
                 host, vault.disk, order, lambda: vault.snapshot, found if read else _bounded(found)
             )
         order = structs.replace(order, rules=blank)
-    with publishing(vault, order.rules, task, is_small=False, read=read) as host:
+    with _publishing(vault, order.rules, task, is_small=False, read=read) as host:
         return host.in_worker(order)
 
 
@@ -72,7 +73,7 @@ def _bounded(found: Iterator[Finding]) -> Iterator[Finding]:
 
 
 @contextlib.contextmanager
-def publishing(
+def _publishing(
     vault: Vault, rules: Intake, task: Task, *, is_small: bool, read: Callable[[int], bytes] | None = None
 ) -> Iterator["Publisher"]:
     """A host for `bulk`. If the block succeeds, all that it published is indexed on leaving."""
@@ -91,6 +92,7 @@ class Publisher:
         self._task = task
         self._is_small = is_small
         self._read = read
+        self._purges = 0 if vault.is_read_only else vault.store.purges
         self._drafts: list[str] = []
         self._published: list[int] = []
         self._indexers = Indexers(vault.indexes)
@@ -109,6 +111,10 @@ class Publisher:
     def correct(self, corrections: Corrections) -> None:
         self._rules.corrections.include(corrections)
 
+    def acknowledged(self) -> Extent:
+        snapshot = self._vault.snapshot
+        return Extent(snapshot.manifest, snapshot.log_bytes)
+
     def draft_name(self) -> str:
         if not self._indexers:  # It starts up while the first draft is being written.
             self._indexers.employ(None if self._is_small else Worker())
@@ -121,7 +127,7 @@ class Publisher:
             number = store.snapshot.manifest.next_number
             awaited.add(number)
             try:
-                stale = store.publish(draft, revisions=revisions)
+                stale = store.publish(draft, revisions=revisions, purges=self._purges)
             finally:
                 if store.snapshot.manifest.next_number == number:
                     awaited.discard(number)
