@@ -29,7 +29,7 @@ def test_a_terminal_is_spared_a_wall_of_failures(shell):
     sessions = json.dumps([shell.chat("good", "x"), *[{"messages": [{"role": "?"}]}] * 40])
     assert shell.run("add", stdin=sessions).err.count("\n") == 40
     on_screen = shell.run("add", stdin=sessions, terminal=True).err
-    assert on_screen.count("\n") == 11 and "and 30 more" in on_screen
+    assert on_screen.count("Error:") == 11 and "and 30 more" in on_screen
 
 
 def test_a_dry_run_counts_and_stores_nothing(shell):

@@ -55,7 +55,7 @@ def test_a_pipe_gets_stored_text_verbatim_and_json_means_the_same_on_a_terminal(
 
 def test_rich_markup_is_only_text(shell):
     markup = "[bold red]needle[/nothing] :smile: [link=x]y"
-    shell.add(shell.chat("a", markup, markup, title=markup))
+    shell.add(shell.chat("a", markup + "!", markup, title=markup))
     assert shell.screen("show", "a").count(markup) == 3
     assert shell.screen("search", "needle").count(markup) == shell.screen("last").count(markup) == 2
 

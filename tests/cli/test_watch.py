@@ -19,7 +19,7 @@ def test_a_terminal_is_warned_while_a_watch_is_broken(shell, home):
     assert shell.found("search", "quokka") == ["one"]
     warned = shell.run("stats", terminal=True, NO_COLOR="1")
     assert warned.code == 0
-    assert warned.err == f"Warning: cannot watch {home}/in: the folder is missing\n"
+    assert warned.err.split() == f"Warning: cannot watch {home}/in: the folder is missing".split()
     shell.ok("watch", "remove", "in")
     shell.ok("stats", terminal=True)
 

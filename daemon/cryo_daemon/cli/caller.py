@@ -25,6 +25,11 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     # True if the command runs in the caller's own process rather than in the daemon.
     local: bool
 
+    @property
+    def width(self) -> int:
+        """The columns that output is laid out for."""
+        return max(self.columns or 80, 20)
+
 
 class Caller(Protocol):
     """Every method may block, and raises `Cancelled` once the caller has gone."""

@@ -13,7 +13,7 @@ def write_excerpt(cli: Invocation, excerpt: Excerpt, *, tools: bool) -> None:
     header = Session(summary.id, summary.title, summary.source, summary.model, summary.created_at)
     header.project = summary.project
     plain, in_full = (Transcript(cli, header, tools=shown, raw=False) for shown in (tools, True))
-    plain.write_heading(summary.message_count if cli.out.is_terminal else len(excerpt.messages))
+    plain.write_heading(len(excerpt.messages), summary.message_count)
 
     def remark(text: str) -> None:
         cli.out.line(Span(f"[{text}]", DIM), "\n")

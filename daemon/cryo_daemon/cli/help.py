@@ -21,6 +21,7 @@ _HELP = ("-h, --help", "Show this help.")
 _VERSION = ("-V, --version", "Show the version.")
 _WIDEST_PAGE = 100
 _WIDEST_TERM = 24
+_NARROWEST_MEANING = 36
 
 
 def write_help(out: Output, path: list[str], command: commands.Command) -> None:
@@ -31,17 +32,19 @@ def write_help(out: Output, path: list[str], command: commands.Command) -> None:
     for paragraph in about.strip().split("\n\n"):
         out.line(paragraph if paragraph.startswith(" ") else _fill(paragraph, width), "\n")
     out.line(Span("Usage:", BOLD), " ", " ".join(["cryo", *path, *usage]))
-    terms = [term for rows in tables.values() for term, _ in rows if len(term) <= _WIDEST_TERM]
-    indent = " " * (max(map(len, terms)) + 4)
+    # On a narrow page, a long term has its meaning below it.
+    widest_term = min(_WIDEST_TERM, width - _NARROWEST_MEANING - 4)
+    terms = [term for rows in tables.values() for term, _ in rows if len(term) <= widest_term]
+    indent = " " * (max([4, *map(len, terms)]) + 4)
     for heading, rows in tables.items():
         if rows:
             out.line("\n", Span(f"{heading}:", BOLD))
         for term, meaning in rows:
-            text = _fill(meaning, max(width, len(indent) + 20), indent)
-            out.line("  ", Span(term, CYAN), text[len(term) + 2 :] if term in terms else f"\n{text}")
+            text = _fill(meaning, width, indent)
+            out.write("  ", Span(term, CYAN), text[len(term) + 2 :] if term in terms else f"\n{text}", "\n")
     if examples:
         out.line("\n", Span("Examples:", BOLD))
-        out.line(textwrap.indent(textwrap.dedent(examples), "  "))
+        out.write(textwrap.indent(textwrap.dedent(examples), "  "), "\n")
 
 
 def _usage_and_tables(path: list[str], command: commands.Command) -> tuple[list[str], dict[str, list[Row]]]:

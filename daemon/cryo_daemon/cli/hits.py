@@ -21,8 +21,5 @@ def write_hit(cli: Invocation, hit: Hit, remark: str | None) -> None:
     if hit.snippet:
         write_snippet(cli.out, hit.snippet)
     if remark:
-        import textwrap
-
-        for line in textwrap.wrap(remark, cli.out.width - 3):
-            cli.out.line("  ", Span(line, DIM))
+        cli.out.line("  ", Span(remark, DIM))
     cli.out.line()

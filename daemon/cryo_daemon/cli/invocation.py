@@ -36,33 +36,41 @@ class Invocation(typer.Context):
         self._vault = self.caller.vault(write=write)
         return self._vault
 
-    def reader(self, *, masked: bool = False) -> "Reader":
+    def reader(self, *, masked: bool = False, deleted: bool = False) -> "Reader":
         """A snapshot. Any damage that it meets is reported when the command ends, and makes it exit 1."""
         from cryo_daemon.vault.reader import Audience
 
-        reader = self.vault().reader(self.task, Audience(masked=masked))
+        reader = self.vault().reader(self.task, Audience(masked=masked, deleted=deleted))
         self._readers.append(reader)
         return reader
 
     def confirm(self, *explanation: str, yes: bool) -> bool:
-        """Explain and ask, unless `yes`. As in Cryo Vault 0.2, only `y` agrees."""
+        """Explain and ask, unless `yes`."""
         if yes:
             return True
         self.out.lines(explanation)
-        self.out.write(Span("Continue? (y/N): ", BOLD))
+        if not (agreed := self.agrees("Continue?")):
+            self.out.line("Cancelled.")
+        return agreed
+
+    def agrees(self, question: str) -> bool:
+        """As in Cryo Vault 0.2, a script agrees only with `y`. A person may also type `yes`."""
+        answer = self.ask(f"{question} (y/N): ")
+        return answer == "y" or (answer == "yes" and self.surroundings.stdin_is_terminal)
+
+    def ask(self, question: str) -> str:
+        """The answer, in lower case."""
+        self.out.write(Span(question, BOLD))
         with self.caller.open("-") as keyboard:
-            if keyboard.readline(1024).strip() in (b"y", b"Y"):
-                return True
-        self.out.line("Cancelled.")
-        return False
+            return keyboard.readline(1024).strip().decode(errors="replace").lower()
 
     def warn(self, message: str) -> None:
-        self.err.line(Span("Warning:", YELLOW), " ", message)
+        self.err.line(Span("Warning:", YELLOW), " ", message, hang=2)
 
     def error(self, message: str) -> None:
         """Report a failure and carry on. The command will exit 1."""
         self.exit_code = 1
-        self.err.line(Span("Error:", f"{BOLD};{RED}"), " ", message)
+        self.err.line(Span("Error:", f"{BOLD};{RED}"), " ", message, hang=2)
 
     def finish(self) -> None:
         self.task.clear()

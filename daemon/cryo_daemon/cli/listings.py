@@ -6,6 +6,7 @@ from datetime import tzinfo
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import BOLD, CYAN, DIM, MATCH, Output, Span
 from cryo_daemon.cli.wording import caller_zone, counted, listing_line, local_time, plain_title, project_name
+from cryo_daemon.cli.wrapping import cells
 from cryo_daemon.text.printable import one_line, printable
 from cryo_protocol.archive import Snippet, Summary
 
@@ -30,8 +31,9 @@ def write_listing(cli: Invocation, end: str, summaries: Sequence[Summary], total
     zone = caller_zone(cli.surroundings)
     for summary in summaries:
         write_card(out, summary, zone, began=end == "first")
-        if preview := " ".join((summary.preview or "").split()):
-            out.line(_clipped(_INDENT + preview, out.width - 1))
+        # Where a source has no titles, the first message stands in for one.
+        if (preview := " ".join((summary.preview or "").split())) and preview != summary.title:
+            out.line(clipped(_INDENT + preview, out.width - 1))
         out.line()
     if not total and not cli.exit_code:
         out.line(Span("Add conversations with: cryo add PATH", DIM))
@@ -41,12 +43,10 @@ def write_card(
     out: Output, summary: Summary, zone: tzinfo, *, number: int | None = None, began: bool = False
 ) -> None:
     """The title, then a line with the id or the address of message `number`, whole, and what else fits."""
-    from rich.cells import cell_len
-
     when = (summary.created_at if began else summary.latest_at) or summary.created_at or summary.latest_at
     day = "" if when is None else local_time(when, zone, "%Y-%m-%d")
     room = out.width - 1 - (len(day) + 2 if day else 0)
-    title = Span(_clipped(plain_title(summary.title).strip() or "Untitled", room), BOLD)
+    title = Span(clipped(plain_title(summary.title).strip() or "Untitled", room), BOLD)
     out.line(Span(day and f"{day}  ", DIM), title)
 
     address = one_line(summary.id) + ("" if number is None else f"#{number}")
@@ -59,9 +59,9 @@ def write_card(
         summary.model,
     ):
         longer = f"{facts} · {one_line(fact)}" if fact else facts
-        if cell_len(printable(_INDENT + address + longer)) < out.width:
+        if cells(printable(_INDENT + address + longer)) < out.width:
             facts = longer
-    out.line(_INDENT, Span(address, CYAN), Span(facts, DIM))
+    out.line(_INDENT, Span(address, CYAN, whole=True), Span(facts, DIM))
 
 
 def write_snippet(out: Output, snippet: Snippet) -> None:
@@ -90,7 +90,7 @@ def write_snippet(out: Output, snippet: Snippet) -> None:
             position = span.end
         cut_short = n == top + _SNIPPET_LINES - 1 < len(lines) - 1
         lead = " …" if n == top > 0 else _INDENT
-        out.line(lead, *pieces, line.plain[position:], "…" if cut_short else "")
+        out.write(lead, *pieces, line.plain[position:], "…\n" if cut_short else "\n")
 
 
 def _plain_entry(summary: Summary) -> str:
@@ -106,8 +106,9 @@ def _flat(text: str) -> str:
     return printable(one_line(text).replace("\t", " "))
 
 
-def _clipped(text: str, cells: int) -> str:
-    from rich.cells import cell_len, set_cell_size
+def clipped(text: str, room: int) -> str:
+    """One line of at most `room` columns."""
+    from rich.cells import set_cell_size
 
-    text = _flat(text[: 4 * cells])
-    return text if cell_len(text) <= cells else set_cell_size(text, cells - 1).rstrip() + "…"
+    text = _flat(text[: 4 * room])
+    return text if cells(text) <= room else set_cell_size(text, room - 1).rstrip() + "…"

@@ -88,7 +88,7 @@ def write_story(cli: Invocation, story: Story, as_json: bool) -> None:
     ]
     for label, value in rows:
         if value:
-            cli.out.line(Span(f"{label + ':':12}", DIM), one_line(value))
+            cli.out.line(Span(f"{label + ':':12}", DIM), one_line(value), hang=12)
     return cli.out.line("\n", Span(record.summary, BOLD))
 
 
@@ -105,7 +105,7 @@ def write_audit(cli: Invocation, lines: Sequence[str], form: Literal["text", "js
                 ids = [id[:_SHORT_ID] for id in ids[:_IDS_TOLD]] + ["…"] * (len(ids) > _IDS_TOLD)
             facts = filter(None, (event.project, *ids, event.reason and f"({event.reason})"))
             told = one_line(" ".join([f"{event.tier} {event.action} {event.outcome}", *facts]))
-            cli.out.line(Span(f"{event.time[:19]}Z ", DIM), told)
+            cli.out.line(Span(f"{event.time[:19]}Z ", DIM), told, hang=2)
 
 
 def _write_card(cli: Invocation, record: Record, most_lines: int | None) -> None:
@@ -114,7 +114,9 @@ def _write_card(cli: Invocation, record: Record, most_lines: int | None) -> None
         Span(record.id[:_SHORT_ID], CYAN),
         Span(f"  {one_line(record.project)} · {record.layer} · {record.tier.name} · ", DIM),
         Span(state, _COLOURS.get(state, DIM)),
-        Span(f" · {_time(cli, record.recorded_at)}", DIM),
+        Span(" · ", DIM),
+        Span(_time(cli, record.recorded_at), DIM, whole=True),
+        hang=2,
     )
     lines = textwrap.wrap(record.summary, cli.out.width - 3, max_lines=most_lines, placeholder=" …")
     cli.out.lines(f"  {line}" for line in lines)

@@ -5,24 +5,19 @@ writes escape sequences, and a terminal never gets a raw control character.
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import msgspec
 
 from cryo_daemon.cli.caller import Caller
 from cryo_daemon.cli.progress import Progress
+from cryo_daemon.cli.wrapping import Span as Span
+from cryo_daemon.cli.wrapping import wrapped
 from cryo_daemon.text.printable import printable, printable_json
 
 # Parameters of the terminal's SGR sequence. The basic colours follow the user's theme.
 BOLD, DIM = "1", "2"
 RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN = "31", "32", "33", "34", "35", "36"
 MATCH = "1;33"
-
-
-class Span(NamedTuple):
-    text: str
-    style: str
-
 
 Piece = str | Span
 
@@ -37,22 +32,32 @@ class Output:
         self.has_colour = (
             self.is_terminal and not around.environ.get("NO_COLOR") and around.environ.get("TERM") != "dumb"
         )
-        self.width = max(around.columns or 80, 20)
+        self.width = around.width
 
-    def line(self, *pieces: Piece) -> None:
-        """Write the pieces and a newline. Only a piped standard output gets them verbatim."""
-        self.write(*pieces, "\n")
+    def line(self, *pieces: Piece, hang: int | None = None) -> None:
+        """Write the pieces and a newline. On a terminal they are wrapped, going on `hang` columns in."""
+        if self.is_terminal:
+            self._paint(wrapped([*map(_printable, pieces), Span("\n")], self.width - 1, hang))
+        else:
+            self.write(*pieces, "\n")
 
-    def lines(self, lines: Iterable[str]) -> None:
-        self.write("".join(line + "\n" for line in lines))
+    def lines(self, lines: Iterable[str], *, hang: int | None = None) -> None:
+        if listed := list(lines):
+            self.line("\n".join(listed), hang=hang)
+
+    def hint(self, advice: str) -> None:
+        """A line for a person. A pipe does not get it."""
+        if self.is_terminal:
+            self.line(Span(advice, DIM))
 
     def write(self, *pieces: Piece) -> None:
+        """Write the pieces unwrapped. Only a piped standard output gets them verbatim."""
         if self.is_terminal or self._error:
-            text = "".join(map(self._for_the_eye, pieces))
+            self._paint(map(_printable, pieces))
         else:
             text = "".join([piece if isinstance(piece, str) else piece.text for piece in pieces])
-        # Surrogates stand for the bytes of an argument that was not UTF-8.
-        self._send(text.encode(errors="surrogateescape"))
+            # Surrogates stand for the bytes of an argument that was not UTF-8.
+            self._send(text.encode(errors="surrogateescape"))
 
     def json(self, value: object) -> None:
         """Write one compact line of JSON."""
@@ -66,12 +71,19 @@ class Output:
         """Write encoded text, cut at whole characters."""
         self._send(printable(data.decode()).encode() if self.is_terminal else data)
 
-    def _for_the_eye(self, piece: Piece) -> str:
-        if isinstance(piece, str):
-            return printable(piece)
-        text = printable(piece.text)
-        return f"\x1b[{piece.style}m{text}\x1b[0m" if self.has_colour and piece.style and text else text
+    def _paint(self, spans: Iterable[Span]) -> None:
+        painted = (
+            f"\x1b[{style}m{text}\x1b[0m" if self.has_colour and style and text else text
+            for text, style, _ in spans
+        )
+        self._send("".join(painted).encode())
 
     def _send(self, data: bytes) -> None:
         self._progress.clear()
         self._caller.write(data, error=self._error)
+
+
+def _printable(piece: Piece) -> Span:
+    if isinstance(piece, str):
+        return Span(printable(piece))
+    return Span(printable(piece.text), piece.style, piece.whole)

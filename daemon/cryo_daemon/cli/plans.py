@@ -20,13 +20,13 @@ def carry_out(cli: Invocation, plan: "Plan", *, dry_run: bool, yes: bool) -> boo
         return False
     if dry_run or not yes:
         cli.out.line(Span("This would:" if dry_run else "This will:", BOLD))
-        cli.out.lines(f"  {step.description}" for step in plan.steps)
+        cli.out.lines((f"  {step.description}" for step in plan.steps), hang=4)
         if dry_run or not cli.confirm(yes=False):
             return False
     for step in plan.steps:
         cli.caller.flush()
         failure = step.run()
-        cli.out.line(Span("✗", RED) if failure else Span("✓", GREEN), " ", step.description)
+        cli.out.line(Span("✗", RED) if failure else Span("✓", GREEN), " ", step.description, hang=2)
         if failure:
             cli.error(failure)
     return True

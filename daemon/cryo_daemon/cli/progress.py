@@ -18,7 +18,7 @@ class Progress:
         around = caller.surroundings
         self._caller = caller
         self._wanted = around.stderr_is_terminal and around.environ.get("TERM") != "dumb"
-        self._cells = max(around.columns or 80, 20) - 1
+        self._cells = around.width - 1
         self._started = time.monotonic()
         self._due = self._started + QUIET_SECONDS
         self._showing = False

@@ -3,6 +3,7 @@
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, YELLOW, Span
 from cryo_daemon.cli.wording import caller_zone, counted, local_time, plain_title, project_name
+from cryo_daemon.cli.wrapping import cells, series
 from cryo_daemon.text.printable import one_line, printable
 from cryo_daemon.text.times import format_utc
 from cryo_protocol.sessions import Message, Session
@@ -22,7 +23,8 @@ class Transcript:
         self._width = min(cli.out.width, _WIDEST_PAGE) - 1
         self._still_to_render = _MOST_RENDERED_CHARACTERS if cli.out.has_colour and not raw else 0
 
-    def write_heading(self, count: int) -> None:
+    def write_heading(self, count: int, among: int = 0) -> None:
+        """`count` messages follow, out of `among` if they are a part of the conversation."""
         session, out = self._session, self._out
         if self._zone:
             began = None if session.created_at is None else local_time(session.created_at, self._zone)
@@ -31,14 +33,12 @@ class Transcript:
                 session.source,
                 session.model,
                 project_name(session.project),
-                counted(count, "message"),
+                "private" if session.private else None,
+                counted(count, "message") if among <= count else f"{count:,} of {counted(among, 'message')}",
             )
-            for line in self._wrapped(plain_title(session.title).strip() or "Untitled"):
-                out.line(Span(line, BOLD))
-            out.line(Span(one_line(session.id), CYAN))
-            for line in self._wrapped(one_line(" · ".join(filter(None, facts)))):
-                out.line(Span(line, DIM))
-            out.line()
+            out.line(Span(plain_title(session.title).strip() or "Untitled", BOLD))
+            out.line(Span(one_line(session.id), CYAN, whole=True))
+            out.line(*series([one_line(fact) for fact in facts if fact], " ·", DIM), "\n")
             return
         created = (
             None if session.created_at is None else f"{session.created_at} ({format_utc(session.created_at)})"
@@ -67,25 +67,22 @@ class Transcript:
             self._write_content(message)
         if self._tools:
             for call in message.tool_calls or ():
-                self._out.line(Span(f"[tool call: {one_line(call.name)}]", YELLOW), "\n", call.arguments)
+                self._out.write(
+                    Span(f"[tool call: {one_line(call.name)}]", YELLOW), "\n", call.arguments, "\n"
+                )
             for output in message.tool_outputs or ():
-                self._out.line(Span("[tool output]", YELLOW), "\n", output.content)
+                self._out.write(Span("[tool output]", YELLOW), "\n", output.content, "\n")
         elif has_tools and self._zone:
             self._out.line(Span("[tool traffic: add --all to see it]", DIM))
         self._out.line()
 
-    def _wrapped(self, line: str) -> list[str]:
-        import textwrap
-
-        return textwrap.wrap(printable(line), self._width, break_long_words=False, break_on_hyphens=False)
-
     def _write_rule(self, message: Message, facts: list[str]) -> None:
-        from rich.cells import cell_len
-
         who = printable(one_line(message.speaker or message.role.title()))
         address = printable(one_line(f"{self._session.id}#{message.number}"))
-        # Facts give way from the end; the address stays whole, to be copied.
-        while (spare := self._width - cell_len(" · ".join([who, *facts]) + address) - 2) < 2 and facts:
+        if cells(who + address) + 4 > self._width:
+            address = f"#{message.number}"
+        # Facts give way from the end before the address does, which is there to be copied.
+        while (spare := self._width - cells(" · ".join([who, *facts]) + address) - 2) < 2 and facts:
             facts.pop()
         self._out.line(
             Span(who, f"{BOLD};{_ROLE_COLOURS[message.role]}"),
@@ -96,13 +93,13 @@ class Transcript:
     def _write_content(self, message: Message) -> None:
         text = message.content
         if message.role == "tool" or not 0 < len(text) <= self._still_to_render:
-            self._out.line(text)
+            self._out.write(text, "\n")
             return
         from cryo_daemon.cli.markdown import render, wrap
 
         self._still_to_render -= len(text)
         # Models write Markdown. People paste code and logs, which rendering would mangle.
         if message.role in ("model", "thought"):
-            self._out.line(*render(text, self._width))
+            self._out.write(*render(text, self._width), "\n")
         else:
-            self._out.line(wrap(text, self._width))
+            self._out.write(wrap(text, self._width), "\n")

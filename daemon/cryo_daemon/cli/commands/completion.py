@@ -27,4 +27,4 @@ def completion(
     """
     from cryo_daemon.cli import completing
 
-    cli.out.lines(completing.SCRIPTS[shell](list(completing.menus())))
+    cli.out.write(*(f"{line}\n" for line in completing.SCRIPTS[shell](list(completing.menus()))))

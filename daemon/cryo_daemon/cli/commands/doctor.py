@@ -74,7 +74,8 @@ def _mend(cli: Invocation) -> None:
 
 
 def _show(cli: Invocation, finding: "Finding") -> None:
-    cli.out.line(_MARKS[finding.level], f" {finding.area:12} {finding.message}")
+    cli.out.line(_MARKS[finding.level], f" {finding.area:12} {finding.message}", hang=15)
     if finding.fix:
-        cli.out.line(" " * 15, Span("Fix:", CYAN), " ", finding.fix)
+        is_command = not finding.fix.endswith(".")
+        cli.out.line(" " * 15, Span("Fix:", CYAN), " ", Span(finding.fix, whole=is_command))
     cli.caller.flush()

@@ -38,7 +38,7 @@ def hook(
     if "." in event:
         cli.out.json(answer)
     elif answer.instructions:
-        cli.out.line(answer.instructions)
+        cli.out.write(answer.instructions, "\n")
     elif answer.context:
         output = {"hookSpecificOutput": {"hookEventName": event, "additionalContext": answer.context}}
         cli.out.json({**output, "systemMessage": answer.text} if answer.text else output)

@@ -1,5 +1,3 @@
-import textwrap
-
 import typer
 
 from cryo_daemon.cli.commands import Section
@@ -26,7 +24,4 @@ def importers(cli: Invocation, as_json: Json = False) -> None:
         if as_json:
             cli.out.json({key: getattr(importer, key) for key in ("name", "description", "source", "kind")})
             continue
-        lines = [importer.description]
-        if cli.out.is_terminal:
-            lines = textwrap.wrap(importer.description, max(cli.out.width - indent - 1, 20))
-        cli.out.line(Span(importer.name.ljust(indent), CYAN), f"\n{' ' * indent}".join(lines))
+        cli.out.line(Span(importer.name.ljust(indent), CYAN), importer.description, hang=indent)

@@ -1,4 +1,3 @@
-import textwrap
 from datetime import date, timedelta
 from typing import Annotated
 
@@ -6,10 +5,11 @@ import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.listings import write_card
+from cryo_daemon.cli.listings import clipped, write_card
 from cryo_daemon.cli.options import After, Before, Json, Masked, Models, Projects, Sources, to_filters
 from cryo_daemon.cli.output import BOLD, CYAN, DIM, GREEN, Span
 from cryo_daemon.cli.wording import caller_zone, counted, listing_line, project_name
+from cryo_daemon.cli.wrapping import series
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.recall import Memories, Overview
 
@@ -59,8 +59,9 @@ def overview(
         )
     for memory in found.memories:
         text = " ".join(memory.text.split())
-        room = cli.out.width - len(memory.key) - 5 if cli.out.is_terminal else len(text)
-        cli.out.line("  ", Span(one_line(memory.key), CYAN), " ", text[:room], "…" * (len(text) > room))
+        if cli.out.is_terminal:
+            text = clipped(text, max(cli.out.width - len(memory.key) - 4, 10))
+        cli.out.line("  ", Span(one_line(memory.key), CYAN), " ", text)
 
 
 def _write_counts(cli: Invocation, found: Overview) -> None:
@@ -80,10 +81,7 @@ def _write_counts(cli: Invocation, found: Overview) -> None:
         if rest := len(counts) - len(listed):
             parts.append(f"and {rest:,} more")
         if parts:
-            line = f"{heading}: {', '.join(parts)}"
-            out.lines(
-                textwrap.wrap(line, out.width - 1, subsequent_indent="  ") if out.is_terminal else [line]
-            )
+            out.line(f"{heading}: ", *series(parts, ","), hang=2)
     if out.is_terminal and days:
         _write_chart(cli, found.days)
     if found.busiest:

@@ -33,4 +33,4 @@ def resume(
     if as_json:
         cli.out.json({"id": id, "url" if way.startswith("https://") else "command": way})
     else:
-        cli.out.line(way)
+        cli.out.write(way, "\n")

@@ -5,7 +5,7 @@ import typer
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Yes
-from cryo_daemon.cli.output import BOLD, DIM, Span
+from cryo_daemon.cli.output import DIM, Span
 from cryo_daemon.cli.plans import carry_out
 
 SECTION = Section.SETUP
@@ -66,9 +66,11 @@ def setup(
         if offers_memory:
             tier = _ask_for_tier(cli)
         if offers_plugin:
-            cli.out.line("The Claude Code plug-in keeps the thread when a conversation is compacted,")
-            cli.out.line("and adds a context meter to your status line.")
-            plugin = _ask(cli, "Install it? (y/N): ") in ("Y", "YES")
+            cli.out.line(
+                "The Claude Code plug-in keeps the thread when a conversation is compacted, "
+                "and adds a context meter to your status line."
+            )
+            plugin = cli.agrees("Install it?")
         offers_memory = offers_plugin = False
 
     tools = ["--tools", "all", "--tier", tier or _USUAL_TIER] if memory or tier else None
@@ -84,20 +86,16 @@ def setup(
 
 
 def _ask_for_tier(cli: Invocation) -> Tier | None:
-    cli.out.line("The memory tools let agents carry decisions and fixes from one session to the next.")
-    cli.out.line("They take up some of each conversation's context.")
-    if _ask(cli, "Add them? (y/N): ") not in ("Y", "YES"):
+    cli.out.line(
+        "The memory tools let agents carry decisions and fixes from one session to the next. "
+        "They take up some of each conversation's context."
+    )
+    if not cli.agrees("Add them?"):
         return None
     cli.out.line("  T1  trusted: may also propose facts and keep plans")
     cli.out.line("  T2  ordinary: may record what happened, but state no facts")
     cli.out.line("  T3  untrusted: what it writes waits for your review")
     tiers: dict[str, Tier] = {"1": "T1", "2": "T2", "3": "T3", "": "T2"}
-    while (answer := _ask(cli, "Which tier? (T2): ").removeprefix("T")) not in tiers:
+    while (answer := cli.ask("Which tier? (T2): ").removeprefix("t")) not in tiers:
         pass
     return tiers[answer]
-
-
-def _ask(cli: Invocation, question: str) -> str:
-    cli.out.write(Span(question, BOLD))
-    with cli.caller.open("-") as keyboard:
-        return keyboard.readline(1024).decode(errors="replace").strip().upper()

@@ -117,13 +117,13 @@ def list_watches(cli: Invocation, as_json: Json = False) -> None:
             continue
         cli.out.line(Span(one_line(standing.folder), BOLD))
         if remarks := _remarks(standing):
-            cli.out.line("  Options: ", Span("; ".join(remarks), DIM))
+            cli.out.line("  Options: ", Span("; ".join(remarks), DIM), hang=11)
         cli.out.line(f"  Brought: {_conversations(standing)}")
         _write_formats(cli, standing)
         for place, one in enumerate(standing.latest):
             counts = ", ".join(f"{n:,} {word}" for n, word in ((one.new, "new"), (one.grown, "grown")) if n)
             label, name = "" if place else "Latest:", one_line(os.path.basename(one.file))
-            cli.out.line(f"  {label:9}{local_time(one.at, zone)}  {counts}  ", Span(name, DIM))
+            cli.out.line(f"  {label:9}{local_time(one.at, zone)}  {counts}  ", Span(name, DIM), hang=11)
         _write_failures(cli, standing)
 
 
@@ -171,9 +171,11 @@ def _remarks(standing: "Standing") -> list[str]:
 
 def _write_failures(cli: Invocation, standing: "Standing") -> None:
     if standing.problem:
-        cli.out.line("  ", Span("Broken:", f"{BOLD};{RED}"), "  ", one_line(standing.problem))
+        cli.out.line("  ", Span("Broken:", f"{BOLD};{RED}"), "  ", one_line(standing.problem), hang=11)
     shown = standing.failed[:_MOST_FAILURES_ON_A_TERMINAL] if cli.out.is_terminal else standing.failed
     for problem in shown:
-        cli.out.line("  ", Span("Failed:", YELLOW), "  ", one_line(f"{problem.where}: {problem.cause}"))
+        cli.out.line(
+            "  ", Span("Failed:", YELLOW), "  ", one_line(f"{problem.where}: {problem.cause}"), hang=11
+        )
     if rest := len(standing.failed) - len(shown):
         cli.out.line(Span(f"  and {rest:,} more. To list them all: cryo watch list | more", DIM))

@@ -1,0 +1,67 @@
+"""Where a terminal's lines break: between words, so that an id, a path or a `command` can be copied."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    text: str
+    # Parameters of the terminal's SGR sequence.
+    style: str = ""
+    # Its spaces are no place to break a line.
+    whole: bool = False
+
+
+_WORD = re.compile(r"(?:`[^`]{1,40}`|[^ ])+")
+
+
+def cells(text: str) -> int:
+    """How many columns printable text takes."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def series(items: Sequence[str], mark: str, style: str = "") -> list[Span]:
+    """Items with `mark` and a space between them, so that a line breaks only after a mark."""
+    marked = [item + mark for item in items[:-1]] + list(items[-1:])
+    return [span for item in marked for span in (Span(" "), Span(item, style, whole=True))][1:]
+
+
+def wrapped(spans: Sequence[Span], width: int, hang: int | None = None) -> list[Span]:
+    """The same words in the same styles. One that is wider than a line is left for the terminal to fold.
+
+    A broken line goes on `hang` columns in: by default, as far in as it began.
+    """
+    shape = "".join(span.text.replace(" ", "_") if span.whole else span.text for span in spans)
+    if not (breaks := list(_breaks(shape, width, hang))):
+        return list(spans)
+    characters = list("".join(span.text for span in spans))
+    for start, stop, indent in breaks:
+        characters[start:stop] = ["\n" + " " * indent, *[""] * (stop - start - 1)]
+    rest, broken = 0, []
+    for span in spans:
+        text = "".join(characters[rest : (rest := rest + len(span.text))])
+        # Each line gets its own colours, as a pager needs.
+        broken += [Span(part, "" if part == "\n" else span.style) for part in re.split("(\n)", text) if part]
+    return broken
+
+
+def _breaks(text: str, width: int, hang: int | None) -> Iterator[tuple[int, int, int]]:
+    """The runs of spaces that become line ends, each with the indent that follows it."""
+    offset = 0
+    for line in text.split("\n"):
+        if cells(line) > width:
+            indent = min(len(line) - len(line.lstrip(" ")) if hang is None else hang, width // 2)
+            column = end = 0
+            for word in _WORD.finditer(line):
+                gap, size = word.start() - end, cells(word[0])
+                # A word that must be folded anyway stays beside what introduces it.
+                if end and column + gap + size > width and (size <= width or column >= width):
+                    column, gap = max(0, min(indent, width - size)), 0
+                    yield offset + end, offset + word.start(), column
+                column, end = column + gap + size, word.end()
+        offset += len(line) + 1
