@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from cryo_daemon.vault.settings import Settings
+from cryo_daemon.vault.settings import BadSettings, Settings
 from cryo_protocol.errors import BadInput
 
 if TYPE_CHECKING:
@@ -42,16 +42,16 @@ def redacted_importers(settings: Settings) -> dict[str, bool]:
     try:
         return {registry.importer_named(name).name: value for name, value in chosen.items()}
     except BadInput as error:
-        raise BadInput(f"{settings.path}: the setting privacy.redact is wrong: {error}") from None
+        raise BadSettings(f"{settings.path}: the setting privacy.redact is wrong: {error}") from None
 
 
 def redactor(settings: Settings, known_secrets: Collection[str] = ()) -> "Redactor":
-    """Knows these secrets and the configured ones. Raises `BadInput` if those cannot be read."""
+    """Knows these secrets and the configured ones. Raises `BadSettings` if those cannot be read."""
     paths = [settings.path.parent / os.path.expanduser(path) for path in privacy(settings).known_secrets]
     try:
         configured = _configured(tuple((path, _version(path)) for path in paths))
     except BadInput as error:
-        raise BadInput(f"{error}. It is named by privacy.known_secrets in {settings.path}.") from None
+        raise BadSettings(f"{error}. It is named by privacy.known_secrets in {settings.path}.") from None
     return configured.knowing(known_secrets) if known_secrets else configured
 
 

@@ -14,6 +14,10 @@ CONFIG_NAME = "config.toml"
 S = TypeVar("S", bound=msgspec.Struct)
 
 
+class BadSettings(BadInput):
+    """The fault lies in the file, and not in the request that needed it."""
+
+
 class Settings:
     def __init__(self, folder: Path) -> None:
         self.path = folder / CONFIG_NAME
@@ -23,7 +27,7 @@ class Settings:
         self._sections: dict[tuple[str, type], Any] = {}
 
     def section(self, name: str, shape: type[S]) -> S:
-        """The same object until the file changes. Raises `BadInput`, naming the key."""
+        """The same object until the file changes. Raises `BadSettings`, naming the key."""
         with self._lock:
             self._refresh()
             if (name, shape) not in self._sections:
@@ -55,17 +59,19 @@ class Settings:
             wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
             return tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig"))
         except (OSError, ValueError) as error:
-            raise BadInput(f"Cannot read {self.path}: {error}") from None
+            raise BadSettings(f"Cannot read {self.path}: {error}") from None
 
     def _convert(self, name: str, shape: type[S]) -> S:
         table = self._tables.get(name, {})
         known = shape.__struct_encode_fields__
         if isinstance(table, dict) and (unknown := [key for key in table if key not in known]):
-            raise BadInput(
+            raise BadSettings(
                 f"{self.path}: there is no setting {name}.{unknown[0]}; [{name}] takes {', '.join(known)}"
             )
         try:
             return msgspec.convert(table, shape)
         except msgspec.ValidationError as error:
             cause, _, place = str(error).partition(" - at `$")
-            raise BadInput(f"{self.path}: the setting {name}{place.rstrip('`')} is wrong: {cause}") from None
+            raise BadSettings(
+                f"{self.path}: the setting {name}{place.rstrip('`')} is wrong: {cause}"
+            ) from None

@@ -62,6 +62,7 @@ def recall(
         cryo recall overview --from 2025-03-01 --to 2025-03-14
     """
     from cryo_daemon.cli.recalling import Answers
+    from cryo_daemon.vault.settings import BadSettings
 
     text = as_text(" ".join(words or ()))
     try:
@@ -85,7 +86,8 @@ def recall(
     except Cancelled:
         raise
     except CryoError as failure:
-        _fail(cli, str(failure), _USAGE if isinstance(failure, BadInput | NotFound) else _DB, as_json)
+        is_callers = isinstance(failure, BadInput | NotFound) and not isinstance(failure, BadSettings)
+        _fail(cli, str(failure), _USAGE if is_callers else _DB, as_json)
         return
     if as_json:
         cli.out.json({"ok": True, "action": action, "text": "\n".join(lines), "data": data})
