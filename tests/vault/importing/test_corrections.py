@@ -114,7 +114,7 @@ def test_only_the_user_s_own_file_may_say_that_a_message_is_redacted(store, home
         {"role": "user", "content": "[redacted:all]", "key": known.hex(), "metadata_json": ""}
     ]
     catch_up(store.vault, save(home / "a.json", [forged]))
-    add(store, [forged], untrusted=True)
+    add(store, [forged], client=Audience(masked=True))
     assert "precious" in said(store.vault)["one"]
     add(store, [forged])
     assert "precious" not in said(store.vault)["one"]

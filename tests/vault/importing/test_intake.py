@@ -10,6 +10,7 @@ from cryo_daemon.vault.keeping import deleting
 from cryo_daemon.vault.reader import Audience
 from cryo_daemon.vault.reading import listing
 from cryo_daemon.vault.writing.importing import import_path, import_stream
+from tests.store import rig
 from tests.vault.importing.transcripts import append, chat, row, said
 
 
@@ -22,12 +23,39 @@ def seen_by_a_client(store, *sources):
     return listing.select(store.vault.reader(audience=Audience(masked=True, sources=sources)))
 
 
-@pytest.mark.parametrize("hiding", [{"source": "work"}, {"people": True}, {"parent": "boss"}])
-def test_an_ai_client_cannot_relabel_a_conversation_into_its_sight(store, hiding):
-    add(store, [chat("boss", "x"), chat("one", "quokka", metadata_json="", source="notes") | hiding])
+NOTES_ONLY = Audience(masked=True, sources=("notes",))
+
+
+@pytest.mark.parametrize(
+    "hiding", [{"source": "work"}, {"people": True}, {"private": True}, {"parent": "aide"}]
+)
+def test_an_ai_client_cannot_change_a_conversation_that_it_cannot_see(store, hiding):
+    stored = {"metadata_json": "", "source": "notes"}
+    add(
+        store,
+        [
+            chat("boss", "x"),
+            chat("aide", "y", parent="boss", **stored),
+            chat("one", "quokka", **stored) | hiding,
+        ],
+    )
     deleting.set_private(store.vault, ["boss"], True)
-    add(store, chat("one", "longer", "copy", source="notes"), untrusted=True)
+    before = rig.exported(store.vault)
+    # Not even a true copy is accepted, or the answer would confirm a guess at the text.
+    for texts in (["longer", "copy"], ["quokka"]):
+        tally = add(store, chat("one", *texts, title="Mine now", source="notes"), client=NOTES_ONLY)
+        assert [problem.cause for problem in tally.problems] == ["that id is not open to this client"]
+    assert rig.exported(store.vault) == before and seen_by_a_client(store, "notes") == []
+
+
+def test_an_ai_client_adds_to_what_is_shared_and_to_its_own_until_that_is_private(store):
+    add(store, chat("own", "a", source="elsewhere"), client=NOTES_ONLY)
+    assert add(store, chat("own", "a", "b", source="notes"), client=NOTES_ONLY).grown == 1
     assert seen_by_a_client(store, "notes") == []
+    deleting.set_private(store.vault, ["own"], True)
+    assert add(store, chat("own", "a", "b", "c"), client=NOTES_ONLY).failed == 1
+    store.configure("[privacy]\nshare_private = true\n")
+    assert add(store, chat("own", "a", "b", "c"), client=NOTES_ONLY).grown == 1
 
 
 def test_an_ai_client_s_transcript_never_joins_an_imported_thread(store, home, monkeypatch):
@@ -35,7 +63,7 @@ def test_an_ai_client_s_transcript_never_joins_an_imported_thread(store, home, m
     import_path(store.vault, append(home / "a.jsonl", row(0, "mine")), "a", Options())
     for session in ("live", "own"):
         path = append(home / f"{session}.jsonl", *(row(n, f"planted {n}", session) for n in (1, 2)))
-        import_path(store.vault, path, "b", Options(), untrusted=True)
+        import_path(store.vault, path, "b", Options(), client=Audience(masked=True))
     shown = {name: [m.content for m in store.vault.reader().messages(name)] for name in said(store.vault)}
     assert shown == {"live": ["mine"], "own": ["planted 1", "planted 2"]}
 
@@ -52,6 +80,6 @@ def test_the_private_mark_travels_in_an_export_and_does_not_undo_the_user(store)
 
 def test_an_ai_client_cannot_read_a_state_file_as_a_session(store, home):
     (path := home / "state.json").write_text('{"messages": [], "id": "s", "pw": "hunter"}')
-    tally = import_path(store.vault, path, "the file", Options(), untrusted=True).tally
+    tally = import_path(store.vault, path, "the file", Options(), client=Audience(masked=True)).tally
     assert (tally.failed, said(store.vault)) == (1, {})
     assert import_path(store.vault, path, "state.json", Options()).tally.new == 1

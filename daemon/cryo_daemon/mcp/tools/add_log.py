@@ -63,7 +63,12 @@ def _from_value(data: object, call: Call) -> ImportReport:
     text = data if isinstance(data, str) else json.dumps(data)
     try:
         return import_stream(
-            call.vault(write=True), io.BytesIO(text.encode()), "data", Options(), call.task, untrusted=True
+            call.vault(write=True),
+            io.BytesIO(text.encode()),
+            "data",
+            Options(),
+            call.task,
+            client=call.audience,
         )
     except BadInput as error:
         raise BadInput(
@@ -85,6 +90,8 @@ def _from_file(data: object, call: Call) -> ImportReport:
     if not os.path.isfile(path):
         raise refusal
     try:
-        return import_path(call.vault(write=True), path, "the file", Options(), call.task, untrusted=True)
+        return import_path(
+            call.vault(write=True), path, "the file", Options(), call.task, client=call.audience
+        )
     except BadInput:
         raise refusal from None

@@ -42,8 +42,11 @@ def commit_arrivals(vault: Vault, rules: Intake, arrivals: Sequence[Arrival]) ->
 def store_all(draft: Draft, rules: Intake, arrivals: Sequence[Arrival]) -> dict[str, Outcome]:
     outcomes: dict[str, Outcome] = {}
     for arrival in arrivals:
-        rules.compare(draft, arrival)
-        outcome = rules.store(draft, arrival)
+        if rules.is_closed(draft, arrival.key):
+            outcome = Outcome.CLOSED
+        else:
+            rules.compare(draft, arrival)
+            outcome = rules.store(draft, arrival)
         outcomes[arrival.key] = max(outcome, outcomes.get(arrival.key, outcome))
     return outcomes
 

@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.vault.indexes import INLINE_BYTES
+from cryo_daemon.vault.reader import Audience
 from cryo_daemon.vault.task import UNATTENDED, Task
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing import sources
@@ -24,14 +25,12 @@ def import_path(
     *,
     force: bool = False,
     dry_run: bool = False,
-    untrusted: bool = False,
+    client: Audience | None = None,
     known_secrets: Collection[str] = (),
 ) -> ImportReport:
-    """A file, zip or folder. `name` is how the user wrote it. `untrusted` is for an AI client's request."""
-    sender = Sender.AI_CLIENT if untrusted else Sender.USER
-    rules = Intake(vault.settings, sender, force=force, known_secrets=known_secrets)
-    order = Order(path, name, options, rules, dry_run)
-    if untrusted:  # The ledger speaks only of what the user's own files gave.
+    """A file, zip or folder. `name` is how the user wrote it. `client` is for an AI client's request."""
+    order = Order(path, name, options, _rules(vault, client, known_secrets, force), dry_run)
+    if client:  # The ledger speaks only of what the user's own files gave.
         return carry_out(vault, order, task, is_small=is_small_file(path))
     return sources.import_changes(vault, order, task, everything=force or bool(known_secrets))
 
@@ -44,11 +43,10 @@ def import_stream(
     task: Task = UNATTENDED,
     *,
     dry_run: bool = False,
-    untrusted: bool = False,
+    client: Audience | None = None,
     known_secrets: Collection[str] = (),
 ) -> ImportReport:
-    sender = Sender.AI_CLIENT if untrusted else Sender.USER
-    rules = Intake(vault.settings, sender, known_secrets=known_secrets)
+    rules = _rules(vault, client, known_secrets)
     unread = stream.read(INLINE_BYTES)
     is_small = len(unread) < INLINE_BYTES and not unread.startswith(PACKED)
     has_more = len(unread) == INLINE_BYTES
@@ -59,3 +57,10 @@ def import_stream(
         return data or (stream.read(size) if has_more else b"")
 
     return carry_out(vault, Order(None, name, options, rules, dry_run), task, is_small=is_small, read=read)
+
+
+def _rules(
+    vault: Vault, client: Audience | None, known_secrets: Collection[str], force: bool = False
+) -> Intake:
+    sender, seen = (Sender.AI_CLIENT, client.sources) if client else (Sender.USER, ())
+    return Intake(vault.settings, sender, force=force, known_secrets=known_secrets, sources=seen)

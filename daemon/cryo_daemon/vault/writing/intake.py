@@ -5,7 +5,7 @@ Everything that must not reach the disk is taken out here, before any piece is m
 
 import enum
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
@@ -16,6 +16,7 @@ from cryo_daemon.store.records import CONVERSATION
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.tree import Copy, Tree, now
 from cryo_daemon.vault import privacy
+from cryo_daemon.vault.filtering import label_matches
 from cryo_daemon.vault.keeping.corrections import Corrections, keep_redacted
 from cryo_daemon.vault.settings import Settings
 from cryo_daemon.vault.writing.earlier import Earlier
@@ -40,10 +41,18 @@ class Sender(enum.Enum):
 class Outcome(enum.IntEnum):
     """In order of precedence, for a conversation that comes in several copies or windows."""
 
+    # The id is that of a conversation which the AI client may not see.
+    CLOSED = enum.auto()
     DELETED = enum.auto()
     UNCHANGED = enum.auto()
     GROWN = enum.auto()
     NEW = enum.auto()
+
+
+_REFUSALS = {
+    Outcome.CLOSED: "that id is not open to this client",
+    Outcome.DELETED: "the user deleted it; use another id",
+}
 
 
 class Arrival(Struct):
@@ -66,8 +75,12 @@ class Intake:
         *,
         force: bool = False,
         known_secrets: Collection[str] = (),
+        sources: Sequence[str] = (),
     ) -> None:
-        """With `known_secrets`, everything is redacted, whichever importer read it."""
+        """With `known_secrets`, everything is redacted, whichever importer read it.
+
+        `sources`, if there are any, are the only ones that an AI client may see.
+        """
         self.sender = sender
         # What is stored verbatim and has now come redacted. Whoever stores arrivals carries these out.
         self.corrections = Corrections()
@@ -80,9 +93,9 @@ class Intake:
         self._folder = settings.path.parent
         self._redacts = {"native": False} | privacy.redacted_importers(settings)
         self._redactor: Redactor | None = None
-        if privacy.privacy(
-            settings
-        ).known_secrets:  # If they cannot be read, no one conversation is to blame.
+        self._sources = sources
+        self._privacy = privacy.privacy(settings)
+        if self._privacy.known_secrets:  # If they cannot be read, no one conversation is to blame.
             self._loaded_redactor()
 
     def prepare(self, session: Session, *, extends: bool = False) -> Arrival:
@@ -118,6 +131,19 @@ class Intake:
                 message.key = None
             elif len(message.key) != 2 * identity.SIZE or message.key.strip("0123456789abcdef"):
                 raise BadInput(f"a message's key is not {2 * identity.SIZE} hexadecimal digits")
+
+    def is_closed(self, draft: Draft, key: str) -> bool:
+        """An AI client changes only what it may read, and what AI clients wrote, unless that is private."""
+        tree = draft.existing(key) if self.sender is Sender.AI_CLIENT else None
+        if tree is None or tree.head.deleted > 0:
+            return False
+        head = tree.head
+        is_unseen = (head.people and not self._privacy.share_people) or (
+            bool(self._sources) and not label_matches(head.source, self._sources)
+        )
+        return (is_unseen and not head.untrusted) or (
+            not self._privacy.share_private and _is_private(draft, tree)
+        )
 
     def compare(self, draft: Draft, arrival: Arrival) -> None:
         """Before `store`: a redacted copy replaces a verbatim one, and never the reverse."""
@@ -208,9 +234,9 @@ def tally_of(outcomes: dict[str, Outcome], tally: Tally, sender: Sender) -> Tall
         tally.new += outcome is Outcome.NEW
         tally.grown += outcome is Outcome.GROWN
         tally.unchanged += outcome is Outcome.UNCHANGED
-        if outcome is Outcome.DELETED and sender is Sender.AI_CLIENT:
+        if outcome in _REFUSALS and sender is Sender.AI_CLIENT:
             tally.failed += 1
-            tally.problems.append(Problem(f"session {key[1:]}", "the user deleted it; use another id"))
+            tally.problems.append(Problem(f"session {key[1:]}", _REFUSALS[outcome]))
     return tally
 
 
@@ -218,6 +244,17 @@ def grave_of(draft: Draft, key: str) -> Tree | None:
     """The record of a purge that still stands."""
     grave = draft.existing(identity.purged_key(key))
     return grave if grave and grave.head.deleted > 0 else None
+
+
+def _is_private(draft: Draft, tree: Tree | None) -> bool:
+    """By its own mark, or by that of a conversation that started it."""
+    seen = set()
+    while tree and tree.key not in seen:
+        if tree.head.private > 0:
+            return True
+        seen.add(tree.key)
+        tree = draft.existing(CONVERSATION + tree.head.parent) if tree.head.parent else None
+    return False
 
 
 def _time(time: int | None) -> int | None:
