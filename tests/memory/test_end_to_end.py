@@ -82,3 +82,22 @@ def test_failures_are_plain_and_reading_creates_nothing(cryo):
     ]:
         done = cryo.run(*arguments)
         assert (done.returncode, told in done.stderr) == (code, True), done.stderr
+
+
+def test_arguments_that_break_a_schema_fail_as_json_and_count(cryo):
+    cryo.configure("[memory]\ncalls_per_minute = 3")
+    wrong = [("recall", {}), ("commit", {"layer": "none", "payload": {}}), ("session_end", {"tier": "T0"})]
+    with Shim(cryo, "--tools", "all") as shim:
+        errors = [json.loads(shim.refusal(name, **given)) for name, given in [*wrong, wrong[0]]]
+        assert [one["error"] for one in errors] == ["INVALID_ARGUMENT"] * 3 + ["RATE_LIMIT"]
+        assert errors[0]["message"] == "Missing required argument: query"
+        assert shim.refusal("around") == "Missing required argument: address"
+        assert cryo.ok("memory", "audit").count("INVALID_ARGUMENT") == 3
+        cryo.configure("[memory]\ncalls_per_minute = 0")
+        assert json.loads(shim.refusal("recall", query="x"))["error"] == "UNAVAILABLE"
+
+
+def test_an_agent_recalls_before_the_store_exists(cryo):
+    with Shim(cryo, "--tools", "memory") as shim:
+        assert shim.json("recall", query="relay")["records"] == []
+    assert not cryo.db.exists()

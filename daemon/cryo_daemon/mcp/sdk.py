@@ -1,6 +1,7 @@
 """One client's server: the official SDK's, with our tools and resources in it."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import trio
@@ -97,7 +98,7 @@ class _Handlers:
         try:
             checked = arguments.check(tool, request.arguments or {}, ignore_unknown=is_original)
         except BadInput as error:
-            return failure(types.INVALID_PARAMS, str(error))
+            return failure(types.INVALID_PARAMS, await self._refusal(tool, error))
         try:
             return _result(*(await self._run(tool, checked)).blocks)
         except NotFound as error:
@@ -109,6 +110,14 @@ class _Handlers:
             return failure(
                 _TOOL_FAILED, str(error) if is_callers or not tool.failure else f"{tool.failure}: {error}"
             )
+
+    async def _refusal(self, tool: Tool, fault: BadInput) -> str:
+        try:
+            if tool.refuse:
+                await self._work(partial(tool.refuse, fault))
+        except CryoError as worded:
+            return str(worded)
+        return str(fault)
 
     async def _run(self, tool: Tool, checked: object) -> Reply:
         def job(call: Call) -> Reply:

@@ -1,12 +1,13 @@
 """The ten tools of agent memory."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
-from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
+from cryo_daemon.mcp.toolbox import Call, Reply, Tool, about, tool
 from cryo_daemon.memory import graph, handoffs
 from cryo_daemon.memory.failures import Failure
 from cryo_daemon.memory.payloads import Claim, Scope, canonical, checked
@@ -17,6 +18,7 @@ from cryo_daemon.memory.trust import LAYERS, Actor, Layer, Tier
 from cryo_daemon.vault.memories import dreaming, inspecting, recalling, skills, writing
 from cryo_daemon.vault.memories.bank import bank_of
 from cryo_daemon.vault.reader import Reader
+from cryo_daemon.vault.settings import BadSettings
 from cryo_protocol.errors import BadInput, Cancelled, CryoError, Refused
 
 _Object = dict[str, Any]
@@ -129,113 +131,110 @@ def actor_of(call: Call) -> Actor:
     return Actor(Tier[access.tier], access.project or project_at(call.cwd or Path("/")), bool(access.project))
 
 
-def _answer(call: Call, action: str, act: Callable[[Reader, Actor], object], *, writes: bool = True) -> Reply:
-    """A failure's text is JSON too, with a code for programs to match."""
+def _memory_tool(title: str, **traits: Any) -> Callable[[Callable[[Any, Reader, Actor], object]], Tool]:
+    """As `tool`, for a function of its arguments, the client's reader and the client."""
+
+    def define(function: Callable[[Any, Reader, Actor], object]) -> Tool:
+        name, writes = function.__name__, traits.get("writes", False)
+
+        @functools.wraps(function)
+        def answer(arguments: Any, call: Call) -> Reply:
+            return _counted(
+                call, name, lambda actor: function(arguments, call.reader(), actor), writes=writes
+            )
+
+        def refuse(fault: BadInput, call: Call) -> Reply:
+            def act(actor: Actor) -> object:
+                raise fault
+
+            return _counted(call, name, act, writes=False)
+
+        return tool(title, refuse=refuse, **traits)(answer)
+
+    return define
+
+
+def _counted(call: Call, action: str, act: Callable[[Actor], object], *, writes: bool) -> Reply:
+    """Every call counts towards the rate. A failure is audited, and is JSON with a code for programs."""
     actor, bank = actor_of(call), None
     try:
-        bank = bank_of(call.vault(write=writes))
+        vault = call.vault(write=writes)  # Held here: a bank does not keep its vault alive.
+        bank = bank_of(vault)
         call.access.rate.count(bank.settings.calls_per_minute)
-        return Reply(act(call.reader(), actor))
+        return Reply(act(actor))
     except Cancelled:
         raise
     except Failure as failure:
         code, message, advice = failure.code, failure.message, failure.advice
     except CryoError as error:
-        code, message, advice = (
-            "INVALID_ARGUMENT" if isinstance(error, BadInput) else "UNAVAILABLE",
-            str(error),
-            "",
-        )
+        is_callers = isinstance(error, BadInput) and not isinstance(error, BadSettings)
+        code, message, advice = "INVALID_ARGUMENT" if is_callers else "UNAVAILABLE", str(error), ""
     if bank and code != "RATE_LIMIT":  # Or a flood would fill the log instead.
         bank.note(actor, action, code)
     raise Refused(canonical({"error": code, "message": message} | ({"advice": advice} if advice else {})))
 
 
-@tool("Assemble context from memory", returns_archived_text=True)
-def assemble_context(arguments: AssembleContext, call: Call) -> Reply:
+@_memory_tool("Assemble context from memory", returns_archived_text=True)
+def assemble_context(arguments: AssembleContext, reader: Reader, actor: Actor) -> object:
     question = recalling.Question(arguments.query, arguments.scope or Scope(), arguments.layers or LAYERS)
     signals = {"needs_memory": arguments.needs_memory, "prior_failure": arguments.prior_failure}
-    return _answer(
-        call,
-        "assemble_context",
-        lambda reader, actor: recalling.assemble_context(reader, actor, question, arguments.k, **signals),
-        writes=False,
+    return recalling.assemble_context(reader, actor, question, arguments.k, **signals)
+
+
+@_memory_tool("Recall memories", returns_archived_text=True)
+def recall(arguments: Recall, reader: Reader, actor: Actor) -> object:
+    times = [
+        None if at is None else parse_moment(at, end=True) for at in (arguments.as_of, arguments.known_at)
+    ]
+    question = recalling.Question(
+        arguments.query, arguments.scope or Scope(), arguments.layers or LAYERS, *times
     )
+    return recalling.recall(reader, actor, question, arguments.k, explain=arguments.explain)
 
 
-@tool("Recall memories", returns_archived_text=True)
-def recall(arguments: Recall, call: Call) -> Reply:
-    def act(reader: Reader, actor: Actor) -> object:
-        times = [
-            None if at is None else parse_moment(at, end=True) for at in (arguments.as_of, arguments.known_at)
-        ]
-        question = recalling.Question(
-            arguments.query, arguments.scope or Scope(), arguments.layers or LAYERS, *times
-        )
-        return recalling.recall(reader, actor, question, arguments.k, explain=arguments.explain)
-
-    return _answer(call, "recall", act, writes=False)
+@_memory_tool("Commit a memory", writes=True)
+def commit(arguments: Commit, reader: Reader, actor: Actor) -> object:
+    return writing.commit(reader, actor, arguments.layer, arguments.payload, arguments.provenance or Claim())
 
 
-@tool("Commit a memory", writes=True)
-def commit(arguments: Commit, call: Call) -> Reply:
-    given = arguments.layer, arguments.payload, arguments.provenance or Claim()
-    return _answer(call, "commit", lambda reader, actor: writing.commit(reader, actor, *given))
-
-
-@tool("Ingest a handoff", writes=True)
-def ingest(arguments: Ingest, call: Call) -> Reply:
+@_memory_tool("Ingest a handoff", writes=True)
+def ingest(arguments: Ingest, reader: Reader, actor: Actor) -> object:
     given = arguments.envelope, arguments.payload, arguments.payload_encoding, arguments.scope or Scope()
-    return _answer(call, "ingest", lambda reader, actor: writing.ingest(reader, actor, *given))
+    return writing.ingest(reader, actor, *given)
 
 
-@tool("Update a memory", writes=True)
-def update(arguments: Update, call: Call) -> Reply:
+@_memory_tool("Update a memory", writes=True)
+def update(arguments: Update, reader: Reader, actor: Actor) -> object:
     given = arguments.id, arguments.patch, arguments.reason, arguments.provenance or Claim()
-    return _answer(call, "update", lambda reader, actor: writing.update(reader, actor, *given))
+    return writing.update(reader, actor, *given)
 
 
-@tool("Run a registered verifier", writes=True, destructive=True, aliases={"name": "skill_id"})
-def skill_invoke(arguments: SkillInvoke, call: Call) -> Reply:
+@_memory_tool("Run a registered verifier", writes=True, destructive=True, aliases={"name": "skill_id"})
+def skill_invoke(arguments: SkillInvoke, reader: Reader, actor: Actor) -> object:
     limits = arguments.timeout_s, arguments.output_cap_bytes, arguments.workdir
-    return _answer(
-        call,
-        "skill_invoke",
-        lambda reader, actor: skills.invoke(reader, actor, arguments.skill_id, arguments.args or {}, *limits),
+    return skills.invoke(reader, actor, arguments.skill_id, arguments.args or {}, *limits)
+
+
+@_memory_tool("Checkpoint a plan", writes=True)
+def plan_checkpoint(arguments: PlanCheckpoint, reader: Reader, actor: Actor) -> object:
+    return writing.plan_checkpoint(reader, actor, arguments.state)
+
+
+@_memory_tool("Revise a plan", writes=True)
+def plan_replan(arguments: PlanReplan, reader: Reader, actor: Actor) -> object:
+    return writing.plan_replan(reader, actor, arguments.diff)
+
+
+@_memory_tool("End the session", writes=True, idempotent=True)
+def session_end(arguments: SessionEnd, reader: Reader, actor: Actor) -> object:
+    return dreaming.session_end(reader.vault, actor)
+
+
+@_memory_tool("Export the memory graph", returns_archived_text=True)
+def graph_export(arguments: GraphExport, reader: Reader, actor: Actor) -> object:
+    flags = (
+        dict.fromkeys(arguments.include, True) if isinstance(arguments.include, list) else arguments.include
     )
-
-
-@tool("Checkpoint a plan", writes=True)
-def plan_checkpoint(arguments: PlanCheckpoint, call: Call) -> Reply:
-    return _answer(
-        call, "plan_checkpoint", lambda reader, actor: writing.plan_checkpoint(reader, actor, arguments.state)
-    )
-
-
-@tool("Revise a plan", writes=True)
-def plan_replan(arguments: PlanReplan, call: Call) -> Reply:
-    return _answer(
-        call, "plan_replan", lambda reader, actor: writing.plan_replan(reader, actor, arguments.diff)
-    )
-
-
-@tool("End the session", writes=True, idempotent=True)
-def session_end(arguments: SessionEnd, call: Call) -> Reply:
-    return _answer(call, "session_end", lambda reader, actor: dreaming.session_end(reader.vault, actor))
-
-
-@tool("Export the memory graph", returns_archived_text=True)
-def graph_export(arguments: GraphExport, call: Call) -> Reply:
-    def act(reader: Reader, actor: Actor) -> object:
-        flags = (
-            dict.fromkeys(arguments.include, True)
-            if isinstance(arguments.include, list)
-            else arguments.include
-        )
-        include, scope = checked(flags or {}, graph.Include, "include"), arguments.scope or Scope()
-        layers = arguments.layers or LAYERS
-        return inspecting.export_graph(
-            reader, actor, scope, arguments.format, layers, arguments.limit, include
-        )
-
-    return _answer(call, "graph_export", act, writes=False)
+    include, scope = checked(flags or {}, graph.Include, "include"), arguments.scope or Scope()
+    layers = arguments.layers or LAYERS
+    return inspecting.export_graph(reader, actor, scope, arguments.format, layers, arguments.limit, include)
