@@ -23,3 +23,19 @@ def test_known_secrets_come_from_a_file_or_a_pipe(shell, home):
     shell.ok("redact", "--known-secrets", "-", "--yes", stdin="B=Marzipan-Otter-02")
     assert "[redacted:known] and [redacted:known]" in shell.ok("export")
     assert "holds no known secret" in shell.run("redact", "--known-secrets", "-", stdin="A=short").err
+
+
+def test_memories_are_covered_unless_conversations_are_named(shell):
+    shell.add(shell.chat("one", "hello"))
+    for project in ("kiln", "wheel"):
+        shell.ok("memory", "add", f"Deploy with {KEY} on Fridays", "--project", project)
+    for narrowing in (["one"], ["--source", "*"]):
+        assert "memor" not in shell.ok("redact", *narrowing)
+    said = shell.ok("redact", "--project", "kiln", "--yes")
+    assert "Redacted 1 secret in 0 conversations and 1 memory." in said
+    assert " (memory)  Deploy with [redacted:github-token]\n" in said and KEY not in said
+    assert KEY in shell.ok("memory", "export") and KEY not in shell.ok(
+        "memory", "export", "--project", "kiln"
+    )
+    shell.ok("redact", "--yes")
+    assert shell.ok("redact") == "Found no secrets in 1 conversation.\nFound none in 2 memories.\n"

@@ -11,6 +11,13 @@ def site(tmp_path):
 
 
 @pytest.fixture
+def other(tmp_path):
+    other = Site(tmp_path / "other")
+    yield other
+    other.vault.close()
+
+
+@pytest.fixture
 def clock(monkeypatch):
     """`clock(seconds)` moves the store's time forward."""
     from cryo_daemon.store import tree

@@ -19,15 +19,7 @@ from cryo_daemon.vault.keeping import merging, upkeep
 from cryo_daemon.vault.memories import inspecting, reviewing, transfer
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault
-from tests.memory.rig import Site
 from tests.store.rig import places_holding
-
-
-@pytest.fixture
-def other(tmp_path):
-    other = Site(tmp_path / "other")
-    yield other
-    other.vault.close()
 
 
 def merge(into, source):

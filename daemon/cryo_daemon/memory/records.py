@@ -1,8 +1,8 @@
 """A memory record.
 
-What it says, its tier and its provenance never change: an update is a new record. What happens to it later
-is a set of moments, each set once or only moved forward. So two stores' copies join in any order, and
-whether a record could be recalled at any time follows from the record alone.
+What it says, its tier and its provenance never change, but by redaction: an update is a new record. What
+happens to it later is a set of moments, each set once or only moved forward. So two stores' copies join in
+any order, and whether a record could be recalled at any time follows from the record alone.
 """
 
 import math
@@ -19,6 +19,8 @@ from cryo_protocol.sessions import LATEST_TIME
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
 LONGEST_SUMMARY = 16_384
+# The fields of a record that hold free text.
+WORDS = ("summary", "reason", "plan_name", "tags")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 # Unix microseconds.
@@ -89,6 +91,8 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     accesses: Annotated[int, Meta(ge=0, lt=2**53)] = 0
     accessed_at: Moment = 0
     stale_at: Moment = 0
+    # Secrets were taken out of its `WORDS` or its payload. `content_ref` is still that of what was sent.
+    redacted: bool = False
     # Derived: the summary's embedding, a signed byte a dimension, and which model made it.
     vector: bytes = b""
     vector_model: str = ""
@@ -169,6 +173,8 @@ _ONLY_GROW = ("verified_at", "digested", "protected", "accesses", "accessed_at",
 
 def is_copy(one: Record, other: Record) -> bool:
     """Whether they agree in all that never changes."""
+    if one.redacted or other.redacted:
+        other = structs.replace(other, **{name: getattr(one, name) for name in WORDS})
     fixed = Record.__struct_fields__.index("admitted_at")
     return structs.astuple(one)[:fixed] == structs.astuple(other)[:fixed]
 

@@ -18,6 +18,15 @@ from cryo_daemon.store.table import NO_TIME, Labels
 from cryo_protocol.errors import Damaged
 
 
+def reraise(damage: Damaged) -> None:
+    """An `on_damage` for a caller that needs everything."""
+    raise damage
+
+
+def ignore(damage: Damaged) -> None:
+    """An `on_damage` for a caller to which what is damaged is simply not there."""
+
+
 class Span(NamedTuple):
     """Where one piece is."""
 

@@ -9,15 +9,16 @@ import pytest
 
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.store import dictionary
-from cryo_daemon.vault.keeping import deleting, merging, redacting, upkeep, verifying
+from cryo_daemon.vault.keeping import compacting, deleting, merging, redacting, upkeep, verifying
 from cryo_daemon.vault.reader import Audience
-from cryo_daemon.vault.reading import listing
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.writing import adding, publisher
 from cryo_daemon.vault.writing.importing import import_path, import_stream
 from cryo_daemon.vault.writing.sources import catch_up
+from cryo_protocol.archive import Filters
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Message, Session, StreamMessage, StreamStart, ToolCall, ToolOutput
+from tests.store import rig
 from tests.vault.importing.conftest import Store
 from tests.vault.importing.transcripts import KEY, append, bytes_of, call, chat, result, row, said, save
 
@@ -31,7 +32,7 @@ def add(store, value, **how):
 
 def redact(store, *known):
     reader = store.vault.reader(audience=deleting.WITH_DELETED)
-    found = redacting.survey(reader, listing.select(reader), known)
+    found = redacting.survey(reader, redacting.choose(reader, [], Filters()), known)
     redacting.redact(store.vault, found, UNATTENDED)
     return found
 
@@ -189,3 +190,16 @@ def test_a_secret_in_a_speaker_s_name_goes_too(store):
     assert not is_gone(store)
     assert redact(store).kinds == {"github-token": 1} and is_gone(store)
     assert [each.speaker for each in store.vault.reader().session("named").messages] == [f"bot {MARK}"]
+
+
+def test_a_write_during_a_redaction_does_not_repeat_the_old_title(store, monkeypatch):
+    vault, replace = store.vault, compacting.replace
+    add(store, [chat("one", "hello", title=f"Use {KEY}")])
+
+    def meanwhile(*arguments):
+        deleting.set_private(vault, ["one"], True)
+        replace(*arguments)
+
+    monkeypatch.setattr(compacting, "replace", meanwhile)
+    redacting.redact(vault, redacting.survey(vault.reader(), ["cone"], ()), UNATTENDED)
+    assert not rig.places_holding(vault.folder, KEY)

@@ -24,7 +24,7 @@ _MOST_PLACES_ON_A_TERMINAL = 12
 def redact(
     cli: Invocation,
     ids: Annotated[
-        list[str] | None, typer.Argument(metavar="ID", help="Default: every conversation.")
+        list[str] | None, typer.Argument(metavar="ID", help="Default: every conversation and memory.")
     ] = None,
     known_secrets: KnownSecrets = None,
     sources: Sources = None,
@@ -41,20 +41,25 @@ def redact(
         cryo redact --dry-run
         cryo redact --known-secrets ~/project/.env
     """
+    from cryo_daemon.store.records import MEMORY
     from cryo_daemon.vault.keeping import deleting, redacting
 
     secrets = known_secrets_in(cli, known_secrets)
     reader = cli.vault().reader(cli.task, deleting.WITH_DELETED)
-    chosen = deleting.choose(
-        reader, list(map(as_text, ids or ())), to_filters(sources=sources, projects=projects)
-    )
-    found = redacting.survey(reader, [summary.id for summary in chosen], secrets)
+    filters = to_filters(sources=sources, projects=projects)
+    keys = redacting.choose(reader, list(map(as_text, ids or ())), filters)
+    found = redacting.survey(reader, keys, secrets)
     if reader.damage:
         raise Damaged(f"{reader.damage[0]}. Run `cryo repair`, then try again.")
     if not found.places:
-        cli.out.line(f"Found no secrets in {counted(len(chosen), 'conversation')}.")
+        memories = sum(key.startswith(MEMORY) for key in keys)
+        cli.out.line(f"Found no secrets in {counted(len(keys) - memories, 'conversation')}.")
+        if memories:
+            cli.out.line(f"Found none in {counted(memories, 'memory', 'memories')}.")
         return
     what = f"{counted(found.kinds.total(), 'secret')} in {counted(len(found.corrections), 'conversation')}"
+    if found.memories:
+        what += f" and {counted(len(found.memories), 'memory', 'memories')}"
     _preview(cli, found, what)
     if dry_run:
         cli.out.line("Dry run: nothing was changed.")
@@ -75,9 +80,8 @@ def _preview(cli: Invocation, found: "Survey", what: str) -> None:
     cli.out.lines(f"  {count:7,}  {kind}" for kind, count in found.kinds.most_common())
     shown = found.places[:_MOST_PLACES_ON_A_TERMINAL] if cli.out.is_terminal else found.places
     for place in shown:
-        address = one_line(place.id) + (
-            " (title or metadata)" if place.number is None else f"#{place.number}"
-        )
+        unnumbered = " (memory)" if place.is_memory else " (title or metadata)"
+        address = one_line(place.id) + (unnumbered if place.number is None else f"#{place.number}")
         excerpt = one_line(place.excerpt)
         if cli.out.is_terminal:
             excerpt = excerpt[-max(30, cli.out.width - len(address) - 3) :]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
+from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import Entry, Head, Piece, entry_of, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.tree import Copy, Tree
@@ -33,6 +34,9 @@ class _Correction(Struct):
     entries: dict[int, tuple[bytes | None, Entry]] = {}
     # What is to stand for a text of any of its heads.
     texts: dict[str, str] = {}
+
+    def texts_of(self, head: Head) -> dict[str, str | None]:
+        return {name: self.texts.get(text := getattr(head, name), text) for name in HEAD_TEXTS}
 
 
 class Corrections:
@@ -82,11 +86,18 @@ class Corrections:
             return []
         from cryo_daemon.vault.keeping.scrubbing import scrub
 
-        return scrub(vault, self._by_key, self, task, "Redacting")
+        with vault.rewrites.foreground(task):
+            # First, because every write meanwhile repeats the head as the writer has it.
+            vault.commit(self._correct_heads)
+            return scrub(vault, self._by_key, self, task, "Redacting")
+
+    def _correct_heads(self, draft: Draft) -> None:
+        for key, correction in self._by_key.items():
+            if correction.texts and (tree := draft.existing(key)):
+                draft.add(tree.amend(**correction.texts_of(tree.head)))
 
     def __call__(self, piece: Piece) -> Piece:
         correction = self._by_key[piece.key]
-        texts = {name: correction.texts.get(text := getattr(piece.head, name), text) for name in HEAD_TEXTS}
         entries = list(piece.entries)
         for index, old in enumerate(entries):
             if (found := correction.entries.get(piece.first + index)) is None:
@@ -103,7 +114,9 @@ class Corrections:
                     identity=new.identity,
                     redacted=True,
                 )
-        return Piece(piece.key, structs.replace(piece.head, **texts), piece.first, entries)
+        return Piece(
+            piece.key, structs.replace(piece.head, **correction.texts_of(piece.head)), piece.first, entries
+        )
 
 
 def keep_redacted(head: Head, session: Session, redactor: "Callable[[], Redactor]") -> None:

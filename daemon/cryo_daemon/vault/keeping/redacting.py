@@ -1,47 +1,56 @@
 """Redacting what is already stored: finding what would go, so that it can be shown before it does."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from typing import Protocol
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from msgspec import Struct, structs
+import numpy as np
+from msgspec import Struct, field, structs
 
 from cryo_daemon.store.conversation import Conversation
-from cryo_daemon.store.records import Entry, entry_of, message_of
+from cryo_daemon.store.records import CONVERSATION, MEMORY, Entry, entry_of, message_of
 from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault import privacy
+from cryo_daemon.vault.filtering import passing
 from cryo_daemon.vault.indexes import INLINE_BYTES
-from cryo_daemon.vault.keeping import backups
+from cryo_daemon.vault.keeping import backups, deleting
 from cryo_daemon.vault.keeping.corrections import HEAD_TEXTS, MARK, Corrections, whole_text
+from cryo_daemon.vault.memories.redacting import Words, every_wording, reword
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
+from cryo_protocol.archive import Filters
 
 _CONTEXT = 30
 _PROGRESS_STEP = 200
 
 
 class Place(Struct):
-    """A message, or without a number a conversation's title, project or metadata."""
+    """A message; or without a number a memory, or a conversation's title, project or metadata."""
 
     id: str
     number: int | None
     # Its first new mark, with a little of what leads up to it.
-    excerpt: str
+    excerpt: str = ""
+    is_memory: bool = False
 
 
 class Survey(Struct):
-    corrections: Corrections
-    kinds: Counter[str]
-    places: list[Place]
+    corrections: Corrections = field(default_factory=Corrections)
+    # By id: the words that each memory is to have.
+    memories: dict[str, Words] = {}
+    kinds: Counter[str] = field(default_factory=Counter)
+    places: list[Place] = []
 
-    def note(self, id: str, number: int | None, old: str, new: str) -> None:
-        had = Counter(MARK.findall(old))
-        fresh = Counter(MARK.findall(new)) - had
-        self.kinds.update({mark[1:-1].partition(":")[2]: count for mark, count in fresh.items()})
-        mark = next((mark for mark in MARK.finditer(new) if mark[0] in fresh), None)
-        excerpt = new[max(0, mark.start() - _CONTEXT) : mark.end()] if mark else ""
-        self.places.append(Place(id, number, excerpt))
+    def note(self, place: Place, changes: Iterable[tuple[str, str]]) -> None:
+        """`changes` are the place's texts, before and after. They may repeat one another's secrets."""
+        marks: Counter[str] = Counter()
+        for old, new in changes:
+            fresh = Counter(MARK.findall(new)) - Counter(MARK.findall(old))
+            marks |= fresh
+            if not place.excerpt and (mark := next((m for m in MARK.finditer(new) if m[0] in fresh), None)):
+                place.excerpt = new[max(0, mark.start() - _CONTEXT) : mark.end()]
+        self.kinds.update({mark[1:-1].partition(":")[2]: count for mark, count in marks.items()})
+        self.places.append(place)
 
 
 class Redacted(Struct):
@@ -50,29 +59,48 @@ class Redacted(Struct):
     backups: list[str]
 
 
-class _Host(Protocol):
-    def progress(self, label: str, done: int, total: int | None) -> None: ...
+def choose(reader: Reader, ids: Sequence[str], filters: Filters) -> list[str]:
+    """The keys of these conversations, or of all that pass. Memories have a project, but no source."""
+    keys = [CONVERSATION + summary.id for summary in deleting.choose(reader, ids, filters)]
+    if ids or filters.sources:
+        return keys
+    catalog = reader.snapshot.catalog
+    memories = catalog.where(lambda labels: labels.space == MEMORY and not labels.deleted)
+    return keys + catalog.keys(np.flatnonzero(passing(catalog, memories, filters)))
 
 
-def survey(reader: Reader, ids: Sequence[str], known_secrets: Collection[str]) -> Survey:
-    """Looks at everything in these conversations: hidden messages, branches and earlier titles."""
-    redactor = privacy.redactor(reader.vault.settings, known_secrets)
-    if reader.text_bytes(ids) > INLINE_BYTES:
-        return reader.offload(_survey, ids, redactor, host=reader.task)
-    return _survey(reader, reader.task, ids, redactor)
+def survey(reader: Reader, keys: Sequence[str], known_secrets: Collection[str]) -> Survey:
+    """Looks at everything in them: hidden messages, branches, earlier titles and payloads."""
+    redactor, snapshot = privacy.redactor(reader.vault.settings, known_secrets), reader.snapshot
+    if snapshot.catalog.text_bytes[snapshot.slots.assign(keys)].sum() > INLINE_BYTES:
+        return reader.offload(_survey, keys, redactor, host=reader.task)
+    return _survey(reader, reader.task, keys, redactor)
 
 
 def redact(vault: Vault, found: Survey, task: Task) -> Redacted:
-    return Redacted(found.corrections.carry_out(vault, task), backups.known(vault))
+    set_aside = found.corrections.carry_out(vault, task)
+    if found.memories:
+        set_aside += reword(vault, found.memories, task)
+    return Redacted(set_aside, backups.known(vault))
 
 
-def _survey(reader: Reader, host: _Host, ids: Sequence[str], redactor: Redactor) -> Survey:
-    found = Survey(Corrections(), Counter(), [])
-    for done, id in enumerate(ids):
+def _survey(reader: Reader, host: Task, keys: Sequence[str], redactor: Redactor) -> Survey:
+    found = Survey()
+    for done, key in enumerate(keys):
+        reader.task.check()
         if done % _PROGRESS_STEP == 0:
-            host.progress("Looking for secrets", done, len(ids))
-        _examine(reader.conversation(id), redactor, found)
+            host.progress("Looking for secrets", done, len(keys))
+        if stored := reader.snapshot.conversation(key, reader.note):
+            (_examine_memory if key.startswith(MEMORY) else _examine)(stored, redactor, found)
     return found
+
+
+def _examine_memory(memory: Conversation, redactor: Redactor, found: Survey) -> None:
+    pairs = [(words, words.redacted(redactor)) for words in every_wording(memory)]
+    if any(old != new for old, new in pairs):
+        found.memories[memory.key[1:]] = pairs[0][1]
+        changes = (change for old, new in pairs for change in zip(old.texts, new.texts, strict=True))
+        found.note(Place(memory.key[1:], None, is_memory=True), changes)
 
 
 def _examine(conversation: Conversation, redactor: Redactor, found: Survey) -> None:
@@ -91,8 +119,8 @@ def _examine(conversation: Conversation, redactor: Redactor, found: Survey) -> N
             identities = identities or conversation.identities()
             new = structs.replace(entry_of(clean), identity=identities[number])
             found.corrections.replace_entry(key, number, entry, new)
-            found.note(key[1:], number, whole_text(entry), whole_text(new))
+            found.note(Place(key[1:], number), [(whole_text(entry), whole_text(new))])
     for text in sorted(texts):
         if (clean_text := redactor.json_text(text)) != text:
             found.corrections.replace_text(key, text, clean_text)
-            found.note(key[1:], None, text, clean_text)
+            found.note(Place(key[1:], None), [(text, clean_text)])

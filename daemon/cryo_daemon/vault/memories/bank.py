@@ -26,7 +26,8 @@ from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import AUDIT
 from cryo_daemon.store.tree import now
 from cryo_daemon.vault.memories import BANKS, masking, stored
-from cryo_daemon.vault.memories.stored import Mirror, Page
+from cryo_daemon.vault.memories.mirror import Mirror
+from cryo_daemon.vault.memories.stored import Page
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.vault import Vault
 

@@ -8,27 +8,22 @@ The audit log is in pages, `a` + a random id, with an entry for each event. Only
 page adds to it, so of any two copies of a page, one is the start of the other.
 """
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
-import numpy as np
 from msgspec import Struct
 
-from cryo_daemon.memory.ledger import Ledger
 from cryo_daemon.memory.records import Record
 from cryo_daemon.store.draft import Draft
-from cryo_daemon.store.records import AUDIT, MEMORY, Head
-from cryo_daemon.store.segment import Segment
+from cryo_daemon.store.records import MEMORY
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import Labels
 from cryo_daemon.store.tree import Copy
-from cryo_daemon.vault.memories import SPACES
 from cryo_protocol.errors import Damaged
 from cryo_protocol.sessions import Message, Session
 
 _ADMITTED = "admitted"
-_PAYLOAD_NUMBER = 2
+SUMMARY_NUMBER, PAYLOAD_NUMBER = 1, 2
 
 OnDamage = Callable[[Damaged], None]
 
@@ -40,7 +35,7 @@ class Page(Struct, frozen=True):
     count: int
 
 
-_RECORD, _PAGE = msgspec.json.Decoder(Record), msgspec.json.Decoder(Page)
+RECORD, PAGE = msgspec.json.Decoder(Record), msgspec.json.Decoder(Page)
 
 
 def write(draft: Draft, record: Record, payload: str, masked: Callable[[str], str]) -> None:
@@ -64,7 +59,7 @@ def was_admitted(labels: Labels) -> bool:
 
 def payload_of(snapshot: Snapshot, id: str, on_damage: OnDamage) -> str:
     found = snapshot.conversation(MEMORY + id, on_damage)
-    return "".join(entry.content for _, entry in found.entries([_PAYLOAD_NUMBER])) if found else ""
+    return "".join(entry.content for _, entry in found.entries([PAYLOAD_NUMBER])) if found else ""
 
 
 def extend_page(draft: Draft, key: str, page: Page, lines: Sequence[str]) -> None:
@@ -76,105 +71,3 @@ def extend_page(draft: Draft, key: str, page: Page, lines: Sequence[str]) -> Non
 def lines_of(snapshot: Snapshot, key: str, on_damage: OnDamage) -> list[str]:
     found = snapshot.conversation(key, on_damage)
     return [entry.content for _, entry in found.entries(range(1, found.count + 1))] if found else []
-
-
-class Mirror:
-    """The records and pages of a store, decoded. Following a commit costs only what the log holds."""
-
-    def __init__(self) -> None:
-        self.ledger = Ledger()
-        self.pages: dict[str, Page] = {}
-        # The hashes of the events that no other follows.
-        self.tips: set[str] = set()
-        # By key: why its latest state cannot be read. Such a record is absent, never shown as it once was.
-        self.damage: dict[str, str] = {}
-        self._followed: set[str] = set()
-        self._revisions: dict[str, int] = {}
-        self._segments: tuple[Segment, ...] = ()
-        # For each of those: the revision and row of each key's latest piece.
-        self._rows: dict[Segment, dict[str, tuple[int, int]]] = {}
-        self._tail: object = None
-
-    def follow(self, snapshot: Snapshot) -> "Mirror":
-        """This mirror, brought up to a later snapshot; or a new one, if anything has been taken out."""
-        changed: dict[str, tuple[int, Head | tuple[Segment, int]]] = {}
-
-        def offer(key: str, revision: int, head: Head | tuple[Segment, int]) -> None:
-            if revision > (changed[key][0] if key in changed else self._revisions.get(key, 0)):
-                changed[key] = revision, head
-
-        if snapshot.segments != self._segments:
-            known = self._rows
-            self._rows = {s: known[s] if s in known else _latest_rows(s) for s in snapshot.segments}
-            self._segments = snapshot.segments
-            if self._has_lost_any(snapshot):
-                return Mirror().follow(snapshot)
-            for segment in (segment for segment in snapshot.segments if segment not in known):
-                for key, (revision, row) in self._rows[segment].items():
-                    offer(key, revision, (segment, row))
-        if snapshot.tail is not self._tail:
-            self._tail = snapshot.tail
-            for key, pieces in snapshot.tail.by_key.items():
-                if self._revisions.get(key) != pieces[-1].head.revision and key.startswith(SPACES):
-                    offer(key, pieces[-1].head.revision, pieces[-1].head)
-        self._take(changed)
-        return self
-
-    def _has_lost_any(self, snapshot: Snapshot) -> bool:
-        lost = dict(self._revisions)
-        for rows in self._rows.values():
-            for key in [key for key, (revision, _) in rows.items() if revision == lost.get(key)]:
-                del lost[key]
-        return any(snapshot.revision(key) < revision for key, revision in lost.items())
-
-    def _take(self, changed: dict[str, tuple[int, Head | tuple[Segment, int]]]) -> None:
-        records, gone = [], set()
-        for key, state in self._decoded(changed):
-            if isinstance(state, Record):
-                records.append(state)
-            elif isinstance(state, Page):
-                self._take_page(key, state)
-            elif key[1:] in self.ledger.records and key.startswith(MEMORY):
-                gone.add(key[1:])
-        if gone:
-            self.ledger = Ledger(record for id, record in self.ledger.records.items() if id not in gone)
-        for record in sorted(records, key=lambda record: record.recorded_at):
-            self.ledger.put(record)
-
-    def _decoded(
-        self, changed: dict[str, tuple[int, Head | tuple[Segment, int]]]
-    ) -> Iterator[tuple[str, Record | Page | None]]:
-        for key, (revision, where) in changed.items():
-            self._revisions[key] = revision
-            self.damage.pop(key, None)
-            state = None
-            try:
-                head = where if isinstance(where, Head) else where[0].piece(where[1]).head
-            except Damaged as damage:
-                self.damage[key] = f"{damage}; it holds {'audit events' if key[0] == AUDIT else key[1:]}"
-            else:
-                if head.deleted <= 0:
-                    with contextlib.suppress(msgspec.DecodeError):
-                        state = (_PAGE if key[0] == AUDIT else _RECORD).decode(head.metadata_json)
-                    if state is None:
-                        self.damage[key] = f"The memory {key[1:]} is in a form that this release cannot read"
-            yield key, state
-
-    def _take_page(self, key: str, page: Page) -> None:
-        if before := self.pages.get(key):
-            self.tips.discard(before.tip)
-        self.pages[key] = page
-        self._followed.update(page.previous)
-        self.tips.difference_update(page.previous)
-        if page.tip not in self._followed:
-            self.tips.add(page.tip)
-
-
-def _latest_rows(segment: Segment) -> dict[str, tuple[int, int]]:
-    table = segment.table
-    is_ours = np.array([labels.space in SPACES for labels in table.labels], bool)
-    rows = np.flatnonzero(is_ours[table.rows.label])
-    latest: dict[str, tuple[int, int]] = {}
-    for row, revision in zip(rows.tolist(), table.rows.revision[rows].tolist(), strict=True):
-        latest[table.keys[row]] = max(latest.get(table.keys[row], (0, 0)), (revision, row))
-    return latest

@@ -1,7 +1,8 @@
 """Memories between stores: export, import and merge.
 
 A record keeps its id, its tier and its provenance wherever it goes, and one that was forgotten here never
-comes back. Two copies join by `records.joined`, so the order of arrival makes no difference.
+comes back. Two copies join by `records.joined`, so the order of arrival makes no difference. A redacted
+copy replaces a verbatim one, and never the reverse.
 """
 
 import itertools
@@ -18,12 +19,15 @@ from cryo_daemon.memory.failures import Denied, Failure, Malformed
 from cryo_daemon.memory.payloads import content_ref
 from cryo_daemon.memory.records import Record, is_copy, joined
 from cryo_daemon.memory.trust import OPERATOR, Actor, Operation, gate, may
+from cryo_daemon.store.conversation import ignore, reraise
 from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import MEMORY
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.keeping import graves
 from cryo_daemon.vault.memories import stored
 from cryo_daemon.vault.memories.bank import bank_of
+from cryo_daemon.vault.memories.mirror import Mirror
+from cryo_daemon.vault.memories.redacting import Words, reword
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
@@ -85,7 +89,7 @@ def import_file(vault: Vault, actor: Actor, file: IO[bytes], name: str, task: Ta
 
 def merge(vault: Vault, other: Snapshot, task: Task) -> list[str]:
     """Returns what could not be read of theirs. It adds no audit event, or two stores could never agree."""
-    bank, theirs = bank_of(vault), stored.Mirror().follow(other)
+    bank, theirs = bank_of(vault), Mirror().follow(other)
     taken = Taken(problems=list(theirs.damage.values()))
     with bank.view() as ours:
         known, pages = dict(ours.ledger.records), dict(ours.pages)
@@ -94,8 +98,8 @@ def merge(vault: Vault, other: Snapshot, task: Task) -> list[str]:
         for id, record in theirs.ledger.records.items():
             place = f"the memory {id}"
             try:
-                if id not in known:
-                    yield place, *_checked(Line(1, record, stored.payload_of(other, id, _fail)))
+                if id not in known or record.redacted:
+                    yield place, *_checked(Line(1, record, stored.payload_of(other, id, reraise)))
                 elif joined(known[id], record) != known[id]:
                     yield place, record, ""
             except (Damaged, Failure) as error:
@@ -105,7 +109,7 @@ def merge(vault: Vault, other: Snapshot, task: Task) -> list[str]:
         for key in keys:
             have = draft.tree(key).head.count
             try:
-                if lines := stored.lines_of(other, key, _fail)[have:]:
+                if lines := stored.lines_of(other, key, reraise)[have:]:
                     stored.extend_page(draft, key, theirs.pages[key], lines)
             except Damaged as damage:
                 taken.problems.append(str(damage))
@@ -119,10 +123,6 @@ def merge(vault: Vault, other: Snapshot, task: Task) -> list[str]:
     return taken.problems
 
 
-def _fail(damage: Damaged) -> None:
-    raise damage
-
-
 def _checked(line: Line) -> tuple[Record, str]:
     record = line.record
     try:
@@ -130,7 +130,7 @@ def _checked(line: Line) -> tuple[Record, str]:
     except Denied:
         raise Denied(f"the {record.layer} layer holds no {record.tier.name} records") from None
     is_trusted = may(record.tier, Operation.PROTECT, record.layer)
-    if content_ref(line.payload) != record.content_ref:
+    if not record.redacted and content_ref(line.payload) != record.content_ref:
         raise Malformed("the payload does not hash to content_ref")
     if record.layer == "execution" and record.admitted_at is None:
         raise Malformed("a checkpoint cannot await review")
@@ -138,6 +138,12 @@ def _checked(line: Line) -> tuple[Record, str]:
 
 
 def _take(vault: Vault, arrivals: Iterator[_Arrival], taken: Taken, task: Task, *, is_audited: bool) -> None:
+    redacted: dict[str, Words] = {}
+
+    def is_more_redacted(ours: Record, theirs: Record, payload: str) -> bool:
+        own = Words.of(ours, stored.payload_of(vault.snapshot, ours.id, ignore))
+        return Words.of(theirs, payload).are_redaction_of(own)
+
     def decide(change: Change) -> None:
         for place, record, payload in batch:
             ours = change.get(record.id)
@@ -148,6 +154,12 @@ def _take(vault: Vault, arrivals: Iterator[_Arrival], taken: Taken, task: Task, 
                 taken.new += 1
             elif not is_copy(ours, record):
                 taken.problems.append(f"{place}: it differs from the memory here with the id {record.id}")
+            elif record.redacted and is_more_redacted(ours, record, payload):
+                change.records[record.id], redacted[record.id] = (
+                    joined(ours, record),
+                    Words.of(record, payload),
+                )
+                taken.changed += 1
             elif (both := joined(ours, record)) != ours:
                 change.records[record.id] = both
                 taken.changed += 1
@@ -159,3 +171,5 @@ def _take(vault: Vault, arrivals: Iterator[_Arrival], taken: Taken, task: Task, 
     while batch := list(itertools.islice(arrivals, _BATCH)):
         task.check()
         bank_of(vault).change(OPERATOR, decide)
+    if redacted:
+        reword(vault, redacted, task, is_audited=is_audited)

@@ -1,0 +1,106 @@
+"""Putting redacted words in the place of a memory's own, here or as another store has them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from cryo_daemon.memory.change import Change
+from cryo_daemon.memory.records import LONGEST_SUMMARY, WORDS, Record
+from cryo_daemon.memory.trust import OPERATOR
+from cryo_daemon.store.conversation import Conversation
+from cryo_daemon.store.records import MEMORY, Piece
+from cryo_daemon.text.redaction import Redactor
+from cryo_daemon.vault.keeping.corrections import is_redaction
+from cryo_daemon.vault.keeping.scrubbing import scrub
+from cryo_daemon.vault.memories import stored
+from cryo_daemon.vault.memories.bank import bank_of
+from cryo_daemon.vault.memories.masking import masker
+from cryo_daemon.vault.task import Task
+from cryo_daemon.vault.vault import Vault
+
+
+class Words(Struct, frozen=True):
+    """All the free text of a memory: the `WORDS` of its record, and its payload."""
+
+    summary: str
+    reason: str | None
+    plan_name: str | None
+    tags: tuple[str, ...]
+    payload: str
+
+    @classmethod
+    def of(cls, record: Record, payload: str) -> "Words":
+        return cls(record.summary, record.reason, record.plan_name, record.tags, payload)
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.summary, self.reason or "", self.plan_name or "", "\n".join(self.tags), self.payload]
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """What changes in a record that takes them. Its vector was made of the old summary."""
+        return {name: getattr(self, name) for name in WORDS} | {
+            "redacted": True,
+            "vector": b"",
+            "vector_model": "",
+        }
+
+    def redacted(self, redactor: Redactor) -> "Words":
+        text = redactor.text
+        return Words(
+            text(self.summary)[:LONGEST_SUMMARY],  # A mark can be longer than its secret.
+            self.reason and text(self.reason),
+            self.plan_name and text(self.plan_name),
+            tuple(map(text, self.tags)),
+            redactor.json_text(self.payload),
+        )
+
+    def are_redaction_of(self, other: "Words") -> bool:
+        """Anything less would let an import put other words into a trusted record."""
+        pairs = zip(self.texts, other.texts, strict=True)
+        return self != other and all(ours == theirs or is_redaction(ours, theirs) for ours, theirs in pairs)
+
+
+def every_wording(memory: Conversation) -> list[Words]:
+    """Those of its heads, the latest first. They differ only after a redaction that was interrupted."""
+    payload = "".join(entry.content for _, entry in memory.entries([stored.PAYLOAD_NUMBER]))
+    pieces = filter(None, map(memory.read, sorted(memory.spans, key=lambda span: -span.revision)))
+    return list(
+        dict.fromkeys(Words.of(stored.RECORD.decode(piece.head.metadata_json), payload) for piece in pieces)
+    )
+
+
+def reword(vault: Vault, by_id: Mapping[str, Words], task: Task, *, is_audited: bool = True) -> list[str]:
+    """Leave no byte of these memories' earlier words. Returns the set-aside files that were removed."""
+
+    def decide(change: Change) -> None:
+        records = [*filter(None, map(change.get, by_id))]
+        for record in records:
+            change.amend(record, **by_id[record.id].fields)
+        if records and is_audited:
+            change.log("redact", "redacted", records)
+
+    with vault.rewrites.foreground(task):
+        # First, because every later change writes the whole record again, as the bank has it.
+        bank_of(vault).change(OPERATOR, decide)
+        masked = masker(vault)
+        revise = _Rewording({MEMORY + id: (words, masked(words.summary)) for id, words in by_id.items()})
+        return scrub(vault, [MEMORY + id for id in by_id], revise, task, "Redacting")
+
+
+class _Rewording(Struct):
+    # By key: the words, and the summary as it is indexed.
+    by_key: dict[str, tuple[Words, str]]
+
+    def __call__(self, piece: Piece) -> Piece:
+        words, indexed = self.by_key[piece.key]
+        record = structs.replace(stored.RECORD.decode(piece.head.metadata_json), **words.fields)
+        head = structs.replace(piece.head, metadata_json=msgspec.json.encode(record).decode())
+        contents = {stored.SUMMARY_NUMBER: indexed, stored.PAYLOAD_NUMBER: words.payload}
+        entries = [
+            structs.replace(entry, content=contents[number])
+            for number, entry in enumerate(piece.entries, piece.first)
+        ]
+        return Piece(piece.key, head, piece.first, entries)

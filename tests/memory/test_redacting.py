@@ -1,0 +1,105 @@
+"""`cryo redact` on memories."""
+
+import io
+
+import pytest
+
+from cryo_daemon.memory.trust import OPERATOR
+from cryo_daemon.vault.keeping import compacting, merging, redacting
+from cryo_daemon.vault.memories import transfer
+from cryo_daemon.vault.task import UNATTENDED
+from cryo_protocol.archive import Filters
+from cryo_protocol.errors import Cancelled
+from tests.store.rig import places_holding
+
+# No rule knows its shape, so it is in the index too.
+SECRET = "Tangerine7Walrus7"
+
+
+def redact(site):
+    reader = site.vault.reader()
+    found = redacting.survey(reader, redacting.choose(reader, [], Filters()), [SECRET])
+    redacting.redact(site.vault, found, UNATTENDED)
+    return found
+
+
+def leaks(site):
+    return places_holding(site.folder, SECRET) + places_holding(site.folder, SECRET.lower())
+
+
+def remember(site):
+    first = site.t1.commit(f"The relay opens with {SECRET}", tags=[SECRET], note=f"or {SECRET}")["id"]
+    second = site.t1("update", id=first, patch={"phase": 2}, reason=f"tried {SECRET}")["id"]
+    site.t1("plan_checkpoint", state={"summary": "Rotate the relay's key", "plan_name": SECRET})
+    site.t1.commit("Nothing to hide about the relay")
+    return second
+
+
+def take_in(site, data):
+    return transfer.import_file(site.vault, OPERATOR, io.BytesIO(data), "it", UNATTENDED)
+
+
+def exported(site):
+    return b"".join(transfer.export(site.vault.reader(), [*site.records().values()]))
+
+
+def test_no_byte_is_left_and_the_memories_go_on_working(site):
+    id = remember(site)
+    assert site.t2.recalled(SECRET) and leaks(site)
+    assert len(redact(site).memories) == 3
+    assert not site.t2.recalled(SECRET)
+    assert site.t2.commit("The relay opens with [redacted:known]")["id"] == id
+    site.restart()
+    assert not leaks(site) and not redact(site).places
+    assert "The relay opens with [redacted:known]" in site.t2.recalled("relay opens")
+    assert '"note":"or [redacted:known]"' in site.story(id).payload
+    assert [len(event["ids"]) for event in site.audit() if event["action"] == "redact"] == [3]
+
+
+def test_a_change_during_the_rewrite_does_not_write_the_secret_again(site, monkeypatch):
+    id, replace = remember(site), compacting.replace
+
+    def meanwhile(*arguments):
+        assert site.t1.update(id, outcome_success_score=1)["status"] == "updated"
+        replace(*arguments)
+
+    monkeypatch.setattr(compacting, "replace", meanwhile)
+    redact(site)
+    assert not leaks(site) and site.records()[id].outcome == 1
+
+
+def test_a_second_run_finishes_one_that_was_interrupted(site, monkeypatch):
+    id = site.t1.commit("The relay opens")["id"]
+    site.t1("update", id=id, patch={"phase": 2}, reason=f"tried {SECRET}")
+    site.vault.store.flush()
+
+    def interrupted(*_):
+        raise Cancelled
+
+    with monkeypatch.context() as patched, pytest.raises(Cancelled):
+        patched.setattr(compacting, "replace", interrupted)
+        redact(site)
+    assert leaks(site) and redact(site).places and not leaks(site)
+
+
+def test_a_redaction_travels_and_is_never_undone_by_a_verbatim_copy(site, other):
+    id = remember(site)
+    verbatim = exported(site)
+    take_in(other, verbatim)
+    other.review(id, accept=False)
+    redact(site)
+    assert not take_in(site, verbatim).problems
+    for into, source in ((site, other), (other, site)):
+        assert not merging.merge(into.vault, source.folder, UNATTENDED).tally.problems
+    assert not leaks(site) and not leaks(other)
+    assert exported(site) == exported(other) and site.records()[id].rejected_at
+
+
+def test_a_copy_that_only_claims_to_be_redacted_changes_no_word(site, other):
+    remember(site)
+    take_in(other, before := exported(site))
+    redact(other)
+    take_in(site, exported(other).replace(b"The relay opens", b"The vault opens"))
+    assert b"The vault opens" not in exported(site) and exported(site).count(
+        b"The relay opens"
+    ) == before.count(b"The relay opens")
