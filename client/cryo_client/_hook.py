@@ -51,7 +51,8 @@ class _Errand:
     def report(self, problem: str) -> None:
         from cryo_protocol import hook_log
 
-        hook_log.note(self._invocation.store, self._event, problem)
+        if not os.isatty(0):  # Somebody who tries the command by hand has broken no hook.
+            hook_log.note(self._invocation.store, self._event, problem)
         _attempt(lambda: write(2, f"Error: {problem}\n".encode(errors="replace")))
 
     def _run(self) -> None:

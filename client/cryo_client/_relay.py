@@ -3,15 +3,17 @@
 import os
 import sys
 
-from cryo_client._shim import Invocation, run_and_exit, write
+from cryo_client._shim import Invocation, is_terminal, run_and_exit, write
 from cryo_protocol import link, lite
 
 # These concern the caller's machine or the daemon itself, so they must not start one.
 _LOCAL_COMMANDS = ("help", "completion", "importers", "daemon", "setup", "doctor", "rules")
+# Those that have `--pager`.
+PAGED_COMMANDS = ("around", "drill", "first", "last", "search", "show")
 
 
 def main() -> None:
-    run_and_exit(lambda: _route(Invocation(sys.argv[1:])))
+    run_and_exit(lambda: _route_to_the_screen(Invocation(sys.argv[1:])))
 
 
 def main_mcp() -> None:
@@ -19,9 +21,18 @@ def main_mcp() -> None:
     run_and_exit(lambda: _route(Invocation(words if words in (["-V"], ["--version"]) else ["mcp", *words])))
 
 
+def _route_to_the_screen(invocation: Invocation) -> int:
+    wanted = os.environ.get("CRYO_PAGER") or invocation.has_flag("--pager")
+    if wanted and "".join(invocation.arguments[:1]) in PAGED_COMMANDS and is_terminal(1):
+        from cryo_client._pager import paged
+
+        return paged(invocation, lambda: _route(invocation))
+    return _route(invocation)
+
+
 def _route(invocation: Invocation) -> int:
     command = invocation.arguments[0] if invocation.arguments else "help"
-    if command in _LOCAL_COMMANDS or command.startswith("-") or invocation.asks_for_help():
+    if command in _LOCAL_COMMANDS or command.startswith("-") or invocation.has_flag("-h", "--help"):
         return _run_here(invocation, None)
     if command in ("hook", "statusline"):
         from cryo_client._hook import run

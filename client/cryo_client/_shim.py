@@ -56,26 +56,33 @@ class Invocation:
                 self.arguments.append(word)
         self.store_as_given = choose_store(given)
         self.store = locate_store(self.store_as_given)
+        self._kept: tuple[list[bool], int] | None = None
 
-    def asks_for_help(self) -> bool:
+    def has_flag(self, *flags: str) -> bool:
         for word in self.arguments:
-            if word in ("--", "-h", "--help"):
+            if word == "--" or word in flags:
                 return word != "--"
         return False
 
+    def keep_terminals(self) -> None:
+        """Go on describing the terminal as it is now, although a pager is about to stand before it."""
+        self._kept = _terminals()
+
     def origin(self) -> list[object]:
         """The fields of `frames.Origin`."""
-        terminals = [is_terminal(descriptor) for descriptor in (0, 1, 2)]
+        terminals, columns = self._kept or _terminals()
         environ = [
             [os.fsencode(name), os.fsencode(os.environ[name])]
             for name in os.environ
             if name in _PASSED_ON or name.startswith("CRYO_")
         ]
+        if self._kept:
+            environ.append([b"CRYO_IN_PAGER", b"1"])
         return [
             os.fsencode(_working_folder()),
             os.fsencode(self.store_as_given),
             *terminals,
-            _columns(terminals),
+            columns,
             time.localtime().tm_gmtoff,
             environ,
         ]
@@ -87,6 +94,12 @@ def _working_folder() -> str:
     except OSError:
         # It was removed. Commands that name no relative path still work.
         return os.environ.get("PWD") or os.devnull
+
+
+def _terminals() -> tuple[list[bool], int]:
+    """Whether each standard stream is a terminal, and how wide."""
+    terminals = [is_terminal(descriptor) for descriptor in (0, 1, 2)]
+    return terminals, _columns(terminals)
 
 
 def _columns(terminals: list[bool]) -> int:

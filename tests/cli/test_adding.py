@@ -57,3 +57,28 @@ def test_times_without_a_zone_are_in_the_callers(shell):
         shell.ok("add", path.name, *flags, **tokyo)
     began = [json.loads(line)["created_at"] for line in shell.ok("first", "--json").splitlines()]
     assert began == [1_705_276_800, 1_705_276_800 + 9 * 3600]
+
+
+def test_a_terminal_is_told_what_was_read_and_what_became_of_it(shell, home):
+    (home / "in").mkdir()
+    for n in range(5):
+        (home / f"in/{n}.json").write_text(json.dumps([shell.chat(f"s{n}", "x", project="kiln")]))
+    assert shell.screen("add", "in") == "Read 5 conversations: native.\nIn db: 5 new.\n"
+    assert shell.screen("add", "--dry-run", "in").endswith(
+        "Dry run: 0 new, 5 unchanged. Nothing was stored.\n"
+    )
+    elsewhere = shell.run("add", "in", "--project", "oven", terminal=True, NO_COLOR="1")
+    assert elsewhere.err == "Skipped: in 5 files: conversations that were not asked for: 5\n"
+    (home / "in/torn.zip").write_bytes(b"PK\x03\x04torn")
+    assert "In db: 0 new, 5 unchanged, 1 failed." in shell.run("add", "in", terminal=True).out
+
+
+def test_a_tilde_that_no_shell_expanded_is_the_home_folder(shell, home, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    (tmp_path / "a.json").write_text(json.dumps(shell.chat("a", "x")))
+    (home / "~draft.json").write_text(json.dumps(shell.chat("b", "x")))
+    shell.ok("add", "~/a.json", "~draft.json")
+    shell.ok("backup", "~/copy")
+    assert sorted(shell.found("last")) == ["a", "b"]
+    assert (tmp_path / "copy").is_dir() and not (home / "~").exists()

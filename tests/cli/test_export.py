@@ -1,10 +1,13 @@
 import json
+import os
 from html.parser import HTMLParser
 
 import pytest
 from markdown_it import MarkdownIt
 
+from cryo_daemon.cli.saving import replacing
 from cryo_daemon.vault.reading import exporting
+from cryo_protocol.errors import Cancelled
 
 HOSTILE = [
     "<script>alert(1)</script>",
@@ -86,3 +89,46 @@ def test_stored_text_stays_text_in_a_document(shell, text):
     assert html.text.count(text) >= 5
     assert (viewed.tags.count("h1"), viewed.tags.count("h2")) == (2, 5)
     assert shell.ok("export", "--format", "markdown").count(text) >= 2
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "format"),
+    [
+        ("a.md", [], "markdown"),
+        ("a.HTML", [], "html"),
+        ("a.txt", [], "jsonl"),
+        ("a.html", ["-f", "md"], "markdown"),
+    ],
+)
+def test_output_writes_a_private_file_in_the_format_of_its_name(shell, home, name, options, format):
+    shell.add(shell.chat("a", "чай"))
+    (home / name).write_text("earlier")
+    assert shell.ok("export", "a", "-o", name, *options) == ""
+    assert (home / name).read_bytes().decode() == shell.ok("export", "-o", "-", "--format", format)
+    assert os.name == "nt" or (home / name).stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["-o", "kept", "--search", "absent"], "Nothing to export"),
+        (["-o", "kept", "absent"], "Session not found"),
+        (["-o", "."], "not a plain file"),
+        (["-o", "missing/file"], "Cannot write"),
+        (["-o", "db/config.toml"], "inside the store"),
+    ],
+)
+def test_a_failed_export_leaves_the_folder_as_it_was(shell, home, arguments, cause):
+    shell.add(shell.chat("a", "x"))
+    (home / "kept").write_text("earlier")
+    done = shell.run("export", *arguments)
+    assert done.code == 1 and cause in done.err
+    assert sorted(os.listdir(home)) == ["db", "kept"] and (home / "kept").read_text() == "earlier"
+
+
+def test_an_interrupted_export_keeps_the_earlier_file(home):
+    (home / "kept").write_text("earlier")
+    with pytest.raises(Cancelled), replacing(home / "kept", home / "db") as write:
+        write(b"half")
+        raise Cancelled("Ctrl-C")
+    assert os.listdir(home) == ["kept"] and (home / "kept").read_text() == "earlier"

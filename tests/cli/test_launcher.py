@@ -77,9 +77,14 @@ def test_a_real_terminal_gets_colour_and_a_prompt(cryo):
         assert b"mneedle\x1b[0m" in read_up_to(b"cryo show")
     with cryo.popen("reindex", **how) as asking:
         read_up_to(b"(y/N): ")
-        os.write(screen, b"y\n")
+        os.write(screen, b"yes\n")
         read_up_to(b"Reindexed 1 sessions")
     assert asking.returncode == 0
+    with cryo.popen("hook", "SessionStart", **how):
+        read_up_to(b"is for Claude Code")
+    assert "hook failed" not in cryo.run("doctor").stdout
+    with cryo.popen("daemon", "status", **how):
+        assert b"working" not in read_up_to(b"Doing:")
     os.close(screen)
     os.close(device)
 

@@ -9,6 +9,7 @@ from rich.cells import cell_len
 from cryo_daemon.cli import progress
 from cryo_daemon.cli.markdown import render
 from cryo_daemon.cli.output import MATCH
+from cryo_daemon.cli.wording import size
 
 NASTY = "\x1b]0;title\x07\x1b[2J\x9b31m\r\x08\u202e\u2066\x7f\x00"
 RAW_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -177,3 +178,31 @@ def test_the_heading_of_a_conversation_breaks_between_words_and_its_rules_fit(sh
 def test_a_snippet_without_spaces_starts_beside_its_label(shell):
     shell.add(shell.chat("a", "東京" + "漢字かな" * 50))
     assert "\n  user: 東京漢字" in shell.screen("search", "東京")
+
+
+def test_a_listing_takes_a_limit_and_does_not_say_a_title_twice(shell):
+    shell.add(*(shell.chat(f"s{n}", "Why?", title="Why?") for n in range(3)))
+    assert shell.ok("last", "-n", 2) == shell.ok("last", 2) != shell.ok("last")
+    screen = shell.screen("first", "--limit", 1)
+    assert screen.startswith("undated  Why?\n") and screen.count("Why?") == 1
+    assert "The first 1 of 3 conversations." in screen
+
+
+def test_a_heading_says_that_it_shows_a_part_and_that_it_is_private(shell):
+    shell.add(shell.chat("a" * 36, "x", "y", "z"))
+    shell.ok("private", "a")
+    assert "\nprivate · 2 of 3 messages\n" in shell.screen("show", "a#2-")
+    assert re.search("(?m)^Model ─+ #2$", shell.screen("show", "a", columns=40))
+
+
+def test_the_room_that_a_terminal_is_told_includes_the_index(shell):
+    shell.add(shell.chat("a", "some words"))
+    shell.ok("flush")
+    stats = json.loads(shell.ok("stats", "--json"))
+    total, index = size(stats["stored_bytes"] + stats["index_bytes"]), size(stats["index_bytes"])
+    assert f"On disk        {total}, of which the index is {index}\n" in shell.screen("stats")
+
+
+def test_a_memory_needs_no_quotes(shell):
+    shell.ok("memory", "add", "I", "prefer", "tabs", "--project", "kiln")
+    assert shell.ok("memory", "list").endswith(": I prefer tabs\n")

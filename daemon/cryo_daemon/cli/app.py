@@ -69,7 +69,7 @@ def _dispatch(cli: Invocation, arguments: list[str], path: list[str]) -> None:
             cli.out.line(f"cryo {VERSION}")
             return
         else:
-            command = _subcommand(cli, command, word)
+            command = _subcommand(cli, command, path, word)
             path.append(word)
     if isinstance(command, TyperCommand) and not wants_help:
         signature = signature_of(command)
@@ -78,21 +78,21 @@ def _dispatch(cli: Invocation, arguments: list[str], path: list[str]) -> None:
             return
         wants_help = True
 
-    from cryo_daemon.cli.help import write_help
+    from cryo_daemon.cli.help import write_help, write_welcome
 
-    write_help(cli.out if wants_help else cli.err, path, command)
+    if not (path or wants_help) and cli.err.is_terminal:
+        write_welcome(cli.err)
+    else:
+        write_help(cli.out if wants_help else cli.err, path, command)
     cli.exit_code = 0 if wants_help else _BAD_USAGE
 
 
-def _subcommand(cli: Invocation, group: TyperGroup, word: str) -> commands.Command:
+def _subcommand(cli: Invocation, group: TyperGroup, path: list[str], word: str) -> commands.Command:
     found = commands.find(word) if group is _ROOT else group.commands.get(word)
     if not isinstance(found, commands.Command):
-        cli.fail(f"No such option: {word}" if word.startswith("-") else _no_such_command(group, word))
+        from cryo_daemon.cli import suggestions
+
+        if word.startswith("-"):
+            cli.fail(suggestions.for_option(word, ["--help", "--db", *["--version"] * (group is _ROOT)]))
+        cli.fail(suggestions.for_command(path, word, commands.names() if group is _ROOT else group.commands))
     return found
-
-
-def _no_such_command(group: TyperGroup, word: str) -> str:
-    from difflib import get_close_matches
-
-    near = get_close_matches(word.lower(), commands.names() if group is _ROOT else group.commands, n=1)
-    return f"No such command {word!r}." + (f" Did you mean {near[0]!r}?" if near else "")

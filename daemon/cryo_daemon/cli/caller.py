@@ -26,6 +26,11 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     local: bool
 
     @property
+    def in_pager(self) -> bool:
+        """Whether the shim has put a pager before the terminal."""
+        return "CRYO_IN_PAGER" in self.environ
+
+    @property
     def width(self) -> int:
         """The columns that output is laid out for."""
         return max(self.columns or 80, 20)

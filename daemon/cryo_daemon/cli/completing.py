@@ -7,7 +7,7 @@ from typing import NamedTuple
 from typer.core import TyperCommand, TyperOption
 
 from cryo_daemon.cli import commands
-from cryo_daemon.cli.parsing import parameters
+from cryo_daemon.cli.parsing import choices_of, parameters
 
 _EVERYWHERE = {"--db": "The store", "--help": "Show help"}
 
@@ -40,7 +40,7 @@ def _menus(path: str, command: commands.Command) -> Iterator[Menu]:
     menu = Menu(path, {}, dict(_EVERYWHERE), {"--db": []})
     if isinstance(command, TyperCommand):
         for parameter in (one for one in parameters(command) if not one.hidden):
-            choices = [str(getattr(one, "value", one)) for one in parameter.type_descriptor.choices or ()]
+            choices = list(choices_of(parameter))
             if not isinstance(parameter, TyperOption):
                 menu.words.update(dict.fromkeys(choices, _summary(parameter.help)))
                 continue

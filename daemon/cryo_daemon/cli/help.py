@@ -6,7 +6,7 @@ from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from cryo_daemon.cli import commands
 from cryo_daemon.cli.output import BOLD, CYAN, Output, Span
-from cryo_daemon.cli.parsing import Parameter, parameters
+from cryo_daemon.cli.parsing import Parameter, choices_of, parameters
 
 Row = tuple[str, str]
 
@@ -16,12 +16,28 @@ Examples:
     cryo add ~/Downloads/chatgpt-export.zip
     cryo search nginx
     cryo help search"""
+_FIRST_STEPS = [
+    ("cryo add PATH", "Archive an export, or a folder of transcripts."),
+    ("cryo search WORDS", "Find conversations."),
+    ("cryo show ID", "Read one."),
+    ("cryo last", "List the latest."),
+    ("cryo setup", "Connect your AI clients."),
+    ("cryo help", "List every command."),
+]
 _STORE = ("    --db DIR", "The store. Default: $CRYO_DB_PATH, else ~/.cryo.")
 _HELP = ("-h, --help", "Show this help.")
 _VERSION = ("-V, --version", "Show the version.")
 _WIDEST_PAGE = 100
 _WIDEST_TERM = 24
 _NARROWEST_MEANING = 36
+
+
+def write_welcome(out: Output) -> None:
+    """For a bare `cryo` on a terminal, where the whole page would scroll away."""
+    out.line(_ABOUT.partition("\n")[0], "\n")
+    indent = max(len(usage) for usage, _ in _FIRST_STEPS) + 4
+    for usage, meaning in _FIRST_STEPS:
+        out.line("  ", Span(usage.ljust(indent - 2), CYAN), meaning, hang=indent)
 
 
 def write_help(out: Output, path: list[str], command: commands.Command) -> None:
@@ -91,8 +107,8 @@ def _option_term(option: TyperOption) -> str:
 
 def _meaning(parameter: Parameter) -> str:
     sentences = [parameter.help or ""]
-    if parameter.show_choices and (choices := parameter.type_descriptor.choices):
-        sentences.append(f"One of: {', '.join(str(getattr(choice, 'value', choice)) for choice in choices)}.")
+    if parameter.show_choices and (choices := choices_of(parameter)):
+        sentences.append(f"One of: {', '.join(choices)}.")
     if parameter.show_default and parameter.default and parameter.default is not True:
         sentences.append(f"Default: {getattr(parameter.default, 'value', parameter.default)}.")
     return " ".join(sentences).strip()

@@ -24,8 +24,8 @@ def write_listing(cli: Invocation, end: str, summaries: Sequence[Summary], total
         for summary in summaries:
             out.json(summary)
         return
-    out.line(f"Showing {end} {len(summaries)} of {total} sessions:\n")
     if not out.is_terminal:
+        out.line(f"Showing {end} {len(summaries)} of {total} sessions:\n")
         out.lines(map(_plain_entry, summaries))
         return
     zone = caller_zone(cli.surroundings)
@@ -35,8 +35,11 @@ def write_listing(cli: Invocation, end: str, summaries: Sequence[Summary], total
         if (preview := " ".join((summary.preview or "").split())) and preview != summary.title:
             out.line(clipped(_INDENT + preview, out.width - 1))
         out.line()
-    if not total and not cli.exit_code:
-        out.line(Span("Add conversations with: cryo add PATH", DIM))
+    part = f"The {end} {len(summaries):,} of " if len(summaries) < total else ""
+    if total:
+        out.hint(f"{part}{counted(total, 'conversation')}. Read one with: cryo show ID")
+    else:
+        out.line("No conversations.")
 
 
 def write_card(
@@ -44,10 +47,10 @@ def write_card(
 ) -> None:
     """The title, then a line with the id or the address of message `number`, whole, and what else fits."""
     when = (summary.created_at if began else summary.latest_at) or summary.created_at or summary.latest_at
-    day = "" if when is None else local_time(when, zone, "%Y-%m-%d")
-    room = out.width - 1 - (len(day) + 2 if day else 0)
+    day = "undated" if when is None else local_time(when, zone, "%Y-%m-%d")
+    room = out.width - 1 - len(day) - 2
     title = Span(clipped(plain_title(summary.title).strip() or "Untitled", room), BOLD)
-    out.line(Span(day and f"{day}  ", DIM), title)
+    out.line(Span(f"{day}  ", DIM), title)
 
     address = one_line(summary.id) + ("" if number is None else f"#{number}")
     facts = ""

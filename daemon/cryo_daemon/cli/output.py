@@ -33,6 +33,7 @@ class Output:
             self.is_terminal and not around.environ.get("NO_COLOR") and around.environ.get("TERM") != "dumb"
         )
         self.width = around.width
+        self.lines_shown = 0
 
     def line(self, *pieces: Piece, hang: int | None = None) -> None:
         """Write the pieces and a newline. On a terminal they are wrapped, going on `hang` columns in."""
@@ -76,7 +77,9 @@ class Output:
             f"\x1b[{style}m{text}\x1b[0m" if self.has_colour and style and text else text
             for text, style, _ in spans
         )
-        self._send("".join(painted).encode())
+        text = "".join(painted)
+        self.lines_shown += text.count("\n")
+        self._send(text.encode())
 
     def _send(self, data: bytes) -> None:
         self._progress.clear()

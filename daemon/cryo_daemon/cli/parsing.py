@@ -10,6 +10,7 @@ daemon, so this module takes over:
 
 import functools
 import inspect
+import os
 from pathlib import Path
 from typing import Any, get_args
 
@@ -32,6 +33,17 @@ def parameters(command: TyperCommand) -> list[Parameter]:
     return [parameter for parameter in command.params if isinstance(parameter, Parameter)]
 
 
+def choices_of(parameter: Parameter) -> dict[str, object]:
+    """By spelling. Empty if it takes any value."""
+    return {str(getattr(one, "value", one)): one for one in parameter.type_descriptor.choices or ()}
+
+
+def caller_path(cwd: Path, text: str) -> Path:
+    """Quotes, `--option=` and Windows's shells all leave a `~` as it is. A file of that very name wins."""
+    is_literal = not text.startswith("~") or os.path.lexists(cwd / Path(text).parts[0])
+    return cwd / (text if is_literal else os.path.expanduser(text))
+
+
 class Signature:
     """What is worked out once for a command. Immutable, so requests share it."""
 
@@ -50,7 +62,14 @@ class Signature:
         """The function's keyword arguments, or None if help was asked for."""
         if self._takes_dashed_text:
             arguments = [_SHIELD + text if self._is_dashed_text(text) else text for text in arguments]
-        given, extra, _ = self._parser.parse_args(list(arguments))
+        try:
+            given, extra, _ = self._parser.parse_args(list(arguments))
+        except typer.TyperException as misuse:
+            if not misuse.format_message().startswith("No such option"):
+                raise
+            from cryo_daemon.cli import suggestions
+
+            cli.fail(suggestions.for_option(vars(misuse)["option_name"], [*self._flags, "--db"]))
         if given.get("help"):
             return None
         if extra:
@@ -60,7 +79,8 @@ class Signature:
             value = given.get(parameter.name)
             if value is None:
                 if parameter.required:
-                    cli.fail(f"Missing {parameter.param_type_name} {parameter.get_error_hint()}.")
+                    choices = f" One of: {', '.join(named)}." if (named := choices_of(parameter)) else ""
+                    cli.fail(f"Missing {parameter.param_type_name} {parameter.get_error_hint()}.{choices}")
                 value = parameter.default
             elif isinstance(value, str):
                 value = _convert(value, parameter, cli)
@@ -94,7 +114,7 @@ def _convert(text: str, parameter: Parameter, cli: Invocation) -> object:
     if kind is str:
         return text
     if kind is Path:
-        return cli.surroundings.cwd / text
+        return caller_path(cli.surroundings.cwd, text)
     if kind is int or kind is float:
         try:
             number = kind(text)
@@ -105,9 +125,8 @@ def _convert(text: str, parameter: Parameter, cli: Invocation) -> object:
         if not number <= (most := _LARGEST_NUMBER if parameter.max is None else parameter.max):
             raise invalid(f"is more than {most}")
         return number
-    if described.choices is None:
+    if not (choices := choices_of(parameter)):
         raise TypeError(f"{parameter.name} has a type that commands cannot take")
-    choices = {str(getattr(choice, "value", choice)): choice for choice in described.choices}
     for spelling, choice in choices.items():
         if spelling.lower() == text.lower():
             return choice

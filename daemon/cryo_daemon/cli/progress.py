@@ -17,7 +17,9 @@ class Progress:
     def __init__(self, caller: Caller) -> None:
         around = caller.surroundings
         self._caller = caller
-        self._wanted = around.stderr_is_terminal and around.environ.get("TERM") != "dumb"
+        self._wanted = (
+            around.stderr_is_terminal and around.environ.get("TERM") != "dumb" and not around.in_pager
+        )
         self._cells = around.width - 1
         self._started = time.monotonic()
         self._due = self._started + QUIET_SECONDS

@@ -23,6 +23,13 @@ def project_name(project: str | None) -> str | None:
     return project and project.replace("\\", "/").rstrip("/").rpartition("/")[2]
 
 
+def short_path(path: str) -> str:
+    """For the eye only."""
+    from cryo_daemon.machine import places
+
+    return places.short(path)
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

@@ -13,7 +13,7 @@ class Span(NamedTuple):
     whole: bool = False
 
 
-_WORD = re.compile(r"(?:`[^`]{1,40}`|[^ ])+")
+_WORD = re.compile(r"(?:`[^`]{1,60}`|[^ ])+")
 
 
 def cells(text: str) -> int:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.import_report import write_report
 from cryo_daemon.cli.importing_options import (
     DateOrder,
     Importer,
@@ -17,22 +18,19 @@ from cryo_daemon.cli.importing_options import (
     within_reach,
 )
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DryRun, Yes, as_text
+from cryo_daemon.cli.options import DryRun, Yes, as_text, input_name
 from cryo_daemon.cli.output import DIM, Span
 from cryo_daemon.cli.wording import caller_zone, counted
 from cryo_daemon.text.printable import one_line
-from cryo_protocol.archive import Problem
 from cryo_protocol.errors import BadInput
 
 if TYPE_CHECKING:
     from cryo_daemon.ingest.findings import Options
-    from cryo_daemon.vault.writing.importing import ImportReport
     from cryo_daemon.vault.writing.rebuilding import Surplus
 
 SECTION = Section.ADD
 app = typer.Typer()
 
-_MOST_PROBLEMS_ON_A_TERMINAL = 10
 _MOST_NUMBERS = 6
 
 
@@ -101,7 +99,7 @@ def add(
     for given in paths or ["-"]:
         if paths and len(paths) > 1:
             cli.out.line(Span(f"{given}:", DIM))
-        path, name = within_reach(cli.surroundings.cwd, given), _name(given)
+        path, name = within_reach(cli.surroundings.cwd, given), input_name(given)
         try:
             if path is None:
                 with cli.caller.open(given) as data:
@@ -127,7 +125,7 @@ def add(
         except BadInput as refusal:
             cli.error(str(refusal))
         else:
-            _write_report(cli, report, dry_run)
+            write_report(cli, report, dry_run)
         cli.caller.flush()
 
 
@@ -166,52 +164,8 @@ def _rebuild(
         report, removed = rebuilding.rebuild(
             cli.vault(write=True), path, name, options, surplus, cli.task, secrets
         )
-        _write_report(cli, report, dry_run=False)
+        write_report(cli, report, dry_run=False)
         cli.out.line(f"Removed {counted(removed, 'message')}.")
-
-
-def _name(given: str) -> str:
-    return "standard input" if given == "-" else as_text(given)
-
-
-def _write_report(cli: Invocation, report: "ImportReport", dry_run: bool) -> None:
-    tally, store = report.tally, cli.surroundings.store_as_given
-    kept = tally.new + tally.grown + tally.unchanged
-    saved_one = report.single and kept and not dry_run
-    if saved_one:
-        cli.out.line(f"Session saved to {store}")
-        if cli.out.is_terminal and tally.ids:
-            cli.out.line(Span(f"Its id is {tally.ids[0]}", DIM))
-    elif dry_run:
-        formats = f" ({', '.join(report.importers)})" if report.importers else ""
-        cli.out.line(
-            f"Dry run: found {counted(kept + tally.failed, 'conversation')}{formats}. Nothing was stored."
-        )
-    elif report.importers.keys() == {"chatgpt"}:
-        cli.out.line(f"Detected ChatGPT export format. Importing {kept + tally.failed} conversations...")
-        cli.out.line(f"Imported {kept} ChatGPT conversations to {store}")
-    elif not report.single:
-        if report.importers.keys() - {"native"}:
-            cli.out.lines(
-                f"Detected {name}: {counted(n, 'conversation')}" for name, n in report.importers.items()
-            )
-        cli.out.line(f"Importing {kept + tally.failed} sessions...")
-        cli.out.line(f"Imported {kept} sessions to {store}")
-    if dry_run or not report.single:
-        cli.out.line(
-            f"{tally.new} new, {tally.grown} grown, {tally.unchanged} unchanged, {tally.failed} failed."
-        )
-    for line in _briefly(cli, report.skipped):
-        cli.err.line(Span(f"Skipped: {line}", DIM))
-    for line in _briefly(cli, tally.problems):
-        cli.error(line)
-
-
-def _briefly(cli: Invocation, problems: list[Problem]) -> list[str]:
-    lines = [f"{problem.where}: {problem.cause}" for problem in problems]
-    if cli.err.is_terminal and (rest := len(lines) - _MOST_PROBLEMS_ON_A_TERMINAL) > 1:
-        lines[-rest:] = [f"and {rest:,} more. To list them all, run it again with 2>FILE"]
-    return lines
 
 
 def _add_streams(cli: Invocation, paths: Iterable[str]) -> None:
@@ -223,7 +177,7 @@ def _add_streams(cli: Invocation, paths: Iterable[str]) -> None:
     orphans = 0
     for given in paths:
         with cli.caller.open(given) as data:
-            for events in read_events(data, _name(given)):
+            for events in read_events(data, input_name(given)):
                 tally = adding.add_events(vault, events)
                 archived.update(tally.finalised)
                 orphans += tally.orphans

@@ -5,7 +5,7 @@ import typer
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.excerpts import write_excerpt
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, Json, Masked, as_text
+from cryo_daemon.cli.options import DASHED_TEXT, Hidden, Json, Masked, Pager, as_text
 
 SECTION = Section.READ
 app = typer.Typer()
@@ -19,11 +19,10 @@ def around(
         int, typer.Option("--before", "-B", metavar="N", min=0, help="Messages before it.")
     ] = 4,
     after: Annotated[int, typer.Option("--after", "-A", metavar="N", min=0, help="Messages after it.")] = 4,
-    hidden: Annotated[
-        bool, typer.Option("--all", "--hidden", "-a", help="Include hidden messages and tool calls.")
-    ] = False,
+    hidden: Hidden = False,
     as_json: Json = False,
     masked: Masked = False,
+    pager: Pager = False,
 ) -> None:
     """Read a message with its neighbours.
 

@@ -48,7 +48,7 @@ def associate(
     """
     from cryo_daemon.vault.meaning import nearing
 
-    filters = to_filters(after, before, sources, models, projects, roles)
+    filters = to_filters(cli, after, before, sources, models, projects, roles)
     results = nearing.associate(cli.reader(masked=masked), as_text(address), limit, filters)
     for hit in results.hits:
         if as_json:

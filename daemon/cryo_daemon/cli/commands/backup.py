@@ -20,11 +20,12 @@ def backup(
 ) -> None:
     """Copy the store, even while it is in use, to a folder that opens as a store.
 
-    Run again, it copies only what is new and drops what was purged.
+    Run again, it copies only what is new and drops what was purged. To restore, use cryo merge.
 
     Examples:
         cryo backup /mnt/backup/cryo
         cryo --db /mnt/backup/cryo stats
+        cryo merge /mnt/backup/cryo
     """
     from cryo_daemon.vault.keeping import backups
 

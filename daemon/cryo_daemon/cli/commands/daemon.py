@@ -118,8 +118,14 @@ def _describe(cli: Invocation, running: DaemonStatus) -> None:
         "Started": f"{local_time(running.started_at, caller_zone(cli.surroundings))}, {manner}",
         "Clients": str(running.clients),
     }
-    cli.out.lines(f"  {label + ':':10}{value}" for label, value in rows.items())
-    for name, facts in running.services.items():
+    services = running.services
+    if cli.out.is_terminal:
+        rows["Doing"] = (
+            ", ".join(name for name, facts in services.items() if facts.get("working")) or "nothing"
+        )
+        services = {name: facts for name, facts in services.items() if facts.keys() != {"working"}}
+    cli.out.lines((f"  {label + ':':10}{value}" for label, value in rows.items()), hang=12)
+    for name, facts in services.items():
         if facts:
             cli.out.line(f"  {name}:")
             cli.out.lines(_outline(facts, "    "))

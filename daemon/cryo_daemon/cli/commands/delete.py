@@ -2,11 +2,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DASHED_TEXT, DryRun, Models, Projects, Sources, Yes, as_text, to_filters
 from cryo_daemon.cli.wording import counted, listing_line
 from cryo_protocol.archive import Filters
+from cryo_protocol.errors import BadInput
 
 if TYPE_CHECKING:
     from cryo_daemon.vault.keeping.deleting import Purged
@@ -47,18 +49,23 @@ def delete(
         cryo delete --source whatsapp --before 2024-12-31
         cryo delete --deleted --purge
     """
+    from cryo_daemon.vault.addresses import Address, resolve_address
     from cryo_daemon.vault.keeping import deleting
 
-    filters = to_filters(after, before, sources, models, projects)
+    filters = to_filters(cli, after, before, sources, models, projects)
     if deleted and not purge:
         cli.fail("--deleted goes with --purge.")
     if not (ids or deleted or filters != Filters()):
         cli.fail("Name the conversations: by ID, or with --source, --before or another filter.")
-    reader = cli.vault().reader(cli.task, deleting.WITH_DELETED)
+    reader = cli.reader(deleted=True)
     state = True if deleted else None if purge else False
-    chosen = deleting.choose(reader, [as_text(one) for one in ids or ()], filters, deleted=state)
+    named = [resolve_address(reader, as_text(one)) for one in ids or ()]
+    if partial := next((one for one in named if one != Address(one.id)), None):
+        raise BadInput(f"Only a whole conversation can be deleted. For this one, name {partial.id}")
+    chosen = deleting.choose(reader, [one.id for one in named], filters, deleted=state)
     if not chosen:
         cli.out.line("Nothing to delete.")
+        explain_nothing(cli, reader, filters)
         return
     what = counted(len(chosen), "session")
     preview = [listing_line(summary) for summary in chosen[: None if dry_run else _MOST_PREVIEWED]]

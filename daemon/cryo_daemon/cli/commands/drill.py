@@ -5,7 +5,7 @@ import typer
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.excerpts import write_excerpt
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import Json, Masked, as_text
+from cryo_daemon.cli.options import Hidden, Json, Masked, Pager, as_text
 from cryo_daemon.cli.output import BOLD, DIM, Span
 from cryo_daemon.text.printable import one_line
 
@@ -17,11 +17,10 @@ app = typer.Typer()
 def drill(
     cli: Invocation,
     key: Annotated[str, typer.Argument(metavar="KEY", help="A memory's key or id.")],
-    hidden: Annotated[
-        bool, typer.Option("--all", "--hidden", "-a", help="Include hidden messages and tool calls.")
-    ] = False,
+    hidden: Hidden = False,
     as_json: Json = False,
     masked: Masked = False,
+    pager: Pager = False,
 ) -> None:
     """Read the messages behind a memory.
 

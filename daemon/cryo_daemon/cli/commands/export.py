@@ -1,7 +1,9 @@
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import (
@@ -18,11 +20,20 @@ from cryo_daemon.cli.options import (
     as_text,
     to_filters,
 )
+from cryo_daemon.cli.wording import counted
 from cryo_protocol.archive import Query
 from cryo_protocol.errors import BadInput, NotFound
 
 SECTION = Section.READ
 app = typer.Typer()
+
+# By `--format`, or by the suffix of `--output`.
+_FORMATS: dict[str, Literal["markdown", "html"]] = {
+    "markdown": "markdown",
+    "md": "markdown",
+    "html": "html",
+    "htm": "html",
+}
 
 
 @app.command(context_settings=DASHED_TEXT)
@@ -33,8 +44,12 @@ def export(
         typer.Argument(metavar="ID", help="Ids, or their starts. Default: every conversation."),
     ] = None,
     format: Annotated[
-        Literal["jsonl", "markdown", "html"], typer.Option("--format", "-f", help="What to write.")
-    ] = "jsonl",
+        Literal["jsonl", "markdown", "md", "html"] | None,
+        typer.Option("--format", "-f", help="What to write: by default as --output's name says, else jsonl."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write it to this file.")
+    ] = None,
     query: Annotated[
         str | None, typer.Option("--search", metavar="QUERY", help="Only what this search finds.")
     ] = None,
@@ -55,15 +70,20 @@ def export(
 
     Examples:
         cryo export > archive.jsonl
-        cryo export 6f1c2a --format markdown > chat.md
+        cryo export 6f1c2a -o chat.md
         cryo export --search nginx --after 30d --format html > nginx.html
     """
+    from cryo_daemon.cli.saving import replacing
     from cryo_daemon.vault.addresses import resolve_address
     from cryo_daemon.vault.reading import exporting, listing
 
-    if as_json and format != "jsonl":
+    if as_json and format not in (None, "jsonl"):
         cli.fail(f"--json contradicts --format {format}.")
-    filters = to_filters(after, before, sources, models, projects, roles)
+    if output == cli.surroundings.cwd / "-":
+        output = None
+    named_format = "jsonl" if as_json else format or (output.suffix[1:].lower() if output else "")
+    written_as: exporting.Format = _FORMATS.get(named_format, "jsonl")
+    filters = to_filters(cli, after, before, sources, models, projects, roles)
     reader = cli.reader(masked=masked)
     if query is not None or excluded or roles:
         from cryo_daemon.vault.reading.searching import search
@@ -81,4 +101,17 @@ def export(
                 cli.error(str(unknown))
         passing = set(chosen)
         chosen = [name for name in dict.fromkeys(named) if name in passing]
-    exporting.export(reader, chosen, cli.out.raw_json if format == "jsonl" else cli.out.raw_text, format)
+    if output is None:
+        write = cli.out.raw_json if written_as == "jsonl" else cli.out.raw_text
+        exporting.export(reader, chosen, write, written_as)
+    elif chosen:
+        with replacing(output, cli.surroundings.store) as save:
+            exporting.export(reader, chosen, save, written_as)
+    if not chosen:
+        if output:
+            cli.error(f"Nothing to export, so {output.name} was not written.")
+        elif not cli.exit_code:
+            cli.err.hint("Nothing to export.")
+        explain_nothing(cli, reader, filters)
+    elif output or not cli.out.is_terminal:
+        cli.err.hint(f"Exported {counted(len(chosen), 'conversation')} as {written_as}.")

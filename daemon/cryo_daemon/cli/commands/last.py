@@ -1,9 +1,22 @@
 import typer
 
+from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.listings import write_listing
-from cryo_daemon.cli.options import After, Before, Count, Json, Masked, Models, Projects, Sources, to_filters
+from cryo_daemon.cli.options import (
+    After,
+    Before,
+    Count,
+    Json,
+    Limit,
+    Masked,
+    Models,
+    Pager,
+    Projects,
+    Sources,
+    to_filters,
+)
 
 SECTION = Section.READ
 app = typer.Typer()
@@ -13,6 +26,7 @@ app = typer.Typer()
 def last(
     cli: Invocation,
     count: Count = 10,
+    limit: Limit = None,
     after: After = None,
     before: Before = None,
     sources: Sources = None,
@@ -20,6 +34,7 @@ def last(
     projects: Projects = None,
     as_json: Json = False,
     masked: Masked = False,
+    pager: Pager = False,
 ) -> None:
     """List the latest conversations, ending with the newest.
 
@@ -29,6 +44,9 @@ def last(
     """
     from cryo_daemon.vault.reading import listing
 
-    filters = to_filters(after, before, sources, models, projects)
-    summaries, total = listing.last(cli.reader(masked=masked), count, filters)
+    filters = to_filters(cli, after, before, sources, models, projects)
+    reader = cli.reader(masked=masked)
+    summaries, total = listing.last(reader, count if limit is None else limit, filters)
     write_listing(cli, "last", summaries, total, as_json)
+    if not total:
+        explain_nothing(cli, reader, filters)

@@ -5,7 +5,7 @@ import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, Json, Yes, as_text
+from cryo_daemon.cli.options import DASHED_TEXT, Json, Yes, as_text, input_name
 from cryo_daemon.cli.wording import counted
 from cryo_daemon.memory.trust import LAYERS, OPERATOR, Actor, Layer, Tier
 
@@ -73,7 +73,7 @@ def show(cli: Invocation, id: Id, as_json: Json = False) -> None:
 @app.command(context_settings=DASHED_TEXT)
 def add(
     cli: Invocation,
-    summary: Annotated[str, typer.Argument(metavar="SUMMARY", help="What to remember.")],
+    words: Annotated[list[str], typer.Argument(metavar="SUMMARY", help="What to remember.")],
     layer: Annotated[LayerName, typer.Option(metavar="LAYER", help="Its layer.")] = LayerName.episodic,
     project: OneProject = None,
     force: Annotated[bool, typer.Option("--force", help="Admit a fact or a procedure at once.")] = False,
@@ -95,7 +95,7 @@ def add(
     from cryo_daemon.vault.memories import writing
 
     given: dict[str, Any] = {
-        "summary": as_text(summary),
+        "summary": as_text(" ".join(words)),
         "scope": project and {"project": as_text(project)},
         "cites": [*map(as_text, cites or ())],
         "tags": [*map(as_text, tags or ())],
@@ -276,8 +276,7 @@ def import_(
     from cryo_daemon.vault.memories import transfer
 
     with cli.caller.open(path) as file:
-        name = "standard input" if path == "-" else as_text(path)
-        taken = transfer.import_file(cli.vault(write=True), OPERATOR, file, name, cli.task)
+        taken = transfer.import_file(cli.vault(write=True), OPERATOR, file, input_name(path), cli.task)
     for problem in taken.problems[:_MOST_PROBLEMS]:
         cli.error(problem)
     counts = {name: getattr(taken, name) for name in ("new", "changed", "unchanged", "forgotten")}

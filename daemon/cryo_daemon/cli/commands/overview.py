@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.listings import clipped, write_card
@@ -44,14 +45,17 @@ def overview(
     """
     from cryo_daemon.vault.reading import surveying
 
-    filters = to_filters(after, before, sources, models, projects)
+    filters = to_filters(cli, after, before, sources, models, projects)
     # Days are in UTC, as the filters' are, so that the first and last bars are whole days.
-    found = surveying.overview(cli.reader(masked=masked), filters, memories)
+    reader = cli.reader(masked=masked)
+    found = surveying.overview(reader, filters, memories)
     if as_json:
         cli.out.json(found)
         return
     if memories != "only":
         _write_counts(cli, found)
+        if not found.message_count:
+            explain_nothing(cli, reader, filters)
     if found.memories or memories == "only":
         cli.out.line(
             Span("\nMemories:" if memories != "only" else "Memories:", BOLD),

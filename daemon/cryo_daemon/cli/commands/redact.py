@@ -46,7 +46,7 @@ def redact(
 
     secrets = known_secrets_in(cli, known_secrets)
     reader = cli.vault().reader(cli.task, deleting.WITH_DELETED)
-    filters = to_filters(sources=sources, projects=projects)
+    filters = to_filters(cli, sources=sources, projects=projects)
     keys = redacting.choose(reader, list(map(as_text, ids or ())), filters)
     found = redacting.survey(reader, keys, secrets)
     if reader.damage:

@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.hits import plain_hit, write_hit
 from cryo_daemon.cli.invocation import Invocation
@@ -12,6 +13,7 @@ from cryo_daemon.cli.options import (
     Excluded,
     Masked,
     Models,
+    Pager,
     Projects,
     Roles,
     SearchMode,
@@ -56,6 +58,7 @@ def search(
         typer.Option("--json", help="Print whole sessions, one a line; with --snippets or --explain, hits."),
     ] = False,
     masked: Masked = False,
+    pager: Pager = False,
 ) -> None:
     """Find conversations, best first.
 
@@ -74,7 +77,7 @@ def search(
     query = Query(
         text=as_text(" ".join(words)),
         mode=mode,
-        filters=to_filters(after, before, sources, models, projects, roles),
+        filters=to_filters(cli, after, before, sources, models, projects, roles),
         exclude=tuple(map(as_text, excluded or ())),
         limit=_HITS_ON_A_TERMINAL if limit is None and for_the_eye else limit,
         offset=offset,
@@ -96,6 +99,7 @@ def search(
         cli.out.line("No matches found.")
         if results.suggestion:
             cli.out.line("Did you mean: ", Span(one_line(results.suggestion), BOLD))
+        explain_nothing(cli, reader, query.filters)
     elif for_the_eye:
         _write_cards(cli, results, offset)
     else:

@@ -2,9 +2,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cryo_daemon.cli.advice import explain_unknown_id
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, Masked, as_text
+from cryo_daemon.cli.options import DASHED_TEXT, Masked, Pager, as_text
 from cryo_daemon.cli.output import DIM, Span
 from cryo_daemon.cli.transcript import Transcript
 from cryo_daemon.cli.wording import counted
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 SECTION = Section.READ
 app = typer.Typer()
+
+_LINES_WORTH_A_PAGER = 100
 
 
 @app.command(context_settings=DASHED_TEXT)
@@ -34,11 +37,12 @@ def show(
     raw: Annotated[bool, typer.Option("--raw", help="Do not render Markdown or wrap lines.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the session as one line of JSON.")] = False,
     masked: Masked = False,
+    pager: Pager = False,
 ) -> None:
     """Read a conversation, or part of one.
 
     Examples:
-        cryo show 6f1c2a
+        cryo show 6f1c2a --pager
         cryo show 6f1c2a#12
         cryo show 6f1c2a#10-20 --all
     """
@@ -54,7 +58,9 @@ def show(
         # Scripts written for Cryo Vault 0.2 expect exit 0, also where an id happens to begin several others.
         (cli.err if as_json else cli.out).line(f"Session not found: {address}")
         if isinstance(unknown, BadInput):
-            cli.err.line(str(unknown))
+            cli.err.line(str(unknown), hang=2)
+        else:
+            explain_unknown_id(cli, reader, as_text(address))
         return
     if ends:
         wanted = Address(wanted.id, *ends)
@@ -72,7 +78,10 @@ def _write(
         return
     count = len(reader.numbers(name, hidden=everything, branches=everything, first=first, last=last))
     transcript = Transcript(cli, reader.header(name), tools=everything, raw=raw)
-    transcript.write_heading(count)
+    is_part = cli.out.is_terminal and (first, last) != (None, None)
+    transcript.write_heading(
+        count, len(reader.numbers(name, hidden=everything, branches=everything)) if is_part else 0
+    )
     for message in reader.messages(name, hidden=everything, branches=everything, first=first, last=last):
         transcript.write_message(message)
     if not cli.out.is_terminal:
@@ -82,3 +91,5 @@ def _write(
         cli.out.line(Span(f"{counted(left_out, 'message')} hidden or on other branches: add --all.", DIM))
     elif not count and (every := reader.numbers(name, hidden=True, branches=True)):
         cli.out.line(Span(f"Its messages are numbered from {min(every)} to {max(every)}.", DIM))
+    if cli.out.lines_shown > _LINES_WORTH_A_PAGER and not cli.surroundings.in_pager:
+        cli.out.hint("To read it from the top, a screen at a time: add --pager.")

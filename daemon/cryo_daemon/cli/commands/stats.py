@@ -1,12 +1,14 @@
 import typer
 
+from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, Masked
-from cryo_daemon.cli.output import BOLD, Span
-from cryo_daemon.cli.wording import size
+from cryo_daemon.cli.output import BOLD, DIM, Span
+from cryo_daemon.cli.wording import caller_zone, local_time, short_path, size
 from cryo_daemon.text.printable import one_line
 from cryo_daemon.text.times import format_utc
+from cryo_protocol.archive import Stats
 
 SECTION = Section.READ
 app = typer.Typer()
@@ -24,10 +26,38 @@ def stats(cli: Invocation, as_json: Json = False, masked: Masked = False) -> Non
     """
     from cryo_daemon.vault.reading import listing
 
-    found = listing.stats(cli.reader(masked=masked))
+    reader = cli.reader(masked=masked)
+    found = listing.stats(reader)
     if as_json:
         cli.out.json(found)
         return
+    (_write_for_the_eye if cli.out.is_terminal else _write_plainly)(cli, found)
+    if found.sources:
+        _write_sources(cli, found.sources)
+    else:
+        explain_nothing(cli, reader)
+
+
+def _write_for_the_eye(cli: Invocation, found: Stats) -> None:
+    rows = {
+        "Store": short_path(cli.surroundings.store_as_given),
+        "Conversations": f"{found.session_count:,}",
+        "Messages": f"{found.message_count:,}",
+    }
+    if found.min_time is not None and found.max_time is not None:
+        zone = caller_zone(cli.surroundings)
+        rows["Begun"] = " to ".join(
+            local_time(end, zone, "%Y-%m-%d") for end in (found.min_time, found.max_time)
+        )
+    rows["Text"] = size(found.text_bytes)
+    rows["On disk"] = size(found.stored_bytes + found.index_bytes)
+    if found.index_bytes:
+        rows["On disk"] += f", of which the index is {size(found.index_bytes)}"
+    for label, value in rows.items():
+        cli.out.line(Span(f"{label:15}", DIM), value, hang=15)
+
+
+def _write_plainly(cli: Invocation, found: Stats) -> None:
     rows = {
         "Active File:": found.active_file,
         "Total Sessions:": found.session_count,
@@ -43,10 +73,8 @@ def stats(cli: Invocation, as_json: Json = False, masked: Masked = False) -> Non
             f"{size(found.stored_bytes)} ({found.stored_bytes / found.text_bytes:.0%} of the text)"
         )
     rows["Index Size:"] = size(found.index_bytes)
-    cli.out.line(Span("Database Statistics", BOLD), "\n===================")
+    cli.out.line("Database Statistics\n===================")
     cli.out.lines(f"{label:18}{value}" for label, value in rows.items())
-    if found.sources:
-        _write_sources(cli, found.sources)
 
 
 def _write_sources(cli: Invocation, sources: dict[str, int]) -> None:
@@ -54,5 +82,5 @@ def _write_sources(cli: Invocation, sources: dict[str, int]) -> None:
     if cli.out.is_terminal and (rest := ranked[_MOST_SOURCES_ON_A_TERMINAL:]) and len(rest) > 1:
         ranked[-len(rest) :] = [(f"({len(rest)} other sources)", sum(count for _, count in rest))]
     digits = len(str(max(count for _, count in ranked)))
-    cli.out.line("\n", Span("Sessions by Source", BOLD))
+    cli.out.line("\n", Span("By source" if cli.out.is_terminal else "Sessions by Source", BOLD))
     cli.out.lines(f"  {count:{digits}}  {one_line(name) or '(none)'}" for name, count in ranked)

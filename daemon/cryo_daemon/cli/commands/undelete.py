@@ -28,11 +28,14 @@ def undelete(
         cryo undelete 6f1c2a
         cryo undelete --source whatsapp
     """
+    from cryo_daemon.vault.addresses import resolve_address
     from cryo_daemon.vault.keeping import deleting
 
-    filters = to_filters(None, None, sources, models, projects)
-    reader = cli.vault().reader(cli.task, deleting.WITH_DELETED)
-    chosen = deleting.choose(reader, [as_text(one) for one in ids or ()], filters, deleted=True)
+    filters = to_filters(cli, None, None, sources, models, projects)
+    reader = cli.reader(deleted=True)
+    chosen = deleting.choose(
+        reader, [resolve_address(reader, as_text(one)).id for one in ids or ()], filters, deleted=True
+    )
     if not chosen:
         cli.out.line("Nothing to bring back.")
     elif ids or everything or filters != Filters():

@@ -33,12 +33,18 @@ def select(reader: Reader, filters: Filters = NO_FILTERS) -> list[str]:
     return [key[1:] for key in catalog.keys(slots[np.argsort(catalog.arrived[slots], kind="stable")])]
 
 
+def any_pass(reader: Reader, filters: Filters) -> bool:
+    return bool(passing(reader.snapshot.catalog, reader.visible, filters).any())
+
+
+def labels_in_use(reader: Reader, kind: str) -> list[str]:
+    """Every "source", "model" or "project" of a conversation, the commonest first."""
+    return [label for label in _count_by(reader, kind) if label]
+
+
 def stats(reader: Reader) -> Stats:
     snapshot, visible = reader.snapshot, reader.visible
     catalog, live = snapshot.catalog, snapshot.manifest
-    sources: Counter[str] = Counter()
-    for labels, count in zip(catalog.labels, np.bincount(catalog.label_of[visible]).tolist(), strict=False):
-        sources[labels.source or ""] += count
     began = catalog.created_at[visible]
     began = began[began != NO_TIME]
     names = [segment.file.name for segment in snapshot.segments]
@@ -53,8 +59,18 @@ def stats(reader: Reader) -> Stats:
         index_bytes=sum(_size(reader, files.numbered(number, files.INDEX)) for number in live.segments),
         min_time=int(began.min()) if len(began) else None,
         max_time=int(began.max()) if len(began) else None,
-        sources={source: count for source, count in sources.most_common() if count},
+        sources=_count_by(reader, "source"),
     )
+
+
+def _count_by(reader: Reader, kind: str) -> dict[str, int]:
+    catalog = reader.snapshot.catalog
+    counts: Counter[str] = Counter()
+    for labels, count in zip(
+        catalog.labels, np.bincount(catalog.label_of[reader.visible]).tolist(), strict=False
+    ):
+        counts[getattr(labels, kind) or ""] += count
+    return {label: count for label, count in counts.most_common() if count}
 
 
 def _size(reader: Reader, name: str) -> int:

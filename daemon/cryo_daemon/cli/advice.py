@@ -1,0 +1,64 @@
+"""Why a command found nothing, for a person at a terminal."""
+
+from typing import TYPE_CHECKING
+
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.wording import project_name, short_path
+from cryo_daemon.text.printable import one_line
+from cryo_protocol.archive import Filters
+
+if TYPE_CHECKING:
+    from cryo_daemon.vault.reader import Reader
+
+_MOST_LABELS = 12
+_NO_FILTERS = Filters()
+
+
+def explain_nothing(cli: Invocation, reader: "Reader", filters: Filters = _NO_FILTERS) -> None:
+    """Name the cause, if it lies in the store or in the filters."""
+    if not cli.err.is_terminal or reader.damage:
+        return
+    if not reader.snapshot.catalog.size:
+        store = short_path(cli.surroundings.store_as_given)
+        state = (
+            f"The store {store} is empty"
+            if cli.surroundings.store.exists()
+            else f"There is no store at {store} yet"
+        )
+        cli.err.hint(f"{state}. Add conversations with `cryo add PATH`.")
+    elif not reader.masking:
+        _explain_labels(cli, reader, filters)
+
+
+def explain_unknown_id(cli: Invocation, reader: "Reader", address: str) -> None:
+    if not cli.err.is_terminal or reader.masking:
+        return
+    name = address.rpartition("#")[0] or address
+    with_deleted = cli.reader(deleted=True)
+    if reader.ids_starting(name, reader.visible):
+        cli.err.hint("A message is ID#7, and a range is ID#3-7.")
+    elif len(with_deleted.ids_starting(name, with_deleted.visible)) == 1:
+        cli.err.hint(f"It is deleted. `cryo undelete {one_line(name)}` brings it back.")
+    elif reader.snapshot.catalog.size:
+        cli.err.hint("`cryo search WORDS` and `cryo last` give ids.")
+    else:
+        explain_nothing(cli, reader)
+
+
+def _explain_labels(cli: Invocation, reader: "Reader", filters: Filters) -> None:
+    from cryo_daemon.vault.reading import listing
+
+    for kind, wanted, alone in (
+        ("source", filters.sources, Filters(sources=filters.sources)),
+        ("model", filters.models, Filters(models=filters.models)),
+        ("project", filters.projects, Filters(projects=filters.projects)),
+    ):
+        if not wanted or listing.any_pass(reader, alone):
+            continue
+        used = listing.labels_in_use(reader, kind)
+        known = [*dict.fromkeys(filter(None, map(project_name, used)))] if kind == "project" else used
+        alike = [one for one in known if any(part.casefold() in one.casefold() for part in wanted)]
+        offered = alike or known
+        listed = ", ".join(map(one_line, offered[:_MOST_LABELS])) + ", …" * (len(offered) > _MOST_LABELS)
+        offer = f" Did you mean: {listed}" if alike else f" The archive has: {listed}" if known else ""
+        cli.err.hint(f"No conversation has the {kind} {' or '.join(map(repr, wanted))}.{offer}")

@@ -1,0 +1,39 @@
+"""Writing a file that the caller named. It appears whole or not at all, and only its owner can read it."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from cryo_protocol.errors import BadInput
+
+
+@contextlib.contextmanager
+def replacing(path: Path, store: Path) -> Iterator[Callable[[bytes], None]]:
+    target = Path(os.path.realpath(path))
+    # In the daemon, /dev/stdout and its like are not the caller's.
+    is_stream = os.path.abspath(path).startswith(("/dev/fd", "/dev/std", "/proc/"))
+    if is_stream or (os.path.exists(target) and not os.path.isfile(target)):
+        raise BadInput(f"Cannot write {path}: it is not a plain file.")
+    if target.is_relative_to(store):
+        raise BadInput(f"Cannot write {path}: it is inside the store.")
+    if os.path.exists(target) and not os.access(target, os.W_OK):
+        raise BadInput(f"Cannot write {path}: it is read-only.")
+    draft = None
+    try:
+        descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=".cryo-", suffix=".part")
+        with open(descriptor, "wb") as file:
+
+            def write(data: bytes) -> None:
+                file.write(data)
+
+            yield write
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, target)
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}") from None
+    finally:
+        if draft:
+            Path(draft).unlink(missing_ok=True)

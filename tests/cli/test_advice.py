@@ -1,0 +1,87 @@
+"""What a person at a terminal is told when a command is mistyped or finds nothing. A pipe gets none of it."""
+
+import pytest
+
+
+def said(shell, *command, **how):
+    done = shell.run(*command, terminal=True, NO_COLOR="1", **how)
+    return " ".join((done.out + done.err).split())
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        (["list"], "`cryo last`"),
+        (["restore"], "`cryo merge BACKUP` or `cryo undelete`"),
+        (["version"], "`cryo --version`"),
+        (["watch", "rm"], "`cryo watch remove`"),
+        (["watch", "Downloads"], "Choose from: add, list, remove."),
+        (["memory", "search"], "`cryo memory list`"),
+        (["search", "x", "--since", "7d"], "Did you mean --after?"),
+        (["search", "x", "--regex"], "Did you mean --mode regex?"),
+        (["stats", "--since", "7d"], "No such option: --since Try"),
+        (["completion"], "One of: bash, zsh, fish, powershell."),
+    ],
+)
+def test_a_wrong_word_is_answered_with_the_right_one(shell, command, advice):
+    assert advice in said(shell, *command) and shell.run(*command).code == 2
+
+
+def test_a_bare_cryo_fits_a_screen(shell):
+    welcome = shell.run(terminal=True)
+    assert welcome.code == 2 and welcome.err.count("\n") < 12 and "cryo help" in welcome.err
+    assert "undelete" in shell.run().err
+
+
+@pytest.mark.parametrize(
+    "command", [["search", "x"], ["last"], ["first"], ["stats"], ["overview"], ["show", "a"]]
+)
+def test_an_empty_store_says_how_to_fill_it(shell, command):
+    assert "The store db is empty. Add conversations with `cryo add PATH`." in said(shell, *command)
+    assert "cryo add" not in shell.ok(*command)
+    shell.add(shell.chat("b", "y"))
+    assert "cryo add" not in said(shell, *command)
+
+
+@pytest.mark.parametrize("command", [["search", "x"], ["last"], ["overview"], ["export"], ["delete"]])
+def test_a_filter_that_names_nothing_gets_the_names_that_exist(shell, command):
+    shell.add(
+        shell.chat("a", "x", source="chatgpt-export", project="/src/kiln"),
+        shell.chat("b", "x", source="aider"),
+    )
+    assert said(shell, *command, "--source", "chatgpt").endswith("'chatgpt'. Did you mean: chatgpt-export")
+    assert said(shell, *command, "--project", "oven").endswith("project 'oven'. The archive has: kiln")
+    assert "No conversation has" not in said(shell, *command, "--source", "aider", "--project", "kiln")
+
+
+def test_a_masked_reader_learns_nothing_from_advice(shell):
+    shell.add(shell.chat("a", "x", source="diary"), shell.chat("gone", "x"))
+    shell.ok("private", "a")
+    shell.ok("delete", "gone", "--yes")
+    assert "diary" not in said(shell, "last", "--source", "d", "--masked")
+    assert said(shell, "show", "gone", "--masked") == "Session not found: gone"
+
+
+def test_times_that_cannot_be_what_was_meant_get_a_warning(shell):
+    shell.add(shell.chat("a", "x"))
+    assert "For the year, say `--before 2025-12`." in said(shell, "last", "--before", "2025")
+    assert "--after is later than --before" in said(shell, "last", "--after", "1d", "--before", "2d")
+    assert "Warning" not in said(shell, "last", "--after", "2025-01", "--before", "2025-01")
+    assert shell.found("last", "--before", "2025") == ["a"]
+
+
+def test_show_says_why_it_does_not_know_an_id(shell):
+    shell.add(shell.chat("kept", "x"), shell.chat("gone", "x"))
+    shell.ok("delete", "gone", "--yes")
+    assert said(shell, "show", "go#1").endswith("It is deleted. `cryo undelete go` brings it back.")
+    assert said(shell, "show", "kept#x").endswith("a range is ID#3-7.")
+    assert "`cryo search WORDS`" in said(shell, "show", "nginx")
+    assert shell.ok("show", "gone") == "Session not found: gone\n"
+
+
+def test_an_address_never_deletes_its_whole_conversation_but_brings_it_back(shell):
+    shell.add(shell.chat("kiln", "x", "y"))
+    refused = shell.run("delete", "ki#2", "--yes")
+    assert refused.code == 1 and "Only a whole conversation" in refused.err
+    assert shell.ok("delete", "ki", "--yes").startswith("Deleted 1 session.")
+    assert shell.ok("undelete", "ki#2") == "Restored 1 session.\n"
