@@ -48,10 +48,14 @@ _WrittenSession = _written("_WrittenSession", Session, _LATER_SESSION_FIELDS)
 
 def to_native(session: Session) -> bytes:
     """One line of `cryo export`, without the newline."""
-    fields = msgspec.structs.astuple
-    written = _WrittenSession(*fields(session))
-    written.messages = [_WrittenMessage(*fields(message)[:-1]) for message in session.messages]
+    written = _WrittenSession(*msgspec.structs.astuple(session))
+    written.messages = list(map(native_message, session.messages))
     return msgspec.json.encode(written)
+
+
+def native_message(message: Message) -> object:
+    """A message of such a line, for msgspec to encode."""
+    return _WrittenMessage(*msgspec.structs.astuple(message)[:-1])
 
 
 def is_bare_header(document: Object) -> bool:

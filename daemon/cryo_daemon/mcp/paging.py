@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from cryo_daemon.mcp.toolbox import json_size
 from cryo_daemon.vault.reader import Reader
-from cryo_daemon.vault.reading.exporting import original_shape
+from cryo_daemon.vault.reading.exporting import original_message, original_shape
 from cryo_protocol.sessions import Message, Session
 
 # At 1.5 bytes a token, as in base64, this is 20,000 tokens; prose makes about 8,000. Clients stop at 25,000.
@@ -96,9 +96,8 @@ def _in_order(reader: Reader, id: str, start: int | None, end: int | None, hidde
 
 
 def _shape(message: Message) -> dict[str, Any]:
-    whole: Any = original_shape(Session(messages=[replace(message, branch=False)]))
     marks = {"speaker": message.speaker, "hidden": message.hidden, "branch": message.branch}
-    return {**whole["messages"][0], "number": message.number} | {
+    return {**original_message(message), "number": message.number} | {
         name: value for name, value in marks.items() if value
     }
 

@@ -1,6 +1,7 @@
 """Ordering a conversation's branches the same way in every store that holds it."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from msgspec import structs
 
@@ -9,18 +10,26 @@ from cryo_daemon.store.conversation import Conversation
 from cryo_protocol.sessions import Message
 
 
-def in_lasting_order(conversation: Conversation, messages: list[Message]) -> list[Message]:
-    """The thread, then each branch by where it forks, with `follows` set. Siblings go by time."""
-    by_number = {message.number or 0: message for message in messages}
+def lasting_order(
+    conversation: Conversation, thread: Sequence[int], branches: Iterable[int]
+) -> dict[int, int | None]:
+    """The branches' numbers by where they fork, siblings by time, each with its `follows`. Holds no text.
+
+    `thread` has the numbers of the messages that come before them.
+    """
     identities = conversation.identities()
-    children: defaultdict[int, list[int]] = defaultdict(list)
+    parents: dict[int, int] = {}
+    times: dict[int, int] = {}
     # What each would be known by, had it no twin.
     plain: dict[int, bytes] = {}
-    for number, entry in conversation.entries(n for n, message in by_number.items() if message.branch):
-        parent = number - 1 if entry.follows is None else entry.follows
-        children[parent if parent in by_number else 0].append(number)
+    for number, entry in conversation.entries(branches):
+        parents[number] = parent = number - 1 if entry.follows is None else entry.follows
+        times[number] = entry.created_at or 0
         bare = entry if entry.redacted else structs.replace(entry, identity=None)
         plain[number] = identity.identity(bare, identities.get(parent, identity.ROOT))
+    present, children = {*thread, *parents}, defaultdict[int, list[int]](list)
+    for number, parent in parents.items():
+        children[parent if parent in present else 0].append(number)
 
     def eldest_last(parent: int) -> list[int]:
         twins: defaultdict[bytes, list[int]] = defaultdict(list)
@@ -30,19 +39,25 @@ def in_lasting_order(conversation: Conversation, messages: list[Message]) -> lis
         for own, numbers in twins.items():
             # Twins are told apart by their order alone, so they must go back in as they first came.
             turns = {identity.digest(own, turn): turn for turn in range(1, len(numbers) + 1)}
-            began = min(by_number[number].created_at or 0 for number in numbers)
+            began = min(times[number] for number in numbers)
             for number in numbers:
                 known = identities.get(number, b"")
                 keys[number] = (began, own, turns.get(known, 0), known)
         return sorted(keys, key=keys.__getitem__, reverse=True)
 
-    ordered = [message for message in messages if not message.branch]
-    forks: list[tuple[int | None, int]] = [(None, 0), *enumerate(message.number or 0 for message in ordered)]
-    for index, fork in forks:
+    ordered: dict[int, int | None] = {}
+    for index, fork in [(None, 0), *((at, number) for at, number in enumerate(thread) if number in children)]:
         stack = [(index, number) for number in eldest_last(fork)]
         while stack:
             follows, number = stack.pop()
-            by_number[number].follows = follows
-            stack += [(len(ordered), child) for child in eldest_last(number)]
-            ordered.append(by_number[number])
+            stack += [(len(thread) + len(ordered), child) for child in eldest_last(number)]
+            ordered[number] = follows
     return ordered
+
+
+def in_lasting_order(conversation: Conversation, messages: list[Message]) -> list[Message]:
+    """The thread, then the branches in their `lasting_order`."""
+    thread = [message for message in messages if not message.branch]
+    branches = {message.number or 0: message for message in messages if message.branch}
+    order = lasting_order(conversation, [message.number or 0 for message in thread], branches)
+    return thread + [structs.replace(branches[number], follows=follows) for number, follows in order.items()]

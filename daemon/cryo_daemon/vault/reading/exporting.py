@@ -1,12 +1,15 @@
 """Conversations on their way out, as JSON Lines that `add` reads back, or as a document to read."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal, Protocol
+from types import SimpleNamespace
+from typing import Literal
 
 import msgspec
 
 from cryo_daemon.vault.reader import Reader
-from cryo_protocol.sessions import Session
+from cryo_daemon.vault.reading.branches import lasting_order
+from cryo_protocol.sessions import Message, Session
 
 Format = Literal["jsonl", "original", "markdown", "html"]
 
@@ -14,18 +17,7 @@ Format = Literal["jsonl", "original", "markdown", "html"]
 _MOST_JSON_IN_THE_DAEMON = 8_000_000
 _MOST_DOCUMENT_IN_THE_DAEMON = 300_000
 _BATCH_BYTES = 256_000
-
-
-class _Sink(Protocol):
-    def write(self, data: bytes) -> None: ...
-
-
-class _Host:
-    def __init__(self, write: Callable[[bytes], None]) -> None:
-        self._write = write
-
-    def write(self, data: bytes) -> None:
-        self._write(data)
+_MESSAGES_AT_ONCE = 16
 
 
 def export(
@@ -34,13 +26,13 @@ def export(
     """`write` gets UTF-8, cut at whole characters. "original" is the exact shape of Cryo Vault 0.2."""
     most = _MOST_JSON_IN_THE_DAEMON if format in ("jsonl", "original") else _MOST_DOCUMENT_IN_THE_DAEMON
     if reader.text_bytes(ids) > most:
-        reader.offload(_export_here, list(ids), format, host=_Host(write))
+        reader.offload(_export_here, list(ids), format, host=SimpleNamespace(write=write))
     else:
-        _export_here(reader, _Host(write), ids, format)
+        _export_here(reader, SimpleNamespace(write=write), ids, format)
 
 
 def original_shape(session: Session) -> dict[str, object]:
-    """A stored session with the keys of Cryo Vault 0.2, all of them and no others, for msgspec to encode."""
+    """A session's header with the keys of Cryo Vault 0.2, all of them and no others. `messages` is empty."""
     return {
         "id": session.id,
         "title": session.title,
@@ -48,24 +40,23 @@ def original_shape(session: Session) -> dict[str, object]:
         "model": session.model,
         "created_at": session.created_at,
         "metadata_json": session.metadata_json,
-        "messages": [
-            {
-                "role": message.role,
-                "content": message.content,
-                "tool_calls": msgspec.to_builtins(message.tool_calls),
-                "tool_outputs": msgspec.to_builtins(message.tool_outputs),
-                "id": message.id,
-                "parent_id": message.parent_id,
-                "metadata_json": message.metadata_json,
-            }
-            for message in session.messages
-            # That shape has no way to say that a message is off the thread.
-            if not message.branch
-        ],
+        "messages": [],
     }
 
 
-def _export_here(reader: Reader, sink: _Sink, ids: Sequence[str], format: Format) -> None:
+def original_message(message: Message) -> dict[str, object]:
+    return {
+        "role": message.role,
+        "content": message.content,
+        "tool_calls": msgspec.to_builtins(message.tool_calls),
+        "tool_outputs": msgspec.to_builtins(message.tool_outputs),
+        "id": message.id,
+        "parent_id": message.parent_id,
+        "metadata_json": message.metadata_json,
+    }
+
+
+def _export_here(reader: Reader, sink: SimpleNamespace, ids: Sequence[str], format: Format) -> None:
     batch: list[bytes] = []
     held = 0
     for piece in _pieces(reader, ids, format):
@@ -80,13 +71,17 @@ def _export_here(reader: Reader, sink: _Sink, ids: Sequence[str], format: Format
 
 def _pieces(reader: Reader, ids: Sequence[str], format: Format) -> Iterator[bytes]:
     if format == "jsonl":
-        from cryo_daemon.ingest.native import to_native
+        from cryo_daemon.ingest.native import native_message, to_native
 
         for name in ids:
-            yield to_native(reader.session(name)) + b"\n"
+            yield from _line(
+                to_native(reader.header(name)), map(native_message, _every_message(reader, name))
+            )
     elif format == "original":
         for name in ids:
-            yield msgspec.json.encode(original_shape(reader.session(name, branches=False))) + b"\n"
+            # That shape has no way to say that a message is off the thread.
+            thread = map(original_message, reader.messages(name, hidden=True))
+            yield from _line(msgspec.json.encode(original_shape(reader.header(name))), thread)
     elif format == "markdown":
         from cryo_daemon.vault.reading.documents import markdown
 
@@ -100,3 +95,29 @@ def _pieces(reader: Reader, ids: Sequence[str], format: Format) -> Iterator[byte
             messages = reader.messages(name, hidden=True, branches=True)
             yield from map(str.encode, html.conversation(place, reader.header(name), messages))
         yield html.CLOSING.encode()
+
+
+def _line(header: bytes, messages: Iterator[object]) -> Iterator[bytes]:
+    """The header's JSON, with the messages in its empty list. Only a few of them are held at once."""
+    # Inside a string, the quotes would be escaped.
+    before, opening, after = header.partition(b'"messages":[')
+    yield before + opening
+    comma = b""
+    while few := list(itertools.islice(messages, _MESSAGES_AT_ONCE)):
+        yield comma + msgspec.json.encode(few)[1:-1]
+        comma = b","
+    yield after + b"\n"
+
+
+def _every_message(reader: Reader, id: str) -> Iterator[Message]:
+    """Those of `reader.session`, one at a time."""
+    thread = []
+    for message in reader.messages(id, hidden=True):
+        thread.append(message.number or 0)
+        yield message
+    conversation = reader.conversation(id)
+    if conversation.count > len(thread) and (off_thread := conversation.layout()[1].tolist()):
+        follows = lasting_order(conversation, thread, off_thread)
+        for message in reader.messages_at(conversation, list(follows)):
+            message.branch, message.follows = True, follows[message.number or 0]
+            yield message
