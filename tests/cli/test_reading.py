@@ -3,6 +3,8 @@
 import itertools
 import json
 import re
+import zoneinfo
+from datetime import datetime
 
 import pytest
 
@@ -161,3 +163,12 @@ def test_the_address_of_a_hit_serves_as_an_id(shell):
     assert shell.ok("export", "a#2") == shell.ok("export", "a")
     shell.ok("private", "a#2")
     assert shell.found("private") == ["a"]
+
+
+def test_recall_counts_a_day_by_the_clocks_of_that_day(shell):
+    zone = zoneinfo.ZoneInfo("Europe/Paris")
+    nights = [datetime(2025, 1, 10, 23, 30, tzinfo=zone), datetime(2025, 7, 10, 0, 30, tzinfo=zone)]
+    shell.add(*(shell.chat(str(n), "x", created_at=int(night.timestamp())) for n, night in enumerate(nights)))
+    offset = datetime.now(zone).utcoffset().total_seconds()
+    answer = json.loads(shell.ok("recall", "--json", "overview", TZ=zone.key, offset=offset))
+    assert answer["data"]["activity"] == {"2025-01-10": 1, "2025-07-10": 1}

@@ -124,5 +124,5 @@ def test_the_latest_failure_of_each_hook_is_shown_until_it_is_forgotten(home):
         hook_log.note(str(home / "db"), "Stop", cause)
     [(_, line)] = plugin.status(home / "db").failures
     assert line.startswith("Stop: Second, [31mlong é")
-    plugin.forget_failures(home / "db")
+    hook_log.clear(str(home / "db"))
     assert plugin.status(home / "db").failures == []

@@ -1,6 +1,7 @@
 import pytest
 
-from cryo_daemon.machine.watches import add, agent_watches, remove
+from cryo_daemon.machine import agents
+from cryo_daemon.machine.watches import add, remove
 from cryo_daemon.vault.settings import Settings
 from cryo_daemon.vault.watching.watches import Watch, watches
 from cryo_protocol.errors import BadInput, NotFound, Refused
@@ -31,8 +32,8 @@ def settings(home):
 def test_adding_and_removing_leave_every_other_byte(settings, home, encoding, newline):
     settings.path.write_bytes(original := MINE.replace("\n", newline).encode(encoding))
     (odd := home / 'a "b" \\ [c] #é\x7f\n').mkdir()
-    assert add(settings, Watch(str(odd)))
-    assert not add(settings, watch := Watch(str(odd), exclude=("[x]*",), people=True))
+    add(settings, Watch(str(odd)))
+    add(settings, watch := Watch(str(odd), exclude=("[x]*",), people=True))
     assert watches(settings) == {home / "hand": Watch("~/hand", ("a",)), odd: watch}
     remove(settings, odd)
     assert settings.path.read_bytes() == original
@@ -63,9 +64,15 @@ def test_refusals_name_the_cause(settings, home):
 
 
 def test_only_the_agents_that_are_there_are_found(home, monkeypatch):
-    assert agent_watches() == {}
-    monkeypatch.setenv("CODEX_HOME", str(home / "elsewhere"))
-    for folder in (".claude/projects", ".codex/sessions", "elsewhere/sessions"):
+    assert agents.present() == []
+    for variable in ("CODEX_HOME", "GEMINI_CLI_HOME"):
+        monkeypatch.setenv(variable, str(home / "elsewhere"))
+    wanted = {
+        "claude-code": ".claude/projects",
+        "codex": "elsewhere/sessions",
+        "gemini-cli": "elsewhere/.gemini/tmp",
+    }
+    for folder in (*wanted.values(), ".codex/sessions", ".gemini/tmp"):
         (home / folder).mkdir(parents=True)
-    found = {name: watch.path for name, watch in agent_watches().items()}
-    assert found == {"Claude Code": str(home / ".claude/projects"), "Codex": str(home / "elsewhere/sessions")}
+    found = {agent.client: agent.watch.path for agent in agents.present()}
+    assert found == {client: str(home / folder) for client, folder in wanted.items()}

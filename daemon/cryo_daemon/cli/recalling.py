@@ -32,7 +32,7 @@ class Answers:
         hidden: bool,
         recent: bool,
     ) -> None:
-        self._zone, self._offset = caller_zone(cli.surroundings), cli.surroundings.utc_offset
+        self._zone = caller_zone(cli.surroundings)
         self._reader = cli.reader(masked=True)
         choosing.check_sources(self._reader, sources)
         filters = Filters(
@@ -60,7 +60,7 @@ class Answers:
         return lines if drilled.excerpts else [*lines, "The archive holds no messages behind it."], shape
 
     def overview(self, memories: Memories) -> Answer:
-        found = surveying.overview(self._reader, self._choice.filters, memories, self._offset)
+        found = surveying.overview(self._reader, self._choice.filters, memories, self._zone)
         shape = briefing.of_overview(found)
         lines = []
         if memories != "only":

@@ -39,8 +39,7 @@ def known() -> list[Client]:
     home, apps = Path.home(), places.app_settings()
     claude = places.folder_from("CLAUDE_CONFIG_DIR", home) / ".claude.json"
     desktop = _claude_desktop()
-    codex = places.folder_from("CODEX_HOME", home / ".codex")
-    gemini = places.folder_from("GEMINI_CLI_HOME", home) / ".gemini"
+    codex, gemini = places.codex(), places.gemini_cli()
     opencode = places.xdg_config() / "opencode"
     code, insiders = apps / "Code/User", apps / "Code - Insiders/User"
     return [

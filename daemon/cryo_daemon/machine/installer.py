@@ -9,7 +9,6 @@ the link `cryo-envs/current`. Moving that link is the upgrade, and an MCP relay 
 before it still finds a Python with which to start a daemon.
 """
 
-import importlib
 import io
 import json
 import os
@@ -23,7 +22,7 @@ from pathlib import Path
 
 from cryo_daemon.machine import launchers, places, plugin, service, shells, undoing
 from cryo_daemon.machine.clients import SERVER_NAME
-from cryo_daemon.machine.doctor.program import LIBRARIES
+from cryo_daemon.machine.doctor.program import library_failures
 from cryo_daemon.machine.ledger import Ledger
 from cryo_daemon.machine.plan import Plan
 from cryo_protocol import calls, requests
@@ -36,11 +35,8 @@ SNIPPETS = {"mcp-config.snippet.json": "mcpServers", "mcp-config.vscode.snippet.
 
 def check() -> None:
     """The libraries load, and a daemon starts and answers."""
-    for name in LIBRARIES:
-        try:
-            importlib.import_module(name)
-        except ImportError as error:
-            raise CryoError(f"The library {name} does not load: {error}") from None
+    if failure := next(library_failures(), None):
+        raise CryoError(failure)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, suppress(Refused):  # A sandbox.
         store = locate_store(folder)
         try:

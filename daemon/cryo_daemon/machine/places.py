@@ -34,6 +34,14 @@ def claude_code() -> Path:
     return folder_from("CLAUDE_CONFIG_DIR", Path.home() / ".claude")
 
 
+def codex() -> Path:
+    return folder_from("CODEX_HOME", Path.home() / ".codex")
+
+
+def gemini_cli() -> Path:
+    return folder_from("GEMINI_CLI_HOME", Path.home()) / ".gemini"
+
+
 def is_default_store(store: Path) -> bool:
     return store.resolve() == (Path.home() / ".cryo").resolve()
 
@@ -75,6 +83,10 @@ def without_launcher(name: str, python: Path | str = sys.executable) -> list[str
 def command(name: str) -> list[str]:
     """What a service manager or an AI client, which have neither our PATH nor a shell, should run."""
     return [str(launcher(name))] if can_start(launcher(name)) else without_launcher(name)
+
+
+def cryo_on(store: Path) -> list[str]:
+    return [*command("cryo"), "--db", str(store)]
 
 
 def can_start(program: Path) -> bool:

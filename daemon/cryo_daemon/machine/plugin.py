@@ -1,35 +1,29 @@
-"""The Claude Code plug-in, and the meter in Claude Code's status line, which a plug-in cannot set.
+"""The Claude Code plug-in, which comes and goes together with the meter of `status_line.py`.
 
 Claude Code loads a plug-in that lies in its `skills` folder with no further step. The copy there names this
 installation and the store in full, because a hook has neither our PATH nor our environment.
 """
 
 import json
-import shlex
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
 
 from msgspec import Struct
 
-from cryo_daemon.machine import jsonc, places
+from cryo_daemon.machine import jsonc, places, status_line
 from cryo_daemon.machine.ledger import Ledger
+from cryo_daemon.machine.status_line import State
 from cryo_daemon.machine.textfile import TextFile
 from cryo_protocol import hook_log
-from cryo_protocol.errors import BadInput, Refused
+from cryo_protocol.errors import Refused
 from cryo_protocol.version import VERSION
-
-# "stale" is ours, but of another version, installation or store.
-State = Literal["absent", "stale", "current"]
 
 NAME = "cryo-vault"
 _MANIFEST, _HOOKS, _MOD = ".claude-plugin/plugin.json", "hooks/hooks.json", "hooks/register.mjs"
 _SKILL = "skills/squish/SKILL.md"
 _FILES = (_MANIFEST, _HOOKS, _MOD, _SKILL)
-_COMMAND = ("statusLine", "command")
 _FAILURES_MATTER_FOR = 7 * 24 * 3600
 
 
@@ -51,7 +45,7 @@ def settings_path() -> Path:
 def install(store: Path, ledger: Ledger) -> None:
     """Also upgrades. Settings that cannot be edited stop it before anything has changed."""
     settings = TextFile(settings_path())
-    text = _with_meter(settings, store)
+    text = status_line.with_meter(settings, store)
     if text != settings.text:
         settings.check_writable()
     if not ledger.find("plugin", folder()):
@@ -83,7 +77,7 @@ def remove(ledger: Ledger) -> bool:
         settings = TextFile(path)
         notes = change.notes if (change := ledger.find("statusline", path)) else {}
         # A file that never was ours need not be readable as JSON.
-        text = _without_meter(settings, notes) if "statusline" in settings.text else settings.text
+        text = status_line.without_meter(settings, notes) if "statusline" in settings.text else settings.text
         found |= text != settings.text
         ledger.revert("statusline", settings, text)
     return found
@@ -95,24 +89,13 @@ def status(store: Path) -> Status:
     if _is_ours(folder()):
         is_same = all(TextFile(folder() / name).text == text for name, text in _files(store).items())
         plugin = "current" if is_same else "stale"
-    meter: State = "absent"
-    command = _status_command(TextFile(settings_path()))
-    if (own := _users_own(command)) != command:
-        meter = "current" if command == _meter_command(store, own) else "stale"
+    meter = status_line.state(TextFile(settings_path()), store)
     since = time.time() - _FAILURES_MATTER_FOR
     return Status(plugin, meter, [each for each in hook_log.failures(str(store)) if each[0] > since])
 
 
-def forget_failures(store: Path) -> None:
-    hook_log.clear(str(store))
-
-
-def _cryo(store: Path) -> list[str]:
-    return [*places.command("cryo"), "--db", str(store)]
-
-
 def _files(store: Path) -> dict[str, str]:
-    source, cryo = places.bundled("packaging/claude-code"), _cryo(store)
+    source, cryo = places.bundled("packaging/claude-code"), places.cryo_on(store)
     files = {name: (source / name).read_text(encoding="utf-8") for name in _FILES}
     hooks = json.loads(files[_HOOKS])
     for hook in (hook for groups in hooks["hooks"].values() for group in groups for hook in group["hooks"]):
@@ -139,71 +122,3 @@ def _is_ours(path: Path) -> bool:
         return bool(json.loads((path / _MANIFEST).read_bytes())["name"] == NAME)
     except (OSError, ValueError, KeyError, TypeError):
         return False
-
-
-def _status_line(settings: TextFile) -> dict[str, Any]:
-    with _naming(settings):
-        line = jsonc.parse(settings.text if settings.text.strip() else "{}").get("statusLine") or {}
-    if not isinstance(line, dict) or not isinstance(line.get("command", ""), str):
-        raise BadInput(f"{settings.path}: statusLine is not an object with a command.")
-    return line
-
-
-def _status_command(settings: TextFile) -> str:
-    return str(_status_line(settings).get("command", ""))
-
-
-def _meter_command(store: Path, own: str) -> str:
-    """The user's command is kept inside ours, so the way back needs no record."""
-    return shlex.join([*_cryo(store), "statusline", *(["--after", own] if own else [])])
-
-
-def _users_own(command: str) -> str:
-    try:
-        words = shlex.split(command)
-    except ValueError:
-        return command
-    match words:
-        case [*start, "statusline"] if _starts_cryo(start):
-            return ""
-        case [*start, "statusline", "--after", own] if _starts_cryo(start):
-            return own
-    return command
-
-
-def _starts_cryo(words: list[str]) -> bool:
-    match words[:-2] if words[-2:-1] == ["--db"] else words:
-        case [program]:
-            return Path(program).stem == "cryo"
-        case [_, *arguments]:
-            return arguments == places.without_launcher("cryo")[1:]
-    return False
-
-
-def _with_meter(settings: TextFile, store: Path) -> str:
-    before = _status_command(settings)
-    command = _meter_command(store, _users_own(before))
-    with _naming(settings):
-        if before:
-            return settings.text if command == before else jsonc.put(settings.text, _COMMAND, command)
-        line = _status_line(settings) | {"type": "command", "command": command}
-        return jsonc.put(settings.text if settings.text.strip() else "{}\n", _COMMAND[:1], line)
-
-
-def _without_meter(settings: TextFile, notes: dict[str, str]) -> str:
-    command = _status_command(settings)
-    if (own := _users_own(command)) == command:
-        return settings.text
-    with _naming(settings):
-        if own:
-            return jsonc.put(settings.text, _COMMAND, own)
-        text = jsonc.remove(settings.text, _COMMAND[:1], notes.get("hollow", ""))
-    return notes["blank"] if "blank" in notes and text.strip() == "{}" else text
-
-
-@contextmanager
-def _naming(settings: TextFile) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise BadInput(f"Cannot read {settings.path}: {error}") from None

@@ -1,7 +1,5 @@
 """The MCP server's entry in a client's file. An entry that the ledger does not name is the user's own."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -10,7 +8,6 @@ from cryo_daemon.machine import jsonc, toml_tables
 from cryo_daemon.machine.clients import SERVER_NAME, Client
 from cryo_daemon.machine.ledger import Change, Ledger
 from cryo_daemon.machine.textfile import TextFile, newline_of
-from cryo_protocol.errors import BadInput
 
 
 class Registration:
@@ -23,7 +20,7 @@ class Registration:
         # Some clients leave an empty file until they have something to say.
         self._is_blank = self._syntax is jsonc and not self.file.text.strip()
         self._text = "{}" + newline_of(self.file.text) if self._is_blank else self.file.text
-        with self._explaining():
+        with self.file.parsing("use"):
             self._servers = self._syntax.parse(self._text).get(table)
             if not isinstance(self._servers or {}, dict) or not isinstance(self.entry or {}, dict):
                 raise ValueError(f'"{table}" does not hold servers by name')
@@ -40,7 +37,7 @@ class Registration:
     def edited(self, entry: dict[str, Any]) -> str:
         """The file's text with these keys in the entry. Others that the user has added to it stay."""
         self.file.check_writable()
-        with self._explaining():
+        with self.file.parsing("use"):
             text: str = self._syntax.put(self._text, (self._table, SERVER_NAME), (self.entry or {}) | entry)
             return text
 
@@ -56,20 +53,13 @@ class Registration:
 
     def remove(self, change: Change, ledger: Ledger) -> None:
         notes = change.notes
-        with self._explaining():
+        with self.file.parsing("use"):
             text = self._syntax.remove(self._text, (self._table, SERVER_NAME), notes.get("inner", ""))
             if "outer" in notes and jsonc.parse(text).get(self._table) == {}:
                 text = jsonc.remove(text, (self._table,), notes["outer"])
         if self._is_blank or ("blank" in notes and text.strip() == "{}"):
             text = notes.get("blank", self.file.text)
         ledger.revert("client", self.file, text)
-
-    @contextmanager
-    def _explaining(self) -> Iterator[None]:
-        try:
-            yield
-        except ValueError as error:
-            raise BadInput(f"Cannot use {self.file.path}: {error}") from None
 
 
 def undo(change: Change, ledger: Ledger) -> None:

@@ -9,7 +9,8 @@ import codecs
 import os
 import stat
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cryo_protocol.errors import BadInput, Refused
@@ -43,6 +44,14 @@ class TextFile:
             return None
         except OSError as error:
             raise BadInput(f"Cannot read {self.path}: {error.strerror}") from None
+
+    @contextmanager
+    def parsing(self, verb: str = "read") -> Iterator[None]:
+        """Turns a parser's `ValueError` into a message that names the file."""
+        try:
+            yield
+        except ValueError as error:
+            raise BadInput(f"Cannot {verb} {self.path}: {error}") from None
 
     def check_writable(self) -> None:
         # A rename would get past the mode, but its owner meant it.

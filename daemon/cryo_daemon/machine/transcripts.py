@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from cryo_daemon.machine import launchers, places, plugin, watches
+from cryo_daemon.machine import agents, launchers, places, plugin, watches
 from cryo_daemon.machine.ledger import Change, Ledger
 from cryo_daemon.machine.plan import Plan
 from cryo_daemon.vault.settings import Settings
@@ -12,23 +12,10 @@ from cryo_daemon.vault.watching.watches import Watch
 from cryo_daemon.vault.watching.watches import watches as configured
 from cryo_protocol.errors import NotFound
 
-# From the names in `watches.agent_watches` to those in `clients.known`.
-CLIENTS = {
-    "Claude Code": "claude-code",
-    "Codex": "codex",
-    "Codex (archived)": "codex",
-    "Gemini CLI": "gemini-cli",
-    "Cursor": "cursor",
-    "opencode": "opencode",
-    "Copilot in VS Code": "vscode",
-    "Copilot in VS Code - Insiders": "vscode-insiders",
-}
-
 
 def archived(store: Path) -> set[str]:
     """The clients whose conversations reach the store without their help."""
-    found = watches.agent_watches()
-    watched = {CLIENTS.get(agent, agent) for agent, watch in found.items() if _is_covered(watch, store)}
+    watched = {agent.client for agent in agents.present() if _is_covered(agent.watch, store)}
     return watched | {"claude-code"} if has_plugin(store) else watched
 
 
@@ -40,8 +27,8 @@ def has_plugin(store: Path) -> bool:
 def plan_watches(plan: Plan, store: Path, only: Collection[str], ledger: Ledger) -> set[str]:
     """Returns the clients that it would add to `archived`."""
     added = set()
-    for agent, watch in watches.agent_watches().items():
-        client, where = CLIENTS.get(agent, agent), places.short(watch.path)
+    for agent, client, watch in agents.present():
+        where = places.short(watch.path)
         if only and client not in only:
             continue
         if _is_covered(watch, store):

@@ -1,4 +1,4 @@
-"""Adding and removing watches in `config.toml`, and finding the coding agents' folders to watch."""
+"""Adding and removing watches in `config.toml`."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from cryo_daemon.machine import places, textfile
+from cryo_daemon.machine import textfile
 from cryo_daemon.machine.textfile import TextFile
 from cryo_daemon.vault.settings import Settings
 from cryo_daemon.vault.watching.watches import Watch, trouble, watches
@@ -21,33 +21,14 @@ _NEXT_TABLE = re.compile(r"^[ \t]*\[", re.MULTILINE)
 _EDITING = threading.Lock()
 
 
-def agent_watches() -> dict[str, Watch]:
-    """By the agent's name: the transcript folders that this machine has."""
-    home = Path.home()
-    codex = places.folder_from("CODEX_HOME", home / ".codex")
-    data = places.folder_from("XDG_DATA_HOME", home / ".local/share")
-    known = {
-        "Claude Code": Watch(str(places.claude_code() / "projects"), include=("*.jsonl",)),
-        "Codex": Watch(str(codex / "sessions")),
-        "Codex (archived)": Watch(str(codex / "archived_sessions")),
-        "Gemini CLI": Watch(str(home / ".gemini/tmp"), include=("*/chats/*",)),
-        "Cursor": Watch(str(home / ".cursor/projects"), include=("*/agent-transcripts/*",)),
-        "opencode": Watch(str(data / "opencode"), exclude=("*/*",), include=("opencode.db",)),
-    }
-    for editor in ("Code", "Code - Insiders"):
-        storage = places.app_settings() / editor / "User/workspaceStorage"
-        known[f"Copilot in VS {editor}"] = Watch(str(storage), include=("*/chatSessions/*",))
-    return {name: watch for name, watch in known.items() if os.path.isdir(watch.path)}
-
-
-def add(settings: Settings, watch: Watch) -> bool:
-    """Watch the folder, in place of any watch on it. Returns whether it is new."""
+def add(settings: Settings, watch: Watch) -> None:
+    """Watch the folder, in place of any watch on it."""
     folder = watch.folder(settings)
     if cause := trouble(folder):
         raise BadInput(f"Cannot watch {folder}: {cause}.")
     if folder.resolve().is_relative_to(settings.path.parent.resolve()):
         raise BadInput(f"Cannot watch {folder}: that is the store itself.")
-    return not _edit(settings, folder, watch)
+    _edit(settings, folder, watch)
 
 
 def remove(settings: Settings, folder: Path) -> None:

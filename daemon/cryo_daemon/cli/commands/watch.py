@@ -62,6 +62,7 @@ def add(
 
     from cryo_daemon.ingest import reading, registry
     from cryo_daemon.machine import service, watches
+    from cryo_daemon.machine.agents import present
     from cryo_daemon.vault.watching import folders as watching
     from cryo_daemon.vault.watching.watches import Watch
 
@@ -71,7 +72,7 @@ def add(
     if importer and registry.importer_named(importer).kind == "people":
         asked = replace(asked, people=True)
     wanted = [replace(asked, path=os.path.abspath(folder)) for folder in folders or ()]
-    for found in watches.agent_watches().values() if agents else ():
+    for _, _, found in present() if agents else ():
         patterns = {"exclude": found.exclude + asked.exclude, "include": asked.include or found.include}
         wanted.append(replace(asked, path=found.path, **patterns))
     if not wanted:

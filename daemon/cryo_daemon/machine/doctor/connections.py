@@ -17,6 +17,7 @@ from cryo_daemon.machine.plan import Plan
 from cryo_daemon.machine.registration import Registration
 from cryo_daemon.vault.settings import Settings
 from cryo_daemon.vault.watching import watches as watched
+from cryo_protocol import hook_log
 from cryo_protocol.errors import BadInput, Refused
 
 
@@ -108,7 +109,7 @@ def claude_plugin(store: Path) -> Iterator[Finding]:
     for moment, failure in status.failures:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
         fix = "Mend the cause. `cryo doctor --fix` clears this."
-        yield note(f"A hook failed at {when}. {failure}", fix, partial(plugin.forget_failures, store))
+        yield note(f"A hook failed at {when}. {failure}", fix, partial(hook_log.clear, str(store)))
 
 
 def instructions(store: Path) -> Iterator[Finding]:

@@ -19,20 +19,22 @@ from cryo_protocol.frames import DaemonStatus
 from cryo_protocol.version import VERSION, is_newer
 
 # Those with compiled code, which a new Python or system can break.
-LIBRARIES = ("numpy", "pyroaring", "re2", "Stemmer", "watchfiles", "zstandard", "pydantic_core")
+_LIBRARIES = ("numpy", "pyroaring", "re2", "Stemmer", "watchfiles", "zstandard", "pydantic_core")
 _REINSTALL = "Run the installer again with --force."
+
+
+def library_failures() -> Iterator[str]:
+    for name in _LIBRARIES:
+        try:
+            importlib.import_module(name)
+        except ImportError as error:
+            yield f"The library {name} does not load: {str(error).strip().splitlines()[-1]}"
 
 
 def installation(store: Path) -> Iterator[Finding]:
     where = places.short(places.installation())
     yield ok(f"Cryo Vault {VERSION} on Python {platform.python_version()}, in {where}")
-    for name in LIBRARIES:
-        try:
-            importlib.import_module(name)
-        except ImportError as error:
-            yield problem(
-                f"The library {name} does not load: {str(error).strip().splitlines()[-1]}", _REINSTALL
-            )
+    yield from (problem(failure, _REINSTALL) for failure in library_failures())
     prefix, ours = places.prefix(), places.launcher("cryo")
     if broken := [name for name in places.LAUNCHERS if not places.can_start(places.launcher(name))]:
         message = f"In {places.short(ours.parent)}, {', '.join(broken)} cannot start."

@@ -1,7 +1,6 @@
 """From a memory to the messages that it came from."""
 
 import contextlib
-from collections.abc import Callable
 
 import numpy as np
 
@@ -16,9 +15,8 @@ from cryo_protocol.recall import Drilled
 
 
 def drill(reader: Reader, key: str, *, hidden: bool = False) -> Drilled:
-    for kind in _KINDS:
-        if found := kind(reader, key.strip(), hidden):
-            return found
+    if found := _stored_as_message(reader, key.strip(), hidden) or _agent_memory(reader, key.strip(), hidden):
+        return found
     raise NotFound(f"No memory has the key {key[:80]!r}")
 
 
@@ -74,7 +72,3 @@ def _agent_memory(reader: Reader, key: str, hidden: bool) -> Drilled | None:
     from cryo_daemon.vault.memories import citations
 
     return citations.drill(reader, key)
-
-
-# Each kind of memory has a function here, which gives None for a key that is not one of its own.
-_KINDS: list[Callable[[Reader, str, bool], Drilled | None]] = [_stored_as_message, _agent_memory]

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 
 import numpy as np
 
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN, NO_TIME, ROLE_BITS, Labels
-from cryo_daemon.vault.filtering import passing
+from cryo_daemon.vault import filtering
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.reading import chronicles
 from cryo_protocol.archive import Filters
@@ -18,15 +18,16 @@ from cryo_protocol.sessions import LATEST_TIME, ROLES
 
 _BUSIEST = 10
 _DAY = 86_400
+_QUARTER_HOUR = 900
 
 
 def overview(
-    reader: Reader, filters: Filters, memories: Memories = "include", utc_offset: int = 0
+    reader: Reader, filters: Filters, memories: Memories = "include", zone: tzinfo = UTC
 ) -> Overview:
-    """Days begin at midnight in the zone that is `utc_offset` seconds east of UTC."""
+    """Days begin at midnight in `zone`."""
     catalog = reader.snapshot.catalog
-    among = passing(catalog, reader.visible, filters)
-    found = Overview() if memories == "only" else _count(reader, among, filters, utc_offset)
+    among = filtering.passing(catalog, reader.visible, filters)
+    found = Overview() if memories == "only" else _count(reader, among, filters, zone)
     if memories != "none":
         listed = [one for one in chronicles.memories(reader) if among[one.slot]]
         times = np.array([NO_TIME if one.created_at is None else one.created_at for one in listed])
@@ -48,13 +49,24 @@ def within(times: Array, filters: Filters) -> Array:
     """What has no time is in no period."""
     if filters.after is None and filters.before is None:
         return np.ones(len(times), bool)
-    earliest = min(max(0, filters.after or 0), LATEST_TIME + 1)
-    latest = LATEST_TIME if filters.before is None else min(max(NO_TIME, filters.before), LATEST_TIME)
-    inside: Array = (times >= earliest) & (times <= latest)
-    return inside
+    return filtering.within(times, filters)
 
 
-def _count(reader: Reader, among: Array, filters: Filters, utc_offset: int) -> Overview:
+def _on_the_clock(times: Array, zone: tzinfo) -> Array:
+    """Each time, moved by the zone's offset at that time. Offsets change only on a quarter hour."""
+    if zone is UTC:
+        return times
+    quarters, which = np.unique(
+        np.clip(times, _DAY, LATEST_TIME - _DAY) // _QUARTER_HOUR, return_inverse=True
+    )
+    offsets = [datetime.fromtimestamp(one * _QUARTER_HOUR, zone).utcoffset() for one in quarters.tolist()]
+    moved: Array = (
+        times + np.array([(one or timedelta()).total_seconds() for one in offsets], np.int64)[which]
+    )
+    return moved
+
+
+def _count(reader: Reader, among: Array, filters: Filters, zone: tzinfo) -> Overview:
     catalog = reader.snapshot.catalog
     times, roles = message_times(catalog), catalog.flags & ROLE_BITS
     chosen = among[catalog.slot_of] & (catalog.flags & (HIDDEN | BRANCH) == 0) & (roles != HEAD)
@@ -73,7 +85,9 @@ def _count(reader: Reader, among: Array, filters: Filters, utc_offset: int) -> O
                 counts[reader.masking.text(name) if reader.masking else name] += count
         return dict(counts.most_common())
 
-    days, day_counts = np.unique(np.clip(times + utc_offset, 0, LATEST_TIME) // _DAY, return_counts=True)
+    days, day_counts = np.unique(
+        np.clip(_on_the_clock(times, zone), 0, LATEST_TIME) // _DAY, return_counts=True
+    )
     by_role = Counter(dict(zip(ROLES, np.bincount(roles[places]).tolist(), strict=False)))
     busiest = np.lexsort((-catalog.recency, -by_slot))[:_BUSIEST].tolist()
     return Overview(

@@ -1,0 +1,42 @@
+"""Where the coding agents keep their transcripts."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from cryo_daemon.machine import places
+from cryo_daemon.vault.watching.watches import Watch
+
+
+class Agent(NamedTuple):
+    title: str
+    # Its name in `clients.known`.
+    client: str
+    watch: Watch
+
+
+def present() -> list[Agent]:
+    """Those whose folder this machine has."""
+    codex, data = places.codex(), places.folder_from("XDG_DATA_HOME", Path.home() / ".local/share")
+    known = [
+        Agent(
+            "Claude Code", "claude-code", Watch(str(places.claude_code() / "projects"), include=("*.jsonl",))
+        ),
+        Agent("Codex", "codex", Watch(str(codex / "sessions"))),
+        Agent("Codex (archived)", "codex", Watch(str(codex / "archived_sessions"))),
+        Agent("Gemini CLI", "gemini-cli", Watch(str(places.gemini_cli() / "tmp"), include=("*/chats/*",))),
+        Agent(
+            "Cursor",
+            "cursor",
+            Watch(str(Path.home() / ".cursor/projects"), include=("*/agent-transcripts/*",)),
+        ),
+        Agent(
+            "opencode", "opencode", Watch(str(data / "opencode"), exclude=("*/*",), include=("opencode.db",))
+        ),
+    ]
+    for editor, client in (("Code", "vscode"), ("Code - Insiders", "vscode-insiders")):
+        storage = places.app_settings() / editor / "User/workspaceStorage"
+        known.append(
+            Agent(f"Copilot in VS {editor}", client, Watch(str(storage), include=("*/chatSessions/*",)))
+        )
+    return [agent for agent in known if os.path.isdir(agent.watch.path)]
