@@ -20,10 +20,11 @@ Usage: install.sh [OPTIONS]
   --version V   The git tag to install; the v is optional. Default: the newest.
   --prefix P    Where to install. Default: ~/.cryo-vault.
   --source S    local: the checkout, or the wheel in dist/, beside this script.
-                github (or git): the repository. Or a wheel, a checkout or a git URL.
-                Default: local if there is one, else the repository.
+                github (or git): the repository. Or a wheel, a checkout or a
+                git URL. Default: local if there is one, else the repository.
   --repo URL    The repository. Default: $CRYO_REPO.
-  --python P    The Python to use, 3.11 or later. Default: $CRYO_PYTHON, else one on the PATH.
+  --python P    The Python to use, 3.11 or later. Default: $CRYO_PYTHON, else
+                one on the PATH.
   --semantic    Add search by meaning. Upgrades keep it.
   --force       Install even if this version is installed.
   --no-path     Leave the shell's files alone.
@@ -205,7 +206,8 @@ install() {
     stamp=$(cat "$envs/current/stamp" 2>/dev/null) || stamp=""
     case $stamp in *"[semantic]") extra="[semantic]" ;; esac
     if [ -z "$force" ] && [ "$stamp" = "$found $commit $extra" ] && "$prefix/bin/cryo" --version >/dev/null 2>&1; then
-        say "Cryo Vault ${found#v} is already installed in $prefix. --force installs it again."
+        say "Cryo Vault ${found#v} is already installed in $prefix."
+        say "--force installs it again."
         return
     fi
     say "Installing Cryo Vault ${found#v} and its libraries..."

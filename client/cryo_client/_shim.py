@@ -113,7 +113,15 @@ def _columns(terminals: list[bool]) -> int:
 
 
 def complain(message: str) -> None:
-    write(2, f"Error: {message}\n".encode(errors="backslashreplace"))
+    text = f"Error: {message}"
+    if is_terminal(2) and "\n" not in text:
+        import textwrap
+
+        width = max(_terminals()[1], 20) - 1
+        text = textwrap.fill(
+            text, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+        )
+    write(2, f"{text}\n".encode(errors="backslashreplace"))
 
 
 def run_and_exit(action: "Callable[[], int]") -> None:

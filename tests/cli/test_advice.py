@@ -20,6 +20,7 @@ def said(shell, *command, **how):
         (["search", "x", "--since", "7d"], "Did you mean --after?"),
         (["search", "x", "--regex"], "Did you mean --mode regex?"),
         (["stats", "--since", "7d"], "No such option: --since Try"),
+        (["--json", "last"], "A command's options go after its name."),
         (["completion"], "One of: bash, zsh, fish, powershell."),
     ],
 )
@@ -85,3 +86,15 @@ def test_an_address_never_deletes_its_whole_conversation_but_brings_it_back(shel
     assert refused.code == 1 and "Only a whole conversation" in refused.err
     assert shell.ok("delete", "ki", "--yes").startswith("Deleted 1 session.")
     assert shell.ok("undelete", "ki#2") == "Restored 1 session.\n"
+
+
+@pytest.mark.parametrize("query", ["<=>", "😀", '"two one"'])
+def test_candidates_that_all_fail_are_no_matches(shell, query):
+    shell.add(*(shell.chat(f"s{n}", "one two") for n in range(30)))
+    assert said(shell, "search", query) == "No matches found."
+    assert "30" not in said(shell, "search", query, "--offset", 5)
+
+
+def test_the_end_of_input_at_a_prompt_cancels_on_a_line_of_its_own(shell):
+    assert shell.screen("reindex").endswith("(y/N): \nCancelled.\n")
+    assert shell.ok("reindex").endswith("(y/N): Cancelled.\n")

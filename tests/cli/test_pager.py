@@ -62,6 +62,7 @@ def test_a_pager_that_leaves_early_or_is_missing(cryo, at_a_terminal):
     assert at_a_terminal("show", "a", CRYO_PAGER=python("")) == (0, b"")
     code, screen = at_a_terminal("show", "a", "--pager", PAGER="no-such-pager")
     assert code == 1 and b"Cannot start the pager 'no-such-pager'" in screen
+    assert max(map(len, screen.splitlines())) < 80
 
 
 def test_only_a_long_unpaged_conversation_mentions_the_pager(shell):

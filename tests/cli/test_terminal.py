@@ -206,3 +206,15 @@ def test_the_room_that_a_terminal_is_told_includes_the_index(shell):
 def test_a_memory_needs_no_quotes(shell):
     shell.ok("memory", "add", "I", "prefer", "tabs", "--project", "kiln")
     assert shell.ok("memory", "list").endswith(": I prefer tabs\n")
+
+
+def test_wide_damage_is_no_wall(shell, home):
+    shell.add(*(shell.chat(f"s{n}", random.Random(n).randbytes(100).hex()) for n in range(60)))
+    shell.ok("flush")
+    segment = home / "db" / json.loads(shell.ok("stats", "--json"))["active_file"]
+    with segment.open("r+b") as file:
+        file.seek(1000)
+        file.write(b"damage")
+    assert shell.run("verify").out.count("Unreadable") == 60
+    screen = shell.run("verify", terminal=True).out
+    assert screen.count("\n") == 16 and screen.endswith("cryo verify | more\n")

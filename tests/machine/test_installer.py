@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -149,3 +150,9 @@ def test_which_shell_files_get_the_block(home, monkeypatch, shell_name, existing
     for name in existing:
         (home / name).touch()
     assert set(shells.startup_files()) == {home / name for name in expected}
+
+
+def test_the_help_fits_eighty_columns():
+    script = (Path(__file__).parents[2] / "install.sh").read_text(encoding="utf-8")
+    page = script[script.index("Install, upgrade or remove") : script.index("\nEND\n")]
+    assert max(map(len, page.split("\n"))) < 80

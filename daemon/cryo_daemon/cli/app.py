@@ -93,6 +93,7 @@ def _subcommand(cli: Invocation, group: TyperGroup, path: list[str], word: str) 
         from cryo_daemon.cli import suggestions
 
         if word.startswith("-"):
-            cli.fail(suggestions.for_option(word, ["--help", "--db", *["--version"] * (group is _ROOT)]))
+            advice = suggestions.for_option(word, ["--help", "--db", *["--version"] * (group is _ROOT)])
+            cli.fail(advice if advice.endswith("?") else f"{advice}. A command's options go after its name.")
         cli.fail(suggestions.for_command(path, word, commands.names() if group is _ROOT else group.commands))
     return found

@@ -62,7 +62,10 @@ class Invocation(typer.Context):
         """The answer, in lower case."""
         self.out.write(Span(question, BOLD))
         with self.caller.open("-") as keyboard:
-            return keyboard.readline(1024).strip().decode(errors="replace").lower()
+            answer = keyboard.readline(1024)
+        if not answer and self.out.is_terminal:  # Ctrl-D leaves the cursor beside the question.
+            self.out.line()
+        return answer.strip().decode(errors="replace").lower()
 
     def warn(self, message: str) -> None:
         self.err.line(Span("Warning:", YELLOW), " ", message, hang=2)

@@ -92,7 +92,7 @@ def recall(
     if as_json:
         cli.out.json({"ok": True, "action": action, "text": "\n".join(lines), "data": data})
     else:
-        cli.out.lines(lines)
+        cli.out.write(*(f"{line}\n" for line in lines))
 
 
 def on_misuse(cli: Invocation, arguments: list[str], message: str) -> None:

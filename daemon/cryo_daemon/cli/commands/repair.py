@@ -23,7 +23,7 @@ def repair(cli: Invocation) -> None:
     if done.found.is_sound:
         cli.out.line("✓ Nothing to repair.")
         return
-    cli.out.lines(findings(done.found, "Lost"))
+    cli.out.lines(findings(done.found, "Lost"), hang=2)
     cli.out.lines(f"Set aside: {cli.surroundings.store / name}" for name in done.set_aside)
     if done.found.harmed or done.found.losses:
         cli.out.line(

@@ -95,7 +95,7 @@ def search(
         from cryo_daemon.vault.reading import exporting
 
         exporting.export(reader, [hit.session.id for hit in results.hits], cli.out.raw_json, "original")
-    elif not results.hits and not (for_the_eye and results.total):
+    elif not results.hits and not (for_the_eye and offset and results.total):
         cli.out.line("No matches found.")
         if results.suggestion:
             cli.out.line("Did you mean: ", Span(one_line(results.suggestion), BOLD))
@@ -117,9 +117,10 @@ def _write_cards(cli: Invocation, results: Results, offset: int) -> None:
         footer = f"{rest}. See them with --offset {seen} or a higher --limit."
     elif results.hits:
         footer = f"{counted(results.total, 'conversation')}. Read one with: cryo show ID"
+    elif results.total_is_exact:
+        footer = f"{counted(results.total, 'conversation')} in all."
     else:
-        bound = "" if results.total_is_exact else "At least " if results.total_is_least else "At most "
-        footer = f"{bound}{counted(results.total, 'conversation')} in all."
+        footer = f"No matches after the first {offset:,}."
     cli.out.line(Span(footer, DIM))
 
 

@@ -10,6 +10,8 @@ from cryo_protocol.errors import BadInput
 SECTION = Section.UPKEEP
 app = typer.Typer()
 
+_MOST_ON_A_TERMINAL = 15
+
 
 @app.command()
 def verify(cli: Invocation, as_json: Json = False) -> None:
@@ -43,7 +45,10 @@ def verify(cli: Invocation, as_json: Json = False) -> None:
             }
         )
     else:
-        cli.out.lines(findings(verdict, "Unreadable"))
+        lines = list(findings(verdict, "Unreadable"))
+        if cli.out.is_terminal and (rest := len(lines) - _MOST_ON_A_TERMINAL) > 1:
+            lines[-rest:] = [f"and {rest:,} more. To list them all: cryo verify | more"]
+        cli.out.lines(lines, hang=2)
         cli.out.lines(f"Stepped over in a file of Cryo Vault 0.2: {torn}" for torn in verdict.torn_legacy)
         if verdict.is_sound:
             cli.out.line(f"✓ Verified {counted(verdict.files, 'file')} ({size(verdict.size)}): no damage.")
