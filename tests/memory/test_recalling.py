@@ -6,7 +6,7 @@ import pytest
 
 from cryo_daemon.memory import composer
 from cryo_daemon.vault.meaning import embedding
-from cryo_daemon.vault.memories.bank import bank_of
+from cryo_daemon.vault.memories import bank_of
 from tests.memory.rig import Agent
 
 TOKEN = "ghp_" + "aB3dE5fG7hJ9kL1mN2pQ4rS6tU8vW0xYz1C3"

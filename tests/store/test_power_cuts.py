@@ -10,7 +10,7 @@ import pytest
 
 from cryo_daemon.store import files, store
 from cryo_daemon.store.frames import Kind
-from cryo_daemon.vault.keeping import compacting, deleting, merging, repairing, upkeep, verifying
+from cryo_daemon.vault.keeping import compacting, graves, merging, repairing, upkeep, verifying
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing import adding
@@ -269,7 +269,7 @@ def test_what_is_added_after_an_interrupted_purge_is_not_purged_with_it(tmp_path
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(compacting, "replace", lambda *_: 1 / 0)
         do.purge("a").do(vault)
-    assert deleting.unfinished_purges(vault.snapshot) == ["ca"]
+    assert graves.unfinished(vault.snapshot) == ["ca"]
     for operation in (do.add("a", "new", at=2), do.delete("a"), do.flush, do.maintain, do.undelete("a")):
         operation.do(vault)
     assert seen_in(vault)["a"].thread == ("new",)

@@ -10,6 +10,9 @@ HEAD = 256 << 10
 # In characters: one message with its tool traffic, and one JSON element, line or text file.
 MESSAGE = 128 * MB
 ELEMENT = 1024 * MB
+# Roughly the bytes that a message in memory takes beside its text.
+BESIDE_TEXT = 200
+
 ZIP_DEPTH = 3
 # Packed input may expand to the greater of these. Real chats pack about 4 to 30 times.
 EXPANSION_FLOOR = 256 * MB

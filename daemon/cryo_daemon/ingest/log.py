@@ -88,7 +88,7 @@ class Log:
         if not messages or name in self._waiting.get(conversation.id, ()):
             return
         for message in messages:
-            self.size += limits.checked_size(message) + 200
+            self.size += limits.checked_size(message) + limits.BESIDE_TEXT
             conversation.model = conversation.model or message.model
             if message.model == conversation.model:
                 message.model = None

@@ -12,8 +12,9 @@ import msgspec
 from cryo_daemon.ingest.blocks import flat_text
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.values import Object, as_label, as_object, as_text, embedded, spelled_out
+from cryo_daemon.text.times import storable
 from cryo_protocol.errors import BadInput
-from cryo_protocol.sessions import LATEST_TIME, ROLES, Message, Role, Session, ToolCall, ToolOutput
+from cryo_protocol.sessions import ROLES, Message, Role, Session, ToolCall, ToolOutput
 
 ROLE_NAMES: dict[str, Role] = {
     **{role: role for role in ROLES},
@@ -85,7 +86,7 @@ def parse_fields(document: Object) -> Session:
     rest = {key: value for key, value in document.items() if key != "messages"}
     if "metadata_json" in rest and (stored := _stored(rest, Session, _STORED_SESSION_KEYS)):
         session: Session = stored
-        session.updated_at = _in_range(session.updated_at)
+        session.updated_at = storable(session.updated_at)
         return session
     session = Session(as_label(rest.get("id")) or "", created_at=moment(rest.get("created_at")))
     for key in ("id", "created_at"):
@@ -142,7 +143,7 @@ def _stored(item: Object, model: type[Message] | type[Session], keys: set[str]) 
         value: Any = msgspec.convert(item, model)
     except msgspec.ValidationError:
         return None
-    value.created_at = _in_range(value.created_at)
+    value.created_at = storable(value.created_at)
     unknown = {} if item.keys() <= keys else {key: item[key] for key in item if key not in keys}
     if unknown or (value.metadata_json and not isinstance(embedded(value.metadata_json), dict)):
         value.metadata_json = _metadata({"metadata_json": value.metadata_json, **unknown})
@@ -155,10 +156,6 @@ def _metadata(rest: Object) -> str:
         if isinstance(inner, dict):
             rest = inner | {key: value for key, value in rest.items() if key != "metadata_json"}
     return spelled_out(rest) if rest else ""
-
-
-def _in_range(time: int | None) -> int | None:
-    return time if time is not None and 0 <= time <= LATEST_TIME else None
 
 
 def _each(item: Object, key: str) -> list[Object] | None:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 from cryo_daemon.ingest.findings import DateOrder
+from cryo_daemon.text.times import storable
 from cryo_protocol.errors import BadInput
-from cryo_protocol.sessions import LATEST_TIME
 
 # As seconds this would be the year 5138, and as milliseconds it is 1973.
 _MILLISECONDS_FROM = 1e11
@@ -54,7 +54,7 @@ def moment(value: object, zone: tzinfo | None = UTC, order: DateOrder | None = N
         seconds = int((when if when.tzinfo else when.replace(tzinfo=zone)).timestamp())
     except (ValueError, OverflowError, OSError):
         return None
-    return seconds if 0 <= seconds <= LATEST_TIME else None
+    return storable(seconds)
 
 
 def date_order(dates: Iterable[str]) -> DateOrder | None:

@@ -14,7 +14,7 @@ from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Session
 
 ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 NEIGHBOUR_SIZE = 64 * limits.MB
 UNREADABLE = "it cannot be read"
 
@@ -53,7 +53,7 @@ def read_source(
         from cryo_daemon.ingest.zips import read_zip
 
         return read_zip(source, expansion, depth + 1)
-    if source.head.data.startswith(_ZSTD_MAGIC):
+    if source.head.data.startswith(ZSTD_MAGIC):
         inner = stream_of(_unpacked(source, expansion or limits.Expansion(size or 0), size is None))
         source = Source(
             inner,

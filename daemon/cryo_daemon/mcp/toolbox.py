@@ -141,8 +141,3 @@ def tool(
 def about(description: str, **limits: Any) -> Meta:
     """Describes an argument. `limits` are those of `msgspec.Meta`, such as `ge` and `max_length`."""
     return Meta(description=description, **limits)
-
-
-def json_size(value: object) -> int:
-    """Budgets count bytes, which follow tokens more closely than characters do, across scripts."""
-    return len(msgspec.json.encode(value))

@@ -1,10 +1,13 @@
 """Repair records (`fix_span`): a symptom, its cause and its fix, tied to places in a repository."""
 
 import re
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+
+from cryo_daemon.memory.ledger import Ledger
+from cryo_daemon.memory.trust import Tier
 
 KIND = "fix_span"
 _CAPS = {"symptom": 200, "root_cause": 300, "fix_pattern": 400}
@@ -72,3 +75,28 @@ def summary_of(fix_span: object) -> str:
 
 def _leaves_repository(path: str) -> bool:
     return bool(re.match(r"[/\\~]|[A-Za-z]:", path)) or ".." in re.split(r"[/\\]", path)
+
+
+class _Candidate(Struct):
+    fix_span: dict[str, Any]
+    source_ids: list[str]
+
+
+def proposal(ledger: Ledger, given: object, project: str, tier: Tier, now: int) -> dict[str, Any] | None:
+    """From a handoff's candidate: a payload that `commit` takes as it is."""
+    try:
+        candidate = msgspec.convert(given, _Candidate)
+        summary_of(candidate.fix_span)
+    except (msgspec.ValidationError, Rejected):
+        return None
+    sources = [ledger.records.get(id) for id in candidate.source_ids]
+    active = [one for one in sources if one and one.project == project and one.is_current(now)]
+    if not active or len(active) < len(sources):
+        return None
+    return {
+        "kind": KIND,
+        "fix_span": candidate.fix_span,
+        "source_ids": candidate.source_ids,
+        "scope": {"project": project},
+        "trust_tier": max(tier, *(source.tier for source in active)).name,
+    }

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container, Iterable
 from typing import TypeVar
 
+from cryo_daemon.store.conversation import ignore
 from cryo_daemon.store.records import Piece
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.tree import Tree
@@ -54,9 +55,7 @@ class Draft:
         """The conversation with this key, which need not exist. Pass each piece that it returns to `add`."""
         if key not in self._trees:
             # Damaged entries count as unknown, so that adding a copy brings them back.
-            self._trees[key] = self._cache.take(key) or Tree(
-                key, self.snapshot.conversation(key, lambda _: None)
-            )
+            self._trees[key] = self._cache.take(key) or Tree(key, self.snapshot.conversation(key, ignore))
         return self._trees[key]
 
     def existing(self, key: str) -> Tree | None:

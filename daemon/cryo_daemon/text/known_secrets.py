@@ -1,5 +1,6 @@
 """Collects the values in a user's own key files, so that they are redacted wherever they turn up."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -73,7 +74,7 @@ def _raise(error: OSError) -> None:
 
 
 def _decode(data: bytes) -> str:
-    return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def _candidates(text: str) -> Iterator[str]:

@@ -35,6 +35,11 @@ def parse_bound(text: str, *, end: bool) -> int:
     return max(-1, min(last, LATEST_TIME)) if end else max(0, min(first, LATEST_TIME + 1))
 
 
+def storable(seconds: int | None) -> int | None:
+    """A time outside what the store holds counts as unknown."""
+    return seconds if seconds is not None and 0 <= seconds <= LATEST_TIME else None
+
+
 def format_utc(seconds: int) -> str:
     return (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat(" ") + " UTC"
 

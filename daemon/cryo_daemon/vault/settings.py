@@ -1,6 +1,5 @@
 """`config.toml` in the store's folder. Each feature declares its own section as a Struct with defaults."""
 
-import codecs
 import threading
 from pathlib import Path
 from typing import Any, TypeVar
@@ -52,12 +51,12 @@ class Settings:
             self._stamp, self._sections = stamp, {}
 
     def _parse(self) -> dict[str, Any]:
+        import json
         import tomllib
 
         try:
             content = self.path.read_bytes()
-            wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            return tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig"))
+            return tomllib.loads(content.decode(json.detect_encoding(content)))
         except (OSError, ValueError) as error:
             raise BadSettings(f"Cannot read {self.path}: {error}") from None
 

@@ -1,6 +1,14 @@
 """How a long operation hears from whoever asked for it."""
 
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
 from typing import Protocol
+
+from cryo_protocol.errors import Cancelled
+
+# How often whoever waits looks whether the task is still wanted.
+CHECK_SECONDS = 0.05
 
 
 class Task(Protocol):
@@ -24,3 +32,31 @@ class Unattended:
 
 
 UNATTENDED = Unattended()
+
+
+class Conditional:
+    """A task that is also given up once `is_over` says so."""
+
+    def __init__(
+        self, task: Task, is_over: Callable[[], object], why: str, kind: type[Cancelled] = Cancelled
+    ) -> None:
+        self._task, self._is_over, self._why, self._kind = task, is_over, why, kind
+
+    def progress(self, label: str, done: int, total: int | None) -> None:
+        self._task.progress(label, done, total)
+
+    def check(self) -> None:
+        self._task.check()
+        if self._is_over():
+            raise self._kind(self._why)
+
+
+@contextlib.contextmanager
+def holding(lock: "threading.Lock | threading.RLock", task: Task) -> Iterator[None]:
+    """`with lock`, but the wait for it ends if the task is cancelled."""
+    while not lock.acquire(timeout=CHECK_SECONDS):
+        task.check()
+    try:
+        yield
+    finally:
+        lock.release()

@@ -4,10 +4,8 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from cryo_daemon.vault.task import Task
+from cryo_daemon.vault.task import Conditional, Task, holding
 from cryo_protocol.errors import Cancelled
-
-_CHECK_SECONDS = 0.05
 
 
 class GaveWay(Cancelled):
@@ -21,16 +19,13 @@ class Turns:
 
     @contextlib.contextmanager
     def foreground(self, task: Task) -> Iterator[None]:
-        self._waiting.add(threading.get_ident())
+        self._waiting.add(me := threading.get_ident())
         try:
-            while not self._lock.acquire(timeout=_CHECK_SECONDS):
-                task.check()
+            with holding(self._lock, task):
+                self._waiting.discard(me)
+                yield
         finally:
-            self._waiting.discard(threading.get_ident())
-        try:
-            yield
-        finally:
-            self._lock.release()
+            self._waiting.discard(me)
 
     @contextlib.contextmanager
     def background(self, task: Task) -> Iterator[Task]:
@@ -38,20 +33,6 @@ class Turns:
         if not self._lock.acquire(blocking=False):
             raise GaveWay
         try:
-            yield _Yielding(task, self._waiting)
+            yield Conditional(task, lambda: self._waiting, "A user is waiting.", GaveWay)
         finally:
             self._lock.release()
-
-
-class _Yielding:
-    def __init__(self, task: Task, waiting: set[int]) -> None:
-        self._task = task
-        self._waiting = waiting
-
-    def progress(self, label: str, done: int, total: int | None) -> None:
-        self._task.progress(label, done, total)
-
-    def check(self) -> None:
-        self._task.check()
-        if self._waiting:
-            raise GaveWay

@@ -15,12 +15,11 @@ import threading
 from collections.abc import Callable
 from typing import IO, Any, TypeVar
 
-from cryo_daemon.vault.task import UNATTENDED, Task
+from cryo_daemon.vault.task import CHECK_SECONDS, UNATTENDED, Task
 from cryo_protocol.errors import CryoError, DaemonFailure
 
 T = TypeVar("T")
 
-_CHECK_SECONDS = 0.05
 _CALL, _RETURN, _RAISE, _GONE = "call", "return", "raise", "gone"
 
 
@@ -79,7 +78,7 @@ class Worker:
         while True:
             task.check()
             try:
-                kind, content = self._channel.received.get(timeout=_CHECK_SECONDS)
+                kind, content = self._channel.received.get(timeout=CHECK_SECONDS)
             except queue.Empty:
                 continue
             if kind == _CALL:

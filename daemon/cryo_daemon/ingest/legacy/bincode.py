@@ -14,7 +14,6 @@ T = TypeVar("T")
 # Both count the memory that the decoded objects take, roughly.
 LARGEST_SESSION = 512 * limits.MB
 LARGEST_RECORD = 4096 * limits.MB
-_OBJECT_SIZE = 200
 # Four bytes of zstd can give 128 KB, so a step this small gives 32 MB at most.
 _STEP = 1024
 
@@ -48,7 +47,7 @@ class Payload:
             raise BadInput("a record is longer than its sessions")
 
     def _session(self) -> Session:
-        self._weigh(_OBJECT_SIZE)
+        self._weigh(limits.BESIDE_TEXT)
         text, optional = self._text, self._optional
         return Session(
             id=text(),
@@ -83,7 +82,7 @@ class Payload:
 
     def _list(self, item: Callable[[], T]) -> list[T]:
         count = self._number(8)
-        self._weigh(count * _OBJECT_SIZE)
+        self._weigh(count * limits.BESIDE_TEXT)
         return [item() for _ in range(count)]
 
     def _optional(self, item: Callable[[], T]) -> T | None:

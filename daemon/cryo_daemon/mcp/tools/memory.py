@@ -15,8 +15,7 @@ from cryo_daemon.memory.projects import project_at
 from cryo_daemon.memory.records import parse_moment
 from cryo_daemon.memory.settings import LONGEST_RUN_SECONDS, MOST_OUTPUT_BYTES
 from cryo_daemon.memory.trust import LAYERS, Actor, Layer, Tier
-from cryo_daemon.vault.memories import dreaming, inspecting, recalling, skills, writing
-from cryo_daemon.vault.memories.bank import bank_of
+from cryo_daemon.vault.memories import bank_of, dreaming, inspecting, recalling, skills, writing
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.settings import BadSettings
 from cryo_protocol.errors import BadInput, Cancelled, CryoError, Refused

@@ -3,9 +3,9 @@ from typing import Annotated, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cryo_daemon.mcp.toolbox import Call, Reply, about, json_size, tool
+from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
 from cryo_daemon.text.times import format_utc, parse_bound
-from cryo_daemon.vault.reading import searching
+from cryo_daemon.vault.reading import briefing, searching
 from cryo_protocol.archive import Filters, Hit, Mode, Query
 
 # Bytes of hits in one reply. With its note, a reply stays near 6,000 characters.
@@ -54,18 +54,12 @@ def search(arguments: Search, call: Call) -> Reply:
     reader, limit = call.reader(), min(arguments.limit or _USUAL_HITS, _MOST_HITS)
     query = Query(arguments.query, arguments.mode, filters, arguments.exclude, limit, arguments.offset, True)
     results = searching.search(reader, query)
-    half_empty = json_size([*map(shape_of, results.hits)]) < _BUDGET // 2
+    half_empty = briefing.size([*map(shape_of, results.hits)]) < _BUDGET // 2
     if arguments.limit is None and len(results.hits) == limit and half_empty:
         limit = _MOST_HITS
         results = searching.search(reader, replace(query, limit=limit))
 
-    hits: list[dict[str, object]] = []
-    room = _BUDGET
-    for hit in map(shape_of, results.hits):
-        room -= json_size(hit) + 1
-        if room < 0 and hits:
-            break
-        hits.append(hit)
+    hits = briefing.first_that_fit([*map(shape_of, results.hits)], _BUDGET)
     notes, end = list(results.notes), arguments.offset + len(hits)
     if hits and end < results.total and (len(hits) < len(results.hits) or len(hits) == limit):
         total = results.total if results.total_is_exact else f"at least {results.total}"

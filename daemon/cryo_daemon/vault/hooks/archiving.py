@@ -5,12 +5,9 @@ for the rows that Claude Code writes after the hook, for subagents, and for all 
 """
 
 import contextlib
-import os
 import time
 from pathlib import Path
 
-from cryo_daemon.ingest.findings import Options
-from cryo_daemon.ingest.folders import File, stamp_of
 from cryo_daemon.vault import privacy
 from cryo_daemon.vault.hooks import live, notes
 from cryo_daemon.vault.hooks.briefing import PARTS, briefing
@@ -18,7 +15,7 @@ from cryo_daemon.vault.hooks.live import Errand, Live
 from cryo_daemon.vault.hooks.notes import Outline
 from cryo_daemon.vault.indexes import INLINE_BYTES
 from cryo_daemon.vault.reader import Audience
-from cryo_daemon.vault.task import UNATTENDED, Task, Unattended
+from cryo_daemon.vault.task import UNATTENDED, Conditional, Task
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing import sources
 from cryo_protocol import hook_log
@@ -28,15 +25,6 @@ from cryo_protocol.errors import BadInput, Cancelled, CryoError, NotFound
 _LAG = 1.0
 # Among so many of the latest injected messages, a summary is looked for.
 _RECENT = 100
-
-
-class _Deadline(Unattended):
-    def __init__(self, seconds: float) -> None:
-        self._ends = time.monotonic() + seconds
-
-    def check(self) -> None:
-        if time.monotonic() > self._ends:
-            raise Cancelled("There was no time to read the transcript.")
 
 
 def later(vault: Vault, session: Live, event: str) -> None:
@@ -50,7 +38,7 @@ def now(vault: Vault, session: Live, event: str, seconds: float, summary: str | 
         raise BadInput("The payload has no transcript_path.")
     sessions = live.sessions(vault)
     try:
-        unread = _unread(vault, path)
+        unread = sources.unread(vault, path)
         if unread is not None and unread < INLINE_BYTES:
             # Not the caller's task: a hook that is killed has still asked for its transcript to be kept.
             _take(vault, path, UNATTENDED)
@@ -91,7 +79,10 @@ def run_errand(vault: Vault, errand: Errand, task: Task) -> None:
 
 def run_last_errands(vault: Vault, seconds: float) -> None:
     """For a daemon that is stopping."""
-    task = _Deadline(seconds)
+    ends = time.monotonic() + seconds
+    task = Conditional(
+        UNATTENDED, lambda: time.monotonic() > ends, "There was no time to read the transcript."
+    )
     while errand := live.sessions(vault).first():
         errand.prepares_briefing = False
         try:
@@ -109,15 +100,6 @@ def cause_of(error: Exception, session: Live) -> str:
     if session.transcript:
         cause = cause.replace(str(session.transcript), "The transcript")
     return cause.replace(session.id, "SESSION")
-
-
-def _unread(vault: Vault, path: Path) -> int | None:
-    """None if the archive has all of it."""
-    real = os.path.realpath(path)
-    if (stamp := stamp_of(real)) is None:
-        return 0
-    due = sources.Sources(vault, sources.automatic(vault, Options(people=False))).due(File(real, "", stamp))
-    return due.size if due else None
 
 
 def _take(vault: Vault, path: Path, task: Task) -> None:

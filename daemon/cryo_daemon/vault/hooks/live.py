@@ -2,12 +2,12 @@
 
 import threading
 import time
-import weakref
 from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct, field
 
+from cryo_daemon.vault.per_vault import PerVault
 from cryo_daemon.vault.vault import Vault
 
 _MOST_SESSIONS = 64
@@ -103,8 +103,6 @@ def seconds_until(errand: Errand) -> float:
     return errand.due - time.monotonic()
 
 
-_OF_VAULT: "weakref.WeakKeyDictionary[Vault, Sessions]" = weakref.WeakKeyDictionary()
-
-
+@PerVault
 def sessions(vault: Vault) -> Sessions:
-    return _OF_VAULT.get(vault) or _OF_VAULT.setdefault(vault, Sessions())
+    return Sessions()

@@ -13,6 +13,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from cryo_daemon.store import files, frames, log, manifest, notes, recovery
+from cryo_daemon.store.conversation import ignore
 from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.lock import LOCK_NAME, StoreLock
 from cryo_daemon.store.manifest import Manifest
@@ -106,14 +107,14 @@ def _only_in_backup(reader: Reader, host: object, folder: Path, keys: set[str]) 
     ours, backup = reader.snapshot, recovery.load(Disk(folder))
 
     def identities(snapshot: Snapshot, key: str) -> set[bytes] | None:
-        conversation = snapshot.conversation(key, lambda damage: None)
+        conversation = snapshot.conversation(key, ignore)
         return set(conversation.identities().values()) if conversation else None
 
     def is_covered(key: str) -> bool:
         if key.startswith(PURGED):
             return True
         purged, known = (graves.purged_at(graves.head_of(snapshot, key)) for snapshot in (ours, backup))
-        if purged and (copy := backup.conversation(key, lambda damage: None)):
+        if purged and (copy := backup.conversation(key, ignore)):
             is_going = graves.is_going(copy.head, graves.head_of(backup, key))
             if is_going or not graves.outlives(copy.head, known, purged):
                 return True

@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Iterable, Sequence
-from typing import Protocol
 
 from msgspec import Struct
 
@@ -46,12 +45,10 @@ def groups(segments: Iterable[Segment]) -> list[list[Segment]]:
 
 def replace(vault: Vault, segments: Sequence[Segment], how: Rewrite, task: Task) -> None:
     """The caller has its turn at `vault.rewrites`."""
-    total = sum(segment.text_bytes for segment in segments)
-    host = _Progress(task, how.label, total)
     numbers = [segment.number for segment in segments]
     with files.explaining(vault.disk), vault.indexes.drafting() as draft, vault.indexes.drafting() as index:
-        if total <= INLINE_BYTES:
-            is_empty = _prepare(host, vault.disk, numbers, how, draft, index)
+        if sum(segment.text_bytes for segment in segments) <= INLINE_BYTES:
+            is_empty = _prepare(task, vault.disk, numbers, how, draft, index)
         else:
             is_empty = in_worker(
                 _prepare,
@@ -60,7 +57,7 @@ def replace(vault: Vault, segments: Sequence[Segment], how: Rewrite, task: Task)
                 how,
                 draft,
                 index,
-                host=host,
+                host=task,
                 task=task,
                 background=how.background,
             )
@@ -70,33 +67,25 @@ def replace(vault: Vault, segments: Sequence[Segment], how: Rewrite, task: Task)
                 vault.indexes.install(vault.snapshot.segments[-1], index)
 
 
-class _Host(Protocol):
-    def progress(self, done: int) -> None: ...
-
-
-class _Progress:
-    def __init__(self, task: Task, label: str, total: int) -> None:
-        self._task, self._label, self._total = task, label, total
-
-    def progress(self, done: int) -> None:
-        self._task.check()
-        self._task.progress(self._label, done, self._total)
-
-
-def _prepare(host: _Host, disk: Disk, numbers: list[int], how: Rewrite, draft: str, index: str) -> bool:
+def _prepare(host: Task, disk: Disk, numbers: list[int], how: Rewrite, draft: str, index: str) -> bool:
     """Write both drafts. Returns whether nothing is left in them."""
     slots, due = Slots(), 0.0
+    segments = [
+        Segment(number, disk.open(files.numbered(number, files.SEGMENT)), slots) for number in numbers
+    ]
+    total = sum(segment.text_bytes for segment in segments)
 
     def progress(done: int) -> None:
         nonlocal due
         if time.monotonic() > due:
-            host.progress(done)
+            host.check()
+            host.progress(how.label, done, total)
             due = time.monotonic() + _PROGRESS_SECONDS
 
     rewriting.rewrite(
         disk,
         draft,
-        [Segment(number, disk.open(files.numbered(number, files.SEGMENT)), slots) for number in numbers],
+        segments,
         chunk_kb=how.chunk_kb,
         threads=1 if how.background else min(_MOST_THREADS, os.cpu_count() or 1),
         revise=how.revise,

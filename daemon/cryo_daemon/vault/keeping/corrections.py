@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
+from cryo_daemon.store.conversation import ignore
 from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import Entry, Head, Piece, entry_of, message_of
 from cryo_daemon.store.snapshot import Snapshot
@@ -67,7 +68,7 @@ class Corrections:
             for entry in copy.entries
             if entry.redacted and entry.identity and (number := tree.number_of(entry.identity))
         }
-        stored = snapshot.conversation(tree.key, lambda damage: None) if offered else None
+        stored = snapshot.conversation(tree.key, ignore) if offered else None
         entries = dict(stored.entries(sorted(offered))) if stored else {}
         for number, entry in offered.items():
             was = entries.get(number)

@@ -12,7 +12,6 @@ from msgspec import Struct, structs
 from cryo_daemon.ingest.legacy.files import legacy_state
 from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import CONVERSATION, Piece
-from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.tree import Tree, now
 from cryo_daemon.vault.filtering import passing, with_subagents, within
@@ -107,10 +106,6 @@ def purge_keys(vault: Vault, keys: Collection[str], task: Task) -> list[str]:
     with vault.rewrites.foreground(task), vault.store.purging(keys, first=lambda: vault.commit(bury)):
         sources.forget(vault, keys)
         return scrubbing.scrub(vault, keys, _drop, task, "Purging")
-
-
-def unfinished_purges(snapshot: Snapshot) -> list[str]:
-    return graves.unfinished(snapshot)
 
 
 def _drop(piece: Piece) -> None:

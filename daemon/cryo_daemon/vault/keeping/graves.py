@@ -10,6 +10,7 @@
 import numpy as np
 
 from cryo_daemon.store import identity
+from cryo_daemon.store.conversation import ignore
 from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import PURGED, Head
 from cryo_daemon.store.snapshot import Snapshot
@@ -18,7 +19,7 @@ from cryo_daemon.store.tree import Tree, now
 
 def head_of(snapshot: Snapshot, key: str) -> Head:
     """The head of this key's grave; a blank one if it was never purged."""
-    grave = snapshot.conversation(identity.purged_key(key), lambda damage: None)
+    grave = snapshot.conversation(identity.purged_key(key), ignore)
     return grave.head if grave else Head(0, 0, 0, 0)
 
 
@@ -60,7 +61,7 @@ def unfinished(snapshot: Snapshot) -> list[str]:
         key
         for key in catalog.keys(np.flatnonzero(deleted))
         if identity.purged_key(key) in standing
-        and (stored := snapshot.conversation(key, lambda damage: None))
+        and (stored := snapshot.conversation(key, ignore))
         and is_going(stored.head, head_of(snapshot, key))
     ]
 

@@ -16,6 +16,7 @@ from msgspec import Struct, structs
 from cryo_daemon.ingest import findings
 from cryo_daemon.ingest.legacy.files import legacy_state
 from cryo_daemon.store import identity
+from cryo_daemon.store.conversation import ignore
 from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import CONVERSATION, PURGED, Head
 from cryo_daemon.store.snapshot import Snapshot
@@ -123,7 +124,7 @@ def _merge_graves(vault: Vault, other: Snapshot, task: Task) -> int:
     """Take in their graves, and purge what lies under them here. Returns how many that was."""
     theirs = {}
     for key in other.catalog.keys(np.flatnonzero(other.catalog.where(lambda labels: labels.space == PURGED))):
-        if stored := other.conversation(key, lambda damage: None):
+        if stored := other.conversation(key, ignore):
             theirs[key] = graves.purged_at(stored.head)
     if theirs:
         catalog = vault.snapshot.catalog

@@ -130,9 +130,9 @@ def _maintain(vault: Vault, settings: StoreSettings, task: Task) -> float | None
 def _finish_purges(vault: Vault, task: Task) -> None:
     # A purge flushes its graves before it removes a byte, and segments say cheaply whether there are any.
     if any(labels.space == PURGED for segment in vault.snapshot.segments for labels in segment.table.labels):
-        from cryo_daemon.vault.keeping import deleting
+        from cryo_daemon.vault.keeping import deleting, graves
 
-        if keys := deleting.unfinished_purges(vault.snapshot):
+        if keys := graves.unfinished(vault.snapshot):
             deleting.purge_keys(vault, keys, task)
 
 

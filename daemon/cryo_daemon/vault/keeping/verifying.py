@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Protocol
 
 import numpy as np
 from msgspec import Struct
@@ -47,10 +46,6 @@ class Verdict(Struct):
     @property
     def is_sound(self) -> bool:
         return not self.faults and not self.losses
-
-
-class _Host(Protocol):
-    def progress(self, label: str, done: int, total: int | None) -> None: ...
 
 
 def verify(vault: Vault, task: Task) -> Verdict:
@@ -104,7 +99,7 @@ def _hit_by_losses(disk: Disk, held: Snapshot) -> Iterator[Harmed]:
     return iter(harmed.values())
 
 
-def _verify(reader: Reader, host: _Host, logged: tuple[tuple[int, ...], int]) -> Verdict:
+def _verify(reader: Reader, host: Task, logged: tuple[tuple[int, ...], int]) -> Verdict:
     """`logged` is the logs that were live a moment ago, and how much they held."""
     disk, snapshot = reader.vault.disk, reader.snapshot
     verdict = Verdict(losses=list(snapshot.losses))

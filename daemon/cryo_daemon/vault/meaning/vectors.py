@@ -2,7 +2,6 @@
 
 import contextlib
 import threading
-import weakref
 from collections.abc import Collection
 
 import numpy as np
@@ -14,15 +13,11 @@ from cryo_daemon.store import files
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.meaning.embedder import WarmModel
+from cryo_daemon.vault.per_vault import PerVault
 from cryo_daemon.vault.turns import Turns
 from cryo_daemon.vault.vault import Vault
 
 _NO_ROWS = vectors.joined([], 0)
-_BY_VAULT: "weakref.WeakKeyDictionary[Vault, VectorFile]" = weakref.WeakKeyDictionary()
-
-
-def of(vault: Vault) -> "VectorFile":
-    return _BY_VAULT.get(vault) or _BY_VAULT.setdefault(vault, VectorFile(vault.disk))
 
 
 class VectorFile:
@@ -113,3 +108,8 @@ class VectorFile:
             files.replace(self._disk, FILE_NAME, vectors.whole_file(new))
         self._vectors, self._is_read = new._replace(batches=0, is_sound=True), True
         self._owners = self._placed = None
+
+
+@PerVault
+def of(vault: Vault) -> VectorFile:
+    return VectorFile(vault.disk)

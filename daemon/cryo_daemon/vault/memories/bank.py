@@ -25,7 +25,7 @@ from cryo_daemon.memory.trust import OPERATOR, Actor
 from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import AUDIT
 from cryo_daemon.store.tree import now
-from cryo_daemon.vault.memories import BANKS, masking, stored
+from cryo_daemon.vault.memories import masking, stored
 from cryo_daemon.vault.memories.mirror import Mirror
 from cryo_daemon.vault.memories.stored import Page
 from cryo_daemon.vault.reader import Reader
@@ -145,11 +145,3 @@ class Bank:
             self._page, page = AUDIT + os.urandom(12).hex(), Page(tuple(sorted(mirror.tips)), "", 0)
         grown = Page(page.previous, audit.hash_of(lines[-1]), page.count + len(lines))
         stored.extend_page(draft, self._page, grown, lines)
-
-
-_CREATING = threading.Lock()
-
-
-def bank_of(vault: Vault) -> Bank:
-    with _CREATING:
-        return BANKS.get(vault) or BANKS.setdefault(vault, Bank(vault))

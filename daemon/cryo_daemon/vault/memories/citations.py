@@ -1,6 +1,5 @@
 """The archived messages that a memory came from. Both ways go through the caller's own reader."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -9,14 +8,14 @@ from cryo_daemon.memory.failures import Malformed, Missing
 from cryo_daemon.memory.ledger import Ledger
 from cryo_daemon.memory.records import SECOND, Citation, Record
 from cryo_daemon.memory.trust import Actor, Tier
-from cryo_daemon.vault.memories.bank import bank_of
+from cryo_daemon.vault.addresses import parse_range
+from cryo_daemon.vault.memories import bank_of
 from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.reading.excerpts import excerpt
 from cryo_protocol.errors import NotFound
 from cryo_protocol.recall import Drilled, Recollection
 
-_ADDRESS = re.compile(r"(.+)#([0-9]{1,9})(?:-([0-9]{1,9}))?", re.DOTALL)
 _MOST_CITED = 200
 # Every client has `drill`, even without memory's tools, and must not find memories by trying all short ids.
 _SHORTEST_ID_FROM_A_CLIENT = 8
@@ -26,11 +25,12 @@ def cite(reader: Reader, addresses: Sequence[str]) -> tuple[Citation, ...]:
     cited: dict[Citation, None] = {}
     known: dict[str, dict[int, bytes]] = {}
     for address in addresses:
-        if not (match := _ADDRESS.fullmatch(address)):
+        name, _, numbers = address.rpartition("#")
+        first, last = parse_range(numbers) or (None, None)
+        if not name or first is None or last is None:
             raise Malformed(f"{address[:200]!r} is not a message's address.", "Cite ID#N, or ID#N-M.")
-        first, last = int(match[2]), int(match[3] or match[2])
         try:
-            id = reader.resolve(match[1])
+            id = reader.resolve(name)
         except NotFound as error:
             raise Malformed(f"Cannot cite {address[:200]!r}: {str(error)[:200]}.") from None
         if id not in known:

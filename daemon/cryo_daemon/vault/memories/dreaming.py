@@ -11,8 +11,8 @@ from cryo_daemon.memory.failures import Denied
 from cryo_daemon.memory.records import iso
 from cryo_daemon.memory.trust import Actor, Operation, may
 from cryo_daemon.store.tree import now
-from cryo_daemon.vault.memories import meaning
-from cryo_daemon.vault.memories.bank import Bank, bank_of
+from cryo_daemon.vault.memories import bank_of, meaning
+from cryo_daemon.vault.memories.bank import Bank
 from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault

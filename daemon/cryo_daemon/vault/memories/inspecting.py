@@ -14,8 +14,7 @@ from cryo_daemon.memory.records import Record, iso
 from cryo_daemon.memory.trust import OPERATOR, Actor, Layer, Operation, gate, may
 from cryo_daemon.store.tree import now
 from cryo_daemon.text import words
-from cryo_daemon.vault.memories import citations, stored
-from cryo_daemon.vault.memories.bank import bank_of
+from cryo_daemon.vault.memories import bank_of, citations, stored
 from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.reader import Reader
 

@@ -10,7 +10,7 @@ from cryo_daemon.memory.records import Record
 from cryo_daemon.memory.trust import OPERATOR
 from cryo_daemon.memory.vectors import packed
 from cryo_daemon.vault.meaning import embedding, models
-from cryo_daemon.vault.memories.bank import bank_of
+from cryo_daemon.vault.memories import bank_of
 from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault

@@ -22,8 +22,7 @@ from cryo_daemon.store.columns import Array
 from cryo_daemon.store.records import MEMORY
 from cryo_daemon.store.tree import now
 from cryo_daemon.text.stems import STOP_WORDS, stem
-from cryo_daemon.vault.memories import meaning, stored
-from cryo_daemon.vault.memories.bank import bank_of
+from cryo_daemon.vault.memories import bank_of, meaning, stored
 from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.reading import searching

@@ -14,8 +14,7 @@ from cryo_daemon.store.records import MEMORY, Piece
 from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault.keeping.corrections import is_redaction
 from cryo_daemon.vault.keeping.scrubbing import scrub
-from cryo_daemon.vault.memories import stored
-from cryo_daemon.vault.memories.bank import bank_of
+from cryo_daemon.vault.memories import bank_of, stored
 from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault

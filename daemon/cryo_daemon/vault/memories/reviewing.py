@@ -12,8 +12,7 @@ from cryo_daemon.memory.trust import Actor, Operation, gate
 from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import MEMORY
 from cryo_daemon.vault.keeping import deleting, graves
-from cryo_daemon.vault.memories import stored
-from cryo_daemon.vault.memories.bank import bank_of
+from cryo_daemon.vault.memories import bank_of, stored
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault

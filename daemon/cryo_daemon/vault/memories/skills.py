@@ -12,8 +12,7 @@ from cryo_daemon.memory.ledger import Ledger
 from cryo_daemon.memory.payloads import canonical, content_ref
 from cryo_daemon.memory.records import Record, iso
 from cryo_daemon.memory.trust import Actor, Operation, gate, may
-from cryo_daemon.vault.memories import stored
-from cryo_daemon.vault.memories.bank import bank_of
+from cryo_daemon.vault.memories import bank_of, stored
 from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.reader import Reader
 

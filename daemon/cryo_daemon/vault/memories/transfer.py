@@ -24,8 +24,7 @@ from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import MEMORY
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.keeping import graves
-from cryo_daemon.vault.memories import stored
-from cryo_daemon.vault.memories.bank import bank_of
+from cryo_daemon.vault.memories import bank_of, stored
 from cryo_daemon.vault.memories.mirror import Mirror
 from cryo_daemon.vault.memories.redacting import Words, reword
 from cryo_daemon.vault.reader import Reader

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-import msgspec
-from msgspec import Struct, structs
+from msgspec import structs
 
 from cryo_daemon.memory import composer, handoffs, payloads, repairs
 from cryo_daemon.memory.change import Change
@@ -15,8 +14,7 @@ from cryo_daemon.memory.records import DAY, Record, iso
 from cryo_daemon.memory.trust import Actor, Layer, Operation, Tier, gate
 from cryo_daemon.memory.wording import wording_of
 from cryo_daemon.store.tree import now
-from cryo_daemon.vault.memories import citations, meaning, stored
-from cryo_daemon.vault.memories.bank import bank_of
+from cryo_daemon.vault.memories import bank_of, citations, meaning, stored
 from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.reader import Reader
 
@@ -99,8 +97,8 @@ def ingest(
     offers_repair = bank.settings.fix_span_enabled and bank.settings.fix_span_extractor_enabled
     if offers_repair and isinstance(value, dict):
         with bank.view() as mirror:
-            proposal = _repair_proposal(
-                mirror.ledger, value.get("fix_span_candidate"), draft.project, sender.tier
+            proposal = repairs.proposal(
+                mirror.ledger, value.get("fix_span_candidate"), draft.project, sender.tier, now()
             )
         if proposal:
             # A handoff that merged into a more trusted one has a record of its own too.
@@ -238,28 +236,3 @@ def _advisories(draft: Record) -> Reply:
 def _rejected(reader: Reader, actor: Actor, action: str, layer: Layer, rejection: repairs.Rejected) -> Reply:
     bank_of(reader.vault).note(actor, action, rejection.reason)
     return {"status": "rejected", "layer": layer, "reason": rejection.reason, "message": str(rejection)}
-
-
-class _Candidate(Struct):
-    fix_span: dict[str, Any]
-    source_ids: list[str]
-
-
-def _repair_proposal(ledger: Ledger, given: object, project: str, tier: Tier) -> Reply | None:
-    """A payload that `commit` takes as it is."""
-    try:
-        candidate = msgspec.convert(given, _Candidate)
-        repairs.summary_of(candidate.fix_span)
-    except (msgspec.ValidationError, repairs.Rejected):
-        return None
-    sources = [ledger.records.get(id) for id in candidate.source_ids]
-    active = [one for one in sources if one and one.project == project and one.is_current(now())]
-    if not active or len(active) < len(sources):
-        return None
-    return {
-        "kind": repairs.KIND,
-        "fix_span": candidate.fix_span,
-        "source_ids": candidate.source_ids,
-        "scope": {"project": project},
-        "trust_tier": max(tier, *(source.tier for source in active)).name,
-    }

@@ -13,13 +13,13 @@ from pathlib import Path
 
 from cryo_daemon.ingest import reading
 from cryo_daemon.ingest.folders import File, Stamp
-from cryo_daemon.vault.task import Task
+from cryo_daemon.vault.task import Conditional, Task, holding
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.watching import watches
 from cryo_daemon.vault.watching.scope import Scope
 from cryo_daemon.vault.watching.watches import Watch
 from cryo_daemon.vault.writing.ledger import ledger_of
-from cryo_daemon.vault.writing.rounds import holding, read_in_rounds
+from cryo_daemon.vault.writing.rounds import read_in_rounds
 from cryo_daemon.vault.writing.sources import Due, Sources, automatic
 from cryo_protocol.archive import Problem
 from cryo_protocol.errors import Cancelled, CryoError
@@ -101,7 +101,7 @@ class WatchedFolder:
 
     def step(self, vault: Vault, task: Task, *, now: bool = False) -> None:
         """Read what is due; with `now`, everything new, settled or not. A failure becomes its `problem`."""
-        task = _UntilRetired(self, task)
+        task = Conditional(task, lambda: self.is_retired, "The watch was removed.")
         try:
             with holding(self._working, task):
                 self._step(vault, task, now)
@@ -182,16 +182,3 @@ class WatchedFolder:
                 self._waiting[path] = (stamp, still, began)
                 self._settle_at = min(self._settle_at, ready_at)
         return ready
-
-
-class _UntilRetired:
-    def __init__(self, folder: WatchedFolder, task: Task) -> None:
-        self._folder, self._task = folder, task
-
-    def progress(self, label: str, done: int, total: int | None) -> None:
-        self._task.progress(label, done, total)
-
-    def check(self) -> None:
-        self._task.check()
-        if self._folder.is_retired:
-            raise Cancelled("The watch was removed.")

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from cryo_daemon.ingest import findings, reading
+from cryo_daemon.ingest import findings, limits, reading
 from cryo_daemon.ingest.findings import Finding, Options
 from cryo_daemon.ingest.source import stream_of
 from cryo_daemon.store import files, recovery
@@ -30,7 +30,6 @@ from cryo_protocol.errors import BadInput
 
 # Batches start small, so that the indexer has work soon, and grow, so that segments are few.
 _FIRST_BATCH, _LARGEST_BATCH, _GROWTH = 4 << 20, 24 << 20, 0.2
-_BYTES_BESIDE_TEXT = 200
 
 
 class FileReport(Struct):
@@ -173,7 +172,7 @@ class _Batches:
     def add(self, arrival: Arrival) -> None:
         self._held.append(arrival)
         entries = arrival.copy.entries
-        self._held_bytes += sum([len(entry.text()) for entry in entries]) + _BYTES_BESIDE_TEXT * (
+        self._held_bytes += sum([len(entry.text()) for entry in entries]) + limits.BESIDE_TEXT * (
             len(entries) + 1
         )
         if self._draft is None and self._held_bytes > LOG_BYTES and not self._order.dry_run:

@@ -7,6 +7,7 @@ an earlier window of this import, in an earlier import, or in another block.
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
+from cryo_daemon.store.conversation import ignore
 from cryo_daemon.store.records import CONVERSATION, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_protocol.sessions import Message, Session
@@ -53,7 +54,7 @@ def calls_of(messages: Iterable[Message], latest_first: Iterator[Message]) -> li
 
 def stored_before(snapshot: Snapshot, key: str, number: int | None = None) -> Iterator[Message]:
     """The stored messages below that number, or all, the latest first."""
-    if number != 1 and (stored := snapshot.conversation(key, lambda damage: None)):
+    if number != 1 and (stored := snapshot.conversation(key, ignore)):
         numbers = reversed(range(1, number or stored.count + 1))
         yield from (message_of(entry) for _, entry in stored.entries(numbers))
 

@@ -7,10 +7,8 @@ from concurrent.futures import Future
 
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.vault.indexes import Indexes
-from cryo_daemon.vault.task import UNATTENDED, Task
+from cryo_daemon.vault.task import CHECK_SECONDS, UNATTENDED, Task
 from cryo_daemon.vault.workers import Worker
-
-_CHECK_SECONDS = 0.05
 
 
 class Indexers:
@@ -39,7 +37,7 @@ class Indexers:
                 task.check()
                 task.progress("Indexing", done, len(self._jobs))
                 with contextlib.suppress(TimeoutError):
-                    job.exception(timeout=_CHECK_SECONDS)
+                    job.exception(timeout=CHECK_SECONDS)
             job.result()
 
     def close(self) -> None:

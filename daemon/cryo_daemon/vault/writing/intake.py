@@ -15,6 +15,7 @@ from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import CONVERSATION
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.tree import Copy, Tree, now
+from cryo_daemon.text.times import storable
 from cryo_daemon.vault import privacy
 from cryo_daemon.vault.filtering import label_matches
 from cryo_daemon.vault.keeping.corrections import Corrections, keep_redacted
@@ -22,7 +23,7 @@ from cryo_daemon.vault.settings import Settings
 from cryo_daemon.vault.writing.earlier import Earlier
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
-from cryo_protocol.sessions import LATEST_TIME, Message, Session
+from cryo_protocol.sessions import Message, Session
 
 if TYPE_CHECKING:
     from cryo_daemon.text.redaction import Redactor
@@ -108,7 +109,7 @@ class Intake:
 
     def identify(self, session: Session) -> Arrival:
         """The first half of `prepare`: checked and named, but not yet fit to store."""
-        session.created_at, session.updated_at = _time(session.created_at), _time(session.updated_at)
+        session.created_at, session.updated_at = storable(session.created_at), storable(session.updated_at)
         for message in session.messages:
             self.check(message)
             if session.created_at is None and not message.branch:
@@ -125,7 +126,7 @@ class Intake:
         return clean if clean.id else structs.replace(clean, key=message.key)
 
     def check(self, message: Message) -> None:
-        message.created_at = _time(message.created_at)
+        message.created_at = storable(message.created_at)
         if message.key is not None:
             if self.sender is Sender.AI_CLIENT:  # It could pose as a message that has yet to arrive.
                 message.key = None
@@ -255,10 +256,6 @@ def _is_private(draft: Draft, tree: Tree | None) -> bool:
         seen.add(tree.key)
         tree = draft.existing(CONVERSATION + tree.head.parent) if tree.head.parent else None
     return False
-
-
-def _time(time: int | None) -> int | None:
-    return time if time is None or 0 <= time <= LATEST_TIME else None
 
 
 def _id_from_content(copy: Copy) -> str:

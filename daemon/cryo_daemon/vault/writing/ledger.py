@@ -14,7 +14,6 @@ import hashlib
 import os
 import threading
 import time
-import weakref
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -24,6 +23,7 @@ from cryo_daemon.ingest.folders import Stamp
 from cryo_daemon.store import files, frames
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.frames import Frame, Kind
+from cryo_daemon.vault.per_vault import PerVault
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol.errors import Damaged
 
@@ -140,12 +140,6 @@ def _for_disk(records: Iterable[Record]) -> Iterator[Record]:
         yield record
 
 
-_LEDGERS: weakref.WeakKeyDictionary[Vault, Ledger] = weakref.WeakKeyDictionary()
-_OPENING = threading.Lock()
-
-
+@PerVault
 def ledger_of(vault: Vault) -> Ledger:
-    with _OPENING:
-        if vault not in _LEDGERS:
-            _LEDGERS[vault] = Ledger(vault.disk)
-        return _LEDGERS[vault]
+    return Ledger(vault.disk)

@@ -12,7 +12,8 @@ from pathlib import Path
 from msgspec import structs
 
 from cryo_daemon.ingest.findings import Finding, Found
-from cryo_daemon.ingest.limits import checked_size
+from cryo_daemon.ingest.limits import BESIDE_TEXT, checked_size
+from cryo_daemon.ingest.unpacking import ZIP_MAGIC, ZSTD_MAGIC
 from cryo_daemon.store import files
 from cryo_daemon.store.recovery import Extent
 from cryo_daemon.vault.indexes import INLINE_BYTES
@@ -27,7 +28,7 @@ from cryo_daemon.vault.writing.indexers import Indexers
 from cryo_daemon.vault.writing.intake import Arrival, Intake, Outcome
 
 # A small file that starts like a zip or a zstd frame may still hold a great deal.
-PACKED = (b"PK", b"\x28\xb5\x2f\xfd")
+PACKED = (*ZIP_MAGIC, ZSTD_MAGIC)
 
 
 def is_small_file(path: Path) -> bool:
@@ -66,7 +67,7 @@ def _bounded(found: Iterator[Finding]) -> Iterator[Finding]:
     size = 0
     for finding in found:
         if isinstance(finding, Found):
-            size += sum([checked_size(message) + 200 for message in finding.session.messages])
+            size += sum([checked_size(message) + BESIDE_TEXT for message in finding.session.messages])
             if size > 3 * INLINE_BYTES:
                 raise _Larger
         yield finding

@@ -7,7 +7,6 @@ day of, keeps everything. Nothing is removed before what replaces it is durable.
 import itertools
 from collections.abc import Collection
 from pathlib import Path
-from typing import Protocol
 
 from msgspec import Struct
 
@@ -31,10 +30,6 @@ class Surplus(Struct):
     messages: dict[str, dict[bytes, int]] = {}
     # Something could not be read, so what is surplus cannot be known.
     has_failures: bool = False
-
-
-class _Host(Protocol):
-    def progress(self, label: str, done: int, total: int | None) -> None: ...
 
 
 def survey(reader: Reader, path: Path, name: str, options: Options) -> Surplus:
@@ -66,7 +61,7 @@ def rebuild(
     return report, sum(map(len, doomed.values()))
 
 
-def _survey(reader: Reader, host: _Host, path: Path, name: str, options: Options) -> Surplus:
+def _survey(reader: Reader, host: Task, path: Path, name: str, options: Options) -> Surplus:
     rules, left = Intake(reader.vault.settings), dict[str, dict[bytes, int]]()
     for finding in reading.read_path(path, name, options):
         match finding:

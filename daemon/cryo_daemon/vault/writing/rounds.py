@@ -9,13 +9,12 @@ from collections.abc import Iterator
 
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.vault.indexes import INLINE_BYTES
-from cryo_daemon.vault.task import Task
+from cryo_daemon.vault.task import Task, holding
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing.sources import Due, Sources, automatic
 from cryo_protocol.errors import CryoError, DaemonFailure
 
 _ROUND_BYTES = 256 << 20
-_CHECK_SECONDS = 0.05
 
 # Large reads take two worker processes each, so they go one at a time.
 _LARGE_READ = threading.Lock()
@@ -35,16 +34,6 @@ def read_in_rounds(vault: Vault, options: Options, due: list[Due], task: Task) -
         size += one.size
     if batch:
         yield from _read(vault, options, batch, task)
-
-
-@contextlib.contextmanager
-def holding(lock: threading.Lock, task: Task) -> Iterator[None]:
-    while not lock.acquire(timeout=_CHECK_SECONDS):
-        task.check()
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _read(

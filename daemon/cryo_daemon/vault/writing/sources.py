@@ -57,8 +57,20 @@ def catch_up(vault: Vault, path: Path, task: Task = UNATTENDED) -> ImportReport:
     real = os.path.realpath(path)
     if (stamp := stamp_of(real)) is None:
         raise BadInput(f"{valid_text(str(path))} is not a file that can be read.")
-    sources = Sources(vault, automatic(vault, Options(people=False)))
-    return sources.take([File(real, valid_text(str(path)), stamp)], task)
+    return _of_transcripts(vault).take([File(real, valid_text(str(path)), stamp)], task)
+
+
+def unread(vault: Vault, path: Path) -> int | None:
+    """How many bytes `catch_up` would read. None if the archive has all of it."""
+    real = os.path.realpath(path)
+    if (stamp := stamp_of(real)) is None:
+        return 0
+    due = _of_transcripts(vault).due(File(real, "", stamp))
+    return due.size if due else None
+
+
+def _of_transcripts(vault: Vault) -> "Sources":
+    return Sources(vault, automatic(vault, Options(people=False)))
 
 
 def automatic(vault: Vault, options: Options) -> Order:

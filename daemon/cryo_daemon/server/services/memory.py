@@ -9,24 +9,19 @@ from cryo_daemon.server.threads import in_thread, load
 from cryo_daemon.vault import memories
 from cryo_protocol.errors import CryoError
 
-# A burst of writes earns one look, not one each.
-_SETTLE = 0.25
-
 
 class Memory(Service):
     async def run(self) -> None:
-        while not (memories.are_in(self.vault.snapshot) or self.vault in memories.BANKS):
+        while not (memories.are_in(self.vault.snapshot) or self.vault in memories.bank_of):
             await self.next_change()
-            await trio.sleep(_SETTLE)
         dreaming = await load("cryo_daemon.vault.memories.dreaming")
         try:
             while True:
                 await self.next_change(await self.work(lambda task: dreaming.maintain(self.vault, task)))
-                await trio.sleep(_SETTLE)
         finally:
             if self.keeper.is_current():
                 with trio.CancelScope(shield=True), contextlib.suppress(CryoError):
-                    await in_thread(dreaming.bank_of(self.vault).save)
+                    await in_thread(memories.bank_of(self.vault).save)
 
     def settings_changed(self) -> None:
         self.vault_changed()

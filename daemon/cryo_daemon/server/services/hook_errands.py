@@ -23,7 +23,7 @@ class HookErrands(Service):
                         functools.partial((await load(_ARCHIVING)).run_errand, self.vault, errand)
                     )
                 else:
-                    await self.next_change(live.seconds_until(errand) if errand else None)
+                    await self.next_change(live.seconds_until(errand) if errand else None, settle=0)
         finally:
             if sessions.first() and self.keeper.is_current():
                 with trio.CancelScope(shield=True):

@@ -1,7 +1,5 @@
 """Embeds new messages, once `cryo embed` has turned that on."""
 
-import trio
-
 from cryo_daemon.index.vectors import FILE_NAME
 from cryo_daemon.server.services import Service
 from cryo_daemon.vault.task import Task
@@ -14,8 +12,7 @@ class Embedding(Service):
     async def run(self) -> None:
         while True:
             is_on = (self.vault.folder / FILE_NAME).exists()
-            await self.next_change(await self.work(self._keep_up) if is_on else None)
-            await trio.sleep(_SETTLE)
+            await self.next_change(await self.work(self._keep_up) if is_on else None, settle=_SETTLE)
 
     def status(self) -> dict[str, object]:
         return {"working": self.keeps_daemon()}

@@ -9,9 +9,9 @@ import msgspec
 import trio
 
 from cryo_daemon.server import log
-from cryo_daemon.server.file_events import FileEvents
 from cryo_daemon.server.keeper import Keeper
 from cryo_daemon.server.services import Service
+from cryo_daemon.server.services.file_events import FileEvents
 from cryo_daemon.server.threads import in_thread, load
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault

@@ -1,6 +1,6 @@
 """Background work in the daemon.
 
-To add a service, write a subclass of `Service` in a file of its own and name it in `SERVICES`. Services
+To add a service, write a subclass of `Service` in a file of its own here, and name it in `SERVICES`. Services
 start shortly after the store is open for writing, so that neither they nor their imports delay the request
 that started the daemon. One that raises is shown in `cryo daemon status`, and run again after a pause.
 `upkeep.py` is a short example.
@@ -22,11 +22,11 @@ _T = TypeVar("_T")
 
 # By the name under which `cryo daemon status` shows each.
 SERVICES = {
-    "upkeep": "cryo_daemon.server.upkeep:Upkeep",
-    "embedding": "cryo_daemon.server.embedding:Embedding",
-    "watches": "cryo_daemon.server.watcher:Watcher",
-    "hooks": "cryo_daemon.server.hook_errands:HookErrands",
-    "memory": "cryo_daemon.server.memory:Memory",
+    "upkeep": "cryo_daemon.server.services.upkeep:Upkeep",
+    "embedding": "cryo_daemon.server.services.embedding:Embedding",
+    "watches": "cryo_daemon.server.services.watcher:Watcher",
+    "hooks": "cryo_daemon.server.services.hook_errands:HookErrands",
+    "memory": "cryo_daemon.server.services.memory:Memory",
     "mcp_http": "cryo_daemon.server.mcp_http:McpHttp",
 }
 
@@ -66,11 +66,15 @@ class Service:
         finally:
             self._jobs -= 1
 
-    async def next_change(self, seconds: float | None = None) -> None:
-        """Wait until the vault has changed since this last returned, or for at most `seconds`."""
+    async def next_change(self, seconds: float | None = None, *, settle: float = 0.25) -> None:
+        """Wait until the vault has changed since this last returned, or for at most `seconds`.
+
+        It then lets `settle` seconds pass, so that a burst of writes earns one turn and not one each.
+        """
         with trio.move_on_after(math.inf if seconds is None else max(seconds, 0)):
             await self._changed.wait()
         self._changed = trio.Event()
+        await trio.sleep(settle)
 
     def vault_changed(self) -> None:
         self._changed.set()

@@ -2,15 +2,10 @@
 
 import gc
 
-import trio
-
 from cryo_daemon.server.host import platform
 from cryo_daemon.server.services import Service
 from cryo_daemon.vault.keeping import upkeep
 from cryo_daemon.vault.task import Task
-
-# A burst of writes earns one turn, not one each.
-_SETTLE = 0.25
 
 
 class Upkeep(Service):
@@ -21,7 +16,6 @@ class Upkeep(Service):
         while True:
             due_in = await self.work(self._take_turn)
             await self.next_change(due_in)
-            await trio.sleep(_SETTLE)
 
     def _take_turn(self, task: Task) -> float | None:
         earlier, before = self._segments, self._live_segments()
