@@ -1,11 +1,15 @@
+import bz2
+import gzip
 import json
+import lzma
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cryo_daemon.ingest.findings import Failed, Opened, Unrecognised
+from cryo_daemon.ingest.findings import Failed, Opened, Options, Unrecognised
 from cryo_daemon.ingest.native import to_native
+from cryo_daemon.ingest.reading import read_path
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import LATEST_TIME, ROLES, Message, Session, ToolCall, ToolOutput
 from tests.ingest.support import lines, native, one, only, piped, sessions, shown, texts
@@ -71,7 +75,8 @@ def test_times(written, seconds):
         ("{}", "needs"),
         ('[{"role": "user", "content": "x"}]', "bare messages"),
         ("", "empty"),
-        ("hello", "no known format"),
+        ("hello", "no known format.*markdown-folder"),
+        ("CRYODAT1", "cryo merge"),
         ("```json\n{}\n```", "code fence"),
         ("{oops", "line 1, column 2"),
         ("[1, 2]", "no known format"),
@@ -166,3 +171,10 @@ def test_a_branch_must_follow_an_earlier_message():
     line = to_native(Session("a", messages=[Message("user", "x", branch=True, follows=0)]))
     with pytest.raises(BadInput, match="follows"):
         piped(line)
+
+
+@pytest.mark.parametrize(("packer", "name"), [(gzip, "gzip"), (lzma, "xz"), (bz2, "bzip2")])
+def test_another_packing_is_named(packer, name, tmp_path):
+    (path := tmp_path / "export").write_bytes(packer.compress(b'{"messages": []}'))
+    with pytest.raises(Unrecognised, match=f"packed with {name}: unpack it first"):
+        list(read_path(path, "export", Options()))

@@ -12,6 +12,14 @@ _VALUES = 24
 _TOKENS = 10_000
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{},]')
 _GAP = re.compile("[ \t\r\n\ufeff,]*")
+KNOWN_FORMATS = "(`cryo importers` lists them; notes need `--importer markdown-folder`)"
+_OTHER_PACKINGS = {
+    b"\x1f\x8b": "gzip",
+    b"\xfd7zXZ": "xz",
+    b"BZh9": "bzip2",
+    b"7z\xbc\xaf": "7-Zip",
+    b"Rar!\x1a": "RAR",
+}
 _CLOSERS = {"[": "]", "{": "}"}
 
 
@@ -69,6 +77,11 @@ class Head:
     def why_unknown(self) -> str:
         if not self.opener:
             return "it is empty"
+        for magic, packing in _OTHER_PACKINGS.items():
+            if self.data.startswith(magic):
+                return f"it is packed with {packing}: unpack it first (zip and zstd are read as they are)"
+        if self.data.startswith(b"CRYODAT1"):
+            return "it is part of a Cryo Vault 0.2 store: take in its folder with `cryo merge`"
         if self.has("role", "content"):
             return 'these are bare messages: wrap them as {"messages": [...]}'
         if self.has("type", "session_id"):
@@ -79,7 +92,7 @@ class Head:
             return self._fault
         if self.objects:
             return 'this JSON is in no known format: a session needs "messages", each with a "role"'
-        return "it is in no known format (`cryo importers` lists them)"
+        return f"it is in no known format {KNOWN_FORMATS}"
 
     def _note(self, error: Exception) -> None:
         if isinstance(error, RecursionError):

@@ -12,6 +12,7 @@ from msgspec import Struct
 from cryo_daemon.ingest import limits, registry
 from cryo_daemon.ingest.findings import Entered, Failed, Finding, Options, Progress, Skipped, Unrecognised
 from cryo_daemon.ingest.folders import files_under
+from cryo_daemon.ingest.head import KNOWN_FORMATS
 from cryo_daemon.ingest.source import Source, stream_of
 from cryo_daemon.ingest.times import zone_named
 from cryo_daemon.ingest.unpacking import NEIGHBOUR_SIZE, read_source, trouble
@@ -72,7 +73,7 @@ def check(options: Options) -> None:
 def passed_over(name: str, unrelated: int, total: int) -> list[Skipped]:
     """What to say of a folder's files in no known format. Raises Unrecognised if it has no others."""
     if unrelated == total:
-        raise Unrecognised("no file in this folder is in a known format (`cryo importers` lists them)")
+        raise Unrecognised(f"no file in this folder is in a known format {KNOWN_FORMATS}")
     return [Skipped(valid_text(name), f"files in no known format: {unrelated}")] if unrelated else []
 
 

@@ -13,6 +13,7 @@ from typing import IO
 
 from cryo_daemon.ingest import limits
 from cryo_daemon.ingest.findings import Failed, Finding, Skipped, Unrecognised
+from cryo_daemon.ingest.head import KNOWN_FORMATS
 from cryo_daemon.ingest.source import Source, stream_of
 from cryo_daemon.ingest.unpacking import NEIGHBOUR_SIZE, SHARD, is_candidate, read_source
 from cryo_protocol.errors import BadInput
@@ -74,7 +75,7 @@ class _Zip:
         if not recognised:
             if failures:
                 raise BadInput(f"{failures[0].where[len(self._source.name) + 1 :]}: {failures[0].cause}")
-            raise Unrecognised("nothing in this zip is in a known format (`cryo importers` lists them)")
+            raise Unrecognised(f"nothing in this zip is in a known format {KNOWN_FORMATS}")
         yield from failures
         if unrelated:
             yield Skipped(self._source.name, f"files that hold no conversations: {unrelated}")

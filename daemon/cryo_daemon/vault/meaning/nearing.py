@@ -31,7 +31,9 @@ def for_query(reader: Reader, scope: Scope, query: Query, notes: list[str]) -> N
         if vectors.of(reader.vault).content is not None:
             notes.append(f"Searched by words alone. {lack}")
         elif query.advise and (pending := _pending(reader, scope)):
-            notes.append(f"Searched by words alone: {pending} pending for `cryo embed`.")
+            notes.append(
+                f"Searched by words alone. {pending} pending: `cryo embed` turns on search by meaning."
+            )
         return None
 
 
