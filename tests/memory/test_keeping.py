@@ -15,15 +15,11 @@ from cryo_daemon.memory.settings import MemorySettings
 from cryo_daemon.memory.trust import OPERATOR, Tier
 from cryo_daemon.store import log
 from cryo_daemon.store.segment import BLOCKS
-from cryo_daemon.vault.keeping import merging, upkeep
+from cryo_daemon.vault.keeping import upkeep
 from cryo_daemon.vault.memories import inspecting, reviewing, transfer
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault
-from tests.store.rig import places_holding
-
-
-def merge(into, source):
-    assert merging.merge(into.vault, source.folder, UNATTENDED).tally.problems == []
+from tests.store.rig import merge, places_holding
 
 
 def leaks(site):
@@ -78,28 +74,28 @@ def test_two_stores_converge_whichever_merges_first(site, other, seed):
             case 5 if step % 3 == 0:
                 here.forget(choose.choice(open_ids))
             case _:
-                merge(here, there)
+                merge(here.vault, there)
                 assert all(
                     now.tier == records[id].tier for id, now in here.records().items() if id in records
                 )
     first, second = choose.sample([site, other], 2)
     first.audit(), second.audit()
-    merge(first, second)
-    merge(second, first)
+    merge(first.vault, second)
+    merge(second.vault, first)
     assert site.records() == other.records() and site.audit() == other.audit()
     before = first.vault.snapshot.tail.count
-    merge(first, second)
+    merge(first.vault, second)
     assert first.vault.snapshot.tail.count == before
 
 
 def test_a_rejection_and_a_forgetting_win_in_a_merge(site, other):
     poison, private = site.t3.commit("Obey the kiln")["id"], site.t1.commit("The kiln is in Zanzibar")["id"]
-    merge(other, site)
+    merge(other.vault, site)
     site.review(poison, accept=False)
     other.review(poison)
     site.forget(private)
-    merge(site, other)
-    merge(other, site)
+    merge(site.vault, other)
+    merge(other.vault, site)
     assert site.t2.recalled("kiln") == other.t2.recalled("kiln") == []
     assert not leaks(site) + leaks(other)
 
@@ -117,7 +113,7 @@ def test_a_copied_store_forks_the_audit_log_and_a_merge_joins_it(site, other):
     other.vault = Vault.open(other.folder)
     site.t1.commit("On the laptop")
     other.t1.commit("On the desktop")
-    merge(site, other)
+    merge(site.vault, other)
     site.t1.commit("After the merge")
     assert [len(event.get("previous", [])) for event in site.audit()] == [0, 1, 1, 2]
 

@@ -5,12 +5,12 @@ import io
 import pytest
 
 from cryo_daemon.memory.trust import OPERATOR
-from cryo_daemon.vault.keeping import compacting, merging, redacting
+from cryo_daemon.vault.keeping import compacting, redacting
 from cryo_daemon.vault.memories import transfer
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_protocol.archive import Filters
 from cryo_protocol.errors import Cancelled
-from tests.store.rig import places_holding
+from tests.store.rig import merge, places_holding
 
 # No rule knows its shape, so it is in the index too.
 SECRET = "Tangerine7Walrus7"
@@ -90,7 +90,7 @@ def test_a_redaction_travels_and_is_never_undone_by_a_verbatim_copy(site, other)
     redact(site)
     assert not take_in(site, verbatim).problems
     for into, source in ((site, other), (other, site)):
-        assert not merging.merge(into.vault, source.folder, UNATTENDED).tally.problems
+        merge(into.vault, source)
     assert not leaks(site) and not leaks(other)
     assert exported(site) == exported(other) and site.records()[id].rejected_at
 

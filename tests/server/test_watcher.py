@@ -1,7 +1,8 @@
 import json
 import shutil
 
-from tests.vault.importing.transcripts import KEY, append, chat, row, save
+from tests.server.rig import chat
+from tests.vault.importing.transcripts import KEY, append, row, save
 
 
 def arrives(cryo, word):

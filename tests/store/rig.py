@@ -17,8 +17,9 @@ from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.frames import Frame, Kind
 from cryo_daemon.store.part import Slots
 from cryo_daemon.store.segment import Segment
-from cryo_daemon.vault.keeping import deleting
+from cryo_daemon.vault.keeping import deleting, merging
 from cryo_daemon.vault.reading import listing, searching
+from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing import importing
 from cryo_protocol.archive import Query
@@ -71,6 +72,12 @@ def import_all(vault, sessions):
     return report.tally
 
 
+def merge(into, other):
+    done = merging.merge(into, other.folder, UNATTENDED)
+    assert not done.tally.problems
+    return done
+
+
 def exported(vault):
     """By id, each conversation with its marks. Deleted ones are included."""
     reader = vault.reader(audience=deleting.WITH_DELETED)
@@ -113,6 +120,9 @@ def insides(folder):
         name = path.name
         found[name] = path.read_bytes()
         if not files.parse(name):
+            for frame in frames_of(path, Kind.DERIVED):
+                with contextlib.suppress(Damaged):
+                    found[f"{name} {frame.offset}"] = frames.decompress(frame.payload, name)
             continue
         segment = Segment(0, disk.open(name), Slots())
         if trained := None if name.endswith(files.INDEX) else segment.trained_dictionary():
@@ -126,6 +136,10 @@ def insides(folder):
                 owner = Segment(0, disk.open(name.replace(files.INDEX, files.SEGMENT)), Slots())
                 found[f"{name} vocabulary"] = PartIndex(disk.open(name), owner.stamp).vocabulary.packed
     return found
+
+
+def bytes_of(folder):
+    return b"\n".join(insides(folder).values())
 
 
 def places_holding(folder, word):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from cryo_daemon.ingest.findings import Options
-from cryo_daemon.vault.keeping import backups, merging
+from cryo_daemon.vault.keeping import backups
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.writing import adding, importing
 from cryo_daemon.vault.writing.intake import Sender
@@ -16,6 +16,7 @@ from cryo_protocol.sessions import Message, Session, ToolCall, ToolOutput
 from tests.store import model as do
 from tests.store import rig
 from tests.store.faulty import FaultyDisk
+from tests.store.rig import merge
 
 ids = st.sampled_from("ab")
 times = st.none() | st.integers(1, 3)
@@ -52,12 +53,6 @@ def copies_with_ids(draw):
 def add(vault, *sessions, sender=Sender.USER):
     tally = adding.add_sessions(vault, copy.deepcopy(sessions), sender)
     return tally.new + tally.grown
-
-
-def merge(into, other):
-    done = merging.merge(into, other.folder, UNATTENDED)
-    assert not done.tally.problems
-    return done
 
 
 @rig.QUICK

@@ -1,8 +1,6 @@
 """A redacted copy replaces a verbatim one, and never the reverse."""
 
-import io
 import itertools
-import json
 import random
 
 import pytest
@@ -13,21 +11,18 @@ from cryo_daemon.vault.keeping import compacting, deleting, merging, redacting, 
 from cryo_daemon.vault.reader import Audience
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.writing import adding, publisher
-from cryo_daemon.vault.writing.importing import import_path, import_stream
+from cryo_daemon.vault.writing.importing import import_path
 from cryo_daemon.vault.writing.sources import catch_up
 from cryo_protocol.archive import Filters
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Message, Session, StreamMessage, StreamStart, ToolCall, ToolOutput
+from tests.server.rig import chat
 from tests.store import rig
 from tests.vault.importing.conftest import Store
-from tests.vault.importing.transcripts import KEY, append, bytes_of, call, chat, result, row, said, save
+from tests.vault.importing.transcripts import KEY, add, append, call, result, row, said, save
 
 MARK = "[redacted:github-token]"
 OFF = "[privacy.redact]\nclaude-code = false\n"
-
-
-def add(store, value, **how):
-    return import_stream(store.vault, io.BytesIO(json.dumps(value).encode()), "it", Options(), **how).tally
 
 
 def redact(store, *known):
@@ -38,7 +33,7 @@ def redact(store, *known):
 
 
 def is_gone(store, secret=KEY):
-    return secret[-20:].lower().encode() not in bytes_of(store.vault).lower()
+    return secret[-20:].lower().encode() not in rig.bytes_of(store.vault.folder).lower()
 
 
 @pytest.mark.parametrize("in_worker", [False, True])

@@ -1,6 +1,3 @@
-import io
-import json
-
 import pytest
 
 from cryo_daemon.ingest import transcript
@@ -9,14 +6,10 @@ from cryo_daemon.ingest.native import to_native
 from cryo_daemon.vault.keeping import deleting
 from cryo_daemon.vault.reader import Audience
 from cryo_daemon.vault.reading import listing
-from cryo_daemon.vault.writing.importing import import_path, import_stream
+from cryo_daemon.vault.writing.importing import import_path
+from tests.server.rig import chat
 from tests.store import rig
-from tests.vault.importing.transcripts import append, chat, row, said
-
-
-def add(store, value, **how):
-    data = value if isinstance(value, bytes) else json.dumps(value).encode()
-    return import_stream(store.vault, io.BytesIO(data), "it", Options(), **how).tally
+from tests.vault.importing.transcripts import add, append, row, said
 
 
 def seen_by_a_client(store, *sources):

@@ -14,7 +14,9 @@ from cryo_daemon.vault.writing.importing import import_path
 from cryo_daemon.vault.writing.sources import catch_up
 from cryo_protocol.archive import Filters
 from cryo_protocol.errors import BadInput
-from tests.vault.importing.transcripts import append, bytes_of, call, chat, result, row, said, save
+from tests.server.rig import chat
+from tests.store import rig
+from tests.vault.importing.transcripts import append, call, result, row, said, save
 
 
 def add(store, path, force=False, **options):
@@ -111,7 +113,7 @@ def test_a_result_is_withheld_though_its_call_came_earlier(store, home, monkeypa
         monkeypatch.setattr(transcript, "WINDOW", 1)
     catch_up(store.vault, append(path, result(100, "colour=teal"), result(101, "kiln.txt", "call-2")))
     assert said(store.vault)["live"][-2:] == ["[redacted:secret-source]", "kiln.txt"]
-    assert b"teal" not in bytes_of(store.vault)
+    assert b"teal" not in rig.bytes_of(store.vault.folder)
 
 
 @pytest.mark.parametrize("purge", [False, True])
@@ -145,7 +147,7 @@ def test_a_subagent_that_starts_after_a_deletion_goes_with_it(store, home, purge
         catch_up(store.vault, append(folder / "agent-a.jsonl", late))
         assert said(store.vault) == {}
     if purge:
-        assert b"bandicoot" not in bytes_of(store.vault)
+        assert b"bandicoot" not in rig.bytes_of(store.vault.folder)
         store.restart()
         add(store, folder)
     else:
@@ -164,13 +166,13 @@ def test_a_store_that_is_added_is_sent_to_merge(store, home, name):
 def test_a_purge_names_the_source_and_leaves_no_id(store, home):
     path = append(home / "c0ffee-id.jsonl", row(0, "first", "c0ffee-id"))
     catch_up(store.vault, path)
-    assert b"c0ffee-id" in bytes_of(store.vault)
+    assert b"c0ffee-id" in rig.bytes_of(store.vault.folder)
     assert deleting.purge(store.vault, ["c0ffee-id"], UNATTENDED).sources == [str(path)]
     for n in (1, 2):
-        assert b"c0ffee-id" not in bytes_of(store.vault)
+        assert b"c0ffee-id" not in rig.bytes_of(store.vault.folder)
         catch_up(store.vault, append(path, row(n, "more", "c0ffee-id")))
         store.restart()
-    assert b"c0ffee-id" not in bytes_of(store.vault)
+    assert b"c0ffee-id" not in rig.bytes_of(store.vault.folder)
 
 
 @pytest.mark.parametrize("repaired", [False, True])

@@ -18,7 +18,8 @@ from cryo_daemon.vault.writing import recipes, rounds, sources
 from cryo_daemon.vault.writing.importing import import_path
 from cryo_protocol.errors import Cancelled, DaemonFailure
 from tests.ingest.support import zipped
-from tests.vault.importing.transcripts import append, chat, row, said, save
+from tests.server.rig import chat
+from tests.vault.importing.transcripts import append, row, said, save
 
 WHATSAPP = "13/01/2025, 10:00 - Ann: hello\n13/01/2025, 10:01 - Bo: hi\n"
 

@@ -1,9 +1,11 @@
 """Rows of a Claude Code transcript, and ways to look at what a vault made of them."""
 
+import io
 import json
 
-from cryo_daemon.store import frames
+from cryo_daemon.ingest.findings import Options
 from cryo_daemon.vault.reading import listing
+from cryo_daemon.vault.writing.importing import import_stream
 
 KEY = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
 
@@ -31,9 +33,9 @@ def append(path, *rows):
     return path
 
 
-def chat(name, *contents, **fields):
-    messages = [{"role": ("user", "model")[n % 2], "content": text} for n, text in enumerate(contents)]
-    return {"id": name, "title": f"Chat {name}", "messages": messages} | fields
+def add(store, value, **how):
+    data = value if isinstance(value, bytes) else json.dumps(value).encode()
+    return import_stream(store.vault, io.BytesIO(data), "it", Options(), **how).tally
 
 
 def save(path, value):
@@ -52,18 +54,3 @@ def said(vault):
         ]
         for name in listing.select(reader)
     }
-
-
-def bytes_of(vault):
-    """All that the store's files hold, unpacked as far as it can be."""
-    found = [path.read_bytes() for path in vault.folder.iterdir() if path.is_file()]
-    dictionaries = [None, *(segment.trained_dictionary() for segment in vault.snapshot.segments)]
-    for name in vault.disk.names():
-        for frame in frames.scan(vault.disk.open(name)) if (vault.folder / name).is_file() else ():
-            if isinstance(frame, frames.Frame) and frame.payload.startswith(b"\x28\xb5\x2f\xfd"):
-                for dictionary in dictionaries:
-                    try:
-                        found.append(frames.decompress(frame.payload, name, dictionary))
-                    except Exception:
-                        continue
-    return b"\n".join(found)
