@@ -42,15 +42,15 @@ def redact(
         cryo redact --known-secrets ~/project/.env
     """
     from cryo_daemon.store.records import MEMORY
-    from cryo_daemon.vault.keeping import deleting, redacting
+    from cryo_daemon.vault.keeping import redacting
 
     secrets = known_secrets_in(cli, known_secrets)
-    reader = cli.vault().reader(cli.task, deleting.WITH_DELETED)
+    reader = cli.reader(deleted=True)
     filters = to_filters(cli, sources=sources, projects=projects)
     keys = redacting.choose(reader, list(map(as_text, ids or ())), filters)
     found = redacting.survey(reader, keys, secrets)
     if reader.damage:
-        raise Damaged(f"{reader.damage[0]}. Run `cryo repair`, then try again.")
+        raise Damaged("Nothing was redacted, because some of it cannot be read.")
     if not found.places:
         memories = sum(key.startswith(MEMORY) for key in keys)
         cli.out.line(f"Found no secrets in {counted(len(keys) - memories, 'conversation')}.")
