@@ -218,3 +218,30 @@ def test_wide_damage_is_no_wall(shell, home):
     assert shell.run("verify").out.count("Unreadable") == 60
     screen = shell.run("verify", terminal=True).out
     assert screen.count("\n") == 16 and screen.endswith("cryo verify | more\n")
+
+
+def test_lists_of_the_deleted_keep_to_a_screen_and_a_line_each(shell):
+    title = "a long title " * 9
+    shell.add(
+        *(shell.chat(f"s{n:02}", "x", title=title, source="aider", created_at=n + 1) for n in range(30))
+    )
+    preview = shell.screen("delete", "--source", "aider", stdin="y\n").splitlines()
+    assert len(preview) == 18 and preview[0].endswith("…") and cell_len(preview[0]) < 80
+    listed = shell.screen("undelete").splitlines()
+    assert len(listed) == 22 and listed[19].startswith("[s29] ") and "and 10 older" in listed[20]
+    assert shell.ok("undelete").splitlines() == [f"[s{n:02}] {title}" for n in range(30)]
+
+
+def test_a_persons_list_is_wrapped_under_its_items(shell):
+    shell.add(shell.chat("a", "  - " + "word " * 15 + "end"))
+    assert f"\n  - {'word ' * 14}word\n    end\n" in shell.screen("show", "a")
+
+
+def test_backup_and_merge_tell_a_person_only_what_happened(shell):
+    shell.add(shell.chat("a", "x"))
+    assert re.fullmatch(r"Backed up to ~.copy: copied [\d.]+ \w+\.\n", shell.screen("backup", "copy"))
+    assert shell.screen("backup", "copy").endswith("copy: nothing new to copy.\n")
+    assert shell.screen("merge", "copy").endswith("copy: 0 new, 1 unchanged.\n")
+    assert shell.ok("merge", "copy").endswith(
+        ": 0 new, 0 grown, 1 unchanged, 0 deleted, 0 purged, 0 failed.\n"
+    )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import DIM, Span
-from cryo_daemon.cli.wording import counted, short_path
+from cryo_daemon.cli.wording import counted, short_path, tallied
 from cryo_daemon.cli.wrapping import series
 from cryo_protocol.archive import Problem
 
@@ -46,7 +46,7 @@ def _write_for_the_eye(cli: Invocation, report: "ImportReport", kept: int, dry_r
     # A file that fails as a whole is a problem, but no failed conversation.
     counts = {"new": tally.new, "grown": tally.grown, "unchanged": tally.unchanged}
     counts["failed"] = max(tally.failed, len(tally.problems))
-    outcome = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count or word == "new")
+    outcome = tallied(counts)
     cli.out.line(f"Dry run: {outcome}. Nothing was stored." if dry_run else f"In {store}: {outcome}.")
 
 

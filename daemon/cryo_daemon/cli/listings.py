@@ -12,6 +12,7 @@ from cryo_protocol.archive import Snippet, Summary
 
 _PREVIEW_BYTES = 60
 _SNIPPET_LINES = 2
+_LEAST_TITLE = 20
 _INDENT = "  "
 # Stands for the space after a snippet's label, or text without spaces would leave the label alone on a line.
 _GLUE = "\ue000"
@@ -40,6 +41,15 @@ def write_listing(cli: Invocation, end: str, summaries: Sequence[Summary], total
         out.hint(f"{part}{counted(total, 'conversation')}. Read one with: cryo show ID")
     else:
         out.line("No conversations.")
+
+
+def write_titles(out: Output, summaries: Sequence[Summary]) -> None:
+    """`[ID] TITLE` for each. A terminal gets as much of the title as fits on the line."""
+    lines = [listing_line(summary) for summary in summaries]
+    if out.is_terminal:
+        rooms = (max(out.width - 1, cells(_flat(summary.id)) + _LEAST_TITLE) for summary in summaries)
+        lines = list(map(clipped, lines, rooms))
+    out.lines(lines)
 
 
 def write_card(

@@ -1,6 +1,6 @@
 """Markdown for a terminal. Rendering may change how a message looks, but never loses a letter of it."""
 
-import textwrap
+import re
 from typing import ClassVar
 
 from rich.color import ColorSystem
@@ -14,11 +14,13 @@ from rich.text import Text
 from rich.theme import Theme
 
 from cryo_daemon.cli.output import Piece, Span
+from cryo_daemon.cli.wrapping import wrapped
 from cryo_daemon.text.markdown import PARSER, is_everyday_size, loses_letters
 from cryo_daemon.text.printable import printable
 
 # Some lexers take more than linear time on a long line.
 _LONGEST_HIGHLIGHTED_LINE = 300
+_LIST_ITEM = re.compile(r" *(?:[-*•]|[0-9]{1,3}[.)]) ")
 _THEME = Theme(
     {
         "markdown.code": "cyan",
@@ -50,12 +52,14 @@ def render(text: str, width: int) -> list[Piece]:
 
 
 def wrap(text: str, width: int) -> str:
-    """Plain text with its long lines broken between words. An indented line is taken for code, and left."""
-    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
-    lines = printable(text).split("\n")
-    return "\n".join(
-        line if len(line) <= width or line[0].isspace() else wrapper.fill(line) for line in lines
-    )
+    """Plain text with its long lines broken between words. Any indented line but a list's is left as code."""
+    lines = []
+    for line in printable(text).split("\n"):
+        item = _LIST_ITEM.match(line)
+        if item or not line[:1].isspace():
+            line = "".join(span.text for span in wrapped([Span(line)], width, item.end() if item else 0))
+        lines.append(line)
+    return "\n".join(lines)
 
 
 def _sgr(style: Style | None) -> str:

@@ -3,6 +3,7 @@
 import os
 import sys
 from datetime import datetime, timedelta, timezone, tzinfo
+from pathlib import Path
 
 from cryo_daemon.cli.caller import Surroundings
 from cryo_daemon.text.printable import one_line
@@ -23,7 +24,7 @@ def project_name(project: str | None) -> str | None:
     return project and project.replace("\\", "/").rstrip("/").rpartition("/")[2]
 
 
-def short_path(path: str) -> str:
+def short_path(path: Path | str) -> str:
     """For the eye only."""
     from cryo_daemon.machine import places
 
@@ -32,6 +33,11 @@ def short_path(path: str) -> str:
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def tallied(counts: dict[str, int]) -> str:
+    """Such as `0 new, 1,200 unchanged`: the first count, and the others that are not zero."""
+    return ", ".join(f"{count:,} {word}" for n, (word, count) in enumerate(counts.items()) if count or not n)
 
 
 def size(count: int) -> str:

@@ -5,7 +5,7 @@ import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.wording import counted, size
+from cryo_daemon.cli.wording import counted, short_path, size
 from cryo_protocol.errors import BadInput
 
 SECTION = Section.UPKEEP
@@ -32,6 +32,10 @@ def backup(
     if not cli.surroundings.store.exists():
         raise BadInput(f"There is no store at {cli.surroundings.store_as_given} to back up.")
     done = backups.back_up(cli.vault(write=True), path, cli.task, force=force)
+    if cli.out.is_terminal:
+        copied = f"copied {size(done.copied_bytes)}" if done.copied_files else "nothing new to copy"
+        cli.out.line(f"Backed up to {short_path(path)}: {copied}.")
+        return
     cli.out.line(
         f"Backed up to {path}: copied {counted(done.copied_files, 'segment')} ({size(done.copied_bytes)}), "
         f"kept {done.kept_files}, removed {done.removed_files}."

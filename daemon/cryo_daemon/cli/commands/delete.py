@@ -5,8 +5,9 @@ import typer
 from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.listings import write_titles
 from cryo_daemon.cli.options import DASHED_TEXT, DryRun, Models, Projects, Sources, Yes, as_text, to_filters
-from cryo_daemon.cli.wording import counted, listing_line
+from cryo_daemon.cli.wording import counted
 from cryo_protocol.archive import Filters
 from cryo_protocol.errors import BadInput
 
@@ -68,14 +69,16 @@ def delete(
         explain_nothing(cli, reader, filters)
         return
     what = counted(len(chosen), "session")
-    preview = [listing_line(summary) for summary in chosen[: None if dry_run else _MOST_PREVIEWED]]
-    if len(preview) < len(chosen):
-        preview.append(f"... and {len(chosen) - len(preview):,} more; --dry-run lists them all.")
     if dry_run:
-        cli.out.lines([*preview, f"Would {'purge' if purge else 'delete'} {what}."])
+        write_titles(cli.out, chosen)
+        cli.out.line(f"Would {'purge' if purge else 'delete'} {what}.")
         return
+    if not yes:
+        write_titles(cli.out, chosen[:_MOST_PREVIEWED])
+        if len(chosen) > _MOST_PREVIEWED:
+            cli.out.line(f"... and {len(chosen) - _MOST_PREVIEWED:,} more; --dry-run lists them all.")
     warning = f"This will purge {what}. It cannot be undone." if purge else f"This will delete {what}."
-    if not cli.confirm(*preview, warning, yes=yes):
+    if not cli.confirm(warning, yes=yes):
         return
     vault, chosen_ids = cli.vault(write=True), [summary.id for summary in chosen]
     if purge:

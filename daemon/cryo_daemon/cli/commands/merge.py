@@ -5,6 +5,7 @@ import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.wording import short_path, tallied
 
 SECTION = Section.UPKEEP
 app = typer.Typer()
@@ -28,9 +29,11 @@ def merge(
 
     done = merging.merge(cli.vault(write=True), store, cli.task)
     tally = done.tally
-    cli.out.line(
-        f"Merged {store}: {tally.new} new, {tally.grown} grown, {tally.unchanged} unchanged, "
-        f"{done.deleted} deleted, {done.purged} purged, {tally.failed} failed."
-    )
+    counts = {"new": tally.new, "grown": tally.grown, "unchanged": tally.unchanged}
+    counts |= {"deleted": done.deleted, "purged": done.purged, "failed": tally.failed}
+    if cli.out.is_terminal:
+        cli.out.line(f"Merged {short_path(store)}: {tallied(counts)}.")
+    else:
+        cli.out.line(f"Merged {store}: {', '.join(f'{count} {word}' for word, count in counts.items())}.")
     for problem in tally.problems:
         cli.error(f"{problem.where}: {problem.cause}")

@@ -32,7 +32,7 @@ def overview(
     models: Models = None,
     projects: Projects = None,
     memories: Annotated[
-        Memories, typer.Option(metavar="WHICH", help="Whether to list memories.")
+        Memories, typer.Option(metavar="WHICH", help="Whether to list the memories that sessions wrote.")
     ] = "include",
     as_json: Json = False,
     masked: Masked = False,
@@ -61,6 +61,8 @@ def overview(
             Span("\nMemories:" if memories != "only" else "Memories:", BOLD),
             "" if found.memories else " none",
         )
+    if memories == "only" and not found.memories:
+        cli.out.hint("What agents keep with the memory tools is in `cryo memory list`.")
     for memory in found.memories:
         text = " ".join(memory.text.split())
         if cli.out.is_terminal:

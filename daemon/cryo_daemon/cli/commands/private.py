@@ -4,8 +4,9 @@ import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.listings import write_titles
 from cryo_daemon.cli.options import DASHED_TEXT, as_text
-from cryo_daemon.cli.wording import counted, listing_line
+from cryo_daemon.cli.wording import counted
 
 SECTION = Section.AGENTS
 app = typer.Typer()
@@ -32,7 +33,10 @@ def private(
     if not ids:
         if off:
             cli.fail("Name the conversations that AI clients may see again.")
-        cli.out.lines([*map(listing_line, deleting.private_ones(reader))] or ["No session is private."])
+        if marked := deleting.private_ones(reader):
+            write_titles(cli.out, marked)
+        else:
+            cli.out.line("No session is private.")
         return
     chosen = deleting.choose(reader, [resolve_address(reader, as_text(one)).id for one in ids], Filters())
     deleting.set_private(cli.vault(write=True), [summary.id for summary in chosen], not off)

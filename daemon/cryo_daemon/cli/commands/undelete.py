@@ -4,12 +4,15 @@ import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.listings import write_titles
 from cryo_daemon.cli.options import DASHED_TEXT, Models, Projects, Sources, as_text, to_filters
-from cryo_daemon.cli.wording import counted, listing_line
+from cryo_daemon.cli.wording import counted
 from cryo_protocol.archive import Filters
 
 SECTION = Section.UPKEEP
 app = typer.Typer()
+
+_MOST_ON_A_TERMINAL = 20
 
 
 @app.command(context_settings=DASHED_TEXT)
@@ -42,6 +45,8 @@ def undelete(
         deleting.undelete(cli.vault(write=True), [summary.id for summary in chosen])
         cli.out.line(f"Restored {counted(len(chosen), 'session')}.")
     else:
-        cli.out.lines(map(listing_line, chosen))
-        if cli.out.is_terminal:
-            cli.out.line("These are deleted. Name the ones to bring back, or pass --all.")
+        shown = chosen[-_MOST_ON_A_TERMINAL:] if cli.out.is_terminal else chosen
+        write_titles(cli.out, shown)
+        if rest := len(chosen) - len(shown):
+            cli.out.hint(f"and {rest:,} older. To list them all: `cryo undelete | more`")
+        cli.out.hint("These are deleted. Name the ones to bring back, or pass --source or --all.")
