@@ -98,3 +98,24 @@ def test_candidates_that_all_fail_are_no_matches(shell, query):
 def test_the_end_of_input_at_a_prompt_cancels_on_a_line_of_its_own(shell):
     assert shell.screen("reindex").endswith("(y/N): \nCancelled.\n")
     assert shell.ok("reindex").endswith("(y/N): Cancelled.\n")
+
+
+@pytest.mark.parametrize("dash", ["-", "\N{EM DASH}"])
+def test_an_option_that_lost_a_dash_is_pointed_out(shell, dash):
+    assert f"{dash}after is taken as text. The option is --after." in said(
+        shell, "search", "x", f"{dash}after", "7d"
+    )
+    assert "Warning" not in said(shell, "search", "rm", "-rf", "--", f"{dash}after")
+
+
+@pytest.mark.parametrize("command", [["last"], ["search", "x"]])
+def test_an_undated_conversation_in_a_period_is_explained(shell, command):
+    shell.add(shell.chat("dated", "x", created_at=1_800_000_000))
+    assert "Undated" not in said(shell, *command, "--after", "2025-01")
+    shell.add(shell.chat("b", "x"))
+    assert "Undated conversations pass" in said(shell, *command, "--after", "2025-01")
+    assert "Undated" not in said(shell, *command)
+
+
+def test_help_says_which_option_is_required(shell):
+    assert "which keeps it. Required." in said(shell, "memory", "forget", "--help")

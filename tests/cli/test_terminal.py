@@ -245,3 +245,9 @@ def test_backup_and_merge_tell_a_person_only_what_happened(shell):
     assert shell.ok("merge", "copy").endswith(
         ": 0 new, 0 grown, 1 unchanged, 0 deleted, 0 purged, 0 failed.\n"
     )
+
+
+def test_without_colour_a_reply_is_wrapped_but_not_its_code(shell):
+    code = f"```\n{'call(); ' * 20}\n```"
+    shell.add(shell.chat("a", "x", f"{code}\n**{'word ' * 16}end**"))
+    assert f"{code}\n**{'word ' * 14}word\nword end**\n" in shell.screen("show", "a", NO_COLOR="1")

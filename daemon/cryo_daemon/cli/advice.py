@@ -1,11 +1,12 @@
-"""Why a command found nothing, for a person at a terminal."""
+"""Why a command found nothing, or more than was meant, for a person at a terminal."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.wording import project_name, short_path
 from cryo_daemon.text.printable import one_line
-from cryo_protocol.archive import Filters
+from cryo_protocol.archive import Filters, Summary
 
 if TYPE_CHECKING:
     from cryo_daemon.vault.reader import Reader
@@ -28,6 +29,12 @@ def explain_nothing(cli: Invocation, reader: "Reader", filters: Filters = _NO_FI
         cli.err.hint(f"{state}. Add conversations with `cryo add PATH`.")
     elif not reader.masking:
         _explain_labels(cli, reader, filters)
+
+
+def explain_undated(cli: Invocation, shown: Iterable[Summary], filters: Filters) -> None:
+    has_period = filters.after is not None or filters.before is not None
+    if has_period and any(one.created_at is None and one.latest_at is None for one in shown):
+        cli.out.hint("Undated conversations pass every --after and --before.")
 
 
 def explain_unknown_id(cli: Invocation, reader: "Reader", address: str) -> None:

@@ -107,6 +107,8 @@ def _option_term(option: TyperOption) -> str:
 
 def _meaning(parameter: Parameter) -> str:
     sentences = [parameter.help or ""]
+    if parameter.required and isinstance(parameter, TyperOption):
+        sentences.append("Required.")
     if parameter.show_choices and (choices := choices_of(parameter)):
         sentences.append(f"One of: {', '.join(choices)}.")
     if parameter.show_default and parameter.default and parameter.default is not True:

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from datetime import tzinfo
+from typing import Literal
 
+from cryo_daemon.cli.advice import explain_nothing, explain_undated
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import BOLD, CYAN, DIM, MATCH, Output, Span
 from cryo_daemon.cli.wording import caller_zone, counted, listing_line, local_time, plain_title, project_name
 from cryo_daemon.cli.wrapping import cells
 from cryo_daemon.text.printable import one_line, printable
-from cryo_protocol.archive import Snippet, Summary
+from cryo_protocol.archive import Filters, Snippet, Summary
 
 _PREVIEW_BYTES = 60
 _SNIPPET_LINES = 2
@@ -18,9 +20,19 @@ _INDENT = "  "
 _GLUE = "\ue000"
 
 
-def write_listing(cli: Invocation, end: str, summaries: Sequence[Summary], total: int, as_json: bool) -> None:
-    """The output of `first` or `last`, whichever `end` names."""
-    out = cli.out
+def write_listing(
+    cli: Invocation,
+    end: Literal["first", "last"],
+    count: int,
+    filters: Filters,
+    *,
+    as_json: bool,
+    masked: bool,
+) -> None:
+    from cryo_daemon.vault.reading import listing
+
+    out, reader = cli.out, cli.reader(masked=masked)
+    summaries, total = (listing.first if end == "first" else listing.last)(reader, count, filters)
     if as_json:
         for summary in summaries:
             out.json(summary)
@@ -41,6 +53,8 @@ def write_listing(cli: Invocation, end: str, summaries: Sequence[Summary], total
         out.hint(f"{part}{counted(total, 'conversation')}. Read one with: cryo show ID")
     else:
         out.line("No conversations.")
+        explain_nothing(cli, reader, filters)
+    explain_undated(cli, summaries, filters)
 
 
 def write_titles(out: Output, summaries: Sequence[Summary]) -> None:

@@ -1,6 +1,5 @@
 """Markdown for a terminal. Rendering may change how a message looks, but never loses a letter of it."""
 
-import re
 from typing import ClassVar
 
 from rich.color import ColorSystem
@@ -14,13 +13,11 @@ from rich.text import Text
 from rich.theme import Theme
 
 from cryo_daemon.cli.output import Piece, Span
-from cryo_daemon.cli.wrapping import wrapped
 from cryo_daemon.text.markdown import PARSER, is_everyday_size, loses_letters
 from cryo_daemon.text.printable import printable
 
 # Some lexers take more than linear time on a long line.
 _LONGEST_HIGHLIGHTED_LINE = 300
-_LIST_ITEM = re.compile(r" *(?:[-*•]|[0-9]{1,3}[.)]) ")
 _THEME = Theme(
     {
         "markdown.code": "cyan",
@@ -49,17 +46,6 @@ def render(text: str, width: int) -> list[Piece]:
             pieces += [*spans, "\n"]
     shown = "".join(piece.text for piece in pieces if isinstance(piece, Span))
     return [text] if not shown or loses_letters(text, shown) else pieces[:-1]
-
-
-def wrap(text: str, width: int) -> str:
-    """Plain text with its long lines broken between words. Any indented line but a list's is left as code."""
-    lines = []
-    for line in printable(text).split("\n"):
-        item = _LIST_ITEM.match(line)
-        if item or not line[:1].isspace():
-            line = "".join(span.text for span in wrapped([Span(line)], width, item.end() if item else 0))
-        lines.append(line)
-    return "\n".join(lines)
 
 
 def _sgr(style: Style | None) -> str:

@@ -10,6 +10,7 @@ daemon, so this module takes over:
 
 import functools
 import inspect
+import itertools
 import os
 from pathlib import Path
 from typing import Any, get_args
@@ -61,6 +62,8 @@ class Signature:
     def bind(self, arguments: list[str], cli: Invocation) -> dict[str, Any] | None:
         """The function's keyword arguments, or None if help was asked for."""
         if self._takes_dashed_text:
+            if cli.err.is_terminal:
+                self._warn_of_lost_dashes(arguments, cli)
             arguments = [_SHIELD + text if self._is_dashed_text(text) else text for text in arguments]
         try:
             given, extra, _ = self._parser.parse_args(list(arguments))
@@ -88,6 +91,12 @@ class Signature:
                 value = [_convert(item, parameter, cli) for item in value]
             values[parameter.name] = value
         return values
+
+    def _warn_of_lost_dashes(self, arguments: list[str], cli: Invocation) -> None:
+        """One dash too few, or the long dash that an editor makes of two, would pass silently as text."""
+        for text in itertools.takewhile("--".__ne__, arguments):
+            if text[:1] in ("-", "\N{EN DASH}", "\N{EM DASH}") and (meant := f"--{text[1:]}") in self._flags:
+                cli.warn(f"{text} is taken as text. The option is {meant}.")
 
     def _is_dashed_text(self, text: str) -> bool:
         """True of `-rf` and of `--force push`. A mistyped `--option` stays an error."""

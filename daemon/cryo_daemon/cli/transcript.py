@@ -3,7 +3,7 @@
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, YELLOW, Span
 from cryo_daemon.cli.wording import caller_zone, counted, local_time, plain_title, project_name
-from cryo_daemon.cli.wrapping import cells, series
+from cryo_daemon.cli.wrapping import cells, series, wrapped_prose
 from cryo_daemon.text.printable import one_line, printable
 from cryo_daemon.text.times import format_utc
 from cryo_protocol.sessions import Message, Session
@@ -21,7 +21,7 @@ class Transcript:
         self._tools = tools
         self._zone = caller_zone(cli.surroundings) if cli.out.is_terminal else None
         self._width = min(cli.out.width, _WIDEST_PAGE) - 1
-        self._still_to_render = _MOST_RENDERED_CHARACTERS if cli.out.has_colour and not raw else 0
+        self._still_to_render = _MOST_RENDERED_CHARACTERS if cli.out.is_terminal and not raw else 0
 
     def write_heading(self, count: int, among: int = 0) -> None:
         """`count` messages follow, out of `among` if they are a part of the conversation."""
@@ -95,11 +95,11 @@ class Transcript:
         if message.role == "tool" or not 0 < len(text) <= self._still_to_render:
             self._out.write(text, "\n")
             return
-        from cryo_daemon.cli.markdown import render, wrap
-
         self._still_to_render -= len(text)
         # Models write Markdown. People paste code and logs, which rendering would mangle.
-        if message.role in ("model", "thought"):
+        if message.role in ("model", "thought") and self._out.has_colour:
+            from cryo_daemon.cli.markdown import render
+
             self._out.write(*render(text, self._width), "\n")
         else:
-            self._out.write(wrap(text, self._width), "\n")
+            self._out.write(wrapped_prose(printable(text), self._width), "\n")

@@ -14,6 +14,7 @@ class Span(NamedTuple):
 
 
 _WORD = re.compile(r"(?:`[^`]{1,60}`|[^ ])+")
+_LIST_ITEM = re.compile(r" *(?:[-*•]|[0-9]{1,3}[.)]) ")
 
 
 def cells(text: str) -> int:
@@ -48,6 +49,18 @@ def wrapped(spans: Sequence[Span], width: int, hang: int | None = None) -> list[
         # Each line gets its own colours, as a pager needs.
         broken += [Span(part, "" if part == "\n" else span.style) for part in re.split("(\n)", text) if part]
     return broken
+
+
+def wrapped_prose(text: str, width: int) -> str:
+    """Printable text with its long lines broken. Code is left: what is fenced, or indented but no list."""
+    lines, is_fenced = [], False
+    for line in text.split("\n"):
+        is_fenced ^= line.lstrip().startswith("```") and line.count("```") == 1
+        item = _LIST_ITEM.match(line)
+        if not is_fenced and (item or not line[:1].isspace()):
+            line = "".join(span.text for span in wrapped([Span(line)], width, item.end() if item else 0))
+        lines.append(line)
+    return "\n".join(lines)
 
 
 def _breaks(text: str, width: int, hang: int | None) -> Iterator[tuple[int, int, int]]:

@@ -113,5 +113,5 @@ def export(
         elif not cli.exit_code:
             cli.err.hint("Nothing to export.")
         explain_nothing(cli, reader, filters)
-    elif output or not cli.out.is_terminal:
+    elif output:
         cli.err.hint(f"Exported {counted(len(chosen), 'conversation')} as {written_as}.")

@@ -1,6 +1,5 @@
 import typer
 
-from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.listings import write_listing
@@ -42,11 +41,5 @@ def first(
         cryo first
         cryo first 3 --after 2025-01-01
     """
-    from cryo_daemon.vault.reading import listing
-
     filters = to_filters(cli, after, before, sources, models, projects)
-    reader = cli.reader(masked=masked)
-    summaries, total = listing.first(reader, count if limit is None else limit, filters)
-    write_listing(cli, "first", summaries, total, as_json)
-    if not total:
-        explain_nothing(cli, reader, filters)
+    write_listing(cli, "first", count if limit is None else limit, filters, as_json=as_json, masked=masked)

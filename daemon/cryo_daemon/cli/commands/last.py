@@ -1,6 +1,5 @@
 import typer
 
-from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.listings import write_listing
@@ -42,11 +41,5 @@ def last(
         cryo last
         cryo last 30 --source 'claude*' --after 7d
     """
-    from cryo_daemon.vault.reading import listing
-
     filters = to_filters(cli, after, before, sources, models, projects)
-    reader = cli.reader(masked=masked)
-    summaries, total = listing.last(reader, count if limit is None else limit, filters)
-    write_listing(cli, "last", summaries, total, as_json)
-    if not total:
-        explain_nothing(cli, reader, filters)
+    write_listing(cli, "last", count if limit is None else limit, filters, as_json=as_json, masked=masked)

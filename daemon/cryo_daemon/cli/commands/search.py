@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.advice import explain_nothing
+from cryo_daemon.cli.advice import explain_nothing, explain_undated
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.hits import plain_hit, write_hit
 from cryo_daemon.cli.invocation import Invocation
@@ -102,6 +102,7 @@ def search(
         explain_nothing(cli, reader, query.filters)
     elif for_the_eye:
         _write_cards(cli, results, offset)
+        explain_undated(cli, (hit.session for hit in results.hits), query.filters)
     else:
         cli.out.lines(plain_hit(hit, _explanation(hit)) for hit in results.hits)
     for note in results.notes:
