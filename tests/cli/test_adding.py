@@ -82,3 +82,14 @@ def test_a_tilde_that_no_shell_expanded_is_the_home_folder(shell, home, tmp_path
     shell.ok("backup", "~/copy")
     assert sorted(shell.found("last")) == ["a", "b"]
     assert (tmp_path / "copy").is_dir() and not (home / "~").exists()
+
+
+def test_a_terminal_gets_one_report_for_many_paths(shell, home):
+    names = [f"{n}.json" for n in range(20)]
+    for name in names:
+        (home / name).write_text(json.dumps(shell.chat(name, "x")))
+    shell.ok("add", names[0])
+    done = shell.run("add", *names, "missing.json", terminal=True)
+    assert (done.code, done.out) == (1, "Read 20 conversations: native.\nIn db: 19 new, 1 unchanged.\n")
+    assert "missing.json" in done.err
+    assert shell.ok("add", *names).count("Session saved") == 20

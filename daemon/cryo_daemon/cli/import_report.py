@@ -7,7 +7,7 @@ from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import DIM, Span
 from cryo_daemon.cli.wording import counted, short_path, tallied
 from cryo_daemon.cli.wrapping import series
-from cryo_protocol.archive import Problem
+from cryo_protocol.archive import Problem, Tally
 
 if TYPE_CHECKING:
     from cryo_daemon.vault.writing.importing import ImportReport
@@ -30,6 +30,21 @@ def write_report(cli: Invocation, report: "ImportReport", dry_run: bool) -> None
         cli.err.line(Span(f"Skipped: {line}", DIM), hang=2)
     for line in _briefly(cli, tally.problems):
         cli.error(line)
+
+
+def added_up(reports: list["ImportReport"]) -> "ImportReport":
+    from cryo_daemon.vault.writing.bulk import ImportReport
+
+    tallies = [report.tally for report in reports]
+    total = Tally(
+        new=sum(tally.new for tally in tallies),
+        grown=sum(tally.grown for tally in tallies),
+        unchanged=sum(tally.unchanged for tally in tallies),
+        failed=sum(tally.failed for tally in tallies),
+        problems=[problem for tally in tallies for problem in tally.problems],
+    )
+    importers = sum((Counter(report.importers) for report in reports), Counter[str]())
+    return ImportReport(total, importers, skipped=[one for report in reports for one in report.skipped])
 
 
 def _write_for_the_eye(cli: Invocation, report: "ImportReport", kept: int, dry_run: bool) -> None:

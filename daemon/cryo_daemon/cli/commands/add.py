@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cryo_daemon.cli.commands import Section
-from cryo_daemon.cli.import_report import write_report
+from cryo_daemon.cli.import_report import added_up, write_report
 from cryo_daemon.cli.importing_options import (
     DateOrder,
     Importer,
@@ -96,8 +96,12 @@ def add(
     )
     secrets = known_secrets_in(cli, known_secrets)
     vault = cli.vault(write=not dry_run)
+    is_several = len(paths or ()) > 1
+    # A person who adds `*.json` wants one report. A rebuild asks about each path in turn.
+    sums_up = is_several and cli.out.is_terminal and not rebuild
+    reports = []
     for given in paths or ["-"]:
-        if paths and len(paths) > 1:
+        if is_several and not sums_up:
             cli.out.line(Span(f"{given}:", DIM))
         path, name = within_reach(cli.surroundings.cwd, given), input_name(given)
         try:
@@ -125,8 +129,13 @@ def add(
         except BadInput as refusal:
             cli.error(str(refusal))
         else:
-            write_report(cli, report, dry_run)
+            if sums_up:
+                reports.append(report)
+            else:
+                write_report(cli, report, dry_run)
         cli.caller.flush()
+    if reports:
+        write_report(cli, added_up(reports), dry_run)
 
 
 def _surplus(cli: Invocation, path: Path, name: str, options: "Options") -> "Surplus":
