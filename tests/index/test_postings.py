@@ -4,14 +4,15 @@ import random
 
 import pytest
 
-from cryo_daemon.index import building
+from cryo_daemon.index import building, vocabulary
 from cryo_daemon.index.part_index import PartIndex, StaleIndex
 from cryo_daemon.index.terms import Match, Term
 from cryo_daemon.store.disk import MemoryFile
 from cryo_daemon.store.part import Slots
 from cryo_daemon.store.records import Entry, Head, Piece
 from cryo_daemon.store.tail import MemoryPart
-from cryo_daemon.text.stems import stem
+from cryo_daemon.text import stems
+from cryo_daemon.text.stems import of_all, stem
 
 
 def part_of(texts):
@@ -22,7 +23,7 @@ def part_of(texts):
 
 
 def holders(index, match, text):
-    return list(index.postings(Term(match, text)).places)
+    return index.postings(Term(match, text))[0].tolist()
 
 
 def test_every_word_of_a_skewed_corpus_across_many_blocks():
@@ -72,6 +73,65 @@ def test_forms_of_a_word_find_each_other(forms):
     index = PartIndex.in_memory(part_of([*forms.split(), "retrieve diet hop posse книжник"]))
     for form in forms.split():
         assert holders(index, Match.FORMS, stem(form)) == list(range(1, len(forms.split()) + 1))
+
+
+def inflected(choose):
+    """Words of several scripts, with more forms to a stem than one list can hold."""
+    english = "s ed ing ings er ers ation ations ator ive ively al ally ness ful ment y ies ied ying e"
+    russian = "а ы е у ой ою ам ами ах ом ов ей ий ая ое ые ого ому"
+    return [
+        *(
+            root + ending
+            for root in ("gener", "hop", "d", "l", "sk", "us")
+            for ending in ["", *english.split()]
+        ),
+        *(root + ending for root in ("книг", "дом", "я") for ending in ["", *russian.split()]),
+        *("".join(choose.choices("abiesy1жα", k=choose.randint(1, 6))) for _ in range(300)),
+    ]
+
+
+def test_stems_in_bulk_are_the_same_and_keep_the_first_letter():
+    words = inflected(random.Random(2))
+    assert of_all([word.encode() for word in words]) == [stem(word).encode() for word in words]
+    assert [stem(word)[0] for word in words] == [word[0] for word in words]
+
+
+@pytest.mark.parametrize("page_lines", [1, 7, 8192])
+def test_every_kind_of_term_finds_what_a_scan_does(monkeypatch, page_lines):
+    monkeypatch.setattr(vocabulary, "PAGE_LINES", page_lines)
+    choose = random.Random(page_lines)
+    words = inflected(choose)
+    said = [choose.choices(words, k=choose.randrange(9)) for _ in range(600)]
+    index = PartIndex.in_memory(part_of([" ".join(text) for text in said]))
+    tests = {
+        Match.WHOLE: str.__eq__,
+        Match.PREFIX: str.startswith,
+        Match.SUFFIX: str.endswith,
+        Match.INSIDE: str.__contains__,
+        Match.FORMS: lambda word, text: stem(word) == text,
+    }
+    for match, test in tests.items():
+        for word in choose.sample(words, 60):
+            text = stem(word) if match is Match.FORMS else word
+            standing_for = {one for one in words if test(one, text)}
+            scanned = [place for place, held in enumerate(said, 1) if not standing_for.isdisjoint(held)]
+            assert holders(index, match, text) == scanned, (match, text)
+    for held in filter(None, said[:100]):
+        scanned = {place for place, other in enumerate(said, 1) if set(held) <= set(other)}
+        assert scanned <= set(index.holding_all([Term(Match.WHOLE, word) for word in held]).tolist())
+
+
+def test_the_forms_of_a_word_add_up_to_its_frequency():
+    index = PartIndex.in_memory(part_of(["retry retries retry", "retried"]))
+    assert index.postings(Term(Match.FORMS, stem("retry")))[1].tolist() == [3, 1]
+
+
+def test_an_index_made_with_another_stemmer_is_refused(monkeypatch):
+    assert stems.VERSION in building.INDEX_VERSION
+    file = MemoryFile("1.idx", b"".join(building.build(part_of(["a"]))))
+    monkeypatch.setattr(building, "INDEX_VERSION", building.INDEX_VERSION.replace(stems.VERSION, "0"))
+    with pytest.raises(StaleIndex):
+        PartIndex(file, b"")
 
 
 def test_an_index_with_no_words():

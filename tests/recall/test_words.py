@@ -193,12 +193,12 @@ def test_a_terminal_is_offered_a_spelling_that_finds_something(archive, typed, m
 def test_an_index_that_fails_while_a_spelling_is_sought_is_made_again(archive, monkeypatch):
     archive.add("a", "nginx gives a timeout under kubernetes")
     archive.shell.ok("flush")
-    faults, counts = [ValueError("a page makes no sense")], Vocabulary.counts
+    faults, words = [ValueError("a page makes no sense")], Vocabulary.words
 
-    def fail_once(vocabulary):
+    def fail_once(vocabulary, term):
         if faults:
             raise faults.pop()
-        return counts(vocabulary)
+        return words(vocabulary, term)
 
-    monkeypatch.setattr(Vocabulary, "counts", fail_once)
+    monkeypatch.setattr(Vocabulary, "words", fail_once)
     assert archive.search("kuberentes", advise=True).suggestion == "kubernetes" and not faults

@@ -11,6 +11,7 @@ from cryo_daemon.store import files
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.vault.keeping import deleting, upkeep, verifying
 from cryo_daemon.vault.task import UNATTENDED
+from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing import adding
 from cryo_daemon.vault.writing.intake import Sender
 from tests.store import rig
@@ -81,12 +82,22 @@ def test_version_1_is_searched_and_takes_changes(folder, with_indexes):
     vault.close()
 
 
+def test_an_earlier_releases_index_is_no_damage_and_is_made_again(home):
+    folder = shutil.copytree(FIRST / "with-dictionary", home / "db")
+    earlier = (folder / "00000004.idx").read_bytes()
+    vault = Vault.open(folder)
+    assert not verifying.verify(vault, UNATTENDED).faults
+    assert rig.hits(vault, "batch17") == {"firing-17"}
+    assert (folder / "00000004.idx").read_bytes() != earlier
+    vault.close()
+
+
 @pytest.mark.parametrize("lost_stripe", [None, 3])
 def test_version_1_with_a_trained_dictionary_gives_every_word(home, lost_stripe):
     folder = shutil.copytree(FIRST / "with-dictionary", home / "db")
     if lost_stripe is not None:
         rig.harm(folder / "00000004.seg", Kind.STRIPE, lost_stripe)
-    vault = rig.opened(folder)
+    vault = Vault.open(folder)
     [segment], reader = vault.snapshot.segments, vault.reader()
     assert segment.trained_dictionary() and not segment.rebuilt
     sessions = map(reader.session, sorted(rig.exported(vault)))

@@ -17,28 +17,31 @@ from cryo_daemon.store import columns, frames
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.part import Part
+from cryo_daemon.text import stems
 from cryo_protocol.errors import Damaged
 
-# Raise it whenever terms or their coding change: indexes of another version are made again.
-INDEX_VERSION = 2
+# Raise the number whenever terms or their coding change: indexes of another version are made again.
+INDEX_VERSION = f"3, stems {stems.VERSION}"
 
 _CHUNK_CHARACTERS = 1 << 20
-_PLACE_BITS = 29
-_POSITION_SHIFT = _PLACE_BITS + coding.CLASS_BITS
+# An occurrence is one integer: the number of a word or of its list, a place, the form, and a frequency.
+_FORM_SHIFT, _PLACE_SHIFT, _NUMBER_SHIFT = 5, 8, 37
+# By an occurrence's lowest byte: its form's bit, above its frequency. Those of one place add up.
+_SUMMANDS = np.array([256 << (low >> _FORM_SHIFT) | low & coding.MOST_FREQUENT for low in range(256)])
+_STEP = 1 << 18
 
 
 class Contents(Struct, array_like=True):
     """The payload of the table frame."""
 
-    version: int
+    version: str
     # That of the segment.
     stamp: bytes
-    # Of each block, and then of each page.
+    # Of each block, then of each page, then of this table.
     offsets: bytes
     # The position of each block's first posting, then the number of postings.
     block_bounds: bytes
-    # The first word of each page.
-    leaders: list[bytes]
+    pages: list[vocabulary.Outline]
     # The number of terms at each place.
     lengths: bytes
     # Damage that kept text out of the index.
@@ -48,43 +51,31 @@ class Contents(Struct, array_like=True):
 def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[bytes]:
     """The bytes of the index file, a frame at a time."""
     gaps: list[str] = []
-    words, postings, lengths = _count(part, gaps)
-    counts = np.zeros(len(words), np.int64)
-    for chunk in postings:
-        counts += np.bincount(chunk >> _POSITION_SHIFT, minlength=len(words))
-    order = np.array(sorted(range(len(words)), key=words.__getitem__), np.int64)
-    counts = counts[order]
-    firsts = coding.positions(counts)
-
-    # With each term's number swapped for its position in the layout, one sort puts all in order.
-    positions = np.empty(len(words), np.int64)
-    positions[order] = firsts
-    keys = np.empty(int(counts.sum()), np.int64)
-    filled = 0
-    while postings:
-        chunk = postings.pop()
-        keys[filled : filled + len(chunk)] = (
-            positions[chunk >> _POSITION_SHIFT] << _POSITION_SHIFT | chunk & (1 << _POSITION_SHIFT) - 1
-        )
-        filled += len(chunk)
-    keys.sort()
+    words, chunks, lengths = _count(part, gaps)
+    lines, occurrences = _by_list(words, chunks)
+    list_starts = occurrences.searchsorted(np.arange(len(lines.texts) + 1) << _NUMBER_SHIFT)
+    counts = np.diff(list_starts) - _repeats(occurrences, len(lines.texts))
+    kinds = coding.kinds(counts, np.bincount(lines.line_of) > 1)
+    layout = np.argsort(kinds, kind="stable")
+    firsts = columns.offsets(counts[layout])
+    bounds = coding.block_bounds(firsts)
+    blocks = (
+        _block(occurrences, list_starts, layout[start:end], firsts[start:end] - firsts[start], dense)
+        for start, end in itertools.pairwise(firsts.searchsorted(bounds).tolist())
+    )
 
     level = 19 if dense else 1
-    bounds = coding.block_bounds(firsts, len(keys))
-    words = [words[number] for number in order.tolist()]
     offsets = [len(frames.version_frame())]
     yield frames.version_frame()
-    for payload in itertools.chain(
-        _blocks(keys, bounds), vocabulary.encode_pages(words, counts, firsts, level)
-    ):
+    for payload in itertools.chain(blocks, vocabulary.encode_pages(lines.texts, counts, kinds, level)):
         offsets.append(offsets[-1] + frames.HEADER_SIZE + len(payload))
         yield frames.frame(Kind.DERIVED, payload)
     contents = Contents(
         INDEX_VERSION,
         stamp,
-        columns.pack_steps(offsets[:-1]),
+        columns.pack_steps(offsets),
         columns.pack_steps(bounds),
-        words[:: vocabulary.PAGE_WORDS],
+        vocabulary.outlines(lines.texts),
         columns.pack(lengths),
         gaps,
     )
@@ -92,31 +83,60 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
     yield frames.trailer(offsets[-1])
 
 
-def _blocks(keys: Array, bounds: list[int]) -> Iterator[bytes]:
-    for start, end in itertools.pairwise(bounds):
-        block = keys[start:end]
-        places = block >> coding.CLASS_BITS & (1 << _PLACE_BITS) - 1
-        starts_term = block >> _POSITION_SHIFT == np.arange(start, end)
-        yield coding.encode_block(places, block & (1 << coding.CLASS_BITS) - 1, starts_term)
+def _by_list(words: list[bytes], chunks: list[Array]) -> tuple[vocabulary.Lines, Array]:
+    """The vocabulary, and all occurrences in order of list and place. Empties `chunks`, to save memory."""
+    counts = np.zeros(len(words), np.int64)
+    for chunk in chunks:
+        np.add.at(counts, chunk >> _NUMBER_SHIFT, 1)
+    lines = vocabulary.arrange(words, counts)
+    renumbered = lines.line_of << _NUMBER_SHIFT | lines.form_of << _FORM_SHIFT
+    occurrences = np.empty(int(counts.sum()), np.int64)
+    filled = 0
+    while chunks:
+        chunk = chunks.pop()
+        rest = chunk & (1 << _NUMBER_SHIFT) - 1
+        occurrences[filled : filled + len(chunk)] = renumbered.take(chunk >> _NUMBER_SHIFT) | rest
+        filled += len(chunk)
+    occurrences.sort()
+    return lines, occurrences
+
+
+def _repeats(occurrences: Array, lists: int) -> Array:
+    """By list: how many occurrences share their place with the one before."""
+    repeats = np.zeros(lists, np.int64)
+    for start in range(0, len(occurrences), _STEP):
+        some = occurrences[start : start + _STEP + 1] >> _PLACE_SHIFT
+        np.add.at(repeats, some[1:][some[1:] == some[:-1]] >> _NUMBER_SHIFT - _PLACE_SHIFT, 1)
+    return repeats
+
+
+def _block(occurrences: Array, list_starts: Array, lists: Array, firsts: Array, dense: bool) -> bytes:
+    starts = list_starts[lists]
+    own = occurrences.take(columns.ranges(starts, list_starts[lists + 1] - starts))
+    placed = own >> _PLACE_SHIFT
+    lasts = np.append(placed[1:] != placed[:-1], True).nonzero()[0]
+    sums = np.diff(_SUMMANDS.take(own & 255).cumsum().take(lasts), prepend=0)
+    places = placed.take(lasts) & (1 << _NUMBER_SHIFT - _PLACE_SHIFT) - 1
+    return coding.encode_block(coding.Postings(places, sums & 255, sums >> 8), firsts, dense=dense)
 
 
 def _count(part: Part, gaps: list[str]) -> tuple[list[bytes], list[Array], Array]:
-    """The words; their postings, as word, place and frequency class in one integer; each place's length."""
+    """The words; their occurrences, in chunks; each place's length."""
     numbers: dict[bytes, int] = {}
-    postings, lengths, base = [], [np.arange(0)], 0
+    chunks, lengths, base = [], [np.arange(0)], 0
     for texts in _chunks(part, gaps):
         counts = tokens.count_terms(texts)
         renumbered = np.array(
             [numbers.setdefault(word, len(numbers)) for word in counts.vocabulary], np.int64
         )
-        postings.append(
-            renumbered[counts.terms] << _POSITION_SHIFT
-            | counts.texts + base << coding.CLASS_BITS
-            | coding.frequency_classes(counts.frequencies)
+        chunks.append(
+            renumbered[counts.terms] << _NUMBER_SHIFT
+            | counts.texts + base << _PLACE_SHIFT
+            | np.minimum(counts.frequencies, coding.MOST_FREQUENT)
         )
         lengths.append(np.bincount(counts.texts, counts.frequencies, len(texts)).astype(np.int64))
         base += len(texts)
-    return list(numbers), postings, np.concatenate(lengths)
+    return list(numbers), chunks, np.concatenate(lengths)
 
 
 def _chunks(part: Part, gaps: list[str]) -> Iterator[list[str]]:

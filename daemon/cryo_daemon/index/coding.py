@@ -1,16 +1,19 @@
 """Postings as bytes.
 
-A posting is the gap from the term's previous place, and a frequency. One *symbol* byte holds the
-gap's bit length and the frequency's class; the gap's remaining bits are packed apart. Symbols are
-entropy-coded, and the bits, which are all but random, are stored as they are.
+The forms of a word share one *list* of postings, so a search for the word decodes one list and merges none.
+A posting is the gap from the list's previous place, a frequency, and a bit for each form that is there.
+One *symbol* byte holds the gap's bit length and the frequency's class; the gap's remaining bits are packed
+apart. Symbols and forms are entropy-coded, and the bits, which are all but random, are stored as they are.
 
-Terms are laid out by the bit length of their number of postings, so the gaps within a block are of
-like size and its symbols code well. That order, and so every term's position, follows from the
-counts: no pointer is stored for a term.
+Lists are laid out by *kind*: the bit length of their number of postings, and whether they have several
+forms. So the postings within a block are alike, and code well. That order, and so every list's position,
+follows from the vocabulary: no pointer is stored for a list.
 """
 
 import itertools
+import struct
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import zstandard
@@ -18,97 +21,133 @@ import zstandard
 from cryo_daemon.store import columns, frames
 from cryo_daemon.store.columns import Array
 
-_BLOCK_POSTINGS = 8192
-CLASS_BITS = 3
+MOST_FORMS = 8
+# Greater frequencies are not told apart.
+MOST_FREQUENT = 31
+
+# Searches mostly ask for long lists, and decode a whole block for each. Short ones share larger blocks.
+_BLOCK_POSTINGS, _SHORT_LIST, _SHORT_LISTS_BLOCK = 2048, 64, 8192
+_CLASS_BITS = 3
 # BM25 hardly tells high frequencies apart, so each class stands for a wider range than the last.
 _CLASS_FLOORS = np.array([1, 2, 3, 4, 6, 9, 15, 28])
 _CLASS_FREQUENCIES = (1, 2, 3, 4, 7, 11, 20, 40)
-_FREQUENCY_OF = bytes(_CLASS_FREQUENCIES[symbol & (1 << CLASS_BITS) - 1] for symbol in range(256))
-_WIDTH_OF = bytes(symbol >> CLASS_BITS for symbol in range(256))
+_FREQUENCY_OF = bytes(_CLASS_FREQUENCIES[symbol & (1 << _CLASS_BITS) - 1] for symbol in range(256))
 _CLASS_OF = (np.searchsorted(_CLASS_FLOORS, np.arange(_CLASS_FLOORS[-1] + 1), side="right") - 1).clip(0)
 # Short matches cost more than the symbols that they would replace.
 _SYMBOL_CODING = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=8)
+# Where a block's coded symbols end, and then its coded forms.
+_ENDS = struct.Struct("<II")
 
 
-def frequency_classes(frequencies: Array) -> Array:
-    classes: Array = _CLASS_OF.take(frequencies, mode="clip")
-    return classes
+class Postings(NamedTuple):
+    places: Array
+    frequencies: Array
+    # A bit for each form of the list.
+    forms: Array
 
 
-def size_classes(counts: Array) -> Array:
-    return _bit_lengths(counts)
+def kinds(counts: Array, has_forms: Array) -> Array:
+    kind: Array = _bit_lengths(counts) | has_forms.view(np.uint8) << 5
+    return kind
 
 
-def positions(counts: Array, class_firsts: Sequence[int] | None = None) -> Array:
-    """Where the postings of each of some consecutive words start.
+def positions(counts: Array, kind: Array, kind_firsts: Sequence[int] | None = None) -> Array:
+    """Where the postings of each of some consecutive lists start.
 
-    Unless these are all the words, `class_firsts` has the position of the first of each size among them.
+    Unless these are all the lists, `kind_firsts` has the position of the first of each kind among them.
     """
-    classes = size_classes(counts)
-    order = np.argsort(classes, kind="stable")
+    order = np.argsort(kind, kind="stable")
     starts = columns.offsets(counts[order])[:-1]
-    if class_firsts is not None:
-        sizes = np.bincount(classes)
+    if kind_firsts is not None:
+        sizes = np.bincount(kind)
         sizes = sizes[sizes > 0]
-        starts += np.repeat(class_firsts - starts[columns.offsets(sizes)[:-1]], sizes)
+        starts += np.repeat(kind_firsts - starts[columns.offsets(sizes)[:-1]], sizes)
     firsts = np.empty(len(counts), np.uint32)
     firsts[order] = starts
     return firsts
 
 
-def block_bounds(firsts: Array, total: int) -> list[int]:
-    """A block begins with the first word that starts at or after each multiple of the block size."""
-    bounds = np.append(np.sort(firsts), total)
-    return sorted({*bounds[bounds.searchsorted(np.arange(0, total, _BLOCK_POSTINGS))].tolist(), total})
+def block_bounds(firsts: Array) -> list[int]:
+    """Where blocks start, then the end. `firsts` is the same of the lists in the layout. No list is cut."""
+    bounds, number = [0], 0
+    while number < len(firsts) - 1:
+        room = _SHORT_LISTS_BLOCK if firsts[number + 1] - firsts[number] < _SHORT_LIST else _BLOCK_POSTINGS
+        number = min(int(firsts.searchsorted(bounds[-1] + room)), len(firsts) - 1)
+        bounds.append(firsts.item(number))
+    return bounds
 
 
-def encode_block(places: Array, classes: Array, starts_term: Array) -> bytes:
-    gaps = np.diff(places, prepend=0)
-    gaps[starts_term] = places[starts_term] + 1
+def encode_block(postings: Postings, list_starts: Array, *, dense: bool) -> bytes:
+    gaps = np.diff(postings.places, prepend=0)
+    gaps[list_starts] = postings.places[list_starts] + 1
     widths = _bit_lengths(gaps).astype(np.int64) - 1
-    symbols = (widths << CLASS_BITS | classes).astype(np.uint8)
-    coded = zstandard.ZstdCompressor(compression_params=_SYMBOL_CODING).compress(symbols.tobytes())
+    symbols = widths << _CLASS_BITS | _CLASS_OF.take(postings.frequencies, mode="clip")
+    coded = [_coded(column.astype(np.uint8).tobytes(), dense) for column in (symbols, postings.forms)]
 
     bounds = columns.offsets(widths)
     shifted = (gaps - (1 << widths)) << (bounds[:-1] & 31)
     words, size = bounds[:-1] >> 5, int(bounds[-1] >> 5) + 2
     # The bits of different gaps never overlap, so adding them up is the same as ORing them.
     packed = np.bincount(words, shifted & 0xFFFFFFFF, size) + np.bincount(words + 1, shifted >> 32, size)
-    return len(coded).to_bytes(4, "little") + coded + packed.astype("<u4").tobytes()[: (bounds[-1] + 7) // 8]
+    ends = _ENDS.pack(_ENDS.size + len(coded[0]), _ENDS.size + sum(map(len, coded)))
+    return b"".join([ends, *coded, packed.astype("<u4").tobytes()[: (bounds[-1] + 7) // 8]])
 
 
-def decode(spans: Sequence[tuple[bytes, Sequence[tuple[int, int]]]], where: str) -> tuple[Array, Array]:
-    """The places and frequencies of words, one word after another.
+def decode(spans: Sequence[tuple[bytes, Sequence[tuple[int, int]]]], where: str) -> Postings:
+    """The postings of some lists, one list after another.
 
-    Each of `spans` is a block, with the position in it and the number of postings of each word, in order.
+    Each of `spans` is a block, with the position in it and the number of postings of each list, in order.
     """
-    symbols, bits, first_bits, counts = [], [], [], []
+    symbols, forms, bits, first_bits, counts = [], [], [], [], []
     bits_before = 0
-    for payload, words in spans:
-        end = 4 + int.from_bytes(payload[:4], "little")
-        block = frames.decompress(payload[4:end], where)
-        widths = np.frombuffer(block.translate(_WIDTH_OF), np.uint8)
+    for payload, lists in spans:
+        symbols_end, forms_end = _ENDS.unpack_from(payload)
+        block_symbols = frames.decompress(payload[_ENDS.size : symbols_end], where)
+        block_forms = frames.decompress(payload[symbols_end:forms_end], where)
+        widths = np.frombuffer(block_symbols, np.uint8) >> _CLASS_BITS
         bit, passed = bits_before, 0
-        for start, count in words:
+        for start, count in lists:
             bit += _total(widths[passed:start])
-            symbols.append(block[start : start + count])
+            symbols.append(block_symbols[start : start + count])
+            forms.append(block_forms[start : start + count])
             first_bits.append(bit)
             counts.append(count)
             passed = start
-        bits.append(payload[end:])
-        bits_before += 8 * (len(payload) - end)
-    chosen, packed = b"".join(symbols), b"".join([*bits, bytes(8)])
-    widths = np.frombuffer(chosen.translate(_WIDTH_OF), np.uint8).astype(np.int64)
-    word_starts = np.array([0, *itertools.accumulate(counts[:-1])])
+        bits.append(payload[forms_end:])
+        bits_before += 8 * (len(payload) - forms_end)
+    chosen, chosen_forms = b"".join(symbols), b"".join(forms)
+    if not len(chosen) == len(chosen_forms) == sum(counts):
+        raise ValueError("a list runs past its block")
+    return Postings(
+        _places(chosen, b"".join([*bits, bytes(8)]), first_bits, counts),
+        np.frombuffer(chosen.translate(_FREQUENCY_OF), np.uint8),
+        np.frombuffer(chosen_forms, np.uint8),
+    )
 
-    starts = widths.cumsum() - widths
-    starts += (first_bits - starts[word_starts]).repeat(counts)
-    eights: Array = np.ndarray((len(packed) - 7,), "<i8", packed, strides=(1,))
-    leading = 1 << widths
-    gaps = eights[starts >> 3] >> (starts & 7) & leading - 1 | leading
+
+def _coded(symbols: bytes, dense: bool) -> bytes:
+    plain = zstandard.ZstdCompressor(compression_params=_SYMBOL_CODING).compress(symbols)
+    # Entropy coding takes a bit for each symbol at least. Where nearly all are the same, matches do better.
+    is_monotonous = dense and 3 * len(plain) < len(symbols)
+    return min(plain, frames.compress(symbols, 19), key=len) if is_monotonous else plain
+
+
+def _places(symbols: bytes, bits: bytes, first_bits: list[int], counts: list[int]) -> Array:
+    """Most searches spend more here than anywhere, so each step is done in place."""
+    widths = (np.frombuffer(symbols, np.uint8) >> _CLASS_BITS).astype(np.int64)
+    list_starts = [0, *itertools.accumulate(counts[:-1])]
+    starts = widths.cumsum()
+    starts -= widths
+    starts += first_bits[0] if len(counts) == 1 else (first_bits - starts[list_starts]).repeat(counts)
+    gaps: Array = np.ndarray((len(bits) - 7,), "<i8", bits, strides=(1,)).take(starts >> 3)
+    starts &= 7
+    gaps >>= starts
+    leading = np.left_shift(1, widths, out=widths)
+    gaps &= leading - 1
+    gaps |= leading
     places = gaps.cumsum()
-    places -= (places[word_starts] - gaps[word_starts] + 1).repeat(counts)
-    return places, np.frombuffer(chosen.translate(_FREQUENCY_OF), np.uint8)
+    places -= 1 if len(counts) == 1 else (places[list_starts] - gaps[list_starts] + 1).repeat(counts)
+    return places
 
 
 def _total(widths: Array) -> int:

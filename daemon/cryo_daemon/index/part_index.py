@@ -1,20 +1,25 @@
-"""Reading the index of one part. Postings are decoded into roaring bitmaps and kept warm."""
+"""Reading the index of one part.
+
+What is decoded is kept warm: as arrays for scoring, and as roaring bitmaps for narrowing a phrase down,
+in which the commonest words take one bit a place.
+"""
 
 import array
 import bisect
-import contextlib
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Concatenate, ParamSpec, TypeVar
 
 import msgspec
 import numpy as np
 from pyroaring import BitMap
 
 from cryo_daemon.index import building, coding
+from cryo_daemon.index.coding import Postings
 from cryo_daemon.index.terms import Term
-from cryo_daemon.index.vocabulary import Vocabulary
+from cryo_daemon.index.vocabulary import EVERY_FORM, Listed, Vocabulary
 from cryo_daemon.store import columns, frames
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
@@ -23,9 +28,28 @@ from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.part import Part
 from cryo_protocol.errors import Damaged
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Versioned(msgspec.Struct, array_like=True):
+    """How the contents begin in every version."""
+
+    version: int | str
+
+
+_VERSION = msgspec.msgpack.Decoder(_Versioned)
 _CONTENTS = msgspec.msgpack.Decoder(building.Contents)
 # With fewer postings than one in this many places, sorting them beats counting over all places.
 _SPARSE = 4
+# Reading one text takes about as long as decoding this many postings.
+_POSTINGS_FOR_A_READ = 8000
+# With more candidates than this, every word is used: a limited search gives up on a phrase after some misses.
+_FEW_CANDIDATES = 4
+
+_NOWHERE = Postings(np.zeros(0, np.uint32), np.zeros(0, np.uint8), np.zeros(0, np.uint8))
+_POSTINGS: Cache[Postings] = Cache(12 << 20)
+_HOLDERS: Cache[BitMap] = Cache(6 << 20)
 
 
 class StaleIndex(Exception):
@@ -36,18 +60,20 @@ class StaleIndex(Exception):
         self.index = index
 
 
-class Postings(NamedTuple):
-    places: BitMap
-    # In the order of the places.
-    frequencies: Array
+class OtherRelease(StaleIndex):
+    """The index is sound, but of another version."""
 
 
-_WARM: Cache[Postings] = Cache(16 << 20)
-_NOWHERE = Postings(BitMap(), np.zeros(0, np.uint8))
+def _or_stale(method: Callable[Concatenate["PartIndex", P], T]) -> Callable[Concatenate["PartIndex", P], T]:
+    """Bytes that pass their checksum and still make no sense are as good as damaged."""
 
+    def guarded(index: "PartIndex", /, *arguments: P.args, **named: P.kwargs) -> T:
+        try:
+            return method(index, *arguments, **named)
+        except (Damaged, ValueError, IndexError, TypeError, OverflowError, struct.error) as fault:
+            raise StaleIndex(index.file, f"{index.file.name}: {fault}") from None
 
-def as_array(places: BitMap) -> Array:
-    return np.frombuffer(places.to_array(), np.uint32)
+    return guarded
 
 
 class PartIndex:
@@ -56,101 +82,138 @@ class PartIndex:
     def __init__(self, file: Readable, stamp: bytes) -> None:
         self.file = file
         self._token = object()
-        with _or_stale(file):
-            contents = frames.decode(
-                frames.decompress(frames.read_table(file), file.name), _CONTENTS, file.name
-            )
-            if (contents.version, contents.stamp) != (building.INDEX_VERSION, stamp):
-                raise StaleIndex(file, f"{file.name} was made from another segment, or by another release")
-            offsets = columns.unpack_steps(contents.offsets).tolist()
-            self._bounds: list[int] = columns.unpack_steps(contents.block_bounds).tolist()
-            self.lengths = columns.unpack(contents.lengths, np.int32)
-        self.gaps = contents.gaps
-        blocks = len(self._bounds) - 1
-        self._block = functools.partial(_frame, file, offsets[:blocks])
-        pages = functools.partial(_frame, file, offsets[blocks:])
-        self.vocabulary = Vocabulary(contents.leaders, pages, file.name)
+        self._open(stamp)
 
     @classmethod
     def in_memory(cls, part: Part) -> "PartIndex":
         return cls(MemoryFile("the index in memory", b"".join(building.build(part))), b"")
 
-    @functools.cached_property
-    def word_counts(self) -> Array:
-        """How many places hold each word of the vocabulary."""
-        return self.vocabulary.counts()
+    @_or_stale
+    def postings(self, term: Term) -> tuple[Array, Array]:
+        """The places that hold the term, in order, and how often each does: in any form of the same words."""
+        if (postings := _POSTINGS.get((self._token, term))) is None:
+            lists = self.vocabulary.matching(term)
+            postings = self._union(lists)
+            if len(lists) != 1:
+                self._keep(term, postings)
+        return postings.places, postings.frequencies
 
-    def postings(self, term: Term) -> Postings:
-        postings = _WARM.get((self._token, term))
-        if postings is None:
-            with _or_stale(self.file):
-                postings = self._merged(sorted(self.vocabulary.locate(self.vocabulary.matching(term))))
-            _WARM.put((self._token, term), postings, 3 * len(postings.frequencies))
-        return postings
+    @_or_stale
+    def holding_all(self, terms: Sequence[Term]) -> Array:
+        """At least the places that hold every term, in order. One that narrows too little is left out."""
+        wanted = []
+        for term in [term for term in terms if not term.is_broad] or terms[:1]:
+            if not (lists := self.vocabulary.matching(term)):
+                return _NOWHERE.places
+            wanted.append((sum([listed.size for listed in lists]), term, lists))
+        wanted.sort()
+        if len(wanted) == 1:
+            return self._union(wanted[0][2]).places
+        places = self._holders(*wanted[0][1:])
+        for size, term, lists in wanted[1:]:
+            if len(places) <= _FEW_CANDIDATES and size > (len(places) - 1) * _POSTINGS_FOR_A_READ:
+                break
+            places = places & self._holders(term, lists)
+        return np.frombuffer(places.to_array(), np.uint32)
 
-    def words(self, terms: Iterable[Term]) -> Iterator[tuple[str, int]]:
-        """Each word that any of the terms stands for, and how many places hold it."""
-        with _or_stale(self.file):
-            for number in np.unique(
-                np.concatenate([self.vocabulary.matching(one) for one in terms])
-            ).tolist():
-                yield self.vocabulary[number].decode(), self.word_counts.item(number)
+    @_or_stale
+    def words(self, terms: Iterable[Term]) -> dict[str, int]:
+        """Each word that any of these parts of words stands for, and about how many places hold it."""
+        return {word.decode(): count for term in terms for word, count in self.vocabulary.words(term)}
 
+    @_or_stale
     def agrees_with(self, other: "PartIndex") -> bool:
         """Whether both say the same of every word and place."""
-        if self.vocabulary.packed != other.vocabulary.packed:
+        ours, theirs = self.vocabulary, other.vocabulary
+        if ours.packed != theirs.packed or list(ours.every_list()) != list(theirs.every_list()):
             return False
-        pairs = itertools.chain(
-            [(self.lengths, other.lengths), (self.word_counts, other.word_counts)],
-            zip(self._every_posting(), other._every_posting(), strict=False),
-        )
-        return all(np.array_equal(ours, theirs) for ours, theirs in pairs)
+        pairs = itertools.zip_longest(self._every_column(), other._every_column(), fillvalue=np.zeros(0))
+        return all(itertools.starmap(np.array_equal, pairs))
 
-    def _merged(self, words: list[tuple[int, int]]) -> Postings:
-        """The places that hold any of the words, which are given by position and count, in order."""
-        if not words:
-            return _NOWHERE
-        places, frequencies = self._decode(words)
-        if not 0 <= places.min() <= places.max() < len(self.lengths):
+    @_or_stale
+    def _open(self, stamp: bytes) -> None:
+        file = self.file
+        table = frames.decompress(frames.read_table(file), file.name)
+        if frames.decode(table, _VERSION, file.name).version != building.INDEX_VERSION:
+            raise OtherRelease(file, f"{file.name} was made by another release")
+        contents = frames.decode(table, _CONTENTS, file.name)
+        if contents.stamp != stamp:
+            raise StaleIndex(file, f"{file.name} was made from another segment")
+        offsets = columns.unpack_steps(contents.offsets).tolist()
+        self._bounds: list[int] = columns.unpack_steps(contents.block_bounds).tolist()
+        self.lengths: Array = columns.unpack(contents.lengths, np.int32)
+        self.gaps: list[str] = contents.gaps
+        blocks = len(self._bounds) - 1
+        self._block: Callable[[int], bytes] = functools.partial(_frame, file, offsets)
+        pages = functools.partial(_frame, file, offsets[blocks:])
+        self.vocabulary: Vocabulary = Vocabulary(contents.pages, pages, file.name)
+
+    def _holders(self, term: Term, lists: list[Listed]) -> BitMap:
+        holders = _HOLDERS.get((self._token, term))
+        if holders is None:
+            places = self._union(lists, keep=False).places
+            holders = BitMap(array.array("I", places.tobytes()), optimize=False)
+            _HOLDERS.put((self._token, term), holders, min(2 * len(places), len(self.lengths) // 8 + 8192))
+        return holders
+
+    def _union(self, lists: list[Listed], *, keep: bool = True) -> Postings:
+        """The places that hold any wanted form of the lists."""
+        if len(lists) != 1:
+            return self._merged(sorted(lists)) if lists else _NOWHERE
+        position, _, wanted = lists[0]
+        postings = _POSTINGS.get((self._token, position))
+        if postings is None:
+            places, frequencies, forms = self._decode(lists)
+            self._check(places.item(-1))
+            postings = Postings(places.astype(np.uint32), frequencies, forms)
+            if keep:
+                self._keep(position, postings)
+        return postings if wanted == EVERY_FORM else _only(postings, wanted)
+
+    def _merged(self, lists: list[Listed]) -> Postings:
+        _, sizes, wanted = zip(*lists, strict=True)
+        places, frequencies, _ = _only(self._decode(lists), np.array(wanted, np.uint8).repeat(sizes))
+        self._check(places.max())
+        if len(places) * _SPARSE < len(self.lengths):
+            keys = np.sort(places << 8 | frequencies)
+            places = keys >> 8
+            firsts = np.concatenate(([True], places[1:] != places[:-1])).nonzero()[0]
+            places, totals = places[firsts], np.add.reduceat(keys & 255, firsts)
+        else:
+            totals = np.bincount(places, frequencies)
+            places = (totals > 0).nonzero()[0]
+            totals = totals[places]
+        return Postings(places.astype(np.uint32), np.minimum(totals, 255).astype(np.uint8), _NOWHERE.forms)
+
+    def _check(self, last_place: int) -> None:
+        if last_place >= len(self.lengths):
             raise ValueError("a posting names no place")
-        if len(words) > 1:
-            if len(places) * _SPARSE < len(self.lengths):
-                keys = np.sort(places << 8 | frequencies)
-                places = keys >> 8
-                firsts = np.concatenate(([True], places[1:] != places[:-1])).nonzero()[0]
-                places, totals = places[firsts], np.add.reduceat(keys & 255, firsts)
-            else:
-                totals = np.bincount(places, frequencies)
-                places = (totals > 0).nonzero()[0]
-                totals = totals[places]
-            frequencies = np.minimum(totals, 255).astype(np.uint8)
-        return Postings(BitMap(array.array("I", places.astype(np.uint32).tobytes())), frequencies)
 
-    def _decode(self, words: list[tuple[int, int]]) -> tuple[Array, Array]:
+    def _keep(self, key: Term | int, postings: Postings) -> None:
+        _POSTINGS.put((self._token, key), postings, 400 + 6 * len(postings.places))
+
+    def _decode(self, lists: Sequence[Listed]) -> Postings:
         blocks: dict[int, list[tuple[int, int]]] = {}
-        for position, count in words:
+        for position, size, _ in lists:
             block = bisect.bisect_right(self._bounds, position) - 1
-            blocks.setdefault(block, []).append((position - self._bounds[block], count))
+            blocks.setdefault(block, []).append((position - self._bounds[block], size))
         return coding.decode(
             [(self._block(block), wanted) for block, wanted in blocks.items()], self.file.name
         )
 
-    def _every_posting(self) -> Iterator[Array]:
+    def _every_column(self) -> Iterator[Array]:
+        yield self.lengths
         for start, end in itertools.pairwise(self._bounds):
-            yield from self._decode([(start, end - start)])
+            yield from self._decode([Listed(start, end - start, EVERY_FORM)])
 
 
-@contextlib.contextmanager
-def _or_stale(file: Readable) -> Iterator[None]:
-    """Bytes that pass their checksum and still make no sense are as good as damaged."""
-    try:
-        yield
-    except (Damaged, ValueError, IndexError, TypeError, OverflowError) as fault:
-        raise StaleIndex(file, f"{file.name}: {fault}") from None
+def _only(postings: Postings, wanted: Array | int) -> Postings:
+    kept = (postings.forms & wanted).astype(bool).nonzero()[0]
+    return Postings(postings.places.take(kept), postings.frequencies.take(kept), _NOWHERE.forms)
 
 
 def _frame(file: Readable, offsets: list[int], number: int) -> bytes:
     try:
-        return frames.read(file, offsets[number], Kind.DERIVED)
+        return frames.read(file, offsets[number], Kind.DERIVED, offsets[number + 1])
     except Damaged as damage:
         raise StaleIndex(file, str(damage)) from None

@@ -31,6 +31,12 @@ def word_terms(run: Run) -> list[Term]:
     return _pairs(run) if run.paired else [Term(Match.FORMS, stems.stem(run.text))]
 
 
+def any_form(term: Term) -> Term:
+    """A term that stands for at least the same words."""
+    is_word = term.match is Match.WHOLE and words.is_word_at(term.text, 0)
+    return Term(Match.FORMS, stems.stem(term.text)) if is_word else term
+
+
 def literal_terms(folded: str, *, whole_words: bool) -> list[Term]:
     """What every message with this text holds. Without `whole_words`, its ends may lie inside words."""
     terms = []

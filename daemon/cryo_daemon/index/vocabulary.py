@@ -1,4 +1,10 @@
-"""A part's distinct words, sorted, and where the postings of each lie. A word's number is its rank.
+"""A part's distinct words, and where the postings of each lie.
+
+There is a line for each list of postings: its forms, commonest first. Lines are sorted by stem, and start
+with it unless it is their first form. A stem with more forms than a list can hold has several lines.
+
+    cat cats
+    happi<tab>happy happiness
 
 It is stored in pages that are decoded when first needed and kept in a bounded cache, so the first
 search of a large archive reads no more of it than that of a small one.
@@ -7,6 +13,7 @@ search of a large archive reads no more of it than that of a small one.
 import bisect
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -18,128 +25,194 @@ from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
 from cryo_daemon.text import stems
 
-PAGE_WORDS = 8192
+PAGE_LINES = 8192
+EVERY_FORM = (1 << coding.MOST_FORMS) - 1
+
 _PAGE = msgspec.msgpack.Decoder(tuple[bytes, bytes, list[int]])
+_STEM = re.compile(rb"[^\t\n ]*")
 
 
-def encode_pages(words: Sequence[bytes], counts: Array, firsts: Array, level: int) -> Iterator[bytes]:
-    """`counts` and `firsts` are the number of each word's postings, and their position in the layout."""
-    for start in range(0, len(words), PAGE_WORDS):
-        page = slice(start, start + PAGE_WORDS)
-        # One position for each size class is enough: the counts give the others.
-        _, leaders = np.unique(coding.size_classes(counts[page]), return_index=True)
+class Listed(NamedTuple):
+    """A list's position in the layout, its number of postings, and a bit for each form that is wanted."""
+
+    position: int
+    size: int
+    wanted: int
+
+
+class Outline(NamedTuple):
+    """What is known of a page without decoding it."""
+
+    first_stem: bytes
+    # The distinct bytes in it. A search inside words passes over the pages of other scripts.
+    alphabet: bytes
+
+
+class Lines(NamedTuple):
+    texts: list[bytes]
+    # By word: the number of its line, and its place among that line's forms.
+    line_of: Array
+    form_of: Array
+
+
+def arrange(words: list[bytes], counts: Array) -> Lines:
+    """`counts` says how many places hold each word."""
+    stemmed = stems.of_all(words)
+    commonest = np.argsort(-counts, kind="stable").tolist()
+    order = sorted(commonest, key=stemmed.__getitem__)
+    texts: list[bytes] = []
+    forms = bytearray()
+    last, form = None, 0
+    for number in order:
+        word, stem = words[number], stemmed[number]
+        form = (form + 1) % coding.MOST_FORMS if stem == last else 0
+        if form:
+            texts[-1] += b" " + word
+        else:
+            texts.append(word if word == stem else b"%b\t%b" % (stem, word))
+        forms.append(form)
+        last = stem
+    line_of, form_of = np.empty((2, len(words)), np.int64)
+    form_of[order] = sorted_forms = np.frombuffer(forms, np.uint8)
+    line_of[order] = np.cumsum(sorted_forms == 0) - 1
+    return Lines(texts, line_of, form_of)
+
+
+def outlines(lines: Sequence[bytes]) -> list[Outline]:
+    pages = (b"\n".join(lines[start : start + PAGE_LINES]) for start in range(0, len(lines), PAGE_LINES))
+    return [
+        Outline(_stem_at(page, 0), bytes(np.bincount(np.frombuffer(page, np.uint8)).nonzero()[0].tolist()))
+        for page in pages
+    ]
+
+
+def encode_pages(lines: Sequence[bytes], counts: Array, kinds: Array, level: int) -> Iterator[bytes]:
+    firsts = coding.positions(counts, kinds)
+    for start in range(0, len(lines), PAGE_LINES):
+        page = slice(start, start + PAGE_LINES)
+        # One position for each kind is enough: the counts give the others.
+        _, first_of_kind = np.unique(kinds[page], return_index=True)
         yield msgspec.msgpack.encode(
             (
-                frames.compress(b"\n".join([b"", *words[page], b""]), level),
+                frames.compress(b"\n".join([b"", *lines[page], b""]), level),
                 frames.compress(columns.pack(counts[page]), level),
-                firsts[page][leaders].tolist(),
+                firsts[page][first_of_kind].tolist(),
             )
         )
 
 
+def _stem_at(text: bytes, start: int) -> bytes:
+    found = _STEM.match(text, start)
+    assert found
+    return found[0]
+
+
 class _Page:
     def __init__(self, payload: bytes, where: str) -> None:
-        words, counts, class_firsts = frames.decode(payload, _PAGE, where)
-        self.text = frames.decompress(words, where)
-        # The line break before each word, then the last.
-        self.breaks = (np.frombuffer(self.text, np.uint8) == ord("\n")).nonzero()[0].astype(np.uint32)
-        self.counts = columns.unpack(frames.decompress(counts, where), np.int32)
-        self.firsts = coding.positions(self.counts, class_firsts)
+        lines, counts, kind_firsts = frames.decode(payload, _PAGE, where)
+        self.text = frames.decompress(lines, where)
+        codes = np.frombuffer(self.text, np.uint8)
+        separators = (codes <= ord(" ")).nonzero()[0]
+        signs = codes.take(separators)
+        breaks = (signs == ord("\n")).nonzero()[0]
+        sizes = columns.unpack(frames.decompress(counts, where), np.int32)
+        kinds = coding.kinds(sizes, signs.take(breaks[1:] - 1) == ord(" "))
+        # Views, since an array's items are slow to get one by one. The last start is the end of the text.
+        self._starts = (separators.take(breaks) + 1).astype(np.uint32).data
+        self._sizes = sizes.data
+        self._firsts = coding.positions(sizes, kinds, kind_firsts).data
 
     def __len__(self) -> int:
-        return len(self.breaks) - 1
+        return len(self._sizes)
 
-    def __getitem__(self, number: int) -> bytes:
-        return self.text[self.breaks.item(number) + 1 : self.breaks.item(number + 1)]
+    def forms(self, line: int) -> list[bytes]:
+        return self.text[self._starts[line] : self._starts[line + 1] - 1].rpartition(b"\t")[2].split(b" ")
 
-    def starting_with(self, prefix: bytes) -> tuple[int, list[bytes]]:
-        """The number of the first such word, and all of them."""
-        first = bisect.bisect_left(self, prefix)
-        # Few words share a prefix, so the last is looked for nearby first.
-        near = min(first + 32, len(self))
-        limit = near if near == len(self) or not self[near].startswith(prefix) else len(self)
-        end = bisect.bisect_left(self, prefix + b"\xff", first, limit)
-        return first, self.text[self.breaks.item(first) : self.breaks.item(end)].split(b"\n")[1:]
+    def listed(self, line: int, wanted: int) -> Listed:
+        return Listed(self._firsts[line], self._sizes[line], wanted)
+
+    def with_stem(self, stem: bytes) -> range:
+        text, starts, length = self.text, self._starts, len(stem)
+        first = end = bisect.bisect_left(starts, stem, 0, len(self), key=lambda at: text[at : at + length])
+        while _stem_at(text, starts[end]) == stem:
+            end += 1
+        return range(first, end)
+
+    def holding(self, fragment: bytes) -> Iterator[int]:
+        """The lines in which it occurs, if only in the stem."""
+        at = 0
+        while (at := self.text.find(fragment, at)) >= 0:
+            line = bisect.bisect_right(self._starts, at)
+            yield line - 1
+            at = self._starts[line]
 
 
-_PAGES: Cache[_Page] = Cache(28 << 20)
+_PAGES: Cache[_Page] = Cache(36 << 20)
+
+_TESTS: dict[Match, Callable[[bytes, bytes], bool]] = {
+    Match.WHOLE: bytes.__eq__,
+    Match.PREFIX: bytes.startswith,
+    Match.SUFFIX: bytes.endswith,
+    Match.INSIDE: bytes.__contains__,
+}
 
 
 class Vocabulary:
-    def __init__(self, leaders: list[bytes], read_page: Callable[[int], bytes], where: str) -> None:
-        """`leaders` are the first words of the pages. Methods raise `Damaged`, or what `read_page` does."""
-        self._leaders = leaders
+    def __init__(self, pages: list[Outline], read_page: Callable[[int], bytes], where: str) -> None:
+        """Methods raise `Damaged`, or what `read_page` does."""
+        self._leaders = [page.first_stem for page in pages]
+        self._alphabets = [page.alphabet for page in pages]
         self._read_page = read_page
         self._where = where
         self._token = object()
 
-    def __getitem__(self, number: int) -> bytes:
-        return self._page(number // PAGE_WORDS)[number % PAGE_WORDS]
-
     @property
     def packed(self) -> bytes:
-        """Every word, between line breaks."""
-        return b"".join([page.text[:-1] for page in self._pages()]) + b"\n"
+        """Every line, between line breaks."""
+        return b"".join([self._page(index).text[:-1] for index in range(len(self._leaders))]) + b"\n"
 
-    def counts(self) -> Array:
-        return np.concatenate([np.zeros(0, np.int32), *(page.counts for page in self._pages())])
+    def every_list(self) -> Iterator[Listed]:
+        for page in map(self._page, range(len(self._leaders))):
+            yield from (page.listed(line, EVERY_FORM) for line in range(len(page)))
 
-    def locate(self, numbers: Array) -> list[tuple[int, int]]:
-        """The position and the number of the postings of each of these words, which are in order."""
-        located, page, end = [], None, 0
-        for number in numbers.tolist():
-            if page is None or number >= end:
-                page, end = self._page(number // PAGE_WORDS), (number // PAGE_WORDS + 1) * PAGE_WORDS
-            located.append((page.firsts.item(number % PAGE_WORDS), page.counts.item(number % PAGE_WORDS)))
-        return located
+    def matching(self, term: Term) -> list[Listed]:
+        """The lists that hold a word that the term stands for."""
+        if term.match is Match.FORMS:
+            return [page.listed(line, EVERY_FORM) for page, line in self._lines(term)]
+        found, text, test = [], term.text.encode(), _TESTS[term.match]
+        for page, line in self._lines(term):
+            forms = page.forms(line)
+            if wanted := sum([test(word, text) << form for form, word in enumerate(forms)]):
+                found.append(page.listed(line, EVERY_FORM if wanted + 1 == 1 << len(forms) else wanted))
+        return found
 
-    def matching(self, term: Term) -> Array:
-        """The numbers of the words that the term stands for, in order."""
+    def words(self, term: Term) -> Iterator[tuple[bytes, int]]:
+        """Each word that a term for part of a word stands for, and a guess at how many places hold it."""
+        text, test = term.text.encode(), _TESTS[term.match]
+        for page, line in self._lines(term):
+            size = page.listed(line, EVERY_FORM).size
+            for form, word in enumerate(page.forms(line)):
+                if test(word, text):
+                    yield word, max(1, size >> form)
+
+    def _lines(self, term: Term) -> list[tuple[_Page, int]]:
+        """At least those of the term's words."""
         text = term.text.encode()
-        if term.match is Match.SUFFIX:
-            return self._holding(text + b"\n")
-        if term.match is Match.INSIDE:
-            return self._holding(text)
-        if term.match is Match.PREFIX:
-            numbers = [number for number, _ in self._starting_with(text)]
-        elif term.match is Match.FORMS and len(term.text) > 1:
-            near = [
-                found
-                for start in stems.beginnings(term.text)
-                for found in self._starting_with(start.encode())
-            ]
-            forms = stems.with_stem(term.text, [word.decode() for _, word in near])
-            numbers = sorted({near[at][0] for at in forms})
-        else:
-            numbers = self._equal_to(text)
-        return np.array(numbers, np.int64)
+        if term.match is Match.FORMS or term.match is Match.WHOLE:
+            stem = text if term.match is Match.FORMS else stems.stem(term.text).encode()
+            pages = map(self._page, self._between(stem, stem))
+            return [(page, line) for page in pages for line in page.with_stem(stem)]
+        # A word's stem starts with the same letter.
+        initial = term.text[0].encode() if term.match is Match.PREFIX else b""
+        indexes = self._between(initial, initial + b"\xff")
+        pages = map(self._page, [at for at in indexes if not text.translate(None, self._alphabets[at])])
+        return [(page, line) for page in pages for line in page.holding(text)]
 
-    def _equal_to(self, word: bytes) -> list[int]:
-        index = bisect.bisect_right(self._leaders, word) - 1
-        if index < 0:
-            return []
-        page = self._page(index)
-        number = bisect.bisect_left(page, word)
-        return [index * PAGE_WORDS + number] if number < len(page) and page[number] == word else []
-
-    def _starting_with(self, prefix: bytes) -> Iterator[tuple[int, bytes]]:
-        first_page = max(0, bisect.bisect_right(self._leaders, prefix) - 1)
-        for index in range(first_page, bisect.bisect_left(self._leaders, prefix + b"\xff")):
-            first, words = self._page(index).starting_with(prefix)
-            yield from enumerate(words, index * PAGE_WORDS + first)
-
-    def _holding(self, fragment: bytes) -> Array:
-        # The rest of the word is taken too, so that no word is found twice.
-        pattern = re.compile(re.escape(fragment) + (b"" if fragment.endswith(b"\n") else b"[^\n]*"))
-        found = [np.arange(0)]
-        for index, page in enumerate(self._pages()):
-            if (start := page.text.find(fragment)) >= 0:
-                places = np.array([match.start() for match in pattern.finditer(page.text, start)], np.uint32)
-                found.append(page.breaks.searchsorted(places) + (index * PAGE_WORDS - 1))
-        return np.concatenate(found)
-
-    def _pages(self) -> Iterator[_Page]:
-        return map(self._page, range(len(self._leaders)))
+    def _between(self, lowest: bytes, highest: bytes) -> range:
+        """The pages that may hold such stems."""
+        return range(
+            max(0, bisect.bisect_left(self._leaders, lowest) - 1), bisect.bisect_right(self._leaders, highest)
+        )
 
     def _page(self, index: int) -> _Page:
         page = _PAGES.get((self._token, index))

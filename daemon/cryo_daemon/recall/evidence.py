@@ -1,10 +1,12 @@
 """Where something may be, and whether it really is: the index suggests, and the text decides."""
 
 import functools
+import operator
 from collections.abc import Sequence
 
 import numpy as np
 
+from cryo_daemon.recall.corpus import SHOWN, Found
 from cryo_daemon.recall.patterns import Pattern, holds
 from cryo_daemon.recall.scope import Scope
 from cryo_daemon.store.columns import Array
@@ -13,10 +15,12 @@ from cryo_daemon.store.columns import Array
 class Evidence:
     """The places that may hold any of some patterns. A text is read only when it is asked about."""
 
-    def __init__(self, scope: Scope, places: Array, patterns: Sequence[Pattern], *, indexed: bool) -> None:
+    def __init__(
+        self, scope: Scope, found: Sequence[Found], patterns: Sequence[Pattern], *, indexed: bool
+    ) -> None:
         """`indexed` says that every place does hold one, in the stored text."""
         self._scope = scope
-        self.places = places
+        self.found = found
         self.patterns = patterns
         self.is_indexed = indexed
         # A match counts only if it holds in the masked text, which the index knows nothing of.
@@ -26,7 +30,14 @@ class Evidence:
     @functools.cached_property
     def holders(self) -> Array:
         """By slot: whether it may hold a pattern."""
-        return self._scope.corpus.catalog.holders(self.places)
+        holders = np.zeros(len(self._scope.slots), bool)
+        for found in self.found:
+            holders[found.slots] = True
+        return holders
+
+    @property
+    def place_count(self) -> int:
+        return sum(len(found.places) for found in self.found)
 
     @property
     def shown(self) -> "Evidence":
@@ -36,10 +47,11 @@ class Evidence:
     @functools.cached_property
     def _only_shown(self) -> "Evidence | None":
         """None rather than itself: a cycle would keep replaced segments open."""
-        shown = self._scope.corpus.shown.take(self.places)
-        if shown.all():
+        # Both standings that show have this bit.
+        shown = [found.only(found.facts & SHOWN != 0) for found in self.found]
+        if all(map(operator.is_, shown, self.found)):
             return None
-        return Evidence(self._scope, self.places[shown], self.patterns, indexed=self.is_indexed)
+        return Evidence(self._scope, shown, self.patterns, indexed=self.is_indexed)
 
     def confirms(self, slot: int) -> bool:
         return bool(self.holders[slot]) and (self.is_certain or self.witness(slot) is not None)
@@ -52,18 +64,17 @@ class Evidence:
 
     def places_in(self, slot: int) -> Array:
         places, slots = self._by_slot
-        start, end = slots.searchsorted(np.array((slot, slot + 1), slots.dtype)).tolist()
-        return places[start:end]
+        return places[slots.searchsorted(slot) : slots.searchsorted(slot + 1)]
 
     def confirm_all(self, among: Array) -> None:
         """Settle these conversations now, reading in storage order so that each block is decoded once."""
         if self.is_certain:
             return
-        slots = self._scope.corpus.catalog.slot_of.take(self.places)
+        places, slots = self._joined()
         wanted = among.take(slots)
         self._scope.will_read(int(np.count_nonzero(among & self.holders)) - len(self._witnesses))
         settled = set(self._witnesses)
-        for place, slot in zip(self.places[wanted].tolist(), slots[wanted].tolist(), strict=True):
+        for place, slot in zip(places[wanted].tolist(), slots[wanted].tolist(), strict=True):
             if slot not in settled:
                 self._witnesses[slot] = None
                 if self._holds_at(place):
@@ -72,9 +83,13 @@ class Evidence:
 
     @functools.cached_property
     def _by_slot(self) -> tuple[Array, Array]:
-        slots = self._scope.corpus.catalog.slot_of.take(self.places)
-        order = np.argsort(slots, kind="stable")
-        return self.places[order], slots[order]
+        places, slots = self._joined()
+        order = slots.argsort(kind="stable")
+        return places.take(order), slots.take(order)
+
+    def _joined(self) -> tuple[Array, Array]:
+        places, slots = [found.places for found in self.found], [found.slots for found in self.found]
+        return np.concatenate(places), np.concatenate(slots)
 
     def _holds_at(self, place: int) -> bool:
         text, is_whole = self._scope.read(place)

@@ -18,7 +18,7 @@ class Nearness:
     def __init__(self, scope: Scope, placed: Placement, centre: bytes, query: Array) -> None:
         """Only vectors within the scope are scored, so a filter never starves the result."""
         rows, places, slots = placed.usable
-        if not (kept := scope.admits(places, slots)).all():
+        if not (kept := scope.admits(scope.corpus.at(places))).all():
             rows, places, slots = rows[kept], places[kept], slots[kept]
         self._rows, self._places, self._starts = rows, places, placed.rows.starts
         bits = placed.rows.bits

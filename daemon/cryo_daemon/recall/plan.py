@@ -8,15 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from cryo_daemon.index.terms import Term
 from cryo_daemon.recall import query
 from cryo_daemon.recall.evidence import Evidence
 from cryo_daemon.recall.patterns import Exact, Phrase, Regex, Word
 from cryo_daemon.recall.scope import Scope
 from cryo_daemon.recall.scoring import Scores
-from cryo_daemon.store.columns import Array
 from cryo_daemon.store.table import HEAD
 from cryo_daemon.text import words
 from cryo_protocol.archive import Query
@@ -61,8 +58,9 @@ def make_plan(scope: Scope, asked: Query, meaning: Meaning) -> Plan:
     elif words.fold(asked.text).strip():
         plan = _ranked(scope, asked, meaning)
     else:
-        places = scope.candidates([])
-        everything = Evidence(scope, places[scope.corpus.roles.take(places) != HEAD], [], indexed=True)
+        found = scope.candidates([])
+        messages = found.only(scope.corpus.roles.take(found.places) != HEAD)
+        everything = Evidence(scope, [messages], [], indexed=True)
         everything.is_certain = True
         plan = Plan(lambda: iter([Tier("any", [everything])]))
     plan.bans = [_ban(scope, text) for text in asked.exclude if words.fold(text).strip()]
@@ -74,12 +72,12 @@ def _scan(scope: Scope, pattern: Exact | Regex) -> Plan:
     # With no word for the index to go by, all the text is read. A worker may do that in one pass.
     if not pattern.terms and scope.allowance is None and pattern.can_screen:
         places = scope.screened(places, pattern)
-    found = Evidence(scope, places, [pattern], indexed=False)
+    found = Evidence(scope, [places], [pattern], indexed=False)
     return Plan(lambda: _shown_first("text", found))
 
 
 def _by_meaning(scope: Scope, near: "Nearness") -> Plan:
-    found = Evidence(scope, near.places, [], indexed=True)
+    found = Evidence(scope, [scope.corpus.at(near.places)], [], indexed=True)
     found.is_certain = True  # Vectors are made of masked text.
     scores = Scores(scope, [])
     scores.use_only(near)
@@ -100,14 +98,13 @@ def _ranked(scope: Scope, asked: Query, meaning: Meaning) -> Plan:
         key = (wanted.text, tuple(wanted.terms))
         if key not in phrases:
             phrases[key] = Evidence(
-                scope, scope.candidates(wanted.terms), [wanted], indexed=wanted.is_one_term
+                scope, [scope.candidates(wanted.terms)], [wanted], indexed=wanted.is_one_term
             )
         return phrases[key]
 
     def any_of(*terms: Term) -> Evidence:
         terms = tuple(dict.fromkeys(terms))
-        places = np.concatenate([scope.found(term).places for term in terms])
-        return Evidence(scope, places, [Word(term) for term in terms], indexed=True)
+        return Evidence(scope, list(map(scope.found, terms)), list(map(Word, terms)), indexed=True)
 
     def lookup() -> Iterator[Tier]:
         literal = phrase(request.literal)
@@ -137,11 +134,11 @@ def _ranked(scope: Scope, asked: Query, meaning: Meaning) -> Plan:
         anchors = [phrase(anchor) for anchor in request.anchors]
         if len(anchors) > 1:
             yield Tier("anchors", anchors, only_lifts=True)
-        for anchor in sorted(anchors, key=lambda evidence: len(evidence.places)):
+        for anchor in sorted(anchors, key=lambda evidence: evidence.place_count):
             yield Tier("anchor", [anchor], only_lifts=True)
         some = any_of(*request.terms)
         if near:
-            either = np.concatenate([some.shown.places, near.places])
+            either = [*some.shown.found, scope.corpus.at(near.places)]
             yield Tier("words or meaning", [Evidence(scope, either, some.patterns, indexed=True)])
         else:
             yield Tier("words", [some.shown])
@@ -167,7 +164,7 @@ def _ban(scope: Scope, text: str) -> Evidence:
     request = query.parse(text)
     if request.literal.is_one_term and not request.demands:
         return Evidence(
-            scope, scope.candidates(request.terms, any_role=True), [Word(request.terms[0])], indexed=True
+            scope, [scope.candidates(request.terms, any_role=True)], [Word(request.terms[0])], indexed=True
         )
-    places: Array = scope.candidates(request.literal.terms, any_role=True)
-    return Evidence(scope, places, [request.literal], indexed=False)
+    places = scope.candidates(request.literal.terms, any_role=True)
+    return Evidence(scope, [places], [request.literal], indexed=False)

@@ -9,7 +9,7 @@ import numpy as np
 
 from cryo_daemon.recall.evidence import Evidence
 from cryo_daemon.recall.plan import Meaning, Plan, Tier, make_plan
-from cryo_daemon.recall.scope import Scope
+from cryo_daemon.recall.scope import MOST_MISSES, Scope
 from cryo_daemon.recall.scoring import Scores
 from cryo_daemon.store.columns import Array
 from cryo_protocol.archive import Query
@@ -17,13 +17,11 @@ from cryo_protocol.errors import BadInput
 
 LONGEST_QUERY = 32_768
 QUESTION_HITS = 20
-# With a limit, the check for a phrase that would lift a hit ends once this many candidates have failed it.
-# The limit has no part in that, so pages of any sizes neither skip nor repeat.
-_MOST_MISSES = 20
 # To give an exact count, no more candidates than this are checked.
 _MOST_CHECKED_TO_COUNT = 200
 # For a masked reader every hit must be checked, so no more than this many further ones are counted.
 _MOST_COUNTED_MASKED = 10
+_FIRST_SORTED = 32
 
 
 @dataclass(slots=True)
@@ -112,7 +110,7 @@ class _Walk:
 
     def _members(self, tier: Tier, scores: Scores | None, *, all_wanted: bool) -> Iterator[int]:
         candidates, doubts = self._candidates(tier), self._doubts(tier)
-        ordered = self._best_first(np.flatnonzero(candidates), scores)
+        ordered = self._best_first(candidates.nonzero()[0], scores)
         if not doubts:
             return ordered
         if all_wanted:
@@ -127,7 +125,7 @@ class _Walk:
         for slot in ordered:
             if self._admits(tier, slot):
                 yield slot
-            elif (misses := misses + 1) == _MOST_MISSES:
+            elif (misses := misses + 1) == MOST_MISSES:
                 return
 
     def _candidates(self, tier: Tier) -> Array:
@@ -151,16 +149,14 @@ class _Walk:
 
     def _best_first(self, slots: Array, scores: Scores | None) -> Iterator[int]:
         """By score, then the most recent first. Sorted a few at a time: most searches want only the first."""
-        if not len(slots):
-            return
-        keys = self._scope.corpus.catalog.recency.take(slots).astype(np.int64)
-        if scores is not None:
-            # The bits of a float sort as it does, once all but the sign of a negative one are flipped.
-            bits = scores.total.take(slots).view(np.int32)
-            keys |= (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 32
-        keys, step = -keys, 64
-        while len(slots) > step and self._limit is not None:
-            split = np.argpartition(keys, step)
-            yield from slots[split[:step][np.argsort(keys[split[:step]])]].tolist()
-            slots, keys, step = slots[split[step:]], keys[split[step:]], step * 16
-        yield from slots[np.argsort(keys)].tolist()
+        recency = self._scope.corpus.catalog.recency
+        keys, step = (scores.total if scores else recency).take(slots), _FIRST_SORTED
+        while len(slots):
+            if len(slots) > 4 * step and self._limit is not None:
+                is_top = keys >= np.partition(keys, -step)[-step]
+                top = is_top.nonzero()[0]
+            else:
+                is_top, top = np.ones(len(slots), bool), np.arange(len(slots))
+            best = slots.take(top)
+            yield from best.take(np.lexsort((recency.take(best), keys.take(top))))[::-1].tolist()
+            slots, keys, step = slots[~is_top], keys[~is_top], step * 16

@@ -12,8 +12,8 @@ from typing import Protocol
 
 import numpy as np
 
-from cryo_daemon.index.terms import Term
-from cryo_daemon.recall.corpus import Corpus
+from cryo_daemon.index.terms import Term, any_form
+from cryo_daemon.recall.corpus import STANDING_BITS, UNFINDABLE, Corpus, Found
 from cryo_daemon.recall.patterns import Pattern, Text, Word, holds
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
@@ -26,6 +26,10 @@ from cryo_protocol.sessions import ROLES, Role
 # Searches are paged through and refined, so what they read is kept warm: decoded, masked and folded.
 TEXTS: Cache[tuple[Text, bool]] = Cache(6 << 20)
 _UNREADABLE = (Text(""), False)
+# With a limit, the check for a phrase that would lift a hit ends once this many candidates have failed it.
+# The limit has no part in that, so pages of any sizes neither skip nor repeat.
+MOST_MISSES = 20
+_FEW_IN_A_PART = 3
 
 
 class TooMuchToRead(Exception):
@@ -41,18 +45,6 @@ class Mask(Protocol):
 
     def text(self, text: str) -> str: ...
     def entry(self, entries: Sequence[Entry], index: int, key: str, number: int) -> Entry: ...
-
-
-@dataclass(frozen=True)
-class Found:
-    """A term's postings within a scope."""
-
-    places: Array
-    slots: Array
-    frequencies: Array
-
-    def only(self, kept: Array) -> "Found":
-        return self if kept.all() else Found(self.places[kept], self.slots[kept], self.frequencies[kept])
 
 
 @dataclass
@@ -76,13 +68,24 @@ class Scope:
 
     def found(self, term: Term) -> Found:
         if term not in self._found:
-            places, frequencies = self.corpus.index.postings(term)
-            slots = self.corpus.catalog.slot_of.take(places)
-            found = Found(places, slots, frequencies).only(self.admits(places, slots))
+            found = self.admitted(self.corpus.at(*self.corpus.index.postings(term)))
             if self.mask and not self._shows(term, found.places):
                 found = found.only(np.zeros(len(found.places), bool))
             self._found[term] = found
         return self._found[term]
+
+    def admits(self, found: Found, *, any_role: bool = False) -> Array:
+        admitted: Array = found.facts & STANDING_BITS != UNFINDABLE
+        if self._leaves_some_out:
+            admitted &= self.slots.take(found.slots)
+        if self.places is not None:
+            admitted &= self.places.take(found.places)
+        if self.roles and not any_role:
+            admitted &= self._wanted_roles.take(self.corpus.roles.take(found.places))
+        return admitted
+
+    def admitted(self, found: Found, *, any_role: bool = False) -> Found:
+        return found.only(self.admits(found, any_role=any_role))
 
     def strike_masked(self, slots: Sequence[int]) -> bool:
         """Strike a term from any of these conversations that holds it only in secrets. True if any did."""
@@ -98,16 +101,20 @@ class Scope:
                 self._found[term], struck = found.only(~np.isin(found.slots, false)), True
         return struck
 
-    def candidates(self, terms: Sequence[Term], *, any_role: bool = False) -> Array:
+    def candidates(self, terms: Sequence[Term], *, any_role: bool = False) -> Found:
         """The places that may hold all the terms."""
-        places = self.corpus.index.holding_all(terms)
-        kept: Array = places[self.admits(places, self.corpus.catalog.slot_of.take(places), any_role=any_role)]
-        return kept
+        index = self.corpus.index
+        # The words of a phrase have mostly been scored already, and often leave too few to narrow further.
+        scored = [self._found[term].places for term in set(map(any_form, terms)) if term in self._found]
+        places = _common(scored) if len(scored) > 1 and not any_role else None
+        if places is None or len(places) > min(_FEW_IN_A_PART * len(index.parts), MOST_MISSES):
+            places = index.holding_all(terms)
+        return self.admitted(self.corpus.at(places), any_role=any_role)
 
-    def screened(self, places: Array, pattern: Pattern) -> Array:
+    def screened(self, found: Found, pattern: Pattern) -> Found:
         """Those of the places whose piece holds the pattern anywhere: one test for a whole piece."""
         catalog = self.corpus.catalog
-        rows, inverse = np.unique(catalog.rows_at(places), return_inverse=True)
+        rows, inverse = np.unique(catalog.rows_at(found.places), return_inverse=True)
 
         def may_hold(number: int) -> bool:
             self.check()
@@ -118,8 +125,7 @@ class Scope:
                 return True
             return holds(Text("\n".join([part.table.titles[row] or "", *said])), pattern)
 
-        kept: Array = places[np.fromiter(map(may_hold, rows.tolist()), bool, len(rows))[inverse]]
-        return kept
+        return found.only(np.fromiter(map(may_hold, rows.tolist()), bool, len(rows))[inverse])
 
     def will_read(self, count: int) -> None:
         if self.allowance is not None and self.reads + count > self.allowance:
@@ -159,16 +165,20 @@ class Scope:
             entry = self.mask.entry(entries, index, part.table.keys[row], number)
         return Text(entry.text()), entry is entries[index]
 
-    def admits(self, places: Array, slots: Array, *, any_role: bool = False) -> Array:
-        admitted: Array = self.corpus.findable.take(places) & self.slots.take(slots)
-        if self.places is not None:
-            admitted &= self.places.take(places)
-        if self.roles and not any_role:
-            admitted &= self._wanted_roles.take(self.corpus.roles.take(places))
-        return admitted
+    @functools.cached_property
+    def _leaves_some_out(self) -> bool:
+        return bool(np.count_nonzero(self.slots) < len(self.slots))
 
     @functools.cached_property
     def _wanted_roles(self) -> Array:
         wanted = np.zeros(ROLE_BITS + 1, bool)
         wanted[[ROLES.index(role) for role in self.roles]] = True
         return wanted
+
+
+def _common(ordered: list[Array]) -> Array:
+    """The numbers that are in all the arrays."""
+    common, *longer = sorted(ordered, key=len)
+    for other in longer:
+        common = common.compress(other.take(other.searchsorted(common), mode="clip") == common)
+    return common

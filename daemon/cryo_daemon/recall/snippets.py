@@ -11,7 +11,7 @@ from cryo_daemon.recall.plan import Plan
 from cryo_daemon.recall.ranking import Ranked
 from cryo_daemon.recall.scope import Scope
 from cryo_daemon.recall.scoring import Scores
-from cryo_daemon.store.table import HEAD
+from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN
 from cryo_protocol.archive import Snippet
 from cryo_protocol.sessions import ROLES
 
@@ -73,8 +73,9 @@ def every_snippet(scope: Scope, hit: Ranked, plan: Plan) -> Iterator[Snippet]:
 def snippet_at(scope: Scope, place: int, text: Text, patterns: Sequence[Pattern], start: int = 0) -> Snippet:
     corpus = scope.corpus
     line, highlights = cut(text, patterns, start)
-    number, role = corpus.catalog.numbers.item(place), ROLES[corpus.roles.item(place)]
-    return Snippet(number, role, not corpus.shown[place], line, highlights)
+    number, role = corpus.catalog.number_at(place), ROLES[corpus.roles.item(place)]
+    is_hidden = corpus.catalog.flags.item(place) & (HIDDEN | BRANCH) != 0
+    return Snippet(number, role, is_hidden, line, highlights)
 
 
 def _is_mostly_meaning(scores: Scores, slot: int) -> bool:

@@ -32,7 +32,7 @@ def _nearest(scope: Scope, word: str) -> str | None:
     )
     counts: dict[str, int] = {}
     for part in filter(None, scope.corpus.index.parts):
-        for other, count in part.words(ends):
+        for other, count in part.words(ends).items():
             if abs(len(other) - len(word)) <= most and len(letters.symmetric_difference(other)) <= 2 * most:
                 counts[other] = counts.get(other, 0) + count
     near = sorted(

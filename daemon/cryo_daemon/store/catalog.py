@@ -6,11 +6,12 @@ slot up to the highest in the snapshot; it means nothing where `exists` is false
 
 import bisect
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
 
 from cryo_daemon.store import columns, threads
+from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.part import Part
 from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN, NO_TIME, Labels
@@ -42,6 +43,7 @@ class Catalog:
         self.exists = best >= 0
         self._head_rows = np.where(self.exists, best & 0xFFFFFFFF, 0)
         self.label_of = self._row_labels[self._head_rows]
+        self._masks: Cache[Array] = Cache(1 << 20)
 
     def where(self, test: Callable[[Labels], bool]) -> Array:
         """By slot: whether its present labels pass the test."""
@@ -52,6 +54,14 @@ class Catalog:
         found = np.zeros(self.size, bool)
         found[self._row_slots[self._passing(test)[self._row_labels]]] = True
         return found
+
+    def remembered(self, key: Hashable, choose: Callable[[], Array]) -> Array:
+        """A mask that many requests ask for, made once. It cannot be written to."""
+        if (mask := self._masks.get(key)) is None:
+            mask = choose()
+            mask.setflags(write=False)
+            self._masks.put(key, mask, mask.nbytes)
+        return mask
 
     def holders(self, places: Array) -> Array:
         """By slot: whether any of these places, given by number or as a mask, is in it."""
@@ -73,10 +83,27 @@ class Catalog:
 
     def locate(self, place: int) -> tuple[Part, int, int]:
         """The part and row of a place, and the index of its entry in that piece: -1 for the head."""
-        row = int(self._row_starts.searchsorted(place, side="right")) - 1
+        row = bisect.bisect_right(self._row_starts.data, place) - 1
         return *self.locate_row(row), place - self._row_starts.item(row) - 1
 
+    def number_at(self, place: int) -> int:
+        part, row, index = self.locate(place)
+        return int(part.table.rows.first[row]) + index
+
+    def total(self, by_row: Array) -> Array:
+        """By slot: the sum over its rows."""
+        totals = np.zeros(self.size, by_row.dtype)
+        np.add.at(totals, self._row_slots, by_row)
+        return totals
+
     # By slot.
+
+    @functools.cached_property
+    def scattered(self) -> Array | None:
+        """Whether other conversations lie between its rows; None if that is so of none."""
+        slots = self._row_slots
+        scattered = np.bincount(slots[np.diff(slots, prepend=-1) != 0], minlength=self.size) > 1
+        return scattered if scattered.any() else None
 
     @functools.cached_property
     def created_at(self) -> Array:
@@ -104,20 +131,16 @@ class Catalog:
 
     @functools.cached_property
     def entry_counts(self) -> Array:
-        return self._sum(self._row_entries)
+        return self.total(self._row_entries.astype(np.int64))
 
     @functools.cached_property
     def text_bytes(self) -> Array:
-        return self._sum(self._column("text_bytes"))
+        return self.total(self._column("text_bytes").astype(np.int64))
 
     @functools.cached_property
     def shown_counts(self) -> Array:
-        if not self.size:
-            return self.entry_counts
-        concealed = self.flags & (HIDDEN | BRANCH) != 0
-        shown: Array = self.entry_counts - self._sum(
-            np.add.reduceat(concealed, self._row_starts[:-1], dtype=np.int32)
-        )
+        concealed = columns.sums(self.flags & (HIDDEN | BRANCH) != 0, self._row_starts)
+        shown: Array = self.entry_counts - self.total(concealed)
         return shown
 
     # By place.
@@ -144,14 +167,20 @@ class Catalog:
         flags = np.concatenate([table.flags for table in self._tables])
         revisions = self._column("revision")
         stale = np.flatnonzero(revisions != revisions[self._head_rows[self._row_slots]])
-        flags[columns.ranges(self._row_starts[stale] + 1, self._row_entries[stale])] &= ~np.uint8(BRANCH)
-        firsts = self._column("first")
-        for row in stale.tolist():
-            part, head_row = self.locate_row(self._head_rows.item(self._row_slots.item(row)))
-            if (runs := part.table.threads.get(head_row)) is not None:
-                start, end = self._row_starts[row : row + 2]
-                on_thread = threads.holds(runs, firsts[row] + np.arange(self._row_entries[row]))
-                flags[start + 1 : end] |= ~on_thread * np.uint8(BRANCH)
+        entries, heads = self._row_entries[stale], self._head_rows[self._row_slots[stale]]
+        places = columns.ranges(self._row_starts[stale] + 1, entries)
+        flags[places] &= ~np.uint8(BRANCH)
+        branched = {
+            base + row: runs
+            for base, table in zip(self._row_bases, self._tables, strict=False)
+            for row, runs in table.threads.items()
+        }
+        if wanted := branched.keys() & heads.tolist():
+            # With the row of its head above each number, all the threads are one.
+            runs = [(head << 32 | a, head << 32 | b) for head in wanted for a, b in branched[head]]
+            numbers = columns.ranges(heads << 32 | self._column("first")[stale], entries)
+            is_off = np.isin(heads, list(wanted)).repeat(entries) & ~threads.holds(runs, numbers)
+            flags[places[is_off]] |= np.uint8(BRANCH)
         return flags
 
     def times(self) -> Array:
@@ -176,9 +205,6 @@ class Catalog:
         greatest = np.full(self.size, -1, np.int64)
         np.maximum.at(greatest, self._row_slots, by_row)
         return greatest
-
-    def _sum(self, by_row: Array) -> Array:
-        return np.bincount(self._row_slots, by_row, self.size).astype(np.int64)
 
     def _passing(self, test: Callable[[Labels], bool]) -> Array:
         return np.fromiter(map(test, self.labels), bool, len(self.labels))

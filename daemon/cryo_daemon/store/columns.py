@@ -18,9 +18,10 @@ def pack(values: Sequence[int] | Array) -> bytes:
 
 def unpack(packed: bytes, dtype: type[np.integer[Any]] = np.int64) -> Array:
     planes = np.frombuffer(packed, np.uint8, offset=1).reshape(packed[0], -1)
-    column: Array = planes[0].astype(dtype)
-    for place in range(1, len(planes)):
-        column |= planes[place].astype(dtype) << dtype(8 * place)
+    column: Array = planes[-1].astype(dtype)
+    for plane in planes[-2::-1]:
+        column <<= 8
+        column |= plane
     return column
 
 
@@ -31,15 +32,27 @@ def pack_steps(values: Sequence[int] | Array) -> bytes:
 
 
 def unpack_steps(packed: bytes) -> Array:
-    folded = unpack(packed)
-    return np.cumsum((folded >> 1) ^ -(folded & 1))
+    # In place, since a fresh array of a large table's times costs more than the arithmetic.
+    steps = unpack(packed)
+    is_negative = steps.astype(np.int8) & 1
+    steps >>= 1
+    steps ^= -is_negative
+    return steps.cumsum(out=steps)
 
 
 def offsets(sizes: Sequence[int] | Array) -> Array:
     """Where each of these consecutive ranges starts, then where the last ends."""
     bounds = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=bounds[1:])
+    bounds[1:] = sizes
+    bounds.cumsum(out=bounds)
     return bounds
+
+
+def sums(values: Array, bounds: Array) -> Array:
+    """The sum of the integers between each two bounds. Quicker than `reduceat` where those are near."""
+    totals = offsets(values).take(bounds)
+    between: Array = totals[1:] - totals[:-1]
+    return between
 
 
 def ranges(starts: Array, sizes: Array) -> Array:

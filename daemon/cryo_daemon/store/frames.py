@@ -7,6 +7,7 @@ told apart from a write that was cut short.
 
 import enum
 import struct
+import threading
 import zlib
 from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
@@ -28,6 +29,15 @@ _OFFSET = struct.Struct("<Q")
 HEADER_SIZE = _FIELDS.size + _CHECKSUM.size
 _HUNT_STEP = 1 << 20
 _COPY_STEP = 1 << 16
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        # Making one costs as much as decoding a block of postings.
+        self.context = zstandard.ZstdDecompressor()
+
+
+_PLAIN = _PerThread()
 
 
 class Kind(enum.IntEnum):
@@ -64,8 +74,7 @@ class Gap(NamedTuple):
 
 
 def frame(kind: Kind, payload: bytes) -> bytes:
-    fields = _FIELDS.pack(_MAGIC, kind, len(payload), zlib.crc32(payload))
-    return b"".join((fields, _CHECKSUM.pack(zlib.crc32(fields)), payload))
+    return _header(kind, payload) + payload
 
 
 def version_frame() -> bytes:
@@ -92,8 +101,14 @@ def refuse_newer(file: Readable) -> None:
         )
 
 
-def read(file: Readable, offset: int, kind: Kind) -> bytes:
-    """The payload of the frame at `offset`. Raises `Damaged` unless it is whole and of that kind."""
+def read(file: Readable, offset: int, kind: Kind, end: int = 0) -> bytes:
+    """The payload of the frame at `offset`. Raises `Damaged` unless it is whole and of that kind.
+
+    If `end` is just where it ends, one read of the disk is enough.
+    """
+    whole = _bytes_at(file, offset, end - offset) if end > offset else b""
+    if whole.startswith(_header(kind, payload := whole[HEADER_SIZE:])):
+        return payload
     found = _frame_at(file, offset)
     if found is None or found.kind != kind:
         raise Damaged(f"{file.name}: the {kind.name.lower()} at byte {offset} fails its checksum")
@@ -139,9 +154,15 @@ def compress(data: bytes, level: int) -> bytes:
 
 def decompress(payload: bytes, where: str, dictionary: zstandard.ZstdCompressionDict | None = None) -> bytes:
     try:
-        return zstandard.ZstdDecompressor(dict_data=dictionary).decompress(payload)
+        context = _PLAIN.context if dictionary is None else zstandard.ZstdDecompressor(dict_data=dictionary)
+        return context.decompress(payload)
     except (zstandard.ZstdError, MemoryError, OverflowError):
         raise Damaged(f"{where} cannot be decompressed") from None
+
+
+def _header(kind: Kind, payload: bytes) -> bytes:
+    fields = _FIELDS.pack(_MAGIC, kind, len(payload), zlib.crc32(payload))
+    return fields + _CHECKSUM.pack(zlib.crc32(fields))
 
 
 def _header_at(file: Readable, offset: int) -> tuple[int, int, int] | None:

@@ -29,7 +29,8 @@ class Slots:
     def assign(self, keys: Iterable[str]) -> Array:
         slots = self._slots
         with self._lock:
-            return np.array([slots.setdefault(key, len(slots)) for key in keys], np.int32)
+            # A new key's number is the length at its turn. A loop would slow the opening of a large store.
+            return np.fromiter(map(slots.setdefault, keys, iter(slots.__len__, -1)), np.int32)
 
 
 class Part(abc.ABC):

@@ -6,6 +6,7 @@ Damage costs one block at most. The table repeats the origin and can be rebuilt 
 identities can be worked out from them, and the dictionary has parity.
 """
 
+import bisect
 import contextlib
 import functools
 import os
@@ -86,14 +87,14 @@ class Segment(Part):
         return int(self.table.rows.text_bytes.sum())
 
     def piece(self, row: int) -> Piece:
-        block = int(self._block_starts.searchsorted(row, side="right")) - 1
-        offset = int(self._block_offsets[block])
+        block = bisect.bisect_right(self._block_starts.data, row) - 1
+        offset, *following = self._block_offsets.data[block : block + 2]
         pieces = BLOCKS.get((self.token, offset))
         if pieces is None:
-            content = self._unpack(offset, frames.read(self.file, offset, Kind.BLOCK))
+            content = self._unpack(offset, frames.read(self.file, offset, Kind.BLOCK, *following))
             pieces = frames.decode(content, _BLOCK, self._where(offset))
             BLOCKS.put((self.token, offset), pieces, len(content))
-        place = row - int(self._block_starts[block])
+        place = row - self._block_starts.item(block)
         piece = frames.decode(pieces[place], _PIECE, self._where(offset)) if place < len(pieces) else None
         if piece is None or not checking.is_described_by(piece, self.table, row):
             raise Damaged(f"{self._where(offset)} is not what its table says")

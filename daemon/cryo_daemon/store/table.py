@@ -5,6 +5,7 @@ then its entries. The rows of one conversation are consecutive. Everything here 
 pieces, so a lost table can be made again.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -84,14 +85,26 @@ class Table:
         # The place of each row's head, then the number of places.
         self.starts = columns.offsets(self.rows.entries + 1)
         self.flags = np.frombuffer(stored.flags, np.uint8)
-        self.times = np.full(len(self.flags), NO_TIME, np.int64)
-        self.times[self.flags != HEAD] = columns.unpack_steps(stored.times)
+        self._packed_times = stored.times
         # The latest time among each row's entries.
-        self.spoken_at = np.maximum.reduceat(self.times, self.starts[:-1]) if self.keys else self.times
+        self.spoken_at = np.full(len(self.rows.entries), NO_TIME, np.int64)
+        times, speaks = columns.unpack_steps(stored.times), self.rows.entries > 0
+        if len(times) != len(self.flags) - len(speaks):
+            raise ValueError("a table has not one time for each entry")
+        if len(times):
+            firsts = columns.offsets(self.rows.entries)[:-1]
+            self.spoken_at[speaks] = np.maximum.reduceat(times, firsts[speaks]).clip(NO_TIME)
         if not len(self.keys) == len(self.titles) == len(self.rows.label) or self.starts[-1] != len(
             self.flags
         ):
             raise ValueError("the columns of a table differ in length")
+
+    @functools.cached_property
+    def times(self) -> Array:
+        """By place. Few requests need them, and they take more memory than any other column."""
+        times = np.full(len(self.flags), NO_TIME, np.int64)
+        times[self.flags != HEAD] = columns.unpack_steps(self._packed_times)
+        return times
 
 
 class TableBuilder:

@@ -1,6 +1,7 @@
 """Word forms, for English and Russian, and the English words that say nothing of a topic."""
 
 import functools
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -8,6 +9,12 @@ import Stemmer
 
 _LATIN = re.compile("[a-z]{2,40}")
 _CYRILLIC = re.compile("[а-я]{3,40}")
+_IN_UTF8 = {
+    "english": re.compile(_LATIN.pattern.encode()),
+    "russian": re.compile(rb"(?:\xd0[\xb0-\xbf]|\xd1[\x80-\x8f]){3,40}"),
+}
+# Indexes are sorted by stem, so they hold only for the stemmer that made them.
+VERSION: str = Stemmer.version()
 
 STOP_WORDS = frozenset(
     """
@@ -26,6 +33,7 @@ def _stemmer(language: str) -> Stemmer.Stemmer:
     return Stemmer.Stemmer(language, 0)
 
 
+@functools.lru_cache(256)
 def stem(word: str) -> str:
     """The stem of a folded word; the word itself in any other script, or with a digit in it."""
     language = "english" if _LATIN.fullmatch(word) else "russian" if _CYRILLIC.fullmatch(word) else None
@@ -33,17 +41,22 @@ def stem(word: str) -> str:
     return stemmed if len(stemmed) > 1 else word
 
 
-def with_stem(stemmed: str, candidates: Sequence[str]) -> list[int]:
-    """The indexes of the words whose stem this is. Quicker than `stem` on each."""
-    language = "english" if stemmed.isascii() else "russian"
-    rough = _stemmer(language).stemWords(candidates)
-    return [
-        at for at, word in enumerate(candidates) if stemmed in (rough[at], word) and stem(word) == stemmed
-    ]
+def of_all(words: Sequence[bytes]) -> list[bytes]:
+    """As `stem` on each, in UTF-8, but several times as quick."""
+    stemmed = list(words)
+    for language, pattern in _IN_UTF8.items():
+        numbers = list(itertools.compress(itertools.count(), map(pattern.fullmatch, words)))
+        shortest = 2 if language == "english" else 4
+        for number, found in zip(
+            numbers, _stemmer(language).stemWords([words[n] for n in numbers]), strict=True
+        ):
+            if len(found) >= shortest:
+                stemmed[number] = found
+    return stemmed
 
 
 def beginnings(stemmed: str) -> tuple[str, ...]:
-    """Every word with this stem starts with one of these, so the index need not store stems."""
+    """Every word with this stem starts with one of these."""
     if not _LATIN.fullmatch(stemmed) or len(stemmed) < 3:
         return (stemmed,)
     # The stemmer rewrites only an ending: happy to happi, hoping to hope, possibility to possibl.

@@ -7,6 +7,7 @@ Scripts that are written without spaces have no words to find. Their runs are cu
 pairs of characters, and the last character alone, so that every character starts exactly one term.
 """
 
+import codecs
 import re
 import unicodedata
 from typing import NamedTuple
@@ -31,7 +32,6 @@ _UNSPACED = (
     (0x20000, 0x323AF),
 )
 _GEORGIAN = range(0x10A0, 0x1100)
-_NOT_ASCII = re.compile("[^\0-\x7f]+")
 _RUN = re.compile(f"{WORD}+|{PAIRED}+")
 
 
@@ -73,11 +73,21 @@ class Run(NamedTuple):
         return self.start + len(self.text)
 
 
+def _fold_beyond_ascii(met: UnicodeError) -> tuple[bytes, int]:
+    assert isinstance(met, UnicodeEncodeError)
+    plain = met.object[met.start : met.end].casefold().translate(_PLAIN)
+    return plain.encode(errors="surrogatepass"), met.end
+
+
+codecs.register_error(__name__, _fold_beyond_ascii)
+
+
 def fold(text: str) -> str:
     """Without case or accents."""
     if text.isascii():
         return text.lower()
-    return _NOT_ASCII.sub(lambda found: found[0].translate(_PLAIN), text.casefold())
+    # Most such text is ASCII but for a few marks, and nothing skips to them as quickly as an encoder.
+    return text.encode("ascii", __name__).lower().decode(errors="surrogatepass")
 
 
 def kind_of(character: str) -> str:
@@ -90,6 +100,8 @@ def is_word_at(folded: str, place: int) -> bool:
 
 
 def runs(folded: str) -> list[Run]:
+    if folded.isalnum() and folded.isascii():
+        return [Run(folded, 0, False)]
     return [
         Run(folded[found.start() : found.end()], found.start(), found[0][0] == PAIRED)
         for found in _RUN.finditer(folded.translate(_KINDS))

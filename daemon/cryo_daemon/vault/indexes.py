@@ -48,7 +48,10 @@ class Indexes:
         parts = [self.of(part, task) for part in snapshot.parts]
         latest = self._latest
         if latest is None or latest[0] is not snapshot or latest[1].index.parts != parts:
-            self._latest = latest = snapshot, Corpus(Index(snapshot.catalog, parts))
+            self._latest = latest = (
+                snapshot,
+                Corpus(Index(snapshot.catalog, parts), latest[1] if latest else None),
+            )
         return latest[1]
 
     def of(self, part: Part, task: Task = UNATTENDED) -> PartIndex | None:

@@ -75,7 +75,9 @@ class Reader:
     @functools.cached_property
     def visible(self) -> Array:
         """By slot: the conversations that exist for this audience."""
-        return self.snapshot.catalog.where(self._may_see)
+        catalog, audience = self.snapshot.catalog, self.audience
+        shared = audience.masked and (self._privacy.share_people, self._privacy.share_private)
+        return catalog.remembered((audience, shared), lambda: catalog.where(self._may_see))
 
     def resolve(self, id_or_prefix: str) -> str:
         """The id itself, or the only one that starts so. Raises `NotFound`, or `BadInput` if several do."""

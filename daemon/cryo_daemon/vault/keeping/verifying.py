@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec import Struct
 
-from cryo_daemon.index.part_index import PartIndex, StaleIndex
+from cryo_daemon.index.part_index import OtherRelease, PartIndex, StaleIndex
 from cryo_daemon.store import files, frames, log, recovery
 from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.part import late_identities
@@ -174,7 +174,7 @@ def _index_fault(disk: Disk, segment: Segment) -> str | None:
     try:
         stored = PartIndex(disk.open(files.numbered(segment.number, files.INDEX)), segment.stamp)
         return None if stored.agrees_with(PartIndex.in_memory(segment)) else "it disagrees with its segment"
-    except FileNotFoundError:  # Not made yet; the next search makes it.
+    except (FileNotFoundError, OtherRelease):  # The next search makes it.
         return None
     except StaleIndex:
         return "it cannot be used for its segment"

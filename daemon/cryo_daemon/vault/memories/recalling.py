@@ -172,7 +172,6 @@ def _by_words(reader: Reader, among: Array, text: str) -> Array:
             for part, index in zip(corpus.catalog.parts, whole.parts, strict=True)
         ]
         corpus.index = Index(corpus.catalog, holders)
-        corpus.index.lengths = whole.lengths
         return scoring.Scores(scope.Scope(corpus, among), terms).total
 
     return searching.with_scope(reader, Filters(), scores)
