@@ -23,13 +23,14 @@ _EVENTS_A_REQUEST = 1000
 class Client:
     """Talks to the daemon of `store`: by default `CRYO_DB_PATH`, else `~/.cryo`.
 
-    Every call makes its own connection and starts the daemon if none runs, so a client outlives restarts
-    and can be shared between threads. Failures are the classes of `cryo_protocol.errors`. After a
+    A call starts the daemon if none runs, so a client outlives restarts.
+    It can be shared between threads. Failures are the classes of `cryo_protocol.errors`. After a
     `DaemonFailure` a write may or may not have happened; `add` and `import_path` are safe to repeat.
     """
 
     def __init__(self, store: str | os.PathLike[str] | None = None) -> None:
         self.store = locate_store(choose_store(None if store is None else os.fspath(store)))
+        self._caller = calls.Caller(self.store)
         self._closed = False
 
     def __enter__(self) -> Self:
@@ -41,6 +42,7 @@ class Client:
     def close(self) -> None:
         """Refuse further calls. The daemon goes on running for others."""
         self._closed = True
+        self._caller.close()
 
     def add(self, sessions: Session | Iterable[Session]) -> Tally:
         """Store conversations. On return they are durable and searchable; `ids` names them in order."""
@@ -138,7 +140,7 @@ class Client:
     def _call(self, request: requests.Request[_T]) -> _T:
         if self._closed:
             raise Refused("This client has been closed.")
-        return calls.call(self.store, request)
+        return self._caller.call(request)
 
 
 def _sendable(sessions: Iterable[Session], tally: Tally) -> Iterator[tuple[str, Session]]:

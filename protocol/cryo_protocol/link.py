@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-__all__ = ["PATIENCE", "Link", "failure", "request", "transport", "try_request"]
+__all__ = ["PATIENCE", "Link", "check_size", "failure", "request", "transport", "try_request"]
 
 # Seconds to wait for a welcome: enough for a daemon to recover a large store, or to finish and hand over.
 PATIENCE = 60.0
@@ -41,19 +41,36 @@ class Link:
         except ConnectionError:
             pass
 
+    def offer(self, patience: float, *payloads: bytes) -> bool:
+        """Whether the daemon welcomes a request. If not, it has not begun, and the link is closed."""
+        welcome = None
+        try:
+            self.channel.settimeout(patience)
+            self.send(*payloads)
+            welcome = self.receive_payload()
+            self.channel.settimeout(None)
+        except TimeoutError:
+            process = transport.peer(self.channel)[1]
+            message = f"The daemon (process {process}) has not answered in {patience:g} s."
+            raise failure("DaemonFailure", message) from None
+        finally:
+            if welcome is None:
+                self.close()
+        return welcome is not None
+
     @property
     def has_unread(self) -> bool:
         return bool(self._unread)
 
-    def receive_payload(self) -> bytes | None:
-        """The next frame, undecoded, or None if the daemon has hung up."""
+    def receive_payload(self, limit: int = 1 << 32) -> bytes | None:
+        """The next frame, undecoded. None if the other side has hung up, or sent more than `limit`."""
         unread = self._unread
         while len(unread) < (end := 4 + int.from_bytes(unread[:4])):
             try:
                 data = self.channel.recv(1 << 16)
             except ConnectionError:
                 return None
-            if not data:
+            if not data or len(unread) > 4 + limit:
                 return None
             unread += data
         payload = bytes(memoryview(unread)[4:end])
@@ -81,6 +98,11 @@ class Link:
         self.channel.close()
 
 
+def check_size(payload: bytes) -> None:
+    if len(payload) > lite.MAX_FRAME:
+        raise failure("BadInput", f"A request may hold at most {lite.MAX_FRAME >> 20} MB.")
+
+
 def request(store: str, payload: bytes, patience: float = PATIENCE) -> Link:
     """Hand a request to the store's daemon, starting one if none runs.
 
@@ -98,24 +120,12 @@ def request(store: str, payload: bytes, patience: float = PATIENCE) -> Link:
 
 def try_request(store: str, payload: bytes, patience: float = PATIENCE) -> Link | None:
     """Like `request`, but None if no daemon runs, or the one that ran has now exited."""
-    if len(payload) > lite.MAX_FRAME:
-        raise failure("BadInput", f"A request may hold at most {lite.MAX_FRAME >> 20} MB.")
+    check_size(payload)
     try:
         channel = transport.connect(store)
     except OSError as error:
         raise failure("Refused", f"Cannot reach the daemon's socket: {error.strerror or error}") from None
     if channel is None:
         return None
-    link, welcome = Link(channel), None
-    try:
-        channel.settimeout(patience)
-        link.send(lite.encode([lite.HELLO, PROTOCOL, VERSION]), payload)
-        welcome = link.receive_payload()
-        channel.settimeout(None)
-    except TimeoutError:
-        message = f"The daemon (process {transport.peer(channel)[1]}) has not answered in {patience:g} s."
-        raise failure("DaemonFailure", message) from None
-    finally:
-        if welcome is None:
-            link.close()
-    return None if welcome is None else link
+    link = Link(channel)
+    return link if link.offer(patience, lite.encode([lite.HELLO, PROTOCOL, VERSION]), payload) else None

@@ -11,6 +11,8 @@ from msgspec import msgpack
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.server import log
 from cryo_daemon.server.keeper import Keeper
+from cryo_daemon.server.line import Line
+from cryo_daemon.server.threads import in_thread
 from cryo_daemon.server.wire import Wire, as_failure
 from cryo_daemon.vault.addresses import resolve_address
 from cryo_daemon.vault.reader import Reader
@@ -143,11 +145,16 @@ def _answer(call: Call, context: Context) -> object:
     return result
 
 
-async def serve(wire: Wire, call: Call, keeper: Keeper) -> None:
-    def work() -> Frame:
+async def serve(wire: Wire, call: Call, keeper: Keeper, is_open: Callable[[], bool]) -> None:
+    """This call, and any that follow it at once while the daemon `is_open`."""
+
+    def answer(call: Call, task: Task) -> Frame:
         try:
-            return Reply(msgspec.Raw(msgpack.encode(_answer(call, Context(keeper, wire)))))
+            return Reply(msgspec.Raw(msgpack.encode(_answer(call, Context(keeper, task)))))
         except Exception as error:
             return as_failure(log.explain(error, "A client's request"))
 
-    await wire.send(await wire.attend(work, hear=lambda _: False))
+    if channel := wire.lend():
+        await in_thread(lambda: Line(wire, channel).serve(call, answer, is_open))
+    else:
+        await wire.send(await wire.attend(lambda: answer(call, wire), hear=lambda _: False))

@@ -71,7 +71,7 @@ async def _greet(daemon: "Daemon", wire: Wire) -> None:
             await commands.serve(wire, request, daemon.store, daemon.keeper)
         elif isinstance(request, Call):
             api = await load("cryo_daemon.server.api")
-            await api.serve(wire, request, daemon.keeper)
+            await api.serve(wire, request, daemon.keeper, lambda: daemon.is_open)
         elif isinstance(request, OpenMcp):
             mcp_stdio = await load("cryo_daemon.server.mcp_stdio")
             await mcp_stdio.serve(wire, request, daemon)

@@ -90,6 +90,11 @@ class Daemon:
     def stopping(self) -> bool:
         return self._stop_wanted.is_set()
 
+    @property
+    def is_open(self) -> bool:
+        """Whether a request may start. Safe from any thread."""
+        return not self.stopping and self.keeper.is_current()
+
     def stop(self, because: str, grace: float = _GRACE) -> None:
         ends = trio.current_time() + grace
         self._grace_ends = min(ends, self._grace_ends) if self.stopping else ends

@@ -1,5 +1,7 @@
 """One client's connection: frames over any trio stream, and work done in a thread on its behalf."""
 
+import os
+import socket
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -21,6 +23,13 @@ class Hangup(Exception):
 def as_failure(error: CryoError) -> Failure:
     kind = next(each for each in type(error).__mro__ if each.__module__ == CryoError.__module__)
     return Failure(kind.__name__, str(error).encode(errors="backslashreplace").decode())
+
+
+def framed(*frames: Frame) -> bytes:
+    payloads = [msgpack.encode(frame) for frame in frames]
+    if max(map(len, payloads)) > lite.MAX_FRAME:
+        raise BadInput(f"The answer is over {lite.MAX_FRAME >> 20} MB. Ask for it in parts.")
+    return b"".join(map(lite.framed, payloads))
 
 
 class Wire:
@@ -55,13 +64,16 @@ class Wire:
 
     async def send(self, *frames: Frame) -> None:
         """One task at a time. It waits for as long as the client does not read."""
-        payloads = [msgpack.encode(frame) for frame in frames]
-        if max(map(len, payloads)) > lite.MAX_FRAME:
-            raise BadInput(f"The answer is over {lite.MAX_FRAME >> 20} MB. Ask for it in parts.")
         try:
-            await self._stream.send_all(b"".join(map(lite.framed, payloads)))
+            await self._stream.send_all(framed(*frames))
         except (trio.BrokenResourceError, trio.ClosedResourceError):
             raise Hangup from None
+
+    def lend(self) -> socket.socket | None:
+        """A socket by which a thread can go on with the connection. None for a pipe, or in mid-frame."""
+        if not isinstance(self._stream, trio.SocketStream) or self._unread:
+            return None
+        return socket.socket(fileno=os.dup(self._stream.socket.fileno()))
 
     async def hang_up(self) -> None:
         """Cancels the work, and wakes whoever waits to send or receive."""
