@@ -119,3 +119,11 @@ def test_an_undated_conversation_in_a_period_is_explained(shell, command):
 
 def test_help_says_which_option_is_required(shell):
     assert "which keeps it. Required." in said(shell, "memory", "forget", "--help")
+
+
+def test_a_search_says_when_only_its_options_stand_in_the_way(shell):
+    shell.add(shell.chat("a", "nginx docker", source="aider", created_at=5_000_000))
+    for options in (["--not", "docker"], ["--after", "7d"], ["--role", "model"]):
+        assert "that the options leave out" in said(shell, "search", "nginx", *options)
+        assert said(shell, "search", "absent", *options) == "No matches found."
+    assert "repeat the option" in said(shell, "search", "nginx", "--source", "aider,codex")

@@ -172,3 +172,12 @@ def test_recall_counts_a_day_by_the_clocks_of_that_day(shell):
     offset = datetime.now(zone).utcoffset().total_seconds()
     answer = json.loads(shell.ok("recall", "--json", "overview", TZ=zone.key, offset=offset))
     assert answer["data"]["activity"] == {"2025-01-10": 1, "2025-07-10": 1}
+
+
+@pytest.mark.parametrize(
+    ("options", "numbers"), [([], range(2, 11)), (["-C", 1], [5, 6, 7]), (["-C1", "-B", 0], [6, 7])]
+)
+def test_around_takes_greps_options(shell, options, numbers):
+    shell.add(shell.chat("ring", *"abcdefghijkl"))
+    excerpt = json.loads(shell.ok("around", "ring#6", "--json", *options))
+    assert [message["number"] for message in excerpt["messages"]] == list(numbers)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.wording import project_name, short_path
 from cryo_daemon.text.printable import one_line
-from cryo_protocol.archive import Filters, Summary
+from cryo_protocol.archive import Filters, Query, Summary
 
 if TYPE_CHECKING:
     from cryo_daemon.vault.reader import Reader
@@ -29,6 +29,19 @@ def explain_nothing(cli: Invocation, reader: "Reader", filters: Filters = _NO_FI
         cli.err.hint(f"{state}. Add conversations with `cryo add PATH`.")
     elif not reader.masking:
         _explain_labels(cli, reader, filters)
+
+
+def explain_no_match(cli: Invocation, reader: "Reader", query: Query) -> None:
+    from cryo_daemon.vault.reading.searching import search
+
+    is_narrowed = query.filters != _NO_FILTERS or query.exclude
+    if (
+        cli.out.is_terminal
+        and is_narrowed
+        and search(reader, Query(query.text, query.mode, limit=1, count=False)).hits
+    ):
+        cli.out.hint("It does match conversations that the options leave out.")
+    explain_nothing(cli, reader, query.filters)
 
 
 def explain_undated(cli: Invocation, shown: Iterable[Summary], filters: Filters) -> None:
@@ -62,6 +75,8 @@ def _explain_labels(cli: Invocation, reader: "Reader", filters: Filters) -> None
     ):
         if not wanted or listing.any_pass(reader, alone):
             continue
+        if any("," in one for one in wanted):
+            cli.err.hint(f"For several, repeat the option: `--{kind} A --{kind} B`.")
         used = listing.labels_in_use(reader, kind)
         known = [*dict.fromkeys(filter(None, map(project_name, used)))] if kind == "project" else used
         alike = [one for one in known if any(part.casefold() in one.casefold() for part in wanted)]

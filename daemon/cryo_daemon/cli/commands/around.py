@@ -16,9 +16,14 @@ def around(
     cli: Invocation,
     address: Annotated[str, typer.Argument(metavar="ID#N", help="A message's address, as search gives it.")],
     before: Annotated[
-        int, typer.Option("--before", "-B", metavar="N", min=0, help="Messages before it.")
+        int | None, typer.Option("--before", "-B", metavar="N", min=0, help="Messages before it.")
+    ] = None,
+    after: Annotated[
+        int | None, typer.Option("--after", "-A", metavar="N", min=0, help="Messages after it.")
+    ] = None,
+    context: Annotated[
+        int, typer.Option("--context", "-C", metavar="N", min=0, help="Messages on each side.")
     ] = 4,
-    after: Annotated[int, typer.Option("--after", "-A", metavar="N", min=0, help="Messages after it.")] = 4,
     hidden: Hidden = False,
     as_json: Json = False,
     masked: Masked = False,
@@ -32,6 +37,7 @@ def around(
     """
     from cryo_daemon.vault.reading import excerpts
 
+    before, after = (context if side is None else side for side in (before, after))
     excerpt = excerpts.around(cli.reader(masked=masked), as_text(address), before, after, hidden=hidden)
     if as_json:
         cli.out.json(excerpt)

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.advice import explain_nothing, explain_undated
+from cryo_daemon.cli.advice import explain_no_match, explain_undated
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.hits import plain_hit, write_hit
 from cryo_daemon.cli.invocation import Invocation
@@ -99,7 +99,7 @@ def search(
         cli.out.line("No matches found.")
         if results.suggestion:
             cli.out.line("Did you mean: ", Span(one_line(results.suggestion), BOLD))
-        explain_nothing(cli, reader, query.filters)
+        explain_no_match(cli, reader, query)
     elif for_the_eye:
         _write_cards(cli, results, offset)
         explain_undated(cli, (hit.session for hit in results.hits), query.filters)
