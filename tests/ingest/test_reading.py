@@ -8,7 +8,7 @@ import zstandard
 from cryo_daemon.ingest import limits
 from cryo_daemon.ingest.findings import Failed, Opened, Options, Progress, Skipped, Unrecognised
 from cryo_daemon.ingest.folders import files_under
-from cryo_daemon.ingest.reading import read_stream
+from cryo_daemon.ingest.reading import read_path, read_stream
 from cryo_protocol.errors import BadInput
 from tests.ingest.support import Pipe, chatgpt, lines, native, one, only, piped, read, sessions, write, zipped
 
@@ -148,3 +148,9 @@ def test_progress_rises_to_no_more_than_the_size(tmp_path):
     assert len(steps) > 1
     assert [step.done for step in steps] == sorted({step.done for step in steps})
     assert steps[-1].done <= steps[-1].total == path.stat().st_size
+
+
+def test_a_folder_without_the_named_format_says_which(tmp_path):
+    (tmp_path / "a.json").write_text('{"messages": [{"role": "user", "content": "Hello"}]}')
+    with pytest.raises(Unrecognised, match=r"no file in this folder is in the chatgpt format$"):
+        list(read_path(tmp_path, "it", Options(importer="chatgpt")))

@@ -12,10 +12,9 @@ from msgspec import Struct
 from cryo_daemon.ingest import limits, registry
 from cryo_daemon.ingest.findings import Entered, Failed, Finding, Options, Progress, Skipped, Unrecognised
 from cryo_daemon.ingest.folders import files_under
-from cryo_daemon.ingest.head import KNOWN_FORMATS
 from cryo_daemon.ingest.source import Source, stream_of
 from cryo_daemon.ingest.times import zone_named
-from cryo_daemon.ingest.unpacking import NEIGHBOUR_SIZE, read_source, trouble
+from cryo_daemon.ingest.unpacking import NEIGHBOUR_SIZE, read_source, sought, trouble
 from cryo_daemon.ingest.values import valid_text
 from cryo_protocol.errors import BadInput
 
@@ -70,10 +69,10 @@ def check(options: Options) -> None:
         registry.importer_named(options.importer)
 
 
-def passed_over(name: str, unrelated: int, total: int) -> list[Skipped]:
+def passed_over(name: str, unrelated: int, total: int, options: Options) -> list[Skipped]:
     """What to say of a folder's files in no known format. Raises Unrecognised if it has no others."""
     if unrelated == total:
-        raise Unrecognised(f"no file in this folder is in a known format {KNOWN_FORMATS}")
+        raise Unrecognised(f"no file in this folder is in {sought(options)}")
     return [Skipped(valid_text(name), f"files in no known format: {unrelated}")] if unrelated else []
 
 
@@ -100,7 +99,7 @@ def _folder(folder: Path, name: str, options: Options) -> Iterator[Finding]:
         else:
             related.add(entered)
             yield finding
-    yield from passed_over(name, len(found) - len(related), len(found) + len(failures))
+    yield from passed_over(name, len(found) - len(related), len(found) + len(failures), options)
 
 
 def _file(

@@ -7,6 +7,7 @@ from pathlib import PureWindowsPath
 from cryo_daemon.ingest import limits, registry
 from cryo_daemon.ingest.echoes import mark_echoes
 from cryo_daemon.ingest.findings import Failed, Finding, Found, Opened, Options, Skipped, Unrecognised
+from cryo_daemon.ingest.head import KNOWN_FORMATS
 from cryo_daemon.ingest.importer import MISSHAPEN, Importer, cause_of
 from cryo_daemon.ingest.native import is_bare_header
 from cryo_daemon.ingest.source import Source, stream_of
@@ -31,6 +32,11 @@ def is_candidate(file_name: str) -> bool:
         and not file_name.startswith("._")
         and not _UPLOAD.match(file_name)
     )
+
+
+def sought(options: Options) -> str:
+    """What a folder or zip was searched for."""
+    return f"the {options.importer} format" if options.importer else f"a known format {KNOWN_FORMATS}"
 
 
 def trouble(error: OSError) -> str:

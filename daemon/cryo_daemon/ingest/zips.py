@@ -13,9 +13,8 @@ from typing import IO
 
 from cryo_daemon.ingest import limits
 from cryo_daemon.ingest.findings import Failed, Finding, Skipped, Unrecognised
-from cryo_daemon.ingest.head import KNOWN_FORMATS
 from cryo_daemon.ingest.source import Source, stream_of
-from cryo_daemon.ingest.unpacking import NEIGHBOUR_SIZE, SHARD, is_candidate, read_source
+from cryo_daemon.ingest.unpacking import NEIGHBOUR_SIZE, SHARD, is_candidate, read_source, sought
 from cryo_protocol.errors import BadInput
 
 # An unrelated zip must be cheap to pass over, so only this many members are tried, the likeliest first.
@@ -75,7 +74,7 @@ class _Zip:
         if not recognised:
             if failures:
                 raise BadInput(f"{failures[0].where[len(self._source.name) + 1 :]}: {failures[0].cause}")
-            raise Unrecognised(f"nothing in this zip is in a known format {KNOWN_FORMATS}")
+            raise Unrecognised(f"nothing in this zip is in {sought(self._source.options)}")
         yield from failures
         if unrelated:
             yield Skipped(self._source.name, f"files that hold no conversations: {unrelated}")

@@ -92,7 +92,9 @@ def import_changes(vault: Vault, order: Order, task: Task, *, everything: bool =
     report.single &= len(found) - sources.unrelated == 1
     report.tally.problems += [Problem(failure.where, failure.cause) for failure in failures]
     try:
-        skipped = reading.passed_over(order.name, sources.unrelated, len(found) + len(failures))
+        skipped = reading.passed_over(
+            order.name, sources.unrelated, len(found) + len(failures), order.options
+        )
     except BadInput as fault:
         if Path(real, files.MANIFEST).exists() or legacy_state(Path(real)):
             raise BadInput(f"{order.name} is a store or a backup. Take it in with `cryo merge`.") from None
