@@ -24,7 +24,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from cryo_daemon.memory.trust import Rate
-from cryo_daemon.vault.reader import Audience, Reader
+from cryo_daemon.vault.audience import Audience
+from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol.errors import BadInput, Refused

@@ -6,16 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
-from msgspec import Struct
-
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.conversation import Conversation
 from cryo_daemon.store.records import CONVERSATION, message_of
 from cryo_daemon.store.snapshot import Snapshot
-from cryo_daemon.store.table import HIDDEN, NO_TIME, Labels
+from cryo_daemon.store.table import HIDDEN, NO_TIME
 from cryo_daemon.vault import privacy
-from cryo_daemon.vault.filtering import label_matches, with_subagents
+from cryo_daemon.vault.audience import OWNER as OWNER
+from cryo_daemon.vault.audience import Audience as Audience
+from cryo_daemon.vault.audience import Sight
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.workers import in_worker
 from cryo_protocol.archive import Summary
@@ -30,20 +29,6 @@ T = TypeVar("T")
 
 _PREVIEW_CHARACTERS = 240
 _CANDIDATES_LISTED = 5
-
-
-class Audience(Struct, frozen=True):
-    # An AI client: secrets are masked, and private conversations and chats between people do not exist.
-    masked: bool = False
-    # If any are given, conversations from other sources do not exist.
-    sources: tuple[str, ...] = ()
-    # Conversations that are deleted, but not yet purged, exist too.
-    deleted: bool = False
-    # If one is given, agents' memories of other projects do not exist.
-    project: str | None = None
-
-
-OWNER = Audience()
 
 
 class Reader:
@@ -75,9 +60,7 @@ class Reader:
     @functools.cached_property
     def visible(self) -> Array:
         """By slot: the conversations that exist for this audience."""
-        catalog, audience = self.snapshot.catalog, self.audience
-        shared = audience.masked and (self._privacy.share_people, self._privacy.share_private)
-        return catalog.remembered((audience, shared), lambda: catalog.where(self._may_see))
+        return self._sight.mask()
 
     def resolve(self, id_or_prefix: str) -> str:
         """The id itself, or the only one that starts so. Raises `NotFound`, or `BadInput` if several do."""
@@ -86,7 +69,7 @@ class Reader:
         found = self.ids_starting(id_or_prefix, self.visible)
         if not found:
             raise NotFound(f"Session not found: {id_or_prefix}")
-        return only_id(id_or_prefix, found)
+        return _only_id(id_or_prefix, found)
 
     def ids_starting(self, prefix: str, among: Array) -> list[str]:
         start = CONVERSATION + prefix
@@ -102,7 +85,7 @@ class Reader:
         self.task.check()
         if self._last is None or self._last.key != CONVERSATION + id:
             found = self.snapshot.conversation(CONVERSATION + id, self.note)
-            if found is None or not self._may_see(found.labels):
+            if found is None or not self._sight.sees(found.labels):
                 raise NotFound(f"Session not found: {id}")
             self._last = found
         return self._last
@@ -198,13 +181,28 @@ class Reader:
     ) -> Session:
         """By default all of it, and then its branches' order does not depend on when they arrived."""
         session = self.header(id)
-        session.messages = list(self.messages(id, hidden=hidden, branches=branches, first=first, last=last))
-        is_whole = hidden and first is None and last is None
-        if is_whole and session.messages and session.messages[-1].branch:
-            from cryo_daemon.vault.reading.branches import in_lasting_order
-
-            session.messages = in_lasting_order(self.conversation(id), session.messages)
+        if hidden and branches and first is None and last is None:
+            session.messages = list(self.every_message(id))
+        else:
+            session.messages = list(
+                self.messages(id, hidden=hidden, branches=branches, first=first, last=last)
+            )
         return session
+
+    def every_message(self, id: str) -> Iterator[Message]:
+        """The thread, then the branches in an order that is the same in every store, with `follows` set."""
+        conversation, thread = self.conversation(id), []
+        on_thread, off_thread, _ = conversation.layout()
+        for message in self.messages_at(conversation, on_thread.tolist()):
+            thread.append(message.number or 0)
+            yield message
+        if len(off_thread):
+            from cryo_daemon.vault.reading.branches import lasting_order
+
+            follows = lasting_order(conversation, thread, off_thread.tolist())
+            for message in self.messages_at(conversation, list(follows)):
+                message.branch, message.follows = True, follows[message.number or 0]
+                yield message
 
     def text_bytes(self, ids: Sequence[str]) -> int:
         slots = [slot for id in ids if (slot := self.snapshot.slots.find(CONVERSATION + id)) is not None]
@@ -234,39 +232,16 @@ class Reader:
             return on_thread, off_thread
         return on_thread[flags[on_thread] & HIDDEN == 0], off_thread[flags[off_thread] & HIDDEN == 0]
 
+    @functools.cached_property
+    def _sight(self) -> Sight:
+        allowed = privacy.privacy(self.vault.settings) if self.audience.masked else None
+        return Sight(self.audience, allowed, self.snapshot)
+
     def _masked(self, text: str | None) -> str | None:
         return self.masking.text(text) if text and self.masking else text
 
-    def _may_see(self, labels: Labels) -> bool:
-        if labels.space != CONVERSATION or (labels.deleted and not self.audience.deleted):
-            return False
-        if self.audience.sources and not label_matches(labels.source, self.audience.sources):
-            return False
-        if not self.audience.masked:
-            return True
-        allowed = self._privacy
-        return (allowed.share_people or not labels.people) and (
-            allowed.share_private or not self._is_private(labels)
-        )
 
-    @functools.cached_property
-    def _privacy(self) -> privacy.Privacy:
-        return privacy.privacy(self.vault.settings)
-
-    def _is_private(self, labels: Labels) -> bool:
-        """A subagent's transcript is as private as the conversation that started it."""
-        return labels.private or (
-            labels.parent is not None and CONVERSATION + labels.parent in self._private_keys
-        )
-
-    @functools.cached_property
-    def _private_keys(self) -> set[str]:
-        catalog = self.snapshot.catalog
-        marked = catalog.where(lambda labels: labels.private)
-        return set(catalog.keys(np.flatnonzero(with_subagents(catalog, marked))))
-
-
-def only_id(prefix: str, found: Sequence[str]) -> str:
+def _only_id(prefix: str, found: Sequence[str]) -> str:
     if len(found) > 1:
         more = f" and {len(found) - _CANDIDATES_LISTED} more" if len(found) > _CANDIDATES_LISTED else ""
         raise BadInput(

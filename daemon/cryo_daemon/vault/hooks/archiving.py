@@ -9,12 +9,12 @@ import time
 from pathlib import Path
 
 from cryo_daemon.vault import privacy
+from cryo_daemon.vault.audience import AI_CLIENT
 from cryo_daemon.vault.hooks import live, notes
 from cryo_daemon.vault.hooks.briefing import PARTS, briefing
 from cryo_daemon.vault.hooks.live import Errand, Live
 from cryo_daemon.vault.hooks.notes import Outline
 from cryo_daemon.vault.indexes import INLINE_BYTES
-from cryo_daemon.vault.reader import Audience
 from cryo_daemon.vault.task import UNATTENDED, Conditional, Task
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing import sources
@@ -66,7 +66,7 @@ def run_errand(vault: Vault, errand: Errand, task: Task) -> None:
             _keep_summary(vault, session.id, errand.summary)
         if errand.prepares_briefing:
             # While the model writes its summary, so that the hooks that follow find it made.
-            briefing(vault.reader(task, Audience(masked=True)), session, PARTS)
+            briefing(vault.reader(task, AI_CLIENT), session, PARTS)
     except Cancelled:
         raise
     except (CryoError, OSError) as error:

@@ -9,12 +9,13 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from cryo_daemon.ingest.echoes import OUR_TAG
+from cryo_daemon.vault.audience import AI_CLIENT
 from cryo_daemon.vault.hooks import archiving, live, meter, split, wording
 from cryo_daemon.vault.hooks.briefing import briefing
 from cryo_daemon.vault.hooks.live import Fill
 from cryo_daemon.vault.hooks.notes import Outline
 from cryo_daemon.vault.hooks.settings import compaction
-from cryo_daemon.vault.reader import Audience, Reader
+from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol import hook_log
 from cryo_protocol.errors import CryoError
@@ -207,7 +208,7 @@ class Hook:
             self.problems.append(archiving.cause_of(error, self.session))
 
     def _reader(self) -> Reader:
-        return self._vault.reader(audience=Audience(masked=True))
+        return self._vault.reader(audience=AI_CLIENT)
 
 
 EVENTS: dict[str, Callable[[Hook], Answer | None]] = {

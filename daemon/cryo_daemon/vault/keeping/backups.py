@@ -20,9 +20,10 @@ from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.records import PURGED
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.vault.audience import OWNER
 from cryo_daemon.vault.indexes import INLINE_BYTES
 from cryo_daemon.vault.keeping import graves
-from cryo_daemon.vault.reader import OWNER, Reader
+from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol import calls

@@ -14,9 +14,10 @@ from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import CONVERSATION, Piece
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.tree import Tree, now
+from cryo_daemon.vault.audience import Audience
 from cryo_daemon.vault.filtering import passing, with_subagents, within
 from cryo_daemon.vault.keeping import backups, graves, scrubbing
-from cryo_daemon.vault.reader import Audience, Reader
+from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing import intake, sources

@@ -7,7 +7,6 @@ from msgspec import structs
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import Conversation
-from cryo_protocol.sessions import Message
 
 
 def lasting_order(
@@ -53,11 +52,3 @@ def lasting_order(
             stack += [(len(thread) + len(ordered), child) for child in eldest_last(number)]
             ordered[number] = follows
     return ordered
-
-
-def in_lasting_order(conversation: Conversation, messages: list[Message]) -> list[Message]:
-    """The thread, then the branches in their `lasting_order`."""
-    thread = [message for message in messages if not message.branch]
-    branches = {message.number or 0: message for message in messages if message.branch}
-    order = lasting_order(conversation, [message.number or 0 for message in thread], branches)
-    return thread + [structs.replace(branches[number], follows=follows) for number, follows in order.items()]

@@ -8,7 +8,6 @@ from typing import Literal
 import msgspec
 
 from cryo_daemon.vault.reader import Reader
-from cryo_daemon.vault.reading.branches import lasting_order
 from cryo_protocol.sessions import Message, Session
 
 Format = Literal["jsonl", "original", "markdown", "html"]
@@ -74,9 +73,7 @@ def _pieces(reader: Reader, ids: Sequence[str], format: Format) -> Iterator[byte
         from cryo_daemon.ingest.native import native_message, to_native
 
         for name in ids:
-            yield from _line(
-                to_native(reader.header(name)), map(native_message, _every_message(reader, name))
-            )
+            yield from _line(to_native(reader.header(name)), map(native_message, reader.every_message(name)))
     elif format == "original":
         for name in ids:
             # That shape has no way to say that a message is off the thread.
@@ -107,17 +104,3 @@ def _line(header: bytes, messages: Iterator[object]) -> Iterator[bytes]:
         yield comma + msgspec.json.encode(few)[1:-1]
         comma = b","
     yield after + b"\n"
-
-
-def _every_message(reader: Reader, id: str) -> Iterator[Message]:
-    """Those of `reader.session`, one at a time."""
-    thread = []
-    for message in reader.messages(id, hidden=True):
-        thread.append(message.number or 0)
-        yield message
-    conversation = reader.conversation(id)
-    if conversation.count > len(thread) and (off_thread := conversation.layout()[1].tolist()):
-        follows = lasting_order(conversation, thread, off_thread)
-        for message in reader.messages_at(conversation, list(follows)):
-            message.branch, message.follows = True, follows[message.number or 0]
-            yield message

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from cryo_daemon.ingest.findings import Options
+from cryo_daemon.vault.audience import OWNER, Audience
 from cryo_daemon.vault.indexes import INLINE_BYTES
-from cryo_daemon.vault.reader import Audience
 from cryo_daemon.vault.task import UNATTENDED, Task
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing import sources
@@ -62,5 +62,5 @@ def import_stream(
 def _rules(
     vault: Vault, client: Audience | None, known_secrets: Collection[str], force: bool = False
 ) -> Intake:
-    sender, seen = (Sender.AI_CLIENT, client.sources) if client else (Sender.USER, ())
-    return Intake(vault.settings, sender, force=force, known_secrets=known_secrets, sources=seen)
+    sender = Sender.AI_CLIENT if client else Sender.USER
+    return Intake(vault.settings, sender, force=force, known_secrets=known_secrets, client=client or OWNER)

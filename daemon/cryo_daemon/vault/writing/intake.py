@@ -5,19 +5,20 @@ Everything that must not reach the disk is taken out here, before any piece is m
 
 import enum
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
+from cryo_daemon.store.conversation import ignore
 from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import CONVERSATION
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.tree import Copy, Tree, now
 from cryo_daemon.text.times import storable
 from cryo_daemon.vault import privacy
-from cryo_daemon.vault.filtering import label_matches
+from cryo_daemon.vault.audience import AI_CLIENT, Audience, Sight
 from cryo_daemon.vault.keeping.corrections import Corrections, keep_redacted
 from cryo_daemon.vault.settings import Settings
 from cryo_daemon.vault.writing.earlier import Earlier
@@ -76,11 +77,11 @@ class Intake:
         *,
         force: bool = False,
         known_secrets: Collection[str] = (),
-        sources: Sequence[str] = (),
+        client: Audience = AI_CLIENT,
     ) -> None:
         """With `known_secrets`, everything is redacted, whichever importer read it.
 
-        `sources`, if there are any, are the only ones that an AI client may see.
+        `client` counts only if the sender is an AI client.
         """
         self.sender = sender
         # What is stored verbatim and has now come redacted. Whoever stores arrivals carries these out.
@@ -94,7 +95,7 @@ class Intake:
         self._folder = settings.path.parent
         self._redacts = {"native": False} | privacy.redacted_importers(settings)
         self._redactor: Redactor | None = None
-        self._sources = sources
+        self._client = client
         self._privacy = privacy.privacy(settings)
         if self._privacy.known_secrets:  # If they cannot be read, no one conversation is to blame.
             self._loaded_redactor()
@@ -135,15 +136,12 @@ class Intake:
 
     def is_closed(self, draft: Draft, key: str) -> bool:
         """An AI client changes only what it may read, and what AI clients wrote, unless that is private."""
-        tree = draft.existing(key) if self.sender is Sender.AI_CLIENT else None
-        if tree is None or tree.head.deleted > 0:
+        stored = draft.snapshot.conversation(key, ignore) if self.sender is Sender.AI_CLIENT else None
+        if stored is None or stored.labels.deleted:
             return False
-        head = tree.head
-        is_unseen = (head.people and not self._privacy.share_people) or (
-            bool(self._sources) and not label_matches(head.source, self._sources)
-        )
-        return (is_unseen and not head.untrusted) or (
-            not self._privacy.share_private and _is_private(draft, tree)
+        sight = Sight(self._client, self._privacy, draft.snapshot)
+        return not sight.sees(stored.labels) and (
+            sight.is_private(stored.labels) or not stored.head.untrusted
         )
 
     def compare(self, draft: Draft, arrival: Arrival) -> None:
@@ -245,17 +243,6 @@ def grave_of(draft: Draft, key: str) -> Tree | None:
     """The record of a purge that still stands."""
     grave = draft.existing(identity.purged_key(key))
     return grave if grave and grave.head.deleted > 0 else None
-
-
-def _is_private(draft: Draft, tree: Tree | None) -> bool:
-    """By its own mark, or by that of a conversation that started it."""
-    seen = set()
-    while tree and tree.key not in seen:
-        if tree.head.private > 0:
-            return True
-        seen.add(tree.key)
-        tree = draft.existing(CONVERSATION + tree.head.parent) if tree.head.parent else None
-    return False
 
 
 def _id_from_content(copy: Copy) -> str:
