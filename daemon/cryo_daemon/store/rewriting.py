@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.msgpack import encode
 
 from cryo_daemon.store import dictionary
+from cryo_daemon.store.columns import Array
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.ordering import rows_in_order
 from cryo_daemon.store.records import Piece
@@ -27,6 +28,7 @@ def rewrite(
     *,
     chunk_kb: int = 0,
     threads: int = 1,
+    ranks: Array | None = None,
     revise: Revise | None = None,
     salvage: bool = False,
     progress: Callable[[int], None] = lambda done: None,
@@ -41,7 +43,7 @@ def rewrite(
 
     def pieces(report: Callable[[int], None]) -> Iterator[Piece]:
         done = 0
-        for segment, row in rows_in_order(segments):
+        for segment, row in rows_in_order(segments, ranks):
             done += segment.table.rows.text_bytes.item(row)
             report(done)
             try:

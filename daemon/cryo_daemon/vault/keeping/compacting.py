@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from cryo_daemon.index import likeness
 from cryo_daemon.store import files, rewriting
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.part import Slots
@@ -82,12 +83,15 @@ def _prepare(host: Task, disk: Disk, numbers: list[int], how: Rewrite, draft: st
             host.progress(how.label, done, total)
             due = time.monotonic() + _PROGRESS_SECONDS
 
+    is_packing = how.chunk_kb and not (how.revise or how.salvage)
     rewriting.rewrite(
         disk,
         draft,
         segments,
         chunk_kb=how.chunk_kb,
         threads=1 if how.background else min(_MOST_THREADS, os.cpu_count() or 1),
+        # A purge or a repair keeps the order that it finds, and is the quicker for it.
+        ranks=likeness.ranks(segments, lambda: progress(0)) if is_packing else None,
         revise=how.revise,
         salvage=how.salvage,
         progress=progress,

@@ -18,7 +18,7 @@ from cryo_daemon.vault.turns import GaveWay
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol.errors import BadInput, Damaged, StoreFailure
 
-DEFAULT_CHUNK_KB = 52
+DEFAULT_CHUNK_KB = 16
 LARGEST_CHUNK_KB = 16 << 10
 
 # This many segments of about one size are merged, so each byte is rewritten only a few times.
