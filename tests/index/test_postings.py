@@ -86,6 +86,7 @@ def inflected(choose):
             for ending in ["", *english.split()]
         ),
         *(root + ending for root in ("книг", "дом", "я") for ending in ["", *russian.split()]),
+        *(f"{'long' * 4}{ending}" for ending in ["", "1", "2", *english.split()]),
         *("".join(choose.choices("abiesy1жα", k=choose.randint(1, 6))) for _ in range(300)),
     ]
 

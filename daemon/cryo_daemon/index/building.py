@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.msgpack import encode
 
 from cryo_daemon.index import coding, tokens, vocabulary
+from cryo_daemon.index.lines import Lines, arrange
 from cryo_daemon.store import columns, frames
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.frames import Kind
@@ -53,9 +54,10 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
     gaps: list[str] = []
     words, chunks, lengths = _count(part, gaps)
     lines, occurrences = _by_list(words, chunks)
-    list_starts = occurrences.searchsorted(np.arange(len(lines.texts) + 1) << _NUMBER_SHIFT)
-    counts = np.diff(list_starts) - _repeats(occurrences, len(lines.texts))
-    kinds = coding.kinds(counts, np.bincount(lines.line_of) > 1)
+    forms, pages = np.bincount(lines.line_of), vocabulary.cut_into_pages(lines.text)
+    list_starts = occurrences.searchsorted(np.arange(len(forms) + 1) << _NUMBER_SHIFT)
+    counts = np.diff(list_starts) - _repeats(occurrences, len(forms))
+    kinds = coding.kinds(counts, forms > 1)
     layout = np.argsort(kinds, kind="stable")
     firsts = columns.offsets(counts[layout])
     bounds = coding.block_bounds(firsts)
@@ -67,7 +69,7 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
     level = 19 if dense else 1
     offsets = [len(frames.version_frame())]
     yield frames.version_frame()
-    for payload in itertools.chain(blocks, vocabulary.encode_pages(lines.texts, counts, kinds, level)):
+    for payload in itertools.chain(blocks, vocabulary.encode_pages(pages, counts, kinds, level)):
         offsets.append(offsets[-1] + frames.HEADER_SIZE + len(payload))
         yield frames.frame(Kind.DERIVED, payload)
     contents = Contents(
@@ -75,7 +77,7 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
         stamp,
         columns.pack_steps(offsets),
         columns.pack_steps(bounds),
-        vocabulary.outlines(lines.texts),
+        list(map(vocabulary.outline, pages)),
         columns.pack(lengths),
         gaps,
     )
@@ -83,12 +85,12 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
     yield frames.trailer(offsets[-1])
 
 
-def _by_list(words: list[bytes], chunks: list[Array]) -> tuple[vocabulary.Lines, Array]:
+def _by_list(words: list[bytes], chunks: list[Array]) -> tuple[Lines, Array]:
     """The vocabulary, and all occurrences in order of list and place. Empties `chunks`, to save memory."""
     counts = np.zeros(len(words), np.int64)
     for chunk in chunks:
         np.add.at(counts, chunk >> _NUMBER_SHIFT, 1)
-    lines = vocabulary.arrange(words, counts)
+    lines = arrange(words, counts)
     renumbered = lines.line_of << _NUMBER_SHIFT | lines.form_of << _FORM_SHIFT
     occurrences = np.empty(int(counts.sum()), np.int64)
     filled = 0
@@ -126,11 +128,8 @@ def _count(part: Part, gaps: list[str]) -> tuple[list[bytes], list[Array], Array
     chunks, lengths, base = [], [np.arange(0)], 0
     for texts in _chunks(part, gaps):
         counts = tokens.count_terms(texts)
-        renumbered = np.array(
-            [numbers.setdefault(word, len(numbers)) for word in counts.vocabulary], np.int64
-        )
         chunks.append(
-            renumbered[counts.terms] << _NUMBER_SHIFT
+            counts.numbered(numbers) << _NUMBER_SHIFT
             | counts.texts + base << _PLACE_SHIFT
             | np.minimum(counts.frequencies, coding.MOST_FREQUENT)
         )

@@ -43,8 +43,7 @@ def _pairs(parts: Sequence[Part], check: Callable[[], None]) -> Array:
     def count() -> None:
         check()
         counts = tokens.count_terms(texts)
-        words = np.array([numbers.setdefault(word, len(numbers)) for word in counts.vocabulary], np.int64)
-        found.append(words[counts.terms] << _SLOT_BITS | np.array(slots, np.int64)[counts.texts])
+        found.append(counts.numbered(numbers) << _SLOT_BITS | np.array(slots, np.int64)[counts.texts])
         del texts[:], slots[:]
 
     held = 0

@@ -48,8 +48,8 @@ _POSTINGS_FOR_A_READ = 8000
 _FEW_CANDIDATES = 4
 
 _NOWHERE = Postings(np.zeros(0, np.uint32), np.zeros(0, np.uint8), np.zeros(0, np.uint8))
-_POSTINGS: Cache[Postings] = Cache(12 << 20)
-_HOLDERS: Cache[BitMap] = Cache(6 << 20)
+_POSTINGS: Cache[Postings] = Cache(6 << 20)
+_HOLDERS: Cache[BitMap] = Cache(4 << 20)
 
 
 class StaleIndex(Exception):

@@ -46,6 +46,11 @@ class Counts(NamedTuple):
     texts: Array
     frequencies: Array
 
+    def numbered(self, numbers: dict[bytes, int]) -> Array:
+        """The terms by their numbers in a vocabulary of many such counts, which gains those that are new."""
+        own = np.fromiter(map(numbers.setdefault, self.vocabulary, iter(numbers.__len__, -1)), np.int64)
+        return own.take(self.terms)
+
 
 def count_terms(texts: Sequence[str]) -> Counts:
     buffer, owners = _fold(texts)

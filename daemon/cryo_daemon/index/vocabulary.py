@@ -1,16 +1,12 @@
-"""A part's distinct words, and where the postings of each lie.
-
-There is a line for each list of postings: its forms, commonest first. Lines are sorted by stem, and start
-with it unless it is their first form. A stem with more forms than a list can hold has several lines.
-
-    cat cats
-    happi<tab>happy happiness
+"""A part's distinct words, and where the postings of each lie. `lines.py` says how they are arranged.
 
 It is stored in pages that are decoded when first needed and kept in a bounded cache, so the first
 search of a large archive reads no more of it than that of a small one.
 """
 
 import bisect
+import functools
+import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -25,7 +21,7 @@ from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
 from cryo_daemon.text import stems
 
-PAGE_LINES = 8192
+PAGE_LINES = 2048
 EVERY_FORM = (1 << coding.MOST_FORMS) - 1
 
 _PAGE = msgspec.msgpack.Decoder(tuple[bytes, bytes, list[int]])
@@ -48,55 +44,28 @@ class Outline(NamedTuple):
     alphabet: bytes
 
 
-class Lines(NamedTuple):
-    texts: list[bytes]
-    # By word: the number of its line, and its place among that line's forms.
-    line_of: Array
-    form_of: Array
+def cut_into_pages(text: bytes) -> list[bytes]:
+    """Like the whole, each has a line break at both ends."""
+    breaks = (np.frombuffer(text, np.uint8) == ord("\n")).nonzero()[0]
+    bounds = [*breaks[:-1:PAGE_LINES].tolist(), len(text) - 1]
+    return [text[start : end + 1] for start, end in itertools.pairwise(bounds)]
 
 
-def arrange(words: list[bytes], counts: Array) -> Lines:
-    """`counts` says how many places hold each word."""
-    stemmed = stems.of_all(words)
-    commonest = np.argsort(-counts, kind="stable").tolist()
-    order = sorted(commonest, key=stemmed.__getitem__)
-    texts: list[bytes] = []
-    forms = bytearray()
-    last, form = None, 0
-    for number in order:
-        word, stem = words[number], stemmed[number]
-        form = (form + 1) % coding.MOST_FORMS if stem == last else 0
-        if form:
-            texts[-1] += b" " + word
-        else:
-            texts.append(word if word == stem else b"%b\t%b" % (stem, word))
-        forms.append(form)
-        last = stem
-    line_of, form_of = np.empty((2, len(words)), np.int64)
-    form_of[order] = sorted_forms = np.frombuffer(forms, np.uint8)
-    line_of[order] = np.cumsum(sorted_forms == 0) - 1
-    return Lines(texts, line_of, form_of)
+def outline(page: bytes) -> Outline:
+    return Outline(_stem_at(page, 1), bytes(np.bincount(np.frombuffer(page, np.uint8)).nonzero()[0].tolist()))
 
 
-def outlines(lines: Sequence[bytes]) -> list[Outline]:
-    pages = (b"\n".join(lines[start : start + PAGE_LINES]) for start in range(0, len(lines), PAGE_LINES))
-    return [
-        Outline(_stem_at(page, 0), bytes(np.bincount(np.frombuffer(page, np.uint8)).nonzero()[0].tolist()))
-        for page in pages
-    ]
-
-
-def encode_pages(lines: Sequence[bytes], counts: Array, kinds: Array, level: int) -> Iterator[bytes]:
+def encode_pages(pages: Sequence[bytes], counts: Array, kinds: Array, level: int) -> Iterator[bytes]:
     firsts = coding.positions(counts, kinds)
-    for start in range(0, len(lines), PAGE_LINES):
-        page = slice(start, start + PAGE_LINES)
+    for index, page in enumerate(pages):
+        lines = slice(index * PAGE_LINES, (index + 1) * PAGE_LINES)
         # One position for each kind is enough: the counts give the others.
-        _, first_of_kind = np.unique(kinds[page], return_index=True)
+        _, first_of_kind = np.unique(kinds[lines], return_index=True)
         yield msgspec.msgpack.encode(
             (
-                frames.compress(b"\n".join([b"", *lines[page], b""]), level),
-                frames.compress(columns.pack(counts[page]), level),
-                firsts[page][first_of_kind].tolist(),
+                frames.compress(page, level),
+                frames.compress(columns.pack(counts[lines]), level),
+                firsts[lines][first_of_kind].tolist(),
             )
         )
 
@@ -107,32 +76,46 @@ def _stem_at(text: bytes, start: int) -> bytes:
     return found[0]
 
 
+class _Columns(NamedTuple):
+    """By line. Views, since an array's items are slow to get one by one."""
+
+    # Then the end of the text.
+    starts: memoryview
+    sizes: memoryview
+    firsts: memoryview
+
+
 class _Page:
     def __init__(self, payload: bytes, where: str) -> None:
-        lines, counts, kind_firsts = frames.decode(payload, _PAGE, where)
+        lines, self._counts, self._kind_firsts = frames.decode(payload, _PAGE, where)
         self.text = frames.decompress(lines, where)
+        self._where = where
+
+    @functools.cached_property
+    def _columns(self) -> _Columns:
+        """A search inside words needs only the text of most pages."""
         codes = np.frombuffer(self.text, np.uint8)
         separators = (codes <= ord(" ")).nonzero()[0]
         signs = codes.take(separators)
         breaks = (signs == ord("\n")).nonzero()[0]
-        sizes = columns.unpack(frames.decompress(counts, where), np.int32)
+        sizes = columns.unpack(frames.decompress(self._counts, self._where), np.int32)
         kinds = coding.kinds(sizes, signs.take(breaks[1:] - 1) == ord(" "))
-        # Views, since an array's items are slow to get one by one. The last start is the end of the text.
-        self._starts = (separators.take(breaks) + 1).astype(np.uint32).data
-        self._sizes = sizes.data
-        self._firsts = coding.positions(sizes, kinds, kind_firsts).data
+        starts = (separators.take(breaks) + 1).astype(np.uint32)
+        return _Columns(starts.data, sizes.data, coding.positions(sizes, kinds, self._kind_firsts).data)
 
     def __len__(self) -> int:
-        return len(self._sizes)
+        return len(self._columns.sizes)
 
     def forms(self, line: int) -> list[bytes]:
-        return self.text[self._starts[line] : self._starts[line + 1] - 1].rpartition(b"\t")[2].split(b" ")
+        starts = self._columns.starts
+        return self.text[starts[line] : starts[line + 1] - 1].rpartition(b"\t")[2].split(b" ")
 
     def listed(self, line: int, wanted: int) -> Listed:
-        return Listed(self._firsts[line], self._sizes[line], wanted)
+        _, sizes, firsts = self._columns
+        return Listed(firsts[line], sizes[line], wanted)
 
     def with_stem(self, stem: bytes) -> range:
-        text, starts, length = self.text, self._starts, len(stem)
+        text, starts, length = self.text, self._columns.starts, len(stem)
         first = end = bisect.bisect_left(starts, stem, 0, len(self), key=lambda at: text[at : at + length])
         while _stem_at(text, starts[end]) == stem:
             end += 1
@@ -142,12 +125,12 @@ class _Page:
         """The lines in which it occurs, if only in the stem."""
         at = 0
         while (at := self.text.find(fragment, at)) >= 0:
-            line = bisect.bisect_right(self._starts, at)
+            line = bisect.bisect_right(self._columns.starts, at)
             yield line - 1
-            at = self._starts[line]
+            at = self._columns.starts[line]
 
 
-_PAGES: Cache[_Page] = Cache(36 << 20)
+_PAGES: Cache[_Page] = Cache(28 << 20)
 
 _TESTS: dict[Match, Callable[[bytes, bytes], bool]] = {
     Match.WHOLE: bytes.__eq__,
@@ -218,5 +201,5 @@ class Vocabulary:
         page = _PAGES.get((self._token, index))
         if page is None:
             page = _Page(self._read_page(index), self._where)
-            _PAGES.put((self._token, index), page, len(page.text) + 12 * len(page))
+            _PAGES.put((self._token, index), page, len(page.text) + 12 * PAGE_LINES)
         return page

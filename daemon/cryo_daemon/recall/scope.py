@@ -24,7 +24,7 @@ from cryo_protocol.errors import Damaged
 from cryo_protocol.sessions import ROLES, Role
 
 # Searches are paged through and refined, so what they read is kept warm: decoded, masked and folded.
-TEXTS: Cache[tuple[Text, bool]] = Cache(6 << 20)
+TEXTS: Cache[tuple[Text, bool]] = Cache(4 << 20)
 _UNREADABLE = (Text(""), False)
 # With a limit, the check for a phrase that would lift a hit ends once this many candidates have failed it.
 # The limit has no part in that, so pages of any sizes neither skip nor repeat.

@@ -53,7 +53,7 @@ _ORIGIN = msgspec.msgpack.Decoder(Origin)
 _BLOCK = msgspec.msgpack.Decoder(list[Raw])
 _PIECE = msgspec.msgpack.Decoder(Piece)
 
-BLOCKS: Cache[list[Raw]] = Cache(6 << 20)
+BLOCKS: Cache[list[Raw]] = Cache(4 << 20)
 _DICTIONARIES: Cache[zstandard.ZstdCompressionDict] = Cache(48 << 20)
 
 

@@ -1,17 +1,18 @@
 """Word forms, for English and Russian, and the English words that say nothing of a topic."""
 
 import functools
-import itertools
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import Stemmer
 
 _LATIN = re.compile("[a-z]{2,40}")
 _CYRILLIC = re.compile("[а-я]{3,40}")
+# The same in UTF-8, with the range of a word's first byte, and the bytes of a stem of two letters.
 _IN_UTF8 = {
-    "english": re.compile(_LATIN.pattern.encode()),
-    "russian": re.compile(rb"(?:\xd0[\xb0-\xbf]|\xd1[\x80-\x8f]){3,40}"),
+    "english": (re.compile(_LATIN.pattern.encode()), ord("a"), ord("z"), 2),
+    "russian": (re.compile(rb"(?:\xd0[\xb0-\xbf]|\xd1[\x80-\x8f]){3,40}"), 0xD0, 0xD1, 4),
 }
 # Indexes are sorted by stem, so they hold only for the stemmer that made them.
 VERSION: str = Stemmer.version()
@@ -43,16 +44,16 @@ def stem(word: str) -> str:
 
 def of_all(words: Sequence[bytes]) -> list[bytes]:
     """As `stem` on each, in UTF-8, but several times as quick."""
-    stemmed = list(words)
-    for language, pattern in _IN_UTF8.items():
-        numbers = list(itertools.compress(itertools.count(), map(pattern.fullmatch, words)))
-        shortest = 2 if language == "english" else 4
-        for number, found in zip(
-            numbers, _stemmer(language).stemWords([words[n] for n in numbers]), strict=True
-        ):
-            if len(found) >= shortest:
-                stemmed[number] = found
-    return stemmed
+    stemmed = np.fromiter(words, object, len(words))
+    initials = np.array(words, "S1").view(np.uint8)
+    for language, (pattern, lowest, highest, shortest) in _IN_UTF8.items():
+        at = ((initials >= lowest) & (initials <= highest)).nonzero()[0]
+        at = at[np.fromiter(map(pattern.fullmatch, stemmed[at].tolist()), bool, len(at))]
+        found = _stemmer(language).stemWords(stemmed[at].tolist())
+        is_kept = np.fromiter(map(len, found), np.int64, len(at)) >= shortest
+        stemmed[at[is_kept]] = np.fromiter(found, object, len(at))[is_kept]
+    listed: list[bytes] = stemmed.tolist()
+    return listed
 
 
 def beginnings(stemmed: str) -> tuple[str, ...]:

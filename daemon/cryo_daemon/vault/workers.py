@@ -134,8 +134,9 @@ def serve(background: bool) -> None:
 
     # The bulk of what workers allocate is trees without cycles, which a collection only walks.
     gc.set_threshold(200_000, 50, 100)
-    if sys.platform != "win32" and background:
-        os.nice(19)
+    if sys.platform != "win32":
+        # Even work that somebody awaits gives way to a search.
+        os.nice(19 if background else 5)
     # Whatever a library prints must not land in the pipe.
     outgoing = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
