@@ -46,6 +46,8 @@ _SPARSE = 4
 _POSTINGS_FOR_A_READ = 8000
 # With more candidates than this, every word is used: a limited search gives up on a phrase after some misses.
 _FEW_CANDIDATES = 4
+# A word at this share of places is in nearly every message of some length, and costs the most to decode.
+_NEARLY_EVERYWHERE = 0.3
 
 _NOWHERE = Postings(np.zeros(0, np.uint32), np.zeros(0, np.uint8), np.zeros(0, np.uint8))
 _POSTINGS: Cache[Postings] = Cache(6 << 20)
@@ -106,12 +108,14 @@ class PartIndex:
             if not (lists := self.vocabulary.matching(term)):
                 return _NOWHERE.places
             wanted.append((sum([listed.size for listed in lists]), term, lists))
-        wanted.sort()
-        if len(wanted) == 1:
-            return self._union(wanted[0][2]).places
-        places = self._holders(*wanted[0][1:])
-        for size, term, lists in wanted[1:]:
+        (_, term, lists), *commoner = sorted(wanted)
+        if not commoner:
+            return self._union(lists).places
+        places = self._holders(term, lists)
+        for size, term, lists in commoner:
             if len(places) <= _FEW_CANDIDATES and size > (len(places) - 1) * _POSTINGS_FOR_A_READ:
+                break
+            if size > max(_POSTINGS_FOR_A_READ, len(self.lengths) * _NEARLY_EVERYWHERE):
                 break
             places = places & self._holders(term, lists)
         return np.frombuffer(places.to_array(), np.uint32)

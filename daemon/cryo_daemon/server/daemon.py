@@ -41,8 +41,8 @@ _GRACE, _LAST_CHANCE = 2.0, 10.0
 def serve(store: Path, claim: Claim, *, on_demand: bool, on_ready: Callable[[], None]) -> None:
     """Returns when the daemon has stopped. Raises `CryoError` if it cannot start."""
     log.start(to_stderr=not on_demand)
-    # A quick request waits this long, again and again, behind a busy one.
-    sys.setswitchinterval(0.001)
+    # Behind a busy thread, a search waits this long after each of its hundreds of calls to numpy.
+    sys.setswitchinterval(0.0002)
     app.warm_up()
     # Before the vault opens: its segments must stay collectable.
     gc.freeze()
