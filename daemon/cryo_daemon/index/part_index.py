@@ -108,17 +108,15 @@ class PartIndex:
             if not (lists := self.vocabulary.matching(term)):
                 return _NOWHERE.places
             wanted.append((sum([listed.size for listed in lists]), term, lists))
-        (_, term, lists), *commoner = sorted(wanted)
-        if not commoner:
-            return self._union(lists).places
-        places = self._holders(term, lists)
+        (_, _, lists), *commoner = sorted(wanted)
+        places = self._union(lists).places
         for size, term, lists in commoner:
             if len(places) <= _FEW_CANDIDATES and size > (len(places) - 1) * _POSTINGS_FOR_A_READ:
                 break
             if size > max(_POSTINGS_FOR_A_READ, len(self.lengths) * _NEARLY_EVERYWHERE):
                 break
-            places = places & self._holders(term, lists)
-        return np.frombuffer(places.to_array(), np.uint32)
+            places = self._narrowed(places, term, lists)
+        return places
 
     @_or_stale
     def words(self, terms: Iterable[Term]) -> dict[str, int]:
@@ -152,13 +150,17 @@ class PartIndex:
         pages = functools.partial(_frame, file, offsets[blocks:])
         self.vocabulary: Vocabulary = Vocabulary(contents.pages, pages, file.name)
 
-    def _holders(self, term: Term, lists: list[Listed]) -> BitMap:
+    def _narrowed(self, places: Array, term: Term, lists: list[Listed]) -> Array:
+        """Those of the places that hold the term."""
+        if len(lists) == 1 and (scored := _POSTINGS.get((self._token, lists[0].position))):
+            at = scored.places.searchsorted(places)
+            has_form = scored.forms.take(at, mode="clip") & lists[0].wanted
+            return places.compress(np.logical_and(scored.places.take(at, mode="clip") == places, has_form))
         holders = _HOLDERS.get((self._token, term))
         if holders is None:
-            places = self._union(lists, keep=False).places
-            holders = BitMap(array.array("I", places.tobytes()), optimize=False)
-            _HOLDERS.put((self._token, term), holders, min(2 * len(places), len(self.lengths) // 8 + 8192))
-        return holders
+            holders = _bitmap(self._union(lists, keep=False).places)
+            _HOLDERS.put((self._token, term), holders, min(2 * len(holders), len(self.lengths) // 8 + 8192))
+        return np.frombuffer((_bitmap(places) & holders).to_array(), np.uint32)
 
     def _union(self, lists: list[Listed], *, keep: bool = True) -> Postings:
         """The places that hold any wanted form of the lists."""
@@ -209,6 +211,10 @@ class PartIndex:
         yield self.lengths
         for start, end in itertools.pairwise(self._bounds):
             yield from self._decode([Listed(start, end - start, EVERY_FORM)])
+
+
+def _bitmap(places: Array) -> BitMap:
+    return BitMap(array.array("I", places.tobytes()), optimize=False)
 
 
 def _only(postings: Postings, wanted: Array | int) -> Postings:

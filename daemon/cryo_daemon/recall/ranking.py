@@ -149,14 +149,15 @@ class _Walk:
 
     def _best_first(self, slots: Array, scores: Scores | None) -> Iterator[int]:
         """By score, then the most recent first. Sorted a few at a time: most searches want only the first."""
-        recency = self._scope.corpus.catalog.recency
-        keys, step = (scores.total if scores else recency).take(slots), _FIRST_SORTED
+        catalog = self._scope.corpus.catalog
+        keys, step = (scores.total if scores else catalog.active_at).take(slots), _FIRST_SORTED
         while len(slots):
             if len(slots) > 4 * step and self._limit is not None:
                 is_top = keys >= np.partition(keys, -step)[-step]
-                top = is_top.nonzero()[0]
             else:
-                is_top, top = np.ones(len(slots), bool), np.arange(len(slots))
+                is_top = np.ones(len(slots), bool)
+            top = is_top.nonzero()[0]
             best = slots.take(top)
-            yield from best.take(np.lexsort((recency.take(best), keys.take(top))))[::-1].tolist()
+            order = np.lexsort((catalog.arrived.take(best), catalog.active_at.take(best), keys.take(top)))
+            yield from best.take(order)[::-1].tolist()
             slots, keys, step = slots[~is_top], keys[~is_top], step * 16

@@ -31,7 +31,7 @@ class Catalog:
         self.labels = [labels for table in tables for labels in table.labels]
         label_bases = columns.offsets([len(table.labels) for table in tables]).tolist()
 
-        self._row_slots = _chain(part.slots for part in parts)
+        self._row_slots = np.concatenate([part.slots for part in parts], dtype=np.intp)
         self._row_labels = _chain(t.rows.label + base for t, base in zip(tables, label_bases, strict=False))
         self._row_entries = self._column("entries")
         self._row_starts = columns.offsets(self._row_entries + 1)
@@ -86,6 +86,10 @@ class Catalog:
         row = bisect.bisect_right(self._row_starts.data, place) - 1
         return *self.locate_row(row), place - self._row_starts.item(row) - 1
 
+    def locate_row(self, row: int) -> tuple[Part, int]:
+        index = bisect.bisect_right(self._row_bases, row) - 1
+        return self.parts[index], row - self._row_bases[index]
+
     def number_at(self, place: int) -> int:
         part, row, index = self.locate(place)
         return int(part.table.rows.first[row]) + index
@@ -120,9 +124,17 @@ class Catalog:
         return np.where(spoken != NO_TIME, spoken, np.maximum(self._of_head("updated_at"), self.created_at))
 
     @functools.cached_property
+    def active_at(self) -> Array:
+        """As `latest_at`, but for a conversation without any time, when it last changed in the store."""
+        times = self.latest_at.copy()
+        untimed = (times == NO_TIME).nonzero()[0]
+        times[untimed] = self._column("changed_at").take(self._head_rows.take(untimed))
+        return times
+
+    @functools.cached_property
     def recency(self) -> Array:
-        """Each slot's rank when they are ordered by their latest message, else by arrival."""
-        return self._ranks(np.where(self.latest_at != NO_TIME, self.latest_at, self._of_head("changed_at")))
+        """Each slot's rank when they are ordered by `active_at`, then by arrival."""
+        return self._ranks(self.active_at)
 
     @functools.cached_property
     def seniority(self) -> Array:
@@ -139,15 +151,18 @@ class Catalog:
 
     @functools.cached_property
     def shown_counts(self) -> Array:
-        concealed = columns.sums(self.flags & (HIDDEN | BRANCH) != 0, self._row_starts)
-        shown: Array = self.entry_counts - self.total(concealed)
+        concealed = np.concatenate([table.concealed for table in self._tables])
+        stale, places = self._stale
+        is_concealed = self.flags.take(places) & (HIDDEN | BRANCH) != 0
+        concealed[stale] = columns.sums(is_concealed, columns.offsets(self._row_entries[stale]))
+        shown: Array = self.total(self._row_entries - concealed)
         return shown
 
     # By place.
 
     @functools.cached_property
     def slot_of(self) -> Array:
-        return np.repeat(self._row_slots, self._row_entries + 1)
+        return np.repeat(self._row_slots.astype(np.int32), self._row_entries + 1)
 
     @functools.cached_property
     def numbers(self) -> Array:
@@ -165,10 +180,8 @@ class Catalog:
     def flags(self) -> Array:
         """As in the tables, with `BRANCH` brought up to date where a later piece changed the thread."""
         flags = np.concatenate([table.flags for table in self._tables])
-        revisions = self._column("revision")
-        stale = np.flatnonzero(revisions != revisions[self._head_rows[self._row_slots]])
+        stale, places = self._stale
         entries, heads = self._row_entries[stale], self._head_rows[self._row_slots[stale]]
-        places = columns.ranges(self._row_starts[stale] + 1, entries)
         flags[places] &= ~np.uint8(BRANCH)
         branched = {
             base + row: runs
@@ -189,6 +202,13 @@ class Catalog:
         times[self._row_starts[:-1]] = self.created_at[self._row_slots]
         return times
 
+    @functools.cached_property
+    def _stale(self) -> tuple[Array, Array]:
+        """The rows whose heads later ones have replaced, and the places of their entries."""
+        revisions = self._column("revision")
+        rows = (revisions != revisions.take(self._head_rows).take(self._row_slots)).nonzero()[0]
+        return rows, columns.ranges(self._row_starts[rows] + 1, self._row_entries[rows])
+
     def _ranks(self, times: Array) -> Array:
         ranks = np.empty(self.size, np.int32)
         ranks[np.lexsort((self.arrived, times))] = np.arange(self.size)
@@ -198,7 +218,7 @@ class Catalog:
         return _chain(getattr(table.rows, name) for table in self._tables)
 
     def _of_head(self, name: str) -> Array:
-        values: Array = self._column(name)[self._head_rows]
+        values: Array = self._column(name).take(self._head_rows)
         return values
 
     def _greatest(self, by_row: Array) -> Array:
@@ -208,7 +228,3 @@ class Catalog:
 
     def _passing(self, test: Callable[[Labels], bool]) -> Array:
         return np.fromiter(map(test, self.labels), bool, len(self.labels))
-
-    def locate_row(self, row: int) -> tuple[Part, int]:
-        index = bisect.bisect_right(self._row_bases, row) - 1
-        return self.parts[index], row - self._row_bases[index]

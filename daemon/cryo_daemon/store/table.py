@@ -100,6 +100,11 @@ class Table:
             raise ValueError("the columns of a table differ in length")
 
     @functools.cached_property
+    def concealed(self) -> Array:
+        """By row: how many entries are hidden, or off the thread of that row's head."""
+        return columns.sums(self.flags & (HIDDEN | BRANCH) != 0, self.starts).astype(np.int32)
+
+    @functools.cached_property
     def times(self) -> Array:
         """By place. Few requests need them, and they take more memory than any other column."""
         times = np.full(len(self.flags), NO_TIME, np.int64)
