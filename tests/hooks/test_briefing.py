@@ -3,10 +3,10 @@ import re
 
 import pytest
 
+from cryo_daemon.vault.audience import Audience
 from cryo_daemon.vault.hooks import notes
 from cryo_daemon.vault.hooks.briefing import PARTS, briefing
 from cryo_daemon.vault.hooks.live import Live
-from cryo_daemon.vault.reader import Audience
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing import sources
 from tests.hooks.rig import HOOKS, LIMIT, Transcript

@@ -1,7 +1,7 @@
 import pytest
 
+from cryo_daemon.vault.audience import Audience
 from cryo_daemon.vault.meaning import vectors
-from cryo_daemon.vault.reader import Audience
 from cryo_daemon.vault.reading import searching
 from cryo_daemon.vault.writing import adding
 from cryo_protocol.archive import Filters, Query

@@ -2,6 +2,9 @@
 
 import json
 
+from cryo_daemon.vault.writing import adding
+from cryo_protocol.sessions import Message, Session
+
 
 def test_a_worker_screens_whole_pieces_and_misses_nothing(cryo):
     def chat(name, *said):
@@ -16,5 +19,15 @@ def test_a_worker_screens_whole_pieces_and_misses_nothing(cryo):
         lines = cryo.ok("search", "--json", "--mode", mode, "--limit", "5", "--", text).splitlines()
         return sorted(json.loads(line)["id"] for line in lines)
 
-    assert found("regex", r"call\s\d{3}") == found("exact", "☃") == ["whole"]
-    assert found("regex", r"^555") == found("regex", r"\A555") == found("regex", r"(?-m)^555") == ["split"]
+    assert found("regex", r"\w\s\d{3}") == found("exact", "☃") == ["whole"]
+    assert found("regex", r"^5{3}") == found("regex", r"\A5{3}") == found("regex", r"(?-m)^5{3}") == ["split"]
+
+
+def test_a_scan_that_has_read_every_candidate_knows_its_total(archive):
+    adding.add_sessions(
+        archive.vault, [Session(f"s{n}", messages=[Message("user", "a")]) for n in range(250)]
+    )
+    archive.add("snow", "a ☃")
+    for text, total in (("☃", 1), ("<=>", 0)):
+        results = archive.search(text, mode="exact", limit=20)
+        assert (results.total, results.total_is_exact) == (total, True)

@@ -76,3 +76,15 @@ def test_scores_while_conversations_grow_branch_and_are_merged(archive, seed):
         expected = by_the_manual({id: described(id) for id in threads}, query)
         assert {hit.session.id: hit.score for hit in hits} == pytest.approx(expected, rel=1e-4)
         assert [sum(hit.signals.values()) for hit in hits] == pytest.approx([hit.score for hit in hits], 1e-4)
+
+
+def test_a_search_after_a_write_indexes_only_what_is_recent(archive):
+    for number in range(12):
+        archive.add(f"chat{number}", f"amber n{number}")
+    assert len(archive.find("amber")) == 12
+    [settled] = archive.vault.snapshot.parts
+    archive.add("chat3", "amber n3", "birch")
+    assert archive.find("amber birch") == ["chat3"] and archive.vault.snapshot.parts[0] is settled
+    for number in range(12, 60):
+        archive.add(f"chat{number}", f"amber n{number}")
+        assert len(archive.find("amber")) == number + 1 and len(archive.vault.snapshot.parts) <= 2

@@ -199,7 +199,7 @@ def test_a_conversation_keeps_its_other_blocks_and_its_marks_and_heals(tmp_path)
 def test_verify_finds_a_sound_index_that_says_the_wrong_thing(db):
     vault = rig.opened(db)
     [segment] = vault.snapshot.segments
-    (db / INDEX).write_bytes(b"".join(building.build(vault.snapshot.tail.part, segment.stamp)))
+    (db / INDEX).write_bytes(b"".join(building.build(vault.snapshot.tail.parts[0], segment.stamp)))
     assert verifying.verify(vault, UNATTENDED).faults == {INDEX: ["it disagrees with its segment"]}
 
 

@@ -38,7 +38,7 @@ class Invocation(typer.Context):
 
     def reader(self, *, masked: bool = False, deleted: bool = False) -> "Reader":
         """A snapshot. Any damage that it meets is reported when the command ends, and makes it exit 1."""
-        from cryo_daemon.vault.reader import Audience
+        from cryo_daemon.vault.audience import Audience
 
         reader = self.vault().reader(self.task, Audience(masked=masked, deleted=deleted))
         self._readers.append(reader)

@@ -19,7 +19,7 @@ from pyroaring import BitMap
 from cryo_daemon.index import building, coding
 from cryo_daemon.index.coding import Postings
 from cryo_daemon.index.terms import Term
-from cryo_daemon.index.vocabulary import EVERY_FORM, Listed, Vocabulary
+from cryo_daemon.index.vocabulary import EVERY_FORM, PAGES, Listed, Vocabulary
 from cryo_daemon.store import columns, frames
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
@@ -64,6 +64,12 @@ class StaleIndex(Exception):
 
 class OtherRelease(StaleIndex):
     """The index is sound, but of another version."""
+
+
+def forget() -> None:
+    """Drop every word that is kept warm."""
+    for cache in (PAGES, _POSTINGS, _HOLDERS):
+        cache.clear()
 
 
 def _or_stale(method: Callable[Concatenate["PartIndex", P], T]) -> Callable[Concatenate["PartIndex", P], T]:

@@ -130,7 +130,7 @@ class _Page:
             at = self._columns.starts[line]
 
 
-_PAGES: Cache[_Page] = Cache(28 << 20)
+PAGES: Cache[_Page] = Cache(28 << 20)
 
 _TESTS: dict[Match, Callable[[bytes, bytes], bool]] = {
     Match.WHOLE: bytes.__eq__,
@@ -198,8 +198,8 @@ class Vocabulary:
         )
 
     def _page(self, index: int) -> _Page:
-        page = _PAGES.get((self._token, index))
+        page = PAGES.get((self._token, index))
         if page is None:
             page = _Page(self._read_page(index), self._where)
-            _PAGES.put((self._token, index), page, len(page.text) + 12 * PAGE_LINES)
+            PAGES.put((self._token, index), page, len(page.text) + 12 * PAGE_LINES)
         return page

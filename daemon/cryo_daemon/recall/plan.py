@@ -69,8 +69,8 @@ def make_plan(scope: Scope, asked: Query, meaning: Meaning) -> Plan:
 
 def _scan(scope: Scope, pattern: Exact | Regex) -> Plan:
     places = scope.candidates(pattern.terms)
-    # With no word for the index to go by, all the text is read. A worker may do that in one pass.
-    if not pattern.terms and scope.allowance is None and pattern.can_screen:
+    # With little for the index to go by, most of the text is read. A worker may do that in one pass.
+    if 2 * len(places.places) > len(scope.corpus.roles) and scope.allowance is None and pattern.can_screen:
         places = scope.screened(places, pattern)
     found = Evidence(scope, [places], [pattern], indexed=False)
     return Plan(lambda: _shown_first("text", found))

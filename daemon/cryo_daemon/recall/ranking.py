@@ -51,7 +51,8 @@ def rank(scope: Scope, asked: Query, meaning: Meaning = lambda: None) -> Ranking
         hits = list(itertools.islice(walk.hits(), end))
         if not scope.mask or not scope.strike_masked([hit.slot for hit in hits]):
             break
-    more, is_exact = walk.count_rest() if asked.count else (0, True)
+    may_be_more = end is None or len(hits) == end
+    more, is_exact = walk.count_rest() if asked.count and may_be_more else (0, True)
     return Ranking(walk.plan, hits[asked.offset :], len(hits) + more, is_exact)
 
 

@@ -17,6 +17,7 @@ from cryo_daemon.recall.corpus import STANDING_BITS, UNFINDABLE, Corpus, Found
 from cryo_daemon.recall.patterns import Pattern, Text, Word, holds
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
+from cryo_daemon.store.conversation import ignore
 from cryo_daemon.store.part import Part
 from cryo_daemon.store.records import Entry, Piece
 from cryo_daemon.store.table import ROLE_BITS
@@ -54,7 +55,7 @@ class Scope:
     slots: Array
     roles: Sequence[Role] = ()
     mask: Mask | None = None
-    on_damage: Callable[[Damaged], None] = lambda damage: None
+    on_damage: Callable[[Damaged], None] = ignore
     # Called before each read; raises to cancel.
     check: Callable[[], None] = lambda: None
     # How many texts may be read; None for any number.

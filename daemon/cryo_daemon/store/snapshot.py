@@ -4,16 +4,12 @@ import functools
 from collections.abc import Callable
 
 from cryo_daemon.store.catalog import Catalog
-from cryo_daemon.store.conversation import Conversation
+from cryo_daemon.store.conversation import Conversation, reraise
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.part import Part, Slots
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.tail import MemoryPart, Tail
 from cryo_protocol.errors import Damaged
-
-
-def _reraise(damage: Damaged) -> None:
-    raise damage
 
 
 class Snapshot:
@@ -49,13 +45,13 @@ class Snapshot:
     @functools.cached_property
     def parts(self) -> tuple[Part, ...]:
         # An empty tail stands in only for an empty store, so that there is always a part.
-        return self.segments if self.segments and not self.tail.count else (*self.segments, self.tail.part)
+        return self.segments if self.segments and not self.tail.count else self.segments + self.tail.parts
 
     @functools.cached_property
     def catalog(self) -> Catalog:
         return Catalog(self.parts)
 
-    def conversation(self, key: str, on_damage: Callable[[Damaged], None] = _reraise) -> Conversation | None:
+    def conversation(self, key: str, on_damage: Callable[[Damaged], None] = reraise) -> Conversation | None:
         """One conversation, found without the cost of the catalog."""
         pending = self.tail.by_key.get(key)
         parts = (*self.segments, MemoryPart(pending, self.slots)) if pending else self.segments

@@ -5,8 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from cryo_daemon.store.part import Part, Slots
 from cryo_daemon.store.records import Piece
-from cryo_daemon.store.segment_writer import joined
+from cryo_daemon.store.segment_writer import by_conversation, joined
 from cryo_daemon.store.table import Table, TableBuilder, text_size
+
+# Up to this many pieces are laid out and indexed apart, so that a read after a write need not redo the rest.
+_MOST_RECENT = 32
 
 
 class MemoryPart(Part):
@@ -30,6 +33,8 @@ class Tail:
         self.logs = logs
         self.by_key: dict[str, tuple[Piece, ...]] = {}
         self.count = 0
+        # A part that a reader has made of the first pieces, and the pieces since.
+        self._settled: tuple[MemoryPart, tuple[Piece, ...]] | None = None
 
     def extended(self, pieces: list[Piece]) -> "Tail":
         added: dict[str, list[Piece]] = {}
@@ -38,11 +43,19 @@ class Tail:
         grown = {key: (*self.by_key.get(key, ()), *more) for key, more in added.items()}
         tail = Tail(self._slots, self.logs)
         tail.by_key, tail.count = self.by_key | grown, self.count + len(pieces)
+        if (settled := self._settled) and len(settled[1]) + len(pieces) <= _MOST_RECENT:
+            tail._settled = settled[0], (*settled[1], *pieces)
         return tail
 
     def pieces(self) -> Iterator[Piece]:
         return joined(piece for pieces in self.by_key.values() for piece in pieces)
 
     @functools.cached_property
-    def part(self) -> MemoryPart:
-        return MemoryPart(self.pieces(), self._slots)
+    def parts(self) -> tuple[MemoryPart, ...]:
+        if self._settled is None:
+            whole = MemoryPart(self.pieces(), self._slots)
+            if self.count > _MOST_RECENT // 4:
+                self._settled = whole, ()
+            return (whole,)
+        first, recent = self._settled
+        return (first, MemoryPart(by_conversation(recent), self._slots)) if recent else (first,)

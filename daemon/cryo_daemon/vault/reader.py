@@ -12,9 +12,7 @@ from cryo_daemon.store.records import CONVERSATION, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import HIDDEN, NO_TIME
 from cryo_daemon.vault import privacy
-from cryo_daemon.vault.audience import OWNER as OWNER
-from cryo_daemon.vault.audience import Audience as Audience
-from cryo_daemon.vault.audience import Sight
+from cryo_daemon.vault.audience import Audience, Sight
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.workers import in_worker
 from cryo_protocol.archive import Summary

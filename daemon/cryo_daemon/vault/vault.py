@@ -14,8 +14,9 @@ from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.store import Store
+from cryo_daemon.vault.audience import OWNER, Audience
 from cryo_daemon.vault.indexes import Indexes
-from cryo_daemon.vault.reader import OWNER, Audience, Reader
+from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.settings import Settings
 from cryo_daemon.vault.task import UNATTENDED, Task
 from cryo_daemon.vault.turns import Turns

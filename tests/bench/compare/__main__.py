@@ -15,7 +15,15 @@ import tempfile
 from pathlib import Path
 
 from tests.bench.compare import corpus, ours, peers
-from tests.bench.compare.timing import latencies, megabytes_on_disk, peak_memory, resident_mb, seconds, spread
+from tests.bench.compare.timing import (
+    in_turns,
+    latencies,
+    megabytes_on_disk,
+    peak_memory,
+    resident_mb,
+    seconds,
+    spread,
+)
 
 COLUMNS = [ours.Cryo.name, peers.Fts5.name, peers.Tantivy.name, peers.Ripgrep.name]
 PATTERNS = (r"\d{3}-\d{4}", r"def \w+\(self", r"https?://\S+\.pdf")
@@ -48,11 +56,16 @@ def searching(cryo, indexes, sessions, count):
     everyone = [cryo, *indexes]
     fresh, launched = (corpus.ranked_queries(sessions, count, seed) for seed in (1, 2))
     for label in ("top ten, new queries", "top ten, asked again"):
-        times = {who: latencies(who.search, fresh) for who in everyone}
+        times = dict(zip(everyone, in_turns([who.search for who in everyone], fresh), strict=True))
         row(f"{label}, ms", {who: spread(times[who]) for who in everyone})
         row(f"{label}, geometric mean", {who: statistics.geometric_mean(times[who]) for who in everyone})
-    row("`python -c pass`, ms", {cryo: spread(latencies(cryo.empty_python, range(50)))})
-    row("top ten, whole process, ms", {who: spread(latencies(who.run, launched)) for who in everyone})
+    typed = [corpus.Ranked(query.text, keeps_stop_words=True) for query in fresh]
+    times = {who: latencies(who.search, typed) for who in indexes}
+    row("the same with stop words, geometric mean", {w: statistics.geometric_mean(times[w]) for w in indexes})
+    runs = {"python": cryo.empty_python, **{who: who.run for who in everyone}}
+    times = dict(zip(runs, in_turns(runs.values(), launched), strict=True))
+    row("`python -c pass`, ms", {cryo: spread(times.pop("python"))})
+    row("top ten, whole process, ms", {who: spread(times[who]) for who in everyone})
     ids = [session["id"] for session in random.Random(3).choices(sessions, k=100)]
     row("`show`, whole process, ms", {cryo: spread(latencies(lambda id: cryo.cryo("show", id), ids))})
     row("idle memory, MB", {cryo: f"{resident_mb(cryo.pid()):.0f}"})
@@ -88,6 +101,8 @@ def under_load(cryo, folder, sessions, is_scaled):
         ("`optimise`", ["optimise", "--yes"]),
     ):
         row(f"top ten during {label}, ms", {cryo: spread(cryo.latencies_during(command, queries, 20))})
+        if command[0] == "add":
+            cryo.settle()
 
 
 def writing(cryo, said):

@@ -66,6 +66,7 @@ def _as_chatgpt(session):
 @dataclass(frozen=True)
 class Ranked:
     text: str
+    keeps_stop_words: bool = False
 
     @property
     def is_lookup(self):
@@ -75,7 +76,9 @@ class Ranked:
     def words(self):
         """What a peer searches for. Like us, it is spared a question's stop words."""
         words = _WORD.findall(self.text.lower())
-        return words if self.is_lookup else [word for word in words if word not in STOP_WORDS] or words
+        if self.is_lookup or self.keeps_stop_words:
+            return words
+        return [word for word in words if word not in STOP_WORDS] or words
 
 
 def ranked_queries(sessions, count, seed):

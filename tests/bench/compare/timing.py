@@ -18,6 +18,15 @@ def latencies(action, inputs):
     return [1000 * seconds(action, one) for one in inputs]
 
 
+def in_turns(actions, inputs, step=20):
+    """The latencies of each action. They take turns every few inputs, since a machine's speed drifts."""
+    times = [[] for _ in actions]
+    for start in range(0, len(inputs), step):
+        for action, own in zip(actions, times, strict=True):
+            own += latencies(action, inputs[start : start + step])
+    return times
+
+
 def spread(milliseconds):
     """The median and the 99th percentile."""
     ordered = sorted(milliseconds)

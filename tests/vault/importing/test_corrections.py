@@ -7,8 +7,8 @@ import pytest
 
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.store import dictionary
+from cryo_daemon.vault.audience import Audience
 from cryo_daemon.vault.keeping import compacting, deleting, merging, redacting, upkeep, verifying
-from cryo_daemon.vault.reader import Audience
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.writing import adding, publisher
 from cryo_daemon.vault.writing.importing import import_path

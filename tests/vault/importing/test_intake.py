@@ -3,8 +3,8 @@ import pytest
 from cryo_daemon.ingest import transcript
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.ingest.native import to_native
+from cryo_daemon.vault.audience import Audience
 from cryo_daemon.vault.keeping import deleting
-from cryo_daemon.vault.reader import Audience
 from cryo_daemon.vault.reading import listing
 from cryo_daemon.vault.writing.importing import import_path
 from tests.server.rig import chat

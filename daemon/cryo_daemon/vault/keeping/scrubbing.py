@@ -6,6 +6,7 @@ dictionary and a new index. Set-aside damage cannot be rewritten, so a file that
 
 from collections.abc import Collection
 
+from cryo_daemon.index import part_index
 from cryo_daemon.recall import scope
 from cryo_daemon.store import files, segment
 from cryo_daemon.store.part import Slots
@@ -52,6 +53,7 @@ def scrub(
 def _forget_derived(vault: Vault, keys: frozenset[str]) -> None:
     segment.BLOCKS.clear()
     scope.TEXTS.clear()
+    part_index.forget()
     embedding.forget(vault, keys)
 
 
