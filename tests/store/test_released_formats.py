@@ -4,16 +4,19 @@ import hashlib
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from cryo_daemon.store import files
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.vault.keeping import deleting, upkeep, verifying
+from cryo_daemon.vault.reading import searching
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing import adding
 from cryo_daemon.vault.writing.intake import Sender
+from cryo_protocol.archive import Query
 from tests.store import rig
 
 FIRST = Path(__file__).parent / "formats" / "1"
@@ -87,7 +90,12 @@ def test_an_earlier_releases_index_is_no_damage_and_is_made_again(home):
     earlier = (folder / "00000004.idx").read_bytes()
     vault = Vault.open(folder)
     assert not verifying.verify(vault, UNATTENDED).faults
-    assert rig.hits(vault, "batch17") == {"firing-17"}
+    told = []
+    waiting = SimpleNamespace(check=lambda: None, progress=lambda *where: told.append(where))
+    assert [hit.session.id for hit in searching.search(vault.reader(waiting), Query("batch17")).hits] == [
+        "firing-17"
+    ]
+    assert set(told) == {("Indexing", 0, 1)}
     assert (folder / "00000004.idx").read_bytes() != earlier
     vault.close()
 

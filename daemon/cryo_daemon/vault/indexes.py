@@ -15,7 +15,7 @@ from cryo_daemon.store.part import Part, Slots
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.store import Store
-from cryo_daemon.vault.task import UNATTENDED, Task
+from cryo_daemon.vault.task import UNATTENDED, Step, Task, holding
 from cryo_daemon.vault.workers import Worker
 from cryo_protocol.errors import StoreFailure
 
@@ -45,13 +45,12 @@ class Indexes:
         self.awaited: set[int] = set()
 
     def corpus(self, snapshot: Snapshot, task: Task) -> Corpus:
-        parts = [self.of(part, task) for part in snapshot.parts]
+        total = len(snapshot.parts)
+        parts = [self.of(part, Step(task, "Indexing", n, total)) for n, part in enumerate(snapshot.parts)]
         latest = self._latest
         if latest is None or latest[0] is not snapshot or latest[1].index.parts != parts:
-            self._latest = latest = (
-                snapshot,
-                Corpus(Index(snapshot.catalog, parts), latest[1] if latest else None),
-            )
+            corpus = Corpus(Index(snapshot.catalog, parts), latest[1] if latest else None)
+            self._latest = latest = snapshot, corpus
         return latest[1]
 
     def of(self, part: Part, task: Task = UNATTENDED) -> PartIndex | None:
@@ -62,7 +61,7 @@ class Indexes:
             return self._open.setdefault(part, PartIndex.in_memory(part))
         if part.number in self.awaited:
             return None
-        with self._providing:
+        with holding(self._providing, task):
             if part not in self._open:
                 try:
                     self._open[part] = self._read(part)

@@ -51,6 +51,20 @@ class Conditional:
             raise self._kind(self._why)
 
 
+class Step:
+    """One long step of a task. It has no progress of its own, so whoever waits is told again where it is."""
+
+    def __init__(self, task: Task, label: str, done: int, total: int) -> None:
+        self._task, self._where = task, (label, done, total)
+
+    def progress(self, label: str, done: int, total: int | None) -> None:
+        self._task.progress(*self._where)
+
+    def check(self) -> None:
+        self._task.check()
+        self._task.progress(*self._where)
+
+
 @contextlib.contextmanager
 def holding(lock: "threading.Lock | threading.RLock", task: Task) -> Iterator[None]:
     """`with lock`, but the wait for it ends if the task is cancelled."""

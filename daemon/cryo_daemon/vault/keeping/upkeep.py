@@ -13,7 +13,7 @@ from cryo_daemon.store.segment_writer import SEGMENT_TEXT_BYTES
 from cryo_daemon.vault.keeping import compacting, power
 from cryo_daemon.vault.keeping.compacting import Rewrite
 from cryo_daemon.vault.reading import listing
-from cryo_daemon.vault.task import UNATTENDED, Task
+from cryo_daemon.vault.task import UNATTENDED, Step, Task
 from cryo_daemon.vault.turns import GaveWay
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol.errors import BadInput, Damaged, StoreFailure
@@ -75,8 +75,9 @@ def reindex(vault: Vault, task: Task = UNATTENDED) -> int:
         vault.store.flush()
         segments = vault.snapshot.segments
         for done, segment in enumerate(segments):
-            task.progress("Reindexing", done, len(segments))
-            vault.indexes.rebuild(segment, task)
+            step = Step(task, "Reindexing", done, len(segments))
+            step.check()
+            vault.indexes.rebuild(segment, step)
     indexes = [vault.indexes.of(segment, task) for segment in segments]
     if gaps := [gap for index in indexes if index for gap in index.gaps]:
         raise Damaged(f"{gaps[0]}. The rest was indexed; run `cryo repair`.")
