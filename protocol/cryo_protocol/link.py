@@ -37,7 +37,7 @@ class Link:
     def send(self, *payloads: bytes) -> None:
         """If the daemon has gone, the next `receive` says so, after whatever it had sent before."""
         try:  # noqa: SIM105
-            self.channel.sendall(b"".join(map(lite.framed, payloads)))
+            transport.send(self.channel, b"".join(map(lite.framed, payloads)))
         except ConnectionError:
             pass
 

@@ -12,7 +12,7 @@ from cryo_protocol.address import daemon_name
 
 assert sys.platform != "win32"
 
-# Anything with `sendall`, `recv`, `settimeout` and `close` will do.
+# Anything with `recv`, `settimeout` and `close` will do.
 Channel = _socket.socket
 # For the files that `wait` is asked about.
 read, close = os.read, os.close
@@ -55,6 +55,11 @@ def connect(store: str) -> Channel | None:
             return None
         raise
     return channel
+
+
+def send(channel: Channel, data: bytes) -> None:
+    """Without SIGPIPE, which kills a program that has restored it: the daemon may have hung up."""
+    channel.sendall(data, getattr(_socket, "MSG_NOSIGNAL", 0))
 
 
 def wait(channel: Channel | None, descriptor: int | None, seconds: float | None = None) -> tuple[bool, bool]:

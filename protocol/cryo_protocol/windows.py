@@ -166,6 +166,10 @@ class _Reading:
 _readings: dict[int, _Reading] = {}
 
 
+def send(channel: Channel, data: bytes) -> None:
+    channel.sendall(data)
+
+
 def wait(channel: Channel | None, descriptor: int | None, seconds: float | None = None) -> tuple[bool, bool]:
     """Block until the channel or the file can be read, or has ended; say which."""
     from_channel = from_file = None

@@ -97,3 +97,17 @@ def test_a_call_is_cancelled_when_its_client_goes():
         time.sleep(0.03)
         with pytest.raises(Cancelled):
             line.check()
+
+
+def test_a_connection_that_the_daemon_has_closed_raises_no_signal(cryo, monkeypatch):
+    """A program that is meant for pipelines restores SIGPIPE, and would die of it."""
+    monkeypatch.setattr("cryo_protocol.calls.LINGER", 1000)
+    client, raised = cryo.client(), []
+    client.add(Session("kept", messages=[Message("user", "quokka")]))
+    cryo.until(lambda: cryo.status().clients == 0)
+    before = signal.signal(signal.SIGPIPE, lambda number, _: raised.append(number))
+    try:
+        assert client.search("quokka").total == 1
+    finally:
+        signal.signal(signal.SIGPIPE, before)
+    assert not raised
