@@ -139,8 +139,9 @@ def _places(symbols: bytes, bits: bytes, first_bits: list[int], counts: list[int
     starts = widths.cumsum()
     starts -= widths
     starts += first_bits[0] if len(counts) == 1 else (first_bits - starts[list_starts]).repeat(counts)
-    gaps: Array = np.ndarray((len(bits) - 7,), "<i8", bits, strides=(1,)).take(starts >> 3)
-    starts &= 7
+    # Windows of 64 bits, each 32 after the last: a gap lies whole in the one where it starts.
+    gaps: Array = np.ndarray((len(bits) // 4 - 1,), "<i8", bits, strides=(4,)).take(starts >> 5)
+    starts &= 31
     gaps >>= starts
     leading = np.left_shift(1, widths, out=widths)
     gaps &= leading - 1

@@ -51,7 +51,7 @@ _NEARLY_EVERYWHERE = 0.3
 
 _NOWHERE = Postings(np.zeros(0, np.uint32), np.zeros(0, np.uint8), np.zeros(0, np.uint8))
 _POSTINGS: Cache[Postings] = Cache(6 << 20)
-_HOLDERS: Cache[BitMap] = Cache(4 << 20)
+_HOLDERS: Cache[BitMap] = Cache(6 << 20)
 
 
 class StaleIndex(Exception):

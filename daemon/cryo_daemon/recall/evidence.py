@@ -1,7 +1,7 @@
 """Where something may be, and whether it really is: the index suggests, and the text decides."""
 
 import functools
-import operator
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,11 +16,18 @@ class Evidence:
     """The places that may hold any of some patterns. A text is read only when it is asked about."""
 
     def __init__(
-        self, scope: Scope, found: Sequence[Found], patterns: Sequence[Pattern], *, indexed: bool
+        self,
+        scope: Scope,
+        found: Sequence[Found],
+        patterns: Sequence[Pattern],
+        *,
+        indexed: bool,
+        only: Sequence[Array] = (),
     ) -> None:
-        """`indexed` says that every place does hold one, in the stored text."""
+        """`indexed` says that every place does hold one, in the stored text. `only` masks each of `found`."""
         self._scope = scope
-        self.found = found
+        self._found = found
+        self._only = only
         self.patterns = patterns
         self.is_indexed = indexed
         # A match counts only if it holds in the masked text, which the index knows nothing of.
@@ -28,11 +35,15 @@ class Evidence:
         self._witnesses: dict[int, int | None] = {}
 
     @functools.cached_property
+    def found(self) -> Sequence[Found]:
+        return list(map(Found.only, self._found, self._only)) or self._found
+
+    @functools.cached_property
     def holders(self) -> Array:
-        """By slot: whether it may hold a pattern."""
+        """By slot: whether it may hold a pattern. Most searches want no more of their words than this."""
         holders = np.zeros(len(self._scope.slots), bool)
-        for found in self.found:
-            holders[found.slots] = True
+        for found, kept in itertools.zip_longest(self._found, self._only):
+            holders[found.slots if kept is None else found.slots.compress(kept)] = True
         return holders
 
     @property
@@ -48,10 +59,10 @@ class Evidence:
     def _only_shown(self) -> "Evidence | None":
         """None rather than itself: a cycle would keep replaced segments open."""
         # Both standings that show have this bit.
-        shown = [found.only(found.facts & SHOWN != 0) for found in self.found]
-        if all(map(operator.is_, shown, self.found)):
+        shown = [found.facts & SHOWN != 0 for found in self.found]
+        if all(np.count_nonzero(mask) == len(mask) for mask in shown):
             return None
-        return Evidence(self._scope, shown, self.patterns, indexed=self.is_indexed)
+        return Evidence(self._scope, self.found, self.patterns, indexed=self.is_indexed, only=shown)
 
     def confirms(self, slot: int) -> bool:
         return bool(self.holders[slot]) and (self.is_certain or self.witness(slot) is not None)
