@@ -98,3 +98,8 @@ def test_meaning_knows_neither_secrets_nor_what_is_not_shared(archive):
     assert archive.find("dog", mode="meaning", masked=True) == ["pet"]
     assert sorted(archive.find("dog", mode="meaning")) == ["friends", "pet"]
     assert archive.search("puppi", advise=True, masked=True).suggestion is None
+
+
+def test_an_expression_finds_the_marks_that_masking_leaves(archive, secrets):
+    assert archive.find(r"token \[redacted", mode="regex", masked=True) == ["key"]
+    assert archive.find(r"token \[redacted", mode="regex") == []

@@ -68,7 +68,8 @@ def make_plan(scope: Scope, asked: Query, meaning: Meaning) -> Plan:
 
 
 def _scan(scope: Scope, pattern: Exact | Regex) -> Plan:
-    places = scope.candidates(pattern.terms)
+    # An expression may be after the marks that masking leaves, which are not in the index.
+    places = scope.candidates([] if scope.mask and isinstance(pattern, Regex) else pattern.terms)
     # With little for the index to go by, most of the text is read. A worker may do that in one pass.
     if 2 * len(places.places) > len(scope.corpus.roles) and scope.allowance is None and pattern.can_screen:
         places = scope.screened(places, pattern)
