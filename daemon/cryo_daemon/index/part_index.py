@@ -119,9 +119,10 @@ class PartIndex:
         for size, term, lists in commoner:
             if len(places) <= _FEW_CANDIDATES and size > (len(places) - 1) * _POSTINGS_FOR_A_READ:
                 break
-            if size > max(_POSTINGS_FOR_A_READ, len(self.lengths) * _NEARLY_EVERYWHERE):
-                break
-            places = self._narrowed(places, term, lists)
+            # Only for a list's commonest form is its size near the truth.
+            is_sized = len(lists) == 1 and lists[0].wanted & 1
+            if not (is_sized and size > max(_POSTINGS_FOR_A_READ, len(self.lengths) * _NEARLY_EVERYWHERE)):
+                places = self._narrowed(places, term, lists)
         return places
 
     @_or_stale

@@ -17,6 +17,8 @@ from cryo_daemon.store.records import Entry, Head, Piece
 from cryo_daemon.store.table import NO_TIME, Labels
 from cryo_protocol.errors import Damaged
 
+_FIRST, _ENTRIES, _REVISION = map(operator.itemgetter, range(3))
+
 
 def reraise(damage: Damaged) -> None:
     """An `on_damage` for a caller that needs everything."""
@@ -46,15 +48,20 @@ class Conversation:
         self.key = key
         self._spread = spread
         self._on_damage = on_damage
-        self.spans: list[Span] = []
-        for part, rows in spread:
+        # The fields of each span, with its part's place in `spread`. A long conversation has thousands.
+        self._fields: list[tuple[int, int, int, int, int]] = []
+        for at, (part, rows) in enumerate(spread):
             table = part.table.rows
             fields = (column[rows].tolist() for column in (table.first, table.entries, table.revision))
-            self.spans += map(Span, *fields, itertools.repeat(part), rows.tolist())
-        self.spans.sort(key=operator.itemgetter(0, 1, 2))
-        self._latest = max(self.spans, key=operator.attrgetter("revision"))
+            self._fields += zip(*fields, itertools.repeat(at), rows.tolist())
+        self._fields.sort()
+        self._latest = self._span(max(self._fields, key=_REVISION))
         self.revision = self._latest.revision
-        self.count = max(span.first + span.entries - 1 for span in self.spans)
+        self.count: int = max(map(operator.add, map(_FIRST, self._fields), map(_ENTRIES, self._fields))) - 1
+
+    @functools.cached_property
+    def spans(self) -> list[Span]:
+        return list(map(self._span, self._fields))
 
     @property
     def labels(self) -> Labels:
@@ -64,7 +71,7 @@ class Conversation:
 
     @functools.cached_property
     def head(self) -> Head:
-        for span in sorted(self.spans, key=lambda span: -span.revision):
+        for span in map(self._span, sorted(self._fields, key=_REVISION, reverse=True)):
             if piece := self.read(span):
                 return piece.head if span.revision == self.revision else self._head_from_table(piece.head)
         return self._head_from_table(Head(0, 0, 0, 0))
@@ -108,17 +115,15 @@ class Conversation:
 
     def locate(self, numbers: Iterable[int]) -> Iterator[tuple[int, list[Entry], int]]:
         """As `entries`, but each with its neighbours: its piece's entries and its index among them."""
-        spans = [span for span in self.spans if span.entries]
-        firsts = [span.first for span in spans]
+        filled = list(filter(_ENTRIES, self._fields))
         start = end = 0
         piece = None
         for number in numbers:
             if not start <= number < end:
-                place = bisect.bisect_right(firsts, number) - 1
-                if place < 0 or number >= firsts[place] + spans[place].entries:
+                place = bisect.bisect_right(filled, number, key=_FIRST) - 1
+                if place < 0 or number >= (span := self._span(filled[place])).first + span.entries:
                     continue
-                start, end = firsts[place], firsts[place] + spans[place].entries
-                piece = self.read(spans[place])
+                start, end, piece = span.first, span.first + span.entries, self.read(span)
             if piece:
                 yield number, piece.entries, number - start
 
@@ -142,6 +147,10 @@ class Conversation:
                 )
         del known[0]
         return known
+
+    def _span(self, fields: tuple[int, int, int, int, int]) -> Span:
+        first, entries, revision, at, row = fields
+        return Span(first, entries, revision, self._spread[at][0], row)
 
     def _head_from_table(self, earlier: Head) -> Head:
         """For when the head's block is damaged: all that the table repeats, the rest as it was earlier."""

@@ -1,5 +1,6 @@
 """The order in which a rewritten segment holds its conversations."""
 
+import bisect
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -7,17 +8,45 @@ import numpy as np
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.segment import Segment
 
+_SCRIPT_STARTS = (0x370, 0x3000, 0x3400, 0xAC00)
+
 
 def rows_in_order(segments: Sequence[Segment], ranks: Array | None) -> Iterator[tuple[Segment, int]]:
-    """By any `ranks` of their slots, then as they first appear, each conversation's pieces together."""
+    """By the `ranks` of their slots, then as they first appear, each conversation's pieces together.
+
+    Without `ranks`, one segment keeps its order, and several are ordered by kind.
+    """
     slots = np.concatenate([segment.slots for segment in segments])
     firsts = np.concatenate([segment.table.rows.first for segment in segments])
     sizes = np.concatenate([segment.table.rows.entries for segment in segments])
     owners = np.repeat(np.arange(len(segments)), [len(segment.slots) for segment in segments])
     rows = np.concatenate([np.arange(len(segment.slots)) for segment in segments])
     _, appearances, conversations = np.unique(slots, return_index=True, return_inverse=True)
-    order = np.lexsort(
-        (sizes, firsts, appearances[conversations], *([] if ranks is None else [ranks[slots]]))
-    )
+    first_rows = appearances[conversations]
+    if ranks is not None:
+        leading = [ranks[slots]]
+    else:
+        leading = [key[first_rows] for key in _kinds(segments)] if len(segments) > 1 else []
+    order = np.lexsort((sizes, firsts, first_rows, *leading))
     for owner, row in zip(owners[order].tolist(), rows[order].tolist(), strict=True):
         yield segments[owner], row
+
+
+def _kinds(segments: Sequence[Segment]) -> tuple[Array, Array]:
+    """By row: its script, and its source and project. Those alike in these share words, and compress well."""
+    labelled = [
+        [(one.space, one.source or "", one.project or "") for one in s.table.labels] for s in segments
+    ]
+    ranks = {kind: rank for rank, kind in enumerate(sorted({kind for kinds in labelled for kind in kinds}))}
+    groups = [
+        np.array([ranks[kind] for kind in kinds], np.int64)[segment.table.rows.label]
+        for segment, kinds in zip(segments, labelled, strict=True)
+    ]
+    scripts = np.array([_script(title) for segment in segments for title in segment.table.titles], np.int64)
+    return scripts, np.concatenate(groups)
+
+
+def _script(title: str | None) -> int:
+    """Roughly which script the title is in: Latin, another alphabet, kana, Han or Hangul."""
+    letters = [ord(letter) for letter in (title or "")[:40] if letter > "\u036f" and letter.isalpha()]
+    return bisect.bisect(_SCRIPT_STARTS, min(letters, default=0))
