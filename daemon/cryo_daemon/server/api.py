@@ -1,6 +1,7 @@
 """Answers `cryo_client.Client`. A request is a Struct in `cryo_protocol/requests.py` and a handler here."""
 
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, Union
@@ -11,7 +12,6 @@ from msgspec import msgpack
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.server import log
 from cryo_daemon.server.keeper import Keeper
-from cryo_daemon.server.line import Line
 from cryo_daemon.server.threads import in_thread
 from cryo_daemon.server.wire import Wire, as_failure
 from cryo_daemon.vault.addresses import resolve_address
@@ -26,6 +26,9 @@ from cryo_protocol.errors import BadInput, Damaged
 from cryo_protocol.frames import Call, Frame, Reply
 from cryo_protocol.recall import Drilled, Excerpt, Overview
 from cryo_protocol.sessions import Session
+
+if sys.platform != "win32":
+    from cryo_daemon.server.line import Line
 
 
 class Context:
@@ -154,7 +157,7 @@ async def serve(wire: Wire, call: Call, keeper: Keeper, is_open: Callable[[], bo
         except Exception as error:
             return as_failure(log.explain(error, "A client's request"))
 
-    if channel := wire.lend():
+    if sys.platform != "win32" and (channel := wire.lend()):
         await in_thread(lambda: Line(wire, channel).serve(call, answer, is_open))
     else:
         await wire.send(await wire.attend(lambda: answer(call, wire), hear=lambda _: False))

@@ -6,6 +6,7 @@ call is welcomed before it starts, like the first, so a client that gets no welc
 
 import select
 import socket
+import sys
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -20,6 +21,8 @@ from cryo_protocol.errors import Cancelled
 from cryo_protocol.frames import Call, Frame, Welcome
 from cryo_protocol.link import Link
 from cryo_protocol.version import PROTOCOL, VERSION
+
+assert sys.platform != "win32"
 
 _CALL = msgpack.Decoder(Call)
 _WELCOME = framed(Welcome(PROTOCOL, VERSION))
