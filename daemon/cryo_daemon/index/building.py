@@ -28,7 +28,9 @@ _CHUNK_CHARACTERS = 1 << 20
 # An occurrence is one integer: the number of a word or of its list, a place, the form, and a frequency.
 _FORM_SHIFT, _PLACE_SHIFT, _NUMBER_SHIFT = 5, 8, 37
 # By an occurrence's lowest byte: its form's bit, above its frequency. Those of one place add up.
-_SUMMANDS = np.array([256 << (low >> _FORM_SHIFT) | low & coding.MOST_FREQUENT for low in range(256)])
+_SUMMANDS = np.array(
+    [256 << (low >> _FORM_SHIFT) | low & coding.MOST_FREQUENT for low in range(256)], np.int64
+)
 _STEP = 1 << 18
 
 
@@ -55,7 +57,7 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
     words, chunks, lengths = _count(part, gaps)
     lines, occurrences = _by_list(words, chunks)
     forms, pages = np.bincount(lines.line_of), vocabulary.cut_into_pages(lines.text)
-    list_starts = occurrences.searchsorted(np.arange(len(forms) + 1) << _NUMBER_SHIFT)
+    list_starts = occurrences.searchsorted(np.arange(len(forms) + 1, dtype=np.int64) << _NUMBER_SHIFT)
     counts = np.diff(list_starts) - _repeats(occurrences, len(forms))
     kinds = coding.kinds(counts, forms > 1)
     layout = np.argsort(kinds, kind="stable")

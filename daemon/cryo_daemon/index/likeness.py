@@ -71,7 +71,7 @@ def _sample(part: Part, row: int) -> str:
 
 def _bisected(words: Array, owners: Array, count: int, check: Callable[[], None]) -> Array:
     """The rank of each of `count` owners. From level to level, a word is split into one for each half."""
-    rank: Array = np.arange(count)
+    rank: Array = np.arange(count, dtype=np.int64)
     # The bits that a half saves when it gets its nth holder of a word.
     holders = np.arange(count + 2)
     saving = np.diff(holders * np.log2(holders + 1), prepend=0)

@@ -20,6 +20,9 @@ PYTHON_VERSION = "3.11"
 PYTHON, VENV = WORK / "python", WORK / "venv"
 LIBRARIES = VENV / "Lib" / "site-packages"
 
+# With the arithmetic of search, since there numpy 1 makes 32-bit integers unless it is told otherwise.
+_TESTS = ["tests/windows", "tests/index/test_postings.py", "tests/recall/test_scores.py"]
+
 _TOOLS = {
     "wine": "on Debian, the packages wine and wine64",
     "wineserver": "on Debian, the package wine",
@@ -109,7 +112,7 @@ def main():
         sys.exit("The Windows tests need programs that are not on PATH:\n  " + "\n  ".join(missing))
     try:
         prepare()
-        arguments = ["-p", "no:cacheprovider", "--timeout", "900", *(sys.argv[1:] or ["tests/windows"])]
+        arguments = ["-p", "no:cacheprovider", "--timeout", "900", *(sys.argv[1:] or _TESTS)]
         return wine(VENV / "Scripts" / "python.exe", "-m", "pytest", *arguments)
     finally:
         # This prefix's server alone, and with it every process of the run.
