@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import DIM, Span
-from cryo_daemon.cli.wording import counted, short_path, tallied
+from cryo_daemon.cli.wording import counted, cut_short, short_path, tallied
 from cryo_daemon.cli.wrapping import series
 from cryo_protocol.archive import Problem, Tally
 
@@ -108,6 +108,6 @@ def _summed(skipped: list[Problem]) -> list[Problem]:
 
 def _briefly(cli: Invocation, problems: list[Problem]) -> list[str]:
     lines = [f"{problem.where}: {problem.cause}" for problem in problems]
-    if cli.err.is_terminal and (rest := len(lines) - _MOST_PROBLEMS_ON_A_TERMINAL) > 1:
-        lines[-rest:] = [f"and {rest:,} more. To list them all, run it again with 2>FILE"]
+    if cli.err.is_terminal:
+        lines = cut_short(lines, _MOST_PROBLEMS_ON_A_TERMINAL, "To list them all, run it again with 2>FILE")
     return lines

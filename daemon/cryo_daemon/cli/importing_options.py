@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.parsing import caller_path
+from cryo_daemon.cli.parsing import caller_path, names_a_stream
 from cryo_protocol.errors import BadInput
 
 Importer = Annotated[
@@ -45,7 +45,7 @@ def with_wildcards_expanded(cwd: Path, paths: list[str]) -> list[str]:
 def within_reach(cwd: Path, given: str) -> Path | None:
     """The path, if the daemon can read it and it means there what it means to the caller."""
     path = caller_path(cwd, given)
-    if given in ("-", "") or os.path.abspath(path).startswith(("/dev/fd", "/dev/std", "/proc/")):
+    if given in ("-", "") or names_a_stream(path):
         return None
     return path if (os.path.isfile(path) or os.path.isdir(path)) and os.access(path, os.R_OK) else None
 

@@ -45,6 +45,11 @@ def caller_path(cwd: Path, text: str) -> Path:
     return cwd / (text if is_literal else os.path.expanduser(text))
 
 
+def names_a_stream(path: Path) -> bool:
+    """Such as /dev/stdout, which in the daemon is not the caller's."""
+    return os.path.abspath(path).startswith(("/dev/fd", "/dev/std", "/proc/"))
+
+
 class Signature:
     """What is worked out once for a command. Immutable, so requests share it."""
 

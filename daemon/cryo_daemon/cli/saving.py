@@ -6,15 +6,14 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from cryo_daemon.cli.parsing import names_a_stream
 from cryo_protocol.errors import BadInput
 
 
 @contextlib.contextmanager
 def replacing(path: Path, store: Path) -> Iterator[Callable[[bytes], None]]:
     target = Path(os.path.realpath(path))
-    # In the daemon, /dev/stdout and its like are not the caller's.
-    is_stream = os.path.abspath(path).startswith(("/dev/fd", "/dev/std", "/proc/"))
-    if is_stream or (os.path.exists(target) and not os.path.isfile(target)):
+    if names_a_stream(path) or (os.path.exists(target) and not os.path.isfile(target)):
         raise BadInput(f"Cannot write {path}: it is not a plain file.")
     if target.is_relative_to(store):
         raise BadInput(f"Cannot write {path}: it is inside the store.")

@@ -40,6 +40,12 @@ def tallied(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {word}" for n, (word, count) in enumerate(counts.items()) if count or not n)
 
 
+def cut_short(lines: list[str], most: int, advice: str) -> list[str]:
+    """The first lines, then a count of the rest. A single one over is not worth that."""
+    rest = len(lines) - most
+    return [*lines[:most], f"and {rest:,} more. {advice}"] if rest > 1 else lines
+
+
 def size(count: int) -> str:
     """Bytes in units of 1024, as Cryo Vault 0.2 counts them."""
     for unit, scale in (("GB", 2**30), ("MB", 2**20), ("KB", 2**10)):

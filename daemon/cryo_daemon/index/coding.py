@@ -133,7 +133,7 @@ def _coded(symbols: bytes, dense: bool) -> bytes:
 
 
 def _places(symbols: bytes, bits: bytes, first_bits: list[int], counts: list[int]) -> Array:
-    """Most searches spend more here than anywhere, so each step is done in place."""
+    """Every posting that is searched passes through here, so each step is done in place."""
     widths = (np.frombuffer(symbols, np.uint8) >> _CLASS_BITS).astype(np.int64)
     list_starts = [0, *itertools.accumulate(counts[:-1])]
     starts = widths.cumsum()

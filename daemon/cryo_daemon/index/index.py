@@ -31,9 +31,7 @@ class Index:
 
 
 def _shifted(places: Array, base: int) -> Array:
-    shifted = places.astype(np.int64)
-    if base:
-        shifted += base
+    shifted: Array = np.add(places, base, dtype=np.int64)
     return shifted
 
 

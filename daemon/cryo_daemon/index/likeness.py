@@ -6,7 +6,7 @@ each towards the half where its words are commoner, and go on within each half. 
 level are improved at once, so the work is a few passes over arrays for each level.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -37,29 +37,31 @@ def _pairs(parts: Sequence[Part], check: Callable[[], None]) -> Array:
     """Each word's number above the slot of each conversation that holds it, in order."""
     numbers: dict[bytes, int] = {}
     found = [np.arange(0)]
-    texts: list[str] = []
-    slots: list[int] = []
-
-    def count() -> None:
+    for texts, slots in _chunks(parts):
         check()
         counts = tokens.count_terms(texts)
         found.append(counts.numbered(numbers) << _SLOT_BITS | np.array(slots, np.int64)[counts.texts])
-        del texts[:], slots[:]
+    pairs = np.concatenate(found)
+    pairs.sort()
+    return pairs.compress(np.diff(pairs, prepend=-1) != 0)
 
+
+def _chunks(parts: Sequence[Part]) -> Iterator[tuple[list[str], list[int]]]:
+    """A sample of each piece of a conversation, and its slot."""
+    texts: list[str] = []
+    slots: list[int] = []
     held = 0
     for part in parts:
         for row, key in enumerate(part.table.keys):
             if key.startswith(CONVERSATION):
                 texts.append(_sample(part, row))
                 slots.append(part.slots.item(row))
-                if (held := held + len(texts[-1])) > _CHUNK_CHARACTERS:
-                    count()
-                    held = 0
+                held += len(texts[-1])
+            if held > _CHUNK_CHARACTERS:
+                yield texts, slots
+                texts, slots, held = [], [], 0
     if texts:
-        count()
-    pairs = np.concatenate(found)
-    pairs.sort()
-    return pairs.compress(np.diff(pairs, prepend=-1) != 0)
+        yield texts, slots
 
 
 def _sample(part: Part, row: int) -> str:
@@ -81,9 +83,10 @@ def _bisected(words: Array, owners: Array, count: int, check: Callable[[], None]
         kept = is_shared.take(words)
         words, owners = 2 * (is_shared.cumsum() - 1).take(words[kept]), owners[kept]
         parents, pulls = (rank << level) // count, np.zeros(count)
+        sides = 2 * int(is_shared.sum())
         for _ in range(_ROUNDS):
             sided = words + ((rank << level + 1) // count & 1).take(owners)
-            left, right = np.bincount(sided, minlength=2 * int(is_shared.sum())).reshape(-1, 2).T
+            left, right = np.bincount(sided, minlength=sides).reshape(-1, 2).T
             rightward = np.stack([saving[right + 1] - saving[left], saving[right] - saving[left + 1]], axis=1)
             # Half of the last pull is kept, or groups that all move at once would swap for ever.
             pulls = pulls / 2 + np.bincount(owners, rightward.take(sided), count)

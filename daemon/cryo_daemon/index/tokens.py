@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cryo_daemon.store import columns
 from cryo_daemon.store.columns import Array
 from cryo_daemon.text import words
 
@@ -48,8 +49,7 @@ class Counts(NamedTuple):
 
     def numbered(self, numbers: dict[bytes, int]) -> Array:
         """The terms by their numbers in a vocabulary of many such counts, which gains those that are new."""
-        own = np.fromiter(map(numbers.setdefault, self.vocabulary, iter(numbers.__len__, -1)), np.int64)
-        return own.take(self.terms)
+        return columns.numbered(self.vocabulary, numbers, np.int64).take(self.terms)
 
 
 def count_terms(texts: Sequence[str]) -> Counts:

@@ -1,12 +1,13 @@
 """Columns of integers as bytes that compress well."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+K = TypeVar("K")
 
 
 def pack(values: Sequence[int] | Array) -> bytes:
@@ -38,6 +39,11 @@ def unpack_steps(packed: bytes) -> Array:
     steps >>= 1
     steps ^= -is_negative
     return steps.cumsum(out=steps)
+
+
+def numbered(keys: Iterable[K], numbers: dict[K, int], dtype: type[np.integer[Any]]) -> Array:
+    """The number of each key. A new one is given the next: the length at its turn. A loop is far slower."""
+    return np.fromiter(map(numbers.setdefault, keys, iter(numbers.__len__, -1)), dtype)
 
 
 def offsets(sizes: Sequence[int] | Array) -> Array:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from cryo_daemon.store import identity
+from cryo_daemon.store import columns, identity
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.records import Piece
 from cryo_daemon.store.table import Table
@@ -27,10 +27,8 @@ class Slots:
         return self._slots.get(key)
 
     def assign(self, keys: Iterable[str]) -> Array:
-        slots = self._slots
         with self._lock:
-            # A new key's number is the length at its turn. A loop would slow the opening of a large store.
-            return np.fromiter(map(slots.setdefault, keys, iter(slots.__len__, -1)), np.int32)
+            return columns.numbered(keys, self._slots, np.int32)
 
 
 class Part(abc.ABC):

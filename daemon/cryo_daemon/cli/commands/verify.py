@@ -4,7 +4,7 @@ from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json
 from cryo_daemon.cli.verdicts import findings
-from cryo_daemon.cli.wording import counted, size
+from cryo_daemon.cli.wording import counted, cut_short, size
 from cryo_protocol.errors import BadInput
 
 SECTION = Section.UPKEEP
@@ -46,8 +46,8 @@ def verify(cli: Invocation, as_json: Json = False) -> None:
         )
     else:
         lines = list(findings(verdict, "Unreadable"))
-        if cli.out.is_terminal and (rest := len(lines) - _MOST_ON_A_TERMINAL) > 1:
-            lines[-rest:] = [f"and {rest:,} more. To list them all: cryo verify | more"]
+        if cli.out.is_terminal:
+            lines = cut_short(lines, _MOST_ON_A_TERMINAL, "To list them all: cryo verify | more")
         cli.out.lines(lines, hang=2)
         cli.out.lines(f"Stepped over in a file of Cryo Vault 0.2: {torn}" for torn in verdict.torn_legacy)
         if verdict.is_sound:
