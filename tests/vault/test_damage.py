@@ -135,7 +135,7 @@ def test_a_damaged_log_record_is_reported_until_a_repair(cryo, db, lost):
     damaged = (db / LOG).read_bytes()
     ids, complaint = read(cryo)
     assert ids == ALL.keys() - {lost} and LOG in complaint
-    assert LOG in Vault.open_read_only(db).snapshot.losses[0]
+    assert Vault.open_read_only(db).snapshot.losses[0].file == LOG
     assert f"Lost: [{lost}] {lost.title()} (1 of 1 message)" in cryo.ok("repair")
     assert (db / "00000001.damaged").read_bytes() == damaged
     assert read(cryo) == (ALL.keys() - {lost}, "")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 def findings(verdict: "Verdict", lost: str) -> Iterator[str]:
     """`lost` introduces each conversation with text that cannot be read."""
     faults = [f"{name}: {fault}" for name, faults in verdict.faults.items() for fault in faults]
-    yield from (f"Damaged: {finding}" for finding in dict.fromkeys([*faults, *verdict.losses]))
+    yield from (f"Damaged: {finding}" for finding in dict.fromkeys([*faults, *map(str, verdict.losses)]))
     for harmed in verdict.harmed:
         extent = f"{harmed.lost_messages} of {counted(harmed.messages, 'message')}"
         yield f"{lost}: [{one_line(harmed.key[1:])}] {plain_title(harmed.title)} ({extent})"

@@ -16,6 +16,7 @@ import msgspec
 from cryo_daemon.store import files, frames
 from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.frames import Frame, Kind
+from cryo_daemon.store.losses import Loss
 from cryo_daemon.store.records import Piece
 from cryo_protocol.errors import Damaged
 
@@ -33,7 +34,7 @@ class Replay:
     pieces: list[Piece] = field(default_factory=list)
     # Where the log ends, not counting a torn record.
     size: int = 0
-    losses: list[str] = field(default_factory=list)
+    losses: list[Loss] = field(default_factory=list)
 
 
 def replay(file: Readable, end: int | None = None) -> Replay:
@@ -55,7 +56,7 @@ def replay(file: Readable, end: int | None = None) -> Replay:
             elif found.end > EMPTY_SIZE:
                 raise Damaged(f"{file.name}: bytes {found.offset} to {found.end} fail their checksum")
         except Damaged as damage:
-            result.losses.append(str(damage))
+            result.losses.append(Loss.from_damage(file.name, damage))
         result.size = found.end
     return result
 

@@ -14,7 +14,7 @@ class Manifest(Struct, frozen=True):
     segments: tuple[int, ...] = ()
     # One, except while recovery has yet to flush what it found.
     logs: tuple[int, ...] = ()
-    # What recovery found to be lost. Every read reports it until a repair.
+    # What recovery found to be lost, as `Loss` writes it. Every read reports it until a repair.
     losses: tuple[str, ...] = ()
 
 

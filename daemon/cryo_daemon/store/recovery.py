@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from cryo_daemon.store import files, log, manifest
 from cryo_daemon.store.disk import Disk
+from cryo_daemon.store.losses import Loss, LossKind
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.part import Slots
 from cryo_daemon.store.segment import Segment
@@ -40,7 +41,7 @@ def load(disk: Disk) -> Snapshot:
                 break
             stated, previous = again, snapshot
         if stated and snapshot.losses and _is_outdated(disk, stated) and sound_manifest(disk) == stated:
-            return _load(disk, None, snapshot, (f"{files.MANIFEST} was older than the files beside it",))
+            return _load(disk, None, snapshot, (Loss(LossKind.OUTDATED, files.MANIFEST),))
         return snapshot
 
 
@@ -82,13 +83,13 @@ def _load(
     disk: Disk,
     stated: Manifest | None,
     previous: Snapshot | None,
-    doubts: tuple[str, ...] = (),
+    doubts: tuple[Loss, ...] = (),
     log_bytes: int | None = None,
 ) -> Snapshot:
     """Segments that `previous` has open are not read again."""
     slots = previous.slots if previous else Slots()
     opened = {segment.number: segment for segment in previous.segments} if previous else {}
-    losses: list[str] = []
+    losses: list[Loss] = []
 
     live = stated or _everything(disk)
     for number in live.segments:
@@ -96,21 +97,21 @@ def _load(
         try:
             opened[number] = opened.get(number) or Segment(number, disk.open(name), slots)
         except FileNotFoundError:
-            losses.append(f"{name} is missing")
+            losses.append(Loss(LossKind.MISSING, name))
     replays: dict[int, log.Replay] = {}
     for number in live.logs:
         name = files.numbered(number, files.LOG)
         try:
             file = disk.open(name)
         except FileNotFoundError:
-            losses.append(f"{name} is missing")
+            losses.append(Loss(LossKind.MISSING, name))
             continue
         replayed = log.replay(file, log_bytes)
         if replayed.size < log.EMPTY_SIZE:
             # A log is listed only once its start is durable. One that is not listed may be half made.
             if stated is None and file.size <= log.EMPTY_SIZE:
                 continue
-            losses.append(f"{name} is cut short")
+            losses.append(Loss(LossKind.CUT_SHORT, name))
         replays[number] = replayed
     if stated is None:
         replaced = {stamp for segment in opened.values() for stamp in segment.origin.replaces}
@@ -118,7 +119,7 @@ def _load(
             live.next_number,
             tuple(n for n in live.segments if n in opened and opened[n].origin.stamp not in replaced),
             tuple(n for n, replayed in replays.items() if replayed.stamp not in replaced),
-            doubts,
+            tuple(map(str, doubts)),
         )
     segments = tuple(opened[number] for number in live.segments if number in opened)
     logs = [replays[number] for number in live.logs if number in replays]
@@ -127,7 +128,8 @@ def _load(
     tail = Tail(slots, tuple(replayed.stamp for replayed in logs if replayed.stamp))
     tail = tail.extended([piece for replayed in logs for piece in replayed.pieces])
     size = sum(replayed.size for replayed in logs)
-    return Snapshot(slots, live, segments, tail, size, tuple(dict.fromkeys([*live.losses, *losses])))
+    recorded = map(Loss.from_manifest, live.losses)
+    return Snapshot(slots, live, segments, tail, size, tuple(dict.fromkeys([*recorded, *losses])))
 
 
 def _everything(disk: Disk) -> Manifest:

@@ -22,6 +22,7 @@ from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.disk import Readable
 from cryo_daemon.store.frames import Frame, Kind
+from cryo_daemon.store.losses import Loss, LossKind
 from cryo_daemon.store.part import Part, Slots
 from cryo_daemon.store.records import Piece
 from cryo_daemon.store.table import StoredTable, Table, TableBuilder, text_size
@@ -63,7 +64,7 @@ class Segment(Part):
         self.number = number
         self.file = file
         # What was found to be lost while the table was rebuilt; no later read can come across it.
-        self.losses: list[str] = []
+        self.losses: list[Loss] = []
         self.rebuilt = False
         weakref.finalize(self, _DICTIONARIES.drop, self.token)
         frames.refuse_newer(file)
@@ -188,9 +189,9 @@ class Segment(Part):
                 elif found.kind == Kind.IDENTITIES:
                     blocks_ended = True
             except Damaged as damage:
-                self.losses.append(str(damage))
+                self.losses.append(Loss.from_damage(self.file.name, damage))
         if not blocks_ended and not self.losses:
-            self.losses.append(f"{self.file.name}: the file is cut short")
+            self.losses.append(Loss(LossKind.DAMAGED, self.file.name, "the file is cut short"))
         self.losses = list(dict.fromkeys(self.losses))
         return Directory(
             self.origin, self._stripes, columns.pack_steps(offsets), columns.pack(rows), 0, builder.finish()

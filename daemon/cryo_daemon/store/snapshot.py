@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.conversation import Conversation, reraise
+from cryo_daemon.store.losses import Loss
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.part import Part, Slots
 from cryo_daemon.store.segment import Segment
@@ -20,14 +21,13 @@ class Snapshot:
         segments: tuple[Segment, ...],
         tail: Tail,
         log_bytes: int,
-        losses: tuple[str, ...],
+        losses: tuple[Loss, ...],
     ) -> None:
         self.slots = slots
         self.manifest = manifest
         self.segments = segments
         self.tail = tail
         self.log_bytes = log_bytes
-        # Content known to be gone, which no read can come across by itself.
         self.losses = losses
 
     def with_tail(self, tail: Tail, log_bytes: int) -> "Snapshot":

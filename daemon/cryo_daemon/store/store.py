@@ -20,6 +20,7 @@ from typing import Any, TypeVar
 from cryo_daemon.store import files, log, manifest, recovery
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.draft import Draft, TreeCache
+from cryo_daemon.store.losses import Loss, LossKind
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import write_segment
@@ -128,7 +129,7 @@ class Store:
                 self._purged += keys
                 self._barred.difference_update(keys)
 
-    def set_losses(self, losses: Sequence[str]) -> None:
+    def set_losses(self, losses: Sequence[Loss]) -> None:
         """Report these from now on and no others, and stop waiting for missing segments."""
         with self.exclusive():
             self._switch(None, self.snapshot.missing, new_log=False, losses=tuple(losses))
@@ -141,7 +142,8 @@ class Store:
             for number in before.missing:
                 if (name := files.numbered(number, files.SEGMENT)) in names:
                     segments.append(Segment(number, self.disk.open(name), before.slots))
-                    losses = [loss for loss in losses if loss != f"{name} is missing"] + segments[-1].losses
+                    losses = [loss for loss in losses if loss != Loss(LossKind.MISSING, name)]
+                    losses += segments[-1].losses
             segments.sort(key=lambda segment: segment.number)
             self._trees.clear()
             self.snapshot = Snapshot(
@@ -216,7 +218,7 @@ class Store:
         self.sweep()
         names, losses = self.disk.names(), self.snapshot.losses
         present = {number: name for number, name in zip(live.logs, logs, strict=True) if name in names}
-        damaged = [n for n, name in present.items() if any(loss.startswith(name) for loss in losses)]
+        damaged = [n for n, name in present.items() if any(loss.file == name for loss in losses)]
         if len(logs) != 1 or not present or damaged or not self.snapshot.tail.logs:
             for number in damaged:
                 files.set_aside(self.disk, number, files.LOG)
@@ -241,7 +243,7 @@ class Store:
         replaces: Collection[int],
         *,
         new_log: bool,
-        losses: tuple[str, ...] | None = None,
+        losses: tuple[Loss, ...] | None = None,
     ) -> None:
         """Move to a new manifest in one atomic step."""
         before = self.snapshot
@@ -265,8 +267,9 @@ class Store:
         self.disk.sync_folder()
         # A missing segment stays listed until a repair, so that putting it back is all it takes.
         listed = sorted({segment.number for segment in segments} | missing)
-        passing = {f"{files.numbered(gone, files.SEGMENT)} is missing" for gone in missing}
-        live = Manifest(number, tuple(listed), logs, tuple(loss for loss in losses if loss not in passing))
+        awaited = {Loss(LossKind.MISSING, files.numbered(gone, files.SEGMENT)) for gone in missing}
+        recorded = tuple(str(loss) for loss in losses if loss not in awaited)
+        live = Manifest(number, tuple(listed), logs, recorded)
         manifest.write(self.disk, live)
         if self._log and self._log is not writer:
             self._log.close()

@@ -38,7 +38,7 @@ class Reader:
         self.task = task
         self.audience = audience
         self.is_in_worker = False
-        self._damage = met = dict.fromkeys(snapshot.losses)
+        self._damage = met = dict.fromkeys(map(str, snapshot.losses))
         # Not a method: conversations keep it, and a cycle would keep replaced segments open.
         self.note: Callable[[Damaged | str], None] = lambda damage: met.setdefault(str(damage))
         self._last: Conversation | None = None

@@ -39,7 +39,7 @@ def verify(cli: Invocation, as_json: Json = False) -> None:
                 "files": verdict.files,
                 "bytes": verdict.size,
                 "faults": verdict.faults,
-                "losses": verdict.losses,
+                "losses": list(map(str, verdict.losses)),
                 "harmed": harmed,
                 "torn_legacy_records": verdict.torn_legacy,
             }

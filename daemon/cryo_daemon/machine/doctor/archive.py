@@ -106,7 +106,7 @@ def store(folder: Path) -> Iterator[Finding]:
     repair = partial(launchers.run_cryo, folder, "repair", quiet=False)
     faults = {name: f"{name}: {found[0]}" for name, found in verdict.faults.items()}
     in_index = [fault for name, fault in faults.items() if name.endswith(INDEX)]
-    in_store = [*verdict.losses, *(fault for fault in faults.values() if fault not in in_index)]
+    in_store = [*map(str, verdict.losses), *(fault for fault in faults.values() if fault not in in_index)]
     if in_store:
         yield problem(f"It is damaged. {'; '.join(in_store[:3])}.", "cryo repair", repair)
     elif is_read:

@@ -64,7 +64,7 @@ def merge(vault: Vault, folder: Path, task: Task) -> Merged:
     is_small = size + sum(size for size, _ in legacy_state(folder).values()) <= INLINE_BYTES
     report = carry_out(vault, order, task, is_small=is_small)
     unread = _merge_other_spaces(vault, other.snapshot, task)
-    report.tally.problems += [Problem(str(folder), loss) for loss in (*other.snapshot.losses, *unread)]
+    report.tally.problems += [Problem(str(folder), str(loss)) for loss in (*other.snapshot.losses, *unread)]
     return Merged(report.tally, len(_deleted_keys(vault.snapshot) - hidden_before), purged)
 
 
@@ -151,7 +151,7 @@ def _findings(folder: Path) -> Iterator[findings.Finding]:
         reader = other.reader(audience=deleting.WITH_DELETED)
         session, stored = reader.session(id), reader.conversation(id)
         head, known = stored.head, stored.identities()
-        if met := [damage for damage in reader.damage if damage not in reader.snapshot.losses]:
+        if met := [damage for damage in reader.damage if damage not in map(str, reader.snapshot.losses)]:
             # With a message missing, those after it could not be told from new ones.
             yield findings.Failed(f"{folder}, session {id}", met[0])
         else:

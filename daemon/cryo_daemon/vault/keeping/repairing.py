@@ -4,11 +4,14 @@ from msgspec import Struct
 
 from cryo_daemon.store import files, frames
 from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.losses import Loss, LossKind
 from cryo_daemon.vault.keeping import compacting
 from cryo_daemon.vault.keeping.compacting import Rewrite
 from cryo_daemon.vault.keeping.verifying import Verdict, verify
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
+
+_INTERRUPTED = Loss(LossKind.OTHER, detail="A repair of damaged text was interrupted")
 
 
 class Repaired(Struct):
@@ -25,7 +28,7 @@ def repair(vault: Vault, task: Task) -> Repaired:
         # The log and the manifest are whole in memory, so writing them again mends them.
         store.flush(always=True)
         # Salvaging takes the evidence away, and the repair may yet be interrupted before it reports.
-        begun = ["A repair of damaged text was interrupted"] if found.harmed else []
+        begun = [_INTERRUPTED] if found.harmed else []
         store.set_losses(list(dict.fromkeys([*found.losses, *begun])))
         vault.commit(lambda draft: _keep_heads(draft, found))
         store.flush()

@@ -9,6 +9,7 @@ from msgspec import Struct
 from cryo_daemon.index.part_index import OtherRelease, PartIndex, StaleIndex
 from cryo_daemon.store import files, frames, log, recovery
 from cryo_daemon.store.disk import Disk, Readable
+from cryo_daemon.store.losses import Loss
 from cryo_daemon.store.part import late_identities
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
@@ -36,7 +37,7 @@ class Verdict(Struct):
     # By file name: what is wrong with it.
     faults: dict[str, list[str]] = {}
     # Content that was found gone when the store was opened.
-    losses: list[str] = []
+    losses: list[Loss] = []
     harmed: list[Harmed] = []
     # Records of Cryo Vault 0.2 that were stepped over. They are no fault of this store.
     torn_legacy: list[str] = []
@@ -52,7 +53,7 @@ def verify(vault: Vault, task: Task) -> Verdict:
     """Reads the files afresh: what the daemon has in memory proves nothing of them."""
     reader = vault.reader(task)
     held = reader.snapshot
-    left_out = [finding for finding in reader.damage if finding not in held.losses]
+    left_out = [finding for finding in reader.damage if finding not in map(str, held.losses)]
     logged = held.manifest.logs, held.log_bytes
     if sum(segment.text_bytes for segment in held.segments) > INLINE_BYTES:
         verdict = reader.offload(_verify, logged, host=task)
@@ -73,8 +74,8 @@ def _excuse_what_memory_holds(verdict: Verdict, disk: Disk, held: Snapshot) -> N
     whole |= {segment.file.name for segment in held.segments}.difference(disk.names())
     found, verdict.losses = verdict.losses, list(held.losses)
     for loss in (loss for loss in found if loss not in held.losses):
-        if name := next((name for name in whole if loss.startswith(name)), None):
-            _blame(verdict, name, loss.removeprefix(name).lstrip(": ").replace("is ", "it is ", 1))
+        if loss.file in whole:
+            _blame(verdict, loss.file, loss.cause)
         else:
             verdict.losses.append(loss)
 
@@ -92,7 +93,7 @@ def _hit_by_losses(disk: Disk, held: Snapshot) -> Iterator[Harmed]:
     for name in disk.names():
         if (parsed := files.parse(name)) and parsed[1] in (files.LOG, files.SET_ASIDE):
             logged = files.numbered(parsed[0], files.LOG)
-            if any(loss.startswith(logged) for loss in held.losses):
+            if any(loss.file == logged for loss in held.losses):
                 for piece in log.guess(disk.open(name)):
                     guessed = Harmed(piece.key, piece.head.title, len(piece.entries), piece.head.count)
                     harmed.setdefault(piece.key, guessed)
