@@ -41,8 +41,11 @@ class _Errand:
 
     def await_answer(self) -> bytes:
         if not self._done.acquire(timeout=self._patience):
-            silent = "Standard input has not ended" if self.payload is None else "The daemon has not answered"
-            self.report(f"{silent} in {self._patience:g} s.")
+            waited = f"in {self._patience:g} s."
+            if self.payload is None:
+                self.report(f"Standard input has not ended {waited}")
+            else:
+                self.report(f"The daemon has not answered {waited} If this recurs, run `cryo daemon status`.")
             return b""
         if self._problem:
             self.report(self._problem)

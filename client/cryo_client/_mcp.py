@@ -4,16 +4,20 @@ The shim does not parse what it relays. It numbers the lines and sends one at a 
 it has *taken* a line before it starts on it, and settles each taken line exactly once. So when a daemon
 goes, a line that it had not taken is sent to the next one, after the handshake, and the requests that it
 had taken are failed: they may or may not have happened. Sending one at a time also means that the two
-sides can never both be stuck writing.
+sides can never both be stuck writing. If the daemon is unresponsive, every request that is waiting is failed,
+and the next one tries again.
 """
 
 import os
+import time
 
 from cryo_client._shim import BAD_USAGE, Invocation, complain, is_terminal, write
 from cryo_protocol import link, lite
-from cryo_protocol.errors import BadInput, CryoError
+from cryo_protocol.errors import BadInput, CryoError, Unresponsive
 
 _ATTEMPTS = 3
+# Requests that queued up behind an unresponsive daemon are failed for this long, rather than each waiting.
+_FAIL_FAST_SECONDS = 0.5
 _INVALID_REQUEST, _INTERNAL_ERROR = -32600, -32603
 
 
@@ -72,6 +76,8 @@ class _Relay:
         self._offered: bytes | None = None
         self._attempts = 0
         self._taken: dict[int, bytes] = {}
+        # Until when requests are failed without asking the daemon, and with what message.
+        self._fail_fast = 0.0, ""
 
     def connect(self) -> link.Link:
         for attempts_left in reversed(range(_ATTEMPTS)):
@@ -90,13 +96,20 @@ class _Relay:
     def run(self) -> None:
         """Until the input has ended and all is answered, or nobody is left to read the answers."""
         while True:
-            if self._offered is None and (line := self._lines.take()):
-                self._serial, self._offered, self._attempts = self._serial + 1, line, 0
-                self._offer()
-            elif not self._lines.ended or self._offered or self._taken:
-                self._wait()
-            else:
-                return
+            try:
+                if self._offered is None and (line := self._lines.take()):
+                    self._serial, self._offered, self._attempts = self._serial + 1, line, 0
+                    self._offer()
+                elif not self._lines.ended or self._offered or self._taken:
+                    self._wait()
+                else:
+                    return
+            except Unresponsive as error:
+                self._disconnect(error)
+                if self._offered:
+                    _fail(self._offered, str(error))
+                self._offered = None
+                self._fail_fast = time.monotonic() + _FAIL_FAST_SECONDS, str(error)
 
     def _wait(self) -> None:
         if self._link and self._link.has_unread:
@@ -114,27 +127,39 @@ class _Relay:
             self._lines.fill()
         elif link.transport.is_unread(1):
             raise BrokenPipeError
+        elif busy and self._link:
+            self._link.check_daemon()
 
     def _offer(self) -> None:
         assert self._offered
         self._attempts += 1
         try:
+            if time.monotonic() < self._fail_fast[0]:
+                raise CryoError(self._fail_fast[1])
             if self._attempts > _ATTEMPTS:
                 raise CryoError("The daemon keeps stopping. `cryo daemon run` shows why.")
             (self._link or self.connect()).send(lite.encode([lite.MCP_LINE, self._serial, self._offered]))
+        except Unresponsive:
+            raise
         except CryoError as error:
             _fail(self._offered, str(error))
             self._offered = None
 
+    def _disconnect(self, error: CryoError) -> None:
+        if self._link:
+            self._link.close()
+        self._link = None
+        for line in self._taken.values():
+            _fail(line, str(error))
+        self._taken.clear()
+
     def _hear(self, connection: link.Link) -> None:
         try:
             tag, serial, said, *_ = connection.receive()
+        except Unresponsive:
+            raise
         except CryoError as error:
-            connection.close()
-            self._link = None
-            for line in self._taken.values():
-                _fail(line, str(error))
-            self._taken.clear()
+            self._disconnect(error)
             if self._offered:
                 self._offer()
             return

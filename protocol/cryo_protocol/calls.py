@@ -12,7 +12,7 @@ import msgspec
 from msgspec import msgpack
 
 from cryo_protocol import link
-from cryo_protocol.errors import BadInput, DaemonFailure
+from cryo_protocol.errors import BadInput
 from cryo_protocol.frames import Call, DaemonStatus, Failure, Reply, Status, Stop
 
 if TYPE_CHECKING:
@@ -89,11 +89,7 @@ def stop(store: str) -> bool:
     if (connection := link.try_request(store, msgpack.encode(Stop()))) is None:
         return False
     with closing(connection):
-        connection.channel.settimeout(link.PATIENCE)
-        try:
-            connection.receive_payload()
-        except TimeoutError:
-            raise DaemonFailure(f"The daemon is still stopping after {link.PATIENCE:g} s.") from None
+        connection.receive_payload(seconds=link.PATIENCE)
     return True
 
 

@@ -32,5 +32,9 @@ class DaemonFailure(CryoError):
     """The daemon cannot be started or reached, or went away in mid-request."""
 
 
+class Unresponsive(DaemonFailure):
+    """The daemon is there but does not answer: it is suspended, or hung."""
+
+
 class Cancelled(CryoError):
     """The caller went away, or the daemon is stopping."""

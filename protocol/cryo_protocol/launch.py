@@ -58,7 +58,8 @@ def _listen(output: int, patience: float) -> str:
     said, deadline = b"", time.monotonic() + patience
     while said.count(b"\0") < 2:
         if not transport.wait(None, output, max(0, deadline - time.monotonic()))[1]:
-            raise failure("DaemonFailure", f"The daemon has not started in {patience:g} s.")
+            message = f"The daemon has not started in {patience:g} s. `cryo daemon run` shows why."
+            raise failure("DaemonFailure", message)
         if not (more := transport.read(output, 1 << 16)):
             break
         said += more

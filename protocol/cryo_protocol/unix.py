@@ -7,6 +7,7 @@ The daemon's half is `cryo_daemon/server/unix.py`.
 import _socket
 import os
 import sys
+import time
 
 from cryo_protocol.address import daemon_name
 
@@ -16,6 +17,7 @@ assert sys.platform != "win32"
 Channel = _socket.socket
 # For the files that `wait` is asked about.
 read, close = os.read, os.close
+_BUSY_SECONDS, _BUSY_SECONDS_A_TRY = 60.0, 0.05
 
 
 def address(store: str) -> str:
@@ -40,13 +42,16 @@ def peer(channel: Channel) -> tuple[int, int]:
     return ucred[1], ucred[0]
 
 
-def connect(store: str) -> Channel | None:
-    """A connection to the store's daemon, or None if none listens. `OSError` if we may not connect."""
+def connect(store: str, seconds: float = _BUSY_SECONDS) -> Channel | None:
+    """A connection to the store's daemon, or None if none listens. `OSError` if we may not connect.
+
+    Raises `TimeoutError` if the daemon's queue of connections stays full for `seconds`.
+    """
     path = address(store)
     channel = Channel(_socket.AF_UNIX)
     try:
         check_folder(os.path.dirname(path))
-        channel.connect(path)
+        _connect(channel, path, seconds)
         if peer(channel)[0] != os.geteuid():
             raise PermissionError(f"another user listens at {path}")
     except OSError as error:
@@ -55,6 +60,19 @@ def connect(store: str) -> Channel | None:
             return None
         raise
     return channel
+
+
+def _connect(channel: Channel, path: str, seconds: float) -> None:
+    # On Linux a blocking connect waits for room in the queue for ever, and one with a timeout not at all.
+    channel.settimeout(seconds)
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return channel.connect(path)
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"{path} has been busy for {seconds:g} s") from None
+            time.sleep(_BUSY_SECONDS_A_TRY)
 
 
 def send(channel: Channel, data: bytes) -> None:

@@ -71,7 +71,9 @@ class Channel:
 
     def recv(self, size: int) -> bytes:
         assert size >= _PIECE
-        self.arrival()
+        # After a timeout the read stays pending: cancelling it could drop bytes that have just arrived.
+        if (event := self.arrival()) is not None and not _until_any([event], self._seconds):
+            raise TimeoutError
         reading, self._reading = self._reading, None
         if reading is None:
             return b""

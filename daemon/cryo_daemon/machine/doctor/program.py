@@ -14,13 +14,15 @@ from cryo_daemon.machine import service as services
 from cryo_daemon.machine.doctor.findings import Finding, note, ok, problem
 from cryo_daemon.machine.ledger import Ledger
 from cryo_protocol import calls
-from cryo_protocol.errors import DaemonFailure, Refused
+from cryo_protocol.errors import DaemonFailure, Refused, Unresponsive
 from cryo_protocol.frames import DaemonStatus
 from cryo_protocol.version import VERSION, is_newer
 
 # Those with compiled code, which a new Python or system can break.
 _LIBRARIES = ("numpy", "pyroaring", "re2", "Stemmer", "watchfiles", "zstandard", "pydantic_core")
 _REINSTALL = "Run the installer again with --force."
+# Several areas ask for the daemon's status. One run of `doctor` waits for a hung daemon only once.
+_unresponsive: dict[Path, Unresponsive] = {}
 
 
 def library_failures() -> Iterator[str]:
@@ -56,21 +58,30 @@ def _write_launchers(prefix: Path | None) -> None:
         launchers.write_scripts(Path(sysconfig.get_path("scripts")), Path(sys.executable))
 
 
+def _status(store: Path) -> DaemonStatus | None:
+    if store not in _unresponsive:
+        try:
+            return calls.status(str(store))
+        except Unresponsive as error:
+            _unresponsive[store] = error
+    raise _unresponsive[store]
+
+
 def running(store: Path) -> DaemonStatus | None:
     try:
-        return calls.status(str(store))
+        return _status(store)
     except (Refused, DaemonFailure):  # `daemon` says why.
         return None
 
 
 def daemon(store: Path) -> Iterator[Finding]:
     try:
-        status = calls.status(str(store))
+        status = _status(store)
     except Refused as refusal:
         yield problem(f"{refusal}. Reading works, but not writing.", "In a sandbox, that is as it should be.")
         return
     except DaemonFailure as failure:
-        yield problem(str(failure), "End that process. Nothing that was acknowledged is lost.")
+        yield problem(str(failure), "Do that, and run `cryo doctor` again.")
         return
     if status is None:
         yield ok("Not running; any command starts it")
@@ -101,6 +112,10 @@ def service(store: Path) -> Iterator[Finding]:
         yield ok("Not installed")
     elif not services.is_current(store):
         yield problem(f"{where} does not start this installation.", "cryo daemon install", install)
+    elif store in _unresponsive:
+        yield note(
+            f"{where} is installed, but the daemon does not answer.", "See the daemon's problem above."
+        )
     elif status is None or status.on_demand:
         yield note(f"{where} is not running.", "cryo daemon install", install)
     else:
