@@ -269,3 +269,13 @@ def test_the_real_model(archive):
     embedding.embed(archive.vault)
     assert near(archive, "my dog is ill") == ["pet"]
     assert archive.find("that thing about the retry logic")[0] == "net"
+
+
+@pytest.mark.usefixtures("pets")
+def test_a_warm_worker_uses_the_latest_vectors(archive, monkeypatch):
+    monkeypatch.setattr("cryo_daemon.vault.reading.searching.MAX_READS_IN_DAEMON", 0)
+    embedding.embed(archive.vault)
+    assert near(archive, "dog", snippets=True)[0] == "pet"
+    archive.add("later", "dog")
+    embedding.embed(archive.vault)
+    assert "later" in near(archive, "dog", snippets=True)[:2]

@@ -8,9 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 from cryo_daemon.index.terms import Match, Term, literal_terms
-from cryo_daemon.recall import literals
 from cryo_daemon.text import stems, words
-from cryo_protocol.errors import BadInput
 
 Span = tuple[int, int]
 
@@ -154,30 +152,3 @@ class Exact:
 
     def spans(self, folded: str) -> Iterator[Span]:
         return _occurrences(self._needle, folded)
-
-
-class Regex:
-    """RE2, which takes linear time whatever the pattern. Case is ignored unless it says `(?-i)`."""
-
-    fold = staticmethod(str)
-
-    def __init__(self, pattern: str) -> None:
-        import re2
-
-        self.can_screen = not re.search(r"\\[Az]|\(\?\w*-", pattern)
-        options = re2.Options()
-        options.log_errors = False
-        try:
-            re2.compile(pattern, options)  # As typed, so that a message quotes nothing of ours.
-            self._expression = re2.compile(f"(?im){pattern}", options)
-        except re2.error as error:
-            cause = (
-                error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
-            )
-            raise BadInput(f"Invalid regular expression: {cause}. The syntax is RE2's.") from None
-        held = map(words.fold, literals.required(pattern))
-        terms = (term for text in held for term in literal_terms(text, whole_words=False))
-        self.terms = [term for term in dict.fromkeys(terms) if not term.is_broad]
-
-    def spans(self, folded: str) -> Iterator[Span]:
-        return (found.span() for found in self._expression.finditer(folded))

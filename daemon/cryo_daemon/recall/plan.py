@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from cryo_daemon.index.terms import Term
 from cryo_daemon.recall import query
 from cryo_daemon.recall.evidence import Evidence
-from cryo_daemon.recall.patterns import Exact, Phrase, Regex, Word
+from cryo_daemon.recall.patterns import Exact, Phrase, Word
+from cryo_daemon.recall.regex import Regex
 from cryo_daemon.recall.scope import Scope
 from cryo_daemon.recall.scoring import Scores
 from cryo_daemon.store.table import HEAD
@@ -51,8 +52,10 @@ class Plan:
 
 
 def make_plan(scope: Scope, asked: Query, meaning: Meaning) -> Plan:
-    if asked.mode in ("exact", "regex") and asked.text:
-        plan = _scan(scope, Exact(asked.text) if asked.mode == "exact" else Regex(asked.text))
+    if asked.mode == "exact" and asked.text:
+        plan = _scan(scope, Exact(asked.text))
+    elif asked.mode == "regex" and asked.text:
+        plan = _scan(scope, Regex(asked.text, bounded=scope.allowance is not None))
     elif asked.mode == "meaning" and asked.text.strip() and (near := meaning()):
         plan = _by_meaning(scope, near)
     elif words.fold(asked.text).strip():

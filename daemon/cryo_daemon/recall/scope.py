@@ -34,7 +34,7 @@ _FEW_IN_A_PART = 3
 
 
 class TooMuchToRead(Exception):
-    """The search must read more text than it was allowed. Run it where that holds nobody up."""
+    """The search must read or match more text than it was allowed. Run it where that holds nobody up."""
 
 
 class Mask(Protocol):

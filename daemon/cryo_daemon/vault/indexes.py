@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from cryo_daemon.index import building
 from cryo_daemon.index.index import Index
@@ -43,6 +43,12 @@ class Indexes:
         self._latest: tuple[Snapshot, Corpus] | None = None
         # The segments that a running import has published, and will index before it returns.
         self.awaited: set[int] = set()
+        # Replaced whenever an index file is, since the new file has the old one's name.
+        self._generation = object()
+
+    def files_of(self, snapshot: Snapshot) -> set[Hashable]:
+        """Identifies the files that a reader of the snapshot opens now."""
+        return {*snapshot.manifest.segments, *snapshot.manifest.logs, self._generation}
 
     def corpus(self, snapshot: Snapshot, task: Task) -> Corpus:
         total = len(snapshot.parts)
@@ -96,6 +102,7 @@ class Indexes:
             if segment not in self._store.snapshot.segments:
                 return False
             self._disk.rename(draft, files.numbered(segment.number, files.INDEX))
+            self._generation = object()
             self._open[segment] = self._read(segment)
             return True
 

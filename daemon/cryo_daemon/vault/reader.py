@@ -3,8 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.conversation import Conversation
@@ -14,7 +13,6 @@ from cryo_daemon.store.table import HIDDEN, NO_TIME
 from cryo_daemon.vault import privacy
 from cryo_daemon.vault.audience import Audience, Sight
 from cryo_daemon.vault.task import Task
-from cryo_daemon.vault.workers import in_worker
 from cryo_protocol.archive import Summary
 from cryo_protocol.errors import BadInput, Damaged, NotFound
 from cryo_protocol.sessions import Message, Session
@@ -208,16 +206,13 @@ class Reader:
         return int(sizes[[slot for slot in slots if slot < len(sizes)]].sum())
 
     def offload(self, function: Callable[..., T], *arguments: object, host: object = None) -> T:
-        """`function(reader, host, *arguments)` in a worker process, on a reader like this one."""
+        """`function(reader, host, *arguments)` in a worker, on this snapshot and for this audience."""
         if self.vault.is_read_only:  # No daemon is being held up.
             self.is_in_worker = True
             return function(self, host, *arguments)
-        folder = self.vault.folder
-        result: T
-        result, damage = in_worker(
-            _as_reader, folder, self.audience, function, arguments, host=host, task=self.task
-        )
-        self._damage |= dict.fromkeys(damage)
+        from cryo_daemon.vault import offloading
+
+        result: T = offloading.run(self, function, arguments, host)
         return result
 
     def _select(
@@ -246,17 +241,3 @@ def _only_id(prefix: str, found: Sequence[str]) -> str:
             f"Several sessions' ids start with {prefix}: {', '.join(found[:_CANDIDATES_LISTED])}{more}"
         )
     return found[0]
-
-
-def _as_reader(
-    host: object,
-    folder: Path,
-    audience: Audience,
-    function: Callable[..., Any],
-    arguments: tuple[object, ...],
-) -> tuple[Any, list[str]]:
-    from cryo_daemon.vault.vault import Vault
-
-    reader = Vault.open_read_only(folder).reader(audience=audience)
-    reader.is_in_worker = True
-    return function(reader, host, *arguments), reader.damage

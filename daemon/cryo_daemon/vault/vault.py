@@ -16,6 +16,7 @@ from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.store import Store
 from cryo_daemon.vault.audience import OWNER, Audience
 from cryo_daemon.vault.indexes import Indexes
+from cryo_daemon.vault.pool import Pool
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.settings import Settings
 from cryo_daemon.vault.task import UNATTENDED, Task
@@ -35,7 +36,9 @@ class Vault:
         self.folder = disk.folder
         self.settings = Settings(disk.folder)
         self._content = content
-        self.indexes = Indexes(disk, content if isinstance(content, Store) else None)
+        store = content if isinstance(content, Store) else None
+        self.indexes = indexes = Indexes(disk, store)
+        self.pool = Pool(lambda: indexes.files_of(store.snapshot) if store else set())
         # Whoever replaces segments takes a turn.
         self.rewrites = Turns()
         # Called from any thread after a change.
@@ -128,6 +131,7 @@ class Vault:
 
     def changed(self) -> None:
         self._changed_at = time.monotonic()
+        self.pool.sweep()
         self.on_change()
 
     @contextlib.contextmanager
@@ -140,6 +144,7 @@ class Vault:
             self._imports.discard(threading.get_ident())
 
     def close(self) -> None:
+        self.pool.close()
         if isinstance(self._content, Store):
             with contextlib.suppress(StoreFailure, Refused):  # What is not flushed is safe in the log.
                 self._content.flush()

@@ -70,6 +70,10 @@ class Worker:
         assert self._process.stdin is not None and self._process.stdout is not None
         self._channel = _Channel(self._process.stdout, self._process.stdin, lambda: None)
 
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
     def call(
         self, function: Callable[..., T], *arguments: object, host: object = None, task: Task = UNATTENDED
     ) -> T:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
@@ -15,9 +16,9 @@ from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import Table, TableBuilder, text_size
 from cryo_daemon.vault.indexes import INLINE_BYTES
-from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.workers import in_worker
 from cryo_daemon.vault.writing import legacy
 from cryo_protocol.errors import Damaged
 
@@ -55,10 +56,10 @@ def verify(vault: Vault, task: Task) -> Verdict:
     held = reader.snapshot
     left_out = [finding for finding in reader.damage if finding not in map(str, held.losses)]
     logged = held.manifest.logs, held.log_bytes
-    if sum(segment.text_bytes for segment in held.segments) > INLINE_BYTES:
-        verdict = reader.offload(_verify, logged, host=task)
+    if not vault.is_read_only and sum(segment.text_bytes for segment in held.segments) > INLINE_BYTES:
+        verdict = in_worker(_verify, vault.folder, logged, host=task, task=task)
     else:
-        verdict = _verify(Vault.open_read_only(vault.folder).reader(task), task, logged)
+        verdict = _verify(task, vault.folder, logged)
     _excuse_what_memory_holds(verdict, vault.disk, held)
     if held.losses:
         named = {harmed.key for harmed in verdict.harmed}
@@ -100,9 +101,10 @@ def _hit_by_losses(disk: Disk, held: Snapshot) -> Iterator[Harmed]:
     return iter(harmed.values())
 
 
-def _verify(reader: Reader, host: Task, logged: tuple[tuple[int, ...], int]) -> Verdict:
+def _verify(host: Task, folder: Path, logged: tuple[tuple[int, ...], int]) -> Verdict:
     """`logged` is the logs that were live a moment ago, and how much they held."""
-    disk, snapshot = reader.vault.disk, reader.snapshot
+    vault = Vault.open_read_only(folder)
+    disk, snapshot = vault.disk, vault.reader().snapshot
     verdict = Verdict(losses=list(snapshot.losses))
     logs, log_bytes = logged
     if logs and logs == snapshot.manifest.logs and snapshot.log_bytes < log_bytes and not snapshot.losses:

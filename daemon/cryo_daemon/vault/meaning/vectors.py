@@ -46,6 +46,11 @@ class VectorFile:
             self._is_read = True
         return self._vectors
 
+    def read_again(self) -> None:
+        """For a process that only reads, once the daemon has changed the file."""
+        with self._lock:
+            self._is_read, self._vectors = False, None
+
     def placed(self, snapshot: Snapshot) -> Placement:
         with self._lock:
             rows, placed = self.content.rows if self.content else _NO_ROWS, self._placed

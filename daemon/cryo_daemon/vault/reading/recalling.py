@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 
 from cryo_daemon.recall import query
 from cryo_daemon.recall.ranking import Ranked, Ranking
-from cryo_daemon.recall.scope import Scope, TooMuchToRead
+from cryo_daemon.recall.scope import Scope
 from cryo_daemon.recall.snippets import every_snippet
 from cryo_daemon.store.table import HEAD, NO_TIME
 from cryo_daemon.text.anchors import anchors
@@ -48,10 +48,7 @@ class Recalled(Struct):
 
 
 def search(reader: Reader, text: str, mode: RecallMode, limit: int, choice: Choice) -> Recalled:
-    try:
-        return _search(reader, None, text, mode, limit, choice)
-    except TooMuchToRead:
-        return reader.offload(_search, text, mode, limit, choice)
+    return searching.here_or_in_worker(reader, _search, text, mode, limit, choice)
 
 
 def associate(reader: Reader, address: str, count: int, choice: Choice) -> Recalled:

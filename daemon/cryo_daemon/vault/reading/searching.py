@@ -1,5 +1,6 @@
 """Searching the archive."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
@@ -22,21 +23,26 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 # A search that must read more messages than this goes to a worker, so that others stay quick.
-_READS_IN_THE_DAEMON = 3000
+MAX_READS_IN_DAEMON = 3000
 _MOST_STALE_INDEXES = 100
 
 
 def search(reader: Reader, query: Query) -> Results:
-    try:
-        return _search(reader, None, query)
-    except TooMuchToRead:
-        return reader.offload(_search, query)
+    return here_or_in_worker(reader, _search, query)
+
+
+def here_or_in_worker(reader: Reader, function: Callable[..., T], *arguments: object) -> T:
+    """Run a search in this process, and again in a worker if it turns out to be too much work."""
+    # Not in a handler, whose traceback would keep all that was read while the search waits its turn.
+    with contextlib.suppress(TooMuchToRead):
+        return function(reader, None, *arguments)
+    return reader.offload(function, *arguments)
 
 
 def with_scope(reader: Reader, filters: Filters, use: Callable[[Scope], T], places: Array | None = None) -> T:
     """Run `use` on what passes the filters; again, if an index turns out to need rebuilding."""
     among = passing(reader.snapshot.catalog, reader.visible, structs.replace(filters, roles=()))
-    allowance = None if reader.is_in_worker else _READS_IN_THE_DAEMON
+    allowance = None if reader.is_in_worker else MAX_READS_IN_DAEMON
     for _ in range(_MOST_STALE_INDEXES):
         corpus = reader.vault.indexes.corpus(reader.snapshot, reader.task)
         scope = Scope(

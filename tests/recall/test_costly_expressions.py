@@ -1,0 +1,83 @@
+"""The daemon runs cheap regular expressions itself, and leaves costly ones to a process that it can kill."""
+
+import random
+import subprocess
+import sys
+
+import pytest
+
+from cryo_daemon.recall import regex
+from cryo_daemon.recall.regex import Regex
+from cryo_daemon.recall.scope import TooMuchToRead
+from cryo_protocol.errors import BadInput
+from tests.mcp.rig import Shim
+from tests.server.rig import chat, is_alive
+
+COSTLY = "[ab]*a[ab]{900}c"
+
+
+def letters(count):
+    return "".join(random.Random(1).choices("ab", k=count))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "length"),
+    [(COSTLY, 10_000), (r"\pL{200}", 0), ("a?" * 300, 0)],
+    ids=["long match", "large program", "long pattern"],
+)
+def test_a_bounded_expression_refuses_a_costly_step(pattern, length):
+    with pytest.raises(TooMuchToRead):
+        list(Regex(pattern, bounded=True).spans(letters(length)))
+
+
+def test_many_small_steps_add_up(monkeypatch):
+    monkeypatch.setattr(regex, "MAX_SECONDS", 0.01)
+    expression, text = Regex(COSTLY, bounded=True), letters(2000)
+    assert not list(expression.spans(text))
+    with pytest.raises(TooMuchToRead):
+        for _ in range(10_000):
+            list(expression.spans(text))
+
+
+def test_a_cheap_expression_needs_no_worker(archive, monkeypatch):
+    archive.add("mail", "words " * 10_000 + "ann@example.com")
+    monkeypatch.delattr("cryo_daemon.vault.reader.Reader.offload")
+    [hit] = archive.search(r"(\w+)@\w+\.com", mode="regex", snippets=True).hits
+    assert [hit.snippet.text[low:high] for low, high in hit.snippet.highlights] == ["ann@example.com"]
+    with pytest.raises(BadInput, match="missing"):
+        archive.find("(", mode="regex")
+
+
+def test_a_costly_expression_gives_the_same_answers(archive):
+    archive.add("yes", letters(8000) + "a" + "b" * 900 + "c")
+    archive.add("no", letters(8000) + " c")
+    assert archive.find(COSTLY, mode="regex", snippets=True) == ["yes"]
+    assert sorted(archive.find(r"\pL{200}", mode="regex")) == ["no", "yes"]
+    with pytest.raises(BadInput, match="too large"):
+        archive.find(r"\pL{1000}", mode="regex")
+
+
+@pytest.mark.parametrize("client", ["command", "mcp", "python"])
+def test_a_costly_expression_ends_with_its_client(cryo, client):
+    # One message, which takes longer to match than this test waits.
+    cryo.add(chat("a", letters(900_000) + " c"))
+    pattern, daemon = "|".join(f"[ab]*a[ab]{{{n}}}c" for n in range(970, 1000)), cryo.status().pid
+    if client == "command":
+        process = cryo.popen("search", "--mode", "regex", pattern)
+    elif client == "mcp":
+        shim = Shim(cryo)
+        shim.request("tools/call", name="search", arguments={"query": pattern, "mode": "regex"})
+        process = shim.process
+    else:
+        code = f"from cryo_client import Client; Client().search({pattern!r}, mode='regex')"
+        process = subprocess.Popen([sys.executable, "-c", code], env=cryo.env)
+
+    def children():
+        listed = subprocess.run(["ps", "-A", "-o", "pid=,ppid="], capture_output=True, text=True).stdout
+        return [int(pid) for pid, parent in map(str.split, listed.splitlines()) if int(parent) == daemon]
+
+    workers = cryo.until(children)
+    assert "1" in cryo.ok("stats") and process.poll() is None
+    process.kill()
+    process.communicate()
+    cryo.until(lambda: not any(map(is_alive, workers)) and cryo.status().clients == 0)
