@@ -10,7 +10,8 @@ from cryo_daemon.ingest.values import Object, objects
 
 _VALUES = 24
 _TOKENS = 10_000
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{},]')
+# A string that is cut off is still one token, so that the commas and brackets in it are not taken for syntax.
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{},:]', re.DOTALL)
 _GAP = re.compile("[ \t\r\n\ufeff,]*")
 KNOWN_FORMATS = "(`cryo importers` lists them; notes need `--importer markdown-folder`)"
 _OTHER_PACKINGS = {
@@ -24,11 +25,12 @@ _CLOSERS = {"[": "]", "{": "}"}
 
 
 class Head:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, *, partial: bool = False) -> None:
         self.data = data
-        # The file goes on beyond `data`.
-        self.partial = len(data) >= limits.HEAD
-        self.text = data.decode(json.detect_encoding(data), "replace")
+        # The file may go on beyond `data`.
+        self.partial = partial
+        self.encoding = json.detect_encoding(data)
+        self.text = data.decode(self.encoding, "replace")
         self._start = BLANK.match(self.text).end()  # type: ignore[union-attr]
         self.opener = self.text[self._start : self._start + 1]
         self._fault: str | None = None
@@ -36,6 +38,11 @@ class Head:
     @property
     def is_array(self) -> bool:
         return self.opener == "["
+
+    @property
+    def can_grow(self) -> bool:
+        """Whether a longer head will be tried if no importer recognises this one."""
+        return self.partial and len(self.data) < limits.MAX_HEAD and len(self._values) < _VALUES
 
     @cached_property
     def is_empty_array(self) -> bool:
@@ -47,6 +54,10 @@ class Head:
 
         One that is cut off or broken is given as far as it goes.
         """
+        return objects(self._values)
+
+    @cached_property
+    def _values(self) -> list[object]:
         if self.opener not in _CLOSERS:
             return []
         text, at = self.text, self._start + self.is_array
@@ -64,7 +75,7 @@ class Head:
                     self._note(error)
                 at = len(text) if self.is_array else text.find("\n{", at) % (len(text) + 1)
             values.append(value)
-        return objects(values)
+        return values
 
     @property
     def first(self) -> Object:
@@ -102,9 +113,9 @@ class Head:
 
 
 def _closed(text: str, start: int, end: int) -> object:
-    """The value that begins at `start`, cut at the last comma or bracket before `end` and closed there."""
+    """The value that begins at `start`, closed at the last comma, colon or bracket before `end`."""
     closers: list[str] = []
-    cut = start
+    cut, missing_value = start, ""
     for count, token in enumerate(_TOKEN.finditer(text, start, end)):
         mark = text[token.start()]
         if count > _TOKENS or len(closers) > 100:
@@ -113,10 +124,11 @@ def _closed(text: str, start: int, end: int) -> object:
             continue
         if mark in _CLOSERS:
             closers.append(_CLOSERS[mark])
-        elif mark != "," and closers:
+        elif mark in "]}" and closers:
             closers.pop()
         cut = token.start() if mark == "," else token.end()
+        missing_value = "null" if mark == ":" else ""
     try:
-        return json.loads(text[start:cut] + "".join(reversed(closers)))
+        return json.loads(text[start:cut] + missing_value + "".join(reversed(closers)))
     except ValueError:
         return None

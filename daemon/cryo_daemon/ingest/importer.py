@@ -1,7 +1,9 @@
 """What an importer is. docs/importing.md shows how to write one."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import Literal
 
 from cryo_daemon.ingest.findings import Failed, Finding, Found, Opened, Skipped
@@ -13,6 +15,9 @@ from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Session
 
 Kind = Literal["export", "agent", "people", "notes"]
+
+# The files that hold the conversations of a ChatGPT or claude.ai export. A browser numbers further copies.
+CONVERSATIONS_JSON = r"conversations(-\d+)?( ?\(\d+\))?\.json"
 
 # What code raises when a value is not of the shape that it counted on.
 MISSHAPEN = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
@@ -34,9 +39,16 @@ class Importer(ABC):
     version: int = 1
     # The files that are worth a look in a folder or zip. A file named by itself may have any suffix.
     suffixes: tuple[str, ...] = (".json", ".jsonl", ".ndjson")
+    # A regular expression for how the paths of this format's files end, if no other program names files so.
+    # In a folder or zip, such a file that is in no known format is a failure instead of an unrelated file.
+    path_pattern: str | None = None
 
     @abstractmethod
     def recognises(self, head: Head) -> bool: ...
+
+    def matches_path(self, path: PurePath) -> bool:
+        pattern = self.path_pattern and rf"(?i)(?:^|/)(?:{self.path_pattern})$"
+        return bool(pattern and re.search(pattern, path.as_posix()))
 
     def accepts(self, source: Source) -> bool:
         """Whether to read this file of a folder or zip, now that the user has named this importer."""

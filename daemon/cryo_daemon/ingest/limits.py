@@ -5,8 +5,9 @@ from cryo_protocol.sessions import Message
 
 MB = 1 << 20
 
-# Formats are recognised from this much of a file.
+# Formats are recognised from this much of a file, or from up to MAX_HEAD if that does not decide it.
 HEAD = 256 << 10
+MAX_HEAD = 16 * MB
 # In characters: one message with its tool traffic, and one JSON element, line or text file.
 MESSAGE = 128 * MB
 ELEMENT = 1024 * MB

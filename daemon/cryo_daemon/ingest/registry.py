@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
+from pathlib import PurePath
 
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.importer import MISSHAPEN, Importer
@@ -40,6 +41,11 @@ def recognise(head: Head) -> Importer | None:
         except MISSHAPEN:
             continue
     return None
+
+
+def suggested_by(path: PurePath) -> list[Importer]:
+    """The importers whose files are named like this."""
+    return [importer for importer in _each() if importer.matches_path(path)]
 
 
 @cache

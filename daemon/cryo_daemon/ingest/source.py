@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import json
 from collections.abc import Callable, Iterator
 from datetime import tzinfo
 from pathlib import Path, PurePath
@@ -45,8 +44,18 @@ class Source:
         # Set for a plain file on disk, the only kind that can be resumed.
         self.file: Path | None = None
         self.resume: bytes | None = None
-        self.head = Head(read_fully(raw, limits.HEAD))
-        self.encoding = json.detect_encoding(self.head.data)
+        self.head = Head(b"")
+        self.grow_head()
+
+    def grow_head(self) -> None:
+        """Call it only before the content is read."""
+        size = max(limits.HEAD, 4 * len(self.head.data))
+        data = self.head.data + read_fully(self.raw, size - len(self.head.data))
+        self.head = Head(data, partial=len(data) == size)
+
+    @property
+    def encoding(self) -> str:
+        return self.head.encoding
 
     @property
     def zone(self) -> tzinfo | None:

@@ -8,7 +8,7 @@ from cryo_daemon.ingest import limits, registry
 from cryo_daemon.ingest.echoes import mark_echoes
 from cryo_daemon.ingest.findings import Failed, Finding, Found, Opened, Options, Skipped, Unrecognised
 from cryo_daemon.ingest.head import KNOWN_FORMATS
-from cryo_daemon.ingest.importer import MISSHAPEN, Importer, cause_of
+from cryo_daemon.ingest.importer import MISSHAPEN, Documents, Importer, cause_of
 from cryo_daemon.ingest.native import is_bare_header
 from cryo_daemon.ingest.source import Source, stream_of
 from cryo_protocol.errors import BadInput
@@ -19,8 +19,6 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 NEIGHBOUR_SIZE = 64 * limits.MB
 UNREADABLE = "it cannot be read"
 
-# The files that hold the conversations of a ChatGPT or claude.ai export.
-SHARD = re.compile(r"(?i)conversations(-\d+)?\.json")
 # What a user once uploaded to ChatGPT is an attachment, whatever it holds.
 _UPLOAD = re.compile(r"file[-_][A-Za-z0-9]{20}")
 
@@ -97,24 +95,45 @@ def _unpacked(source: Source, expansion: limits.Expansion, unsized: bool) -> Ite
 
 
 def _importer_for(source: Source, among_others: bool) -> Importer:
-    head, options = source.head, source.options
-    shard = SHARD.fullmatch(source.path.name)
-    if among_others and head.is_empty_array and not shard:
+    named = registry.importer_named(source.options.importer) if source.options.importer else None
+    while not (importer := _recognised(source, named)) and source.head.can_grow:
+        source.grow_head()
+    head = source.head
+    if named and not among_others:
+        return named
+    if among_others and head.is_empty_array and not registry.suggested_by(source.path):
         raise Unrecognised("it is empty")
-    importer: Importer | None
-    if options.importer:
-        importer = registry.importer_named(options.importer)
-        if among_others and not importer.accepts(source):
-            raise Unrecognised(f"it is not in the {importer.name} format")
+    if importer:
         return importer
-    importer = registry.recognise(head)
+    if among_others and _should_be_readable(source, named):
+        if isinstance(named, Documents) and head.objects:
+            return named
+        raise BadInput(head.why_unknown())
+    if named:
+        raise Unrecognised(f"it is not in the {named.name} format")
     # What is piped in is meant for us, even if its "messages" lie beyond the head or it has none.
     is_piped_object = not source.path.name and head.opener == "{"
-    if importer is None and is_piped_object and (head.partial or any(map(is_bare_header, head.objects))):
-        importer = registry.importer_named("native")
-    if importer is None:
-        raise Unrecognised(head.why_unknown())
-    return importer
+    if is_piped_object and (head.partial or any(map(is_bare_header, head.objects))):
+        return registry.importer_named("native")
+    raise Unrecognised(head.why_unknown())
+
+
+def _recognised(source: Source, named: Importer | None) -> Importer | None:
+    if named:
+        return named if named.accepts(source) else None
+    return registry.recognise(source.head)
+
+
+def _should_be_readable(source: Source, named: Importer | None) -> bool:
+    """Whether the name of a file that was not recognised says that it holds wanted conversations."""
+    head = source.head
+    suggested = [each for each in registry.suggested_by(source.path) if named in (None, each)]
+    if not suggested or (named and registry.recognise(head)):
+        return False
+    if suggested[0].kind == "agent":
+        # A transcript that has only just begun is empty, or holds nothing but bookkeeping rows.
+        return bool(head.opener) and not head.objects
+    return suggested[0].kind != "people" or source.options.people
 
 
 def _findings(importer: Importer, source: Source) -> Iterator[Finding]:

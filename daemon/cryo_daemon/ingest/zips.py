@@ -9,12 +9,13 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import lru_cache, partial
+from pathlib import PurePosixPath
 from typing import IO
 
-from cryo_daemon.ingest import limits
+from cryo_daemon.ingest import limits, registry
 from cryo_daemon.ingest.findings import Failed, Finding, Skipped, Unrecognised
 from cryo_daemon.ingest.source import Source, stream_of
-from cryo_daemon.ingest.unpacking import NEIGHBOUR_SIZE, SHARD, is_candidate, read_source, sought
+from cryo_daemon.ingest.unpacking import NEIGHBOUR_SIZE, is_candidate, read_source, sought
 from cryo_protocol.errors import BadInput
 
 # An unrelated zip must be cheap to pass over, so only this many members are tried, the likeliest first.
@@ -67,13 +68,14 @@ class _Zip:
                     recognised = True
                     yield finding
             except BadInput as fault:
-                if isinstance(fault, Unrecognised) and not _is_shard(member):
+                if isinstance(fault, Unrecognised):
                     unrelated += 1
                 else:
                     failures.append(Failed(name, str(fault), conversation=False))
         if not recognised:
             if failures:
-                raise BadInput(f"{failures[0].where[len(self._source.name) + 1 :]}: {failures[0].cause}")
+                first = f"{failures[0].where[len(self._source.name) + 1 :]}: {failures[0].cause}"
+                raise BadInput(first + (f" (and {len(failures) - 1} more)" if failures[1:] else ""))
             raise Unrecognised(f"nothing in this zip is in {sought(self._source.options)}")
         yield from failures
         if unrelated:
@@ -81,7 +83,10 @@ class _Zip:
 
     def _member(self, member: zipfile.ZipInfo, name: str) -> Iterator[Finding]:
         if cause := _unreadable(member):
-            raise (BadInput if _LIKELY.search(member.filename) else Unrecognised)(cause)
+            is_likely = _is_named_like_export(member) or _LIKELY.search(member.filename)
+            raise (BadInput if is_likely else Unrecognised)(cause)
+        if _is_unlikely_zip(member) and not self._source.options.importer:
+            raise Unrecognised("it is a large zip whose name does not suggest conversations")
         source = Source(
             stream_of(self._chunks(member)),
             name,
@@ -116,17 +121,21 @@ class _Zip:
 
 def _worth_opening(member: zipfile.ZipInfo) -> bool:
     name = member.filename
-    if name.lower().endswith(".zip") and member.file_size > _SMALL_ZIP and not _LIKELY.search(name):
-        return False
     return is_candidate(posixpath.basename(name)) and not re.search("(^|/)(__MACOSX|node_modules)/", name)
 
 
-def _is_shard(member: zipfile.ZipInfo) -> bool:
-    return bool(SHARD.fullmatch(posixpath.basename(member.filename)))
+def _is_unlikely_zip(member: zipfile.ZipInfo) -> bool:
+    name = member.filename
+    return name.lower().endswith(".zip") and member.file_size > _SMALL_ZIP and not _LIKELY.search(name)
 
 
-def _likeliest_first(member: zipfile.ZipInfo) -> tuple[bool, bool, str]:
-    return not _LIKELIEST.search(member.filename), not _LIKELY.search(member.filename), member.filename
+def _is_named_like_export(member: zipfile.ZipInfo) -> bool:
+    return bool(registry.suggested_by(PurePosixPath(member.filename)))
+
+
+def _likeliest_first(member: zipfile.ZipInfo) -> tuple[bool, bool, bool, str]:
+    name = member.filename
+    return not _is_named_like_export(member), not _LIKELIEST.search(name), not _LIKELY.search(name), name
 
 
 def _unreadable(member: zipfile.ZipInfo) -> str | None:

@@ -22,6 +22,7 @@ class Aider(Importer):
     name = "aider"
     description = "aider's .aider.chat.history.md"
     source = "aider"
+    path_pattern = r"\.aider\.chat\.history\.md"
     kind: Kind = "agent"
     suffixes = (".md",)
 

@@ -4,7 +4,7 @@ import re
 
 from cryo_daemon.ingest.blocks import common_model
 from cryo_daemon.ingest.head import Head
-from cryo_daemon.ingest.importer import Documents
+from cryo_daemon.ingest.importer import CONVERSATIONS_JSON, Documents
 from cryo_daemon.ingest.source import Source
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.tree import Node, arrange
@@ -39,6 +39,7 @@ class ChatGPT(Documents):
     name = "chatgpt"
     description = "ChatGPT data export: the zip, its folder, or conversations.json"
     source = "chatgpt-export"
+    path_pattern = CONVERSATIONS_JSON
 
     def recognises(self, head: Head) -> bool:
         listed = objects(head.first.get("conversations")) or head.objects

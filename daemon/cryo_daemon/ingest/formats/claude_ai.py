@@ -2,7 +2,7 @@
 
 from cryo_daemon.ingest.blocks import first_prompt, from_block, injected, stamped
 from cryo_daemon.ingest.head import Head
-from cryo_daemon.ingest.importer import Documents
+from cryo_daemon.ingest.importer import CONVERSATIONS_JSON, Documents
 from cryo_daemon.ingest.source import Source
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.tree import Node, arrange
@@ -24,6 +24,7 @@ class ClaudeAi(Documents):
     name = "claude-ai"
     description = "claude.ai data export: the zip, its folder, or conversations.json"
     source = "claude-ai"
+    path_pattern = CONVERSATIONS_JSON
 
     def recognises(self, head: Head) -> bool:
         return head.has("chat_messages")

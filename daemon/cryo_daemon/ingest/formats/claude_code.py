@@ -29,6 +29,7 @@ class ClaudeCode(Transcript):
     name = "claude-code"
     description = "Claude Code transcripts, with their subagents"
     source = "claude-code"
+    path_pattern = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\.jsonl"
 
     def recognises(self, head: Head) -> bool:
         signatures = (

@@ -27,6 +27,7 @@ class Codex(Transcript):
     name = "codex"
     description = "Codex CLI rollouts, plain or .zst"
     source = "codex"
+    path_pattern = r"rollout-\d{4}-[^/]*\.jsonl"
 
     def recognises(self, head: Head) -> bool:
         return not head.is_array and any(

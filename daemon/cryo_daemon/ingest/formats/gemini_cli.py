@@ -40,10 +40,13 @@ class GeminiCli(Documents):
     name = "gemini-cli"
     description = "Gemini CLI chats, .json or .jsonl"
     source = "gemini-cli"
+    path_pattern = r"chats/session-[^/]*\.jsonl?"
     kind: Kind = "agent"
 
     def recognises(self, head: Head) -> bool:
-        return head.has("sessionId", "projectHash")
+        # `read` must be able to tell a whole document from the first row of a log.
+        is_undecided = head.can_grow and len(head.objects) == 1 and "messages" not in head.first
+        return head.has("sessionId", "projectHash") and not is_undecided
 
     def convert(self, document: Object, source: Source) -> Session:
         chat = _Chat()

@@ -36,6 +36,7 @@ class GeminiTakeout(Documents):
     name = "gemini-takeout"
     description = "Gemini's activity from Google Takeout: the zip, MyActivity.json or MyActivity.html"
     source = "gemini"
+    path_pattern = r"Gemini Apps/My ?Activity\.(json|html)"
     suffixes = (".json", ".html")
 
     def recognises(self, head: Head) -> bool:

@@ -16,6 +16,11 @@ class Native(Documents):
     source = None
 
     def recognises(self, head: Head) -> bool:
+        if head.can_grow:
+            # Only a sure sign counts, since the rest of the head may show another format.
+            return any(
+                _has_roles(item) and (head.is_array or item.keys() & _OWN_KEYS) for item in head.objects
+            )
         if not any(_is_session(item, head.partial) for item in head.objects):
             return False
         # Lines of nothing but messages are a data set in OpenAI's style.
@@ -32,7 +37,11 @@ def _is_session(item: Object, may_be_cut: bool) -> bool:
     if messages == []:
         # Other formats have empty chats too.
         return not ("projectHash" in item or "info" in item or item.keys() >= {"name", "type"})
-    return (may_be_cut and messages == [{}]) or any("role" in message for message in objects(messages))
+    return (may_be_cut and messages in ([{}], [{"content": None}])) or _has_roles(item)
+
+
+def _has_roles(item: Object) -> bool:
+    return any("role" in message for message in objects(item.get("messages")))
 
 
 IMPORTER = Native()

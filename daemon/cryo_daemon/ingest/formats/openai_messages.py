@@ -15,6 +15,8 @@ class OpenAiMessages(Documents):
     source = "openai-messages"
 
     def recognises(self, head: Head) -> bool:
+        if head.can_grow:  # Cryo Vault's own sessions may begin in the same way.
+            return False
         return any("role" in message for item in head.objects for message in objects(item.get("messages")))
 
     def convert(self, document: Object, source: Source) -> Session:

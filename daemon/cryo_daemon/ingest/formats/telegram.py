@@ -22,6 +22,7 @@ class Telegram(Documents):
     name = "telegram"
     description = "Telegram Desktop's result.json"
     source = "telegram"
+    path_pattern = r"(ChatExport|DataExport)_[^/]*/result\.json"
     kind: Kind = "people"
 
     def recognises(self, head: Head) -> bool:

@@ -35,6 +35,7 @@ class WhatsApp(Importer):
     name = "whatsapp"
     description = "WhatsApp's exported chats: the .txt or its zip"
     source = "whatsapp"
+    path_pattern = r"(_chat|WhatsApp Chat [^/]*)\.txt"
     kind: Kind = "people"
     suffixes = (".txt",)
 
