@@ -23,7 +23,7 @@ bench: install .venv/.installed-bench
 	@$(BIN)/python -m tests.bench.compare "$(CORPUS)" --scale $(or $(SCALE),1)
 
 test-install: install .venv/.installed-test .venv/.installed-installers
-	$(BIN)/python -m pytest -q tests/machine/real_installs.py
+	$(BIN)/python -m pytest -q tests/machine/wheels.py tests/machine/real_installs.py
 
 test-windows: install
 	$(BIN)/python tests/windows/wine/run.py
@@ -33,6 +33,7 @@ lint: .venv/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
 	$(BIN)/lint-imports
 	git ls-files -z '*.sh' .ci/run | xargs -0 $(BIN)/shellcheck
 

@@ -92,13 +92,27 @@ param(
         if ((Test-Path -LiteralPath $Folder) -and -not (Get-ChildItem -LiteralPath $Folder -Force)) { Remove-Folder $Folder }
     }
 
+    # Whether the pinned libraries have wheels for this Python. They have none for a 32-bit one.
+    function Test-Wheels($Program) {
+        $code = "import sys, sysconfig; print((3, 11) <= sys.version_info[:2] <= (3, 14) and sys.maxsize > 2**32 and sys.implementation.name == 'cpython' and not sysconfig.get_config_var('Py_GIL_DISABLED'))"
+        (Read-Output $Program '-c', $code) -eq 'True'
+    }
+
+    # The Pythons to try, best first.
     function Find-Python {
         if ($Python) {
             if (-not (Test-Python $Python)) { throw "$Python is not Python 3.11 or later." }
             return $Python
         }
-        foreach ($name in 'python', 'py', 'python3') { if (Test-Python $name) { return $name } }
-        if ($Uv) { return '>=3.11' } # uv finds or fetches one.
+        $names = 'python', 'py', 'python3'
+        foreach ($name in $names) { if (Test-Wheels $name) { return $name } }
+        foreach ($flag in '-3.13', '-3.12', '-3.11', '-3.14') {
+            $path = Read-Output py $flag, '-c', 'import sys; print(sys.executable)'
+            if ($path -and (Test-Wheels $path)) { return $path }
+        }
+        # uv finds or fetches 3.13, unless a firewall stops it.
+        $others = @(if ($Uv) { '3.13' }) + @($names | Where-Object { Test-Python $_ })
+        if ($others) { return $others }
         throw 'Cryo Vault needs Python 3.11 or later, and none is on the Path. Install it (winget install Python.Python.3.13) or uv, or name one with -Python.'
     }
 
@@ -164,17 +178,27 @@ param(
         Test-Run $target (@('-m', 'pip', 'install', '--quiet', '--disable-pip-version-check', '--no-user', '--compile') + $Arguments)
     }
 
-    function Test-Build($Interpreter, $Origin, $Extra) {
-        $made = if ($Uv) { Test-Run $Uv 'venv', '--quiet', '--no-project', '--python', $Interpreter, $New }
+    function Test-Environment($Interpreter) {
+        if ($Uv) { Test-Run $Uv 'venv', '--quiet', '--no-project', '--python', $Interpreter, $New }
         else { Test-Run $Interpreter '-m', 'venv', $New }
-        if (-not $made) { return $false }
+    }
+
+    # A library's newest version may have no wheel for this system, so compiling comes last.
+    function Test-Build($Interpreters, $Origin, $Extra) {
+        if (-not @($Interpreters).Where({ Test-Environment $_ }, 'First')) { return $false }
         # Paths are relative, because uv splits that of a constraints file at spaces.
         Push-Location -LiteralPath $(if ($Origin.Wheel) { Split-Path -Parent $Origin.Path } else { $Origin.Path })
         try {
-            if ($Origin.Wheel) { $added = Add-Package "./$(Split-Path -Leaf $Origin.Path)$Extra" }
-            elseif (-not ($added = Add-Package '--constraint', 'packaging/constraints.txt', ".$Extra")) {
+            $package = if ($Origin.Wheel) { "./$(Split-Path -Leaf $Origin.Path)$Extra" } else { ".$Extra" }
+            $wheels = @('--only-binary', ':all:'; if (-not $Origin.Wheel) { '--no-binary', 'cryo-vault' })
+            if ($Origin.Wheel) { $added = Add-Package ($wheels + $package) }
+            elseif (-not ($added = Add-Package ($wheels + '--constraint', 'packaging/constraints.txt', $package))) {
                 Write-Host 'Trying again, without the pinned versions of the libraries...'
-                $added = Add-Package ".$Extra"
+                $added = Add-Package ($wheels + $package)
+            }
+            if (-not $added) {
+                Write-Host 'Trying again, compiling the libraries that have no wheel for this Python and system...'
+                $added = Add-Package $package
             }
         } finally { Pop-Location }
         $added -and (Test-Inside $New 'check')
@@ -183,7 +207,7 @@ param(
     function Get-InUse { if ($name = Read-Line (Join-Path $Envs 'in-use')) { Join-Path $Envs $name } }
 
     function Install-Vault {
-        $interpreter = Find-Python
+        $interpreters = Find-Python
         $origin = Find-Source
         if ($Tag -and -not $origin.Tagged -and $Tag -ne $origin.Version) { throw "$($origin.Path) is $($origin.Version), not $Tag." }
         $stamp = if ($old = Get-InUse) { Read-Line (Join-Path $old 'stamp') }
@@ -194,7 +218,7 @@ param(
             return
         }
         Write-Host "Installing Cryo Vault $($origin.Version.Substring(1)) and its libraries..."
-        if (-not (Test-Build $interpreter $origin $extra)) {
+        if (-not (Test-Build $interpreters $origin $extra)) {
             throw "The installation failed$(if ($stamp) { ', and the version that you had is untouched' })."
         }
         [IO.File]::WriteAllText((Join-Path $New 'stamp'), "$wanted`n")

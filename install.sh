@@ -77,16 +77,28 @@ parse() {
 
 suitable() { "$1" -c 'import sys; sys.exit(sys.version_info < (3, 11))' >/dev/null 2>&1; }
 
+# Whether the pinned libraries have wheels for this Python. On macOS, search by meaning needs one before 3.14.
+has_wheels() {
+    "$1" -c '
+import sys, sysconfig
+newest = (3, 13) if sys.platform == "darwin" and sys.argv[1] else (3, 14)
+is_usual = sys.implementation.name == "cpython" and not sysconfig.get_config_var("Py_GIL_DISABLED")
+sys.exit(not (is_usual and (3, 11) <= sys.version_info[:2] <= newest))' "$extra" >/dev/null 2>&1
+}
+
 find_python() {
     if [ -n "$python" ]; then
         suitable "$python" || die "$python is not Python 3.11 or later."
         return
     fi
+    fallback=""
     for python in python3 python3.13 python3.12 python3.11 python3.14 python; do
-        if suitable "$python"; then return; fi
+        if has_wheels "$python"; then return; fi
+        if [ -z "$fallback" ] && suitable "$python"; then fallback=$python; fi
     done
-    have uv || die "Cryo Vault needs Python 3.11 or later, and none is on the PATH. Install it (brew install python, apt install python3 python3-venv) or uv, or name one with --python."
-    python=">=3.11" # uv finds or fetches one.
+    python=$fallback
+    if have uv; then python=3.13; fi # uv finds or fetches it.
+    [ -n "$python" ] || die "Cryo Vault needs Python 3.11 or later, and none is on the PATH. Install it (brew install python@3.13, apt install python3 python3-venv) or uv, or name one with --python."
 }
 
 is_checkout() { [ -f "$1/protocol/cryo_protocol/version.py" ]; }
@@ -168,19 +180,36 @@ add_package() {
     fi
 }
 
+# A library's newest version may have no wheel for this system, so compiling comes last.
+add_with_libraries() {
+    # Paths are relative, because uv splits that of a constraints file at spaces.
+    if [ -f "$origin" ]; then
+        cd "${origin%/*}" || return
+        package=./${origin##*/}$extra
+        add_package --only-binary :all: "$package" && return
+    else
+        cd "$origin" || return
+        package=.$extra
+        set -- --only-binary :all: --no-binary cryo-vault
+        add_package "$@" --constraint packaging/constraints.txt "$package" && return
+        say "Trying again, without the pinned versions of the libraries..."
+        add_package "$@" "$package" && return
+    fi
+    say "Trying again, compiling the libraries that have no wheel for this Python and system..."
+    add_package "$package" && return
+    say "If a library has no wheel, Python 3.13 may help: name it with --python. See docs/installing.md." >&2
+    return 1
+}
+
 build() {
     if have uv; then
-        uv venv --quiet --no-project --python "$python" "$new" || return
+        # uv may be unable to fetch a Python, as behind a firewall.
+        uv venv --quiet --no-project --python "$python" "$new" ||
+            { [ -n "${fallback:-}" ] && uv venv --quiet --no-project --python "$fallback" "$new"; } || return
     elif ! "$python" -m venv "$new" >&2; then
         die "$python cannot make an environment. On Debian and Ubuntu: apt install python3-venv"
     fi
-    # Paths are relative, because uv splits that of a constraints file at spaces.
-    if [ -f "$origin" ]; then
-        (cd "${origin%/*}" && add_package "./${origin##*/}$extra") || return
-    elif ! (cd "$origin" && add_package --constraint packaging/constraints.txt ".$extra"); then
-        say "Trying again, without the pinned versions of the libraries..."
-        (cd "$origin" && add_package ".$extra") || return
-    fi
+    (add_with_libraries) || return
     # Python 3.11's setuptools would otherwise be loaded by every command.
     rm -f "$new"/lib/python*/site-packages/distutils-precedence.pth
     inside "$new" check
@@ -201,10 +230,10 @@ clean_up() {
 }
 
 install() {
-    find_python
-    find_source
     stamp=$(cat "$envs/current/stamp" 2>/dev/null) || stamp=""
     case $stamp in *"[semantic]") extra="[semantic]" ;; esac
+    find_python
+    find_source
     if [ -z "$force" ] && [ "$stamp" = "$found $commit $extra" ] && "$prefix/bin/cryo" --version >/dev/null 2>&1; then
         say "Cryo Vault ${found#v} is already installed in $prefix."
         say "--force installs it again."

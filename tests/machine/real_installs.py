@@ -55,11 +55,19 @@ def use(user, version):
 
 def test_a_wheel_with_pip(user, wheel):
     before, script = user.files(), wheel.parents[1] / "install.sh"
-    user.ok("bash", script)
+    assert "Trying again" not in user.ok("bash", script)
     use(user, "9.10.0")
     assert "already installed" in user.ok("bash", script, "--source", wheel)
     user.ok("bash", script, "--uninstall")
     assert user.files() == before
+
+
+def test_a_checkout_with_pip_whose_pins_cannot_be_had(user, tmp_path):
+    checkout = make_repository(tmp_path / "checkout")
+    (checkout / "packaging/constraints.txt").write_text("trio==0.0.0\n")
+    said = user.ok(checkout / "install.sh")
+    assert "without the pinned versions" in said and "compiling" not in said
+    use(user, "9.10.0")
 
 
 def test_a_git_url_with_uv_piped_and_upgraded_under_a_service(user, managers, repository):
@@ -67,7 +75,7 @@ def test_a_git_url_with_uv_piped_and_upgraded_under_a_service(user, managers, re
     before = user.files()
     with serving(repository) as url:
         piped = f"curl -fsSL {url}/install.sh | bash -s -- --repo {url}/.git"
-        user.ok("bash", "-c", f"{piped} --version 9.0.0")
+        assert "Trying again" not in user.ok("bash", "-c", f"{piped} --version 9.0.0")
         use(user, "9.0.0")
         managers.obey()
         user.in_new_shell("cryo daemon install")
@@ -105,7 +113,7 @@ def test_powershell(user, repository, wheel):
     with serving(repository) as url:
         user.env["CRYO_REPO"] = f"{url}/.git"
         with_flags = f"& ([scriptblock]::Create((iwr -useb {url}/install.ps1)))"
-        user.ok(*pwsh, "-Command", f"{with_flags} -Version 9.0.0")
+        assert "Trying again" not in user.ok(*pwsh, "-Command", f"{with_flags} -Version 9.0.0")
         use(user, "9.0.0")
         broken = user.run(*pwsh, "-Command", f"{with_flags} -Version 9.2.0")
         assert broken.returncode == 1 and "untouched" in broken.stderr

@@ -126,6 +126,42 @@ def test_without_a_python_or_a_repository_it_says_what_to_do(user):
     assert "not installed" in user.ok("sh", ROOT / "install.sh", "--uninstall") and user.files() == {}
 
 
+# It answers the installer's questions as another Python would, and notes being chosen.
+OTHER_PYTHON = """#!{python}
+import pathlib, sys, sysconfig
+if sys.argv[1] != "-c":
+    pathlib.Path({log!r}).write_text(pathlib.Path(sys.argv[0]).name)
+    sys.exit(1)
+sysconfig.get_config_vars()
+sys.version_info, sys.platform = (3, {minor}, 0), {platform!r}
+code, sys.argv = sys.argv[2], sys.argv[2:]
+exec(code)
+"""
+
+
+@pytest.mark.parametrize(
+    ("platform", "minors", "flags", "expected"),
+    [
+        ("linux", {"python3": 14, "python3.12": 12}, ["--semantic"], "python3"),
+        ("linux", {"python3": 15, "python3.12": 12}, [], "python3.12"),
+        ("linux", {"python3": 9, "python": 15}, [], "python"),
+        ("darwin", {"python3": 14, "python3.13": 13}, [], "python3"),
+        ("darwin", {"python3": 14, "python3.13": 13}, ["--semantic"], "python3.13"),
+        ("darwin", {"python3": 15, "python3.13": 13}, ["--python", "python3"], "python3"),
+    ],
+)
+def test_a_python_that_has_wheels_is_preferred(user, tmp_path, platform, minors, flags, expected):
+    log, python = tmp_path / "chosen", os.path.realpath(sys.executable)
+    for name in ("uv", "python3"):
+        (user.tools / name).unlink()
+    for name, minor in minors.items():
+        script = OTHER_PYTHON.format(python=python, log=str(log), minor=minor, platform=platform)
+        (user.tools / name).write_text(script)
+        (user.tools / name).chmod(0o755)
+    user.run("sh", ROOT / "install.sh", *flags)
+    assert log.read_text() == expected
+
+
 @pytest.mark.parametrize("folder", ["plain", "a 'space' $x \\", "long/" * 60])
 def test_launchers_start_from_any_path(tmp_path, folder):
     (tmp_path / folder).mkdir(parents=True)
