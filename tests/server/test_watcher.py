@@ -1,7 +1,7 @@
 import json
 import shutil
 
-from tests.server.rig import chat
+from tests.server.rig import chat, preloading
 from tests.vault.importing.transcripts import KEY, append, row, save
 
 
@@ -67,3 +67,50 @@ def test_without_events_it_polls(cryo):
     append(cryo.home / "in/t.jsonl", row(1, "dunnart"))
     arrives(cryo, "dunnart")
     assert folder_status(cryo)["polled"]
+
+
+# As FSEvents does for a file that stays open, this reports its creation and none of the writes.
+DEAF_TO_WRITES = """
+import cryo_daemon.server.services.open_files as open_files
+import watchfiles._rust_notify as library
+
+open_files.EVENTS_MISS_OPEN_FILES = True
+
+class Notify:
+    def __init__(self, *arguments, real=library.RustNotify):
+        self.real = real(*arguments)
+    def __enter__(self):
+        pass
+    def __exit__(self, *_):
+        self.real.close()
+    def watch(self, *arguments):
+        changes = self.real.watch(*arguments)
+        return {one for one in changes if one[0] != 2} if isinstance(changes, set) else changes
+
+library.RustNotify = Notify
+"""
+
+
+def test_a_transcript_that_is_held_open_is_followed_without_events(cryo):
+    cryo.env |= preloading(cryo, f"import sys\nif 'cryo_daemon' in sys.orig_argv: exec({DEAF_TO_WRITES!r})")
+    (cryo.home / "in/day").mkdir(parents=True)
+    for n in range(40):
+        append(cryo.home / f"in/day/old{n}.jsonl", row(0, "numbat", f"old{n}"))
+    cryo.ok("watch", "add", "in")
+    cryo.until(lambda: folder_status(cryo).get("latest"))
+
+    def is_read():
+        return b"live.jsonl" in (cryo.db / "sources.ledger").read_bytes()
+
+    (live := cryo.home / "in/day/live.jsonl").touch()
+    cryo.until(is_read)
+    for n, word in enumerate(("bilby", "quokka")):
+        append(live, row(n, word))
+        arrives(cryo, word)
+
+    cryo.stop()
+    cryo.ok("daemon", "start")
+    cryo.until(lambda: folder_status(cryo).get("latest"))
+    append(live, row(2, "wombat"))
+    arrives(cryo, "wombat")
+    assert not folder_status(cryo)["polled"]

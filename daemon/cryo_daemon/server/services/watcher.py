@@ -12,6 +12,7 @@ from cryo_daemon.server import log
 from cryo_daemon.server.keeper import Keeper
 from cryo_daemon.server.services import Service
 from cryo_daemon.server.services.file_events import FileEvents
+from cryo_daemon.server.services.open_files import MIN_PAUSE, OpenFiles
 from cryo_daemon.server.threads import in_thread, load
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
@@ -37,6 +38,7 @@ class Watcher(Service):
         self._events: FileEvents | None = None
         # What each folder was when the events were subscribed to.
         self._heard: dict[WatchedFolder, object] = {}
+        self._open_files: dict[WatchedFolder, OpenFiles] = {}
         self._look_at = 0.0
         # What is wrong with the settings. Meanwhile the folders stay as they were.
         self._wrong: str | None = None
@@ -69,12 +71,15 @@ class Watcher(Service):
                         await in_thread(self._look)
                         pause = _LOOK_EVERY if len(self._heard) == len(self._folders) else _LOOK_WHILE_BROKEN
                         self._look_at = min(self._look_at, time.monotonic() + pause)
+                    if any(files.due_at <= time.monotonic() for files in self._open_files.values()):
+                        await in_thread(self._poll_open_files)
                     idle = [folder for folder in self._folders.values() if folder not in self._busy]
                     for folder in idle:
                         if folder.due_at <= time.monotonic():
                             self._busy.add(folder)
                             nursery.start_soon(self._turn, folder)
                     times = [folder.due_at for folder in idle if folder not in self._busy]
+                    times += [files.due_at for files in self._open_files.values()]
                     await self._sleep(min([self._look_at, *times]) - time.monotonic())
         finally:
             self._listen_to({})
@@ -94,7 +99,11 @@ class Watcher(Service):
         from cryo_daemon.vault.watching import folders as watching
 
         def step(task: Task) -> None:
+            if open_files := self._open_files.get(folder):
+                open_files.poll()  # Or a sweep could conclude that events get lost, and poll every file.
             folder.step(self.vault, task)
+            if open_files:
+                open_files.choose(self.vault)
             self._standings[folder.folder] = watching.standing(self.vault, folder)
 
         try:
@@ -119,10 +128,18 @@ class Watcher(Service):
             self._listen_to(present)
         self._report()
 
+    def _poll_open_files(self) -> None:
+        # Those that are nearly due go along, so that the daemon wakes once for all of them.
+        soon = time.monotonic() + MIN_PAUSE
+        for files in self._open_files.values():
+            if files.due_at <= soon:
+                files.poll()
+
     def _listen_to(self, present: dict["WatchedFolder", object]) -> None:
         if self._events:
             self._events.close()
         self._events, self._heard = None, present
+        self._open_files = {folder: OpenFiles(folder) for folder in present}
         if roots := {folder.scope.root for folder in present if not folder.watch.poll}:
             try:
                 self._events = FileEvents(roots, self._tell)
