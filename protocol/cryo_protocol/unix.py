@@ -33,11 +33,14 @@ def check_folder(folder: str) -> None:
 
 
 def peer(channel: Channel) -> tuple[int, int]:
-    """The user and process at the other end, as the kernel knows them."""
+    """The user and process at the other end, as the kernel knows them. The process is 0 if it is unknown."""
     if sys.platform == "darwin":
         local, credentials, process = 0, 1, 2  # SOL_LOCAL, LOCAL_PEERCRED, LOCAL_PEERPID
         xucred = memoryview(channel.getsockopt(local, credentials, 76)).cast("I")
-        return xucred[1], channel.getsockopt(local, process)
+        try:
+            return xucred[1], channel.getsockopt(local, process)
+        except OSError:  # The kernel keeps the user, but not the process, once the other end has closed.
+            return xucred[1], 0
     ucred = memoryview(channel.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)).cast("I")
     return ucred[1], ucred[0]
 

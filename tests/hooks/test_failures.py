@@ -97,6 +97,7 @@ def test_a_daemon_that_hangs_or_input_that_never_ends_is_given_up(cryo):
     assert (
         line == "SessionEnd: The daemon has not answered in 1.2 s. If this recurs, run `cryo daemon status`."
     )
+    cryo.until(lambda: "Late, but kept." in cryo.ok("export"))
     with cryo.popen("hook", "SessionEnd") as hook:
         assert hook.wait(timeout=30) == 0
     assert failures(cryo) == ["SessionEnd: Standard input has not ended in 1.2 s."]

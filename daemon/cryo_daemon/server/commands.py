@@ -37,12 +37,18 @@ async def serve(wire: Wire, request: Run, store: Path, keeper: Keeper) -> None:
     await wire.send(*await wire.attend(caller.run, caller.hear))
 
 
+def outlives_caller(request: Run) -> bool:
+    """Claude Code gives this hook little time, and no later one would archive the session's end."""
+    return list(request.arguments[:2]) == [b"hook", b"SessionEnd"]
+
+
 class RemoteCaller:
     """A `Caller`. Any thread may write; one at a time may read."""
 
     def __init__(self, wire: Wire, request: Run, store: Path, keeper: Keeper) -> None:
         self.surroundings = surroundings(request.origin, store, local=False)
         self._arguments = [os.fsdecode(word) for word in request.arguments]
+        self._outlives_caller = outlives_caller(request)
         self._wire = wire
         self._keeper = keeper
         self._loop = trio.lowlevel.current_trio_token()
@@ -140,7 +146,8 @@ class RemoteCaller:
         self._wire.check()
 
     def vault(self, *, write: bool = False) -> Vault:
-        self.check()
+        if not self._outlives_caller:
+            self.check()
         return self._keeper.vault(write=write)
 
 

@@ -2,6 +2,7 @@
 
 A request starts only after its welcome has been sent. A daemon that is stopping sends none and holds the
 connection until it exits: the client then knows both that it may try again and that the store is free.
+The one exception is a session's last hook, which is safe to repeat and is run even if its client has gone.
 """
 
 from contextlib import suppress
@@ -58,7 +59,11 @@ async def _greet(daemon: "Daemon", wire: Wire) -> None:
         await trio.sleep_forever()
 
     with daemon.serving(wire):
-        await wire.send(Welcome(PROTOCOL, VERSION))
+        try:
+            await wire.send(Welcome(PROTOCOL, VERSION))
+        except Hangup:
+            if not (isinstance(request, Run) and commands.outlives_caller(request)):
+                raise
         if hello.protocol != PROTOCOL:
             raise DaemonFailure(
                 f"The daemon is version {VERSION}, too new for this client. Upgrade the client."
