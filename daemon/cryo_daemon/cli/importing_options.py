@@ -43,11 +43,23 @@ def with_wildcards_expanded(cwd: Path, paths: list[str]) -> list[str]:
 
 
 def within_reach(cwd: Path, given: str) -> Path | None:
-    """The path, if the daemon can read it and it means there what it means to the caller."""
+    """The path, if it means to the daemon what it means to the caller. None has the caller read it.
+
+    The caller can pass on a file that the daemon may not open, but not a folder.
+    """
     path = caller_path(cwd, given)
     if given in ("-", "") or names_a_stream(path):
         return None
-    return path if (os.path.isfile(path) or os.path.isdir(path)) and os.access(path, os.R_OK) else None
+    return path if os.path.isdir(path) or (os.path.isfile(path) and _can_open(path)) else None
+
+
+def _can_open(path: Path) -> bool:
+    # Only trying tells, since more than its mode decides on macOS and Windows.
+    try:
+        path.open("rb").close()
+    except OSError:
+        return False
+    return True
 
 
 def known_secrets_in(cli: Invocation, paths: list[str] | None) -> set[str]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from cryo_daemon.cli.parsing import names_a_stream
+from cryo_daemon.text.os_errors import reason
 from cryo_protocol.errors import BadInput
 
 
@@ -32,7 +33,7 @@ def replacing(path: Path, store: Path) -> Iterator[Callable[[bytes], None]]:
             os.fsync(descriptor)
         os.replace(draft, target)
     except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}") from None
+        raise BadInput(f"Cannot write {path}: {reason(error)}") from None
     finally:
         if draft:
             Path(draft).unlink(missing_ok=True)

@@ -11,6 +11,7 @@ from cryo_daemon.ingest.head import KNOWN_FORMATS
 from cryo_daemon.ingest.importer import MISSHAPEN, Documents, Importer, cause_of
 from cryo_daemon.ingest.native import is_bare_header
 from cryo_daemon.ingest.source import Source, stream_of
+from cryo_daemon.text.os_errors import reason
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Session
 
@@ -38,7 +39,7 @@ def sought(options: Options) -> str:
 
 
 def trouble(error: OSError) -> str:
-    return f"{UNREADABLE}: {error.strerror or type(error).__name__}"
+    return f"{UNREADABLE}: {reason(error)}"
 
 
 def read_source(

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from cryo_daemon.store import frames
 from cryo_daemon.store.disk import Disk, Writable
+from cryo_daemon.text.os_errors import reason
 from cryo_protocol.errors import StoreFailure
 
 MANIFEST = "store.manifest"
@@ -93,4 +94,4 @@ def explaining(disk: Disk, action: str = "write to") -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise StoreFailure(f"Cannot {action} the store {disk.folder}: {error.strerror or error}") from error
+        raise StoreFailure(f"Cannot {action} the store {disk.folder}: {reason(error)}") from error

@@ -8,6 +8,7 @@ import os
 import sys
 from pathlib import Path
 
+from cryo_daemon.text.os_errors import reason
 from cryo_protocol.errors import StoreFailure
 
 if sys.platform == "win32":
@@ -42,7 +43,7 @@ class StoreLock:
                 system.make_private(folder)
             descriptor = system.open_file(folder / LOCK_NAME, os.O_RDWR | os.O_CREAT)
         except OSError as error:
-            cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+            cause = "it is not a folder" if isinstance(error, FileExistsError) else reason(error)
             raise StoreFailure(f"Cannot open the store {folder}: {cause}") from None
         try:
             if system.try_lock(descriptor):

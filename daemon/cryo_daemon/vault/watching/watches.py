@@ -7,6 +7,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from cryo_daemon.ingest.findings import DateOrder, Options
+from cryo_daemon.text.os_errors import reason
 from cryo_daemon.vault.settings import Settings
 from cryo_protocol.errors import BadInput
 
@@ -84,5 +85,5 @@ def trouble(folder: Path) -> str | None:
     except NotADirectoryError:
         return "it is not a folder"
     except OSError as error:
-        return f"the folder cannot be read: {error.strerror}"
+        return f"the folder cannot be read: {reason(error)}"
     return None
