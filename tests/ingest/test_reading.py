@@ -117,7 +117,8 @@ def test_a_folder(tmp_path):
     }
     write(tmp_path, members)
     (tmp_path / "link.json").symlink_to(tmp_path / "z.json")
-    os.mkfifo(tmp_path / "pipe.json")
+    if hasattr(os, "mkfifo"):
+        os.mkfifo(tmp_path / "pipe.json")
     found = [file.name for file in files_under(tmp_path, ".")[0]]
     assert found == ["package.json", "z.json", "a/b.JSON", "a/bad.json"]
     findings = read(tmp_path)

@@ -64,4 +64,5 @@ def is_alive(pid):
             return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
         except OSError:
             return False
-    return subprocess.run(["ps", "-p", str(pid)], capture_output=True).returncode == 0
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+    return state.strip()[:1] not in ("", "Z")

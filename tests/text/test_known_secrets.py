@@ -31,7 +31,8 @@ def test_a_folder_is_searched_but_for_binary_large_and_special_files(tmp_path):
     (tmp_path / "binary").write_text(f"\0 {HEX}")
     (tmp_path / "large").write_text(f"{HEX}\n" * 40_000)
     (tmp_path / "loop").symlink_to(tmp_path)
-    os.mkfifo(tmp_path / "pipe")
+    if hasattr(os, "mkfifo"):
+        os.mkfifo(tmp_path / "pipe")
     assert collect_known_secrets([tmp_path]) == [KEY, "Otter-lamp-41"]
 
 

@@ -46,7 +46,8 @@ def test_files_come_in_numeric_order_and_can_be_chosen(tmp_path):
     for name in ("data_1000.cryo", "data_999.cryo", "data_001.cryo.tmp", "index_001.cryo", "data_x.cryo"):
         (tmp_path / name).write_bytes(HEADER + block(chat(name)))
     (tmp_path / "data_002.cryo").mkdir()
-    os.mkfifo(tmp_path / "data_003.cryo")
+    if hasattr(os, "mkfifo"):
+        os.mkfifo(tmp_path / "data_003.cryo")
     state = legacy_state(tmp_path)
     assert list(state) == ["data_999.cryo", "data_1000.cryo", "pending.bin"]
     status = (tmp_path / "pending.bin").stat()

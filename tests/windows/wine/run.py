@@ -72,7 +72,7 @@ def step(what, code):
 def requirements():
     """The project's pins, but for those that `requirements.txt` here replaces."""
     own = [line for line in (HERE / "requirements.txt").read_text().splitlines() if line and line[0] != "#"]
-    replaced = tuple(line.partition("==")[0] + "==" for line in own)
+    replaced = tuple(line.partition("==")[0] + "==" for line in own if "==" in line)
     pins = (ROOT / "packaging" / "constraints.txt").read_text().splitlines()
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     needed = [each.removesuffix("; sys_platform == 'win32'") for each in project["dependencies"]]
