@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from cryo_daemon.index import building, vocabulary
+from cryo_daemon.index import building, tokens, vocabulary
 from cryo_daemon.index.part_index import PartIndex, StaleIndex
 from cryo_daemon.index.terms import Match, Term
 from cryo_daemon.store.disk import MemoryFile
@@ -143,3 +143,17 @@ def test_an_index_made_for_another_segment_is_refused():
     file = MemoryFile("1.idx", b"".join(building.build(part_of(["a"]), b"one")))
     with pytest.raises(StaleIndex):
         PartIndex(file, b"other")
+
+
+def test_texts_that_are_counted_in_slices_give_the_same_index(monkeypatch):
+    texts = ["short", "cats cat c++ " * 9 + "Straße " + "x" * 70 + "# cats", "cat", "dog " * 20]
+    whole = b"".join(building.build(part_of(texts)))
+    monkeypatch.setattr(tokens, "SLICE_CHARACTERS", 16)
+    assert b"".join(building.build(part_of(texts))) == whole
+
+
+def test_words_are_found_on_pages_whose_first_stems_are_cut(monkeypatch):
+    monkeypatch.setattr(vocabulary, "PAGE_LINES", 2)
+    said = [f"{'7' * vocabulary.MAX_LEADER_BYTES}{number}" for number in range(9)]
+    index = PartIndex.in_memory(part_of(said))
+    assert [holders(index, Match.WHOLE, word) for word in said] == [[place] for place in range(1, 10)]

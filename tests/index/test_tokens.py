@@ -2,10 +2,12 @@
 
 import sys
 from collections import Counter
+from unittest import mock
 
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from cryo_daemon.index import tokens
 from cryo_daemon.index.terms import Match, literal_terms
 from cryo_daemon.index.tokens import count_terms
 from cryo_daemon.text import words
@@ -63,3 +65,17 @@ def test_a_text_holds_the_terms_of_any_substring(text, start, length):
     [held] = counted([text])
     for term in literal_terms(words.fold(text.casefold()[start : start + length]), whole_words=False):
         assert any(tests.get(term.match, str.__contains__)(word, term.text) for word in held), term
+
+
+@settings(derandomize=True, deadline=None, max_examples=500)
+@given(TEXTS | st.text("aß+東 ", max_size=60), st.integers(4, 12))
+def test_slices_lose_no_term_and_add_only_single_unspaced_characters(text, size):
+    # A slice of nothing but marks that are dropped would part the pair of characters around it.
+    assume(all(words.fold(text[start : start + size]) for start in range(len(text) - size + 1)))
+    found = Counter()
+    with mock.patch.object(tokens, "SLICE_CHARACTERS", size):
+        for counts in tokens.count_slices(text):
+            for term, frequency in zip(counts.terms, counts.frequencies, strict=True):
+                found[counts.vocabulary[term].decode()] += frequency
+    assert not plain_terms(text) - found
+    assert all(len(term) == 1 and words.kind_of(term) == words.PAIRED for term in found - plain_terms(text))

@@ -24,7 +24,6 @@ from cryo_protocol.errors import Damaged
 # Raise the number whenever terms or their coding change: indexes of another version are made again.
 INDEX_VERSION = f"3, stems {stems.VERSION}"
 
-_CHUNK_CHARACTERS = 1 << 20
 # An occurrence is one integer: the number of a word or of its list, a place, the form, and a frequency.
 _FORM_SHIFT, _PLACE_SHIFT, _NUMBER_SHIFT = 5, 8, 37
 # By an occurrence's lowest byte: its form's bit, above its frequency. Those of one place add up.
@@ -129,19 +128,35 @@ def _count(part: Part, gaps: list[str]) -> tuple[list[bytes], list[Array], Array
     numbers: dict[bytes, int] = {}
     chunks, lengths, base = [], [np.arange(0)], 0
     for texts in _chunks(part, gaps):
-        counts = tokens.count_terms(texts)
+        if len(texts[0]) > tokens.SLICE_CHARACTERS:
+            terms, frequencies = _count_long(texts[0], numbers)
+            places = np.zeros_like(terms)
+        else:
+            counts = tokens.count_terms(texts)
+            terms, places, frequencies = counts.numbered(numbers), counts.texts, counts.frequencies
         chunks.append(
-            counts.numbered(numbers) << _NUMBER_SHIFT
-            | counts.texts + base << _PLACE_SHIFT
-            | np.minimum(counts.frequencies, coding.MOST_FREQUENT)
+            terms << _NUMBER_SHIFT
+            | places + base << _PLACE_SHIFT
+            | np.minimum(frequencies, coding.MOST_FREQUENT)
         )
-        lengths.append(np.bincount(counts.texts, counts.frequencies, len(texts)).astype(np.int64))
+        lengths.append(np.bincount(places, frequencies, len(texts)).astype(np.int64))
         base += len(texts)
     return list(numbers), chunks, np.concatenate(lengths)
 
 
+def _count_long(text: str, numbers: dict[bytes, int]) -> tuple[Array, Array]:
+    """The numbers of its terms, and the frequency of each."""
+    totals = np.zeros(0, np.int64)
+    for counts in tokens.count_slices(text):
+        terms = counts.numbered(numbers)
+        totals = np.pad(totals, (0, len(numbers) - len(totals)))
+        totals[terms] += counts.frequencies
+    terms = totals.nonzero()[0]
+    return terms, totals[terms]
+
+
 def _chunks(part: Part, gaps: list[str]) -> Iterator[list[str]]:
-    """The text at each place, in lists small enough for the processor's cache."""
+    """The text at each place, in lists small enough for the processor's cache. A long text comes alone."""
     texts: list[str] = []
     size = 0
     for row, title in enumerate(part.table.titles):
@@ -151,10 +166,11 @@ def _chunks(part: Part, gaps: list[str]) -> Iterator[list[str]]:
             said = [""] * part.table.rows.entries.item(row)
             if str(damage) not in gaps:
                 gaps.append(str(damage))
-        texts += [title or "", *said]
-        size += sum(map(len, said)) + len(said) + 1
-        if size > _CHUNK_CHARACTERS:
-            yield texts
-            texts, size = [], 0
+        for text in (title or "", *said):
+            size += len(text) + 1
+            if size > tokens.SLICE_CHARACTERS and texts:
+                yield texts
+                texts, size = [], len(text) + 1
+            texts.append(text)
     if texts:
         yield texts

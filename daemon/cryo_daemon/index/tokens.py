@@ -5,7 +5,7 @@ sixteen bytes is then two integers, and equal ones are found with a hash table m
 `text/words.py` defines the terms; a property test holds this module to it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,8 @@ _PAIRED, _UNEVEN = 1 << 30, 1 << 31
 _SHORT = 16
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 _TABLE_BITS = 18
+# Counting takes some 30 bytes for each character, so a longer text is counted in slices.
+SLICE_CHARACTERS = 1 << 20
 
 
 def _code(character: str) -> int:
@@ -79,6 +81,48 @@ def count_terms(texts: Sequence[str]) -> Counts:
     )
 
 
+def count_slices(text: str) -> Iterator[Counts]:
+    """The counts of one long text, a slice at a time.
+
+    Slices are cut at a character that is in no word, which both of them get. So no word or pair is lost. If
+    that character is of an unspaced script, it is also counted as a term by itself, which does no harm.
+    """
+    start = 0
+    while len(text) - start > SLICE_CHARACTERS:
+        if len(cuts := _outside_words(text, start + 1)):
+            end = start + 1 + int(cuts[-1])
+            yield count_terms([text[start : end + 1]])
+        else:
+            if _code(text[start]) & _PAIRED:
+                yield count_terms([text[start]])
+            word, end = _long_word(text, start + int(0 in _outside_words(text, start)))
+            following = words.fold(text[end : end + 1])
+            terms = [word, *(sign.encode() for sign in _SIGNS if sign == following)] if word else []
+            numbers = np.arange(len(terms))
+            yield Counts(terms, numbers, np.zeros_like(numbers), np.ones_like(numbers))
+        start = end
+    yield count_terms([text[start:]])
+
+
+def _outside_words(text: str, start: int) -> Array:
+    """The offsets, in the slice from `start`, of separators and of characters of unspaced scripts."""
+    codes = _codes(text[start : start + SLICE_CHARACTERS])
+    return np.flatnonzero((codes <= _SPACE) | (codes & _PAIRED != 0))
+
+
+def _long_word(text: str, start: int) -> tuple[bytes, int]:
+    """The term of the word that begins at `start`, and where the word ends."""
+    pieces = []
+    while start < len(text):
+        cuts = _outside_words(text, start)
+        end = start + int(cuts[0]) if len(cuts) else min(len(text), start + SLICE_CHARACTERS)
+        pieces.append(_utf8(_look_up(text[start:end])))
+        start = end
+        if len(cuts):
+            break
+    return b"".join(pieces), start
+
+
 def _fold(texts: Sequence[str]) -> tuple[bytes, Array]:
     """The buffer, and which text each of its stretches came from."""
     narrow = [place for place, text in enumerate(texts) if text.isascii()]
@@ -99,13 +143,20 @@ def _fold(texts: Sequence[str]) -> tuple[bytes, Array]:
     return b"".join([*chunks, b" " * _SHORT]), np.array(owners, np.int64)
 
 
-def _look_up(text: str) -> Array:
+def _codes(text: str) -> Array:
+    """One for each character."""
     points = np.frombuffer(text.encode("utf-32-le"), np.uint32)
     codes: Array = _CODES.take(points)
     if not codes.all():
         for point in np.unique(points[codes == 0]).tolist():
             _CODES[point] = _code(chr(point))
         codes = _CODES.take(points)
+    return codes
+
+
+def _look_up(text: str) -> Array:
+    """The codes of the folded text."""
+    codes = _codes(text)
     if codes.max(initial=0) < _UNEVEN:
         return codes
     # These fold to no character or to several, like a combining accent or ß.

@@ -22,6 +22,8 @@ from cryo_daemon.store.columns import Array
 from cryo_daemon.text import stems
 
 PAGE_LINES = 2048
+# An open index keeps the first stem of each page in memory, so a huge one is cut.
+MAX_LEADER_BYTES = 1024
 EVERY_FORM = (1 << coding.MOST_FORMS) - 1
 
 _PAGE = msgspec.msgpack.Decoder(tuple[bytes, bytes, list[int]])
@@ -52,7 +54,10 @@ def cut_into_pages(text: bytes) -> list[bytes]:
 
 
 def outline(page: bytes) -> Outline:
-    return Outline(_stem_at(page, 1), bytes(np.bincount(np.frombuffer(page, np.uint8)).nonzero()[0].tolist()))
+    # Unlike `bincount`, this makes no eightfold copy of a page that holds a huge word.
+    is_present = np.zeros(256, bool)
+    is_present[np.frombuffer(page, np.uint8)] = True
+    return Outline(_stem_at(page[: 1 + MAX_LEADER_BYTES], 1), bytes(is_present.nonzero()[0].tolist()))
 
 
 def encode_pages(pages: Sequence[bytes], counts: Array, kinds: Array, level: int) -> Iterator[bytes]:
@@ -193,9 +198,8 @@ class Vocabulary:
 
     def _between(self, lowest: bytes, highest: bytes) -> range:
         """The pages that may hold such stems."""
-        return range(
-            max(0, bisect.bisect_left(self._leaders, lowest) - 1), bisect.bisect_right(self._leaders, highest)
-        )
+        first = bisect.bisect_left(self._leaders, lowest[:MAX_LEADER_BYTES]) - 1
+        return range(max(0, first), bisect.bisect_right(self._leaders, highest))
 
     def _page(self, index: int) -> _Page:
         page = PAGES.get((self._token, index))

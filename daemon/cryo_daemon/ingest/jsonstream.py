@@ -116,10 +116,14 @@ class JsonStream:
             try:
                 value, end = decode_at(self._text, self._at)
                 # A number that was cut in two parses too.
-                if end < len(self._text) - _LONGEST_TOKEN or not self._fill():
+                is_whole = isinstance(value, dict | list | str) or end < len(self._text) - _LONGEST_TOKEN
+                if is_whole or not self._fill():
                     self._at = end
-                    return self._checked(value)
+                    value = self._checked(value)
+                    self._release_if_large()
+                    return value
             except json.JSONDecodeError as error:
+                error.doc = ""  # It would keep the old buffer alive beside the new one.
                 cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - _LONGEST_TOKEN
                 if not (cut and self._fill()):
                     ended = error.msg.startswith("Unterminated") or error.pos >= len(self._text)
@@ -129,6 +133,14 @@ class JsonStream:
                 raise _Broken(limits.TOO_DEEP) from None
             except ValueError:
                 raise _Broken("a number in it has too many digits") from None
+
+    def _release_if_large(self) -> None:
+        """Frees the text of the element just parsed, all but its line breaks, by which places are counted."""
+        if self._at - self._began > _CHUNK:
+            self._lines_dropped += self._text.count("\n", self._counted, self._began)
+            breaks = self._text.count("\n", self._began, self._at)
+            self._text = "\n" * breaks + self._text[self._at :]
+            self._at, self._began, self._counted = breaks, 0, 0
 
     def _checked(self, value: Any) -> Any:
         try:
@@ -149,6 +161,7 @@ class JsonStream:
         data = self._stream.read(max(_CHUNK, min(held, limits.ELEMENT - held + 1)))
         self._ended = not data
         more = self._decoder.decode(data, final=self._ended)
+        del data
         if self._ended and not more:
             return False
         self._lines_dropped += self._text.count("\n", self._counted, self._at)

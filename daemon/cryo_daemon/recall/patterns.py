@@ -14,6 +14,7 @@ Span = tuple[int, int]
 
 _SPACES = re.compile(r"\s+")
 _MOST_WALKED = 12
+_STRIDE = 4096
 
 
 class Text:
@@ -33,12 +34,28 @@ class Text:
         listed = list(spans)
         if not listed or len(self.under(fold)) == len(self.raw):
             return listed
-        width = functools.cache(lambda character: len(fold(character)))
-        furthest = max(end for _, end in listed)
-        ends = list(itertools.takewhile(furthest.__gt__, itertools.accumulate(map(width, self.raw))))
-        return [
-            (bisect.bisect_right(ends, start), bisect.bisect_left(ends, end) + 1) for start, end in listed
-        ]
+        origins = _origins(self.raw, fold, sorted({at for start, end in listed for at in (start, end - 1)}))
+        return [(origins[start], origins[end - 1] + 1) for start, end in listed]
+
+
+def _origins(raw: str, fold: Callable[[str], str], offsets: list[int]) -> dict[int, int]:
+    """For each of these ascending offsets in the folded text, that of the raw character that it came from.
+
+    It passes over whole strides, and looks at single characters only in those that hold an offset.
+    """
+    width = functools.cache(lambda character: len(fold(character)))
+    origins: dict[int, int] = {}
+    folded_start = 0
+    for start in range(0, len(raw), _STRIDE):
+        stride = raw[start : start + _STRIDE]
+        folded_end = folded_start + len(fold(stride))
+        if inside := offsets[len(origins) : bisect.bisect_left(offsets, folded_end)]:
+            ends = list(itertools.accumulate(map(width, stride)))
+            origins |= {at: start + bisect.bisect_right(ends, at - folded_start) for at in inside}
+        if len(origins) == len(offsets):
+            break
+        folded_start = folded_end
+    return origins
 
 
 class Pattern(Protocol):
@@ -78,7 +95,9 @@ class Word:
                 if match not in (Match.SUFFIX, Match.INSIDE) and words.is_word_at(folded, start - 1):
                     continue
                 if match is Match.FORMS:
-                    while words.is_word_at(folded, end):
+                    # A longer word is its own stem, so it cannot have this one.
+                    furthest = start + max(len(text), stems.MAX_LETTERS)
+                    while end <= furthest and words.is_word_at(folded, end):
                         end += 1
                     if stems.stem(folded[start:end]) == text:
                         yield start, end
@@ -106,7 +125,7 @@ class Phrase:
         """Found from its longest piece outwards: compiling an expression costs more than most searches."""
         pieces = self.text.split(" ")
         # Walking a long phrase from each of many starts would take quadratic time.
-        if len(pieces) > _MOST_WALKED and self.text not in " ".join(folded.split()):
+        if len(pieces) > _MOST_WALKED and self.text not in _single_spaced(folded):
             return
         pivot = pieces.index(max(pieces, key=len))
         before, after = pieces[:pivot][::-1], pieces[pivot + 1 :]
@@ -116,6 +135,16 @@ class Phrase:
             cuts_start = self._starts_word and words.is_word_at(folded, start - 1)
             if not cuts_start and not (self._ends_word and words.is_word_at(folded, end)):
                 yield start, end
+
+
+def _single_spaced(text: str) -> str:
+    """With one space for each run of white space. Done in strides, so that no list holds every word."""
+    pieces = [""]
+    for start in range(0, len(text), _STRIDE):
+        piece = _SPACES.sub(" ", text[start : start + _STRIDE])
+        if piece := piece.removeprefix(" ") if pieces[-1].endswith(" ") else piece:
+            pieces.append(piece)
+    return "".join(pieces)
 
 
 def _end_of(pieces: list[str], text: str, end: int) -> int:

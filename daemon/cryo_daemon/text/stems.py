@@ -7,12 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 import Stemmer
 
-_LATIN = re.compile("[a-z]{2,40}")
-_CYRILLIC = re.compile("[а-я]{3,40}")
+# A longer word is its own stem.
+MAX_LETTERS = 40
+_LATIN = re.compile(f"[a-z]{{2,{MAX_LETTERS}}}")
+_CYRILLIC = re.compile(f"[а-я]{{3,{MAX_LETTERS}}}")
 # The same in UTF-8, with the range of a word's first byte, and the bytes of a stem of two letters.
 _IN_UTF8 = {
     "english": (re.compile(_LATIN.pattern.encode()), ord("a"), ord("z"), 2),
-    "russian": (re.compile(rb"(?:\xd0[\xb0-\xbf]|\xd1[\x80-\x8f]){3,40}"), 0xD0, 0xD1, 4),
+    "russian": (re.compile(rb"(?:\xd0[\xb0-\xbf]|\xd1[\x80-\x8f]){3,%d}" % MAX_LETTERS), 0xD0, 0xD1, 4),
 }
 # Indexes are sorted by stem, so they hold only for the stemmer that made them.
 VERSION: str = Stemmer.version()

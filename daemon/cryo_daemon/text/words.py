@@ -32,6 +32,7 @@ _UNSPACED = (
     (0x20000, 0x323AF),
 )
 _GEORGIAN = range(0x10A0, 0x1100)
+_SLICE_CHARACTERS = 1 << 20
 _RUN = re.compile(f"{WORD}+|{PAIRED}+")
 
 
@@ -86,6 +87,9 @@ def fold(text: str) -> str:
     """Without case or accents."""
     if text.isascii():
         return text.lower()
+    if len(text) > _SLICE_CHARACTERS:  # Folding takes several temporary copies.
+        starts = range(0, len(text), _SLICE_CHARACTERS)
+        return "".join([fold(text[start : start + _SLICE_CHARACTERS]) for start in starts])
     # Most such text is ASCII but for a few marks, and nothing skips to them as quickly as an encoder.
     return text.encode("ascii", __name__).lower().decode(errors="surrogatepass")
 

@@ -46,11 +46,11 @@ def write_export(path, sessions):
         archive.open("conversations.json", "w", force_zip64=True) as member,
     ):
         for count, session in enumerate(sessions):
-            member.write((b"," if count else b"[") + json.dumps(_as_chatgpt(session)).encode())
+            member.write((b"," if count else b"[") + json.dumps(as_chatgpt(session)).encode())
         member.write(b"]")
 
 
-def _as_chatgpt(session):
+def as_chatgpt(session):
     began, tip = session.get("created_at") or 0, "root"
     mapping = {tip: {"id": tip, "parent": None, "message": None}}
     for place, said in enumerate(session["messages"]):
