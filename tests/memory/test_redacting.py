@@ -35,6 +35,17 @@ def remember(site):
     return second
 
 
+def test_a_secret_goes_from_provenance_and_scope_too_and_a_merge_carries_that(site, other):
+    payload = {"summary": "The kiln is at cone six", "scope": {"sensitivity_tag": SECRET}, "skill_id": SECRET}
+    provenance = {"source": "verified_agent", "author_agent": SECRET, "task_id": f"task {SECRET}"}
+    id = site.t1("commit", layer="episodic", payload=payload, provenance=provenance)["id"]
+    merge(other.vault, site.vault)
+    assert leaks(other) and redact(site).memories.keys() == {id}
+    merge(other.vault, site.vault)
+    assert not leaks(site) and not leaks(other)
+    assert site.records()[id].provenance.task_id.startswith("task [redacted:")
+
+
 def take_in(site, data):
     return transfer.import_file(site.vault, OPERATOR, io.BytesIO(data), "it", UNATTENDED)
 

@@ -19,14 +19,24 @@ from cryo_protocol.sessions import LATEST_TIME
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
 LONGEST_SUMMARY = 16_384
-# The fields of a record that hold free text.
-WORDS = ("summary", "reason", "plan_name", "tags")
+LONGEST_NAME = 200
+# The fields of a record that hold free text. The project is left out, because it is a key.
+WORDS = (
+    "summary",
+    "reason",
+    "plan_name",
+    "tags",
+    "project_raw",
+    "visibility",
+    "sensitivity",
+    "skill_id",
+)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 # Unix microseconds.
 Moment = Annotated[int, Meta(ge=0, lt=(LATEST_TIME + 1) * SECOND)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-Name = Annotated[str, Meta(max_length=200)]
+Name = Annotated[str, Meta(max_length=LONGEST_NAME)]
 RecordId = Annotated[str, Meta(pattern=r"^[0-9a-f-]{36}\Z")]
 
 
@@ -91,7 +101,7 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     accesses: Annotated[int, Meta(ge=0, lt=2**53)] = 0
     accessed_at: Moment = 0
     stale_at: Moment = 0
-    # Secrets were taken out of its `WORDS` or its payload. `content_ref` is still that of what was sent.
+    # Secrets were taken out of its `WORDS`, provenance or payload. `content_ref` is that of what was sent.
     redacted: bool = False
     # Derived: the summary's embedding, a signed byte a dimension, and which model made it.
     vector: bytes = b""
@@ -174,7 +184,8 @@ _ONLY_GROW = ("verified_at", "digested", "protected", "accesses", "accessed_at",
 def is_copy(one: Record, other: Record) -> bool:
     """Whether they agree in all that never changes."""
     if one.redacted or other.redacted:
-        other = structs.replace(other, **{name: getattr(one, name) for name in WORDS})
+        provenance = structs.replace(one.provenance, source=other.provenance.source)
+        other = structs.replace(other, provenance=provenance, **{name: getattr(one, name) for name in WORDS})
     fixed = Record.__struct_fields__.index("admitted_at")
     return structs.astuple(one)[:fixed] == structs.astuple(other)[:fixed]
 

@@ -49,14 +49,19 @@ class Sight:
         return not (labels.people and self._hides_people) and not self.is_private(labels)
 
     def is_private(self, labels: Labels) -> bool:
-        """From this audience. A subagent's transcript is as private as the conversation that started it."""
-        return self._hides_private and (
-            labels.private
-            or (labels.parent is not None and CONVERSATION + labels.parent in self._private_keys)
+        """Whether a private mark keeps it from this audience."""
+        return self._hides_private and self.is_marked_private(labels)
+
+    def is_marked_private(self, labels: Labels) -> bool:
+        """A subagent's transcript is as private as the conversation that started it."""
+        return labels.private or (
+            labels.parent is not None and CONVERSATION + labels.parent in self._private_keys
         )
 
     @functools.cached_property
     def _private_keys(self) -> set[str]:
         catalog = self._snapshot.catalog
-        marked = catalog.where(lambda labels: labels.private)
-        return set(catalog.keys(np.flatnonzero(with_subagents(catalog, marked))))
+        marked = catalog.remembered(
+            "private", lambda: with_subagents(catalog, catalog.where(lambda labels: labels.private))
+        )
+        return set(catalog.keys(np.flatnonzero(marked)))

@@ -2,24 +2,30 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.table import NO_TIME, ROLE_BITS, Labels
+from cryo_daemon.store.table import NO_TIME, ROLE_BITS
 from cryo_protocol.archive import Filters
 from cryo_protocol.sessions import LATEST_TIME, ROLES
 
 
-def passing(catalog: Catalog, among: Array, filters: Filters) -> Array:
-    """By slot. A role passes a conversation that has any message in it."""
+def passing(catalog: Catalog, among: Array, filters: Filters, mask: Callable[[str], str] = str) -> Array:
+    """By slot. A role passes a conversation that has any message in it.
+
+    Projects are compared as `mask` shows them, or a pattern could test guesses at a secret in one.
+    """
     chosen = among
     if filters.sources:
         chosen = chosen & catalog.where(lambda labels: label_matches(labels.source, filters.sources))
     if filters.projects:
-        chosen = chosen & catalog.where(lambda labels: _in_project(labels, filters.projects))
+        is_wanted = functools.cache(lambda project: _is_project(mask(project), filters.projects))
+        chosen = chosen & catalog.where(
+            lambda labels: labels.project is not None and is_wanted(labels.project)
+        )
     if filters.models:
         by_head = catalog.where(lambda labels: label_matches(labels.model, filters.models))
         by_message = catalog.where_any_row(
@@ -69,9 +75,7 @@ def _pattern(wanted: tuple[str, ...]) -> re.Pattern[str]:
     )
 
 
-def _in_project(labels: Labels, wanted: Sequence[str]) -> bool:
-    if labels.project is None:
-        return False
-    path = labels.project.rstrip("/\\")
+def _is_project(project: str, wanted: Sequence[str]) -> bool:
+    path = project.rstrip("/\\")
     names = [one.rstrip("/\\") for one in wanted]
     return label_matches(path, names) or label_matches(re.split(r"[/\\]", path)[-1], names)

@@ -10,10 +10,10 @@ from cryo_daemon.store.conversation import Conversation
 from cryo_daemon.store.records import CONVERSATION, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import HIDDEN, NO_TIME
-from cryo_daemon.vault import privacy
+from cryo_daemon.vault import filtering, privacy
 from cryo_daemon.vault.audience import Audience, Sight
 from cryo_daemon.vault.task import Task
-from cryo_protocol.archive import Summary
+from cryo_protocol.archive import Filters, Summary
 from cryo_protocol.errors import BadInput, Damaged, NotFound
 from cryo_protocol.sessions import Message, Session
 
@@ -57,6 +57,11 @@ class Reader:
     def visible(self) -> Array:
         """By slot: the conversations that exist for this audience."""
         return self._sight.mask()
+
+    def passing(self, filters: Filters) -> Array:
+        """By slot: the visible conversations that pass the filters."""
+        mask = self.masking.text if filters.projects and self.masking else str
+        return filtering.passing(self.snapshot.catalog, self.visible, filters, mask)
 
     def resolve(self, id_or_prefix: str) -> str:
         """The id itself, or the only one that starts so. Raises `NotFound`, or `BadInput` if several do."""
@@ -113,7 +118,8 @@ class Reader:
         return summary
 
     def header(self, id: str) -> Session:
-        head = self.conversation(id).head
+        stored = self.conversation(id)
+        head = stored.head
         session = Session(
             id,
             head.title,
@@ -127,7 +133,7 @@ class Reader:
             head.parent,
             head.importer,
             head.people,
-            head.private > 0,
+            self._sight.is_marked_private(stored.labels),
         )
         return self.masking.redactor.session(session) if self.masking else session
 

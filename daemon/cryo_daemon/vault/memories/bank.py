@@ -15,6 +15,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from msgspec import structs
+
 from cryo_daemon.memory import audit
 from cryo_daemon.memory.audit import Event
 from cryo_daemon.memory.change import Change
@@ -86,7 +88,11 @@ class Bank:
                 for record in made.records.values():
                     stored.write(draft, record, made.payloads.get(record.id, ""), masked)
                 told = len(self._events)
-                if events := [*self._events, *made.events]:
+                # The log's hashes keep it from being redacted later.
+                fresh = [
+                    structs.replace(one, reason=one.reason and masked(one.reason)) for one in made.events
+                ]
+                if events := [*self._events, *fresh]:
                     self._append(draft, mirror, events)
                 if actor is not DREAMER and made.events:
                     self.used_at, self.changed_since_dream = time.monotonic(), True

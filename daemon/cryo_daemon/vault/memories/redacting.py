@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from cryo_daemon.memory.change import Change
-from cryo_daemon.memory.records import LONGEST_SUMMARY, WORDS, Record
+from cryo_daemon.memory.records import LONGEST_NAME, LONGEST_SUMMARY, WORDS, Provenance, Record
 from cryo_daemon.memory.trust import OPERATOR
 from cryo_daemon.store.conversation import Conversation
 from cryo_daemon.store.records import MEMORY, Piece
@@ -21,38 +21,43 @@ from cryo_daemon.vault.vault import Vault
 
 
 class Words(Struct, frozen=True):
-    """All the free text of a memory: the `WORDS` of its record, and its payload."""
+    """All the free text of a memory: the `WORDS` of its record, its provenance, and its payload."""
 
-    summary: str
-    reason: str | None
-    plan_name: str | None
-    tags: tuple[str, ...]
+    values: tuple[str | tuple[str, ...] | None, ...]
+    provenance: Provenance
     payload: str
 
     @classmethod
     def of(cls, record: Record, payload: str) -> "Words":
-        return cls(record.summary, record.reason, record.plan_name, record.tags, payload)
+        return cls(tuple(getattr(record, name) for name in WORDS), record.provenance, payload)
+
+    @property
+    def summary(self) -> str:
+        return str(self.values[0])
 
     @property
     def texts(self) -> list[str]:
-        return [self.summary, self.reason or "", self.plan_name or "", "\n".join(self.tags), self.payload]
+        values = (*self.values, self.provenance.author_agent, self.provenance.task_id, self.payload)
+        return ["\n".join(value) if isinstance(value, tuple) else value or "" for value in values]
 
     @property
     def fields(self) -> dict[str, Any]:
         """What changes in a record that takes them. Its vector was made of the old summary."""
-        return {name: getattr(self, name) for name in WORDS} | {
-            "redacted": True,
-            "vector": b"",
-            "vector_model": "",
-        }
+        changed = {"provenance": self.provenance, "redacted": True, "vector": b"", "vector_model": ""}
+        return {**dict(zip(WORDS, self.values, strict=True)), **changed}
 
     def redacted(self, redactor: Redactor) -> "Words":
-        text = redactor.text
+        def clean(text: str | None, longest: int | None = None) -> str | None:
+            return text and redactor.text(text)[:longest]  # A mark can be longer than its secret.
+
+        values = [
+            tuple(map(redactor.text, value)) if isinstance(value, tuple) else clean(value)
+            for value in self.values[1:]
+        ]
+        source, *names = structs.astuple(self.provenance)
         return Words(
-            text(self.summary)[:LONGEST_SUMMARY],  # A mark can be longer than its secret.
-            self.reason and text(self.reason),
-            self.plan_name and text(self.plan_name),
-            tuple(map(text, self.tags)),
+            (clean(self.summary, LONGEST_SUMMARY), *values),
+            Provenance(source, *(clean(name, LONGEST_NAME) for name in names)),
             redactor.json_text(self.payload),
         )
 

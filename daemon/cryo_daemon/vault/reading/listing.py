@@ -8,7 +8,6 @@ from cryo_daemon.store import files
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.records import CONVERSATION
 from cryo_daemon.store.table import NO_TIME
-from cryo_daemon.vault.filtering import passing
 from cryo_daemon.vault.reader import Reader
 from cryo_protocol.archive import Filters, Stats, Summary
 from cryo_protocol.errors import BadInput
@@ -29,12 +28,12 @@ def last(reader: Reader, count: int, filters: Filters = NO_FILTERS) -> tuple[lis
 def select(reader: Reader, filters: Filters = NO_FILTERS) -> list[str]:
     """The ids that pass, in order of arrival."""
     catalog = reader.snapshot.catalog
-    slots = np.flatnonzero(passing(catalog, reader.visible, filters))
+    slots = np.flatnonzero(reader.passing(filters))
     return [key[1:] for key in catalog.keys(slots[np.argsort(catalog.arrived[slots], kind="stable")])]
 
 
 def any_pass(reader: Reader, filters: Filters) -> bool:
-    return bool(passing(reader.snapshot.catalog, reader.visible, filters).any())
+    return bool(reader.passing(filters).any())
 
 
 def labels_in_use(reader: Reader, kind: str) -> list[str]:
@@ -84,7 +83,7 @@ def _listing(reader: Reader, count: int, filters: Filters, *, newest: bool) -> t
     if count < 0:
         raise BadInput("The number of sessions to list cannot be negative.")
     catalog = reader.snapshot.catalog
-    listed, subagents = _fold_subagents(reader, passing(catalog, reader.visible, filters))
+    listed, subagents = _fold_subagents(reader, reader.passing(filters))
     slots = np.flatnonzero(listed)
     ranks = -catalog.recency[slots] if newest else catalog.seniority[slots]
     if count < len(slots):

@@ -12,7 +12,6 @@ from cryo_daemon.recall.ranking import Ranked, Ranking, rank
 from cryo_daemon.recall.scope import Scope, TooMuchToRead
 from cryo_daemon.recall.snippets import snippets_of
 from cryo_daemon.store.columns import Array
-from cryo_daemon.vault.filtering import passing
 from cryo_daemon.vault.reader import Reader
 from cryo_protocol.archive import Filters, Hit, Query, Results
 from cryo_protocol.errors import Damaged
@@ -41,7 +40,7 @@ def here_or_in_worker(reader: Reader, function: Callable[..., T], *arguments: ob
 
 def with_scope(reader: Reader, filters: Filters, use: Callable[[Scope], T], places: Array | None = None) -> T:
     """Run `use` on what passes the filters; again, if an index turns out to need rebuilding."""
-    among = passing(reader.snapshot.catalog, reader.visible, structs.replace(filters, roles=()))
+    among = reader.passing(structs.replace(filters, roles=()))
     allowance = None if reader.is_in_worker else MAX_READS_IN_DAEMON
     for _ in range(_MOST_STALE_INDEXES):
         corpus = reader.vault.indexes.corpus(reader.snapshot, reader.task)

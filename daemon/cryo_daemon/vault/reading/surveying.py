@@ -25,8 +25,7 @@ def overview(
     reader: Reader, filters: Filters, memories: Memories = "include", zone: tzinfo = UTC
 ) -> Overview:
     """Days begin at midnight in `zone`."""
-    catalog = reader.snapshot.catalog
-    among = filtering.passing(catalog, reader.visible, filters)
+    among = reader.passing(filters)
     found = Overview() if memories == "only" else _count(reader, among, filters, zone)
     if memories != "none":
         listed = [one for one in chronicles.memories(reader) if among[one.slot]]
