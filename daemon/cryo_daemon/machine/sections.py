@@ -2,7 +2,6 @@
 
 import difflib
 import pkgutil
-from collections.abc import Iterator
 
 import msgspec
 
@@ -29,18 +28,24 @@ def shape(section: str) -> type[msgspec.Struct]:
     return found
 
 
-def mistakes(settings: Settings) -> Iterator[str]:
+def mistakes(settings: Settings) -> list[str]:
     """Each names its key. Raises `BadInput` if the file is not TOML."""
+    found = []
     for name in settings.tables():
         try:
             if name not in SECTIONS:
                 raise BadInput(f"{settings.path}: there is no section [{name}]; {_hint(name)}")
             settings.section(name, shape(name))
-            if name == "privacy":
-                privacy.redacted_importers(settings)
-                privacy.redactor(settings)
         except BadInput as error:
-            yield str(error)
+            found.append(str(error))
+    # These may come from a backup's settings, and they repeat any mistake that concerns privacy.
+    try:
+        privacy.redacted_importers(settings)
+        privacy.redactor(settings)
+    except BadInput as error:
+        if not found:
+            found.append(str(error))
+    return found
 
 
 def _hint(name: str) -> str:

@@ -3,7 +3,7 @@
 import functools
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,7 +30,31 @@ class Privacy(Struct, frozen=True):
 
 
 def privacy(settings: Settings) -> Privacy:
-    return settings.section("privacy", Privacy)
+    """Raises `BadSettings` also if one of these settings stands elsewhere, where it would protect nothing."""
+    tables = {name: table for name, table in settings.tables().items() if name != "privacy"}
+    if misplaced := next(_protective_keys(tables), None):
+        raise BadSettings(
+            f"{settings.path}: there is no setting {'.'.join(misplaced)}; "
+            f"{misplaced[-1].lower()} belongs under [privacy]"
+        )
+    return privacy_source(settings).section("privacy", Privacy)
+
+
+def privacy_source(settings: Settings) -> Settings:
+    """A backup, or a store that was copied from one, keeps the old privacy settings until it has its own."""
+    is_inherited = "privacy" not in settings.tables() and "privacy" in settings.backed_up.tables()
+    return settings.backed_up if is_inherited else settings
+
+
+def _protective_keys(table: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    if isinstance(table, dict):
+        for key, value in table.items():
+            if key.lower().replace("-", "_") in ("known_secrets", "redact"):
+                yield (*path, key)
+            yield from _protective_keys(value, (*path, key))
+    elif isinstance(table, list):
+        for item in table:
+            yield from _protective_keys(item, path)
 
 
 def redacted_importers(settings: Settings) -> dict[str, bool]:
@@ -51,7 +75,8 @@ def redactor(settings: Settings, known_secrets: Collection[str] = ()) -> "Redact
     try:
         configured = _configured(tuple((path, _version(path)) for path in paths))
     except BadInput as error:
-        raise BadSettings(f"{error}. It is named by privacy.known_secrets in {settings.path}.") from None
+        file = privacy_source(settings).path
+        raise BadSettings(f"{error}. It is named by privacy.known_secrets in {file}.") from None
     return configured.knowing(known_secrets) if known_secrets else configured
 
 

@@ -1,6 +1,8 @@
 """`config.toml` in the store's folder. Each feature declares its own section as a Struct with defaults."""
 
+import functools
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,7 +11,10 @@ import msgspec
 from cryo_protocol.errors import BadInput
 
 CONFIG_NAME = "config.toml"
+# In a backup, the settings of the store that it was made from.
+BACKUP_CONFIG_NAME = "config.backup.toml"
 
+T = TypeVar("T")
 S = TypeVar("S", bound=msgspec.Struct)
 
 
@@ -18,12 +23,16 @@ class BadSettings(BadInput):
 
 
 class Settings:
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / CONFIG_NAME
+    def __init__(self, folder: Path, name: str = CONFIG_NAME) -> None:
+        self.path = folder / name
         self._lock = threading.Lock()
         self._stamp: tuple[int, int, int] | None = None
         self._tables: dict[str, Any] = {}
         self._sections: dict[tuple[str, type], Any] = {}
+
+    @functools.cached_property
+    def backed_up(self) -> "Settings":
+        return Settings(self.path.parent, BACKUP_CONFIG_NAME)
 
     def section(self, name: str, shape: type[S]) -> S:
         """The same object until the file changes. Raises `BadSettings`, naming the key."""
@@ -35,30 +44,55 @@ class Settings:
             return section
 
     def tables(self) -> dict[str, Any]:
-        """The file as it was parsed, unchecked."""
+        """The file as it was parsed, unchecked, with the sections' names in lower case."""
         with self._lock:
             self._refresh()
             return self._tables
 
-    def _refresh(self) -> None:
+    def text(self) -> str | None:
+        """None if there is no file. Raises `BadSettings` if it cannot be read."""
+        import json
+
+        content = self._if_present(self.path.read_bytes)
         try:
-            status = self.path.stat()
-            stamp = (status.st_ino, status.st_size, status.st_mtime_ns)
-        except OSError:
-            stamp = None
+            return None if content is None else content.decode(json.detect_encoding(content))
+        except ValueError as error:
+            raise BadSettings(f"Cannot read {self.path}: {error}") from None
+
+    def _if_present(self, read: Callable[[], T]) -> T | None:
+        """Only a file that is surely absent means the defaults, since they mask less than it may ask."""
+        try:
+            return read()
+        except OSError as error:
+            if not isinstance(error, FileNotFoundError | NotADirectoryError):
+                raise BadSettings(f"Cannot read {self.path}: {error.strerror}") from None
+            if self.path.is_symlink():
+                target = self.path.readlink()
+                raise BadSettings(
+                    f"Cannot read {self.path}: it links to {target}, which is not there"
+                ) from None
+            return None
+
+    def _refresh(self) -> None:
+        status = self._if_present(self.path.stat)
+        stamp = (status.st_ino, status.st_size, status.st_mtime_ns) if status else None
         if stamp != self._stamp:
             self._tables = self._parse() if stamp else {}
             self._stamp, self._sections = stamp, {}
 
     def _parse(self) -> dict[str, Any]:
-        import json
         import tomllib
 
         try:
-            content = self.path.read_bytes()
-            return tomllib.loads(content.decode(json.detect_encoding(content)))
-        except (OSError, ValueError) as error:
+            tables = tomllib.loads(self.text() or "")
+        except ValueError as error:
             raise BadSettings(f"Cannot read {self.path}: {error}") from None
+        folded: dict[str, Any] = {}
+        for name, table in tables.items():
+            if name.lower() in folded:
+                raise BadSettings(f"{self.path}: [{name.lower()}] stands twice, in different letter case")
+            folded[name.lower()] = table
+        return folded
 
     def _convert(self, name: str, shape: type[S]) -> S:
         table = self._tables.get(name, {})

@@ -51,9 +51,13 @@ def show(
     ends = None if numbers is None else parse_range(numbers)
     if numbers is not None and ends is None:
         cli.fail(f"Invalid value for '--range': {numbers!r} is not like 7, 3-7, 3- or -7.")
+    from cryo_daemon.vault.settings import BadSettings
+
     reader = cli.reader(masked=masked)
     try:
         wanted = resolve_address(reader, as_text(address))
+    except BadSettings:
+        raise
     except (NotFound, BadInput) as unknown:
         # Scripts written for Cryo Vault 0.2 expect exit 0, also where an id happens to begin several others.
         (cli.err if as_json else cli.out).line(f"Session not found: {address}")
