@@ -2,13 +2,14 @@
 
 import copy
 import io
+import json
 
 from hypothesis import example, given
 from hypothesis import strategies as st
 from msgspec import structs
 
 from cryo_daemon.ingest.findings import Options
-from cryo_daemon.vault.keeping import backups
+from cryo_daemon.vault.keeping import backups, graves
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.writing import adding, importing
 from cryo_daemon.vault.writing.intake import Sender
@@ -73,6 +74,20 @@ def test_copies_give_the_same_conversation_in_any_order_and_by_any_way(sessions,
         assert add(other, *sessions) == 0 and len(other.disk.steps) == steps
 
 
+def converging(vault):
+    """All that is exported, except where a branch forks once a purge may have taken its parent."""
+    found = rig.exported(vault)
+    for id, (line, *marks) in found.items():
+        if graves.head_of(vault.snapshot, "c" + id).purged:
+            session = json.loads(line)
+            messages = session.pop("messages")
+            branches = sorted(
+                json.dumps(one | {"follows": None}, sort_keys=True) for one in messages if one.get("branch")
+            )
+            found[id] = session, [one for one in messages if not one.get("branch")], branches, marks
+    return found
+
+
 def _adding(session, sender):
     return do.Operation(lambda vault: add(vault, session, sender=sender))
 
@@ -97,9 +112,10 @@ def test_stores_converge_whatever_happened_and_whichever_merges_first(history, o
             elif event != which:
                 merge(vaults[which], vaults[event])
         hub, *others = (vaults[which] for which in order)
-        for into, other in [*((hub, other) for other in others), *((other, hub) for other in others)]:
+        # Twice inwards, since a purge that arrives second can shorten the thread that had won.
+        for into, other in [*((hub, other) for other in others * 2), *((other, hub) for other in others)]:
             merge(into, other)
-        assert rig.exported(others[0]) == rig.exported(hub) == rig.exported(others[1])
+        assert converging(others[0]) == converging(hub) == converging(others[1])
         steps = len(hub.disk.steps)
         merge(hub, others[0])
         assert len(hub.disk.steps) == steps
@@ -115,7 +131,7 @@ def test_merging_either_way_gives_the_same(history):
         backups.back_up(one, spare.folder, UNATTENDED, disk=FaultyDisk(spare.folder))
         merge(one, other)
         merge(other, spare)
-        assert rig.exported(one) == rig.exported(other)
+        assert converging(one) == converging(other)
 
 
 def test_a_purge_holds_against_a_later_delete_and_a_cleaned_copy():

@@ -102,3 +102,91 @@ def test_a_daemon_that_cannot_write_refuses_serves_reads_and_recovers(cryo):
     cryo.ok("add", stdin=rig.lines([small]))
     assert cryo.status().pid == pid and held(cryo.db).keys() == {"a", "small"}
     assert not list(cryo.db.glob("*.draft"))
+
+
+TOKEN = "ghp_" + "Zr4Tq8Wm1Xc6Vb3Nk9Lp2Hs7Df5Gj0Ya4UeC"
+
+
+@pytest.mark.parametrize(
+    ("command", "lacked"),
+    [
+        (["private", "a"], "private marks"),
+        (["delete", "a", "--yes"], "deletions"),
+        (["delete", "a", "--purge", "--yes"], "purges"),
+        (["redact", "a", "--yes"], "redactions"),
+        (["memory", "add", "cone six"], "memories"),
+    ],
+)
+def test_a_backup_onto_another_store_drops_nothing_that_was_decided_there(cryo, command, lacked):
+    other = cryo.home / "other"
+    try:
+        for store in (cryo.db, other):
+            cryo.ok("--db", store, "add", stdin=rig.lines([rig.chat("a", "deploy with " + TOKEN)]))
+        cryo.ok("--db", other, *command)
+        before = held(other)
+        assert lacked in refusal(cryo, "backup", other) and held(other) == before
+        cryo.ok("merge", other)
+        cryo.ok("backup", other)
+        assert held(other) == before
+    finally:
+        cryo.stop(other)
+
+
+def test_a_store_with_settings_of_its_own_is_not_taken_for_a_backup(cryo):
+    cryo.ok("add", stdin=rig.lines([rig.chat("a", "alpha")]))
+    rig.opened(other := cryo.home / "other").close()
+    (other / "config.toml").write_text("[privacy]\n")
+    assert "a store in use" in refusal(cryo, "backup", other) and not held(other)
+
+
+def test_backups_go_on_after_a_memory_is_redacted(cryo):
+    cryo.ok("memory", "add", "deploy with " + TOKEN)
+    cryo.ok("backup", "copy")
+    cryo.ok("redact", "--yes")
+    cryo.ok("backup", "copy")
+    assert not rig.places_holding(cryo.home / "copy", TOKEN)
+
+
+@pytest.mark.parametrize("place", ["host:/path", "me@host:backup", "s3://bucket/cryo", "remote:"])
+def test_a_remote_address_is_not_taken_for_a_local_name(cryo, place):
+    cryo.ok("add", stdin=rig.lines([rig.chat("a", "alpha")]))
+    for command in (["backup", place], ["export", "-o", place]):
+        assert "another machine" in refusal(cryo, *command)
+    assert not [name for name in os.listdir(cryo.home) if ":" in name]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a name cannot hold a colon")
+def test_a_local_name_may_hold_a_colon(cryo):
+    cryo.ok("add", stdin=rig.lines([rig.chat("a", "alpha")]))
+    for name in ("cryo-2026-01-01T10:30", "./host:"):
+        cryo.ok("backup", name)
+        assert held(cryo.home / name).keys() == {"a"}
+
+
+def test_an_export_is_not_written_under_the_name_of_another_format(cryo):
+    cryo.ok("add", stdin=rig.lines([rig.chat("a", "alpha")]))
+    for name in ("x.csv", "x.PDF", "x.jsonl.gz"):
+        assert "would not hold what its name says" in refusal(cryo, "export", "-o", name)
+        assert not (cryo.home / name).exists()
+    for arguments in (["x.bak"], ["x.csv", "--format", "jsonl"]):
+        cryo.ok("export", "-o", *arguments)
+        assert (cryo.home / arguments[0]).read_text() == cryo.ok("export")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_a_purge_on_a_full_disk_says_what_state_it_left(cryo):
+    import resource
+
+    cryo.ok("add", stdin=rig.lines([rig.chat("a", "swordfish"), rig.chat("b", rig.noise(1, 90_000))]))
+    pid, unlimited = cryo.status().pid, resource.RLIM_INFINITY
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (10, unlimited))
+    assert "Nothing was purged." in refusal(cryo, "delete", "a", "--purge", "--yes")
+    assert cryo.ok("search", "swordfish").startswith("[a]")
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (9000, unlimited))
+    assert "The purge has begun" in refusal(cryo, "delete", "a", "--purge", "--yes")
+    assert "[a]" not in cryo.run("search", "swordfish").stdout and rig.places_holding(cryo.db, "swordfish")
+    cryo.stop()
+    cryo.ok("flush")
+    cryo.until(lambda: "a" not in held(cryo.db))
+    cryo.stop()
+    assert not rig.places_holding(cryo.db, "swordfish")

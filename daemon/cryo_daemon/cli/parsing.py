@@ -12,6 +12,7 @@ import functools
 import inspect
 import itertools
 import os
+import re
 from pathlib import Path
 from typing import Any, get_args
 
@@ -19,6 +20,7 @@ import typer
 from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from cryo_daemon.cli.invocation import Invocation
+from cryo_protocol.errors import BadInput
 
 HELP_FLAGS = ["-h", "--help"]
 
@@ -28,6 +30,8 @@ Parameter = TyperArgument | TyperOption
 _SHIELD = "\0"
 # Sums of such numbers still fit the 64-bit integers of numpy and MessagePack.
 _LARGEST_NUMBER = 10**18
+# One letter before the colon is a Windows drive, and a digit after it is a time of day.
+_REMOTE = re.compile(r"[^/\\:]{2,}:(?!\d)")
 
 
 def parameters(command: TyperCommand) -> list[Parameter]:
@@ -43,6 +47,16 @@ def caller_path(cwd: Path, text: str) -> Path:
     """Quotes, `--option=` and Windows's shells all leave a `~` as it is. A file of that very name wins."""
     is_literal = not text.startswith("~") or os.path.lexists(cwd / Path(text).parts[0])
     return cwd / (text if is_literal else os.path.expanduser(text))
+
+
+def local_path(cwd: Path, text: str) -> Path:
+    """A place to write to. As scp or a browser reads it, `host:/path` would mean another machine."""
+    if _REMOTE.match(text):
+        raise BadInput(
+            f"{text} seems to be on another machine, and only local paths can be written. "
+            f"Mount it or copy the result there. For a local name with a colon, write ./{text}"
+        )
+    return caller_path(cwd, text)
 
 
 def names_a_stream(path: Path) -> bool:

@@ -57,6 +57,15 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
         return "\n".join(filter(None, parts))
 
 
+class Purge(Struct, array_like=True, frozen=True, order=True, gc=False):
+    """One purge of a key, as its tombstone lists it."""
+
+    # In microseconds.
+    at: int
+    # Of the messages and titles that the purging store had, end to end. None if they were not recorded.
+    fingerprints: bytes | None
+
+
 class Head(Struct, array_like=True, omit_defaults=True, gc=False):
     """A conversation's state after one change."""
 
@@ -88,8 +97,10 @@ class Head(Struct, array_like=True, omit_defaults=True, gc=False):
     # Marks: the microsecond at which each was set, or minus that at which it was cleared; 0 if never.
     deleted: int = 0
     private: int = 0
-    # In a grave: the microsecond of the latest purge. It stays when the conversation is added again.
+    # In a tombstone: the microsecond of the latest purge, and the purges that have fingerprints.
+    # Both stay when the conversation is added again.
     purged: int = 0
+    purges: tuple[Purge, ...] = ()
 
 
 class Piece(Struct, array_like=True, gc=False):
@@ -98,6 +109,11 @@ class Piece(Struct, array_like=True, gc=False):
     # The number of the first entry; the others follow on.
     first: Number
     entries: list[Entry]
+
+
+def later_mark(one: int, other: int) -> int:
+    """Of two values of a mark, the one that was given later. At the same moment, setting beats clearing."""
+    return max(one, other, key=lambda mark: (abs(mark), mark))
 
 
 def entry_of(message: Message) -> Entry:

@@ -117,10 +117,10 @@ class Store:
         return len(self._purged)
 
     @contextlib.contextmanager
-    def purging(self, keys: Collection[str], first: Callable[[], object]) -> Iterator[None]:
-        """Let `first` make the last change to these keys, and refuse any other until the block ends."""
+    def purging(self, begin: Callable[[], Collection[str]]) -> Iterator[None]:
+        """`begin` makes a last change and returns keys. No other change to those is let through."""
         with self.exclusive():
-            first()
+            keys = begin()
             self._barred.update(keys)
         try:
             yield

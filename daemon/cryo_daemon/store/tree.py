@@ -8,7 +8,7 @@
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct, structs
 
@@ -83,6 +83,10 @@ class Tree:
     @property
     def size(self) -> int:
         return len(self._identities)
+
+    @property
+    def identities(self) -> Collection[bytes]:
+        return self._numbers.keys()
 
     def number_of(self, known: bytes) -> int | None:
         return self._numbers.get(known)

@@ -1,10 +1,10 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.parsing import local_path
 from cryo_daemon.cli.wording import counted, short_path, size
 from cryo_protocol.errors import BadInput
 
@@ -15,8 +15,8 @@ app = typer.Typer()
 @app.command()
 def backup(
     cli: Invocation,
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="A new folder, or an earlier backup.")],
-    force: Annotated[bool, typer.Option("--force", help="Drop messages that only the backup holds.")] = False,
+    folder: Annotated[str, typer.Argument(metavar="PATH", help="A new folder, or an earlier backup.")],
+    force: Annotated[bool, typer.Option("--force", help="Drop what only the backup holds.")] = False,
 ) -> None:
     """Copy the store, even while it is in use, to a folder that opens as a store.
 
@@ -29,6 +29,7 @@ def backup(
     """
     from cryo_daemon.vault.keeping import backups
 
+    path = local_path(cli.surroundings.cwd, folder)
     if not cli.surroundings.store.exists():
         raise BadInput(f"There is no store at {cli.surroundings.store_as_given} to back up.")
     done = backups.back_up(cli.vault(write=True), path, cli.task, force=force)

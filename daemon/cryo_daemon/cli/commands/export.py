@@ -1,4 +1,4 @@
-from pathlib import Path
+import re
 from typing import Annotated, Literal
 
 import typer
@@ -20,6 +20,7 @@ from cryo_daemon.cli.options import (
     as_text,
     to_filters,
 )
+from cryo_daemon.cli.parsing import local_path
 from cryo_daemon.cli.wording import counted
 from cryo_protocol.archive import Query
 from cryo_protocol.errors import BadInput, NotFound
@@ -34,6 +35,11 @@ _FORMATS: dict[str, Literal["markdown", "html"]] = {
     "html": "html",
     "htm": "html",
 }
+# Suffixes that promise a format which is not written. Any other, such as .bak or .txt, gets JSON Lines.
+_OTHER_FORMATS = re.compile(
+    r"[ct]sv|pdf|rtf|epub|(doc|xls|ppt)x?|od[ts]|xml|ya?ml|toml|org|rst|tex|parquet|sqlite3?|db"
+    r"|zip|t?gz|zst|xz|bz2|7z|tar|png|jpe?g|svg"
+)
 
 
 @app.command(context_settings=DASHED_TEXT)
@@ -47,8 +53,8 @@ def export(
         Literal["jsonl", "markdown", "md", "html"] | None,
         typer.Option("--format", "-f", help="What to write: by default as --output's name says, else jsonl."),
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write it to this file.")
+    file: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Write it to this file.")
     ] = None,
     query: Annotated[
         str | None, typer.Option("--search", metavar="QUERY", help="Only what this search finds.")
@@ -79,9 +85,13 @@ def export(
 
     if as_json and format not in (None, "jsonl"):
         cli.fail(f"--json contradicts --format {format}.")
-    if output == cli.surroundings.cwd / "-":
-        output = None
+    output = None if file in (None, "-") else local_path(cli.surroundings.cwd, file)
     named_format = "jsonl" if as_json else format or (output.suffix[1:].lower() if output else "")
+    if _OTHER_FORMATS.fullmatch(named_format):
+        raise BadInput(
+            f"Cannot export as {named_format}: {file} would not hold what its name says. "
+            "Name a .jsonl, .md or .html file, or choose one of those with --format."
+        )
     written_as: exporting.Format = _FORMATS.get(named_format, "jsonl")
     filters = to_filters(cli, after, before, sources, models, projects, roles)
     reader = cli.reader(masked=masked)

@@ -5,7 +5,9 @@ import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.wording import short_path, tallied
+from cryo_daemon.cli.listings import write_titles
+from cryo_daemon.cli.options import DryRun
+from cryo_daemon.cli.wording import counted, short_path, tallied
 
 SECTION = Section.UPKEEP
 app = typer.Typer()
@@ -17,23 +19,55 @@ def merge(
     store: Annotated[
         Path, typer.Argument(metavar="STORE", help="Another store, or a backup. It is only read.")
     ],
+    dry_run: DryRun = False,
 ) -> None:
     """Take in another store or a backup, with its deletions and purges.
 
-    Two stores that have each merged the other hold the same.
+    Two stores that have each merged the other hold the same. A purge erases only the messages that the
+    purging store had. Any others are kept as a deleted conversation.
 
     Examples:
+        cryo merge /mnt/stick/laptop --dry-run
         cryo merge /mnt/stick/laptop
     """
     from cryo_daemon.vault.keeping import merging
 
-    done = merging.merge(cli.vault(write=True), store, cli.task)
+    done = merging.merge(cli.vault(write=not dry_run), store, cli.task, dry_run=dry_run)
     tally = done.tally
     counts = {"new": tally.new, "grown": tally.grown, "unchanged": tally.unchanged}
     counts |= {"deleted": done.deleted, "purged": done.purged, "failed": tally.failed}
+    if dry_run:
+        for heading, sessions in (
+            ("purge", done.removed),
+            ("purge in part, and hide", done.hidden),
+        ):
+            if sessions:
+                cli.out.line(f"Would {heading}:")
+                write_titles(cli.out, sessions)
+    verb = "Would merge" if dry_run else "Merged"
     if cli.out.is_terminal:
-        cli.out.line(f"Merged {short_path(store)}: {tallied(counts)}.")
+        cli.out.line(f"{verb} {short_path(store)}: {tallied(counts)}.")
     else:
-        cli.out.line(f"Merged {store}: {', '.join(f'{count} {word}' for word, count in counts.items())}.")
+        cli.out.line(f"{verb} {store}: {', '.join(f'{count} {word}' for word, count in counts.items())}.")
+    if done.hidden and not dry_run:
+        cli.warn(
+            f"The other store purged {counted(len(done.hidden), 'conversation')} of which this one had more. "
+            "The other messages are kept, but deleted: `cryo undelete` lists them."
+        )
+    settings = short_path(done.settings_file or store)
+    if done.restored_settings:
+        cli.err.line(
+            f"{'Would restore' if dry_run else 'Restored'} the [privacy] section of {settings}. "
+            "Copy any other settings that you want, such as watched folders, to this store's config.toml."
+        )
+    elif done.was_new and done.settings_file:
+        cli.err.line(f"The old store's settings are in {settings}. Copy those that you want to config.toml.")
+    elif done.was_new:
+        cli.err.hint("No settings came with it. If the old store had a config.toml, copy that too.")
+    if done.missing_settings:
+        cli.warn(
+            f"{settings} keeps back more than this store's settings do. It has "
+            f"{', '.join(done.missing_settings)}. Copy what you need, or AI clients may see those secrets."
+        )
     for problem in tally.problems:
         cli.error(f"{problem.where}: {problem.cause}")

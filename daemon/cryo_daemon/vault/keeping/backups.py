@@ -1,8 +1,8 @@
 """Backups: a copy of the store's segments that is a store itself.
 
 Segments are immutable and named by their stamps, so a second run copies only those that the backup
-lacks. It then drops the others, but only after seeing that each message in them is still in the
-store or was purged: pointing a new or damaged store at an old backup must not destroy it.
+lacks. It then drops the others, but only after seeing that the store has every message, mark, purge and
+redaction in them: a new or damaged store must not destroy an old backup, nor one store another.
 """
 
 import contextlib
@@ -13,17 +13,15 @@ from pathlib import Path
 from msgspec import Struct
 
 from cryo_daemon.store import files, frames, log, manifest, notes, recovery
-from cryo_daemon.store.conversation import ignore
 from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.lock import LOCK_NAME, StoreLock
 from cryo_daemon.store.manifest import Manifest
-from cryo_daemon.store.records import PURGED
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.audience import OWNER
-from cryo_daemon.vault.indexes import INLINE_BYTES
-from cryo_daemon.vault.keeping import graves
+from cryo_daemon.vault.keeping import backup_coverage, backup_settings
 from cryo_daemon.vault.reader import Reader
+from cryo_daemon.vault.settings import BACKUP_CONFIG_NAME, CONFIG_NAME
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol import calls
@@ -48,7 +46,7 @@ def known(vault: Vault) -> list[str]:
 def back_up(
     vault: Vault, folder: Path, task: Task, *, force: bool = False, disk: Disk | None = None
 ) -> BackedUp:
-    """`force` lets it drop messages that only the backup holds."""
+    """`force` lets it drop what only the backup holds."""
     target = disk or Disk(folder)
     with files.explaining(target), _holding(vault, target):
         vault.take_in_legacy(task)
@@ -60,7 +58,9 @@ def back_up(
             raise Damaged(f"{reader.damage[0]}. Run `cryo repair` first: a backup must not copy damage.")
         before = recovery.load(target)
         if not force:
-            _refuse_to_lose(reader, before, folder)
+            _refuse_a_store_in_use(vault, target)
+            backup_coverage.refuse_to_lose(reader, before, folder)
+        backup_settings.save(vault, target)
         done = _copy(reader, before, target)
     if str(folder) not in (folders := known(vault)):
         notes.write(vault.disk, _NOTE, [*folders, str(folder)])
@@ -89,42 +89,13 @@ def _holding(vault: Vault, target: Disk) -> Iterator[None]:
         lock.release()
 
 
-def _refuse_to_lose(reader: Reader, backup: Snapshot, folder: Path) -> None:
-    stamps = {segment.origin.stamp for segment in reader.snapshot.segments}
-    leaving = [segment for segment in backup.segments if segment.origin.stamp not in stamps]
-    keys = {*backup.tail.by_key, *(key for segment in leaving for key in segment.table.keys)}
-    if sum(segment.text_bytes for segment in leaving) > INLINE_BYTES:
-        only_there = reader.offload(_only_in_backup, folder, keys)
-    else:
-        only_there = _only_in_backup(reader, None, folder, keys)
-    if only_there:
+def _refuse_a_store_in_use(vault: Vault, target: Disk) -> None:
+    names = target.names()
+    if CONFIG_NAME in names and BACKUP_CONFIG_NAME not in names and str(target.folder) not in known(vault):
         raise Refused(
-            f"{folder} holds {len(only_there)} conversations with messages that this store lacks, such as "
-            f"{only_there[0][1:]}. Take them in with `cryo merge`, or drop them with --force."
+            f"{target.folder} has a {CONFIG_NAME} of its own, so it seems to be a store in use. "
+            "Name another folder, or replace that store with --force."
         )
-
-
-def _only_in_backup(reader: Reader, host: object, folder: Path, keys: set[str]) -> list[str]:
-    ours, backup = reader.snapshot, recovery.load(Disk(folder))
-
-    def identities(snapshot: Snapshot, key: str) -> set[bytes] | None:
-        conversation = snapshot.conversation(key, ignore)
-        return set(conversation.identities().values()) if conversation else None
-
-    def is_covered(key: str) -> bool:
-        if key.startswith(PURGED):
-            return True
-        purged, known = (graves.purged_at(graves.head_of(snapshot, key)) for snapshot in (ours, backup))
-        if purged and (copy := backup.conversation(key, ignore)):
-            is_going = graves.is_going(copy.head, graves.head_of(backup, key))
-            if is_going or not graves.outlives(copy.head, known, purged):
-                return True
-        held = identities(ours, key)
-        return held is not None and held >= (identities(backup, key) or set())
-
-    # In the backup's own order, so that each of its blocks is decoded once.
-    ordered = dict.fromkeys(key for part in backup.parts for key in part.table.keys if key in keys)
-    return [key for key in ordered if not is_covered(key)]
 
 
 def _copy(reader: Reader, before: Snapshot, target: Disk) -> BackedUp:

@@ -1,7 +1,7 @@
 """Deleting, purging and the private mark.
 
 Deleting sets a mark, which hides a conversation and keeps watched folders from bringing it back.
-Purging first writes a grave (`graves.py`), and then removes the bytes.
+Purging first writes a tombstone (`graves.py`), and then removes the bytes.
 """
 
 from collections.abc import Collection, Sequence
@@ -15,14 +15,14 @@ from cryo_daemon.store.records import CONVERSATION, Piece
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.tree import Tree, now
 from cryo_daemon.vault.audience import Audience
-from cryo_daemon.vault.filtering import passing, with_subagents, within
+from cryo_daemon.vault.filtering import with_subagents, within
 from cryo_daemon.vault.keeping import backups, graves, scrubbing
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing import intake, sources
 from cryo_protocol.archive import Filters, Summary
-from cryo_protocol.errors import Refused
+from cryo_protocol.errors import DaemonFailure, Damaged, Refused, StoreFailure
 
 # For a reader that sees deleted conversations too.
 WITH_DELETED = Audience(deleted=True)
@@ -47,7 +47,7 @@ def choose(
     must have one. `deleted` keeps only those that are, or are not.
     """
     catalog = reader.snapshot.catalog
-    chosen = passing(catalog, reader.visible, structs.replace(filters, after=None, before=None))
+    chosen = reader.passing(structs.replace(filters, after=None, before=None))
     if ids:
         named = np.zeros(catalog.size, bool)
         named[[reader.slot(reader.resolve(one)) for one in ids]] = True
@@ -76,7 +76,7 @@ def undelete(vault: Vault, ids: Sequence[str]) -> None:
     def edit(draft: Draft) -> None:
         for tree in filter(None, (draft.existing(CONVERSATION + id) for id in ids)):
             grave = intake.grave_of(draft, tree.key)
-            if grave and graves.is_going(tree.head, grave.head):
+            if grave and graves.is_unfinished(tree.head, grave.head):
                 raise Refused(f"{tree.key[1:]} is partly purged already, and cannot be brought back.")
             intake.revive(draft, tree, grave)
 
@@ -100,13 +100,27 @@ def purge(vault: Vault, ids: Sequence[str], task: Task) -> Purged:
 def purge_keys(vault: Vault, keys: Collection[str], task: Task) -> list[str]:
     """Remove these keys, of any name space, to the last byte. Returns the set-aside files removed."""
 
-    def bury(draft: Draft) -> None:
+    def begin(draft: Draft) -> Collection[str]:
         for tree in filter(None, map(draft.existing, keys)):
-            graves.bury(draft, tree)
+            graves.begin_purge(draft, tree)
+        return keys
 
-    with vault.rewrites.foreground(task), vault.store.purging(keys, first=lambda: vault.commit(bury)):
-        sources.forget(vault, keys)
-        return scrubbing.scrub(vault, keys, _drop, task, "Purging")
+    try:
+        with vault.rewrites.foreground(task), vault.store.purging(lambda: vault.commit(begin)):
+            sources.forget(vault, keys)
+            return scrubbing.scrub(vault, keys, _drop, task, "Purging")
+    except (StoreFailure, Damaged, DaemonFailure) as failure:
+        raise type(failure)(f"{str(failure).rstrip('.')}. {_state_of_purge(vault, keys)}") from None
+
+
+def _state_of_purge(vault: Vault, keys: Collection[str]) -> str:
+    stored = {key for key in keys if vault.snapshot.revision(key)}
+    if stored and stored.isdisjoint(graves.unfinished(vault.snapshot)):
+        return "Nothing was purged."
+    return (
+        "The purge has begun: the text is hidden and cannot be brought back, but may still be on the disk. "
+        "Once the cause is mended, the daemon finishes the purge by itself."
+    )
 
 
 def _drop(piece: Piece) -> None:

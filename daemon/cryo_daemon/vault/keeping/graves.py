@@ -1,91 +1,138 @@
-"""Graves: what remembers a purge, under a hash of the key.
+"""Tombstones: what remembers a purge, under a hash of the purged key.
 
-- A grave *stands* while its own `deleted` mark is set, and keeps automatic senders from bringing the
-  conversation back. Adding it by hand clears that mark, but the time of the purge stays.
-- A purge first gives the conversation and its grave the same mark, and then removes the bytes. A
-  conversation that is marked no later than its standing grave is therefore a purge to be finished.
-- Whatever else a store holds has outlived every purge that this store knows of.
+A tombstone lists each purge of its key, with the time and a fingerprint of every message and title that
+the purging store had. Another store that learns of the purge erases those and no others.
+
+- A tombstone is *in force* while its own `deleted` mark is set. It then keeps automatic senders from
+  bringing the conversation back. Adding the conversation by hand clears the mark, but the purges stay.
+- A purge first gives the conversation and its tombstone the same mark, and then removes the bytes. A
+  conversation that is marked no later than a tombstone in force is therefore an unfinished purge.
+- Every other conversation in a store has already had all of its tombstone's purges applied to it.
+- Release 0.3.1 wrote only the time of the latest purge. Such a purge hides other copies, and erases nothing.
 """
+
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import ignore
 from cryo_daemon.store.draft import Draft
-from cryo_daemon.store.records import PURGED, Head
+from cryo_daemon.store.records import CONVERSATION, PURGED, Head, Purge
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.tree import Tree, now
+from cryo_daemon.vault.keeping.corrections import HEAD_TEXTS
+
+_FINGERPRINT_SIZE = 8
+
+
+class PurgedContent:
+    """What some purges of one key removed. It can be asked about a message or a title, but not listed."""
+
+    def __init__(self, key: str, purges: Iterable[Purge]) -> None:
+        self._key = key
+        self._fingerprints = {
+            packed[start : start + _FINGERPRINT_SIZE]
+            for packed in (purge.fingerprints or b"" for purge in purges)
+            for start in range(0, len(packed), _FINGERPRINT_SIZE)
+        }
+
+    def __contains__(self, content: bytes | str) -> bool:
+        """`content` is a message's identity, or a text of a head."""
+        return _fingerprint(self._key, content) in self._fingerprints
+
+    def blanked_texts(self, described: object) -> dict[str, str | None]:
+        """The fields of a head or a session that hold purged text, each with its empty value."""
+        return {
+            name: "" if name == "metadata_json" else None
+            for name in HEAD_TEXTS
+            if (text := getattr(described, name)) and text in self
+        }
+
+
+def _fingerprint(key: str, content: bytes | str) -> bytes:
+    # The key is stored nowhere after a purge, so a guess at the text cannot be tested without knowing it.
+    return identity.digest(key, content)[:_FINGERPRINT_SIZE]
 
 
 def head_of(snapshot: Snapshot, key: str) -> Head:
-    """The head of this key's grave; a blank one if it was never purged."""
-    grave = snapshot.conversation(identity.purged_key(key), ignore)
-    return grave.head if grave else Head(0, 0, 0, 0)
+    """The head of this key's tombstone, or a blank one if it was never purged."""
+    tombstone = snapshot.conversation(identity.purged_key(key), ignore)
+    return tombstone.head if tombstone else Head(0, 0, 0, 0)
 
 
-def purged_at(grave: Head) -> int:
-    return max(grave.purged, grave.deleted)
+def purged_at(tombstone: Head) -> int:
+    return max(tombstone.purged, tombstone.deleted)
 
 
-def is_going(head: Head, grave: Head) -> bool:
-    return 0 < head.deleted <= grave.deleted
+def is_unfinished(head: Head, tombstone: Head) -> bool:
+    return 0 < head.deleted <= tombstone.deleted
 
 
-def outlives(head: Head, known: int, latest: int) -> bool:
-    """Whether a copy stands after the `latest` purge, when its own store knows of the one at `known`.
+def purges_of(tombstone: Head) -> list[Purge]:
+    """Oldest first. One that release 0.3.1 wrote has no fingerprints."""
+    latest = purged_at(tombstone)
+    is_listed = not latest or any(purge.at == latest for purge in tombstone.purges)
+    return [*tombstone.purges] if is_listed else [*tombstone.purges, Purge(latest, None)]
 
-    One that has not heard of it does so only if the user brought it back later still.
-    """
-    return known >= latest or -head.deleted > latest
+
+def unknown_to(tombstone: Head, other: Head) -> list[Purge]:
+    """The purges of `other` that `tombstone` does not have."""
+    known = {purge.at for purge in tombstone.purges}
+    return [
+        purge
+        for purge in purges_of(other)
+        if (purge.at > purged_at(tombstone) if purge.fingerprints is None else purge.at not in known)
+    ]
 
 
-def bury(draft: Draft, tree: Tree) -> None:
-    grave = draft.tree(identity.purged_key(tree.key))
-    if is_going(tree.head, grave.head):
+def applying_to(head: Head, purges: Sequence[Purge]) -> list[Purge]:
+    """A purge spares a copy that the user brought back after it."""
+    return [purge for purge in purges if purge.at >= -head.deleted]
+
+
+def record(draft: Draft, tombstone: Tree, purges: Sequence[Purge], *, in_force: bool) -> int:
+    """Add purges to a tombstone. Returns the time of its latest."""
+    latest = max(purged_at(tombstone.head), *(purge.at for purge in purges))
+    listed = {purge for purge in (*tombstone.head.purges, *purges) if purge.fingerprints is not None}
+    mark = latest if in_force else -latest
+    draft.add(tombstone.amend(deleted=mark, purged=latest, purges=tuple(sorted(listed))))
+    return latest
+
+
+def begin_purge(draft: Draft, tree: Tree) -> None:
+    tombstone = draft.tree(identity.purged_key(tree.key))
+    if is_unfinished(tree.head, tombstone.head):
         # The bytes go from the oldest segment to the newest, and the mark must be the last of them.
         draft.add(tree.restate())
-    else:
-        moment = max(now(), purged_at(grave.head) + 1, abs(tree.head.deleted) + 1)
-        draft.add(tree.amend(deleted=moment))
-        draft.add(grave.amend(deleted=moment, purged=moment))
+        return
+    moment = max(now(), purged_at(tombstone.head) + 1, abs(tree.head.deleted) + 1)
+    # All copies of a memory say the same, so there is nothing to tell apart.
+    fingerprints = _fingerprints_of(draft.snapshot, tree) if tree.key.startswith(CONVERSATION) else None
+    draft.add(tree.amend(deleted=moment))
+    record(draft, tombstone, [Purge(moment, fingerprints)], in_force=True)
+
+
+def _fingerprints_of(snapshot: Snapshot, tree: Tree) -> bytes:
+    stored = snapshot.conversation(tree.key, ignore)
+    texts = {span.part.table.titles[span.row] for span in stored.spans} if stored else set()
+    texts.update(getattr(tree.head, name) for name in HEAD_TEXTS)
+    content: list[bytes | str] = [*tree.identities, *filter(None, texts)]
+    return b"".join(sorted(_fingerprint(tree.key, one) for one in content))
 
 
 def unfinished(snapshot: Snapshot) -> list[str]:
+    """The keys whose purges were begun, and whose bytes are still there."""
     catalog = snapshot.catalog
-    graves = catalog.where(lambda labels: labels.space == PURGED and labels.deleted)
-    if not graves.any():
+    tombstones = catalog.where(lambda labels: labels.space == PURGED and labels.deleted)
+    if not tombstones.any():
         return []
-    standing = set(catalog.keys(np.flatnonzero(graves)))
+    in_force = set(catalog.keys(np.flatnonzero(tombstones)))
     deleted = catalog.where(lambda labels: labels.space != PURGED and labels.deleted)
     return [
         key
         for key in catalog.keys(np.flatnonzero(deleted))
-        if identity.purged_key(key) in standing
+        if identity.purged_key(key) in in_force
         and (stored := snapshot.conversation(key, ignore))
-        and is_going(stored.head, head_of(snapshot, key))
+        and is_unfinished(stored.head, head_of(snapshot, key))
     ]
-
-
-def take_in(draft: Draft, theirs: dict[str, int], under: dict[str, str]) -> None:
-    """Learn of another store's purges, by grave. `under` has our key for each grave that we have one for."""
-    for key, latest in theirs.items():
-        grave = draft.tree(key)
-        if (known := purged_at(grave.head)) >= latest:
-            continue
-        tree = draft.existing(under[key]) if key in under else None
-        if tree and outlives(tree.head, known, latest):
-            draft.add(grave.amend(deleted=-latest, purged=latest))
-        else:
-            draft.add(grave.amend(deleted=latest, purged=latest))
-            draft.add(tree.amend(deleted=latest) if tree else None)
-
-
-def admits(draft: Draft, key: str, head: Head, their_grave: Head) -> bool:
-    """Whether another store's copy may come in. If so, our grave no longer stands."""
-    grave = draft.existing(identity.purged_key(key))
-    latest = purged_at(grave.head) if grave else 0
-    if is_going(head, their_grave) or not outlives(head, purged_at(their_grave), latest):
-        return False
-    if grave and grave.head.deleted > 0:
-        draft.add(grave.amend(deleted=-latest, purged=latest))
-    return True

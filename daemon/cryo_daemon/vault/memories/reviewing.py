@@ -72,7 +72,7 @@ def forget(vault: Vault, actor: Actor, id: str, reason: str, task: Task) -> list
     def bury(draft: Draft) -> None:
         # With the audit event, so that the log never tells of a memory that is still to be found.
         for record in records:
-            graves.bury(draft, draft.tree(MEMORY + record.id))
+            graves.begin_purge(draft, draft.tree(MEMORY + record.id))
 
     bank_of(vault).change(actor, decide, bury)
     deleting.purge_keys(vault, [MEMORY + record.id for record in records], task)
