@@ -10,7 +10,8 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.mcp.rig import shared_store
-from tests.server.rig import chat
+from tests.recall.test_costly_expressions import ENDLESS, letters
+from tests.server.rig import chat, children, is_alive
 
 
 def http_status(store):
@@ -34,7 +35,7 @@ def token(store):
     return (store.db / "mcp-token").read_text().strip()
 
 
-def post(store, tool="stats", arguments=None, **headers):
+def send(store, tool="stats", arguments=None, **headers):
     usual = {
         "Authorization": f"Bearer {token(store)}",
         "Content-Type": "application/json",
@@ -48,10 +49,32 @@ def post(store, tool="stats", arguments=None, **headers):
     }
     connection = http.client.HTTPConnection("127.0.0.1", store.port, timeout=30)
     connection.request("POST", "/mcp", json.dumps(request), {k: v for k, v in (usual | headers).items() if v})
+    return connection
+
+
+def post(store, *call, **headers):
+    connection = send(store, *call, **headers)
     response = connection.getresponse()
     answer = response.status, response.read().decode()
     connection.close()
     return answer
+
+
+def test_a_client_that_only_stops_sending_gets_its_answer(store):
+    assert post(store)[0] == 200
+    connection = send(store)
+    connection.sock.shutdown(socket.SHUT_WR)
+    assert connection.getresponse().status == 200
+    connection.close()
+
+
+def test_a_search_ends_when_its_client_goes(store):
+    store.add(chat("long", letters(900_000) + " c"))
+    connection = send(store, "search", {"query": ENDLESS, "mode": "regex"})
+    workers = store.until(lambda: children(store.status().pid))
+    connection.close()
+    store.until(lambda: not any(map(is_alive, workers)))
+    store.ok("delete", "long", "--yes")
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])

@@ -11,9 +11,11 @@ from cryo_daemon.recall.regex import Regex
 from cryo_daemon.recall.scope import TooMuchToRead
 from cryo_protocol.errors import BadInput
 from tests.mcp.rig import Shim
-from tests.server.rig import chat, is_alive
+from tests.server.rig import chat, children, is_alive
 
 COSTLY = "[ab]*a[ab]{900}c"
+# On 900,000 letters, this takes longer to match than a test waits.
+ENDLESS = "|".join(f"[ab]*a[ab]{{{n}}}c" for n in range(970, 1000))
 
 
 def letters(count):
@@ -59,24 +61,18 @@ def test_a_costly_expression_gives_the_same_answers(archive):
 
 @pytest.mark.parametrize("client", ["command", "mcp", "python"])
 def test_a_costly_expression_ends_with_its_client(cryo, client):
-    # One message, which takes longer to match than this test waits.
     cryo.add(chat("a", letters(900_000) + " c"))
-    pattern, daemon = "|".join(f"[ab]*a[ab]{{{n}}}c" for n in range(970, 1000)), cryo.status().pid
     if client == "command":
-        process = cryo.popen("search", "--mode", "regex", pattern)
+        process = cryo.popen("search", "--mode", "regex", ENDLESS)
     elif client == "mcp":
         shim = Shim(cryo)
-        shim.request("tools/call", name="search", arguments={"query": pattern, "mode": "regex"})
+        shim.request("tools/call", name="search", arguments={"query": ENDLESS, "mode": "regex"})
         process = shim.process
     else:
-        code = f"from cryo_client import Client; Client().search({pattern!r}, mode='regex')"
+        code = f"from cryo_client import Client; Client().search({ENDLESS!r}, mode='regex')"
         process = subprocess.Popen([sys.executable, "-c", code], env=cryo.env)
 
-    def children():
-        listed = subprocess.run(["ps", "-A", "-o", "pid=,ppid="], capture_output=True, text=True).stdout
-        return [int(pid) for pid, parent in map(str.split, listed.splitlines()) if int(parent) == daemon]
-
-    workers = cryo.until(children)
+    workers = cryo.until(lambda: children(cryo.status().pid))
     assert "1" in cryo.ok("stats") and process.poll() is None
     process.kill()
     process.communicate()

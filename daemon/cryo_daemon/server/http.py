@@ -17,6 +17,8 @@ Screen = Callable[[str, dict[str, str]], Refusal | None]
 _MAX_CONNECTIONS = 64
 # Seconds for which a client may stall, or keep a connection that it is not using.
 _PATIENCE = 30.0
+# Seconds for which a request runs on after the client's end closes, since a few close it and still listen.
+_HANGUP_GRACE = 2.0
 
 
 async def serve(listeners: list[trio.SocketListener], app: ASGIApp, screen: Screen) -> None:
@@ -42,6 +44,7 @@ class _Connection:
     def __init__(self, stream: trio.SocketStream) -> None:
         self._stream = stream
         self._http = h11.Connection(h11.SERVER)
+        self._body_read = trio.Event()
         self._answered = trio.Event()
 
     async def serve(self, app: ASGIApp, screen: Screen) -> None:
@@ -61,12 +64,23 @@ class _Connection:
                 "query_string": query.encode("latin-1"),
                 "headers": list(request.headers),
             }
-            await app(scope, self._receive, self._respond)
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._cancel_on_hangup, nursery.cancel_scope)
+                await app(scope, self._receive, self._respond)
+                nursery.cancel_scope.cancel()
             if self._http.our_state is not h11.DONE or self._http.their_state is not h11.DONE:
                 await self._linger()
                 return
             self._http.start_next_cycle()
-            self._answered = trio.Event()
+            self._body_read, self._answered = trio.Event(), trio.Event()
+
+    async def _cancel_on_hangup(self, request: trio.CancelScope) -> None:
+        """Or a costly search would keep its worker with nobody left to answer."""
+        await self._body_read.wait()
+        data = await self._stream.receive_some()
+        self._http.receive_data(data)
+        if not data:
+            request.deadline = trio.current_time() + _HANGUP_GRACE
 
     async def _next_event(self) -> object:
         with trio.fail_after(_PATIENCE):
@@ -85,6 +99,8 @@ class _Connection:
         if self._http.they_are_waiting_for_100_continue:
             await self._send(h11.InformationalResponse(status_code=100, headers=[]))
         event = await self._next_event()
+        if not isinstance(event, h11.Data):
+            self._body_read.set()
         body = bytes(event.data) if isinstance(event, h11.Data) else b""
         return {"type": "http.request", "body": body, "more_body": isinstance(event, h11.Data)}
 
