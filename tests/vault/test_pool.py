@@ -136,9 +136,9 @@ def test_a_queued_search_can_be_cancelled_and_a_stuck_export_holds_up_nobody(vau
     assert sum(worker.is_alive for worker in workers) == 1
 
 
-def test_verifying_still_reads_the_disk(vault, tmp_path, monkeypatch):
+def test_verifying_still_reads_the_disk(vault, monkeypatch):
     monkeypatch.setattr(verifying, "INLINE_BYTES", 0)
     found(vault.reader())
     name = files.numbered(vault.snapshot.segments[0].number, files.SEGMENT)
-    (tmp_path / name).unlink()
+    vault.disk.remove(name)
     assert name in verifying.verify(vault, UNATTENDED).faults

@@ -8,8 +8,8 @@ import pytest
 import trio
 
 from cryo_daemon.server.windows import Endpoint
-from cryo_protocol import link, win32, windows
-from cryo_protocol.errors import Refused
+from cryo_protocol import link, lite, win32, windows
+from cryo_protocol.errors import Refused, Unresponsive
 from tests.windows.support import allowed
 
 ADMINISTRATORS = "S-1-5-32-544"
@@ -109,3 +109,31 @@ def test_spellings_of_a_store_share_a_pipe():
     assert (
         windows.address(r"C:\Chats\Élan") == windows.address("c:/chats/élan") != windows.address(r"C:\Chats")
     )
+
+
+def test_a_client_outwaits_a_silent_request_and_gives_up_on_a_silent_daemon(store, monkeypatch):
+    monkeypatch.setattr(link, "PROBE_INTERVAL", 0.05)
+    monkeypatch.setattr(link, "RESPONSE_TIMEOUT", 1.0)
+    endpoint, probes = Endpoint(Path(store)), []
+    endpoint.bind()
+
+    async def answer_some_probes(stream):
+        welcome = lite.framed(lite.encode([lite.WELCOME]))
+        if (await stream.receive_some()).endswith(b"request"):
+            await stream.send_all(welcome)
+        elif len(probes) < 6:
+            probes.append(await stream.send_all(welcome))
+        await trio.sleep_forever()
+
+    def ask():
+        with pytest.raises(Unresponsive, match=f"taskkill /F /PID {os.getpid()}"):
+            link.try_request(store, b"request").receive()
+
+    async def main():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(endpoint.serve, answer_some_probes, nursery)
+            await trio.to_thread.run_sync(ask)
+            nursery.cancel_scope.cancel()
+
+    trio.run(main)
+    assert len(probes) == 6
