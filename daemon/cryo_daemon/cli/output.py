@@ -56,9 +56,9 @@ class Output:
         if self.is_terminal or self._error:
             self._paint(map(_printable, pieces))
         else:
-            text = "".join([piece if isinstance(piece, str) else piece.text for piece in pieces])
+            texts = (piece if isinstance(piece, str) else piece.text for piece in pieces)
             # Surrogates stand for the bytes of an argument that was not UTF-8.
-            self._send(text.encode(errors="surrogateescape"))
+            self._send(b"".join([text.encode(errors="surrogateescape") for text in texts]))
 
     def json(self, value: object) -> None:
         """Write one compact line of JSON."""

@@ -55,6 +55,7 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
     gaps: list[str] = []
     words, chunks, lengths = _count(part, gaps)
     lines, occurrences = _by_list(words, chunks)
+    del words
     forms, pages = np.bincount(lines.line_of), vocabulary.cut_into_pages(lines.text)
     list_starts = occurrences.searchsorted(np.arange(len(forms) + 1, dtype=np.int64) << _NUMBER_SHIFT)
     counts = np.diff(list_starts) - _repeats(occurrences, len(forms))

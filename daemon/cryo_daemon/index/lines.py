@@ -7,7 +7,6 @@ with it unless it is their first form. A stem with more forms than a list can ho
     happi<tab>happy happiness
 """
 
-import itertools
 import operator
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from cryo_daemon.store.columns import Array
 from cryo_daemon.text import stems
 
 _KEY_BYTES = 16
+_BATCH = 1 << 16
 
 
 class Lines(NamedTuple):
@@ -35,6 +35,7 @@ def arrange(words: list[bytes], counts: Array) -> Lines:
     order = np.lexsort((-counts, *keys[::-1]))
     keys, at = keys.take(order, axis=1), np.arange(len(order))
     starts_stem = np.append(True, (keys[:, 1:] != keys[:, :-1]).any(axis=0))[: len(order)]
+    del keys
     forms = (at - np.maximum.accumulate(at * starts_stem)) % coding.MOST_FORMS
     starts_line = forms == 0
 
@@ -45,9 +46,13 @@ def arrange(words: list[bytes], counts: Array) -> Lines:
     headed = (starts_line & differs.take(order)).nonzero()[0]
     pieces[headed, 0] = np.array([b"\n%b\t" % stemmed[word] for word in order[headed].tolist()], object)
 
+    del stemmed
+
     line_of, form_of = np.empty((2, len(order)), np.int64)
     line_of[order], form_of[order] = starts_line.cumsum() - 1, forms
-    return Lines(b"".join(pieces.ravel().tolist()) + b"\n", line_of, form_of)
+    # `join` takes 80 bytes for each piece, so a large vocabulary is joined in batches.
+    batches = (pieces[start : start + _BATCH].ravel().tolist() for start in range(0, len(order), _BATCH))
+    return Lines(b"".join([*map(b"".join, batches), b"\n"]), line_of, form_of)
 
 
 def _sort_keys(texts: list[bytes]) -> Array:
@@ -55,7 +60,10 @@ def _sort_keys(texts: list[bytes]) -> Array:
     keys = np.zeros((3, len(texts)), np.uint64)
     keys[:2] = np.array(texts, f"S{_KEY_BYTES}").view(">u8").reshape(-1, 2).T
     is_long = np.fromiter(map(len, texts), np.int64, len(texts)) > _KEY_BYTES
-    long = list(itertools.compress(texts, is_long.tolist()))
-    ranks = {text: rank for rank, text in enumerate(sorted(long), 1)}
-    keys[2, is_long] = [ranks[text] for text in long]
+    long = np.fromiter(texts, object, len(texts))[is_long]
+    order = long.argsort(kind="stable")
+    ordered = long.take(order)
+    keys[2, is_long.nonzero()[0].take(order)] = np.append(True, ordered[1:] != ordered[:-1]).cumsum()[
+        : len(long)
+    ]
     return keys

@@ -51,6 +51,7 @@ class Rows:
             position.offset += len(line)
             position.lines += ended
             position.rows += not blank
+            del line  # It may be huge, and storing the row takes several more copies.
             if row is not None:
                 yield row
 
