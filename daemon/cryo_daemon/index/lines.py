@@ -45,7 +45,6 @@ def arrange(words: list[bytes], counts: Array) -> Lines:
     differs = np.fromiter(map(operator.ne, words, stemmed), bool, len(words))
     headed = (starts_line & differs.take(order)).nonzero()[0]
     pieces[headed, 0] = np.array([b"\n%b\t" % stemmed[word] for word in order[headed].tolist()], object)
-
     del stemmed
 
     line_of, form_of = np.empty((2, len(order)), np.int64)
@@ -63,7 +62,6 @@ def _sort_keys(texts: list[bytes]) -> Array:
     long = np.fromiter(texts, object, len(texts))[is_long]
     order = long.argsort(kind="stable")
     ordered = long.take(order)
-    keys[2, is_long.nonzero()[0].take(order)] = np.append(True, ordered[1:] != ordered[:-1]).cumsum()[
-        : len(long)
-    ]
+    differs = np.append(True, ordered[1:] != ordered[:-1])[: len(long)]
+    keys[2, is_long.nonzero()[0].take(order)] = differs.cumsum()
     return keys
