@@ -14,6 +14,7 @@ from msgspec import Struct
 from cryo_daemon.store import columns, threads
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.records import Piece
+from cryo_daemon.store.threads import Runs
 
 # A place's flags: the role's code, or HEAD, in the low bits.
 ROLE_BITS = 0b111
@@ -59,7 +60,7 @@ class StoredTable(Struct, array_like=True):
     keys: list[str]
     titles: list[str | None]
     labels: list[Labels]
-    threads: dict[int, threads.Runs]
+    threads: dict[int, Runs]
     rows: list[bytes]
     flags: bytes
     times: bytes
@@ -117,7 +118,7 @@ class TableBuilder:
         self._keys: list[str] = []
         self._titles: list[str | None] = []
         self._labels: dict[Labels, int] = {}
-        self._threads: dict[int, threads.Runs] = {}
+        self._threads: dict[int, Runs] = {}
         self._rows: list[tuple[int, ...]] = []
         self._flags = bytearray()
         self._times: list[int] = []
