@@ -132,6 +132,53 @@ def test_ordinary_text_comes_back_as_the_same_object(text):
     assert redact(text) is text
 
 
+@pytest.mark.parametrize(
+    "place",
+    [
+        "пароль: §",
+        "Мой пароль §, не забудь",
+        "ПАРОЛЬ=§",
+        "Пароль от роутера — §.",
+        "войди с паролем «§»",
+        "**Пароль:** `§`",
+        "Das Passwort lautet §.",
+        "Kennwort für den Router: §",
+        "WLAN-Passwort: „§“",
+        "mi contraseña es §",
+        '{"contraseña": "§"}',
+        "Le mot de passe est : §",
+        "a senha do banco é §",
+        "hasło: §",
+        "şifre: §",
+        "密码：§，谢谢",
+        "我的密码是§。",
+        "密碼為「§」",
+        "パスワードは§です",
+        "비밀번호는 §입니다",
+        "كلمة المرور: §",
+        "पासवर्ड: §",
+    ],
+)
+def test_a_password_is_known_in_other_languages(place):
+    once = redact(place.replace("§", "Otter7Lamp41"))
+    assert once == place.replace("§", "[redacted:password]") and redact(once) is once
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Пароль: обязательное поле. Пароль должен быть длиннее 12 символов.",
+        "Das Passwort ist falsch. Passwort: <dein Passwort>",
+        'contraseña = input("Contraseña: ")',
+        '{"senha": "Senha", "Passwort": "Password"}',
+        "密码为8-16位，密码是SHA256加密的。密码：********",
+        "パスワードはbcryptで保存します",
+    ],
+)
+def test_talk_of_passwords_in_other_languages_stays(text):
+    assert redact(text) is text
+
+
 def test_a_private_key_goes_even_when_cut_short_or_numbered():
     lines = pem("EC PRIVATE" + " KEY").splitlines()
     assert redact("\n".join(lines[:-1]) + "\nand so on") == "[redacted:private-key]\nand so on"
@@ -196,6 +243,8 @@ def test_any_mixture_is_redacted_once_and_for_all():
         "curl " * 40 + "mysql -p ",
         "://a:",
         "eyJ",
+        "пароль от a ",
+        "密码是「",
         f"{FENCE}BEGIN PRIVATE KEY{FENCE} . ",
     ],
 )

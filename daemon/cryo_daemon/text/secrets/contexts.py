@@ -26,6 +26,12 @@ _TYPE = re.compile(rb"(?:[A-Z][a-z]+)+(?:\[| =|\r?\n|$)")
 _SCHEME = re.compile(rb"(?i)(?:bearer|basic|token|bot|digest|negotiate|ntlm|apikey) +")
 _PLAIN_WORD = re.compile(rb"[A-Z]?[a-z]+(?:[_/-][a-z]+)*")
 
+_BRACKETED = re.compile(rb"(?:%s)([!-~]{4,160}+)" % "«|„|“|‘|「|『".encode())
+# A length, a hash's name or a version: `密码 8-16位`, `Passwort SHA256`.
+_NOT_A_PASSWORD = re.compile(
+    rb"(?i)[0-9]{1,2}[-~][0-9]{1,3}|(?:sha|aes|base|pbkdf|argon|utf)-?[0-9]{1,3}[a-z]*"
+)
+
 
 def _value(
     data: bytes, start: int, is_secret: Callable[[bytes, bool], bool], unquoted: re.Pattern[bytes] = _FIELD
@@ -132,6 +138,24 @@ def _sentence(data: bytes, start: int, end: int) -> Span | None:
     return _value(data, end, lambda value, quoted: is_secret_value(kind, value, literal=quoted), _WORD)
 
 
+def _translated(data: bytes, start: int, end: int) -> Span | None:
+    """A password after another language's word for it, as in `пароль: ...` or `密码是...`."""
+    cue = data[start:end]
+    # Without a colon or the like, quotes say little: `пароль "admin" не подходит` may be about a user.
+    assigned = cue.rstrip(b" \t*").endswith((b":", b"=", "：".encode()))
+    if bracketed := _BRACKETED.match(data, end):
+        return bracketed.span(1) if is_secret_value("password", bracketed[1], literal=assigned) else None
+
+    def is_secret(value: bytes, quoted: bool) -> bool:
+        # A table of translations gives the word for "password" to a name that is the same word.
+        is_word = value.lower() == cue[: len(value)].lower()
+        return not (is_word or _NOT_A_PASSWORD.fullmatch(value)) and is_secret_value(
+            "password", value, literal=quoted and assigned
+        )
+
+    return _value(data, end, is_secret, _WORD)
+
+
 def _authorization(data: bytes, start: int, end: int) -> Span | None:
     scheme = _SCHEME.match(data, end, end + 32)
     if data.startswith(b"AWS4-", end):
@@ -190,6 +214,29 @@ _PASSWORD_FLAGS = {
     "curl": r"""(?:-u|--user) +["']?[\w.@-]+:""",
 }
 
+
+def _any_case(words: str) -> str:
+    """RE2 reads bytes here, so it folds the case of ASCII letters only."""
+    forms = (form for word in words.split("|") for form in (word, word.capitalize(), word.upper()))
+    return f"(?:{'|'.join(dict.fromkeys(forms))})"
+
+
+_PASSWORD_WORDS = _any_case(
+    "пароль|пароля|паролем|passwort|kennwort|contraseña|contrasena|mot de passe|senha|palavra-passe"
+    "|wachtwoord|hasło|heslo|lösenord|passord|adgangskode|salasana|jelszó|parola|şifre|şifrem|κωδικός"
+    "|kata sandi|mật khẩu|密码|密碼|口令|パスワード|暗証番号|비밀번호|패스워드|รหัสผ่าน|पासवर्ड"
+    "|كلمة المرور|كلمة السر|رمز عبور|סיסמה"
+)
+# "For the router", "is", and the particles that Chinese, Japanese and Korean join to the word.
+_OF = "от|для|к|für|vom|zum|de|del|para|du|pour|do|da|voor|di|per"
+_IS = "это|—|–|-|ist|lautet|es|est|é|è|is|to|je|är|er|on|adalah|là|คือ|هي|היא"
+_JOINED_IS = "就是|是|为|為|改为|改成|设为|设置为|は|を|는|은"
+_COLON = r"""(?:["']|\*\*)? ?(?::|=|：)(?:\*\*)?"""
+_TRANSLATED = (
+    rf"""{_PASSWORD_WORDS}(?:(?: (?:{_OF})(?: [^\s:="'`]+){{1,3}}?)?(?: (?:{_IS})(?:{_COLON}| )|{_COLON})"""
+    rf"|(?:{_JOINED_IS})(?:{_COLON})?)?[ \t]*"
+)
+
 RULES = [
     Rule(
         "webhook",
@@ -243,4 +290,5 @@ RULES = [
         r"|(?:set|changed?) (?:the |my )?password to +",
         _sentence,
     ),
+    Rule("password", _TRANSLATED, _translated),
 ]
