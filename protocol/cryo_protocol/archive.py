@@ -128,6 +128,9 @@ class Tally(Struct):
     problems: list[Problem] = []
     # The ids of sessions that were added one by one, in order. An import leaves it empty.
     ids: list[str] = []
+    # What redaction took out of the text that was read: single secrets, and whole results of tool calls.
+    secrets_removed: int = 0
+    results_removed: int = 0
 
 
 class StreamTally(Struct):

@@ -1,4 +1,4 @@
-from tests.vault.importing.transcripts import KEY, save
+from tests.vault.importing.transcripts import KEY, append, call, result, row, save
 
 
 def test_it_previews_without_the_secret_and_asks(shell):
@@ -14,11 +14,24 @@ def test_it_previews_without_the_secret_and_asks(shell):
     assert shell.ok("redact") == "Found no secrets in 2 conversations.\n"
 
 
+def test_an_import_says_what_it_removed_and_keeps_that_out_of_a_pipe(shell, home):
+    path = append(home / "t.jsonl", row(0, "hi"), row(1, f"{KEY} {KEY}"), call(2, "env"), result(3, "A=b"))
+    assert shell.run("add", path, "--dry-run").err == "Would redact 2 secrets and 1 whole tool result.\n"
+    added = shell.run("add", path)
+    assert added.err == "Redacted 2 secrets and 1 whole tool result.\n" and "Redacted" not in added.out
+    assert shell.run("add", path).err == ""
+
+
+def test_the_end_of_a_long_title_can_be_searched_for(shell):
+    shell.add(shell.chat("one", "hello", title="kiln " * 1000 + "quokka"))
+    assert shell.found("search", "quokka") == ["one"]
+
+
 def test_known_secrets_come_from_a_file_or_a_pipe(shell, home):
     path = save(home / "a.json", [shell.chat("one", "Tangerine-Walrus-01 and Marzipan-Otter-02")])
     shell.ok("add", path)
     (home / "keys").write_text("A=Tangerine-Walrus-01\r\n", encoding="utf-16")
-    shell.ok("add", path, "--known-secrets", "keys")
+    assert shell.run("add", path, "--known-secrets", "keys").code == 0
     assert "[redacted:known] and Marzipan-Otter-02" in shell.ok("export")
     shell.ok("redact", "--known-secrets", "-", "--yes", stdin="B=Marzipan-Otter-02")
     assert "[redacted:known] and [redacted:known]" in shell.ok("export")

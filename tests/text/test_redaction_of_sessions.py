@@ -51,6 +51,13 @@ def test_harmless_json_is_the_same_object(text):
     assert redactor.json_text(text) is text
 
 
+def test_a_secret_is_found_at_any_place_in_a_long_json_text():
+    for count in range(250, 260):
+        given = json.dumps([*["row"] * count, {"pwd": "Otter7Lamp41"}, *["row"] * 300, GITHUB])
+        wanted = given.replace("Otter7Lamp41", "[redacted:password]").replace(GITHUB, GONE)
+        assert redactor.json_text(given) == wanted
+
+
 def test_what_is_not_json_is_redacted_as_text():
     assert redactor.json_text(f'{{"cut": "{GITHUB}') == f'{{"cut": "{GONE}'
 

@@ -23,6 +23,7 @@ def write_report(cli: Invocation, report: "ImportReport", dry_run: bool) -> None
         _write_for_the_eye(cli, report, kept, dry_run)
     else:
         _write_plainly(cli, report, kept, dry_run)
+    _write_removed(cli, tally, dry_run)
     skipped = report.skipped
     if cli.err.is_terminal and len(skipped) > _MOST_SKIPPED_ONE_BY_ONE:
         skipped = _summed(skipped)
@@ -42,6 +43,8 @@ def added_up(reports: list["ImportReport"]) -> "ImportReport":
         unchanged=sum(tally.unchanged for tally in tallies),
         failed=sum(tally.failed for tally in tallies),
         problems=[problem for tally in tallies for problem in tally.problems],
+        secrets_removed=sum(tally.secrets_removed for tally in tallies),
+        results_removed=sum(tally.results_removed for tally in tallies),
     )
     importers = sum((Counter(report.importers) for report in reports), Counter[str]())
     return ImportReport(total, importers, skipped=[one for report in reports for one in report.skipped])
@@ -87,6 +90,15 @@ def _write_plainly(cli: Invocation, report: "ImportReport", kept: int, dry_run: 
     if dry_run or not report.single:
         cli.out.line(
             f"{tally.new} new, {tally.grown} grown, {tally.unchanged} unchanged, {tally.failed} failed."
+        )
+
+
+def _write_removed(cli: Invocation, tally: Tally, dry_run: bool) -> None:
+    if tally.secrets_removed or tally.results_removed:
+        # Scripts read the lines of a piped standard output, so those stay as they are.
+        (cli.out if cli.out.is_terminal else cli.err).line(
+            f"{'Would redact' if dry_run else 'Redacted'} {counted(tally.secrets_removed, 'secret')} "
+            f"and {counted(tally.results_removed, 'whole tool result')}."
         )
 
 

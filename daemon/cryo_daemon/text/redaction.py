@@ -6,6 +6,7 @@ Invariants:
 - Nothing is compiled until the first text arrives.
 """
 
+import io
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -17,18 +18,18 @@ from cryo_daemon.text.known_secrets import collect_known_secrets
 from cryo_protocol.sessions import Message, Session, ToolCall, ToolOutput
 
 if TYPE_CHECKING:
-    from cryo_daemon.text.secrets.scan import Scanner
+    from cryo_daemon.text.secrets.scan import Scanner, Secret
 
-__all__ = ["REDACTION_VERSION", "Redactor", "collect_known_secrets"]
+__all__ = ["REDACTION_VERSION", "Redactor", "collect_known_secrets", "count_removed"]
 
 # Raise it whenever the rules change, so that sources are read again.
-REDACTION_VERSION = 1
+REDACTION_VERSION = 2
 
 # Taking one secret out can expose another, so a text is scanned until it is clean. Real texts need two
 # scans; one contrived to need more than this is withheld whole.
-_MOST_SCANS = 8
+MAX_SCANS = 8
 # How deep JSON inside the strings of JSON is still read as JSON.
-_MOST_LAYERS = 3
+MAX_JSON_LAYERS = 3
 
 
 class Redactor:
@@ -54,7 +55,7 @@ class Redactor:
 
     def json_text(self, text: str) -> str:
         """As `text`, but JSON stays JSON, its escapes are seen through, and its keys tell on their values."""
-        return self._json_text(text, _MOST_LAYERS)
+        return self._json_text(text, MAX_JSON_LAYERS)
 
     def messages(self, messages: Sequence[Message], earlier: Iterable[Message] = ()) -> list[Message]:
         """Redacts the messages, and withholds the results of calls that read secrets.
@@ -89,17 +90,12 @@ class Redactor:
         return Scanner(map(_encode, self._known))
 
     def _text(self, text: str, kinds: Counter[str] | None) -> str:
-        original = data = _encode(text)
-        for _ in range(_MOST_SCANS):
+        data = _encode(text)
+        for scan in range(MAX_SCANS):
             secrets = self._scanner.find(data)
             if not secrets:
-                return text if data is original else data.decode(errors="surrogatepass")
-            redacted = bytearray()
-            position = 0
-            for start, end, kind in secrets:
-                redacted += data[position:start] + f"[redacted:{kind}]".encode()
-                position = end
-            data = bytes(redacted + data[position:])
+                return data.decode(errors="surrogatepass") if scan else text
+            data = _with_marks(data, secrets)
             if kinds is not None:
                 kinds.update(secret.kind for secret in secrets)
         return "[redacted:text]"
@@ -111,11 +107,13 @@ class Redactor:
 
         if not layers or not json_strings.is_json(text):
             return self.text(text)
-        if not json_strings.may_hold_secrets(text, lambda strings: self._scanner.suspects(_encode(strings))):
+        suspect = json_strings.strings_to_scan(text, lambda strings: self._scanner.suspects(_encode(strings)))
+        if not suspect:
             return text
 
         def redact(name: str, string: str) -> str:
-            string = self._json_text(string, layers - 1)
+            if string in suspect or string.isdigit():  # A bare number may be a known secret.
+                string = self._json_text(string, layers - 1)
             kind = None if "[redacted:" in string else json_strings.kind_by_name(name, string)
             return f"[redacted:{kind}]" if kind else string
 
@@ -142,6 +140,44 @@ class Redactor:
 
     def _output(self, output: ToolOutput) -> ToolOutput:
         return replace(output, content=self.json_text(output.content))
+
+
+def count_removed(verbatim: Session, redacted: Session) -> tuple[int, int]:
+    """How many secrets, and how many whole tool results, `Redactor.session` took out."""
+    from cryo_daemon.text.secrets.results import WITHHELD
+
+    def marks(*texts: str | None) -> int:
+        return sum(text.count("[redacted:") - text.count(WITHHELD) for text in texts if text)
+
+    secrets = marks(redacted.title, redacted.project, redacted.metadata_json)
+    secrets -= marks(verbatim.title, verbatim.project, verbatim.metadata_json)
+    results = 0
+    for old, new in zip(verbatim.messages, redacted.messages, strict=True):
+        if new is not old:
+            secrets += max(0, marks(*_texts(new)) - marks(*_texts(old)))
+            results += _results(new).count(WITHHELD) - _results(old).count(WITHHELD)
+    return secrets, results
+
+
+def _texts(message: Message) -> list[str | None]:
+    calls = [text for call in message.tool_calls or () for text in (call.name, call.arguments)]
+    outputs = [output.content for output in message.tool_outputs or ()]
+    return [message.content, message.speaker, message.metadata_json, *calls, *outputs]
+
+
+def _results(message: Message) -> list[str]:
+    return [output.content for output in message.tool_outputs or ()] or [message.content]
+
+
+def _with_marks(data: bytes, secrets: "list[Secret]") -> bytes:
+    # A view and a buffer spare a huge text two more copies.
+    view, redacted, position = memoryview(data), io.BytesIO(), 0
+    for start, end, kind in secrets:
+        redacted.write(view[position:start])
+        redacted.write(f"[redacted:{kind}]".encode())
+        position = end
+    redacted.write(view[position:])
+    return redacted.getvalue()
 
 
 def _encode(text: str) -> bytes:

@@ -198,3 +198,26 @@ def test_a_write_during_a_redaction_does_not_repeat_the_old_title(store, monkeyp
     monkeypatch.setattr(compacting, "replace", meanwhile)
     redacting.redact(vault, redacting.survey(vault.reader(), ["cone"], ()), UNATTENDED)
     assert not rig.places_holding(vault.folder, KEY)
+
+
+@pytest.mark.parametrize("in_worker", [False, True])
+def test_an_import_counts_what_it_removed(store, home, monkeypatch, in_worker):
+    monkeypatch.setattr(publisher, "INLINE_BYTES", 1 if in_worker else 1 << 20)
+    rows = [row(0, "hello"), row(1, f"{KEY}, {KEY} and {MARK}"), call(2, "cat .env"), result(3, f"A={KEY}")]
+    rows += [call(4, "rg self.key src", "call-2"), result(5, "a.py: self.key", "call-2")]
+    tally = import_path(store.vault, append(home / "t.jsonl", *rows), "t", Options()).tally
+    assert (tally.secrets_removed, tally.results_removed) == (2, 1)
+    assert said(store.vault)["live"][-1] == "a.py: self.key"
+
+
+def test_a_result_that_older_rules_removed_comes_back_only_after_a_purge(store, home, monkeypatch):
+    path = append(home / "t.jsonl", row(0, "hello"), call(1, "rg self.key src"), result(2, "a.py"))
+    with monkeypatch.context() as older:
+        older.setattr("cryo_daemon.text.secrets.results.reads_secrets", lambda arguments: True)
+        older.setattr("cryo_daemon.vault.writing.recipes.REDACTION_VERSION", 1)
+        import_path(store.vault, path, "t", Options())
+    import_path(store.vault, path, "t", Options())
+    assert said(store.vault) == {"live": ["hello", "", "[redacted:secret-source]"]}
+    deleting.purge_keys(store.vault, ["clive"], UNATTENDED)
+    import_path(store.vault, path, "t", Options())
+    assert said(store.vault) == {"live": ["hello", "", "a.py"]}

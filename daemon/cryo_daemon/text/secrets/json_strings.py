@@ -1,5 +1,6 @@
 """Redacts the strings of a JSON text in place, so that its layout, numbers and repeated keys survive."""
 
+import itertools
 import json
 import re
 from collections.abc import Callable
@@ -11,25 +12,34 @@ _STRING_OR_PIN = re.compile(rf"{_STRING.pattern}|(?<![\w.+-])[0-9]{{4,}}+(?![.eE
 _COLON = re.compile(r"\s*+:")
 _SECRET_NAME = re.compile(rf"(?im){NAME_ENDING}$|authorization$|cookie$")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_JSON_START = re.compile(r'\s*+[{\["]')
+_BATCH_SIZE = 256
 
 
 def is_json(text: str) -> bool:
-    if text.lstrip()[:1] not in ("{", "[", '"'):
+    if not _JSON_START.match(text):
         return False
     try:
-        json.loads(text, parse_int=len)
+        json.loads(text, parse_int=len, object_pairs_hook=len)  # The values are not kept.
     except (ValueError, RecursionError):
         return False
     return True
 
 
-def may_hold_secrets(text: str, suspects: Callable[[str], bool]) -> bool:
-    """A quick look at all the strings at once. JSON inside a string needs the closer look."""
-    strings: list[str] = json.loads(f"[{','.join(_STRING.findall(text))}]")
-    if any(string.lstrip().startswith(("{", "[", '"')) for string in strings):
-        return True
-    names = "\n".join([string[-24:] for string in strings if len(string) < 128])
-    return bool(_SECRET_NAME.search(names)) or suspects("\n".join(strings))
+def strings_to_scan(text: str, suspects: Callable[[str], bool]) -> set[str]:
+    """The strings that need a closer look. If there are none, the text holds no secret.
+
+    They are judged in batches, because a scan of each short string would cost far more.
+    """
+    matches, found = _STRING.finditer(text), set[str]()
+    while batch := [match[0] for match in itertools.islice(matches, _BATCH_SIZE)]:
+        strings: list[str] = json.loads(f"[{','.join(batch)}]")
+        names = "\n".join([string[-24:] for string in strings if len(string) < 128])
+        if _SECRET_NAME.search(names) or suspects("\n".join(strings)):
+            found.update(strings)
+        else:
+            found.update(filter(_JSON_START.match, strings))
+    return found
 
 
 def redact_strings(text: str, redact: Callable[[str, str], str]) -> str:
@@ -38,8 +48,7 @@ def redact_strings(text: str, redact: Callable[[str, str], str]) -> str:
 
     def replace(match: re.Match[str]) -> str:
         nonlocal name, previous
-        quoted = match[0].startswith('"')
-        string: str = json.loads(match[0]) if quoted else match[0]
+        string: str = json.loads(match[0]) if "\\" in match[0] else match[0].strip('"')
         if _COLON.match(text, match.end()):
             # {"name": "DB_PASSWORD", "value": ...} names its value as a key would.
             name = previous if string == "value" and previous else string

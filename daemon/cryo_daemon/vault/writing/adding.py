@@ -7,6 +7,7 @@ import msgspec
 
 from cryo_daemon.store.draft import Draft
 from cryo_daemon.store.records import CONVERSATION
+from cryo_daemon.store.tree import Copy
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing import intake
@@ -26,6 +27,7 @@ def add_sessions(vault: Vault, sessions: Sequence[Session], sender: Sender = Sen
         try:
             _check_metadata(session.metadata_json, *(message.metadata_json for message in session.messages))
             arrivals.append(rules.prepare(session))
+            arrivals[-1].count_into(tally)
         except BadInput as error:
             tally.failed += 1
             tally.problems.append(Problem(f"session {place}", str(error)))
@@ -59,7 +61,10 @@ def add_events(vault: Vault, events: Sequence[StreamEvent]) -> StreamTally:
         if isinstance(event, StreamStart):
             intake.checked_id(event.session.id)
             _check_metadata(event.session.metadata_json)
-            event = StreamStart(rules.prepare(event.session).copy.session)
+            # A start's own messages are ignored. Any that it has from here on hold its long labels.
+            event = StreamStart(
+                rules.prepare(msgspec.structs.replace(event.session, messages=[])).copy.session
+            )
         elif isinstance(event, StreamMessage):
             _check_metadata(event.message.metadata_json)
             rules.check(event.message)
@@ -86,6 +91,8 @@ def _apply(draft: Draft, events: Sequence[StreamEvent]) -> StreamTally:
         if isinstance(group[0], StreamStart):
             grave = None if tree.exists and tree.head.deleted <= 0 else intake.grave_of(draft, tree.key)
             draft.add(tree.open_stream(group[0].session))
+            if long_labels := group[0].session.messages:
+                draft.add(tree.extend(Copy.of(Session(id, messages=long_labels))))
             intake.revive(draft, tree, grave)
         elif not tree.exists:
             tally.orphans += len(group) * (kind is StreamMessage)

@@ -21,6 +21,7 @@ from cryo_daemon.vault import privacy
 from cryo_daemon.vault.audience import AI_CLIENT, Audience, Sight
 from cryo_daemon.vault.keeping.corrections import Corrections, keep_redacted
 from cryo_daemon.vault.settings import Settings
+from cryo_daemon.vault.writing import labels
 from cryo_daemon.vault.writing.earlier import Earlier
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
@@ -65,6 +66,13 @@ class Arrival(Struct):
     extends: bool = False
     # It has been through this intake's redactor.
     redacted: bool = False
+    # How many secrets, and whole tool results, that took out.
+    secrets_removed: int = 0
+    results_removed: int = 0
+
+    def count_into(self, tally: Tally) -> None:
+        tally.secrets_removed += self.secrets_removed
+        tally.results_removed += self.results_removed
 
 
 class Intake:
@@ -105,7 +113,13 @@ class Intake:
         arrival = self.identify(session)
         arrival.extends = extends
         if self._known_secrets or self._is_redacted(session.importer or "native"):
-            arrival.copy, arrival.redacted = self._redacted(arrival.copy, extends), True
+            arrival.copy, arrival.redacted = self._redacted(verbatim := arrival.copy, extends), True
+            if arrival.copy is not verbatim:
+                from cryo_daemon.text.redaction import count_removed
+
+                arrival.secrets_removed, arrival.results_removed = count_removed(
+                    session, arrival.copy.session
+                )
         return arrival
 
     def identify(self, session: Session) -> Arrival:
@@ -117,6 +131,7 @@ class Intake:
                 session.created_at = message.created_at
         copy = Copy.of(session)
         session.id = checked_id(session.id or _id_from_content(copy))
+        labels.shorten_labels(copy)
         return Arrival(CONVERSATION + session.id, copy)
 
     def streamed(self, id: str, message: Message) -> Message:
@@ -147,6 +162,8 @@ class Intake:
     def compare(self, draft: Draft, arrival: Arrival) -> None:
         """Before `store`: a redacted copy replaces a verbatim one, and never the reverse."""
         if tree := draft.existing(arrival.key):
+            if shorter := labels.replacements(tree.head, arrival.copy):
+                draft.add(tree.amend(**shorter))
             keep_redacted(tree.head, arrival.copy.session, self._loaded_redactor)
             # A file that merely claims to be redacted could blank what is stored. Only the user's may.
             if arrival.redacted or self.sender is Sender.USER:
