@@ -30,6 +30,7 @@ from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing.bulk import Order
 from cryo_daemon.vault.writing.intake import Arrival, Intake, Outcome
+from cryo_daemon.vault.writing.labels import shorten_labels
 from cryo_daemon.vault.writing.publisher import carry_out
 from cryo_protocol.archive import Problem, Summary, Tally
 from cryo_protocol.errors import BadInput
@@ -159,7 +160,11 @@ class _Merging(Intake):
 
     def prepare(self, session: Session, *, extends: bool = False) -> Arrival:
         assert isinstance(session, _StoredSession)
-        return Arrival(CONVERSATION + session.id, session.as_copy())
+        copy = session.as_copy()
+        shorten_labels(copy)  # An earlier release stored labels of any length.
+        if len(copy.entries) > len(session.identities):
+            session.identities = tuple(copy.identities())
+        return Arrival(CONVERSATION + session.id, copy)
 
     def store(self, draft: Draft, arrival: Arrival) -> Outcome:
         session = arrival.copy.session

@@ -21,7 +21,7 @@ from cryo_daemon.store.segment_writer import by_conversation, write_segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.store import LOG_BYTES
 from cryo_daemon.vault.keeping.corrections import Corrections
-from cryo_daemon.vault.writing import intake, labels
+from cryo_daemon.vault.writing import intake
 from cryo_daemon.vault.writing.adding import store_all
 from cryo_daemon.vault.writing.earlier import Earlier
 from cryo_daemon.vault.writing.intake import Arrival, Intake, Outcome, Sender
@@ -124,8 +124,6 @@ def take(
                     counted[opened.importer] = counted.get(opened.importer, 0) + (arrival.key not in keys)
                     keys.add(arrival.key)
                 only_additions &= extends
-                # A merge prepares its arrivals in its own way, and an older store may have long labels.
-                labels.shorten_labels(arrival.copy)
                 arrival.count_into(report.tally)
                 batches.add(arrival)
             case findings.Entered():
