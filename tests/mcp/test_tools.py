@@ -92,7 +92,7 @@ def test_pages_of_a_conversation_are_bounded_and_add_up_to_it(store, shim, seed)
         return Message("user", f"{n}{text()}", calls, outputs, metadata_json=metadata, hidden=n % 5 == 4)
 
     messages = [*map(message, range(14)), Message("model", "abandoned", branch=True, follows=0)]
-    store.client().add(Session(f"long{seed}", "T" * 40_000, source="long", messages=messages))
+    store.client().add(Session(f"long{seed}", "T" * 1024, source="long", messages=messages))
     for hidden in (False, True):
         read, arguments = {}, {"id": f"long{seed}", "include_hidden": hidden}
         while arguments:

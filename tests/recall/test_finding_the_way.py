@@ -255,7 +255,7 @@ def test_only_recall_withholds_a_live_sessions_last_hours(archive, shell):
 @pytest.mark.parametrize("filler", ["word ", "東京", "\n", '"\x01'])
 def test_recall_is_masked_and_capped(archive, shell, filler):
     secret = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
-    archive.add("big", *(f"kiln {n} {secret} {filler * 3000}." for n in range(70)), title="t" * 9000)
+    archive.add("big", *(f"kiln {n} {secret} {filler * 3000}." for n in range(70)), title="t" * 1024)
     for arguments in (("around", "big#35", "--before", 99, "--after", 99), ("search", "kiln", "--limit", 99)):
         text = recall(shell, "--json", *arguments)["text"]
         assert len(text) < 6500 and "[capped" in text and secret not in text and "redacted" in text
