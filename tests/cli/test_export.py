@@ -115,7 +115,7 @@ def test_output_writes_a_private_file_in_the_format_of_its_name(shell, home, nam
         (["-o", "kept", "absent"], "Session not found"),
         (["-o", "."], "not a plain file"),
         (["-o", "missing/file"], "Cannot write"),
-        (["-o", "db/config.toml"], "inside the store"),
+        (["-o", "db/store.manifest"], "inside the store"),
     ],
 )
 def test_a_failed_export_leaves_the_folder_as_it_was(shell, home, arguments, cause):
