@@ -10,7 +10,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from cryo_daemon.server.claim import claim
+from cryo_daemon.server.claim import become_only_instance
 from cryo_daemon.server.host import platform
 from cryo_protocol import launch
 from cryo_protocol.errors import CryoError
@@ -34,7 +34,7 @@ def main(store: Path, on_demand: bool) -> int:
 
     platform.settle(detach=on_demand)
     try:
-        held = claim(store, take_over=not on_demand)
+        held = become_only_instance(store, take_over=not on_demand)
         if held is None:
             tell_starter(launch.READY)
             return 0

@@ -68,8 +68,8 @@ def test_a_worker_writes_the_same(shell, monkeypatch, format):
     shell.add(*(shell.chat(f"s{n}", "é" * 100_000, "**two**") for n in range(4)))
     outputs = []
     for most in (10**9, 0):
-        monkeypatch.setattr(exporting, "_MOST_JSON_IN_THE_DAEMON", most)
-        monkeypatch.setattr(exporting, "_MOST_DOCUMENT_IN_THE_DAEMON", most)
+        monkeypatch.setattr(exporting, "_MAX_JSON_IN_THE_DAEMON", most)
+        monkeypatch.setattr(exporting, "_MAX_DOCUMENT_IN_THE_DAEMON", most)
         outputs.append(shell.ok("export", "--format", format))
     assert outputs[0] == outputs[1] and outputs[0].count("é") == 400_000
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from cryo_daemon.cli.wrapping import Span, cells, series, wrapped
+from cryo_daemon.cli.wrapping import Styled, cells, series, wrapped
 
 
 def text_of(spans):
@@ -14,7 +14,7 @@ def test_wrapping_keeps_every_word_and_its_style_and_overflows_only_with_a_word_
     rng = random.Random(3)
     words = ["a", "word", "漢字かな", "слово", "x" * 15, "/a/long/path" * 5, "\n"]
     for _ in range(300):
-        spans = [Span(" ".join(rng.choices(words, k=rng.randrange(9))) + " ", str(n)) for n in range(5)]
+        spans = [Styled(" ".join(rng.choices(words, k=rng.randrange(9))) + " ", str(n)) for n in range(5)]
         width = rng.randrange(19, 80)
         broken = wrapped(spans, width, rng.choice([None, 2]))
         styled = [[(word, s.style) for s in some for word in s.text.split()] for some in (spans, broken)]
@@ -26,12 +26,12 @@ def test_wrapping_keeps_every_word_and_its_style_and_overflows_only_with_a_word_
 @pytest.mark.parametrize(
     ("spans", "hang", "expected"),
     [
-        ([Span("Turn it on with `cryo embed`.")], None, "Turn it on with\n`cryo embed`."),
-        ([Span("  one two three four five six")], None, "  one two three four\n  five six"),
-        ([Span("Label: one two three four five")], 7, "Label: one two three\n       four five"),
-        ([Span("Run: "), Span("cryo daemon install", whole=True)], 0, "Run:\ncryo daemon install"),
+        ([Styled("Turn it on with `cryo embed`.")], None, "Turn it on with\n`cryo embed`."),
+        ([Styled("  one two three four five six")], None, "  one two three four\n  five six"),
+        ([Styled("Label: one two three four five")], 7, "Label: one two three\n       four five"),
+        ([Styled("Run: "), Styled("cryo daemon install", whole=True)], 0, "Run:\ncryo daemon install"),
         (series(["codex 1", "claude-code 87", "x 2"], ","), 0, "codex 1,\nclaude-code 87, x 2"),
-        ([Span(f"In {'p' * 30} it is")], 0, f"In {'p' * 30}\nit is"),
+        ([Styled(f"In {'p' * 30} it is")], 0, f"In {'p' * 30}\nit is"),
     ],
 )
 def test_where_a_line_breaks(spans, hang, expected):

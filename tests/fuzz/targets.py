@@ -14,13 +14,13 @@ import trio.testing
 
 from cryo_daemon.index import building
 from cryo_daemon.ingest.native import to_native
-from cryo_daemon.server.wire import Hangup, Wire
+from cryo_daemon.server.wire import Connection, Hangup
 from cryo_daemon.store import files, frames, manifest, recovery
 from cryo_daemon.store.disk import Disk, MemoryFile
-from cryo_daemon.store.draft import Draft, TreeCache
+from cryo_daemon.store.draft import Transaction, TreeCache
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.manifest import Manifest
-from cryo_daemon.store.part import Slots
+from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import write_segment
 from cryo_daemon.store.tree import Copy, Tree
@@ -79,7 +79,7 @@ def sound_store():
         piece.head.arrived = piece.head.changed_at = 7
     disk = MemoryDisk({})
     write_segment(disk, SEGMENT, packed)
-    segment = Segment(1, disk.open(SEGMENT), Slots())
+    segment = Segment(1, disk.open(SEGMENT), ConversationNumbers())
     disk.contents[INDEX] = b"".join(building.build(segment, segment.stamp))
     records = [frames.frame(Kind.RECORD, msgspec.msgpack.encode(([piece], True))) for piece in logged]
     disk.contents[LOG] = b"".join([frames.version_frame(), frames.frame(Kind.ORIGIN, bytes(8)), *records])
@@ -124,14 +124,14 @@ def read_everything(contents):
         assert "format version" in str(refusal)
         return
     reader = vault.reader()
-    for id in listing.select(reader):
+    for id in listing.select_ids(reader):
         to_native(reader.session(id))
         again = Copy.of(Session(id, messages=[Message("user", "again")]))
-        Draft(vault.snapshot, TreeCache()).tree("c" + id).absorb(again)
-    listing.last(reader, 5)
-    listing.stats(reader)
+        Transaction(vault.snapshot, TreeCache()).tree("c" + id).absorb(again)
+    listing.newest_sessions(reader, 5)
+    listing.archive_stats(reader)
     if not reader.damage:  # Most inputs are damage, and indexing is what takes the time.
-        searching.search(reader, Query("word", snippets=True))
+        searching.search_archive(reader, Query("word", snippets=True))
 
 
 def store_file(name, data):
@@ -160,7 +160,7 @@ def wire(data):
         ours, theirs = trio.testing.memory_stream_pair()
         await theirs.send_all(data)
         await theirs.aclose()
-        connection = Wire(ours)
+        connection = Connection(ours)
         with contextlib.suppress(Hangup):
             while True:
                 payloads.append(bytes(await connection.receive()))

@@ -6,7 +6,7 @@ import pytest
 from cryo_daemon.vault.audience import Audience
 from cryo_daemon.vault.hooks import notes
 from cryo_daemon.vault.hooks.briefing import PARTS, briefing
-from cryo_daemon.vault.hooks.live import Live
+from cryo_daemon.vault.hooks.live import SessionState
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing import sources
 from tests.hooks.rig import HOOKS, LIMIT, Transcript
@@ -27,7 +27,7 @@ def brief(vault, transcript, parts=PARTS, note=None):
     sources.catch_up(vault, transcript.path)
     if note:
         notes.add(vault, transcript.id, note, {"compaction": "handover"})
-    return briefing(vault.reader(audience=Audience(masked=True)), Live(transcript.id), parts)
+    return briefing(vault.reader(audience=Audience(masked=True)), SessionState(transcript.id), parts)
 
 
 def test_the_plug_in_asks_for_each_part_that_is_prepared():

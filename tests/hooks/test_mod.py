@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from cryo_daemon.vault.hooks.split import Shape, keep_from
+from cryo_daemon.vault.hooks.split import MessageShape, keep_from
 from tests.hooks.rig import PLUGIN
 
 NODE = shutil.which("node")
@@ -137,12 +137,12 @@ def test_a_cut_keeps_calls_with_their_results_and_frees_half(seed):
     chance, messages = random.Random(seed), []
     for step in range(chance.choice([3, 100, 600])):
         if chance.random() < chance.choice([0, 0.3]):
-            messages.append(Shape("user", chance.randrange(2000)))
+            messages.append(MessageShape("user", chance.randrange(2000)))
         calls = [f"{step}.{n}" for n in range(chance.randrange(4))]
-        messages += [Shape("assistant", chance.randrange(900), [call]) for call in calls]
+        messages += [MessageShape("assistant", chance.randrange(900), [call]) for call in calls]
         for call in calls:
-            messages += [Shape("user", 50)] * (chance.random() < 0.1)
-            messages.append(Shape("user", chance.randrange(9000), results=[call]))
+            messages += [MessageShape("user", 50)] * (chance.random() < 0.1)
+            messages.append(MessageShape("user", chance.randrange(9000), results=[call]))
     window = chance.choice([200_000, 1_000_000])
     total = sum(message.bytes for message in messages) / 4
     if (cut := keep_from(messages, window, None)) is None:

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from cryo_daemon.machine import plugin
-from cryo_daemon.machine.ledger import Ledger
+from cryo_daemon.machine.ledger import ChangeLog
 from cryo_protocol import hook_log
 from cryo_protocol.errors import BadInput, Refused
 from tests.hooks.rig import Claude
@@ -24,7 +24,7 @@ def write_settings(content):
 def test_what_is_installed_runs_without_our_path_or_environment(cryo):
     write_settings(json.dumps({"statusLine": {"type": "command", "command": OWN, "padding": 2}}).encode())
     cryo.db = cryo.home / "it's a store"
-    plugin.install(cryo.db, Ledger())
+    plugin.install(cryo.db, ChangeLog())
     claude, bare = Claude(cryo), {"HOME": str(cryo.home), "PATH": "/usr/bin:/bin"}
     claude.user("Installed.")
 
@@ -60,19 +60,19 @@ def test_installing_twice_and_removing_leaves_all_as_it_was(home, settings):
         write_settings(settings)
     before = everything(home)
     assert plugin.status(home / "db") == plugin.Status("absent", "absent", [])
-    plugin.install(home / "other", Ledger())
+    plugin.install(home / "other", ChangeLog())
     assert plugin.status(home / "db") == plugin.Status("stale", "stale", [])
-    plugin.install(home / "db", Ledger())
+    plugin.install(home / "db", ChangeLog())
     assert plugin.status(home / "db") == plugin.Status("current", "current", [])
-    assert plugin.remove(Ledger())
+    assert plugin.remove(ChangeLog())
     assert everything(home) == before
-    assert not plugin.remove(Ledger())
+    assert not plugin.remove(ChangeLog())
 
 
 def test_a_status_line_that_the_user_set_since_is_left_alone(home):
-    plugin.install(home / "db", Ledger())
+    plugin.install(home / "db", ChangeLog())
     plugin.settings_path().write_text(theirs := '{"statusLine": {"type": "command", "command": "new"}}')
-    plugin.remove(Ledger())
+    plugin.remove(ChangeLog())
     assert plugin.settings_path().read_text() == theirs
 
 
@@ -81,8 +81,8 @@ def test_settings_that_cannot_be_read_stop_it_before_any_change(home, settings):
     write_settings(settings)
     before = everything(home)
     with pytest.raises(BadInput, match=r"settings\.json"):
-        plugin.install(home / "db", Ledger())
-    assert not plugin.remove(Ledger())
+        plugin.install(home / "db", ChangeLog())
+    assert not plugin.remove(ChangeLog())
     assert everything(home) == before
 
 
@@ -91,19 +91,19 @@ def test_a_folder_of_the_same_name_is_not_ours(home):
     (plugin.folder() / "SKILL.md").write_text("Mine.")
     before = everything(home)
     with pytest.raises(Refused, match="not Cryo Vault's"):
-        plugin.install(home / "db", Ledger())
-    assert not plugin.remove(Ledger())
+        plugin.install(home / "db", ChangeLog())
+    assert not plugin.remove(ChangeLog())
     assert everything(home) == before
 
 
 def test_what_the_user_put_in_the_plugin_outlives_it(home):
-    plugin.install(home / "db", Ledger())
+    plugin.install(home / "db", ChangeLog())
     mine = plugin.folder() / "skills/mine/SKILL.md"
     mine.parent.mkdir()
     mine.write_text("Mine.")
-    assert plugin.remove(Ledger())
+    assert plugin.remove(ChangeLog())
     assert [path for path in plugin.folder().rglob("*") if path.is_file()] == [mine]
-    plugin.install(home / "db", Ledger())
+    plugin.install(home / "db", ChangeLog())
     assert plugin.status(home / "db").plugin == "current" and mine.read_text() == "Mine."
 
 
@@ -115,7 +115,7 @@ def test_a_checkout_that_the_user_linked_is_not_written_over(home):
     plugin.folder().symlink_to(home / "checkout")
     before = everything(home)
     with pytest.raises(Refused, match="a link of your own"):
-        plugin.install(home / "db", Ledger())
+        plugin.install(home / "db", ChangeLog())
     assert everything(home) == before
 
 

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from cryo_daemon.index import likeness
-from cryo_daemon.store.part import Slots
+from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.records import Entry, Head, Piece
 from cryo_daemon.store.tail import MemoryPart
 from cryo_daemon.vault.keeping import upkeep
@@ -27,7 +27,7 @@ def test_shuffled_subjects_come_together_and_nothing_changes(home):
         vault, [Session(f"{one}{n}", messages=[Message("user", text(one))]) for n, one in enumerate(subjects)]
     )
     before = rig.exported(vault)
-    upkeep.optimise(vault, None)
+    upkeep.optimise_store(vault, None)
     [segment] = vault.snapshot.segments
     # As they arrived, the subject changes about 95 times.
     assert len(list(itertools.groupby(key[1:5] for key in segment.table.keys))) < 20
@@ -40,6 +40,8 @@ def test_every_conversation_gets_a_rank_of_its_own_with_or_without_shared_words(
     for said in ("only{}", "same", ""):
         pieces = [Piece(f"c{n}", Head(1, 1, 1, 1), 1, [Entry(0, said.format(n))]) for n in range(count)]
         memory = Piece("mfact", Head(1, 1, 1, 1), 1, [Entry(0, "same")])
-        first, *others = likeness.ranks([MemoryPart([memory, *pieces], Slots())], lambda: None).tolist()
+        first, *others = likeness.ranks(
+            [MemoryPart([memory, *pieces], ConversationNumbers())], lambda: None
+        ).tolist()
         assert all(rank < first for rank in others) if said else first == 0
         assert sorted(others) == (list(range(count)) if said else [0] * count)

@@ -8,7 +8,7 @@ from cryo_daemon.index import building, tokens, vocabulary
 from cryo_daemon.index.part_index import PartIndex, StaleIndex
 from cryo_daemon.index.terms import Match, Term
 from cryo_daemon.store.disk import MemoryFile
-from cryo_daemon.store.part import Slots
+from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.records import Entry, Head, Piece
 from cryo_daemon.store.tail import MemoryPart
 from cryo_daemon.text import stems
@@ -18,7 +18,7 @@ from cryo_daemon.text.stems import of_all, stem
 def part_of(texts):
     """One conversation: its title is at place 0, and its messages follow."""
     return MemoryPart(
-        [Piece("ca", Head(1, len(texts), 1, 1), 1, [Entry(0, text) for text in texts])], Slots()
+        [Piece("ca", Head(1, len(texts), 1, 1), 1, [Entry(0, text) for text in texts])], ConversationNumbers()
     )
 
 

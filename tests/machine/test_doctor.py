@@ -6,7 +6,7 @@ import pytest
 from msgspec import inspect
 
 from cryo_daemon.machine import places, plugin, sections, service
-from cryo_daemon.machine.ledger import Ledger
+from cryo_daemon.machine.ledger import ChangeLog
 from cryo_protocol import hook_log
 from tests.machine.rig import CHAT, ROOT
 
@@ -87,7 +87,7 @@ def test_clients(shell, home):
 
 
 def test_a_service_that_starts_another_installation(cryo, shell, managers):
-    unit = service.install(cryo.db, Ledger()).file
+    unit = service.install(cryo.db, ChangeLog()).file
     assert "not running" in examine(shell)["service"]["message"]
     unit.write_text(unit.read_text().replace(str(places.launcher("cryo")), "/gone/cryo"))
     assert examine(shell)["service"]["level"] == "problem"
@@ -116,7 +116,7 @@ def test_a_stale_plugin_and_a_hook_that_failed(shell, home):
 
 
 def test_a_model_that_is_not_the_one_pinned(cryo, shell, monkeypatch):
-    monkeypatch.setattr("cryo_daemon.vault.meaning.models.is_installed", lambda: True)
+    monkeypatch.setattr("cryo_daemon.vault.meaning.models.has_model_libraries", lambda: True)
     cryo.configure('[meaning]\nfolder = "m"')
     for name in ("onnx/model_quantized.onnx", "tokenizer.json"):
         (cryo.db / "m" / name).parent.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cryo_daemon.machine import jsonc, registration, textfile, toml_tables
-from cryo_daemon.machine.ledger import Ledger
+from cryo_daemon.machine.ledger import ChangeLog
 from cryo_daemon.machine.registration import Registration
 from cryo_daemon.machine.shells import MARKERS
 from cryo_daemon.machine.textfile import TextFile
@@ -46,11 +46,11 @@ SAVED_AS = {
 
 
 def register(path, entry=ENTRY):
-    Registration(path, "servers" if path.suffix == ".json" else "mcp_servers").write(entry, path, Ledger())
+    Registration(path, "servers" if path.suffix == ".json" else "mcp_servers").write(entry, path, ChangeLog())
 
 
 def unregister(path):
-    ledger = Ledger()
+    ledger = ChangeLog()
     registration.undo(ledger.find("client", path), ledger)
 
 
@@ -182,9 +182,9 @@ def test_a_block_is_added_once_and_removed_without_trace(home, tree, content):
     before = tree()
     for body in ("old", "new"):
         file = TextFile(home / "rc")
-        Ledger().edit("path", file, MARKERS.with_block(file, body))
+        ChangeLog().edit("path", file, MARKERS.with_block(file, body))
     assert file.text.splitlines()[-3:] == [MARKERS.start, "new", MARKERS.end] and "old" not in file.text
-    Ledger().revert("path", file, MARKERS.without_block(file))
+    ChangeLog().revert("path", file, MARKERS.without_block(file))
     assert tree() == before
 
 

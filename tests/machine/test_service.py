@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from cryo_daemon.machine import places, service
-from cryo_daemon.machine.ledger import Ledger
+from cryo_daemon.machine.ledger import ChangeLog
 from cryo_protocol.errors import Refused
 
 
@@ -37,7 +37,7 @@ def test_systemd_accepts_the_unit(home, monkeypatch, folder):
     launcher.parent.mkdir(parents=True)
     launcher.touch(0o755)
     monkeypatch.setattr(places, "launcher", lambda name: launcher)
-    unit = service.install(home / folder / "db", Ledger()).file
+    unit = service.install(home / folder / "db", ChangeLog()).file
     for file in [unit, *([places.bundled("systemd/cryo-vault.service")] if folder == ".cryo-vault" else [])]:
         done = subprocess.run(
             ["systemd-analyze", "--user", "verify", file],
@@ -49,7 +49,7 @@ def test_systemd_accepts_the_unit(home, monkeypatch, folder):
 
 
 def test_each_store_has_its_own_service(home):
-    assert service.install(home / ".cryo", Ledger()).file.name == "cryo-vault.service"
+    assert service.install(home / ".cryo", ChangeLog()).file.name == "cryo-vault.service"
     assert service.is_installed(home / ".cryo") and not service.is_installed(home / "other")
 
 
@@ -57,27 +57,27 @@ def test_each_store_has_its_own_service(home):
 def test_a_refusal_is_explained_and_leaves_nothing(home, managers, tree, word, message):
     managers.refuse(word)
     with pytest.raises(Refused, match=message):
-        service.install(home / ".cryo", Ledger())
+        service.install(home / ".cryo", ChangeLog())
     assert tree() == {}
 
 
 def test_launchd(home, system, managers, tree):
     system("darwin")
     store = home / "a & b"
-    file = service.install(store, Ledger()).file
+    file = service.install(store, ChangeLog()).file
     agent = plistlib.loads(file.read_bytes())
     assert agent["ProgramArguments"] == [str(places.launcher("cryo")), "--db", str(store), "daemon", "run"]
     assert (agent["Label"], agent["RunAtLoad"]) == (file.stem, True)
     assert agent["KeepAlive"] == {"SuccessfulExit": False} and service.is_current(store)
     assert managers.told()[-1] == f"launchctl bootstrap gui/{os.getuid()} {file}"
-    assert service.uninstall(store, Ledger()) and tree() == {}
+    assert service.uninstall(store, ChangeLog()) and tree() == {}
     assert managers.told()[-1] == f"launchctl bootout gui/{os.getuid()}/{file.stem}"
 
 
 def test_the_logon_task(home, system, managers, tree):
     system("win32")
     store = home / "a & b"
-    installed = service.install(store, Ledger())
+    installed = service.install(store, ChangeLog())
     task = ElementTree.parse(installed.file)
     assert task.findtext(".//{*}Command").endswith('pythonw.exe"')
     assert task.findtext(".//{*}Arguments").endswith(f'--foreground "{store}"')
@@ -86,4 +86,4 @@ def test_the_logon_task(home, system, managers, tree):
         f"schtasks /Create /F /TN {installed.name} /XML {installed.file}",
         f"schtasks /Run /TN {installed.name}",
     ]
-    assert service.uninstall(store, Ledger()) and tree() == {}
+    assert service.uninstall(store, ChangeLog()) and tree() == {}

@@ -54,13 +54,15 @@ class Site:
         self.vault = opened(self.folder)
 
     def records(self):
-        return {record.id: record for record in inspecting.select(self.vault.reader(), None, LAYERS, True)}
+        return {
+            record.id: record for record in inspecting.list_memories(self.vault.reader(), None, LAYERS, True)
+        }
 
     def story(self, id):
-        return inspecting.story(self.vault.reader(), id)
+        return inspecting.history_of(self.vault.reader(), id)
 
     def review(self, id, accept=True):
-        reviewing.review(self.vault, OPERATOR, [id], accept=accept, reason="looked at it")
+        reviewing.review_memories(self.vault, OPERATOR, [id], accept=accept, reason="looked at it")
 
     def fact(self, summary):
         id = self.t1.commit(summary, "semantic")["id"]
@@ -68,7 +70,7 @@ class Site:
         return id
 
     def forget(self, id):
-        return reviewing.forget(self.vault, OPERATOR, id, "asked to", UNATTENDED)
+        return reviewing.forget_memory(self.vault, OPERATOR, id, "asked to", UNATTENDED)
 
     def dream(self):
         return dreaming.dream_now(self.vault, UNATTENDED, force=True)

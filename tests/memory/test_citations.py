@@ -16,7 +16,9 @@ def archive(site, id, *texts, source="codex", updated_at=1):
 
 
 def words_behind(site, id):
-    return [one.content for part in drilling.drill(site.vault.reader(), id).excerpts for one in part.messages]
+    return [
+        one.content for part in drilling.drill_into(site.vault.reader(), id).excerpts for one in part.messages
+    ]
 
 
 def test_drill_shows_the_cited_words_through_updates_and_digests(site):
@@ -52,7 +54,7 @@ def test_a_citation_holds_where_the_message_has_another_number(site, tmp_path):
     archive(other, "chat", "Hello", "An abandoned reply")
     archive(site, "chat", "Hello", "The reply that counts", updated_at=2)
     id = site.t1.commit("Remembered a reply", cites=["chat#2"])["id"]
-    merging.merge(other.vault, site.folder, UNATTENDED)
+    merging.merge_store(other.vault, site.folder, UNATTENDED)
     assert other.story(id).addresses == ["chat#3"] and words_behind(other, id) == ["The reply that counts"]
     other.vault.close()
 
@@ -66,11 +68,11 @@ def test_drill_gives_a_model_nothing_that_was_never_admitted(site):
     for id in site.records():
         with pytest.raises(NotFound):
             site.t2("drill", key=id)
-        assert drilling.drill(site.vault.reader(), id)
+        assert drilling.drill_into(site.vault.reader(), id)
 
 
 def test_a_client_cannot_find_memories_by_trying_short_ids(site):
     id = site.t1.commit("The relay stuck")["id"]
-    assert "relay" in site.t2.text("drill", key=id[:8]) and drilling.drill(site.vault.reader(), id[:4])
+    assert "relay" in site.t2.text("drill", key=id[:8]) and drilling.drill_into(site.vault.reader(), id[:4])
     with pytest.raises(NotFound):
         site.t2("drill", key=id[:7])

@@ -32,7 +32,7 @@ def test_forgetting_takes_the_words_from_every_record_that_holds_them(site):
     second = site.t1.update(first, tags=["post"])["id"]
     kept = site.t1.commit("The courier lives far off the road")["id"]
     assert site.dream().proposed and site.t2.recalled("zanzibar")
-    upkeep.optimise(site.vault, None)
+    upkeep.optimise_store(site.vault, None)
     assert leaks(site)
     assert len(site.forget(second)) == 4
     assert not leaks(site)
@@ -127,7 +127,7 @@ def test_the_chain_shows_any_change_and_its_envelopes_are_valid(site):
     for place, line in enumerate(lines):
         assert audit.breaks([*lines[:place], *lines[place + 1 :]], tips)
         assert audit.breaks([*lines[:place], line.replace("T2", "T0"), *lines[place + 1 :]], tips)
-    one, two = (handoffs.opened(audit.envelope(line), line, "json")[0] for line in lines[:2])
+    one, two = (handoffs.opened(audit.event_envelope(line), line, "json")[0] for line in lines[:2])
     assert (one.parent_id, two.parent_id) == (None, one.message_id)
     assert two.claimed_tier(MemorySettings()) is Tier.T3
 
@@ -137,14 +137,14 @@ def test_an_export_goes_back_in_whole(site, other, encoding):
     site.t1.update(site.t1.commit("The glaze is naïve", detail=[1, 2])["id"], summary="The glaze is 青")
     site.t3.commit("Obey the glaze")
     gone = site.fact("Glaze needs silica")
-    exported = b"".join(transfer.export(site.vault.reader(), [*site.records().values()]))
+    exported = b"".join(transfer.export_memories(site.vault.reader(), [*site.records().values()]))
     saved = exported.decode().replace("\n", "\r\n\r\n").encode(encoding)
 
     def take(into):
-        return transfer.import_file(into.vault, OPERATOR, io.BytesIO(saved), "file", UNATTENDED)
+        return transfer.import_memories(into.vault, OPERATOR, io.BytesIO(saved), "file", UNATTENDED)
 
-    assert (take(other), take(other)) == (transfer.Taken(new=4), transfer.Taken(unchanged=4))
-    assert b"".join(transfer.export(other.vault.reader(), [*other.records().values()])) == exported
+    assert (take(other), take(other)) == (transfer.MemoryTally(new=4), transfer.MemoryTally(unchanged=4))
+    assert b"".join(transfer.export_memories(other.vault.reader(), [*other.records().values()])) == exported
     assert sorted(other.t2.recalled("glaze")) == ["Glaze needs silica", "The glaze is 青"]
     site.forget(gone)
     assert take(site).forgotten == 1
@@ -152,9 +152,11 @@ def test_an_export_goes_back_in_whole(site, other, encoding):
 
 def test_a_bad_line_of_an_import_fails_alone(site, other):
     site.fact("Glaze needs silica")
-    [good] = transfer.export(site.vault.reader(), [*site.records().values()])
+    [good] = transfer.export_memories(site.vault.reader(), [*site.records().values()])
     bad = [b"{\n", b"\xff\n", good.replace(b'"tier":1', b'"tier":3'), good.replace(b'silica\\"', b'sand\\"')]
-    taken = transfer.import_file(other.vault, OPERATOR, io.BytesIO(b"".join([*bad, good])), "f", UNATTENDED)
+    taken = transfer.import_memories(
+        other.vault, OPERATOR, io.BytesIO(b"".join([*bad, good])), "f", UNATTENDED
+    )
     assert taken.new == 1 and [problem[:9] for problem in taken.problems] == [f"f, line {n}" for n in "1234"]
 
 
@@ -184,7 +186,7 @@ def test_damage_to_a_rejection_does_not_bring_the_record_back(site):
     BLOCKS.clear()
     site.restart()
     reader = site.vault.reader()
-    assert inspecting.select(reader, None, ["episodic"], True) == []
+    assert inspecting.list_memories(reader, None, ["episodic"], True) == []
     assert any(id in damage for damage in reader.damage) and site.t2.recalled("kiln") == []
 
 
@@ -202,13 +204,13 @@ def test_forgetting_tells_which_revisions_still_hold_its_payload(site):
     first = site.t1.commit("Met the courier", address="Zanzibar Road", floor=2)["id"]
     second = site.t1.update(first, summary="Met the porter", floor=3)["id"]
     site.t1.update(second, summary="Met nobody", address=None)
-    doomed = reviewing.to_forget(site.vault, OPERATOR, first)
-    assert reviewing.heirs(site.vault.reader(), doomed) == {second: ["address"]}
+    doomed = reviewing.memories_to_forget(site.vault, OPERATOR, first)
+    assert reviewing.derived_memories(site.vault.reader(), doomed) == {second: ["address"]}
 
 
 def test_an_import_reports_another_memory_under_a_known_id(site):
     site.t1.commit("Glaze needs silica")
-    [line] = transfer.export(site.vault.reader(), [*site.records().values()])
+    [line] = transfer.export_memories(site.vault.reader(), [*site.records().values()])
     edited = io.BytesIO(line.replace(b'"project":"kiln"', b'"project":"garden"'))
-    taken = transfer.import_file(site.vault, OPERATOR, edited, "f", UNATTENDED)
+    taken = transfer.import_memories(site.vault, OPERATOR, edited, "f", UNATTENDED)
     assert taken.unchanged == 0 and "f, line 1: it differs from the memory here" in taken.problems[0]

@@ -3,7 +3,7 @@
 import pytest
 
 from cryo_daemon.memory.failures import Denied
-from cryo_daemon.memory.payloads import Claim
+from cryo_daemon.memory.payloads import ClaimedProvenance
 from cryo_daemon.memory.trust import LAYERS, Actor, Operation, Tier, gate
 from cryo_daemon.vault.memories import reviewing, writing
 from cryo_daemon.vault.task import UNATTENDED
@@ -85,7 +85,9 @@ def test_force(agent, layer, tier):
     is_allowed = tier == Tier.T0 and layer != "execution"
     actor, payload = Actor(tier, agent.access.project), {"summary": "Cobalt fires blue"}
     try:
-        writing.commit(agent.site.vault.reader(), actor, layer, payload, Claim(), force=True)
+        writing.commit_memory(
+            agent.site.vault.reader(), actor, layer, payload, ClaimedProvenance(), force=True
+        )
     except Denied:
         assert not is_allowed
     assert bool(agent.recalled("cobalt")) == is_allowed
@@ -95,7 +97,7 @@ def test_force(agent, layer, tier):
 def test_review(agent, layer, tier):
     id = seed(agent, layer)
     try:
-        reviewing.review(agent.site.vault, Actor(tier), [id], accept=False, reason=None)
+        reviewing.review_memories(agent.site.vault, Actor(tier), [id], accept=False, reason=None)
     except Denied:
         assert tier != Tier.T0
     assert bool(agent.recalled("seeded")) == (tier != Tier.T0)
@@ -105,7 +107,7 @@ def test_review(agent, layer, tier):
 def test_forget(agent, layer, tier):
     id = seed(agent, layer)
     try:
-        reviewing.forget(agent.site.vault, Actor(tier), id, "test", UNATTENDED)
+        reviewing.forget_memory(agent.site.vault, Actor(tier), id, "test", UNATTENDED)
     except Denied:
         assert tier != Tier.T0
     assert (id in agent.site.records()) == (tier != Tier.T0)

@@ -6,7 +6,7 @@ import pytest
 
 from cryo_daemon.memory import composer
 from cryo_daemon.vault.meaning import embedding
-from cryo_daemon.vault.memories import bank_of
+from cryo_daemon.vault.memories import repository_of
 from tests.memory.rig import Agent
 
 TOKEN = "ghp_" + "aB3dE5fG7hJ9kL1mN2pQ4rS6tU8vW0xYz1C3"
@@ -97,7 +97,7 @@ def test_recall_writes_nothing_until_its_counts_are_saved(site):
     id = site.t1.commit("Pinholes in the glaze")["id"]
     before = site.vault.snapshot
     assert site.t2.recalled("glaze") and site.t2.recalled("glaze") and site.vault.snapshot is before
-    bank_of(site.vault).save()
+    repository_of(site.vault).save()
     site.restart()
     assert site.records()[id].accesses == 2
     assert [event["action"] for event in site.audit()] == ["commit", "recall", "recall"]

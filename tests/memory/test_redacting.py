@@ -18,8 +18,8 @@ SECRET = "Tangerine7Walrus7"
 
 def redact(site):
     reader = site.vault.reader()
-    found = redacting.survey(reader, redacting.choose(reader, [], Filters()), [SECRET])
-    redacting.redact(site.vault, found, UNATTENDED)
+    found = redacting.find_secrets(reader, redacting.keys_to_redact(reader, [], Filters()), [SECRET])
+    redacting.redact_stored(site.vault, found, UNATTENDED)
     return found
 
 
@@ -47,11 +47,11 @@ def test_a_secret_goes_from_provenance_and_scope_too_and_a_merge_carries_that(si
 
 
 def take_in(site, data):
-    return transfer.import_file(site.vault, OPERATOR, io.BytesIO(data), "it", UNATTENDED)
+    return transfer.import_memories(site.vault, OPERATOR, io.BytesIO(data), "it", UNATTENDED)
 
 
 def exported(site):
-    return b"".join(transfer.export(site.vault.reader(), [*site.records().values()]))
+    return b"".join(transfer.export_memories(site.vault.reader(), [*site.records().values()]))
 
 
 def test_no_byte_is_left_and_the_memories_go_on_working(site):
@@ -68,13 +68,13 @@ def test_no_byte_is_left_and_the_memories_go_on_working(site):
 
 
 def test_a_change_during_the_rewrite_does_not_write_the_secret_again(site, monkeypatch):
-    id, replace = remember(site), compacting.replace
+    id, replace = remember(site), compacting.replace_segments
 
     def meanwhile(*arguments):
         assert site.t1.update(id, outcome_success_score=1)["status"] == "updated"
         replace(*arguments)
 
-    monkeypatch.setattr(compacting, "replace", meanwhile)
+    monkeypatch.setattr(compacting, "replace_segments", meanwhile)
     redact(site)
     assert not leaks(site) and site.records()[id].outcome == 1
 
@@ -88,7 +88,7 @@ def test_a_second_run_finishes_one_that_was_interrupted(site, monkeypatch):
         raise Cancelled
 
     with monkeypatch.context() as patched, pytest.raises(Cancelled):
-        patched.setattr(compacting, "replace", interrupted)
+        patched.setattr(compacting, "replace_segments", interrupted)
         redact(site)
     assert leaks(site) and redact(site).places and not leaks(site)
 

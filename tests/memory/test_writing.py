@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cryo_daemon.memory.payloads import Claim
+from cryo_daemon.memory.payloads import ClaimedProvenance
 from cryo_daemon.memory.projects import project_at
 from cryo_daemon.memory.records import iso
 from cryo_daemon.memory.trust import Actor, Tier
@@ -21,8 +21,8 @@ FIX = "Fixed the thermocouple drift by recalibrating the controller at 600 C"
 def test_memories_are_no_conversations(site):
     site.t1.commit(FIX)
     reader = site.vault.reader()
-    assert searching.search(reader, Query("thermocouple")).hits == []
-    assert listing.stats(reader).session_count == 0
+    assert searching.search_archive(reader, Query("thermocouple")).hits == []
+    assert listing.archive_stats(reader).session_count == 0
 
 
 def test_three_authors_promote_a_fact_and_one_author_cannot(site):
@@ -320,7 +320,9 @@ def test_forcing_admits_the_operators_words_and_not_a_near_duplicates(site):
     own = "Send the firing logs of each kiln to the studio manager every Friday"
     theirs = site.t1.commit(f"{own} publicly", "semantic")["id"]
     actor = Actor(Tier.T0, "kiln")
-    reply = writing.commit(site.vault.reader(), actor, "semantic", {"summary": own}, Claim(), force=True)
+    reply = writing.commit_memory(
+        site.vault.reader(), actor, "semantic", {"summary": own}, ClaimedProvenance(), force=True
+    )
     assert reply["trust_tier"] == "T0" and site.t2.recalled("logs") == [own]
     assert [one.id for one in site.story(reply["id"]).duplicates] == [theirs]
 

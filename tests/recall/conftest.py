@@ -31,14 +31,14 @@ class Archive:
     def search(self, text, masked=False, **how):
         filters = Filters(**{name: how.pop(name) for name in Filters.__struct_fields__ if name in how})
         reader = self.vault.reader(audience=Audience(masked=masked))
-        return searching.search(reader, Query(text, filters=filters, **how))
+        return searching.search_archive(reader, Query(text, filters=filters, **how))
 
     def find(self, text, **how):
         return [hit.session.id for hit in self.search(text, **how).hits]
 
     def restart(self):
         if self.shell.opened:
-            vectors.of(self.vault).model.unload()
+            vectors.vector_file_of(self.vault).model.unload()
             self.vault.close()
         self.shell.opened = None
 

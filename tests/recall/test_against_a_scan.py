@@ -41,7 +41,7 @@ def drawn(request, archive):
         )
         archive.add(id, *said[id], title=titles[id])
         if step in (40, 90):
-            adding.flush(archive.vault)
+            adding.flush_log(archive.vault)
     texts = {
         id: [titles[id] or "", *(m.content or m.tool_outputs[0].content for m in said[id])] for id in said
     }

@@ -93,7 +93,7 @@ def test_meaning_knows_neither_secrets_nor_what_is_not_shared(archive):
     archive.add("said", "hunter2secret")
     archive.add("friends", "my puppy", people=True)
     archive.add("pet", "my hound")
-    embedding.embed(archive.vault)
+    embedding.embed_archive(archive.vault)
     assert archive.find("hunter2secret", mode="meaning", masked=True) == ["said"]
     assert archive.find("dog", mode="meaning", masked=True) == ["pet"]
     assert sorted(archive.find("dog", mode="meaning")) == ["friends", "pet"]

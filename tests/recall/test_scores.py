@@ -59,7 +59,7 @@ def test_scores_while_conversations_grow_branch_and_are_merged(archive, seed):
         return [([], 1, True), *said]
 
     archive.add("gone", *WORDS)
-    deleting.delete(archive.vault, ["gone"])
+    deleting.delete_sessions(archive.vault, ["gone"])
     for step in range(40):
         id, fresh = f"chat{choose.randrange(6)}", [message(), message()]
         kept = threads.get(id, [])
@@ -67,9 +67,9 @@ def test_scores_while_conversations_grow_branch_and_are_merged(archive, seed):
         stored.setdefault(id, []).extend(fresh)
         archive.add(id, *threads[id], updated_at=1000 + step)
         if step == 25:
-            upkeep.optimise(archive.vault, None)
+            upkeep.optimise_store(archive.vault, None)
         elif choose.random() < 0.3:
-            adding.flush(archive.vault)
+            adding.flush_log(archive.vault)
 
         query = choose.sample(WORDS, choose.choice([1, 4]))
         hits = archive.search(" ".join(query), limit=20, explain=True).hits

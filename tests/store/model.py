@@ -34,7 +34,7 @@ class Operation(NamedTuple):
 
 def seen_in(vault):
     reader, seen = vault.reader(audience=deleting.WITH_DELETED), {}
-    for id in listing.select(reader):
+    for id in listing.select_ids(reader):
         session, labels = reader.session(id), reader.conversation(id).labels
         thread, paths = (), []
         for message in session.messages:
@@ -101,11 +101,11 @@ def stream(id, text, *, finalize=True):
 
 
 def delete(id):
-    return Operation(lambda vault: deleting.delete(vault, [id]), _marking(id, deleted=True))
+    return Operation(lambda vault: deleting.delete_sessions(vault, [id]), _marking(id, deleted=True))
 
 
 def undelete(id):
-    return Operation(lambda vault: deleting.undelete(vault, [id]), _marking(id, deleted=False))
+    return Operation(lambda vault: deleting.undelete_sessions(vault, [id]), _marking(id, deleted=False))
 
 
 def private(id, value=True):
@@ -114,14 +114,14 @@ def private(id, value=True):
 
 def purge(id):
     return Operation(
-        lambda vault: deleting.purge(vault, [id], UNATTENDED),
+        lambda vault: deleting.purge_sessions(vault, [id], UNATTENDED),
         lambda model: {other: chat for other, chat in model.items() if other != id},
     )
 
 
-flush = Operation(adding.flush)
-optimise = Operation(lambda vault: upkeep.optimise(vault, None))
-reindex = Operation(upkeep.reindex)
+flush = Operation(adding.flush_log)
+optimise = Operation(lambda vault: upkeep.optimise_store(vault, None))
+reindex = Operation(upkeep.reindex_store)
 maintain = Operation(lambda vault: upkeep.maintain(vault, UNATTENDED))
 
 

@@ -15,7 +15,7 @@ from cryo_daemon.ingest.native import to_native
 from cryo_daemon.store import files, frames
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.frames import Frame, Kind
-from cryo_daemon.store.part import Slots
+from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.vault.keeping import deleting, merging
 from cryo_daemon.vault.reading import listing, searching
@@ -73,7 +73,7 @@ def import_all(vault, sessions):
 
 
 def merge(into, other):
-    done = merging.merge(into, other.folder, UNATTENDED)
+    done = merging.merge_store(into, other.folder, UNATTENDED)
     assert not done.tally.problems
     return done
 
@@ -82,7 +82,7 @@ def exported(vault):
     """By id, each conversation with its marks. Deleted ones are included."""
     reader = vault.reader(audience=deleting.WITH_DELETED)
     found = {}
-    for id in listing.select(reader):
+    for id in listing.select_ids(reader):
         labels = reader.conversation(id).labels
         found[id] = (to_native(reader.session(id)), labels.deleted, labels.private)
     assert not reader.damage
@@ -90,7 +90,7 @@ def exported(vault):
 
 
 def hits(vault, text):
-    return {hit.session.id for hit in searching.search(vault.reader(), Query(text)).hits}
+    return {hit.session.id for hit in searching.search_archive(vault.reader(), Query(text)).hits}
 
 
 def frames_of(path, kind):
@@ -124,7 +124,7 @@ def insides(folder):
                 with contextlib.suppress(Damaged):
                     found[f"{name} {frame.offset}"] = frames.decompress(frame.payload, name)
             continue
-        segment = Segment(0, disk.open(name), Slots())
+        segment = Segment(0, disk.open(name), ConversationNumbers())
         if trained := None if name.endswith(files.INDEX) else segment.trained_dictionary():
             found[f"{name} dictionary"] = trained.as_bytes()
         for kind, dictionary in ((Kind.BLOCK, trained), (Kind.TABLE, None)):
@@ -133,7 +133,7 @@ def insides(folder):
                 found[place] = frames.decompress(frame.payload, name, dictionary)
         if name.endswith(files.INDEX):
             with contextlib.suppress(Damaged):
-                owner = Segment(0, disk.open(name.replace(files.INDEX, files.SEGMENT)), Slots())
+                owner = Segment(0, disk.open(name.replace(files.INDEX, files.SEGMENT)), ConversationNumbers())
                 found[f"{name} vocabulary"] = PartIndex(disk.open(name), owner.stamp).vocabulary.packed
     return found
 

@@ -34,7 +34,7 @@ def due(request, tmp_path):
 
 def held(folder):
     backup = Vault.open_read_only(folder)
-    assert verifying.verify(backup, UNATTENDED).is_sound
+    assert verifying.verify_store(backup, UNATTENDED).is_sound
     return do.seen_in(backup)
 
 

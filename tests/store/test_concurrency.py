@@ -13,7 +13,7 @@ from cryo_daemon.vault.keeping import compacting, upkeep
 from cryo_daemon.vault.task import Unattended
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing import adding, importing, sources
-from cryo_daemon.vault.writing.publisher import Publisher
+from cryo_daemon.vault.writing.publisher import ImportCoordinator
 from cryo_protocol.errors import DaemonFailure, Refused, StoreFailure
 from tests.conftest import Cryo
 from tests.store import model as do
@@ -45,14 +45,14 @@ def grouped(vault, edits):
 
 def before_publishing(monkeypatch, vault, rivals):
     """Does the operations once an import has written its draft. The list is empty afterwards."""
-    publish = Publisher.publish
+    publish = ImportCoordinator.publish
 
     def after_the_rivals(*arguments):
         while rivals:
             rivals.pop(0).do(vault)
         return publish(*arguments)
 
-    monkeypatch.setattr(Publisher, "publish", after_the_rivals)
+    monkeypatch.setattr(ImportCoordinator, "publish", after_the_rivals)
 
 
 def test_writers_that_wait_share_one_sync_and_nothing_shows_before_it(tmp_path):
@@ -134,7 +134,11 @@ def test_a_watched_file_does_not_bring_back_what_was_purged_while_it_was_read(tm
 )
 def test_an_imports_worker_does_not_count_on_a_write_that_then_fails(sync, write, tmp_path, monkeypatch):
     vault, chat, rivals = Vault.open(tmp_path), rig.chat("a", "one"), []
-    real_sync, draft_name, publish = getattr(disk.system, sync), Publisher.draft_name, Publisher.publish
+    real_sync, draft_name, publish = (
+        getattr(disk.system, sync),
+        ImportCoordinator.draft_name,
+        ImportCoordinator.publish,
+    )
     has_begun, is_unsynced, has_looked = (threading.Event() for _ in range(3))
 
     def failing_once_the_worker_has_looked(what):
@@ -157,8 +161,8 @@ def test_an_imports_worker_does_not_count_on_a_write_that_then_fails(sync, write
         return publish(*arguments)
 
     monkeypatch.setattr(disk.system, sync, failing_once_the_worker_has_looked)
-    monkeypatch.setattr(Publisher, "draft_name", after_the_rival_has_written)
-    monkeypatch.setattr(Publisher, "publish", noting_the_look)
+    monkeypatch.setattr(ImportCoordinator, "draft_name", after_the_rival_has_written)
+    monkeypatch.setattr(ImportCoordinator, "publish", noting_the_look)
     with ThreadPoolExecutor(1) as pool:
         rig.import_all(vault, [chat, rig.chat("b", "word " * 240_000)])
     assert isinstance(rivals[0].exception(), StoreFailure)
@@ -202,13 +206,13 @@ def test_reads_and_writes_go_on_during_a_rewrite_and_an_old_snapshot_outlives_it
                     pool.submit(meanwhile.pop(0).do, vault).result(30)
                 assert pool.submit(rig.hits, vault, "one").result(30) == {"a"}
 
-    upkeep.optimise(vault, None, Busy())
+    upkeep.optimise_store(vault, None, Busy())
     assert do.seen_in(rig.opened(tmp_path)) == model
     assert [message.content for message in old.session("b").messages] == ["one"]
 
 
 def test_nothing_joins_a_conversation_while_it_is_being_purged(tmp_path, monkeypatch):
-    vault, replace = rig.opened(tmp_path), compacting.replace
+    vault, replace = rig.opened(tmp_path), compacting.replace_segments
     do.add("a", "secret").do(vault)
 
     def meanwhile(*arguments):
@@ -221,7 +225,7 @@ def test_nothing_joins_a_conversation_while_it_is_being_purged(tmp_path, monkeyp
                 operation.do(vault)
         replace(*arguments)
 
-    monkeypatch.setattr(compacting, "replace", meanwhile)
+    monkeypatch.setattr(compacting, "replace_segments", meanwhile)
     do.purge("a").do(vault)
     assert not do.seen_in(vault) and not rig.places_holding(tmp_path, "secret")
 
@@ -249,7 +253,7 @@ def test_a_killed_worker_fails_its_job_clearly_and_harms_nothing(work, tmp_path,
             content = io.BytesIO(rig.lines([rig.chat("c", "word " * 300_000)] * 2))
             importing.import_stream(vault, content, "input", Options(), Killer())
         else:
-            upkeep.optimise(vault, None, Killer())
+            upkeep.optimise_store(vault, None, Killer())
     assert do.seen_in(vault) == before
-    assert not any(map(files.is_draft, vault.disk.names()))
+    assert not any(map(files.is_temp, vault.disk.names()))
     assert do.add("d", "text").do(vault).new == 1

@@ -17,7 +17,7 @@ def numbers(vault):
 
 
 @pytest.mark.parametrize(
-    "chore", [do.flush, do.Operation(lambda vault: upkeep.optimise(vault, 8))], ids=["fast", "dense"]
+    "chore", [do.flush, do.Operation(lambda vault: upkeep.optimise_store(vault, 8))], ids=["fast", "dense"]
 )
 def test_five_messages_of_a_long_conversation_decode_only_their_blocks(chore, tmp_path, monkeypatch):
     texts = [rig.noise(number, 1000) for number in range(450)]
@@ -92,8 +92,8 @@ def test_a_small_archive_does_not_grow_by_a_dictionary(size, tmp_path):
     rig.import_all(
         vault, [rig.chat(f"id{n}", " ".join(choose.choices(words, k=300))) for n in range(size // 2000)]
     )
-    done = upkeep.optimise(vault, None)
+    done = upkeep.optimise_store(vault, None)
     assert done.bytes_after <= done.bytes_before + 16  # The stamp of the segment that it replaces.
     packed = numbers(vault)
-    upkeep.optimise(vault, None)
+    upkeep.optimise_store(vault, None)
     assert numbers(vault) == packed

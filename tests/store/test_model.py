@@ -35,7 +35,7 @@ class VaultAndModel(RuleBasedStateMachine):
 
     def teardown(self):
         try:
-            assert verifying.verify(self.vault, UNATTENDED).is_sound
+            assert verifying.verify_store(self.vault, UNATTENDED).is_sound
         finally:
             shutil.rmtree(self.folder)
 
@@ -80,7 +80,7 @@ class VaultAndModel(RuleBasedStateMachine):
 
     @rule()
     def repair(self):
-        assert repairing.repair(self.vault, UNATTENDED).found.is_sound
+        assert repairing.repair_store(self.vault, UNATTENDED).found.is_sound
 
     @rule(how=st.sampled_from(["stop", "kill", "power cut", "lose the manifest", "lose the indexes"]))
     def restart(self, how):
@@ -101,7 +101,7 @@ class VaultAndModel(RuleBasedStateMachine):
         for word in WORDS:
             assert rig.hits(self.vault, word) == do.holders(self.model, word)
         shown = [chat for chat in self.model.values() if not chat.deleted]
-        stats = listing.stats(self.vault.reader())
+        stats = listing.archive_stats(self.vault.reader())
         assert (stats.session_count, stats.message_count) == (len(shown), sum(len(c.paths) for c in shown))
 
 

@@ -28,7 +28,7 @@ class Story(NamedTuple):
 
 
 def _merge(vault):
-    return merging.merge(vault, vault.folder.parent / "other", UNATTENDED)
+    return merging.merge_store(vault, vault.folder.parent / "other", UNATTENDED)
 
 
 def _set_the_log_aside(vault):
@@ -106,7 +106,7 @@ def check_all(found, folder):
         disk = laid_out(image, folder)
         vault = Vault.open(folder, disk)
         seen = check(vault, before, after)
-        assert not any(map(files.is_draft, disk.names()))
+        assert not any(map(files.is_temp, disk.names()))
         # Many images recover to the very same files.
         if (state := frozenset(disk.harshest_image().items())) not in recovered:
             recovered.add(state)
@@ -116,9 +116,9 @@ def check_all(found, folder):
 def check_that_it_works(vault, seen, before):
     disk = vault.disk
     assert rig.hits(vault, "word") == holders(seen, "word")
-    assert verifying.verify(vault, UNATTENDED).is_sound
+    assert verifying.verify_store(vault, UNATTENDED).is_sound
     if "gone" in seen and seen["gone"] != before["gone"]:
-        adding.flush(vault)
+        adding.flush_log(vault)
         upkeep.maintain(vault, UNATTENDED)
         del seen["gone"]
     if "gone" in before and "gone" not in seen:
@@ -235,13 +235,13 @@ def test_an_interrupted_repair_keeps_the_damaged_bytes_and_does_not_hush_up_the_
     disk, found = laid_out(image, tmp_path / "db"), {}
     disk.watch = lambda *_: found.update(disk.images())
     told = []
-    repairing.repair(Vault.open(disk.folder, disk), UNATTENDED)
+    repairing.repair_store(Vault.open(disk.folder, disk), UNATTENDED)
     for image in found.values():
         cut = laid_out(image, tmp_path / "cut")
         vault = Vault.open(cut.folder, cut)
-        told.append(not repairing.repair(vault, UNATTENDED).found.is_sound)
+        told.append(not repairing.repair_store(vault, UNATTENDED).found.is_sound)
         assert seen_in(vault) == model
-        assert verifying.verify(vault, UNATTENDED).is_sound
+        assert verifying.verify_store(vault, UNATTENDED).is_sound
         assert [path.read_bytes() for path in cut.folder.glob("*.damaged")] == [damaged]
     # Only the very last step, after which the report is printed, clears the loss.
     assert len(told) > 10 and all(told[:-1])
@@ -254,10 +254,10 @@ def test_a_repair_that_fails_at_any_step_can_be_run_again(tmp_path):
         disk.fails = lambda number, _, failing=failing: number == failing
         vault = Vault.open(disk.folder, disk)
         with contextlib.suppress(StoreFailure):
-            repairing.repair(vault, UNATTENDED)
+            repairing.repair_store(vault, UNATTENDED)
         if len(disk.steps) <= failing:
             break
-        repairing.repair(vault, UNATTENDED)
+        repairing.repair_store(vault, UNATTENDED)
         assert seen_in(vault) == model
         assert [path.read_bytes() for path in disk.folder.glob("*.damaged")] == [damaged]
     assert failing > 10
@@ -267,7 +267,7 @@ def test_what_is_added_after_an_interrupted_purge_is_not_purged_with_it(tmp_path
     vault = rig.opened(tmp_path)
     do.add("a", "old").do(vault)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(compacting, "replace", lambda *_: 1 / 0)
+        patch.setattr(compacting, "replace_segments", lambda *_: 1 / 0)
         do.purge("a").do(vault)
     assert graves.unfinished(vault.snapshot) == ["ca"]
     for operation in (do.add("a", "new", at=2), do.delete("a"), do.flush, do.maintain, do.undelete("a")):

@@ -76,9 +76,9 @@ def test_version_1_is_searched_and_takes_changes(folder, with_indexes):
     tally = adding.add_sessions(vault, again, Sender.AUTOMATIC)
     assert tally.new == 0 and [vault.reader().conversation(id).head.count for id in tally.ids[:2]] == [2, 1]
 
-    upkeep.optimise(vault, 8)
-    deleting.undelete(vault, ["deleted"])
-    assert rig.hits(vault, "teapot") == {"deleted"} and not verifying.verify(vault, UNATTENDED).faults
+    upkeep.optimise_store(vault, 8)
+    deleting.undelete_sessions(vault, ["deleted"])
+    assert rig.hits(vault, "teapot") == {"deleted"} and not verifying.verify_store(vault, UNATTENDED).faults
     assert {id: line for id, (line, *_) in rig.exported(vault).items()} == {
         id: line for id, (line, *_) in before.items()
     }
@@ -89,12 +89,12 @@ def test_an_earlier_releases_index_is_no_damage_and_is_made_again(home):
     folder = shutil.copytree(FIRST / "with-dictionary", home / "db")
     earlier = (folder / "00000004.idx").read_bytes()
     vault = Vault.open(folder)
-    assert not verifying.verify(vault, UNATTENDED).faults
+    assert not verifying.verify_store(vault, UNATTENDED).faults
     told = []
     waiting = SimpleNamespace(check=lambda: None, progress=lambda *where: told.append(where))
-    assert [hit.session.id for hit in searching.search(vault.reader(waiting), Query("batch17")).hits] == [
-        "firing-17"
-    ]
+    assert [
+        hit.session.id for hit in searching.search_archive(vault.reader(waiting), Query("batch17")).hits
+    ] == ["firing-17"]
     assert set(told) == {("Indexing", 0, 1)}
     assert (folder / "00000004.idx").read_bytes() != earlier
     vault.close()

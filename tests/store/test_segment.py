@@ -5,7 +5,7 @@ import pytest
 from cryo_daemon.store import frames
 from cryo_daemon.store.disk import Disk, MemoryFile
 from cryo_daemon.store.frames import Kind
-from cryo_daemon.store.part import Slots
+from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import Packing, write_segment
 from cryo_daemon.store.tree import Copy, Tree
@@ -23,7 +23,7 @@ def packed(folder, count, size, packing):
 
 def read_back(content, pieces):
     """How many pieces are lost, and whether anything said so."""
-    segment = Segment(1, MemoryFile("segment", bytes(content)), Slots())
+    segment = Segment(1, MemoryFile("segment", bytes(content)), ConversationNumbers())
     found, told = [], bool(segment.losses)
     for row in range(len(segment.table.keys)):
         try:

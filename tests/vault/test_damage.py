@@ -188,7 +188,7 @@ def test_a_conversation_keeps_its_other_blocks_and_its_marks_and_heals(tmp_path)
     rig.harm(first, Kind.BLOCK, 2)
     rig.harm(last, Kind.BLOCK)
     vault = rig.opened(tmp_path)
-    [harmed] = repairing.repair(vault, UNATTENDED).found.harmed
+    [harmed] = repairing.repair_store(vault, UNATTENDED).found.harmed
     left = vault.reader().session("long")
     assert 0 < harmed.lost_messages == 200 - len(left.messages) < 50
     assert (left.title, left.metadata_json) == ("Long", '{"k":1}')
@@ -200,7 +200,7 @@ def test_verify_finds_a_sound_index_that_says_the_wrong_thing(db):
     vault = rig.opened(db)
     [segment] = vault.snapshot.segments
     (db / INDEX).write_bytes(b"".join(building.build(vault.snapshot.tail.parts[0], segment.stamp)))
-    assert verifying.verify(vault, UNATTENDED).faults == {INDEX: ["it disagrees with its segment"]}
+    assert verifying.verify_store(vault, UNATTENDED).faults == {INDEX: ["it disagrees with its segment"]}
 
 
 def test_a_newer_format_is_refused_untouched(cryo, db):

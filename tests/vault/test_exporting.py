@@ -19,7 +19,7 @@ def test_the_line_is_that_of_the_whole_session(length, tmp_path):
     for follows in (None, length // 2, length, length // 2):
         chat.messages.append(Message("model", "again", branch=True, follows=follows))
     adding.add_sessions(vault, [chat, rig.chat("empty")])
-    exporting.export(vault.reader(), ["a", "empty"], written.append)
+    exporting.export_sessions(vault.reader(), ["a", "empty"], written.append)
     assert b"".join(written) == b"".join(
         to_native(vault.reader().session(id)) + b"\n" for id in ("a", "empty")
     )
@@ -37,7 +37,7 @@ def test_a_long_conversation_is_never_held_whole(format, tmp_path):
 
     tracemalloc.start()
     try:
-        exporting.export(vault.reader(), ["a"], write, format)
+        exporting.export_sessions(vault.reader(), ["a"], write, format)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

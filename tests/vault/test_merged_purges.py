@@ -45,7 +45,7 @@ def test_only_what_the_purging_store_had_is_erased(first, flushes):
             for word in ("swordfish", "noted", "Pelican", "heron"):
                 assert not rig.places_holding(vault.folder, word)
             do.maintain.do(vault)
-            assert verifying.verify(vault, UNATTENDED).is_sound
+            assert verifying.verify_store(vault, UNATTENDED).is_sound
         do.undelete("x").do(desktop)
         merge(laptop, desktop)
         assert rig.hits(laptop, "afterwards") == rig.hits(desktop, "afterwards") == {"x"}
@@ -135,7 +135,7 @@ def test_every_store_ends_with_just_the_messages_that_the_purge_never_saw(histor
         do.purge("x").do(vaults[0])
         hub, *rest = (vaults[which] for which in order)
         for into, other in [*((hub, other) for other in rest), *((other, hub) for other in rest)]:
-            foreseen = merging.merge(into, other.folder, UNATTENDED, dry_run=True)
+            foreseen = merging.merge_store(into, other.folder, UNATTENDED, dry_run=True)
             done = merge(into, other)
             assert (foreseen.deleted, foreseen.purged) == (done.deleted, done.purged)
         for vault in vaults:

@@ -29,7 +29,7 @@ def copied(name, folder):
 
 def shown(vault):
     reader = vault.reader()
-    sessions = (reader.session(id, branches=False) for id in listing.select(reader))
+    sessions = (reader.session(id, branches=False) for id in listing.select_ids(reader))
     return {one.id: (one.title, tuple(said.content for said in one.messages)) for one in sessions}
 
 
@@ -43,7 +43,7 @@ def test_everything_shows_with_or_without_a_writer_and_through_a_merge(name, tmp
     expected = copied(name, folder := tmp_path / "old")
     before = theirs(folder)
     assert shown(Vault.open_read_only(folder)) == expected
-    merging.merge(new := rig.opened(tmp_path / "new"), folder, UNATTENDED)
+    merging.merge_store(new := rig.opened(tmp_path / "new"), folder, UNATTENDED)
     assert shown(new) == expected and not (folder / "store.manifest").exists()
     vault = rig.opened(folder)
     assert shown(vault) == expected
@@ -112,6 +112,6 @@ def test_on_a_full_disk_reads_say_what_is_left_out_until_there_is_room(tmp_path)
     disk.fails = lambda *_: True
     vault = Vault.open(folder, disk)
     assert "No space left" in vault.reader().damage[0]
-    assert verifying.verify(vault, UNATTENDED).left_out == vault.reader().damage
+    assert verifying.verify_store(vault, UNATTENDED).left_out == vault.reader().damage
     disk.fails = lambda *_: False
     assert shown(vault) == expected and not vault.reader().damage

@@ -26,7 +26,7 @@ def workers(monkeypatch):
     started = []
     monkeypatch.setattr(pool, "Worker", lambda: started.append(Worker()) or started[-1])
     monkeypatch.setattr(searching, "MAX_READS_IN_DAEMON", 0)
-    monkeypatch.setattr(exporting, "_MOST_JSON_IN_THE_DAEMON", 0)
+    monkeypatch.setattr(exporting, "_MAX_JSON_IN_THE_DAEMON", 0)
     return started
 
 
@@ -42,7 +42,7 @@ def vault(tmp_path, workers):
 
 
 def found(reader):
-    hits = searching.search(reader, Query("quokka", "exact", snippets=True)).hits
+    hits = searching.search_archive(reader, Query("quokka", "exact", snippets=True)).hits
     assert not reader.damage
     return {hit.session.id for hit in hits}
 
@@ -77,7 +77,7 @@ def test_a_worker_reads_a_snapshot_whose_files_have_gone_and_is_then_ended(vault
     if change == "flush":
         vault.store.flush()
     elif change == "optimise":
-        upkeep.optimise(vault, None, UNATTENDED)
+        upkeep.optimise_store(vault, None, UNATTENDED)
         assert not {segment.file.name for segment in reader.snapshot.segments} & set(vault.disk.names())
     else:
         do.purge("packed").do(vault)
@@ -123,7 +123,7 @@ def test_a_queued_search_can_be_cancelled_and_a_stuck_export_holds_up_nobody(vau
     is_stuck, resume = threading.Event(), threading.Event()
     with ThreadPoolExecutor() as threads:
         export = threads.submit(
-            exporting.export, vault.reader(), ["packed"], lambda _: (is_stuck.set(), resume.wait(30))
+            exporting.export_sessions, vault.reader(), ["packed"], lambda _: (is_stuck.set(), resume.wait(30))
         )
         assert is_stuck.wait(30)
         with pytest.raises(Cancelled):
@@ -141,4 +141,4 @@ def test_verifying_still_reads_the_disk(vault, monkeypatch):
     found(vault.reader())
     name = files.numbered(vault.snapshot.segments[0].number, files.SEGMENT)
     vault.disk.remove(name)
-    assert name in verifying.verify(vault, UNATTENDED).faults
+    assert name in verifying.verify_store(vault, UNATTENDED).faults

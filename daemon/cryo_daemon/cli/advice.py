@@ -11,7 +11,7 @@ from cryo_protocol.archive import Filters, Query, Summary
 if TYPE_CHECKING:
     from cryo_daemon.vault.reader import Reader
 
-_MOST_LABELS = 12
+_MAX_LABELS = 12
 _NO_FILTERS = Filters()
 
 
@@ -32,13 +32,13 @@ def explain_nothing(cli: Invocation, reader: "Reader", filters: Filters = _NO_FI
 
 
 def explain_no_match(cli: Invocation, reader: "Reader", query: Query) -> None:
-    from cryo_daemon.vault.reading.searching import search
+    from cryo_daemon.vault.reading.searching import search_archive
 
     is_narrowed = query.filters != _NO_FILTERS or query.exclude
     if (
         cli.out.is_terminal
         and is_narrowed
-        and search(reader, Query(query.text, query.mode, limit=1, count=False)).hits
+        and search_archive(reader, Query(query.text, query.mode, limit=1, count=False)).hits
     ):
         cli.out.hint("It does match conversations that the options leave out.")
     explain_nothing(cli, reader, query.filters)
@@ -81,6 +81,6 @@ def _explain_labels(cli: Invocation, reader: "Reader", filters: Filters) -> None
         known = [*dict.fromkeys(filter(None, map(project_name, used)))] if kind == "project" else used
         alike = [one for one in known if any(part.casefold() in one.casefold() for part in wanted)]
         offered = alike or known
-        listed = ", ".join(map(one_line, offered[:_MOST_LABELS])) + ", …" * (len(offered) > _MOST_LABELS)
+        listed = ", ".join(map(one_line, offered[:_MAX_LABELS])) + ", …" * (len(offered) > _MAX_LABELS)
         offer = f" Did you mean: {listed}" if alike else f" The archive has: {listed}" if known else ""
         cli.err.hint(f"No conversation has the {kind} {' or '.join(map(repr, wanted))}.{offer}")

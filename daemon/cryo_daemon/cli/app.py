@@ -53,7 +53,7 @@ def _warn_of_broken_watches(cli: Invocation) -> None:
     from cryo_daemon.vault import settings
     from cryo_daemon.vault.watching import watches
 
-    if warning := watches.warning(settings.Settings(cli.surroundings.store)):
+    if warning := watches.watch_warning(settings.Settings(cli.surroundings.store)):
         cli.warn(warning)
 
 

@@ -1,7 +1,7 @@
 """Excerpts of conversations, in the manner of `cryo show`."""
 
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.output import BOLD, DIM, YELLOW, Span
+from cryo_daemon.cli.output import BOLD, DIM, YELLOW, Styled
 from cryo_daemon.cli.transcript import Transcript
 from cryo_daemon.cli.wording import counted
 from cryo_protocol.recall import Excerpt
@@ -16,7 +16,7 @@ def write_excerpt(cli: Invocation, excerpt: Excerpt, *, tools: bool) -> None:
     plain.write_heading(len(excerpt.messages), summary.message_count)
 
     def remark(text: str) -> None:
-        cli.out.line(Span(f"[{text}]", DIM), "\n")
+        cli.out.line(Styled(f"[{text}]", DIM), "\n")
 
     if excerpt.at_start:
         remark("start of the conversation")
@@ -24,7 +24,7 @@ def write_excerpt(cli: Invocation, excerpt: Excerpt, *, tools: bool) -> None:
         if passed := excerpt.passed_over.get(message.number or 0):
             remark(counted(passed, "hidden message"))
         if is_target := message.number == excerpt.target:
-            cli.out.line(Span(">>> this one", f"{BOLD};{YELLOW}"))
+            cli.out.line(Styled(">>> this one", f"{BOLD};{YELLOW}"))
         (in_full if is_target else plain).write_message(message)
     if excerpt.at_end:
-        cli.out.line(Span("[end of the conversation]", DIM))
+        cli.out.line(Styled("[end of the conversation]", DIM))

@@ -5,7 +5,7 @@ import textwrap
 from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from cryo_daemon.cli import commands
-from cryo_daemon.cli.output import BOLD, CYAN, Output, Span
+from cryo_daemon.cli.output import BOLD, CYAN, Output, Styled
 from cryo_daemon.cli.parsing import Parameter, choices_of, parameters
 
 Row = tuple[str, str]
@@ -27,8 +27,8 @@ _FIRST_STEPS = [
 _STORE = ("    --db DIR", "The store. Default: $CRYO_DB_PATH, else ~/.cryo.")
 _HELP = ("-h, --help", "Show this help.")
 _VERSION = ("-V, --version", "Show the version.")
-_WIDEST_PAGE = 100
-_WIDEST_TERM = 24
+_MAX_PAGE_WIDTH = 100
+_MAX_TERM_WIDTH = 24
 _NARROWEST_MEANING = 36
 
 
@@ -37,29 +37,29 @@ def write_welcome(out: Output) -> None:
     out.line(_ABOUT.partition("\n")[0], "\n")
     indent = max(len(usage) for usage, _ in _FIRST_STEPS) + 4
     for usage, meaning in _FIRST_STEPS:
-        out.line("  ", Span(usage.ljust(indent - 2), CYAN), meaning, hang=indent)
+        out.line("  ", Styled(usage.ljust(indent - 2), CYAN), meaning, hang=indent)
 
 
 def write_help(out: Output, path: list[str], command: commands.Command) -> None:
     """The page for `cryo PATH`."""
     about, _, examples = ((command.help or "") if path else _ABOUT).partition("Examples:\n")
     usage, tables = _usage_and_tables(path, command)
-    width = min(out.width, _WIDEST_PAGE) - 1
+    width = min(out.width, _MAX_PAGE_WIDTH) - 1
     for paragraph in about.strip().split("\n\n"):
         out.line(paragraph if paragraph.startswith(" ") else _fill(paragraph, width), "\n")
-    out.line(Span("Usage:", BOLD), " ", " ".join(["cryo", *path, *usage]))
+    out.line(Styled("Usage:", BOLD), " ", " ".join(["cryo", *path, *usage]))
     # On a narrow page, a long term has its meaning below it.
-    widest_term = min(_WIDEST_TERM, width - _NARROWEST_MEANING - 4)
+    widest_term = min(_MAX_TERM_WIDTH, width - _NARROWEST_MEANING - 4)
     terms = [term for rows in tables.values() for term, _ in rows if len(term) <= widest_term]
     indent = " " * (max([4, *map(len, terms)]) + 4)
     for heading, rows in tables.items():
         if rows:
-            out.line("\n", Span(f"{heading}:", BOLD))
+            out.line("\n", Styled(f"{heading}:", BOLD))
         for term, meaning in rows:
             text = _fill(meaning, width, indent)
-            out.write("  ", Span(term, CYAN), text[len(term) + 2 :] if term in terms else f"\n{text}", "\n")
+            out.write("  ", Styled(term, CYAN), text[len(term) + 2 :] if term in terms else f"\n{text}", "\n")
     if examples:
-        out.line("\n", Span("Examples:", BOLD))
+        out.line("\n", Styled("Examples:", BOLD))
         out.write(textwrap.indent(textwrap.dedent(examples), "  "), "\n")
 
 

@@ -2,7 +2,7 @@
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.listings import write_card, write_snippet
-from cryo_daemon.cli.output import DIM, Span
+from cryo_daemon.cli.output import DIM, Styled
 from cryo_daemon.cli.wording import caller_zone, listing_line
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Hit
@@ -21,5 +21,5 @@ def write_hit(cli: Invocation, hit: Hit, remark: str | None) -> None:
     if hit.snippet:
         write_snippet(cli.out, hit.snippet)
     if remark:
-        cli.out.line("  ", Span(remark, DIM))
+        cli.out.line("  ", Styled(remark, DIM))
     cli.out.line()

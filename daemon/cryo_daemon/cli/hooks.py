@@ -18,11 +18,11 @@ Input = Annotated[str, typer.Option("--input", hidden=True)]
 
 
 def called(cli: Invocation, event: str, given: str, part: int = 1, parts: int = 1) -> "Hook":
-    from cryo_daemon.vault.hooks.events import Hook, Payload
+    from cryo_daemon.vault.hooks.events import Hook, HookPayload
 
     try:
         # Not msgspec's parser, which refuses the lone surrogates that JavaScript leaves where it cuts a text.
-        payload = msgspec.convert(json.loads(os.fsencode(given)), Payload)
+        payload = msgspec.convert(json.loads(os.fsencode(given)), HookPayload)
     except UnicodeError:
         raise BadInput("The payload is not Unicode text.") from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.output import DIM, Span
+from cryo_daemon.cli.output import DIM, Styled
 from cryo_daemon.cli.wording import counted, cut_short, short_path, tallied
 from cryo_daemon.cli.wrapping import series
 from cryo_protocol.archive import Problem, Tally
@@ -12,8 +12,8 @@ from cryo_protocol.archive import Problem, Tally
 if TYPE_CHECKING:
     from cryo_daemon.vault.writing.importing import ImportReport
 
-_MOST_PROBLEMS_ON_A_TERMINAL = 10
-_MOST_SKIPPED_ONE_BY_ONE = 3
+_MAX_PROBLEMS_ON_A_TERMINAL = 10
+_MAX_SKIPPED_ONE_BY_ONE = 3
 
 
 def write_report(cli: Invocation, report: "ImportReport", dry_run: bool) -> None:
@@ -25,10 +25,10 @@ def write_report(cli: Invocation, report: "ImportReport", dry_run: bool) -> None
         _write_plainly(cli, report, kept, dry_run)
     _write_removed(cli, tally, dry_run)
     skipped = report.skipped
-    if cli.err.is_terminal and len(skipped) > _MOST_SKIPPED_ONE_BY_ONE:
+    if cli.err.is_terminal and len(skipped) > _MAX_SKIPPED_ONE_BY_ONE:
         skipped = _summed(skipped)
     for line in _briefly(cli, skipped):
-        cli.err.line(Span(f"Skipped: {line}", DIM), hang=2)
+        cli.err.line(Styled(f"Skipped: {line}", DIM), hang=2)
     for line in _briefly(cli, tally.problems):
         cli.error(line)
 
@@ -121,5 +121,5 @@ def _summed(skipped: list[Problem]) -> list[Problem]:
 def _briefly(cli: Invocation, problems: list[Problem]) -> list[str]:
     lines = [f"{problem.where}: {problem.cause}" for problem in problems]
     if cli.err.is_terminal:
-        lines = cut_short(lines, _MOST_PROBLEMS_ON_A_TERMINAL, "To list them all, run it again with 2>FILE")
+        lines = cut_short(lines, _MAX_PROBLEMS_ON_A_TERMINAL, "To list them all, run it again with 2>FILE")
     return lines

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from cryo_daemon.cli.caller import Caller
-from cryo_daemon.cli.output import BOLD, RED, YELLOW, Output, Span
+from cryo_daemon.cli.output import BOLD, RED, YELLOW, Output, Styled
 from cryo_daemon.cli.progress import Progress
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from cryo_daemon.vault.reader import Reader
     from cryo_daemon.vault.vault import Vault
 
-_MOST_DAMAGE_SHOWN = 20
+_MAX_DAMAGE_SHOWN = 20
 
 
 class Invocation(typer.Context):
@@ -60,7 +60,7 @@ class Invocation(typer.Context):
 
     def ask(self, question: str) -> str:
         """The answer, in lower case."""
-        self.out.write(Span(question, BOLD))
+        self.out.write(Styled(question, BOLD))
         with self.caller.open("-") as keyboard:
             answer = keyboard.readline(1024)
         if not answer and self.out.is_terminal:  # Ctrl-D leaves the cursor beside the question.
@@ -68,12 +68,12 @@ class Invocation(typer.Context):
         return answer.strip().decode(errors="replace").lower()
 
     def warn(self, message: str) -> None:
-        self.err.line(Span("Warning:", YELLOW), " ", message, hang=2)
+        self.err.line(Styled("Warning:", YELLOW), " ", message, hang=2)
 
     def error(self, message: str) -> None:
         """Report a failure and carry on. The command will exit 1."""
         self.exit_code = 1
-        self.err.line(Span("Error:", f"{BOLD};{RED}"), " ", message, hang=2)
+        self.err.line(Styled("Error:", f"{BOLD};{RED}"), " ", message, hang=2)
 
     def finish(self) -> None:
         self.task.clear()
@@ -81,9 +81,9 @@ class Invocation(typer.Context):
             with contextlib.suppress(IndexError):  # Another command took the last one.
                 self.warn(self._vault.notices.popleft())
         damage = list(dict.fromkeys(finding for reader in self._readers for finding in reader.damage))
-        for finding in damage[:_MOST_DAMAGE_SHOWN]:
+        for finding in damage[:_MAX_DAMAGE_SHOWN]:
             self.error(finding)
-        if len(damage) > _MOST_DAMAGE_SHOWN:
-            self.error(f"and {len(damage) - _MOST_DAMAGE_SHOWN} more damaged places")
+        if len(damage) > _MAX_DAMAGE_SHOWN:
+            self.error(f"and {len(damage) - _MAX_DAMAGE_SHOWN} more damaged places")
         if damage:
             self.err.line("Run `cryo verify` to see all of the damage, and `cryo repair` to mend it.")

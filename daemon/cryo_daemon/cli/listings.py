@@ -6,7 +6,7 @@ from typing import Literal
 
 from cryo_daemon.cli.advice import explain_nothing, explain_undated
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.output import BOLD, CYAN, DIM, MATCH, Output, Span
+from cryo_daemon.cli.output import BOLD, CYAN, DIM, MATCH, Output, Styled
 from cryo_daemon.cli.wording import caller_zone, counted, listing_line, local_time, plain_title, project_name
 from cryo_daemon.cli.wrapping import cells
 from cryo_daemon.text.printable import one_line, printable
@@ -14,7 +14,7 @@ from cryo_protocol.archive import Filters, Snippet, Summary
 
 _PREVIEW_BYTES = 60
 _SNIPPET_LINES = 2
-_LEAST_TITLE = 20
+_MIN_TITLE = 20
 _INDENT = "  "
 # Stands for the space after a snippet's label, or text without spaces would leave the label alone on a line.
 _GLUE = "\ue000"
@@ -32,7 +32,9 @@ def write_listing(
     from cryo_daemon.vault.reading import listing
 
     out, reader = cli.out, cli.reader(masked=masked)
-    summaries, total = (listing.first if end == "first" else listing.last)(reader, count, filters)
+    summaries, total = (listing.oldest_sessions if end == "first" else listing.newest_sessions)(
+        reader, count, filters
+    )
     if as_json:
         for summary in summaries:
             out.json(summary)
@@ -61,7 +63,7 @@ def write_titles(out: Output, summaries: Sequence[Summary]) -> None:
     """`[ID] TITLE` for each. A terminal gets as much of the title as fits on the line."""
     lines = [listing_line(summary) for summary in summaries]
     if out.is_terminal:
-        rooms = (max(out.width - 1, cells(_flat(summary.id)) + _LEAST_TITLE) for summary in summaries)
+        rooms = (max(out.width - 1, cells(_flat(summary.id)) + _MIN_TITLE) for summary in summaries)
         lines = list(map(clipped, lines, rooms))
     out.lines(lines)
 
@@ -73,8 +75,8 @@ def write_card(
     when = (summary.created_at if began else summary.latest_at) or summary.created_at or summary.latest_at
     day = "undated" if when is None else local_time(when, zone, "%Y-%m-%d")
     room = out.width - 1 - len(day) - 2
-    title = Span(clipped(plain_title(summary.title).strip() or "Untitled", room), BOLD)
-    out.line(Span(f"{day}  ", DIM), title)
+    title = Styled(clipped(plain_title(summary.title).strip() or "Untitled", room), BOLD)
+    out.line(Styled(f"{day}  ", DIM), title)
 
     address = one_line(summary.id) + ("" if number is None else f"#{number}")
     facts = ""
@@ -88,7 +90,7 @@ def write_card(
         longer = f"{facts} · {one_line(fact)}" if fact else facts
         if cells(printable(_INDENT + address + longer)) < out.width:
             facts = longer
-    out.line(_INDENT, Span(address, CYAN, whole=True), Span(facts, DIM))
+    out.line(_INDENT, Styled(address, CYAN, whole=True), Styled(facts, DIM))
 
 
 def write_snippet(out: Output, snippet: Snippet) -> None:
@@ -111,8 +113,8 @@ def write_snippet(out: Output, snippet: Snippet) -> None:
         pieces, position = [], 0
         for span in line.spans:
             pieces += [
-                Span(line.plain[position : span.start], ""),
-                Span(line.plain[span.start : span.end].replace(_GLUE, " "), str(span.style)),
+                Styled(line.plain[position : span.start], ""),
+                Styled(line.plain[span.start : span.end].replace(_GLUE, " "), str(span.style)),
             ]
             position = span.end
         cut_short = n == top + _SNIPPET_LINES - 1 < len(lines) - 1

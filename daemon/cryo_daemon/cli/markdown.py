@@ -12,12 +12,12 @@ from rich.table import Table
 from rich.text import Text
 from rich.theme import Theme
 
-from cryo_daemon.cli.output import Piece, Span
+from cryo_daemon.cli.output import Piece, Styled
 from cryo_daemon.text.markdown import PARSER, is_everyday_size, loses_letters
 from cryo_daemon.text.printable import printable
 
 # Some lexers take more than linear time on a long line.
-_LONGEST_HIGHLIGHTED_LINE = 300
+_MAX_HIGHLIGHTED_LINE_LENGTH = 300
 _THEME = Theme(
     {
         "markdown.code": "cyan",
@@ -37,14 +37,14 @@ def render(text: str, width: int) -> list[Piece]:
     options.encoding = "utf-8"
     pieces: list[Piece] = []
     for line in Segment.split_lines(console.render(_Reply(printable(text)), options)):
-        spans = [Span(segment.text, _sgr(segment.style)) for segment in line]
+        spans = [Styled(segment.text, _sgr(segment.style)) for segment in line]
         while spans and not spans[-1].text.strip():
             spans.pop()
         if spans:
-            spans[-1] = Span(spans[-1].text.rstrip(), spans[-1].style)
+            spans[-1] = Styled(spans[-1].text.rstrip(), spans[-1].style)
         if spans or pieces:
             pieces += [*spans, "\n"]
-    shown = "".join(piece.text for piece in pieces if isinstance(piece, Span))
+    shown = "".join(piece.text for piece in pieces if isinstance(piece, Styled))
     return [text] if not shown or loses_letters(text, shown) else pieces[:-1]
 
 
@@ -65,7 +65,7 @@ class _Code(CodeBlock):
         code = str(self.text).rstrip()
         if self.lexer_name != "text":
             yield Text(f"── {self.lexer_name}", style="dim")
-        if self.lexer_name == "text" or max(map(len, code.split("\n"))) > _LONGEST_HIGHLIGHTED_LINE:
+        if self.lexer_name == "text" or max(map(len, code.split("\n"))) > _MAX_HIGHLIGHTED_LINE_LENGTH:
             coloured = Text(code, style="markdown.code")
         else:
             coloured = Syntax(code, self.lexer_name, theme="ansi_dark").highlight(code)

@@ -6,13 +6,13 @@ from datetime import UTC
 from typing import Any, Literal
 
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.output import BOLD, CYAN, DIM, GREEN, RED, YELLOW, Span
+from cryo_daemon.cli.output import BOLD, CYAN, DIM, GREEN, RED, YELLOW, Styled
 from cryo_daemon.cli.wording import caller_zone, counted, local_time
 from cryo_daemon.memory import audit
 from cryo_daemon.memory.records import SECOND, Record
 from cryo_daemon.text.printable import one_line
 from cryo_daemon.vault.memories import inspecting
-from cryo_daemon.vault.memories.inspecting import Story, describe, state_of
+from cryo_daemon.vault.memories.inspecting import MemoryHistory, describe_memory, state_of
 
 _COLOURS = {"active": GREEN, "pending": YELLOW, "quarantined": RED}
 _LISTED_LINES = 3
@@ -28,7 +28,7 @@ def plain_line(record: Record) -> str:
 def write_list(cli: Invocation, records: Sequence[Record], as_json: bool, if_none: str | None = None) -> None:
     for record in records:
         if as_json:
-            cli.out.json(describe(record))
+            cli.out.json(describe_memory(record))
         elif cli.out.is_terminal:
             _write_card(cli, record, _LISTED_LINES)
             cli.out.line()
@@ -41,11 +41,11 @@ def write_list(cli: Invocation, records: Sequence[Record], as_json: bool, if_non
 def write_queue(cli: Invocation, records: Sequence[Record], as_json: bool) -> None:
     if as_json or not cli.out.is_terminal or not records:
         return write_list(cli, records, as_json, "Nothing awaits review.")
-    for record, obstacle in zip(records, inspecting.obstacles(cli.reader(), records), strict=True):
+    for record, obstacle in zip(records, inspecting.admission_obstacles(cli.reader(), records), strict=True):
         # Whole: nobody should accept words that they were not shown.
         _write_card(cli, record, None)
-        cli.out.line(Span(f"  {_sentence(obstacle or 'will be admitted by the next Dream')}\n", DIM))
-    return cli.out.line(Span("Decide with: cryo memory review ID --accept, or --reject", DIM))
+        cli.out.line(Styled(f"  {_sentence(obstacle or 'will be admitted by the next Dream')}\n", DIM))
+    return cli.out.line(Styled("Decide with: cryo memory review ID --accept, or --reject", DIM))
 
 
 def write_added(cli: Invocation, reply: dict[str, Any], as_json: bool) -> None:
@@ -58,11 +58,16 @@ def write_added(cli: Invocation, reply: dict[str, Any], as_json: bool) -> None:
     return cli.warn(_sentence(reply["summary_size"])) if "summary_size" in reply else None
 
 
-def write_story(cli: Invocation, story: Story, as_json: bool) -> None:
+def write_story(cli: Invocation, story: MemoryHistory, as_json: bool) -> None:
     record, closure = story.record, story.record.closure
     if as_json:
-        more = {"duplicates": [*map(describe, story.duplicates)], "earlier": [*map(describe, story.earlier)]}
-        return cli.out.json(describe(record) | more | {"cites": story.addresses, "payload": story.payload})
+        more = {
+            "duplicates": [*map(describe_memory, story.duplicates)],
+            "earlier": [*map(describe_memory, story.earlier)],
+        }
+        return cli.out.json(
+            describe_memory(record) | more | {"cites": story.addresses, "payload": story.payload}
+        )
     ends = closure.valid_to if closure else record.expires_at
     rows = [
         ("Id", record.id),
@@ -88,8 +93,8 @@ def write_story(cli: Invocation, story: Story, as_json: bool) -> None:
     ]
     for label, value in rows:
         if value:
-            cli.out.line(Span(f"{label + ':':12}", DIM), one_line(value), hang=12)
-    return cli.out.line("\n", Span(record.summary, BOLD))
+            cli.out.line(Styled(f"{label + ':':12}", DIM), one_line(value), hang=12)
+    return cli.out.line("\n", Styled(record.summary, BOLD))
 
 
 def write_audit(cli: Invocation, lines: Sequence[str], form: Literal["text", "json", "ecl"]) -> None:
@@ -97,25 +102,25 @@ def write_audit(cli: Invocation, lines: Sequence[str], form: Literal["text", "js
         if form == "json":
             cli.out.raw_json(line.encode() + b"\n")
         elif form == "ecl":
-            cli.out.json(audit.envelope(line))
+            cli.out.json(audit.event_envelope(line))
         else:
-            event = audit.parse(line)
+            event = audit.parse_event(line)
             ids = [*event.ids]
             if cli.out.is_terminal:
                 ids = [id[:_SHORT_ID] for id in ids[:_IDS_TOLD]] + ["…"] * (len(ids) > _IDS_TOLD)
             facts = filter(None, (event.project, *ids, event.reason and f"({event.reason})"))
             told = one_line(" ".join([f"{event.tier} {event.action} {event.outcome}", *facts]))
-            cli.out.line(Span(f"{event.time[:19]}Z ", DIM), told, hang=2)
+            cli.out.line(Styled(f"{event.time[:19]}Z ", DIM), told, hang=2)
 
 
 def _write_card(cli: Invocation, record: Record, most_lines: int | None) -> None:
     state = state_of(record)
     cli.out.line(
-        Span(record.id[:_SHORT_ID], CYAN),
-        Span(f"  {one_line(record.project)} · {record.layer} · {record.tier.name} · ", DIM),
-        Span(state, _COLOURS.get(state, DIM)),
-        Span(" · ", DIM),
-        Span(_time(cli, record.recorded_at), DIM, whole=True),
+        Styled(record.id[:_SHORT_ID], CYAN),
+        Styled(f"  {one_line(record.project)} · {record.layer} · {record.tier.name} · ", DIM),
+        Styled(state, _COLOURS.get(state, DIM)),
+        Styled(" · ", DIM),
+        Styled(_time(cli, record.recorded_at), DIM, whole=True),
         hang=2,
     )
     lines = textwrap.wrap(record.summary, cli.out.width - 3, max_lines=most_lines, placeholder=" …")

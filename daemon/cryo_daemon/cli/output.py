@@ -1,6 +1,6 @@
 """The one way out to a caller's standard output and error.
 
-Text and style travel apart, as `Span`s, until the last step. So whatever the text holds, only this module
+Text and style travel apart, as `Styled`s, until the last step. So whatever the text holds, only this module
 writes escape sequences, and a terminal never gets a raw control character.
 """
 
@@ -10,7 +10,7 @@ import msgspec
 
 from cryo_daemon.cli.caller import Caller
 from cryo_daemon.cli.progress import Progress
-from cryo_daemon.cli.wrapping import Span as Span
+from cryo_daemon.cli.wrapping import Styled as Styled
 from cryo_daemon.cli.wrapping import wrapped
 from cryo_daemon.text.printable import printable, printable_json
 
@@ -19,7 +19,7 @@ BOLD, DIM = "1", "2"
 RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN = "31", "32", "33", "34", "35", "36"
 MATCH = "1;33"
 
-Piece = str | Span
+Piece = str | Styled
 
 
 class Output:
@@ -38,7 +38,7 @@ class Output:
     def line(self, *pieces: Piece, hang: int | None = None) -> None:
         """Write the pieces and a newline. On a terminal they are wrapped, going on `hang` columns in."""
         if self.is_terminal:
-            self._paint(wrapped([*map(_printable, pieces), Span("\n")], self.width - 1, hang))
+            self._paint(wrapped([*map(_printable, pieces), Styled("\n")], self.width - 1, hang))
         else:
             self.write(*pieces, "\n")
 
@@ -49,7 +49,7 @@ class Output:
     def hint(self, advice: str) -> None:
         """A line for a person. A pipe does not get it."""
         if self.is_terminal:
-            self.line(Span(advice, DIM))
+            self.line(Styled(advice, DIM))
 
     def write(self, *pieces: Piece) -> None:
         """Write the pieces unwrapped. Only a piped standard output gets them verbatim."""
@@ -72,7 +72,7 @@ class Output:
         """Write encoded text, cut at whole characters."""
         self._send(printable(data.decode()).encode() if self.is_terminal else data)
 
-    def _paint(self, spans: Iterable[Span]) -> None:
+    def _paint(self, spans: Iterable[Styled]) -> None:
         painted = (
             f"\x1b[{style}m{text}\x1b[0m" if self.has_colour and style and text else text
             for text, style, _ in spans
@@ -86,7 +86,7 @@ class Output:
         self._caller.write(data, error=self._error)
 
 
-def _printable(piece: Piece) -> Span:
+def _printable(piece: Piece) -> Styled:
     if isinstance(piece, str):
-        return Span(printable(piece))
-    return Span(printable(piece.text), piece.style, piece.whole)
+        return Styled(printable(piece))
+    return Styled(printable(piece.text), piece.style, piece.whole)

@@ -29,7 +29,7 @@ Parameter = TyperArgument | TyperOption
 # Hides an argument's leading dash from the parser. No real argument can hold it.
 _SHIELD = "\0"
 # Sums of such numbers still fit the 64-bit integers of numpy and MessagePack.
-_LARGEST_NUMBER = 10**18
+_MAX_NUMBER = 10**18
 # One letter before the colon is a Windows drive, and a digit after it is a time of day.
 _REMOTE = re.compile(r"[^/\\:]{2,}:(?!\d)")
 
@@ -150,7 +150,7 @@ def _convert(text: str, parameter: Parameter, cli: Invocation) -> object:
             raise invalid("is not a whole number" if kind is int else "is not a number") from None
         if parameter.min is not None and not number >= parameter.min:
             raise invalid(f"is less than {parameter.min}")
-        if not number <= (most := _LARGEST_NUMBER if parameter.max is None else parameter.max):
+        if not number <= (most := _MAX_NUMBER if parameter.max is None else parameter.max):
             raise invalid(f"is more than {most}")
         return number
     if not (choices := choices_of(parameter)):

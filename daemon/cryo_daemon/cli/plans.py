@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.output import BOLD, DIM, GREEN, RED, Span
+from cryo_daemon.cli.output import BOLD, DIM, GREEN, RED, Styled
 
 if TYPE_CHECKING:
     from cryo_daemon.machine.plan import Plan
@@ -12,21 +12,21 @@ if TYPE_CHECKING:
 def carry_out(cli: Invocation, plan: "Plan", *, dry_run: bool, yes: bool) -> bool:
     """True if the steps were run. What cannot be done, now or later, makes the command exit 1."""
     for note in plan.notes:
-        cli.out.line(Span(note, DIM))
+        cli.out.line(Styled(note, DIM))
     for obstacle in plan.obstacles:
         cli.error(obstacle)
     if not plan.steps:
         cli.out.line("Nothing to do.")
         return False
     if dry_run or not yes:
-        cli.out.line(Span("This would:" if dry_run else "This will:", BOLD))
+        cli.out.line(Styled("This would:" if dry_run else "This will:", BOLD))
         cli.out.lines((f"  {step.description}" for step in plan.steps), hang=4)
         if dry_run or not cli.confirm(yes=False):
             return False
     for step in plan.steps:
         cli.caller.flush()
         failure = step.run()
-        cli.out.line(Span("✗", RED) if failure else Span("✓", GREEN), " ", step.description, hang=2)
+        cli.out.line(Styled("✗", RED) if failure else Styled("✓", GREEN), " ", step.description, hang=2)
         if failure:
             cli.error(failure)
     return True

@@ -38,21 +38,21 @@ class Answers:
         filters = Filters(
             self._bound(since, end=False), self._bound(until, end=True), sources, projects=contexts
         )
-        self._choice = choosing.Choice(filters, tuple(map(str.lower, speakers)), hidden, recent)
+        self._choice = choosing.MessageFilter(filters, tuple(map(str.lower, speakers)), hidden, recent)
 
     def search(self, text: str, mode: recalling.RecallMode, limit: int) -> Answer:
-        return self._listed(recalling.search(self._reader, text, mode, limit, self._choice))
+        return self._listed(recalling.search_messages(self._reader, text, mode, limit, self._choice))
 
     def associate(self, address: str, count: int) -> Answer:
-        return self._listed(recalling.associate(self._reader, address, count, self._choice))
+        return self._listed(recalling.associated_messages(self._reader, address, count, self._choice))
 
     def around(self, address: str, before: int, after: int) -> Answer:
-        excerpt = excerpts.around(self._reader, address, before, after, hidden=self._choice.hidden)
+        excerpt = excerpts.excerpt_around(self._reader, address, before, after, hidden=self._choice.hidden)
         shape = briefing.of_excerpt(excerpt, self._choice.hidden)
         return self._transcript(excerpt, shape), shape
 
     def drill(self, key: str) -> Answer:
-        drilled = drilling.drill(self._reader, key, hidden=self._choice.hidden)
+        drilled = drilling.drill_into(self._reader, key, hidden=self._choice.hidden)
         shape = briefing.of_drilled(drilled, self._choice.hidden)
         lines = [f"Memory {one_line(shape['key'])}: {one_line(shape['memory'])}"]
         for excerpt, brief in zip(drilled.excerpts, shape["excerpts"], strict=False):
@@ -60,7 +60,7 @@ class Answers:
         return lines if drilled.excerpts else [*lines, "The archive holds no messages behind it."], shape
 
     def overview(self, memories: Memories) -> Answer:
-        found = surveying.overview(self._reader, self._choice.filters, memories, self._zone)
+        found = surveying.overview_of(self._reader, self._choice.filters, memories, self._zone)
         shape = briefing.of_overview(found)
         lines = []
         if memories != "only":
@@ -88,11 +88,13 @@ class Answers:
 
     def stats(self) -> Answer:
         reader = self._reader
-        whole = surveying.overview(reader, self._choice.filters)
-        vectors = embedding.coverage(reader.vault, reader.visible)
+        whole = surveying.overview_of(reader, self._choice.filters)
+        vectors = embedding.embedding_coverage(reader.vault, reader.visible)
         sources: dict[str, Shape] = {}
         for name in list(filter(None, whole.sources))[:30]:
-            one = surveying.overview(reader, structs.replace(self._choice.filters, sources=(name,)), "none")
+            one = surveying.overview_of(
+                reader, structs.replace(self._choice.filters, sources=(name,)), "none"
+            )
             dates = {"from": self._time(one.min_time)[:10], "to": self._time(one.max_time)[:10]}
             sources[name[:80]] = {"messages": one.message_count, "conversations": one.session_count, **dates}
         lines = [
@@ -114,7 +116,7 @@ class Answers:
             "embeddings": vectors,
         }
 
-    def _listed(self, found: recalling.Recalled) -> Answer:
+    def _listed(self, found: recalling.MessageResults) -> Answer:
         hits = briefing.first_that_fit([self._hit(line) for line in found.lines])
         lines = []
         for hit, line in zip(hits, found.lines, strict=False):
@@ -129,7 +131,7 @@ class Answers:
             lines.append(f"Withheld: matches in the last hours of {where}; --recent gives them.")
         return [*lines, *found.notes], {"hits": hits, "capped": bool(left_out), "withheld": found.withheld}
 
-    def _hit(self, line: recalling.Line) -> Shape:
+    def _hit(self, line: recalling.MessageHit) -> Shape:
         return briefing.of_session(line.session) | {
             "id": f"{line.session.id}#{line.snippet.number}",
             "time": self._time(line.created_at),

@@ -1,7 +1,7 @@
 """One conversation, written out: Cryo Vault 0.2's lines for a pipe, and a page to read on a terminal."""
 
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.output import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, YELLOW, Span
+from cryo_daemon.cli.output import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, YELLOW, Styled
 from cryo_daemon.cli.wording import caller_zone, counted, local_time, plain_title, project_name
 from cryo_daemon.cli.wrapping import cells, series, wrapped_prose
 from cryo_daemon.text.printable import one_line, printable
@@ -9,9 +9,9 @@ from cryo_daemon.text.times import format_utc
 from cryo_protocol.sessions import Message, Session
 
 _ROLE_COLOURS = {"user": GREEN, "model": BLUE, "system": YELLOW, "thought": MAGENTA, "tool": YELLOW}
-_WIDEST_PAGE = 100
+_MAX_PAGE_WIDTH = 100
 # Rendering is slow work under the daemon's one interpreter lock. The rest goes out as it is.
-_MOST_RENDERED_CHARACTERS = 300_000
+_MAX_RENDERED_CHARACTERS = 300_000
 
 
 class Transcript:
@@ -20,8 +20,8 @@ class Transcript:
         self._session = session
         self._tools = tools
         self._zone = caller_zone(cli.surroundings) if cli.out.is_terminal else None
-        self._width = min(cli.out.width, _WIDEST_PAGE) - 1
-        self._still_to_render = _MOST_RENDERED_CHARACTERS if cli.out.is_terminal and not raw else 0
+        self._width = min(cli.out.width, _MAX_PAGE_WIDTH) - 1
+        self._still_to_render = _MAX_RENDERED_CHARACTERS if cli.out.is_terminal and not raw else 0
 
     def write_heading(self, count: int, among: int = 0) -> None:
         """`count` messages follow, out of `among` if they are a part of the conversation."""
@@ -36,8 +36,8 @@ class Transcript:
                 "private" if session.private else None,
                 counted(count, "message") if among <= count else f"{count:,} of {counted(among, 'message')}",
             )
-            out.line(Span(plain_title(session.title).strip() or "Untitled", BOLD))
-            out.line(Span(one_line(session.id), CYAN, whole=True))
+            out.line(Styled(plain_title(session.title).strip() or "Untitled", BOLD))
+            out.line(Styled(one_line(session.id), CYAN, whole=True))
             out.line(*series([one_line(fact) for fact in facts if fact], " ·", DIM), "\n")
             return
         created = (
@@ -68,12 +68,12 @@ class Transcript:
         if self._tools:
             for call in message.tool_calls or ():
                 self._out.write(
-                    Span(f"[tool call: {one_line(call.name)}]", YELLOW), "\n", call.arguments, "\n"
+                    Styled(f"[tool call: {one_line(call.name)}]", YELLOW), "\n", call.arguments, "\n"
                 )
             for output in message.tool_outputs or ():
-                self._out.write(Span("[tool output]", YELLOW), "\n", output.content, "\n")
+                self._out.write(Styled("[tool output]", YELLOW), "\n", output.content, "\n")
         elif has_tools and self._zone:
-            self._out.line(Span("[tool traffic: add --all to see it]", DIM))
+            self._out.line(Styled("[tool traffic: add --all to see it]", DIM))
         self._out.line()
 
     def _write_rule(self, message: Message, facts: list[str]) -> None:
@@ -85,9 +85,9 @@ class Transcript:
         while (spare := self._width - cells(" · ".join([who, *facts]) + address) - 2) < 2 and facts:
             facts.pop()
         self._out.line(
-            Span(who, f"{BOLD};{_ROLE_COLOURS[message.role]}"),
-            Span(f"{''.join(f' · {one_line(fact)}' for fact in facts)} {'─' * max(spare, 2)} ", DIM),
-            Span(address, CYAN),
+            Styled(who, f"{BOLD};{_ROLE_COLOURS[message.role]}"),
+            Styled(f"{''.join(f' · {one_line(fact)}' for fact in facts)} {'─' * max(spare, 2)} ", DIM),
+            Styled(address, CYAN),
         )
 
     def _write_content(self, message: Message) -> None:

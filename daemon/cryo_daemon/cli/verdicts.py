@@ -7,10 +7,10 @@ from cryo_daemon.cli.wording import counted, plain_title
 from cryo_daemon.text.printable import one_line
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.keeping.verifying import Verdict
+    from cryo_daemon.vault.keeping.verifying import VerifyReport
 
 
-def findings(verdict: "Verdict", lost: str) -> Iterator[str]:
+def findings(verdict: "VerifyReport", lost: str) -> Iterator[str]:
     """`lost` introduces each conversation with text that cannot be read."""
     faults = [f"{name}: {fault}" for name, faults in verdict.faults.items() for fault in faults]
     yield from (f"Damaged: {finding}" for finding in dict.fromkeys([*faults, *map(str, verdict.losses)]))

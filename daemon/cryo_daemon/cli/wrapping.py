@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 
-class Span(NamedTuple):
+class Styled(NamedTuple):
     text: str
     # Parameters of the terminal's SGR sequence.
     style: str = ""
@@ -26,13 +26,13 @@ def cells(text: str) -> int:
     return cell_len(text)
 
 
-def series(items: Sequence[str], mark: str, style: str = "") -> list[Span]:
+def series(items: Sequence[str], mark: str, style: str = "") -> list[Styled]:
     """Items with `mark` and a space between them, so that a line breaks only after a mark."""
     marked = [item + mark for item in items[:-1]] + list(items[-1:])
-    return [span for item in marked for span in (Span(" "), Span(item, style, whole=True))][1:]
+    return [span for item in marked for span in (Styled(" "), Styled(item, style, whole=True))][1:]
 
 
-def wrapped(spans: Sequence[Span], width: int, hang: int | None = None) -> list[Span]:
+def wrapped(spans: Sequence[Styled], width: int, hang: int | None = None) -> list[Styled]:
     """The same words in the same styles. One that is wider than a line is left for the terminal to fold.
 
     A broken line goes on `hang` columns in: by default, as far in as it began.
@@ -47,7 +47,9 @@ def wrapped(spans: Sequence[Span], width: int, hang: int | None = None) -> list[
     for span in spans:
         text = "".join(characters[rest : (rest := rest + len(span.text))])
         # Each line gets its own colours, as a pager needs.
-        broken += [Span(part, "" if part == "\n" else span.style) for part in re.split("(\n)", text) if part]
+        broken += [
+            Styled(part, "" if part == "\n" else span.style) for part in re.split("(\n)", text) if part
+        ]
     return broken
 
 
@@ -58,7 +60,7 @@ def wrapped_prose(text: str, width: int) -> str:
         is_fenced ^= line.lstrip().startswith("```") and line.count("```") == 1
         item = _LIST_ITEM.match(line)
         if not is_fenced and (item or not line[:1].isspace()):
-            line = "".join(span.text for span in wrapped([Span(line)], width, item.end() if item else 0))
+            line = "".join(span.text for span in wrapped([Styled(line)], width, item.end() if item else 0))
         lines.append(line)
     return "\n".join(lines)
 

@@ -21,7 +21,7 @@ import zstandard
 from cryo_daemon.store import columns, frames
 from cryo_daemon.store.columns import Array
 
-MOST_FORMS = 8
+MAX_FORMS = 8
 # Greater frequencies are not told apart.
 MOST_FREQUENT = 31
 

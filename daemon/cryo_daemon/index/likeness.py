@@ -17,7 +17,7 @@ from cryo_daemon.store.records import CONVERSATION
 from cryo_protocol.errors import Damaged
 
 _ROUNDS = 6
-_SMALLEST_HALF = 4
+_MIN_HALF = 4
 # The start of a piece says enough about it, and bounds the work.
 _SAMPLED_CHARACTERS = 16 << 10
 _CHUNK_CHARACTERS = 1 << 20
@@ -77,7 +77,7 @@ def _bisected(words: Array, owners: Array, count: int, check: Callable[[], None]
     # The bits that a half saves when it gets its nth holder of a word.
     holders = np.arange(count + 2)
     saving = np.diff(holders * np.log2(holders + 1), prepend=0)
-    for level in range((count // _SMALLEST_HALF).bit_length() - 1):
+    for level in range((count // _MIN_HALF).bit_length() - 1):
         check()
         is_shared = np.bincount(words) > 1
         kept = is_shared.take(words)

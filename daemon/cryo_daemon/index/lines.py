@@ -36,7 +36,7 @@ def arrange(words: list[bytes], counts: Array) -> Lines:
     keys, at = keys.take(order, axis=1), np.arange(len(order))
     starts_stem = np.append(True, (keys[:, 1:] != keys[:, :-1]).any(axis=0))[: len(order)]
     del keys
-    forms = (at - np.maximum.accumulate(at * starts_stem)) % coding.MOST_FORMS
+    forms = (at - np.maximum.accumulate(at * starts_stem)) % coding.MAX_FORMS
     starts_line = forms == 0
 
     pieces = np.empty((len(order), 2), object)

@@ -34,7 +34,7 @@ NOTHING = -1
 _ROWS_IN_A_BATCH = 4096
 
 
-class Recipe(Struct, frozen=True):
+class EmbeddingSpec(Struct, frozen=True):
     """All that decides a text's vector. Vectors of different recipes cannot be compared."""
 
     model_sha256: str
@@ -46,7 +46,7 @@ class Recipe(Struct, frozen=True):
 
 class Header(Struct, tag="header", frozen=True):
     model: str
-    recipe: Recipe
+    recipe: EmbeddingSpec
     # Little-endian floats: what is taken from a vector before its signs are.
     centre: bytes
 

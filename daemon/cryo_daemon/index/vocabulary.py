@@ -24,7 +24,7 @@ from cryo_daemon.text import stems
 PAGE_LINES = 2048
 # An open index keeps the first stem of each page in memory, so a huge one is cut.
 MAX_LEADER_BYTES = 1024
-EVERY_FORM = (1 << coding.MOST_FORMS) - 1
+EVERY_FORM = (1 << coding.MAX_FORMS) - 1
 
 _PAGE = msgspec.msgpack.Decoder(tuple[bytes, bytes, list[int]])
 _STEM = re.compile(rb"[^\t\n ]*")

@@ -24,7 +24,7 @@ _COMMAND = re.compile(
     r"""(?:[^;&\n"']|"[^"]*+"|'[^']*+'|(?<=>)&)*+"""
 )
 # Calls whose results have not come yet. One that was interrupted never gets any.
-_MOST_AWAITED = 32
+_MAX_AWAITED = 32
 
 
 def mark_echoes(messages: list[Message], awaited: list[str]) -> None:
@@ -36,7 +36,7 @@ def mark_echoes(messages: list[Message], awaited: list[str]) -> None:
         elif message.tool_calls and not message.content and all(map(_asks_the_archive, message.tool_calls)):
             message.echo = True
             awaited += [call.id for call in message.tool_calls if call.id]
-            del awaited[:-_MOST_AWAITED]
+            del awaited[:-_MAX_AWAITED]
         elif message.tool_outputs and all(output.tool_call_id in awaited for output in message.tool_outputs):
             message.echo = True
 

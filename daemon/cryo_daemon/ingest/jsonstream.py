@@ -22,7 +22,7 @@ from cryo_protocol.errors import BadInput
 
 _CHUNK = limits.MB
 # A fault this near the end of the buffer may only be a word or an escape that was cut in two.
-_LONGEST_TOKEN = 16
+_MAX_TOKEN_LENGTH = 16
 # Files that were joined end to end have a byte order mark at each seam.
 BLANK = re.compile("[ \t\r\n\ufeff]*")
 _BRACKET = re.compile(r'(?:[^][{}"]++|"(?:[^"\\]++|\\.)*+")*+([][{}])', re.DOTALL)
@@ -116,7 +116,7 @@ class JsonStream:
             try:
                 value, end = decode_at(self._text, self._at)
                 # A number that was cut in two parses too.
-                is_whole = isinstance(value, dict | list | str) or end < len(self._text) - _LONGEST_TOKEN
+                is_whole = isinstance(value, dict | list | str) or end < len(self._text) - _MAX_TOKEN_LENGTH
                 if is_whole or not self._fill():
                     self._at = end
                     value = self._checked(value)
@@ -124,7 +124,7 @@ class JsonStream:
                     return value
             except json.JSONDecodeError as error:
                 error.doc = ""  # It would keep the old buffer alive beside the new one.
-                cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - _LONGEST_TOKEN
+                cut = error.msg.startswith("Unterminated") or error.pos > len(self._text) - _MAX_TOKEN_LENGTH
                 if not (cut and self._fill()):
                     ended = error.msg.startswith("Unterminated") or error.pos >= len(self._text)
                     raise _Broken("it is cut short" if ended else syntax_fault(error)) from None

@@ -23,7 +23,7 @@ from pathlib import Path
 from cryo_daemon.machine import launchers, places, plugin, service, shells, undoing
 from cryo_daemon.machine.clients import SERVER_NAME
 from cryo_daemon.machine.doctor.program import library_failures
-from cryo_daemon.machine.ledger import Ledger
+from cryo_daemon.machine.ledger import ChangeLog
 from cryo_daemon.machine.plan import Plan
 from cryo_protocol import calls, requests
 from cryo_protocol.address import choose_store, locate_store
@@ -46,7 +46,7 @@ def check() -> None:
 
 
 def activate(prefix: Path, *, edit_path: bool) -> None:
-    ledger, environment = Ledger(), Path(sys.prefix)
+    ledger, environment = ChangeLog(), Path(sys.prefix)
     _write_completions(environment / "completions")
     stopped = _stop_daemons(ledger)
     _switch_to(environment, prefix)
@@ -93,11 +93,11 @@ def activate(prefix: Path, *, edit_path: bool) -> None:
 
 def uninstall(prefix: Path) -> bool:
     """The scripts then remove the environments: on Windows, a Python cannot remove itself."""
-    ledger = Ledger()
+    ledger = ChangeLog()
     stores = _stores(ledger)
     for path in shells.unlisted(prefix, ledger):
         ledger.note("path", path)
-    if not _carry_out(undoing.plan(ledger, lambda change: change.installation == str(prefix))):
+    if not _carry_out(undoing.plan_uninstall(ledger, lambda change: change.installation == str(prefix))):
         return False
     for store in stores:
         with suppress(CryoError):
@@ -120,13 +120,13 @@ def _store() -> str:
     return os.path.abspath(choose_store())
 
 
-def _stores(ledger: Ledger) -> list[str]:
+def _stores(ledger: ChangeLog) -> list[str]:
     ours = [change for change in ledger.changes() if change.installation == str(places.installation())]
     chosen = [_store(), str(Path.home() / ".cryo"), *(change.store for change in ours if change.store)]
     return list(dict.fromkeys(map(locate_store, chosen)))
 
 
-def _stop_daemons(ledger: Ledger) -> list[str]:
+def _stop_daemons(ledger: ChangeLog) -> list[str]:
     stopped = []
     for store in _stores(ledger):
         with suppress(CryoError):  # Then the first command of a newer version retires it.
@@ -158,7 +158,7 @@ def _switch_to(environment: Path, prefix: Path) -> None:
         launchers.publish(prefix)
 
 
-def _plan_path(plan: Plan, prefix: Path, ledger: Ledger) -> None:
+def _plan_path(plan: Plan, prefix: Path, ledger: ChangeLog) -> None:
     if sys.platform == "win32":
         from cryo_daemon.machine import windows
 

@@ -14,13 +14,13 @@ from cryo_protocol.errors import CryoError
 from cryo_protocol.version import VERSION
 
 # The least that a supported kernel reads of a script's first line.
-_LONGEST_SHEBANG = 127
+_MAX_SHEBANG_LENGTH = 127
 
 
 def script(name: str, python: Path) -> bytes:
     """As quick to start as can be: it imports nothing, and a shell runs only where `#!` cannot."""
     shebang = os.fsencode(f"#!{python}")
-    if len(shebang) <= _LONGEST_SHEBANG and not re.search(rb"[^!-~]", shebang):
+    if len(shebang) <= _MAX_SHEBANG_LENGTH and not re.search(rb"[^!-~]", shebang):
         entry = places.LAUNCHERS[name]
         return shebang + f"\nfrom cryo_client._relay import {entry}\n\n{entry}()\n".encode()
     return os.fsencode(f'#!/bin/sh\nexec {shlex.join(places.without_launcher(name, python))} "$@"\n')

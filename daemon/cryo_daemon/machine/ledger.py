@@ -45,7 +45,7 @@ def path() -> Path:
     return Path.home() / ".cryo-setup.json"
 
 
-class Ledger:
+class ChangeLog:
     def __init__(self, *, by_setup: bool = False) -> None:
         self._by_setup = by_setup
         self._load()

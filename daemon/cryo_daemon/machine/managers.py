@@ -18,7 +18,7 @@ from cryo_protocol.errors import Refused
 _PATIENCE = 60
 
 
-class Manager(ABC):
+class ServiceManager(ABC):
     description: str
 
     def __init__(self, store: Path) -> None:
@@ -52,7 +52,7 @@ class Manager(ABC):
         return [*places.command("cryo"), "--db", str(self.store), "daemon", "run"]
 
 
-class Systemd(Manager):
+class Systemd(ServiceManager):
     description = "systemd user unit"
 
     @property
@@ -93,7 +93,7 @@ class Systemd(Manager):
         _attempt("systemctl", "--user", "daemon-reload")
 
 
-class Launchd(Manager):
+class Launchd(ServiceManager):
     description = "launchd agent"
 
     @property
@@ -138,7 +138,7 @@ class Launchd(Manager):
         return f"gui/{os.getuid()}"
 
 
-class TaskScheduler(Manager):
+class TaskScheduler(ServiceManager):
     description = "logon task"
 
     @property

@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from cryo_daemon.machine import jsonc, places, status_line
-from cryo_daemon.machine.ledger import Ledger
+from cryo_daemon.machine.ledger import ChangeLog
 from cryo_daemon.machine.status_line import State
 from cryo_daemon.machine.textfile import TextFile
 from cryo_protocol import hook_log
@@ -42,7 +42,7 @@ def settings_path() -> Path:
     return places.claude_code() / "settings.json"
 
 
-def install(store: Path, ledger: Ledger) -> None:
+def install(store: Path, ledger: ChangeLog) -> None:
     """Also upgrades. Settings that cannot be edited stop it before anything has changed."""
     settings = TextFile(settings_path())
     text = status_line.with_meter(settings, store)
@@ -62,7 +62,7 @@ def install(store: Path, ledger: Ledger) -> None:
         ledger.edit("statusline", settings, text, store, blank=settings.text)
 
 
-def remove(ledger: Ledger) -> bool:
+def remove(ledger: ChangeLog) -> bool:
     """Wherever they were put, and gives back the user's own status line. False if there was nothing."""
     found = False
     for path in {folder(), *(Path(change.target) for change in ledger.changes("plugin"))}:

@@ -6,7 +6,7 @@ from typing import Any
 
 from cryo_daemon.machine import jsonc, toml_tables
 from cryo_daemon.machine.clients import SERVER_NAME, Client
-from cryo_daemon.machine.ledger import Change, Ledger
+from cryo_daemon.machine.ledger import Change, ChangeLog
 from cryo_daemon.machine.textfile import TextFile, newline_of
 
 
@@ -41,7 +41,7 @@ class Registration:
             text: str = self._syntax.put(self._text, (self._table, SERVER_NAME), (self.entry or {}) | entry)
             return text
 
-    def write(self, entry: dict[str, Any], store: Path, ledger: Ledger) -> None:
+    def write(self, entry: dict[str, Any], store: Path, ledger: ChangeLog) -> None:
         text, notes = self.edited(entry), {"table": self._table}
         if self._is_blank:
             notes["blank"] = self.file.text
@@ -51,7 +51,7 @@ class Registration:
             notes["inner"] = jsonc.hollow(self._text, (self._table,))
         ledger.edit("client", self.file, text, store, 0o600, **notes)
 
-    def remove(self, change: Change, ledger: Ledger) -> None:
+    def remove(self, change: Change, ledger: ChangeLog) -> None:
         notes = change.notes
         with self.file.parsing("use"):
             text = self._syntax.remove(self._text, (self._table, SERVER_NAME), notes.get("inner", ""))
@@ -62,5 +62,5 @@ class Registration:
         ledger.revert("client", self.file, text)
 
 
-def undo(change: Change, ledger: Ledger) -> None:
+def undo(change: Change, ledger: ChangeLog) -> None:
     Registration(Path(change.target), change.notes["table"]).remove(change, ledger)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cryo_daemon.machine import places
 from cryo_daemon.machine.blocks import Markers
-from cryo_daemon.machine.ledger import Change, Ledger
+from cryo_daemon.machine.ledger import Change, ChangeLog
 from cryo_daemon.machine.plan import Plan
 from cryo_daemon.machine.textfile import TextFile
 from cryo_protocol.errors import BadInput
@@ -41,7 +41,9 @@ def targets(project: Path) -> dict[str, Target]:
     }
 
 
-def plan_writing(plan: Plan, target: Target, archived: Collection[str], store: Path, ledger: Ledger) -> None:
+def plan_writing(
+    plan: Plan, target: Target, archived: Collection[str], store: Path, ledger: ChangeLog
+) -> None:
     with plan.trying(places.short(target.file)):
         file = TextFile(target.file)
         if MARKERS.with_block(file, target.rule(archived)) == file.text:
@@ -53,13 +55,13 @@ def plan_writing(plan: Plan, target: Target, archived: Collection[str], store: P
         plan.add(f"{verb} {places.short(target.file)}{why}", _write, target, archived, store, ledger)
 
 
-def plan_removal(plan: Plan, target: Target, ledger: Ledger) -> None:
+def plan_removal(plan: Plan, target: Target, ledger: ChangeLog) -> None:
     with plan.trying(places.short(target.file)):
         if MARKERS.spans(TextFile(target.file)) or ledger.find("rule", target.file):
             plan.add(f"Remove the rule from {places.short(target.file)}", _remove, target.file, ledger)
 
 
-def installed(store: Path, ledger: Ledger) -> list[Target]:
+def installed(store: Path, ledger: ChangeLog) -> list[Target]:
     """Those that hold a rule for this store. In the user's home, it may be one of Cryo Vault 0.2's."""
     noted = {Path(change.target): change.store for change in ledger.changes("rule")}
     projects = [Path.home(), *(file.parent.parent for file in noted)]
@@ -71,7 +73,7 @@ def installed(store: Path, ledger: Ledger) -> list[Target]:
     ]
 
 
-def undo(change: Change, ledger: Ledger) -> None:
+def undo(change: Change, ledger: ChangeLog) -> None:
     _remove(Path(change.target), ledger)
 
 
@@ -82,12 +84,12 @@ def _holds_rule(path: Path) -> bool:
         return False
 
 
-def _write(target: Target, archived: Collection[str], store: Path, ledger: Ledger) -> None:
+def _write(target: Target, archived: Collection[str], store: Path, ledger: ChangeLog) -> None:
     file = TextFile(target.file)
     ledger.edit("rule", file, MARKERS.with_block(file, target.rule(archived)), store, 0o644)
 
 
-def _remove(path: Path, ledger: Ledger) -> None:
+def _remove(path: Path, ledger: ChangeLog) -> None:
     file = TextFile(path)
     ledger.revert("rule", file, MARKERS.without_block(file))
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cryo_daemon.machine import places
-from cryo_daemon.machine.managers import Launchd, Manager, Systemd, TaskScheduler
+from cryo_daemon.machine.managers import Launchd, ServiceManager, Systemd, TaskScheduler
 from cryo_protocol.errors import DaemonFailure, Refused
 
 if TYPE_CHECKING:
-    from cryo_daemon.machine.ledger import Ledger
+    from cryo_daemon.machine.ledger import ChangeLog
 
 
-def manager(store: Path) -> Manager:
+def manager(store: Path) -> ServiceManager:
     return {"darwin": Launchd, "win32": TaskScheduler}.get(places.system(), Systemd)(store)
 
 
@@ -27,7 +27,7 @@ def is_current(store: Path) -> bool:
     return service.file.is_file() and service.starts_us(service.file.read_bytes())
 
 
-def install(store: Path, ledger: "Ledger") -> Manager:
+def install(store: Path, ledger: "ChangeLog") -> ServiceManager:
     """Write the service, enable it and (re)start it. If the manager refuses, things are left as they were."""
     service = manager(store)
     if obstacle := service.obstacle():
@@ -46,12 +46,12 @@ def install(store: Path, ledger: "Ledger") -> Manager:
     return service
 
 
-def install_and_wait(store: Path, ledger: "Ledger") -> None:
+def install_and_wait(store: Path, ledger: "ChangeLog") -> None:
     install(store, ledger)
     await_daemon(store)
 
 
-def uninstall(store: Path, ledger: "Ledger") -> bool:
+def uninstall(store: Path, ledger: "ChangeLog") -> bool:
     """Stop the service and remove it. False if there was none."""
     service = manager(store)
     if existed := service.file.is_file():

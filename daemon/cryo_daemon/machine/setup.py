@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cryo_daemon.machine import clients, places, plugin, rules, service, skills, transcripts, undoing
-from cryo_daemon.machine.ledger import Change, Ledger
+from cryo_daemon.machine.ledger import Change, ChangeLog
 from cryo_daemon.machine.plan import Plan
 from cryo_daemon.machine.registration import Registration
 from cryo_protocol.address import choose_store, locate_store
 from cryo_protocol.errors import BadInput
 
 
-class Wishes(NamedTuple):
+class SetupOptions(NamedTuple):
     # With none, all that are found.
     client_names: Collection[str] = ()
     watch: bool = True
@@ -53,8 +53,8 @@ def offers(store: Path, client_names: Collection[str]) -> Offers:
     )
 
 
-def plan(store: Path, wishes: Wishes) -> Plan:
-    steps, ledger = Plan(), Ledger(by_setup=True)
+def plan(store: Path, wishes: SetupOptions) -> Plan:
+    steps, ledger = Plan(), ChangeLog(by_setup=True)
     chosen = chosen_clients(wishes.client_names)
     if wishes.plugin:  # It needs the server.
         chosen = chosen_clients([*(client.name for client in chosen), "claude-code"])
@@ -87,31 +87,35 @@ def plan_undo(store: Path, client_names: Collection[str]) -> Plan:
         is_named = not client_names or change.target in files or (is_plugin and "claude-code" in names)
         return change.by_setup and change.store == str(store) and is_named
 
-    steps = undoing.plan(Ledger(), is_chosen)
-    if steps.steps and rules.installed(store, Ledger()):
+    steps = undoing.plan_uninstall(ChangeLog(), is_chosen)
+    if steps.steps and rules.installed(store, ChangeLog()):
         steps.add("Bring the auto-capture rules up to date", _refresh_rules, store)
     return steps
 
 
 def _refresh_rules(store: Path) -> None:
     steps = Plan()
-    for target in rules.installed(store, Ledger()):
-        rules.plan_writing(steps, target, transcripts.archived(store), store, Ledger())
+    for target in rules.installed(store, ChangeLog()):
+        rules.plan_writing(steps, target, transcripts.archived(store), store, ChangeLog())
     for step in steps.steps:
         step.action()
 
 
 def plan_refreshing(
-    steps: Plan, archived: Collection[str], store: Path, ledger: Ledger, skill_folders: Collection[Path] = ()
+    steps: Plan,
+    archived: Collection[str],
+    store: Path,
+    ledger: ChangeLog,
+    skill_folders: Collection[Path] = (),
 ) -> None:
     """Bring the rules and skills that are there up to date."""
     for target in rules.installed(store, ledger):
-        rules.plan_writing(steps, target, archived, store, Ledger())
+        rules.plan_writing(steps, target, archived, store, ChangeLog())
     copied = [
         Path(change.target).parents[1] for change in ledger.changes("skill") if change.store == str(store)
     ]
     for folder in dict.fromkeys([*skill_folders, *copied]):
-        skills.plan_copies(steps, folder, store, Ledger(by_setup=True))
+        skills.plan_copies(steps, folder, store, ChangeLog(by_setup=True))
 
 
 def server_command(store: Path, flags: list[str]) -> list[str]:
@@ -135,11 +139,13 @@ def store_of(entry: dict[str, Any]) -> Path:
     return Path(locate_store(choose_store(str(given or "~/.cryo"))))
 
 
-def register(client: clients.Client, command: list[str], store: Path, ledger: Ledger) -> None:
+def register(client: clients.Client, command: list[str], store: Path, ledger: ChangeLog) -> None:
     Registration.of(client).write(client.entry(command), store, ledger)
 
 
-def _plan_client(steps: Plan, client: clients.Client, wishes: Wishes, store: Path, ledger: Ledger) -> None:
+def _plan_client(
+    steps: Plan, client: clients.Client, wishes: SetupOptions, store: Path, ledger: ChangeLog
+) -> None:
     found, where = Registration.of(client), places.short(client.file)
     if found.entry is not None and not ledger.find("client", client.file):
         steps.notes.append(f"{client.title} has your own cryo-vault entry in {where}, which stays.")
@@ -162,7 +168,7 @@ def _without_tools(flags: list[str]) -> list[str]:
     return [word for before, word in pairs if before not in ours and word.partition("=")[0] not in ours]
 
 
-def _plan_plugin(steps: Plan, store: Path, ledger: Ledger) -> None:
+def _plan_plugin(steps: Plan, store: Path, ledger: ChangeLog) -> None:
     status = plugin.status(store)
     if status.plugin == status.status_line == "current":
         steps.notes.append("Claude Code has the plug-in.")
@@ -172,7 +178,7 @@ def _plan_plugin(steps: Plan, store: Path, ledger: Ledger) -> None:
     steps.add(f"{verb} the Claude Code plug-in in {where}", plugin.install, store, ledger)
 
 
-def _plan_service(steps: Plan, store: Path, ledger: Ledger) -> None:
+def _plan_service(steps: Plan, store: Path, ledger: ChangeLog) -> None:
     manager = service.manager(store)
     if service.is_current(store):
         steps.notes.append("The daemon starts at login.")

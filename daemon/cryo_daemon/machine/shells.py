@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cryo_daemon.machine import places
 from cryo_daemon.machine.blocks import Markers
-from cryo_daemon.machine.ledger import Change, Ledger
+from cryo_daemon.machine.ledger import Change, ChangeLog
 from cryo_daemon.machine.textfile import TextFile
 from cryo_protocol.errors import BadInput
 
@@ -31,12 +31,12 @@ def startup_files() -> list[Path]:
     return list({os.path.realpath(path): path for path in files}.values())
 
 
-def add_to_path(path: Path, prefix: Path, ledger: Ledger) -> None:
+def add_to_path(path: Path, prefix: Path, ledger: ChangeLog) -> None:
     file = TextFile(path)
     ledger.edit("path", file, MARKERS.with_block(file, _block(path, prefix)), mode=0o644)
 
 
-def unlisted(prefix: Path, ledger: Ledger) -> list[Path]:
+def unlisted(prefix: Path, ledger: ChangeLog) -> list[Path]:
     """Files with a block for this prefix that the ledger does not know, such as Cryo Vault 0.2's."""
     found = []
     for path in startup_files():
@@ -48,7 +48,7 @@ def unlisted(prefix: Path, ledger: Ledger) -> list[Path]:
     return found
 
 
-def undo(change: Change, ledger: Ledger) -> None:
+def undo(change: Change, ledger: ChangeLog) -> None:
     file = TextFile(Path(change.target))
     ledger.revert("path", file, MARKERS.without_block(file))
 

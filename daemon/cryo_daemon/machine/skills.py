@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from cryo_daemon.machine import places
-from cryo_daemon.machine.ledger import Change, Ledger
+from cryo_daemon.machine.ledger import Change, ChangeLog
 from cryo_daemon.machine.plan import Plan
 from cryo_daemon.machine.textfile import TextFile
 
@@ -18,7 +18,7 @@ def folders(clients: Collection[str]) -> list[Path]:
     ] * bool(shared)
 
 
-def plan_copies(plan: Plan, folder: Path, store: Path, ledger: Ledger) -> None:
+def plan_copies(plan: Plan, folder: Path, store: Path, ledger: ChangeLog) -> None:
     for source in sorted(places.bundled("packaging/skills").glob("*/SKILL.md")):
         name, text = source.parent.name, source.read_text(encoding="utf-8")
         with plan.trying(f"The skill {name}"):
@@ -31,12 +31,12 @@ def plan_copies(plan: Plan, folder: Path, store: Path, ledger: Ledger) -> None:
                 plan.add(f"Copy the skill {name} to {places.short(folder)}", _copy, file, text, store, ledger)
 
 
-def undo(change: Change, ledger: Ledger) -> None:
+def undo(change: Change, ledger: ChangeLog) -> None:
     file = TextFile(Path(change.target))
     ledger.revert("skill", file, "" if _is_as_copied(file, change) else file.text)
 
 
-def _copy(file: TextFile, text: str, store: Path, ledger: Ledger) -> None:
+def _copy(file: TextFile, text: str, store: Path, ledger: ChangeLog) -> None:
     if file.exists:  # Our earlier copy, whose note is of no more use.
         ledger.revert("skill", file, "")
     ledger.edit("skill", TextFile(file.path), text, store, 0o644, sha256=_digest(text))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cryo_daemon.machine import agents, launchers, places, plugin, watches
-from cryo_daemon.machine.ledger import Change, Ledger
+from cryo_daemon.machine.ledger import Change, ChangeLog
 from cryo_daemon.machine.plan import Plan
 from cryo_daemon.vault.settings import Settings
 from cryo_daemon.vault.watching.watches import Watch
@@ -20,11 +20,11 @@ def archived(store: Path) -> set[str]:
 
 
 def has_plugin(store: Path) -> bool:
-    change = Ledger().find("plugin", plugin.folder())
+    change = ChangeLog().find("plugin", plugin.folder())
     return change is not None and change.store == str(store) and plugin.folder().exists()
 
 
-def plan_watches(plan: Plan, store: Path, only: Collection[str], ledger: Ledger) -> set[str]:
+def plan_watches(plan: Plan, store: Path, only: Collection[str], ledger: ChangeLog) -> set[str]:
     """Returns the clients that it would add to `archived`."""
     added = set()
     for agent, client, watch in agents.present():
@@ -41,7 +41,7 @@ def plan_watches(plan: Plan, store: Path, only: Collection[str], ledger: Ledger)
     return added
 
 
-def undo(change: Change, ledger: Ledger) -> None:
+def undo(change: Change, ledger: ChangeLog) -> None:
     with suppress(NotFound):
         watches.remove(Settings(Path(change.store)), Path(change.target))
     ledger.forget("watch", Path(change.target), Path(change.store))
@@ -52,7 +52,7 @@ def _is_covered(watch: Watch, store: Path) -> bool:
     return any(folder.is_relative_to(watched.resolve()) for watched in configured(Settings(store)))
 
 
-def _add(watch: Watch, store: Path, ledger: Ledger) -> None:
+def _add(watch: Watch, store: Path, ledger: ChangeLog) -> None:
     store.mkdir(mode=0o700, parents=True, exist_ok=True)
     ledger.note("watch", Path(watch.path), store)
     watches.add(Settings(store), watch)

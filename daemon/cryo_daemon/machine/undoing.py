@@ -4,20 +4,20 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cryo_daemon.machine import places, plugin, registration, rules, service, shells, skills, transcripts
-from cryo_daemon.machine.ledger import Change, Ledger
+from cryo_daemon.machine.ledger import Change, ChangeLog
 from cryo_daemon.machine.plan import Plan
 
 
-def _plugin(change: Change, ledger: Ledger) -> None:
+def _plugin(change: Change, ledger: ChangeLog) -> None:
     plugin.remove(ledger)
 
 
-def _service(change: Change, ledger: Ledger) -> None:
+def _service(change: Change, ledger: ChangeLog) -> None:
     service.uninstall(Path(change.store), ledger)
     ledger.forget(change.kind, Path(change.target))
 
 
-_KINDS: dict[str, tuple[str, Callable[[Change, Ledger], None]]] = {
+_KINDS: dict[str, tuple[str, Callable[[Change, ChangeLog], None]]] = {
     "client": ("Remove the MCP server from", registration.undo),
     "plugin": ("Remove the Claude Code plug-in", _plugin),
     "statusline": ("Remove the context meter from", _plugin),
@@ -29,7 +29,7 @@ _KINDS: dict[str, tuple[str, Callable[[Change, Ledger], None]]] = {
 }
 
 
-def plan(ledger: Ledger, chosen: Callable[[Change], bool]) -> Plan:
+def plan_uninstall(ledger: ChangeLog, chosen: Callable[[Change], bool]) -> Plan:
     steps = Plan()
     for kind, (words, undo) in _KINDS.items():
         for change in filter(chosen, ledger.changes(kind)):

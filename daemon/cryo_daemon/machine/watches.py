@@ -12,7 +12,7 @@ import msgspec
 from cryo_daemon.machine import textfile
 from cryo_daemon.machine.textfile import TextFile
 from cryo_daemon.vault.settings import Settings
-from cryo_daemon.vault.watching.watches import Watch, trouble, watches
+from cryo_daemon.vault.watching.watches import Watch, folder_problem, watches
 from cryo_protocol.errors import BadInput, NotFound, Refused
 
 _HEADER = "[[watch.folders]]"
@@ -24,7 +24,7 @@ _EDITING = threading.Lock()
 def add(settings: Settings, watch: Watch) -> None:
     """Watch the folder, in place of any watch on it."""
     folder = watch.folder(settings)
-    if cause := trouble(folder):
+    if cause := folder_problem(folder):
         raise BadInput(f"Cannot watch {folder}: {cause}.")
     if folder.resolve().is_relative_to(settings.path.parent.resolve()):
         raise BadInput(f"Cannot watch {folder}: that is the store itself.")

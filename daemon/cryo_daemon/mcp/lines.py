@@ -34,7 +34,7 @@ _ORIGINAL_HANDSHAKE = {
 }
 
 
-class Line(msgspec.Struct):
+class IncomingMessage(msgspec.Struct):
     id: object = None
     method: str = ""
     params: dict[str, Any] | None = None
@@ -46,25 +46,31 @@ class Line(msgspec.Struct):
         return self.method if self.method in ("initialize", _INITIALIZED) else None
 
 
-def read_line(data: bytes) -> Line:
+def read_line(data: bytes) -> IncomingMessage:
     try:
         message = parse_line(data)
     except (ValueError, BadInput):
-        return Line(fault=(types.PARSE_ERROR, "Parse error"))
+        return IncomingMessage(fault=(types.PARSE_ERROR, "Parse error"))
     if not isinstance(message, dict):
-        return Line(fault=(types.PARSE_ERROR, "Parse error: a line holds one JSON-RPC object, not a batch"))
+        return IncomingMessage(
+            fault=(types.PARSE_ERROR, "Parse error: a line holds one JSON-RPC object, not a batch")
+        )
     id, method, params = message.get("id"), message.get("method"), message.get("params")
     if method is None and ("result" in message or "error" in message):
-        return Line()  # This server asks nothing, so it has no use for an answer.
+        return IncomingMessage()  # This server asks nothing, so it has no use for an answer.
     if not method or not isinstance(method, str):
-        return Line(id, fault=(types.INVALID_REQUEST, "Invalid request: it has no method"))
+        return IncomingMessage(id, fault=(types.INVALID_REQUEST, "Invalid request: it has no method"))
     if not isinstance(params, dict | None) and params != []:
-        return Line() if id is None else Line(id, fault=(types.INVALID_PARAMS, "params must be an object"))
+        return (
+            IncomingMessage()
+            if id is None
+            else IncomingMessage(id, fault=(types.INVALID_PARAMS, "params must be an object"))
+        )
     if method == "initialize":
         params = _ORIGINAL_HANDSHAKE | {key: value for key, value in (params or {}).items() if value}
         if isinstance(params["clientInfo"], dict):
             params["clientInfo"] = {"name": "unknown", "version": "0"} | params["clientInfo"]
-    return Line(id, method, params or None)
+    return IncomingMessage(id, method, params or None)
 
 
 class Exchange:
@@ -102,15 +108,17 @@ class Exchange:
         while self._ids:
             await self._one_fewer.wait()
 
-    async def until_room_for(self, line: Line) -> None:
+    async def until_room_for(self, line: IncomingMessage) -> None:
         if line.id is not None or line.fault:
             while len(self._ids) >= (1 if self._is_original else MAX_IN_FLIGHT):
                 await self._one_fewer.wait()
 
-    def replay(self, line: Line) -> None:
+    def replay(self, line: IncomingMessage) -> None:
         self._pass_on(_UNHEARD, line)
 
-    async def submit(self, serial: int, line: Line, announce: Callable[[], Awaitable[None]]) -> None:
+    async def submit(
+        self, serial: int, line: IncomingMessage, announce: Callable[[], Awaitable[None]]
+    ) -> None:
         """`announce` is awaited once the line counts as in flight, and before any work on it."""
         self._ids[serial] = line.id
         await announce()
@@ -121,7 +129,7 @@ class Exchange:
         elif not self._pass_on(serial, line):
             await self._finish(serial, b"" if line.id is None else msgspec.json.encode(envelope))
 
-    def _pass_on(self, serial: int, line: Line) -> bool:
+    def _pass_on(self, serial: int, line: IncomingMessage) -> bool:
         """True if the SDK will settle the line."""
         if line.id is None or line.method == _INITIALIZED:
             self._notify(line)
@@ -129,14 +137,14 @@ class Exchange:
         if line.method == "initialize":
             self._is_original = (line.params or {}).get("protocolVersion") == ORIGINAL_REVISION
         elif not self._is_open and not _names_its_revision(line):
-            self._pass_on(_UNHEARD, Line(_UNHEARD, "initialize", _ORIGINAL_HANDSHAKE))
+            self._pass_on(_UNHEARD, IncomingMessage(_UNHEARD, "initialize", _ORIGINAL_HANDSHAKE))
         self._is_open = True
         request = types.JSONRPCRequest(jsonrpc="2.0", id=serial, method=line.method, params=line.params)
         unanswered = ServerMessageMetadata(on_request_unanswered=lambda: self._finish(serial, b""))
         self._to_sdk.send_nowait(SessionMessage(request, unanswered))
         return True
 
-    def _notify(self, line: Line) -> None:
+    def _notify(self, line: IncomingMessage) -> None:
         params = line.params
         if line.method == "notifications/cancelled":
             wanted = (params or {}).get("requestId")
@@ -154,7 +162,7 @@ class Exchange:
         self._one_fewer = trio.Event()
 
 
-def _names_its_revision(line: Line) -> bool:
+def _names_its_revision(line: IncomingMessage) -> bool:
     """As every request does from 2026-07-28 on, when there is no handshake."""
     meta = (line.params or {}).get("_meta")
     return isinstance(meta, dict) and types.PROTOCOL_VERSION_META_KEY in meta

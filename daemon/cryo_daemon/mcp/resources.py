@@ -32,7 +32,7 @@ def latest(call: Call) -> types.ListResourcesResult:
     return types.ListResourcesResult(
         resources=[
             types.Resource(uri=_uri(each.id), name=(each.title or each.id)[:200], mime_type=_JSON)
-            for each in reversed(listing.last(call.reader(), _LISTED)[0])
+            for each in reversed(listing.newest_sessions(call.reader(), _LISTED)[0])
         ]
     )
 

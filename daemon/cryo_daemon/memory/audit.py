@@ -38,7 +38,7 @@ def chained(events: Iterable[Event], tips: Iterable[str]) -> list[str]:
     return lines
 
 
-def parse(line: str) -> Event:
+def parse_event(line: str) -> Event:
     return msgspec.json.decode(line, type=Event)
 
 
@@ -47,15 +47,15 @@ def breaks(lines: Sequence[str], tips: Iterable[str]) -> list[str]:
     known = set(map(hash_of, lines))
     found = [
         f"the event before that of {event.time} is missing or changed"
-        for event in map(parse, lines)
+        for event in map(parse_event, lines)
         if not known.issuperset(event.previous)
     ]
     return found + [f"the last event, {tip[:12]}, is missing or changed" for tip in tips if tip not in known]
 
 
-def envelope(line: str) -> dict[str, object]:
+def event_envelope(line: str) -> dict[str, object]:
     """An ECL 2.0 envelope whose artifact is this line."""
-    event, digest = parse(line), hash_of(line)
+    event, digest = parse_event(line), hash_of(line)
     return {
         "envelope_version": "2.0",
         "message_id": _uuid(digest),

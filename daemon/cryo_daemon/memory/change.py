@@ -12,16 +12,16 @@ from msgspec import structs
 
 from cryo_daemon.memory.audit import Event
 from cryo_daemon.memory.failures import Denied, Malformed
-from cryo_daemon.memory.ledger import Ledger
+from cryo_daemon.memory.ledger import RecordIndex
 from cryo_daemon.memory.records import DAY, Closure, Record, iso
 from cryo_daemon.memory.settings import MemorySettings
-from cryo_daemon.memory.trust import Actor, Operation, Tier, Verdict, gate, may
+from cryo_daemon.memory.trust import Actor, GateResult, Operation, Tier, gate, may
 
 WITNESSES = 3
 
 
 class Change:
-    def __init__(self, ledger: Ledger, settings: MemorySettings, actor: Actor, now: int) -> None:
+    def __init__(self, ledger: RecordIndex, settings: MemorySettings, actor: Actor, now: int) -> None:
         # As it was before this change.
         self.ledger = ledger
         self.settings = settings
@@ -60,7 +60,7 @@ class Change:
 
         twin = self._twin(record)
         # A fact's duplicate is a witness to it, unless forced: the operator vouches for no other's words.
-        if twin and (twin.tier <= tier or (verdict is Verdict.GATED and not force)):
+        if twin and (twin.tier <= tier or (verdict is GateResult.GATED and not force)):
             if not any(_repeats(record, known) for known in (twin, *self._duplicates(twin))):
                 self._store(structs.replace(record, closure=self._merging_into(twin)), payload)
             if protected and twin.tier == tier:
@@ -75,15 +75,15 @@ class Change:
                 self._supersede(revised, record)
 
         if self.latest(record).awaits_review:
-            if force or (verdict is Verdict.YES and not record.is_quarantined):
+            if force or (verdict is GateResult.YES and not record.is_quarantined):
                 self._admit(record)
-            elif verdict is Verdict.GATED and not draft.is_digest:
+            elif verdict is GateResult.GATED and not draft.is_digest:
                 self.promote_if_earned(record)
         return self.latest(record), twin is not None
 
     def rate(self, record: Record, outcome: float) -> None:
         verdict = gate(self.actor.tier, Operation.WRITE, record.layer)
-        if self.actor.tier > record.tier or verdict is Verdict.QUARANTINED:
+        if self.actor.tier > record.tier or verdict is GateResult.QUARANTINED:
             raise Denied(f"{self.actor.tier.name} may not score a {record.tier.name} record.")
         self.amend(record, outcome=outcome, outcome_at=self.now)
 

@@ -17,7 +17,7 @@ SLOT_CAPS = {
 _BAND = 0.9
 _SHORT_TOKENS = 128
 _CUE = re.compile(r"(?i)\b(?:fix|fixed|resolved|outcome|tests pass)\b")
-_LONGEST_WORD = 24
+_MAX_WORD_LENGTH = 24
 
 
 class Scored(NamedTuple):
@@ -28,7 +28,7 @@ class Scored(NamedTuple):
 
 def tokens(text: str) -> int:
     """Words x 1.3. A long run counts as several, as does each character of an unspaced script."""
-    count = sum(math.ceil(len(word) / _LONGEST_WORD) for word in text.split())
+    count = sum(math.ceil(len(word) / _MAX_WORD_LENGTH) for word in text.split())
     if not text.isascii():
         count += sum(len(run.text) - 1 for run in words.runs(words.fold(text)) if run.paired)
     return math.ceil(count * 13 / 10)

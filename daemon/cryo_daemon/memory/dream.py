@@ -15,12 +15,12 @@ from cryo_daemon.memory.trust import Actor, Operation, Tier, may
 # What it writes has passed no person's eyes, so it is an agent like any other.
 DREAMER = Actor(Tier.T1)
 
-_LONGEST_DIGEST = 512
-_MOST_EPISODES = 500
+_MAX_DIGEST_LENGTH = 512
+_MAX_EPISODES = 500
 _STALE_BELOW = {"episodic": 0.15, "semantic": 0.10, "procedural": 0.05, "execution": 0.20}
 
 
-class Dreamt(Struct):
+class DreamReport(Struct):
     """The ids of the records that one run touched."""
 
     run_id: str
@@ -39,7 +39,7 @@ def topics_in(records: Iterable[Record], now: int) -> list[list[Record]]:
             shelves[record.project, record.visibility].append(record)
     groups = []
     for shelf in shelves.values():
-        episodes = shelf[-_MOST_EPISODES:]
+        episodes = shelf[-_MAX_EPISODES:]
         groups += [[episodes[at] for at in group] for group in topics.group([e.summary for e in episodes])]
     return groups
 
@@ -51,8 +51,8 @@ def dream(
     masked: Callable[[str], str],
     *,
     may_admit: bool,
-) -> Dreamt:
-    dreamt, now = Dreamt(run_id), change.now
+) -> DreamReport:
+    dreamt, now = DreamReport(run_id), change.now
     for group in groups:
         # The groups were made without holding writers up.
         members = [r for r in filter(None, (change.get(one.id) for one in group)) if _is_digestible(r, now)]
@@ -95,12 +95,12 @@ def _propose(change: Change, members: Sequence[Record], masked: Callable[[str], 
     summary, *others = (masked(member.summary) for member in members)
     for other in others:
         # Whole or not at all, for a part may say something else.
-        if len(longer := f"{summary}; {other}") <= _LONGEST_DIGEST:
+        if len(longer := f"{summary}; {other}") <= _MAX_DIGEST_LENGTH:
             summary = longer
-    if len(summary) > _LONGEST_DIGEST:
-        summary = summary[:_LONGEST_DIGEST].rsplit(maxsplit=1)[0] + "…"
+    if len(summary) > _MAX_DIGEST_LENGTH:
+        summary = summary[:_MAX_DIGEST_LENGTH].rsplit(maxsplit=1)[0] + "…"
     sources = tuple(member.id for member in members)
-    payload = payloads.canonical({"summary": summary, "source_ids": sources})
+    payload = payloads.canonical_json({"summary": summary, "source_ids": sources})
     digest = Record(
         id=str(uuid.uuid4()),
         layer="semantic",

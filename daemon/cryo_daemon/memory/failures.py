@@ -3,7 +3,7 @@
 from cryo_protocol.errors import BadInput, CryoError, NotFound, Refused
 
 
-class Failure(CryoError):
+class MemoryFailure(CryoError):
     code: str
 
     def __init__(self, message: str, advice: str = "", *, code: str | None = None) -> None:
@@ -13,13 +13,13 @@ class Failure(CryoError):
         self.code = code or self.code
 
 
-class Malformed(Failure, BadInput):
+class Malformed(MemoryFailure, BadInput):
     code = "INVALID_ARGUMENT"
 
 
-class Denied(Failure, Refused):
+class Denied(MemoryFailure, Refused):
     code = "TIER_VIOLATION"
 
 
-class Missing(Failure, NotFound):
+class Missing(MemoryFailure, NotFound):
     code = "CRYSTAL_NOT_FOUND"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from cryo_daemon.memory.composer import Scored
-from cryo_daemon.memory.ledger import Ledger
+from cryo_daemon.memory.ledger import RecordIndex
 from cryo_daemon.memory.records import Record
 
 _RANK_OFFSET = 60
@@ -27,7 +27,7 @@ def fuse(arms: Mapping[str, Sequence[Record]], weights: Mapping[str, float]) -> 
     return sorted(fused, key=lambda one: (-one.score, one.record.id))
 
 
-def by_links(ledger: Ledger, best: Sequence[Scored], admits: Callable[[Record], bool]) -> list[Record]:
+def by_links(ledger: RecordIndex, best: Sequence[Scored], admits: Callable[[Record], bool]) -> list[Record]:
     """The best hits and their neighbours, by the strength that spreads to each; nothing if none has any.
 
     The hits are ranked too. If only neighbours scored, the second hit would overtake the first merely by

@@ -9,19 +9,19 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from cryo_daemon.memory.ledger import Ledger, age_order
-from cryo_daemon.memory.payloads import canonical
+from cryo_daemon.memory.ledger import RecordIndex, age_order
+from cryo_daemon.memory.payloads import canonical_json
 from cryo_daemon.memory.records import Record, iso
 from cryo_daemon.memory.trust import Layer
 from cryo_daemon.memory.wording import unmarked
 
 Format = Literal["json", "graphml", "cytoscape"]
-MOST_NODES = 10_000
+MAX_NODES = 10_000
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-class Include(Struct, frozen=True, forbid_unknown_fields=True):
+class GraphFilter(Struct, frozen=True, forbid_unknown_fields=True):
     include_quarantined: bool = False
     include_deprecated: bool = False
     include_superseded: bool = False
@@ -44,7 +44,7 @@ _Edge = tuple[str, str, str, str]
 
 
 def choose(
-    ledger: Ledger, project: str, agent_class: str | None, layers: Sequence[Layer], include: Include
+    ledger: RecordIndex, project: str, agent_class: str | None, layers: Sequence[Layer], include: GraphFilter
 ) -> list[Record]:
     """The oldest first."""
     chosen = [
@@ -57,7 +57,7 @@ def choose(
     return sorted(chosen, key=age_order)
 
 
-def edges_of(ledger: Ledger, records: Sequence[Record], include: Include) -> list[_Edge]:
+def edges_of(ledger: RecordIndex, records: Sequence[Record], include: GraphFilter) -> list[_Edge]:
     found = {edge for record in records for edge in _stored_edges(ledger, record)}
     if include.synthesize_links:
         found |= {(new.id, old.id, "LINKS_TO", "derived") for old, new in itertools.pairwise(records)}
@@ -77,7 +77,7 @@ def edges_of(ledger: Ledger, records: Sequence[Record], include: Include) -> lis
     )
 
 
-def _stored_edges(ledger: Ledger, record: Record) -> Iterator[_Edge]:
+def _stored_edges(ledger: RecordIndex, record: Record) -> Iterator[_Edge]:
     targets = {
         "LINKS_TO": record.links,
         "CITES": record.sources,
@@ -94,7 +94,7 @@ def document(
     edges: Sequence[_Edge],
     project: str,
     total: int,
-    include: Include,
+    include: GraphFilter,
     shown: Callable[[Record], str],
     now: int,
 ) -> dict[str, Any]:
@@ -127,7 +127,7 @@ def document(
 
 def render(graph: dict[str, Any], format: Format) -> str:
     if format == "json":
-        return canonical(graph)
+        return canonical_json(graph)
     # Both formats need a node at each end of an edge.
     absent = {edge["to"] for edge in graph["edges"]} - {node["id"] for node in graph["nodes"]}
     nodes = [*graph["nodes"], *({"id": id} for id in sorted(absent))]
@@ -145,7 +145,9 @@ def render(graph: dict[str, Any], format: Format) -> str:
     if format == "graphml":
         return "\n".join(_graphml(nodes, edges))
     elements = {"nodes": [{"data": node} for node in nodes], "edges": [{"data": edge} for edge in edges]}
-    return canonical({"elements": elements, "data": {key: graph[key] for key in ("counts", "truncated")}})
+    return canonical_json(
+        {"elements": elements, "data": {key: graph[key] for key in ("counts", "truncated")}}
+    )
 
 
 def _graphml(nodes: list[dict[str, Any]], edges: list[dict[str, Any]]) -> Iterator[str]:

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from cryo_daemon.memory.failures import Malformed
-from cryo_daemon.memory.payloads import canonical, checked
+from cryo_daemon.memory.payloads import canonical_json, checked_argument
 from cryo_daemon.memory.records import Name
 from cryo_daemon.memory.settings import MemorySettings
 from cryo_daemon.memory.trust import Tier
@@ -20,7 +20,7 @@ Encoding = Literal["utf8", "base64", "json"]
 
 _BAD_ENVELOPE, _BAD_PAYLOAD = "INGEST_BAD_ENVELOPE", "INGEST_BAD_PAYLOAD"
 _OPERATORS = ("host", "host-llm", "cortex")
-_LONGEST_SUMMARY = 4096
+_MAX_SUMMARY_LENGTH = 4096
 
 
 class _Party(Struct):
@@ -63,7 +63,7 @@ class Envelope(Struct):
 
     def summary(self, masked: Callable[[str], str]) -> str:
         """Masked first, because a secret that is cut, or joined to other words, may not be recognised."""
-        return f"{self.artifact.kind}: {masked(self.objective)}"[:_LONGEST_SUMMARY]
+        return f"{self.artifact.kind}: {masked(self.objective)}"[:_MAX_SUMMARY_LENGTH]
 
     def claimed_tier(self, settings: MemorySettings) -> Tier:
         """The sender names itself, so this can lower the caller's tier and never raise it."""
@@ -75,7 +75,7 @@ class Envelope(Struct):
 
 def opened(given: object, payload: object, encoding: Encoding) -> tuple[Envelope, str, Any]:
     """The envelope, the very text that it vouches for, and the JSON value in that, if there is one."""
-    envelope = checked(given, Envelope, "envelope", _BAD_ENVELOPE)
+    envelope = checked_argument(given, Envelope, "envelope", _BAD_ENVELOPE)
     digest = envelope.artifact.sha256.lower()
     if envelope.integrity.value.lower() != digest:
         raise Malformed("integrity.value differs from artifact.sha256.", code=_BAD_ENVELOPE)
@@ -102,7 +102,7 @@ def _spellings(payload: object) -> list[str]:
     """An object's bytes did not survive the transport, so try the ways in which senders write JSON."""
     if isinstance(payload, str):
         return [payload]
-    return [canonical(payload)] + [
+    return [canonical_json(payload)] + [
         json.dumps(payload, sort_keys=is_sorted, separators=separators, ensure_ascii=is_ascii)
         for is_sorted in (True, False)
         for separators in ((",", ":"), None)

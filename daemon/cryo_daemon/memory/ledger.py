@@ -9,9 +9,9 @@ from cryo_daemon.memory.trust import Actor
 from cryo_daemon.memory.vectors import Vectors
 from cryo_daemon.memory.wording import SAME_COSINE, Wording, like_lengths, likeness, topic_words, wording_of
 
-_MOST_LINKS = 5
+_MAX_LINKS = 5
 _LINKS_LOOK_BACK = 50
-_SHORTEST_PREFIX = 4
+_MIN_PREFIX_LENGTH = 4
 
 
 class _Project:
@@ -25,7 +25,7 @@ class _Project:
         self.recent_topics: dict[str, frozenset[str]] = {}
 
 
-class Ledger:
+class RecordIndex:
     """Not thread-safe."""
 
     def __init__(self, records: Iterable[Record] = ()) -> None:
@@ -67,7 +67,7 @@ class Ledger:
     def find(self, id: str, actor: Actor) -> Record:
         """By its id, or by a start that no other id has."""
         found = [self.records[id]] if id in self.records else []
-        if not found and len(id) >= _SHORTEST_PREFIX:
+        if not found and len(id) >= _MIN_PREFIX_LENGTH:
             found = [record for known, record in self.records.items() if known.startswith(id.lower())]
         found = [record for record in found if actor.reaches(record.project)]
         if len(found) > 1:
@@ -140,7 +140,7 @@ class Ledger:
                 or (task and task == other.provenance.task_id)
                 or {*record.tags} & {*other.tags}
             )
-        ][:_MOST_LINKS]
+        ][:_MAX_LINKS]
 
 
 def age_order(record: Record) -> tuple[int, str]:

@@ -9,20 +9,20 @@ from msgspec import Meta, Struct, structs
 
 from cryo_daemon.memory import repairs
 from cryo_daemon.memory.failures import Malformed
-from cryo_daemon.memory.records import LONGEST_SUMMARY, Name, Provenance, Record, Share, parse_moment
+from cryo_daemon.memory.records import MAX_SUMMARY_LENGTH, Name, Provenance, Record, Share, parse_moment
 from cryo_daemon.memory.settings import MemorySettings
 from cryo_daemon.memory.trust import Actor, Layer, source_for
 
 T = TypeVar("T")
 
-LARGEST_PAYLOAD = 1 << 20
+MAX_PAYLOAD_BYTES = 1 << 20
 _Few = Annotated[tuple[Name, ...], Meta(max_length=64)]
 _DECISION = "[DECISION]"
 
 FIXED_FIELDS = ("id", "layer", "trust_tier", "validation_state", "provenance", "protected", "status")
 
 
-class Scope(Struct, frozen=True):
+class MemoryScope(Struct, frozen=True):
     project: Annotated[str, Meta(max_length=200, description="Default: this repository's name.")] | None = (
         None
     )
@@ -31,7 +31,7 @@ class Scope(Struct, frozen=True):
     slot: Literal["executive", "buffer"] | None = None
 
 
-class Claim(Struct, frozen=True):
+class ClaimedProvenance(Struct, frozen=True):
     source: (
         Annotated[str, Meta(description="human, verified_agent, unverified_agent or environment")] | None
     ) = None
@@ -43,7 +43,7 @@ class Payload(Struct, frozen=True):
     """The keys that mean something to us. All others are kept, and no more."""
 
     summary: str | None = None
-    scope: Scope | None = None
+    scope: MemoryScope | None = None
     tags: _Few | None = None
     protected: bool | None = None
     kind: Any = None
@@ -61,7 +61,7 @@ class Payload(Struct, frozen=True):
     cites: Annotated[tuple[str, ...], Meta(max_length=64)] | None = None
 
 
-def checked(given: object, shape: type[T], name: str, code: str | None = None) -> T:
+def checked_argument(given: object, shape: type[T], name: str, code: str | None = None) -> T:
     try:
         return msgspec.convert(given, shape)
     except msgspec.ValidationError as error:
@@ -69,7 +69,7 @@ def checked(given: object, shape: type[T], name: str, code: str | None = None) -
         raise Malformed(f"{name}{place.rstrip('`')[:80]}: {cause[:200]}.", code=code) from None
 
 
-def canonical(value: object) -> str:
+def canonical_json(value: object) -> str:
     try:
         return msgspec.json.encode(value, order="sorted").decode()
     except RecursionError:
@@ -85,15 +85,15 @@ def keys_of(payload: str) -> dict[str, Any]:
 
 def content_ref(payload: str) -> str:
     data = payload.encode()
-    if len(data) > LARGEST_PAYLOAD:
-        raise Malformed(f"The payload has {len(data):,} bytes, and the limit is {LARGEST_PAYLOAD:,}.")
+    if len(data) > MAX_PAYLOAD_BYTES:
+        raise Malformed(f"The payload has {len(data):,} bytes, and the limit is {MAX_PAYLOAD_BYTES:,}.")
     return sha256(data).hexdigest()
 
 
 def draft(
-    actor: Actor, layer: Layer, payload: Payload, claim: Claim, settings: MemorySettings, now: int
+    actor: Actor, layer: Layer, payload: Payload, claim: ClaimedProvenance, settings: MemorySettings, now: int
 ) -> Record:
-    named = (payload.scope or Scope()).project
+    named = (payload.scope or MemoryScope()).project
     project = actor.project_for(named)
     record = Record(
         id=str(uuid.uuid4()),
@@ -112,7 +112,13 @@ def draft(
 
 
 def revision(
-    actor: Actor, old: Record, patch: Payload, claim: Claim, reason: str, settings: MemorySettings, now: int
+    actor: Actor,
+    old: Record,
+    patch: Payload,
+    claim: ClaimedProvenance,
+    reason: str,
+    settings: MemorySettings,
+    now: int,
 ) -> Record:
     if patch.scope and actor.project_for(patch.scope.project or old.project) != old.project:
         raise Malformed("An update cannot move a memory to another project.")
@@ -151,10 +157,12 @@ def _described(record: Record, payload: Payload, settings: MemorySettings) -> Re
             summary = repairs.summary_of(payload.fix_span)
     if not summary:
         raise Malformed("The summary is missing or blank.", "It is the only text that is ever recalled.")
-    if len(summary) > LONGEST_SUMMARY:
-        raise Malformed(f"The summary is over {LONGEST_SUMMARY:,} characters.", "Put details in other keys.")
+    if len(summary) > MAX_SUMMARY_LENGTH:
+        raise Malformed(
+            f"The summary is over {MAX_SUMMARY_LENGTH:,} characters.", "Put details in other keys."
+        )
 
-    scope, since = payload.scope or Scope(), payload.t_valid_from
+    scope, since = payload.scope or MemoryScope(), payload.t_valid_from
     given: dict[str, Any] = {
         "summary": summary,
         "visibility": scope.agent_class_visibility,

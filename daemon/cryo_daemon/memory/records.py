@@ -18,8 +18,8 @@ from cryo_protocol.sessions import LATEST_TIME
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
-LONGEST_SUMMARY = 16_384
-LONGEST_NAME = 200
+MAX_SUMMARY_LENGTH = 16_384
+MAX_NAME_LENGTH = 200
 # The fields of a record that hold free text. The project is left out, because it is a key.
 WORDS = (
     "summary",
@@ -36,7 +36,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Unix microseconds.
 Moment = Annotated[int, Meta(ge=0, lt=(LATEST_TIME + 1) * SECOND)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-Name = Annotated[str, Meta(max_length=LONGEST_NAME)]
+Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
 RecordId = Annotated[str, Meta(pattern=r"^[0-9a-f-]{36}\Z")]
 
 
@@ -64,7 +64,7 @@ class Closure(Struct, frozen=True, order=True, omit_defaults=True, gc=False):
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     id: RecordId
     layer: Layer
-    summary: Annotated[str, Meta(min_length=1, max_length=LONGEST_SUMMARY)]
+    summary: Annotated[str, Meta(min_length=1, max_length=MAX_SUMMARY_LENGTH)]
     tier: Tier
     provenance: Provenance
     project: Name

@@ -6,12 +6,12 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from cryo_daemon.memory.ledger import Ledger
+from cryo_daemon.memory.ledger import RecordIndex
 from cryo_daemon.memory.trust import Tier
 
 KIND = "fix_span"
 _CAPS = {"symptom": 200, "root_cause": 300, "fix_pattern": 400}
-_MOST_ITEMS, _LONGEST_ITEM = 32, 300
+_MAX_ITEMS, _MAX_ITEM_LENGTH = 32, 300
 
 
 class Rejected(Exception):
@@ -58,8 +58,10 @@ def summary_of(fix_span: object) -> str:
     items = [*(anchor.value for anchor in repair.anchors), *repair.constraints, repair.locator.value]
     if not all(map(str.strip, items)):
         raise Rejected("malformed", "an anchor, a constraint or the locator is blank")
-    if len(items) > _MOST_ITEMS or max(map(len, items)) > _LONGEST_ITEM:
-        raise Rejected("cap", f"at most {_MOST_ITEMS} anchors and constraints, of {_LONGEST_ITEM} characters")
+    if len(items) > _MAX_ITEMS or max(map(len, items)) > _MAX_ITEM_LENGTH:
+        raise Rejected(
+            "cap", f"at most {_MAX_ITEMS} anchors and constraints, of {_MAX_ITEM_LENGTH} characters"
+        )
     for anchor in repair.anchors:
         if anchor.kind != "symbol" and _leaves_repository(anchor.value.strip()):
             raise Rejected("path", "paths are relative to the repository, without `..`")
@@ -82,7 +84,7 @@ class _Candidate(Struct):
     source_ids: list[str]
 
 
-def proposal(ledger: Ledger, given: object, project: str, tier: Tier, now: int) -> dict[str, Any] | None:
+def proposal(ledger: RecordIndex, given: object, project: str, tier: Tier, now: int) -> dict[str, Any] | None:
     """From a handoff's candidate: a payload that `commit` takes as it is."""
     try:
         candidate = msgspec.convert(given, _Candidate)

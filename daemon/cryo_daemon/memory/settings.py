@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-LONGEST_RUN_SECONDS = 30.0
-MOST_OUTPUT_BYTES = 8192
+MAX_RUN_SECONDS = 30.0
+MAX_OUTPUT_BYTES = 8192
 
 _Seconds = Annotated[float, Meta(ge=0, le=10**9)]
 
@@ -15,8 +15,8 @@ class Verifier(Struct, frozen=True, forbid_unknown_fields=True):
     # Where it runs. Without one, it gets an empty folder that is removed afterwards.
     workdir: str | None = None
     env: dict[str, str] = {}
-    timeout_s: Annotated[float, Meta(gt=0, le=LONGEST_RUN_SECONDS)] = LONGEST_RUN_SECONDS
-    output_cap_bytes: Annotated[int, Meta(ge=1, le=MOST_OUTPUT_BYTES)] = MOST_OUTPUT_BYTES
+    timeout_s: Annotated[float, Meta(gt=0, le=MAX_RUN_SECONDS)] = MAX_RUN_SECONDS
+    output_cap_bytes: Annotated[int, Meta(ge=1, le=MAX_OUTPUT_BYTES)] = MAX_OUTPUT_BYTES
 
 
 class MemorySettings(Struct, frozen=True):

@@ -13,7 +13,7 @@ from cryo_daemon.store.columns import Array
 _ONE_TOPIC, _RISE, _FEW = 0.05, 0.015, 12
 # A word in more than this share of the texts is a template's or the project's, if anything else groups them.
 _UBIQUITOUS = 0.7
-_FEWEST_FOR_A_TEMPLATE = 6
+_MIN_FOR_A_TEMPLATE = 6
 
 
 def group(texts: Sequence[str]) -> list[list[int]]:
@@ -21,7 +21,7 @@ def group(texts: Sequence[str]) -> list[list[int]]:
     words = list(map(topic_words, texts))
     counts = Counter(word for text in words for word in text)
     groups: list[list[int]] = []
-    if len(texts) >= _FEWEST_FOR_A_TEMPLATE:
+    if len(texts) >= _MIN_FOR_A_TEMPLATE:
         template = {word for word, count in counts.items() if count > _UBIQUITOUS * len(texts)}
         if template:
             groups = _clusters(_cosines([text - template for text in words]))

@@ -40,7 +40,7 @@ class Operation(StrEnum):
     HAND_OVER = "hand over"
 
 
-class Verdict(StrEnum):
+class GateResult(StrEnum):
     YES = "yes"
     NO = "no"
     QUARANTINED = "quarantined"
@@ -48,8 +48,8 @@ class Verdict(StrEnum):
     CANDIDATE = "candidate"
 
 
-def _row(verdicts: str, *layers: Layer) -> dict[Layer, tuple[Verdict, ...]]:
-    return dict.fromkeys(layers or LAYERS, tuple(map(Verdict, verdicts.split())))
+def _row(verdicts: str, *layers: Layer) -> dict[Layer, tuple[GateResult, ...]]:
+    return dict.fromkeys(layers or LAYERS, tuple(map(GateResult, verdicts.split())))
 
 
 _NOBODY = _row("no no no no", "execution")
@@ -72,10 +72,10 @@ _MATRIX = {
 
 
 def may(tier: Tier, operation: Operation, layer: Layer) -> bool:
-    return _MATRIX[operation][layer][tier] is not Verdict.NO
+    return _MATRIX[operation][layer][tier] is not GateResult.NO
 
 
-def gate(tier: Tier, operation: Operation, layer: Layer, *inputs: Tier) -> Verdict:
+def gate(tier: Tier, operation: Operation, layer: Layer, *inputs: Tier) -> GateResult:
     """The verdict for the least trusted of the caller and the inputs. Raises `Denied` for a no."""
     if not may(tier, operation, layer):
         allowed = ", ".join(other.name for other in Tier if may(other, operation, layer))

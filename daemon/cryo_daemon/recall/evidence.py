@@ -8,16 +8,16 @@ import numpy as np
 
 from cryo_daemon.recall.corpus import SHOWN, Found
 from cryo_daemon.recall.patterns import Pattern, holds
-from cryo_daemon.recall.scope import Scope
+from cryo_daemon.recall.scope import SearchScope
 from cryo_daemon.store.columns import Array
 
 
-class Evidence:
+class Candidates:
     """The places that may hold any of some patterns. A text is read only when it is asked about."""
 
     def __init__(
         self,
-        scope: Scope,
+        scope: SearchScope,
         found: Sequence[Found],
         patterns: Sequence[Pattern],
         *,
@@ -51,18 +51,18 @@ class Evidence:
         return sum(len(found.places) for found in self.found)
 
     @property
-    def shown(self) -> "Evidence":
+    def shown(self) -> "Candidates":
         """The same, in titles and the messages that show."""
         return self._only_shown or self
 
     @functools.cached_property
-    def _only_shown(self) -> "Evidence | None":
+    def _only_shown(self) -> "Candidates | None":
         """None rather than itself: a cycle would keep replaced segments open."""
         # Both standings that show have this bit.
         shown = [found.facts & SHOWN != 0 for found in self.found]
         if all(np.count_nonzero(mask) == len(mask) for mask in shown):
             return None
-        return Evidence(self._scope, self.found, self.patterns, indexed=self.is_indexed, only=shown)
+        return Candidates(self._scope, self.found, self.patterns, indexed=self.is_indexed, only=shown)
 
     def confirms(self, slot: int) -> bool:
         return bool(self.holders[slot]) and (self.is_certain or self.witness(slot) is not None)

@@ -5,17 +5,17 @@ import functools
 import numpy as np
 
 from cryo_daemon.recall import signs
-from cryo_daemon.recall.placement import Placement
-from cryo_daemon.recall.scope import Scope
+from cryo_daemon.recall.placement import VectorMapping
+from cryo_daemon.recall.scope import SearchScope
 from cryo_daemon.store.columns import Array
 
 # Every text is somewhat near every other. Below this cosine, meaning alone makes no hit.
-_LEAST_COSINE = 0.15
-_MOST_BY_MEANING = 200
+_MIN_COSINE = 0.15
+_MAX_BY_MEANING = 200
 
 
-class Nearness:
-    def __init__(self, scope: Scope, placed: Placement, centre: bytes, query: Array) -> None:
+class VectorScores:
+    def __init__(self, scope: SearchScope, placed: VectorMapping, centre: bytes, query: Array) -> None:
         """Only vectors within the scope are scored, so a filter never starves the result."""
         rows, places, slots = placed.usable
         if not (kept := scope.admits(scope.corpus.at(places))).all():
@@ -34,10 +34,10 @@ class Nearness:
     @functools.cached_property
     def places(self) -> Array:
         """Those that are hits by their meaning alone, nearest first."""
-        best = self.best[self.best >= _LEAST_COSINE]
+        best = self.best[self.best >= _MIN_COSINE]
         if not len(best):
             return np.arange(0)
-        last = np.sort(best)[-_MOST_BY_MEANING:][0]
+        last = np.sort(best)[-_MAX_BY_MEANING:][0]
         near = np.flatnonzero(self._cosines >= last)
         nearest_first = self._places[near[np.argsort(-self._cosines[near], kind="stable")]]
         places: Array = nearest_first[np.sort(np.unique(nearest_first, return_index=True)[1])]

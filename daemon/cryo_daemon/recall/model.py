@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta, Struct
 
-from cryo_daemon.index.vectors import Recipe
+from cryo_daemon.index.vectors import EmbeddingSpec
 from cryo_daemon.store.columns import Array
 from cryo_protocol.errors import BadInput, Refused
 
@@ -26,8 +26,8 @@ NOT_INSTALLED = (
     "or install the checkout with its [semantic] extra."
 )
 
-_MOST_TOKENS = 256
-_MOST_CHARACTERS = 4096
+_MAX_TOKENS = 256
+_MAX_CHARACTERS = 4096
 
 
 class MeaningSettings(Struct, frozen=True):
@@ -83,7 +83,7 @@ class Model:
             raise Refused(NOT_INSTALLED) from None
 
         digests = {name: checked_sha256(folder / name, pin) for name, pin in settings.pins.items()}
-        self.recipe = Recipe(
+        self.recipe = EmbeddingSpec(
             digests[settings.model_file],
             digests[settings.tokenizer_file],
             settings.pooling,
@@ -94,7 +94,7 @@ class Model:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
-        self._truncation = tokenizers.Truncation(_MOST_TOKENS)
+        self._truncation = tokenizers.Truncation(_MAX_TOKENS)
         try:
             self._tokenizer = tokenizers.Tokenizer.from_file(folder / settings.tokenizer_file).compile()
             self._session = onnxruntime.InferenceSession(
@@ -113,7 +113,7 @@ class Model:
 
     def _embed(self, text: str) -> Array:
         """A unit vector of 32-bit floats."""
-        encoded = self._tokenizer.encode(text[:_MOST_CHARACTERS], padding=None, truncation=self._truncation)
+        encoded = self._tokenizer.encode(text[:_MAX_CHARACTERS], padding=None, truncation=self._truncation)
         ids = np.array([encoded.ids or [0]], np.int64)
         known = {
             "input_ids": ids,

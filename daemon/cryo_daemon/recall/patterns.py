@@ -10,10 +10,10 @@ from typing import Protocol
 from cryo_daemon.index.terms import Match, Term, literal_terms
 from cryo_daemon.text import stems, words
 
-Span = tuple[int, int]
+TextRange = tuple[int, int]
 
 _SPACES = re.compile(r"\s+")
-_MOST_WALKED = 12
+_MAX_WALKED = 12
 _STRIDE = 4096
 
 
@@ -29,7 +29,7 @@ class Text:
             self._folded[fold] = fold(self.raw)
         return self._folded[fold]
 
-    def unfold(self, spans: Iterable[Span], fold: Callable[[str], str]) -> list[Span]:
+    def unfold(self, spans: Iterable[TextRange], fold: Callable[[str], str]) -> list[TextRange]:
         """Spans of the folded text as spans of the raw one."""
         listed = list(spans)
         if not listed or len(self.under(fold)) == len(self.raw):
@@ -63,14 +63,14 @@ class Pattern(Protocol):
     def fold(self) -> Callable[[str], str]:
         """The form of the text that it looks in."""
 
-    def spans(self, folded: str) -> Iterator[Span]: ...
+    def spans(self, folded: str) -> Iterator[TextRange]: ...
 
 
 def holds(text: Text, pattern: Pattern) -> bool:
     return next(pattern.spans(text.under(pattern.fold)), None) is not None
 
 
-def _occurrences(needle: str, haystack: str) -> Iterator[Span]:
+def _occurrences(needle: str, haystack: str) -> Iterator[TextRange]:
     start = haystack.find(needle)
     while start >= 0:
         yield start, start + len(needle)
@@ -85,7 +85,7 @@ class Word:
     def __init__(self, term: Term) -> None:
         self._term = term
 
-    def spans(self, folded: str) -> Iterator[Span]:
+    def spans(self, folded: str) -> Iterator[TextRange]:
         match, text = self._term
         if words.kind_of(text[0]) != words.WORD:
             yield from _occurrences(text, folded)
@@ -121,11 +121,11 @@ class Phrase:
         """Whether the index alone can say where it is."""
         return [term.text for term in self.terms] == [self.text]
 
-    def spans(self, folded: str) -> Iterator[Span]:
+    def spans(self, folded: str) -> Iterator[TextRange]:
         """Found from its longest piece outwards: compiling an expression costs more than most searches."""
         pieces = self.text.split(" ")
         # Walking a long phrase from each of many starts would take quadratic time.
-        if len(pieces) > _MOST_WALKED and self.text not in _single_spaced(folded):
+        if len(pieces) > _MAX_WALKED and self.text not in _single_spaced(folded):
             return
         pivot = pieces.index(max(pieces, key=len))
         before, after = pieces[:pivot][::-1], pieces[pivot + 1 :]
@@ -179,5 +179,5 @@ class Exact:
         self._needle = text.casefold()
         self.terms = literal_terms(words.fold(text), whole_words=False)
 
-    def spans(self, folded: str) -> Iterator[Span]:
+    def spans(self, folded: str) -> Iterator[TextRange]:
         return _occurrences(self._needle, folded)

@@ -33,7 +33,7 @@ class Owners:
         self.table: Array = np.concatenate([known, np.array(listed, np.int64).reshape(-1, 3)])
 
 
-class Placement:
+class VectorMapping:
     def __init__(self, snapshot: Snapshot, rows: Rows, owners: Owners) -> None:
         self.catalog = catalog = snapshot.catalog
         self.rows = rows

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING
 
 from cryo_daemon.index.terms import Term
 from cryo_daemon.recall import query
-from cryo_daemon.recall.evidence import Evidence
+from cryo_daemon.recall.evidence import Candidates
 from cryo_daemon.recall.patterns import Exact, Phrase, Word
 from cryo_daemon.recall.regex import Regex
-from cryo_daemon.recall.scope import Scope
+from cryo_daemon.recall.scope import SearchScope
 from cryo_daemon.recall.scoring import Scores
 from cryo_daemon.store.table import HEAD
 from cryo_daemon.text import words
 from cryo_protocol.archive import Query
 
 if TYPE_CHECKING:
-    from cryo_daemon.recall.meaning import Nearness
+    from cryo_daemon.recall.meaning import VectorScores
 
 # Called only for a query that meaning has a part in. None if there is none to be had.
 Meaning = Callable[[], "Nearness | None"]
@@ -30,7 +30,7 @@ Meaning = Callable[[], "Nearness | None"]
 class Tier:
     name: str
     # A conversation is in the tier if all of these confirm it.
-    needs: Sequence[Evidence]
+    needs: Sequence[Candidates]
     # It only lifts conversations that a later tier holds too, so a limited search may skimp on it.
     only_lifts: bool = False
     # Its hits are all given even where a question's other hits are cut short.
@@ -46,12 +46,12 @@ class Plan:
     scores: Scores | None = None
     is_question: bool = False
     is_lookup: bool = False
-    near: "Nearness | None" = None
-    demands: list[Evidence] = field(default_factory=list)
-    bans: list[Evidence] = field(default_factory=list)
+    near: "VectorScores | None" = None
+    demands: list[Candidates] = field(default_factory=list)
+    bans: list[Candidates] = field(default_factory=list)
 
 
-def make_plan(scope: Scope, asked: Query, meaning: Meaning) -> Plan:
+def make_plan(scope: SearchScope, asked: Query, meaning: Meaning) -> Plan:
     if asked.mode == "exact" and asked.text:
         plan = _scan(scope, Exact(asked.text))
     elif asked.mode == "regex" and asked.text:
@@ -63,52 +63,52 @@ def make_plan(scope: Scope, asked: Query, meaning: Meaning) -> Plan:
     else:
         found = scope.candidates([])
         messages = found.only(scope.corpus.roles.take(found.places) != HEAD)
-        everything = Evidence(scope, [messages], [], indexed=True)
+        everything = Candidates(scope, [messages], [], indexed=True)
         everything.is_certain = True
         plan = Plan(lambda: iter([Tier("any", [everything])]))
     plan.bans = [_ban(scope, text) for text in asked.exclude if words.fold(text).strip()]
     return plan
 
 
-def _scan(scope: Scope, pattern: Exact | Regex) -> Plan:
+def _scan(scope: SearchScope, pattern: Exact | Regex) -> Plan:
     # An expression may be after the marks that masking leaves, which are not in the index.
     places = scope.candidates([] if scope.mask and isinstance(pattern, Regex) else pattern.terms)
     # With little for the index to go by, most of the text is read. A worker may do that in one pass.
     if 2 * len(places.places) > len(scope.corpus.roles) and scope.allowance is None and pattern.can_screen:
         places = scope.screened(places, pattern)
-    found = Evidence(scope, [places], [pattern], indexed=False)
+    found = Candidates(scope, [places], [pattern], indexed=False)
     return Plan(lambda: _shown_first("text", found))
 
 
-def _by_meaning(scope: Scope, near: "Nearness") -> Plan:
-    found = Evidence(scope, [scope.corpus.at(near.places)], [], indexed=True)
+def _by_meaning(scope: SearchScope, near: "VectorScores") -> Plan:
+    found = Candidates(scope, [scope.corpus.at(near.places)], [], indexed=True)
     found.is_certain = True  # Vectors are made of masked text.
     scores = Scores(scope, [])
     scores.use_only(near)
     return Plan(lambda: iter([Tier("meaning", [found])]), scores, is_question=True, near=near)
 
 
-def _shown_first(name: str, evidence: Evidence) -> Iterator[Tier]:
+def _shown_first(name: str, evidence: Candidates) -> Iterator[Tier]:
     yield Tier(name, [evidence.shown])
     yield Tier(f"{name}, hidden", [evidence])
 
 
-def _ranked(scope: Scope, asked: Query, meaning: Meaning) -> Plan:
+def _ranked(scope: SearchScope, asked: Query, meaning: Meaning) -> Plan:
     request = query.parse(asked.text)
     near = meaning() if asked.mode == "auto" and not request.is_lookup else None
-    phrases: dict[tuple[str, tuple[Term, ...]], Evidence] = {}
+    phrases: dict[tuple[str, tuple[Term, ...]], Candidates] = {}
 
-    def phrase(wanted: Phrase) -> Evidence:
+    def phrase(wanted: Phrase) -> Candidates:
         key = (wanted.text, tuple(wanted.terms))
         if key not in phrases:
-            phrases[key] = Evidence(
+            phrases[key] = Candidates(
                 scope, [scope.candidates(wanted.terms)], [wanted], indexed=wanted.is_one_term
             )
         return phrases[key]
 
-    def any_of(*terms: Term) -> Evidence:
+    def any_of(*terms: Term) -> Candidates:
         terms = tuple(dict.fromkeys(terms))
-        return Evidence(scope, list(map(scope.found, terms)), list(map(Word, terms)), indexed=True)
+        return Candidates(scope, list(map(scope.found, terms)), list(map(Word, terms)), indexed=True)
 
     def lookup() -> Iterator[Tier]:
         literal = phrase(request.literal)
@@ -143,7 +143,7 @@ def _ranked(scope: Scope, asked: Query, meaning: Meaning) -> Plan:
         some = any_of(*request.terms)
         if near:
             either = [*some.shown.found, scope.corpus.at(near.places)]
-            yield Tier("words or meaning", [Evidence(scope, either, some.patterns, indexed=True)])
+            yield Tier("words or meaning", [Candidates(scope, either, some.patterns, indexed=True)])
         else:
             yield Tier("words", [some.shown])
         yield Tier("words, hidden", [some])
@@ -163,12 +163,12 @@ def _ranked(scope: Scope, asked: Query, meaning: Meaning) -> Plan:
     )
 
 
-def _ban(scope: Scope, text: str) -> Evidence:
+def _ban(scope: SearchScope, text: str) -> Candidates:
     """One word is banned in all its forms; anything longer, as a phrase."""
     request = query.parse(text)
     if request.literal.is_one_term and not request.demands:
-        return Evidence(
+        return Candidates(
             scope, [scope.candidates(request.terms, any_role=True)], [Word(request.terms[0])], indexed=True
         )
     places = scope.candidates(request.literal.terms, any_role=True)
-    return Evidence(scope, [places], [request.literal], indexed=False)
+    return Candidates(scope, [places], [request.literal], indexed=False)

@@ -9,14 +9,14 @@ from cryo_daemon.text import stems, words
 from cryo_daemon.text.anchors import anchors
 
 LOOKUP_WORDS = 3
-_MOST_ANCHORS = 8
+_MAX_ANCHORS = 8
 
 _QUOTED = re.compile(r'(?<![^\s(\[])"([^"]*[^"\s][^"]*)"')
 _OPENING, _CLOSING = "\"'`([{<¿¡«「（", "\"'`)]}>?!.,;:»」）。，、"
 
 
 @dataclass
-class Wish:
+class RequiredTerm:
     """One word of a lookup: the term that finds it as a word, and the one that finds it inside another."""
 
     as_word: Term
@@ -24,11 +24,11 @@ class Wish:
 
 
 @dataclass
-class Request:
+class ParsedQuery:
     is_lookup: bool
     # The whole query, for the conversations that hold it word for word.
     literal: Phrase
-    wishes: list[Wish] = field(default_factory=list)
+    wishes: list[RequiredTerm] = field(default_factory=list)
     # The terms that scores are made of.
     terms: list[Term] = field(default_factory=list)
     # A conversation must hold each of these.
@@ -37,13 +37,13 @@ class Request:
     anchors: list[Phrase] = field(default_factory=list)
 
 
-def parse(text: str) -> Request:
+def parse(text: str) -> ParsedQuery:
     folded = words.fold(text)
     quoted = _QUOTED.findall(folded)
     unquoted = _QUOTED.sub(r" \1 ", folded)
     # Tokens are what spaces separate; those with no word in them, like a dash, do not count.
     tokens = [_bare(token) for token in unquoted.split() if words.runs(token)]
-    request = Request(
+    request = ParsedQuery(
         is_lookup=sum(map(_word_count, tokens)) <= LOOKUP_WORDS,
         literal=Phrase(_bare(unquoted.strip()) if tokens else folded),
         demands=[Phrase(phrase) for phrase in quoted],
@@ -60,7 +60,7 @@ def parse(text: str) -> Request:
     else:
         runs = [run for run in runs if run.text not in stems.STOP_WORDS] or runs
     request.terms = list(dict.fromkeys(term for run in runs for term in word_terms(run)))
-    found = [anchor for anchor in anchors(text) if words.runs(words.fold(anchor.text))][:_MOST_ANCHORS]
+    found = [anchor for anchor in anchors(text) if words.runs(words.fold(anchor.text))][:_MAX_ANCHORS]
     # A hash is often given by its start; but `v1.2` is not in `v1.22`.
     request.anchors = [Phrase(anchor.text, whole_words=anchor.kind != "sha") for anchor in found]
     return request
@@ -77,10 +77,10 @@ def _word_count(token: str) -> int:
     return sum((len(run.text) + 1) // 2 for run in runs if run.paired) + any(not run.paired for run in runs)
 
 
-def _wishes(token: str) -> list[Wish]:
+def _wishes(token: str) -> list[RequiredTerm]:
     inside = {term.text: term for term in literal_terms(token, whole_words=False)}
     return [
-        Wish(term, term if run.paired else inside.get(run.text, Term(Match.INSIDE, run.text)))
+        RequiredTerm(term, term if run.paired else inside.get(run.text, Term(Match.INSIDE, run.text)))
         for run in words.runs(token)
         for term in word_terms(run)
     ]

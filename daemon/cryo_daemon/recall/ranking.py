@@ -7,20 +7,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cryo_daemon.recall.evidence import Evidence
+from cryo_daemon.recall.evidence import Candidates
 from cryo_daemon.recall.plan import Meaning, Plan, Tier, make_plan
-from cryo_daemon.recall.scope import MOST_MISSES, Scope
+from cryo_daemon.recall.scope import MAX_MISSES, SearchScope
 from cryo_daemon.recall.scoring import Scores
 from cryo_daemon.store.columns import Array
 from cryo_protocol.archive import Query
 from cryo_protocol.errors import BadInput
 
-LONGEST_QUERY = 32_768
+MAX_QUERY_LENGTH = 32_768
 QUESTION_HITS = 20
 # To give an exact count, no more candidates than this are checked.
-_MOST_CHECKED_TO_COUNT = 200
+_MAX_CHECKED_TO_COUNT = 200
 # For a masked reader every hit must be checked, so no more than this many further ones are counted.
-_MOST_COUNTED_MASKED = 10
+_MAX_COUNTED_MASKED = 10
 _FIRST_SORTED = 32
 
 
@@ -39,10 +39,10 @@ class Ranking:
     total_is_exact: bool
 
 
-def rank(scope: Scope, asked: Query, meaning: Meaning = lambda: None) -> Ranking:
+def rank(scope: SearchScope, asked: Query, meaning: Meaning = lambda: None) -> Ranking:
     """Raises `TooMuchToRead` past the scope's allowance, and `BadInput`."""
-    if len(asked.text) + sum(map(len, asked.exclude)) > LONGEST_QUERY:
-        raise BadInput(f"The query is too long: the limit is {LONGEST_QUERY:,} characters.")
+    if len(asked.text) + sum(map(len, asked.exclude)) > MAX_QUERY_LENGTH:
+        raise BadInput(f"The query is too long: the limit is {MAX_QUERY_LENGTH:,} characters.")
     if asked.offset < 0 or (asked.limit is not None and asked.limit < 0):
         raise BadInput("A search's limit and offset cannot be negative.")
     end = None if asked.limit is None else min(asked.offset + asked.limit, sys.maxsize)
@@ -57,7 +57,7 @@ def rank(scope: Scope, asked: Query, meaning: Meaning = lambda: None) -> Ranking
 
 
 class _Walk:
-    def __init__(self, scope: Scope, plan: Plan, asked: Query) -> None:
+    def __init__(self, scope: SearchScope, plan: Plan, asked: Query) -> None:
         self.plan = plan
         self._scope = scope
         self._limit = asked.limit
@@ -99,13 +99,13 @@ class _Walk:
                     sure |= self._candidates(tier)
         possible = np.logical_or.reduce([sure, *(candidates for _, candidates in unsure)])
         is_masked, count = self._scope.mask is not None, int(np.count_nonzero(sure))
-        if not is_masked and np.count_nonzero(possible & ~sure) > _MOST_CHECKED_TO_COUNT:
+        if not is_masked and np.count_nonzero(possible & ~sure) > _MAX_CHECKED_TO_COUNT:
             return int(np.count_nonzero(possible)), False
         for tier, candidates in unsure:
             for slot in np.flatnonzero(candidates & ~sure).tolist():
                 if self._admits(tier, slot):
                     sure[slot], count = True, count + 1
-                    if is_masked and count >= _MOST_COUNTED_MASKED:
+                    if is_masked and count >= _MAX_COUNTED_MASKED:
                         return count, False
         return count, True
 
@@ -126,7 +126,7 @@ class _Walk:
         for slot in ordered:
             if self._admits(tier, slot):
                 yield slot
-            elif (misses := misses + 1) == MOST_MISSES:
+            elif (misses := misses + 1) == MAX_MISSES:
                 return
 
     def _candidates(self, tier: Tier) -> Array:
@@ -135,7 +135,7 @@ class _Walk:
             candidates &= evidence.holders
         return candidates
 
-    def _doubts(self, tier: Tier) -> list[Evidence]:
+    def _doubts(self, tier: Tier) -> list[Candidates]:
         return [e for e in (*self.plan.demands, *tier.needs, *self.plan.bans) if not e.is_certain]
 
     def _admits(self, tier: Tier, slot: int) -> bool:

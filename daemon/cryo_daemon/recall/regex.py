@@ -13,7 +13,7 @@ from typing import Any
 
 from cryo_daemon.index.terms import literal_terms
 from cryo_daemon.recall import literals
-from cryo_daemon.recall.patterns import Span
+from cryo_daemon.recall.patterns import TextRange
 from cryo_daemon.recall.scope import TooMuchToRead
 from cryo_daemon.text import words
 from cryo_protocol.errors import BadInput
@@ -45,7 +45,7 @@ class Regex:
         terms = (term for text in held for term in literal_terms(text, whole_words=False))
         self.terms = [term for term in dict.fromkeys(terms) if not term.is_broad]
 
-    def spans(self, folded: str) -> Iterator[Span]:
+    def spans(self, folded: str) -> Iterator[TextRange]:
         matches = self._expression.finditer(folded)
         if self._max_characters is None:
             yield from (match.span() for match in matches)

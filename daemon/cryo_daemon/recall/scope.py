@@ -29,7 +29,7 @@ TEXTS: Cache[tuple[Text, bool]] = Cache(4 << 20)
 _UNREADABLE = (Text(""), False)
 # With a limit, the check for a phrase that would lift a hit ends once this many candidates have failed it.
 # The limit has no part in that, so pages of any sizes neither skip nor repeat.
-MOST_MISSES = 20
+MAX_MISSES = 20
 _FEW_IN_A_PART = 3
 
 
@@ -49,7 +49,7 @@ class Mask(Protocol):
 
 
 @dataclass
-class Scope:
+class SearchScope:
     corpus: Corpus
     # By slot: the conversations that may be hits.
     slots: Array
@@ -108,7 +108,7 @@ class Scope:
         # The words of a phrase have mostly been scored already, and often leave too few to narrow further.
         scored = [self._found[term].places for term in set(map(any_form, terms)) if term in self._found]
         places = _common(scored) if len(scored) > 1 and not any_role else None
-        if places is None or len(places) > min(_FEW_IN_A_PART * len(index.parts), MOST_MISSES):
+        if places is None or len(places) > min(_FEW_IN_A_PART * len(index.parts), MAX_MISSES):
             places = index.holding_all(terms)
         return self.admitted(self.corpus.at(places), any_role=any_role)
 

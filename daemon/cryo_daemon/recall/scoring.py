@@ -17,11 +17,11 @@ import numpy as np
 
 from cryo_daemon.index.terms import Term
 from cryo_daemon.recall.corpus import BY_USER, FIFTHS, LENGTH_SHIFT, STANDING_BITS, Found, Sizes
-from cryo_daemon.recall.scope import Scope
+from cryo_daemon.recall.scope import SearchScope
 from cryo_daemon.store.columns import Array
 
 if TYPE_CHECKING:
-    from cryo_daemon.recall.meaning import Nearness
+    from cryo_daemon.recall.meaning import VectorScores
 
 _K1, _B = 1.2, 0.75
 _WEIGHTS = (FIFTHS / 5).astype(np.float32)
@@ -85,7 +85,7 @@ def _gather(slots: Array, sums: Array, among: Array) -> None:
 
 
 class Scores:
-    def __init__(self, scope: Scope, terms: Sequence[Term]) -> None:
+    def __init__(self, scope: SearchScope, terms: Sequence[Term]) -> None:
         catalog, sizes = scope.corpus.catalog, scope.corpus.sizes(scope.slots)
         self._places = catalog.place_bases[-1]
         self._messages: list[tuple[Found, Array]] = []
@@ -127,7 +127,7 @@ class Scores:
         signals = {"conversation": whole, "user turns": user, "best message": self._best}
         return signals if self._meaning is None else signals | {"meaning": self._meaning}
 
-    def fuse(self, near: "Nearness", within: Array) -> None:
+    def fuse(self, near: "VectorScores", within: Array) -> None:
         """Add meaning, in the units of words. A conversation that awaits its vectors counts as average."""
         embedded = near.best > -1
         if not embedded.any():
@@ -138,5 +138,5 @@ class Scores:
         self._meaning = (near.best - cosines.mean()) * embedded * scale
         self.total = self.of_words + self._meaning
 
-    def use_only(self, near: "Nearness") -> None:
+    def use_only(self, near: "VectorScores") -> None:
         self.total = self._meaning = near.best.clip(0)

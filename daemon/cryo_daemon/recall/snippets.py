@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cryo_daemon.recall.patterns import Pattern, Span, Text, holds
+from cryo_daemon.recall.patterns import Pattern, Text, TextRange, holds
 from cryo_daemon.recall.plan import Plan
 from cryo_daemon.recall.ranking import Ranked
-from cryo_daemon.recall.scope import Scope
+from cryo_daemon.recall.scope import SearchScope
 from cryo_daemon.recall.scoring import Scores
 from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN
 from cryo_protocol.archive import Snippet
@@ -17,12 +17,12 @@ from cryo_protocol.sessions import ROLES
 
 WIDTH = 160
 _LEAD = 40
-_MOST_SPANS = 16
-_MOST_MISSES = 8
+_MAX_SPANS = 16
+_MAX_MISSES = 8
 _SPACES = re.compile(r"\s+")
 
 
-def snippets_of(scope: Scope, hit: Ranked, plan: Plan) -> Iterator[Snippet]:
+def snippets_of(scope: SearchScope, hit: Ranked, plan: Plan) -> Iterator[Snippet]:
     """Of the messages that match, best first. There is none if only the title did."""
     roles = scope.corpus.roles
     evidence = [*plan.demands, *hit.tier.needs]
@@ -39,7 +39,7 @@ def snippets_of(scope: Scope, hit: Ranked, plan: Plan) -> Iterator[Snippet]:
 
     tried: set[int] = set()
     misses = 0
-    listed = itertools.takewhile(lambda _: misses < _MOST_MISSES, map(int, places))
+    listed = itertools.takewhile(lambda _: misses < _MAX_MISSES, map(int, places))
     for place in itertools.chain(listed, witnesses):
         if place is None or place in tried or roles[place] == HEAD:
             continue
@@ -55,7 +55,7 @@ def snippets_of(scope: Scope, hit: Ranked, plan: Plan) -> Iterator[Snippet]:
             misses += 1
 
 
-def every_snippet(scope: Scope, hit: Ranked, plan: Plan) -> Iterator[Snippet]:
+def every_snippet(scope: SearchScope, hit: Ranked, plan: Plan) -> Iterator[Snippet]:
     """As `snippets_of`, then of the messages by which it would be in lower tiers."""
     others = (
         Ranked(hit.slot, tier, tier.scores or plan.scores)
@@ -70,7 +70,9 @@ def every_snippet(scope: Scope, hit: Ranked, plan: Plan) -> Iterator[Snippet]:
                 yield snippet
 
 
-def snippet_at(scope: Scope, place: int, text: Text, patterns: Sequence[Pattern], start: int = 0) -> Snippet:
+def snippet_at(
+    scope: SearchScope, place: int, text: Text, patterns: Sequence[Pattern], start: int = 0
+) -> Snippet:
     corpus = scope.corpus
     line, highlights = cut(text, patterns, start)
     number, role = corpus.catalog.number_at(place), ROLES[corpus.roles.item(place)]
@@ -82,13 +84,13 @@ def _is_mostly_meaning(scores: Scores, slot: int) -> bool:
     return bool(2 * scores.of_words[slot] < scores.total[slot])
 
 
-def cut(text: Text, patterns: Sequence[Pattern], otherwise: int = 0) -> tuple[str, list[Span]]:
+def cut(text: Text, patterns: Sequence[Pattern], otherwise: int = 0) -> tuple[str, list[TextRange]]:
     """The stretch with the most different patterns, else that at `otherwise`, and where they are in it."""
     found = sorted(
         (*span, which)
         for which, pattern in enumerate(patterns)
         for span in text.unfold(
-            itertools.islice(pattern.spans(text.under(pattern.fold)), _MOST_SPANS), pattern.fold
+            itertools.islice(pattern.spans(text.under(pattern.fold)), _MAX_SPANS), pattern.fold
         )
     )
 
@@ -111,7 +113,7 @@ def cut(text: Text, patterns: Sequence[Pattern], otherwise: int = 0) -> tuple[st
     return line + _SPACES.sub(" ", text.raw[done:end]).rstrip() + "…" * (end < len(text.raw)), highlights
 
 
-def _window(raw: str, focus: int) -> Span:
+def _window(raw: str, focus: int) -> TextRange:
     """About `WIDTH` characters from a little before the focus, cut at spaces where there are any."""
     start = max(0, min(focus - _LEAD, len(raw) - WIDTH))
     if start and (space := _SPACES.search(raw, start, focus)):

@@ -1,14 +1,14 @@
 """The nearest spelling of a lookup that found nothing."""
 
 from cryo_daemon.index.terms import Match, Term, word_terms
-from cryo_daemon.recall.scope import Scope
+from cryo_daemon.recall.scope import SearchScope
 from cryo_daemon.text import words
 
 _SHORTEST, _LONGEST = 3, 40
-_MOST_TRIED = 20
+_MAX_TRIED = 20
 
 
-def respelled(scope: Scope, text: str) -> str | None:
+def respelled(scope: SearchScope, text: str) -> str | None:
     """The text with each word that the scope lacks replaced by the nearest that it holds, if all have one."""
     folded = corrected = words.fold(text)
     for run in reversed(words.runs(folded)):
@@ -20,7 +20,7 @@ def respelled(scope: Scope, text: str) -> str | None:
     return None if corrected == folded else corrected
 
 
-def _nearest(scope: Scope, word: str) -> str | None:
+def _nearest(scope: SearchScope, word: str) -> str | None:
     """Fewest edits, then commonest. The vocabulary only proposes: it has words that the scope may not see."""
     if not _SHORTEST <= len(word) <= _LONGEST:
         return None
@@ -38,7 +38,7 @@ def _nearest(scope: Scope, word: str) -> str | None:
     near = sorted(
         (edits, -count, other) for other, count in counts.items() if (edits := _edits(word, other)) <= most
     )
-    held = (other for _, _, other in near[:_MOST_TRIED] if len(scope.found(Term(Match.WHOLE, other)).places))
+    held = (other for _, _, other in near[:_MAX_TRIED] if len(scope.found(Term(Match.WHOLE, other)).places))
     return next(held, None)
 
 

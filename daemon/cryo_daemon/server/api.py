@@ -11,9 +11,9 @@ from msgspec import msgpack
 
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.server import log
-from cryo_daemon.server.keeper import Keeper
+from cryo_daemon.server.keeper import VaultHandle
 from cryo_daemon.server.threads import in_thread
-from cryo_daemon.server.wire import Wire, as_failure
+from cryo_daemon.server.wire import Connection, as_failure
 from cryo_daemon.vault.addresses import resolve_address
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.reading import drilling, excerpts, listing, searching, surveying
@@ -34,7 +34,7 @@ if sys.platform != "win32":
 class Context:
     """What a handler works with."""
 
-    def __init__(self, keeper: Keeper, task: Task) -> None:
+    def __init__(self, keeper: VaultHandle, task: Task) -> None:
         self._keeper = keeper
         self.task = task
         self._readers: list[Reader] = []
@@ -81,12 +81,12 @@ def _import_path(request: requests.ImportPath, context: Context) -> Tally:
 
 @_handler
 def _flush(request: requests.Flush, context: Context) -> int:
-    return len(adding.flush(context.writable()))
+    return len(adding.flush_log(context.writable()))
 
 
 @_handler
 def _search(request: requests.Search, context: Context) -> Results:
-    return searching.search(context.reader(), request.query)
+    return searching.search_archive(context.reader(), request.query)
 
 
 @_handler
@@ -100,37 +100,37 @@ def _read_session(request: requests.ReadSession, context: Context) -> Session:
 
 @_handler
 def _around(request: requests.Around, context: Context) -> Excerpt:
-    return excerpts.around(
+    return excerpts.excerpt_around(
         context.reader(), request.address, request.before, request.after, hidden=request.hidden
     )
 
 
 @_handler
 def _get_overview(request: requests.GetOverview, context: Context) -> Overview:
-    return surveying.overview(context.reader(), request.filters, request.memories)
+    return surveying.overview_of(context.reader(), request.filters, request.memories)
 
 
 @_handler
 def _associate(request: requests.Associate, context: Context) -> Results:
     from cryo_daemon.vault.meaning import nearing
 
-    return nearing.associate(context.reader(), request.address, request.limit, request.filters)
+    return nearing.similar_messages(context.reader(), request.address, request.limit, request.filters)
 
 
 @_handler
 def _drill(request: requests.Drill, context: Context) -> Drilled:
-    return drilling.drill(context.reader(), request.key, hidden=request.hidden)
+    return drilling.drill_into(context.reader(), request.key, hidden=request.hidden)
 
 
 @_handler
 def _list_sessions(request: requests.ListSessions, context: Context) -> list[Summary]:
-    choose = listing.last if request.newest else listing.first
+    choose = listing.newest_sessions if request.newest else listing.oldest_sessions
     return choose(context.reader(), request.count, request.filters)[0]
 
 
 @_handler
 def _get_stats(request: requests.GetStats, context: Context) -> Stats:
-    return listing.stats(context.reader())
+    return listing.archive_stats(context.reader())
 
 
 _REQUESTS = msgpack.Decoder(Union[*_HANDLERS])
@@ -148,7 +148,7 @@ def _answer(call: Call, context: Context) -> object:
     return result
 
 
-async def serve(wire: Wire, call: Call, keeper: Keeper, is_open: Callable[[], bool]) -> None:
+async def serve(wire: Connection, call: Call, keeper: VaultHandle, is_open: Callable[[], bool]) -> None:
     """This call, and any that follow it at once while the daemon `is_open`."""
 
     def answer(call: Call, task: Task) -> Frame:

@@ -16,7 +16,7 @@ from cryo_protocol.version import VERSION, is_newer
 _LOCK_PATIENCE = 5.0
 
 
-class Claim:
+class InstanceLock:
     def __init__(self, endpoint: platform.Endpoint, lock: StoreLock | None) -> None:
         self.endpoint = endpoint
         self.lock = lock
@@ -28,7 +28,7 @@ class Claim:
             self.lock = None
 
 
-def claim(store: Path, *, take_over: bool) -> Claim | None:
+def become_only_instance(store: Path, *, take_over: bool) -> InstanceLock | None:
     """None if another daemon serves the store; with `take_over`, one that was started on demand is stopped.
 
     Raises `Refused` where no daemon can be had, but the store may still be readable.
@@ -54,7 +54,7 @@ def claim(store: Path, *, take_over: bool) -> Claim | None:
     )
 
 
-def _lock_and_bind(store: Path, endpoint: platform.Endpoint) -> Claim | None:
+def _lock_and_bind(store: Path, endpoint: platform.Endpoint) -> InstanceLock | None:
     lock = None
     if store.exists():
         if not store.is_dir():
@@ -65,7 +65,7 @@ def _lock_and_bind(store: Path, endpoint: platform.Endpoint) -> Claim | None:
         except StoreFailure as error:
             raise Refused(str(error)) from None
     endpoint.bind()
-    return Claim(endpoint, lock)
+    return InstanceLock(endpoint, lock)
 
 
 def _retire(store: Path) -> None:

@@ -18,9 +18,9 @@ from msgspec import DecodeError, msgpack
 
 from cryo_daemon.cli import app
 from cryo_daemon.server import log
-from cryo_daemon.server.keeper import Keeper
+from cryo_daemon.server.keeper import VaultHandle
 from cryo_daemon.server.origin import surroundings
-from cryo_daemon.server.wire import Hangup, Wire, as_failure
+from cryo_daemon.server.wire import Connection, Hangup, as_failure
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol.errors import BadInput, Cancelled
 from cryo_protocol.frames import Close, Exit, Frame, Input, Output, Read, Run
@@ -32,7 +32,7 @@ _OUTPUT_PIECE = 1 << 17
 _INPUT_PIECE = 1 << 20
 
 
-async def serve(wire: Wire, request: Run, store: Path, keeper: Keeper) -> None:
+async def serve(wire: Connection, request: Run, store: Path, keeper: VaultHandle) -> None:
     caller = RemoteCaller(wire, request, store, keeper)
     await wire.send(*await wire.attend(caller.run, caller.hear))
 
@@ -45,7 +45,7 @@ def outlives_caller(request: Run) -> bool:
 class RemoteCaller:
     """A `Caller`. Any thread may write; one at a time may read."""
 
-    def __init__(self, wire: Wire, request: Run, store: Path, keeper: Keeper) -> None:
+    def __init__(self, wire: Connection, request: Run, store: Path, keeper: VaultHandle) -> None:
         self.surroundings = surroundings(request.origin, store, local=False)
         self._arguments = [os.fsdecode(word) for word in request.arguments]
         self._outlives_caller = outlives_caller(request)

@@ -14,7 +14,7 @@ from msgspec import msgpack
 
 from cryo_daemon.server import commands, log
 from cryo_daemon.server.threads import load
-from cryo_daemon.server.wire import Hangup, Wire, as_failure
+from cryo_daemon.server.wire import Connection, Hangup, as_failure
 from cryo_protocol.errors import BadInput, DaemonFailure
 from cryo_protocol.frames import Call, Hello, Opening, OpenMcp, Reply, Run, Status, Stop, Welcome
 from cryo_protocol.version import PROTOCOL, VERSION, is_newer
@@ -32,7 +32,7 @@ _HELLO, _OPENING = msgpack.Decoder(Hello), msgpack.Decoder(Opening)
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
-async def attend(daemon: "Daemon", wire: Wire) -> None:
+async def attend(daemon: "Daemon", wire: Connection) -> None:
     """Never raises: whatever goes wrong here ends this connection alone."""
     with suppress(Hangup):
         try:
@@ -43,7 +43,7 @@ async def attend(daemon: "Daemon", wire: Wire) -> None:
             await wire.send(as_failure(log.explain(error, "A connection")))
 
 
-async def _greet(daemon: "Daemon", wire: Wire) -> None:
+async def _greet(daemon: "Daemon", wire: Connection) -> None:
     hello, request = await _hear_request(wire)
     daemon.check_store()
     if isinstance(request, Status):
@@ -84,7 +84,7 @@ async def _greet(daemon: "Daemon", wire: Wire) -> None:
             raise BadInput("The daemon does not know this request.")
 
 
-async def _hear_request(wire: Wire) -> tuple[Hello, Opening | None]:
+async def _hear_request(wire: Connection) -> tuple[Hello, Opening | None]:
     with trio.move_on_after(_PATIENCE):
         try:
             hello = _HELLO.decode(await wire.receive(_MAX_HELLO))

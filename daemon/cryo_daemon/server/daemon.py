@@ -17,14 +17,14 @@ import trio
 
 from cryo_daemon.cli import app
 from cryo_daemon.server import connections, log
-from cryo_daemon.server.claim import Claim
+from cryo_daemon.server.claim import InstanceLock
 from cryo_daemon.server.host import platform
-from cryo_daemon.server.keeper import Keeper
-from cryo_daemon.server.listening import Listening
+from cryo_daemon.server.keeper import VaultHandle
+from cryo_daemon.server.listening import Listener
 from cryo_daemon.server.services import Services
 from cryo_daemon.server.settings import Settings
 from cryo_daemon.server.threads import in_thread
-from cryo_daemon.server.wire import Wire
+from cryo_daemon.server.wire import Connection
 from cryo_protocol.errors import CryoError
 from cryo_protocol.frames import DaemonStatus
 from cryo_protocol.version import VERSION
@@ -38,7 +38,7 @@ _WORK_WORTH_A_TRIM = 0.2
 _GRACE, _LAST_CHANCE = 2.0, 10.0
 
 
-def serve(store: Path, claim: Claim, *, on_demand: bool, on_ready: Callable[[], None]) -> None:
+def serve(store: Path, claim: InstanceLock, *, on_demand: bool, on_ready: Callable[[], None]) -> None:
     """Returns when the daemon has stopped. Raises `CryoError` if it cannot start."""
     log.start(to_stderr=not on_demand)
     # Behind a busy thread, a search waits this long after each of its hundreds of calls to numpy.
@@ -53,7 +53,7 @@ def serve(store: Path, claim: Claim, *, on_demand: bool, on_ready: Callable[[], 
 
 
 async def _serve(
-    store: Path, claim: Claim, on_demand: bool, on_ready: Callable[[], None]
+    store: Path, claim: InstanceLock, on_demand: bool, on_ready: Callable[[], None]
 ) -> CryoError | None:
     daemon = Daemon(store, claim, on_demand)
     try:
@@ -66,11 +66,11 @@ async def _serve(
 
 
 class Daemon:
-    def __init__(self, store: Path, claim: Claim, on_demand: bool) -> None:
+    def __init__(self, store: Path, claim: InstanceLock, on_demand: bool) -> None:
         self.store = store
-        self.keeper = Keeper(store, claim, self._store_opened)
+        self.keeper = VaultHandle(store, claim, self._store_opened)
         self.settings = Settings()
-        self.clients: set[Wire] = set()
+        self.clients: set[Connection] = set()
         self._claim = claim
         self._on_demand = on_demand
         self._services = Services()
@@ -84,7 +84,7 @@ class Daemon:
         self._stop_wanted = trio.Event()
         self._grace_ends = 0.0
         self._seen_settings: object = None
-        self._listening = Listening(claim.endpoint, lambda wire: connections.attend(self, wire))
+        self._listening = Listener(claim.endpoint, lambda wire: connections.attend(self, wire))
 
     @property
     def stopping(self) -> bool:
@@ -110,7 +110,7 @@ class Daemon:
         await self._stop_wanted.wait()
 
     @contextmanager
-    def serving(self, wire: Wire) -> Iterator[None]:
+    def serving(self, wire: Connection) -> Iterator[None]:
         self.clients.add(wire)
         try:
             yield

@@ -9,16 +9,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cryo_daemon.server import log
-from cryo_daemon.server.claim import Claim
+from cryo_daemon.server.claim import InstanceLock
 from cryo_daemon.store.lock import StoreLock
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol.errors import StoreFailure
 
 
-class Keeper:
+class VaultHandle:
     """Thread-safe. `on_open` is called, from any thread, when the vault has been opened for writing."""
 
-    def __init__(self, store: Path, claim: Claim, on_open: Callable[[], None]) -> None:
+    def __init__(self, store: Path, claim: InstanceLock, on_open: Callable[[], None]) -> None:
         self._store = store
         self._claim = claim
         self._on_open = on_open

@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 
 from msgspec import DecodeError, msgpack
 
-from cryo_daemon.server.wire import Wire, framed
+from cryo_daemon.server.wire import Connection, framed
 from cryo_daemon.vault.task import Task, Unattended
 from cryo_protocol import lite
 from cryo_protocol.calls import LINGER
@@ -32,7 +32,7 @@ _LOOK_EVERY = 0.02
 class Line(Unattended):
     """Also the `Task` of each call."""
 
-    def __init__(self, wire: Wire, channel: socket.socket) -> None:
+    def __init__(self, wire: Connection, channel: socket.socket) -> None:
         self._wire = wire
         self._channel = channel
         self._looked_at = time.monotonic()

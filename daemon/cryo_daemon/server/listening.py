@@ -8,11 +8,11 @@ import trio
 from cryo_daemon.server import log
 from cryo_daemon.server.host import platform
 from cryo_daemon.server.threads import in_thread
-from cryo_daemon.server.wire import Wire
+from cryo_daemon.server.wire import Connection
 
 
-class Listening:
-    def __init__(self, endpoint: platform.Endpoint, attend: Callable[[Wire], Awaitable[None]]) -> None:
+class Listener:
+    def __init__(self, endpoint: platform.Endpoint, attend: Callable[[Connection], Awaitable[None]]) -> None:
         self._endpoint = endpoint
         self._attend = attend
         self._on_this_socket = trio.CancelScope()
@@ -21,7 +21,7 @@ class Listening:
         """Connections live in their own nursery, so they outlast the socket that they came by."""
         while True:
             with trio.CancelScope() as self._on_this_socket:
-                await self._endpoint.serve(lambda stream: self._attend(Wire(stream)), connections)
+                await self._endpoint.serve(lambda stream: self._attend(Connection(stream)), connections)
 
     async def stay_reachable(self) -> bool:
         """False if that cannot be done, or another daemon has the address now."""

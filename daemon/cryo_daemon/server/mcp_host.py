@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from cryo_daemon.mcp.toolbox import Access, Call
 from cryo_daemon.server import log
-from cryo_daemon.server.keeper import Keeper
+from cryo_daemon.server.keeper import VaultHandle
 from cryo_daemon.server.threads import cancellable, in_thread
 from cryo_daemon.vault.task import Task
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 
 
-async def open_server(keeper: Keeper, access: Access, cwd: Path | None) -> "Server[Any]":
+async def open_server(keeper: VaultHandle, access: Access, cwd: Path | None) -> "Server[Any]":
     async def work(job: Callable[[Call], _T]) -> _T:
         def run(task: Task) -> _T:
             return job(Call(lambda write: keeper.vault(write=write), access, cwd, task))

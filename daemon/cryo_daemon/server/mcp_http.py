@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import trio
 from msgspec import Meta, Struct
 
-from cryo_daemon.server.keeper import Keeper
+from cryo_daemon.server.keeper import VaultHandle
 from cryo_daemon.server.services import Service
 from cryo_daemon.server.threads import load
 from cryo_daemon.vault.vault import Vault
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 TOKEN_NAME = "mcp-token"
 _PATH = "/mcp"
-_SHORTEST_TOKEN = 16
+_MIN_TOKEN_LENGTH = 16
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,7 +38,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class McpHttp(Service):
-    def __init__(self, keeper: Keeper, vault: Vault) -> None:
+    def __init__(self, keeper: VaultHandle, vault: Vault) -> None:
         super().__init__(keeper, vault)
         self._token_file = vault.folder / TOKEN_NAME
         self._status: dict[str, object] = {}
@@ -133,8 +133,8 @@ def _token(path: Path) -> bytes:
         token = path.read_bytes().strip()
     except OSError as error:
         raise Refused(f"Cannot use {path}: {error.strerror}") from None
-    if len(token) < _SHORTEST_TOKEN:
+    if len(token) < _MIN_TOKEN_LENGTH:
         raise Refused(
-            f"{path} holds fewer than {_SHORTEST_TOKEN} characters. Remove it to have a token made."
+            f"{path} holds fewer than {_MIN_TOKEN_LENGTH} characters. Remove it to have a token made."
         )
     return token

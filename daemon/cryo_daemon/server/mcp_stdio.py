@@ -14,7 +14,7 @@ from cryo_daemon.cli.commands.mcp import parse_flags
 from cryo_daemon.mcp.toolbox import Access
 from cryo_daemon.server.commands import RemoteCaller
 from cryo_daemon.server.mcp_host import open_server
-from cryo_daemon.server.wire import Hangup, Wire
+from cryo_daemon.server.wire import Connection, Hangup
 from cryo_protocol.frames import Frame, McpLine, McpReply, McpTaken, OpenMcp, Run
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _LINE = msgpack.Decoder(McpLine)
 
 
-async def serve(wire: Wire, request: OpenMcp, daemon: "Daemon") -> None:
+async def serve(wire: Connection, request: OpenMcp, daemon: "Daemon") -> None:
     caller = RemoteCaller(wire, Run(request.arguments, request.origin), daemon.store, daemon.keeper)
     access = msgspec.convert(parse_flags([*map(os.fsdecode, request.arguments)], caller), Access)
     await wire.send(McpTaken(0, None))

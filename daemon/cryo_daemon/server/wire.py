@@ -32,7 +32,7 @@ def framed(*frames: Frame) -> bytes:
     return b"".join(map(lite.framed, payloads))
 
 
-class Wire:
+class Connection:
     """Also the `Task` of the work that the client asked for."""
 
     def __init__(self, stream: trio.abc.Stream) -> None:

@@ -7,7 +7,7 @@ stores. Only what no writer of ours can produce is refused.
 import numpy as np
 
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.records import MOST_ENTRIES, Piece
+from cryo_daemon.store.records import MAX_ENTRIES, Piece
 from cryo_daemon.store.table import HEAD, ROLE_BITS, Table
 from cryo_protocol.sessions import ROLES
 
@@ -20,12 +20,12 @@ def is_coherent(table: Table, block_starts: Array, block_offsets: Array) -> bool
         and block_starts[-1] == count
         and (np.diff(block_starts) > 0).all()
         and _within(rows.label, 0, len(table.labels) - 1)
-        and _within(rows.first, 1, MOST_ENTRIES)
-        and _within(rows.entries, 0, MOST_ENTRIES)
+        and _within(rows.first, 1, MAX_ENTRIES)
+        and _within(rows.entries, 0, MAX_ENTRIES)
         and (rows.revision > 0).all()
         and np.array_equal(np.flatnonzero(table.flags == HEAD), table.starts[:-1])
         and np.count_nonzero(table.flags & ROLE_BITS >= len(ROLES)) == count
-        and all(0 < end <= MOST_ENTRIES for runs in table.threads.values() for run in runs for end in run)
+        and all(0 < end <= MAX_ENTRIES for runs in table.threads.values() for run in runs for end in run)
     )
 
 

@@ -29,7 +29,7 @@ def ignore(damage: Damaged) -> None:
     """An `on_damage` for a caller to which what is damaged is simply not there."""
 
 
-class Span(NamedTuple):
+class PieceLocation(NamedTuple):
     """Where one piece is."""
 
     first: int
@@ -60,7 +60,7 @@ class Conversation:
         self.count: int = max(map(operator.add, map(_FIRST, self._fields), map(_ENTRIES, self._fields))) - 1
 
     @functools.cached_property
-    def spans(self) -> list[Span]:
+    def spans(self) -> list[PieceLocation]:
         return list(map(self._span, self._fields))
 
     @property
@@ -76,7 +76,7 @@ class Conversation:
                 return piece.head if span.revision == self.revision else self._head_from_table(piece.head)
         return self._head_from_table(Head(0, 0, 0, 0))
 
-    def read(self, span: Span) -> Piece | None:
+    def read(self, span: PieceLocation) -> Piece | None:
         try:
             return span.part.piece(span.row)
         except Damaged as damage:
@@ -148,9 +148,9 @@ class Conversation:
         del known[0]
         return known
 
-    def _span(self, fields: tuple[int, int, int, int, int]) -> Span:
+    def _span(self, fields: tuple[int, int, int, int, int]) -> PieceLocation:
         first, entries, revision, at, row = fields
-        return Span(first, entries, revision, self._spread[at][0], row)
+        return PieceLocation(first, entries, revision, self._spread[at][0], row)
 
     def _head_from_table(self, earlier: Head) -> Head:
         """For when the head's block is damaged: all that the table repeats, the rest as it was earlier."""

@@ -15,8 +15,8 @@ T = TypeVar("T")
 class TreeCache:
     """The trees edited last, so that adding to a long conversation costs only what is added."""
 
-    _MOST_TREES = 64
-    _MOST_ENTRIES = 100_000
+    _MAX_TREES = 64
+    _MAX_ENTRIES = 100_000
 
     def __init__(self) -> None:
         self._trees: dict[str, Tree] = {}
@@ -26,11 +26,11 @@ class TreeCache:
 
     def keep(self, trees: Iterable[Tree]) -> None:
         self._trees.update((tree.key, tree) for tree in trees if tree.exists)
-        for key in list(self._trees)[: -self._MOST_TREES]:
+        for key in list(self._trees)[: -self._MAX_TREES]:
             del self._trees[key]
         entries = sum(tree.size for tree in self._trees.values())
         # The last few stay whatever their size: they are the transcripts that are growing now.
-        while entries > self._MOST_ENTRIES and len(self._trees) > 4:
+        while entries > self._MAX_ENTRIES and len(self._trees) > 4:
             entries -= self._trees.pop(next(iter(self._trees))).size
 
     def forget(self, keys: Iterable[str]) -> None:
@@ -41,7 +41,7 @@ class TreeCache:
         self._trees.clear()
 
 
-class Draft:
+class Transaction:
     def __init__(self, snapshot: Snapshot, cache: TreeCache, barred: Container[str] = ()) -> None:
         # With the pieces of all the edits that have been applied.
         self.snapshot = snapshot
@@ -75,7 +75,7 @@ class Draft:
             self._added.append(piece)
         return piece is not None
 
-    def apply(self, edit: "Callable[[Draft], T]") -> T:
+    def apply(self, edit: "Callable[[Transaction], T]") -> T:
         """Run an edit. If it raises, its pieces and the trees that it changed are dropped."""
         try:
             result = edit(self)

@@ -22,7 +22,7 @@ INDEX = "idx"
 SET_ASIDE = "damaged"
 
 _NUMBERED = re.compile(rf"(\d{{8,}})\.({LOG}|{SEGMENT}|{INDEX}|{SET_ASIDE})")
-_DRAFT = re.compile(r"[0-9a-f]{16}\.draft")
+_TEMP_NAME = re.compile(r"[0-9a-f]{16}\.draft")
 
 
 def numbered(number: int, kind: str) -> str:
@@ -35,13 +35,13 @@ def parse(name: str) -> tuple[int, str] | None:
     return (int(match[1]), match[2]) if match else None
 
 
-def draft_name() -> str:
+def temp_name() -> str:
     """A fresh name for a file that is still being written. Recovery removes all such files."""
     return f"{os.urandom(8).hex()}.draft"
 
 
-def is_draft(name: str) -> bool:
-    return _DRAFT.fullmatch(name) is not None
+def is_temp(name: str) -> bool:
+    return _TEMP_NAME.fullmatch(name) is not None
 
 
 def is_ours(disk: Disk, name: str) -> bool:
@@ -58,7 +58,7 @@ def discard(disk: Disk, name: str) -> None:
 
 
 @contextlib.contextmanager
-def drafting(disk: Disk, name: str) -> Iterator[Writable]:
+def temp_file(disk: Disk, name: str) -> Iterator[Writable]:
     """A new file that is synced and closed if the block succeeds, and removed if it does not."""
     try:
         with contextlib.closing(disk.create(name)) as file:
@@ -71,8 +71,8 @@ def drafting(disk: Disk, name: str) -> Iterator[Writable]:
 
 def replace(disk: Disk, name: str, chunks: Iterable[bytes]) -> None:
     """Give `name` this content, durably. After a crash it has the old content or the new."""
-    draft = draft_name()
-    with drafting(disk, draft) as file:
+    draft = temp_name()
+    with temp_file(disk, draft) as file:
         for chunk in chunks:
             file.write(chunk)
     try:

@@ -73,7 +73,7 @@ def guess(file: Readable) -> Iterator[Piece]:
 def create(disk: Disk, name: str) -> bytes:
     """Returns the stamp by which the segment that takes over its content will name it."""
     stamp = os.urandom(STAMP_SIZE)
-    with files.drafting(disk, name) as file:
+    with files.temp_file(disk, name) as file:
         file.write(frames.version_frame() + frames.frame(Kind.ORIGIN, stamp))
     return stamp
 

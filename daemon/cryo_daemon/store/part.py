@@ -13,7 +13,7 @@ from cryo_daemon.store.records import Piece
 from cryo_daemon.store.table import Table
 
 
-class Slots:
+class ConversationNumbers:
     """Gives each key a small number for the life of the process, by which parts are joined.
 
     It only grows, so all snapshots share it: to each, a slot that it has no row for does not exist.
@@ -32,7 +32,7 @@ class Slots:
 
 
 class Part(abc.ABC):
-    def __init__(self, table: Table, slots: Slots) -> None:
+    def __init__(self, table: Table, slots: ConversationNumbers) -> None:
         self.table = table
         # Each row's slot.
         self.slots = slots.assign(table.keys)

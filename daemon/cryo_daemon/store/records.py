@@ -20,9 +20,9 @@ PURGED = "p"
 _ROLE_CODES = {role: code for code, role in enumerate(ROLES)}
 
 # Far more than a writer could hold the identities of. Decoding refuses what the tables have no room for.
-MOST_ENTRIES = 1 << 27
-Number = Annotated[int, Meta(gt=0, le=MOST_ENTRIES)]
-Count = Annotated[int, Meta(ge=0, le=MOST_ENTRIES)]
+MAX_ENTRIES = 1 << 27
+Number = Annotated[int, Meta(gt=0, le=MAX_ENTRIES)]
+Count = Annotated[int, Meta(ge=0, le=MAX_ENTRIES)]
 Time = Annotated[int, Meta(gt=-(1 << 61), lt=1 << 61)]
 
 

@@ -15,10 +15,10 @@ from cryo_daemon.store import files, log, manifest
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.losses import Loss, LossKind
 from cryo_daemon.store.manifest import Manifest
-from cryo_daemon.store.part import Slots
+from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
-from cryo_daemon.store.tail import Tail
+from cryo_daemon.store.tail import Memtable
 from cryo_protocol.errors import Damaged
 
 
@@ -87,7 +87,7 @@ def _load(
     log_bytes: int | None = None,
 ) -> Snapshot:
     """Segments that `previous` has open are not read again."""
-    slots = previous.slots if previous else Slots()
+    slots = previous.slots if previous else ConversationNumbers()
     opened = {segment.number: segment for segment in previous.segments} if previous else {}
     losses: list[Loss] = []
 
@@ -125,7 +125,7 @@ def _load(
     logs = [replays[number] for number in live.logs if number in replays]
     losses += [loss for segment in segments for loss in segment.losses]
     losses += [loss for replayed in logs for loss in replayed.losses]
-    tail = Tail(slots, tuple(replayed.stamp for replayed in logs if replayed.stamp))
+    tail = Memtable(slots, tuple(replayed.stamp for replayed in logs if replayed.stamp))
     tail = tail.extended([piece for replayed in logs for piece in replayed.pieces])
     size = sum(replayed.size for replayed in logs)
     recorded = map(Loss.from_manifest, live.losses)

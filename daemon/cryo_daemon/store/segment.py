@@ -23,7 +23,7 @@ from cryo_daemon.store.columns import Array
 from cryo_daemon.store.disk import Readable
 from cryo_daemon.store.frames import Frame, Kind
 from cryo_daemon.store.losses import Loss, LossKind
-from cryo_daemon.store.part import Part, Slots
+from cryo_daemon.store.part import ConversationNumbers, Part
 from cryo_daemon.store.records import Piece
 from cryo_daemon.store.table import StoredTable, Table, TableBuilder, text_size
 from cryo_protocol.errors import Damaged
@@ -59,7 +59,7 @@ _DICTIONARIES: Cache[zstandard.ZstdCompressionDict] = Cache(48 << 20)
 
 
 class Segment(Part):
-    def __init__(self, number: int, file: Readable, slots: Slots) -> None:
+    def __init__(self, number: int, file: Readable, slots: ConversationNumbers) -> None:
         """Raises `StoreFailure` for a newer format. Damage does not stop it opening."""
         self.number = number
         self.file = file

@@ -28,7 +28,7 @@ _USUAL_RATIO = 4
 # However well text compresses, a block holds at most this many times its target, to bound a read.
 _GREATEST_RATIO = 8
 # However short conversations are, a damaged block takes no more of them, unless large blocks were asked for.
-_MOST_PIECES = 78
+_MAX_PIECES = 78
 _BYTES_BESIDE_TEXT = 16
 
 
@@ -47,7 +47,7 @@ def write_segment(
 ) -> None:
     """Write and sync `name`. A conversation's pieces must be consecutive, and in order of number."""
     origin = Origin(os.urandom(8), list(replaces), packing.chunk_kb)
-    with files.drafting(disk, name) as file, contextlib.closing(_Writer(file, origin, packing)) as writer:
+    with files.temp_file(disk, name) as file, contextlib.closing(_Writer(file, origin, packing)) as writer:
         for piece in pieces:
             writer.add(piece)
         writer.finish()
@@ -98,7 +98,7 @@ class _Writer:
         self._block_rows: list[int] = []
         self._bytes_in = self._bytes_out = 0
         self._target = packing.chunk_kb * 1024 * _USUAL_RATIO or FAST_BLOCK_BYTES
-        self._most_pieces = max(_MOST_PIECES, packing.chunk_kb * 3 // 2)
+        self._most_pieces = max(_MAX_PIECES, packing.chunk_kb * 3 // 2)
         self._pool = ThreadPoolExecutor(packing.threads)
         self._compressing: deque[tuple[int, Future[bytes]]] = deque()
         self._per_thread = threading.local()

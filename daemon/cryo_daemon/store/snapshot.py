@@ -7,19 +7,19 @@ from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.conversation import Conversation, reraise
 from cryo_daemon.store.losses import Loss
 from cryo_daemon.store.manifest import Manifest
-from cryo_daemon.store.part import Part, Slots
+from cryo_daemon.store.part import ConversationNumbers, Part
 from cryo_daemon.store.segment import Segment
-from cryo_daemon.store.tail import MemoryPart, Tail
+from cryo_daemon.store.tail import MemoryPart, Memtable
 from cryo_protocol.errors import Damaged
 
 
 class Snapshot:
     def __init__(
         self,
-        slots: Slots,
+        slots: ConversationNumbers,
         manifest: Manifest,
         segments: tuple[Segment, ...],
-        tail: Tail,
+        tail: Memtable,
         log_bytes: int,
         losses: tuple[Loss, ...],
     ) -> None:
@@ -30,7 +30,7 @@ class Snapshot:
         self.log_bytes = log_bytes
         self.losses = losses
 
-    def with_tail(self, tail: Tail, log_bytes: int) -> "Snapshot":
+    def with_tail(self, tail: Memtable, log_bytes: int) -> "Snapshot":
         return Snapshot(self.slots, self.manifest, self.segments, tail, log_bytes, self.losses)
 
     @property

@@ -19,13 +19,13 @@ from typing import Any, TypeVar
 
 from cryo_daemon.store import files, log, manifest, recovery
 from cryo_daemon.store.disk import Disk
-from cryo_daemon.store.draft import Draft, TreeCache
+from cryo_daemon.store.draft import Transaction, TreeCache
 from cryo_daemon.store.losses import Loss, LossKind
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import write_segment
 from cryo_daemon.store.snapshot import Snapshot
-from cryo_daemon.store.tail import Tail
+from cryo_daemon.store.tail import Memtable
 from cryo_protocol.errors import Refused, StoreFailure
 
 T = TypeVar("T")
@@ -45,7 +45,7 @@ class Store:
         # Opening writes a new one, which leaves no other sign that the disk lost something.
         self.lost_its_manifest = bool(listed.segments or listed.logs) and not recovery.sound_manifest(disk)
         self._lock = threading.RLock()
-        self._waiting: deque[tuple[Callable[[Draft], Any], Future[Any]]] = deque()
+        self._waiting: deque[tuple[Callable[[Transaction], Any], Future[Any]]] = deque()
         self._trees = TreeCache()
         self._log: log.LogWriter | None = None
         self._settled = False
@@ -54,13 +54,13 @@ class Store:
         self._barred: set[str] = set()
         # In order. A key that comes back starts its revisions afresh, so they no longer tell it apart.
         self._purged: list[str] = []
-        for name in filter(files.is_draft, disk.names()):
+        for name in filter(files.is_temp, disk.names()):
             files.discard(disk, name)
         # On a full disk the store still opens for reading, and each write tries again.
         with contextlib.suppress(StoreFailure), self.exclusive():
             pass
 
-    def commit(self, edit: Callable[[Draft], T]) -> T:
+    def commit(self, edit: Callable[[Transaction], T]) -> T:
         """Apply `edit` and return its result once its pieces are durable. If it raises, none are written."""
         outcome: Future[T] = Future()
         self._waiting.append((edit, outcome))
@@ -69,7 +69,7 @@ class Store:
                 self._commit_group([self._waiting.popleft() for _ in range(len(self._waiting))])
         return outcome.result()
 
-    def flush(self, *, always: bool = False) -> Tail:
+    def flush(self, *, always: bool = False) -> Memtable:
         """Pack the log into a segment, and return what it held. `always` replaces even an empty log."""
         with self.exclusive():
             tail = self.snapshot.tail
@@ -180,11 +180,11 @@ class Store:
                 "nothing can be changed. Put it back if you have it; either way, then run `cryo repair`."
             )
 
-    def _commit_group(self, group: list[tuple[Callable[[Draft], Any], Future[Any]]]) -> None:
+    def _commit_group(self, group: list[tuple[Callable[[Transaction], Any], Future[Any]]]) -> None:
         applied: list[tuple[Future[Any], Any]] = []
         try:
             with self.exclusive():
-                draft = Draft(self.snapshot, self._trees, self._barred)
+                draft = Transaction(self.snapshot, self._trees, self._barred)
                 for edit, outcome in group:
                     try:
                         applied.append((outcome, draft.apply(edit)))
@@ -228,7 +228,7 @@ class Store:
         self._settled = True
 
     def _rotate(self) -> None:
-        draft = files.draft_name() if self.snapshot.tail.count else None
+        draft = files.temp_name() if self.snapshot.tail.count else None
         try:
             if draft:
                 write_segment(self.disk, draft, self.snapshot.tail.pieces(), self.snapshot.tail.logs)
@@ -260,7 +260,7 @@ class Store:
             number += 1
         if new_log:
             name = files.numbered(number, files.LOG)
-            tail = Tail(before.slots, (log.create(self.disk, name),))
+            tail = Memtable(before.slots, (log.create(self.disk, name),))
             writer = log.LogWriter(self.disk, name, log.EMPTY_SIZE)
             logs, number = (number,), number + 1
         assert writer is not None

@@ -9,9 +9,9 @@ from typing import BinaryIO
 
 from cryo_protocol.errors import BadInput
 
-LARGEST_FILE = 1 << 20
-MOST_SECRETS = 10_000
-_LONGEST_SECRET = 256
+MAX_FILE_BYTES = 1 << 20
+MAX_SECRETS = 10_000
+_MAX_SECRET_LENGTH = 256
 
 _ASSIGNED = re.compile(r"""[\w"'\]][ \t]{0,8}[:=][ \t]{0,8}(?:"([^"\n]*+)"|'([^'\n]*+)'|([^\s"']\S*+))""")
 _TOKEN = re.compile(r"[A-Za-z0-9+/_-]{24,}+={0,2}")
@@ -32,9 +32,9 @@ def collect_known_secrets(paths: Iterable[Path]) -> list[str]:
         try:
             for text in _texts(path):
                 secrets.update(_candidates(text))
-                if len(secrets) > MOST_SECRETS:
+                if len(secrets) > MAX_SECRETS:
                     raise BadInput(
-                        f"{path}: more than {MOST_SECRETS:,} known secrets; name only the key files"
+                        f"{path}: more than {MAX_SECRETS:,} known secrets; name only the key files"
                     )
         except OSError as error:
             raise BadInput(
@@ -49,9 +49,9 @@ def secrets_in(file: BinaryIO, name: str) -> set[str]:
 
 
 def _text_of(file: BinaryIO, name: object) -> str:
-    data = file.read(LARGEST_FILE + 1)
-    if len(data) > LARGEST_FILE:
-        raise BadInput(f"{name}: a file of known secrets may be {LARGEST_FILE >> 20} MB at most")
+    data = file.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise BadInput(f"{name}: a file of known secrets may be {MAX_FILE_BYTES >> 20} MB at most")
     return _decode(data)
 
 
@@ -63,7 +63,7 @@ def _texts(path: Path) -> Iterator[str]:
     for folder, subfolders, names in os.walk(path, onerror=_raise):
         subfolders[:] = [name for name in subfolders if name != ".git"]
         for file_path in (Path(folder, name) for name in names):
-            if file_path.is_file() and file_path.stat().st_size <= LARGEST_FILE:
+            if file_path.is_file() and file_path.stat().st_size <= MAX_FILE_BYTES:
                 text = _decode(file_path.read_bytes())
                 if "\0" not in text:
                     yield text
@@ -86,9 +86,9 @@ def _candidates(text: str) -> Iterator[str]:
         telling = value != value.lower() or sum(map(str.isdigit, value)) >= 4
         if len(value) >= 12 and telling and not _is_location(value) and not _NAME.fullmatch(value):
             # In pieces, which keeps the compiled pattern small. They overlap, so they are redacted as one.
-            last = max(0, len(value) - _LONGEST_SECRET)
-            for start in (*range(0, last, _LONGEST_SECRET - 1), last):
-                yield value[start : start + _LONGEST_SECRET]
+            last = max(0, len(value) - _MAX_SECRET_LENGTH)
+            for start in (*range(0, last, _MAX_SECRET_LENGTH - 1), last):
+                yield value[start : start + _MAX_SECRET_LENGTH]
 
 
 def _is_location(value: str) -> bool:

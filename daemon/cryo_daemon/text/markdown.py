@@ -6,11 +6,11 @@ from collections import Counter
 from markdown_it import MarkdownIt
 
 # Parsers and lexers take more than linear time on odd input, so they only get input of everyday size.
-_LONGEST_TEXT = 30_000
-_LONGEST_LINE = 5_000
-_MOST_LINES = 1_000
+_MAX_TEXT_LENGTH = 30_000
+_MAX_LINE_LENGTH = 5_000
+_MAX_LINES = 1_000
 # A table's short rows are filled up, so that a small text can make a vast table.
-_MOST_CELLS = 5_000
+_MAX_CELLS = 5_000
 
 # HTML, links, images and entities stay as they were written: rendered, each would hide something.
 PARSER = MarkdownIt("zero", {"breaks": True}).enable(
@@ -30,13 +30,13 @@ PARSER = MarkdownIt("zero", {"breaks": True}).enable(
 
 
 def is_everyday_size(text: str) -> bool:
-    if len(text) > _LONGEST_TEXT:
+    if len(text) > _MAX_TEXT_LENGTH:
         return False
     lines = re.split("\r\n?|\n", text)
     return (
-        len(lines) <= _MOST_LINES
-        and max(map(len, lines)) <= _LONGEST_LINE
-        and len(lines) * max(line.count("|") for line in lines) <= _MOST_CELLS
+        len(lines) <= _MAX_LINES
+        and max(map(len, lines)) <= _MAX_LINE_LENGTH
+        and len(lines) * max(line.count("|") for line in lines) <= _MAX_CELLS
     )
 
 

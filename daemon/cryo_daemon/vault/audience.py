@@ -27,7 +27,7 @@ class Audience(Struct, frozen=True):
 OWNER, AI_CLIENT = Audience(), Audience(masked=True)
 
 
-class Sight:
+class Visibility:
     """An audience's, of one snapshot. `allowed` is None for an audience that is not masked."""
 
     def __init__(self, audience: Audience, allowed: Privacy | None, snapshot: Snapshot) -> None:

@@ -13,7 +13,7 @@ from cryo_protocol.archive import Filters
 from cryo_protocol.sessions import LATEST_TIME, ROLES
 
 
-def passing(catalog: Catalog, among: Array, filters: Filters, mask: Callable[[str], str] = str) -> Array:
+def filter_mask(catalog: Catalog, among: Array, filters: Filters, mask: Callable[[str], str] = str) -> Array:
     """By slot. A role passes a conversation that has any message in it.
 
     Projects are compared as `mask` shows them, or a pattern could test guesses at a secret in one.

@@ -11,7 +11,7 @@ from cryo_daemon.index.part_index import PartIndex, StaleIndex
 from cryo_daemon.recall.corpus import Corpus
 from cryo_daemon.store import files
 from cryo_daemon.store.disk import Disk, Readable
-from cryo_daemon.store.part import Part, Slots
+from cryo_daemon.store.part import ConversationNumbers, Part
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.store import Store
@@ -25,11 +25,11 @@ INLINE_BYTES = 1 << 20
 
 def _write_for(host: object, disk: Disk, segment_name: str, stamp: bytes, draft: str) -> None:
     # A segment whose table had to be rebuilt has a different stamp in each process.
-    write_index(disk, Segment(0, disk.open(segment_name), Slots()), stamp, draft)
+    write_index(disk, Segment(0, disk.open(segment_name), ConversationNumbers()), stamp, draft)
 
 
 def write_index(disk: Disk, segment: Segment, stamp: bytes, draft: str) -> None:
-    with files.drafting(disk, draft) as file:
+    with files.temp_file(disk, draft) as file:
         for chunk in building.build(segment, stamp, dense=segment.origin.chunk_kb > 0):
             file.write(chunk)
 
@@ -108,7 +108,7 @@ class Indexes:
 
     @contextlib.contextmanager
     def drafting(self) -> Iterator[str]:
-        draft = files.draft_name()
+        draft = files.temp_name()
         try:
             yield draft
         finally:

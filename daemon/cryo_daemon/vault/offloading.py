@@ -25,11 +25,11 @@ from cryo_daemon.store import files
 from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.losses import Loss
 from cryo_daemon.store.manifest import Manifest
-from cryo_daemon.store.part import Slots
+from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.records import Piece
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
-from cryo_daemon.store.tail import Tail
+from cryo_daemon.store.tail import Memtable
 from cryo_daemon.vault.audience import Audience
 from cryo_daemon.vault.pool import Lease
 from cryo_daemon.vault.reader import Reader
@@ -140,8 +140,8 @@ class _WorkerVault(Vault):
     disk: _SnapshotDisk
 
     def __init__(self, folder: Path) -> None:
-        slots = Slots()
-        super().__init__(_SnapshotDisk(folder), Snapshot(slots, Manifest(), (), Tail(slots, ()), 0, ()))
+        slots = ConversationNumbers()
+        super().__init__(_SnapshotDisk(folder), Snapshot(slots, Manifest(), (), Memtable(slots, ()), 0, ()))
         self._view: View | None = None
         self._segments: dict[tuple[int, bytes], Segment] = {}
         self._vectors_version = self._stat_vectors()
@@ -152,14 +152,14 @@ class _WorkerVault(Vault):
             slots = self.snapshot.slots
             self._segments = {key: self._segments.get(key) or self._open(*key) for key in view.segments}
             segments = tuple(self._segments.values())
-            tail = Tail(slots, view.log_stamps).extended(_PIECES.decode(host.snapshot_tail()))
+            tail = Memtable(slots, view.log_stamps).extended(_PIECES.decode(host.snapshot_tail()))
             self._content = Snapshot(slots, view.manifest, segments, tail, view.log_bytes, view.losses)
             self._view = view
         # Vectors are no part of a snapshot: a search in the daemon also uses the latest.
         if (version := self._stat_vectors()) != self._vectors_version:
             from cryo_daemon.vault.meaning import vectors
 
-            vectors.of(self).read_again()
+            vectors.vector_file_of(self).read_again()
             self._vectors_version = version
 
     def _open(self, number: int, stamp: bytes) -> Segment:

@@ -11,7 +11,7 @@ from cryo_daemon.store.records import CONVERSATION, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import HIDDEN, NO_TIME
 from cryo_daemon.vault import filtering, privacy
-from cryo_daemon.vault.audience import Audience, Sight
+from cryo_daemon.vault.audience import Audience, Visibility
 from cryo_daemon.vault.task import Task
 from cryo_protocol.archive import Filters, Summary
 from cryo_protocol.errors import BadInput, Damaged, NotFound
@@ -61,7 +61,7 @@ class Reader:
     def passing(self, filters: Filters) -> Array:
         """By slot: the visible conversations that pass the filters."""
         mask = self.masking.text if filters.projects and self.masking else str
-        return filtering.passing(self.snapshot.catalog, self.visible, filters, mask)
+        return filtering.filter_mask(self.snapshot.catalog, self.visible, filters, mask)
 
     def resolve(self, id_or_prefix: str) -> str:
         """The id itself, or the only one that starts so. Raises `NotFound`, or `BadInput` if several do."""
@@ -199,9 +199,9 @@ class Reader:
             thread.append(message.number or 0)
             yield message
         if len(off_thread):
-            from cryo_daemon.vault.reading.branches import lasting_order
+            from cryo_daemon.vault.reading.branches import canonical_order
 
-            follows = lasting_order(conversation, thread, off_thread.tolist())
+            follows = canonical_order(conversation, thread, off_thread.tolist())
             for message in self.messages_at(conversation, list(follows)):
                 message.branch, message.follows = True, follows[message.number or 0]
                 yield message
@@ -232,9 +232,9 @@ class Reader:
         return on_thread[flags[on_thread] & HIDDEN == 0], off_thread[flags[off_thread] & HIDDEN == 0]
 
     @functools.cached_property
-    def _sight(self) -> Sight:
+    def _sight(self) -> Visibility:
         allowed = privacy.privacy(self.vault.settings) if self.audience.masked else None
-        return Sight(self.audience, allowed, self.snapshot)
+        return Visibility(self.audience, allowed, self.snapshot)
 
     def _masked(self, text: str | None) -> str | None:
         return self.masking.text(text) if text and self.masking else text

@@ -8,11 +8,11 @@ from cryo_daemon.vault.task import Conditional, Task, holding
 from cryo_protocol.errors import Cancelled
 
 
-class GaveWay(Cancelled):
+class Preempted(Cancelled):
     """Background work was dropped, because a user is waiting for its turn."""
 
 
-class Turns:
+class PriorityLock:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._waiting: set[int] = set()
@@ -29,10 +29,10 @@ class Turns:
 
     @contextlib.contextmanager
     def background(self, task: Task) -> Iterator[Task]:
-        """Yields the task to work under. Raises `GaveWay`, now or from that task."""
+        """Yields the task to work under. Raises `Preempted`, now or from that task."""
         if not self._lock.acquire(blocking=False):
-            raise GaveWay
+            raise Preempted
         try:
-            yield Conditional(task, lambda: self._waiting, "A user is waiting.", GaveWay)
+            yield Conditional(task, lambda: self._waiting, "A user is waiting.", Preempted)
         finally:
             self._lock.release()

@@ -11,7 +11,7 @@ from typing import TypeVar
 from cryo_daemon.ingest.legacy.files import legacy_state
 from cryo_daemon.store import files, recovery
 from cryo_daemon.store.disk import Disk
-from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.store import Store
 from cryo_daemon.vault.audience import OWNER, Audience
@@ -20,12 +20,12 @@ from cryo_daemon.vault.pool import Pool
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.settings import Settings
 from cryo_daemon.vault.task import UNATTENDED, Task
-from cryo_daemon.vault.turns import Turns
+from cryo_daemon.vault.turns import PriorityLock
 from cryo_protocol.errors import Refused, StoreFailure
 
 T = TypeVar("T")
 
-_MOST_NOTICES = 20
+_MAX_NOTICES = 20
 
 
 class Vault:
@@ -40,11 +40,11 @@ class Vault:
         self.indexes = indexes = Indexes(disk, store)
         self.pool = Pool(lambda: indexes.files_of(store.snapshot) if store else set())
         # Whoever replaces segments takes a turn.
-        self.rewrites = Turns()
+        self.rewrites = PriorityLock()
         # Called from any thread after a change.
         self.on_change: Callable[[], None] = lambda: None
         # Warnings that belong to no request. The next command shows them, once.
-        self.notices: deque[str] = deque(maxlen=_MOST_NOTICES)
+        self.notices: deque[str] = deque(maxlen=_MAX_NOTICES)
         self._legacy_taken: dict[str, tuple[int, int]] = {}
         self._taking_legacy = threading.Lock()
         self._changed_at = time.monotonic()
@@ -121,7 +121,7 @@ class Vault:
             legacy.forget(self)
             self._legacy_taken = {}
 
-    def commit(self, edit: Callable[[Draft], T]) -> T:
+    def commit(self, edit: Callable[[Transaction], T]) -> T:
         """The write path for everything but whole segments. See `Store.commit`."""
         before = self.snapshot
         result = self.store.commit(edit)

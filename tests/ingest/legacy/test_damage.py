@@ -106,7 +106,7 @@ def zeros_after(opening, megabytes):
     ids=["text", "messages", "padding", "sessions"],
 )
 def test_a_bomb_is_stepped_over_in_little_memory(tmp_path, monkeypatch, opening):
-    monkeypatch.setattr(bincode, "LARGEST_RECORD", 1 << 20)
+    monkeypatch.setattr(bincode, "MAX_RECORD_BYTES", 1 << 20)
     data = zeros_after(opening, 400) + block(LAST)
     tracemalloc.start()
     try:

@@ -27,8 +27,8 @@ OFF = "[privacy.redact]\nclaude-code = false\n"
 
 def redact(store, *known):
     reader = store.vault.reader(audience=deleting.WITH_DELETED)
-    found = redacting.survey(reader, redacting.choose(reader, [], Filters()), known)
-    redacting.redact(store.vault, found, UNATTENDED)
+    found = redacting.find_secrets(reader, redacting.keys_to_redact(reader, [], Filters()), known)
+    redacting.redact_stored(store.vault, found, UNATTENDED)
     return found
 
 
@@ -62,10 +62,10 @@ def test_redacting_reaches_every_byte_and_keeps_every_identity(store, monkeypatc
     texts = [f"line {n} {KEY}" if n % 7 == 0 else f"line {n}" for n in range(80)]
     long = chat("long", *texts, title=f"old {KEY}", updated_at=1, note=KEY)
     add(store, [*filler, long, chat("gone", KEY)])
-    upkeep.optimise(store.vault, 8)
+    upkeep.optimise_store(store.vault, 8)
     assert KEY.encode() in store.vault.snapshot.segments[0].trained_dictionary().as_bytes()
     add(store, later := chat("long", *texts[:3], "a branch", KEY, title=f"new {KEY}", updated_at=2))
-    deleting.delete(store.vault, ["gone"])
+    deleting.delete_sessions(store.vault, ["gone"])
     before = said(store.vault)
 
     assert redact(store).kinds == {"github-token": 150 + 12 + 1 + 1 + 3}
@@ -74,7 +74,7 @@ def test_redacting_reaches_every_byte_and_keeps_every_identity(store, monkeypatc
         assert said(store.vault) == clean and is_gone(store)
         assert add(store, [long, later], known_secrets=()).unchanged == 1
         store.restart()
-    assert verifying.verify(store.vault, UNATTENDED).is_sound and not redact(store).places
+    assert verifying.verify_store(store.vault, UNATTENDED).is_sound and not redact(store).places
     assert add(store, chat("long", *texts, "more", title=f"newest {KEY}", updated_at=3)).grown == 1
     assert len(said(store.vault)["long"]) == len(clean["long"]) + 1 and is_gone(store)
 
@@ -97,7 +97,7 @@ def test_a_merge_ends_redacted_either_way(store, home, into):
     for each in (store, other):
         add(each, chat("one", f"use {KEY}", "after", title=KEY + " again"))
     redact(other if into == "verbatim" else store)
-    merging.merge(store.vault, other.vault.folder, UNATTENDED)
+    merging.merge_store(store.vault, other.vault.folder, UNATTENDED)
     assert said(store.vault) == {"one": [f"use {MARK}", "after"]} and is_gone(store)
     other.vault.close()
 
@@ -167,7 +167,7 @@ def test_streams_follow_the_setting_for_native(store):
 def test_a_result_is_masked_though_its_call_lies_in_another_segment(store):
     adding.add_events(store.vault, [StreamStart(Session("s"))])
     stream(store, READS_KEYS, *(Message("user", f"meanwhile {n}") for n in range(30)))
-    adding.flush(store.vault)
+    adding.flush_log(store.vault)
     stream(store, answer())
     *_, last = store.vault.reader(audience=Audience(masked=True)).messages("s", hidden=True)
     assert last.tool_outputs[0].content == "[redacted:secret-source]"
@@ -188,15 +188,15 @@ def test_a_secret_in_a_speaker_s_name_goes_too(store):
 
 
 def test_a_write_during_a_redaction_does_not_repeat_the_old_title(store, monkeypatch):
-    vault, replace = store.vault, compacting.replace
+    vault, replace = store.vault, compacting.replace_segments
     add(store, [chat("one", "hello", title=f"Use {KEY}")])
 
     def meanwhile(*arguments):
         deleting.set_private(vault, ["one"], True)
         replace(*arguments)
 
-    monkeypatch.setattr(compacting, "replace", meanwhile)
-    redacting.redact(vault, redacting.survey(vault.reader(), ["cone"], ()), UNATTENDED)
+    monkeypatch.setattr(compacting, "replace_segments", meanwhile)
+    redacting.redact_stored(vault, redacting.find_secrets(vault.reader(), ["cone"], ()), UNATTENDED)
     assert not rig.places_holding(vault.folder, KEY)
 
 

@@ -13,7 +13,7 @@ from tests.vault.importing.transcripts import add, append, row, said
 
 
 def seen_by_a_client(store, *sources):
-    return listing.select(store.vault.reader(audience=Audience(masked=True, sources=sources)))
+    return listing.select_ids(store.vault.reader(audience=Audience(masked=True, sources=sources)))
 
 
 NOTES_ONLY = Audience(masked=True, sources=("notes",))

@@ -51,7 +51,7 @@ def by_merge(store, **labels):
     if not folder.exists():
         store_as_0_3_1_did(other := Store(folder), **labels)
         other.vault.close()
-    merging.merge(store.vault, folder, UNATTENDED)
+    merging.merge_store(store.vault, folder, UNATTENDED)
 
 
 @pytest.mark.parametrize("arrive", [by_file, by_ai_client, by_python_client, by_stream, by_merge])

@@ -26,8 +26,10 @@ def add(store, path, force=False, **options):
 
 @pytest.fixture
 def workers(monkeypatch):
-    started, real = [], publisher.Publisher.in_worker
-    monkeypatch.setattr(publisher.Publisher, "in_worker", lambda *a, **k: started.append(1) or real(*a, **k))
+    started, real = [], publisher.ImportCoordinator.in_worker
+    monkeypatch.setattr(
+        publisher.ImportCoordinator, "in_worker", lambda *a, **k: started.append(1) or real(*a, **k)
+    )
     return started
 
 
@@ -120,7 +122,9 @@ def test_a_result_is_withheld_though_its_call_came_earlier(store, home, monkeypa
 def test_only_the_user_brings_back_what_was_deleted(store, home, purge):
     path = append(home / "live.jsonl", row(0, "first"))
     catch_up(store.vault, path)
-    deleting.purge(store.vault, ["live"], UNATTENDED) if purge else deleting.delete(store.vault, ["live"])
+    deleting.purge_sessions(store.vault, ["live"], UNATTENDED) if purge else deleting.delete_sessions(
+        store.vault, ["live"]
+    )
     catch_up(store.vault, append(path, row(1, "second")))
     assert said(store.vault) == {}
     assert add(store, path) == (1, 0, 0)
@@ -130,9 +134,9 @@ def test_only_the_user_brings_back_what_was_deleted(store, home, purge):
 def test_lines_written_while_it_was_deleted_come_once_it_is_undeleted(store, home):
     path = append(home / "t.jsonl", row(0, "first"))
     catch_up(store.vault, path)
-    deleting.delete(store.vault, ["live"])
+    deleting.delete_sessions(store.vault, ["live"])
     catch_up(store.vault, append(path, row(1, "second")))
-    deleting.undelete(store.vault, ["live"])
+    deleting.undelete_sessions(store.vault, ["live"])
     catch_up(store.vault, append(path, row(2, "third")))
     assert said(store.vault) == {"live": ["first", "second", "third"]}
 
@@ -141,7 +145,9 @@ def test_lines_written_while_it_was_deleted_come_once_it_is_undeleted(store, hom
 def test_a_subagent_that_starts_after_a_deletion_goes_with_it(store, home, purge):
     (folder := home / "in").mkdir()
     catch_up(store.vault, append(folder / "live.jsonl", row(0, "first")))
-    deleting.purge(store.vault, ["live"], UNATTENDED) if purge else deleting.delete(store.vault, ["live"])
+    deleting.purge_sessions(store.vault, ["live"], UNATTENDED) if purge else deleting.delete_sessions(
+        store.vault, ["live"]
+    )
     for n, text in enumerate(["bandicoot", "dugong"]):
         late = row(n, text).replace("{", '{"isSidechain": true, "agentId": "a", ', 1)
         catch_up(store.vault, append(folder / "agent-a.jsonl", late))
@@ -152,7 +158,9 @@ def test_a_subagent_that_starts_after_a_deletion_goes_with_it(store, home, purge
         add(store, folder)
     else:
         reader = store.vault.reader(audience=deleting.WITH_DELETED)
-        deleting.undelete(store.vault, [one.id for one in deleting.choose(reader, ["live"], Filters())])
+        deleting.undelete_sessions(
+            store.vault, [one.id for one in deleting.select_with_subagents(reader, ["live"], Filters())]
+        )
         catch_up(store.vault, folder / "agent-a.jsonl")
     assert said(store.vault) == {"live": ["first"], "agent-a-live": ["bandicoot", "dugong"]}
 
@@ -167,7 +175,7 @@ def test_a_purge_names_the_source_and_leaves_no_id(store, home):
     path = append(home / "c0ffee-id.jsonl", row(0, "first", "c0ffee-id"))
     catch_up(store.vault, path)
     assert b"c0ffee-id" in rig.bytes_of(store.vault.folder)
-    assert deleting.purge(store.vault, ["c0ffee-id"], UNATTENDED).sources == [str(path)]
+    assert deleting.purge_sessions(store.vault, ["c0ffee-id"], UNATTENDED).sources == [str(path)]
     for n in (1, 2):
         assert b"c0ffee-id" not in rig.bytes_of(store.vault.folder)
         catch_up(store.vault, append(path, row(n, "more", "c0ffee-id")))
@@ -187,7 +195,7 @@ def test_adding_again_brings_back_what_damage_took(store, home, repaired):
     segment.BLOCKS.clear()
     store.restart()
     if repaired:
-        repairing.repair(store.vault, UNATTENDED)
+        repairing.repair_store(store.vault, UNATTENDED)
     assert said(store.vault) != before
     add(store, path)
     assert said(store.vault) == before
@@ -218,7 +226,7 @@ def test_the_ledger_stays_small_and_holds_no_text(store, home, monkeypatch):
         catch_up(store.vault, append(home / "t.jsonl", row(n, "quokka")))
     frames = (store.vault.folder / ledger.NAME).read_bytes().count(b"\xffCV\xfe")
     assert frames < 10
-    assert "quokka" not in repr(ledger.Ledger(store.vault.disk).records())
+    assert "quokka" not in repr(ledger.FileCache(store.vault.disk).records())
 
 
 def test_catching_up_from_many_threads_stores_each_line_once_and_in_order(store, home):

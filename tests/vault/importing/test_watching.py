@@ -31,7 +31,7 @@ def watch(store, folder, **options):
 
 
 def turn(store, folder, *hints):
-    found = watching.folders_of(store.vault)[folder]
+    found = watching.watched_folders(store.vault)[folder]
     found.hint([str(hint) for hint in hints])
     found.step(store.vault, UNATTENDED)
     return found
@@ -108,7 +108,7 @@ def test_a_download_is_waited_out_and_a_transcript_is_not(store, home, monkeypat
     watch(store, folder := home / "in")
     (folder / "a.zip").write_bytes(zipped({"a.json": [chat("one", "quokka")]})[:50])
     found = turn(store, folder, folder / "a.zip", append(folder / "t.jsonl", row(0, "bilby")))
-    assert (list(said(store.vault)), watching.standing(store.vault, found).failed) == (["live"], [])
+    assert (list(said(store.vault)), watching.watch_status(store.vault, found).failed) == (["live"], [])
     assert 0 < found.due_at - time.monotonic() <= watched.SETTLE_SECONDS
     (folder / "a.zip").write_bytes(zipped({"a.json": [chat("one", "quokka")]}))
     aged(folder / "a.zip")
@@ -174,14 +174,16 @@ def test_a_store_that_cannot_be_written_breaks_the_watch_and_blames_no_file(stor
     with monkeypatch.context() as patch:
         patch.setattr("cryo_daemon.store.disk.WriteFile.write", lambda *_: os.write(-1, b""))
         found = turn(store, folder, append(folder / "t.jsonl", row(0, "bilby")))
-    assert "Cannot write to the store" in found.problem and not watching.standing(store.vault, found).failed
+    assert (
+        "Cannot write to the store" in found.problem and not watching.watch_status(store.vault, found).failed
+    )
     assert found.due_at > time.monotonic() + 10
     assert (turn(store, folder).problem, said(store.vault)) == (None, {"live": ["bilby"]})
 
 
 def test_problems_are_known_without_a_watcher(store, home):
     watch(store, home / "in")
-    assert watches.warning(store.vault.settings) is None
+    assert watches.watch_warning(store.vault.settings) is None
     (home / "in").rmdir()
     assert watches.problems(store.vault.settings) == {home / "in": "the folder is missing"}
 
@@ -205,9 +207,9 @@ def test_a_passing_fault_does_not_condemn_a_file(store, home, monkeypatch):
 
 def test_a_removed_watch_reads_nothing_more_though_an_event_was_on_its_way(store, home):
     watch(store, folder := home / "in")
-    found = watching.folders_of(store.vault)[folder]
+    found = watching.watched_folders(store.vault)[folder]
     editing.remove(store.vault.settings, folder)
-    watching.folders_of(store.vault)
+    watching.watched_folders(store.vault)
     found.hint([str(append(folder / "t.jsonl", row(0, "bilby")))])
     with pytest.raises(Cancelled):
         found.step(store.vault, UNATTENDED)
@@ -241,5 +243,5 @@ def test_a_folder_inside_that_can_be_read_again_is_no_longer_listed(store, home,
         patch.setattr(os, "scandir", refusing)
         assert [problem.where for problem in watch(store, home / "in").failed] == ["shut"]
     folder = turn(store, home / "in", shut)
-    assert (watching.standing(store.vault, folder).failed, said(store.vault)) == ([], {"one": ["quokka"]})
+    assert (watching.watch_status(store.vault, folder).failed, said(store.vault)) == ([], {"one": ["quokka"]})
     assert not folder.is_polled

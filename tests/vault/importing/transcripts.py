@@ -52,5 +52,5 @@ def said(vault):
             m.content or "".join(o.content for o in m.tool_outputs or ())
             for m in reader.session(name).messages
         ]
-        for name in listing.select(reader)
+        for name in listing.select_ids(reader)
     }

@@ -19,7 +19,7 @@ from cryo_daemon.cli.importing_options import (
 )
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Yes, as_text, input_name
-from cryo_daemon.cli.output import DIM, Span
+from cryo_daemon.cli.output import DIM, Styled
 from cryo_daemon.cli.wording import caller_zone, counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import BadInput
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 SECTION = Section.ADD
 app = typer.Typer()
 
-_MOST_NUMBERS = 6
+_MAX_NUMBERS = 6
 
 
 @app.command()
@@ -77,7 +77,7 @@ def add(
         cli.fail("--rebuild reads its input twice, so it needs a file or a folder.")
     if not paths and cli.surroundings.stdin_is_terminal and cli.err.is_terminal:
         end = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
-        cli.err.line(Span(f"Reading standard input until {end}. To add a file: cryo add PATH", DIM))
+        cli.err.line(Styled(f"Reading standard input until {end}. To add a file: cryo add PATH", DIM))
     if sys.platform == "win32" and paths:
         paths = with_wildcards_expanded(cli.surroundings.cwd, paths)
     if stream:
@@ -102,7 +102,7 @@ def add(
     reports = []
     for given in paths or ["-"]:
         if is_several and not sums_up:
-            cli.out.line(Span(f"{given}:", DIM))
+            cli.out.line(Styled(f"{given}:", DIM))
         path, name = within_reach(cli.surroundings.cwd, given), input_name(given)
         try:
             if path is None:
@@ -142,7 +142,7 @@ def _surplus(cli: Invocation, path: Path, name: str, options: "Options") -> "Sur
     """What a rebuild would remove, which is also shown."""
     from cryo_daemon.vault.writing import rebuilding
 
-    surplus = rebuilding.survey(cli.reader(), path, name, options)
+    surplus = rebuilding.find_surplus(cli.reader(), path, name, options)
     if surplus.has_failures:
         cli.out.line("Some of it cannot be read, so nothing will be removed.")
     elif not surplus.messages:
@@ -152,8 +152,8 @@ def _surplus(cli: Invocation, path: Path, name: str, options: "Options") -> "Sur
             f"It no longer gives {counted(sum(map(len, surplus.messages.values())), 'stored message')}:"
         )
         for key, numbers in surplus.messages.items():
-            listed = " ".join(f"#{number}" for number in sorted(numbers.values())[:_MOST_NUMBERS])
-            more = f" and {rest:,} more" if (rest := len(numbers) - _MOST_NUMBERS) > 0 else ""
+            listed = " ".join(f"#{number}" for number in sorted(numbers.values())[:_MAX_NUMBERS])
+            more = f" and {rest:,} more" if (rest := len(numbers) - _MAX_NUMBERS) > 0 else ""
             cli.out.line(f"  [{one_line(key[1:])}] {listed}{more}")
     return surplus
 
@@ -170,7 +170,7 @@ def _rebuild(
     from cryo_daemon.vault.writing import rebuilding
 
     if cli.confirm("This removes them for good, wherever they came from.", yes=yes):
-        report, removed = rebuilding.rebuild(
+        report, removed = rebuilding.rebuild_from_sources(
             cli.vault(write=True), path, name, options, surplus, cli.task, secrets
         )
         write_report(cli, report, dry_run=False)
@@ -190,7 +190,7 @@ def _add_streams(cli: Invocation, paths: Iterable[str]) -> None:
                 tally = adding.add_events(vault, events)
                 archived.update(tally.finalised)
                 orphans += tally.orphans
-    archived.update(adding.flush(vault))
+    archived.update(adding.flush_log(vault))
     if archived:
         cli.out.line(f"Archived {len(archived)} sessions.")
     if orphans:

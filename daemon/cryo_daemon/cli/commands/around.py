@@ -38,7 +38,9 @@ def around(
     from cryo_daemon.vault.reading import excerpts
 
     before, after = (context if side is None else side for side in (before, after))
-    excerpt = excerpts.around(cli.reader(masked=masked), as_text(address), before, after, hidden=hidden)
+    excerpt = excerpts.excerpt_around(
+        cli.reader(masked=masked), as_text(address), before, after, hidden=hidden
+    )
     if as_json:
         cli.out.json(excerpt)
     else:

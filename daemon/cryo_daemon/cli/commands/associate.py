@@ -18,7 +18,7 @@ from cryo_daemon.cli.options import (
     as_text,
     to_filters,
 )
-from cryo_daemon.cli.output import DIM, Span
+from cryo_daemon.cli.output import DIM, Styled
 
 SECTION = Section.READ
 app = typer.Typer()
@@ -49,7 +49,7 @@ def associate(
     from cryo_daemon.vault.meaning import nearing
 
     filters = to_filters(cli, after, before, sources, models, projects, roles)
-    results = nearing.associate(cli.reader(masked=masked), as_text(address), limit, filters)
+    results = nearing.similar_messages(cli.reader(masked=masked), as_text(address), limit, filters)
     for hit in results.hits:
         if as_json:
             cli.out.json(hit)
@@ -60,4 +60,4 @@ def associate(
     if not results.hits and not as_json:
         cli.out.line("No matches found.")
     for note in results.notes:
-        cli.err.line(Span(note, DIM))
+        cli.err.line(Styled(note, DIM))

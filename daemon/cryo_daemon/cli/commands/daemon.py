@@ -86,9 +86,9 @@ def install(cli: Invocation) -> None:
         cryo daemon install
     """
     from cryo_daemon.machine import places, service
-    from cryo_daemon.machine.ledger import Ledger
+    from cryo_daemon.machine.ledger import ChangeLog
 
-    installed = service.install(cli.surroundings.store, Ledger())
+    installed = service.install(cli.surroundings.store, ChangeLog())
     cli.out.line(f"Installed the {installed.description} {places.short(installed.file)}.")
     cli.caller.flush()
     cli.out.line(f"The daemon is running (process {service.await_daemon(cli.surroundings.store)}).")
@@ -102,9 +102,9 @@ def uninstall(cli: Invocation) -> None:
         cryo daemon uninstall
     """
     from cryo_daemon.machine import service
-    from cryo_daemon.machine.ledger import Ledger
+    from cryo_daemon.machine.ledger import ChangeLog
 
-    removed = service.uninstall(cli.surroundings.store, Ledger())
+    removed = service.uninstall(cli.surroundings.store, ChangeLog())
     cli.out.line("Removed the service." if removed else "No service is installed for this store.")
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 SECTION = Section.UPKEEP
 app = typer.Typer()
 
-_MOST_PREVIEWED = 15
+_MAX_PREVIEWED = 15
 
 
 @app.command(context_settings=DASHED_TEXT)
@@ -63,7 +63,7 @@ def delete(
     named = [resolve_address(reader, as_text(one)) for one in ids or ()]
     if partial := next((one for one in named if one != Address(one.id)), None):
         raise BadInput(f"Only a whole conversation can be deleted. For this one, name {partial.id}")
-    chosen = deleting.choose(reader, [one.id for one in named], filters, deleted=state)
+    chosen = deleting.select_with_subagents(reader, [one.id for one in named], filters, deleted=state)
     if not chosen:
         cli.out.line("Nothing to delete.")
         explain_nothing(cli, reader, filters)
@@ -74,17 +74,17 @@ def delete(
         cli.out.line(f"Would {'purge' if purge else 'delete'} {what}.")
         return
     if not yes:
-        write_titles(cli.out, chosen[:_MOST_PREVIEWED])
-        if len(chosen) > _MOST_PREVIEWED:
-            cli.out.line(f"... and {len(chosen) - _MOST_PREVIEWED:,} more; --dry-run lists them all.")
+        write_titles(cli.out, chosen[:_MAX_PREVIEWED])
+        if len(chosen) > _MAX_PREVIEWED:
+            cli.out.line(f"... and {len(chosen) - _MAX_PREVIEWED:,} more; --dry-run lists them all.")
     warning = f"This will purge {what}. It cannot be undone." if purge else f"This will delete {what}."
     if not cli.confirm(warning, yes=yes):
         return
     vault, chosen_ids = cli.vault(write=True), [summary.id for summary in chosen]
     if purge:
-        _report(cli, what, deleting.purge(vault, chosen_ids, cli.task))
+        _report(cli, what, deleting.purge_sessions(vault, chosen_ids, cli.task))
     else:
-        deleting.delete(vault, chosen_ids)
+        deleting.delete_sessions(vault, chosen_ids)
         cli.out.line(f"Deleted {what}. Until a purge, `cryo undelete` undoes this.")
 
 

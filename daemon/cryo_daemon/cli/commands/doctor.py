@@ -5,7 +5,7 @@ import typer
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, as_text
-from cryo_daemon.cli.output import CYAN, GREEN, RED, YELLOW, Span
+from cryo_daemon.cli.output import CYAN, GREEN, RED, YELLOW, Styled
 from cryo_daemon.cli.wording import counted
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 SECTION = Section.SETUP
 app = typer.Typer()
 
-_MARKS = {"ok": Span("✓", GREEN), "note": Span("!", YELLOW), "problem": Span("✗", RED)}
+_MARKS = {"ok": Styled("✓", GREEN), "note": Styled("!", YELLOW), "problem": Styled("✗", RED)}
 
 
 @app.command()
@@ -77,5 +77,5 @@ def _show(cli: Invocation, finding: "Finding") -> None:
     cli.out.line(_MARKS[finding.level], f" {finding.area:12} {finding.message}", hang=15)
     if finding.fix:
         is_command = not finding.fix.endswith(".")
-        cli.out.line(" " * 15, Span("Fix:", CYAN), " ", Span(finding.fix, whole=is_command))
+        cli.out.line(" " * 15, Styled("Fix:", CYAN), " ", Styled(finding.fix, whole=is_command))
     cli.caller.flush()

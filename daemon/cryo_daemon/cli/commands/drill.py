@@ -6,7 +6,7 @@ from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.excerpts import write_excerpt
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Hidden, Json, Masked, Pager, as_text
-from cryo_daemon.cli.output import BOLD, DIM, Span
+from cryo_daemon.cli.output import BOLD, DIM, Styled
 from cryo_daemon.text.printable import one_line
 
 SECTION = Section.READ
@@ -30,12 +30,12 @@ def drill(
     """
     from cryo_daemon.vault.reading import drilling
 
-    drilled = drilling.drill(cli.reader(masked=masked), as_text(key), hidden=hidden)
+    drilled = drilling.drill_into(cli.reader(masked=masked), as_text(key), hidden=hidden)
     if as_json:
         cli.out.json(drilled)
         return
-    cli.out.line(Span(f"Memory {one_line(drilled.memory.key)}", BOLD), "\n", drilled.memory.text, "\n")
+    cli.out.line(Styled(f"Memory {one_line(drilled.memory.key)}", BOLD), "\n", drilled.memory.text, "\n")
     for excerpt in drilled.excerpts:
         write_excerpt(cli, excerpt, tools=hidden)
     if not drilled.excerpts:
-        cli.out.line(Span("The archive holds no messages behind it.", DIM))
+        cli.out.line(Styled("The archive holds no messages behind it.", DIM))

@@ -5,7 +5,7 @@ import typer
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun
-from cryo_daemon.cli.output import GREEN, Span
+from cryo_daemon.cli.output import GREEN, Styled
 from cryo_daemon.cli.wording import counted
 
 SECTION = Section.UPKEEP
@@ -32,20 +32,20 @@ def embed(
 
     vault = cli.vault(write=not dry_run)
     if off:
-        count = counted(embedding.coverage(vault).embedded, "message")
+        count = counted(embedding.embedding_coverage(vault).embedded, "message")
         if not dry_run:
-            embedding.turn_off(vault, cli.task)
+            embedding.turn_off_embedding(vault, cli.task)
         cli.out.line(f"{'Would remove' if dry_run else 'Removed'} the vectors of {count}.")
         return
-    if not models.is_present(vault):
-        cli.out.line(f"{'Would fetch' if dry_run else 'Fetching'} {models.settings(vault).model}.")
+    if not models.has_model(vault):
+        cli.out.line(f"{'Would fetch' if dry_run else 'Fetching'} {models.model_settings(vault).model}.")
         cli.caller.flush()
     if dry_run:
-        state = embedding.coverage(vault)
+        state = embedding.embedding_coverage(vault)
         count = counted(state.pending if limit is None else min(limit, state.pending), "message")
         cli.out.line(f"Would embed {count}; {state.embedded:,} done, {state.pending:,} pending.")
         return
-    done = embedding.embed(vault, limit, cli.task)
-    state = embedding.coverage(vault)
+    done = embedding.embed_archive(vault, limit, cli.task)
+    state = embedding.embedding_coverage(vault)
     rest = "New ones will follow by themselves." if state.keeps_up else f"{state.pending:,} pending."
-    cli.out.line(Span("✓", GREEN), f" Embedded {counted(done, 'message')}. {rest}")
+    cli.out.line(Styled("✓", GREEN), f" Embedded {counted(done, 'message')}. {rest}")

@@ -92,16 +92,16 @@ def export(
             f"Cannot export as {named_format}: {file} would not hold what its name says. "
             "Name a .jsonl, .md or .html file, or choose one of those with --format."
         )
-    written_as: exporting.Format = _FORMATS.get(named_format, "jsonl")
+    written_as: exporting.ExportFormat = _FORMATS.get(named_format, "jsonl")
     filters = to_filters(cli, after, before, sources, models, projects, roles)
     reader = cli.reader(masked=masked)
     if query is not None or excluded or roles:
-        from cryo_daemon.vault.reading.searching import search
+        from cryo_daemon.vault.reading.searching import search_archive
 
         asked = Query(as_text(query or ""), mode, filters, exclude=tuple(map(as_text, excluded or ())))
-        chosen = [hit.session.id for hit in search(reader, asked).hits]
+        chosen = [hit.session.id for hit in search_archive(reader, asked).hits]
     else:
-        chosen = listing.select(reader, filters)
+        chosen = listing.select_ids(reader, filters)
     if ids:
         named = []
         for name in ids:
@@ -113,10 +113,10 @@ def export(
         chosen = [name for name in dict.fromkeys(named) if name in passing]
     if output is None:
         write = cli.out.raw_json if written_as == "jsonl" else cli.out.raw_text
-        exporting.export(reader, chosen, write, written_as)
+        exporting.export_sessions(reader, chosen, write, written_as)
     elif chosen:
         with replacing(output, cli.surroundings.store) as save:
-            exporting.export(reader, chosen, save, written_as)
+            exporting.export_sessions(reader, chosen, save, written_as)
     if not chosen:
         if output:
             cli.error(f"Nothing to export, so {output.name} was not written.")

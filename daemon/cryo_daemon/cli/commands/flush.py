@@ -18,4 +18,4 @@ def flush(cli: Invocation) -> None:
     """
     from cryo_daemon.vault.writing import adding
 
-    cli.out.line(f"Flushed {len(adding.flush(cli.vault(write=True)))} sessions to database.")
+    cli.out.line(f"Flushed {len(adding.flush_log(cli.vault(write=True)))} sessions to database.")

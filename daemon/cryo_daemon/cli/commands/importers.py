@@ -3,7 +3,7 @@ import typer
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json
-from cryo_daemon.cli.output import CYAN, Span
+from cryo_daemon.cli.output import CYAN, Styled
 
 SECTION = Section.ADD
 app = typer.Typer()
@@ -24,4 +24,4 @@ def importers(cli: Invocation, as_json: Json = False) -> None:
         if as_json:
             cli.out.json({key: getattr(importer, key) for key in ("name", "description", "source", "kind")})
             continue
-        cli.out.line(Span(importer.name.ljust(indent), CYAN), importer.description, hang=indent)
+        cli.out.line(Styled(importer.name.ljust(indent), CYAN), importer.description, hang=indent)

@@ -18,7 +18,7 @@ app = typer.Typer(
     "Examples:\n    cryo memory list\n    cryo memory review"
 )
 
-_MOST_PROBLEMS = 20
+_MAX_PROBLEMS = 20
 
 LayerName = StrEnum("LayerName", ["episodic", "semantic", "procedural", "execution"])
 Id = Annotated[str, typer.Argument(metavar="ID", help="A memory's id, or its start.")]
@@ -67,7 +67,7 @@ def show(cli: Invocation, id: Id, as_json: Json = False) -> None:
     from cryo_daemon.cli import memories
     from cryo_daemon.vault.memories import inspecting
 
-    memories.write_story(cli, inspecting.story(cli.reader(), as_text(id)), as_json)
+    memories.write_story(cli, inspecting.history_of(cli.reader(), as_text(id)), as_json)
 
 
 @app.command(context_settings=DASHED_TEXT)
@@ -91,7 +91,7 @@ def add(
         cryo memory add "The kiln must stay below 1300 C" --layer semantic --force
     """
     from cryo_daemon.cli import memories
-    from cryo_daemon.memory.payloads import Claim
+    from cryo_daemon.memory.payloads import ClaimedProvenance
     from cryo_daemon.vault.memories import writing
 
     given: dict[str, Any] = {
@@ -103,8 +103,8 @@ def add(
     }
     payload = {name: value for name, value in given.items() if value}
     cli.vault(write=True)
-    actor, claim = _operator_here(cli), Claim("human", "operator")
-    reply = writing.commit(cli.reader(), actor, layer.value, payload, claim, force=force)  # type: ignore[arg-type]
+    actor, claim = _operator_here(cli), ClaimedProvenance("human", "operator")
+    reply = writing.commit_memory(cli.reader(), actor, layer.value, payload, claim, force=force)  # type: ignore[arg-type]
     memories.write_added(cli, reply, as_json)
 
 
@@ -136,7 +136,7 @@ def review(
     if not ids or accept == reject:
         cli.fail("Name the memories, and either --accept or --reject.")
     vault, why = cli.vault(write=True), reason and as_text(reason)
-    records = reviewing.review(vault, OPERATOR, [*map(as_text, ids)], accept=accept, reason=why)
+    records = reviewing.review_memories(vault, OPERATOR, [*map(as_text, ids)], accept=accept, reason=why)
     if as_json:
         return memories.write_list(cli, records, as_json)
     return cli.out.lines(f"{'Accepted' if accept else 'Rejected'} {record.id}." for record in records)
@@ -157,12 +157,14 @@ def forget(
     from cryo_daemon.cli import memories
     from cryo_daemon.vault.memories import reviewing
 
-    doomed = reviewing.to_forget(cli.vault(), OPERATOR, as_text(id))
+    doomed = reviewing.memories_to_forget(cli.vault(), OPERATOR, as_text(id))
     warning = f"This will erase {counted(len(doomed), 'memory', 'memories')}. It cannot be undone."
-    for heir, names in reviewing.heirs(cli.reader(), doomed).items():
+    for heir, names in reviewing.derived_memories(cli.reader(), doomed).items():
         cli.warn(f"The later revision {heir} stays, and its payload has the same {', '.join(names)}.")
     if cli.confirm(*map(memories.plain_line, doomed), warning, yes=yes):
-        gone = reviewing.forget(cli.vault(write=True), OPERATOR, doomed[0].id, as_text(reason), cli.task)
+        gone = reviewing.forget_memory(
+            cli.vault(write=True), OPERATOR, doomed[0].id, as_text(reason), cli.task
+        )
         cli.out.line(f"Forgot {counted(len(gone), 'memory', 'memories')}.")
         cli.out.line("Copies may remain in exports, in archived transcripts, in backups until the next")
         cli.out.line("`cryo backup` to each, and in other stores until they merge this one.")
@@ -211,7 +213,7 @@ def audit(
     memories.write_audit(
         cli, lines[-limit:] if limit else lines, "ecl" if ecl else "json" if as_json else "text"
     )
-    for found in breaks[:_MOST_PROBLEMS]:
+    for found in breaks[:_MAX_PROBLEMS]:
         cli.error(f"The audit log is broken: {found}.")
     if not (breaks or ecl or as_json):
         cli.out.line(f"The chain of {counted(len(lines), 'event')} is whole.")
@@ -236,14 +238,14 @@ def graph(
     Examples:
         cryo memory graph --project kiln --format graphml > kiln.graphml
     """
-    from cryo_daemon.memory.graph import Include
-    from cryo_daemon.memory.payloads import Scope
+    from cryo_daemon.memory.graph import GraphFilter
+    from cryo_daemon.memory.payloads import MemoryScope
     from cryo_daemon.vault.memories import inspecting
 
-    include = Include(
+    include = GraphFilter(
         include_quarantined=everything, include_deprecated=everything, include_superseded=everything
     )
-    scope, actor = Scope(project and as_text(project)), _operator_here(cli)
+    scope, actor = MemoryScope(project and as_text(project)), _operator_here(cli)
     text = inspecting.export_graph(cli.reader(), actor, scope, format, _layers(layers), limit, include)
     (cli.out.raw_text if format == "graphml" else cli.out.raw_json)(text.encode() + b"\n")
 
@@ -257,7 +259,7 @@ def export(cli: Invocation, project: AnyProject = None, layers: Layers = None) -
     """
     from cryo_daemon.vault.memories import transfer
 
-    for line in transfer.export(cli.reader(), _select(cli, project, layers, everything=True)):
+    for line in transfer.export_memories(cli.reader(), _select(cli, project, layers, everything=True)):
         cli.out.raw_json(line)
 
 
@@ -276,8 +278,8 @@ def import_(
     from cryo_daemon.vault.memories import transfer
 
     with cli.caller.open(path) as file:
-        taken = transfer.import_file(cli.vault(write=True), OPERATOR, file, input_name(path), cli.task)
-    for problem in taken.problems[:_MOST_PROBLEMS]:
+        taken = transfer.import_memories(cli.vault(write=True), OPERATOR, file, input_name(path), cli.task)
+    for problem in taken.problems[:_MAX_PROBLEMS]:
         cli.error(problem)
     counts = {name: getattr(taken, name) for name in ("new", "changed", "unchanged", "forgotten")}
     counts["failed"] = len(taken.problems)
@@ -303,6 +305,6 @@ def _select(
 ) -> "list[Record]":
     from cryo_daemon.vault.memories import inspecting
 
-    return inspecting.select(
+    return inspecting.list_memories(
         cli.reader(), project and as_text(project), _layers(layers), everything, as_text(words)
     )

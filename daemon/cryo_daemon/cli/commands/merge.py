@@ -32,7 +32,7 @@ def merge(
     """
     from cryo_daemon.vault.keeping import merging
 
-    done = merging.merge(cli.vault(write=not dry_run), store, cli.task, dry_run=dry_run)
+    done = merging.merge_store(cli.vault(write=not dry_run), store, cli.task, dry_run=dry_run)
     tally = done.tally
     counts = {"new": tally.new, "grown": tally.grown, "unchanged": tally.unchanged}
     counts |= {"deleted": done.deleted, "purged": done.purged, "failed": tally.failed}

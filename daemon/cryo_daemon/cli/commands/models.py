@@ -5,7 +5,7 @@ import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.output import GREEN, Span
+from cryo_daemon.cli.output import GREEN, Styled
 
 SECTION = Section.SETUP
 app = typer.Typer(
@@ -36,6 +36,8 @@ def fetch(
     from cryo_daemon.vault.meaning import models
 
     vault = cli.vault(write=True)
-    folder, fetched = models.fetch(vault, model_dir, force=force, task=cli.task)
-    name = models.settings(vault).model
-    cli.out.line(Span("✓", GREEN), f" Fetched {name} into {folder}" if fetched else f" {name} is in {folder}")
+    folder, fetched = models.fetch_model(vault, model_dir, force=force, task=cli.task)
+    name = models.model_settings(vault).model
+    cli.out.line(
+        Styled("✓", GREEN), f" Fetched {name} into {folder}" if fetched else f" {name} is in {folder}"
+    )

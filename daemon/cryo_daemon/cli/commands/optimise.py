@@ -39,7 +39,7 @@ def optimise(
         yes=yes,
     ):
         return
-    done = upkeep.optimise(cli.vault(write=True), chunk_kb, cli.task)
+    done = upkeep.optimise_store(cli.vault(write=True), chunk_kb, cli.task)
     cli.out.line(
         f"Optimised {done.sessions} sessions into {done.blocks} blocks (~{done.chunk_kb} KB target)."
     )

@@ -8,7 +8,7 @@ from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.listings import clipped, write_card
 from cryo_daemon.cli.options import After, Before, Json, Masked, Models, Projects, Sources, to_filters
-from cryo_daemon.cli.output import BOLD, CYAN, DIM, GREEN, Span
+from cryo_daemon.cli.output import BOLD, CYAN, DIM, GREEN, Styled
 from cryo_daemon.cli.wording import caller_zone, counted, listing_line, project_name
 from cryo_daemon.cli.wrapping import series
 from cryo_daemon.text.printable import one_line
@@ -17,7 +17,7 @@ from cryo_protocol.recall import Memories, Overview
 SECTION = Section.READ
 app = typer.Typer()
 
-_MOST_BARS = 31
+_MAX_BARS = 31
 _LABELS_ON_A_TERMINAL = 6
 _BUSIEST_ON_A_TERMINAL = 5
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -48,7 +48,7 @@ def overview(
     filters = to_filters(cli, after, before, sources, models, projects)
     # Days are in UTC, as the filters' are, so that the first and last bars are whole days.
     reader = cli.reader(masked=masked)
-    found = surveying.overview(reader, filters, memories)
+    found = surveying.overview_of(reader, filters, memories)
     if as_json:
         cli.out.json(found)
         return
@@ -58,7 +58,7 @@ def overview(
             explain_nothing(cli, reader, filters)
     if found.memories or memories == "only":
         cli.out.line(
-            Span("\nMemories:" if memories != "only" else "Memories:", BOLD),
+            Styled("\nMemories:" if memories != "only" else "Memories:", BOLD),
             "" if found.memories else " none",
         )
     if memories == "only" and not found.memories:
@@ -67,14 +67,14 @@ def overview(
         text = " ".join(memory.text.split())
         if cli.out.is_terminal:
             text = clipped(text, max(cli.out.width - len(memory.key) - 4, 10))
-        cli.out.line("  ", Span(one_line(memory.key), CYAN), " ", text)
+        cli.out.line("  ", Styled(one_line(memory.key), CYAN), " ", text)
 
 
 def _write_counts(cli: Invocation, found: Overview) -> None:
     out, days = cli.out, list(found.days)
     period = f", from {days[0]} to {days[-1]}" if days else ""
     out.line(
-        Span(
+        Styled(
             f"{counted(found.message_count, 'message')} in {counted(found.session_count, 'conversation')}",
             BOLD,
         ),
@@ -91,7 +91,7 @@ def _write_counts(cli: Invocation, found: Overview) -> None:
     if out.is_terminal and days:
         _write_chart(cli, found.days)
     if found.busiest:
-        out.line(Span("\nBusiest:", BOLD))
+        out.line(Styled("\nBusiest:", BOLD))
     for busy in found.busiest[: _BUSIEST_ON_A_TERMINAL if out.is_terminal else None]:
         if out.is_terminal:
             busy.session.message_count = busy.message_count
@@ -105,12 +105,12 @@ def _write_chart(cli: Invocation, days: dict[str, int]) -> None:
 
     # Quiet days get their rows too, back to where years alone would be too many.
     first, last = date.fromisoformat(min(days)), date.fromisoformat(max(days))
-    span = range(min((last - first).days, 366 * _MOST_BARS), -1, -1)
-    counts = periods({str(last - timedelta(back)): 0 for back in span} | days, _MOST_BARS)
+    span = range(min((last - first).days, 366 * _MAX_BARS), -1, -1)
+    counts = periods({str(last - timedelta(back)): 0 for back in span} | days, _MAX_BARS)
     most = max(counts.values())
     cells = max(4, min(cli.out.width, 100) - len(f"{max(counts)}  {most:,}") - 4)
     cli.out.line()
     for label, count in counts.items():
         whole, part = divmod(max(8 * cells * count // most, count > 0), 8)
         bar = ("█" * whole + _EIGHTHS[part]).rstrip()
-        cli.out.line("  ", Span(label, DIM), " ", Span(bar, GREEN), f" {count:,}" if count else "")
+        cli.out.line("  ", Styled(label, DIM), " ", Styled(bar, GREEN), f" {count:,}" if count else "")

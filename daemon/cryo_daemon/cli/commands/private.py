@@ -33,11 +33,13 @@ def private(
     if not ids:
         if off:
             cli.fail("Name the conversations that AI clients may see again.")
-        if marked := deleting.private_ones(reader):
+        if marked := deleting.private_sessions(reader):
             write_titles(cli.out, marked)
         else:
             cli.out.line("No session is private.")
         return
-    chosen = deleting.choose(reader, [resolve_address(reader, as_text(one)).id for one in ids], Filters())
+    chosen = deleting.select_with_subagents(
+        reader, [resolve_address(reader, as_text(one)).id for one in ids], Filters()
+    )
     deleting.set_private(cli.vault(write=True), [summary.id for summary in chosen], not off)
     cli.out.line(f"AI clients can {'again' if off else 'no longer'} see {counted(len(chosen), 'session')}.")

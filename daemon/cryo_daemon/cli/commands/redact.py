@@ -6,18 +6,18 @@ from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.importing_options import KnownSecrets, known_secrets_in
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Projects, Sources, Yes, as_text, to_filters
-from cryo_daemon.cli.output import DIM, Span
+from cryo_daemon.cli.output import DIM, Styled
 from cryo_daemon.cli.wording import counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import Damaged
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.keeping.redacting import Survey
+    from cryo_daemon.vault.keeping.redacting import FoundSecrets
 
 SECTION = Section.UPKEEP
 app = typer.Typer()
 
-_MOST_PLACES_ON_A_TERMINAL = 12
+_MAX_PLACES_ON_A_TERMINAL = 12
 
 
 @app.command()
@@ -47,8 +47,8 @@ def redact(
     secrets = known_secrets_in(cli, known_secrets)
     reader = cli.reader(deleted=True)
     filters = to_filters(cli, sources=sources, projects=projects)
-    keys = redacting.choose(reader, list(map(as_text, ids or ())), filters)
-    found = redacting.survey(reader, keys, secrets)
+    keys = redacting.keys_to_redact(reader, list(map(as_text, ids or ())), filters)
+    found = redacting.find_secrets(reader, keys, secrets)
     if reader.damage:
         raise Damaged("Nothing was redacted, because some of it cannot be read.")
     if not found.places:
@@ -64,7 +64,7 @@ def redact(
     if dry_run:
         cli.out.line("Dry run: nothing was changed.")
     elif cli.confirm("This replaces them in the archive, and cannot be undone.", yes=yes):
-        redacted = redacting.redact(cli.vault(write=True), found, cli.task)
+        redacted = redacting.redact_stored(cli.vault(write=True), found, cli.task)
         cli.out.line(f"Redacted {what}.")
         cli.out.lines(
             f"Removed the set-aside damage {name}, which may have held them." for name in redacted.set_aside
@@ -75,16 +75,16 @@ def redact(
         )
 
 
-def _preview(cli: Invocation, found: "Survey", what: str) -> None:
+def _preview(cli: Invocation, found: "FoundSecrets", what: str) -> None:
     cli.out.line(f"Found {what}:")
     cli.out.lines(f"  {count:7,}  {kind}" for kind, count in found.kinds.most_common())
-    shown = found.places[:_MOST_PLACES_ON_A_TERMINAL] if cli.out.is_terminal else found.places
+    shown = found.places[:_MAX_PLACES_ON_A_TERMINAL] if cli.out.is_terminal else found.places
     for place in shown:
         unnumbered = " (memory)" if place.is_memory else " (title or metadata)"
         address = one_line(place.id) + (unnumbered if place.number is None else f"#{place.number}")
         excerpt = one_line(place.excerpt)
         if cli.out.is_terminal:
             excerpt = excerpt[-max(30, cli.out.width - len(address) - 3) :]
-        cli.out.line(address, "  ", Span(excerpt, DIM))
+        cli.out.line(address, "  ", Styled(excerpt, DIM))
     if rest := len(found.places) - len(shown):
-        cli.out.line(Span(f"and {rest:,} more. To list them all: cryo redact --dry-run | more", DIM))
+        cli.out.line(Styled(f"and {rest:,} more. To list them all: cryo redact --dry-run | more", DIM))

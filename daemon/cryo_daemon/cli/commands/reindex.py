@@ -3,7 +3,7 @@ import typer
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Yes
-from cryo_daemon.cli.output import GREEN, Span
+from cryo_daemon.cli.output import GREEN, Styled
 
 SECTION = Section.UPKEEP
 app = typer.Typer()
@@ -26,5 +26,5 @@ def reindex(cli: Invocation, yes: Yes = False) -> None:
         return
     cli.out.line("Reindexing...")
     cli.caller.flush()
-    count = upkeep.reindex(cli.vault(write=True), cli.task)
-    cli.out.line(Span("✓", GREEN), f" Reindexed {count} sessions")
+    count = upkeep.reindex_store(cli.vault(write=True), cli.task)
+    cli.out.line(Styled("✓", GREEN), f" Reindexed {count} sessions")

@@ -19,7 +19,7 @@ def repair(cli: Invocation) -> None:
     """
     from cryo_daemon.vault.keeping import repairing
 
-    done = repairing.repair(cli.vault(write=True), cli.task)
+    done = repairing.repair_store(cli.vault(write=True), cli.task)
     if done.found.is_sound:
         cli.out.line("✓ Nothing to repair.")
         return

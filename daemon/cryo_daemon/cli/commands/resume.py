@@ -29,7 +29,7 @@ def resume(
 
     reader = cli.reader(masked=masked)
     id = resolve_address(reader, as_text(address)).id
-    way = resuming.way_back(reader, id)
+    way = resuming.resume_target(reader, id)
     if as_json:
         cli.out.json({"id": id, "url" if way.startswith("https://") else "command": way})
     else:

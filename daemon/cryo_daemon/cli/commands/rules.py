@@ -33,10 +33,10 @@ def rules(
     """
     from cryo_daemon.machine import rules as rule_files
     from cryo_daemon.machine import transcripts
-    from cryo_daemon.machine.ledger import Ledger
+    from cryo_daemon.machine.ledger import ChangeLog
     from cryo_daemon.machine.plan import Plan
 
-    store, ledger, plan = cli.surroundings.store, Ledger(), Plan()
+    store, ledger, plan = cli.surroundings.store, ChangeLog(), Plan()
     skipped = {"claude": skip_claude, "agents": skip_agents, "copilot": skip_copilot}
     for name, target in rule_files.targets(cli.surroundings.cwd).items():
         if skipped[name]:

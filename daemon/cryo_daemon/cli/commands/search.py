@@ -21,7 +21,7 @@ from cryo_daemon.cli.options import (
     as_text,
     to_filters,
 )
-from cryo_daemon.cli.output import BOLD, DIM, Span
+from cryo_daemon.cli.output import BOLD, DIM, Styled
 from cryo_daemon.cli.wording import counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Hit, Query, Results
@@ -87,18 +87,20 @@ def search(
         advise=for_the_eye,
     )
     reader = cli.reader(masked=masked)
-    results = searching.search(reader, query)
+    results = searching.search_archive(reader, query)
     if as_json and (snippets or explain):
         for hit in results.hits:
             cli.out.json(hit)
     elif as_json:
         from cryo_daemon.vault.reading import exporting
 
-        exporting.export(reader, [hit.session.id for hit in results.hits], cli.out.raw_json, "original")
+        exporting.export_sessions(
+            reader, [hit.session.id for hit in results.hits], cli.out.raw_json, "original"
+        )
     elif not results.hits and not (for_the_eye and offset and results.total):
         cli.out.line("No matches found.")
         if results.suggestion:
-            cli.out.line("Did you mean: ", Span(one_line(results.suggestion), BOLD))
+            cli.out.line("Did you mean: ", Styled(one_line(results.suggestion), BOLD))
         explain_no_match(cli, reader, query)
     elif for_the_eye:
         _write_cards(cli, results, offset)
@@ -106,7 +108,7 @@ def search(
     else:
         cli.out.lines(plain_hit(hit, _explanation(hit)) for hit in results.hits)
     for note in results.notes:
-        cli.err.line(Span(note, DIM))
+        cli.err.line(Styled(note, DIM))
 
 
 def _write_cards(cli: Invocation, results: Results, offset: int) -> None:
@@ -122,7 +124,7 @@ def _write_cards(cli: Invocation, results: Results, offset: int) -> None:
         footer = f"{counted(results.total, 'conversation')} in all."
     else:
         footer = f"No matches after the first {offset:,}."
-    cli.out.line(Span(footer, DIM))
+    cli.out.line(Styled(footer, DIM))
 
 
 def _explanation(hit: Hit) -> str | None:

@@ -5,7 +5,7 @@ import typer
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Yes
-from cryo_daemon.cli.output import DIM, Span
+from cryo_daemon.cli.output import DIM, Styled
 from cryo_daemon.cli.plans import carry_out
 
 SECTION = Section.SETUP
@@ -74,15 +74,15 @@ def setup(
         offers_memory = offers_plugin = False
 
     tools = ["--tools", "all", "--tier", tier or _USUAL_TIER] if memory or tier else None
-    wishes = planning.Wishes(
+    wishes = planning.SetupOptions(
         names, not no_watch, not no_service, skills, [] if memory is False else tools, plugin
     )
     if carry_out(cli, planning.plan(store, wishes), dry_run=dry_run, yes=yes):
         cli.out.line("Restart any AI client that is open. `cryo setup --undo` takes this back.")
     if offers_memory:
-        cli.out.line(Span("To let agents keep memories as well: cryo setup --memory", DIM))
+        cli.out.line(Styled("To let agents keep memories as well: cryo setup --memory", DIM))
     if offers_plugin:
-        cli.out.line(Span("To keep the thread when Claude Code compacts: cryo setup --plugin", DIM))
+        cli.out.line(Styled("To keep the thread when Claude Code compacts: cryo setup --plugin", DIM))
 
 
 def _ask_for_tier(cli: Invocation) -> Tier | None:

@@ -6,7 +6,7 @@ from cryo_daemon.cli.advice import explain_unknown_id
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DASHED_TEXT, Masked, Pager, as_text
-from cryo_daemon.cli.output import DIM, Span
+from cryo_daemon.cli.output import DIM, Styled
 from cryo_daemon.cli.transcript import Transcript
 from cryo_daemon.cli.wording import counted
 from cryo_protocol.errors import BadInput, NotFound
@@ -92,8 +92,8 @@ def _write(
         return
     left_out = len(reader.numbers(name, hidden=True, branches=True, first=first, last=last)) - count
     if left_out:
-        cli.out.line(Span(f"{counted(left_out, 'message')} hidden or on other branches: add --all.", DIM))
+        cli.out.line(Styled(f"{counted(left_out, 'message')} hidden or on other branches: add --all.", DIM))
     elif not count and (every := reader.numbers(name, hidden=True, branches=True)):
-        cli.out.line(Span(f"Its messages are numbered from {min(every)} to {max(every)}.", DIM))
+        cli.out.line(Styled(f"Its messages are numbered from {min(every)} to {max(every)}.", DIM))
     if cli.out.lines_shown > _LINES_WORTH_A_PAGER and not cli.surroundings.in_pager:
         cli.out.hint("To read it from the top, a screen at a time: add --pager.")

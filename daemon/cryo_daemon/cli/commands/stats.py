@@ -4,7 +4,7 @@ from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, Masked
-from cryo_daemon.cli.output import BOLD, DIM, Span
+from cryo_daemon.cli.output import BOLD, DIM, Styled
 from cryo_daemon.cli.wording import caller_zone, local_time, short_path, size
 from cryo_daemon.text.printable import one_line
 from cryo_daemon.text.times import format_utc
@@ -13,7 +13,7 @@ from cryo_protocol.archive import Stats
 SECTION = Section.READ
 app = typer.Typer()
 
-_MOST_SOURCES_ON_A_TERMINAL = 15
+_MAX_SOURCES_ON_A_TERMINAL = 15
 
 
 @app.command()
@@ -27,7 +27,7 @@ def stats(cli: Invocation, as_json: Json = False, masked: Masked = False) -> Non
     from cryo_daemon.vault.reading import listing
 
     reader = cli.reader(masked=masked)
-    found = listing.stats(reader)
+    found = listing.archive_stats(reader)
     if as_json:
         cli.out.json(found)
         return
@@ -54,7 +54,7 @@ def _write_for_the_eye(cli: Invocation, found: Stats) -> None:
     if found.index_bytes:
         rows["On disk"] += f", of which the index is {size(found.index_bytes)}"
     for label, value in rows.items():
-        cli.out.line(Span(f"{label:15}", DIM), value, hang=15)
+        cli.out.line(Styled(f"{label:15}", DIM), value, hang=15)
 
 
 def _write_plainly(cli: Invocation, found: Stats) -> None:
@@ -79,8 +79,8 @@ def _write_plainly(cli: Invocation, found: Stats) -> None:
 
 def _write_sources(cli: Invocation, sources: dict[str, int]) -> None:
     ranked = sorted(sources.items(), key=lambda source: (-source[1], source[0]))
-    if cli.out.is_terminal and (rest := ranked[_MOST_SOURCES_ON_A_TERMINAL:]) and len(rest) > 1:
+    if cli.out.is_terminal and (rest := ranked[_MAX_SOURCES_ON_A_TERMINAL:]) and len(rest) > 1:
         ranked[-len(rest) :] = [(f"({len(rest)} other sources)", sum(count for _, count in rest))]
     digits = len(str(max(count for _, count in ranked)))
-    cli.out.line("\n", Span("By source" if cli.out.is_terminal else "Sessions by Source", BOLD))
+    cli.out.line("\n", Styled("By source" if cli.out.is_terminal else "Sessions by Source", BOLD))
     cli.out.lines(f"  {count:{digits}}  {one_line(name) or '(none)'}" for name, count in ranked)

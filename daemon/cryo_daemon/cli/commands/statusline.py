@@ -5,7 +5,7 @@ import typer
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.hooks import Input, called
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.output import DIM, GREEN, RED, YELLOW, Span
+from cryo_daemon.cli.output import DIM, GREEN, RED, YELLOW, Styled
 
 SECTION = Section.AGENTS
 app = typer.Typer()
@@ -36,9 +36,9 @@ def statusline(
     # Claude Code reads a pipe, and shows it on a terminal.
     cli.out.is_terminal, cli.out.has_colour = True, not cli.surroundings.environ.get("NO_COLOR")
     if fill is None:
-        cli.out.line(Span(f"{'░' * _CELLS} context", DIM))
+        cli.out.line(Styled(f"{'░' * _CELLS} context", DIM))
         return
-    full, level = round(fill.percent * _CELLS / 100), meter.level(fill)
-    colour = dict(zip((0, *meter.LEVELS), (GREEN, YELLOW, RED), strict=True))[level]
-    bar = Span("█" * full, colour), Span("░" * (_CELLS - full), DIM)
-    cli.out.line(*bar, f" {fill.percent}% context", Span(" · /squish" if level else "", colour))
+    full, level = round(fill.percent * _CELLS / 100), meter.context_level(fill)
+    colour = dict(zip((0, *meter.CONTEXT_LEVELS), (GREEN, YELLOW, RED), strict=True))[level]
+    bar = Styled("█" * full, colour), Styled("░" * (_CELLS - full), DIM)
+    cli.out.line(*bar, f" {fill.percent}% context", Styled(" · /squish" if level else "", colour))

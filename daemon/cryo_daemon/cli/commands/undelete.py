@@ -12,7 +12,7 @@ from cryo_protocol.archive import Filters
 SECTION = Section.UPKEEP
 app = typer.Typer()
 
-_MOST_ON_A_TERMINAL = 20
+_MAX_ON_A_TERMINAL = 20
 
 
 @app.command(context_settings=DASHED_TEXT)
@@ -36,16 +36,16 @@ def undelete(
 
     filters = to_filters(cli, None, None, sources, models, projects)
     reader = cli.reader(deleted=True)
-    chosen = deleting.choose(
+    chosen = deleting.select_with_subagents(
         reader, [resolve_address(reader, as_text(one)).id for one in ids or ()], filters, deleted=True
     )
     if not chosen:
         cli.out.line("Nothing to bring back.")
     elif ids or everything or filters != Filters():
-        deleting.undelete(cli.vault(write=True), [summary.id for summary in chosen])
+        deleting.undelete_sessions(cli.vault(write=True), [summary.id for summary in chosen])
         cli.out.line(f"Restored {counted(len(chosen), 'session')}.")
     else:
-        shown = chosen[-_MOST_ON_A_TERMINAL:] if cli.out.is_terminal else chosen
+        shown = chosen[-_MAX_ON_A_TERMINAL:] if cli.out.is_terminal else chosen
         write_titles(cli.out, shown)
         if rest := len(chosen) - len(shown):
             cli.out.hint(f"and {rest:,} older. To list them all: `cryo undelete | more`")

@@ -10,7 +10,7 @@ from cryo_protocol.errors import BadInput
 SECTION = Section.UPKEEP
 app = typer.Typer()
 
-_MOST_ON_A_TERMINAL = 15
+_MAX_ON_A_TERMINAL = 15
 
 
 @app.command()
@@ -27,7 +27,7 @@ def verify(cli: Invocation, as_json: Json = False) -> None:
 
     if not cli.surroundings.store.exists():  # A backup on a drive that is not mounted must not pass.
         raise BadInput(f"There is no store at {cli.surroundings.store_as_given} to verify.")
-    verdict = verifying.verify(cli.vault(), cli.task)
+    verdict = verifying.verify_store(cli.vault(), cli.task)
     if as_json:
         harmed = [
             {"id": one.key[1:], "title": one.title, "lost_messages": one.lost_messages}
@@ -47,7 +47,7 @@ def verify(cli: Invocation, as_json: Json = False) -> None:
     else:
         lines = list(findings(verdict, "Unreadable"))
         if cli.out.is_terminal:
-            lines = cut_short(lines, _MOST_ON_A_TERMINAL, "To list them all: cryo verify | more")
+            lines = cut_short(lines, _MAX_ON_A_TERMINAL, "To list them all: cryo verify | more")
         cli.out.lines(lines, hang=2)
         cli.out.lines(f"Stepped over in a file of Cryo Vault 0.2: {torn}" for torn in verdict.torn_legacy)
         if verdict.is_sound:

@@ -8,13 +8,13 @@ from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.importing_options import DateOrder, Importer, StoredSource, Timezone
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, as_text
-from cryo_daemon.cli.output import BOLD, DIM, RED, YELLOW, Span
+from cryo_daemon.cli.output import BOLD, DIM, RED, YELLOW, Styled
 from cryo_daemon.cli.wording import caller_zone, counted, local_time
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import CryoError
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.watching.folders import Standing
+    from cryo_daemon.vault.watching.folders import WatchStatus
 
 SECTION = Section.ADD
 app = typer.Typer(
@@ -22,7 +22,7 @@ app = typer.Typer(
     "Examples:\n    cryo watch add ~/Downloads\n    cryo watch add --agents\n    cryo watch list"
 )
 
-_MOST_FAILURES_ON_A_TERMINAL = 10
+_MAX_FAILURES_ON_A_TERMINAL = 10
 
 
 @app.command()
@@ -88,7 +88,7 @@ def add(
         else:
             added.append(watch.folder(vault.settings))
     for folder in added:
-        cli.out.line("Watching ", Span(str(folder), BOLD))
+        cli.out.line("Watching ", Styled(str(folder), BOLD))
         cli.caller.flush()
         standing = watching.read_now(vault, folder, cli.task)
         cli.out.line(f"  Found {_conversations(standing)}.")
@@ -96,8 +96,8 @@ def add(
         _write_failures(cli, standing)
         cli.exit_code |= standing.problem is not None
     if added and not service.is_installed(cli.surroundings.store):
-        cli.out.line(Span("After a reboot, watching resumes with the next cryo command.", DIM))
-        cli.out.line(Span("To have it start at login: cryo daemon install", DIM))
+        cli.out.line(Styled("After a reboot, watching resumes with the next cryo command.", DIM))
+        cli.out.line(Styled("To have it start at login: cryo daemon install", DIM))
 
 
 @app.command("list")
@@ -109,22 +109,22 @@ def list_watches(cli: Invocation, as_json: Json = False) -> None:
     """
     from cryo_daemon.vault.watching import folders as watching
 
-    standings, zone = watching.standings(cli.vault()), caller_zone(cli.surroundings)
+    standings, zone = watching.watch_statuses(cli.vault()), caller_zone(cli.surroundings)
     if not standings and not as_json:
         cli.out.line("No folder is watched. Try: cryo watch add ~/Downloads")
     for standing in standings:
         if as_json:
             cli.out.json(standing)
             continue
-        cli.out.line(Span(one_line(standing.folder), BOLD))
+        cli.out.line(Styled(one_line(standing.folder), BOLD))
         if remarks := _remarks(standing):
-            cli.out.line("  Options: ", Span("; ".join(remarks), DIM), hang=11)
+            cli.out.line("  Options: ", Styled("; ".join(remarks), DIM), hang=11)
         cli.out.line(f"  Brought: {_conversations(standing)}")
         _write_formats(cli, standing)
         for place, one in enumerate(standing.latest):
             counts = ", ".join(f"{n:,} {word}" for n, word in ((one.new, "new"), (one.grown, "grown")) if n)
             label, name = "" if place else "Latest:", one_line(os.path.basename(one.file))
-            cli.out.line(f"  {label:9}{local_time(one.at, zone)}  {counts}  ", Span(name, DIM), hang=11)
+            cli.out.line(f"  {label:9}{local_time(one.at, zone)}  {counts}  ", Styled(name, DIM), hang=11)
         _write_failures(cli, standing)
 
 
@@ -143,11 +143,11 @@ def remove(
     vault = cli.vault(write=cli.surroundings.store.exists())
     for folder in map(os.path.abspath, folders):
         watches.remove(vault.settings, Path(folder))
-        watching.folders_of(vault)  # Nothing more is read from it once this returns.
+        watching.watched_folders(vault)  # Nothing more is read from it once this returns.
         cli.out.line(f"No longer watching {folder}")
 
 
-def _conversations(standing: "Standing") -> str:
+def _conversations(standing: "WatchStatus") -> str:
     if not (counts := standing.conversations):
         return "no conversations yet"
     return counted(sum(counts.values()), "conversation") + (
@@ -155,12 +155,12 @@ def _conversations(standing: "Standing") -> str:
     )
 
 
-def _write_formats(cli: Invocation, standing: "Standing") -> None:
+def _write_formats(cli: Invocation, standing: "WatchStatus") -> None:
     if len(standing.conversations) > 1:
         cli.out.lines(f"  {count:12,}  {name}" for name, count in standing.conversations.items())
 
 
-def _remarks(standing: "Standing") -> list[str]:
+def _remarks(standing: "WatchStatus") -> list[str]:
     watch = standing.watch
     named = {"only": ", ".join(watch.include), "not": ", ".join(watch.exclude), "importer": watch.importer}
     named |= {"source": watch.source, "zone": watch.timezone, "dates": watch.date_order}
@@ -170,13 +170,13 @@ def _remarks(standing: "Standing") -> list[str]:
     ]
 
 
-def _write_failures(cli: Invocation, standing: "Standing") -> None:
+def _write_failures(cli: Invocation, standing: "WatchStatus") -> None:
     if standing.problem:
-        cli.out.line("  ", Span("Broken:", f"{BOLD};{RED}"), "  ", one_line(standing.problem), hang=11)
-    shown = standing.failed[:_MOST_FAILURES_ON_A_TERMINAL] if cli.out.is_terminal else standing.failed
+        cli.out.line("  ", Styled("Broken:", f"{BOLD};{RED}"), "  ", one_line(standing.problem), hang=11)
+    shown = standing.failed[:_MAX_FAILURES_ON_A_TERMINAL] if cli.out.is_terminal else standing.failed
     for problem in shown:
         cli.out.line(
-            "  ", Span("Failed:", YELLOW), "  ", one_line(f"{problem.where}: {problem.cause}"), hang=11
+            "  ", Styled("Failed:", YELLOW), "  ", one_line(f"{problem.where}: {problem.cause}"), hang=11
         )
     if rest := len(standing.failed) - len(shown):
-        cli.out.line(Span(f"  and {rest:,} more. To list them all: cryo watch list | more", DIM))
+        cli.out.line(Styled(f"  and {rest:,} more. To list them all: cryo watch list | more", DIM))

@@ -12,8 +12,8 @@ from cryo_protocol.sessions import ROLES, Message, Session, ToolCall, ToolOutput
 T = TypeVar("T")
 
 # Both count the memory that the decoded objects take, roughly.
-LARGEST_SESSION = 512 * limits.MB
-LARGEST_RECORD = 4096 * limits.MB
+MAX_SESSION_BYTES = 512 * limits.MB
+MAX_RECORD_BYTES = 4096 * limits.MB
 # Four bytes of zstd can give 128 KB, so a step this small gives 32 MB at most.
 _STEP = 1024
 
@@ -25,7 +25,7 @@ class Payload:
 
     def __init__(self, file: BinaryIO, length: int, zstd: zstandard.ZstdDecompressor) -> None:
         self.weight = 0
-        self._ceiling = LARGEST_SESSION
+        self._ceiling = MAX_SESSION_BYTES
         self._file = file
         self._unread = length
         self._frame = zstd.decompressobj()
@@ -38,7 +38,7 @@ class Payload:
         if variant > 2:
             raise BadInput("a record is of an unknown kind")
         for _ in range(1 if variant == 0 else self._number(8)):
-            self._ceiling = min(self.weight + LARGEST_SESSION, LARGEST_RECORD)
+            self._ceiling = min(self.weight + MAX_SESSION_BYTES, MAX_RECORD_BYTES)
             yield self._session()
         left_over = self._position < len(self._buffer)
         while not left_over and not self._frame.eof:

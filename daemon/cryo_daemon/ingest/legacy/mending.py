@@ -8,7 +8,7 @@ from cryo_daemon.ingest.values import Object, embedded, spelled_out
 from cryo_protocol.sessions import LATEST_TIME, Message, Session
 
 # With less text than this, an exchange could well be repeated word for word: "ping", "pong".
-_SHORTEST_COPY = 64
+_MIN_COPY_LENGTH = 64
 
 
 def mend_session(session: Session, more_metadata: Object) -> Session:
@@ -57,7 +57,7 @@ def undo_readds(session: Session) -> list[int]:
     if (
         len(copies) < 2
         or not any(message.role == "model" for message in copies[0])
-        or sum(len(message.content) for message in copies[0]) < _SHORTEST_COPY
+        or sum(len(message.content) for message in copies[0]) < _MIN_COPY_LENGTH
         or not all(begins_with(later, earlier) for earlier, later in pairwise(copies))
     ):
         return []

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from cryo_daemon.ingest import limits
 from cryo_daemon.ingest.events import parse_event
-from cryo_daemon.ingest.legacy.bincode import LARGEST_SESSION
+from cryo_daemon.ingest.legacy.bincode import MAX_SESSION_BYTES
 from cryo_daemon.ingest.legacy.mending import begins_with, mend_session
 from cryo_daemon.ingest.legacy.records import Torn, read_records
 from cryo_daemon.ingest.values import embedded, spelled_out
@@ -82,7 +82,7 @@ def read_pending(file: BinaryIO) -> Iterator[Session | Torn]:
 
 
 def _decode(file: BinaryIO, length: int) -> tuple[StreamEvent, int]:
-    if length > LARGEST_SESSION:
+    if length > MAX_SESSION_BYTES:
         raise BadInput("a record is damaged, or over the limit of 512 MB")
     body = file.read(length)
     start = _START.match(body)

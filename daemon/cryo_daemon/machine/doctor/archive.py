@@ -14,8 +14,8 @@ from cryo_daemon.machine.doctor.findings import Finding, note, ok, problem
 from cryo_protocol.errors import BadInput
 
 # Verifying reads all the text, and so is left to `cryo verify` in a store larger than this.
-_MOST_VERIFIED = 24 << 20
-_LEAST_ROOM = 200 << 20
+_MAX_VERIFIED = 24 << 20
+_MIN_ROOM = 200 << 20
 
 
 def permissions(folder: Path) -> Iterator[Finding]:
@@ -93,15 +93,15 @@ def store(folder: Path) -> Iterator[Finding]:
     if not folder.exists():
         yield ok(f"{places.short(folder)} is not there yet; the first write creates it")
         return
-    if (room := shutil.disk_usage(folder).free) < _LEAST_ROOM:
+    if (room := shutil.disk_usage(folder).free) < _MIN_ROOM:
         yield problem(f"Its disk has only {room >> 20} MB free.", "Make room; until then, writes may fail.")
     vault = Vault.open_read_only(folder)
     size = vault.snapshot.stored_bytes
-    is_read = size <= _MOST_VERIFIED
+    is_read = size <= _MAX_VERIFIED
     verdict = (
-        verifying.verify(vault, UNATTENDED)
+        verifying.verify_store(vault, UNATTENDED)
         if is_read
-        else verifying.Verdict(losses=list(vault.snapshot.losses))
+        else verifying.VerifyReport(losses=list(vault.snapshot.losses))
     )
     repair = partial(launchers.run_cryo, folder, "repair", quiet=False)
     faults = {name: f"{name}: {found[0]}" for name, found in verdict.faults.items()}
@@ -131,14 +131,14 @@ def model(folder: Path) -> Iterator[Finding]:
     from cryo_daemon.vault.vault import Vault
 
     vault = Vault.open_read_only(folder)
-    chosen, is_used = models.settings(vault), (folder / FILE_NAME).exists()
-    if not models.is_installed():
+    chosen, is_used = models.model_settings(vault), (folder / FILE_NAME).exists()
+    if not models.has_model_libraries():
         if is_used:
             fix = "Run the installer again with --semantic."
             yield problem("The store has vectors, but the libraries that use them are missing.", fix)
         else:
             yield ok("Search by meaning is not installed; the installer's --semantic adds it")
-    elif not models.is_present(vault):
+    elif not models.has_model(vault):
         if is_used:
             yield problem(f"The model {chosen.model} is missing.", "cryo models fetch")
         else:
@@ -146,7 +146,7 @@ def model(folder: Path) -> Iterator[Finding]:
     else:
         try:
             for name, pin in chosen.pins.items():
-                checked_sha256(models.folder(vault) / name, pin)
+                checked_sha256(models.model_folder(vault) / name, pin)
         except BadInput as error:
             yield problem(str(error).partition(" Run: ")[0], "cryo models fetch --force")
         else:

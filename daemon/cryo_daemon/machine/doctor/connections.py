@@ -12,7 +12,7 @@ from cryo_daemon.machine import clients as known_clients
 from cryo_daemon.machine import places, plugin, service, setup, transcripts
 from cryo_daemon.machine.doctor import program
 from cryo_daemon.machine.doctor.findings import Finding, note, ok, problem
-from cryo_daemon.machine.ledger import Ledger
+from cryo_daemon.machine.ledger import ChangeLog
 from cryo_daemon.machine.plan import Plan
 from cryo_daemon.machine.registration import Registration
 from cryo_daemon.vault.settings import Settings
@@ -24,7 +24,7 @@ from cryo_protocol.errors import BadInput, Refused
 def watches(store: Path) -> Iterator[Finding]:
     folders = watched.watches(Settings(store))
     for folder in folders:
-        if cause := watched.trouble(folder):
+        if cause := watched.folder_problem(folder):
             quoted = f'"{folder}"' if places.system() == "win32" else shlex.quote(str(folder))
             fix = f"Bring it back, or: cryo watch remove {quoted}"
             yield problem(f"Cannot watch {places.short(folder)}: {cause}.", fix)
@@ -33,7 +33,7 @@ def watches(store: Path) -> Iterator[Finding]:
     status = program.running(store)
     reported = status.services.get("watches", {}).get("folders") if status else None
     for facts in reported if isinstance(reported, list) else ():
-        if facts["problem"] and not watched.trouble(Path(facts["folder"])):
+        if facts["problem"] and not watched.folder_problem(Path(facts["folder"])):
             yield problem(
                 f"{places.short(facts['folder'])}: {facts['problem']}", "Mend that; it resumes by itself."
             )
@@ -64,11 +64,11 @@ def _client(client: known_clients.Client, store: Path) -> Finding:
     command = known_clients.command_of(entry)
     if command and not _can_start(command[0]):
         message = f"{client.title} cannot start {command[0]}."
-        if not (change := Ledger().find("client", client.file)):
+        if not (change := ChangeLog().find("client", client.file)):
             return problem(message, f"In {where}, set the command to {places.launcher('cryo-vault-mcp')}")
         server = setup.server_command(Path(change.store), setup.flags_of(command))
         return problem(
-            message, "cryo setup", lambda: setup.register(client, server, Path(change.store), Ledger())
+            message, "cryo setup", lambda: setup.register(client, server, Path(change.store), ChangeLog())
         )
     if command and (served := setup.store_of(entry)) != store:
         return note(
@@ -87,7 +87,7 @@ def _can_start(name: str) -> bool:
 
 def claude_plugin(store: Path) -> Iterator[Finding]:
     try:
-        status, change = plugin.status(store), Ledger().find("plugin", plugin.folder())
+        status, change = plugin.status(store), ChangeLog().find("plugin", plugin.folder())
     except BadInput as error:
         yield note(str(error), "Mend the file.")
         return
@@ -98,7 +98,7 @@ def claude_plugin(store: Path) -> Iterator[Finding]:
             f"It serves another store: {places.short(change.store)}", "To move it: cryo setup --plugin"
         )
     elif "stale" in (status.plugin, status.status_line):
-        renew = partial(plugin.install, store, Ledger(by_setup=True))
+        renew = partial(plugin.install, store, ChangeLog(by_setup=True))
         yield problem("It is of another version or installation.", "cryo setup --plugin", renew)
     elif status.status_line == "absent":
         yield note(
@@ -114,7 +114,7 @@ def claude_plugin(store: Path) -> Iterator[Finding]:
 
 def instructions(store: Path) -> Iterator[Finding]:
     """Rules and skills that an upgrade, or a watch, has left behind."""
-    plan, ledger = Plan(), Ledger()
+    plan, ledger = Plan(), ChangeLog()
     setup.plan_refreshing(plan, transcripts.archived(store), store, ledger)
     for obstacle in plan.obstacles:
         yield note(obstacle, "Mend the file, then run `cryo setup`.")

@@ -12,7 +12,7 @@ from pathlib import Path
 from cryo_daemon.machine import launchers, places
 from cryo_daemon.machine import service as services
 from cryo_daemon.machine.doctor.findings import Finding, note, ok, problem
-from cryo_daemon.machine.ledger import Ledger
+from cryo_daemon.machine.ledger import ChangeLog
 from cryo_protocol import calls
 from cryo_protocol.errors import DaemonFailure, Refused, Unresponsive
 from cryo_protocol.frames import DaemonStatus
@@ -105,7 +105,7 @@ def service(store: Path) -> Iterator[Finding]:
     manager, status = services.manager(store), running(store)
 
     def install() -> None:
-        services.install_and_wait(store, Ledger())
+        services.install_and_wait(store, ChangeLog())
 
     where = f"The {manager.description} {places.short(manager.file)}"
     if not services.is_installed(store):

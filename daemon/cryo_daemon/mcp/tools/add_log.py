@@ -10,7 +10,7 @@ from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
 from cryo_daemon.vault.writing.importing import ImportReport, import_path, import_stream
 from cryo_protocol.errors import BadInput, Refused
 
-_MOST_PROBLEMS = 5
+_MAX_PROBLEMS = 5
 _SHAPE = (
     '{"title": "...", "messages": [{"role": "user", "content": "..."}, {"role": "model", "content": "..."}]}'
 )
@@ -42,7 +42,7 @@ def add_log(arguments: AddLog, call: Call) -> Reply:
     # Where a problem lies can be an id from the file, and nothing of a file is quoted.
     causes = [
         problem.cause if arguments.is_file_path else f"{problem.where}: {problem.cause}"[:300]
-        for problem in tally.problems[:_MOST_PROBLEMS]
+        for problem in tally.problems[:_MAX_PROBLEMS]
     ]
     if causes and not kept:
         raise BadInput(f"Ingestion failed: {'; '.join(causes)}")

@@ -7,7 +7,7 @@ from msgspec import convert, structs
 from cryo_daemon.mcp.toolbox import Call, Reply, tool
 from cryo_daemon.mcp.tools import search, stats
 from cryo_daemon.vault.reading.choosing import SPEAKERS
-from cryo_daemon.vault.reading.recalling import MODES, RecallMode
+from cryo_daemon.vault.reading.recalling import RECALL_MODES, RecallMode
 from cryo_protocol.archive import Mode
 
 _Speaker = Literal["user", "agent", "assistant", "peer", "system", "tool"]
@@ -37,7 +37,7 @@ class ArchiveSearch(search.Search):
 )
 def archive_search(arguments: ArchiveSearch, call: Call) -> Reply:
     ours = structs.asdict(arguments) | {
-        "mode": MODES.get(arguments.mode, arguments.mode),
+        "mode": RECALL_MODES.get(arguments.mode, arguments.mode),
         "role": (*arguments.role, *(SPEAKERS[name] for name in arguments.speakers)),
     }
     return search.search.function(convert(ours, search.Search), call)

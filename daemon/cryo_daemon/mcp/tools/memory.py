@@ -9,13 +9,13 @@ from msgspec import Struct
 
 from cryo_daemon.mcp.toolbox import Call, Reply, Tool, about, tool
 from cryo_daemon.memory import graph, handoffs
-from cryo_daemon.memory.failures import Failure
-from cryo_daemon.memory.payloads import Claim, Scope, canonical, checked
+from cryo_daemon.memory.failures import MemoryFailure
+from cryo_daemon.memory.payloads import ClaimedProvenance, MemoryScope, canonical_json, checked_argument
 from cryo_daemon.memory.projects import project_at
 from cryo_daemon.memory.records import parse_moment
-from cryo_daemon.memory.settings import LONGEST_RUN_SECONDS, MOST_OUTPUT_BYTES
+from cryo_daemon.memory.settings import MAX_OUTPUT_BYTES, MAX_RUN_SECONDS
 from cryo_daemon.memory.trust import LAYERS, Actor, Layer, Tier
-from cryo_daemon.vault.memories import bank_of, dreaming, inspecting, recalling, skills, writing
+from cryo_daemon.vault.memories import dreaming, inspecting, recalling, repository_of, skills, writing
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.settings import BadSettings
 from cryo_protocol.errors import BadInput, Cancelled, CryoError, Refused
@@ -29,7 +29,7 @@ class AssembleContext(Struct):
     """The few memories worth having before a task. None, unless you set needs_memory or prior_failure."""
 
     query: str
-    scope: Scope | None = None
+    scope: MemoryScope | None = None
     k: Annotated[int, about("At most this many records, 1-100.")] = 3
     needs_memory: Annotated[bool, about("The task depends on earlier sessions.")] = False
     prior_failure: Annotated[bool, about("An attempt at it has failed.")] = False
@@ -41,7 +41,7 @@ class Recall(Struct):
     T0 the user, T1 a trusted agent, T2 an unverified one, T3 a tool."""
 
     query: str
-    scope: Scope | None = None
+    scope: MemoryScope | None = None
     k: Annotated[int, about("At most this many records, 1-100.")] = 10
     layers: _Layers = ()
     explain: Annotated[bool, about("Also say what was filtered out, and how the rest was ranked.")] = False
@@ -62,7 +62,7 @@ class Commit(Struct):
             'derives from), "links" and, for a procedure, "skill_id". Other keys are kept.'
         ),
     ]
-    provenance: Claim | None = None
+    provenance: ClaimedProvenance | None = None
 
 
 class Ingest(Struct):
@@ -71,7 +71,7 @@ class Ingest(Struct):
     envelope: Annotated[_Object, about("An ECL 1.x or 2.x envelope.")]
     payload: str | _Object
     payload_encoding: handoffs.Encoding = "utf8"
-    scope: Scope | None = None
+    scope: MemoryScope | None = None
 
 
 class Update(Struct):
@@ -82,7 +82,7 @@ class Update(Struct):
         _Object, about('Keys of a payload, "t_valid_from", or only "outcome_success_score" (0-1).')
     ]
     reason: Annotated[str, about("Why.", max_length=2000)]
-    provenance: Claim | None = None
+    provenance: ClaimedProvenance | None = None
 
 
 class SkillInvoke(Struct):
@@ -90,8 +90,8 @@ class SkillInvoke(Struct):
 
     skill_id: Annotated[str, about("The verifier's name, or the id of a procedure that names it.")]
     args: Annotated[_Object, about("Given to it as JSON. Never a command.")] | None = None
-    timeout_s: float = LONGEST_RUN_SECONDS
-    output_cap_bytes: int = MOST_OUTPUT_BYTES
+    timeout_s: float = MAX_RUN_SECONDS
+    output_cap_bytes: int = MAX_OUTPUT_BYTES
     workdir: Annotated[str, about("A folder inside the verifier's own.")] | None = None
 
 
@@ -116,12 +116,12 @@ class SessionEnd(Struct):
 class GraphExport(Struct):
     """A project's memories and the edges between them. It can be large: set a limit."""
 
-    scope: Scope | None = None
+    scope: MemoryScope | None = None
     format: Literal["json", "graphml", "cytoscape"] = "json"
     layers: _Layers = ()
     limit: int = 5000
     include: Annotated[
-        _Object | list[str] | None, about(f"Any of {', '.join(graph.Include.__struct_fields__)}.")
+        _Object | list[str] | None, about(f"Any of {', '.join(graph.GraphFilter.__struct_fields__)}.")
     ] = None
 
 
@@ -158,26 +158,30 @@ def _counted(call: Call, action: str, act: Callable[[Actor], object], *, writes:
     actor, bank = actor_of(call), None
     try:
         vault = call.vault(write=writes)  # Held here: a bank does not keep its vault alive.
-        bank = bank_of(vault)
+        bank = repository_of(vault)
         call.access.rate.count(bank.settings.calls_per_minute)
         return Reply(act(actor))
     except Cancelled:
         raise
-    except Failure as failure:
+    except MemoryFailure as failure:
         code, message, advice = failure.code, failure.message, failure.advice
     except CryoError as error:
         is_callers = isinstance(error, BadInput) and not isinstance(error, BadSettings)
         code, message, advice = "INVALID_ARGUMENT" if is_callers else "UNAVAILABLE", str(error), ""
     if bank and code != "RATE_LIMIT":  # Or a flood would fill the log instead.
         bank.note(actor, action, code)
-    raise Refused(canonical({"error": code, "message": message} | ({"advice": advice} if advice else {})))
+    raise Refused(
+        canonical_json({"error": code, "message": message} | ({"advice": advice} if advice else {}))
+    )
 
 
 @_memory_tool("Assemble context from memory", returns_archived_text=True)
 def assemble_context(arguments: AssembleContext, reader: Reader, actor: Actor) -> object:
-    question = recalling.Question(arguments.query, arguments.scope or Scope(), arguments.layers or LAYERS)
+    question = recalling.MemoryQuery(
+        arguments.query, arguments.scope or MemoryScope(), arguments.layers or LAYERS
+    )
     signals = {"needs_memory": arguments.needs_memory, "prior_failure": arguments.prior_failure}
-    return recalling.assemble_context(reader, actor, question, arguments.k, **signals)
+    return recalling.assemble_memory_context(reader, actor, question, arguments.k, **signals)
 
 
 @_memory_tool("Recall memories", returns_archived_text=True)
@@ -185,48 +189,55 @@ def recall(arguments: Recall, reader: Reader, actor: Actor) -> object:
     times = [
         None if at is None else parse_moment(at, end=True) for at in (arguments.as_of, arguments.known_at)
     ]
-    question = recalling.Question(
-        arguments.query, arguments.scope or Scope(), arguments.layers or LAYERS, *times
+    question = recalling.MemoryQuery(
+        arguments.query, arguments.scope or MemoryScope(), arguments.layers or LAYERS, *times
     )
-    return recalling.recall(reader, actor, question, arguments.k, explain=arguments.explain)
+    return recalling.recall_memories(reader, actor, question, arguments.k, explain=arguments.explain)
 
 
 @_memory_tool("Commit a memory", writes=True)
 def commit(arguments: Commit, reader: Reader, actor: Actor) -> object:
-    return writing.commit(reader, actor, arguments.layer, arguments.payload, arguments.provenance or Claim())
+    return writing.commit_memory(
+        reader, actor, arguments.layer, arguments.payload, arguments.provenance or ClaimedProvenance()
+    )
 
 
 @_memory_tool("Ingest a handoff", writes=True)
 def ingest(arguments: Ingest, reader: Reader, actor: Actor) -> object:
-    given = arguments.envelope, arguments.payload, arguments.payload_encoding, arguments.scope or Scope()
-    return writing.ingest(reader, actor, *given)
+    given = (
+        arguments.envelope,
+        arguments.payload,
+        arguments.payload_encoding,
+        arguments.scope or MemoryScope(),
+    )
+    return writing.ingest_handoff(reader, actor, *given)
 
 
 @_memory_tool("Update a memory", writes=True)
 def update(arguments: Update, reader: Reader, actor: Actor) -> object:
-    given = arguments.id, arguments.patch, arguments.reason, arguments.provenance or Claim()
-    return writing.update(reader, actor, *given)
+    given = arguments.id, arguments.patch, arguments.reason, arguments.provenance or ClaimedProvenance()
+    return writing.update_memory(reader, actor, *given)
 
 
 @_memory_tool("Run a registered verifier", writes=True, destructive=True, aliases={"name": "skill_id"})
 def skill_invoke(arguments: SkillInvoke, reader: Reader, actor: Actor) -> object:
     limits = arguments.timeout_s, arguments.output_cap_bytes, arguments.workdir
-    return skills.invoke(reader, actor, arguments.skill_id, arguments.args or {}, *limits)
+    return skills.invoke_skill(reader, actor, arguments.skill_id, arguments.args or {}, *limits)
 
 
 @_memory_tool("Checkpoint a plan", writes=True)
 def plan_checkpoint(arguments: PlanCheckpoint, reader: Reader, actor: Actor) -> object:
-    return writing.plan_checkpoint(reader, actor, arguments.state)
+    return writing.checkpoint_plan(reader, actor, arguments.state)
 
 
 @_memory_tool("Revise a plan", writes=True)
 def plan_replan(arguments: PlanReplan, reader: Reader, actor: Actor) -> object:
-    return writing.plan_replan(reader, actor, arguments.diff)
+    return writing.replan(reader, actor, arguments.diff)
 
 
 @_memory_tool("End the session", writes=True, idempotent=True)
 def session_end(arguments: SessionEnd, reader: Reader, actor: Actor) -> object:
-    return dreaming.session_end(reader.vault, actor)
+    return dreaming.end_session(reader.vault, actor)
 
 
 @_memory_tool("Export the memory graph", returns_archived_text=True)
@@ -234,6 +245,9 @@ def graph_export(arguments: GraphExport, reader: Reader, actor: Actor) -> object
     flags = (
         dict.fromkeys(arguments.include, True) if isinstance(arguments.include, list) else arguments.include
     )
-    include, scope = checked(flags or {}, graph.Include, "include"), arguments.scope or Scope()
+    include, scope = (
+        checked_argument(flags or {}, graph.GraphFilter, "include"),
+        arguments.scope or MemoryScope(),
+    )
     layers = arguments.layers or LAYERS
     return inspecting.export_graph(reader, actor, scope, arguments.format, layers, arguments.limit, include)

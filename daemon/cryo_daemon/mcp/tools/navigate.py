@@ -37,7 +37,7 @@ class Around(Struct):
 )
 def around(arguments: Around, call: Call) -> Reply:
     hidden = arguments.include_hidden
-    excerpt = excerpts.around(
+    excerpt = excerpts.excerpt_around(
         call.reader(), arguments.address, arguments.before, arguments.after, hidden=hidden
     )
     shape = briefing.of_excerpt(excerpt, hidden)
@@ -57,7 +57,7 @@ class Overview(Struct):
 @tool("Overview of a period", returns_archived_text=True, aliases=_FROM_RESONANT_ARCHIVE)
 def overview(arguments: Overview, call: Call) -> Reply:
     filters = filters_of(arguments.after, arguments.before, arguments.source, arguments.project)
-    return Reply(briefing.of_overview(surveying.overview(call.reader(), filters, arguments.memories)))
+    return Reply(briefing.of_overview(surveying.overview_of(call.reader(), filters, arguments.memories)))
 
 
 class Associate(Struct):
@@ -78,7 +78,7 @@ class Associate(Struct):
 )
 def associate(arguments: Associate, call: Call) -> Reply:
     filters = filters_of(arguments.after, arguments.before, arguments.source, arguments.project)
-    found = nearing.associate(call.reader(), arguments.address, arguments.limit, filters)
+    found = nearing.similar_messages(call.reader(), arguments.address, arguments.limit, filters)
     hits = briefing.first_that_fit([shape_of(hit) | {"cosine": round(hit.score, 2)} for hit in found.hits])
     return Reply(hits, *found.notes, *[f"Only {len(hits)} fit."] * (len(hits) < len(found.hits)))
 
@@ -93,5 +93,5 @@ class Drill(Struct):
 @tool("Read the messages behind a memory", returns_archived_text=True, aliases={"hidden": "include_hidden"})
 def drill(arguments: Drill, call: Call) -> Reply:
     hidden = arguments.include_hidden
-    shape = briefing.of_drilled(drilling.drill(call.reader(), arguments.key, hidden=hidden), hidden)
+    shape = briefing.of_drilled(drilling.drill_into(call.reader(), arguments.key, hidden=hidden), hidden)
     return Reply(shape, *[_CUT] * any(map(briefing.is_cut, shape["excerpts"])))

@@ -11,9 +11,9 @@ from cryo_daemon.vault.reading import briefing, listing
 from cryo_protocol.errors import BadInput, NotFound
 
 # Less than this of a conversation would tell a model nothing.
-_SMALLEST_SHARE = 1500
+_MIN_SHARE = 1500
 # No more than this many fit a reply, even if they are empty.
-_MOST_RECENT = 300
+_MAX_RECENT = 300
 
 
 class ReadSession(Struct):
@@ -66,7 +66,7 @@ class GetRecentSessions(Struct):
 @tool("Recent conversations", returns_archived_text=True, failure="Error getting recent sessions")
 def get_recent_sessions(arguments: GetRecentSessions, call: Call) -> Reply:
     reader, offset = call.reader(), arguments.offset
-    summaries, total = listing.last(reader, offset + min(arguments.count, _MOST_RECENT))
+    summaries, total = listing.newest_sessions(reader, offset + min(arguments.count, _MAX_RECENT))
     ids = [summary.id for summary in reversed(summaries)][offset:]
     pages = _pages(reader, ids, fairly=False)
     if len(pages) < len(ids) or any(page.next for page in pages):
@@ -87,7 +87,7 @@ def _pages(reader: Reader, ids: list[str], *, fairly: bool) -> list[Page]:
     pages: list[Page] = []
     room = PAGE_BYTES
     for id in ids:
-        share = max(room // (len(ids) - len(pages)), _SMALLEST_SHARE) if fairly else room
+        share = max(room // (len(ids) - len(pages)), _MIN_SHARE) if fairly else room
         page = read_page(reader, id, budget=share)
         room -= briefing.size(page.session) + 1
         if room < 0 and pages:

@@ -11,8 +11,8 @@ from cryo_protocol.archive import Filters, Hit, Mode, Query
 # Bytes of hits in one reply. With its note, a reply stays near 6,000 characters.
 _BUDGET = 5700
 # Each hit costs a snippet and its masking, so ask for about as many as fit: usually, and if all are short.
-_USUAL_HITS, _MOST_HITS = 10, 50
-_LONGEST_LABEL = 200
+_USUAL_HITS, _MAX_HITS = 10, 50
+_MAX_LABEL_LENGTH = 200
 
 Time = Annotated[str | int | None, about("A date (2025-03-01), an age (7d) or Unix seconds; inclusive.")]
 
@@ -51,13 +51,13 @@ def search(arguments: Search, call: Call) -> Reply:
         models=arguments.model,
         roles=tuple("model" if role == "assistant" else role for role in arguments.role),
     )
-    reader, limit = call.reader(), min(arguments.limit or _USUAL_HITS, _MOST_HITS)
+    reader, limit = call.reader(), min(arguments.limit or _USUAL_HITS, _MAX_HITS)
     query = Query(arguments.query, arguments.mode, filters, arguments.exclude, limit, arguments.offset, True)
-    results = searching.search(reader, query)
+    results = searching.search_archive(reader, query)
     half_empty = briefing.size([*map(shape_of, results.hits)]) < _BUDGET // 2
     if arguments.limit is None and len(results.hits) == limit and half_empty:
-        limit = _MOST_HITS
-        results = searching.search(reader, replace(query, limit=limit))
+        limit = _MAX_HITS
+        results = searching.search_archive(reader, replace(query, limit=limit))
 
     hits = briefing.first_that_fit([*map(shape_of, results.hits)], _BUDGET)
     notes, end = list(results.notes), arguments.offset + len(hits)
@@ -86,12 +86,12 @@ def shape_of(hit: Hit) -> dict[str, object]:
         "created_at": session.created_at,
         "id": session.id,
         "message_count": session.message_count,
-        "title": session.title and session.title[:_LONGEST_LABEL],
+        "title": session.title and session.title[:_MAX_LABEL_LENGTH],
     }
     if session.created_at is not None:
         shape["date"] = format_utc(session.created_at)[:10]
     if session.source:
-        shape["source"] = session.source[:_LONGEST_LABEL]
+        shape["source"] = session.source[:_MAX_LABEL_LENGTH]
     if hit.snippet:
         shape |= {"address": f"{session.id}#{hit.snippet.number}", "role": hit.snippet.role}
     else:

@@ -5,7 +5,7 @@ from msgspec import Struct
 from cryo_daemon.mcp.toolbox import Call, Reply, tool
 from cryo_daemon.vault.reading import listing
 
-_MOST_SOURCES = 30
+_MAX_SOURCES = 30
 
 
 class Stats(Struct):
@@ -14,7 +14,7 @@ class Stats(Struct):
 
 @tool("Archive statistics", failure="Error getting stats")
 def stats(arguments: Stats, call: Call) -> Reply:
-    found = listing.stats(call.reader())
+    found = listing.archive_stats(call.reader())
     return Reply(
         {
             "file_name": found.active_file,
@@ -26,7 +26,7 @@ def stats(arguments: Stats, call: Call) -> Reply:
             "min_time": found.min_time or 0,
             "max_time": found.max_time or 0,
             "sources": {
-                name[:100]: n for name, n in Counter(found.sources).most_common(_MOST_SOURCES) if name
+                name[:100]: n for name, n in Counter(found.sources).most_common(_MAX_SOURCES) if name
             },
         }
     )

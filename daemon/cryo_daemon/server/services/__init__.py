@@ -13,7 +13,7 @@ from typing import TypeVar
 import trio
 
 from cryo_daemon.server import log
-from cryo_daemon.server.keeper import Keeper
+from cryo_daemon.server.keeper import VaultHandle
 from cryo_daemon.server.threads import cancellable, load
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
@@ -22,22 +22,22 @@ _T = TypeVar("_T")
 
 # By the name under which `cryo daemon status` shows each.
 SERVICES = {
-    "upkeep": "cryo_daemon.server.services.upkeep:Upkeep",
+    "upkeep": "cryo_daemon.server.services.upkeep:Maintenance",
     "embedding": "cryo_daemon.server.services.embedding:Embedding",
     "watches": "cryo_daemon.server.services.watcher:Watcher",
-    "hooks": "cryo_daemon.server.services.hook_errands:HookErrands",
-    "memory": "cryo_daemon.server.services.memory:Memory",
+    "hooks": "cryo_daemon.server.services.hook_errands:HookJobs",
+    "memory": "cryo_daemon.server.services.memory:MemoryMaintenance",
     "mcp_http": "cryo_daemon.server.mcp_http:McpHttp",
 }
 
 _HEAD_START = 0.25
-_FIRST_PAUSE, _LONGEST_PAUSE = 5.0, 600.0
+_FIRST_PAUSE, _MAX_PAUSE_SECONDS = 5.0, 600.0
 
 
 class Service:
     """Its methods are called in trio's thread, so they must not block: use `work` for that."""
 
-    def __init__(self, keeper: Keeper, vault: Vault) -> None:
+    def __init__(self, keeper: VaultHandle, vault: Vault) -> None:
         self.keeper = keeper
         self.vault = vault
         self._jobs = 0
@@ -87,7 +87,7 @@ class Services:
         self.running: dict[str, Service] = {}
         self.problems: dict[str, str] = {}
 
-    async def run(self, keeper: Keeper, vault: Vault) -> None:
+    async def run(self, keeper: VaultHandle, vault: Vault) -> None:
         loop = trio.lowlevel.current_trio_token()
         vault.on_change = lambda: loop.run_sync_soon(self._vault_changed, idempotent=True)
         await trio.sleep(_HEAD_START)
@@ -99,7 +99,7 @@ class Services:
         for service in self.running.values():
             service.vault_changed()
 
-    async def _supervise(self, name: str, keeper: Keeper, vault: Vault) -> None:
+    async def _supervise(self, name: str, keeper: VaultHandle, vault: Vault) -> None:
         pause = _FIRST_PAUSE
         while True:
             try:
@@ -113,4 +113,4 @@ class Services:
                 self.problems[name] = f"{name}: {log.explain(error, f'The {name} service')}"
             await trio.sleep(pause)
             del self.problems[name]
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            pause = min(2 * pause, _MAX_PAUSE_SECONDS)

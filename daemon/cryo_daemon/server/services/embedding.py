@@ -20,4 +20,4 @@ class Embedding(Service):
     def _keep_up(self, task: Task) -> float | None:
         from cryo_daemon.vault.meaning import embedding
 
-        return embedding.keep_up(self.vault, task)
+        return embedding.embed_new(self.vault, task)

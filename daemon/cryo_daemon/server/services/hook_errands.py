@@ -12,9 +12,9 @@ _ARCHIVING = "cryo_daemon.vault.hooks.archiving"
 _SECONDS_AT_STOP = 2.0
 
 
-class HookErrands(Service):
+class HookJobs(Service):
     async def run(self) -> None:
-        sessions, loop = live.sessions(self.vault), trio.lowlevel.current_trio_token()
+        sessions, loop = live.session_states(self.vault), trio.lowlevel.current_trio_token()
         sessions.on_errand = lambda: loop.run_sync_soon(self.vault_changed, idempotent=True)
         try:
             while True:
@@ -31,4 +31,4 @@ class HookErrands(Service):
                     await in_thread(lambda: archiving.run_last_errands(self.vault, _SECONDS_AT_STOP))
 
     def keeps_daemon(self) -> bool:
-        return live.sessions(self.vault).first() is not None
+        return live.session_states(self.vault).first() is not None

@@ -10,9 +10,9 @@ from cryo_daemon.vault import memories
 from cryo_protocol.errors import CryoError
 
 
-class Memory(Service):
+class MemoryMaintenance(Service):
     async def run(self) -> None:
-        while not (memories.are_in(self.vault.snapshot) or self.vault in memories.bank_of):
+        while not (memories.has_memories(self.vault.snapshot) or self.vault in memories.repository_of):
             await self.next_change()
         dreaming = await load("cryo_daemon.vault.memories.dreaming")
         try:
@@ -21,7 +21,7 @@ class Memory(Service):
         finally:
             if self.keeper.is_current():
                 with trio.CancelScope(shield=True), contextlib.suppress(CryoError):
-                    await in_thread(memories.bank_of(self.vault).save)
+                    await in_thread(memories.repository_of(self.vault).save)
 
     def settings_changed(self) -> None:
         self.vault_changed()

@@ -34,11 +34,11 @@ class OpenFiles:
 
     def choose(self, vault: "Vault") -> None:
         """Call this after the folder has been read."""
-        from cryo_daemon.vault.writing.ledger import ledger_of
+        from cryo_daemon.vault.writing.ledger import file_cache_of
 
         if EVENTS_MISS_OPEN_FILES:
             inside = os.fsencode(os.path.join(self._folder.scope.root, ""))
-            records = (record for record in ledger_of(vault).records() if record.path.startswith(inside))
+            records = (record for record in file_cache_of(vault).records() if record.path.startswith(inside))
             latest = heapq.nlargest(MAX_FILES, records, key=lambda record: record.stamp.modified)
             self._stamps = {os.fsdecode(record.path): record.stamp for record in latest}
             self._schedule()

@@ -8,7 +8,7 @@ from cryo_daemon.vault.keeping import upkeep
 from cryo_daemon.vault.task import Task
 
 
-class Upkeep(Service):
+class Maintenance(Service):
     # As of the last turn. Before the first there is no knowing what a command has replaced.
     _segments: frozenset[int] | None = None
 

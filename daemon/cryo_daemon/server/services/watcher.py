@@ -9,7 +9,7 @@ import msgspec
 import trio
 
 from cryo_daemon.server import log
-from cryo_daemon.server.keeper import Keeper
+from cryo_daemon.server.keeper import VaultHandle
 from cryo_daemon.server.services import Service
 from cryo_daemon.server.services.file_events import FileEvents
 from cryo_daemon.server.services.open_files import MIN_PAUSE, OpenFiles
@@ -21,19 +21,19 @@ from cryo_protocol.errors import BadInput, Cancelled
 
 if TYPE_CHECKING:
     from cryo_daemon.vault.watching.folder import WatchedFolder
-    from cryo_daemon.vault.watching.folders import Standing
+    from cryo_daemon.vault.watching.folders import WatchStatus
 
 # Seconds between looks at the folders themselves, which may go, come back or be mounted anew.
 _LOOK_EVERY, _LOOK_WHILE_BROKEN = 20.0, 3.0
 _AFTER_CANCELLING = 0.25
-_MOST_FAILURES_SHOWN = 20
+_MAX_FAILURES_SHOWN = 20
 
 
 class Watcher(Service):
-    def __init__(self, keeper: Keeper, vault: Vault) -> None:
+    def __init__(self, keeper: VaultHandle, vault: Vault) -> None:
         super().__init__(keeper, vault)
         self._folders: dict[Path, WatchedFolder] = {}
-        self._standings: dict[Path, Standing] = {}
+        self._standings: dict[Path, WatchStatus] = {}
         self._busy: set[WatchedFolder] = set()
         self._events: FileEvents | None = None
         # What each folder was when the events were subscribed to.
@@ -104,7 +104,7 @@ class Watcher(Service):
             folder.step(self.vault, task)
             if open_files:
                 open_files.choose(self.vault)
-            self._standings[folder.folder] = watching.standing(self.vault, folder)
+            self._standings[folder.folder] = watching.watch_status(self.vault, folder)
 
         try:
             await self.work(step)
@@ -120,7 +120,7 @@ class Watcher(Service):
         from cryo_daemon.vault.watching import folders as watching
 
         try:
-            self._folders, self._wrong = watching.folders_of(self.vault), None
+            self._folders, self._wrong = watching.watched_folders(self.vault), None
         except BadInput as error:
             self._wrong = str(error)
         present = {folder: seen for folder in self._folders.values() if (seen := folder.look())}
@@ -163,7 +163,7 @@ class Watcher(Service):
         }
 
 
-def _facts(folder: "WatchedFolder", standing: "Standing | None") -> dict[str, object]:
+def _facts(folder: "WatchedFolder", standing: "WatchStatus | None") -> dict[str, object]:
     facts: dict[str, object] = {
         "folder": str(folder.folder),
         "problem": folder.problem,
@@ -174,5 +174,5 @@ def _facts(folder: "WatchedFolder", standing: "Standing | None") -> dict[str, ob
             msgspec.structs.asdict(one) | {"at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(one.at))}
             for one in standing.latest[:1]
         ]
-        facts["failed"] = [f"{one.where}: {one.cause}" for one in standing.failed[:_MOST_FAILURES_SHOWN]]
+        facts["failed"] = [f"{one.where}: {one.cause}" for one in standing.failed[:_MAX_FAILURES_SHOWN]]
     return facts

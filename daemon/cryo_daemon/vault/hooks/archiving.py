@@ -12,8 +12,8 @@ from cryo_daemon.vault import privacy
 from cryo_daemon.vault.audience import AI_CLIENT
 from cryo_daemon.vault.hooks import live, notes
 from cryo_daemon.vault.hooks.briefing import PARTS, briefing
-from cryo_daemon.vault.hooks.live import Errand, Live
-from cryo_daemon.vault.hooks.notes import Outline
+from cryo_daemon.vault.hooks.live import DeferredJob, SessionState
+from cryo_daemon.vault.hooks.notes import SessionOutline
 from cryo_daemon.vault.indexes import INLINE_BYTES
 from cryo_daemon.vault.task import UNATTENDED, Conditional, Task
 from cryo_daemon.vault.vault import Vault
@@ -27,31 +27,35 @@ _LAG = 1.0
 _RECENT = 100
 
 
-def later(vault: Vault, session: Live, event: str) -> None:
-    if session.transcript and not live.sessions(vault).is_scheduled(session.transcript):
-        live.sessions(vault).schedule(Errand(session.transcript, session, event, time.monotonic() + _LAG))
+def import_later(vault: Vault, session: SessionState, event: str) -> None:
+    if session.transcript and not live.session_states(vault).is_scheduled(session.transcript):
+        live.session_states(vault).schedule(
+            DeferredJob(session.transcript, session, event, time.monotonic() + _LAG)
+        )
 
 
-def now(vault: Vault, session: Live, event: str, seconds: float, summary: str | None = None) -> None:
+def import_now(
+    vault: Vault, session: SessionState, event: str, seconds: float, summary: str | None = None
+) -> None:
     """Reads a little itself, and raises what goes wrong. For much, it waits at most `seconds`."""
     if (path := session.transcript) is None:
         raise BadInput("The payload has no transcript_path.")
-    sessions = live.sessions(vault)
+    sessions = live.session_states(vault)
     try:
         unread = sources.unread(vault, path)
         if unread is not None and unread < INLINE_BYTES:
             # Not the caller's task: a hook that is killed has still asked for its transcript to be kept.
             _take(vault, path, UNATTENDED)
         elif unread:
-            sessions.schedule(long := Errand(path, session, event, time.monotonic()))
+            sessions.schedule(long := DeferredJob(path, session, event, time.monotonic()))
             long.done.wait(seconds)
     finally:
         sessions.schedule(
-            Errand(path, session, event, time.monotonic() + _LAG, event == "PreCompact", summary)
+            DeferredJob(path, session, event, time.monotonic() + _LAG, event == "PreCompact", summary)
         )
 
 
-def run_errand(vault: Vault, errand: Errand, task: Task) -> None:
+def run_job(vault: Vault, errand: DeferredJob, task: Task) -> None:
     """Nobody is waiting, so a failure is only noted. An errand that is cancelled stays to be done."""
     session = errand.session
     try:
@@ -72,21 +76,21 @@ def run_errand(vault: Vault, errand: Errand, task: Task) -> None:
     except (CryoError, OSError) as error:
         hook_log.note(str(vault.folder), errand.event, cause_of(error, session))
     except Exception:
-        live.sessions(vault).finished(errand)
+        live.session_states(vault).finished(errand)
         raise
-    live.sessions(vault).finished(errand)
+    live.session_states(vault).finished(errand)
 
 
-def run_last_errands(vault: Vault, seconds: float) -> None:
+def run_last_jobs(vault: Vault, seconds: float) -> None:
     """For a daemon that is stopping."""
     ends = time.monotonic() + seconds
     task = Conditional(
         UNATTENDED, lambda: time.monotonic() > ends, "There was no time to read the transcript."
     )
-    while errand := live.sessions(vault).first():
+    while errand := live.session_states(vault).first():
         errand.prepares_briefing = False
         try:
-            run_errand(vault, errand, task)
+            run_job(vault, errand, task)
         except Cancelled:
             hook_log.note(
                 str(vault.folder), errand.event, "The daemon stopped before it had read a transcript."
@@ -94,7 +98,7 @@ def run_last_errands(vault: Vault, seconds: float) -> None:
             return
 
 
-def cause_of(error: Exception, session: Live) -> str:
+def cause_of(error: Exception, session: SessionState) -> str:
     """Fit for a log that a purge does not reach."""
     cause = (error.strerror or "") if isinstance(error, OSError) else str(error)
     if session.transcript:
@@ -109,7 +113,7 @@ def _take(vault: Vault, path: Path, task: Task) -> None:
 
 def _keep_summary(vault: Vault, id: str, summary: str) -> None:
     """Unless the transcript has brought it, with other words around it and without the model's analysis."""
-    if (outline := Outline.of(vault.reader(), id)) is None:
+    if (outline := SessionOutline.of(vault.reader(), id)) is None:
         return
     masked = privacy.redactor(vault.settings).text
     ending = " ".join(masked(summary).rpartition("<summary>")[2].partition("</summary>")[0].split())[-200:]

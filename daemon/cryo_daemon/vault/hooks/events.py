@@ -12,8 +12,8 @@ from cryo_daemon.ingest.echoes import OUR_TAG
 from cryo_daemon.vault.audience import AI_CLIENT
 from cryo_daemon.vault.hooks import archiving, live, meter, split, wording
 from cryo_daemon.vault.hooks.briefing import briefing
-from cryo_daemon.vault.hooks.live import Fill
-from cryo_daemon.vault.hooks.notes import Outline
+from cryo_daemon.vault.hooks.live import ContextFill
+from cryo_daemon.vault.hooks.notes import SessionOutline
 from cryo_daemon.vault.hooks.settings import compaction
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.vault import Vault
@@ -32,7 +32,7 @@ class Window(Struct):
     total_input_tokens: _Count | None = None
 
 
-class Payload(Struct):
+class HookPayload(Struct):
     """The fields that are used, of all the events' payloads."""
 
     session_id: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_.:-]{0,199}\Z")]
@@ -46,7 +46,7 @@ class Payload(Struct):
     custom_instructions: str | None = None
     compact_summary: str | None = None
     context_window: Window | None = None
-    messages: list[split.Shape] = []
+    messages: list[split.MessageShape] = []
     args: str = ""
     auto_compact: bool | None = None
 
@@ -65,20 +65,22 @@ class Answer(Struct, omit_defaults=True):
 class Hook:
     """One call. A step that fails is noted in `problems`, and the answer holds what could still be done."""
 
-    def __init__(self, vault: Vault, event: str, payload: Payload, part: int = 1, parts: int = 1) -> None:
+    def __init__(self, vault: Vault, event: str, payload: HookPayload, part: int = 1, parts: int = 1) -> None:
         self._vault = vault
         self._event = event
         self._payload = payload
         self._part, self._parts = part, parts
         self.problems: list[str] = []
-        if live.sessions(vault).find(payload.session_id) is None:
+        if live.session_states(vault).find(payload.session_id) is None:
             hook_log.reserve(str(vault.folder))
-        self.session = live.sessions(vault).touch(payload.session_id)
+        self.session = live.session_states(vault).touch(payload.session_id)
         if payload.transcript_path and not payload.agent_id:
             self.session.transcript = Path(os.path.abspath(os.path.expanduser(payload.transcript_path)))
         if window := payload.context_window:
             size, used = window.context_window_size, window.used_percentage
-            self.session.fill = None if used is None else Fill(min(100, int(used)), int(size or 0) or None)
+            self.session.fill = (
+                None if used is None else ContextFill(min(100, int(used)), int(size or 0) or None)
+            )
 
     def answer(self) -> Answer:
         try:
@@ -92,7 +94,7 @@ class Hook:
         self.session.fill = None
         if self._payload.source != "compact":
             self.session.warned = None
-            archiving.later(self._vault, self.session, self._event)
+            archiving.import_later(self._vault, self.session, self._event)
             return Answer(wording.tagged(wording.introduction(self.session.id))) if self._part == 1 else None
         self.session.warned = 0
         self._archive(_LONG_READ)
@@ -101,7 +103,7 @@ class Hook:
 
     def _prompt(self) -> Answer:
         self._leave_compaction()
-        archiving.later(self._vault, self.session, self._event)
+        archiving.import_later(self._vault, self.session, self._event)
         if answer := self._warning():
             return answer
         facts = [meter.describe(self.session.fill)] if self.session.fill else []
@@ -111,13 +113,13 @@ class Hook:
 
     def _tool_use(self) -> Answer | None:
         """One turn can fill the window, with no prompt at which to warn."""
-        archiving.later(self._vault, self.session, self._event)
+        archiving.import_later(self._vault, self.session, self._event)
         return self._warning()
 
     def _warning(self) -> Answer | None:
         if (fill := self.session.fill) is None:
             return None
-        request = wording.note_request(self._vault, self.session.id) if meter.level(fill) else ""
+        request = wording.note_request(self._vault, self.session.id) if meter.context_level(fill) else ""
         if not meter.take_warning(self._vault, self.session, fill):
             return None
         return Answer(
@@ -133,7 +135,7 @@ class Hook:
         settings = compaction(self._vault)
         if not settings.memories or self._payload.stop_hook_active:
             return None
-        if (outline := Outline.of(self._reader(), self.session.id)) is None:
+        if (outline := SessionOutline.of(self._reader(), self.session.id)) is None:
             return None
         # A model that let the last request pass is not asked again at every turn.
         if not outline.has_grown(
@@ -157,7 +159,9 @@ class Hook:
 
     def _after_compaction(self) -> None:
         self.session.fill, self.session.warned = None, 0
-        archiving.now(self._vault, self.session, self._event, _BRIEF_READ, self._payload.compact_summary)
+        archiving.import_now(
+            self._vault, self.session, self._event, _BRIEF_READ, self._payload.compact_summary
+        )
 
     def _split(self) -> Answer:
         self.session.kept = 0
@@ -191,7 +195,7 @@ class Hook:
         lines = [meter.describe(self.session.fill) if self.session.fill else "The window has no reading yet."]
         if self._payload.auto_compact is not None:
             lines.append(f"Automatic compaction is {'on' if self._payload.auto_compact else 'off'}.")
-        if (outline := Outline.of(self._reader(), self.session.id)) is None:
+        if (outline := SessionOutline.of(self._reader(), self.session.id)) is None:
             return "\n".join([*lines, "The archive shows AI clients nothing of this session."])
         note = outline.last_handover()
         lines.append(f"Prompts and replies archived as {self.session.id}: {len(outline.said)}.")
@@ -203,7 +207,7 @@ class Hook:
 
     def _archive(self, seconds: float) -> None:
         try:
-            archiving.now(self._vault, self.session, self._event, seconds)
+            archiving.import_now(self._vault, self.session, self._event, seconds)
         except CryoError as error:
             self.problems.append(archiving.cause_of(error, self.session))
 

@@ -10,17 +10,17 @@ from msgspec import Struct, field
 from cryo_daemon.vault.per_vault import PerVault
 from cryo_daemon.vault.vault import Vault
 
-_MOST_SESSIONS = 64
+_MAX_SESSIONS = 64
 
 
-class Fill(Struct, frozen=True):
+class ContextFill(Struct, frozen=True):
     """How full the context window is."""
 
     percent: int
     window: int | None = None
 
 
-class Prepared(Struct):
+class PreparedContext(Struct):
     """A briefing. It holds for this revision of the conversation, and for any with the same `made_from`."""
 
     # How many parts were asked for, what the mod kept, and which secrets were known.
@@ -30,11 +30,11 @@ class Prepared(Struct):
     parts: list[str]
 
 
-class Live:
+class SessionState:
     def __init__(self, id: str) -> None:
         self.id = id
         self.transcript: Path | None = None
-        self.fill: Fill | None = None
+        self.fill: ContextFill | None = None
         # The highest warning given since the last compaction; None if only the archive knows.
         self.warned: int | None = None
         # The bytes of recent text that the mod keeps in the window through this compaction.
@@ -42,15 +42,15 @@ class Live:
         # The last message at the time when a memory was asked for.
         self.asked_at = 0
         # Hooks that run at once each take a part of the same one.
-        self.briefing: Prepared | None = None
+        self.briefing: PreparedContext | None = None
         self.warning_lock, self.briefing_lock = threading.Lock(), threading.Lock()
 
 
-class Errand(Struct):
+class DeferredJob(Struct):
     """A later look at a transcript, which Claude Code may write after it has called a hook."""
 
     transcript: Path
-    session: Live
+    session: SessionState
     event: str
     due: float
     prepares_briefing: bool = False
@@ -59,27 +59,27 @@ class Errand(Struct):
     done: threading.Event = field(default_factory=threading.Event)
 
 
-class Sessions:
+class SessionStates:
     """Safe from any thread."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._sessions: dict[str, Live] = {}
-        self._errands: list[Errand] = []
+        self._sessions: dict[str, SessionState] = {}
+        self._errands: list[DeferredJob] = []
         self.on_errand: Callable[[], None] = lambda: None
 
-    def find(self, id: str) -> Live | None:
+    def find(self, id: str) -> SessionState | None:
         return self._sessions.get(id)
 
-    def touch(self, id: str) -> Live:
+    def touch(self, id: str) -> SessionState:
         with self._lock:
-            session = self._sessions.pop(id) if id in self._sessions else Live(id)
+            session = self._sessions.pop(id) if id in self._sessions else SessionState(id)
             self._sessions[id] = session
-            if len(self._sessions) > _MOST_SESSIONS:
+            if len(self._sessions) > _MAX_SESSIONS:
                 del self._sessions[next(iter(self._sessions))]
             return session
 
-    def schedule(self, errand: Errand) -> None:
+    def schedule(self, errand: DeferredJob) -> None:
         with self._lock:
             self._errands.append(errand)
         self.on_errand()
@@ -88,21 +88,21 @@ class Sessions:
         with self._lock:
             return any(each.transcript == transcript for each in self._errands)
 
-    def first(self) -> Errand | None:
+    def first(self) -> DeferredJob | None:
         """The errand that is due soonest. It stays until it is `finished`."""
         with self._lock:
             return min(self._errands, key=lambda errand: errand.due, default=None)
 
-    def finished(self, errand: Errand) -> None:
+    def finished(self, errand: DeferredJob) -> None:
         with self._lock:
             self._errands = [each for each in self._errands if each is not errand]
         errand.done.set()
 
 
-def seconds_until(errand: Errand) -> float:
+def seconds_until(errand: DeferredJob) -> float:
     return errand.due - time.monotonic()
 
 
 @PerVault
-def sessions(vault: Vault) -> Sessions:
-    return Sessions()
+def session_states(vault: Vault) -> SessionStates:
+    return SessionStates()

@@ -17,9 +17,9 @@ _NUMBER = re.compile(r"^[A-Z]{2,}-\d+$|\d\D*\d\D*\d")
 _ESCAPED = re.compile(r"(?![A-Za-z]:\\|\\\\\w|\.\.\\|%).*\\[nt.]")
 _LONGEST = 300
 # A listing of a thousand files must not push out the last hour.
-_MOST_A_MESSAGE = {False: 40, True: 8}
+_MAX_A_MESSAGE = {False: 40, True: 8}
 _ENDS_READ = {False: 20_000, True: 1500}
-_MOST_READ = 1 << 20
+_MAX_READ = 1 << 20
 
 
 def mentions(latest_first: Iterable[Message], seen: set[str]) -> Iterator[tuple[int | None, list[str]]]:
@@ -34,10 +34,10 @@ def mentions(latest_first: Iterable[Message], seen: set[str]) -> Iterator[tuple[
         ends = [*whole[:reach].rsplit(None, 1)[:-1], *whole[-reach:].split(None, 1)[1:]]
         text = whole if len(whole) <= 2 * reach else "\n".join(ends)
         fresh = [each for each in _found(text, message.hidden) if each not in seen and len(each) <= _LONGEST]
-        if fresh := fresh[: _MOST_A_MESSAGE[message.hidden]]:
+        if fresh := fresh[: _MAX_A_MESSAGE[message.hidden]]:
             seen.update(fresh)
             yield message.number, fresh
-        if (read := read + len(whole) + 200) > _MOST_READ:
+        if (read := read + len(whole) + 200) > _MAX_READ:
             return
 
 

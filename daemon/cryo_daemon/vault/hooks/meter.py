@@ -3,27 +3,27 @@
 import contextlib
 
 from cryo_daemon.vault.hooks import notes
-from cryo_daemon.vault.hooks.live import Fill, Live
-from cryo_daemon.vault.hooks.notes import Outline
+from cryo_daemon.vault.hooks.live import ContextFill, SessionState
+from cryo_daemon.vault.hooks.notes import SessionOutline
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol.errors import NotFound, StoreFailure
 
-LEVELS = (75, 90)
+CONTEXT_LEVELS = (75, 90)
 
 
-def level(fill: Fill | None) -> int:
-    return max((each for each in LEVELS if fill and fill.percent >= each), default=0)
+def context_level(fill: ContextFill | None) -> int:
+    return max((each for each in CONTEXT_LEVELS if fill and fill.percent >= each), default=0)
 
 
-def describe(fill: Fill) -> str:
+def describe(fill: ContextFill) -> str:
     return f"The context window is {fill.percent}% full" + (
         f" ({fill.window:,} tokens in all)." if fill.window else "."
     )
 
 
-def take_warning(vault: Vault, session: Live, fill: Fill) -> bool:
+def take_warning(vault: Vault, session: SessionState, fill: ContextFill) -> bool:
     """True once for each level between two compactions, even if the daemon is restarted meanwhile."""
-    if not (reached := level(fill)):
+    if not (reached := context_level(fill)):
         return False
     with session.warning_lock:
         if session.warned is None:
@@ -37,8 +37,8 @@ def take_warning(vault: Vault, session: Live, fill: Fill) -> bool:
 
 
 def _last_warning(vault: Vault, id: str) -> int:
-    if outline := Outline.of(vault.reader(), id):
+    if outline := SessionOutline.of(vault.reader(), id):
         for number, facts in outline.noted():
-            if facts.get("compaction") == "warning" and facts.get("level") in LEVELS:
+            if facts.get("compaction") == "warning" and facts.get("level") in CONTEXT_LEVELS:
                 return 0 if outline.was_compacted_after(number) else int(facts["level"])
     return 0

@@ -15,7 +15,7 @@ from cryo_daemon.ingest.values import as_object, embedded
 from cryo_daemon.store import identity
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.conversation import Conversation
-from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import CONVERSATION, Entry
 from cryo_daemon.store.table import ECHO, HIDDEN, ROLE_BITS
 from cryo_daemon.store.tree import Copy, now
@@ -25,11 +25,11 @@ from cryo_daemon.vault.vault import Vault
 from cryo_protocol.errors import NotFound
 from cryo_protocol.sessions import ROLES, Message, Session
 
-LONGEST_NOTE = 6000
+MAX_NOTE_LENGTH = 6000
 BYTES_A_TOKEN = 4
 
 
-class Outline:
+class SessionOutline:
     """A conversation's messages by kind, as numbers in order. Making one decodes no text."""
 
     def __init__(self, conversation: Conversation) -> None:
@@ -46,7 +46,7 @@ class Outline:
         self.notes: Array = beside[is_system[beside]]
 
     @classmethod
-    def of(cls, reader: Reader, id: str) -> "Outline | None":
+    def of(cls, reader: Reader, id: str) -> "SessionOutline | None":
         try:
             return cls(reader.conversation(id))
         except NotFound:
@@ -102,7 +102,7 @@ def add(vault: Vault, id: str, text: str, facts: dict[str, object], *, echo: boo
         echo=echo,
     )
 
-    def edit(draft: Draft) -> int:
+    def edit(draft: Transaction) -> int:
         tree = draft.existing(CONVERSATION + id)
         if tree is None or tree.head.deleted > 0:
             raise NotFound("The session is not in the archive.")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from cryo_daemon.vault.hooks import archiving, live, notes
 from cryo_daemon.vault.hooks.briefing import size
-from cryo_daemon.vault.hooks.notes import LONGEST_NOTE, Outline
+from cryo_daemon.vault.hooks.notes import MAX_NOTE_LENGTH, SessionOutline
 from cryo_daemon.vault.hooks.settings import compaction
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.vault import Vault
@@ -14,19 +14,19 @@ from cryo_protocol.errors import BadInput, NotFound, Refused
 _SECONDS_TO_CATCH_UP = 10.0
 
 
-def save(vault: Vault, reader: Callable[[], Reader], id: str, note: str, *, is_memory: bool) -> int:
+def save_note(vault: Vault, reader: Callable[[], Reader], id: str, note: str, *, is_memory: bool) -> int:
     """Only into a Claude Code session that the reader may see. Durable on return; gives the note's number."""
     if not note.strip():
         raise BadInput("The note is empty.")
-    if size(note) > LONGEST_NOTE:
-        raise BadInput(f"The note has {size(note)} characters. Shorten it to {LONGEST_NOTE}.")
+    if size(note) > MAX_NOTE_LENGTH:
+        raise BadInput(f"The note has {size(note)} characters. Shorten it to {MAX_NOTE_LENGTH}.")
     if is_memory and not compaction(vault).memories:
         raise Refused("Periodic memories are off. Leave out `kind` to save a hand-over note.")
-    if session := live.sessions(vault).find(id):
+    if session := live.session_states(vault).find(id):
         # In its first turn a session is not archived yet, and a memory's span should reach the present.
         with contextlib.suppress(BadInput):
-            archiving.now(vault, session, "save_handover", _SECONDS_TO_CATCH_UP)
-    outline = Outline.of(reader(), id)
+            archiving.import_now(vault, session, "save_handover", _SECONDS_TO_CATCH_UP)
+    outline = SessionOutline.of(reader(), id)
     if outline is None or outline.conversation.labels.importer != "claude-code":
         raise NotFound(
             f"No Claude Code session is archived as {id[:80]}. Give the whole id that Cryo Vault's hook "
@@ -35,7 +35,7 @@ def save(vault: Vault, reader: Callable[[], Reader], id: str, note: str, *, is_m
     return notes.add(vault, id, note, {"memory": _span(outline)} if is_memory else {"compaction": "handover"})
 
 
-def _span(outline: Outline) -> dict[str, object]:
+def _span(outline: SessionOutline) -> dict[str, object]:
     """All that came after the previous memory, described as the chronicle mod describes a memory's span."""
     earlier = list(outline.memories())
     span = outline.work[outline.work > (earlier[0] if earlier else 0)]

@@ -8,12 +8,12 @@ from msgspec import Meta, Struct
 
 from cryo_daemon.vault.hooks.notes import BYTES_A_TOKEN
 
-_LEAST_KEPT, _MOST_KEPT = 60_000, 120_000
-_MOST_OF_WINDOW = 0.3
-_LEAST_SUMMARISED = 6
+_MIN_KEPT, _MAX_KEPT = 60_000, 120_000
+_MAX_OF_WINDOW = 0.3
+_MIN_SUMMARISED = 6
 
 
-class Shape(Struct):
+class MessageShape(Struct):
     """A message in the window, without its text."""
 
     role: str
@@ -23,7 +23,7 @@ class Shape(Struct):
     results: list[str] = []
 
 
-def keep_from(messages: Sequence[Shape], window: float | None, tokens: float | None) -> int | None:
+def keep_from(messages: Sequence[MessageShape], window: float | None, tokens: float | None) -> int | None:
     """The index of the first message to keep, or None if there is no good cut. `tokens` is their sum."""
     after = list(itertools.accumulate((message.bytes for message in reversed(messages)), initial=0))[::-1]
     if not after[0]:
@@ -31,15 +31,15 @@ def keep_from(messages: Sequence[Shape], window: float | None, tokens: float | N
     # Code and reasoning take more tokens than their visible bytes suggest.
     rate = min(max((tokens or 0) / after[0], 1 / BYTES_A_TOKEN), 2 / BYTES_A_TOKEN)
     # Never over half: a compaction that frees too little is followed by another at once.
-    most = min(_MOST_KEPT, _MOST_OF_WINDOW * (window or _MOST_KEPT / _MOST_OF_WINDOW), after[0] * rate / 2)
-    cuts = [at for at in _safe_cuts(messages) if at >= _LEAST_SUMMARISED and after[at] * rate <= most]
+    most = min(_MAX_KEPT, _MAX_OF_WINDOW * (window or _MAX_KEPT / _MAX_OF_WINDOW), after[0] * rate / 2)
+    cuts = [at for at in _safe_cuts(messages) if at >= _MIN_SUMMARISED and after[at] * rate <= most]
     # Best at a prompt, unless that would give up too much.
-    enough = min(_LEAST_KEPT, 0.9 * most)
+    enough = min(_MIN_KEPT, 0.9 * most)
     at_prompts = [at for at in cuts if messages[at].role == "user" and after[at] * rate >= enough]
     return next(iter(at_prompts or cuts), None)
 
 
-def _safe_cuts(messages: Sequence[Shape]) -> Iterator[int]:
+def _safe_cuts(messages: Sequence[MessageShape]) -> Iterator[int]:
     """The API refuses a result without its call, and the rows of one reply belong together."""
     answered = {id: at for at, message in enumerate(messages) for id in message.results}
     open_until = -1

@@ -71,9 +71,9 @@ def _lacking(store: Snapshot, backup: Snapshot, key: str) -> str | None:
 
 def _lacking_of_memory(ours: Conversation | None, theirs: Conversation) -> str | None:
     """A memory's text changes only by redaction, which gives its entries new identities."""
-    from cryo_daemon.vault.memories.redacting import every_wording
+    from cryo_daemon.vault.memories.redacting import every_text
 
     if ours is None or len(ours.identities()) < len(theirs.identities()):
         return "memories"
-    latest = zip(every_wording(theirs)[:1], every_wording(ours)[:1], strict=False)
+    latest = zip(every_text(theirs)[:1], every_text(ours)[:1], strict=False)
     return "redactions" if any(other.are_redaction_of(own) for other, own in latest) else None

@@ -38,7 +38,7 @@ class BackedUp(Struct):
     removed_files: int = 0
 
 
-def known(vault: Vault) -> list[str]:
+def known_backups(vault: Vault) -> list[str]:
     """The folders that this store has been backed up to."""
     return notes.read(vault.disk, _NOTE, list[str]) or []
 
@@ -62,7 +62,7 @@ def back_up(
             backup_coverage.refuse_to_lose(reader, before, folder)
         backup_settings.save(vault, target)
         done = _copy(reader, before, target)
-    if str(folder) not in (folders := known(vault)):
+    if str(folder) not in (folders := known_backups(vault)):
         notes.write(vault.disk, _NOTE, [*folders, str(folder)])
     return done
 
@@ -91,7 +91,11 @@ def _holding(vault: Vault, target: Disk) -> Iterator[None]:
 
 def _refuse_a_store_in_use(vault: Vault, target: Disk) -> None:
     names = target.names()
-    if CONFIG_NAME in names and BACKUP_CONFIG_NAME not in names and str(target.folder) not in known(vault):
+    if (
+        CONFIG_NAME in names
+        and BACKUP_CONFIG_NAME not in names
+        and str(target.folder) not in known_backups(vault)
+    ):
         raise Refused(
             f"{target.folder} has a {CONFIG_NAME} of its own, so it seems to be a store in use. "
             "Name another folder, or replace that store with --force."
@@ -134,7 +138,7 @@ def _copy(reader: Reader, before: Snapshot, target: Disk) -> BackedUp:
     live = {files.MANIFEST, files.numbered(number, files.LOG)}
     live |= {files.numbered(one, kind) for one in numbers for kind in (files.SEGMENT, files.INDEX)}
     for name in target.names():
-        if name not in live and (files.is_draft(name) or files.is_ours(target, name)):
+        if name not in live and (files.is_temp(name) or files.is_ours(target, name)):
             target.remove(name)
             done.removed_files += name.endswith(files.SEGMENT)
     target.sync_folder()

@@ -9,7 +9,7 @@ from msgspec import Struct
 from cryo_daemon.index import likeness
 from cryo_daemon.store import files, rewriting
 from cryo_daemon.store.disk import Disk
-from cryo_daemon.store.part import Slots
+from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import SEGMENT_TEXT_BYTES
 from cryo_daemon.vault.indexes import INLINE_BYTES, write_index
@@ -18,7 +18,7 @@ from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.workers import in_worker
 
 _PROGRESS_SECONDS = 0.1
-_MOST_THREADS = 4
+_MAX_THREADS = 4
 
 
 class Rewrite(Struct, frozen=True):
@@ -31,7 +31,7 @@ class Rewrite(Struct, frozen=True):
     background: bool = False
 
 
-def groups(segments: Iterable[Segment]) -> list[list[Segment]]:
+def size_capped_groups(segments: Iterable[Segment]) -> list[list[Segment]]:
     """The segments in order, in lists that each fit in one."""
     grouped: list[list[Segment]] = []
     room = 0
@@ -44,7 +44,7 @@ def groups(segments: Iterable[Segment]) -> list[list[Segment]]:
     return grouped
 
 
-def replace(vault: Vault, segments: Sequence[Segment], how: Rewrite, task: Task) -> None:
+def replace_segments(vault: Vault, segments: Sequence[Segment], how: Rewrite, task: Task) -> None:
     """The caller has its turn at `vault.rewrites`."""
     numbers = [segment.number for segment in segments]
     with files.explaining(vault.disk), vault.indexes.drafting() as draft, vault.indexes.drafting() as index:
@@ -70,7 +70,7 @@ def replace(vault: Vault, segments: Sequence[Segment], how: Rewrite, task: Task)
 
 def _prepare(host: Task, disk: Disk, numbers: list[int], how: Rewrite, draft: str, index: str) -> bool:
     """Write both drafts. Returns whether nothing is left in them."""
-    slots, due = Slots(), 0.0
+    slots, due = ConversationNumbers(), 0.0
     segments = [
         Segment(number, disk.open(files.numbered(number, files.SEGMENT)), slots) for number in numbers
     ]
@@ -89,7 +89,7 @@ def _prepare(host: Task, disk: Disk, numbers: list[int], how: Rewrite, draft: st
         draft,
         segments,
         chunk_kb=how.chunk_kb,
-        threads=1 if how.background else min(_MOST_THREADS, os.cpu_count() or 1),
+        threads=1 if how.background else min(_MAX_THREADS, os.cpu_count() or 1),
         # A purge or a repair keeps the order that it finds, and is the quicker for it.
         ranks=likeness.ranks(segments, lambda: progress(0)) if is_packing else None,
         revise=how.revise,

@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import ignore
-from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import Entry, Head, Piece, entry_of, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.tree import Copy, Tree
@@ -40,7 +40,7 @@ class _Correction(Struct):
         return {name: self.texts.get(text := getattr(head, name), text) for name in HEAD_TEXTS}
 
 
-class Corrections:
+class RedactionPatches:
     """Picklable. Calling it revises a piece."""
 
     def __init__(self) -> None:
@@ -75,7 +75,7 @@ class Corrections:
             if better := entry if was is None else _more_redacted(was, entry, redactor):
                 self.replace_entry(tree.key, number, was, better)
 
-    def include(self, other: "Corrections") -> None:
+    def include(self, other: "RedactionPatches") -> None:
         for key, theirs in other._by_key.items():
             ours = self._by_key.setdefault(key, theirs)
             ours.entries |= theirs.entries
@@ -92,7 +92,7 @@ class Corrections:
             vault.commit(self._correct_heads)
             return scrub(vault, self._by_key, self, task, "Redacting")
 
-    def _correct_heads(self, draft: Draft) -> None:
+    def _correct_heads(self, draft: Transaction) -> None:
         for key, correction in self._by_key.items():
             if correction.texts and (tree := draft.existing(key)):
                 draft.add(tree.amend(**correction.texts_of(tree.head)))

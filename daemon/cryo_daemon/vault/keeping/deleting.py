@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from cryo_daemon.ingest.legacy.files import legacy_state
-from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import CONVERSATION, Piece
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.tree import Tree, now
@@ -38,7 +38,7 @@ class Purged(Struct):
     sources: list[str]
 
 
-def choose(
+def select_with_subagents(
     reader: Reader, ids: Sequence[str], filters: Filters, *, deleted: bool | None = None
 ) -> list[Summary]:
     """Those of the ids (of all, if none is given) that pass the filters, with their subagents.
@@ -63,19 +63,19 @@ def choose(
     return [reader.summarise(slot) for slot in slots[np.argsort(catalog.recency[slots])].tolist()]
 
 
-def private_ones(reader: Reader) -> list[Summary]:
+def private_sessions(reader: Reader) -> list[Summary]:
     marked = reader.visible & reader.snapshot.catalog.where(lambda labels: labels.private)
     return [reader.summarise(slot) for slot in np.flatnonzero(marked).tolist()]
 
 
-def delete(vault: Vault, ids: Sequence[str]) -> None:
+def delete_sessions(vault: Vault, ids: Sequence[str]) -> None:
     _mark(vault, ids, "deleted", True)
 
 
-def undelete(vault: Vault, ids: Sequence[str]) -> None:
-    def edit(draft: Draft) -> None:
+def undelete_sessions(vault: Vault, ids: Sequence[str]) -> None:
+    def edit(draft: Transaction) -> None:
         for tree in filter(None, (draft.existing(CONVERSATION + id) for id in ids)):
-            grave = intake.grave_of(draft, tree.key)
+            grave = intake.tombstone_in_force(draft, tree.key)
             if grave and graves.is_unfinished(tree.head, grave.head):
                 raise Refused(f"{tree.key[1:]} is partly purged already, and cannot be brought back.")
             intake.revive(draft, tree, grave)
@@ -87,20 +87,20 @@ def set_private(vault: Vault, ids: Sequence[str], private: bool) -> None:
     _mark(vault, ids, "private", private)
 
 
-def purge(vault: Vault, ids: Sequence[str], task: Task) -> Purged:
+def purge_sessions(vault: Vault, ids: Sequence[str], task: Task) -> Purged:
     keys = [CONVERSATION + id for id in ids]
     stored = filter(None, map(vault.snapshot.conversation, keys))
     importers = sorted({conversation.labels.importer or "native" for conversation in stored})
     source_files = sources.files_holding(vault, keys)
     set_aside = purge_keys(vault, keys, task)
     legacy_files = [str(vault.folder / name) for name in legacy_state(vault.folder)]
-    return Purged(set_aside, importers, legacy_files, backups.known(vault), source_files)
+    return Purged(set_aside, importers, legacy_files, backups.known_backups(vault), source_files)
 
 
 def purge_keys(vault: Vault, keys: Collection[str], task: Task) -> list[str]:
     """Remove these keys, of any name space, to the last byte. Returns the set-aside files removed."""
 
-    def begin(draft: Draft) -> Collection[str]:
+    def begin(draft: Transaction) -> Collection[str]:
         for tree in filter(None, map(draft.existing, keys)):
             graves.begin_purge(draft, tree)
         return keys
@@ -128,14 +128,14 @@ def _drop(piece: Piece) -> None:
 
 
 def _mark(vault: Vault, ids: Sequence[str], mark: str, value: bool) -> None:
-    def edit(draft: Draft) -> None:
+    def edit(draft: Transaction) -> None:
         for tree in filter(None, (draft.existing(CONVERSATION + id) for id in ids)):
             _set(draft, tree, mark, value)
 
     vault.commit(edit)
 
 
-def _set(draft: Draft, tree: Tree, mark: str, value: bool) -> None:
+def _set(draft: Transaction, tree: Tree, mark: str, value: bool) -> None:
     before: int = getattr(tree.head, mark)
     if (before > 0) != value:
         # Later than the mark that it replaces, even if that was set by a clock that runs ahead.

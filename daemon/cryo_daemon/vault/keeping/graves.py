@@ -17,7 +17,7 @@ import numpy as np
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import ignore
-from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import CONVERSATION, PURGED, Head, Purge
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.tree import Tree, now
@@ -91,7 +91,7 @@ def applying_to(head: Head, purges: Sequence[Purge]) -> list[Purge]:
     return [purge for purge in purges if purge.at >= -head.deleted]
 
 
-def record(draft: Draft, tombstone: Tree, purges: Sequence[Purge], *, in_force: bool) -> int:
+def record(draft: Transaction, tombstone: Tree, purges: Sequence[Purge], *, in_force: bool) -> int:
     """Add purges to a tombstone. Returns the time of its latest."""
     latest = max(purged_at(tombstone.head), *(purge.at for purge in purges))
     listed = {purge for purge in (*tombstone.head.purges, *purges) if purge.fingerprints is not None}
@@ -100,7 +100,7 @@ def record(draft: Draft, tombstone: Tree, purges: Sequence[Purge], *, in_force: 
     return latest
 
 
-def begin_purge(draft: Draft, tree: Tree) -> None:
+def begin_purge(draft: Transaction, tree: Tree) -> None:
     tombstone = draft.tree(identity.purged_key(tree.key))
     if is_unfinished(tree.head, tombstone.head):
         # The bytes go from the oldest segment to the newest, and the mark must be the last of them.

@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import Conversation, ignore
-from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import CONVERSATION, PURGED, Entry, Head, Piece, Purge
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.keeping import deleting, graves
@@ -25,7 +25,7 @@ from cryo_daemon.vault.writing import sources
 from cryo_protocol.errors import Damaged
 
 
-class Plan(Struct):
+class PurgePlan(Struct):
     # By the key of a tombstone: the purges that are new to this store, and whether it will be in force.
     tombstones: dict[str, tuple[list[Purge], bool]] = {}
     # The keys of what goes whole.
@@ -34,9 +34,9 @@ class Plan(Struct):
     hidden: dict[str, list[Purge]] = {}
 
 
-def plan(ours: Snapshot, theirs: Snapshot) -> Plan:
+def plan(ours: Snapshot, theirs: Snapshot) -> PurgePlan:
     """What `apply` would do. Raises `Damaged` if it cannot tell what a purged conversation holds here."""
-    planned, tombstones = Plan(), _tombstones(theirs)
+    planned, tombstones = PurgePlan(), _tombstones(theirs)
     if not tombstones:
         return planned
     own = _tombstones(ours)
@@ -63,10 +63,10 @@ def plan(ours: Snapshot, theirs: Snapshot) -> Plan:
     return planned
 
 
-def apply(vault: Vault, theirs: Snapshot, task: Task) -> Plan:
-    planned = Plan()
+def apply(vault: Vault, theirs: Snapshot, task: Task) -> PurgePlan:
+    planned = PurgePlan()
 
-    def begin(draft: Draft) -> None:
+    def begin(draft: Transaction) -> None:
         nonlocal planned
         planned = plan(draft.snapshot, theirs)
         recorded_last = set(map(identity.purged_key, planned.hidden))
@@ -85,7 +85,7 @@ def apply(vault: Vault, theirs: Snapshot, task: Task) -> Plan:
             if tombstone.head.deleted > 0:  # Or what is left could pass for an unfinished purge.
                 draft.add(tombstone.amend(deleted=-tombstone.head.deleted))
 
-    def finish(draft: Draft) -> None:
+    def finish(draft: Transaction) -> None:
         for hashed in map(identity.purged_key, planned.hidden):
             graves.record(draft, draft.tree(hashed), planned.tombstones[hashed][0], in_force=False)
 

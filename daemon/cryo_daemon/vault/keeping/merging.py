@@ -16,7 +16,7 @@ from msgspec import Struct, structs
 from cryo_daemon.ingest import findings
 from cryo_daemon.ingest.legacy.files import legacy_state
 from cryo_daemon.store import identity
-from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import CONVERSATION, Head, later_mark
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.tree import Copy
@@ -28,10 +28,10 @@ from cryo_daemon.vault.reading import listing
 from cryo_daemon.vault.settings import Settings
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.writing.bulk import Order
-from cryo_daemon.vault.writing.intake import Arrival, Intake, Outcome
+from cryo_daemon.vault.writing.bulk import ImportJob
+from cryo_daemon.vault.writing.intake import AdmissionPolicy, Outcome, PreparedSession
 from cryo_daemon.vault.writing.labels import shorten_labels
-from cryo_daemon.vault.writing.publisher import carry_out
+from cryo_daemon.vault.writing.publisher import run_import
 from cryo_protocol.archive import Problem, Summary, Tally
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Message, Session
@@ -55,7 +55,7 @@ class Merged(Struct):
     missing_settings: list[str] = []
 
 
-def merge(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False) -> Merged:
+def merge_store(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False) -> Merged:
     other = _open(vault, folder)
     before = vault.reader(task, deleting.WITH_DELETED)
     restores_settings = backup_settings.can_restore(vault, other)
@@ -68,10 +68,10 @@ def merge(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False) -> M
             backup_settings.restore(vault, other)
         purges = merged_purges.apply(vault, other.snapshot, task)
 
-    order = Order(None, str(folder), findings.Options(), rules, dry_run, reads=partial(_findings, folder))
+    order = ImportJob(None, str(folder), findings.Options(), rules, dry_run, reads=partial(_findings, folder))
     size = sum(segment.text_bytes for segment in other.snapshot.segments)
     is_small = size + sum(size for size, _ in legacy_state(folder).values()) <= INLINE_BYTES
-    report = carry_out(vault, order, task, is_small=is_small)
+    report = run_import(vault, order, task, is_small=is_small)
     unread = [] if dry_run else _merge_memories(vault, other.snapshot, task)
     report.tally.problems += [Problem(str(folder), str(loss)) for loss in (*other.snapshot.losses, *unread)]
 
@@ -114,11 +114,11 @@ def _open(vault: Vault, folder: Path) -> Vault:
 
 def _merge_memories(vault: Vault, other: Snapshot, task: Task) -> list[str]:
     """Returns what of them could not be read."""
-    if not memories.are_in(other):
+    if not memories.has_memories(other):
         return []
     from cryo_daemon.vault.memories import transfer
 
-    return transfer.merge(vault, other, task)
+    return transfer.merge_memories(vault, other, task)
 
 
 class _StoredSession(Session):
@@ -150,7 +150,7 @@ class _StoredSession(Session):
         return structs.replace(self, messages=messages, identities=identities, **purged.blanked_texts(self))
 
 
-class _Merging(Intake):
+class _Merging(AdmissionPolicy):
     """A stored conversation has been through its own store's intake, so it is taken as it is."""
 
     def __init__(self, settings: Settings, treated_as_absent: Collection[str] = ()) -> None:
@@ -158,15 +158,15 @@ class _Merging(Intake):
         super().__init__(settings)
         self._absent = treated_as_absent
 
-    def prepare(self, session: Session, *, extends: bool = False) -> Arrival:
+    def prepare(self, session: Session, *, extends: bool = False) -> PreparedSession:
         assert isinstance(session, _StoredSession)
         copy = session.as_copy()
         shorten_labels(copy)  # An earlier release stored labels of any length.
         if len(copy.entries) > len(session.identities):
             session.identities = tuple(copy.identities())
-        return Arrival(CONVERSATION + session.id, copy)
+        return PreparedSession(CONVERSATION + session.id, copy)
 
-    def store(self, draft: Draft, arrival: Arrival) -> Outcome:
+    def store(self, draft: Transaction, arrival: PreparedSession) -> Outcome:
         session = arrival.copy.session
         assert isinstance(session, _StoredSession) and session.head and session.tombstone
         if graves.is_unfinished(session.head, session.tombstone):
@@ -211,7 +211,7 @@ def _deleted_keys(snapshot: Snapshot) -> set[str]:
 def _findings(folder: Path) -> Iterator[findings.Finding]:
     other = Vault.open_read_only(folder)
     everything = other.reader(audience=deleting.WITH_DELETED)
-    ids = listing.select(everything)
+    ids = listing.select_ids(everything)
     for done, id in enumerate(ids):
         if done % 200 == 0:
             yield findings.Progress(done, len(ids))

@@ -10,11 +10,11 @@ from cryo_daemon.store.conversation import Conversation
 from cryo_daemon.store.records import CONVERSATION, MEMORY, Entry, entry_of, message_of
 from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault import privacy
-from cryo_daemon.vault.filtering import passing
+from cryo_daemon.vault.filtering import filter_mask
 from cryo_daemon.vault.indexes import INLINE_BYTES
 from cryo_daemon.vault.keeping import backups, deleting
-from cryo_daemon.vault.keeping.corrections import HEAD_TEXTS, MARK, Corrections, whole_text
-from cryo_daemon.vault.memories.redacting import Words, every_wording, reword
+from cryo_daemon.vault.keeping.corrections import HEAD_TEXTS, MARK, RedactionPatches, whole_text
+from cryo_daemon.vault.memories.redacting import MemoryText, every_text, replace_texts
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
@@ -24,7 +24,7 @@ _CONTEXT = 30
 _PROGRESS_STEP = 200
 
 
-class Place(Struct):
+class SecretLocation(Struct):
     """A message; or without a number a memory, or a conversation's title, project or metadata."""
 
     id: str
@@ -34,14 +34,14 @@ class Place(Struct):
     is_memory: bool = False
 
 
-class Survey(Struct):
-    corrections: Corrections = field(default_factory=Corrections)
+class FoundSecrets(Struct):
+    corrections: RedactionPatches = field(default_factory=RedactionPatches)
     # By id: the words that each memory is to have.
-    memories: dict[str, Words] = {}
+    memories: dict[str, MemoryText] = {}
     kinds: Counter[str] = field(default_factory=Counter)
-    places: list[Place] = []
+    places: list[SecretLocation] = []
 
-    def note(self, place: Place, changes: Iterable[tuple[str, str]]) -> None:
+    def note(self, place: SecretLocation, changes: Iterable[tuple[str, str]]) -> None:
         """`changes` are the place's texts, before and after. They may repeat one another's secrets."""
         marks: Counter[str] = Counter()
         for old, new in changes:
@@ -59,33 +59,33 @@ class Redacted(Struct):
     backups: list[str]
 
 
-def choose(reader: Reader, ids: Sequence[str], filters: Filters) -> list[str]:
+def keys_to_redact(reader: Reader, ids: Sequence[str], filters: Filters) -> list[str]:
     """The keys of these conversations, or of all that pass. Memories have a project, but no source."""
-    keys = [CONVERSATION + summary.id for summary in deleting.choose(reader, ids, filters)]
+    keys = [CONVERSATION + summary.id for summary in deleting.select_with_subagents(reader, ids, filters)]
     if ids or filters.sources:
         return keys
     catalog = reader.snapshot.catalog
     memories = catalog.where(lambda labels: labels.space == MEMORY and not labels.deleted)
-    return keys + catalog.keys(np.flatnonzero(passing(catalog, memories, filters)))
+    return keys + catalog.keys(np.flatnonzero(filter_mask(catalog, memories, filters)))
 
 
-def survey(reader: Reader, keys: Sequence[str], known_secrets: Collection[str]) -> Survey:
+def find_secrets(reader: Reader, keys: Sequence[str], known_secrets: Collection[str]) -> FoundSecrets:
     """Looks at everything in them: hidden messages, branches, earlier titles and payloads."""
     redactor, snapshot = privacy.redactor(reader.vault.settings, known_secrets), reader.snapshot
     if snapshot.catalog.text_bytes[snapshot.slots.assign(keys)].sum() > INLINE_BYTES:
-        return reader.offload(_survey, keys, redactor, host=reader.task)
-    return _survey(reader, reader.task, keys, redactor)
+        return reader.offload(_find_secrets, keys, redactor, host=reader.task)
+    return _find_secrets(reader, reader.task, keys, redactor)
 
 
-def redact(vault: Vault, found: Survey, task: Task) -> Redacted:
+def redact_stored(vault: Vault, found: FoundSecrets, task: Task) -> Redacted:
     set_aside = found.corrections.carry_out(vault, task)
     if found.memories:
-        set_aside += reword(vault, found.memories, task)
-    return Redacted(set_aside, backups.known(vault))
+        set_aside += replace_texts(vault, found.memories, task)
+    return Redacted(set_aside, backups.known_backups(vault))
 
 
-def _survey(reader: Reader, host: Task, keys: Sequence[str], redactor: Redactor) -> Survey:
-    found = Survey()
+def _find_secrets(reader: Reader, host: Task, keys: Sequence[str], redactor: Redactor) -> FoundSecrets:
+    found = FoundSecrets()
     for done, key in enumerate(keys):
         reader.task.check()
         if done % _PROGRESS_STEP == 0:
@@ -95,15 +95,15 @@ def _survey(reader: Reader, host: Task, keys: Sequence[str], redactor: Redactor)
     return found
 
 
-def _examine_memory(memory: Conversation, redactor: Redactor, found: Survey) -> None:
-    pairs = [(words, words.redacted(redactor)) for words in every_wording(memory)]
+def _examine_memory(memory: Conversation, redactor: Redactor, found: FoundSecrets) -> None:
+    pairs = [(words, words.redacted(redactor)) for words in every_text(memory)]
     if any(old != new for old, new in pairs):
         found.memories[memory.key[1:]] = pairs[0][1]
         changes = (change for old, new in pairs for change in zip(old.texts, new.texts, strict=True))
-        found.note(Place(memory.key[1:], None, is_memory=True), changes)
+        found.note(SecretLocation(memory.key[1:], None, is_memory=True), changes)
 
 
-def _examine(conversation: Conversation, redactor: Redactor, found: Survey) -> None:
+def _examine(conversation: Conversation, redactor: Redactor, found: FoundSecrets) -> None:
     key, texts = conversation.key, set[str]()
 
     def entries() -> Iterator[tuple[int, Entry]]:
@@ -119,8 +119,8 @@ def _examine(conversation: Conversation, redactor: Redactor, found: Survey) -> N
             identities = identities or conversation.identities()
             new = structs.replace(entry_of(clean), identity=identities[number])
             found.corrections.replace_entry(key, number, entry, new)
-            found.note(Place(key[1:], number), [(whole_text(entry), whole_text(new))])
+            found.note(SecretLocation(key[1:], number), [(whole_text(entry), whole_text(new))])
     for text in sorted(texts):
         if (clean_text := redactor.json_text(text)) != text:
             found.corrections.replace_text(key, text, clean_text)
-            found.note(Place(key[1:], None), [(text, clean_text)])
+            found.note(SecretLocation(key[1:], None), [(text, clean_text)])

@@ -3,11 +3,11 @@
 from msgspec import Struct
 
 from cryo_daemon.store import files, frames
-from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.losses import Loss, LossKind
 from cryo_daemon.vault.keeping import compacting
 from cryo_daemon.vault.keeping.compacting import Rewrite
-from cryo_daemon.vault.keeping.verifying import Verdict, verify
+from cryo_daemon.vault.keeping.verifying import VerifyReport, verify_store
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 
@@ -15,16 +15,16 @@ _INTERRUPTED = Loss(LossKind.OTHER, detail="A repair of damaged text was interru
 
 
 class Repaired(Struct):
-    found: Verdict
+    found: VerifyReport
     # Copies of the damaged files.
     set_aside: list[str]
 
 
-def repair(vault: Vault, task: Task) -> Repaired:
+def repair_store(vault: Vault, task: Task) -> Repaired:
     store = vault.store
     with vault.rewrites.foreground(task), files.explaining(vault.disk):
         store.take_back()
-        found = verify(vault, task)
+        found = verify_store(vault, task)
         # The log and the manifest are whole in memory, so writing them again mends them.
         store.flush(always=True)
         # Salvaging takes the evidence away, and the repair may yet be interrupted before it reports.
@@ -39,7 +39,7 @@ def repair(vault: Vault, task: Task) -> Repaired:
                 files.replace(vault.disk, segment.file.name, frames.raw_chunks(segment.file))
             elif segment.file.name in unsound:
                 files.set_aside(vault.disk, segment.number, files.SEGMENT)
-                compacting.replace(
+                compacting.replace_segments(
                     vault, [segment], Rewrite("Salvaging", segment.origin.chunk_kb, salvage=True), task
                 )
             elif index in unsound:
@@ -55,7 +55,7 @@ def repair(vault: Vault, task: Task) -> Repaired:
     return Repaired(found, [name for name in vault.disk.names() if name.endswith(files.SET_ASIDE)])
 
 
-def _keep_heads(draft: Draft, found: Verdict) -> None:
+def _keep_heads(draft: Transaction, found: VerifyReport) -> None:
     """What is left of a conversation keeps its title, thread and marks, even if its newest piece is lost."""
     for harmed in found.harmed:
         tree = draft.existing(harmed.key)

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from cryo_daemon.index import part_index
 from cryo_daemon.recall import scope
 from cryo_daemon.store import files, segment
-from cryo_daemon.store.part import Slots
+from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.records import Piece
 from cryo_daemon.store.rewriting import Revise
 from cryo_daemon.store.segment import Segment
@@ -42,7 +42,7 @@ def scrub(
         # The newest go last, so an interruption never uncovers an older head, which may say "not deleted".
         for held in [held for held in vault.snapshot.segments if not wanted.isdisjoint(held.table.keys)]:
             how = Rewrite(label, held.origin.chunk_kb, _Only(wanted, revise))
-            compacting.replace(vault, [held], how, task)
+            compacting.replace_segments(vault, [held], how, task)
         # Again, for what searches and upkeep have derived meanwhile.
         _forget_derived(vault, wanted)
         vault.store.sweep()
@@ -54,7 +54,7 @@ def _forget_derived(vault: Vault, keys: frozenset[str]) -> None:
     segment.BLOCKS.clear()
     scope.TEXTS.clear()
     part_index.forget()
-    embedding.forget(vault, keys)
+    embedding.remove_vectors(vault, keys)
 
 
 class _Only:
@@ -68,6 +68,6 @@ class _Only:
 def _may_be_set_aside_in(vault: Vault, name: str, keys: frozenset[str]) -> bool:
     if (parsed := files.parse(name)) is None or parsed[1] != files.SET_ASIDE:
         return False
-    held = Segment(0, vault.disk.open(name), Slots())
+    held = Segment(0, vault.disk.open(name), ConversationNumbers())
     # A log, like a segment without its table, does not say what its damaged bytes hold.
     return held.rebuilt or not keys.isdisjoint(held.table.keys)

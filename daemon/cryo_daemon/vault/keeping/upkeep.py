@@ -14,18 +14,18 @@ from cryo_daemon.vault.keeping import compacting, power
 from cryo_daemon.vault.keeping.compacting import Rewrite
 from cryo_daemon.vault.reading import listing
 from cryo_daemon.vault.task import UNATTENDED, Step, Task
-from cryo_daemon.vault.turns import GaveWay
+from cryo_daemon.vault.turns import Preempted
 from cryo_daemon.vault.vault import Vault
 from cryo_protocol.errors import BadInput, Damaged, StoreFailure
 
 DEFAULT_CHUNK_KB = 16
-LARGEST_CHUNK_KB = 16 << 10
+MAX_CHUNK_KB = 16 << 10
 
 # This many segments of about one size are merged, so each byte is rewritten only a few times.
 _MERGE_WIDTH = 8
 # Once writes pause, fewer are: a search pays for each segment.
 _QUIET_WIDTH = 3
-_SMALLEST_TIER_BYTES = 256 << 10
+_MIN_TIER_BYTES = 256 << 10
 # Less text than this gains too little from a dictionary of its own to be packed unasked.
 _WORTH_PACKING_BYTES = 4 << 20
 _RETRY_SECONDS = 300.0
@@ -49,26 +49,26 @@ class Optimised(Struct):
     bytes_after: int
 
 
-def optimise(vault: Vault, chunk_kb: int | None, task: Task = UNATTENDED) -> Optimised:
+def optimise_store(vault: Vault, chunk_kb: int | None, task: Task = UNATTENDED) -> Optimised:
     """Flush, then merge all segments into as few as the size cap allows, packed densely."""
     chunk_kb = DEFAULT_CHUNK_KB if chunk_kb is None else chunk_kb
-    if not 0 < chunk_kb <= LARGEST_CHUNK_KB:
-        raise BadInput(f"chunk_kb must be greater than 0, and at most {LARGEST_CHUNK_KB}")
+    if not 0 < chunk_kb <= MAX_CHUNK_KB:
+        raise BadInput(f"chunk_kb must be greater than 0, and at most {MAX_CHUNK_KB}")
     vault.take_in_legacy(task)
     with vault.rewrites.foreground(task):
         vault.store.flush()
         before = vault.snapshot.stored_bytes
-        for group in compacting.groups(vault.snapshot.segments):
+        for group in compacting.size_capped_groups(vault.snapshot.segments):
             if len(group) > 1 or group[0].origin.chunk_kb != chunk_kb:
-                compacting.replace(vault, group, Rewrite("Optimising", chunk_kb), task)
+                compacting.replace_segments(vault, group, Rewrite("Optimising", chunk_kb), task)
         after = vault.snapshot
     blocks = sum(segment.block_count for segment in after.segments)
     return Optimised(
-        listing.stats(vault.reader()).session_count, blocks, chunk_kb, before, after.stored_bytes
+        listing.archive_stats(vault.reader()).session_count, blocks, chunk_kb, before, after.stored_bytes
     )
 
 
-def reindex(vault: Vault, task: Task = UNATTENDED) -> int:
+def reindex_store(vault: Vault, task: Task = UNATTENDED) -> int:
     """Flush, then make every index again. Returns the number of conversations."""
     vault.take_in_legacy(task)
     with vault.rewrites.foreground(task):
@@ -81,7 +81,7 @@ def reindex(vault: Vault, task: Task = UNATTENDED) -> int:
     indexes = [vault.indexes.of(segment, task) for segment in segments]
     if gaps := [gap for index in indexes if index for gap in index.gaps]:
         raise Damaged(f"{gaps[0]}. The rest was indexed; run `cryo repair`.")
-    return listing.stats(vault.reader()).session_count
+    return listing.archive_stats(vault.reader()).session_count
 
 
 def maintain(vault: Vault, task: Task) -> float | None:
@@ -93,7 +93,7 @@ def maintain(vault: Vault, task: Task) -> float | None:
     try:
         with vault.rewrites.background(task) as yielding:
             return _maintain(vault, vault.settings.section("store", StoreSettings), yielding)
-    except GaveWay:
+    except Preempted:
         return _BUSY_SECONDS
     except Damaged:
         _log.warning("Upkeep met damage and waits for `cryo repair`.")
@@ -112,7 +112,7 @@ def _maintain(vault: Vault, settings: StoreSettings, task: Task) -> float | None
     while crowded := _crowded_tier(
         vault, _QUIET_WIDTH if vault.quiet_seconds >= _BUSY_SECONDS else _MERGE_WIDTH
     ):
-        compacting.replace(vault, crowded, Rewrite(background=True), task)
+        compacting.replace_segments(vault, crowded, Rewrite(background=True), task)
 
     waits = [settings.flush_after_seconds - vault.quiet_seconds] if vault.snapshot.tail.count else []
     if _crowded_tier(vault, _QUIET_WIDTH):
@@ -124,7 +124,7 @@ def _maintain(vault: Vault, settings: StoreSettings, task: Task) -> float | None
         if not settings.pack_on_battery and power.on_battery():
             waits.append(_RETRY_SECONDS)
             break
-        compacting.replace(vault, loose, Rewrite("Packing", DEFAULT_CHUNK_KB, background=True), task)
+        compacting.replace_segments(vault, loose, Rewrite("Packing", DEFAULT_CHUNK_KB, background=True), task)
     return max(0.0, min(waits)) if waits else None
 
 
@@ -138,7 +138,7 @@ def _finish_purges(vault: Vault, task: Task) -> None:
 
 
 def _worth_packing(vault: Vault) -> list[Segment]:
-    for group in compacting.groups(s for s in vault.snapshot.segments if not s.origin.chunk_kb):
+    for group in compacting.size_capped_groups(s for s in vault.snapshot.segments if not s.origin.chunk_kb):
         if sum(segment.text_bytes for segment in group) >= _WORTH_PACKING_BYTES:
             return group
     # What is dense is left alone, until so many small ones have gathered that they slow searches.
@@ -149,7 +149,7 @@ def _crowded_tier(vault: Vault, width: int, *, dense: bool = False) -> list[Segm
     tiers: defaultdict[int, list[Segment]] = defaultdict(list)
     for segment in vault.snapshot.segments:
         if bool(segment.origin.chunk_kb) == dense and segment.text_bytes <= SEGMENT_TEXT_BYTES // 4:
-            size = max(1, segment.text_bytes / _SMALLEST_TIER_BYTES)
+            size = max(1, segment.text_bytes / _MIN_TIER_BYTES)
             tiers[int(math.log(size, _MERGE_WIDTH))].append(segment)
     crowded = [tiers[tier] for tier in sorted(tiers) if len(tiers[tier]) >= width]
-    return compacting.groups(crowded[0])[0] if crowded else []
+    return compacting.size_capped_groups(crowded[0])[0] if crowded else []

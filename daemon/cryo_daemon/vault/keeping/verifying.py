@@ -23,7 +23,7 @@ from cryo_daemon.vault.writing import legacy
 from cryo_protocol.errors import Damaged
 
 
-class Harmed(Struct):
+class DamagedConversation(Struct):
     """A conversation with text that cannot be read."""
 
     key: str
@@ -32,14 +32,14 @@ class Harmed(Struct):
     messages: int
 
 
-class Verdict(Struct):
+class VerifyReport(Struct):
     files: int = 0
     size: int = 0
     # By file name: what is wrong with it.
     faults: dict[str, list[str]] = {}
     # Content that was found gone when the store was opened.
     losses: list[Loss] = []
-    harmed: list[Harmed] = []
+    harmed: list[DamagedConversation] = []
     # Records of Cryo Vault 0.2 that were stepped over. They are no fault of this store.
     torn_legacy: list[str] = []
     # Why some of its files have not been taken in.
@@ -50,7 +50,7 @@ class Verdict(Struct):
         return not self.faults and not self.losses
 
 
-def verify(vault: Vault, task: Task) -> Verdict:
+def verify_store(vault: Vault, task: Task) -> VerifyReport:
     """Reads the files afresh: what the daemon has in memory proves nothing of them."""
     reader = vault.reader(task)
     held = reader.snapshot
@@ -69,7 +69,7 @@ def verify(vault: Vault, task: Task) -> Verdict:
     return verdict
 
 
-def _excuse_what_memory_holds(verdict: Verdict, disk: Disk, held: Snapshot) -> None:
+def _excuse_what_memory_holds(verdict: VerifyReport, disk: Disk, held: Snapshot) -> None:
     """The daemon has its whole log in memory, and its segments open: a repair writes those back."""
     whole = {files.numbered(number, files.LOG) for number in held.manifest.logs}
     whole |= {segment.file.name for segment in held.segments}.difference(disk.names())
@@ -81,7 +81,7 @@ def _excuse_what_memory_holds(verdict: Verdict, disk: Disk, held: Snapshot) -> N
             verdict.losses.append(loss)
 
 
-def _hit_by_losses(disk: Disk, held: Snapshot) -> Iterator[Harmed]:
+def _hit_by_losses(disk: Disk, held: Snapshot) -> Iterator[DamagedConversation]:
     """As far as can be told: those that a damaged log record seems to name, and those with a hole."""
     catalog = held.catalog
     counts = np.zeros(catalog.size, np.int64)
@@ -90,22 +90,26 @@ def _hit_by_losses(disk: Disk, held: Snapshot) -> Iterator[Harmed]:
     harmed = {}
     for slot in np.flatnonzero(counts > catalog.entry_counts).tolist():
         key, title, _ = catalog.describe(slot)
-        harmed[key] = Harmed(key, title, int(counts[slot] - catalog.entry_counts[slot]), counts.item(slot))
+        harmed[key] = DamagedConversation(
+            key, title, int(counts[slot] - catalog.entry_counts[slot]), counts.item(slot)
+        )
     for name in disk.names():
         if (parsed := files.parse(name)) and parsed[1] in (files.LOG, files.SET_ASIDE):
             logged = files.numbered(parsed[0], files.LOG)
             if any(loss.file == logged for loss in held.losses):
                 for piece in log.guess(disk.open(name)):
-                    guessed = Harmed(piece.key, piece.head.title, len(piece.entries), piece.head.count)
+                    guessed = DamagedConversation(
+                        piece.key, piece.head.title, len(piece.entries), piece.head.count
+                    )
                     harmed.setdefault(piece.key, guessed)
     return iter(harmed.values())
 
 
-def _verify(host: Task, folder: Path, logged: tuple[tuple[int, ...], int]) -> Verdict:
+def _verify(host: Task, folder: Path, logged: tuple[tuple[int, ...], int]) -> VerifyReport:
     """`logged` is the logs that were live a moment ago, and how much they held."""
     vault = Vault.open_read_only(folder)
     disk, snapshot = vault.disk, vault.reader().snapshot
-    verdict = Verdict(losses=list(snapshot.losses))
+    verdict = VerifyReport(losses=list(snapshot.losses))
     logs, log_bytes = logged
     if logs and logs == snapshot.manifest.logs and snapshot.log_bytes < log_bytes and not snapshot.losses:
         _blame(verdict, files.numbered(logs[-1], files.LOG), "it is cut short")
@@ -133,17 +137,19 @@ def _verify(host: Task, folder: Path, logged: tuple[tuple[int, ...], int]) -> Ve
     for key, count in lost.items():
         slot = snapshot.slots.find(key)
         assert slot is not None
-        verdict.harmed.append(Harmed(key, catalog.describe(slot)[1], count, catalog.entry_counts.item(slot)))
+        verdict.harmed.append(
+            DamagedConversation(key, catalog.describe(slot)[1], count, catalog.entry_counts.item(slot))
+        )
     return verdict
 
 
-def _blame(verdict: Verdict, name: str, fault: str) -> None:
+def _blame(verdict: VerifyReport, name: str, fault: str) -> None:
     verdict.faults.setdefault(name, []).append(fault)
 
 
 def _files(disk: Disk) -> Iterator[Readable]:
     for name in disk.names():
-        if not files.is_draft(name) and not name.endswith(files.SET_ASIDE):
+        if not files.is_temp(name) and not name.endswith(files.SET_ASIDE):
             with contextlib.suppress(OSError):  # Replaced since the listing, or not a file.
                 if files.is_ours(disk, name):
                     yield disk.open(name)

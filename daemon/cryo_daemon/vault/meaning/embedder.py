@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cryo_daemon.index.vectors import Header, Recipe
+from cryo_daemon.index.vectors import EmbeddingSpec, Header
 from cryo_daemon.recall import signs
 from cryo_daemon.recall.chunks import chunks
 from cryo_daemon.recall.model import MeaningSettings, Model
@@ -21,9 +21,9 @@ from cryo_daemon.vault.workers import Worker
 from cryo_protocol.errors import DaemonFailure
 
 # Nothing beyond this in one message is embedded.
-LONGEST_TEXT = 1 << 20
-_MOST_THREADS = 8
-_MOST_REMEMBERED = 200_000
+MAX_TEXT_LENGTH = 1 << 20
+_MAX_THREADS = 8
+_MAX_REMEMBERED = 200_000
 
 # These run in a worker.
 
@@ -40,7 +40,7 @@ def describe(host: object, folder: Path, settings: MeaningSettings) -> Header:
 
 def embed_floats(
     host: object, folder: Path, settings: MeaningSettings, texts: Sequence[str], as_queries: bool
-) -> tuple[Recipe, Array]:
+) -> tuple[EmbeddingSpec, Array]:
     model = _load(folder, settings)
     vectors = [model.query(text) if as_queries else model.passage(text) for text in texts]
     return model.recipe, np.array(vectors, np.float32).reshape(len(texts), model.dimensions)
@@ -63,10 +63,10 @@ def embed_messages(
 
     model, redactor = _load(folder, settings), privacy.redactor(_store_settings(store))
     cut = [chunks(redactor.text(text), most) for text, most in messages]
-    if len(_remembered) > _MOST_REMEMBERED:
+    if len(_remembered) > _MAX_REMEMBERED:
         _remembered.clear()
     fresh = list({text for message in cut for _, text in message if hash(text) not in _remembered})
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS) if all_cores else 1) as pool:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS) if all_cores else 1) as pool:
         for text, vector in zip(fresh, pool.map(model.passage, fresh), strict=True):
             _remembered[hash(text)] = signs.signs(vector, centre)
     return [[(start, _remembered[hash(text)]) for start, text in message] for message in cut]
@@ -86,7 +86,7 @@ class WarmModel:
 
     def embed(
         self, folder: Path, settings: MeaningSettings, texts: Sequence[str], as_queries: bool, task: Task
-    ) -> tuple[Recipe, Array]:
+    ) -> tuple[EmbeddingSpec, Array]:
         with self._lock:
             was_warm = self._worker is not None
             while True:

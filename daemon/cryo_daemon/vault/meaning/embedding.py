@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from cryo_daemon.index.vectors import NOTHING, Header, Owner, Rows, title_checksum
 from cryo_daemon.recall.model import NOT_INSTALLED
-from cryo_daemon.recall.placement import MODEL, Placement
+from cryo_daemon.recall.placement import MODEL, VectorMapping
 from cryo_daemon.store.columns import Array
 from cryo_daemon.vault.keeping import power
 from cryo_daemon.vault.meaning import embedder, models, vectors
 from cryo_daemon.vault.task import UNATTENDED, Task
-from cryo_daemon.vault.turns import GaveWay
+from cryo_daemon.vault.turns import Preempted
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.workers import Worker
 from cryo_protocol.errors import BadInput, Damaged, Refused
@@ -25,7 +25,7 @@ _BUSY_SECONDS = 5.0
 _BATTERY_SECONDS = 300.0
 
 
-class Coverage(Struct):
+class EmbeddingCoverage(Struct):
     """Counted in messages: the user's turns and the replies that show."""
 
     embedded: int
@@ -35,37 +35,37 @@ class Coverage(Struct):
     keeps_up: bool
 
 
-def coverage(vault: Vault, among: Array | None = None) -> Coverage:
+def embedding_coverage(vault: Vault, among: Array | None = None) -> EmbeddingCoverage:
     """Of all conversations, or of those that `among` marks by slot."""
-    file = vectors.of(vault)
+    file = vectors.vector_file_of(vault)
     placed, content = file.placed(vault.snapshot), file.content
     if among is not None:
         among = np.pad(among, (0, max(0, placed.catalog.size - len(among))))
     pending = placed.count_messages(placed.pending, among)
     wanted = placed.count_messages(np.flatnonzero(placed.wanted), among)
-    return Coverage(
+    return EmbeddingCoverage(
         wanted - pending, pending, content and content.header.model, bool(content and content.keeps_up)
     )
 
 
-def embed(vault: Vault, limit: int | None = None, task: Task = UNATTENDED) -> int:
+def embed_archive(vault: Vault, limit: int | None = None, task: Task = UNATTENDED) -> int:
     """Embed what is pending, fetching the model if need be. Returns the number of messages.
 
     Vectors of another model are discarded. Once nothing is left, new messages are embedded as they come.
     """
-    if not models.is_installed():
+    if not models.has_model_libraries():
         raise Refused(NOT_INSTALLED)
-    with vectors.of(vault).turns.foreground(task):
-        if not models.is_present(vault):
-            models.fetch(vault, task=task)
+    with vectors.vector_file_of(vault).turns.foreground(task):
+        if not models.has_model(vault):
+            models.fetch_model(vault, task=task)
         done = _embed_pending(vault, limit, task, asked=True)
     vault.on_change()
     return done
 
 
-def keep_up(vault: Vault, task: Task) -> float | None:
+def embed_new(vault: Vault, task: Task) -> float | None:
     """Embed what is new, if that is turned on. Returns the seconds after which to try again, if any."""
-    file = vectors.of(vault)
+    file = vectors.vector_file_of(vault)
     if not (file.content and file.content.keeps_up):
         return None
     if vault.is_importing:
@@ -77,34 +77,40 @@ def keep_up(vault: Vault, task: Task) -> float | None:
     try:
         with file.turns.background(task) as yielding:
             _embed_pending(vault, None, yielding, asked=False)
-    except GaveWay:
+    except Preempted:
         return _BUSY_SECONDS
     return None
 
 
-def turn_off(vault: Vault, task: Task = UNATTENDED) -> None:
+def turn_off_embedding(vault: Vault, task: Task = UNATTENDED) -> None:
     """Remove all vectors, and make no more."""
-    file = vectors.of(vault)
+    file = vectors.vector_file_of(vault)
     with file.turns.foreground(task):
         file.remove(None)
     file.model.unload()
 
 
-def forget(vault: Vault, keys: Iterable[str]) -> None:
+def remove_vectors(vault: Vault, keys: Iterable[str]) -> None:
     """Leave no byte of these conversations' vectors. Call it once their old text can no longer be read."""
-    vectors.of(vault).remove(set(keys))
+    vectors.vector_file_of(vault).remove(set(keys))
 
 
 def embed_texts(vault: Vault, texts: Sequence[str], *, as_queries: bool = False) -> Array | None:
     """A row of 32-bit floats, of length one, for each text. None without a model; it never fetches one."""
-    file = vectors.of(vault)
-    if not (file.model.is_loaded or (models.is_present(vault) and models.is_installed())):
+    file = vectors.vector_file_of(vault)
+    if not (file.model.is_loaded or (models.has_model(vault) and models.has_model_libraries())):
         return None
-    return file.model.embed(models.folder(vault), models.settings(vault), texts, as_queries, UNATTENDED)[1]
+    return file.model.embed(
+        models.model_folder(vault), models.model_settings(vault), texts, as_queries, UNATTENDED
+    )[1]
 
 
 def _embed_pending(vault: Vault, limit: int | None, task: Task, *, asked: bool) -> int:
-    file, folder, settings = vectors.of(vault), models.folder(vault), models.settings(vault)
+    file, folder, settings = (
+        vectors.vector_file_of(vault),
+        models.model_folder(vault),
+        models.model_settings(vault),
+    )
     done = 0
     with contextlib.closing(Worker(background=not asked)) as worker:
         header = worker.call(embedder.describe, folder, settings, task=task)
@@ -137,7 +143,7 @@ def _embed_pending(vault: Vault, limit: int | None, task: Task, *, asked: bool) 
                 done += placed.count_messages(batch)
 
 
-def _texts(placed: Placement, places: Array) -> list[str]:
+def _texts(placed: VectorMapping, places: Array) -> list[str]:
     """What was said, without tool traffic. Damaged text counts as none: `cryo verify` reports it."""
     texts = []
     for (part, row), group in itertools.groupby(
@@ -149,11 +155,13 @@ def _texts(placed: Placement, places: Array) -> list[str]:
             entries = []
         for _, _, index in group:
             text = part.table.titles[row] if index < 0 else entries[index].content if entries else None
-            texts.append((text or "")[: embedder.LONGEST_TEXT])
+            texts.append((text or "")[: embedder.MAX_TEXT_LENGTH])
     return texts
 
 
-def _rows(placed: Placement, places: Array, embedded: list[list[tuple[int, bytes]]], header: Header) -> Rows:
+def _rows(
+    placed: VectorMapping, places: Array, embedded: list[list[tuple[int, bytes]]], header: Header
+) -> Rows:
     catalog = placed.catalog
     slots, owner_of = np.unique(catalog.slot_of[places], return_inverse=True)
     owners = []

@@ -16,12 +16,12 @@ from cryo_protocol.errors import BadInput, Refused
 _POINTER = "meaning.folder"
 
 
-def settings(vault: Vault) -> MeaningSettings:
+def model_settings(vault: Vault) -> MeaningSettings:
     return vault.settings.section("meaning", MeaningSettings)
 
 
-def folder(vault: Vault) -> Path:
-    chosen = settings(vault)
+def model_folder(vault: Vault) -> Path:
+    chosen = model_settings(vault)
     if chosen.folder:
         return vault.folder / Path(chosen.folder).expanduser()
     with contextlib.suppress(OSError):
@@ -31,23 +31,23 @@ def folder(vault: Vault) -> Path:
     return vault.folder / "models" / chosen.model.replace("/", "--")
 
 
-def is_installed() -> bool:
+def has_model_libraries() -> bool:
     return all(importlib.util.find_spec(name) for name in ("onnxruntime", "tokenizers"))
 
 
-def is_present(vault: Vault) -> bool:
-    place = folder(vault)
-    return all((place / name).is_file() for name in settings(vault).pins)
+def has_model(vault: Vault) -> bool:
+    place = model_folder(vault)
+    return all((place / name).is_file() for name in model_settings(vault).pins)
 
 
-def fetch(
+def fetch_model(
     vault: Vault, into: Path | None = None, *, force: bool = False, task: Task = UNATTENDED
 ) -> tuple[Path, bool]:
     """See that the pinned files of the model are there. Returns where, and if any were fetched."""
-    chosen = settings(vault)
-    if into and chosen.folder and into.resolve() != folder(vault).resolve():
+    chosen = model_settings(vault)
+    if into and chosen.folder and into.resolve() != model_folder(vault).resolve():
         raise BadInput(f"{vault.settings.path} sets meaning.folder. Change that, or leave out --model-dir.")
-    place = into or folder(vault)
+    place = into or model_folder(vault)
     lacking = {name: pin for name, pin in chosen.pins.items() if force or not (place / name).is_file()}
     for done, (name, pin) in enumerate(lacking.items()):
         task.progress(f"Fetching {chosen.model}", done, len(lacking))

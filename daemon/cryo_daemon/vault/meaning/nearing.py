@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from cryo_daemon.recall.meaning import Nearness
-from cryo_daemon.recall.scope import Scope
+from cryo_daemon.recall.meaning import VectorScores
+from cryo_daemon.recall.scope import SearchScope
 from cryo_daemon.recall.snippets import snippet_at
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.records import entry_of
@@ -21,14 +21,14 @@ _SAME_SOURCE = 0.02
 _CONSIDERED_FOR_EACH = 5
 
 
-def for_query(reader: Reader, scope: Scope, query: Query, notes: list[str]) -> Nearness | None:
+def for_query(reader: Reader, scope: SearchScope, query: Query, notes: list[str]) -> VectorScores | None:
     """None if there is no meaning to be had; but then a search by meaning alone raises `Refused`."""
     try:
         return _nearness(reader, scope, query.text, notes, as_query=True)
     except (Refused, BadInput) as lack:
         if query.mode == "meaning":
             raise Refused(str(lack)) from None
-        if vectors.of(reader.vault).content is not None:
+        if vectors.vector_file_of(reader.vault).content is not None:
             notes.append(f"Searched by words alone. {lack}")
         elif query.advise and (pending := _pending(reader, scope)):
             notes.append(
@@ -37,7 +37,7 @@ def for_query(reader: Reader, scope: Scope, query: Query, notes: list[str]) -> N
         return None
 
 
-def associate(
+def similar_messages(
     reader: Reader, address: str, count: int = 8, filters: Filters | None = None, places: Array | None = None
 ) -> Results:
     """Messages of other conversations, at most one of each, near this one in meaning. Scores are cosines."""
@@ -52,7 +52,7 @@ def associate(
     if origin is None or not (text := origin.content or entry_of(origin).text()).strip():
         raise BadInput(f"{address} has no text to go by.")
 
-    def nearest(scope: Scope) -> Results:
+    def nearest(scope: SearchScope) -> Results:
         notes: list[str] = []
         scope.slots, scope.allowance = scope.slots.copy(), None
         scope.slots[reader.slot(id)] = False
@@ -63,13 +63,15 @@ def associate(
     return searching.with_scope(reader, filters or Filters(), nearest, places)
 
 
-def _nearness(reader: Reader, scope: Scope, text: str, notes: list[str], *, as_query: bool) -> Nearness:
+def _nearness(
+    reader: Reader, scope: SearchScope, text: str, notes: list[str], *, as_query: bool
+) -> VectorScores:
     vault = reader.vault
-    file = vectors.of(vault)
+    file = vectors.vector_file_of(vault)
     if (content := file.content) is None:
         raise Refused("Search by meaning is off: no message has a vector yet. Turn it on with `cryo embed`.")
-    folder, settings = models.folder(vault), models.settings(vault)
-    if not file.model.is_loaded and not models.is_present(vault):
+    folder, settings = models.model_folder(vault), models.model_settings(vault)
+    if not file.model.is_loaded and not models.has_model(vault):
         raise Refused(f"The model {settings.model} is missing. Run `cryo models fetch`.")
     recipe, [vector] = file.model.embed(folder, settings, [text], as_query, reader.task)
     if recipe != content.header.recipe:
@@ -77,16 +79,16 @@ def _nearness(reader: Reader, scope: Scope, text: str, notes: list[str], *, as_q
     if pending := _pending(reader, scope):
         advice = "" if content.keeps_up else " Run `cryo embed`."
         notes.append(f"{pending} pending, and found by words alone.{advice}")
-    return Nearness(scope, file.placed(reader.snapshot), content.header.centre, vector)
+    return VectorScores(scope, file.placed(reader.snapshot), content.header.centre, vector)
 
 
-def _pending(reader: Reader, scope: Scope) -> str | None:
-    placed = vectors.of(reader.vault).placed(reader.snapshot)
+def _pending(reader: Reader, scope: SearchScope) -> str | None:
+    placed = vectors.vector_file_of(reader.vault).placed(reader.snapshot)
     count = placed.count_messages(placed.pending, scope.slots)
     return None if not count else "1 message is" if count == 1 else f"{count:,} messages are"
 
 
-def _one_of_each(reader: Reader, scope: Scope, near: Nearness, most: int) -> list[Hit]:
+def _one_of_each(reader: Reader, scope: SearchScope, near: VectorScores, most: int) -> list[Hit]:
     places = near.places[scope.corpus.roles[near.places] != HEAD]
     slots = scope.corpus.catalog.slot_of[places]
     hits = []

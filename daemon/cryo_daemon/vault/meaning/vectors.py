@@ -8,13 +8,13 @@ import numpy as np
 
 from cryo_daemon.index import vectors
 from cryo_daemon.index.vectors import FILE_NAME, Header, Rows, Vectors
-from cryo_daemon.recall.placement import Owners, Placement
+from cryo_daemon.recall.placement import Owners, VectorMapping
 from cryo_daemon.store import files
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.meaning.embedder import WarmModel
 from cryo_daemon.vault.per_vault import PerVault
-from cryo_daemon.vault.turns import Turns
+from cryo_daemon.vault.turns import PriorityLock
 from cryo_daemon.vault.vault import Vault
 
 _NO_ROWS = vectors.joined([], 0)
@@ -26,7 +26,7 @@ class VectorFile:
     def __init__(self, disk: Disk) -> None:
         self.model = WarmModel()
         # Whoever embeds takes a turn.
-        self.turns = Turns()
+        self.turns = PriorityLock()
         # Counts the times that vectors were removed. What was read for embedding before one is stale.
         self.removals = 0
         self._disk = disk
@@ -34,7 +34,7 @@ class VectorFile:
         self._is_read = False
         self._vectors: Vectors | None = None
         self._owners: Owners | None = None
-        self._placed: Placement | None = None
+        self._placed: VectorMapping | None = None
 
     @property
     def content(self) -> Vectors | None:
@@ -51,12 +51,12 @@ class VectorFile:
         with self._lock:
             self._is_read, self._vectors = False, None
 
-    def placed(self, snapshot: Snapshot) -> Placement:
+    def placed(self, snapshot: Snapshot) -> VectorMapping:
         with self._lock:
             rows, placed = self.content.rows if self.content else _NO_ROWS, self._placed
             if placed is None or placed.catalog is not snapshot.catalog or placed.rows is not rows:
                 self._owners = Owners(snapshot, rows, self._owners)
-                self._placed = placed = Placement(snapshot, rows, self._owners)
+                self._placed = placed = VectorMapping(snapshot, rows, self._owners)
             return placed
 
     def start(self, header: Header) -> None:
@@ -116,5 +116,5 @@ class VectorFile:
 
 
 @PerVault
-def of(vault: Vault) -> VectorFile:
+def vector_file_of(vault: Vault) -> VectorFile:
     return VectorFile(vault.disk)

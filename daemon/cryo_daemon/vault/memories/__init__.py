@@ -7,20 +7,20 @@ from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.per_vault import PerVault
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.memories.bank import Bank
+    from cryo_daemon.vault.memories.bank import MemoryRepository
     from cryo_daemon.vault.vault import Vault
 
 SPACES = (MEMORY, AUDIT)
 
 
-def are_in(snapshot: Snapshot) -> bool:
+def has_memories(snapshot: Snapshot) -> bool:
     return any(key.startswith(SPACES) for key in snapshot.tail.by_key) or any(
         labels.space in SPACES for segment in snapshot.segments for labels in segment.table.labels
     )
 
 
 @PerVault
-def bank_of(vault: "Vault") -> "Bank":
-    from cryo_daemon.vault.memories.bank import Bank
+def repository_of(vault: "Vault") -> "MemoryRepository":
+    from cryo_daemon.vault.memories.bank import MemoryRepository
 
-    return Bank(vault)
+    return MemoryRepository(vault)

@@ -24,12 +24,12 @@ from cryo_daemon.memory.dream import DREAMER
 from cryo_daemon.memory.records import iso
 from cryo_daemon.memory.settings import MemorySettings
 from cryo_daemon.memory.trust import OPERATOR, Actor
-from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import AUDIT
 from cryo_daemon.store.tree import now
 from cryo_daemon.vault.memories import masking, stored
-from cryo_daemon.vault.memories.mirror import Mirror
-from cryo_daemon.vault.memories.stored import Page
+from cryo_daemon.vault.memories.mirror import MemoryCache
+from cryo_daemon.vault.memories.stored import AuditPage
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.vault import Vault
 
@@ -37,10 +37,10 @@ T = TypeVar("T")
 
 _PAGE_EVENTS = 48
 # Reached only while the disk refuses writes.
-_MOST_WAITING = 100_000
+_MAX_WAITING = 100_000
 
 
-class Bank:
+class MemoryRepository:
     def __init__(self, vault: Vault) -> None:
         # The vault keeps its bank alive, and not the reverse.
         self.vault: Vault = weakref.proxy(vault)
@@ -54,7 +54,7 @@ class Bank:
         # The run that a `session_end` has asked for, and whether any who asked may propose.
         self.dream_wanted: tuple[str, bool] | None = None
         self._lock = threading.RLock()
-        self._mirror = Mirror()
+        self._mirror = MemoryCache()
         self._page = ""
         self._events: list[Event] = []
         self._accesses: list[tuple[str, int]] = []
@@ -64,7 +64,7 @@ class Bank:
         return self.vault.settings.section("memory", MemorySettings)
 
     @contextlib.contextmanager
-    def view(self, reader: Reader | None = None) -> Iterator[Mirror]:
+    def view(self, reader: Reader | None = None) -> Iterator[MemoryCache]:
         """The reader, if any, hears of records that are damaged."""
         with self._lock:
             self._mirror = self._mirror.follow(self.vault.snapshot)
@@ -74,13 +74,13 @@ class Bank:
             yield self._mirror
 
     def change(
-        self, actor: Actor, decide: Callable[[Change], T], also: Callable[[Draft], None] | None = None
+        self, actor: Actor, decide: Callable[[Change], T], also: Callable[[Transaction], None] | None = None
     ) -> T:
         """Returns once all that `decide` gathered is durable. If it raises, nothing is written."""
         rules, masked = self.settings, masking.masker(self.vault)
         told = 0
 
-        def edit(draft: Draft) -> T:
+        def edit(draft: Transaction) -> T:
             nonlocal told
             with self.view() as mirror:
                 made = Change(mirror.ledger, rules, actor, now())
@@ -111,7 +111,7 @@ class Bank:
     ) -> None:
         """Audit a call that wrote nothing, and count the records with these ids as accessed."""
         moment = now()
-        if self.vault.is_read_only or len(self._events) > _MOST_WAITING:
+        if self.vault.is_read_only or len(self._events) > _MAX_WAITING:
             return
         with self._lock:
             self._events.append(Event(iso(moment), action, actor.tier.name, outcome, project, tuple(ids)))
@@ -144,10 +144,10 @@ class Bank:
                     del self._accesses[:counted]
                     self.unsaved_since = time.monotonic() if self._accesses or self._events else None
 
-    def _append(self, draft: Draft, mirror: Mirror, events: list[Event]) -> None:
+    def _append(self, draft: Transaction, mirror: MemoryCache, events: list[Event]) -> None:
         lines = audit.chained(events, mirror.tips)
         page = mirror.pages.get(self._page)
         if page is None or page.count >= _PAGE_EVENTS or mirror.tips != {page.tip}:
-            self._page, page = AUDIT + os.urandom(12).hex(), Page(tuple(sorted(mirror.tips)), "", 0)
-        grown = Page(page.previous, audit.hash_of(lines[-1]), page.count + len(lines))
+            self._page, page = AUDIT + os.urandom(12).hex(), AuditPage(tuple(sorted(mirror.tips)), "", 0)
+        grown = AuditPage(page.previous, audit.hash_of(lines[-1]), page.count + len(lines))
         stored.extend_page(draft, self._page, grown, lines)

@@ -5,20 +5,20 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from cryo_daemon.memory.failures import Malformed, Missing
-from cryo_daemon.memory.ledger import Ledger
+from cryo_daemon.memory.ledger import RecordIndex
 from cryo_daemon.memory.records import SECOND, Citation, Record
 from cryo_daemon.memory.trust import Actor, Tier
 from cryo_daemon.vault.addresses import parse_range
-from cryo_daemon.vault.memories import bank_of
+from cryo_daemon.vault.memories import repository_of
 from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.reading.excerpts import excerpt
 from cryo_protocol.errors import NotFound
 from cryo_protocol.recall import Drilled, Recollection
 
-_MOST_CITED = 200
+_MAX_CITED = 200
 # Every client has `drill`, even without memory's tools, and must not find memories by trying all short ids.
-_SHORTEST_ID_FROM_A_CLIENT = 8
+_MIN_ID_FROM_A_CLIENT_LENGTH = 8
 
 
 def cite(reader: Reader, addresses: Sequence[str]) -> tuple[Citation, ...]:
@@ -38,8 +38,8 @@ def cite(reader: Reader, addresses: Sequence[str]) -> tuple[Citation, ...]:
         if not (keys := [key for number, key in sorted(known[id].items()) if first <= number <= last]):
             raise Malformed(f"Cannot cite {address[:200]!r}: there is no such message.")
         cited |= dict.fromkeys(Citation(id, key.hex()) for key in keys)
-        if len(cited) > _MOST_CITED:
-            raise Malformed(f"A memory cites at most {_MOST_CITED} messages.")
+        if len(cited) > _MAX_CITED:
+            raise Malformed(f"A memory cites at most {_MAX_CITED} messages.")
     return tuple(cited)
 
 
@@ -62,9 +62,9 @@ def locate(reader: Reader, citations: Iterable[Citation]) -> dict[str, list[int]
 def drill(reader: Reader, id: str) -> Drilled | None:
     """What it cites, with what its sources and duplicates do. A cited message shows even if it is hidden."""
     audience = reader.audience
-    if audience.masked and len(id) < _SHORTEST_ID_FROM_A_CLIENT:
+    if audience.masked and len(id) < _MIN_ID_FROM_A_CLIENT_LENGTH:
         return None
-    with bank_of(reader.vault).view(reader) as mirror:
+    with repository_of(reader.vault).view(reader) as mirror:
         try:
             record = mirror.ledger.find(id, Actor(Tier.T2, audience.project or "", bool(audience.project)))
         except Missing:
@@ -81,7 +81,7 @@ def drill(reader: Reader, id: str) -> Drilled | None:
     return Drilled(Recollection(record.id, text, record.recorded_at // SECOND), excerpts)
 
 
-def _behind(ledger: Ledger, record: Record) -> list[Record]:
+def _behind(ledger: RecordIndex, record: Record) -> list[Record]:
     found, seen = [record], {record.id}
     for one in found:
         for other in (*filter(None, map(ledger.records.get, one.sources)), *ledger.duplicates(one.id)):

@@ -11,20 +11,20 @@ from cryo_daemon.memory.failures import Denied
 from cryo_daemon.memory.records import iso
 from cryo_daemon.memory.trust import Actor, Operation, may
 from cryo_daemon.store.tree import now
-from cryo_daemon.vault.memories import bank_of, meaning
-from cryo_daemon.vault.memories.bank import Bank
+from cryo_daemon.vault.memories import meaning, repository_of
+from cryo_daemon.vault.memories.bank import MemoryRepository
 from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 
 _SAVE_AFTER_SECONDS = 60.0
 # With no new record, only the passing of time gives it work.
-_LONGEST_WAKING_SECONDS = 6 * 3600.0
+_MAX_WAKING_SECONDS = 6 * 3600.0
 
 
-def session_end(vault: Vault, actor: Actor) -> dict[str, Any]:
+def end_session(vault: Vault, actor: Actor) -> dict[str, Any]:
     """Requests that come before the run has begun share it."""
-    bank = bank_of(vault)
+    bank = repository_of(vault)
 
     def ask(change: Change) -> str:
         run_id, may_admit = bank.dream_wanted or (str(uuid.uuid4()), False)
@@ -38,8 +38,8 @@ def session_end(vault: Vault, actor: Actor) -> dict[str, Any]:
     return {"enqueued": True, "dream_run_id": bank.change(actor, ask)}
 
 
-def dream_now(vault: Vault, task: Task, *, force: bool) -> dream.Dreamt:
-    bank = bank_of(vault)
+def dream_now(vault: Vault, task: Task, *, force: bool) -> dream.DreamReport:
+    bank = repository_of(vault)
     if not force and (wait := _rest_left(bank)) > 0:
         raise Denied(
             f"Dream ran lately, and rests for {wait:.0f} s more.", "--force runs it now.", code="RATE_LIMIT"
@@ -49,7 +49,7 @@ def dream_now(vault: Vault, task: Task, *, force: bool) -> dream.Dreamt:
 
 def maintain(vault: Vault, task: Task) -> float:
     """Do what is due. Returns the seconds until more will be."""
-    bank = bank_of(vault)
+    bank = repository_of(vault)
     if bank.unsaved_since is not None and time.monotonic() >= bank.unsaved_since + _SAVE_AFTER_SECONDS:
         bank.save()
     if _until_dream(bank) <= 0:
@@ -60,23 +60,23 @@ def maintain(vault: Vault, task: Task) -> float:
     return max(0.0, min(waits))
 
 
-def _rest_left(bank: Bank) -> float:
+def _rest_left(bank: MemoryRepository) -> float:
     return (
         0 if bank.dreamt_at is None else bank.dreamt_at + bank.settings.dream_apart_seconds - time.monotonic()
     )
 
 
-def _until_dream(bank: Bank) -> float:
+def _until_dream(bank: MemoryRepository) -> float:
     if bank.dream_wanted:
         return _rest_left(bank)
     due = bank.used_at + bank.settings.dream_idle_seconds
     if bank.dreamt_at is not None and not bank.changed_since_dream:
-        due = max(due, bank.dreamt_at + _LONGEST_WAKING_SECONDS)
+        due = max(due, bank.dreamt_at + _MAX_WAKING_SECONDS)
     return max(due - time.monotonic(), _rest_left(bank))
 
 
-def _run(vault: Vault, task: Task, *, may_admit: bool) -> dream.Dreamt:
-    bank = bank_of(vault)
+def _run(vault: Vault, task: Task, *, may_admit: bool) -> dream.DreamReport:
+    bank = repository_of(vault)
     with bank.turn:
         run_id, is_trusted = bank.dream_wanted or (str(uuid.uuid4()), False)
         may_admit |= is_trusted

@@ -9,12 +9,12 @@ from cryo_daemon.memory import audit, graph
 from cryo_daemon.memory.change import Change
 from cryo_daemon.memory.failures import Malformed
 from cryo_daemon.memory.ledger import age_order
-from cryo_daemon.memory.payloads import Scope
+from cryo_daemon.memory.payloads import MemoryScope
 from cryo_daemon.memory.records import Record, iso
 from cryo_daemon.memory.trust import OPERATOR, Actor, Layer, Operation, gate, may
 from cryo_daemon.store.tree import now
 from cryo_daemon.text import words
-from cryo_daemon.vault.memories import bank_of, citations, stored
+from cryo_daemon.vault.memories import citations, repository_of, stored
 from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.reader import Reader
 
@@ -22,7 +22,7 @@ State = Literal["active", "pending", "quarantined", "superseded", "merged", "exp
 _CURRENT = ("active", "pending", "quarantined")
 
 
-class Story(Struct):
+class MemoryHistory(Struct):
     record: Record
     # What it waits for, if it awaits review.
     obstacle: str | None
@@ -45,11 +45,11 @@ def state_of(record: Record) -> State:
     return "expired" if record.expires_at is not None and record.expires_at <= now() else "active"
 
 
-def select(
+def list_memories(
     reader: Reader, project: str | None, layers: Sequence[Layer], everything: bool, holding: str = ""
 ) -> list[Record]:
     """The oldest first. `holding` are words, or parts of words, that the summary must all have."""
-    with bank_of(reader.vault).view(reader) as mirror:
+    with repository_of(reader.vault).view(reader) as mirror:
         records = (
             list(mirror.ledger.records.values()) if project is None else mirror.ledger.of_project(project)
         )
@@ -63,8 +63,8 @@ def select(
     ]
 
 
-def story(reader: Reader, id: str) -> Story:
-    with bank_of(reader.vault).view(reader) as mirror:
+def history_of(reader: Reader, id: str) -> MemoryHistory:
+    with repository_of(reader.vault).view(reader) as mirror:
         ledger = mirror.ledger
         record = ledger.find(id, OPERATOR)
         duplicates, earlier = ledger.duplicates(record.id), ledger.earlier(record)
@@ -72,18 +72,18 @@ def story(reader: Reader, id: str) -> Story:
     cited = citations.locate(reader, record.cites)
     addresses = [f"{session}#{number}" for session, numbers in cited.items() for number in numbers]
     payload = stored.payload_of(reader.vault.snapshot, record.id, reader.note)
-    obstacle = obstacles(reader, [record])[0]
-    return Story(record, obstacle, duplicates, earlier, sources, addresses, payload)
+    obstacle = admission_obstacles(reader, [record])[0]
+    return MemoryHistory(record, obstacle, duplicates, earlier, sources, addresses, payload)
 
 
-def obstacles(reader: Reader, records: Sequence[Record]) -> list[str | None]:
-    bank = bank_of(reader.vault)
+def admission_obstacles(reader: Reader, records: Sequence[Record]) -> list[str | None]:
+    bank = repository_of(reader.vault)
     with bank.view() as mirror:
         judge = Change(mirror.ledger, bank.settings, OPERATOR, now())
         return [judge.obstacle(record) if record.awaits_review else None for record in records]
 
 
-def describe(record: Record) -> dict[str, Any]:
+def describe_memory(record: Record) -> dict[str, Any]:
     closure = record.closure
     valid_to = closure.valid_to if closure else record.expires_at
     return {
@@ -122,21 +122,25 @@ def describe(record: Record) -> dict[str, Any]:
 def export_graph(
     reader: Reader,
     actor: Actor,
-    scope: Scope,
+    scope: MemoryScope,
     format: graph.Format,
     layers: Sequence[Layer],
     limit: int,
-    include: graph.Include,
+    include: graph.GraphFilter,
 ) -> str:
     """Past the limit, the oldest records are left out."""
     if limit < 1:
         raise Malformed("limit must be at least 1.")
     for layer in layers:
         gate(actor.tier, Operation.READ, layer)
-    bank, project, masked = bank_of(reader.vault), actor.project_for(scope.project), masker(reader.vault)
+    bank, project, masked = (
+        repository_of(reader.vault),
+        actor.project_for(scope.project),
+        masker(reader.vault),
+    )
     with bank.view(reader) as mirror:
         records = graph.choose(mirror.ledger, project, scope.agent_class_visibility, layers, include)
-        chosen = records[-min(limit, graph.MOST_NODES) :]
+        chosen = records[-min(limit, graph.MAX_NODES) :]
         edges = graph.edges_of(mirror.ledger, chosen, include)
 
     def shown(record: Record) -> str:
@@ -150,10 +154,10 @@ def export_graph(
 
 def audit_log(reader: Reader) -> tuple[list[str], list[str], list[str]]:
     """Its lines in order of time, the hashes of its last ones, and where the chain is broken."""
-    bank = bank_of(reader.vault)
+    bank = repository_of(reader.vault)
     bank.save()
     with bank.turn, bank.view(reader) as mirror:
         pages, tips, snapshot = dict(mirror.pages), sorted(mirror.tips), reader.vault.snapshot
     lines = [line for key in pages for line in stored.lines_of(snapshot, key, reader.note)]
-    lines.sort(key=lambda line: (audit.parse(line).time, line))
+    lines.sort(key=lambda line: (audit.parse_event(line).time, line))
     return lines, tips, audit.breaks(lines, (page.tip for page in pages.values()))

@@ -10,7 +10,7 @@ from cryo_daemon.memory.records import Record
 from cryo_daemon.memory.trust import OPERATOR
 from cryo_daemon.memory.vectors import packed
 from cryo_daemon.vault.meaning import embedding, models
-from cryo_daemon.vault.memories import bank_of
+from cryo_daemon.vault.memories import repository_of
 from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 
 
 def model_name(vault: Vault) -> str:
-    return models.settings(vault).model
+    return models.model_settings(vault).model
 
 
 def of_query(vault: Vault, query: str) -> bytes | None:
@@ -43,7 +43,7 @@ def embedded(vault: Vault, records: Sequence[Record]) -> list[Record]:
 
 def catch_up(vault: Vault, task: Task) -> None:
     """Embed the records that were written without the model, or under another."""
-    bank, name = bank_of(vault), model_name(vault)
+    bank, name = repository_of(vault), model_name(vault)
     with bank.view() as mirror:
         pending = [r for r in mirror.ledger.records.values() if r.is_open and r.vector_model != name]
     for start in range(0, len(pending), _BATCH):

@@ -6,22 +6,22 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from cryo_daemon.memory.ledger import Ledger
+from cryo_daemon.memory.ledger import RecordIndex
 from cryo_daemon.memory.records import Record
 from cryo_daemon.store.records import AUDIT, MEMORY, Head
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.memories import SPACES
-from cryo_daemon.vault.memories.stored import PAGE, RECORD, Page
+from cryo_daemon.vault.memories.stored import PAGE, RECORD, AuditPage
 from cryo_protocol.errors import Damaged
 
 
-class Mirror:
+class MemoryCache:
     """Following a commit costs only what the log holds."""
 
     def __init__(self) -> None:
-        self.ledger = Ledger()
-        self.pages: dict[str, Page] = {}
+        self.ledger = RecordIndex()
+        self.pages: dict[str, AuditPage] = {}
         # The hashes of the events that no other follows.
         self.tips: set[str] = set()
         # By key: why its latest state cannot be read. Such a record is absent, never shown as it once was.
@@ -33,7 +33,7 @@ class Mirror:
         self._rows: dict[Segment, dict[str, tuple[int, int]]] = {}
         self._tail: object = None
 
-    def follow(self, snapshot: Snapshot) -> "Mirror":
+    def follow(self, snapshot: Snapshot) -> "MemoryCache":
         """This mirror, brought up to a later snapshot; or a new one, if anything has been taken out."""
         changed: dict[str, tuple[int, Head | tuple[Segment, int]]] = {}
 
@@ -46,7 +46,7 @@ class Mirror:
             self._rows = {s: known[s] if s in known else _latest_rows(s) for s in snapshot.segments}
             self._segments = snapshot.segments
             if self._has_lost_any(snapshot):
-                return Mirror().follow(snapshot)
+                return MemoryCache().follow(snapshot)
             for segment in (segment for segment in snapshot.segments if segment not in known):
                 for key, (revision, row) in self._rows[segment].items():
                     offer(key, revision, (segment, row))
@@ -70,7 +70,7 @@ class Mirror:
         for key, state in self._decoded(changed):
             if isinstance(state, Record):
                 records.append(state)
-            elif isinstance(state, Page):
+            elif isinstance(state, AuditPage):
                 self._take_page(key, state)
             elif key[1:] in self.ledger.records and key.startswith(MEMORY):
                 gone.add(key[1:])
@@ -80,14 +80,14 @@ class Mirror:
             record.redacted and record.summary != known.get(record.id, record).summary for record in records
         ):
             latest = known | {record.id: record for record in records}
-            self.ledger = Ledger(record for id, record in latest.items() if id not in gone)
+            self.ledger = RecordIndex(record for id, record in latest.items() if id not in gone)
             return
         for record in sorted(records, key=lambda record: record.recorded_at):
             self.ledger.put(record)
 
     def _decoded(
         self, changed: dict[str, tuple[int, Head | tuple[Segment, int]]]
-    ) -> Iterator[tuple[str, Record | Page | None]]:
+    ) -> Iterator[tuple[str, Record | AuditPage | None]]:
         for key, (revision, where) in changed.items():
             self._revisions[key] = revision
             self.damage.pop(key, None)
@@ -104,7 +104,7 @@ class Mirror:
                         self.damage[key] = f"The memory {key[1:]} is in a form that this release cannot read"
             yield key, state
 
-    def _take_page(self, key: str, page: Page) -> None:
+    def _take_page(self, key: str, page: AuditPage) -> None:
         if before := self.pages.get(key):
             self.tips.discard(before.tip)
         self.pages[key] = page

@@ -1,4 +1,4 @@
-"""Recall. Nothing reaches a reply but through `Question.admits`."""
+"""Recall. Nothing reaches a reply but through `MemoryQuery.admits`."""
 
 import copy
 import itertools
@@ -12,8 +12,8 @@ from cryo_daemon.index.index import Index
 from cryo_daemon.memory import composer, fusion
 from cryo_daemon.memory.composer import Scored
 from cryo_daemon.memory.failures import Malformed
-from cryo_daemon.memory.ledger import Ledger
-from cryo_daemon.memory.payloads import Scope
+from cryo_daemon.memory.ledger import RecordIndex
+from cryo_daemon.memory.payloads import MemoryScope
 from cryo_daemon.memory.records import Record, iso
 from cryo_daemon.memory.trust import LAYERS, Actor, Layer, Operation, gate
 from cryo_daemon.recall import query, scope, scoring
@@ -22,23 +22,23 @@ from cryo_daemon.store.columns import Array
 from cryo_daemon.store.records import MEMORY
 from cryo_daemon.store.tree import now
 from cryo_daemon.text.stems import STOP_WORDS, stem
-from cryo_daemon.vault.memories import bank_of, meaning, stored
+from cryo_daemon.vault.memories import meaning, repository_of, stored
 from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.reading import searching
 from cryo_protocol.archive import Filters
 
-LONGEST_QUERY = 8192
-MOST_RECORDS = 100
-_FEWEST_FETCHED = 50
+MAX_QUERY_LENGTH = 8192
+MAX_RECORDS = 100
+_MIN_FETCHED = 50
 # Below this cosine, the nearest record is merely the least unrelated.
 _RELATED_COSINE = 0.3
 _STOP_STEMS = frozenset(map(stem, STOP_WORDS))
 
 
-class Question(Struct, frozen=True):
+class MemoryQuery(Struct, frozen=True):
     text: str
-    scope: Scope = Scope()
+    scope: MemoryScope = MemoryScope()
     layers: tuple[Layer, ...] = LAYERS
     # When it was true, and by when the store had to know it. By default, now.
     as_of: int | None = None
@@ -60,8 +60,10 @@ class Question(Struct, frozen=True):
         return record.holds(known_at if self.as_of is None else self.as_of, known_at)
 
 
-def recall(reader: Reader, actor: Actor, asked: Question, k: int, *, explain: bool = False) -> dict[str, Any]:
-    applied, question = max(1, min(k, MOST_RECORDS)), _checked(actor, asked)
+def recall_memories(
+    reader: Reader, actor: Actor, asked: MemoryQuery, k: int, *, explain: bool = False
+) -> dict[str, Any]:
+    applied, question = max(1, min(k, MAX_RECORDS)), _checked(actor, asked)
     ranked, explanation = _rank(reader, actor, question, applied, explain)
     kept, slots = composer.compose(_masked(reader, ranked[:applied]), now())
     cut = max(0, len(ranked) - applied)
@@ -83,12 +85,12 @@ def recall(reader: Reader, actor: Actor, asked: Question, k: int, *, explain: bo
     return reply | _advisories(asked, question)
 
 
-def assemble_context(
-    reader: Reader, actor: Actor, asked: Question, k: int, *, needs_memory: bool, prior_failure: bool
+def assemble_memory_context(
+    reader: Reader, actor: Actor, asked: MemoryQuery, k: int, *, needs_memory: bool, prior_failure: bool
 ) -> dict[str, Any]:
-    if not 1 <= k <= MOST_RECORDS:
-        raise Malformed(f"k must be from 1 to {MOST_RECORDS}.")
-    question, mode = _checked(actor, asked), bank_of(reader.vault).settings.memory_injection_mode
+    if not 1 <= k <= MAX_RECORDS:
+        raise Malformed(f"k must be from 1 to {MAX_RECORDS}.")
+    question, mode = _checked(actor, asked), repository_of(reader.vault).settings.memory_injection_mode
     is_open, reason = composer.injection(mode, needs_memory=needs_memory, prior_failure=prior_failure)
     kept: list[Scored] = []
     if is_open:
@@ -104,25 +106,25 @@ def assemble_context(
     } | _advisories(asked, question)
 
 
-def _checked(actor: Actor, asked: Question) -> Question:
+def _checked(actor: Actor, asked: MemoryQuery) -> MemoryQuery:
     for layer in asked.layers:
         gate(actor.tier, Operation.READ, layer)
-    if not asked.text.strip() or len(asked.text) > LONGEST_QUERY:
-        raise Malformed(f"The query must not be blank, nor over {LONGEST_QUERY:,} characters.")
+    if not asked.text.strip() or len(asked.text) > MAX_QUERY_LENGTH:
+        raise Malformed(f"The query must not be blank, nor over {MAX_QUERY_LENGTH:,} characters.")
     project = actor.project_for(asked.scope.project)
     return structs.replace(asked, scope=structs.replace(asked.scope, project=project))
 
 
-def _advisories(asked: Question, question: Question) -> dict[str, Any]:
+def _advisories(asked: MemoryQuery, question: MemoryQuery) -> dict[str, Any]:
     named, used = asked.scope.project, question.scope.project
     return {"scope_normalized": {"from": named, "to": used}} if named and named != used else {}
 
 
 def _rank(
-    reader: Reader, actor: Actor, question: Question, k: int, explain: bool
+    reader: Reader, actor: Actor, question: MemoryQuery, k: int, explain: bool
 ) -> tuple[list[Scored], dict[str, Any]]:
     vault, catalog, moment = reader.vault, reader.snapshot.catalog, now()
-    project, fetched = question.scope.project or "", max(_FEWEST_FETCHED, 3 * k)
+    project, fetched = question.scope.project or "", max(_MIN_FETCHED, 3 * k)
     among = catalog.where(
         lambda labels: (
             stored.was_admitted(labels) and labels.project == project and labels.source in question.layers
@@ -137,7 +139,7 @@ def _rank(
     def first_admitted(ids: Iterator[str]) -> list[Record]:
         return list(itertools.islice(filter(admits, filter(None, map(ledger.records.get, ids))), fetched))
 
-    with bank_of(vault).view(reader) as mirror:
+    with repository_of(vault).view(reader) as mirror:
         ledger = mirror.ledger
         near = ledger.nearest(project, meaning.model_name(vault), vector, _RELATED_COSINE) if vector else []
         arms = {
@@ -164,7 +166,7 @@ def _by_words(reader: Reader, among: Array, text: str) -> Array:
     terms = query.parse(text).terms
     terms = [term for term in terms if term.text not in _STOP_STEMS] or terms
 
-    def scores(archive: scope.Scope) -> Array:
+    def scores(archive: scope.SearchScope) -> Array:
         # Postings of the parts that hold only conversations would be decoded just to be dropped.
         corpus, whole = copy.copy(archive.corpus), archive.corpus.index
         holders = [
@@ -172,7 +174,7 @@ def _by_words(reader: Reader, among: Array, text: str) -> Array:
             for part, index in zip(corpus.catalog.parts, whole.parts, strict=True)
         ]
         corpus.index = Index(corpus.catalog, holders)
-        return scoring.Scores(scope.Scope(corpus, among), terms).total
+        return scoring.Scores(scope.SearchScope(corpus, among), terms).total
 
     return searching.with_scope(reader, Filters(), scores)
 
@@ -185,7 +187,9 @@ def _best_first(catalog: Catalog, scores: Array) -> Iterator[str]:
         yield from (key[1:] for key in catalog.keys(slots[start : start + 64]))
 
 
-def _census(reader: Reader, ledger: Ledger, actor: Actor, question: Question, moment: int) -> dict[str, Any]:
+def _census(
+    reader: Reader, ledger: RecordIndex, actor: Actor, question: MemoryQuery, moment: int
+) -> dict[str, Any]:
     """Why a recall may be empty: how many records each filter took away, whatever their words."""
     known = [record for record in ledger.records.values() if actor.reaches(record.project)]
     in_scope = [record for record in known if question.in_scope(record)]
@@ -213,10 +217,10 @@ def _masked(reader: Reader, ranked: list[Scored]) -> list[Scored]:
 
 
 def _given(
-    reader: Reader, actor: Actor, action: str, question: Question, kept: list[Scored]
+    reader: Reader, actor: Actor, action: str, question: MemoryQuery, kept: list[Scored]
 ) -> list[dict[str, Any]]:
     ids, moment = [record.id for record, _ in kept], now()
-    bank_of(reader.vault).note(actor, action, "ok", question.scope.project, ids)
+    repository_of(reader.vault).note(actor, action, "ok", question.scope.project, ids)
     return [
         {
             "id": record.id,

@@ -7,20 +7,20 @@ import msgspec
 from msgspec import Struct, structs
 
 from cryo_daemon.memory.change import Change
-from cryo_daemon.memory.records import LONGEST_NAME, LONGEST_SUMMARY, WORDS, Provenance, Record
+from cryo_daemon.memory.records import MAX_NAME_LENGTH, MAX_SUMMARY_LENGTH, WORDS, Provenance, Record
 from cryo_daemon.memory.trust import OPERATOR
 from cryo_daemon.store.conversation import Conversation
 from cryo_daemon.store.records import MEMORY, Piece
 from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault.keeping.corrections import is_redaction
 from cryo_daemon.vault.keeping.scrubbing import scrub
-from cryo_daemon.vault.memories import bank_of, stored
+from cryo_daemon.vault.memories import repository_of, stored
 from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 
 
-class Words(Struct, frozen=True):
+class MemoryText(Struct, frozen=True):
     """All the free text of a memory: the `WORDS` of its record, its provenance, and its payload."""
 
     values: tuple[str | tuple[str, ...] | None, ...]
@@ -28,7 +28,7 @@ class Words(Struct, frozen=True):
     payload: str
 
     @classmethod
-    def of(cls, record: Record, payload: str) -> "Words":
+    def of(cls, record: Record, payload: str) -> "MemoryText":
         return cls(tuple(getattr(record, name) for name in WORDS), record.provenance, payload)
 
     @property
@@ -46,7 +46,7 @@ class Words(Struct, frozen=True):
         changed = {"provenance": self.provenance, "redacted": True, "vector": b"", "vector_model": ""}
         return {**dict(zip(WORDS, self.values, strict=True)), **changed}
 
-    def redacted(self, redactor: Redactor) -> "Words":
+    def redacted(self, redactor: Redactor) -> "MemoryText":
         def clean(text: str | None, longest: int | None = None) -> str | None:
             return text and redactor.text(text)[:longest]  # A mark can be longer than its secret.
 
@@ -55,28 +55,32 @@ class Words(Struct, frozen=True):
             for value in self.values[1:]
         ]
         source, *names = structs.astuple(self.provenance)
-        return Words(
-            (clean(self.summary, LONGEST_SUMMARY), *values),
-            Provenance(source, *(clean(name, LONGEST_NAME) for name in names)),
+        return MemoryText(
+            (clean(self.summary, MAX_SUMMARY_LENGTH), *values),
+            Provenance(source, *(clean(name, MAX_NAME_LENGTH) for name in names)),
             redactor.json_text(self.payload),
         )
 
-    def are_redaction_of(self, other: "Words") -> bool:
+    def are_redaction_of(self, other: "MemoryText") -> bool:
         """Anything less would let an import put other words into a trusted record."""
         pairs = zip(self.texts, other.texts, strict=True)
         return self != other and all(ours == theirs or is_redaction(ours, theirs) for ours, theirs in pairs)
 
 
-def every_wording(memory: Conversation) -> list[Words]:
+def every_text(memory: Conversation) -> list[MemoryText]:
     """Those of its heads, the latest first. They differ only after a redaction that was interrupted."""
     payload = "".join(entry.content for _, entry in memory.entries([stored.PAYLOAD_NUMBER]))
     pieces = filter(None, map(memory.read, sorted(memory.spans, key=lambda span: -span.revision)))
     return list(
-        dict.fromkeys(Words.of(stored.RECORD.decode(piece.head.metadata_json), payload) for piece in pieces)
+        dict.fromkeys(
+            MemoryText.of(stored.RECORD.decode(piece.head.metadata_json), payload) for piece in pieces
+        )
     )
 
 
-def reword(vault: Vault, by_id: Mapping[str, Words], task: Task, *, is_audited: bool = True) -> list[str]:
+def replace_texts(
+    vault: Vault, by_id: Mapping[str, MemoryText], task: Task, *, is_audited: bool = True
+) -> list[str]:
     """Leave no byte of these memories' earlier words. Returns the set-aside files that were removed."""
 
     def decide(change: Change) -> None:
@@ -88,7 +92,7 @@ def reword(vault: Vault, by_id: Mapping[str, Words], task: Task, *, is_audited: 
 
     with vault.rewrites.foreground(task):
         # First, because every later change writes the whole record again, as the bank has it.
-        bank_of(vault).change(OPERATOR, decide)
+        repository_of(vault).change(OPERATOR, decide)
         masked = masker(vault)
         revise = _Rewording({MEMORY + id: (words, masked(words.summary)) for id, words in by_id.items()})
         return scrub(vault, [MEMORY + id for id in by_id], revise, task, "Redacting")
@@ -96,7 +100,7 @@ def reword(vault: Vault, by_id: Mapping[str, Words], task: Task, *, is_audited: 
 
 class _Rewording(Struct):
     # By key: the words, and the summary as it is indexed.
-    by_key: dict[str, tuple[Words, str]]
+    by_key: dict[str, tuple[MemoryText, str]]
 
     def __call__(self, piece: Piece) -> Piece:
         words, indexed = self.by_key[piece.key]

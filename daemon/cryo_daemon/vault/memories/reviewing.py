@@ -5,20 +5,20 @@ from typing import Any
 
 from cryo_daemon.memory.change import Change
 from cryo_daemon.memory.failures import Malformed
-from cryo_daemon.memory.ledger import Ledger, age_order
+from cryo_daemon.memory.ledger import RecordIndex, age_order
 from cryo_daemon.memory.payloads import Payload, keys_of
 from cryo_daemon.memory.records import Record
 from cryo_daemon.memory.trust import Actor, Operation, gate
-from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import MEMORY
 from cryo_daemon.vault.keeping import deleting, graves
-from cryo_daemon.vault.memories import bank_of, stored
+from cryo_daemon.vault.memories import repository_of, stored
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 
 
-def review(
+def review_memories(
     vault: Vault, actor: Actor, ids: Sequence[str], *, accept: bool, reason: str | None
 ) -> list[Record]:
     """All of them, or none. A rejection also falls on the facts that Dream made of a record."""
@@ -30,19 +30,19 @@ def review(
             records |= {one.id: one for one in everything if one.is_open and _digests(one, records)}
         return [change.review(change.latest(one), accept=accept, reason=reason) for one in records.values()]
 
-    return bank_of(vault).change(actor, decide)
+    return repository_of(vault).change(actor, decide)
 
 
-def to_forget(vault: Vault, actor: Actor, id: str) -> list[Record]:
+def memories_to_forget(vault: Vault, actor: Actor, id: str) -> list[Record]:
     """The record, then the others that hold its words and would go with it."""
-    with bank_of(vault).view() as mirror:
+    with repository_of(vault).view() as mirror:
         return _holders(mirror.ledger, actor, id)
 
 
-def heirs(reader: Reader, doomed: Sequence[Record]) -> dict[str, list[str]]:
+def derived_memories(reader: Reader, doomed: Sequence[Record]) -> dict[str, list[str]]:
     """By id: the later revisions that would stay, with the free keys that their payloads took over."""
     ids = {record.id for record in doomed}
-    with bank_of(reader.vault).view() as mirror:
+    with repository_of(reader.vault).view() as mirror:
         ledger = mirror.ledger
         later = [
             record.id
@@ -59,7 +59,7 @@ def heirs(reader: Reader, doomed: Sequence[Record]) -> dict[str, list[str]]:
     return {id: names for id, names in kept.items() if names}
 
 
-def forget(vault: Vault, actor: Actor, id: str, reason: str, task: Task) -> list[Record]:
+def forget_memory(vault: Vault, actor: Actor, id: str, reason: str, task: Task) -> list[Record]:
     """Audit it, then remove the bytes. If that is interrupted, upkeep finishes it."""
     if not reason.strip():
         raise Malformed("Forgetting needs a reason, for the audit log.")
@@ -69,18 +69,18 @@ def forget(vault: Vault, actor: Actor, id: str, reason: str, task: Task) -> list
         records.extend(_holders(change.ledger, actor, id))
         change.log("forget", "erased", records, reason)
 
-    def bury(draft: Draft) -> None:
+    def bury(draft: Transaction) -> None:
         # With the audit event, so that the log never tells of a memory that is still to be found.
         for record in records:
             graves.begin_purge(draft, draft.tree(MEMORY + record.id))
 
-    bank_of(vault).change(actor, decide, bury)
+    repository_of(vault).change(actor, decide, bury)
     deleting.purge_keys(vault, [MEMORY + record.id for record in records], task)
-    with bank_of(vault).view():  # Out of the daemon's memory too.
+    with repository_of(vault).view():  # Out of the daemon's memory too.
         return records
 
 
-def _holders(ledger: Ledger, actor: Actor, id: str) -> list[Record]:
+def _holders(ledger: RecordIndex, actor: Actor, id: str) -> list[Record]:
     record = ledger.find(id, actor)
     gate(actor.tier, Operation.FORGET, record.layer)
     # An edit that never took its predecessor's place does not take that along.

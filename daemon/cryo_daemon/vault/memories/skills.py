@@ -8,16 +8,16 @@ from cryo_daemon.memory import verifier
 from cryo_daemon.memory.audit import Event
 from cryo_daemon.memory.change import Change
 from cryo_daemon.memory.failures import Denied, Malformed, Missing
-from cryo_daemon.memory.ledger import Ledger
-from cryo_daemon.memory.payloads import canonical, content_ref
+from cryo_daemon.memory.ledger import RecordIndex
+from cryo_daemon.memory.payloads import canonical_json, content_ref
 from cryo_daemon.memory.records import Record, iso
 from cryo_daemon.memory.trust import Actor, Operation, gate, may
-from cryo_daemon.vault.memories import bank_of, stored
+from cryo_daemon.vault.memories import repository_of, stored
 from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.reader import Reader
 
 
-def invoke(
+def invoke_skill(
     reader: Reader,
     actor: Actor,
     skill_id: str,
@@ -32,7 +32,7 @@ def invoke(
         raise Denied(
             "A caller never supplies a command.", "Name a registered verifier.", code="COMMAND_REFUSED"
         )
-    vault, bank = reader.vault, bank_of(reader.vault)
+    vault, bank = reader.vault, repository_of(reader.vault)
     registered = bank.settings.verifiers
     with bank.view() as mirror:
         procedure = _procedure(mirror.ledger, actor, skill_id, is_name=skill_id in registered)
@@ -50,14 +50,14 @@ def invoke(
         timeout_s=min(timeout_s, registered[name].timeout_s),
         output_cap_bytes=min(output_cap_bytes, registered[name].output_cap_bytes),
     )
-    content_ref(canonical(args))  # Refuses what is too large.
+    content_ref(canonical_json(args))  # Refuses what is too large.
     described = procedure and {
         "id": procedure.id,
         "project": procedure.project,
         "summary": procedure.summary,
         "payload": stored.payload_of(vault.snapshot, procedure.id, reader.note),
     }
-    given = canonical({"skill_id": name, "args": args, "procedure": described})
+    given = canonical_json({"skill_id": name, "args": args, "procedure": described})
     run = verifier.run(chosen, vault.folder, workdir, given, masker(vault), reader.task.check)
 
     def decide(change: Change) -> bool:
@@ -83,7 +83,7 @@ def invoke(
     }
 
 
-def _procedure(ledger: Ledger, actor: Actor, skill_id: str, *, is_name: bool) -> Record | None:
+def _procedure(ledger: RecordIndex, actor: Actor, skill_id: str, *, is_name: bool) -> Record | None:
     """For a verifier's name: the newest candidate that names it, in this project if it has one.
 
     A verifier may well carry out what it is shown, so it never sees what an unverified agent wrote.

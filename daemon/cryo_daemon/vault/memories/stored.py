@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from cryo_daemon.memory.records import Record
-from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import MEMORY
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import Labels
@@ -28,17 +28,17 @@ SUMMARY_NUMBER, PAYLOAD_NUMBER = 1, 2
 OnDamage = Callable[[Damaged], None]
 
 
-class Page(Struct, frozen=True):
+class AuditPage(Struct, frozen=True):
     # The hashes that its first event names, and that of its last.
     previous: tuple[str, ...]
     tip: str
     count: int
 
 
-RECORD, PAGE = msgspec.json.Decoder(Record), msgspec.json.Decoder(Page)
+RECORD, PAGE = msgspec.json.Decoder(Record), msgspec.json.Decoder(AuditPage)
 
 
-def write(draft: Draft, record: Record, payload: str, masked: Callable[[str], str]) -> None:
+def write(draft: Transaction, record: Record, payload: str, masked: Callable[[str], str]) -> None:
     """`payload` is used only for a record that is new."""
     tree = draft.tree(MEMORY + record.id)
     state = msgspec.json.encode(record).decode()
@@ -62,7 +62,7 @@ def payload_of(snapshot: Snapshot, id: str, on_damage: OnDamage) -> str:
     return "".join(entry.content for _, entry in found.entries([PAYLOAD_NUMBER])) if found else ""
 
 
-def extend_page(draft: Draft, key: str, page: Page, lines: Sequence[str]) -> None:
+def extend_page(draft: Transaction, key: str, page: AuditPage, lines: Sequence[str]) -> None:
     entries = [Message("system", line, hidden=True, echo=True) for line in lines]
     session = Session(metadata_json=msgspec.json.encode(page).decode(), messages=entries)
     draft.add(draft.tree(key).extend(Copy.of(session)))

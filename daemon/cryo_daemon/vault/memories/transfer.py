@@ -15,18 +15,18 @@ from msgspec import Struct, structs
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.ingest.source import Source
 from cryo_daemon.memory.change import Change
-from cryo_daemon.memory.failures import Denied, Failure, Malformed
+from cryo_daemon.memory.failures import Denied, Malformed, MemoryFailure
 from cryo_daemon.memory.payloads import content_ref
 from cryo_daemon.memory.records import Record, is_copy, joined
 from cryo_daemon.memory.trust import OPERATOR, Actor, Operation, gate, may
 from cryo_daemon.store.conversation import ignore, reraise
-from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import MEMORY
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.keeping import graves
-from cryo_daemon.vault.memories import bank_of, stored
-from cryo_daemon.vault.memories.mirror import Mirror
-from cryo_daemon.vault.memories.redacting import Words, reword
+from cryo_daemon.vault.memories import repository_of, stored
+from cryo_daemon.vault.memories.mirror import MemoryCache
+from cryo_daemon.vault.memories.redacting import MemoryText, replace_texts
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
@@ -34,19 +34,19 @@ from cryo_protocol.errors import Damaged
 
 _BATCH = 200
 # The largest payload, with every character escaped, fits.
-_LONGEST_LINE = 8 << 20
+_MAX_LINE_LENGTH = 8 << 20
 
 # Where it comes from, the record, and its payload.
 _Arrival = tuple[str, Record, str]
 
 
-class Line(Struct):
+class ExportedMemory(Struct):
     cryo_memory: Literal[1]
     record: Record
     payload: str
 
 
-class Taken(Struct):
+class MemoryTally(Struct):
     new: int = 0
     changed: int = 0
     unchanged: int = 0
@@ -54,42 +54,45 @@ class Taken(Struct):
     problems: list[str] = []
 
 
-def export(reader: Reader, records: Sequence[Record]) -> Iterator[bytes]:
+def export_memories(reader: Reader, records: Sequence[Record]) -> Iterator[bytes]:
     snapshot = reader.vault.snapshot
     for record in records:
         reader.task.check()
         bare = structs.replace(record, vector=b"", vector_model="")
-        yield msgspec.json.encode(Line(1, bare, stored.payload_of(snapshot, record.id, reader.note))) + b"\n"
+        yield (
+            msgspec.json.encode(ExportedMemory(1, bare, stored.payload_of(snapshot, record.id, reader.note)))
+            + b"\n"
+        )
 
 
-def import_file(vault: Vault, actor: Actor, file: IO[bytes], name: str, task: Task) -> Taken:
+def import_memories(vault: Vault, actor: Actor, file: IO[bytes], name: str, task: Task) -> MemoryTally:
     """A bad line fails alone."""
     gate(actor.tier, Operation.IMPORT, "episodic")
-    taken = Taken()
+    taken = MemoryTally()
 
     def parsed() -> Iterator[_Arrival]:
         lines = Source(file, name, Options()).utf8()
-        for number, text in enumerate(iter(lambda: lines.readline(_LONGEST_LINE), b""), 1):
+        for number, text in enumerate(iter(lambda: lines.readline(_MAX_LINE_LENGTH), b""), 1):
             place = f"{name}, line {number}"
-            if len(text) == _LONGEST_LINE:
+            if len(text) == _MAX_LINE_LENGTH:
                 taken.problems.append(f"{place}: too long to be a memory; nothing after it was read")
                 return
             try:
                 if text.strip():
-                    yield place, *_checked(msgspec.json.decode(text, type=Line))
+                    yield place, *_checked(msgspec.json.decode(text, type=ExportedMemory))
             except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
                 taken.problems.append(f"{place}: not a line of `cryo memory export`: {error}")
-            except Failure as error:
+            except MemoryFailure as error:
                 taken.problems.append(f"{place}: {error}")
 
     _take(vault, parsed(), taken, task, is_audited=True)
     return taken
 
 
-def merge(vault: Vault, other: Snapshot, task: Task) -> list[str]:
+def merge_memories(vault: Vault, other: Snapshot, task: Task) -> list[str]:
     """Returns what could not be read of theirs. It adds no audit event, or two stores could never agree."""
-    bank, theirs = bank_of(vault), Mirror().follow(other)
-    taken = Taken(problems=list(theirs.damage.values()))
+    bank, theirs = repository_of(vault), MemoryCache().follow(other)
+    taken = MemoryTally(problems=list(theirs.damage.values()))
     with bank.view() as ours:
         known, pages = dict(ours.ledger.records), dict(ours.pages)
 
@@ -98,13 +101,13 @@ def merge(vault: Vault, other: Snapshot, task: Task) -> list[str]:
             place = f"the memory {id}"
             try:
                 if id not in known or record.redacted:
-                    yield place, *_checked(Line(1, record, stored.payload_of(other, id, reraise)))
+                    yield place, *_checked(ExportedMemory(1, record, stored.payload_of(other, id, reraise)))
                 elif joined(known[id], record) != known[id]:
                     yield place, record, ""
-            except (Damaged, Failure) as error:
+            except (Damaged, MemoryFailure) as error:
                 taken.problems.append(f"{place}: {error}")
 
-    def add_pages(draft: Draft, keys: Sequence[str]) -> None:
+    def add_pages(draft: Transaction, keys: Sequence[str]) -> None:
         for key in keys:
             have = draft.tree(key).head.count
             try:
@@ -122,7 +125,7 @@ def merge(vault: Vault, other: Snapshot, task: Task) -> list[str]:
     return taken.problems
 
 
-def _checked(line: Line) -> tuple[Record, str]:
+def _checked(line: ExportedMemory) -> tuple[Record, str]:
     record = line.record
     try:
         gate(record.tier, Operation.WRITE, record.layer)
@@ -136,12 +139,14 @@ def _checked(line: Line) -> tuple[Record, str]:
     return structs.replace(record, protected=record.protected and is_trusted), line.payload
 
 
-def _take(vault: Vault, arrivals: Iterator[_Arrival], taken: Taken, task: Task, *, is_audited: bool) -> None:
-    redacted: dict[str, Words] = {}
+def _take(
+    vault: Vault, arrivals: Iterator[_Arrival], taken: MemoryTally, task: Task, *, is_audited: bool
+) -> None:
+    redacted: dict[str, MemoryText] = {}
 
     def is_more_redacted(ours: Record, theirs: Record, payload: str) -> bool:
-        own = Words.of(ours, stored.payload_of(vault.snapshot, ours.id, ignore))
-        return Words.of(theirs, payload).are_redaction_of(own)
+        own = MemoryText.of(ours, stored.payload_of(vault.snapshot, ours.id, ignore))
+        return MemoryText.of(theirs, payload).are_redaction_of(own)
 
     def decide(change: Change) -> None:
         for place, record, payload in batch:
@@ -156,7 +161,7 @@ def _take(vault: Vault, arrivals: Iterator[_Arrival], taken: Taken, task: Task, 
             elif record.redacted and is_more_redacted(ours, record, payload):
                 change.records[record.id], redacted[record.id] = (
                     joined(ours, record),
-                    Words.of(record, payload),
+                    MemoryText.of(record, payload),
                 )
                 taken.changed += 1
             elif (both := joined(ours, record)) != ours:
@@ -169,6 +174,6 @@ def _take(vault: Vault, arrivals: Iterator[_Arrival], taken: Taken, task: Task, 
 
     while batch := list(itertools.islice(arrivals, _BATCH)):
         task.check()
-        bank_of(vault).change(OPERATOR, decide)
+        repository_of(vault).change(OPERATOR, decide)
     if redacted:
-        reword(vault, redacted, task, is_audited=is_audited)
+        replace_texts(vault, redacted, task, is_audited=is_audited)

@@ -8,33 +8,45 @@ from msgspec import structs
 from cryo_daemon.memory import composer, handoffs, payloads, repairs
 from cryo_daemon.memory.change import Change
 from cryo_daemon.memory.failures import Malformed
-from cryo_daemon.memory.ledger import Ledger
-from cryo_daemon.memory.payloads import Claim, Payload, Scope, canonical, checked
+from cryo_daemon.memory.ledger import RecordIndex
+from cryo_daemon.memory.payloads import (
+    ClaimedProvenance,
+    MemoryScope,
+    Payload,
+    canonical_json,
+    checked_argument,
+)
 from cryo_daemon.memory.records import DAY, Record, iso
 from cryo_daemon.memory.trust import Actor, Layer, Operation, Tier, gate
 from cryo_daemon.memory.wording import wording_of
 from cryo_daemon.store.tree import now
-from cryo_daemon.vault.memories import bank_of, citations, meaning, stored
+from cryo_daemon.vault.memories import citations, meaning, repository_of, stored
 from cryo_daemon.vault.memories.masking import masker
 from cryo_daemon.vault.reader import Reader
 
 Reply = dict[str, Any]
 
-_FEWEST_WORDS = 3
+_MIN_WORDS = 3
 _PLAN_CHARACTERS = 1000
 
 
-def commit(
-    reader: Reader, actor: Actor, layer: Layer, given: dict[str, Any], claim: Claim, *, force: bool = False
+def commit_memory(
+    reader: Reader,
+    actor: Actor,
+    layer: Layer,
+    given: dict[str, Any],
+    claim: ClaimedProvenance,
+    *,
+    force: bool = False,
 ) -> Reply:
     """`reader` is the caller's view of the archive: it can cite only what that shows."""
     gate(actor.tier, Operation.WRITE, layer)
-    payload, bank = checked(given, Payload, "payload"), bank_of(reader.vault)
+    payload, bank = checked_argument(given, Payload, "payload"), repository_of(reader.vault)
     try:
         draft = payloads.draft(actor, layer, payload, claim, bank.settings, now())
     except repairs.Rejected as rejection:
         return _rejected(reader, actor, "commit", layer, rejection)
-    reply = _add(reader, actor, "commit", draft, payload, canonical(given), force=force)
+    reply = _add(reader, actor, "commit", draft, payload, canonical_json(given), force=force)
     if claim.source not in (None, draft.provenance.source):
         reply["provenance_coercion"] = {
             "field": "source",
@@ -44,13 +56,15 @@ def commit(
     return reply
 
 
-def update(reader: Reader, actor: Actor, id: str, patch: dict[str, Any], reason: str, claim: Claim) -> Reply:
-    bank = bank_of(reader.vault)
+def update_memory(
+    reader: Reader, actor: Actor, id: str, patch: dict[str, Any], reason: str, claim: ClaimedProvenance
+) -> Reply:
+    bank = repository_of(reader.vault)
     if fixed := [name for name in patch if name in payloads.FIXED_FIELDS]:
         raise Malformed(f"A patch cannot change {', '.join(fixed)}.")
     if not patch or not reason.strip():
         raise Malformed("An update needs a patch that is not empty, and a reason.")
-    payload = checked(patch, Payload, "patch")
+    payload = checked_argument(patch, Payload, "patch")
     with bank.view() as mirror:
         old = mirror.ledger.find(id, actor)
     gate(actor.tier, Operation.WRITE, old.layer)
@@ -69,22 +83,29 @@ def update(reader: Reader, actor: Actor, id: str, patch: dict[str, Any], reason:
         draft = payloads.revision(actor, old, payload, claim, reason, bank.settings, now())
     except repairs.Rejected as rejection:
         return _rejected(reader, actor, "update", old.layer, rejection)
-    text = canonical(payloads.keys_of(stored.payload_of(reader.vault.snapshot, old.id, reader.note)) | patch)
+    text = canonical_json(
+        payloads.keys_of(stored.payload_of(reader.vault.snapshot, old.id, reader.note)) | patch
+    )
     reply = _add(reader, actor, "update", draft, payload, text)
     if "reason" in reply:
         reply["pending_reason"] = reply["reason"]
     return reply | account | ({"status": "updated"} if reply["supersedes"] else {})
 
 
-def ingest(
-    reader: Reader, actor: Actor, given: object, content: object, encoding: handoffs.Encoding, scope: Scope
+def ingest_handoff(
+    reader: Reader,
+    actor: Actor,
+    given: object,
+    content: object,
+    encoding: handoffs.Encoding,
+    scope: MemoryScope,
 ) -> Reply:
-    bank = bank_of(reader.vault)
+    bank = repository_of(reader.vault)
     envelope, text, value = handoffs.opened(given, content, encoding)
     sender = structs.replace(actor, tier=max(actor.tier, envelope.claimed_tier(bank.settings)))
     payload = Payload(envelope.summary(masker(reader.vault)), scope)
     # An agent sent it, whatever its tier: never a person.
-    claim = Claim("verified_agent", envelope.sender.eidolon, envelope.thread_id)
+    claim = ClaimedProvenance("verified_agent", envelope.sender.eidolon, envelope.thread_id)
     draft = payloads.draft(sender, "episodic", payload, claim, bank.settings, now())
     reply = _add(reader, actor, "ingest", draft, payload, text, sender.tier)
     reply |= {
@@ -107,15 +128,15 @@ def ingest(
     return reply
 
 
-def plan_checkpoint(reader: Reader, actor: Actor, state: dict[str, Any]) -> Reply:
-    return _plan(reader, actor, "plan_checkpoint", state, checked(state, Payload, "state"), None)
+def checkpoint_plan(reader: Reader, actor: Actor, state: dict[str, Any]) -> Reply:
+    return _plan(reader, actor, "plan_checkpoint", state, checked_argument(state, Payload, "state"), None)
 
 
-def plan_replan(reader: Reader, actor: Actor, diff: dict[str, Any]) -> Reply:
+def replan(reader: Reader, actor: Actor, diff: dict[str, Any]) -> Reply:
     gate(actor.tier, Operation.WRITE, "execution")
-    payload, old = checked(diff, Payload, "diff"), None
-    if id := checked(diff.get("supersedes_id"), str | None, "diff.supersedes_id"):  # type: ignore[arg-type]
-        with bank_of(reader.vault).view() as mirror:
+    payload, old = checked_argument(diff, Payload, "diff"), None
+    if id := checked_argument(diff.get("supersedes_id"), str | None, "diff.supersedes_id"):  # type: ignore[arg-type]
+        with repository_of(reader.vault).view() as mirror:
             old = mirror.ledger.find(id, actor)
         if old.layer != "execution":
             raise Malformed(f"supersedes_id names a record of the {old.layer} layer, not a checkpoint.")
@@ -126,11 +147,11 @@ def _plan(
     reader: Reader, actor: Actor, action: str, given: dict[str, Any], payload: Payload, old: Record | None
 ) -> Reply:
     gate(actor.tier, Operation.WRITE, "execution")
-    settings = bank_of(reader.vault).settings
+    settings = repository_of(reader.vault).settings
     if not (payload.summary or "").strip():
         facts, masked = ({"plan_name": old.plan_name} if old else {}) | given, masker(reader.vault)
         told = "; ".join(
-            f"{name}: {masked(value) if isinstance(value, str) else canonical(value)}"
+            f"{name}: {masked(value) if isinstance(value, str) else canonical_json(value)}"
             for name, value in facts.items()
             if value is not None and name not in ("scope", "summary", "supersedes_id", "cites")
         )
@@ -139,12 +160,14 @@ def _plan(
         payload = structs.replace(payload, summary=f"Plan checkpoint. {told}")
     try:
         if old:
-            draft = payloads.revision(actor, old, payload, Claim(), "replanned", settings, now())
+            draft = payloads.revision(actor, old, payload, ClaimedProvenance(), "replanned", settings, now())
         else:
-            draft = payloads.draft(actor, "execution", payload, Claim(), settings, now())
+            draft = payloads.draft(actor, "execution", payload, ClaimedProvenance(), settings, now())
     except repairs.Rejected as rejection:
         return _rejected(reader, actor, action, "execution", rejection)
-    return _add(reader, actor, action, structs.replace(draft, expires_at=None), payload, canonical(given))
+    return _add(
+        reader, actor, action, structs.replace(draft, expires_at=None), payload, canonical_json(given)
+    )
 
 
 def _add(
@@ -178,14 +201,14 @@ def _add(
         change.events.insert(0, change.events.pop())
         return reply
 
-    return bank_of(reader.vault).change(actor, decide) | _advisories(draft)
+    return repository_of(reader.vault).change(actor, decide) | _advisories(draft)
 
 
-def _finder(ledger: Ledger, actor: Actor) -> Callable[[tuple[str, ...]], tuple[str, ...]]:
+def _finder(ledger: RecordIndex, actor: Actor) -> Callable[[tuple[str, ...]], tuple[str, ...]]:
     return lambda ids: tuple(dict.fromkeys(ledger.find(id, actor).id for id in ids))
 
 
-def _current(ledger: Ledger, id: str, actor: Actor) -> Record:
+def _current(ledger: RecordIndex, id: str, actor: Actor) -> Record:
     record = ledger.find(id, actor)
     if not record.is_open:
         later = record.closure and (record.closure.superseded_by or record.closure.merged_into)
@@ -225,7 +248,7 @@ def _advisories(draft: Record) -> Reply:
     notes: Reply = {}
     if draft.project_raw:
         notes["scope_normalized"] = {"from": draft.project_raw, "to": draft.project}
-    if len(wording_of(draft.summary).stems) < _FEWEST_WORDS:
+    if len(wording_of(draft.summary).stems) < _MIN_WORDS:
         notes["summary_quality"] = "poor: only the summary is searched, so say what happened in words"
     size, cap = composer.tokens(draft.summary), composer.SLOT_CAPS[composer.slot_of(draft)]
     if size > cap:
@@ -234,5 +257,5 @@ def _advisories(draft: Record) -> Reply:
 
 
 def _rejected(reader: Reader, actor: Actor, action: str, layer: Layer, rejection: repairs.Rejected) -> Reply:
-    bank_of(reader.vault).note(actor, action, rejection.reason)
+    repository_of(reader.vault).note(actor, action, rejection.reason)
     return {"status": "rejected", "layer": layer, "reason": rejection.reason, "message": str(rejection)}

@@ -9,7 +9,7 @@ from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import Conversation
 
 
-def lasting_order(
+def canonical_order(
     conversation: Conversation, thread: Sequence[int], branches: Iterable[int]
 ) -> dict[int, int | None]:
     """The branches' numbers by where they fork, siblings by time, each with its `follows`. Holds no text.

@@ -16,23 +16,23 @@ from cryo_protocol.sessions import Message
 Shape = dict[str, Any]
 
 BUDGET = 5400
-_LONGEST_LABEL = 120
-_MOST_LABELS = 10
-_MOST_PERIODS = 31
+_MAX_LABEL_LENGTH = 120
+_MAX_LABELS = 10
+_MAX_PERIODS = 31
 # What a message costs beside its text, and the least text of one that is worth giving.
-_OVERHEAD, _LEAST_TEXT = 80, 60
+_OVERHEAD, _MIN_TEXT = 80, 60
 
 
 def of_session(summary: Summary) -> Shape:
     labels = {"title": summary.title, "source": summary.source}
-    return {"id": summary.id} | {name: text[:_LONGEST_LABEL] for name, text in labels.items() if text}
+    return {"id": summary.id} | {name: text[:_MAX_LABEL_LENGTH] for name, text in labels.items() if text}
 
 
 def of_excerpt(excerpt: Excerpt, tools: bool, budget: int = BUDGET) -> Shape:
     """Short messages stay whole and long ones share the rest. If too many, those nearest the target stay."""
     shape, messages = of_session(excerpt.session), excerpt.messages
     budget -= size(shape)
-    most = max(1, budget // (_OVERHEAD + _LEAST_TEXT))
+    most = max(1, budget // (_OVERHEAD + _MIN_TEXT))
     at = next((at for at, message in enumerate(messages) if message.number == excerpt.target), 0)
     start = max(0, min(at - most // 2, len(messages) - most))
     kept = messages[start : start + most]
@@ -54,7 +54,7 @@ def of_excerpt(excerpt: Excerpt, tools: bool, budget: int = BUDGET) -> Shape:
 
 def of_drilled(drilled: Drilled, tools: bool) -> Shape:
     [text] = _shared([drilled.memory.text], [1], BUDGET // 4)
-    excerpts = drilled.excerpts[:_MOST_LABELS]
+    excerpts = drilled.excerpts[:_MAX_LABELS]
     share = (BUDGET - size(text)) // max(1, len(excerpts))
     return {
         "key": drilled.memory.key,
@@ -70,9 +70,9 @@ def is_cut(excerpt: Shape) -> bool:
 def of_overview(overview: Overview) -> Shape:
     shape: Shape = {"session_count": overview.session_count, "message_count": overview.message_count}
     for name in ("sources", "roles", "projects"):
-        counts = itertools.islice(getattr(overview, name).items(), _MOST_LABELS)
+        counts = itertools.islice(getattr(overview, name).items(), _MAX_LABELS)
         shape[name] = {_ending(label): count for label, count in counts}
-    shape["activity"] = periods(overview.days, _MOST_PERIODS)
+    shape["activity"] = periods(overview.days, _MAX_PERIODS)
     busiest = [
         of_session(one.session) | {"messages": one.message_count, "first": one.first}
         for one in overview.busiest
@@ -110,7 +110,7 @@ def size(value: object) -> int:
 
 def _of_message(excerpt: Excerpt, message: Message, text: str, cut: int) -> Shape:
     facts = {
-        "speaker": message.speaker and message.speaker[:_LONGEST_LABEL],
+        "speaker": message.speaker and message.speaker[:_MAX_LABEL_LENGTH],
         "target": message.number == excerpt.target,
         "hidden": message.hidden,
         "branch": message.branch,
@@ -129,7 +129,7 @@ def _of_message(excerpt: Excerpt, message: Message, text: str, cut: int) -> Shap
 
 def _ending(label: str) -> str:
     """The end of a path says the most."""
-    return label if len(label) <= _LONGEST_LABEL // 2 else "…" + label[-_LONGEST_LABEL // 2 :]
+    return label if len(label) <= _MAX_LABEL_LENGTH // 2 else "…" + label[-_MAX_LABEL_LENGTH // 2 :]
 
 
 def _timed(seconds: int | None) -> Shape:
@@ -140,7 +140,7 @@ def _shared(texts: list[str], weights: list[int], budget: int) -> list[str]:
     """The texts, cut to fit together: each has its share, and what one does not need goes to the others."""
     parts, weight_left = list(texts), sum(weights)
     for index in sorted(range(len(texts)), key=lambda index: len(texts[index]) / weights[index]):
-        share = max(_LEAST_TEXT, budget * weights[index] // weight_left)
+        share = max(_MIN_TEXT, budget * weights[index] // weight_left)
         part = texts[index][:share]
         while (cost := size(part) - 2) > share:
             part = part[: len(part) * share // cost]

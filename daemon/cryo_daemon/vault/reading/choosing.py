@@ -28,7 +28,7 @@ class RecallSettings(Struct, frozen=True):
     withhold_hours: Annotated[float, Meta(ge=0)] = 6.0
 
 
-class Choice(Struct, frozen=True):
+class MessageFilter(Struct, frozen=True):
     """Which messages may be hits."""
 
     # Without roles.
@@ -39,13 +39,13 @@ class Choice(Struct, frozen=True):
 
 
 def check_sources(reader: Reader, wanted: tuple[str, ...]) -> None:
-    known = [source for source in listing.stats(reader).sources if source] if wanted else []
+    known = [source for source in listing.archive_stats(reader).sources if source] if wanted else []
     for one in wanted:
         if not any(label_matches(source, [one]) for source in known):
             raise BadInput(f"Unknown source {one!r}. The archive has: {', '.join(known[:30]) or 'none'}")
 
 
-def chosen_places(reader: Reader, choice: Choice) -> tuple[Array, Array]:
+def chosen_places(reader: Reader, choice: MessageFilter) -> tuple[Array, Array]:
     """By place: the messages that may be hits, and those that could but for being so recent."""
     catalog = reader.snapshot.catalog
     times, roles = surveying.message_times(catalog), catalog.flags & ROLE_BITS

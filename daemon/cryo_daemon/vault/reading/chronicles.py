@@ -25,7 +25,7 @@ from cryo_protocol.sessions import ROLES
 _OFF_THREAD_NOTE = ROLES.index("system") | HIDDEN | BRANCH
 
 
-class Span(Struct):
+class CoveredRange(Struct):
     """The messages behind a memory: the ids of the first and last, and their times in milliseconds."""
 
     from_uuid: str | None = None
@@ -34,23 +34,23 @@ class Span(Struct):
     t_to: float | None = None
 
 
-class Memory(NamedTuple):
+class InlineMemory(NamedTuple):
     # Counted from 0 among all that the reader may see, oldest first.
     rank: int
     slot: int
     number: int
     created_at: int | None
-    span: Span
+    span: CoveredRange
 
 
 class _Metadata(Struct):
-    memory: Span | bool
+    memory: CoveredRange | bool
 
 
 class _Found(NamedTuple):
     """By the place within a piece, whose head is at 0."""
 
-    spans: dict[int, Span]
+    spans: dict[int, CoveredRange]
     peers: list[int]
 
 
@@ -58,7 +58,7 @@ _METADATA = msgspec.json.Decoder(_Metadata)
 _BY_PART: weakref.WeakKeyDictionary[Part, dict[int, _Found]] = weakref.WeakKeyDictionary()
 
 
-def memories(reader: Reader) -> list[Memory]:
+def inline_memories_of(reader: Reader) -> list[InlineMemory]:
     catalog = reader.snapshot.catalog
     spans = {
         head + at: span
@@ -72,12 +72,12 @@ def memories(reader: Reader) -> list[Memory]:
         for time, at in zip(times, spans, strict=True)
     )
     return [
-        Memory(rank, slot, number, None if time == NO_TIME else time, spans[place])
+        InlineMemory(rank, slot, number, None if time == NO_TIME else time, spans[place])
         for rank, (time, slot, number, place) in enumerate(dated)
     ]
 
 
-def recollection(reader: Reader, memory: Memory) -> Recollection:
+def recollection(reader: Reader, memory: InlineMemory) -> Recollection:
     id = reader.summarise(memory.slot).id
     text = "".join(said.content for said in reader.messages_at(reader.conversation(id), [memory.number]))
     return Recollection(f"#{memory.rank}", text, memory.created_at, id)
@@ -118,5 +118,5 @@ def _read(entries: list[Entry]) -> _Found:
         if entry.metadata_json:
             with contextlib.suppress(msgspec.DecodeError):
                 span = _METADATA.decode(entry.metadata_json).memory
-                found.spans[at] = span if isinstance(span, Span) else Span()
+                found.spans[at] = span if isinstance(span, CoveredRange) else CoveredRange()
     return found

@@ -14,14 +14,14 @@ from cryo_protocol.errors import NotFound
 from cryo_protocol.recall import Drilled
 
 
-def drill(reader: Reader, key: str, *, hidden: bool = False) -> Drilled:
+def drill_into(reader: Reader, key: str, *, hidden: bool = False) -> Drilled:
     if found := _stored_as_message(reader, key.strip(), hidden) or _agent_memory(reader, key.strip(), hidden):
         return found
     raise NotFound(f"No memory has the key {key[:80]!r}")
 
 
 def _stored_as_message(reader: Reader, key: str, hidden: bool) -> Drilled | None:
-    if (memory := _named(reader, key, every := chronicles.memories(reader))) is None:
+    if (memory := _named(reader, key, every := chronicles.inline_memories_of(reader))) is None:
         return None
     recollection = chronicles.recollection(reader, memory)
     id = recollection.session_id or ""
@@ -34,7 +34,7 @@ def _stored_as_message(reader: Reader, key: str, hidden: bool) -> Drilled | None
     return Drilled(recollection, [excerpt(reader, id, thread, shown)] if len(shown) else [])
 
 
-def _named(reader: Reader, key: str, every: list[chronicles.Memory]) -> chronicles.Memory | None:
+def _named(reader: Reader, key: str, every: list[chronicles.InlineMemory]) -> chronicles.InlineMemory | None:
     """By `#INDEX`, by the id of the first or last message behind it, or by its own address."""
     named = [one for one in every if key in (f"#{one.rank}", str(one.rank))]
     named += [one for one in every if key in (one.span.from_uuid, one.span.to_uuid)]
@@ -45,7 +45,7 @@ def _named(reader: Reader, key: str, every: list[chronicles.Memory]) -> chronicl
     return named[0] if named else None
 
 
-def _between_ids(reader: Reader, id: str, thread: Array, span: chronicles.Span) -> Array | None:
+def _between_ids(reader: Reader, id: str, thread: Array, span: chronicles.CoveredRange) -> Array | None:
     """Positions in the thread, or None if either end is not in the archive."""
     # The messages made of one row have its id, or that and `/1`, `/2`.
     ids = {number: entry.id or "" for number, entry in reader.conversation(id).entries(thread.tolist())}
@@ -56,7 +56,7 @@ def _between_ids(reader: Reader, id: str, thread: Array, span: chronicles.Span) 
     return np.arange(firsts[0], lasts[-1] + 1) if firsts and lasts and firsts[0] <= lasts[-1] else None
 
 
-def _between_times(reader: Reader, memory: chronicles.Memory, thread: Array) -> Array:
+def _between_times(reader: Reader, memory: chronicles.InlineMemory, thread: Array) -> Array:
     catalog, span = reader.snapshot.catalog, memory.span
     if span.t_from is None or span.t_to is None:
         return np.arange(0)
@@ -67,7 +67,7 @@ def _between_times(reader: Reader, memory: chronicles.Memory, thread: Array) -> 
 
 
 def _agent_memory(reader: Reader, key: str, hidden: bool) -> Drilled | None:
-    if not memories.are_in(reader.snapshot):
+    if not memories.has_memories(reader.snapshot):
         return None
     from cryo_daemon.vault.memories import citations
 

@@ -18,7 +18,9 @@ def locate(reader: Reader, address: str) -> tuple[str, int | None]:
     return id, number
 
 
-def around(reader: Reader, address: str, before: int = 4, after: int = 4, *, hidden: bool = False) -> Excerpt:
+def excerpt_around(
+    reader: Reader, address: str, before: int = 4, after: int = 4, *, hidden: bool = False
+) -> Excerpt:
     """The message itself is given even if it is hidden. A bare id stands for the conversation's start."""
     if before < 0 or after < 0:
         raise BadInput("The numbers of messages before and after cannot be negative.")

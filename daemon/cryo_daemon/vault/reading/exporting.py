@@ -10,20 +10,20 @@ import msgspec
 from cryo_daemon.vault.reader import Reader
 from cryo_protocol.sessions import Message, Session
 
-Format = Literal["jsonl", "original", "markdown", "html"]
+ExportFormat = Literal["jsonl", "original", "markdown", "html"]
 
 # With more text than this, a worker process does the job, so that the daemon stays quick and small.
-_MOST_JSON_IN_THE_DAEMON = 8_000_000
-_MOST_DOCUMENT_IN_THE_DAEMON = 300_000
+_MAX_JSON_IN_THE_DAEMON = 8_000_000
+_MAX_DOCUMENT_IN_THE_DAEMON = 300_000
 _BATCH_BYTES = 256_000
 _MESSAGES_AT_ONCE = 16
 
 
-def export(
-    reader: Reader, ids: Sequence[str], write: Callable[[bytes], None], format: Format = "jsonl"
+def export_sessions(
+    reader: Reader, ids: Sequence[str], write: Callable[[bytes], None], format: ExportFormat = "jsonl"
 ) -> None:
     """`write` gets UTF-8, cut at whole characters. "original" is the exact shape of Cryo Vault 0.2."""
-    most = _MOST_JSON_IN_THE_DAEMON if format in ("jsonl", "original") else _MOST_DOCUMENT_IN_THE_DAEMON
+    most = _MAX_JSON_IN_THE_DAEMON if format in ("jsonl", "original") else _MAX_DOCUMENT_IN_THE_DAEMON
     if reader.text_bytes(ids) > most:
         reader.offload(_export_here, list(ids), format, host=SimpleNamespace(write=write))
     else:
@@ -55,7 +55,7 @@ def original_message(message: Message) -> dict[str, object]:
     }
 
 
-def _export_here(reader: Reader, sink: SimpleNamespace, ids: Sequence[str], format: Format) -> None:
+def _export_here(reader: Reader, sink: SimpleNamespace, ids: Sequence[str], format: ExportFormat) -> None:
     batch: list[bytes] = []
     held = 0
     for piece in _pieces(reader, ids, format):
@@ -68,7 +68,7 @@ def _export_here(reader: Reader, sink: SimpleNamespace, ids: Sequence[str], form
         sink.write(b"".join(batch))
 
 
-def _pieces(reader: Reader, ids: Sequence[str], format: Format) -> Iterator[bytes]:
+def _pieces(reader: Reader, ids: Sequence[str], format: ExportFormat) -> Iterator[bytes]:
     if format == "jsonl":
         from cryo_daemon.ingest.native import native_message, to_native
 

@@ -15,17 +15,17 @@ from cryo_protocol.errors import BadInput
 NO_FILTERS = Filters()
 
 
-def first(reader: Reader, count: int, filters: Filters = NO_FILTERS) -> tuple[list[Summary], int]:
+def oldest_sessions(reader: Reader, count: int, filters: Filters = NO_FILTERS) -> tuple[list[Summary], int]:
     """The conversations that began first, oldest first, and how many there are in all."""
     return _listing(reader, count, filters, newest=False)
 
 
-def last(reader: Reader, count: int, filters: Filters = NO_FILTERS) -> tuple[list[Summary], int]:
+def newest_sessions(reader: Reader, count: int, filters: Filters = NO_FILTERS) -> tuple[list[Summary], int]:
     """The conversations with the latest messages, ending with the newest, and how many there are in all."""
     return _listing(reader, count, filters, newest=True)
 
 
-def select(reader: Reader, filters: Filters = NO_FILTERS) -> list[str]:
+def select_ids(reader: Reader, filters: Filters = NO_FILTERS) -> list[str]:
     """The ids that pass, in order of arrival."""
     catalog = reader.snapshot.catalog
     slots = np.flatnonzero(reader.passing(filters))
@@ -41,7 +41,7 @@ def labels_in_use(reader: Reader, kind: str) -> list[str]:
     return [label for label in _count_by(reader, kind) if label]
 
 
-def stats(reader: Reader) -> Stats:
+def archive_stats(reader: Reader) -> Stats:
     snapshot, visible = reader.snapshot, reader.visible
     catalog, live = snapshot.catalog, snapshot.manifest
     began = catalog.created_at[visible]

@@ -11,25 +11,25 @@ from msgspec import Struct, structs
 
 from cryo_daemon.recall import query
 from cryo_daemon.recall.ranking import Ranked, Ranking
-from cryo_daemon.recall.scope import Scope
+from cryo_daemon.recall.scope import SearchScope
 from cryo_daemon.recall.snippets import every_snippet
 from cryo_daemon.store.table import HEAD, NO_TIME
 from cryo_daemon.text.anchors import anchors
 from cryo_daemon.vault.meaning import nearing, vectors
 from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.reading import searching, surveying
-from cryo_daemon.vault.reading.choosing import Choice, by_peers, chosen_places
+from cryo_daemon.vault.reading.choosing import MessageFilter, by_peers, chosen_places
 from cryo_protocol.archive import Mode, Query, Snippet, Summary
 from cryo_protocol.errors import Refused
 
 RecallMode = Literal["hybrid", "fts", "vector", "anchor"]
 
 # An anchor ranks first in any search, so `auto` is also the nearest that a plain search has to `anchor`.
-MODES: dict[str, Mode] = {"hybrid": "auto", "fts": "words", "vector": "meaning", "anchor": "auto"}
-_MOST_ANCHORS = 8
+RECALL_MODES: dict[str, Mode] = {"hybrid": "auto", "fts": "words", "vector": "meaning", "anchor": "auto"}
+_MAX_ANCHORS = 8
 
 
-class Line(Struct):
+class MessageHit(Struct):
     session: Summary
     snippet: Snippet
     speaker: str
@@ -40,36 +40,41 @@ class Line(Struct):
     cosine: float | None = None
 
 
-class Recalled(Struct):
-    lines: list[Line]
+class MessageResults(Struct):
+    lines: list[MessageHit]
     # How many conversations hold a match in the messages that were withheld.
     withheld: int
     notes: list[str]
 
 
-def search(reader: Reader, text: str, mode: RecallMode, limit: int, choice: Choice) -> Recalled:
+def search_messages(
+    reader: Reader, text: str, mode: RecallMode, limit: int, choice: MessageFilter
+) -> MessageResults:
     return searching.here_or_in_worker(reader, _search, text, mode, limit, choice)
 
 
-def associate(reader: Reader, address: str, count: int, choice: Choice) -> Recalled:
-    found = nearing.associate(reader, address, count, choice.filters, chosen_places(reader, choice)[0])
+def associated_messages(reader: Reader, address: str, count: int, choice: MessageFilter) -> MessageResults:
+    found = nearing.similar_messages(reader, address, count, choice.filters, chosen_places(reader, choice)[0])
     line_of = _describer(reader)
     lines = [
         structs.replace(line_of(reader.slot(hit.session.id), hit.snippet), cosine=round(hit.score, 2))
         for hit in found.hits
         if hit.snippet
     ]
-    return Recalled(lines, 0, found.notes)
+    return MessageResults(lines, 0, found.notes)
 
 
 def _search(
-    reader: Reader, host: object, text: str, mode: RecallMode, limit: int, choice: Choice
-) -> Recalled:
+    reader: Reader, host: object, text: str, mode: RecallMode, limit: int, choice: MessageFilter
+) -> MessageResults:
     chosen, withheld = chosen_places(reader, choice)
     notes: list[str] = []
-    queries, has_vectors = _queries(text, mode, limit), vectors.of(reader.vault).content is not None
+    queries, has_vectors = (
+        _queries(text, mode, limit),
+        vectors.vector_file_of(reader.vault).content is not None,
+    )
 
-    def find(scope: Scope) -> list[Line]:
+    def find(scope: SearchScope) -> list[MessageHit]:
         lines = _lines(reader, scope, queries, notes)
         request = query.parse(text)
         # Hybrid means meaning too, which a lookup of ours leaves out. It fills what room is left.
@@ -89,28 +94,28 @@ def _search(
 
     lines = searching.with_scope(reader, choice.filters, find, chosen)
 
-    def count(scope: Scope) -> int:
+    def count(scope: SearchScope) -> int:
         return searching.ranked(reader, scope, Query(queries[0].text, queries[0].mode, limit=0), []).total
 
     held_back = searching.with_scope(reader, choice.filters, count, withheld) if withheld.any() else 0
     if mode == "hybrid" and not notes and not has_vectors:
         notes.append("Searched by words alone: `cryo embed` turns on search by meaning.")
-    return Recalled(lines[:limit], held_back, list(dict.fromkeys(notes)))
+    return MessageResults(lines[:limit], held_back, list(dict.fromkeys(notes)))
 
 
 def _queries(text: str, mode: RecallMode, limit: int) -> list[Query]:
     if mode == "anchor":
-        found = [anchor.text for anchor in anchors(text)][:_MOST_ANCHORS] or [text]
+        found = [anchor.text for anchor in anchors(text)][:_MAX_ANCHORS] or [text]
         return [Query(anchor, "exact", limit=limit, count=False) for anchor in found]
-    return [Query(text, MODES[mode], limit=limit, count=False, advise=True)]
+    return [Query(text, RECALL_MODES[mode], limit=limit, count=False, advise=True)]
 
 
 def _lines(
-    reader: Reader, scope: Scope, queries: list[Query], notes: list[str]
-) -> dict[tuple[int, int], Line]:
+    reader: Reader, scope: SearchScope, queries: list[Query], notes: list[str]
+) -> dict[tuple[int, int], MessageHit]:
     """By slot and number. Those that several queries find come first."""
     line_of = _describer(reader)
-    lines: dict[tuple[int, int], Line] = {}
+    lines: dict[tuple[int, int], MessageHit] = {}
     votes: Counter[tuple[int, int]] = Counter()
     for one in queries:
         ranking = searching.ranked(reader, scope, one, notes)
@@ -122,20 +127,20 @@ def _lines(
     return {key: lines[key] for key, _ in votes.most_common()}
 
 
-def _describer(reader: Reader) -> Callable[[int, Snippet], Line]:
+def _describer(reader: Reader) -> Callable[[int, Snippet], MessageHit]:
     catalog = reader.snapshot.catalog
     peers, times = by_peers(reader), surveying.message_times(catalog)
 
-    def line_of(slot: int, snippet: Snippet) -> Line:
+    def line_of(slot: int, snippet: Snippet) -> MessageHit:
         own = np.flatnonzero(catalog.slot_of == slot)
         place = own[(catalog.numbers[own] == snippet.number) & (catalog.flags[own] != HEAD)].item(0)
         when = None if times[place] == NO_TIME else times.item(place)
-        return Line(reader.summarise(slot), snippet, "peer" if peers[place] else snippet.role, when)
+        return MessageHit(reader.summarise(slot), snippet, "peer" if peers[place] else snippet.role, when)
 
     return line_of
 
 
-def _in_turn(scope: Scope, ranking: Ranking) -> Iterator[tuple[int, Ranked, Snippet]]:
+def _in_turn(scope: SearchScope, ranking: Ranking) -> Iterator[tuple[int, Ranked, Snippet]]:
     """The messages of the conversation of rank r stand at r, 3r, 5r and so on: the best gives several."""
     snippets = [every_snippet(scope, hit, ranking.plan) for hit in ranking.hits]
     queue = [(rank, rank) for rank in range(1, len(snippets) + 1)]

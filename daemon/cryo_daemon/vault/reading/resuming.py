@@ -34,7 +34,7 @@ class _Facts(msgspec.Struct):
     provider: str = ""
 
 
-def way_back(reader: Reader, id: str) -> str:
+def resume_target(reader: Reader, id: str) -> str:
     """A subagent cannot be resumed by itself, so its parent is. Raises `Refused` if there is no way."""
     session = reader.header(id)
     origin = session.importer or session.source or ""

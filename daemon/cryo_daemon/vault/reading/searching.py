@@ -9,7 +9,7 @@ from msgspec import structs
 
 from cryo_daemon.index.part_index import StaleIndex
 from cryo_daemon.recall.ranking import Ranked, Ranking, rank
-from cryo_daemon.recall.scope import Scope, TooMuchToRead
+from cryo_daemon.recall.scope import SearchScope, TooMuchToRead
 from cryo_daemon.recall.snippets import snippets_of
 from cryo_daemon.store.columns import Array
 from cryo_daemon.vault.reader import Reader
@@ -17,16 +17,16 @@ from cryo_protocol.archive import Filters, Hit, Query, Results
 from cryo_protocol.errors import Damaged
 
 if TYPE_CHECKING:
-    from cryo_daemon.recall.meaning import Nearness
+    from cryo_daemon.recall.meaning import VectorScores
 
 T = TypeVar("T")
 
 # A search that must read more messages than this goes to a worker, so that others stay quick.
 MAX_READS_IN_DAEMON = 3000
-_MOST_STALE_INDEXES = 100
+_MAX_STALE_INDEXES = 100
 
 
-def search(reader: Reader, query: Query) -> Results:
+def search_archive(reader: Reader, query: Query) -> Results:
     return here_or_in_worker(reader, _search, query)
 
 
@@ -38,13 +38,15 @@ def here_or_in_worker(reader: Reader, function: Callable[..., T], *arguments: ob
     return reader.offload(function, *arguments)
 
 
-def with_scope(reader: Reader, filters: Filters, use: Callable[[Scope], T], places: Array | None = None) -> T:
+def with_scope(
+    reader: Reader, filters: Filters, use: Callable[[SearchScope], T], places: Array | None = None
+) -> T:
     """Run `use` on what passes the filters; again, if an index turns out to need rebuilding."""
     among = reader.passing(structs.replace(filters, roles=()))
     allowance = None if reader.is_in_worker else MAX_READS_IN_DAEMON
-    for _ in range(_MOST_STALE_INDEXES):
+    for _ in range(_MAX_STALE_INDEXES):
         corpus = reader.vault.indexes.corpus(reader.snapshot, reader.task)
-        scope = Scope(
+        scope = SearchScope(
             corpus, among, filters.roles, reader.masking, reader.note, reader.task.check, allowance, places
         )
         try:
@@ -58,11 +60,11 @@ def with_scope(reader: Reader, filters: Filters, use: Callable[[Scope], T], plac
     raise Damaged("The index is damaged again each time that it is made. Check the disk.")
 
 
-def ranked(reader: Reader, scope: Scope, query: Query, notes: list[str]) -> Ranking:
+def ranked(reader: Reader, scope: SearchScope, query: Query, notes: list[str]) -> Ranking:
     """By words and, where the query calls for it, meaning. What falls short of that is added to `notes`."""
 
     @functools.cache
-    def nearness() -> "Nearness | None":
+    def nearness() -> "VectorScores | None":
         from cryo_daemon.vault.meaning import nearing
 
         return nearing.for_query(reader, scope, query, notes)
@@ -71,7 +73,7 @@ def ranked(reader: Reader, scope: Scope, query: Query, notes: list[str]) -> Rank
 
 
 def _search(reader: Reader, host: object, query: Query) -> Results:
-    def results(scope: Scope) -> Results:
+    def results(scope: SearchScope) -> Results:
         notes: list[str] = []
         ranking = ranked(reader, scope, query, notes)
         hits = [_hit(reader, one, query) for one in ranking.hits]
@@ -87,7 +89,7 @@ def _search(reader: Reader, host: object, query: Query) -> Results:
     return with_scope(reader, query.filters, results)
 
 
-def _suggestion(scope: Scope, query: Query) -> str | None:
+def _suggestion(scope: SearchScope, query: Query) -> str | None:
     """Only one that does find something."""
     from cryo_daemon.recall.spelling import respelled
 

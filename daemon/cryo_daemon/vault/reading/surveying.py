@@ -21,14 +21,14 @@ _DAY = 86_400
 _QUARTER_HOUR = 900
 
 
-def overview(
+def overview_of(
     reader: Reader, filters: Filters, memories: Memories = "include", zone: tzinfo = UTC
 ) -> Overview:
     """Days begin at midnight in `zone`."""
     among = reader.passing(filters)
     found = Overview() if memories == "only" else _count(reader, among, filters, zone)
     if memories != "none":
-        listed = [one for one in chronicles.memories(reader) if among[one.slot]]
+        listed = [one for one in chronicles.inline_memories_of(reader) if among[one.slot]]
         times = np.array([NO_TIME if one.created_at is None else one.created_at for one in listed])
         found.memories = [
             chronicles.recollection(reader, one)

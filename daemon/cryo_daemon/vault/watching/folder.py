@@ -16,29 +16,29 @@ from cryo_daemon.ingest.folders import File, Stamp
 from cryo_daemon.vault.task import Conditional, Task, holding
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.watching import watches
-from cryo_daemon.vault.watching.scope import Scope
+from cryo_daemon.vault.watching.scope import FileFilter
 from cryo_daemon.vault.watching.watches import Watch
-from cryo_daemon.vault.writing.ledger import ledger_of
+from cryo_daemon.vault.writing.ledger import file_cache_of
 from cryo_daemon.vault.writing.rounds import read_in_rounds
-from cryo_daemon.vault.writing.sources import Due, Sources, automatic
+from cryo_daemon.vault.writing.sources import IncrementalImport, PendingFile, automatic
 from cryo_protocol.archive import Problem
 from cryo_protocol.errors import Cancelled, CryoError
 
 # A file is read once it has been still for this long, as a download is when it ends; or once it has been
 # changing for this long, as an agent's database does. JSON Lines can be read at any moment.
-SETTLE_SECONDS, _LONGEST_WAIT = 1.5, 30.0
+SETTLE_SECONDS, _MAX_WAIT_SECONDS = 1.5, 30.0
 RETRY_SECONDS = 30.0
 # Pauses, as multiples of what the work took: before a file is read whole again, and between sweeps.
-_REST, _LONGEST_REST = 10, 120.0
+_REST, _MAX_REST_SECONDS = 10, 120.0
 _SWEEP_PAUSE, _POLL_PAUSE = 5000, 200
-_MOST_HINTS = 10_000
+_MAX_HINTS = 10_000
 
 
 class WatchedFolder:
     def __init__(self, folder: Path, watch: Watch) -> None:
         self.folder = folder
         self.watch = watch
-        self.scope = Scope(os.path.realpath(folder), watch)
+        self.scope = FileFilter(os.path.realpath(folder), watch)
         self.is_polled = watch.poll
         self.is_retired = False
         self.unreadable: list[Problem] = []
@@ -70,7 +70,7 @@ class WatchedFolder:
 
     def look(self) -> object:
         """Check the folder itself. Returns what tells it from another in its place; None while it is away."""
-        self._trouble, self.scope.root = watches.trouble(self.folder), os.path.realpath(self.folder)
+        self._trouble, self.scope.root = watches.folder_problem(self.folder), os.path.realpath(self.folder)
         try:
             facts = os.stat(self.scope.root)
         except OSError:
@@ -95,7 +95,7 @@ class WatchedFolder:
     def hint(self, paths: Collection[str]) -> None:
         self._was_told |= any(path.startswith(self.scope.root) for path in paths)
         self._hints.update(filter(self.scope.admits, paths))
-        if len(self._hints) > _MOST_HINTS:
+        if len(self._hints) > _MAX_HINTS:
             self._hints.clear()
             self.sweep_soon()
 
@@ -115,7 +115,7 @@ class WatchedFolder:
 
     def _step(self, vault: Vault, task: Task, now: bool) -> None:
         reading.check(self.watch.options)
-        sources = Sources(vault, automatic(vault, self.watch.options))
+        sources = IncrementalImport(vault, automatic(vault, self.watch.options))
         # Copied first: hints go on arriving from another thread.
         self._hints -= (hints := self._hints.copy())
         hints.update(self._waiting)
@@ -129,12 +129,12 @@ class WatchedFolder:
         for path, seconds in read_in_rounds(
             vault, self.watch.options, due if now else self._ready(due), task
         ):
-            self._resting[path] = time.monotonic() + min(_REST * seconds, _LONGEST_REST)
+            self._resting[path] = time.monotonic() + min(_REST * seconds, _MAX_REST_SECONDS)
 
     def _unreadable_paths(self) -> list[str]:
         return [os.path.join(self.scope.root, problem.where) for problem in self.unreadable]
 
-    def _sweep(self, vault: Vault, sources: Sources, hints: set[str]) -> list[Due]:
+    def _sweep(self, vault: Vault, sources: IncrementalImport, hints: set[str]) -> list[PendingFile]:
         settings, started = watches.watch_settings(vault.settings), time.thread_time()
         is_routine, self._has_swept, self._sweep_at = self._has_swept, True, math.inf
         found, failures = self.scope.files()
@@ -148,7 +148,7 @@ class WatchedFolder:
             due = [one for file in found if (one := sources.due(file))]
             self._checked_against = manifest
         if not is_routine:
-            again = {file.path: Due(file) for file in found if sources.could_not_be_read(file)}
+            again = {file.path: PendingFile(file) for file in found if sources.could_not_be_read(file)}
             due = [*(one for one in due if one.file.path not in again), *again.values()]
         least, factor = (
             (settings.poll_seconds, _POLL_PAUSE)
@@ -159,14 +159,14 @@ class WatchedFolder:
         return due
 
     def _was_missed(self, vault: Vault, file: File, hints: set[str]) -> bool:
-        record = ledger_of(vault).get(file.path)
+        record = file_cache_of(vault).get(file.path)
         # An event for a folder announces all that is in it.
         places = [file.path, *map(str, Path(file.path).parents)]
         is_announced = any(place in hints or place in self._hints for place in places)
         is_old = time.time() - file.stamp.modified > SETTLE_SECONDS
         return is_old and not is_announced and (record is None or record.stamp != file.stamp)
 
-    def _ready(self, due: list[Due]) -> list[Due]:
+    def _ready(self, due: list[PendingFile]) -> list[PendingFile]:
         """Those that may be read now. The others are left waiting."""
         now, before, ready = time.monotonic(), self._waiting, []
         self._waiting, self._settle_at = {}, math.inf
@@ -175,7 +175,9 @@ class WatchedFolder:
             path, stamp = one.file.path, one.file.stamp
             seen, still, began = before.get(path, (stamp, now, now))
             still = min(still if seen == stamp else now, now - (time.time() - stamp.modified))
-            settled = 0.0 if path.endswith(".jsonl") else min(still + SETTLE_SECONDS, began + _LONGEST_WAIT)
+            settled = (
+                0.0 if path.endswith(".jsonl") else min(still + SETTLE_SECONDS, began + _MAX_WAIT_SECONDS)
+            )
             if (ready_at := max(settled, self._resting.get(path, 0.0))) <= now:
                 ready.append(one)
             else:

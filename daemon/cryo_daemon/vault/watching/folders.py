@@ -15,28 +15,28 @@ from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.watching import watches
 from cryo_daemon.vault.watching.folder import WatchedFolder
 from cryo_daemon.vault.watching.watches import Watch
-from cryo_daemon.vault.writing.census import Census
-from cryo_daemon.vault.writing.ledger import Record, ledger_of
+from cryo_daemon.vault.writing.census import FileCoverage
+from cryo_daemon.vault.writing.ledger import FileRecord, file_cache_of
 from cryo_protocol.archive import Problem
 
 _LATEST_SHOWN = 3
 
 
-class Brought(Struct):
+class ImportedCounts(Struct):
     file: str
     at: int
     new: int
     grown: int
 
 
-class Standing(Struct):
+class WatchStatus(Struct):
     """How a watch is doing. Files are named from its folder."""
 
     folder: str
     watch: Watch
     problem: str | None
     polled: bool
-    latest: list[Brought]
+    latest: list[ImportedCounts]
     failed: list[Problem]
     # By importer: the conversations from it that are in the archive. Counted only on request.
     conversations: dict[str, int] = {}
@@ -46,7 +46,7 @@ _FOLDERS: weakref.WeakKeyDictionary[Vault, dict[Path, WatchedFolder]] = weakref.
 _CHANGING = threading.Lock()
 
 
-def folders_of(vault: Vault) -> dict[Path, WatchedFolder]:
+def watched_folders(vault: Vault) -> dict[Path, WatchedFolder]:
     """As the settings have them now. Raises `BadInput` if those are wrong."""
     with _CHANGING:
         wanted, before = watches.watches(vault.settings), _FOLDERS.get(vault, {})
@@ -62,34 +62,34 @@ def folders_of(vault: Vault) -> dict[Path, WatchedFolder]:
         return now
 
 
-def read_now(vault: Vault, path: Path, task: Task) -> Standing:
+def read_now(vault: Vault, path: Path, task: Task) -> WatchStatus:
     """Take in all that a watched folder holds, without waiting for the watcher."""
-    folder = folders_of(vault)[path]
+    folder = watched_folders(vault)[path]
     folder.step(vault, task, now=True)
-    return standing(vault, folder, Census(vault.snapshot))
+    return watch_status(vault, folder, FileCoverage(vault.snapshot))
 
 
-def standings(vault: Vault) -> list[Standing]:
-    folders, census = folders_of(vault).values(), Census(vault.snapshot)
+def watch_statuses(vault: Vault) -> list[WatchStatus]:
+    folders, census = watched_folders(vault).values(), FileCoverage(vault.snapshot)
     for folder in folders:
         folder.look()
-    return [standing(vault, folder, census) for folder in folders]
+    return [watch_status(vault, folder, census) for folder in folders]
 
 
-def standing(vault: Vault, folder: WatchedFolder, census: Census | None = None) -> Standing:
+def watch_status(vault: Vault, folder: WatchedFolder, census: FileCoverage | None = None) -> WatchStatus:
     records = [
         (valid_text(folder.scope.relative(path)), record)
-        for record in ledger_of(vault).records()
+        for record in file_cache_of(vault).records()
         if (record.brought or record.failure or (census and record.holdings))
         and folder.scope.relative(path := os.fsdecode(record.path))
     ]
-    brought = [Brought(name, *record.brought) for name, record in records if record.brought]
+    brought = [ImportedCounts(name, *record.brought) for name, record in records if record.brought]
     failed = [
         Problem(name, record.failure)
         for name, record in records
         if record.failure and folder.scope.files_at(os.fsdecode(record.path))
     ]
-    return Standing(
+    return WatchStatus(
         valid_text(str(folder.folder)),
         folder.watch,
         folder.problem and valid_text(folder.problem),
@@ -100,7 +100,7 @@ def standing(vault: Vault, folder: WatchedFolder, census: Census | None = None) 
     )
 
 
-def _conversations(records: list[Record], census: Census) -> dict[str, int]:
+def _conversations(records: list[FileRecord], census: FileCoverage) -> dict[str, int]:
     slots = defaultdict(list)
     for record in records:
         if record.importers and record.holdings:

@@ -13,7 +13,7 @@ from cryo_daemon.ingest.values import valid_text
 from cryo_daemon.vault.watching.watches import Watch
 
 
-class Scope:
+class FileFilter:
     """All paths are absolute, with links resolved, as they are in the ledger."""
 
     def __init__(self, root: str, watch: Watch) -> None:

@@ -59,12 +59,13 @@ def problems(settings: Settings) -> dict[Path, str]:
     """The watches that are broken, each with the cause. A file that fails does not break one."""
     reported = REPORTED.get(settings.path, {})
     causes = {
-        folder: reported[folder] if folder in reported else trouble(folder) for folder in watches(settings)
+        folder: reported[folder] if folder in reported else folder_problem(folder)
+        for folder in watches(settings)
     }
     return {folder: cause for folder, cause in causes.items() if cause}
 
 
-def warning(settings: Settings) -> str | None:
+def watch_warning(settings: Settings) -> str | None:
     """One line, while any watch is broken."""
     try:
         broken = problems(settings)
@@ -77,7 +78,7 @@ def warning(settings: Settings) -> str | None:
     return f"cannot watch {folder}{more}: {cause}"
 
 
-def trouble(folder: Path) -> str | None:
+def folder_problem(folder: Path) -> str | None:
     try:
         os.scandir(folder).close()
     except FileNotFoundError:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import msgspec
 
-from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import CONVERSATION
 from cryo_daemon.store.tree import Copy
 from cryo_daemon.vault.task import UNATTENDED
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing import intake
-from cryo_daemon.vault.writing.earlier import Earlier
-from cryo_daemon.vault.writing.intake import Arrival, Intake, Outcome, Sender
+from cryo_daemon.vault.writing.earlier import Lookback
+from cryo_daemon.vault.writing.intake import AdmissionPolicy, Outcome, PreparedSession, Sender
 from cryo_protocol.archive import Problem, StreamTally, Tally
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Session, StreamEvent, StreamFinalize, StreamMessage, StreamStart
@@ -22,7 +22,7 @@ _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 def add_sessions(vault: Vault, sessions: Sequence[Session], sender: Sender = Sender.USER) -> Tally:
     """Durable and searchable on return. A session that cannot be stored fails alone."""
-    rules, tally, arrivals = Intake(vault.settings, sender), Tally(), []
+    rules, tally, arrivals = AdmissionPolicy(vault.settings, sender), Tally(), []
     for place, session in enumerate(sessions, start=1):
         try:
             _check_metadata(session.metadata_json, *(message.metadata_json for message in session.messages))
@@ -32,16 +32,20 @@ def add_sessions(vault: Vault, sessions: Sequence[Session], sender: Sender = Sen
             tally.failed += 1
             tally.problems.append(Problem(f"session {place}", str(error)))
     tally.ids = [arrival.key[1:] for arrival in arrivals]
-    outcomes = commit_arrivals(vault, rules, arrivals)
+    outcomes = commit_prepared(vault, rules, arrivals)
     rules.corrections.carry_out(vault, UNATTENDED)
     return intake.tally_of(outcomes, tally, sender)
 
 
-def commit_arrivals(vault: Vault, rules: Intake, arrivals: Sequence[Arrival]) -> dict[str, Outcome]:
+def commit_prepared(
+    vault: Vault, rules: AdmissionPolicy, arrivals: Sequence[PreparedSession]
+) -> dict[str, Outcome]:
     return vault.commit(lambda draft: store_all(draft, rules, arrivals))
 
 
-def store_all(draft: Draft, rules: Intake, arrivals: Sequence[Arrival]) -> dict[str, Outcome]:
+def store_all(
+    draft: Transaction, rules: AdmissionPolicy, arrivals: Sequence[PreparedSession]
+) -> dict[str, Outcome]:
     outcomes: dict[str, Outcome] = {}
     for arrival in arrivals:
         if rules.is_closed(draft, arrival.key):
@@ -55,8 +59,8 @@ def store_all(draft: Draft, rules: Intake, arrivals: Sequence[Arrival]) -> dict[
 
 def add_events(vault: Vault, events: Sequence[StreamEvent]) -> StreamTally:
     """Durable and searchable on return, whether or not their sessions are finalised."""
-    rules = Intake(vault.settings)
-    rules.earlier, fit = Earlier(lambda: vault.snapshot), list[StreamEvent]()
+    rules = AdmissionPolicy(vault.settings)
+    rules.earlier, fit = Lookback(lambda: vault.snapshot), list[StreamEvent]()
     for event in events:
         if isinstance(event, StreamStart):
             intake.checked_id(event.session.id)
@@ -73,7 +77,7 @@ def add_events(vault: Vault, events: Sequence[StreamEvent]) -> StreamTally:
     return vault.commit(lambda draft: _apply(draft, fit))
 
 
-def flush(vault: Vault) -> list[str]:
+def flush_log(vault: Vault) -> list[str]:
     """Pack the log into a segment. Returns the ids that it held, but for streams that are still open."""
     flushed = vault.store.flush()
     vault.changed()
@@ -84,12 +88,14 @@ def flush(vault: Vault) -> list[str]:
     ]
 
 
-def _apply(draft: Draft, events: Sequence[StreamEvent]) -> StreamTally:
+def _apply(draft: Transaction, events: Sequence[StreamEvent]) -> StreamTally:
     tally = StreamTally()
     for (kind, id), run in itertools.groupby(events, key=lambda event: (type(event), _session_id(event))):
         tree, group = draft.tree(CONVERSATION + id), list(run)
         if isinstance(group[0], StreamStart):
-            grave = None if tree.exists and tree.head.deleted <= 0 else intake.grave_of(draft, tree.key)
+            grave = (
+                None if tree.exists and tree.head.deleted <= 0 else intake.tombstone_in_force(draft, tree.key)
+            )
             draft.add(tree.open_stream(group[0].session))
             if long_labels := group[0].session.messages:
                 draft.add(tree.extend(Copy.of(Session(id, messages=long_labels))))

@@ -16,20 +16,20 @@ from cryo_daemon.ingest.findings import Finding, Options
 from cryo_daemon.ingest.source import stream_of
 from cryo_daemon.store import files, recovery
 from cryo_daemon.store.disk import Disk
-from cryo_daemon.store.draft import Draft, TreeCache
+from cryo_daemon.store.draft import Transaction, TreeCache
 from cryo_daemon.store.segment_writer import by_conversation, write_segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.store import LOG_BYTES
-from cryo_daemon.vault.keeping.corrections import Corrections
+from cryo_daemon.vault.keeping.corrections import RedactionPatches
 from cryo_daemon.vault.writing import intake
 from cryo_daemon.vault.writing.adding import store_all
-from cryo_daemon.vault.writing.earlier import Earlier
-from cryo_daemon.vault.writing.intake import Arrival, Intake, Outcome, Sender
+from cryo_daemon.vault.writing.earlier import Lookback
+from cryo_daemon.vault.writing.intake import AdmissionPolicy, Outcome, PreparedSession, Sender
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
 
 # Batches start small, so that the indexer has work soon, and grow, so that segments are few.
-_FIRST_BATCH, _LARGEST_BATCH, _GROWTH = 4 << 20, 24 << 20, 0.2
+_FIRST_BATCH, _MAX_BATCH_BYTES, _GROWTH = 4 << 20, 24 << 20, 0.2
 
 
 class FileReport(Struct):
@@ -57,13 +57,13 @@ class ImportReport(Struct):
     outcomes: dict[str, Outcome] = {}
 
 
-class Order(Struct):
+class ImportJob(Struct):
     """What to import, and how: what `reads` gives, else `files`, else `path`, else the host's bytes."""
 
     path: Path | None
     name: str
     options: Options
-    rules: Intake
+    rules: AdmissionPolicy
     dry_run: bool = False
     resume: bytes | None = None
     files: list[reading.Listed] | None = None
@@ -80,15 +80,15 @@ class Host(Protocol):
 
     def draft_name(self) -> str: ...
     def publish(self, draft: str, revisions: dict[str, int]) -> list[str]: ...
-    def commit(self, arrivals: list[Arrival]) -> dict[str, Outcome]: ...
-    def correct(self, corrections: Corrections) -> None: ...
+    def commit(self, arrivals: list[PreparedSession]) -> dict[str, Outcome]: ...
+    def correct(self, corrections: RedactionPatches) -> None: ...
 
 
-def run_in_worker(host: Host, disk: Disk, order: Order) -> ImportReport:
+def run_in_worker(host: Host, disk: Disk, order: ImportJob) -> ImportReport:
     return take(host, disk, order, recovery.following(disk, host.acknowledged), read(host, order))
 
 
-def read(host: Host, order: Order) -> Iterator[Finding]:
+def read(host: Host, order: ImportJob) -> Iterator[Finding]:
     if order.reads is not None:
         return order.reads()
     if order.files is not None:
@@ -99,12 +99,12 @@ def read(host: Host, order: Order) -> Iterator[Finding]:
 
 
 def take(
-    host: Host, disk: Disk, order: Order, current: Callable[[], Snapshot], found: Iterable[Finding]
+    host: Host, disk: Disk, order: ImportJob, current: Callable[[], Snapshot], found: Iterable[Finding]
 ) -> ImportReport:
     file, opened = FileReport(), findings.Opened(order.name, "native")
     report = ImportReport(Tally(), files=[file] if order.files is None else [])
     batches = _Batches(host, disk, order, current)
-    order.rules.earlier = Earlier(current)
+    order.rules.earlier = Lookback(current)
     seen: set[str] = set()
     only_additions = True
     is_clients_file = order.path is not None and order.rules.sender is Sender.AI_CLIENT
@@ -159,18 +159,18 @@ def _fail(report: ImportReport, file: FileReport, failure: findings.Failed) -> N
 
 
 class _Batches:
-    def __init__(self, host: Host, disk: Disk, order: Order, current: Callable[[], Snapshot]) -> None:
+    def __init__(self, host: Host, disk: Disk, order: ImportJob, current: Callable[[], Snapshot]) -> None:
         self._host = host
         self._disk = disk
         self._order = order
         self._current = current
         self._trees = TreeCache()
         self._draft: str | None = None
-        self._held: list[Arrival] = []
+        self._held: list[PreparedSession] = []
         self._held_bytes = self._done_bytes = 0
         self.outcomes: dict[str, Outcome] = {}
 
-    def add(self, arrival: Arrival) -> None:
+    def add(self, arrival: PreparedSession) -> None:
         self._held.append(arrival)
         entries = arrival.copy.entries
         self._held_bytes += sum([len(entry.text()) for entry in entries]) + limits.BESIDE_TEXT * (
@@ -178,7 +178,7 @@ class _Batches:
         )
         if self._draft is None and self._held_bytes > LOG_BYTES and not self._order.dry_run:
             self._draft = self._host.draft_name()  # Asked early, so that the host gets its indexer ready.
-        if self._held_bytes > min(_LARGEST_BATCH, _FIRST_BATCH + self._done_bytes * _GROWTH):
+        if self._held_bytes > min(_MAX_BATCH_BYTES, _FIRST_BATCH + self._done_bytes * _GROWTH):
             self.finish(may_use_log=False)
 
     def finish(self, *, may_use_log: bool) -> None:
@@ -194,9 +194,9 @@ class _Batches:
             self._record(self._host.commit([arrival for arrival in batch if arrival.key in stale]))
             batch = [arrival for arrival in batch if arrival.key not in stale]
 
-    def _publish(self, batch: list[Arrival]) -> set[str]:
+    def _publish(self, batch: list[PreparedSession]) -> set[str]:
         """Returns the keys that were changed meanwhile; if there are any, nothing was stored."""
-        draft = Draft(self._current(), self._trees)
+        draft = Transaction(self._current(), self._trees)
         outcomes = draft.apply(lambda draft: store_all(draft, self._order.rules, batch))
         if draft.pieces and not self._order.dry_run:
             revisions: dict[str, int] = {}

@@ -19,7 +19,7 @@ from cryo_daemon.store.snapshot import Snapshot
 _TIE_BITS = 8
 
 
-class Census:
+class FileCoverage:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._catalog = snapshot.catalog

@@ -17,7 +17,7 @@ _FARTHEST, _ROUND = 256, 16
 _CONVERSATIONS = 8
 
 
-class Earlier:
+class Lookback:
     def __init__(self, current: Callable[[], Snapshot]) -> None:
         self._current = current
         # By id: the latest messages of this import, which may not be stored yet.

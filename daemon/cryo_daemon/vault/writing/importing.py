@@ -10,10 +10,10 @@ from cryo_daemon.vault.indexes import INLINE_BYTES
 from cryo_daemon.vault.task import UNATTENDED, Task
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing import sources
+from cryo_daemon.vault.writing.bulk import ImportJob
 from cryo_daemon.vault.writing.bulk import ImportReport as ImportReport
-from cryo_daemon.vault.writing.bulk import Order
-from cryo_daemon.vault.writing.intake import Intake, Sender
-from cryo_daemon.vault.writing.publisher import PACKED, carry_out, is_small_file
+from cryo_daemon.vault.writing.intake import AdmissionPolicy, Sender
+from cryo_daemon.vault.writing.publisher import PACKED, is_small_file, run_import
 
 
 def import_path(
@@ -29,9 +29,9 @@ def import_path(
     known_secrets: Collection[str] = (),
 ) -> ImportReport:
     """A file, zip or folder. `name` is how the user wrote it. `client` is for an AI client's request."""
-    order = Order(path, name, options, _rules(vault, client, known_secrets, force), dry_run)
+    order = ImportJob(path, name, options, _rules(vault, client, known_secrets, force), dry_run)
     if client:  # The ledger speaks only of what the user's own files gave.
-        return carry_out(vault, order, task, is_small=is_small_file(path))
+        return run_import(vault, order, task, is_small=is_small_file(path))
     return sources.import_changes(vault, order, task, everything=force or bool(known_secrets))
 
 
@@ -56,11 +56,15 @@ def import_stream(
         data, unread = unread[:size], unread[size:]
         return data or (stream.read(size) if has_more else b"")
 
-    return carry_out(vault, Order(None, name, options, rules, dry_run), task, is_small=is_small, read=read)
+    return run_import(
+        vault, ImportJob(None, name, options, rules, dry_run), task, is_small=is_small, read=read
+    )
 
 
 def _rules(
     vault: Vault, client: Audience | None, known_secrets: Collection[str], force: bool = False
-) -> Intake:
+) -> AdmissionPolicy:
     sender = Sender.AI_CLIENT if client else Sender.USER
-    return Intake(vault.settings, sender, force=force, known_secrets=known_secrets, client=client or OWNER)
+    return AdmissionPolicy(
+        vault.settings, sender, force=force, known_secrets=known_secrets, client=client or OWNER
+    )

@@ -11,7 +11,7 @@ from cryo_daemon.vault.task import CHECK_SECONDS, UNATTENDED, Task
 from cryo_daemon.vault.workers import Worker
 
 
-class Indexers:
+class IndexPool:
     def __init__(self, indexes: Indexes) -> None:
         self._indexes = indexes
         self._waiting: queue.SimpleQueue[tuple[Segment, Future[None]] | None] = queue.SimpleQueue()

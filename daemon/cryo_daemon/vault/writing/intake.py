@@ -12,17 +12,17 @@ from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import ignore
-from cryo_daemon.store.draft import Draft
+from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import CONVERSATION
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.tree import Copy, Tree, now
 from cryo_daemon.text.times import storable
 from cryo_daemon.vault import privacy
-from cryo_daemon.vault.audience import AI_CLIENT, Audience, Sight
-from cryo_daemon.vault.keeping.corrections import Corrections, keep_redacted
+from cryo_daemon.vault.audience import AI_CLIENT, Audience, Visibility
+from cryo_daemon.vault.keeping.corrections import RedactionPatches, keep_redacted
 from cryo_daemon.vault.settings import Settings
 from cryo_daemon.vault.writing import labels
-from cryo_daemon.vault.writing.earlier import Earlier
+from cryo_daemon.vault.writing.earlier import Lookback
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Message, Session
@@ -30,7 +30,7 @@ from cryo_protocol.sessions import Message, Session
 if TYPE_CHECKING:
     from cryo_daemon.text.redaction import Redactor
 
-LONGEST_ID = 1024
+MAX_ID_LENGTH = 1024
 
 
 class Sender(enum.Enum):
@@ -58,7 +58,7 @@ _REFUSALS = {
 }
 
 
-class Arrival(Struct):
+class PreparedSession(Struct):
     """A session that is ready to be stored."""
 
     key: str
@@ -75,7 +75,7 @@ class Arrival(Struct):
         tally.results_removed += self.results_removed
 
 
-class Intake:
+class AdmissionPolicy:
     """Picklable, so that an import's worker applies the same rules."""
 
     def __init__(
@@ -93,9 +93,9 @@ class Intake:
         """
         self.sender = sender
         # What is stored verbatim and has now come redacted. Whoever stores arrivals carries these out.
-        self.corrections = Corrections()
+        self.corrections = RedactionPatches()
         # Set by an import, whose conversations may come in parts.
-        self.earlier: Earlier | None = None
+        self.earlier: Lookback | None = None
         # The keys whose next copy shows, whatever its date and length.
         self.displacing: set[str] = set()
         self._force = force
@@ -108,7 +108,7 @@ class Intake:
         if self._privacy.known_secrets:  # If they cannot be read, no one conversation is to blame.
             self._loaded_redactor()
 
-    def prepare(self, session: Session, *, extends: bool = False) -> Arrival:
+    def prepare(self, session: Session, *, extends: bool = False) -> PreparedSession:
         """Raises `BadInput`. The session is given up to this call, which may change it."""
         arrival = self.identify(session)
         arrival.extends = extends
@@ -122,7 +122,7 @@ class Intake:
                 )
         return arrival
 
-    def identify(self, session: Session) -> Arrival:
+    def identify(self, session: Session) -> PreparedSession:
         """The first half of `prepare`: checked and named, but not yet fit to store."""
         session.created_at, session.updated_at = storable(session.created_at), storable(session.updated_at)
         for message in session.messages:
@@ -132,7 +132,7 @@ class Intake:
         copy = Copy.of(session)
         session.id = checked_id(session.id or _id_from_content(copy))
         labels.shorten_labels(copy)
-        return Arrival(CONVERSATION + session.id, copy)
+        return PreparedSession(CONVERSATION + session.id, copy)
 
     def streamed(self, id: str, message: Message) -> Message:
         """A stream's message, fit to store. One without an id is known by its redacted text."""
@@ -149,17 +149,17 @@ class Intake:
             elif len(message.key) != 2 * identity.SIZE or message.key.strip("0123456789abcdef"):
                 raise BadInput(f"a message's key is not {2 * identity.SIZE} hexadecimal digits")
 
-    def is_closed(self, draft: Draft, key: str) -> bool:
+    def is_closed(self, draft: Transaction, key: str) -> bool:
         """An AI client changes only what it may read, and what AI clients wrote, unless that is private."""
         stored = draft.snapshot.conversation(key, ignore) if self.sender is Sender.AI_CLIENT else None
         if stored is None or stored.labels.deleted:
             return False
-        sight = Sight(self._client, self._privacy, draft.snapshot)
+        sight = Visibility(self._client, self._privacy, draft.snapshot)
         return not sight.sees(stored.labels) and (
             sight.is_private(stored.labels) or not stored.head.untrusted
         )
 
-    def compare(self, draft: Draft, arrival: Arrival) -> None:
+    def compare(self, draft: Transaction, arrival: PreparedSession) -> None:
         """Before `store`: a redacted copy replaces a verbatim one, and never the reverse."""
         if tree := draft.existing(arrival.key):
             if shorter := labels.replacements(tree.head, arrival.copy):
@@ -170,17 +170,17 @@ class Intake:
                 redactor = self._loaded_redactor() if arrival.redacted else None
                 self.corrections.note(draft.snapshot, tree, arrival.copy, redactor)
 
-    def store(self, draft: Draft, arrival: Arrival) -> Outcome:
+    def store(self, draft: Transaction, arrival: PreparedSession) -> Outcome:
         tree = draft.tree(arrival.key)
         existed = tree.exists and tree.head.deleted <= 0
-        grave = None if existed else grave_of(draft, arrival.key)
+        grave = None if existed else tombstone_in_force(draft, arrival.key)
         if (grave or tree.head.deleted > 0) and self.sender is not Sender.USER:
             return Outcome.DELETED
         session, untrusted = arrival.copy.session, self.sender is Sender.AI_CLIENT
         # A subagent goes with its conversation, even if it starts after that was deleted.
         parent = None
         if session.parent and not existed and self.sender is Sender.AUTOMATIC:
-            if grave_of(draft, CONVERSATION + session.parent):
+            if tombstone_in_force(draft, CONVERSATION + session.parent):
                 return Outcome.DELETED
             parent = draft.existing(CONVERSATION + session.parent)
         if untrusted and tree.exists:  # These decide who may see it.
@@ -231,12 +231,12 @@ class Intake:
 
 
 def checked_id(id: str) -> str:
-    if not 0 < len(id) <= LONGEST_ID:
-        raise BadInput(f"a session's id must have between 1 and {LONGEST_ID} characters")
+    if not 0 < len(id) <= MAX_ID_LENGTH:
+        raise BadInput(f"a session's id must have between 1 and {MAX_ID_LENGTH} characters")
     return id
 
 
-def revive(draft: Draft, tree: Tree, grave: Tree | None) -> None:
+def revive(draft: Transaction, tree: Tree, grave: Tree | None) -> None:
     """Undo a deletion or a purge, with a mark that says when, so that a merge can tell which came later."""
     if grave or tree.head.deleted > 0:
         moment = max(now(), (grave or tree).head.deleted + 1)
@@ -256,7 +256,7 @@ def tally_of(outcomes: dict[str, Outcome], tally: Tally, sender: Sender) -> Tall
     return tally
 
 
-def grave_of(draft: Draft, key: str) -> Tree | None:
+def tombstone_in_force(draft: Transaction, key: str) -> Tree | None:
     """The record of a purge that still stands."""
     grave = draft.existing(identity.purged_key(key))
     return grave if grave and grave.head.deleted > 0 else None

@@ -35,7 +35,7 @@ _SLACK = 256
 _FORGET_AFTER_SECONDS = 30 * 86400
 
 
-class Record(Struct, array_like=True, gc=False):
+class FileRecord(Struct, array_like=True, gc=False):
     key: bytes
     path: bytes
     stamp: Stamp
@@ -61,33 +61,33 @@ class Record(Struct, array_like=True, gc=False):
     refused: bool = False
 
 
-_BATCH = msgspec.msgpack.Decoder(list[Record])
+_BATCH = msgspec.msgpack.Decoder(list[FileRecord])
 
 
 def key_of(path: str) -> bytes:
     return hashlib.blake2b(os.fsencode(path), digest_size=12).digest()
 
 
-class Ledger:
+class FileCache:
     """Safe from any thread."""
 
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
         self._lock = threading.Lock()
-        self._records: dict[bytes, Record] = {}
+        self._records: dict[bytes, FileRecord] = {}
         # How many records the file holds; None if it cannot be appended to.
         self._written: int | None = None
         with contextlib.suppress(OSError):
             self._load()
 
-    def get(self, path: str) -> Record | None:
+    def get(self, path: str) -> FileRecord | None:
         return self._records.get(key_of(path))
 
-    def records(self) -> list[Record]:
+    def records(self) -> list[FileRecord]:
         with self._lock:
             return list(self._records.values())
 
-    def put(self, records: list[Record]) -> None:
+    def put(self, records: list[FileRecord]) -> None:
         with self._lock, contextlib.suppress(OSError):
             self._records.update((record.key, record) for record in records)
             written, self._written = self._written, None
@@ -98,7 +98,7 @@ class Ledger:
                     file.write(_batch(records))
                 self._written = written + len(records)
 
-    def overwrite(self, records: list[Record]) -> None:
+    def overwrite(self, records: list[FileRecord]) -> None:
         """As `put`, but durably, and nothing is left of the records that these replace. Raises `OSError`."""
         with self._lock:
             self._records.update((record.key, record) for record in records)
@@ -129,11 +129,11 @@ class Ledger:
         self._written = len(self._records)
 
 
-def _batch(records: Iterable[Record]) -> bytes:
+def _batch(records: Iterable[FileRecord]) -> bytes:
     return frames.frame(Kind.DERIVED, frames.compress(msgspec.msgpack.encode(list(_for_disk(records))), 3))
 
 
-def _for_disk(records: Iterable[Record]) -> Iterator[Record]:
+def _for_disk(records: Iterable[FileRecord]) -> Iterator[FileRecord]:
     for record in records:
         if record.discreet:
             record = structs.replace(record, path=b"", resume=None, failure=record.failure and "it failed")
@@ -141,5 +141,5 @@ def _for_disk(records: Iterable[Record]) -> Iterator[Record]:
 
 
 @PerVault
-def ledger_of(vault: Vault) -> Ledger:
-    return Ledger(vault.disk)
+def file_cache_of(vault: Vault) -> FileCache:
+    return FileCache(vault.disk)

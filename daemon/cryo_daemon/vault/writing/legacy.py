@@ -13,14 +13,14 @@ from msgspec import Struct
 from cryo_daemon.ingest import findings
 from cryo_daemon.ingest.legacy.reader import Torn, read_legacy
 from cryo_daemon.store import files, notes
-from cryo_daemon.store.draft import Draft, TreeCache
+from cryo_daemon.store.draft import Transaction, TreeCache
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing.adding import store_all
-from cryo_daemon.vault.writing.bulk import Order
-from cryo_daemon.vault.writing.intake import Intake, Sender
-from cryo_daemon.vault.writing.publisher import carry_out
+from cryo_daemon.vault.writing.bulk import ImportJob
+from cryo_daemon.vault.writing.intake import AdmissionPolicy, Sender
+from cryo_daemon.vault.writing.publisher import run_import
 from cryo_protocol.errors import BadInput, StoreFailure
 
 NOTE = "legacy.note"
@@ -46,9 +46,9 @@ def take_in(vault: Vault, state: State, task: Task) -> None:
             # Not noted as taken: giving permission changes neither its size nor its time.
             unreadable.append(f"Cannot read {vault.folder / name}: {error.strerror}")
             continue
-        rules = Intake(vault.settings, Sender.AUTOMATIC)
-        order = Order(None, name, findings.Options(), rules, reads=partial(_findings, vault.folder, name))
-        report = carry_out(vault, order, task, is_small=state[name][0] < _INLINE_BYTES)
+        rules = AdmissionPolicy(vault.settings, Sender.AUTOMATIC)
+        order = ImportJob(None, name, findings.Options(), rules, reads=partial(_findings, vault.folder, name))
+        report = run_import(vault, order, task, is_small=state[name][0] < _INLINE_BYTES)
         torn = [f"{problem.where}: {problem.cause}" for problem in report.tally.problems]
         vault.notices += [f"Stepped over {one}" for one in torn if one not in taken.torn.get(name, ())]
         taken.files[name], taken.torn[name] = state[name], torn
@@ -59,7 +59,7 @@ def take_in(vault: Vault, state: State, task: Task) -> None:
 
 def laid_over(vault: Vault, state: State) -> Snapshot:
     """For a vault that cannot write: its snapshot, with what no daemon has taken in yet held in memory."""
-    rules, arrivals = Intake(vault.settings, Sender.AUTOMATIC), []
+    rules, arrivals = AdmissionPolicy(vault.settings, Sender.AUTOMATIC), []
     for found in read_legacy(vault.folder, _changed(_taken(vault), state)):
         if isinstance(found, Torn):
             vault.notices.append(f"Stepped over {found.where}: {found.cause}")
@@ -68,7 +68,7 @@ def laid_over(vault: Vault, state: State) -> Snapshot:
             arrivals.append(rules.prepare(found))
         except BadInput as error:
             vault.notices.append(f"Stepped over session {found.id[:80]}: {error}")
-    draft = Draft(vault.snapshot, TreeCache())
+    draft = Transaction(vault.snapshot, TreeCache())
     draft.apply(lambda draft: store_all(draft, rules, arrivals))
     return draft.snapshot
 

@@ -17,15 +17,15 @@ from cryo_daemon.ingest.unpacking import ZIP_MAGIC, ZSTD_MAGIC
 from cryo_daemon.store import files
 from cryo_daemon.store.recovery import Extent
 from cryo_daemon.vault.indexes import INLINE_BYTES
-from cryo_daemon.vault.keeping.corrections import Corrections
+from cryo_daemon.vault.keeping.corrections import RedactionPatches
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.workers import Worker
 from cryo_daemon.vault.writing import bulk
-from cryo_daemon.vault.writing.adding import commit_arrivals
-from cryo_daemon.vault.writing.bulk import ImportReport, Order
-from cryo_daemon.vault.writing.indexers import Indexers
-from cryo_daemon.vault.writing.intake import Arrival, Intake, Outcome
+from cryo_daemon.vault.writing.adding import commit_prepared
+from cryo_daemon.vault.writing.bulk import ImportJob, ImportReport
+from cryo_daemon.vault.writing.indexers import IndexPool
+from cryo_daemon.vault.writing.intake import AdmissionPolicy, Outcome, PreparedSession
 
 # A small file that starts like a zip or a zstd frame may still hold a great deal.
 PACKED = (*ZIP_MAGIC, ZSTD_MAGIC)
@@ -39,8 +39,8 @@ def is_small_file(path: Path) -> bool:
         return not path.is_dir()
 
 
-def carry_out(
-    vault: Vault, order: Order, task: Task, *, is_small: bool, read: Callable[[int], bytes] | None = None
+def run_import(
+    vault: Vault, order: ImportJob, task: Task, *, is_small: bool, read: Callable[[int], bytes] | None = None
 ) -> ImportReport:
     """What `is_small` is read in this process, unless a file turns out larger than it was taken for."""
     if is_small:
@@ -75,18 +75,31 @@ def _bounded(found: Iterator[Finding]) -> Iterator[Finding]:
 
 @contextlib.contextmanager
 def _publishing(
-    vault: Vault, rules: Intake, task: Task, *, is_small: bool, read: Callable[[int], bytes] | None = None
-) -> Iterator["Publisher"]:
+    vault: Vault,
+    rules: AdmissionPolicy,
+    task: Task,
+    *,
+    is_small: bool,
+    read: Callable[[int], bytes] | None = None,
+) -> Iterator["ImportCoordinator"]:
     """A host for `bulk`. If the block succeeds, all that it published is indexed on leaving."""
-    with vault.importing(), contextlib.closing(Publisher(vault, rules, task, is_small, read)) as publisher:
+    with (
+        vault.importing(),
+        contextlib.closing(ImportCoordinator(vault, rules, task, is_small, read)) as publisher,
+    ):
         yield publisher
         publisher.wait_for_indexes()
         rules.corrections.carry_out(vault, task)
 
 
-class Publisher:
+class ImportCoordinator:
     def __init__(
-        self, vault: Vault, rules: Intake, task: Task, is_small: bool, read: Callable[[int], bytes] | None
+        self,
+        vault: Vault,
+        rules: AdmissionPolicy,
+        task: Task,
+        is_small: bool,
+        read: Callable[[int], bytes] | None,
     ) -> None:
         self._vault = vault
         self._rules = rules
@@ -96,7 +109,7 @@ class Publisher:
         self._purges = 0 if vault.is_read_only else vault.store.purges
         self._drafts: list[str] = []
         self._published: list[int] = []
-        self._indexers = Indexers(vault.indexes)
+        self._indexers = IndexPool(vault.indexes)
 
     def read(self, size: int) -> bytes:
         assert self._read is not None
@@ -106,10 +119,10 @@ class Publisher:
         self._task.check()
         self._task.progress("Importing", done, total)
 
-    def commit(self, arrivals: list[Arrival]) -> dict[str, Outcome]:
-        return commit_arrivals(self._vault, self._rules, arrivals)
+    def commit(self, arrivals: list[PreparedSession]) -> dict[str, Outcome]:
+        return commit_prepared(self._vault, self._rules, arrivals)
 
-    def correct(self, corrections: Corrections) -> None:
+    def correct(self, corrections: RedactionPatches) -> None:
         self._rules.corrections.include(corrections)
 
     def acknowledged(self) -> Extent:
@@ -119,7 +132,7 @@ class Publisher:
     def draft_name(self) -> str:
         if not self._indexers:  # It starts up while the first draft is being written.
             self._indexers.employ(None if self._is_small else Worker())
-        self._drafts.append(files.draft_name())
+        self._drafts.append(files.temp_name())
         return self._drafts[-1]
 
     def publish(self, draft: str, revisions: dict[str, int]) -> list[str]:
@@ -139,7 +152,7 @@ class Publisher:
         self._indexers.submit(segment)
         return []
 
-    def in_worker(self, order: Order) -> ImportReport:
+    def in_worker(self, order: ImportJob) -> ImportReport:
         """Indexing is the slower half, so the worker that has done the reading joins in."""
         worker = Worker()
         try:

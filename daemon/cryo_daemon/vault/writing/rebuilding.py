@@ -19,8 +19,8 @@ from cryo_daemon.vault.reader import Reader
 from cryo_daemon.vault.task import Task
 from cryo_daemon.vault.vault import Vault
 from cryo_daemon.vault.writing import sources
-from cryo_daemon.vault.writing.bulk import ImportReport, Order
-from cryo_daemon.vault.writing.intake import Intake
+from cryo_daemon.vault.writing.bulk import ImportJob, ImportReport
+from cryo_daemon.vault.writing.intake import AdmissionPolicy
 from cryo_daemon.vault.writing.publisher import is_small_file
 from cryo_protocol.errors import BadInput
 
@@ -32,14 +32,14 @@ class Surplus(Struct):
     has_failures: bool = False
 
 
-def survey(reader: Reader, path: Path, name: str, options: Options) -> Surplus:
+def find_surplus(reader: Reader, path: Path, name: str, options: Options) -> Surplus:
     """The reader is older than the read, so a file that is growing has given all that it holds."""
     if is_small_file(path):
         return _survey(reader, reader.task, path, name, options)
     return reader.offload(_survey, path, name, options, host=reader.task)
 
 
-def rebuild(
+def rebuild_from_sources(
     vault: Vault,
     path: Path,
     name: str,
@@ -49,9 +49,9 @@ def rebuild(
     known_secrets: Collection[str] = (),
 ) -> tuple[ImportReport, int]:
     """Import everything again, and remove the surplus. Also returns how many messages that was."""
-    rules = Intake(vault.settings, force=True, known_secrets=known_secrets)
+    rules = AdmissionPolicy(vault.settings, force=True, known_secrets=known_secrets)
     rules.displacing = set(surplus.messages)
-    report = sources.import_changes(vault, Order(path, name, options, rules), task, everything=True)
+    report = sources.import_changes(vault, ImportJob(path, name, options, rules), task, everything=True)
     if report.tally.problems:
         return report, 0
     with vault.rewrites.foreground(task):
@@ -62,7 +62,7 @@ def rebuild(
 
 
 def _survey(reader: Reader, host: Task, path: Path, name: str, options: Options) -> Surplus:
-    rules, left = Intake(reader.vault.settings), dict[str, dict[bytes, int]]()
+    rules, left = AdmissionPolicy(reader.vault.settings), dict[str, dict[bytes, int]]()
     for finding in reading.read_path(path, name, options):
         match finding:
             case findings.Found(session, extends):

@@ -14,7 +14,7 @@ from cryo_protocol.errors import BadInput
 from cryo_protocol.version import VERSION
 
 
-class Recipes:
+class ImporterFingerprints:
     def __init__(self, settings: Settings, options: Options) -> None:
         # By its offsets, so that a zone which a command names equals the same one left to the machine.
         zone = zone_named(options.timezone)

@@ -11,7 +11,7 @@ from cryo_daemon.ingest.findings import Options
 from cryo_daemon.vault.indexes import INLINE_BYTES
 from cryo_daemon.vault.task import Task, holding
 from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.writing.sources import Due, Sources, automatic
+from cryo_daemon.vault.writing.sources import IncrementalImport, PendingFile, automatic
 from cryo_protocol.errors import CryoError, DaemonFailure
 
 _ROUND_BYTES = 256 << 20
@@ -21,9 +21,11 @@ _LARGE_READ = threading.Lock()
 _log = logging.getLogger(__name__)
 
 
-def read_in_rounds(vault: Vault, options: Options, due: list[Due], task: Task) -> Iterator[tuple[str, float]]:
+def read_in_rounds(
+    vault: Vault, options: Options, due: list[PendingFile], task: Task
+) -> Iterator[tuple[str, float]]:
     """Yields the files that any change would cost whole again, each with its seconds."""
-    batch: list[Due] = []
+    batch: list[PendingFile] = []
     size = 0
     # In the order of `cryo add`: where each file holds a day of one conversation, that is the thread's order.
     for one in sorted(due, key=lambda one: (os.path.dirname(one.file.path).split(os.sep), one.file.path)):
@@ -37,10 +39,10 @@ def read_in_rounds(vault: Vault, options: Options, due: list[Due], task: Task) -
 
 
 def _read(
-    vault: Vault, options: Options, batch: list[Due], task: Task, *, is_retry: bool = False
+    vault: Vault, options: Options, batch: list[PendingFile], task: Task, *, is_retry: bool = False
 ) -> list[tuple[str, float]]:
     task.check()
-    sources, size = Sources(vault, automatic(vault, options)), sum(one.size for one in batch)
+    sources, size = IncrementalImport(vault, automatic(vault, options)), sum(one.size for one in batch)
     started = time.monotonic()
     try:
         with holding(_LARGE_READ, task) if size >= INLINE_BYTES else contextlib.nullcontext():

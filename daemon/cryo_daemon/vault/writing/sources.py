@@ -24,21 +24,21 @@ from cryo_daemon.store.columns import Array
 from cryo_daemon.vault.indexes import INLINE_BYTES
 from cryo_daemon.vault.task import UNATTENDED, Task
 from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.writing.bulk import FileReport, ImportReport, Order
-from cryo_daemon.vault.writing.census import Census
-from cryo_daemon.vault.writing.intake import Intake, Outcome, Sender
-from cryo_daemon.vault.writing.ledger import Record, key_of, ledger_of
-from cryo_daemon.vault.writing.publisher import carry_out, is_small_file
-from cryo_daemon.vault.writing.recipes import Recipes
+from cryo_daemon.vault.writing.bulk import FileReport, ImportJob, ImportReport
+from cryo_daemon.vault.writing.census import FileCoverage
+from cryo_daemon.vault.writing.intake import AdmissionPolicy, Outcome, Sender
+from cryo_daemon.vault.writing.ledger import FileRecord, file_cache_of, key_of
+from cryo_daemon.vault.writing.publisher import is_small_file, run_import
+from cryo_daemon.vault.writing.recipes import ImporterFingerprints
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
 
 
-class Due(Struct):
+class PendingFile(Struct):
     """A file to read, from the checkpoint of `record` if that is given."""
 
     file: File
-    record: Record | None = None
+    record: FileRecord | None = None
 
     @property
     def resume(self) -> bytes | None:
@@ -69,25 +69,27 @@ def unread(vault: Vault, path: Path) -> int | None:
     return due.size if due else None
 
 
-def _of_transcripts(vault: Vault) -> "Sources":
-    return Sources(vault, automatic(vault, Options(people=False)))
+def _of_transcripts(vault: Vault) -> "IncrementalImport":
+    return IncrementalImport(vault, automatic(vault, Options(people=False)))
 
 
-def automatic(vault: Vault, options: Options) -> Order:
-    return Order(None, "", options, Intake(vault.settings, Sender.AUTOMATIC))
+def automatic(vault: Vault, options: Options) -> ImportJob:
+    return ImportJob(None, "", options, AdmissionPolicy(vault.settings, Sender.AUTOMATIC))
 
 
-def import_changes(vault: Vault, order: Order, task: Task, *, everything: bool = False) -> ImportReport:
+def import_changes(vault: Vault, order: ImportJob, task: Task, *, everything: bool = False) -> ImportReport:
     """The file, zip or folder of the order, which the user named."""
     assert order.path is not None
     reading.check(order.options)
     real = os.path.realpath(order.path)
     if not os.path.isdir(real):
         if (stamp := stamp_of(real)) is None:
-            return carry_out(vault, order, task, is_small=is_small_file(order.path))
-        return Sources(vault, order, everything=everything).take([File(real, order.name, stamp)], task)
+            return run_import(vault, order, task, is_small=is_small_file(order.path))
+        return IncrementalImport(vault, order, everything=everything).take(
+            [File(real, order.name, stamp)], task
+        )
     found, failures = files_under(Path(real), order.name)
-    sources = Sources(vault, structs.replace(order, path=None), everything=everything)
+    sources = IncrementalImport(vault, structs.replace(order, path=None), everything=everything)
     report = sources.take(found, task)
     report.single &= len(found) - sources.unrelated == 1
     report.tally.problems += [Problem(failure.where, failure.cause) for failure in failures]
@@ -115,49 +117,49 @@ def forget(vault: Vault, keys: Collection[str]) -> None:
         for record in records:
             record.discreet |= _may_name(record, keys)
         with files.explaining(vault.disk):
-            ledger_of(vault).overwrite(records)
+            file_cache_of(vault).overwrite(records)
 
 
-def _without(vault: Vault, keys: Collection[str]) -> list[Record]:
+def _without(vault: Vault, keys: Collection[str]) -> list[FileRecord]:
     """The records that hold any of these, as they will be once those are gone."""
-    census = Census(vault.snapshot)
+    census = FileCoverage(vault.snapshot)
     slots = census.slots_of_keys(keys)
     return [
         structs.replace(record, holdings=holdings)
-        for record in ledger_of(vault).records()
+        for record in file_cache_of(vault).records()
         if (holdings := census.without(record.holdings, slots)) is not None
     ]
 
 
-class Sources:
+class IncrementalImport:
     """For one pass over files, in one thread. If the order has a path, that is the only file."""
 
-    def __init__(self, vault: Vault, order: Order, *, everything: bool = False) -> None:
+    def __init__(self, vault: Vault, order: ImportJob, *, everything: bool = False) -> None:
         self._vault = vault
         self._order = order
         self._everything = everything
         self._by_user = order.rules.sender is Sender.USER
-        self._ledger = ledger_of(vault)
-        self._recipes = Recipes(vault.settings, order.options)
-        self._census: Census | None = None
+        self._ledger = file_cache_of(vault)
+        self._recipes = ImporterFingerprints(vault.settings, order.options)
+        self._census: FileCoverage | None = None
         self._damaged: Array | None = None
         # How many of the files that were taken are in no known format.
         self.unrelated = 0
 
-    def due(self, file: File, *, thorough: bool = True) -> Due | None:
+    def due(self, file: File, *, thorough: bool = True) -> PendingFile | None:
         """What there is to read. Unless `thorough`, an unchanged file's conversations are not looked at."""
         record = None if self._everything else self._ledger.get(file.path)
         if record is None or record.recipe != self._recipes.of(record.importers):
-            return Due(file)
+            return PendingFile(file)
         if (record.partial and self._order.options.people) or (record.refused and self._by_user):
-            return Due(file)
+            return PendingFile(file)
         # The user is told again why it fails.
         if self._by_user and (record.failure or (self._order.path and not record.importers)):
-            return Due(file)
+            return PendingFile(file)
         if record.stamp == file.stamp:
-            return Due(file) if thorough and self._lacks(record) else None
+            return PendingFile(file) if thorough and self._lacks(record) else None
         has_grown = record.resume is not None and file.stamp.size > record.stamp.size
-        return Due(file, record if has_grown and not self._lacks(record) else None)
+        return PendingFile(file, record if has_grown and not self._lacks(record) else None)
 
     def could_not_be_read(self, file: File) -> bool:
         """Whether it failed for a cause that may pass with no change to it, as when a drive comes back."""
@@ -166,8 +168,8 @@ class Sources:
 
     def take(self, found: Sequence[File], task: Task) -> ImportReport:
         """Read what is due. The report counts the conversations of all the files."""
-        due: list[Due] = []
-        vouched: list[Record] = []
+        due: list[PendingFile] = []
+        vouched: list[FileRecord] = []
         known = [record.holdings for file in found if (record := self._ledger.get(file.path))]
         if self._by_user and any(known) and not self._everything:
             self._damaged = self.census.damaged(known)
@@ -182,7 +184,7 @@ class Sources:
         self._count(vouched, report)
         return report
 
-    def read(self, due: Sequence[Due], task: Task) -> ImportReport:
+    def read(self, due: Sequence[PendingFile], task: Task) -> ImportReport:
         listed = [reading.Listed(Path(one.file.path), one.file.name, one.size, one.resume) for one in due]
         if self._order.path:
             order = structs.replace(self._order, resume=listed[0].resume)
@@ -191,34 +193,36 @@ class Sources:
         is_small = sum(one.size for one in due) < INLINE_BYTES and all(
             one.record or is_small_file(Path(one.file.path)) for one in due
         )
-        report = carry_out(self._vault, order, task, is_small=is_small)
+        report = run_import(self._vault, order, task, is_small=is_small)
         self.unrelated += sum(not (file.importers or file.problems) for file in report.files)
         self._census = self._damaged = None
         if not order.dry_run:
             self._ledger.put([self._record(*pair, report) for pair in zip(due, report.files, strict=True)])
         return report
 
-    def give_up(self, due: Due, cause: str) -> None:
+    def give_up(self, due: PendingFile, cause: str) -> None:
         """Remember that reading it ended the whole import."""
         failed = FileReport(problems=[Problem(due.file.name, cause)])
-        self._ledger.put([self._record(Due(due.file), failed, ImportReport(Tally()))])
+        self._ledger.put([self._record(PendingFile(due.file), failed, ImportReport(Tally()))])
 
     @property
-    def census(self) -> Census:
-        self._census = self._census or Census(self._vault.snapshot)
+    def census(self) -> FileCoverage:
+        self._census = self._census or FileCoverage(self._vault.snapshot)
         return self._census
 
-    def _lacks(self, record: Record) -> bool:
+    def _lacks(self, record: FileRecord) -> bool:
         if not record.holdings:
             return False
         if self._damaged is not None and self._damaged[self.census.slots_of(record.holdings)].any():
             return True
         return self.census.lacks(record.holdings, deleted_too=self._by_user)
 
-    def _record(self, due: Due, read: FileReport, report: ImportReport) -> Record:
+    def _record(self, due: PendingFile, read: FileReport, report: ImportReport) -> FileRecord:
         file, before, now = due.file, due.record, int(time.time())
         recipe = self._recipes.of(read.importers)
-        record = Record(key_of(file.path), os.fsencode(file.path), file.stamp, recipe, now, read.importers)
+        record = FileRecord(
+            key_of(file.path), os.fsencode(file.path), file.stamp, recipe, now, read.importers
+        )
         slots = self.census.slots_of_keys(read.keys)
         if before and read.resume:
             slots = np.union1d(slots, self.census.slots_of(before.holdings))
@@ -242,7 +246,7 @@ class Sources:
                 record.refused, record.resume = True, None
         return record
 
-    def _count(self, vouched: Sequence[Record], report: ImportReport) -> None:
+    def _count(self, vouched: Sequence[FileRecord], report: ImportReport) -> None:
         """Add to the report the conversations that were not read, as unchanged."""
         if not (vouched := [record for record in vouched if record.importers]):
             return
@@ -259,6 +263,6 @@ class Sources:
                 report.single, report.tally.ids = True, [key[1:] for key in self.census.keys(slots)]
 
 
-def _may_name(record: Record, keys: Collection[str]) -> bool:
+def _may_name(record: FileRecord, keys: Collection[str]) -> bool:
     said = os.fsdecode(record.path) + (record.failure or "")
     return record.resume is not None or any(key[1:] in said for key in keys)
