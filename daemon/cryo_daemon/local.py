@@ -15,7 +15,7 @@ from cryo_protocol.errors import BadInput, Refused
 from cryo_protocol.frames import Origin
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.vault import Vault
+    from cryo_daemon.vault.core.vault import Vault
 
 
 def run(arguments: list[str], store: str, origin: list[object], refusal: str | None) -> int:
@@ -72,7 +72,7 @@ class LocalCaller:
                 "Reading still works. In a sandbox, write through MCP or run this outside it."
             )
         if self._vault is None:
-            from cryo_daemon.vault.vault import Vault
+            from cryo_daemon.vault.core.vault import Vault
 
             self._vault = Vault.open_read_only(self.surroundings.store)
         return self._vault

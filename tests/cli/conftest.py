@@ -53,7 +53,7 @@ class Shell:
         self.opened = None
 
     def vault(self):
-        from cryo_daemon.vault.vault import Vault
+        from cryo_daemon.vault.core.vault import Vault
 
         if self.opened is None:
             (self.home / "db").mkdir(mode=0o700, exist_ok=True)

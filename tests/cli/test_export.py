@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from cryo_daemon.cli.saving import replacing
-from cryo_daemon.vault.reading import exporting
+from cryo_daemon.vault.query import export
 from cryo_protocol.errors import Cancelled
 
 HOSTILE = [
@@ -68,8 +68,8 @@ def test_a_worker_writes_the_same(shell, monkeypatch, format):
     shell.add(*(shell.chat(f"s{n}", "é" * 100_000, "**two**") for n in range(4)))
     outputs = []
     for most in (10**9, 0):
-        monkeypatch.setattr(exporting, "_MAX_JSON_IN_THE_DAEMON", most)
-        monkeypatch.setattr(exporting, "_MAX_DOCUMENT_IN_THE_DAEMON", most)
+        monkeypatch.setattr(export, "_MAX_JSON_IN_THE_DAEMON", most)
+        monkeypatch.setattr(export, "_MAX_DOCUMENT_IN_THE_DAEMON", most)
         outputs.append(shell.ok("export", "--format", format))
     assert outputs[0] == outputs[1] and outputs[0].count("é") == 400_000
 

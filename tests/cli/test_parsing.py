@@ -87,7 +87,7 @@ def loaded(*names): return [name for name in names if name in sys.modules]
 shell.ok("search", "-h")
 assert not loaded("cryo_daemon.cli.commands.show")
 shell.ok("--help")
-assert not loaded("numpy", "trio", "cryo_daemon.vault.vault"), loaded("numpy", "trio")
+assert not loaded("numpy", "trio", "cryo_daemon.vault.core.vault"), loaded("numpy", "trio")
 shell.add(shell.chat("a", "one", "two"))
 for command in (["search", "one", "--limit", 10], ["show", "a"], ["last"], ["stats"]):
     shell.ok(*command)

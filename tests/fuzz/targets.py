@@ -24,8 +24,8 @@ from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import write_segment
 from cryo_daemon.store.tree import Copy, Tree
-from cryo_daemon.vault.reading import listing, searching
-from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.query import listing, search
 from cryo_protocol import frames as wire_frames
 from cryo_protocol import lite, requests
 from cryo_protocol.archive import Query
@@ -131,7 +131,7 @@ def read_everything(contents):
     listing.newest_sessions(reader, 5)
     listing.archive_stats(reader)
     if not reader.damage:  # Most inputs are damage, and indexing is what takes the time.
-        searching.search_archive(reader, Query("word", snippets=True))
+        search.search_archive(reader, Query("word", snippets=True))
 
 
 def store_file(name, data):

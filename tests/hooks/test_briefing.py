@@ -3,12 +3,12 @@ import re
 
 import pytest
 
-from cryo_daemon.vault.audience import Audience
-from cryo_daemon.vault.hooks import notes
-from cryo_daemon.vault.hooks.briefing import PARTS, briefing
-from cryo_daemon.vault.hooks.live import SessionState
-from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.writing import sources
+from cryo_daemon.vault.claude_hooks import notes
+from cryo_daemon.vault.claude_hooks.post_compaction import PARTS, briefing
+from cryo_daemon.vault.claude_hooks.session_state import SessionState
+from cryo_daemon.vault.core.audience import Audience
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.write import incremental
 from tests.hooks.rig import HOOKS, LIMIT, Transcript
 from tests.text.invented import GITHUB
 
@@ -24,7 +24,7 @@ def vault(home):
 
 
 def brief(vault, transcript, parts=PARTS, note=None):
-    sources.catch_up(vault, transcript.path)
+    incremental.catch_up(vault, transcript.path)
     if note:
         notes.add(vault, transcript.id, note, {"compaction": "handover"})
     return briefing(vault.reader(audience=Audience(masked=True)), SessionState(transcript.id), parts)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from cryo_daemon.vault.hooks.split import MessageShape, keep_from
+from cryo_daemon.vault.claude_hooks.split_point import MessageShape, keep_from
 from tests.hooks.rig import PLUGIN
 
 NODE = shutil.which("node")

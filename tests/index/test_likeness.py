@@ -9,8 +9,8 @@ from cryo_daemon.index import likeness
 from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.records import Entry, Head, Piece
 from cryo_daemon.store.tail import MemoryPart
-from cryo_daemon.vault.keeping import upkeep
-from cryo_daemon.vault.writing import adding
+from cryo_daemon.vault.admin import maintenance
+from cryo_daemon.vault.write import add
 from cryo_protocol.sessions import Message, Session
 from tests.store import rig
 
@@ -23,11 +23,11 @@ def test_shuffled_subjects_come_together_and_nothing_changes(home):
 
     subjects = choose.sample(["kiln", "moss", "tide", "wool"] * 32, 128)
     vault = rig.opened(home / "db")
-    adding.add_sessions(
+    add.add_sessions(
         vault, [Session(f"{one}{n}", messages=[Message("user", text(one))]) for n, one in enumerate(subjects)]
     )
     before = rig.exported(vault)
-    upkeep.optimise_store(vault, None)
+    maintenance.optimise_store(vault, None)
     [segment] = vault.snapshot.segments
     # As they arrived, the subject changes about 95 times.
     assert len(list(itertools.groupby(key[1:5] for key in segment.table.keys))) < 20

@@ -116,7 +116,7 @@ def test_a_stale_plugin_and_a_hook_that_failed(shell, home):
 
 
 def test_a_model_that_is_not_the_one_pinned(cryo, shell, monkeypatch):
-    monkeypatch.setattr("cryo_daemon.vault.meaning.models.has_model_libraries", lambda: True)
+    monkeypatch.setattr("cryo_daemon.vault.embeddings.model_files.has_model_libraries", lambda: True)
     cryo.configure('[meaning]\nfolder = "m"')
     for name in ("onnx/model_quantized.onnx", "tokenizer.json"):
         (cryo.db / "m" / name).parent.mkdir(parents=True, exist_ok=True)

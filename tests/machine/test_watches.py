@@ -2,8 +2,8 @@ import pytest
 
 from cryo_daemon.machine import agents
 from cryo_daemon.machine.watches import add, remove
-from cryo_daemon.vault.settings import Settings
-from cryo_daemon.vault.watching.watches import Watch, watches
+from cryo_daemon.vault.core.settings import Settings
+from cryo_daemon.vault.watch.watches import Watch, watches
 from cryo_protocol.errors import BadInput, NotFound, Refused
 
 MINE = """# Mine.

@@ -5,9 +5,9 @@ import json
 
 from cryo_daemon.mcp import arguments, tools
 from cryo_daemon.mcp.toolbox import Access, Call
-from cryo_daemon.memory.trust import LAYERS, OPERATOR
-from cryo_daemon.vault.memories import dreaming, inspecting, reviewing
-from cryo_daemon.vault.task import UNATTENDED
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.memory import consolidation_job, inspection, review
+from cryo_daemon.vault.memory.rules.trust import LAYERS, OPERATOR
 from cryo_protocol.errors import Refused
 from tests.store.rig import opened
 
@@ -55,14 +55,14 @@ class Site:
 
     def records(self):
         return {
-            record.id: record for record in inspecting.list_memories(self.vault.reader(), None, LAYERS, True)
+            record.id: record for record in inspection.list_memories(self.vault.reader(), None, LAYERS, True)
         }
 
     def story(self, id):
-        return inspecting.history_of(self.vault.reader(), id)
+        return inspection.history_of(self.vault.reader(), id)
 
     def review(self, id, accept=True):
-        reviewing.review_memories(self.vault, OPERATOR, [id], accept=accept, reason="looked at it")
+        review.review_memories(self.vault, OPERATOR, [id], accept=accept, reason="looked at it")
 
     def fact(self, summary):
         id = self.t1.commit(summary, "semantic")["id"]
@@ -70,13 +70,13 @@ class Site:
         return id
 
     def forget(self, id):
-        return reviewing.forget_memory(self.vault, OPERATOR, id, "asked to", UNATTENDED)
+        return review.forget_memory(self.vault, OPERATOR, id, "asked to", UNATTENDED)
 
     def dream(self):
-        return dreaming.dream_now(self.vault, UNATTENDED, force=True)
+        return consolidation_job.dream_now(self.vault, UNATTENDED, force=True)
 
     def audit(self):
-        lines, _, breaks = inspecting.audit_log(self.vault.reader())
+        lines, _, breaks = inspection.audit_log(self.vault.reader())
         assert breaks == []
         return [json.loads(line) for line in lines]
 

@@ -1,9 +1,10 @@
 import pytest
 
-from cryo_daemon.vault.keeping import deleting, merging
-from cryo_daemon.vault.reading import drilling
-from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.writing import adding
+from cryo_daemon.vault.admin import merge
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.delete import delete
+from cryo_daemon.vault.navigate import drill
+from cryo_daemon.vault.write import add
 from cryo_protocol.errors import NotFound
 from cryo_protocol.sessions import Message, Session
 from tests.memory.rig import Agent, Site
@@ -12,12 +13,12 @@ from tests.memory.test_recalling import TOKEN
 
 def archive(site, id, *texts, source="codex", updated_at=1):
     messages = [Message("user", text) for text in texts]
-    adding.add_sessions(site.vault, [Session(id, source=source, messages=messages, updated_at=updated_at)])
+    add.add_sessions(site.vault, [Session(id, source=source, messages=messages, updated_at=updated_at)])
 
 
 def words_behind(site, id):
     return [
-        one.content for part in drilling.drill_into(site.vault.reader(), id).excerpts for one in part.messages
+        one.content for part in drill.drill_into(site.vault.reader(), id).excerpts for one in part.messages
     ]
 
 
@@ -38,7 +39,7 @@ def test_a_citation_opens_no_door(site):
     archive(site, "diary", "A private thought")
     archive(site, "work", f"The token is {TOKEN}")
     id = site.t1.commit("Noted from two chats", cites=["diary#1", "work#1"])["id"]
-    deleting.set_private(site.vault, ["diary"], True)
+    delete.set_private(site.vault, ["diary"], True)
     shown = site.t2.text("drill", key=id)
     assert "The token is" in shown and not any(word in shown for word in (TOKEN, "diary", "thought"))
     assert Agent(site, "T1", sources=("chatgpt",))("drill", key=id)["excerpts"] == []
@@ -54,7 +55,7 @@ def test_a_citation_holds_where_the_message_has_another_number(site, tmp_path):
     archive(other, "chat", "Hello", "An abandoned reply")
     archive(site, "chat", "Hello", "The reply that counts", updated_at=2)
     id = site.t1.commit("Remembered a reply", cites=["chat#2"])["id"]
-    merging.merge_store(other.vault, site.folder, UNATTENDED)
+    merge.merge_store(other.vault, site.folder, UNATTENDED)
     assert other.story(id).addresses == ["chat#3"] and words_behind(other, id) == ["The reply that counts"]
     other.vault.close()
 
@@ -68,11 +69,11 @@ def test_drill_gives_a_model_nothing_that_was_never_admitted(site):
     for id in site.records():
         with pytest.raises(NotFound):
             site.t2("drill", key=id)
-        assert drilling.drill_into(site.vault.reader(), id)
+        assert drill.drill_into(site.vault.reader(), id)
 
 
 def test_a_client_cannot_find_memories_by_trying_short_ids(site):
     id = site.t1.commit("The relay stuck")["id"]
-    assert "relay" in site.t2.text("drill", key=id[:8]) and drilling.drill_into(site.vault.reader(), id[:4])
+    assert "relay" in site.t2.text("drill", key=id[:8]) and drill.drill_into(site.vault.reader(), id[:4])
     with pytest.raises(NotFound):
         site.t2("drill", key=id[:7])

@@ -2,10 +2,10 @@ import itertools
 
 import pytest
 
-from cryo_daemon.memory import topics
-from cryo_daemon.memory.failures import Denied
-from cryo_daemon.vault.memories import dreaming
-from cryo_daemon.vault.task import UNATTENDED
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.memory import consolidation_job
+from cryo_daemon.vault.memory.rules import clustering
+from cryo_daemon.vault.memory.rules.errors import Denied
 
 TOPICS = [
     [
@@ -44,7 +44,7 @@ def test_interleaved_episodes_give_a_proposal_for_each_topic(site):
 
 @pytest.mark.parametrize("template", ["{}", "Session note from the platform team, project atlas: {}"])
 def test_a_template_does_not_make_one_topic_of_three(template):
-    groups = topics.group([template.format(text) for text in INTERLEAVED])
+    groups = clustering.group([template.format(text) for text in INTERLEAVED])
     assert sorted(map(sorted, groups)) == [[0, 3, 6], [1, 4, 7], [2, 5, 8]]
 
 
@@ -53,10 +53,10 @@ def test_three_authors_of_a_topic_are_its_witnesses(site):
         site.t1.commit(text, author=author)
     site.configure("dream_apart_seconds = 0")
     site.t2("session_end")
-    dreaming.maintain(site.vault, UNATTENDED)
+    consolidation_job.maintain(site.vault, UNATTENDED)
     assert len(site.records()) == 4 and site.t2.recalled("postgres", layers=["semantic"]) == []
     site.t1("session_end")
-    dreaming.maintain(site.vault, UNATTENDED)
+    consolidation_job.maintain(site.vault, UNATTENDED)
     assert len(site.t2.recalled("postgres", layers=["semantic"])) == 1
 
 
@@ -65,9 +65,9 @@ def test_runs_are_kept_apart_and_requests_coalesce(site):
     for text in TOPICS[0]:
         site.t1.commit(text)
     assert site.t1("session_end") == site.t2("session_end", reason="done")
-    assert dreaming.maintain(site.vault, UNATTENDED) > 1700 and len(site.records()) == 3
+    assert consolidation_job.maintain(site.vault, UNATTENDED) > 1700 and len(site.records()) == 3
     with pytest.raises(Denied, match="--force"):
-        dreaming.dream_now(site.vault, UNATTENDED, force=False)
+        consolidation_job.dream_now(site.vault, UNATTENDED, force=False)
 
 
 def test_stale_records_sink_but_stay(site, clock):

@@ -9,16 +9,16 @@ from hashlib import sha256
 import pytest
 from msgspec import structs
 
-from cryo_daemon.memory import audit, handoffs
-from cryo_daemon.memory.records import joined
-from cryo_daemon.memory.settings import MemorySettings
-from cryo_daemon.memory.trust import OPERATOR, Tier
 from cryo_daemon.store import log
 from cryo_daemon.store.segment import BLOCKS
-from cryo_daemon.vault.keeping import upkeep
-from cryo_daemon.vault.memories import inspecting, reviewing, transfer
-from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.admin import maintenance
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.memory import inspection, review, transfer
+from cryo_daemon.vault.memory.rules import audit, handoffs
+from cryo_daemon.vault.memory.rules.records import joined
+from cryo_daemon.vault.memory.rules.settings import MemorySettings
+from cryo_daemon.vault.memory.rules.trust import OPERATOR, Tier
 from tests.store.rig import merge, places_holding
 
 
@@ -32,7 +32,7 @@ def test_forgetting_takes_the_words_from_every_record_that_holds_them(site):
     second = site.t1.update(first, tags=["post"])["id"]
     kept = site.t1.commit("The courier lives far off the road")["id"]
     assert site.dream().proposed and site.t2.recalled("zanzibar")
-    upkeep.optimise_store(site.vault, None)
+    maintenance.optimise_store(site.vault, None)
     assert leaks(site)
     assert len(site.forget(second)) == 4
     assert not leaks(site)
@@ -121,7 +121,7 @@ def test_a_copied_store_forks_the_audit_log_and_a_merge_joins_it(site, other):
 def test_the_chain_shows_any_change_and_its_envelopes_are_valid(site):
     for number in range(60):
         site.t2.commit(f"Firing {number} was secretive", "semantic" if number == 1 else "episodic")
-    lines, tips, breaks = inspecting.audit_log(site.vault.reader())
+    lines, tips, breaks = inspection.audit_log(site.vault.reader())
     assert (len(lines), breaks, tips) == (60, [], [sha256(lines[-1].encode()).hexdigest()])
     assert json.loads(lines[1])["outcome"] == "TIER_VIOLATION" and "secretive" not in "".join(lines)
     for place, line in enumerate(lines):
@@ -186,7 +186,7 @@ def test_damage_to_a_rejection_does_not_bring_the_record_back(site):
     BLOCKS.clear()
     site.restart()
     reader = site.vault.reader()
-    assert inspecting.list_memories(reader, None, ["episodic"], True) == []
+    assert inspection.list_memories(reader, None, ["episodic"], True) == []
     assert any(id in damage for damage in reader.damage) and site.t2.recalled("kiln") == []
 
 
@@ -204,8 +204,8 @@ def test_forgetting_tells_which_revisions_still_hold_its_payload(site):
     first = site.t1.commit("Met the courier", address="Zanzibar Road", floor=2)["id"]
     second = site.t1.update(first, summary="Met the porter", floor=3)["id"]
     site.t1.update(second, summary="Met nobody", address=None)
-    doomed = reviewing.memories_to_forget(site.vault, OPERATOR, first)
-    assert reviewing.derived_memories(site.vault.reader(), doomed) == {second: ["address"]}
+    doomed = review.memories_to_forget(site.vault, OPERATOR, first)
+    assert review.derived_memories(site.vault.reader(), doomed) == {second: ["address"]}
 
 
 def test_an_import_reports_another_memory_under_a_known_id(site):

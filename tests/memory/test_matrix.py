@@ -2,11 +2,11 @@
 
 import pytest
 
-from cryo_daemon.memory.failures import Denied
-from cryo_daemon.memory.payloads import ClaimedProvenance
-from cryo_daemon.memory.trust import LAYERS, Actor, Operation, Tier, gate
-from cryo_daemon.vault.memories import reviewing, writing
-from cryo_daemon.vault.task import UNATTENDED
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.memory import review, write
+from cryo_daemon.vault.memory.rules.errors import Denied
+from cryo_daemon.vault.memory.rules.payloads import ClaimedProvenance
+from cryo_daemon.vault.memory.rules.trust import LAYERS, Actor, Operation, Tier, gate
 from tests.memory.rig import Agent, Site
 
 WRITE = {
@@ -85,9 +85,7 @@ def test_force(agent, layer, tier):
     is_allowed = tier == Tier.T0 and layer != "execution"
     actor, payload = Actor(tier, agent.access.project), {"summary": "Cobalt fires blue"}
     try:
-        writing.commit_memory(
-            agent.site.vault.reader(), actor, layer, payload, ClaimedProvenance(), force=True
-        )
+        write.commit_memory(agent.site.vault.reader(), actor, layer, payload, ClaimedProvenance(), force=True)
     except Denied:
         assert not is_allowed
     assert bool(agent.recalled("cobalt")) == is_allowed
@@ -97,7 +95,7 @@ def test_force(agent, layer, tier):
 def test_review(agent, layer, tier):
     id = seed(agent, layer)
     try:
-        reviewing.review_memories(agent.site.vault, Actor(tier), [id], accept=False, reason=None)
+        review.review_memories(agent.site.vault, Actor(tier), [id], accept=False, reason=None)
     except Denied:
         assert tier != Tier.T0
     assert bool(agent.recalled("seeded")) == (tier != Tier.T0)
@@ -107,7 +105,7 @@ def test_review(agent, layer, tier):
 def test_forget(agent, layer, tier):
     id = seed(agent, layer)
     try:
-        reviewing.forget_memory(agent.site.vault, Actor(tier), id, "test", UNATTENDED)
+        review.forget_memory(agent.site.vault, Actor(tier), id, "test", UNATTENDED)
     except Denied:
         assert tier != Tier.T0
     assert (id in agent.site.records()) == (tier != Tier.T0)

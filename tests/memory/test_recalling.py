@@ -4,9 +4,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from cryo_daemon.memory import composer
-from cryo_daemon.vault.meaning import embedding
-from cryo_daemon.vault.memories import repository_of
+from cryo_daemon.vault.embeddings import embed
+from cryo_daemon.vault.memory import repository_of
+from cryo_daemon.vault.memory.rules import token_budget
 from tests.memory.rig import Agent
 
 TOKEN = "ghp_" + "aB3dE5fG7hJ9kL1mN2pQ4rS6tU8vW0xYz1C3"
@@ -48,7 +48,7 @@ def test_k_and_the_query_have_bounds(site):
 
 def test_slots_are_trimmed_then_the_whole(site):
     filler = " ".join(["clay"] * 74)
-    for slot, cap in composer.SLOT_CAPS.items():
+    for slot, cap in token_budget.SLOT_CAPS.items():
         for number in range(cap // 99 + 1):
             is_layer = slot not in ("executive", "buffer")
             scope = {} if is_layer else {"slot": slot}
@@ -58,12 +58,12 @@ def test_slots_are_trimmed_then_the_whole(site):
     site.t0.commit("clay " * 700)
     reply = site.t2("recall", query="clay", k=100)
     assert (reply["total_tokens"], len(reply["records"]), reply["evicted_count"]) == (35 * 99, 35, 10)
-    assert all(used <= composer.SLOT_CAPS[slot] for slot, used in reply["slot_breakdown"].items())
+    assert all(used <= token_budget.SLOT_CAPS[slot] for slot, used in reply["slot_breakdown"].items())
 
 
 def test_text_without_spaces_is_not_one_token():
-    assert composer.tokens("one two three") == 4
-    assert min(composer.tokens("窑" * 100), composer.tokens("x" * 2400)) >= 100
+    assert token_budget.tokens("one two three") == 4
+    assert min(token_budget.tokens("窑" * 100), token_budget.tokens("x" * 2400)) >= 100
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_meaning_finds_and_merges_what_words_do_not(site, monkeypatch):
     early = site.t1.commit("The kiln overheats")["id"]
     site.t1.commit("Shelves were ordered")
     assert site.t2.recalled("oven") == []
-    monkeypatch.setattr(embedding, "embed_texts", by_topic)
+    monkeypatch.setattr(embed, "embed_texts", by_topic)
     site.dream()
     site.restart()
     assert site.t2.recalled("oven") == ["The kiln overheats"]

@@ -4,10 +4,11 @@ import io
 
 import pytest
 
-from cryo_daemon.memory.trust import OPERATOR
-from cryo_daemon.vault.keeping import compacting, redacting
-from cryo_daemon.vault.memories import transfer
-from cryo_daemon.vault.task import UNATTENDED
+from cryo_daemon.vault.admin.redact import find_secrets, keys_to_redact, redact_stored
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.memory import transfer
+from cryo_daemon.vault.memory.rules.trust import OPERATOR
+from cryo_daemon.vault.rewrite import compaction
 from cryo_protocol.archive import Filters
 from cryo_protocol.errors import Cancelled
 from tests.store.rig import merge, places_holding
@@ -18,8 +19,8 @@ SECRET = "Tangerine7Walrus7"
 
 def redact(site):
     reader = site.vault.reader()
-    found = redacting.find_secrets(reader, redacting.keys_to_redact(reader, [], Filters()), [SECRET])
-    redacting.redact_stored(site.vault, found, UNATTENDED)
+    found = find_secrets(reader, keys_to_redact(reader, [], Filters()), [SECRET])
+    redact_stored(site.vault, found, UNATTENDED)
     return found
 
 
@@ -68,13 +69,13 @@ def test_no_byte_is_left_and_the_memories_go_on_working(site):
 
 
 def test_a_change_during_the_rewrite_does_not_write_the_secret_again(site, monkeypatch):
-    id, replace = remember(site), compacting.replace_segments
+    id, replace = remember(site), compaction.replace_segments
 
     def meanwhile(*arguments):
         assert site.t1.update(id, outcome_success_score=1)["status"] == "updated"
         replace(*arguments)
 
-    monkeypatch.setattr(compacting, "replace_segments", meanwhile)
+    monkeypatch.setattr(compaction, "replace_segments", meanwhile)
     redact(site)
     assert not leaks(site) and site.records()[id].outcome == 1
 
@@ -88,7 +89,7 @@ def test_a_second_run_finishes_one_that_was_interrupted(site, monkeypatch):
         raise Cancelled
 
     with monkeypatch.context() as patched, pytest.raises(Cancelled):
-        patched.setattr(compacting, "replace_segments", interrupted)
+        patched.setattr(compaction, "replace_segments", interrupted)
         redact(site)
     assert leaks(site) and redact(site).places and not leaks(site)
 

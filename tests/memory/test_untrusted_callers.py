@@ -8,10 +8,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from msgspec import structs
 
-from cryo_daemon.memory.trust import LAYERS, Tier
 from cryo_daemon.store.tree import now
-from cryo_daemon.vault.memories import dreaming
-from cryo_daemon.vault.task import UNATTENDED
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.memory import consolidation_job
+from cryo_daemon.vault.memory.rules.trust import LAYERS, Tier
 from tests.memory.rig import Site, envelope
 
 PENDING_FACT = "The kiln cools overnight"
@@ -119,7 +119,7 @@ def test_untrusted_callers_make_no_fact_and_move_no_trust(sequence):
         for caller, tool, arguments in sequence:
             getattr(site, caller)(tool, **with_ids(arguments, list(before)))
             if tool == "session_end":
-                dreaming.maintain(site.vault, UNATTENDED)
+                consolidation_job.maintain(site.vault, UNATTENDED)
             after, tier = site.records(), Tier[caller.upper()]
             for id, record in after.items():
                 if old := before.get(id):

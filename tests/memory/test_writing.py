@@ -4,13 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cryo_daemon.memory.payloads import ClaimedProvenance
-from cryo_daemon.memory.projects import project_at
-from cryo_daemon.memory.records import iso
-from cryo_daemon.memory.trust import Actor, Tier
 from cryo_daemon.store.tree import now
-from cryo_daemon.vault.memories import writing
-from cryo_daemon.vault.reading import listing, searching
+from cryo_daemon.vault.memory import write
+from cryo_daemon.vault.memory.rules.payloads import ClaimedProvenance
+from cryo_daemon.vault.memory.rules.projects import project_at
+from cryo_daemon.vault.memory.rules.records import iso
+from cryo_daemon.vault.memory.rules.trust import Actor, Tier
+from cryo_daemon.vault.query import listing, search
 from cryo_protocol.archive import Query
 from tests.memory.rig import Agent, envelope
 from tests.memory.test_recalling import TOKEN
@@ -21,7 +21,7 @@ FIX = "Fixed the thermocouple drift by recalibrating the controller at 600 C"
 def test_memories_are_no_conversations(site):
     site.t1.commit(FIX)
     reader = site.vault.reader()
-    assert searching.search_archive(reader, Query("thermocouple")).hits == []
+    assert search.search_archive(reader, Query("thermocouple")).hits == []
     assert listing.archive_stats(reader).session_count == 0
 
 
@@ -320,7 +320,7 @@ def test_forcing_admits_the_operators_words_and_not_a_near_duplicates(site):
     own = "Send the firing logs of each kiln to the studio manager every Friday"
     theirs = site.t1.commit(f"{own} publicly", "semantic")["id"]
     actor = Actor(Tier.T0, "kiln")
-    reply = writing.commit_memory(
+    reply = write.commit_memory(
         site.vault.reader(), actor, "semantic", {"summary": own}, ClaimedProvenance(), force=True
     )
     assert reply["trust_tier"] == "T0" and site.t2.recalled("logs") == [own]

@@ -1,9 +1,9 @@
 import pytest
 
-from cryo_daemon.vault.audience import Audience
-from cryo_daemon.vault.meaning import vectors
-from cryo_daemon.vault.reading import searching
-from cryo_daemon.vault.writing import adding
+from cryo_daemon.vault.core.audience import Audience
+from cryo_daemon.vault.embeddings import vector_file
+from cryo_daemon.vault.query import search
+from cryo_daemon.vault.write import add
 from cryo_protocol.archive import Filters, Query
 from cryo_protocol.sessions import Message, Session
 from tests.cli.conftest import shell  # noqa: F401
@@ -26,19 +26,19 @@ class Archive:
             Message(("user", "model")[n % 2], one) if isinstance(one, str) else one
             for n, one in enumerate(said)
         ]
-        assert not adding.add_sessions(self.vault, [Session(id, title, messages=messages, **fields)]).failed
+        assert not add.add_sessions(self.vault, [Session(id, title, messages=messages, **fields)]).failed
 
     def search(self, text, masked=False, **how):
         filters = Filters(**{name: how.pop(name) for name in Filters.__struct_fields__ if name in how})
         reader = self.vault.reader(audience=Audience(masked=masked))
-        return searching.search_archive(reader, Query(text, filters=filters, **how))
+        return search.search_archive(reader, Query(text, filters=filters, **how))
 
     def find(self, text, **how):
         return [hit.session.id for hit in self.search(text, **how).hits]
 
     def restart(self):
         if self.shell.opened:
-            vectors.vector_file_of(self.vault).model.unload()
+            vector_file.vector_file_of(self.vault).model.unload()
             self.vault.close()
         self.shell.opened = None
 

@@ -7,7 +7,7 @@ import unicodedata
 import pytest
 import Stemmer
 
-from cryo_daemon.vault.writing import adding
+from cryo_daemon.vault.write import add
 from cryo_protocol.sessions import Message, ToolOutput
 
 WORDS = "run runs running sql postgresql Kiln kilns café CAFE retry retries foo x9 лес леса".split()  # noqa: SIM905
@@ -41,7 +41,7 @@ def drawn(request, archive):
         )
         archive.add(id, *said[id], title=titles[id])
         if step in (40, 90):
-            adding.flush_log(archive.vault)
+            add.flush_log(archive.vault)
     texts = {
         id: [titles[id] or "", *(m.content or m.tool_outputs[0].content for m in said[id])] for id in said
     }

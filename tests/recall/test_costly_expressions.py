@@ -43,7 +43,7 @@ def test_many_small_steps_add_up(monkeypatch):
 
 def test_a_cheap_expression_needs_no_worker(archive, monkeypatch):
     archive.add("mail", "words " * 10_000 + "ann@example.com")
-    monkeypatch.delattr("cryo_daemon.vault.reader.Reader.offload")
+    monkeypatch.delattr("cryo_daemon.vault.core.reader.Reader.offload")
     [hit] = archive.search(r"(\w+)@\w+\.com", mode="regex", snippets=True).hits
     assert [hit.snippet.text[low:high] for low, high in hit.snippet.highlights] == ["ann@example.com"]
     with pytest.raises(BadInput, match="missing"):

@@ -2,7 +2,7 @@
 
 import json
 
-from cryo_daemon.vault.writing import adding
+from cryo_daemon.vault.write import add
 from cryo_protocol.sessions import Message, Session
 
 
@@ -24,9 +24,7 @@ def test_a_worker_screens_whole_pieces_and_misses_nothing(cryo):
 
 
 def test_a_scan_that_has_read_every_candidate_knows_its_total(archive):
-    adding.add_sessions(
-        archive.vault, [Session(f"s{n}", messages=[Message("user", "a")]) for n in range(250)]
-    )
+    add.add_sessions(archive.vault, [Session(f"s{n}", messages=[Message("user", "a")]) for n in range(250)])
     archive.add("snow", "a ☃")
     for text, total in (("☃", 1), ("<=>", 0)):
         results = archive.search(text, mode="exact", limit=20)

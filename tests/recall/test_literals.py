@@ -51,6 +51,6 @@ def test_only_the_messages_that_hold_the_literals_are_read(archive, monkeypatch)
         archive.add(f"other{number}", "nothing of note")
     archive.add("code", "see", "DEF Größe(Self):")
     # Past this, a search would go to a worker.
-    monkeypatch.setattr("cryo_daemon.vault.reading.searching.MAX_READS_IN_DAEMON", 3)
-    monkeypatch.delattr("cryo_daemon.vault.reader.Reader.offload")
+    monkeypatch.setattr("cryo_daemon.vault.query.search.MAX_READS_IN_DAEMON", 3)
+    monkeypatch.delattr("cryo_daemon.vault.core.reader.Reader.offload")
     assert archive.find(r"def \S+ße\(self", mode="regex") == ["code"]

@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from cryo_daemon.vault.meaning import embedding
+from cryo_daemon.vault.embeddings import embed
 from cryo_protocol.sessions import Message, ToolCall, ToolOutput
 
 BODY = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
@@ -93,7 +93,7 @@ def test_meaning_knows_neither_secrets_nor_what_is_not_shared(archive):
     archive.add("said", "hunter2secret")
     archive.add("friends", "my puppy", people=True)
     archive.add("pet", "my hound")
-    embedding.embed_archive(archive.vault)
+    embed.embed_archive(archive.vault)
     assert archive.find("hunter2secret", mode="meaning", masked=True) == ["said"]
     assert archive.find("dog", mode="meaning", masked=True) == ["pet"]
     assert sorted(archive.find("dog", mode="meaning")) == ["friends", "pet"]

@@ -8,9 +8,9 @@ import pytest
 from cryo_daemon.index.vectors import FILE_NAME
 from cryo_daemon.recall import signs
 from cryo_daemon.recall.chunks import chunks
-from cryo_daemon.vault.keeping import upkeep
-from cryo_daemon.vault.meaning import embedding, models, vectors
-from cryo_daemon.vault.task import UNATTENDED, Unattended
+from cryo_daemon.vault.admin import maintenance
+from cryo_daemon.vault.core.task import UNATTENDED, Unattended
+from cryo_daemon.vault.embeddings import embed, model_files, vector_file
 from cryo_protocol.errors import BadInput, Cancelled, Refused
 from cryo_protocol.sessions import Message
 from tests.conftest import Cryo
@@ -35,7 +35,7 @@ def test_without_a_model_search_goes_by_words_and_says_so(archive):
     assert "2 messages are pending" in archive.shell.run("search", QUESTION, terminal=True).err
     done = archive.shell.run("search", "--mode", "meaning", "dog")
     assert done.code == 1 and "cryo embed" in done.err
-    assert embedding.embed_texts(archive.vault, ["dog"]) is None
+    assert embed.embed_texts(archive.vault, ["dog"]) is None
     assert "Would embed 2 messages" in archive.shell.ok("embed", "--dry-run")
     assert not (archive.vault.folder / "models").exists()
 
@@ -44,7 +44,7 @@ def test_without_a_model_search_goes_by_words_and_says_so(archive):
 def test_meaning_joins_questions_but_not_lookups(archive):
     archive.add("long", "filler words. " * 200 + "Then I baked a loaf of sourdough.")
     archive.add("tool", "hello", Message("tool", "dog", hidden=True), Message("model", "dog", echo=True))
-    embedding.embed_archive(archive.vault)
+    embed.embed_archive(archive.vault)
     [hit] = archive.search(QUESTION, snippets=True, explain=True).hits
     assert (hit.session.id, hit.snippet.text) == ("pet", "my puppy is ill")
     assert hit.signals["meaning"] == hit.score > 0
@@ -61,14 +61,14 @@ def test_meaning_joins_questions_but_not_lookups(archive):
     assert {hit.session.id for hit in results.hits} == {"pet", "late"}
     assert results.notes == ["1 message is pending, and found by words alone."]
 
-    dog, puppy, kiln = embedding.embed_texts(archive.vault, ["dog", "puppy", "kiln"])
+    dog, puppy, kiln = embed.embed_texts(archive.vault, ["dog", "puppy", "kiln"])
     assert dog.dtype == np.float32 and dog @ puppy == pytest.approx(1) and abs(dog @ kiln) < 0.2
 
 
 def test_meaning_orders_hits_whose_words_are_alike_even_below_the_average(archive, model):
     for n in range(6):
         archive.add(f"dog{n}", "mine " + "dog " * (7 - n) + "kiln " * n)
-    embedding.embed_archive(archive.vault)
+    embed.embed_archive(archive.vault)
     assert archive.find(QUESTION)[2:] == ["dog2", "dog3", "dog4", "dog5"]
     hits = archive.search("what about that canine there").hits
     assert [hit.session.id for hit in hits][2:] == ["dog2", "dog3", "dog4", "dog5"] and hits[4].score < 0
@@ -78,7 +78,7 @@ def test_filters_apply_before_the_nearest_are_chosen(archive, model):
     for n in range(210):
         archive.add(f"near{n}", "dog", source="many")
     archive.add("far", "dog kiln bread", source="one")
-    embedding.embed_archive(archive.vault)
+    embed.embed_archive(archive.vault)
     assert "far" not in near(archive, "puppy", limit=1000)
     assert near(archive, "puppy", sources=("one",)) == ["far"]
 
@@ -87,16 +87,14 @@ def test_filters_apply_before_the_nearest_are_chosen(archive, model):
 def test_turns_come_first_and_newest_first_and_it_resumes(archive):
     assert "Embedded 1 message. 3 pending." in archive.shell.ok("embed", "--limit", 1)
     assert (near(archive, "dog"), near(archive, "clay", roles=("user",))) == (["pet"], [])
-    assert embedding.embed_new(archive.vault, UNATTENDED) is None
+    assert embed.embed_new(archive.vault, UNATTENDED) is None
     archive.restart()
-    assert embedding.embed_archive(archive.vault, 1) == 1
+    assert embed.embed_archive(archive.vault, 1) == 1
     assert (near(archive, "clay", roles=("user",)), near(archive, "dog", roles=("model",))) == (["pots"], [])
     before = (archive.vault.folder / FILE_NAME).read_bytes()
-    assert embedding.embed_archive(archive.vault) == 2
+    assert embed.embed_archive(archive.vault) == 2
     assert (archive.vault.folder / FILE_NAME).read_bytes().startswith(before)
-    assert embedding.embedding_coverage(archive.vault) == embedding.EmbeddingCoverage(
-        4, 0, "tiny", keeps_up=True
-    )
+    assert embed.embedding_coverage(archive.vault) == embed.EmbeddingCoverage(4, 0, "tiny", keeps_up=True)
 
 
 def test_an_interruption_keeps_what_was_done(archive, model):
@@ -107,38 +105,38 @@ def test_an_interruption_keeps_what_was_done(archive, model):
 
     archive.add("long", *(f"dog {n}" for n in range(600)))
     with pytest.raises(Cancelled):
-        embedding.embed_archive(archive.vault, task=Impatient())
+        embed.embed_archive(archive.vault, task=Impatient())
     archive.restart()
-    state = embedding.embedding_coverage(archive.vault)
-    assert 0 < state.embedded < 600 and embedding.embed_archive(archive.vault) == state.pending
+    state = embed.embedding_coverage(archive.vault)
+    assert 0 < state.embedded < 600 and embed.embed_archive(archive.vault) == state.pending
 
 
 @pytest.mark.usefixtures("pets")
 def test_vectors_survive_compaction_and_obey_titles_deletes_and_purges(archive):
     archive.add("trip", "hello", title="Lisbon", updated_at=1)
-    embedding.embed_archive(archive.vault)
-    upkeep.optimise_store(archive.vault, None)
+    embed.embed_archive(archive.vault)
+    maintenance.optimise_store(archive.vault, None)
     archive.restart()
     assert (near(archive, "dog"), near(archive, "porto")) == (["pet"], ["trip"])
-    assert embedding.embedding_coverage(archive.vault).pending == 0
+    assert embed.embedding_coverage(archive.vault).pending == 0
 
     archive.add("trip", "hello", title="Sourdough", updated_at=2)
     assert near(archive, "porto") == []
-    embedding.embed_new(archive.vault, UNATTENDED)
+    embed.embed_new(archive.vault, UNATTENDED)
     assert near(archive, "yeast") == ["trip"]
 
     path, centre = (
         archive.vault.folder / FILE_NAME,
-        vectors.vector_file_of(archive.vault).content.header.centre,
+        vector_file.vector_file_of(archive.vault).content.header.centre,
     )
-    dog = signs.signs(embedding.embed_texts(archive.vault, ["dog"])[0], centre)
+    dog = signs.signs(embed.embed_texts(archive.vault, ["dog"])[0], centre)
     archive.shell.ok("delete", "pet", "--yes")
     assert near(archive, "dog") == [] and dog in path.read_bytes()
     archive.shell.ok("delete", "pet", "--purge", "--yes")
     assert not any(dog in file.read_bytes() for file in archive.vault.folder.iterdir() if file.is_file())
     archive.add("pet", "a flight")
     archive.restart()
-    assert all(owner.key != "cpet" for owner in vectors.vector_file_of(archive.vault).content.rows.owners)
+    assert all(owner.key != "cpet" for owner in vector_file.vector_file_of(archive.vault).content.rows.owners)
     assert (near(archive, "dog"), near(archive, "clay")) == ([], ["pots"])
 
     assert "Removed the vectors of 3 messages" in archive.shell.ok("embed", "--off")
@@ -157,41 +155,41 @@ def test_what_was_read_before_a_purge_is_not_stored_after_it(archive):
             if self.checks == 1 and "pet" in archive.find("puppy"):
                 archive.shell.ok("delete", "pet", "--purge", "--yes")
 
-    embedding.embed_archive(archive.vault, task=Purging())
-    assert {owner.key for owner in vectors.vector_file_of(archive.vault).content.rows.owners} == {"cpots"}
+    embed.embed_archive(archive.vault, task=Purging())
+    assert {owner.key for owner in vector_file.vector_file_of(archive.vault).content.rows.owners} == {"cpots"}
 
 
 @pytest.mark.usefixtures("pets")
 def test_damage_costs_only_its_batch_which_is_embedded_again(archive):
-    embedding.embed_archive(archive.vault, 1)
+    embed.embed_archive(archive.vault, 1)
     path = archive.vault.folder / FILE_NAME
     first = path.stat().st_size
-    embedding.embed_archive(archive.vault)
+    embed.embed_archive(archive.vault)
     archive.restart()
     content = bytearray(path.read_bytes())
     content[first - 10] ^= 1
     path.write_bytes(content + content[:7])
-    assert embedding.embedding_coverage(archive.vault).pending == 1
-    assert embedding.embed_archive(archive.vault) == 1
+    assert embed.embedding_coverage(archive.vault).pending == 1
+    assert embed.embed_archive(archive.vault) == 1
     archive.restart()
-    assert vectors.vector_file_of(archive.vault).content.is_sound and near(
+    assert vector_file.vector_file_of(archive.vault).content.is_sound and near(
         archive, "dog", roles=("user",)
     ) == ["pet"]
 
 
 @pytest.mark.usefixtures("pets")
 def test_another_model_or_a_wrong_hash_is_noticed(archive):
-    embedding.embed_archive(archive.vault)
+    embed.embed_archive(archive.vault)
     tiny_model.write(archive.vault.folder / "tiny", seed=1)
     assert "another model" in archive.search(QUESTION).notes[0]
     with pytest.raises(Refused, match="another model"):
         near(archive, "dog")
-    assert embedding.embed_archive(archive.vault) == 4 and near(archive, "dog") == ["pet"]
+    assert embed.embed_archive(archive.vault) == 4 and near(archive, "dog") == ["pet"]
 
     tiny_model.install(archive.vault.folder, f'model_sha256 = "{"0" * 64}"')
     assert "SHA-256" in archive.search(QUESTION).notes[0]
     with pytest.raises(BadInput, match="SHA-256"):
-        models.fetch_model(archive.vault)
+        model_files.fetch_model(archive.vault)
 
 
 def test_a_folder_that_holds_the_model_is_used_and_remembered(archive, home):
@@ -202,7 +200,7 @@ def test_a_folder_that_holds_the_model_is_used_and_remembered(archive, home):
     assert f"tiny is in {home / 'copy'}" in archive.shell.ok("models", "fetch", "--model-dir", "copy")
     archive.shell.ok("embed")
     assert near(archive, "dog") == ["pet"]
-    Cryo.until(lambda: not vectors.vector_file_of(archive.vault).model.is_loaded)
+    Cryo.until(lambda: not vector_file.vector_file_of(archive.vault).model.is_loaded)
     assert near(archive, "dog") == ["pet"]
 
 
@@ -211,7 +209,7 @@ def test_associations_come_from_other_conversations_and_varied_sources(archive):
     for n in range(3):
         archive.add(f"same{n}", "hello", "a hound", "another hound", source="home")
     archive.add("else", "dog " * 10 + "kiln", source="work")
-    embedding.embed_archive(archive.vault)
+    embed.embed_archive(archive.vault)
     hits = [
         json.loads(line) for line in archive.shell.ok("associate", "pet#1", "-n", 3, "--json").splitlines()
     ]
@@ -268,21 +266,21 @@ def test_the_real_model(archive):
     archive.add("tax", "When is the quarterly return due?")
     archive.add("net", "Requests fail, so back off exponentially and try once more.")
     try:
-        models.fetch_model(archive.vault)
+        model_files.fetch_model(archive.vault)
     except Refused as refusal:
         if "SHA-256" in str(refusal):
             raise
         pytest.skip(f"the model cannot be had: {refusal}")
-    embedding.embed_archive(archive.vault)
+    embed.embed_archive(archive.vault)
     assert near(archive, "my dog is ill") == ["pet"]
     assert archive.find("that thing about the retry logic")[0] == "net"
 
 
 @pytest.mark.usefixtures("pets")
 def test_a_warm_worker_uses_the_latest_vectors(archive, monkeypatch):
-    monkeypatch.setattr("cryo_daemon.vault.reading.searching.MAX_READS_IN_DAEMON", 0)
-    embedding.embed_archive(archive.vault)
+    monkeypatch.setattr("cryo_daemon.vault.query.search.MAX_READS_IN_DAEMON", 0)
+    embed.embed_archive(archive.vault)
     assert near(archive, "dog", snippets=True)[0] == "pet"
     archive.add("later", "dog")
-    embedding.embed_archive(archive.vault)
+    embed.embed_archive(archive.vault)
     assert "later" in near(archive, "dog", snippets=True)[:2]

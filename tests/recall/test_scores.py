@@ -5,8 +5,9 @@ import random
 
 import pytest
 
-from cryo_daemon.vault.keeping import deleting, upkeep
-from cryo_daemon.vault.writing import adding
+from cryo_daemon.vault.admin import maintenance
+from cryo_daemon.vault.delete import delete
+from cryo_daemon.vault.write import add
 from cryo_protocol.sessions import Message
 
 WORDS = ["amber", "birch", "cedar", "delta", "ember", "fjord", "grove"]
@@ -59,7 +60,7 @@ def test_scores_while_conversations_grow_branch_and_are_merged(archive, seed):
         return [([], 1, True), *said]
 
     archive.add("gone", *WORDS)
-    deleting.delete_sessions(archive.vault, ["gone"])
+    delete.delete_sessions(archive.vault, ["gone"])
     for step in range(40):
         id, fresh = f"chat{choose.randrange(6)}", [message(), message()]
         kept = threads.get(id, [])
@@ -67,9 +68,9 @@ def test_scores_while_conversations_grow_branch_and_are_merged(archive, seed):
         stored.setdefault(id, []).extend(fresh)
         archive.add(id, *threads[id], updated_at=1000 + step)
         if step == 25:
-            upkeep.optimise_store(archive.vault, None)
+            maintenance.optimise_store(archive.vault, None)
         elif choose.random() < 0.3:
-            adding.flush_log(archive.vault)
+            add.flush_log(archive.vault)
 
         query = choose.sample(WORDS, choose.choice([1, 4]))
         hits = archive.search(" ".join(query), limit=20, explain=True).hits

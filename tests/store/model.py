@@ -7,11 +7,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from cryo_daemon.vault.keeping import deleting, upkeep
-from cryo_daemon.vault.reading import listing
-from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.writing import adding
-from cryo_daemon.vault.writing.intake import Sender
+from cryo_daemon.vault.admin import maintenance
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.delete.delete import (
+    WITH_DELETED,
+    delete_sessions,
+    purge_sessions,
+    set_private,
+    undelete_sessions,
+)
+from cryo_daemon.vault.query import listing
+from cryo_daemon.vault.write.add import add_events, add_sessions, flush_log
+from cryo_daemon.vault.write.admission import Sender
 from cryo_protocol.sessions import Session, StreamFinalize, StreamMessage, StreamStart
 from tests.store import rig
 
@@ -33,7 +40,7 @@ class Operation(NamedTuple):
 
 
 def seen_in(vault):
-    reader, seen = vault.reader(audience=deleting.WITH_DELETED), {}
+    reader, seen = vault.reader(audience=WITH_DELETED), {}
     for id in listing.select_ids(reader):
         session, labels = reader.session(id), reader.conversation(id).labels
         thread, paths = (), []
@@ -61,7 +68,7 @@ def holders(model, word):
 def add(id, *texts, at=1):
     """Different copies of one id must differ in `at`: the model knows no hashes to break a tie with."""
     return Operation(
-        lambda vault: adding.add_sessions(vault, [_copy(id, texts, at)]),
+        lambda vault: add_sessions(vault, [_copy(id, texts, at)]),
         lambda model: _absorbed(model, id, texts, at),
     )
 
@@ -72,9 +79,7 @@ def watched(id, *texts, at, purged):
     def expect(model):
         return model if purged or model.get(id, Chat()).deleted else _absorbed(model, id, texts, at)
 
-    return Operation(
-        lambda vault: adding.add_sessions(vault, [_copy(id, texts, at)], Sender.AUTOMATIC), expect
-    )
+    return Operation(lambda vault: add_sessions(vault, [_copy(id, texts, at)], Sender.AUTOMATIC), expect)
 
 
 def import_(copies, at=1):
@@ -97,32 +102,32 @@ def stream(id, text, *, finalize=True):
         thread = (*chat.thread, text)
         return model | {id: replace(chat, thread=thread, paths=chat.paths | {thread}, deleted=False)}
 
-    return Operation(lambda vault: adding.add_events(vault, events + [StreamFinalize(id)] * finalize), expect)
+    return Operation(lambda vault: add_events(vault, events + [StreamFinalize(id)] * finalize), expect)
 
 
 def delete(id):
-    return Operation(lambda vault: deleting.delete_sessions(vault, [id]), _marking(id, deleted=True))
+    return Operation(lambda vault: delete_sessions(vault, [id]), _marking(id, deleted=True))
 
 
 def undelete(id):
-    return Operation(lambda vault: deleting.undelete_sessions(vault, [id]), _marking(id, deleted=False))
+    return Operation(lambda vault: undelete_sessions(vault, [id]), _marking(id, deleted=False))
 
 
 def private(id, value=True):
-    return Operation(lambda vault: deleting.set_private(vault, [id], value), _marking(id, private=value))
+    return Operation(lambda vault: set_private(vault, [id], value), _marking(id, private=value))
 
 
 def purge(id):
     return Operation(
-        lambda vault: deleting.purge_sessions(vault, [id], UNATTENDED),
+        lambda vault: purge_sessions(vault, [id], UNATTENDED),
         lambda model: {other: chat for other, chat in model.items() if other != id},
     )
 
 
-flush = Operation(adding.flush_log)
-optimise = Operation(lambda vault: upkeep.optimise_store(vault, None))
-reindex = Operation(upkeep.reindex_store)
-maintain = Operation(lambda vault: upkeep.maintain(vault, UNATTENDED))
+flush = Operation(flush_log)
+optimise = Operation(lambda vault: maintenance.optimise_store(vault, None))
+reindex = Operation(maintenance.reindex_store)
+maintain = Operation(lambda vault: maintenance.maintain(vault, UNATTENDED))
 
 
 def _copy(id, texts, at):

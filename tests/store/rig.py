@@ -17,11 +17,12 @@ from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.frames import Frame, Kind
 from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.segment import Segment
-from cryo_daemon.vault.keeping import deleting, merging
-from cryo_daemon.vault.reading import listing, searching
-from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.writing import importing
+from cryo_daemon.vault.admin.merge import merge_store
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.delete import delete
+from cryo_daemon.vault.query import listing, search
+from cryo_daemon.vault.write import import_path
 from cryo_protocol.archive import Query
 from cryo_protocol.errors import Damaged
 from cryo_protocol.sessions import Message, Session
@@ -67,20 +68,20 @@ def lines(sessions):
 def import_all(vault, sessions):
     """As a segment of their own. A single line would go to the log, so one comes twice."""
     content = lines(sessions) * (2 if len(sessions) == 1 else 1)
-    report = importing.import_stream(vault, io.BytesIO(content), "input", Options())
+    report = import_path.import_stream(vault, io.BytesIO(content), "input", Options())
     assert not report.tally.problems
     return report.tally
 
 
 def merge(into, other):
-    done = merging.merge_store(into, other.folder, UNATTENDED)
+    done = merge_store(into, other.folder, UNATTENDED)
     assert not done.tally.problems
     return done
 
 
 def exported(vault):
     """By id, each conversation with its marks. Deleted ones are included."""
-    reader = vault.reader(audience=deleting.WITH_DELETED)
+    reader = vault.reader(audience=delete.WITH_DELETED)
     found = {}
     for id in listing.select_ids(reader):
         labels = reader.conversation(id).labels
@@ -90,7 +91,7 @@ def exported(vault):
 
 
 def hits(vault, text):
-    return {hit.session.id for hit in searching.search_archive(vault.reader(), Query(text)).hits}
+    return {hit.session.id for hit in search.search_archive(vault.reader(), Query(text)).hits}
 
 
 def frames_of(path, kind):

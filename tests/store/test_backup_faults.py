@@ -5,9 +5,10 @@ import itertools
 
 import pytest
 
-from cryo_daemon.vault.keeping import backups, verifying
-from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.admin import backup as backups
+from cryo_daemon.vault.admin import verify
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.core.vault import Vault
 from cryo_protocol.errors import StoreFailure
 from tests.store import model as do
 from tests.store import rig
@@ -34,7 +35,7 @@ def due(request, tmp_path):
 
 def held(folder):
     backup = Vault.open_read_only(folder)
-    assert verifying.verify_store(backup, UNATTENDED).is_sound
+    assert verify.verify_store(backup, UNATTENDED).is_sound
     return do.seen_in(backup)
 
 

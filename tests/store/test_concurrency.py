@@ -8,12 +8,13 @@ import pytest
 
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.store import disk, files
-from cryo_daemon.vault import workers
-from cryo_daemon.vault.keeping import compacting, upkeep
-from cryo_daemon.vault.task import Unattended
-from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.writing import adding, importing, sources
-from cryo_daemon.vault.writing.publisher import ImportCoordinator
+from cryo_daemon.vault.admin import maintenance
+from cryo_daemon.vault.core import workers
+from cryo_daemon.vault.core.task import Unattended
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.rewrite import compaction
+from cryo_daemon.vault.write import add, import_path, incremental
+from cryo_daemon.vault.write.import_coordinator import ImportCoordinator
 from cryo_protocol.errors import DaemonFailure, Refused, StoreFailure
 from tests.conftest import Cryo
 from tests.store import model as do
@@ -123,13 +124,13 @@ def test_a_watched_file_does_not_bring_back_what_was_purged_while_it_was_read(tm
     vault = rig.opened(tmp_path / "db")
     (path := tmp_path / "a.json").write_bytes(rig.lines([rig.chat("a", "secret " * 90_000)]))
     before_publishing(monkeypatch, vault, rivals := [do.add("a", "secret"), do.purge("a")])
-    sources.catch_up(vault, path)
+    incremental.catch_up(vault, path)
     assert not rivals and not do.seen_in(vault) and not rig.places_holding(vault.folder, "secret")
 
 
 @pytest.mark.parametrize(
     ("sync", "write"),
-    [("sync", adding.add_sessions), ("sync_folder", rig.import_all)],
+    [("sync", add.add_sessions), ("sync_folder", rig.import_all)],
     ids=["in the log", "in a segment"],
 )
 def test_an_imports_worker_does_not_count_on_a_write_that_then_fails(sync, write, tmp_path, monkeypatch):
@@ -174,7 +175,7 @@ def test_an_import_in_a_worker_races_adds_streams_and_compaction(tmp_path):
     content = rig.lines(rig.chat(id, f"imported {rig.noise(id, 150_000)}") for id in ids)
     expected = {id: {f"imported {rig.noise(id, 150_000)}"} for id in ids}
     with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(importing.import_stream, vault, io.BytesIO(content), "input", Options())
+        running = pool.submit(import_path.import_stream, vault, io.BytesIO(content), "input", Options())
         turn = 0
         while turn < 3 or not running.done():
             id, text = ids[turn % 3], f"written {turn}"
@@ -206,13 +207,13 @@ def test_reads_and_writes_go_on_during_a_rewrite_and_an_old_snapshot_outlives_it
                     pool.submit(meanwhile.pop(0).do, vault).result(30)
                 assert pool.submit(rig.hits, vault, "one").result(30) == {"a"}
 
-    upkeep.optimise_store(vault, None, Busy())
+    maintenance.optimise_store(vault, None, Busy())
     assert do.seen_in(rig.opened(tmp_path)) == model
     assert [message.content for message in old.session("b").messages] == ["one"]
 
 
 def test_nothing_joins_a_conversation_while_it_is_being_purged(tmp_path, monkeypatch):
-    vault, replace = rig.opened(tmp_path), compacting.replace_segments
+    vault, replace = rig.opened(tmp_path), compaction.replace_segments
     do.add("a", "secret").do(vault)
 
     def meanwhile(*arguments):
@@ -225,7 +226,7 @@ def test_nothing_joins_a_conversation_while_it_is_being_purged(tmp_path, monkeyp
                 operation.do(vault)
         replace(*arguments)
 
-    monkeypatch.setattr(compacting, "replace_segments", meanwhile)
+    monkeypatch.setattr(compaction, "replace_segments", meanwhile)
     do.purge("a").do(vault)
     assert not do.seen_in(vault) and not rig.places_holding(tmp_path, "secret")
 
@@ -251,9 +252,9 @@ def test_a_killed_worker_fails_its_job_clearly_and_harms_nothing(work, tmp_path,
     with pytest.raises(DaemonFailure, match="A worker process ended"):
         if work == "import":
             content = io.BytesIO(rig.lines([rig.chat("c", "word " * 300_000)] * 2))
-            importing.import_stream(vault, content, "input", Options(), Killer())
+            import_path.import_stream(vault, content, "input", Options(), Killer())
         else:
-            upkeep.optimise_store(vault, None, Killer())
+            maintenance.optimise_store(vault, None, Killer())
     assert do.seen_in(vault) == before
     assert not any(map(files.is_temp, vault.disk.names()))
     assert do.add("d", "text").do(vault).new == 1

@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from cryo_daemon.ingest.findings import Options
-from cryo_daemon.vault.keeping import backups, graves
-from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.writing import adding, importing
-from cryo_daemon.vault.writing.intake import Sender
+from cryo_daemon.vault.admin import backup
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.rewrite import tombstones
+from cryo_daemon.vault.write import import_path
+from cryo_daemon.vault.write.add import add_sessions
+from cryo_daemon.vault.write.admission import Sender
 from cryo_protocol.sessions import Message, Session, ToolCall, ToolOutput
 from tests.store import model as do
 from tests.store import rig
@@ -52,7 +54,7 @@ def copies_with_ids(draw):
 
 
 def add(vault, *sessions, sender=Sender.USER):
-    tally = adding.add_sessions(vault, copy.deepcopy(sessions), sender)
+    tally = add_sessions(vault, copy.deepcopy(sessions), sender)
     return tally.new + tally.grown
 
 
@@ -78,7 +80,7 @@ def converging(vault):
     """All that is exported, except where a branch forks once a purge may have taken its parent."""
     found = rig.exported(vault)
     for id, (line, *marks) in found.items():
-        if graves.head_of(vault.snapshot, "c" + id).purged:
+        if tombstones.head_of(vault.snapshot, "c" + id).purged:
             session = json.loads(line)
             messages = session.pop("messages")
             branches = sorted(
@@ -128,7 +130,7 @@ def test_merging_either_way_gives_the_same(history):
         for which, change in history:
             change.do((one, other)[which])
         spare.close()
-        backups.back_up(one, spare.folder, UNATTENDED, disk=FaultyDisk(spare.folder))
+        backup.back_up(one, spare.folder, UNATTENDED, disk=FaultyDisk(spare.folder))
         merge(one, other)
         merge(other, spare)
         assert converging(one) == converging(other)
@@ -230,5 +232,5 @@ def test_an_export_goes_back_in_whole_and_adds_nothing_to_its_own_store(sessions
         before = rig.exported(one)
         content = b"\n".join(line for line, *_ in before.values())
         for vault in (other, one):
-            importing.import_stream(vault, io.BytesIO(content), "export", Options())
+            import_path.import_stream(vault, io.BytesIO(content), "export", Options())
             assert rig.exported(vault) == before

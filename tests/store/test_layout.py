@@ -6,8 +6,10 @@ import pytest
 
 from cryo_daemon.store import frames, segment, store
 from cryo_daemon.store.frames import Kind
-from cryo_daemon.vault.keeping import compacting, power, upkeep
-from cryo_daemon.vault.task import UNATTENDED
+from cryo_daemon.vault.admin import maintenance
+from cryo_daemon.vault.core import battery
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.rewrite import compaction
 from tests.store import model as do
 from tests.store import rig
 
@@ -17,7 +19,9 @@ def numbers(vault):
 
 
 @pytest.mark.parametrize(
-    "chore", [do.flush, do.Operation(lambda vault: upkeep.optimise_store(vault, 8))], ids=["fast", "dense"]
+    "chore",
+    [do.flush, do.Operation(lambda vault: maintenance.optimise_store(vault, 8))],
+    ids=["fast", "dense"],
 )
 def test_five_messages_of_a_long_conversation_decode_only_their_blocks(chore, tmp_path, monkeypatch):
     texts = [rig.noise(number, 1000) for number in range(450)]
@@ -44,7 +48,7 @@ def test_a_log_that_is_full_becomes_a_segment(limit, value, tmp_path, monkeypatc
 
 
 def test_segments_rotate_at_the_size_cap(tmp_path, monkeypatch):
-    monkeypatch.setattr(compacting, "SEGMENT_TEXT_BYTES", 2500)
+    monkeypatch.setattr(compaction, "SEGMENT_TEXT_BYTES", 2500)
     vault = rig.opened(tmp_path)
     for number in range(5):
         do.import_({"spread": [rig.noise(n, 1000) for n in range(number + 1)]}, at=number + 1).do(vault)
@@ -55,13 +59,13 @@ def test_segments_rotate_at_the_size_cap(tmp_path, monkeypatch):
 
 
 def test_a_quiet_store_flushes_merges_and_packs_and_then_leaves_it_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(upkeep, "_WORTH_PACKING_BYTES", 8000)
-    monkeypatch.setattr(power, "on_battery", lambda: True)
+    monkeypatch.setattr(maintenance, "_WORTH_PACKING_BYTES", 8000)
+    monkeypatch.setattr(battery, "on_battery", lambda: True)
     vault = rig.opened(tmp_path)
 
     def maintain(settings):
         (tmp_path / "config.toml").write_text(f"[store]\n{settings}")
-        return upkeep.maintain(vault, UNATTENDED), [
+        return maintenance.maintain(vault, UNATTENDED), [
             held.origin.chunk_kb > 0 for held in vault.snapshot.segments
         ]
 
@@ -92,8 +96,8 @@ def test_a_small_archive_does_not_grow_by_a_dictionary(size, tmp_path):
     rig.import_all(
         vault, [rig.chat(f"id{n}", " ".join(choose.choices(words, k=300))) for n in range(size // 2000)]
     )
-    done = upkeep.optimise_store(vault, None)
+    done = maintenance.optimise_store(vault, None)
     assert done.bytes_after <= done.bytes_before + 16  # The stamp of the segment that it replaces.
     packed = numbers(vault)
-    upkeep.optimise_store(vault, None)
+    maintenance.optimise_store(vault, None)
     assert numbers(vault) == packed

@@ -9,10 +9,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from cryo_daemon.vault.keeping import repairing, verifying
-from cryo_daemon.vault.reading import listing
-from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.admin import repair, verify
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.query import listing
 from tests.store import model as do
 from tests.store import rig
 from tests.store.faulty import laid_out
@@ -35,7 +35,7 @@ class VaultAndModel(RuleBasedStateMachine):
 
     def teardown(self):
         try:
-            assert verifying.verify_store(self.vault, UNATTENDED).is_sound
+            assert verify.verify_store(self.vault, UNATTENDED).is_sound
         finally:
             shutil.rmtree(self.folder)
 
@@ -80,7 +80,7 @@ class VaultAndModel(RuleBasedStateMachine):
 
     @rule()
     def repair(self):
-        assert repairing.repair_store(self.vault, UNATTENDED).found.is_sound
+        assert repair.repair_store(self.vault, UNATTENDED).found.is_sound
 
     @rule(how=st.sampled_from(["stop", "kill", "power cut", "lose the manifest", "lose the indexes"]))
     def restart(self, how):

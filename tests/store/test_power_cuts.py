@@ -10,10 +10,11 @@ import pytest
 
 from cryo_daemon.store import files, store
 from cryo_daemon.store.frames import Kind
-from cryo_daemon.vault.keeping import compacting, graves, merging, repairing, upkeep, verifying
-from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.writing import adding
+from cryo_daemon.vault.admin import maintenance, merge, repair, verify
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.rewrite import compaction, tombstones
+from cryo_daemon.vault.write import add
 from cryo_protocol.errors import StoreFailure
 from tests.store import model as do
 from tests.store import rig
@@ -28,7 +29,7 @@ class Story(NamedTuple):
 
 
 def _merge(vault):
-    return merging.merge_store(vault, vault.folder.parent / "other", UNATTENDED)
+    return merge.merge_store(vault, vault.folder.parent / "other", UNATTENDED)
 
 
 def _set_the_log_aside(vault):
@@ -116,10 +117,10 @@ def check_all(found, folder):
 def check_that_it_works(vault, seen, before):
     disk = vault.disk
     assert rig.hits(vault, "word") == holders(seen, "word")
-    assert verifying.verify_store(vault, UNATTENDED).is_sound
+    assert verify.verify_store(vault, UNATTENDED).is_sound
     if "gone" in seen and seen["gone"] != before["gone"]:
-        adding.flush_log(vault)
-        upkeep.maintain(vault, UNATTENDED)
+        add.flush_log(vault)
+        maintenance.maintain(vault, UNATTENDED)
         del seen["gone"]
     if "gone" in before and "gone" not in seen:
         assert not rig.places_holding(disk.folder, "word x")
@@ -235,13 +236,13 @@ def test_an_interrupted_repair_keeps_the_damaged_bytes_and_does_not_hush_up_the_
     disk, found = laid_out(image, tmp_path / "db"), {}
     disk.watch = lambda *_: found.update(disk.images())
     told = []
-    repairing.repair_store(Vault.open(disk.folder, disk), UNATTENDED)
+    repair.repair_store(Vault.open(disk.folder, disk), UNATTENDED)
     for image in found.values():
         cut = laid_out(image, tmp_path / "cut")
         vault = Vault.open(cut.folder, cut)
-        told.append(not repairing.repair_store(vault, UNATTENDED).found.is_sound)
+        told.append(not repair.repair_store(vault, UNATTENDED).found.is_sound)
         assert seen_in(vault) == model
-        assert verifying.verify_store(vault, UNATTENDED).is_sound
+        assert verify.verify_store(vault, UNATTENDED).is_sound
         assert [path.read_bytes() for path in cut.folder.glob("*.damaged")] == [damaged]
     # Only the very last step, after which the report is printed, clears the loss.
     assert len(told) > 10 and all(told[:-1])
@@ -254,10 +255,10 @@ def test_a_repair_that_fails_at_any_step_can_be_run_again(tmp_path):
         disk.fails = lambda number, _, failing=failing: number == failing
         vault = Vault.open(disk.folder, disk)
         with contextlib.suppress(StoreFailure):
-            repairing.repair_store(vault, UNATTENDED)
+            repair.repair_store(vault, UNATTENDED)
         if len(disk.steps) <= failing:
             break
-        repairing.repair_store(vault, UNATTENDED)
+        repair.repair_store(vault, UNATTENDED)
         assert seen_in(vault) == model
         assert [path.read_bytes() for path in disk.folder.glob("*.damaged")] == [damaged]
     assert failing > 10
@@ -267,9 +268,9 @@ def test_what_is_added_after_an_interrupted_purge_is_not_purged_with_it(tmp_path
     vault = rig.opened(tmp_path)
     do.add("a", "old").do(vault)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(compacting, "replace_segments", lambda *_: 1 / 0)
+        patch.setattr(compaction, "replace_segments", lambda *_: 1 / 0)
         do.purge("a").do(vault)
-    assert graves.unfinished(vault.snapshot) == ["ca"]
+    assert tombstones.unfinished(vault.snapshot) == ["ca"]
     for operation in (do.add("a", "new", at=2), do.delete("a"), do.flush, do.maintain, do.undelete("a")):
         operation.do(vault)
     assert seen_in(vault)["a"].thread == ("new",)

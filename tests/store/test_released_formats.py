@@ -10,12 +10,13 @@ import pytest
 
 from cryo_daemon.store import files
 from cryo_daemon.store.frames import Kind
-from cryo_daemon.vault.keeping import deleting, upkeep, verifying
-from cryo_daemon.vault.reading import searching
-from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.writing import adding
-from cryo_daemon.vault.writing.intake import Sender
+from cryo_daemon.vault.admin import maintenance, verify
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.delete import delete
+from cryo_daemon.vault.query import search
+from cryo_daemon.vault.write import add
+from cryo_daemon.vault.write.admission import Sender
 from cryo_protocol.archive import Query
 from tests.store import rig
 
@@ -73,12 +74,12 @@ def test_version_1_is_searched_and_takes_changes(folder, with_indexes):
         rig.chat("redacted", "The kiln's API_KEY=abcDEF123456789 works"),
         rig.chat("purged", "A wombat that is purged"),
     ]
-    tally = adding.add_sessions(vault, again, Sender.AUTOMATIC)
+    tally = add.add_sessions(vault, again, Sender.AUTOMATIC)
     assert tally.new == 0 and [vault.reader().conversation(id).head.count for id in tally.ids[:2]] == [2, 1]
 
-    upkeep.optimise_store(vault, 8)
-    deleting.undelete_sessions(vault, ["deleted"])
-    assert rig.hits(vault, "teapot") == {"deleted"} and not verifying.verify_store(vault, UNATTENDED).faults
+    maintenance.optimise_store(vault, 8)
+    delete.undelete_sessions(vault, ["deleted"])
+    assert rig.hits(vault, "teapot") == {"deleted"} and not verify.verify_store(vault, UNATTENDED).faults
     assert {id: line for id, (line, *_) in rig.exported(vault).items()} == {
         id: line for id, (line, *_) in before.items()
     }
@@ -89,11 +90,11 @@ def test_an_earlier_releases_index_is_no_damage_and_is_made_again(home):
     folder = shutil.copytree(FIRST / "with-dictionary", home / "db")
     earlier = (folder / "00000004.idx").read_bytes()
     vault = Vault.open(folder)
-    assert not verifying.verify_store(vault, UNATTENDED).faults
+    assert not verify.verify_store(vault, UNATTENDED).faults
     told = []
     waiting = SimpleNamespace(check=lambda: None, progress=lambda *where: told.append(where))
     assert [
-        hit.session.id for hit in searching.search_archive(vault.reader(waiting), Query("batch17")).hits
+        hit.session.id for hit in search.search_archive(vault.reader(waiting), Query("batch17")).hits
     ] == ["firing-17"]
     assert set(told) == {("Indexing", 0, 1)}
     assert (folder / "00000004.idx").read_bytes() != earlier

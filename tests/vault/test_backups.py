@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from cryo_daemon.store.frames import Kind
-from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.core.vault import Vault
 from tests.store import model as do
 from tests.store import rig
 

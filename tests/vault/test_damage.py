@@ -8,10 +8,10 @@ import pytest
 from cryo_daemon.index import building
 from cryo_daemon.store import dictionary, frames
 from cryo_daemon.store.frames import Kind
-from cryo_daemon.vault.keeping import repairing, verifying
-from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.writing import adding
+from cryo_daemon.vault.admin import repair, verify
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.write import add
 from cryo_protocol.errors import StoreFailure
 from tests.store import model as do
 from tests.store import rig
@@ -29,7 +29,7 @@ def db(cryo):
     vault = rig.opened(cryo.db)
     rig.import_all(vault, PACKED)
     for chat in LOGGED:
-        adding.add_sessions(vault, [chat])
+        add.add_sessions(vault, [chat])
     return cryo.db
 
 
@@ -188,7 +188,7 @@ def test_a_conversation_keeps_its_other_blocks_and_its_marks_and_heals(tmp_path)
     rig.harm(first, Kind.BLOCK, 2)
     rig.harm(last, Kind.BLOCK)
     vault = rig.opened(tmp_path)
-    [harmed] = repairing.repair_store(vault, UNATTENDED).found.harmed
+    [harmed] = repair.repair_store(vault, UNATTENDED).found.harmed
     left = vault.reader().session("long")
     assert 0 < harmed.lost_messages == 200 - len(left.messages) < 50
     assert (left.title, left.metadata_json) == ("Long", '{"k":1}')
@@ -200,7 +200,7 @@ def test_verify_finds_a_sound_index_that_says_the_wrong_thing(db):
     vault = rig.opened(db)
     [segment] = vault.snapshot.segments
     (db / INDEX).write_bytes(b"".join(building.build(vault.snapshot.tail.parts[0], segment.stamp)))
-    assert verifying.verify_store(vault, UNATTENDED).faults == {INDEX: ["it disagrees with its segment"]}
+    assert verify.verify_store(vault, UNATTENDED).faults == {INDEX: ["it disagrees with its segment"]}
 
 
 def test_a_newer_format_is_refused_untouched(cryo, db):

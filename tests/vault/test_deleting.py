@@ -6,9 +6,10 @@ import pytest
 
 from cryo_daemon.store import dictionary
 from cryo_daemon.store.frames import Kind
-from cryo_daemon.vault.keeping import deleting, repairing, upkeep
-from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.admin import maintenance, repair
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.delete import delete
 from cryo_protocol.errors import Damaged
 from tests.store import model as do
 from tests.store import rig
@@ -66,10 +67,10 @@ def test_a_purge_leaves_no_word_and_no_id_anywhere(cryo, monkeypatch):
     told = [f"{SECRET} {rig.noise('secret', 200)} {' '.join(choose.sample(phrases, 10))}" for _ in range(50)]
     vault = rig.opened(cryo.db)
     rig.import_all(vault, [*others, rig.chat(f"{SECRET}-id", *told, title=SECRET)])
-    upkeep.optimise_store(vault, 2)
+    maintenance.optimise_store(vault, 2)
     rig.import_all(vault, [rig.chat(f"{SECRET}-id", f"{SECRET} branch"), rig.chat("beside", "text")])
     rig.harm(cryo.db / vault.snapshot.segments[-1].file.name, Kind.TRAILER)
-    repairing.repair_store(vault, UNATTENDED)
+    repair.repair_store(vault, UNATTENDED)
     do.stream(f"{SECRET}-id", f"{SECRET} logged").do(vault)
     kept = {id: found for id, found in rig.exported(vault).items() if SECRET not in id}
     places = " ".join(rig.places_holding(cryo.db, SECRET))
@@ -93,7 +94,7 @@ def test_a_purge_that_meets_damage_says_so_and_is_finished_after_the_repair(tmp_
     with pytest.raises(Damaged, match="cryo repair"):
         do.purge(SECRET).do(vault)
     assert do.seen_in(vault)[SECRET].deleted
-    repairing.repair_store(vault, UNATTENDED)
+    repair.repair_store(vault, UNATTENDED)
     do.maintain.do(vault)
     assert do.seen_in(vault).keys() == {"kept"} and not rig.places_holding(tmp_path, SECRET)
 
@@ -102,7 +103,7 @@ def test_a_purge_spares_set_aside_damage_that_cannot_hold_it(tmp_path):
     vault = rig.opened(tmp_path)
     do.import_({"lost": ["text"]}).do(vault)
     rig.harm(next(tmp_path.glob("*.seg")), Kind.BLOCK)
-    repairing.repair_store(vault, UNATTENDED)
+    repair.repair_store(vault, UNATTENDED)
     do.add("gone", SECRET).do(vault)
-    assert deleting.purge_sessions(vault, ["gone"], UNATTENDED).set_aside == []
+    assert delete.purge_sessions(vault, ["gone"], UNATTENDED).set_aside == []
     assert len(list(tmp_path.glob("*.damaged"))) == 1

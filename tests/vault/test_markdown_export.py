@@ -9,7 +9,7 @@ import pytest
 from cmarkgfm.cmark import Options
 from markdown_it import MarkdownIt
 
-from cryo_daemon.vault.reading.documents import markdown
+from cryo_daemon.vault.query.documents import markdown
 from cryo_protocol.sessions import Message, Session
 
 MARKDOWN_TAGS = {

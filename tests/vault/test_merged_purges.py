@@ -6,10 +6,12 @@ from hypothesis import strategies as st
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.disk import Disk
-from cryo_daemon.vault.keeping import backups, merging, verifying
-from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.writing import adding
+from cryo_daemon.vault.admin import verify
+from cryo_daemon.vault.admin.backup import back_up
+from cryo_daemon.vault.admin.merge import deleting, merge_store
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.write import add
 from cryo_protocol.errors import StoreFailure
 from tests.store import model as do
 from tests.store import rig
@@ -24,7 +26,7 @@ def texts(vault, id="x"):
 def diverge(laptop, desktop, *, flushes=True):
     """The laptop purges a conversation that went on at the desktop."""
     for vault in (laptop, desktop):
-        adding.add_sessions(vault, [rig.chat("x", "swordfish", "noted", title="Pelican", project="/heron")])
+        add.add_sessions(vault, [rig.chat("x", "swordfish", "noted", title="Pelican", project="/heron")])
     if flushes:
         do.flush.do(desktop)
     do.stream("x", "afterwards").do(desktop)
@@ -45,7 +47,7 @@ def test_only_what_the_purging_store_had_is_erased(first, flushes):
             for word in ("swordfish", "noted", "Pelican", "heron"):
                 assert not rig.places_holding(vault.folder, word)
             do.maintain.do(vault)
-            assert verifying.verify_store(vault, UNATTENDED).is_sound
+            assert verify.verify_store(vault, UNATTENDED).is_sound
         do.undelete("x").do(desktop)
         merge(laptop, desktop)
         assert rig.hits(laptop, "afterwards") == rig.hits(desktop, "afterwards") == {"x"}
@@ -57,7 +59,7 @@ def test_adding_the_source_again_brings_back_the_erased_messages_once():
         diverge(laptop, desktop)
         merge(desktop, laptop)
         whole = rig.chat("x", "swordfish", "noted", "afterwards")
-        adding.add_sessions(desktop, [whole])
+        add.add_sessions(desktop, [whole])
         merge(desktop, laptop)
         assert [message.content for message in desktop.reader().session("x").messages] == [
             "swordfish",
@@ -70,9 +72,9 @@ def test_what_is_hidden_survives_a_backup_and_a_restore():
     with rig.vaults(4) as (laptop, desktop, backup, restored):
         diverge(laptop, desktop)
         backup.close()
-        backups.back_up(desktop, backup.folder, UNATTENDED)
+        back_up(desktop, backup.folder, UNATTENDED)
         merge(desktop, laptop)
-        backups.back_up(desktop, backup.folder, UNATTENDED)
+        back_up(desktop, backup.folder, UNATTENDED)
         merge(restored, backup)
         assert texts(restored) == ["afterwards"] and not rig.places_holding(backup.folder, "swordfish")
 
@@ -135,11 +137,11 @@ def test_every_store_ends_with_just_the_messages_that_the_purge_never_saw(histor
         do.purge("x").do(vaults[0])
         hub, *rest = (vaults[which] for which in order)
         for into, other in [*((hub, other) for other in rest), *((other, hub) for other in rest)]:
-            foreseen = merging.merge_store(into, other.folder, UNATTENDED, dry_run=True)
+            foreseen = merge_store(into, other.folder, UNATTENDED, dry_run=True)
             done = merge(into, other)
             assert (foreseen.deleted, foreseen.purged) == (done.deleted, done.purged)
         for vault in vaults:
-            reader = vault.reader(audience=merging.deleting.WITH_DELETED)
+            reader = vault.reader(audience=deleting.WITH_DELETED)
             left = reader.session("x").messages if rig.exported(vault) else []
             assert sorted(message.content for message in left) == expected
 

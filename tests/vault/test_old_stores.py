@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from cryo_daemon.vault.keeping import merging, verifying
-from cryo_daemon.vault.reading import listing
-from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.writing import legacy
+from cryo_daemon.vault.admin import merge, verify
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.query import listing
+from cryo_daemon.vault.write import legacy_import
 from tests.ingest.legacy import writing
 from tests.store import model as do
 from tests.store import rig
@@ -43,7 +43,7 @@ def test_everything_shows_with_or_without_a_writer_and_through_a_merge(name, tmp
     expected = copied(name, folder := tmp_path / "old")
     before = theirs(folder)
     assert shown(Vault.open_read_only(folder)) == expected
-    merging.merge_store(new := rig.opened(tmp_path / "new"), folder, UNATTENDED)
+    merge.merge_store(new := rig.opened(tmp_path / "new"), folder, UNATTENDED)
     assert shown(new) == expected and not (folder / "store.manifest").exists()
     vault = rig.opened(folder)
     assert shown(vault) == expected
@@ -82,7 +82,7 @@ def test_a_power_cut_while_taking_it_in_loses_nothing(tmp_path):
     vault, found = rig.opened(folder), {}
     vault.disk.watch = lambda *_: found.update(vault.disk.images())
     shown(vault)
-    assert any(legacy.NOTE in image for image in found.values())
+    assert any(legacy_import.NOTE in image for image in found.values())
     for image in list(found.values())[::2]:
         cut = laid_out(image, tmp_path / "cut")
         for name, (_, changed) in theirs(folder).items():
@@ -112,6 +112,6 @@ def test_on_a_full_disk_reads_say_what_is_left_out_until_there_is_room(tmp_path)
     disk.fails = lambda *_: True
     vault = Vault.open(folder, disk)
     assert "No space left" in vault.reader().damage[0]
-    assert verifying.verify_store(vault, UNATTENDED).left_out == vault.reader().damage
+    assert verify.verify_store(vault, UNATTENDED).left_out == vault.reader().damage
     disk.fails = lambda *_: False
     assert shown(vault) == expected and not vault.reader().damage

@@ -7,12 +7,13 @@ import pytest
 
 from cryo_daemon.store import files
 from cryo_daemon.store.frames import Kind
-from cryo_daemon.vault import pool
-from cryo_daemon.vault.audience import AI_CLIENT
-from cryo_daemon.vault.keeping import upkeep, verifying
-from cryo_daemon.vault.reading import exporting, searching
-from cryo_daemon.vault.task import UNATTENDED, Conditional
-from cryo_daemon.vault.workers import Worker
+from cryo_daemon.vault.admin import maintenance, verify
+from cryo_daemon.vault.core import worker_pool
+from cryo_daemon.vault.core.audience import AI_CLIENT
+from cryo_daemon.vault.core.task import UNATTENDED, Conditional
+from cryo_daemon.vault.core.workers import Worker
+from cryo_daemon.vault.query import export as exporting
+from cryo_daemon.vault.query import search
 from cryo_protocol.archive import Query
 from cryo_protocol.errors import Cancelled
 from tests.conftest import Cryo
@@ -24,8 +25,8 @@ from tests.store import rig
 def workers(monkeypatch):
     """Those that the pool has started. Every search and export goes to one."""
     started = []
-    monkeypatch.setattr(pool, "Worker", lambda: started.append(Worker()) or started[-1])
-    monkeypatch.setattr(searching, "MAX_READS_IN_DAEMON", 0)
+    monkeypatch.setattr(worker_pool, "Worker", lambda: started.append(Worker()) or started[-1])
+    monkeypatch.setattr(search, "MAX_READS_IN_DAEMON", 0)
     monkeypatch.setattr(exporting, "_MAX_JSON_IN_THE_DAEMON", 0)
     return started
 
@@ -42,7 +43,7 @@ def vault(tmp_path, workers):
 
 
 def found(reader):
-    hits = searching.search_archive(reader, Query("quokka", "exact", snippets=True)).hits
+    hits = search.search_archive(reader, Query("quokka", "exact", snippets=True)).hits
     assert not reader.damage
     return {hit.session.id for hit in hits}
 
@@ -77,7 +78,7 @@ def test_a_worker_reads_a_snapshot_whose_files_have_gone_and_is_then_ended(vault
     if change == "flush":
         vault.store.flush()
     elif change == "optimise":
-        upkeep.optimise_store(vault, None, UNATTENDED)
+        maintenance.optimise_store(vault, None, UNATTENDED)
         assert not {segment.file.name for segment in reader.snapshot.segments} & set(vault.disk.names())
     else:
         do.purge("packed").do(vault)
@@ -87,7 +88,7 @@ def test_a_worker_reads_a_snapshot_whose_files_have_gone_and_is_then_ended(vault
 
 @pytest.mark.parametrize("id", ["packed", "logged"])
 def test_no_worker_that_has_read_a_conversation_outlives_its_purge(vault, workers, id, monkeypatch):
-    monkeypatch.setattr(pool, "_SWEEP_SECONDS", 1000)
+    monkeypatch.setattr(worker_pool, "_SWEEP_SECONDS", 1000)
     assert found(vault.reader()) == ALL and workers[0].is_alive
     do.purge(id).do(vault)
     assert not workers[0].is_alive
@@ -105,21 +106,21 @@ def test_an_idle_worker_exits_and_a_dead_one_is_replaced(vault, workers, monkeyp
     found(vault.reader())
     workers[0]._process.kill()
     workers[0]._process.wait()
-    monkeypatch.setattr(pool, "IDLE_SECONDS", 0.2)
+    monkeypatch.setattr(worker_pool, "IDLE_SECONDS", 0.2)
     assert found(vault.reader()) == ALL
     Cryo.until(lambda: not workers[1].is_alive)
 
 
 def test_many_searches_at_once_share_the_pool(vault, workers, monkeypatch):
-    monkeypatch.setattr(pool, "MAX_WORKERS", 2)
+    monkeypatch.setattr(worker_pool, "MAX_WORKERS", 2)
     with ThreadPoolExecutor(12) as threads:
         assert list(threads.map(lambda _: found(vault.reader()), range(12))) == [ALL] * 12
     assert len(workers) <= 2
 
 
 def test_a_queued_search_can_be_cancelled_and_a_stuck_export_holds_up_nobody(vault, workers, monkeypatch):
-    monkeypatch.setattr(pool, "MAX_WORKERS", 1)
-    monkeypatch.setattr(pool, "MAX_BLOCKED_SECONDS", 1000)
+    monkeypatch.setattr(worker_pool, "MAX_WORKERS", 1)
+    monkeypatch.setattr(worker_pool, "MAX_BLOCKED_SECONDS", 1000)
     is_stuck, resume = threading.Event(), threading.Event()
     with ThreadPoolExecutor() as threads:
         export = threads.submit(
@@ -129,7 +130,7 @@ def test_a_queued_search_can_be_cancelled_and_a_stuck_export_holds_up_nobody(vau
         with pytest.raises(Cancelled):
             found(vault.reader(Conditional(UNATTENDED, lambda: vault.pool._queue, "Gone.")))
         assert len(workers) == 1
-        monkeypatch.setattr(pool, "MAX_BLOCKED_SECONDS", 0.01)
+        monkeypatch.setattr(worker_pool, "MAX_BLOCKED_SECONDS", 0.01)
         assert found(vault.reader()) == ALL and not export.done()
         resume.set()
         export.result()
@@ -137,8 +138,8 @@ def test_a_queued_search_can_be_cancelled_and_a_stuck_export_holds_up_nobody(vau
 
 
 def test_verifying_still_reads_the_disk(vault, monkeypatch):
-    monkeypatch.setattr(verifying, "INLINE_BYTES", 0)
+    monkeypatch.setattr(verify, "INLINE_BYTES", 0)
     found(vault.reader())
     name = files.numbered(vault.snapshot.segments[0].number, files.SEGMENT)
     vault.disk.remove(name)
-    assert name in verifying.verify_store(vault, UNATTENDED).faults
+    assert name in verify.verify_store(vault, UNATTENDED).faults

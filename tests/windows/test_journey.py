@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from cryo_daemon.store.records import CONVERSATION
-from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.core.vault import Vault
 from cryo_protocol.sessions import Message, Session
 from tests.mcp.rig import Shim
 from tests.windows.support import chat

@@ -9,7 +9,7 @@ from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Filters, Query, Summary
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.reader import Reader
+    from cryo_daemon.vault.core.reader import Reader
 
 _MAX_LABELS = 12
 _NO_FILTERS = Filters()
@@ -32,7 +32,7 @@ def explain_nothing(cli: Invocation, reader: "Reader", filters: Filters = _NO_FI
 
 
 def explain_no_match(cli: Invocation, reader: "Reader", query: Query) -> None:
-    from cryo_daemon.vault.reading.searching import search_archive
+    from cryo_daemon.vault.query.search import search_archive
 
     is_narrowed = query.filters != _NO_FILTERS or query.exclude
     if (
@@ -66,7 +66,7 @@ def explain_unknown_id(cli: Invocation, reader: "Reader", address: str) -> None:
 
 
 def _explain_labels(cli: Invocation, reader: "Reader", filters: Filters) -> None:
-    from cryo_daemon.vault.reading import listing
+    from cryo_daemon.vault.query import listing
 
     for kind, wanted, alone in (
         ("source", filters.sources, Filters(sources=filters.sources)),

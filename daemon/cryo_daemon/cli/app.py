@@ -50,8 +50,8 @@ def warm_up() -> None:
 
 
 def _warn_of_broken_watches(cli: Invocation) -> None:
-    from cryo_daemon.vault import settings
-    from cryo_daemon.vault.watching import watches
+    from cryo_daemon.vault.core import settings
+    from cryo_daemon.vault.watch import watches
 
     if warning := watches.watch_warning(settings.Settings(cli.surroundings.store)):
         cli.warn(warning)

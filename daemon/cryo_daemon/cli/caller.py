@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, BinaryIO, Protocol
 from msgspec import Struct
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.vault import Vault
+    from cryo_daemon.vault.core.vault import Vault
 
 
 class Surroundings(Struct, frozen=True, kw_only=True):

@@ -11,8 +11,8 @@ from cryo_daemon.cli.progress import Progress
 
 if TYPE_CHECKING:
     from cryo_daemon.cli.commands import Command
-    from cryo_daemon.vault.reader import Reader
-    from cryo_daemon.vault.vault import Vault
+    from cryo_daemon.vault.core.reader import Reader
+    from cryo_daemon.vault.core.vault import Vault
 
 _MAX_DAMAGE_SHOWN = 20
 
@@ -38,7 +38,7 @@ class Invocation(typer.Context):
 
     def reader(self, *, masked: bool = False, deleted: bool = False) -> "Reader":
         """A snapshot. Any damage that it meets is reported when the command ends, and makes it exit 1."""
-        from cryo_daemon.vault.audience import Audience
+        from cryo_daemon.vault.core.audience import Audience
 
         reader = self.vault().reader(self.task, Audience(masked=masked, deleted=deleted))
         self._readers.append(reader)

@@ -29,7 +29,7 @@ def write_listing(
     as_json: bool,
     masked: bool,
 ) -> None:
-    from cryo_daemon.vault.reading import listing
+    from cryo_daemon.vault.query import listing
 
     out, reader = cli.out, cli.reader(masked=masked)
     summaries, total = (listing.oldest_sessions if end == "first" else listing.newest_sessions)(

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cryo_daemon.machine import places
-from cryo_daemon.vault.watching.watches import Watch
+from cryo_daemon.vault.watch.watches import Watch
 
 
 class Agent(NamedTuple):

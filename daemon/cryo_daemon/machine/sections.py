@@ -5,20 +5,20 @@ import pkgutil
 
 import msgspec
 
-from cryo_daemon.vault import privacy
-from cryo_daemon.vault.settings import Settings
+from cryo_daemon.vault.core import privacy
+from cryo_daemon.vault.core.settings import Settings
 from cryo_protocol.errors import BadInput
 
 # By name, since some belong to layers above this one. A test holds this equal to what the code reads.
 SECTIONS = {
     "daemon": "cryo_daemon.server.settings:Settings",
-    "store": "cryo_daemon.vault.keeping.upkeep:StoreSettings",
-    "watch": "cryo_daemon.vault.watching.watches:WatchSettings",
-    "privacy": "cryo_daemon.vault.privacy:Privacy",
+    "store": "cryo_daemon.vault.admin.maintenance:StoreSettings",
+    "watch": "cryo_daemon.vault.watch.watches:WatchSettings",
+    "privacy": "cryo_daemon.vault.core.privacy:Privacy",
     "meaning": "cryo_daemon.recall.model:MeaningSettings",
-    "recall": "cryo_daemon.vault.reading.choosing:RecallSettings",
-    "memory": "cryo_daemon.memory.settings:MemorySettings",
-    "compaction": "cryo_daemon.vault.hooks.settings:Compaction",
+    "recall": "cryo_daemon.vault.navigate.message_filters:RecallSettings",
+    "memory": "cryo_daemon.vault.memory.rules.settings:MemorySettings",
+    "compaction": "cryo_daemon.vault.claude_hooks.settings:Compaction",
     "mcp_http": "cryo_daemon.server.mcp_http:Settings",
 }
 

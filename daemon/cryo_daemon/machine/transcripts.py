@@ -7,9 +7,9 @@ from pathlib import Path
 from cryo_daemon.machine import agents, launchers, places, plugin, watches
 from cryo_daemon.machine.ledger import Change, ChangeLog
 from cryo_daemon.machine.plan import Plan
-from cryo_daemon.vault.settings import Settings
-from cryo_daemon.vault.watching.watches import Watch
-from cryo_daemon.vault.watching.watches import watches as configured
+from cryo_daemon.vault.core.settings import Settings
+from cryo_daemon.vault.watch.watches import Watch
+from cryo_daemon.vault.watch.watches import watches as configured
 from cryo_protocol.errors import NotFound
 
 

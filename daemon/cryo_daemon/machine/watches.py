@@ -11,8 +11,8 @@ import msgspec
 
 from cryo_daemon.machine import textfile
 from cryo_daemon.machine.textfile import TextFile
-from cryo_daemon.vault.settings import Settings
-from cryo_daemon.vault.watching.watches import Watch, folder_problem, watches
+from cryo_daemon.vault.core.settings import Settings
+from cryo_daemon.vault.watch.watches import Watch, folder_problem, watches
 from cryo_protocol.errors import BadInput, NotFound, Refused
 
 _HEADER = "[[watch.folders]]"

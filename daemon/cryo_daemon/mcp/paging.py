@@ -14,9 +14,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cryo_daemon.vault.reader import Reader
-from cryo_daemon.vault.reading import briefing
-from cryo_daemon.vault.reading.exporting import original_message, original_shape
+from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.navigate import size_budget
+from cryo_daemon.vault.query.export import original_message, original_shape
 from cryo_protocol.sessions import Message, Session
 
 # At 1.5 bytes a token, as in base64, this is 20,000 tokens; prose makes about 8,000. Clients stop at 25,000.
@@ -44,13 +44,13 @@ def read_page(
 ) -> Page:
     """`skip` counts characters of the first message. A page always makes some progress, whatever `budget`."""
     session = _head(reader.header(id), budget)
-    room = budget - briefing.size(session) - briefing.size(id) - _ROOM_FOR_NEXT
+    room = budget - size_budget.size(session) - size_budget.size(id) - _ROOM_FOR_NEXT
     shapes: list[dict[str, Any]] = []
     stopped_at: dict[str, object] | None = None
     is_whole = start is None and end is None and not skip
     for message in _in_order(reader, id, start, end, hidden):
         shape = _shape(_part(message, skip, skip + budget) if skip or _length(message) > budget else message)
-        size = briefing.size(shape) + 1
+        size = size_budget.size(shape) + 1
         if size <= room and _length(message) - skip <= budget:
             shapes.append(shape)
             room, skip = room - size, 0
@@ -67,7 +67,7 @@ def read_page(
             if cut < _length(message):
                 stopped_at = {"start": message.number, "skip": cut}
                 break
-            room, skip = room - briefing.size(shapes[-1]) - 1, 0
+            room, skip = room - size_budget.size(shapes[-1]) - 1, 0
 
     session["messages"] = shapes
     if stopped_at is None:
@@ -81,7 +81,7 @@ def read_page(
 
 
 def _head(header: Session, budget: int) -> dict[str, object]:
-    if briefing.size(head := original_shape(header)) <= budget // 3:
+    if size_budget.size(head := original_shape(header)) <= budget // 3:
         return head
     title, source, model = (text and text[:100] for text in (header.title, header.source, header.model))
     return original_shape(replace(header, title=title, source=source, model=model, metadata_json=""))
@@ -139,5 +139,5 @@ def _part(message: Message, begin: int, end: int) -> Message:
 def _furthest_cut(message: Message, begin: int, room: int) -> int:
     cuts = range(begin + 1, min(_length(message), begin + room) + 1)
     return begin + bisect_right(
-        cuts, room, key=lambda cut: briefing.size(_shape(_part(message, begin, cut))) + 1
+        cuts, room, key=lambda cut: size_budget.size(_shape(_part(message, begin, cut))) + 1
     )

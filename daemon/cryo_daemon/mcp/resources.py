@@ -7,7 +7,7 @@ from mcp import types
 
 from cryo_daemon.mcp.toolbox import DAMAGE_NOTE, NOT_INSTRUCTIONS, Call
 from cryo_daemon.mcp.tools.read import ReadSession, find_page
-from cryo_daemon.vault.reading import listing
+from cryo_daemon.vault.query import listing
 from cryo_protocol.errors import BadInput, NotFound
 
 _PREFIX = "cryo://session/"

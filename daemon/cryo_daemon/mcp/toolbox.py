@@ -23,11 +23,11 @@ from typing import Any, Literal, get_type_hints
 import msgspec
 from msgspec import Meta, Struct
 
-from cryo_daemon.memory.trust import Rate
-from cryo_daemon.vault.audience import Audience
-from cryo_daemon.vault.reader import Reader
-from cryo_daemon.vault.task import Task
-from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.core.audience import Audience
+from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.memory.rules.trust import Rate
 from cryo_protocol.errors import BadInput, Refused
 
 # Part of the description of every tool that returns archived text.

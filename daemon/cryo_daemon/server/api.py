@@ -14,12 +14,13 @@ from cryo_daemon.server import log
 from cryo_daemon.server.keeper import VaultHandle
 from cryo_daemon.server.threads import in_thread
 from cryo_daemon.server.wire import Connection, as_failure
-from cryo_daemon.vault.addresses import resolve_address
-from cryo_daemon.vault.reader import Reader
-from cryo_daemon.vault.reading import drilling, excerpts, listing, searching, surveying
-from cryo_daemon.vault.task import Task
-from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.writing import adding, importing
+from cryo_daemon.vault.core.addresses import resolve_address
+from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.navigate import drill, overview
+from cryo_daemon.vault.query import excerpts, listing, search
+from cryo_daemon.vault.write import add, import_path
 from cryo_protocol import requests
 from cryo_protocol.archive import Results, Stats, StreamTally, Summary, Tally
 from cryo_protocol.errors import BadInput, Damaged
@@ -63,12 +64,12 @@ def _handler(function: _Handler) -> _Handler:
 
 @_handler
 def _add_sessions(request: requests.AddSessions, context: Context) -> Tally:
-    return adding.add_sessions(context.writable(), request.sessions)
+    return add.add_sessions(context.writable(), request.sessions)
 
 
 @_handler
 def _add_events(request: requests.AddEvents, context: Context) -> StreamTally:
-    return adding.add_events(context.writable(), request.events)
+    return add.add_events(context.writable(), request.events)
 
 
 @_handler
@@ -76,17 +77,17 @@ def _import_path(request: requests.ImportPath, context: Context) -> Tally:
     if b"\0" in request.path:
         raise BadInput("A path cannot hold a NUL character.")
     path, options = Path(os.fsdecode(request.path)), Options(source=request.source)
-    return importing.import_path(context.writable(), path, str(path), options, context.task).tally
+    return import_path.import_path(context.writable(), path, str(path), options, context.task).tally
 
 
 @_handler
 def _flush(request: requests.Flush, context: Context) -> int:
-    return len(adding.flush_log(context.writable()))
+    return len(add.flush_log(context.writable()))
 
 
 @_handler
 def _search(request: requests.Search, context: Context) -> Results:
-    return searching.search_archive(context.reader(), request.query)
+    return search.search_archive(context.reader(), request.query)
 
 
 @_handler
@@ -107,19 +108,19 @@ def _around(request: requests.Around, context: Context) -> Excerpt:
 
 @_handler
 def _get_overview(request: requests.GetOverview, context: Context) -> Overview:
-    return surveying.overview_of(context.reader(), request.filters, request.memories)
+    return overview.overview_of(context.reader(), request.filters, request.memories)
 
 
 @_handler
 def _associate(request: requests.Associate, context: Context) -> Results:
-    from cryo_daemon.vault.meaning import nearing
+    from cryo_daemon.vault.query import semantic
 
-    return nearing.similar_messages(context.reader(), request.address, request.limit, request.filters)
+    return semantic.similar_messages(context.reader(), request.address, request.limit, request.filters)
 
 
 @_handler
 def _drill(request: requests.Drill, context: Context) -> Drilled:
-    return drilling.drill_into(context.reader(), request.key, hidden=request.hidden)
+    return drill.drill_into(context.reader(), request.key, hidden=request.hidden)
 
 
 @_handler

@@ -21,7 +21,7 @@ from cryo_daemon.server import log
 from cryo_daemon.server.keeper import VaultHandle
 from cryo_daemon.server.origin import surroundings
 from cryo_daemon.server.wire import Connection, Hangup, as_failure
-from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.core.vault import Vault
 from cryo_protocol.errors import BadInput, Cancelled
 from cryo_protocol.frames import Close, Exit, Frame, Input, Output, Read, Run
 

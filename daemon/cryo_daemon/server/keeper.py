@@ -11,7 +11,7 @@ from pathlib import Path
 from cryo_daemon.server import log
 from cryo_daemon.server.claim import InstanceLock
 from cryo_daemon.store.lock import StoreLock
-from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.core.vault import Vault
 from cryo_protocol.errors import StoreFailure
 
 

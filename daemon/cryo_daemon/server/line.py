@@ -14,7 +14,7 @@ from contextlib import closing, suppress
 from msgspec import DecodeError, msgpack
 
 from cryo_daemon.server.wire import Connection, framed
-from cryo_daemon.vault.task import Task, Unattended
+from cryo_daemon.vault.core.task import Task, Unattended
 from cryo_protocol import lite
 from cryo_protocol.calls import LINGER
 from cryo_protocol.errors import Cancelled

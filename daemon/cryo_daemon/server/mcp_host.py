@@ -8,7 +8,7 @@ from cryo_daemon.mcp.toolbox import Access, Call
 from cryo_daemon.server import log
 from cryo_daemon.server.keeper import VaultHandle
 from cryo_daemon.server.threads import cancellable, in_thread
-from cryo_daemon.vault.task import Task
+from cryo_daemon.vault.core.task import Task
 
 if TYPE_CHECKING:
     from mcp.server import Server

@@ -15,7 +15,7 @@ from msgspec import Meta, Struct
 from cryo_daemon.server.keeper import VaultHandle
 from cryo_daemon.server.services import Service
 from cryo_daemon.server.threads import load
-from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.core.vault import Vault
 from cryo_protocol import lite
 from cryo_protocol.errors import CryoError, Refused
 

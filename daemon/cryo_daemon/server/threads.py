@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import trio
 
-from cryo_daemon.vault.task import Task, Unattended
+from cryo_daemon.vault.core.task import Task, Unattended
 from cryo_protocol.errors import Cancelled
 
 _T = TypeVar("_T")

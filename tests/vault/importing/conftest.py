@@ -1,7 +1,7 @@
 import pytest
 
 from cryo_daemon.ingest import reading
-from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.core.vault import Vault
 
 
 class Store:

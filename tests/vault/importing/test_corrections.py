@@ -7,12 +7,16 @@ import pytest
 
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.store import dictionary
-from cryo_daemon.vault.audience import Audience
-from cryo_daemon.vault.keeping import compacting, deleting, merging, redacting, upkeep, verifying
-from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.writing import adding, publisher
-from cryo_daemon.vault.writing.importing import import_path
-from cryo_daemon.vault.writing.sources import catch_up
+from cryo_daemon.vault.admin import maintenance, merge, verify
+from cryo_daemon.vault.admin.redact import find_secrets, keys_to_redact, redact_stored
+from cryo_daemon.vault.core.audience import Audience
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.delete import delete
+from cryo_daemon.vault.rewrite import compaction
+from cryo_daemon.vault.write import import_coordinator
+from cryo_daemon.vault.write.add import StreamFinalize, add_events, flush_log
+from cryo_daemon.vault.write.import_path import import_path
+from cryo_daemon.vault.write.incremental import catch_up
 from cryo_protocol.archive import Filters
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Message, Session, StreamMessage, StreamStart, ToolCall, ToolOutput
@@ -26,9 +30,9 @@ OFF = "[privacy.redact]\nclaude-code = false\n"
 
 
 def redact(store, *known):
-    reader = store.vault.reader(audience=deleting.WITH_DELETED)
-    found = redacting.find_secrets(reader, redacting.keys_to_redact(reader, [], Filters()), known)
-    redacting.redact_stored(store.vault, found, UNATTENDED)
+    reader = store.vault.reader(audience=delete.WITH_DELETED)
+    found = find_secrets(reader, keys_to_redact(reader, [], Filters()), known)
+    redact_stored(store.vault, found, UNATTENDED)
     return found
 
 
@@ -47,7 +51,7 @@ def test_turning_redaction_on_cleans_what_is_read_again_and_off_restores_nothing
     for settings in ("", OFF):
         store.configure(settings)
         with monkeypatch.context() as patch:
-            patch.setattr(publisher, "INLINE_BYTES", 1 if in_worker and not settings else 1 << 20)
+            patch.setattr(import_coordinator, "INLINE_BYTES", 1 if in_worker and not settings else 1 << 20)
             catch_up(store.vault, path)
         assert said(store.vault)["live"] == [f"use {MARK}", "", "[redacted:secret-source]"]
         assert is_gone(store) and is_gone(store, "teal")
@@ -62,10 +66,10 @@ def test_redacting_reaches_every_byte_and_keeps_every_identity(store, monkeypatc
     texts = [f"line {n} {KEY}" if n % 7 == 0 else f"line {n}" for n in range(80)]
     long = chat("long", *texts, title=f"old {KEY}", updated_at=1, note=KEY)
     add(store, [*filler, long, chat("gone", KEY)])
-    upkeep.optimise_store(store.vault, 8)
+    maintenance.optimise_store(store.vault, 8)
     assert KEY.encode() in store.vault.snapshot.segments[0].trained_dictionary().as_bytes()
     add(store, later := chat("long", *texts[:3], "a branch", KEY, title=f"new {KEY}", updated_at=2))
-    deleting.delete_sessions(store.vault, ["gone"])
+    delete.delete_sessions(store.vault, ["gone"])
     before = said(store.vault)
 
     assert redact(store).kinds == {"github-token": 150 + 12 + 1 + 1 + 3}
@@ -74,7 +78,7 @@ def test_redacting_reaches_every_byte_and_keeps_every_identity(store, monkeypatc
         assert said(store.vault) == clean and is_gone(store)
         assert add(store, [long, later], known_secrets=()).unchanged == 1
         store.restart()
-    assert verifying.verify_store(store.vault, UNATTENDED).is_sound and not redact(store).places
+    assert verify.verify_store(store.vault, UNATTENDED).is_sound and not redact(store).places
     assert add(store, chat("long", *texts, "more", title=f"newest {KEY}", updated_at=3)).grown == 1
     assert len(said(store.vault)["long"]) == len(clean["long"]) + 1 and is_gone(store)
 
@@ -97,7 +101,7 @@ def test_a_merge_ends_redacted_either_way(store, home, into):
     for each in (store, other):
         add(each, chat("one", f"use {KEY}", "after", title=KEY + " again"))
     redact(other if into == "verbatim" else store)
-    merging.merge_store(store.vault, other.vault.folder, UNATTENDED)
+    merge.merge_store(store.vault, other.vault.folder, UNATTENDED)
     assert said(store.vault) == {"one": [f"use {MARK}", "after"]} and is_gone(store)
     other.vault.close()
 
@@ -144,7 +148,7 @@ def test_a_misspelt_importer_is_refused_and_other_spellings_are_understood(store
 
 def stream(store, *messages):
     for message in messages:
-        adding.add_events(store.vault, [StreamMessage("s", message)])
+        add_events(store.vault, [StreamMessage("s", message)])
 
 
 READS_KEYS = Message("model", "", tool_calls=[ToolCall("Bash", "cat .env", "c")])
@@ -157,17 +161,17 @@ def answer():
 def test_streams_follow_the_setting_for_native(store):
     store.configure("[privacy.redact]\nnative = true\n")
     for _ in range(2):
-        adding.add_events(store.vault, [StreamStart(Session("s", KEY))])
+        add_events(store.vault, [StreamStart(Session("s", KEY))])
         stream(store, Message("user", KEY), READS_KEYS, answer())
         assert said(store.vault) == {"s": [MARK, "", "[redacted:secret-source]"]}
         assert is_gone(store) and is_gone(store, "teal")
-        adding.add_events(store.vault, [adding.StreamFinalize("s")])
+        add_events(store.vault, [StreamFinalize("s")])
 
 
 def test_a_result_is_masked_though_its_call_lies_in_another_segment(store):
-    adding.add_events(store.vault, [StreamStart(Session("s"))])
+    add_events(store.vault, [StreamStart(Session("s"))])
     stream(store, READS_KEYS, *(Message("user", f"meanwhile {n}") for n in range(30)))
-    adding.flush_log(store.vault)
+    flush_log(store.vault)
     stream(store, answer())
     *_, last = store.vault.reader(audience=Audience(masked=True)).messages("s", hidden=True)
     assert last.tool_outputs[0].content == "[redacted:secret-source]"
@@ -188,21 +192,21 @@ def test_a_secret_in_a_speaker_s_name_goes_too(store):
 
 
 def test_a_write_during_a_redaction_does_not_repeat_the_old_title(store, monkeypatch):
-    vault, replace = store.vault, compacting.replace_segments
+    vault, replace = store.vault, compaction.replace_segments
     add(store, [chat("one", "hello", title=f"Use {KEY}")])
 
     def meanwhile(*arguments):
-        deleting.set_private(vault, ["one"], True)
+        delete.set_private(vault, ["one"], True)
         replace(*arguments)
 
-    monkeypatch.setattr(compacting, "replace_segments", meanwhile)
-    redacting.redact_stored(vault, redacting.find_secrets(vault.reader(), ["cone"], ()), UNATTENDED)
+    monkeypatch.setattr(compaction, "replace_segments", meanwhile)
+    redact_stored(vault, find_secrets(vault.reader(), ["cone"], ()), UNATTENDED)
     assert not rig.places_holding(vault.folder, KEY)
 
 
 @pytest.mark.parametrize("in_worker", [False, True])
 def test_an_import_counts_what_it_removed(store, home, monkeypatch, in_worker):
-    monkeypatch.setattr(publisher, "INLINE_BYTES", 1 if in_worker else 1 << 20)
+    monkeypatch.setattr(import_coordinator, "INLINE_BYTES", 1 if in_worker else 1 << 20)
     rows = [row(0, "hello"), row(1, f"{KEY}, {KEY} and {MARK}"), call(2, "cat .env"), result(3, f"A={KEY}")]
     rows += [call(4, "rg self.key src", "call-2"), result(5, "a.py: self.key", "call-2")]
     tally = import_path(store.vault, append(home / "t.jsonl", *rows), "t", Options()).tally
@@ -214,10 +218,10 @@ def test_a_result_that_older_rules_removed_comes_back_only_after_a_purge(store, 
     path = append(home / "t.jsonl", row(0, "hello"), call(1, "rg self.key src"), result(2, "a.py"))
     with monkeypatch.context() as older:
         older.setattr("cryo_daemon.text.secrets.results.reads_secrets", lambda arguments: True)
-        older.setattr("cryo_daemon.vault.writing.recipes.REDACTION_VERSION", 1)
+        older.setattr("cryo_daemon.vault.write.importer_fingerprint.REDACTION_VERSION", 1)
         import_path(store.vault, path, "t", Options())
     import_path(store.vault, path, "t", Options())
     assert said(store.vault) == {"live": ["hello", "", "[redacted:secret-source]"]}
-    deleting.purge_keys(store.vault, ["clive"], UNATTENDED)
+    delete.purge_keys(store.vault, ["clive"], UNATTENDED)
     import_path(store.vault, path, "t", Options())
     assert said(store.vault) == {"live": ["hello", "", "a.py"]}

@@ -3,10 +3,10 @@ import pytest
 from cryo_daemon.ingest import transcript
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.ingest.native import to_native
-from cryo_daemon.vault.audience import Audience
-from cryo_daemon.vault.keeping import deleting
-from cryo_daemon.vault.reading import listing
-from cryo_daemon.vault.writing.importing import import_path
+from cryo_daemon.vault.core.audience import Audience
+from cryo_daemon.vault.delete import delete
+from cryo_daemon.vault.query import listing
+from cryo_daemon.vault.write.import_path import import_path
 from tests.server.rig import chat
 from tests.store import rig
 from tests.vault.importing.transcripts import add, append, row, said
@@ -32,7 +32,7 @@ def test_an_ai_client_cannot_change_a_conversation_that_it_cannot_see(store, hid
             chat("one", "quokka", **stored) | hiding,
         ],
     )
-    deleting.set_private(store.vault, ["boss"], True)
+    delete.set_private(store.vault, ["boss"], True)
     before = rig.exported(store.vault)
     # Not even a true copy is accepted, or the answer would confirm a guess at the text.
     for texts in (["longer", "copy"], ["quokka"]):
@@ -45,7 +45,7 @@ def test_an_ai_client_adds_to_what_is_shared_and_to_its_own_until_that_is_privat
     add(store, chat("own", "a", source="elsewhere"), client=NOTES_ONLY)
     assert add(store, chat("own", "a", "b", source="notes"), client=NOTES_ONLY).grown == 1
     assert seen_by_a_client(store, "notes") == []
-    deleting.set_private(store.vault, ["own"], True)
+    delete.set_private(store.vault, ["own"], True)
     assert add(store, chat("own", "a", "b", "c"), client=NOTES_ONLY).failed == 1
     store.configure("[privacy]\nshare_private = true\n")
     assert add(store, chat("own", "a", "b", "c"), client=NOTES_ONLY).grown == 1
@@ -63,11 +63,11 @@ def test_an_ai_client_s_transcript_never_joins_an_imported_thread(store, home, m
 
 def test_the_private_mark_travels_in_an_export_and_does_not_undo_the_user(store):
     add(store, chat("one", "quokka"))
-    deleting.set_private(store.vault, ["one"], True)
+    delete.set_private(store.vault, ["one"], True)
     exported = to_native(store.vault.reader().session("one"))
     add(store, exported.replace(b'"one"', b'"two"'))
     assert seen_by_a_client(store) == []
-    deleting.set_private(store.vault, ["one"], False)
+    delete.set_private(store.vault, ["one"], False)
     assert add(store, exported).unchanged == 1 and seen_by_a_client(store) == ["one"]
 
 

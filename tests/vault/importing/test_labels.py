@@ -4,11 +4,11 @@ import pytest
 
 from cryo_daemon.ingest.native import to_native
 from cryo_daemon.store.tree import Copy
-from cryo_daemon.vault.audience import Audience
-from cryo_daemon.vault.keeping import merging
-from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.writing import adding
-from cryo_daemon.vault.writing.labels import LABELS, MAX_LABEL_LENGTH
+from cryo_daemon.vault.admin import merge
+from cryo_daemon.vault.core.audience import Audience
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.write.add import add_events, add_sessions
+from cryo_daemon.vault.write.labels import LABELS, MAX_LABEL_LENGTH
 from cryo_protocol.sessions import Message, Session, StreamFinalize, StreamMessage, StreamStart
 from tests.server.rig import chat
 from tests.store import rig
@@ -36,14 +36,12 @@ def by_ai_client(store, **labels):
 
 
 def by_python_client(store, **labels):
-    adding.add_sessions(store.vault, [session(**labels)])
+    add_sessions(store.vault, [session(**labels)])
 
 
 def by_stream(store, **labels):
     start = StreamStart(Session("one", messages=[Message("user", "ignored")], **labels))
-    adding.add_events(
-        store.vault, [start, StreamMessage("one", Message("user", "hello")), StreamFinalize("one")]
-    )
+    add_events(store.vault, [start, StreamMessage("one", Message("user", "hello")), StreamFinalize("one")])
 
 
 def by_merge(store, **labels):
@@ -51,7 +49,7 @@ def by_merge(store, **labels):
     if not folder.exists():
         store_as_0_3_1_did(other := Store(folder), **labels)
         other.vault.close()
-    merging.merge_store(store.vault, folder, UNATTENDED)
+    merge.merge_store(store.vault, folder, UNATTENDED)
 
 
 @pytest.mark.parametrize("arrive", [by_file, by_ai_client, by_python_client, by_stream, by_merge])

@@ -7,11 +7,12 @@ import pytest
 from cryo_daemon.ingest import transcript
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.store import segment, tree
-from cryo_daemon.vault.keeping import deleting, repairing
-from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.writing import ledger, publisher, recipes
-from cryo_daemon.vault.writing.importing import import_path
-from cryo_daemon.vault.writing.sources import catch_up
+from cryo_daemon.vault.admin import repair
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.delete import delete
+from cryo_daemon.vault.write import file_cache, import_coordinator, importer_fingerprint
+from cryo_daemon.vault.write.import_path import import_path
+from cryo_daemon.vault.write.incremental import catch_up
 from cryo_protocol.archive import Filters
 from cryo_protocol.errors import BadInput
 from tests.server.rig import chat
@@ -26,9 +27,9 @@ def add(store, path, force=False, **options):
 
 @pytest.fixture
 def workers(monkeypatch):
-    started, real = [], publisher.ImportCoordinator.in_worker
+    started, real = [], import_coordinator.ImportCoordinator.in_worker
     monkeypatch.setattr(
-        publisher.ImportCoordinator, "in_worker", lambda *a, **k: started.append(1) or real(*a, **k)
+        import_coordinator.ImportCoordinator, "in_worker", lambda *a, **k: started.append(1) or real(*a, **k)
     )
     return started
 
@@ -62,9 +63,9 @@ def test_what_decides_the_result_makes_it_read_again(store, home, reads, monkeyp
     path = save(home / "a.json", [chat("one", "quokka")])
     add(store, path)
     if change == "version":
-        monkeypatch.setattr(recipes, "VERSION", "99")
+        monkeypatch.setattr(importer_fingerprint, "VERSION", "99")
     elif change == "redaction":
-        monkeypatch.setattr(recipes, "REDACTION_VERSION", 99)
+        monkeypatch.setattr(importer_fingerprint, "REDACTION_VERSION", 99)
     elif change == "setting":
         store.configure("[privacy.redact]\nnative = true")
     elif change == "content":
@@ -91,7 +92,7 @@ def test_a_transcript_is_resumed_in_this_process_across_a_restart(store, home, r
 def test_a_rewritten_transcript_is_read_whole_and_nothing_is_removed(store, home, workers, monkeypatch):
     path = append(home / "t.jsonl", row(0, "first"), row(1, "second " + "x" * 9000))
     catch_up(store.vault, path)
-    monkeypatch.setattr(publisher, "INLINE_BYTES", 1000)
+    monkeypatch.setattr(import_coordinator, "INLINE_BYTES", 1000)
     path.write_text(row(0, "other", "next") + row(1, "longer " + "y" * 9100, "next"))
     catch_up(store.vault, path)
     assert len(workers) == 1
@@ -122,7 +123,7 @@ def test_a_result_is_withheld_though_its_call_came_earlier(store, home, monkeypa
 def test_only_the_user_brings_back_what_was_deleted(store, home, purge):
     path = append(home / "live.jsonl", row(0, "first"))
     catch_up(store.vault, path)
-    deleting.purge_sessions(store.vault, ["live"], UNATTENDED) if purge else deleting.delete_sessions(
+    delete.purge_sessions(store.vault, ["live"], UNATTENDED) if purge else delete.delete_sessions(
         store.vault, ["live"]
     )
     catch_up(store.vault, append(path, row(1, "second")))
@@ -134,9 +135,9 @@ def test_only_the_user_brings_back_what_was_deleted(store, home, purge):
 def test_lines_written_while_it_was_deleted_come_once_it_is_undeleted(store, home):
     path = append(home / "t.jsonl", row(0, "first"))
     catch_up(store.vault, path)
-    deleting.delete_sessions(store.vault, ["live"])
+    delete.delete_sessions(store.vault, ["live"])
     catch_up(store.vault, append(path, row(1, "second")))
-    deleting.undelete_sessions(store.vault, ["live"])
+    delete.undelete_sessions(store.vault, ["live"])
     catch_up(store.vault, append(path, row(2, "third")))
     assert said(store.vault) == {"live": ["first", "second", "third"]}
 
@@ -145,7 +146,7 @@ def test_lines_written_while_it_was_deleted_come_once_it_is_undeleted(store, hom
 def test_a_subagent_that_starts_after_a_deletion_goes_with_it(store, home, purge):
     (folder := home / "in").mkdir()
     catch_up(store.vault, append(folder / "live.jsonl", row(0, "first")))
-    deleting.purge_sessions(store.vault, ["live"], UNATTENDED) if purge else deleting.delete_sessions(
+    delete.purge_sessions(store.vault, ["live"], UNATTENDED) if purge else delete.delete_sessions(
         store.vault, ["live"]
     )
     for n, text in enumerate(["bandicoot", "dugong"]):
@@ -157,9 +158,9 @@ def test_a_subagent_that_starts_after_a_deletion_goes_with_it(store, home, purge
         store.restart()
         add(store, folder)
     else:
-        reader = store.vault.reader(audience=deleting.WITH_DELETED)
-        deleting.undelete_sessions(
-            store.vault, [one.id for one in deleting.select_with_subagents(reader, ["live"], Filters())]
+        reader = store.vault.reader(audience=delete.WITH_DELETED)
+        delete.undelete_sessions(
+            store.vault, [one.id for one in delete.select_with_subagents(reader, ["live"], Filters())]
         )
         catch_up(store.vault, folder / "agent-a.jsonl")
     assert said(store.vault) == {"live": ["first"], "agent-a-live": ["bandicoot", "dugong"]}
@@ -175,7 +176,7 @@ def test_a_purge_names_the_source_and_leaves_no_id(store, home):
     path = append(home / "c0ffee-id.jsonl", row(0, "first", "c0ffee-id"))
     catch_up(store.vault, path)
     assert b"c0ffee-id" in rig.bytes_of(store.vault.folder)
-    assert deleting.purge_sessions(store.vault, ["c0ffee-id"], UNATTENDED).sources == [str(path)]
+    assert delete.purge_sessions(store.vault, ["c0ffee-id"], UNATTENDED).sources == [str(path)]
     for n in (1, 2):
         assert b"c0ffee-id" not in rig.bytes_of(store.vault.folder)
         catch_up(store.vault, append(path, row(n, "more", "c0ffee-id")))
@@ -195,7 +196,7 @@ def test_adding_again_brings_back_what_damage_took(store, home, repaired):
     segment.BLOCKS.clear()
     store.restart()
     if repaired:
-        repairing.repair_store(store.vault, UNATTENDED)
+        repair.repair_store(store.vault, UNATTENDED)
     assert said(store.vault) != before
     add(store, path)
     assert said(store.vault) == before
@@ -211,7 +212,7 @@ def test_any_damage_to_the_ledger_costs_only_a_read(store, home):
     path, choose = home / "t.jsonl", random.Random(5)
     for n in range(30):
         catch_up(store.vault, append(path, row(n, f"line {n}")))
-        file = store.vault.folder / ledger.NAME
+        file = store.vault.folder / file_cache.NAME
         data = bytearray(file.read_bytes())
         if n % 3 == 1:
             data[choose.randrange(len(data))] ^= 4
@@ -221,12 +222,12 @@ def test_any_damage_to_the_ledger_costs_only_a_read(store, home):
 
 
 def test_the_ledger_stays_small_and_holds_no_text(store, home, monkeypatch):
-    monkeypatch.setattr(ledger, "_SLACK", 4)
+    monkeypatch.setattr(file_cache, "_SLACK", 4)
     for n in range(40):
         catch_up(store.vault, append(home / "t.jsonl", row(n, "quokka")))
-    frames = (store.vault.folder / ledger.NAME).read_bytes().count(b"\xffCV\xfe")
+    frames = (store.vault.folder / file_cache.NAME).read_bytes().count(b"\xffCV\xfe")
     assert frames < 10
-    assert "quokka" not in repr(ledger.FileCache(store.vault.disk).records())
+    assert "quokka" not in repr(file_cache.FileCache(store.vault.disk).records())
 
 
 def test_catching_up_from_many_threads_stores_each_line_once_and_in_order(store, home):

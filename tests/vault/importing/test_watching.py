@@ -9,13 +9,13 @@ from cryo_daemon.ingest import reading
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.ingest.formats import native
 from cryo_daemon.machine import watches as editing
-from cryo_daemon.vault.task import UNATTENDED
-from cryo_daemon.vault.watching import folder as watched
-from cryo_daemon.vault.watching import folders as watching
-from cryo_daemon.vault.watching import watches
-from cryo_daemon.vault.watching.watches import Watch
-from cryo_daemon.vault.writing import recipes, rounds, sources
-from cryo_daemon.vault.writing.importing import import_path
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.watch import registry as watching
+from cryo_daemon.vault.watch import watched_folder as watched
+from cryo_daemon.vault.watch import watches
+from cryo_daemon.vault.watch.watches import Watch
+from cryo_daemon.vault.write import batch_import, importer_fingerprint, incremental
+from cryo_daemon.vault.write.import_path import import_path
 from cryo_protocol.errors import Cancelled, DaemonFailure
 from tests.ingest.support import zipped
 from tests.server.rig import chat
@@ -123,7 +123,7 @@ def test_a_failed_file_is_left_until_it_or_the_program_changes(store, home, read
     assert failure.where == "a.json" and "role" in failure.cause and list(said(store.vault)) == ["one"]
     store.restart()
     assert (watch(store, home / "in").failed, len(reads)) == ([failure], 1)
-    monkeypatch.setattr(recipes, "VERSION", "99")
+    monkeypatch.setattr(importer_fingerprint, "VERSION", "99")
     assert (watch(store, home / "in").failed, len(reads)) == ([failure], 2)
     save(path, [chat("one", "quokka")])
     assert watch(store, home / "in").failed == []
@@ -194,14 +194,14 @@ def test_a_passing_fault_does_not_condemn_a_file(store, home, monkeypatch):
         patch.setattr(reading, "read_source", lambda *_, **__: os.read(-1, 1))
         assert "cannot be read" in watch(store, home / "in").failed[0].cause
     store.restart()
-    faults, real = [DaemonFailure("A worker process ended with status -15")], sources.carry_out
+    faults, real = [DaemonFailure("A worker process ended with status -15")], incremental.carry_out
 
     def killed_once(*arguments, **how):
         if faults:
             raise faults.pop()
         return real(*arguments, **how)
 
-    monkeypatch.setattr(sources, "carry_out", killed_once)
+    monkeypatch.setattr(incremental, "carry_out", killed_once)
     assert (watch(store, home / "in").failed, list(said(store.vault)), faults) == ([], ["one"], [])
 
 
@@ -218,7 +218,7 @@ def test_a_removed_watch_reads_nothing_more_though_an_event_was_on_its_way(store
 
 @pytest.mark.parametrize("round_bytes", [1, 1 << 20])
 def test_the_days_of_one_conversation_come_in_order(store, home, monkeypatch, round_bytes):
-    monkeypatch.setattr(rounds, "_ROUND_BYTES", round_bytes)
+    monkeypatch.setattr(batch_import, "_ROUND_BYTES", round_bytes)
     days = [f"2025-03-{day}" for day in (14, 15, 16)]
     for number, day in enumerate(days):
         sent = 1741946300 + 86400 * number

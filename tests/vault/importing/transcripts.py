@@ -4,8 +4,8 @@ import io
 import json
 
 from cryo_daemon.ingest.findings import Options
-from cryo_daemon.vault.reading import listing
-from cryo_daemon.vault.writing.importing import import_stream
+from cryo_daemon.vault.query import listing
+from cryo_daemon.vault.write.import_path import import_stream
 
 KEY = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
 

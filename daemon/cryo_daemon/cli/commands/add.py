@@ -26,7 +26,7 @@ from cryo_protocol.errors import BadInput
 
 if TYPE_CHECKING:
     from cryo_daemon.ingest.findings import Options
-    from cryo_daemon.vault.writing.rebuilding import Surplus
+    from cryo_daemon.vault.write.rebuild import Surplus
 
 SECTION = Section.ADD
 app = typer.Typer()
@@ -85,7 +85,7 @@ def add(
         return
 
     from cryo_daemon.ingest.findings import Options
-    from cryo_daemon.vault.writing.importing import import_path, import_stream
+    from cryo_daemon.vault.write.import_path import import_path, import_stream
 
     options = Options(
         importer=importer,
@@ -140,9 +140,9 @@ def add(
 
 def _surplus(cli: Invocation, path: Path, name: str, options: "Options") -> "Surplus":
     """What a rebuild would remove, which is also shown."""
-    from cryo_daemon.vault.writing import rebuilding
+    from cryo_daemon.vault.write.rebuild import find_surplus
 
-    surplus = rebuilding.find_surplus(cli.reader(), path, name, options)
+    surplus = find_surplus(cli.reader(), path, name, options)
     if surplus.has_failures:
         cli.out.line("Some of it cannot be read, so nothing will be removed.")
     elif not surplus.messages:
@@ -167,10 +167,10 @@ def _rebuild(
     secrets: set[str],
     yes: bool,
 ) -> None:
-    from cryo_daemon.vault.writing import rebuilding
+    from cryo_daemon.vault.write.rebuild import rebuild_from_sources
 
     if cli.confirm("This removes them for good, wherever they came from.", yes=yes):
-        report, removed = rebuilding.rebuild_from_sources(
+        report, removed = rebuild_from_sources(
             cli.vault(write=True), path, name, options, surplus, cli.task, secrets
         )
         write_report(cli, report, dry_run=False)
@@ -179,7 +179,7 @@ def _rebuild(
 
 def _add_streams(cli: Invocation, paths: Iterable[str]) -> None:
     from cryo_daemon.ingest.events import read_events
-    from cryo_daemon.vault.writing import adding
+    from cryo_daemon.vault.write.add import add_events, flush_log
 
     vault = cli.vault(write=True)
     archived: set[str] = set()
@@ -187,10 +187,10 @@ def _add_streams(cli: Invocation, paths: Iterable[str]) -> None:
     for given in paths:
         with cli.caller.open(given) as data:
             for events in read_events(data, input_name(given)):
-                tally = adding.add_events(vault, events)
+                tally = add_events(vault, events)
                 archived.update(tally.finalised)
                 orphans += tally.orphans
-    archived.update(adding.flush_log(vault))
+    archived.update(flush_log(vault))
     if archived:
         cli.out.line(f"Archived {len(archived)} sessions.")
     if orphans:

@@ -35,7 +35,7 @@ def around(
         cryo around 6f1c2a#12
         cryo around 6f1c2a#12 --before 0 --after 10 --all
     """
-    from cryo_daemon.vault.reading import excerpts
+    from cryo_daemon.vault.query import excerpts
 
     before, after = (context if side is None else side for side in (before, after))
     excerpt = excerpts.excerpt_around(

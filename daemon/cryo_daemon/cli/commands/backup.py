@@ -27,12 +27,12 @@ def backup(
         cryo --db /mnt/backup/cryo stats
         cryo merge /mnt/backup/cryo
     """
-    from cryo_daemon.vault.keeping import backups
+    from cryo_daemon.vault.admin.backup import back_up
 
     path = local_path(cli.surroundings.cwd, folder)
     if not cli.surroundings.store.exists():
         raise BadInput(f"There is no store at {cli.surroundings.store_as_given} to back up.")
-    done = backups.back_up(cli.vault(write=True), path, cli.task, force=force)
+    done = back_up(cli.vault(write=True), path, cli.task, force=force)
     if cli.out.is_terminal:
         copied = f"copied {size(done.copied_bytes)}" if done.copied_files else "nothing new to copy"
         cli.out.line(f"Backed up to {short_path(path)}: {copied}.")

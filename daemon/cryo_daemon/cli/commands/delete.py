@@ -12,7 +12,7 @@ from cryo_protocol.archive import Filters
 from cryo_protocol.errors import BadInput
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.keeping.deleting import Purged
+    from cryo_daemon.vault.delete.delete import Purged
 
 SECTION = Section.UPKEEP
 app = typer.Typer()
@@ -50,8 +50,8 @@ def delete(
         cryo delete --source whatsapp --before 2024-12-31
         cryo delete --deleted --purge
     """
-    from cryo_daemon.vault.addresses import Address, resolve_address
-    from cryo_daemon.vault.keeping import deleting
+    from cryo_daemon.vault.core.addresses import Address, resolve_address
+    from cryo_daemon.vault.delete.delete import delete_sessions, purge_sessions, select_with_subagents
 
     filters = to_filters(cli, after, before, sources, models, projects)
     if deleted and not purge:
@@ -63,7 +63,7 @@ def delete(
     named = [resolve_address(reader, as_text(one)) for one in ids or ()]
     if partial := next((one for one in named if one != Address(one.id)), None):
         raise BadInput(f"Only a whole conversation can be deleted. For this one, name {partial.id}")
-    chosen = deleting.select_with_subagents(reader, [one.id for one in named], filters, deleted=state)
+    chosen = select_with_subagents(reader, [one.id for one in named], filters, deleted=state)
     if not chosen:
         cli.out.line("Nothing to delete.")
         explain_nothing(cli, reader, filters)
@@ -82,9 +82,9 @@ def delete(
         return
     vault, chosen_ids = cli.vault(write=True), [summary.id for summary in chosen]
     if purge:
-        _report(cli, what, deleting.purge_sessions(vault, chosen_ids, cli.task))
+        _report(cli, what, purge_sessions(vault, chosen_ids, cli.task))
     else:
-        deleting.delete_sessions(vault, chosen_ids)
+        delete_sessions(vault, chosen_ids)
         cli.out.line(f"Deleted {what}. Until a purge, `cryo undelete` undoes this.")
 
 

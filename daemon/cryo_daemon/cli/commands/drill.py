@@ -28,9 +28,9 @@ def drill(
         cryo drill 3
         cryo drill '#3' --all
     """
-    from cryo_daemon.vault.reading import drilling
+    from cryo_daemon.vault.navigate.drill import drill_into
 
-    drilled = drilling.drill_into(cli.reader(masked=masked), as_text(key), hidden=hidden)
+    drilled = drill_into(cli.reader(masked=masked), as_text(key), hidden=hidden)
     if as_json:
         cli.out.json(drilled)
         return

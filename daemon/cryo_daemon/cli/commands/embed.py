@@ -28,24 +28,25 @@ def embed(
         cryo embed
         cryo embed --dry-run
     """
-    from cryo_daemon.vault.meaning import embedding, models
+    from cryo_daemon.vault.embeddings import model_files
+    from cryo_daemon.vault.embeddings.embed import embed_archive, embedding_coverage, turn_off_embedding
 
     vault = cli.vault(write=not dry_run)
     if off:
-        count = counted(embedding.embedding_coverage(vault).embedded, "message")
+        count = counted(embedding_coverage(vault).embedded, "message")
         if not dry_run:
-            embedding.turn_off_embedding(vault, cli.task)
+            turn_off_embedding(vault, cli.task)
         cli.out.line(f"{'Would remove' if dry_run else 'Removed'} the vectors of {count}.")
         return
-    if not models.has_model(vault):
-        cli.out.line(f"{'Would fetch' if dry_run else 'Fetching'} {models.model_settings(vault).model}.")
+    if not model_files.has_model(vault):
+        cli.out.line(f"{'Would fetch' if dry_run else 'Fetching'} {model_files.model_settings(vault).model}.")
         cli.caller.flush()
     if dry_run:
-        state = embedding.embedding_coverage(vault)
+        state = embedding_coverage(vault)
         count = counted(state.pending if limit is None else min(limit, state.pending), "message")
         cli.out.line(f"Would embed {count}; {state.embedded:,} done, {state.pending:,} pending.")
         return
-    done = embedding.embed_archive(vault, limit, cli.task)
-    state = embedding.embedding_coverage(vault)
+    done = embed_archive(vault, limit, cli.task)
+    state = embedding_coverage(vault)
     rest = "New ones will follow by themselves." if state.keeps_up else f"{state.pending:,} pending."
     cli.out.line(Styled("✓", GREEN), f" Embedded {counted(done, 'message')}. {rest}")

@@ -80,8 +80,9 @@ def export(
         cryo export --search nginx --after 30d --format html > nginx.html
     """
     from cryo_daemon.cli.saving import replacing
-    from cryo_daemon.vault.addresses import resolve_address
-    from cryo_daemon.vault.reading import exporting, listing
+    from cryo_daemon.vault.core.addresses import resolve_address
+    from cryo_daemon.vault.query import listing
+    from cryo_daemon.vault.query.export import ExportFormat, export_sessions
 
     if as_json and format not in (None, "jsonl"):
         cli.fail(f"--json contradicts --format {format}.")
@@ -92,11 +93,11 @@ def export(
             f"Cannot export as {named_format}: {file} would not hold what its name says. "
             "Name a .jsonl, .md or .html file, or choose one of those with --format."
         )
-    written_as: exporting.ExportFormat = _FORMATS.get(named_format, "jsonl")
+    written_as: ExportFormat = _FORMATS.get(named_format, "jsonl")
     filters = to_filters(cli, after, before, sources, models, projects, roles)
     reader = cli.reader(masked=masked)
     if query is not None or excluded or roles:
-        from cryo_daemon.vault.reading.searching import search_archive
+        from cryo_daemon.vault.query.search import search_archive
 
         asked = Query(as_text(query or ""), mode, filters, exclude=tuple(map(as_text, excluded or ())))
         chosen = [hit.session.id for hit in search_archive(reader, asked).hits]
@@ -113,10 +114,10 @@ def export(
         chosen = [name for name in dict.fromkeys(named) if name in passing]
     if output is None:
         write = cli.out.raw_json if written_as == "jsonl" else cli.out.raw_text
-        exporting.export_sessions(reader, chosen, write, written_as)
+        export_sessions(reader, chosen, write, written_as)
     elif chosen:
         with replacing(output, cli.surroundings.store) as save:
-            exporting.export_sessions(reader, chosen, save, written_as)
+            export_sessions(reader, chosen, save, written_as)
     if not chosen:
         if output:
             cli.error(f"Nothing to export, so {output.name} was not written.")

@@ -16,6 +16,6 @@ def flush(cli: Invocation) -> None:
     Examples:
         cryo flush
     """
-    from cryo_daemon.vault.writing import adding
+    from cryo_daemon.vault.write import add
 
-    cli.out.line(f"Flushed {len(adding.flush_log(cli.vault(write=True)))} sessions to database.")
+    cli.out.line(f"Flushed {len(add.flush_log(cli.vault(write=True)))} sessions to database.")

@@ -7,10 +7,10 @@ from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DASHED_TEXT, Json, Yes, as_text, input_name
 from cryo_daemon.cli.wording import counted
-from cryo_daemon.memory.trust import LAYERS, OPERATOR, Actor, Layer, Tier
+from cryo_daemon.vault.memory.rules.trust import LAYERS, OPERATOR, Actor, Layer, Tier
 
 if TYPE_CHECKING:
-    from cryo_daemon.memory.records import Record
+    from cryo_daemon.vault.memory.rules.records import Record
 
 SECTION = Section.AGENTS
 app = typer.Typer(
@@ -65,9 +65,9 @@ def show(cli: Invocation, id: Id, as_json: Json = False) -> None:
         cryo memory show 3f2a9c1e
     """
     from cryo_daemon.cli import memories
-    from cryo_daemon.vault.memories import inspecting
+    from cryo_daemon.vault.memory import inspection
 
-    memories.write_story(cli, inspecting.history_of(cli.reader(), as_text(id)), as_json)
+    memories.write_story(cli, inspection.history_of(cli.reader(), as_text(id)), as_json)
 
 
 @app.command(context_settings=DASHED_TEXT)
@@ -91,8 +91,8 @@ def add(
         cryo memory add "The kiln must stay below 1300 C" --layer semantic --force
     """
     from cryo_daemon.cli import memories
-    from cryo_daemon.memory.payloads import ClaimedProvenance
-    from cryo_daemon.vault.memories import writing
+    from cryo_daemon.vault.memory import write
+    from cryo_daemon.vault.memory.rules.payloads import ClaimedProvenance
 
     given: dict[str, Any] = {
         "summary": as_text(" ".join(words)),
@@ -104,7 +104,7 @@ def add(
     payload = {name: value for name, value in given.items() if value}
     cli.vault(write=True)
     actor, claim = _operator_here(cli), ClaimedProvenance("human", "operator")
-    reply = writing.commit_memory(cli.reader(), actor, layer.value, payload, claim, force=force)  # type: ignore[arg-type]
+    reply = write.commit_memory(cli.reader(), actor, layer.value, payload, claim, force=force)  # type: ignore[arg-type]
     memories.write_added(cli, reply, as_json)
 
 
@@ -128,7 +128,9 @@ def review(
         cryo memory review 3f2a9c1e --accept --reason "Checked against the manual"
     """
     from cryo_daemon.cli import memories
-    from cryo_daemon.vault.memories import reviewing
+    from cryo_daemon.vault.memory.review import (
+        review_memories,
+    )
 
     if not (ids or accept or reject):
         waiting = [record for record in _select(cli, project) if record.awaits_review]
@@ -136,7 +138,7 @@ def review(
     if not ids or accept == reject:
         cli.fail("Name the memories, and either --accept or --reject.")
     vault, why = cli.vault(write=True), reason and as_text(reason)
-    records = reviewing.review_memories(vault, OPERATOR, [*map(as_text, ids)], accept=accept, reason=why)
+    records = review_memories(vault, OPERATOR, [*map(as_text, ids)], accept=accept, reason=why)
     if as_json:
         return memories.write_list(cli, records, as_json)
     return cli.out.lines(f"{'Accepted' if accept else 'Rejected'} {record.id}." for record in records)
@@ -155,16 +157,18 @@ def forget(
         cryo memory forget 3f2a9c1e --reason "It held a customer's address"
     """
     from cryo_daemon.cli import memories
-    from cryo_daemon.vault.memories import reviewing
+    from cryo_daemon.vault.memory.review import (
+        derived_memories,
+        forget_memory,
+        memories_to_forget,
+    )
 
-    doomed = reviewing.memories_to_forget(cli.vault(), OPERATOR, as_text(id))
+    doomed = memories_to_forget(cli.vault(), OPERATOR, as_text(id))
     warning = f"This will erase {counted(len(doomed), 'memory', 'memories')}. It cannot be undone."
-    for heir, names in reviewing.derived_memories(cli.reader(), doomed).items():
+    for heir, names in derived_memories(cli.reader(), doomed).items():
         cli.warn(f"The later revision {heir} stays, and its payload has the same {', '.join(names)}.")
     if cli.confirm(*map(memories.plain_line, doomed), warning, yes=yes):
-        gone = reviewing.forget_memory(
-            cli.vault(write=True), OPERATOR, doomed[0].id, as_text(reason), cli.task
-        )
+        gone = forget_memory(cli.vault(write=True), OPERATOR, doomed[0].id, as_text(reason), cli.task)
         cli.out.line(f"Forgot {counted(len(gone), 'memory', 'memories')}.")
         cli.out.line("Copies may remain in exports, in archived transcripts, in backups until the next")
         cli.out.line("`cryo backup` to each, and in other stores until they merge this one.")
@@ -182,9 +186,9 @@ def dream(
         cryo memory dream --force
     """
     from cryo_daemon.cli import memories
-    from cryo_daemon.vault.memories import dreaming
+    from cryo_daemon.vault.memory import consolidation_job
 
-    dreamt = dreaming.dream_now(cli.vault(write=True), cli.task, force=force)
+    dreamt = consolidation_job.dream_now(cli.vault(write=True), cli.task, force=force)
     if as_json:
         return cli.out.json(dreamt)
     counts = {name: len(getattr(dreamt, name)) for name in ("proposed", "admitted", "expired", "stale")}
@@ -207,9 +211,9 @@ def audit(
         cryo memory audit --ecl > envelopes.jsonl
     """
     from cryo_daemon.cli import memories
-    from cryo_daemon.vault.memories import inspecting
+    from cryo_daemon.vault.memory import inspection
 
-    lines, tips, breaks = inspecting.audit_log(cli.reader())
+    lines, tips, breaks = inspection.audit_log(cli.reader())
     memories.write_audit(
         cli, lines[-limit:] if limit else lines, "ecl" if ecl else "json" if as_json else "text"
     )
@@ -238,15 +242,15 @@ def graph(
     Examples:
         cryo memory graph --project kiln --format graphml > kiln.graphml
     """
-    from cryo_daemon.memory.graph import GraphFilter
-    from cryo_daemon.memory.payloads import MemoryScope
-    from cryo_daemon.vault.memories import inspecting
+    from cryo_daemon.vault.memory import inspection
+    from cryo_daemon.vault.memory.rules.graph import GraphFilter
+    from cryo_daemon.vault.memory.rules.payloads import MemoryScope
 
     include = GraphFilter(
         include_quarantined=everything, include_deprecated=everything, include_superseded=everything
     )
     scope, actor = MemoryScope(project and as_text(project)), _operator_here(cli)
-    text = inspecting.export_graph(cli.reader(), actor, scope, format, _layers(layers), limit, include)
+    text = inspection.export_graph(cli.reader(), actor, scope, format, _layers(layers), limit, include)
     (cli.out.raw_text if format == "graphml" else cli.out.raw_json)(text.encode() + b"\n")
 
 
@@ -257,7 +261,7 @@ def export(cli: Invocation, project: AnyProject = None, layers: Layers = None) -
     Examples:
         cryo memory export --project kiln > kiln.jsonl
     """
-    from cryo_daemon.vault.memories import transfer
+    from cryo_daemon.vault.memory import transfer
 
     for line in transfer.export_memories(cli.reader(), _select(cli, project, layers, everything=True)):
         cli.out.raw_json(line)
@@ -275,7 +279,7 @@ def import_(
     Examples:
         cryo memory import kiln.jsonl
     """
-    from cryo_daemon.vault.memories import transfer
+    from cryo_daemon.vault.memory import transfer
 
     with cli.caller.open(path) as file:
         taken = transfer.import_memories(cli.vault(write=True), OPERATOR, file, input_name(path), cli.task)
@@ -287,7 +291,7 @@ def import_(
 
 
 def _operator_here(cli: Invocation) -> Actor:
-    from cryo_daemon.memory.projects import project_at
+    from cryo_daemon.vault.memory.rules.projects import project_at
 
     return Actor(Tier.T0, project_at(cli.surroundings.cwd))
 
@@ -303,8 +307,8 @@ def _select(
     everything: bool = False,
     words: str = "",
 ) -> "list[Record]":
-    from cryo_daemon.vault.memories import inspecting
+    from cryo_daemon.vault.memory import inspection
 
-    return inspecting.list_memories(
+    return inspection.list_memories(
         cli.reader(), project and as_text(project), _layers(layers), everything, as_text(words)
     )

@@ -30,9 +30,9 @@ def merge(
         cryo merge /mnt/stick/laptop --dry-run
         cryo merge /mnt/stick/laptop
     """
-    from cryo_daemon.vault.keeping import merging
+    from cryo_daemon.vault.admin.merge import merge_store
 
-    done = merging.merge_store(cli.vault(write=not dry_run), store, cli.task, dry_run=dry_run)
+    done = merge_store(cli.vault(write=not dry_run), store, cli.task, dry_run=dry_run)
     tally = done.tally
     counts = {"new": tally.new, "grown": tally.grown, "unchanged": tally.unchanged}
     counts |= {"deleted": done.deleted, "purged": done.purged, "failed": tally.failed}

@@ -43,12 +43,12 @@ def overview(
         cryo overview --after 7d
         cryo overview --after 2025-03 --before 2025-03 --source claude-code
     """
-    from cryo_daemon.vault.reading import surveying
+    from cryo_daemon.vault.navigate.overview import overview_of
 
     filters = to_filters(cli, after, before, sources, models, projects)
     # Days are in UTC, as the filters' are, so that the first and last bars are whole days.
     reader = cli.reader(masked=masked)
-    found = surveying.overview_of(reader, filters, memories)
+    found = overview_of(reader, filters, memories)
     if as_json:
         cli.out.json(found)
         return
@@ -101,7 +101,7 @@ def _write_counts(cli: Invocation, found: Overview) -> None:
 
 
 def _write_chart(cli: Invocation, days: dict[str, int]) -> None:
-    from cryo_daemon.vault.reading.briefing import periods
+    from cryo_daemon.vault.navigate.size_budget import periods
 
     # Quiet days get their rows too, back to where years alone would be too many.
     first, last = date.fromisoformat(min(days)), date.fromisoformat(max(days))

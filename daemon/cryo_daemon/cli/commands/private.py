@@ -25,21 +25,21 @@ def private(
         cryo private 6f1c2a --off
         cryo private
     """
-    from cryo_daemon.vault.addresses import resolve_address
-    from cryo_daemon.vault.keeping import deleting
+    from cryo_daemon.vault.core.addresses import resolve_address
+    from cryo_daemon.vault.delete import delete
     from cryo_protocol.archive import Filters
 
     reader = cli.reader()
     if not ids:
         if off:
             cli.fail("Name the conversations that AI clients may see again.")
-        if marked := deleting.private_sessions(reader):
+        if marked := delete.private_sessions(reader):
             write_titles(cli.out, marked)
         else:
             cli.out.line("No session is private.")
         return
-    chosen = deleting.select_with_subagents(
+    chosen = delete.select_with_subagents(
         reader, [resolve_address(reader, as_text(one)).id for one in ids], Filters()
     )
-    deleting.set_private(cli.vault(write=True), [summary.id for summary in chosen], not off)
+    delete.set_private(cli.vault(write=True), [summary.id for summary in chosen], not off)
     cli.out.line(f"AI clients can {'again' if off else 'no longer'} see {counted(len(chosen), 'session')}.")

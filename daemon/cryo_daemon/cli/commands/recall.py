@@ -62,7 +62,7 @@ def recall(
         cryo recall overview --from 2025-03-01 --to 2025-03-14
     """
     from cryo_daemon.cli.recalling import Answers
-    from cryo_daemon.vault.settings import BadSettings
+    from cryo_daemon.vault.core.settings import BadSettings
 
     text = as_text(" ".join(words or ()))
     try:

@@ -12,7 +12,7 @@ from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import Damaged
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.keeping.redacting import FoundSecrets
+    from cryo_daemon.vault.admin.redact import FoundSecrets
 
 SECTION = Section.UPKEEP
 app = typer.Typer()
@@ -42,13 +42,13 @@ def redact(
         cryo redact --known-secrets ~/project/.env
     """
     from cryo_daemon.store.records import MEMORY
-    from cryo_daemon.vault.keeping import redacting
+    from cryo_daemon.vault.admin.redact import find_secrets, keys_to_redact, redact_stored
 
     secrets = known_secrets_in(cli, known_secrets)
     reader = cli.reader(deleted=True)
     filters = to_filters(cli, sources=sources, projects=projects)
-    keys = redacting.keys_to_redact(reader, list(map(as_text, ids or ())), filters)
-    found = redacting.find_secrets(reader, keys, secrets)
+    keys = keys_to_redact(reader, list(map(as_text, ids or ())), filters)
+    found = find_secrets(reader, keys, secrets)
     if reader.damage:
         raise Damaged("Nothing was redacted, because some of it cannot be read.")
     if not found.places:
@@ -64,7 +64,7 @@ def redact(
     if dry_run:
         cli.out.line("Dry run: nothing was changed.")
     elif cli.confirm("This replaces them in the archive, and cannot be undone.", yes=yes):
-        redacted = redacting.redact_stored(cli.vault(write=True), found, cli.task)
+        redacted = redact_stored(cli.vault(write=True), found, cli.task)
         cli.out.line(f"Redacted {what}.")
         cli.out.lines(
             f"Removed the set-aside damage {name}, which may have held them." for name in redacted.set_aside

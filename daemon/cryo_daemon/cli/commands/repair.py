@@ -17,9 +17,9 @@ def repair(cli: Invocation) -> None:
     Examples:
         cryo repair
     """
-    from cryo_daemon.vault.keeping import repairing
+    from cryo_daemon.vault.admin.repair import repair_store
 
-    done = repairing.repair_store(cli.vault(write=True), cli.task)
+    done = repair_store(cli.vault(write=True), cli.task)
     if done.found.is_sound:
         cli.out.line("✓ Nothing to repair.")
         return

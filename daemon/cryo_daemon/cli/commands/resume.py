@@ -24,12 +24,12 @@ def resume(
     Examples:
         cryo resume 6f1c2a
     """
-    from cryo_daemon.vault.addresses import resolve_address
-    from cryo_daemon.vault.reading import resuming
+    from cryo_daemon.vault.core.addresses import resolve_address
+    from cryo_daemon.vault.navigate.resume import resume_target
 
     reader = cli.reader(masked=masked)
     id = resolve_address(reader, as_text(address)).id
-    way = resuming.resume_target(reader, id)
+    way = resume_target(reader, id)
     if as_json:
         cli.out.json({"id": id, "url" if way.startswith("https://") else "command": way})
     else:

@@ -12,8 +12,8 @@ from cryo_daemon.cli.wording import counted
 from cryo_protocol.errors import BadInput, NotFound
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.addresses import Address
-    from cryo_daemon.vault.reader import Reader
+    from cryo_daemon.vault.core.addresses import Address
+    from cryo_daemon.vault.core.reader import Reader
 
 SECTION = Section.READ
 app = typer.Typer()
@@ -46,12 +46,12 @@ def show(
         cryo show 6f1c2a#12
         cryo show 6f1c2a#10-20 --all
     """
-    from cryo_daemon.vault.addresses import Address, parse_range, resolve_address
+    from cryo_daemon.vault.core.addresses import Address, parse_range, resolve_address
 
     ends = None if numbers is None else parse_range(numbers)
     if numbers is not None and ends is None:
         cli.fail(f"Invalid value for '--range': {numbers!r} is not like 7, 3-7, 3- or -7.")
-    from cryo_daemon.vault.settings import BadSettings
+    from cryo_daemon.vault.core.settings import BadSettings
 
     reader = cli.reader(masked=masked)
     try:

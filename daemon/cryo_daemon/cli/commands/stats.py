@@ -24,7 +24,7 @@ def stats(cli: Invocation, as_json: Json = False, masked: Masked = False) -> Non
         cryo stats
         cryo stats --json
     """
-    from cryo_daemon.vault.reading import listing
+    from cryo_daemon.vault.query import listing
 
     reader = cli.reader(masked=masked)
     found = listing.archive_stats(reader)

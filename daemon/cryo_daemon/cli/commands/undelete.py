@@ -31,18 +31,18 @@ def undelete(
         cryo undelete 6f1c2a
         cryo undelete --source whatsapp
     """
-    from cryo_daemon.vault.addresses import resolve_address
-    from cryo_daemon.vault.keeping import deleting
+    from cryo_daemon.vault.core.addresses import resolve_address
+    from cryo_daemon.vault.delete import delete
 
     filters = to_filters(cli, None, None, sources, models, projects)
     reader = cli.reader(deleted=True)
-    chosen = deleting.select_with_subagents(
+    chosen = delete.select_with_subagents(
         reader, [resolve_address(reader, as_text(one)).id for one in ids or ()], filters, deleted=True
     )
     if not chosen:
         cli.out.line("Nothing to bring back.")
     elif ids or everything or filters != Filters():
-        deleting.undelete_sessions(cli.vault(write=True), [summary.id for summary in chosen])
+        delete.undelete_sessions(cli.vault(write=True), [summary.id for summary in chosen])
         cli.out.line(f"Restored {counted(len(chosen), 'session')}.")
     else:
         shown = chosen[-_MAX_ON_A_TERMINAL:] if cli.out.is_terminal else chosen

@@ -23,11 +23,11 @@ def verify(cli: Invocation, as_json: Json = False) -> None:
         cryo verify
         cryo --db /mnt/backup/cryo verify
     """
-    from cryo_daemon.vault.keeping import verifying
+    from cryo_daemon.vault.admin.verify import verify_store
 
     if not cli.surroundings.store.exists():  # A backup on a drive that is not mounted must not pass.
         raise BadInput(f"There is no store at {cli.surroundings.store_as_given} to verify.")
-    verdict = verifying.verify_store(cli.vault(), cli.task)
+    verdict = verify_store(cli.vault(), cli.task)
     if as_json:
         harmed = [
             {"id": one.key[1:], "title": one.title, "lost_messages": one.lost_messages}

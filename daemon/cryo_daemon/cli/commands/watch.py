@@ -14,7 +14,7 @@ from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import CryoError
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.watching.folders import WatchStatus
+    from cryo_daemon.vault.watch.registry import WatchStatus
 
 SECTION = Section.ADD
 app = typer.Typer(
@@ -63,8 +63,8 @@ def add(
     from cryo_daemon.ingest import reading, registry
     from cryo_daemon.machine import service, watches
     from cryo_daemon.machine.agents import present
-    from cryo_daemon.vault.watching import folders as watching
-    from cryo_daemon.vault.watching.watches import Watch
+    from cryo_daemon.vault.watch import registry as watching
+    from cryo_daemon.vault.watch.watches import Watch
 
     asked = Watch("", tuple(exclude or ()), tuple(include or ()), people, poll, importer)
     asked = replace(asked, source=source and as_text(source), timezone=timezone, date_order=date_order)
@@ -107,7 +107,7 @@ def list_watches(cli: Invocation, as_json: Json = False) -> None:
     Examples:
         cryo watch list
     """
-    from cryo_daemon.vault.watching import folders as watching
+    from cryo_daemon.vault.watch import registry as watching
 
     standings, zone = watching.watch_statuses(cli.vault()), caller_zone(cli.surroundings)
     if not standings and not as_json:
@@ -138,7 +138,7 @@ def remove(
         cryo watch remove ~/Downloads
     """
     from cryo_daemon.machine import watches
-    from cryo_daemon.vault.watching import folders as watching
+    from cryo_daemon.vault.watch import registry as watching
 
     vault = cli.vault(write=cli.surroundings.store.exists())
     for folder in map(os.path.abspath, folders):

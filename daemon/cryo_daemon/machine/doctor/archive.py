@@ -74,7 +74,7 @@ def _some(paths: list[Path]) -> str:
 
 def settings(folder: Path) -> Iterator[Finding]:
     from cryo_daemon.machine import sections
-    from cryo_daemon.vault.settings import Settings
+    from cryo_daemon.vault.core.settings import Settings
 
     file = Settings(folder)
     mistakes = list(sections.mistakes(file))
@@ -86,9 +86,9 @@ def settings(folder: Path) -> Iterator[Finding]:
 
 def store(folder: Path) -> Iterator[Finding]:
     from cryo_daemon.store.files import INDEX
-    from cryo_daemon.vault.keeping import verifying
-    from cryo_daemon.vault.task import UNATTENDED
-    from cryo_daemon.vault.vault import Vault
+    from cryo_daemon.vault.admin import verify
+    from cryo_daemon.vault.core.task import UNATTENDED
+    from cryo_daemon.vault.core.vault import Vault
 
     if not folder.exists():
         yield ok(f"{places.short(folder)} is not there yet; the first write creates it")
@@ -99,9 +99,9 @@ def store(folder: Path) -> Iterator[Finding]:
     size = vault.snapshot.stored_bytes
     is_read = size <= _MAX_VERIFIED
     verdict = (
-        verifying.verify_store(vault, UNATTENDED)
+        verify.verify_store(vault, UNATTENDED)
         if is_read
-        else verifying.VerifyReport(losses=list(vault.snapshot.losses))
+        else verify.VerifyReport(losses=list(vault.snapshot.losses))
     )
     repair = partial(launchers.run_cryo, folder, "repair", quiet=False)
     faults = {name: f"{name}: {found[0]}" for name, found in verdict.faults.items()}
@@ -127,18 +127,18 @@ def store(folder: Path) -> Iterator[Finding]:
 def model(folder: Path) -> Iterator[Finding]:
     from cryo_daemon.index.vectors import FILE_NAME
     from cryo_daemon.recall.model import checked_sha256
-    from cryo_daemon.vault.meaning import models
-    from cryo_daemon.vault.vault import Vault
+    from cryo_daemon.vault.core.vault import Vault
+    from cryo_daemon.vault.embeddings import model_files
 
     vault = Vault.open_read_only(folder)
-    chosen, is_used = models.model_settings(vault), (folder / FILE_NAME).exists()
-    if not models.has_model_libraries():
+    chosen, is_used = model_files.model_settings(vault), (folder / FILE_NAME).exists()
+    if not model_files.has_model_libraries():
         if is_used:
             fix = "Run the installer again with --semantic."
             yield problem("The store has vectors, but the libraries that use them are missing.", fix)
         else:
             yield ok("Search by meaning is not installed; the installer's --semantic adds it")
-    elif not models.has_model(vault):
+    elif not model_files.has_model(vault):
         if is_used:
             yield problem(f"The model {chosen.model} is missing.", "cryo models fetch")
         else:
@@ -146,7 +146,7 @@ def model(folder: Path) -> Iterator[Finding]:
     else:
         try:
             for name, pin in chosen.pins.items():
-                checked_sha256(models.model_folder(vault) / name, pin)
+                checked_sha256(model_files.model_folder(vault) / name, pin)
         except BadInput as error:
             yield problem(str(error).partition(" Run: ")[0], "cryo models fetch --force")
         else:

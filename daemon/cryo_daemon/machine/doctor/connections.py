@@ -15,8 +15,8 @@ from cryo_daemon.machine.doctor.findings import Finding, note, ok, problem
 from cryo_daemon.machine.ledger import ChangeLog
 from cryo_daemon.machine.plan import Plan
 from cryo_daemon.machine.registration import Registration
-from cryo_daemon.vault.settings import Settings
-from cryo_daemon.vault.watching import watches as watched
+from cryo_daemon.vault.core.settings import Settings
+from cryo_daemon.vault.watch import watches as watched
 from cryo_protocol import hook_log
 from cryo_protocol.errors import BadInput, Refused
 

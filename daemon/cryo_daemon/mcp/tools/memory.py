@@ -8,16 +8,22 @@ from typing import Annotated, Any, Literal
 from msgspec import Struct
 
 from cryo_daemon.mcp.toolbox import Call, Reply, Tool, about, tool
-from cryo_daemon.memory import graph, handoffs
-from cryo_daemon.memory.failures import MemoryFailure
-from cryo_daemon.memory.payloads import ClaimedProvenance, MemoryScope, canonical_json, checked_argument
-from cryo_daemon.memory.projects import project_at
-from cryo_daemon.memory.records import parse_moment
-from cryo_daemon.memory.settings import MAX_OUTPUT_BYTES, MAX_RUN_SECONDS
-from cryo_daemon.memory.trust import LAYERS, Actor, Layer, Tier
-from cryo_daemon.vault.memories import dreaming, inspecting, recalling, repository_of, skills, writing
-from cryo_daemon.vault.reader import Reader
-from cryo_daemon.vault.settings import BadSettings
+from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.core.settings import BadSettings
+from cryo_daemon.vault.memory import consolidation_job, inspection, repository_of, skills, write
+from cryo_daemon.vault.memory.recall import MemoryQuery, assemble_memory_context, recall_memories
+from cryo_daemon.vault.memory.rules import graph, handoffs
+from cryo_daemon.vault.memory.rules.errors import MemoryFailure
+from cryo_daemon.vault.memory.rules.payloads import (
+    ClaimedProvenance,
+    MemoryScope,
+    canonical_json,
+    checked_argument,
+)
+from cryo_daemon.vault.memory.rules.projects import project_at
+from cryo_daemon.vault.memory.rules.records import parse_moment
+from cryo_daemon.vault.memory.rules.settings import MAX_OUTPUT_BYTES, MAX_RUN_SECONDS
+from cryo_daemon.vault.memory.rules.trust import LAYERS, Actor, Layer, Tier
 from cryo_protocol.errors import BadInput, Cancelled, CryoError, Refused
 
 _Object = dict[str, Any]
@@ -177,11 +183,9 @@ def _counted(call: Call, action: str, act: Callable[[Actor], object], *, writes:
 
 @_memory_tool("Assemble context from memory", returns_archived_text=True)
 def assemble_context(arguments: AssembleContext, reader: Reader, actor: Actor) -> object:
-    question = recalling.MemoryQuery(
-        arguments.query, arguments.scope or MemoryScope(), arguments.layers or LAYERS
-    )
+    question = MemoryQuery(arguments.query, arguments.scope or MemoryScope(), arguments.layers or LAYERS)
     signals = {"needs_memory": arguments.needs_memory, "prior_failure": arguments.prior_failure}
-    return recalling.assemble_memory_context(reader, actor, question, arguments.k, **signals)
+    return assemble_memory_context(reader, actor, question, arguments.k, **signals)
 
 
 @_memory_tool("Recall memories", returns_archived_text=True)
@@ -189,15 +193,15 @@ def recall(arguments: Recall, reader: Reader, actor: Actor) -> object:
     times = [
         None if at is None else parse_moment(at, end=True) for at in (arguments.as_of, arguments.known_at)
     ]
-    question = recalling.MemoryQuery(
+    question = MemoryQuery(
         arguments.query, arguments.scope or MemoryScope(), arguments.layers or LAYERS, *times
     )
-    return recalling.recall_memories(reader, actor, question, arguments.k, explain=arguments.explain)
+    return recall_memories(reader, actor, question, arguments.k, explain=arguments.explain)
 
 
 @_memory_tool("Commit a memory", writes=True)
 def commit(arguments: Commit, reader: Reader, actor: Actor) -> object:
-    return writing.commit_memory(
+    return write.commit_memory(
         reader, actor, arguments.layer, arguments.payload, arguments.provenance or ClaimedProvenance()
     )
 
@@ -210,13 +214,13 @@ def ingest(arguments: Ingest, reader: Reader, actor: Actor) -> object:
         arguments.payload_encoding,
         arguments.scope or MemoryScope(),
     )
-    return writing.ingest_handoff(reader, actor, *given)
+    return write.ingest_handoff(reader, actor, *given)
 
 
 @_memory_tool("Update a memory", writes=True)
 def update(arguments: Update, reader: Reader, actor: Actor) -> object:
     given = arguments.id, arguments.patch, arguments.reason, arguments.provenance or ClaimedProvenance()
-    return writing.update_memory(reader, actor, *given)
+    return write.update_memory(reader, actor, *given)
 
 
 @_memory_tool("Run a registered verifier", writes=True, destructive=True, aliases={"name": "skill_id"})
@@ -227,17 +231,17 @@ def skill_invoke(arguments: SkillInvoke, reader: Reader, actor: Actor) -> object
 
 @_memory_tool("Checkpoint a plan", writes=True)
 def plan_checkpoint(arguments: PlanCheckpoint, reader: Reader, actor: Actor) -> object:
-    return writing.checkpoint_plan(reader, actor, arguments.state)
+    return write.checkpoint_plan(reader, actor, arguments.state)
 
 
 @_memory_tool("Revise a plan", writes=True)
 def plan_replan(arguments: PlanReplan, reader: Reader, actor: Actor) -> object:
-    return writing.replan(reader, actor, arguments.diff)
+    return write.replan(reader, actor, arguments.diff)
 
 
 @_memory_tool("End the session", writes=True, idempotent=True)
 def session_end(arguments: SessionEnd, reader: Reader, actor: Actor) -> object:
-    return dreaming.end_session(reader.vault, actor)
+    return consolidation_job.end_session(reader.vault, actor)
 
 
 @_memory_tool("Export the memory graph", returns_archived_text=True)
@@ -250,4 +254,4 @@ def graph_export(arguments: GraphExport, reader: Reader, actor: Actor) -> object
         arguments.scope or MemoryScope(),
     )
     layers = arguments.layers or LAYERS
-    return inspecting.export_graph(reader, actor, scope, arguments.format, layers, arguments.limit, include)
+    return inspection.export_graph(reader, actor, scope, arguments.format, layers, arguments.limit, include)

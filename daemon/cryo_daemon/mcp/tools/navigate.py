@@ -4,8 +4,10 @@ from msgspec import Struct
 
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
 from cryo_daemon.mcp.tools.search import Time, filters_of, shape_of
-from cryo_daemon.vault.meaning import nearing
-from cryo_daemon.vault.reading import briefing, drilling, excerpts, surveying
+from cryo_daemon.vault.navigate import size_budget
+from cryo_daemon.vault.navigate.drill import drill_into
+from cryo_daemon.vault.navigate.overview import overview_of
+from cryo_daemon.vault.query import excerpts, semantic
 from cryo_protocol.recall import Memories
 
 _CUT = 'Messages with "cut" lack that many characters. read_session gives any ID#N whole.'
@@ -40,8 +42,8 @@ def around(arguments: Around, call: Call) -> Reply:
     excerpt = excerpts.excerpt_around(
         call.reader(), arguments.address, arguments.before, arguments.after, hidden=hidden
     )
-    shape = briefing.of_excerpt(excerpt, hidden)
-    return Reply(shape, *[_CUT] * briefing.is_cut(shape))
+    shape = size_budget.of_excerpt(excerpt, hidden)
+    return Reply(shape, *[_CUT] * size_budget.is_cut(shape))
 
 
 class Overview(Struct):
@@ -57,7 +59,7 @@ class Overview(Struct):
 @tool("Overview of a period", returns_archived_text=True, aliases=_FROM_RESONANT_ARCHIVE)
 def overview(arguments: Overview, call: Call) -> Reply:
     filters = filters_of(arguments.after, arguments.before, arguments.source, arguments.project)
-    return Reply(briefing.of_overview(surveying.overview_of(call.reader(), filters, arguments.memories)))
+    return Reply(size_budget.of_overview(overview_of(call.reader(), filters, arguments.memories)))
 
 
 class Associate(Struct):
@@ -78,8 +80,8 @@ class Associate(Struct):
 )
 def associate(arguments: Associate, call: Call) -> Reply:
     filters = filters_of(arguments.after, arguments.before, arguments.source, arguments.project)
-    found = nearing.similar_messages(call.reader(), arguments.address, arguments.limit, filters)
-    hits = briefing.first_that_fit([shape_of(hit) | {"cosine": round(hit.score, 2)} for hit in found.hits])
+    found = semantic.similar_messages(call.reader(), arguments.address, arguments.limit, filters)
+    hits = size_budget.first_that_fit([shape_of(hit) | {"cosine": round(hit.score, 2)} for hit in found.hits])
     return Reply(hits, *found.notes, *[f"Only {len(hits)} fit."] * (len(hits) < len(found.hits)))
 
 
@@ -93,5 +95,5 @@ class Drill(Struct):
 @tool("Read the messages behind a memory", returns_archived_text=True, aliases={"hidden": "include_hidden"})
 def drill(arguments: Drill, call: Call) -> Reply:
     hidden = arguments.include_hidden
-    shape = briefing.of_drilled(drilling.drill_into(call.reader(), arguments.key, hidden=hidden), hidden)
-    return Reply(shape, *[_CUT] * any(map(briefing.is_cut, shape["excerpts"])))
+    shape = size_budget.of_drilled(drill_into(call.reader(), arguments.key, hidden=hidden), hidden)
+    return Reply(shape, *[_CUT] * any(map(size_budget.is_cut, shape["excerpts"])))

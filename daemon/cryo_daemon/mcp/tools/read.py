@@ -5,9 +5,10 @@ from msgspec import Struct
 
 from cryo_daemon.mcp.paging import PAGE_BYTES, Page, read_page
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
-from cryo_daemon.vault.addresses import resolve_address
-from cryo_daemon.vault.reader import Reader
-from cryo_daemon.vault.reading import briefing, listing
+from cryo_daemon.vault.core.addresses import resolve_address
+from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.navigate import size_budget
+from cryo_daemon.vault.query import listing
 from cryo_protocol.errors import BadInput, NotFound
 
 # Less than this of a conversation would tell a model nothing.
@@ -89,7 +90,7 @@ def _pages(reader: Reader, ids: list[str], *, fairly: bool) -> list[Page]:
     for id in ids:
         share = max(room // (len(ids) - len(pages)), _MIN_SHARE) if fairly else room
         page = read_page(reader, id, budget=share)
-        room -= briefing.size(page.session) + 1
+        room -= size_budget.size(page.session) + 1
         if room < 0 and pages:
             break
         pages.append(page)

@@ -3,8 +3,8 @@ from typing import Annotated, Literal
 from msgspec import Struct
 
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
-from cryo_daemon.memory.trust import Operation, Tier, gate
-from cryo_daemon.vault.hooks import notes, saving
+from cryo_daemon.vault.claude_hooks import handover, notes
+from cryo_daemon.vault.memory.rules.trust import Operation, Tier, gate
 
 
 class SaveHandover(Struct):
@@ -23,7 +23,7 @@ def save_handover(arguments: SaveHandover, call: Call) -> Reply:
     # The note comes back as the model's own words, which tool output must never pass for.
     gate(Tier[call.access.tier], Operation.HAND_OVER, "episodic")
     id, is_memory = arguments.session_id, arguments.kind == "memory"
-    number = saving.save_note(call.vault(write=True), call.reader, id, arguments.note, is_memory=is_memory)
+    number = handover.save_note(call.vault(write=True), call.reader, id, arguments.note, is_memory=is_memory)
     then = (
         "`drill` shows the messages behind it." if is_memory else "It comes back after the next compaction."
     )

@@ -5,7 +5,8 @@ from msgspec.structs import replace
 
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
 from cryo_daemon.text.times import format_utc, parse_bound
-from cryo_daemon.vault.reading import briefing, searching
+from cryo_daemon.vault.navigate import size_budget
+from cryo_daemon.vault.query.search import search_archive
 from cryo_protocol.archive import Filters, Hit, Mode, Query
 
 # Bytes of hits in one reply. With its note, a reply stays near 6,000 characters.
@@ -53,13 +54,13 @@ def search(arguments: Search, call: Call) -> Reply:
     )
     reader, limit = call.reader(), min(arguments.limit or _USUAL_HITS, _MAX_HITS)
     query = Query(arguments.query, arguments.mode, filters, arguments.exclude, limit, arguments.offset, True)
-    results = searching.search_archive(reader, query)
-    half_empty = briefing.size([*map(shape_of, results.hits)]) < _BUDGET // 2
+    results = search_archive(reader, query)
+    half_empty = size_budget.size([*map(shape_of, results.hits)]) < _BUDGET // 2
     if arguments.limit is None and len(results.hits) == limit and half_empty:
         limit = _MAX_HITS
-        results = searching.search_archive(reader, replace(query, limit=limit))
+        results = search_archive(reader, replace(query, limit=limit))
 
-    hits = briefing.first_that_fit([*map(shape_of, results.hits)], _BUDGET)
+    hits = size_budget.first_that_fit([*map(shape_of, results.hits)], _BUDGET)
     notes, end = list(results.notes), arguments.offset + len(hits)
     if hits and end < results.total and (len(hits) < len(results.hits) or len(hits) == limit):
         total = results.total if results.total_is_exact else f"at least {results.total}"

@@ -3,7 +3,7 @@ from collections import Counter
 from msgspec import Struct
 
 from cryo_daemon.mcp.toolbox import Call, Reply, tool
-from cryo_daemon.vault.reading import listing
+from cryo_daemon.vault.query import listing
 
 _MAX_SOURCES = 30
 

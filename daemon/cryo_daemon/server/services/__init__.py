@@ -15,8 +15,8 @@ import trio
 from cryo_daemon.server import log
 from cryo_daemon.server.keeper import VaultHandle
 from cryo_daemon.server.threads import cancellable, load
-from cryo_daemon.vault.task import Task
-from cryo_daemon.vault.vault import Vault
+from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
 
 _T = TypeVar("_T")
 

@@ -2,7 +2,7 @@
 
 from cryo_daemon.index.vectors import FILE_NAME
 from cryo_daemon.server.services import Service
-from cryo_daemon.vault.task import Task
+from cryo_daemon.vault.core.task import Task
 
 # Each turn loads the model, so a burst of writes earns only one.
 _SETTLE = 2.0
@@ -18,6 +18,6 @@ class Embedding(Service):
         return {"working": self.keeps_daemon()}
 
     def _keep_up(self, task: Task) -> float | None:
-        from cryo_daemon.vault.meaning import embedding
+        from cryo_daemon.vault.embeddings import embed
 
-        return embedding.embed_new(self.vault, task)
+        return embed.embed_new(self.vault, task)

@@ -6,24 +6,24 @@ import trio
 
 from cryo_daemon.server.services import Service
 from cryo_daemon.server.threads import in_thread, load
-from cryo_daemon.vault.hooks import live
+from cryo_daemon.vault.claude_hooks import session_state
 
-_ARCHIVING = "cryo_daemon.vault.hooks.archiving"
+_ARCHIVING = "cryo_daemon.vault.claude_hooks.transcript_import"
 _SECONDS_AT_STOP = 2.0
 
 
 class HookJobs(Service):
     async def run(self) -> None:
-        sessions, loop = live.session_states(self.vault), trio.lowlevel.current_trio_token()
+        sessions, loop = session_state.session_states(self.vault), trio.lowlevel.current_trio_token()
         sessions.on_errand = lambda: loop.run_sync_soon(self.vault_changed, idempotent=True)
         try:
             while True:
-                if (errand := sessions.first()) and live.seconds_until(errand) <= 0:
+                if (errand := sessions.first()) and session_state.seconds_until(errand) <= 0:
                     await self.work(
                         functools.partial((await load(_ARCHIVING)).run_errand, self.vault, errand)
                     )
                 else:
-                    await self.next_change(live.seconds_until(errand) if errand else None, settle=0)
+                    await self.next_change(session_state.seconds_until(errand) if errand else None, settle=0)
         finally:
             if sessions.first() and self.keeper.is_current():
                 with trio.CancelScope(shield=True):
@@ -31,4 +31,4 @@ class HookJobs(Service):
                     await in_thread(lambda: archiving.run_last_errands(self.vault, _SECONDS_AT_STOP))
 
     def keeps_daemon(self) -> bool:
-        return live.session_states(self.vault).first() is not None
+        return session_state.session_states(self.vault).first() is not None

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from cryo_daemon.ingest.folders import Stamp
-    from cryo_daemon.vault.vault import Vault
-    from cryo_daemon.vault.watching.folder import WatchedFolder
+    from cryo_daemon.vault.core.vault import Vault
+    from cryo_daemon.vault.watch.watched_folder import WatchedFolder
 
 EVENTS_MISS_OPEN_FILES = sys.platform != "linux"
 MAX_FILES = 16
@@ -34,7 +34,7 @@ class OpenFiles:
 
     def choose(self, vault: "Vault") -> None:
         """Call this after the folder has been read."""
-        from cryo_daemon.vault.writing.ledger import file_cache_of
+        from cryo_daemon.vault.write.file_cache import file_cache_of
 
         if EVENTS_MISS_OPEN_FILES:
             inside = os.fsencode(os.path.join(self._folder.scope.root, ""))

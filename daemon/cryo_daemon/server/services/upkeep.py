@@ -4,8 +4,8 @@ import gc
 
 from cryo_daemon.server.host import platform
 from cryo_daemon.server.services import Service
-from cryo_daemon.vault.keeping import upkeep
-from cryo_daemon.vault.task import Task
+from cryo_daemon.vault.admin import maintenance
+from cryo_daemon.vault.core.task import Task
 
 
 class Maintenance(Service):
@@ -19,7 +19,7 @@ class Maintenance(Service):
 
     def _take_turn(self, task: Task) -> float | None:
         earlier, before = self._segments, self._live_segments()
-        due_in = upkeep.maintain(self.vault, task)
+        due_in = maintenance.maintain(self.vault, task)
         self._segments = self._live_segments()
         if earlier is None or (earlier | before) - self._segments:
             # A replaced segment's index and open files last until a full collection, which may be days away.

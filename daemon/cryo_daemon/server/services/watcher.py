@@ -14,14 +14,14 @@ from cryo_daemon.server.services import Service
 from cryo_daemon.server.services.file_events import FileEvents
 from cryo_daemon.server.services.open_files import MIN_PAUSE, OpenFiles
 from cryo_daemon.server.threads import in_thread, load
-from cryo_daemon.vault.task import Task
-from cryo_daemon.vault.vault import Vault
-from cryo_daemon.vault.watching import watches
+from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.watch import watches
 from cryo_protocol.errors import BadInput, Cancelled
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.watching.folder import WatchedFolder
-    from cryo_daemon.vault.watching.folders import WatchStatus
+    from cryo_daemon.vault.watch.registry import WatchStatus
+    from cryo_daemon.vault.watch.watched_folder import WatchedFolder
 
 # Seconds between looks at the folders themselves, which may go, come back or be mounted anew.
 _LOOK_EVERY, _LOOK_WHILE_BROKEN = 20.0, 3.0
@@ -62,7 +62,7 @@ class Watcher(Service):
         # Without a watch, nothing that reads files is even loaded.
         while not self._is_wanted():
             await self._sleep(math.inf)
-        await load("cryo_daemon.vault.watching.folders")
+        await load("cryo_daemon.vault.watch.registry")
         try:
             async with trio.open_nursery() as nursery:
                 while True:
@@ -96,7 +96,7 @@ class Watcher(Service):
         self._woken = trio.Event()
 
     async def _turn(self, folder: "WatchedFolder") -> None:
-        from cryo_daemon.vault.watching import folders as watching
+        from cryo_daemon.vault.watch import registry as watching
 
         def step(task: Task) -> None:
             if open_files := self._open_files.get(folder):
@@ -117,7 +117,7 @@ class Watcher(Service):
         self._woken.set()
 
     def _look(self) -> None:
-        from cryo_daemon.vault.watching import folders as watching
+        from cryo_daemon.vault.watch import registry as watching
 
         try:
             self._folders, self._wrong = watching.watched_folders(self.vault), None

@@ -1,0 +1,159 @@
+"""Backups: a copy of the store's segments that is a store itself.
+
+Segments are immutable and named by their stamps, so a second run copies only those that the backup
+lacks. It then drops the others, but only after seeing that the store has every message, mark, purge and
+redaction in them: a new or damaged store must not destroy an old backup, nor one store another.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from cryo_daemon.store import files, frames, log, manifest, notes, recovery
+from cryo_daemon.store.disk import Disk, Readable
+from cryo_daemon.store.lock import LOCK_NAME, StoreLock
+from cryo_daemon.store.manifest import Manifest
+from cryo_daemon.store.segment import Segment
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.vault.admin import backup_coverage, backup_settings
+from cryo_daemon.vault.core.audience import OWNER
+from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.core.settings import BACKUP_CONFIG_NAME, CONFIG_NAME
+from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_protocol import calls
+from cryo_protocol.address import locate_store
+from cryo_protocol.errors import BadInput, Damaged, Refused
+
+_NOTE = "backups.note"
+
+
+class BackedUp(Struct):
+    copied_files: int = 0
+    copied_bytes: int = 0
+    kept_files: int = 0
+    removed_files: int = 0
+
+
+def known_backups(vault: Vault) -> list[str]:
+    """The folders that this store has been backed up to."""
+    return notes.read(vault.disk, _NOTE, list[str]) or []
+
+
+def back_up(
+    vault: Vault, folder: Path, task: Task, *, force: bool = False, disk: Disk | None = None
+) -> BackedUp:
+    """`force` lets it drop what only the backup holds."""
+    target = disk or Disk(folder)
+    with files.explaining(target), _holding(vault, target):
+        vault.take_in_legacy(task)
+        # Only segments are copied, and a later one could build on what the log has taken since.
+        with vault.store.exclusive():
+            vault.store.flush()
+            reader = Reader(vault, vault.snapshot, task, OWNER)
+        if reader.damage:
+            raise Damaged(f"{reader.damage[0]}. Run `cryo repair` first: a backup must not copy damage.")
+        before = recovery.load(target)
+        if not force:
+            _refuse_a_store_in_use(vault, target)
+            backup_coverage.refuse_to_lose(reader, before, folder)
+        backup_settings.save(vault, target)
+        done = _copy(reader, before, target)
+    if str(folder) not in (folders := known_backups(vault)):
+        notes.write(vault.disk, _NOTE, [*folders, str(folder)])
+    return done
+
+
+@contextlib.contextmanager
+def _holding(vault: Vault, target: Disk) -> Iterator[None]:
+    folder = target.folder
+    if os.path.realpath(folder) == os.path.realpath(vault.folder):
+        raise BadInput(f"{folder} is the store itself.")
+    if folder.exists() and not folder.is_dir():
+        raise BadInput(f"{folder} is a file. Name a new or empty folder, or an earlier backup.")
+    visible = [name for name in target.names() if not name.startswith(".") and name != "lost+found"]
+    if visible and not {LOCK_NAME, files.MANIFEST} & set(visible):
+        raise BadInput(f"{folder} holds other files. Name a new or empty folder, or an earlier backup.")
+    lock = StoreLock.acquire(folder)
+    if lock is None:  # Looking into a backup leaves a daemon there for a while.
+        calls.stop(locate_store(str(folder)))
+        lock = StoreLock.acquire(folder)
+    if lock is None:
+        raise Refused(f"{folder} is in use by another process.")
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _refuse_a_store_in_use(vault: Vault, target: Disk) -> None:
+    names = target.names()
+    if (
+        CONFIG_NAME in names
+        and BACKUP_CONFIG_NAME not in names
+        and str(target.folder) not in known_backups(vault)
+    ):
+        raise Refused(
+            f"{target.folder} has a {CONFIG_NAME} of its own, so it seems to be a store in use. "
+            "Name another folder, or replace that store with --force."
+        )
+
+
+def _copy(reader: Reader, before: Snapshot, target: Disk) -> BackedUp:
+    done, number, numbers = BackedUp(), before.manifest.next_number, []
+    there = {segment.origin.stamp: segment for segment in before.segments}
+    total, passed = sum(segment.file.size for segment in reader.snapshot.segments), 0
+    if recovery.sound_manifest(target) is None:
+        # So that what an interrupted run leaves is not taken as live.
+        manifest.write(target, before.manifest)
+    # Such a leftover could otherwise become the index of a new segment, purged words and all.
+    for name in target.names():
+        if (parsed := files.parse(name)) and parsed[0] >= number:
+            target.remove(name)
+    target.sync_folder()
+    for segment in reader.snapshot.segments:
+        reader.task.check()
+        reader.task.progress("Backing up", passed, total)
+        passed += segment.file.size
+        if (kept := there.get(segment.origin.stamp)) and _is_sound(kept):
+            numbers.append(kept.number)
+            done.kept_files += 1
+            continue
+        files.replace(target, files.numbered(number, files.SEGMENT), _checked(segment.file))
+        done.copied_files += 1
+        done.copied_bytes += segment.file.size
+        with contextlib.suppress(FileNotFoundError, Damaged):  # The backup can make its own.
+            index = reader.vault.disk.open(files.numbered(segment.number, files.INDEX))
+            files.replace(target, files.numbered(number, files.INDEX), _checked(index))
+            done.copied_bytes += index.size
+        numbers.append(number)
+        number += 1
+    log.create(target, files.numbered(number, files.LOG))
+    target.sync_folder()
+    manifest.write(target, Manifest(number + 1, tuple(sorted(numbers)), (number,)))
+
+    live = {files.MANIFEST, files.numbered(number, files.LOG)}
+    live |= {files.numbered(one, kind) for one in numbers for kind in (files.SEGMENT, files.INDEX)}
+    for name in target.names():
+        if name not in live and (files.is_temp(name) or files.is_ours(target, name)):
+            target.remove(name)
+            done.removed_files += name.endswith(files.SEGMENT)
+    target.sync_folder()
+    return done
+
+
+def _is_sound(segment: Segment) -> bool:
+    return not segment.rebuilt and all(isinstance(found, frames.Frame) for found in frames.scan(segment.file))
+
+
+def _checked(file: Readable) -> Iterator[bytes]:
+    for found in frames.scan(file):
+        if isinstance(found, frames.Gap):
+            raise Damaged(
+                f"{file.name}: bytes {found.offset} to {found.end} fail their checksum. "
+                "The backup is as it was. Run `cryo repair` first."
+            )
+        yield frames.frame(frames.Kind(found.kind), found.payload)

@@ -1,0 +1,157 @@
+"""Keeping the store small and quick: on request, and by itself when it is quiet."""
+
+import logging
+import math
+from collections import defaultdict
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from cryo_daemon.store.records import PURGED
+from cryo_daemon.store.segment import Segment
+from cryo_daemon.store.segment_writer import SEGMENT_TEXT_BYTES
+from cryo_daemon.vault.core import battery
+from cryo_daemon.vault.core.priority_lock import Preempted
+from cryo_daemon.vault.core.task import UNATTENDED, Step, Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.query import listing
+from cryo_daemon.vault.rewrite import compaction
+from cryo_daemon.vault.rewrite.compaction import Rewrite
+from cryo_protocol.errors import BadInput, Damaged, StoreFailure
+
+DEFAULT_CHUNK_KB = 16
+MAX_CHUNK_KB = 16 << 10
+
+# This many segments of about one size are merged, so each byte is rewritten only a few times.
+_MERGE_WIDTH = 8
+# Once writes pause, fewer are: a search pays for each segment.
+_QUIET_WIDTH = 3
+_MIN_TIER_BYTES = 256 << 10
+# Less text than this gains too little from a dictionary of its own to be packed unasked.
+_WORTH_PACKING_BYTES = 4 << 20
+_RETRY_SECONDS = 300.0
+_BUSY_SECONDS = 5.0
+
+_log = logging.getLogger(__name__)
+
+
+class StoreSettings(Struct, frozen=True):
+    # How long nothing must have been written before the log is flushed, and before dense packing starts.
+    flush_after_seconds: Annotated[float, Meta(ge=0)] = 60.0
+    pack_after_seconds: Annotated[float, Meta(ge=0)] = 180.0
+    pack_on_battery: bool = False
+
+
+class Optimised(Struct):
+    sessions: int
+    blocks: int
+    chunk_kb: int
+    bytes_before: int
+    bytes_after: int
+
+
+def optimise_store(vault: Vault, chunk_kb: int | None, task: Task = UNATTENDED) -> Optimised:
+    """Flush, then merge all segments into as few as the size cap allows, packed densely."""
+    chunk_kb = DEFAULT_CHUNK_KB if chunk_kb is None else chunk_kb
+    if not 0 < chunk_kb <= MAX_CHUNK_KB:
+        raise BadInput(f"chunk_kb must be greater than 0, and at most {MAX_CHUNK_KB}")
+    vault.take_in_legacy(task)
+    with vault.rewrites.foreground(task):
+        vault.store.flush()
+        before = vault.snapshot.stored_bytes
+        for group in compaction.size_capped_groups(vault.snapshot.segments):
+            if len(group) > 1 or group[0].origin.chunk_kb != chunk_kb:
+                compaction.replace_segments(vault, group, Rewrite("Optimising", chunk_kb), task)
+        after = vault.snapshot
+    blocks = sum(segment.block_count for segment in after.segments)
+    return Optimised(
+        listing.archive_stats(vault.reader()).session_count, blocks, chunk_kb, before, after.stored_bytes
+    )
+
+
+def reindex_store(vault: Vault, task: Task = UNATTENDED) -> int:
+    """Flush, then make every index again. Returns the number of conversations."""
+    vault.take_in_legacy(task)
+    with vault.rewrites.foreground(task):
+        vault.store.flush()
+        segments = vault.snapshot.segments
+        for done, segment in enumerate(segments):
+            step = Step(task, "Reindexing", done, len(segments))
+            step.check()
+            vault.indexes.rebuild(segment, step)
+    indexes = [vault.indexes.of(segment, task) for segment in segments]
+    if gaps := [gap for index in indexes if index for gap in index.gaps]:
+        raise Damaged(f"{gaps[0]}. The rest was indexed; run `cryo repair`.")
+    return listing.archive_stats(vault.reader()).session_count
+
+
+def maintain(vault: Vault, task: Task) -> float | None:
+    """Do what is due. Returns the seconds until more will be, or None if nothing will before a change."""
+    if vault.is_read_only:
+        return None
+    if vault.is_importing:
+        return _BUSY_SECONDS
+    try:
+        with vault.rewrites.background(task) as yielding:
+            return _maintain(vault, vault.settings.section("store", StoreSettings), yielding)
+    except Preempted:
+        return _BUSY_SECONDS
+    except Damaged:
+        _log.warning("Upkeep met damage and waits for `cryo repair`.")
+        return None
+    except StoreFailure as failure:
+        _log.warning("Upkeep will try again: %s", failure)
+        return _RETRY_SECONDS
+
+
+def _maintain(vault: Vault, settings: StoreSettings, task: Task) -> float | None:
+    if vault.snapshot.tail.count and vault.quiet_seconds >= settings.flush_after_seconds:
+        vault.store.flush()
+    for segment in vault.snapshot.segments:
+        vault.indexes.of(segment, task)
+    _finish_purges(vault, task)
+    while crowded := _crowded_tier(
+        vault, _QUIET_WIDTH if vault.quiet_seconds >= _BUSY_SECONDS else _MERGE_WIDTH
+    ):
+        compaction.replace_segments(vault, crowded, Rewrite(background=True), task)
+
+    waits = [settings.flush_after_seconds - vault.quiet_seconds] if vault.snapshot.tail.count else []
+    if _crowded_tier(vault, _QUIET_WIDTH):
+        waits.append(_BUSY_SECONDS - vault.quiet_seconds)
+    while loose := _worth_packing(vault):
+        if vault.quiet_seconds < settings.pack_after_seconds:
+            waits.append(settings.pack_after_seconds - vault.quiet_seconds)
+            break
+        if not settings.pack_on_battery and battery.on_battery():
+            waits.append(_RETRY_SECONDS)
+            break
+        compaction.replace_segments(vault, loose, Rewrite("Packing", DEFAULT_CHUNK_KB, background=True), task)
+    return max(0.0, min(waits)) if waits else None
+
+
+def _finish_purges(vault: Vault, task: Task) -> None:
+    # A purge flushes its graves before it removes a byte, and segments say cheaply whether there are any.
+    if any(labels.space == PURGED for segment in vault.snapshot.segments for labels in segment.table.labels):
+        from cryo_daemon.vault.delete import delete
+        from cryo_daemon.vault.rewrite import tombstones
+
+        if keys := tombstones.unfinished(vault.snapshot):
+            delete.purge_keys(vault, keys, task)
+
+
+def _worth_packing(vault: Vault) -> list[Segment]:
+    for group in compaction.size_capped_groups(s for s in vault.snapshot.segments if not s.origin.chunk_kb):
+        if sum(segment.text_bytes for segment in group) >= _WORTH_PACKING_BYTES:
+            return group
+    # What is dense is left alone, until so many small ones have gathered that they slow searches.
+    return _crowded_tier(vault, _MERGE_WIDTH, dense=True)
+
+
+def _crowded_tier(vault: Vault, width: int, *, dense: bool = False) -> list[Segment]:
+    tiers: defaultdict[int, list[Segment]] = defaultdict(list)
+    for segment in vault.snapshot.segments:
+        if bool(segment.origin.chunk_kb) == dense and segment.text_bytes <= SEGMENT_TEXT_BYTES // 4:
+            size = max(1, segment.text_bytes / _MIN_TIER_BYTES)
+            tiers[int(math.log(size, _MERGE_WIDTH))].append(segment)
+    crowded = [tiers[tier] for tier in sorted(tiers) if len(tiers[tier]) >= width]
+    return compaction.size_capped_groups(crowded[0])[0] if crowded else []

@@ -1,0 +1,235 @@
+"""Taking in another store, so that two converge whichever merges first.
+
+Each part of a conversation merges by a rule that does not depend on order: messages by union, less those
+that either store purged; the thread and title by the greatest copy; and each mark by the later time.
+The other store is only read, and may be live.
+"""
+
+import os
+from collections.abc import Collection, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from msgspec import Struct, structs
+
+from cryo_daemon.ingest import findings
+from cryo_daemon.ingest.legacy.files import legacy_state
+from cryo_daemon.store import identity
+from cryo_daemon.store.draft import Transaction
+from cryo_daemon.store.records import CONVERSATION, Head, later_mark
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.tree import Copy
+from cryo_daemon.vault import memory
+from cryo_daemon.vault.admin import backup_settings, merged_purges
+from cryo_daemon.vault.core.indexes import INLINE_BYTES
+from cryo_daemon.vault.core.settings import Settings
+from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.delete import delete
+from cryo_daemon.vault.query import listing
+from cryo_daemon.vault.rewrite import tombstones
+from cryo_daemon.vault.rewrite.tombstones import PurgedContent
+from cryo_daemon.vault.write.admission import AdmissionPolicy, Outcome, PreparedSession
+from cryo_daemon.vault.write.import_coordinator import run_import
+from cryo_daemon.vault.write.import_worker import ImportJob
+from cryo_daemon.vault.write.labels import shorten_labels
+from cryo_protocol.archive import Problem, Summary, Tally
+from cryo_protocol.errors import BadInput
+from cryo_protocol.sessions import Message, Session
+
+
+class Merged(Struct):
+    tally: Tally
+    deleted: int
+    purged: int
+    # The conversations here that the other store's purges remove whole, as they were before the merge.
+    removed: list[Summary]
+    # Those that it purged without having had all of their messages. The rest of each is kept, as deleted.
+    hidden: list[Summary]
+    # Whether this store was empty, as it is for a restore.
+    was_new: bool
+    # The other store's settings, or the copy in a backup.
+    settings_file: Path | None
+    # Whether the other store's privacy settings became this one's.
+    restored_settings: bool = False
+    # The other store's privacy settings that this one lacks.
+    missing_settings: list[str] = []
+
+
+def merge_store(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False) -> Merged:
+    other = _open(vault, folder)
+    before = vault.reader(task, delete.WITH_DELETED)
+    restores_settings = backup_settings.can_restore(vault, other)
+    if dry_run:
+        purges = merged_purges.plan(vault.snapshot, other.snapshot)
+        rules = _Merging(vault.settings, treated_as_absent=set(purges.purged))
+    else:
+        rules = _Merging(vault.settings)
+        if restores_settings:  # First, so that no text is ever here without them.
+            backup_settings.restore(vault, other)
+        purges = merged_purges.apply(vault, other.snapshot, task)
+
+    order = ImportJob(None, str(folder), findings.Options(), rules, dry_run, reads=partial(_findings, folder))
+    size = sum(segment.text_bytes for segment in other.snapshot.segments)
+    is_small = size + sum(size for size, _ in legacy_state(folder).values()) <= INLINE_BYTES
+    report = run_import(vault, order, task, is_small=is_small)
+    unread = [] if dry_run else _merge_memories(vault, other.snapshot, task)
+    report.tally.problems += [Problem(str(folder), str(loss)) for loss in (*other.snapshot.losses, *unread)]
+
+    outcomes = dict.fromkeys(purges.hidden, Outcome.DELETED)
+    outcomes |= {key: outcome for key, outcome in report.outcomes.items() if outcome is not Outcome.CLOSED}
+    deleted = {key for key, outcome in outcomes.items() if outcome is Outcome.DELETED}
+
+    def summaries(keys: Collection[str]) -> list[Summary]:
+        ids = [key[1:] for key in keys if key.startswith(CONVERSATION) and before.snapshot.revision(key)]
+        return [before.summarise(before.slot(id)) for id in ids]
+
+    return Merged(
+        report.tally,
+        len(deleted - _deleted_keys(before.snapshot)),
+        len(purges.purged),
+        summaries(purges.purged),
+        summaries(deleted.intersection(purges.hidden)),
+        not before.snapshot.catalog.size,
+        next((file.path for file in (other.settings, other.settings.backed_up) if file.path.exists()), None),
+        restores_settings,
+        [] if restores_settings else backup_settings.missing_here(vault, other),
+    )
+
+
+def _open(vault: Vault, folder: Path) -> Vault:
+    if os.path.realpath(folder) == os.path.realpath(vault.folder):
+        raise BadInput(f"{folder} is the store itself.")
+    if not folder.is_dir():
+        cause = (
+            "is a file. For an export or a transcript, use `cryo add`"
+            if folder.exists()
+            else "does not exist"
+        )
+        raise BadInput(f"{folder} {cause}.")
+    other = Vault.open_read_only(folder)
+    if not (other.snapshot.manifest.logs or other.snapshot.segments or legacy_state(folder)):
+        raise BadInput(f"{folder} is not a store or a backup. For an export or a transcript, use `cryo add`.")
+    return other
+
+
+def _merge_memories(vault: Vault, other: Snapshot, task: Task) -> list[str]:
+    """Returns what of them could not be read."""
+    if not memory.has_memories(other):
+        return []
+    from cryo_daemon.vault.memory import transfer
+
+    return transfer.merge_memories(vault, other, task)
+
+
+class _StoredSession(Session):
+    """A conversation with what its own store knows of it."""
+
+    head: Head | None = None
+    tombstone: Head | None = None
+    identities: tuple[bytes, ...] = ()
+
+    def as_copy(self) -> Copy:
+        copy, known = Copy.of(self), self.identities
+        # Twins, and what follows a lost message, would otherwise be taken for new ones at every merge.
+        for entry, parent, own in zip(copy.entries, copy.parents, known, strict=True):
+            if identity.identity(entry, identity.ROOT if parent is None else known[parent]) != own:
+                entry.identity = own
+        return copy
+
+    def without(self, purged: PurgedContent) -> "_StoredSession":
+        """Each message that is left follows its nearest ancestor that is left."""
+        messages: list[Message] = []
+        # For each message, the new index of itself or else of that ancestor.
+        nearest: list[int | None] = []
+        for message, parent, own in zip(self.messages, Copy.of(self).parents, self.identities, strict=True):
+            follows = None if parent is None else nearest[parent]
+            nearest.append(follows if own in purged else len(messages))
+            if own not in purged:
+                messages.append(structs.replace(message, follows=follows) if message.branch else message)
+        identities = tuple(own for own in self.identities if own not in purged)
+        return structs.replace(self, messages=messages, identities=identities, **purged.blanked_texts(self))
+
+
+class _Merging(AdmissionPolicy):
+    """A stored conversation has been through its own store's intake, so it is taken as it is."""
+
+    def __init__(self, settings: Settings, treated_as_absent: Collection[str] = ()) -> None:
+        """A dry run names the conversations that a real one would have purged by now."""
+        super().__init__(settings)
+        self._absent = treated_as_absent
+
+    def prepare(self, session: Session, *, extends: bool = False) -> PreparedSession:
+        assert isinstance(session, _StoredSession)
+        copy = session.as_copy()
+        shorten_labels(copy)  # An earlier release stored labels of any length.
+        if len(copy.entries) > len(session.identities):
+            session.identities = tuple(copy.identities())
+        return PreparedSession(CONVERSATION + session.id, copy)
+
+    def store(self, draft: Transaction, arrival: PreparedSession) -> Outcome:
+        session = arrival.copy.session
+        assert isinstance(session, _StoredSession) and session.head and session.tombstone
+        if tombstones.is_unfinished(session.head, session.tombstone):
+            return Outcome.CLOSED
+        if arrival.key in self._absent:
+            return Outcome.DELETED if session.head.deleted > 0 else Outcome.NEW
+        copy, theirs = arrival.copy, session.head
+        if tombstone := draft.existing(identity.purged_key(arrival.key)):
+            purges = tombstones.applying_to(theirs, tombstones.unknown_to(session.tombstone, tombstone.head))
+            if purges:
+                copy = session.without(PurgedContent(arrival.key, purges)).as_copy()
+                theirs = structs.replace(theirs, deleted=purges[-1].at)
+            if (purges and not copy.entries) or _may_be_purged_text(theirs, tombstone.head):
+                return Outcome.CLOSED
+            if tombstone.head.deleted > 0:
+                draft.add(tombstone.amend(deleted=-tombstone.head.deleted, purged=tombstone.head.deleted))
+        tree = draft.tree(arrival.key)
+        is_new = not tree.exists
+        changed = draft.add(tree.absorb(copy, untrusted=theirs.untrusted, spoken_at=theirs.spoken_at))
+        if is_new:
+            draft.add(tree.amend(arrived=theirs.arrived, changed_at=theirs.changed_at))
+        marks = {
+            mark: later_mark(getattr(tree.head, mark), getattr(theirs, mark))
+            for mark in ("deleted", "private")
+        }
+        changed |= draft.add(tree.amend(**marks))
+        if tree.head.deleted > 0:
+            return Outcome.DELETED
+        return Outcome.NEW if is_new else Outcome.GROWN if changed else Outcome.UNCHANGED
+
+
+def _may_be_purged_text(head: Head, tombstone: Head) -> bool:
+    """A purge without fingerprints hides a whole copy elsewhere. That copy must not come back here."""
+    return 0 < tombstone.deleted == head.deleted and tombstones.purges_of(tombstone)[-1].fingerprints is None
+
+
+def _deleted_keys(snapshot: Snapshot) -> set[str]:
+    deleted = snapshot.catalog.where(lambda labels: labels.space == CONVERSATION and labels.deleted)
+    return set(snapshot.catalog.keys(np.flatnonzero(deleted)))
+
+
+def _findings(folder: Path) -> Iterator[findings.Finding]:
+    other = Vault.open_read_only(folder)
+    everything = other.reader(audience=delete.WITH_DELETED)
+    ids = listing.select_ids(everything)
+    for done, id in enumerate(ids):
+        if done % 200 == 0:
+            yield findings.Progress(done, len(ids))
+        reader = other.reader(audience=delete.WITH_DELETED)
+        session, stored = reader.session(id), reader.conversation(id)
+        head, known = stored.head, stored.identities()
+        if met := [damage for damage in reader.damage if damage not in map(str, reader.snapshot.losses)]:
+            # With a message missing, those after it could not be told from new ones.
+            yield findings.Failed(f"{folder}, session {id}", met[0])
+        else:
+            tombstone = tombstones.head_of(reader.snapshot, stored.key)
+            identities = tuple(known[message.number or 0] for message in session.messages)
+            yield findings.Found(
+                _StoredSession(
+                    **structs.asdict(session), head=head, tombstone=tombstone, identities=identities
+                )
+            )
+    for notice in other.notices:
+        yield findings.Failed(str(folder), notice, conversation=False)

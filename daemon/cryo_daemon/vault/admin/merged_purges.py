@@ -1,0 +1,171 @@
+"""Applying another store's purges here: erase what that store had, and only hide the rest.
+
+A conversation that holds nothing else is purged whole. Otherwise it is marked as deleted and rewritten
+without the purged messages. Those leave gaps in its numbers, as damage does, so that adding them again
+by hand brings them back. The purge is recorded last, so the next merge finishes an interrupted one.
+"""
+
+import itertools
+from collections.abc import Mapping
+
+import numpy as np
+from msgspec import Struct, structs
+
+from cryo_daemon.store import identity
+from cryo_daemon.store.conversation import Conversation, ignore
+from cryo_daemon.store.draft import Transaction
+from cryo_daemon.store.records import CONVERSATION, PURGED, Entry, Head, Piece, Purge
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.delete import delete
+from cryo_daemon.vault.rewrite import tombstones as graves
+from cryo_daemon.vault.rewrite.scrub import scrub
+from cryo_daemon.vault.rewrite.tombstones import PurgedContent
+from cryo_daemon.vault.write import incremental
+from cryo_protocol.errors import Damaged
+
+
+class PurgePlan(Struct):
+    # By the key of a tombstone: the purges that are new to this store, and whether it will be in force.
+    tombstones: dict[str, tuple[list[Purge], bool]] = {}
+    # The keys of what goes whole.
+    purged: list[str] = []
+    # By key, the purges that leave some of a conversation's messages.
+    hidden: dict[str, list[Purge]] = {}
+
+
+def plan(ours: Snapshot, theirs: Snapshot) -> PurgePlan:
+    """What `apply` would do. Raises `Damaged` if it cannot tell what a purged conversation holds here."""
+    planned, tombstones = PurgePlan(), _tombstones(theirs)
+    if not tombstones:
+        return planned
+    own = _tombstones(ours)
+    keys = ours.catalog.keys(np.flatnonzero(ours.catalog.where(lambda labels: labels.space != PURGED)))
+    by_tombstone = {identity.purged_key(key): key for key in keys}
+    for hashed, other in tombstones.items():
+        tombstone = own.get(hashed, Head(0, 0, 0, 0))
+        if not (purges := graves.unknown_to(tombstone, other)):
+            continue
+        stored = ours.conversation(by_tombstone[hashed]) if hashed in by_tombstone else None
+        if stored is None:
+            in_force = other.deleted > 0 or tombstone.deleted > 0
+        else:
+            try:
+                applying = graves.applying_to(stored.head, purges)
+                in_force = graves.is_unfinished(stored.head, tombstone) or _is_all_purged(stored, applying)
+            except Damaged as damage:
+                raise Damaged(f"{damage}. Run `cryo repair`, then try again.") from None
+            if in_force:
+                planned.purged.append(stored.key)
+            elif applying:
+                planned.hidden[stored.key] = applying
+        planned.tombstones[hashed] = purges, in_force
+    return planned
+
+
+def apply(vault: Vault, theirs: Snapshot, task: Task) -> PurgePlan:
+    planned = PurgePlan()
+
+    def begin(draft: Transaction) -> None:
+        nonlocal planned
+        planned = plan(draft.snapshot, theirs)
+        recorded_last = set(map(identity.purged_key, planned.hidden))
+        times = {
+            hashed: graves.record(draft, draft.tree(hashed), purges, in_force=in_force)
+            for hashed, (purges, in_force) in planned.tombstones.items()
+            if hashed not in recorded_last
+        }
+        for key in planned.purged:
+            draft.add(draft.tree(key).amend(deleted=times[identity.purged_key(key)]))
+        for key, purges in planned.hidden.items():
+            tree, tombstone = draft.tree(key), draft.tree(identity.purged_key(key))
+            draft.add(
+                tree.amend(deleted=purges[-1].at, **PurgedContent(key, purges).blanked_texts(tree.head))
+            )
+            if tombstone.head.deleted > 0:  # Or what is left could pass for an unfinished purge.
+                draft.add(tombstone.amend(deleted=-tombstone.head.deleted))
+
+    def finish(draft: Transaction) -> None:
+        for hashed in map(identity.purged_key, planned.hidden):
+            graves.record(draft, draft.tree(hashed), planned.tombstones[hashed][0], in_force=False)
+
+    def decide() -> list[str]:
+        vault.commit(begin)
+        return list(planned.hidden)
+
+    if plan(vault.snapshot, theirs).tombstones:
+        with vault.rewrites.foreground(task), vault.store.purging(decide):
+            _erase(vault, planned.hidden, task)
+            vault.commit(finish)
+    if unfinished := graves.unfinished(vault.snapshot):
+        delete.purge_keys(vault, unfinished, task)
+    return structs.replace(planned, purged=unfinished)
+
+
+def _tombstones(snapshot: Snapshot) -> dict[str, Head]:
+    keys = snapshot.catalog.keys(
+        np.flatnonzero(snapshot.catalog.where(lambda labels: labels.space == PURGED))
+    )
+    return {key: stored.head for key in keys if (stored := snapshot.conversation(key, ignore))}
+
+
+def _is_all_purged(stored: Conversation, purges: list[Purge]) -> bool:
+    if not purges:
+        return False
+    content = PurgedContent(stored.key, purges)
+    return not stored.key.startswith(CONVERSATION) or all(
+        one in content for one in stored.identities().values()
+    )
+
+
+def _erase(vault: Vault, purges: Mapping[str, list[Purge]], task: Task) -> None:
+    by_key = {key: listed for key, listed in purges.items() if any(purge.fingerprints for purge in listed)}
+    if not by_key:
+        return
+    incremental.forget(vault, by_key)
+    vault.store.flush()
+    stored = list(filter(None, map(vault.snapshot.conversation, by_key)))
+    edits = {one.key: _Edit.of(one, PurgedContent(one.key, by_key[one.key])) for one in stored}
+    # Segments are rewritten one at a time, and an entry in one may derive its identity from another's.
+    if spread := [one.key for one in stored if len({span.part for span in one.spans}) > 1]:
+        scrub(vault, spread, _Revise(edits, drops=False), task, "Purging")
+    scrub(vault, edits, _Revise(edits, drops=True), task, "Purging")
+
+
+class _Edit(Struct):
+    """How one conversation changes. The dictionaries are by the number of an entry."""
+
+    content: PurgedContent
+    identities: dict[int, bytes]
+    # The nearest ancestor that stays, or 0.
+    parents: dict[int, int]
+
+    @classmethod
+    def of(cls, stored: Conversation, content: PurgedContent) -> "_Edit":
+        identities, parents = stored.identities(), dict[int, int]()
+        for number, entry in stored.entries(sorted(identities)):
+            parent = number - 1 if entry.follows is None else entry.follows
+            stays = parent in identities and identities[parent] not in content
+            parents[number] = parent if stays else parents.get(parent, 0)
+        return cls(content, identities, parents)
+
+    def detached(self, number: int, entry: Entry) -> Entry:
+        """The entry, no longer depending on any that is purged."""
+        return structs.replace(entry, identity=self.identities[number], follows=self.parents[number])
+
+
+class _Revise(Struct):
+    edits: dict[str, _Edit]
+    drops: bool
+
+    def __call__(self, piece: Piece) -> list[Piece]:
+        edit = self.edits[piece.key]
+        head = structs.replace(piece.head, **edit.content.blanked_texts(piece.head))
+        runs = itertools.groupby(
+            enumerate(piece.entries, piece.first),
+            lambda numbered: self.drops and edit.identities[numbered[0]] in edit.content,
+        )
+        kept = [list(run) for is_purged, run in runs if not is_purged]
+        pieces = [Piece(piece.key, head, run[0][0], [edit.detached(*one) for one in run]) for run in kept]
+        return pieces or [Piece(piece.key, head, piece.first + len(piece.entries), [])]

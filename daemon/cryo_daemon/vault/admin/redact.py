@@ -1,0 +1,127 @@
+"""Redacting what is already stored: finding what would go, so that it can be shown before it does."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+import numpy as np
+from msgspec import Struct, field, structs
+
+from cryo_daemon.store.conversation import Conversation
+from cryo_daemon.store.records import CONVERSATION, MEMORY, Entry, entry_of, message_of
+from cryo_daemon.text.redaction import Redactor
+from cryo_daemon.vault.admin import backup
+from cryo_daemon.vault.core import privacy
+from cryo_daemon.vault.core.filter_masks import filter_mask
+from cryo_daemon.vault.core.indexes import INLINE_BYTES
+from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.delete import delete
+from cryo_daemon.vault.memory.redact import MemoryText, every_text, replace_texts
+from cryo_daemon.vault.rewrite.redaction_patches import HEAD_TEXTS, MARK, RedactionPatches, whole_text
+from cryo_protocol.archive import Filters
+
+_CONTEXT = 30
+_PROGRESS_STEP = 200
+
+
+class SecretLocation(Struct):
+    """A message; or without a number a memory, or a conversation's title, project or metadata."""
+
+    id: str
+    number: int | None
+    # Its first new mark, with a little of what leads up to it.
+    excerpt: str = ""
+    is_memory: bool = False
+
+
+class FoundSecrets(Struct):
+    corrections: RedactionPatches = field(default_factory=RedactionPatches)
+    # By id: the words that each memory is to have.
+    memories: dict[str, MemoryText] = {}
+    kinds: Counter[str] = field(default_factory=Counter)
+    places: list[SecretLocation] = []
+
+    def note(self, place: SecretLocation, changes: Iterable[tuple[str, str]]) -> None:
+        """`changes` are the place's texts, before and after. They may repeat one another's secrets."""
+        marks: Counter[str] = Counter()
+        for old, new in changes:
+            fresh = Counter(MARK.findall(new)) - Counter(MARK.findall(old))
+            marks |= fresh
+            if not place.excerpt and (mark := next((m for m in MARK.finditer(new) if m[0] in fresh), None)):
+                place.excerpt = new[max(0, mark.start() - _CONTEXT) : mark.end()]
+        self.kinds.update({mark[1:-1].partition(":")[2]: count for mark, count in marks.items()})
+        self.places.append(place)
+
+
+class Redacted(Struct):
+    # Set-aside damage that was removed, because it may have held the secrets.
+    set_aside: list[str]
+    backups: list[str]
+
+
+def keys_to_redact(reader: Reader, ids: Sequence[str], filters: Filters) -> list[str]:
+    """The keys of these conversations, or of all that pass. Memories have a project, but no source."""
+    keys = [CONVERSATION + summary.id for summary in delete.select_with_subagents(reader, ids, filters)]
+    if ids or filters.sources:
+        return keys
+    catalog = reader.snapshot.catalog
+    memories = catalog.where(lambda labels: labels.space == MEMORY and not labels.deleted)
+    return keys + catalog.keys(np.flatnonzero(filter_mask(catalog, memories, filters)))
+
+
+def find_secrets(reader: Reader, keys: Sequence[str], known_secrets: Collection[str]) -> FoundSecrets:
+    """Looks at everything in them: hidden messages, branches, earlier titles and payloads."""
+    redactor, snapshot = privacy.redactor(reader.vault.settings, known_secrets), reader.snapshot
+    if snapshot.catalog.text_bytes[snapshot.slots.assign(keys)].sum() > INLINE_BYTES:
+        return reader.offload(_find_secrets, keys, redactor, host=reader.task)
+    return _find_secrets(reader, reader.task, keys, redactor)
+
+
+def redact_stored(vault: Vault, found: FoundSecrets, task: Task) -> Redacted:
+    set_aside = found.corrections.carry_out(vault, task)
+    if found.memories:
+        set_aside += replace_texts(vault, found.memories, task)
+    return Redacted(set_aside, backup.known_backups(vault))
+
+
+def _find_secrets(reader: Reader, host: Task, keys: Sequence[str], redactor: Redactor) -> FoundSecrets:
+    found = FoundSecrets()
+    for done, key in enumerate(keys):
+        reader.task.check()
+        if done % _PROGRESS_STEP == 0:
+            host.progress("Looking for secrets", done, len(keys))
+        if stored := reader.snapshot.conversation(key, reader.note):
+            (_examine_memory if key.startswith(MEMORY) else _examine)(stored, redactor, found)
+    return found
+
+
+def _examine_memory(memory: Conversation, redactor: Redactor, found: FoundSecrets) -> None:
+    pairs = [(words, words.redacted(redactor)) for words in every_text(memory)]
+    if any(old != new for old, new in pairs):
+        found.memories[memory.key[1:]] = pairs[0][1]
+        changes = (change for old, new in pairs for change in zip(old.texts, new.texts, strict=True))
+        found.note(SecretLocation(memory.key[1:], None, is_memory=True), changes)
+
+
+def _examine(conversation: Conversation, redactor: Redactor, found: FoundSecrets) -> None:
+    key, texts = conversation.key, set[str]()
+
+    def entries() -> Iterator[tuple[int, Entry]]:
+        for piece in filter(None, map(conversation.read, conversation.spans)):
+            texts.update(filter(None, (getattr(piece.head, name) for name in HEAD_TEXTS)))
+            yield from enumerate(piece.entries, piece.first)
+
+    identities: dict[int, bytes] = {}
+    redacted = redactor.following()
+    for number, entry in entries():
+        message = message_of(entry)
+        if (clean := redacted(message)) is not message:
+            identities = identities or conversation.identities()
+            new = structs.replace(entry_of(clean), identity=identities[number])
+            found.corrections.replace_entry(key, number, entry, new)
+            found.note(SecretLocation(key[1:], number), [(whole_text(entry), whole_text(new))])
+    for text in sorted(texts):
+        if (clean_text := redactor.json_text(text)) != text:
+            found.corrections.replace_text(key, text, clean_text)
+            found.note(SecretLocation(key[1:], None), [(text, clean_text)])

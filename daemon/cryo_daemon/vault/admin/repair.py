@@ -1,0 +1,65 @@
+"""Making a damaged store sound again. Every good block is kept, and no damaged byte is thrown away."""
+
+from msgspec import Struct
+
+from cryo_daemon.store import files, frames
+from cryo_daemon.store.draft import Transaction
+from cryo_daemon.store.losses import Loss, LossKind
+from cryo_daemon.vault.admin.verify import VerifyReport, verify_store
+from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.rewrite import compaction
+from cryo_daemon.vault.rewrite.compaction import Rewrite
+
+_INTERRUPTED = Loss(LossKind.OTHER, detail="A repair of damaged text was interrupted")
+
+
+class Repaired(Struct):
+    found: VerifyReport
+    # Copies of the damaged files.
+    set_aside: list[str]
+
+
+def repair_store(vault: Vault, task: Task) -> Repaired:
+    store = vault.store
+    with vault.rewrites.foreground(task), files.explaining(vault.disk):
+        store.take_back()
+        found = verify_store(vault, task)
+        # The log and the manifest are whole in memory, so writing them again mends them.
+        store.flush(always=True)
+        # Salvaging takes the evidence away, and the repair may yet be interrupted before it reports.
+        begun = [_INTERRUPTED] if found.harmed else []
+        store.set_losses(list(dict.fromkeys([*found.losses, *begun])))
+        vault.commit(lambda draft: _keep_heads(draft, found))
+        store.flush()
+        unsound = set(found.faults)
+        for segment in vault.snapshot.segments:
+            index = files.numbered(segment.number, files.INDEX)
+            if segment.file.name not in vault.disk.names():  # Removed while it was open here.
+                files.replace(vault.disk, segment.file.name, frames.raw_chunks(segment.file))
+            elif segment.file.name in unsound:
+                files.set_aside(vault.disk, segment.number, files.SEGMENT)
+                compaction.replace_segments(
+                    vault, [segment], Rewrite("Salvaging", segment.origin.chunk_kb, salvage=True), task
+                )
+            elif index in unsound:
+                vault.indexes.rebuild(segment, task)
+            unsound -= {segment.file.name, index}
+        for name in unsound - {files.MANIFEST}:
+            if files.parse(name) is None:  # Derived, and made again when it is needed.
+                vault.disk.remove(name)
+        store.set_losses(())
+    if found.harmed or found.losses:
+        vault.read_legacy_again()
+    vault.changed()
+    return Repaired(found, [name for name in vault.disk.names() if name.endswith(files.SET_ASIDE)])
+
+
+def _keep_heads(draft: Transaction, found: VerifyReport) -> None:
+    """What is left of a conversation keeps its title, thread and marks, even if its newest piece is lost."""
+    for harmed in found.harmed:
+        tree = draft.existing(harmed.key)
+        if tree and (
+            harmed.lost_messages < harmed.messages or tree.head.deleted > 0 or tree.head.private > 0
+        ):
+            draft.add(tree.restate())

@@ -1,0 +1,189 @@
+"""Checking every checksum, and that tables and indexes agree with the text that they were made from."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from msgspec import Struct
+
+from cryo_daemon.index.part_index import OtherRelease, PartIndex, StaleIndex
+from cryo_daemon.store import files, frames, log, recovery
+from cryo_daemon.store.disk import Disk, Readable
+from cryo_daemon.store.losses import Loss
+from cryo_daemon.store.part import late_identities
+from cryo_daemon.store.segment import Segment
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.table import Table, TableBuilder, text_size
+from cryo_daemon.vault.core.indexes import INLINE_BYTES
+from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.core.workers import in_worker
+from cryo_daemon.vault.write import legacy_import
+from cryo_protocol.errors import Damaged
+
+
+class DamagedConversation(Struct):
+    """A conversation with text that cannot be read."""
+
+    key: str
+    title: str | None
+    lost_messages: int
+    messages: int
+
+
+class VerifyReport(Struct):
+    files: int = 0
+    size: int = 0
+    # By file name: what is wrong with it.
+    faults: dict[str, list[str]] = {}
+    # Content that was found gone when the store was opened.
+    losses: list[Loss] = []
+    harmed: list[DamagedConversation] = []
+    # Records of Cryo Vault 0.2 that were stepped over. They are no fault of this store.
+    torn_legacy: list[str] = []
+    # Why some of its files have not been taken in.
+    left_out: list[str] = []
+
+    @property
+    def is_sound(self) -> bool:
+        return not self.faults and not self.losses
+
+
+def verify_store(vault: Vault, task: Task) -> VerifyReport:
+    """Reads the files afresh: what the daemon has in memory proves nothing of them."""
+    reader = vault.reader(task)
+    held = reader.snapshot
+    left_out = [finding for finding in reader.damage if finding not in map(str, held.losses)]
+    logged = held.manifest.logs, held.log_bytes
+    if not vault.is_read_only and sum(segment.text_bytes for segment in held.segments) > INLINE_BYTES:
+        verdict = in_worker(_verify, vault.folder, logged, host=task, task=task)
+    else:
+        verdict = _verify(task, vault.folder, logged)
+    _excuse_what_memory_holds(verdict, vault.disk, held)
+    if held.losses:
+        named = {harmed.key for harmed in verdict.harmed}
+        verdict.harmed += [one for one in _hit_by_losses(vault.disk, held) if one.key not in named]
+    verdict.left_out = left_out
+    verdict.torn_legacy = legacy_import.torn_records(vault)
+    return verdict
+
+
+def _excuse_what_memory_holds(verdict: VerifyReport, disk: Disk, held: Snapshot) -> None:
+    """The daemon has its whole log in memory, and its segments open: a repair writes those back."""
+    whole = {files.numbered(number, files.LOG) for number in held.manifest.logs}
+    whole |= {segment.file.name for segment in held.segments}.difference(disk.names())
+    found, verdict.losses = verdict.losses, list(held.losses)
+    for loss in (loss for loss in found if loss not in held.losses):
+        if loss.file in whole:
+            _blame(verdict, loss.file, loss.cause)
+        else:
+            verdict.losses.append(loss)
+
+
+def _hit_by_losses(disk: Disk, held: Snapshot) -> Iterator[DamagedConversation]:
+    """As far as can be told: those that a damaged log record seems to name, and those with a hole."""
+    catalog = held.catalog
+    counts = np.zeros(catalog.size, np.int64)
+    for part in held.parts:
+        np.maximum.at(counts, part.slots, part.table.rows.first + part.table.rows.entries - 1)
+    harmed = {}
+    for slot in np.flatnonzero(counts > catalog.entry_counts).tolist():
+        key, title, _ = catalog.describe(slot)
+        harmed[key] = DamagedConversation(
+            key, title, int(counts[slot] - catalog.entry_counts[slot]), counts.item(slot)
+        )
+    for name in disk.names():
+        if (parsed := files.parse(name)) and parsed[1] in (files.LOG, files.SET_ASIDE):
+            logged = files.numbered(parsed[0], files.LOG)
+            if any(loss.file == logged for loss in held.losses):
+                for piece in log.guess(disk.open(name)):
+                    guessed = DamagedConversation(
+                        piece.key, piece.head.title, len(piece.entries), piece.head.count
+                    )
+                    harmed.setdefault(piece.key, guessed)
+    return iter(harmed.values())
+
+
+def _verify(host: Task, folder: Path, logged: tuple[tuple[int, ...], int]) -> VerifyReport:
+    """`logged` is the logs that were live a moment ago, and how much they held."""
+    vault = Vault.open_read_only(folder)
+    disk, snapshot = vault.disk, vault.reader().snapshot
+    verdict = VerifyReport(losses=list(snapshot.losses))
+    logs, log_bytes = logged
+    if logs and logs == snapshot.manifest.logs and snapshot.log_bytes < log_bytes and not snapshot.losses:
+        _blame(verdict, files.numbered(logs[-1], files.LOG), "it is cut short")
+    if logs and recovery.sound_manifest(disk) is None:
+        _blame(verdict, files.MANIFEST, "it cannot be read")
+    for file in _files(disk):
+        verdict.files += 1
+        verdict.size += file.size
+        # Only a file that is appended to can be torn without being damaged.
+        is_whole = file.name == files.MANIFEST or file.name.endswith((files.SEGMENT, files.INDEX))
+        for found in frames.scan(file):
+            if isinstance(found, frames.Gap) and (is_whole or not found.torn):
+                _blame(verdict, file.name, f"bytes {found.offset} to {found.end} fail their checksum")
+
+    lost: dict[str, int] = {}
+    done, total = 0, sum(segment.text_bytes for segment in snapshot.segments)
+    for segment in snapshot.segments:
+        host.progress("Verifying", done, total)
+        if fault := _segment_fault(segment, lost):
+            _blame(verdict, segment.file.name, fault)
+        elif fault := _index_fault(disk, segment):
+            _blame(verdict, files.numbered(segment.number, files.INDEX), fault)
+        done += segment.text_bytes
+    catalog = snapshot.catalog
+    for key, count in lost.items():
+        slot = snapshot.slots.find(key)
+        assert slot is not None
+        verdict.harmed.append(
+            DamagedConversation(key, catalog.describe(slot)[1], count, catalog.entry_counts.item(slot))
+        )
+    return verdict
+
+
+def _blame(verdict: VerifyReport, name: str, fault: str) -> None:
+    verdict.faults.setdefault(name, []).append(fault)
+
+
+def _files(disk: Disk) -> Iterator[Readable]:
+    for name in disk.names():
+        if not files.is_temp(name) and not name.endswith(files.SET_ASIDE):
+            with contextlib.suppress(OSError):  # Replaced since the listing, or not a file.
+                if files.is_ours(disk, name):
+                    yield disk.open(name)
+
+
+def _segment_fault(segment: Segment, lost: dict[str, int]) -> str | None:
+    """Adds the number of unreadable messages, by key, to `lost`."""
+    builder, fault = TableBuilder(), "its table is damaged" if segment.rebuilt else None
+    for row, key in enumerate(segment.table.keys):
+        try:
+            piece = segment.piece(row)
+        except Damaged:
+            lost[key] = lost.get(key, 0) + segment.table.rows.entries.item(row)
+            fault = "some of its text cannot be read"
+            continue
+        builder.add(piece, text_size(piece))
+        if late_identities(piece) != segment.late_identities(row):
+            fault = fault or "its list of identities disagrees with its text"
+    return fault or (
+        None if _same(Table(builder.finish()), segment.table) else "its table disagrees with its text"
+    )
+
+
+def _same(one: Table, other: Table) -> bool:
+    arrays = zip(*([*table.rows, table.flags, table.times] for table in (one, other)), strict=True)
+    lists = [(table.keys, table.titles, table.labels, table.threads) for table in (one, other)]
+    return lists[0] == lists[1] and all(np.array_equal(*pair) for pair in arrays)
+
+
+def _index_fault(disk: Disk, segment: Segment) -> str | None:
+    try:
+        stored = PartIndex(disk.open(files.numbered(segment.number, files.INDEX)), segment.stamp)
+        return None if stored.agrees_with(PartIndex.in_memory(segment)) else "it disagrees with its segment"
+    except (FileNotFoundError, OtherRelease):  # The next search makes it.
+        return None
+    except StaleIndex:
+        return "it cannot be used for its segment"

@@ -1,0 +1,112 @@
+"""What hooks add to a conversation: hand-over notes, memories, warnings given, a missing summary.
+
+Each is a hidden message of the conversation itself, so it is backed up, merged and purged with it. It hangs
+off the thread, which stays the transcript's alone: no later copy of the transcript has to compete with it.
+Its identity is one that `add_log` cannot give a message, so that tool cannot forge a note.
+"""
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from cryo_daemon.ingest.values import as_object, embedded
+from cryo_daemon.store import identity
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.conversation import Conversation
+from cryo_daemon.store.draft import Transaction
+from cryo_daemon.store.records import CONVERSATION, Entry
+from cryo_daemon.store.table import ECHO, HIDDEN, ROLE_BITS
+from cryo_daemon.store.tree import Copy, now
+from cryo_daemon.vault.core import privacy
+from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.core.vault import Vault
+from cryo_protocol.errors import NotFound
+from cryo_protocol.sessions import ROLES, Message, Session
+
+MAX_NOTE_LENGTH = 6000
+BYTES_A_TOKEN = 4
+
+
+class SessionOutline:
+    """A conversation's messages by kind, as numbers in order. Making one decodes no text."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self.conversation = conversation
+        self.id = conversation.key[1:]
+        thread, beside, flags = conversation.layout()
+        is_system = flags & ROLE_BITS == ROLES.index("system")
+        original = thread[flags[thread] & ECHO == 0]
+        self.injected: Array = original[is_system[original]]
+        # What the user and the model said and did.
+        self.work: Array = original[~is_system[original]]
+        self.said: Array = self.work[flags[self.work] & HIDDEN == 0]
+        self.done: Array = self.work[flags[self.work] & HIDDEN != 0]
+        self.notes: Array = beside[is_system[beside]]
+
+    @classmethod
+    def of(cls, reader: Reader, id: str) -> "SessionOutline | None":
+        try:
+            return cls(reader.conversation(id))
+        except NotFound:
+            return None
+
+    def marked(self, numbers: Array) -> Iterator[tuple[int, dict[str, Any]]]:
+        """These messages' metadata, the last first."""
+        return _facts(self.conversation.entries(numbers[::-1].tolist()))
+
+    def noted(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """The same, of what `add` wrote."""
+        entries = self.conversation.entries(self.notes[::-1].tolist())
+        return _facts((number, entry) for number, entry in entries if entry.identity == _seal(entry.id))
+
+    def last_handover(self) -> int:
+        return next((at for at, facts in self.noted() if facts.get("compaction") == "handover"), 0)
+
+    def memories(self) -> Iterator[int]:
+        return (at for at, facts in self.noted() if "memory" in facts)
+
+    def was_compacted_after(self, number: int) -> bool:
+        later = self.injected[self.injected > number]
+        return any(facts.get("compaction") == "boundary" for _, facts in self.marked(later))
+
+    def has_grown(self, since: int, tokens: int) -> bool:
+        left = tokens * BYTES_A_TOKEN
+        for _, entry in self.conversation.entries(self.work[self.work > since].tolist()):
+            if (left := left - len(entry.text().encode())) <= 0:
+                return True
+        return False
+
+
+def _facts(entries: Iterable[tuple[int, Entry]]) -> Iterator[tuple[int, dict[str, Any]]]:
+    return ((at, as_object(embedded(entry.metadata_json))) for at, entry in entries if entry.metadata_json)
+
+
+def _seal(id: str | None) -> bytes:
+    return identity.digest("note", id)
+
+
+def add(vault: Vault, id: str, text: str, facts: dict[str, object], *, echo: bool = False) -> int:
+    """Durable on return, and redacted whatever the settings say. Returns its number."""
+    own_id = f"cryo-{now()}"
+    message = Message(
+        "system",
+        privacy.redactor(vault.settings).text(text.encode(errors="replace").decode()),
+        id=own_id,
+        key=_seal(own_id).hex(),
+        metadata_json=msgspec.json.encode(facts).decode(),
+        created_at=int(time.time()),
+        hidden=True,
+        branch=True,
+        echo=echo,
+    )
+
+    def edit(draft: Transaction) -> int:
+        tree = draft.existing(CONVERSATION + id)
+        if tree is None or tree.head.deleted > 0:
+            raise NotFound("The session is not in the archive.")
+        draft.add(tree.extend(Copy.of(Session(id, messages=[message]))))
+        return tree.head.count
+
+    return vault.commit(edit)

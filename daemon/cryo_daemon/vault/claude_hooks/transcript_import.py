@@ -1,0 +1,126 @@
+"""Taking in a running session's transcript without keeping the session waiting.
+
+A hook reads what is new if that is little. It also leaves an errand, which the daemon runs a moment later:
+for the rows that Claude Code writes after the hook, for subagents, and for all that the hook had no time for.
+"""
+
+import contextlib
+import time
+from pathlib import Path
+
+from cryo_daemon.vault.claude_hooks import notes, session_state
+from cryo_daemon.vault.claude_hooks.notes import SessionOutline
+from cryo_daemon.vault.claude_hooks.post_compaction import PARTS, briefing
+from cryo_daemon.vault.claude_hooks.session_state import DeferredJob, SessionState
+from cryo_daemon.vault.core import privacy
+from cryo_daemon.vault.core.audience import AI_CLIENT
+from cryo_daemon.vault.core.indexes import INLINE_BYTES
+from cryo_daemon.vault.core.task import UNATTENDED, Conditional, Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.write import incremental
+from cryo_protocol import hook_log
+from cryo_protocol.errors import BadInput, Cancelled, CryoError, NotFound
+
+# Seconds that Claude Code is given to write what a hook was called for.
+_LAG = 1.0
+# Among so many of the latest injected messages, a summary is looked for.
+_RECENT = 100
+
+
+def import_later(vault: Vault, session: SessionState, event: str) -> None:
+    if session.transcript and not session_state.session_states(vault).is_scheduled(session.transcript):
+        session_state.session_states(vault).schedule(
+            DeferredJob(session.transcript, session, event, time.monotonic() + _LAG)
+        )
+
+
+def import_now(
+    vault: Vault, session: SessionState, event: str, seconds: float, summary: str | None = None
+) -> None:
+    """Reads a little itself, and raises what goes wrong. For much, it waits at most `seconds`."""
+    if (path := session.transcript) is None:
+        raise BadInput("The payload has no transcript_path.")
+    sessions = session_state.session_states(vault)
+    try:
+        unread = incremental.unread(vault, path)
+        if unread is not None and unread < INLINE_BYTES:
+            # Not the caller's task: a hook that is killed has still asked for its transcript to be kept.
+            _take(vault, path, UNATTENDED)
+        elif unread:
+            sessions.schedule(long := DeferredJob(path, session, event, time.monotonic()))
+            long.done.wait(seconds)
+    finally:
+        sessions.schedule(
+            DeferredJob(path, session, event, time.monotonic() + _LAG, event == "PreCompact", summary)
+        )
+
+
+def run_job(vault: Vault, errand: DeferredJob, task: Task) -> None:
+    """Nobody is waiting, so a failure is only noted. An errand that is cancelled stays to be done."""
+    session = errand.session
+    try:
+        # A session's file appears only with its first message.
+        if errand.transcript.exists():
+            _take(vault, errand.transcript, task)
+        for subagent in sorted(
+            (errand.transcript.parent / errand.transcript.stem).glob("subagents/**/*.jsonl")
+        ):
+            _take(vault, subagent, task)
+        if errand.summary:
+            _keep_summary(vault, session.id, errand.summary)
+        if errand.prepares_briefing:
+            # While the model writes its summary, so that the hooks that follow find it made.
+            briefing(vault.reader(task, AI_CLIENT), session, PARTS)
+    except Cancelled:
+        raise
+    except (CryoError, OSError) as error:
+        hook_log.note(str(vault.folder), errand.event, cause_of(error, session))
+    except Exception:
+        session_state.session_states(vault).finished(errand)
+        raise
+    session_state.session_states(vault).finished(errand)
+
+
+def run_last_jobs(vault: Vault, seconds: float) -> None:
+    """For a daemon that is stopping."""
+    ends = time.monotonic() + seconds
+    task = Conditional(
+        UNATTENDED, lambda: time.monotonic() > ends, "There was no time to read the transcript."
+    )
+    while errand := session_state.session_states(vault).first():
+        errand.prepares_briefing = False
+        try:
+            run_job(vault, errand, task)
+        except Cancelled:
+            hook_log.note(
+                str(vault.folder), errand.event, "The daemon stopped before it had read a transcript."
+            )
+            return
+
+
+def cause_of(error: Exception, session: SessionState) -> str:
+    """Fit for a log that a purge does not reach."""
+    cause = (error.strerror or "") if isinstance(error, OSError) else str(error)
+    if session.transcript:
+        cause = cause.replace(str(session.transcript), "The transcript")
+    return cause.replace(session.id, "SESSION")
+
+
+def _take(vault: Vault, path: Path, task: Task) -> None:
+    if problems := incremental.catch_up(vault, path, task).tally.problems:
+        raise BadInput(f"Part of a transcript cannot be read: {problems[0].cause}")
+
+
+def _keep_summary(vault: Vault, id: str, summary: str) -> None:
+    """Unless the transcript has brought it, with other words around it and without the model's analysis."""
+    if (outline := SessionOutline.of(vault.reader(), id)) is None:
+        return
+    masked = privacy.redactor(vault.settings).text
+    ending = " ".join(masked(summary).rpartition("<summary>")[2].partition("</summary>")[0].split())[-200:]
+    for number, facts in outline.marked(outline.injected[-_RECENT:]):
+        if facts.get("compaction") == "summary":
+            texts = (masked(entry.content) for _, entry in outline.conversation.entries([number]))
+            if any(ending in " ".join(text.split()) for text in texts):
+                return
+    with contextlib.suppress(NotFound):
+        notes.add(vault, id, summary, {"compaction": "summary"})

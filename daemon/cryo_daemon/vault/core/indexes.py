@@ -1,0 +1,128 @@
+"""Seeing that every part has its index: opening it, or making it again if it is missing or damaged."""
+
+import contextlib
+import threading
+import weakref
+from collections.abc import Hashable, Iterator
+
+from cryo_daemon.index import building
+from cryo_daemon.index.index import Index
+from cryo_daemon.index.part_index import PartIndex, StaleIndex
+from cryo_daemon.recall.corpus import Corpus
+from cryo_daemon.store import files
+from cryo_daemon.store.disk import Disk, Readable
+from cryo_daemon.store.part import ConversationNumbers, Part
+from cryo_daemon.store.segment import Segment
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.store import Store
+from cryo_daemon.vault.core.task import UNATTENDED, Step, Task, holding
+from cryo_daemon.vault.core.workers import Worker
+from cryo_protocol.errors import StoreFailure
+
+# Work on less text than this is over sooner than a worker would start.
+INLINE_BYTES = 1 << 20
+
+
+def _write_for(host: object, disk: Disk, segment_name: str, stamp: bytes, draft: str) -> None:
+    # A segment whose table had to be rebuilt has a different stamp in each process.
+    write_index(disk, Segment(0, disk.open(segment_name), ConversationNumbers()), stamp, draft)
+
+
+def write_index(disk: Disk, segment: Segment, stamp: bytes, draft: str) -> None:
+    with files.temp_file(disk, draft) as file:
+        for chunk in building.build(segment, stamp, dense=segment.origin.chunk_kb > 0):
+            file.write(chunk)
+
+
+class Indexes:
+    def __init__(self, disk: Disk, store: Store | None) -> None:
+        self._disk = disk
+        self._store = store
+        self._open: weakref.WeakKeyDictionary[Part, PartIndex] = weakref.WeakKeyDictionary()
+        self._providing = threading.RLock()
+        self._latest: tuple[Snapshot, Corpus] | None = None
+        # The segments that a running import has published, and will index before it returns.
+        self.awaited: set[int] = set()
+        # Replaced whenever an index file is, since the new file has the old one's name.
+        self._generation = object()
+
+    def files_of(self, snapshot: Snapshot) -> set[Hashable]:
+        """Identifies the files that a reader of the snapshot opens now."""
+        return {*snapshot.manifest.segments, *snapshot.manifest.logs, self._generation}
+
+    def corpus(self, snapshot: Snapshot, task: Task) -> Corpus:
+        total = len(snapshot.parts)
+        parts = [self.of(part, Step(task, "Indexing", n, total)) for n, part in enumerate(snapshot.parts)]
+        latest = self._latest
+        if latest is None or latest[0] is not snapshot or latest[1].index.parts != parts:
+            corpus = Corpus(Index(snapshot.catalog, parts), latest[1] if latest else None)
+            self._latest = latest = snapshot, corpus
+        return latest[1]
+
+    def of(self, part: Part, task: Task = UNATTENDED) -> PartIndex | None:
+        """None while an import has yet to index the part."""
+        if found := self._open.get(part):
+            return found
+        if not isinstance(part, Segment):
+            return self._open.setdefault(part, PartIndex.in_memory(part))
+        if part.number in self.awaited:
+            return None
+        with holding(self._providing, task):
+            if part not in self._open:
+                try:
+                    self._open[part] = self._read(part)
+                except (OSError, StaleIndex):
+                    self.rebuild(part, task)
+            return self._open[part]
+
+    def rebuild(self, segment: Segment, task: Task, worker: Worker | None = None) -> None:
+        """If the index cannot be stored, as on a full disk or without the lock, it is kept in memory."""
+        if self._store is not None:
+            with contextlib.suppress(OSError, StoreFailure), self.drafting() as draft:
+                if worker is None and segment.text_bytes <= INLINE_BYTES:
+                    write_index(self._disk, segment, segment.stamp, draft)
+                else:
+                    with contextlib.nullcontext(worker) if worker else contextlib.closing(Worker()) as chosen:
+                        name, stamp = segment.file.name, segment.stamp
+                        chosen.call(_write_for, self._disk, name, stamp, draft, task=task)
+                if self.install(segment, draft):
+                    return
+        self._open[segment] = PartIndex.in_memory(segment)
+
+    def replace(self, stale: Readable, task: Task) -> None:
+        with self._providing:
+            for part, index in list(self._open.items()):
+                if index.file is stale and isinstance(part, Segment):
+                    self.rebuild(part, task)
+
+    def install(self, segment: Segment, draft: str) -> bool:
+        """False if the segment has been replaced meanwhile: its words must not come back to the disk."""
+        assert self._store is not None
+        with self._store.exclusive():
+            if segment not in self._store.snapshot.segments:
+                return False
+            self._disk.rename(draft, files.numbered(segment.number, files.INDEX))
+            self._generation = object()
+            self._open[segment] = self._read(segment)
+            return True
+
+    @contextlib.contextmanager
+    def drafting(self) -> Iterator[str]:
+        draft = files.temp_name()
+        try:
+            yield draft
+        finally:
+            files.discard(self._disk, draft)
+
+    @contextlib.contextmanager
+    def swapping(self) -> Iterator[None]:
+        """Have searches wait for an index that is about to be installed, rather than make it themselves."""
+        with self._providing:
+            yield
+            self._latest = None
+
+    def _read(self, segment: Segment) -> PartIndex:
+        index = PartIndex(self._disk.open(files.numbered(segment.number, files.INDEX)), segment.stamp)
+        if len(index.lengths) != len(segment.table.flags):
+            raise StaleIndex(index.file, f"{index.file.name} does not fit its segment")
+        return index

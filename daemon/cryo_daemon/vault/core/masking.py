@@ -1,0 +1,33 @@
+"""Hiding secrets in what goes to an AI client."""
+
+from collections.abc import Iterator, Sequence
+
+from cryo_daemon.store.records import Entry, entry_of, message_of
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.text.redaction import Redactor
+from cryo_daemon.vault.core import tool_call_lookback
+from cryo_protocol.sessions import Message
+
+
+class Masking:
+    def __init__(self, redactor: Redactor, snapshot: Snapshot) -> None:
+        self.redactor = redactor
+        self._snapshot = snapshot
+
+    @property
+    def rules(self) -> Redactor:
+        return self.redactor
+
+    def text(self, text: str) -> str:
+        return self.redactor.text(text)
+
+    def entry(self, entries: Sequence[Entry], index: int, key: str, number: int) -> Entry:
+        """`entries[index]`, which has this number in the conversation with this key."""
+
+        def preceding() -> Iterator[Message]:
+            yield from (message_of(entries[before]) for before in reversed(range(index)))
+            yield from tool_call_lookback.stored_before(self._snapshot, key, number - index)
+
+        message = message_of(entries[index])
+        [masked] = self.redactor.messages([message], tool_call_lookback.calls_of([message], preceding()))
+        return entries[index] if masked is message else entry_of(masked)

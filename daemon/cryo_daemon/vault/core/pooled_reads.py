@@ -1,0 +1,200 @@
+"""Running a read in a pooled worker, on the very snapshot that the caller holds.
+
+The disk may have moved on since the snapshot was taken, so the worker does not look there for what is live.
+
+1. The daemon sends a `View`: which segments the snapshot has, and how far its log reached.
+2. The worker opens each segment and index that it does not have open already. If a merge or a purge has
+   removed the file, it reads through the daemon, whose snapshot still holds the file open.
+3. The log's content comes from the daemon's memory, and only when the view has changed. The log file may
+   have been flushed away, or may end in a write that was never acknowledged.
+
+The worker keeps its vault, with its indexes and caches, for the next job. `worker_pool.py` says for how long.
+"""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, msgpack
+
+from cryo_daemon.index.vectors import FILE_NAME as VECTORS_NAME
+from cryo_daemon.store import files
+from cryo_daemon.store.disk import Disk, Readable
+from cryo_daemon.store.losses import Loss
+from cryo_daemon.store.manifest import Manifest
+from cryo_daemon.store.part import ConversationNumbers
+from cryo_daemon.store.records import Piece
+from cryo_daemon.store.segment import Segment
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.tail import Memtable
+from cryo_daemon.vault.core.audience import Audience
+from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.core.worker_pool import Lease
+
+_PIECES = msgpack.Decoder(list[Piece])
+
+
+class View(Struct, frozen=True):
+    """Equal for snapshots of one store that have the same content."""
+
+    manifest: Manifest
+    # Each segment's number and stamp.
+    segments: tuple[tuple[int, bytes], ...]
+    log_stamps: tuple[bytes, ...]
+    log_bytes: int
+    losses: tuple[Loss, ...]
+
+
+def run(reader: Reader, function: Callable[..., Any], arguments: tuple[object, ...], host: object) -> Any:
+    """`function(reader, host, *arguments)` in a worker. Damage that it meets is noted on `reader`."""
+    vault, snapshot = reader.vault, reader.snapshot
+    segments = tuple((segment.number, segment.origin.stamp) for segment in snapshot.segments)
+    view = View(snapshot.manifest, segments, snapshot.tail.logs, snapshot.log_bytes, snapshot.losses)
+    with vault.pool.lease(vault.indexes.files_of(snapshot), reader.task) as lease:
+        result, damage = lease.worker.call(
+            _run_here,
+            vault.folder,
+            view,
+            set(vault.indexes.awaited),
+            reader.audience,
+            function,
+            arguments,
+            host=_Host(reader, lease, host),
+            task=reader.task,
+        )
+    for finding in damage:
+        reader.note(finding)
+    return result
+
+
+class _Host:
+    """The daemon's side. It serves the snapshot, and passes any other call on to the job's own host."""
+
+    def __init__(self, reader: Reader, lease: Lease, host: object) -> None:
+        self._reader, self._lease, self._host = reader, lease, host
+        self._files: dict[str, Readable] = {}
+
+    def snapshot_tail(self) -> bytes:
+        return msgpack.encode(
+            [piece for each in self._reader.snapshot.tail.by_key.values() for piece in each]
+        )
+
+    def snapshot_file_size(self, name: str) -> int | None:
+        file = self._file(name)
+        return file.size if file else None
+
+    def snapshot_file_read(self, name: str, offset: int, length: int) -> bytes:
+        file = self._file(name)
+        return file.read(offset, length) if file else b""
+
+    def _file(self, name: str) -> Readable | None:
+        reader = self._reader
+        for segment in () if name in self._files else reader.snapshot.segments:
+            if name == segment.file.name:
+                self._files[name] = segment.file
+            elif name == files.numbered(segment.number, files.INDEX):  # noqa: SIM102
+                if index := reader.vault.indexes.of(segment, reader.task):
+                    self._files[name] = index.file
+        return self._files.get(name)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        def call(*positional: object, **named: object) -> Any:
+            with self._lease.blocked():
+                return getattr(self._host, name)(*positional, **named)
+
+        return call
+
+
+# The rest runs in a worker, where `host` stands for the `_Host` of the current job.
+
+
+class _DaemonFile:
+    def __init__(self, host: _Host, name: str) -> None:
+        if (size := host.snapshot_file_size(name)) is None:
+            raise FileNotFoundError(name)
+        self._host = host
+        self.name, self.size = name, size
+
+    def read(self, offset: int, length: int) -> bytes:
+        return self._host.snapshot_file_read(self.name, offset, length)
+
+
+class _SnapshotDisk(Disk):
+    host: _Host
+
+    def open(self, name: str) -> Readable:
+        try:
+            return super().open(name)
+        except OSError:
+            return _DaemonFile(self.host, name)
+
+
+class _WorkerVault(Vault):
+    """A read-only vault that shows whichever snapshot it was last given."""
+
+    disk: _SnapshotDisk
+
+    def __init__(self, folder: Path) -> None:
+        slots = ConversationNumbers()
+        super().__init__(_SnapshotDisk(folder), Snapshot(slots, Manifest(), (), Memtable(slots, ()), 0, ()))
+        self._view: View | None = None
+        self._segments: dict[tuple[int, bytes], Segment] = {}
+        self._vectors_version = self._stat_vectors()
+
+    def show(self, host: _Host, view: View) -> None:
+        self.disk.host = host
+        if view != self._view:
+            slots = self.snapshot.slots
+            self._segments = {key: self._segments.get(key) or self._open(*key) for key in view.segments}
+            segments = tuple(self._segments.values())
+            tail = Memtable(slots, view.log_stamps).extended(_PIECES.decode(host.snapshot_tail()))
+            self._content = Snapshot(slots, view.manifest, segments, tail, view.log_bytes, view.losses)
+            self._view = view
+        # Vectors are no part of a snapshot: a search in the daemon also uses the latest.
+        if (version := self._stat_vectors()) != self._vectors_version:
+            from cryo_daemon.vault.embeddings import vector_file
+
+            vector_file.vector_file_of(self).read_again()
+            self._vectors_version = version
+
+    def _open(self, number: int, stamp: bytes) -> Segment:
+        name, slots = files.numbered(number, files.SEGMENT), self.snapshot.slots
+        segment = Segment(number, self.disk.open(name), slots)
+        if segment.origin.stamp != stamp:
+            # Another file has taken its name.
+            segment = Segment(number, _DaemonFile(self.disk.host, name), slots)
+        return segment
+
+    def _stat_vectors(self) -> tuple[int, int, int] | None:
+        with contextlib.suppress(OSError):
+            status = os.stat(self.folder / VECTORS_NAME)
+            return status.st_ino, status.st_size, status.st_mtime_ns
+        return None
+
+
+_worker_vault = functools.cache(_WorkerVault)
+
+
+def _run_here(
+    host: _Host,
+    folder: Path,
+    view: View,
+    unindexed: set[int],
+    audience: Audience,
+    function: Callable[..., Any],
+    arguments: tuple[object, ...],
+) -> tuple[Any, list[str]]:
+    vault = _worker_vault(folder)
+    vault.show(host, view)
+    vault.indexes.awaited = unindexed
+    reader = Reader(vault, vault.snapshot, UNATTENDED, audience)
+    reader.is_in_worker = True
+    # These differ from the caller's if a table was damaged after the daemon had read it.
+    for loss in (loss for segment in vault.snapshot.segments for loss in segment.losses):
+        reader.note(str(loss))
+    return function(reader, host, *arguments), reader.damage

@@ -1,0 +1,100 @@
+"""The settings that say what is kept off the disk, and what is kept from AI clients."""
+
+import functools
+import os
+import time
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from cryo_daemon.vault.core.settings import BadSettings, Settings
+from cryo_protocol.errors import BadInput
+
+if TYPE_CHECKING:
+    from cryo_daemon.text.redaction import Redactor
+
+# A folder's own time says nothing of the files in it, so it is read again this often.
+_FOLDER_SECONDS = 10
+
+
+class Privacy(Struct, frozen=True):
+    # Whether AI clients may see chats between people, and conversations marked private.
+    share_people: bool = False
+    share_private: bool = False
+    # By importer: whether it is redacted before it is stored. Unless named here, coding agents' are.
+    redact: dict[str, bool] = {}
+    # Files or folders whose keys are redacted, and masked, wherever they turn up.
+    known_secrets: tuple[str, ...] = ()
+
+
+def privacy(settings: Settings) -> Privacy:
+    """Raises `BadSettings` also if one of these settings stands elsewhere, where it would protect nothing."""
+    tables = {name: table for name, table in settings.tables().items() if name != "privacy"}
+    if misplaced := next(_protective_keys(tables), None):
+        raise BadSettings(
+            f"{settings.path}: there is no setting {'.'.join(misplaced)}; "
+            f"{misplaced[-1].lower()} belongs under [privacy]"
+        )
+    return privacy_source(settings).section("privacy", Privacy)
+
+
+def privacy_source(settings: Settings) -> Settings:
+    """A backup, or a store that was copied from one, keeps the old privacy settings until it has its own."""
+    is_inherited = "privacy" not in settings.tables() and "privacy" in settings.backed_up.tables()
+    return settings.backed_up if is_inherited else settings
+
+
+def _protective_keys(table: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    if isinstance(table, dict):
+        for key, value in table.items():
+            if key.lower().replace("-", "_") in ("known_secrets", "redact"):
+                yield (*path, key)
+            yield from _protective_keys(value, (*path, key))
+    elif isinstance(table, list):
+        for item in table:
+            yield from _protective_keys(item, path)
+
+
+def redacted_importers(settings: Settings) -> dict[str, bool]:
+    """`redact` under the importers' own names. A misspelt one must not leave secrets in unnoticed."""
+    if not (chosen := privacy(settings).redact):
+        return {}
+    from cryo_daemon.ingest import registry
+
+    try:
+        return {registry.importer_named(name).name: value for name, value in chosen.items()}
+    except BadInput as error:
+        raise BadSettings(f"{settings.path}: the setting privacy.redact is wrong: {error}") from None
+
+
+def redactor(settings: Settings, known_secrets: Collection[str] = ()) -> "Redactor":
+    """Knows these secrets and the configured ones. Raises `BadSettings` if those cannot be read."""
+    paths = [settings.path.parent / os.path.expanduser(path) for path in privacy(settings).known_secrets]
+    try:
+        configured = _configured(tuple((path, _version(path)) for path in paths))
+    except BadInput as error:
+        file = privacy_source(settings).path
+        raise BadSettings(f"{error}. It is named by privacy.known_secrets in {file}.") from None
+    return configured.knowing(known_secrets) if known_secrets else configured
+
+
+@functools.lru_cache(1)
+def _configured(versions: tuple[tuple[Path, object], ...]) -> "Redactor":
+    from cryo_daemon.text.redaction import Redactor, collect_known_secrets
+
+    return Redactor(collect_known_secrets(path for path, _ in versions))
+
+
+def _version(path: Path) -> object:
+    try:
+        facts = path.stat()
+    except OSError:
+        return None
+    return (
+        facts.st_size,
+        facts.st_ctime_ns,
+        facts.st_mtime_ns,
+        path.is_dir() and time.time() // _FOLDER_SECONDS,
+    )

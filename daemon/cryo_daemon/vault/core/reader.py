@@ -1,0 +1,249 @@
+"""One request's view of the archive: an immutable snapshot, as much of it as its audience may see."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.conversation import Conversation
+from cryo_daemon.store.records import CONVERSATION, message_of
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.table import HIDDEN, NO_TIME
+from cryo_daemon.vault.core import filter_masks, privacy
+from cryo_daemon.vault.core.audience import Audience, Visibility
+from cryo_daemon.vault.core.task import Task
+from cryo_protocol.archive import Filters, Summary
+from cryo_protocol.errors import BadInput, Damaged, NotFound
+from cryo_protocol.sessions import Message, Session
+
+if TYPE_CHECKING:
+    from cryo_daemon.vault.core.masking import Masking
+    from cryo_daemon.vault.core.vault import Vault
+
+T = TypeVar("T")
+
+_PREVIEW_CHARACTERS = 240
+_CANDIDATES_LISTED = 5
+
+
+class Reader:
+    """For one thread. It steps over damage and notes it: the front end gives what it has, then fails."""
+
+    def __init__(self, vault: "Vault", snapshot: Snapshot, task: Task, audience: Audience) -> None:
+        self.vault = vault
+        self.snapshot = snapshot
+        self.task = task
+        self.audience = audience
+        self.is_in_worker = False
+        self._damage = met = dict.fromkeys(map(str, snapshot.losses))
+        # Not a method: conversations keep it, and a cycle would keep replaced segments open.
+        self.note: Callable[[Damaged | str], None] = lambda damage: met.setdefault(str(damage))
+        self._last: Conversation | None = None
+
+    @property
+    def damage(self) -> list[str]:
+        return list(self._damage)
+
+    @functools.cached_property
+    def masking(self) -> "Masking | None":
+        if not self.audience.masked:
+            return None
+        from cryo_daemon.vault.core.masking import Masking
+
+        return Masking(privacy.redactor(self.vault.settings), self.snapshot)
+
+    @functools.cached_property
+    def visible(self) -> Array:
+        """By slot: the conversations that exist for this audience."""
+        return self._sight.mask()
+
+    def passing(self, filters: Filters) -> Array:
+        """By slot: the visible conversations that pass the filters."""
+        mask = self.masking.text if filters.projects and self.masking else str
+        return filter_masks.filter_mask(self.snapshot.catalog, self.visible, filters, mask)
+
+    def resolve(self, id_or_prefix: str) -> str:
+        """The id itself, or the only one that starts so. Raises `NotFound`, or `BadInput` if several do."""
+        with contextlib.suppress(NotFound):
+            return self.conversation(id_or_prefix).key[1:]
+        found = self.ids_starting(id_or_prefix, self.visible)
+        if not found:
+            raise NotFound(f"Session not found: {id_or_prefix}")
+        return _only_id(id_or_prefix, found)
+
+    def ids_starting(self, prefix: str, among: Array) -> list[str]:
+        start = CONVERSATION + prefix
+        found = {
+            key[1:]
+            for part in self.snapshot.parts
+            for row, key in enumerate(part.table.keys)
+            if key.startswith(start) and among[part.slots[row]]
+        }
+        return sorted(found) if prefix else []
+
+    def conversation(self, id: str) -> Conversation:
+        self.task.check()
+        if self._last is None or self._last.key != CONVERSATION + id:
+            found = self.snapshot.conversation(CONVERSATION + id, self.note)
+            if found is None or not self._sight.sees(found.labels):
+                raise NotFound(f"Session not found: {id}")
+            self._last = found
+        return self._last
+
+    def slot(self, id: str) -> int:
+        slot = self.snapshot.slots.find(self.conversation(id).key)
+        assert slot is not None
+        return slot
+
+    def summary(self, id: str) -> Summary:
+        return self.summarise(self.slot(id), preview=True)
+
+    def summarise(self, slot: int, *, preview: bool = False) -> Summary:
+        catalog = self.snapshot.catalog
+        key, title, labels = catalog.describe(slot)
+        created_at, latest_at = catalog.created_at.item(slot), catalog.latest_at.item(slot)
+        summary = Summary(
+            key[1:],
+            self._masked(title),
+            labels.source,
+            labels.model,
+            self._masked(labels.project),
+            None if created_at == NO_TIME else created_at,
+            None if latest_at == NO_TIME else latest_at,
+            catalog.shown_counts.item(slot),
+        )
+        if preview and (first := next(self.messages(summary.id), None)):
+            summary.preview = first.content[:_PREVIEW_CHARACTERS]
+        return summary
+
+    def header(self, id: str) -> Session:
+        stored = self.conversation(id)
+        head = stored.head
+        session = Session(
+            id,
+            head.title,
+            head.source,
+            head.model,
+            head.created_at,
+            head.metadata_json,
+            [],
+            head.updated_at,
+            head.project,
+            head.parent,
+            head.importer,
+            head.people,
+            self._sight.is_marked_private(stored.labels),
+        )
+        return self.masking.redactor.session(session) if self.masking else session
+
+    def numbers(
+        self,
+        id: str,
+        *,
+        hidden: bool = False,
+        branches: bool = False,
+        first: int | None = None,
+        last: int | None = None,
+    ) -> list[int]:
+        """The thread in order, then the branches; `first` and `last` bound the numbers. Decodes no text."""
+        on_thread, off_thread = self._select(id, hidden, branches, first, last)
+        return [*on_thread.tolist(), *off_thread.tolist()]
+
+    def messages(
+        self,
+        id: str,
+        *,
+        hidden: bool = False,
+        branches: bool = False,
+        first: int | None = None,
+        last: int | None = None,
+    ) -> Iterator[Message]:
+        """The messages that `numbers` selects, decoded as they are reached."""
+        conversation = self.conversation(id)
+        on_thread, off_thread = self._select(id, hidden, branches, first, last)
+        yield from self.messages_at(conversation, on_thread.tolist())
+        for message in self.messages_at(conversation, off_thread.tolist()):
+            message.branch = True
+            yield message
+
+    def messages_at(self, conversation: Conversation, numbers: Sequence[int]) -> Iterator[Message]:
+        for number, entries, index in conversation.locate(numbers):
+            masked = self.masking.entry(entries, index, conversation.key, number) if self.masking else None
+            yield message_of(masked or entries[index], number)
+
+    def session(
+        self,
+        id: str,
+        *,
+        hidden: bool = True,
+        branches: bool = True,
+        first: int | None = None,
+        last: int | None = None,
+    ) -> Session:
+        """By default all of it, and then its branches' order does not depend on when they arrived."""
+        session = self.header(id)
+        if hidden and branches and first is None and last is None:
+            session.messages = list(self.every_message(id))
+        else:
+            session.messages = list(
+                self.messages(id, hidden=hidden, branches=branches, first=first, last=last)
+            )
+        return session
+
+    def every_message(self, id: str) -> Iterator[Message]:
+        """The thread, then the branches in an order that is the same in every store, with `follows` set."""
+        conversation, thread = self.conversation(id), []
+        on_thread, off_thread, _ = conversation.layout()
+        for message in self.messages_at(conversation, on_thread.tolist()):
+            thread.append(message.number or 0)
+            yield message
+        if len(off_thread):
+            from cryo_daemon.vault.core.branch_order import canonical_order
+
+            follows = canonical_order(conversation, thread, off_thread.tolist())
+            for message in self.messages_at(conversation, list(follows)):
+                message.branch, message.follows = True, follows[message.number or 0]
+                yield message
+
+    def text_bytes(self, ids: Sequence[str]) -> int:
+        slots = [slot for id in ids if (slot := self.snapshot.slots.find(CONVERSATION + id)) is not None]
+        sizes = self.snapshot.catalog.text_bytes
+        return int(sizes[[slot for slot in slots if slot < len(sizes)]].sum())
+
+    def offload(self, function: Callable[..., T], *arguments: object, host: object = None) -> T:
+        """`function(reader, host, *arguments)` in a worker, on this snapshot and for this audience."""
+        if self.vault.is_read_only:  # No daemon is being held up.
+            self.is_in_worker = True
+            return function(self, host, *arguments)
+        from cryo_daemon.vault.core import pooled_reads
+
+        result: T = pooled_reads.run(self, function, arguments, host)
+        return result
+
+    def _select(
+        self, id: str, hidden: bool, branches: bool, first: int | None, last: int | None
+    ) -> tuple[Array, Array]:
+        on_thread, off_thread, flags = self.conversation(id).layout(first or 1, last)
+        if not branches:
+            off_thread = off_thread[:0]
+        if hidden:
+            return on_thread, off_thread
+        return on_thread[flags[on_thread] & HIDDEN == 0], off_thread[flags[off_thread] & HIDDEN == 0]
+
+    @functools.cached_property
+    def _sight(self) -> Visibility:
+        allowed = privacy.privacy(self.vault.settings) if self.audience.masked else None
+        return Visibility(self.audience, allowed, self.snapshot)
+
+    def _masked(self, text: str | None) -> str | None:
+        return self.masking.text(text) if text and self.masking else text
+
+
+def _only_id(prefix: str, found: Sequence[str]) -> str:
+    if len(found) > 1:
+        more = f" and {len(found) - _CANDIDATES_LISTED} more" if len(found) > _CANDIDATES_LISTED else ""
+        raise BadInput(
+            f"Several sessions' ids start with {prefix}: {', '.join(found[:_CANDIDATES_LISTED])}{more}"
+        )
+    return found[0]

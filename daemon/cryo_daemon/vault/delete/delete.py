@@ -1,0 +1,144 @@
+"""Deleting, purging and the private mark.
+
+Deleting sets a mark, which hides a conversation and keeps watched folders from bringing it back.
+Purging first writes a tombstone (`tombstones.py`), and then removes the bytes.
+"""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from msgspec import Struct, structs
+
+from cryo_daemon.ingest.legacy.files import legacy_state
+from cryo_daemon.store.draft import Transaction
+from cryo_daemon.store.records import CONVERSATION, Piece
+from cryo_daemon.store.table import NO_TIME
+from cryo_daemon.store.tree import Tree, now
+from cryo_daemon.vault.admin import backup
+from cryo_daemon.vault.core.audience import Audience
+from cryo_daemon.vault.core.filter_masks import with_subagents, within
+from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.rewrite import scrub, tombstones
+from cryo_daemon.vault.write import admission, incremental
+from cryo_protocol.archive import Filters, Summary
+from cryo_protocol.errors import DaemonFailure, Damaged, Refused, StoreFailure
+
+# For a reader that sees deleted conversations too.
+WITH_DELETED = Audience(deleted=True)
+
+
+class Purged(Struct):
+    # Set-aside damage that was removed, because it may have held them.
+    set_aside: list[str]
+    # Where copies may remain, out of the archive's reach.
+    importers: list[str]
+    legacy_files: list[str]
+    backups: list[str]
+    sources: list[str]
+
+
+def select_with_subagents(
+    reader: Reader, ids: Sequence[str], filters: Filters, *, deleted: bool | None = None
+) -> list[Summary]:
+    """Those of the ids (of all, if none is given) that pass the filters, with their subagents.
+
+    Dates are stricter than in a search: all of a conversation's times must be within them, and it
+    must have one. `deleted` keeps only those that are, or are not.
+    """
+    catalog = reader.snapshot.catalog
+    chosen = reader.passing(structs.replace(filters, after=None, before=None))
+    if ids:
+        named = np.zeros(catalog.size, bool)
+        named[[reader.slot(reader.resolve(one)) for one in ids]] = True
+        chosen = chosen & named
+    if filters.after is not None or filters.before is not None:
+        times = catalog.times()
+        inside = within(times, filters)
+        chosen = chosen & catalog.holders(inside) & ~catalog.holders(~inside & (times != NO_TIME))
+    chosen = with_subagents(catalog, chosen) & reader.visible
+    if deleted is not None:
+        chosen = chosen & catalog.where(lambda labels: labels.deleted == deleted)
+    slots = np.flatnonzero(chosen)
+    return [reader.summarise(slot) for slot in slots[np.argsort(catalog.recency[slots])].tolist()]
+
+
+def private_sessions(reader: Reader) -> list[Summary]:
+    marked = reader.visible & reader.snapshot.catalog.where(lambda labels: labels.private)
+    return [reader.summarise(slot) for slot in np.flatnonzero(marked).tolist()]
+
+
+def delete_sessions(vault: Vault, ids: Sequence[str]) -> None:
+    _mark(vault, ids, "deleted", True)
+
+
+def undelete_sessions(vault: Vault, ids: Sequence[str]) -> None:
+    def edit(draft: Transaction) -> None:
+        for tree in filter(None, (draft.existing(CONVERSATION + id) for id in ids)):
+            grave = admission.tombstone_in_force(draft, tree.key)
+            if grave and tombstones.is_unfinished(tree.head, grave.head):
+                raise Refused(f"{tree.key[1:]} is partly purged already, and cannot be brought back.")
+            admission.revive(draft, tree, grave)
+
+    vault.commit(edit)
+
+
+def set_private(vault: Vault, ids: Sequence[str], private: bool) -> None:
+    _mark(vault, ids, "private", private)
+
+
+def purge_sessions(vault: Vault, ids: Sequence[str], task: Task) -> Purged:
+    keys = [CONVERSATION + id for id in ids]
+    stored = filter(None, map(vault.snapshot.conversation, keys))
+    importers = sorted({conversation.labels.importer or "native" for conversation in stored})
+    source_files = incremental.files_holding(vault, keys)
+    set_aside = purge_keys(vault, keys, task)
+    legacy_files = [str(vault.folder / name) for name in legacy_state(vault.folder)]
+    return Purged(set_aside, importers, legacy_files, backup.known_backups(vault), source_files)
+
+
+def purge_keys(vault: Vault, keys: Collection[str], task: Task) -> list[str]:
+    """Remove these keys, of any name space, to the last byte. Returns the set-aside files removed."""
+
+    def begin(draft: Transaction) -> Collection[str]:
+        for tree in filter(None, map(draft.existing, keys)):
+            tombstones.begin_purge(draft, tree)
+        return keys
+
+    try:
+        with vault.rewrites.foreground(task), vault.store.purging(lambda: vault.commit(begin)):
+            incremental.forget(vault, keys)
+            return scrub.scrub(vault, keys, _drop, task, "Purging")
+    except (StoreFailure, Damaged, DaemonFailure) as failure:
+        raise type(failure)(f"{str(failure).rstrip('.')}. {_state_of_purge(vault, keys)}") from None
+
+
+def _state_of_purge(vault: Vault, keys: Collection[str]) -> str:
+    stored = {key for key in keys if vault.snapshot.revision(key)}
+    if stored and stored.isdisjoint(tombstones.unfinished(vault.snapshot)):
+        return "Nothing was purged."
+    return (
+        "The purge has begun: the text is hidden and cannot be brought back, but may still be on the disk. "
+        "Once the cause is mended, the daemon finishes the purge by itself."
+    )
+
+
+def _drop(piece: Piece) -> None:
+    return None
+
+
+def _mark(vault: Vault, ids: Sequence[str], mark: str, value: bool) -> None:
+    def edit(draft: Transaction) -> None:
+        for tree in filter(None, (draft.existing(CONVERSATION + id) for id in ids)):
+            _set(draft, tree, mark, value)
+
+    vault.commit(edit)
+
+
+def _set(draft: Transaction, tree: Tree, mark: str, value: bool) -> None:
+    before: int = getattr(tree.head, mark)
+    if (before > 0) != value:
+        # Later than the mark that it replaces, even if that was set by a clock that runs ahead.
+        moment = max(now(), abs(before) + 1)
+        draft.add(tree.amend(**{mark: moment if value else -moment}))

@@ -1,0 +1,120 @@
+"""A vault's vectors: read once, kept in memory, and changed on disk first."""
+
+import contextlib
+import threading
+from collections.abc import Collection
+
+import numpy as np
+
+from cryo_daemon.index import vectors
+from cryo_daemon.index.vectors import FILE_NAME, Header, Rows, Vectors
+from cryo_daemon.recall.placement import Owners, VectorMapping
+from cryo_daemon.store import files
+from cryo_daemon.store.disk import Disk
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.vault.core.per_vault import PerVault
+from cryo_daemon.vault.core.priority_lock import PriorityLock
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.embeddings.model_worker import WarmModel
+
+_NO_ROWS = vectors.joined([], 0)
+
+
+class VectorFile:
+    """Safe from any thread."""
+
+    def __init__(self, disk: Disk) -> None:
+        self.model = WarmModel()
+        # Whoever embeds takes a turn.
+        self.turns = PriorityLock()
+        # Counts the times that vectors were removed. What was read for embedding before one is stale.
+        self.removals = 0
+        self._disk = disk
+        self._lock = threading.RLock()
+        self._is_read = False
+        self._vectors: Vectors | None = None
+        self._owners: Owners | None = None
+        self._placed: VectorMapping | None = None
+
+    @property
+    def content(self) -> Vectors | None:
+        """None until `cryo embed` has been run."""
+        if not self._is_read:
+            with self._lock, contextlib.suppress(OSError):
+                if not self._is_read:
+                    self._vectors = vectors.read(self._disk.open(FILE_NAME))
+            self._is_read = True
+        return self._vectors
+
+    def read_again(self) -> None:
+        """For a process that only reads, once the daemon has changed the file."""
+        with self._lock:
+            self._is_read, self._vectors = False, None
+
+    def placed(self, snapshot: Snapshot) -> VectorMapping:
+        with self._lock:
+            rows, placed = self.content.rows if self.content else _NO_ROWS, self._placed
+            if placed is None or placed.catalog is not snapshot.catalog or placed.rows is not rows:
+                self._owners = Owners(snapshot, rows, self._owners)
+                self._placed = placed = VectorMapping(snapshot, rows, self._owners)
+            return placed
+
+    def start(self, header: Header) -> None:
+        """Discard any vectors, and be ready for those of this model."""
+        with self._lock:
+            self._replace(Vectors(header, vectors.joined([], header.width)))
+
+    def append(self, rows: Rows, removals: int) -> bool:
+        """False, and nothing is added, if vectors have been removed since `removals` was read."""
+        with self._lock:
+            if removals != self.removals or (old := self.content) is None:
+                return False
+            joined = vectors.joined([old.rows, rows], old.header.width)
+            self._extend(old._replace(rows=joined, batches=old.batches + 1), vectors.batch_frame(rows))
+            return True
+
+    def keep_up(self) -> None:
+        with self._lock:
+            if (old := self.content) and not old.keeps_up:
+                self._extend(old._replace(keeps_up=True), vectors.caught_up_frame())
+
+    def remove(self, keys: Collection[str] | None) -> None:
+        """Leave no byte of these conversations' vectors; with None, of any."""
+        with self._lock:
+            self.removals += 1
+            if keys is None or (old := self.content) is None:
+                with files.explaining(self._disk):
+                    if FILE_NAME in self._disk.names():
+                        self._disk.remove(FILE_NAME)
+                        self._disk.sync_folder()
+                self._vectors = self._owners = self._placed = None
+                return
+            doomed = np.array([owner.key in keys for owner in old.rows.owners], bool)
+            if doomed.any() or not old.is_sound:
+                self._replace(old._replace(rows=old.rows.select(np.flatnonzero(~doomed[old.rows.owner_of]))))
+
+    def _extend(self, new: Vectors, frame: bytes) -> None:
+        if new.is_scattered or not new.is_sound:
+            self._replace(new)
+            return
+        assert self._vectors is not None
+        # Until the write is known to have ended well, the file may end in half a frame.
+        self._vectors = self._vectors._replace(is_sound=False)
+        with files.explaining(self._disk), contextlib.suppress(FileNotFoundError):
+            with contextlib.closing(self._disk.append(FILE_NAME)) as file:
+                file.write(frame)
+                file.sync()
+            self._vectors = new
+            return
+        self._replace(new)
+
+    def _replace(self, new: Vectors) -> None:
+        with files.explaining(self._disk):
+            files.replace(self._disk, FILE_NAME, vectors.whole_file(new))
+        self._vectors, self._is_read = new._replace(batches=0, is_sound=True), True
+        self._owners = self._placed = None
+
+
+@PerVault
+def vector_file_of(vault: Vault) -> VectorFile:
+    return VectorFile(vault.disk)

@@ -1,0 +1,124 @@
+"""A store's memories and audit pages, decoded and kept up to date."""
+
+import contextlib
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+
+from cryo_daemon.store.records import AUDIT, MEMORY, Head
+from cryo_daemon.store.segment import Segment
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.vault.memory import SPACES
+from cryo_daemon.vault.memory.codec import PAGE, RECORD, AuditPage
+from cryo_daemon.vault.memory.rules.record_index import RecordIndex
+from cryo_daemon.vault.memory.rules.records import Record
+from cryo_protocol.errors import Damaged
+
+
+class MemoryCache:
+    """Following a commit costs only what the log holds."""
+
+    def __init__(self) -> None:
+        self.ledger = RecordIndex()
+        self.pages: dict[str, AuditPage] = {}
+        # The hashes of the events that no other follows.
+        self.tips: set[str] = set()
+        # By key: why its latest state cannot be read. Such a record is absent, never shown as it once was.
+        self.damage: dict[str, str] = {}
+        self._followed: set[str] = set()
+        self._revisions: dict[str, int] = {}
+        self._segments: tuple[Segment, ...] = ()
+        # For each of those: the revision and row of each key's latest piece.
+        self._rows: dict[Segment, dict[str, tuple[int, int]]] = {}
+        self._tail: object = None
+
+    def follow(self, snapshot: Snapshot) -> "MemoryCache":
+        """This mirror, brought up to a later snapshot; or a new one, if anything has been taken out."""
+        changed: dict[str, tuple[int, Head | tuple[Segment, int]]] = {}
+
+        def offer(key: str, revision: int, head: Head | tuple[Segment, int]) -> None:
+            if revision > (changed[key][0] if key in changed else self._revisions.get(key, 0)):
+                changed[key] = revision, head
+
+        if snapshot.segments != self._segments:
+            known = self._rows
+            self._rows = {s: known[s] if s in known else _latest_rows(s) for s in snapshot.segments}
+            self._segments = snapshot.segments
+            if self._has_lost_any(snapshot):
+                return MemoryCache().follow(snapshot)
+            for segment in (segment for segment in snapshot.segments if segment not in known):
+                for key, (revision, row) in self._rows[segment].items():
+                    offer(key, revision, (segment, row))
+        if snapshot.tail is not self._tail:
+            self._tail = snapshot.tail
+            for key, pieces in snapshot.tail.by_key.items():
+                if self._revisions.get(key) != pieces[-1].head.revision and key.startswith(SPACES):
+                    offer(key, pieces[-1].head.revision, pieces[-1].head)
+        self._take(changed)
+        return self
+
+    def _has_lost_any(self, snapshot: Snapshot) -> bool:
+        lost = dict(self._revisions)
+        for rows in self._rows.values():
+            for key in [key for key, (revision, _) in rows.items() if revision == lost.get(key)]:
+                del lost[key]
+        return any(snapshot.revision(key) < revision for key, revision in lost.items())
+
+    def _take(self, changed: dict[str, tuple[int, Head | tuple[Segment, int]]]) -> None:
+        records, gone = [], set()
+        for key, state in self._decoded(changed):
+            if isinstance(state, Record):
+                records.append(state)
+            elif isinstance(state, AuditPage):
+                self._take_page(key, state)
+            elif key[1:] in self.ledger.records and key.startswith(MEMORY):
+                gone.add(key[1:])
+        # A ledger can unlearn neither a record nor, after a redaction, its words.
+        known = self.ledger.records
+        if gone or any(
+            record.redacted and record.summary != known.get(record.id, record).summary for record in records
+        ):
+            latest = known | {record.id: record for record in records}
+            self.ledger = RecordIndex(record for id, record in latest.items() if id not in gone)
+            return
+        for record in sorted(records, key=lambda record: record.recorded_at):
+            self.ledger.put(record)
+
+    def _decoded(
+        self, changed: dict[str, tuple[int, Head | tuple[Segment, int]]]
+    ) -> Iterator[tuple[str, Record | AuditPage | None]]:
+        for key, (revision, where) in changed.items():
+            self._revisions[key] = revision
+            self.damage.pop(key, None)
+            state = None
+            try:
+                head = where if isinstance(where, Head) else where[0].piece(where[1]).head
+            except Damaged as damage:
+                self.damage[key] = f"{damage}; it holds {'audit events' if key[0] == AUDIT else key[1:]}"
+            else:
+                if head.deleted <= 0:
+                    with contextlib.suppress(msgspec.DecodeError):
+                        state = (PAGE if key[0] == AUDIT else RECORD).decode(head.metadata_json)
+                    if state is None:
+                        self.damage[key] = f"The memory {key[1:]} is in a form that this release cannot read"
+            yield key, state
+
+    def _take_page(self, key: str, page: AuditPage) -> None:
+        if before := self.pages.get(key):
+            self.tips.discard(before.tip)
+        self.pages[key] = page
+        self._followed.update(page.previous)
+        self.tips.difference_update(page.previous)
+        if page.tip not in self._followed:
+            self.tips.add(page.tip)
+
+
+def _latest_rows(segment: Segment) -> dict[str, tuple[int, int]]:
+    table = segment.table
+    is_ours = np.array([labels.space in SPACES for labels in table.labels], bool)
+    rows = np.flatnonzero(is_ours[table.rows.label])
+    latest: dict[str, tuple[int, int]] = {}
+    for row, revision in zip(rows.tolist(), table.rows.revision[rows].tolist(), strict=True):
+        latest[table.keys[row]] = max(latest.get(table.keys[row], (0, 0)), (revision, row))
+    return latest

@@ -1,0 +1,120 @@
+"""Putting redacted words in the place of a memory's own, here or as another store has them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from cryo_daemon.store.conversation import Conversation
+from cryo_daemon.store.records import MEMORY, Piece
+from cryo_daemon.text.redaction import Redactor
+from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.memory import codec, repository_of
+from cryo_daemon.vault.memory.masking import masker
+from cryo_daemon.vault.memory.rules.change import Change
+from cryo_daemon.vault.memory.rules.records import (
+    MAX_NAME_LENGTH,
+    MAX_SUMMARY_LENGTH,
+    WORDS,
+    Provenance,
+    Record,
+)
+from cryo_daemon.vault.memory.rules.trust import OPERATOR
+from cryo_daemon.vault.rewrite.redaction_patches import is_redaction
+from cryo_daemon.vault.rewrite.scrub import scrub
+
+
+class MemoryText(Struct, frozen=True):
+    """All the free text of a memory: the `WORDS` of its record, its provenance, and its payload."""
+
+    values: tuple[str | tuple[str, ...] | None, ...]
+    provenance: Provenance
+    payload: str
+
+    @classmethod
+    def of(cls, record: Record, payload: str) -> "MemoryText":
+        return cls(tuple(getattr(record, name) for name in WORDS), record.provenance, payload)
+
+    @property
+    def summary(self) -> str:
+        return str(self.values[0])
+
+    @property
+    def texts(self) -> list[str]:
+        values = (*self.values, self.provenance.author_agent, self.provenance.task_id, self.payload)
+        return ["\n".join(value) if isinstance(value, tuple) else value or "" for value in values]
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """What changes in a record that takes them. Its vector was made of the old summary."""
+        changed = {"provenance": self.provenance, "redacted": True, "vector": b"", "vector_model": ""}
+        return {**dict(zip(WORDS, self.values, strict=True)), **changed}
+
+    def redacted(self, redactor: Redactor) -> "MemoryText":
+        def clean(text: str | None, longest: int | None = None) -> str | None:
+            return text and redactor.text(text)[:longest]  # A mark can be longer than its secret.
+
+        values = [
+            tuple(map(redactor.text, value)) if isinstance(value, tuple) else clean(value)
+            for value in self.values[1:]
+        ]
+        source, *names = structs.astuple(self.provenance)
+        return MemoryText(
+            (clean(self.summary, MAX_SUMMARY_LENGTH), *values),
+            Provenance(source, *(clean(name, MAX_NAME_LENGTH) for name in names)),
+            redactor.json_text(self.payload),
+        )
+
+    def are_redaction_of(self, other: "MemoryText") -> bool:
+        """Anything less would let an import put other words into a trusted record."""
+        pairs = zip(self.texts, other.texts, strict=True)
+        return self != other and all(ours == theirs or is_redaction(ours, theirs) for ours, theirs in pairs)
+
+
+def every_text(memory: Conversation) -> list[MemoryText]:
+    """Those of its heads, the latest first. They differ only after a redaction that was interrupted."""
+    payload = "".join(entry.content for _, entry in memory.entries([codec.PAYLOAD_NUMBER]))
+    pieces = filter(None, map(memory.read, sorted(memory.spans, key=lambda span: -span.revision)))
+    return list(
+        dict.fromkeys(
+            MemoryText.of(codec.RECORD.decode(piece.head.metadata_json), payload) for piece in pieces
+        )
+    )
+
+
+def replace_texts(
+    vault: Vault, by_id: Mapping[str, MemoryText], task: Task, *, is_audited: bool = True
+) -> list[str]:
+    """Leave no byte of these memories' earlier words. Returns the set-aside files that were removed."""
+
+    def decide(change: Change) -> None:
+        records = [*filter(None, map(change.get, by_id))]
+        for record in records:
+            change.amend(record, **by_id[record.id].fields)
+        if records and is_audited:
+            change.log("redact", "redacted", records)
+
+    with vault.rewrites.foreground(task):
+        # First, because every later change writes the whole record again, as the bank has it.
+        repository_of(vault).change(OPERATOR, decide)
+        masked = masker(vault)
+        revise = _Rewording({MEMORY + id: (words, masked(words.summary)) for id, words in by_id.items()})
+        return scrub(vault, [MEMORY + id for id in by_id], revise, task, "Redacting")
+
+
+class _Rewording(Struct):
+    # By key: the words, and the summary as it is indexed.
+    by_key: dict[str, tuple[MemoryText, str]]
+
+    def __call__(self, piece: Piece) -> Piece:
+        words, indexed = self.by_key[piece.key]
+        record = structs.replace(codec.RECORD.decode(piece.head.metadata_json), **words.fields)
+        head = structs.replace(piece.head, metadata_json=msgspec.json.encode(record).decode())
+        contents = {codec.SUMMARY_NUMBER: indexed, codec.PAYLOAD_NUMBER: words.payload}
+        entries = [
+            structs.replace(entry, content=contents[number])
+            for number, entry in enumerate(piece.entries, piece.first)
+        ]
+        return Piece(piece.key, head, piece.first, entries)

@@ -1,0 +1,153 @@
+"""A vault's memory: the one way to read it and the one way to change it.
+
+- The mirror only ever shows what is durable. Changes take turns, so each decides on all before it.
+- A change, and the audit events that tell of it, are one commit.
+- Reading costs no write. Its events and access counts wait, and a crash loses at most a minute of them.
+- Whoever holds `view` must not call the store: a commit takes the two locks in the other order.
+"""
+
+import contextlib
+import os
+import threading
+import time
+import weakref
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from msgspec import structs
+
+from cryo_daemon.store.draft import Transaction
+from cryo_daemon.store.records import AUDIT
+from cryo_daemon.store.tree import now
+from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.memory import codec, masking
+from cryo_daemon.vault.memory.cache import MemoryCache
+from cryo_daemon.vault.memory.codec import AuditPage
+from cryo_daemon.vault.memory.rules import audit
+from cryo_daemon.vault.memory.rules.audit import Event
+from cryo_daemon.vault.memory.rules.change import Change
+from cryo_daemon.vault.memory.rules.consolidation import DREAMER
+from cryo_daemon.vault.memory.rules.records import iso
+from cryo_daemon.vault.memory.rules.settings import MemorySettings
+from cryo_daemon.vault.memory.rules.trust import OPERATOR, Actor
+
+T = TypeVar("T")
+
+_PAGE_EVENTS = 48
+# Reached only while the disk refuses writes.
+_MAX_WAITING = 100_000
+
+
+class MemoryRepository:
+    def __init__(self, vault: Vault) -> None:
+        # The vault keeps its bank alive, and not the reverse.
+        self.vault: Vault = weakref.proxy(vault)
+        # Held for the whole of a change, and by whatever must see no change between two of its own.
+        self.turn = threading.RLock()
+        # By the monotonic clock.
+        self.used_at = time.monotonic()
+        self.unsaved_since: float | None = None
+        self.dreamt_at: float | None = None
+        self.changed_since_dream = True
+        # The run that a `session_end` has asked for, and whether any who asked may propose.
+        self.dream_wanted: tuple[str, bool] | None = None
+        self._lock = threading.RLock()
+        self._mirror = MemoryCache()
+        self._page = ""
+        self._events: list[Event] = []
+        self._accesses: list[tuple[str, int]] = []
+
+    @property
+    def settings(self) -> MemorySettings:
+        return self.vault.settings.section("memory", MemorySettings)
+
+    @contextlib.contextmanager
+    def view(self, reader: Reader | None = None) -> Iterator[MemoryCache]:
+        """The reader, if any, hears of records that are damaged."""
+        with self._lock:
+            self._mirror = self._mirror.follow(self.vault.snapshot)
+            if reader:
+                for damage in self._mirror.damage.values():
+                    reader.note(damage)
+            yield self._mirror
+
+    def change(
+        self, actor: Actor, decide: Callable[[Change], T], also: Callable[[Transaction], None] | None = None
+    ) -> T:
+        """Returns once all that `decide` gathered is durable. If it raises, nothing is written."""
+        rules, masked = self.settings, masking.masker(self.vault)
+        told = 0
+
+        def edit(draft: Transaction) -> T:
+            nonlocal told
+            with self.view() as mirror:
+                made = Change(mirror.ledger, rules, actor, now())
+                result = decide(made)
+                for record in made.records.values():
+                    codec.write(draft, record, made.payloads.get(record.id, ""), masked)
+                told = len(self._events)
+                # The log's hashes keep it from being redacted later.
+                fresh = [
+                    structs.replace(one, reason=one.reason and masked(one.reason)) for one in made.events
+                ]
+                if events := [*self._events, *fresh]:
+                    self._append(draft, mirror, events)
+                if actor is not DREAMER and made.events:
+                    self.used_at, self.changed_since_dream = time.monotonic(), True
+            if also:
+                also(draft)
+            return result
+
+        with self.turn:
+            result = self.vault.commit(edit)
+            with self._lock:
+                del self._events[:told]
+        return result
+
+    def note(
+        self, actor: Actor, action: str, outcome: str, project: str | None = None, ids: Sequence[str] = ()
+    ) -> None:
+        """Audit a call that wrote nothing, and count the records with these ids as accessed."""
+        moment = now()
+        if self.vault.is_read_only or len(self._events) > _MAX_WAITING:
+            return
+        with self._lock:
+            self._events.append(Event(iso(moment), action, actor.tier.name, outcome, project, tuple(ids)))
+            self._accesses += [(id, moment) for id in ids]
+            self.used_at = time.monotonic()
+            is_first = self.unsaved_since is None
+            self.unsaved_since = self.unsaved_since or self.used_at
+        if is_first:
+            self.vault.on_change()  # Wakes the service that will save them.
+
+    def save(self) -> None:
+        """Write what reads have left waiting."""
+        counted = 0
+
+        def count(made: Change) -> None:
+            nonlocal counted
+            counted, latest = len(self._accesses), dict(self._accesses)
+            for id, times in Counter(id for id, _ in self._accesses).items():
+                if record := made.get(id):
+                    made.amend(
+                        record,
+                        accesses=record.accesses + times,
+                        accessed_at=max(record.accessed_at, latest[id]),
+                    )
+
+        with self.turn:
+            if self.unsaved_since is not None:
+                self.change(OPERATOR, count)
+                with self._lock:
+                    del self._accesses[:counted]
+                    self.unsaved_since = time.monotonic() if self._accesses or self._events else None
+
+    def _append(self, draft: Transaction, mirror: MemoryCache, events: list[Event]) -> None:
+        lines = audit.chained(events, mirror.tips)
+        page = mirror.pages.get(self._page)
+        if page is None or page.count >= _PAGE_EVENTS or mirror.tips != {page.tip}:
+            self._page, page = AUDIT + os.urandom(12).hex(), AuditPage(tuple(sorted(mirror.tips)), "", 0)
+        grown = AuditPage(page.previous, audit.hash_of(lines[-1]), page.count + len(lines))
+        codec.extend_page(draft, self._page, grown, lines)

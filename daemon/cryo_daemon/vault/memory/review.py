@@ -1,0 +1,108 @@
+"""The operator's decisions: accepting, rejecting and forgetting."""
+
+from collections.abc import Container, Sequence
+from typing import Any
+
+from cryo_daemon.store.draft import Transaction
+from cryo_daemon.store.records import MEMORY
+from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.delete import delete
+from cryo_daemon.vault.memory import codec, repository_of
+from cryo_daemon.vault.memory.rules.change import Change
+from cryo_daemon.vault.memory.rules.errors import Malformed
+from cryo_daemon.vault.memory.rules.payloads import Payload, keys_of
+from cryo_daemon.vault.memory.rules.record_index import RecordIndex, age_order
+from cryo_daemon.vault.memory.rules.records import Record
+from cryo_daemon.vault.memory.rules.trust import Actor, Operation, gate
+from cryo_daemon.vault.rewrite import tombstones
+
+
+def review_memories(
+    vault: Vault, actor: Actor, ids: Sequence[str], *, accept: bool, reason: str | None
+) -> list[Record]:
+    """All of them, or none. A rejection also falls on the facts that Dream made of a record."""
+
+    def decide(change: Change) -> list[Record]:
+        records = {record.id: record for record in (change.ledger.find(id, actor) for id in ids)}
+        if not accept:
+            everything = change.ledger.records.values()
+            records |= {one.id: one for one in everything if one.is_open and _digests(one, records)}
+        return [change.review(change.latest(one), accept=accept, reason=reason) for one in records.values()]
+
+    return repository_of(vault).change(actor, decide)
+
+
+def memories_to_forget(vault: Vault, actor: Actor, id: str) -> list[Record]:
+    """The record, then the others that hold its words and would go with it."""
+    with repository_of(vault).view() as mirror:
+        return _holders(mirror.ledger, actor, id)
+
+
+def derived_memories(reader: Reader, doomed: Sequence[Record]) -> dict[str, list[str]]:
+    """By id: the later revisions that would stay, with the free keys that their payloads took over."""
+    ids = {record.id for record in doomed}
+    with repository_of(reader.vault).view() as mirror:
+        ledger = mirror.ledger
+        later = [
+            record.id
+            for record in ledger.of_project(doomed[0].project)
+            if record.id not in ids and any(earlier.id in ids for earlier in ledger.earlier(record))
+        ]
+
+    def free_items(id: str) -> list[tuple[str, Any]]:
+        payload = keys_of(codec.payload_of(reader.vault.snapshot, id, reader.note))
+        return [item for item in payload.items() if item[0] not in Payload.__struct_fields__]
+
+    theirs = [item for id in ids for item in free_items(id)] if later else []
+    kept = {id: [name for name, value in free_items(id) if (name, value) in theirs] for id in later}
+    return {id: names for id, names in kept.items() if names}
+
+
+def forget_memory(vault: Vault, actor: Actor, id: str, reason: str, task: Task) -> list[Record]:
+    """Audit it, then remove the bytes. If that is interrupted, upkeep finishes it."""
+    if not reason.strip():
+        raise Malformed("Forgetting needs a reason, for the audit log.")
+    records: list[Record] = []
+
+    def decide(change: Change) -> None:
+        records.extend(_holders(change.ledger, actor, id))
+        change.log("forget", "erased", records, reason)
+
+    def bury(draft: Transaction) -> None:
+        # With the audit event, so that the log never tells of a memory that is still to be found.
+        for record in records:
+            tombstones.begin_purge(draft, draft.tree(MEMORY + record.id))
+
+    repository_of(vault).change(actor, decide, bury)
+    delete.purge_keys(vault, [MEMORY + record.id for record in records], task)
+    with repository_of(vault).view():  # Out of the daemon's memory too.
+        return records
+
+
+def _holders(ledger: RecordIndex, actor: Actor, id: str) -> list[Record]:
+    record = ledger.find(id, actor)
+    gate(actor.tier, Operation.FORGET, record.layer)
+    # An edit that never took its predecessor's place does not take that along.
+    history = [record]
+    for earlier in ledger.earlier(record):
+        if earlier.closure and earlier.closure.superseded_by in {one.id for one in history}:
+            history.append(earlier)
+    doomed = {one.id: one for revision in history for one in (revision, *ledger.duplicates(revision.id))}
+    lineage = set(doomed)
+    for other in sorted(ledger.of_project(record.project), key=age_order):
+        if is_later := other.revises in lineage:
+            lineage.add(other.id)
+        revised = doomed.get(other.revises or "")
+        repeats = is_later and (
+            record.summary in other.summary or (revised and revised.summary == other.summary)
+        )
+        if repeats or _digests(other, doomed):
+            lineage.add(other.id)
+            doomed |= {one.id: one for one in (other, *ledger.duplicates(other.id))}
+    return list(doomed.values())
+
+
+def _digests(record: Record, ids: Container[str]) -> bool:
+    return record.is_digest and any(source in ids for source in record.sources)

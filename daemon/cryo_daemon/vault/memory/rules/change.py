@@ -1,0 +1,182 @@
+"""How records come to be, and to be recallable. A `Change` gathers what one call will write.
+
+- Every new record passes `Change.add`, which asks the gate and gives it the lowest tier involved.
+- Only `_admit` makes a record recallable, and only admission lets it displace one that was.
+- No record ever closes or alters one of a higher tier.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import structs
+
+from cryo_daemon.vault.memory.rules.audit import Event
+from cryo_daemon.vault.memory.rules.errors import Denied, Malformed
+from cryo_daemon.vault.memory.rules.record_index import RecordIndex
+from cryo_daemon.vault.memory.rules.records import DAY, Closure, Record, iso
+from cryo_daemon.vault.memory.rules.settings import MemorySettings
+from cryo_daemon.vault.memory.rules.trust import Actor, GateResult, Operation, Tier, gate, may
+
+WITNESSES = 3
+
+
+class Change:
+    def __init__(self, ledger: RecordIndex, settings: MemorySettings, actor: Actor, now: int) -> None:
+        # As it was before this change.
+        self.ledger = ledger
+        self.settings = settings
+        self.actor = actor
+        self.now = now
+        self.records: dict[str, Record] = {}
+        self.payloads: dict[str, str] = {}
+        self.events: list[Event] = []
+
+    def get(self, id: str | None) -> Record | None:
+        return self.records.get(id or "") or self.ledger.records.get(id or "")
+
+    def latest(self, record: Record) -> Record:
+        return self.records.get(record.id, record)
+
+    def amend(self, record: Record, **fields: Any) -> None:
+        self.records[record.id] = structs.replace(self.latest(record), **fields)
+
+    def log(self, action: str, outcome: str, records: Sequence[Record], reason: str | None = None) -> None:
+        project = records[0].project if len({record.project for record in records}) == 1 else None
+        ids = tuple(record.id for record in records)
+        self.events.append(Event(iso(self.now), action, self.actor.tier.name, outcome, project, ids, reason))
+
+    def add(self, draft: Record, payload: str, *inputs: Tier, force: bool = False) -> tuple[Record, bool]:
+        """Returns the record that now stands for the draft, and whether a duplicate was merged."""
+        sources = [
+            self.ledger.find(id, self.actor) for id in (*draft.sources, *filter(None, [draft.revises]))
+        ]
+        inputs = (*inputs, *(source.tier for source in sources))
+        verdict = gate(self.actor.tier, Operation.WRITE, draft.layer, *inputs)
+        if force:
+            gate(self.actor.tier, Operation.FORCE, draft.layer)
+        tier = max((self.actor.tier, *inputs))
+        protected = draft.protected and may(tier, Operation.PROTECT, draft.layer)
+        record = structs.replace(draft, tier=tier, protected=protected)
+
+        twin = self._twin(record)
+        # A fact's duplicate is a witness to it, unless forced: the operator vouches for no other's words.
+        if twin and (twin.tier <= tier or (verdict is GateResult.GATED and not force)):
+            if not any(_repeats(record, known) for known in (twin, *self._duplicates(twin))):
+                self._store(structs.replace(record, closure=self._merging_into(twin)), payload)
+            if protected and twin.tier == tier:
+                self.amend(twin, protected=True)
+            record = twin
+        else:
+            links = dict.fromkeys((*record.links, *self.ledger.related(record)))
+            self._store(structs.replace(record, links=tuple(links)), payload)
+            if twin:  # The more trusted wording is the one that shows.
+                self.amend(twin, closure=self._merging_into(record))
+            if (revised := self.get(record.revises)) and revised.awaits_review:
+                self._supersede(revised, record)
+
+        if self.latest(record).awaits_review:
+            if force or (verdict is GateResult.YES and not record.is_quarantined):
+                self._admit(record)
+            elif verdict is GateResult.GATED and not draft.is_digest:
+                self.promote_if_earned(record)
+        return self.latest(record), twin is not None
+
+    def rate(self, record: Record, outcome: float) -> None:
+        verdict = gate(self.actor.tier, Operation.WRITE, record.layer)
+        if self.actor.tier > record.tier or verdict is GateResult.QUARANTINED:
+            raise Denied(f"{self.actor.tier.name} may not score a {record.tier.name} record.")
+        self.amend(record, outcome=outcome, outcome_at=self.now)
+
+    def witnesses(self, record: Record) -> int:
+        """How many different trusted authors have said it."""
+        voices: list[Record] = []
+        for statement in (record, *self._duplicates(record)):
+            # Episodes vouch for a digest of their own words, but not for whatever else cites them.
+            voices += filter(None, map(self.get, statement.sources)) if statement.is_digest else [statement]
+        return len(
+            {
+                (voice.provenance.author_agent or "").strip().casefold()
+                for voice in voices
+                if may(voice.tier, Operation.PROPOSE, record.layer) and voice.rejected_at is None
+            }
+        )
+
+    def obstacle(self, record: Record) -> str | None:
+        """What keeps a record that awaits review from being promoted without it."""
+        if record.is_quarantined:
+            return "is quarantined until the operator reviews it"
+        if not may(record.tier, Operation.PROPOSE, record.layer):
+            return f"needs the operator's review, because it is {record.tier.name}"
+        if record.layer == "procedural" and not record.verified_at:
+            return "needs a passing verifier, or the operator's review"
+        if record.layer != "procedural" and (count := self.witnesses(record)) < WITNESSES:
+            return f"has {count} of {WITNESSES} independent witnesses"
+        if self.now < (self.ledger.began_at or self.now) + self.settings.review_days * DAY:
+            return "awaits the operator's review, as all promotions do in the first days"
+        return None
+
+    def promote_if_earned(self, record: Record) -> bool:
+        record = self.latest(record)
+        if earned := record.awaits_review and self.obstacle(record) is None:
+            gate(self.actor.tier, Operation.PROPOSE, record.layer)
+            self._admit(record)
+            self.log("promote", "verified" if record.layer == "procedural" else "witnessed", [record])
+        return earned
+
+    def review(self, record: Record, *, accept: bool, reason: str | None) -> Record:
+        gate(self.actor.tier, Operation.REVIEW, record.layer)
+        if not (record.awaits_review if accept else record.is_open):
+            raise Malformed(f"The memory {record.id} is already {record.status}.")
+        if accept:
+            self._admit(record)
+        else:
+            self.amend(record, rejected_at=self.now)
+        self.log("review", "accepted" if accept else "rejected", [record], reason)
+        return self.latest(record)
+
+    def _store(self, record: Record, payload: str) -> None:
+        self.records[record.id], self.payloads[record.id] = record, payload
+
+    def _admit(self, record: Record) -> None:
+        self.amend(record, admitted_at=self.now)
+        # Drafts may lie between it and the revision that is in force.
+        earlier = map(self.latest, self.ledger.earlier(record))
+        revised = next((revision for revision in earlier if revision.admitted_at is not None), None)
+        if revised and revised.is_open:
+            self._supersede(revised, record)
+
+    def _supersede(self, old: Record, new: Record) -> None:
+        if new.tier <= old.tier:
+            self.amend(old, closure=Closure(self.now, max(new.valid_from, old.valid_from), new.id))
+
+    def _merging_into(self, survivor: Record) -> Closure:
+        return Closure(self.now, self.now, merged_into=survivor.id)
+
+    def _duplicates(self, record: Record) -> list[Record]:
+        fresh = [new for new in self.records.values() if new.closure and new.closure.merged_into == record.id]
+        return [*self.ledger.duplicates(record.id), *fresh]
+
+    def _twin(self, record: Record) -> Record | None:
+        if record.layer not in ("episodic", "semantic") or record.is_repair:
+            return None
+        for twin in map(self.latest, self.ledger.twins(record)):
+            if (
+                twin.is_open
+                and not twin.is_repair
+                and (twin.layer, twin.visibility) == (record.layer, record.visibility)
+                # Quarantined text neither joins what is recalled nor draws anything into quarantine.
+                and twin.is_quarantined == record.is_quarantined
+                # An update joins only the same update, still waiting; it is a witness to that.
+                and (not record.revises or (twin.revises == record.revises and twin.awaits_review))
+                and twin.valid_from <= max(record.valid_from, self.now)
+            ):
+                return twin
+        return None
+
+
+def _repeats(record: Record, known: Record) -> bool:
+    """As when a client retries a call."""
+    return all(
+        getattr(record, name) == getattr(known, name)
+        for name in ("content_ref", "summary", "provenance", "tier", "sources", "cites")
+    )

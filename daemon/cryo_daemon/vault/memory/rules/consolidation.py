@@ -1,0 +1,123 @@
+"""Dream: tidying memory without a language model. It proposes, expires and ranks down. It erases nothing."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec import Struct
+
+from cryo_daemon.vault.memory.rules import clustering, payloads
+from cryo_daemon.vault.memory.rules.change import Change
+from cryo_daemon.vault.memory.rules.record_index import age_order
+from cryo_daemon.vault.memory.rules.records import Closure, Provenance, Record
+from cryo_daemon.vault.memory.rules.trust import Actor, Operation, Tier, may
+
+# What it writes has passed no person's eyes, so it is an agent like any other.
+DREAMER = Actor(Tier.T1)
+
+_MAX_DIGEST_LENGTH = 512
+_MAX_EPISODES = 500
+_STALE_BELOW = {"episodic": 0.15, "semantic": 0.10, "procedural": 0.05, "execution": 0.20}
+
+
+class DreamReport(Struct):
+    """The ids of the records that one run touched."""
+
+    run_id: str
+    proposed: list[str] = []
+    admitted: list[str] = []
+    expired: list[str] = []
+    stale: list[str] = []
+
+
+def topics_in(records: Iterable[Record], now: int) -> list[list[Record]]:
+    """Groups of the latest episodes that no digest has yet. Less trusted ones are left out beforehand,
+    so they can neither enter a fact nor block one."""
+    shelves: defaultdict[tuple[str, str | None], list[Record]] = defaultdict(list)
+    for record in sorted(records, key=age_order):
+        if _is_digestible(record, now):
+            shelves[record.project, record.visibility].append(record)
+    groups = []
+    for shelf in shelves.values():
+        episodes = shelf[-_MAX_EPISODES:]
+        groups += [
+            [episodes[at] for at in group] for group in clustering.group([e.summary for e in episodes])
+        ]
+    return groups
+
+
+def dream(
+    change: Change,
+    groups: Sequence[Sequence[Record]],
+    run_id: str,
+    masked: Callable[[str], str],
+    *,
+    may_admit: bool,
+) -> DreamReport:
+    dreamt, now = DreamReport(run_id), change.now
+    for group in groups:
+        # The groups were made without holding writers up.
+        members = [r for r in filter(None, (change.get(one.id) for one in group)) if _is_digestible(r, now)]
+        if len(members) == len(group):
+            dreamt.proposed.append(_propose(change, members, masked).id)
+
+    records = sorted((change.ledger.records | change.records).values(), key=age_order)
+    current = [record for record in records if record.is_current(now)]
+    last_checkpoints = {*{(r.project, r.plan_name): r.id for r in current if r.layer == "execution"}.values()}
+    for record in records:
+        if record.awaits_review and may_admit and change.promote_if_earned(record):
+            dreamt.admitted.append(record.id)
+        elif record.is_open and record.expires_at is not None and record.expires_at <= now:
+            change.amend(record, closure=Closure(now, record.expires_at))
+            dreamt.expired.append(record.id)
+    for record in current:
+        is_fading = record.importance(now) < _STALE_BELOW[record.layer]
+        if is_fading and not (record.is_stale or record.protected or record.id in last_checkpoints):
+            change.amend(record, stale_at=now)
+            dreamt.stale.append(record.id)
+
+    for outcome in ("proposed", "expired", "stale"):
+        if ids := getattr(dreamt, outcome):
+            change.log("dream", outcome, [*filter(None, map(change.get, ids))])
+    return dreamt
+
+
+def _is_digestible(record: Record, now: int) -> bool:
+    return (
+        record.layer == "episodic"
+        and record.is_open
+        and record.is_current(now)
+        and may(record.tier, Operation.PROPOSE, "semantic")
+        and not (record.digested or record.is_repair)
+    )
+
+
+def _propose(change: Change, members: Sequence[Record], masked: Callable[[str], str]) -> Record:
+    # Masked first: joined to other words or cut, a secret may be one that no rule knows any more.
+    summary, *others = (masked(member.summary) for member in members)
+    for other in others:
+        # Whole or not at all, for a part may say something else.
+        if len(longer := f"{summary}; {other}") <= _MAX_DIGEST_LENGTH:
+            summary = longer
+    if len(summary) > _MAX_DIGEST_LENGTH:
+        summary = summary[:_MAX_DIGEST_LENGTH].rsplit(maxsplit=1)[0] + "…"
+    sources = tuple(member.id for member in members)
+    payload = payloads.canonical_json({"summary": summary, "source_ids": sources})
+    digest = Record(
+        id=str(uuid.uuid4()),
+        layer="semantic",
+        summary=summary,
+        tier=DREAMER.tier,
+        provenance=Provenance("verified_agent", "dream"),
+        project=members[0].project,
+        visibility=members[0].visibility,
+        sensitivity=next((m.sensitivity for m in members if m.sensitivity not in (None, "none")), None),
+        recorded_at=change.now,
+        valid_from=change.now,
+        content_ref=payloads.content_ref(payload),
+        sources=sources,
+        is_digest=True,
+    )
+    for member in members:
+        change.amend(member, digested=True)
+    return change.add(digest, payload)[0]

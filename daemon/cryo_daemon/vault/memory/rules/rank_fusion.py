@@ -1,0 +1,48 @@
+"""One ranking from three: by words, by meaning, and by links from the best of those."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+from cryo_daemon.vault.memory.rules.record_index import RecordIndex
+from cryo_daemon.vault.memory.rules.records import Record
+from cryo_daemon.vault.memory.rules.token_budget import Scored
+
+_RANK_OFFSET = 60
+_SEEDS, _HOPS, _DECAY, _FAN_OUT = 5, 2, 0.5, 10
+# About ten places, near the top.
+_STALE_FACTOR = 0.85
+
+
+def fuse(arms: Mapping[str, Sequence[Record]], weights: Mapping[str, float]) -> list[Scored]:
+    scores: defaultdict[str, float] = defaultdict(float)
+    records = {}
+    for name, ranked in arms.items():
+        for rank, record in enumerate(ranked, 1):
+            scores[record.id] += weights[name] / (_RANK_OFFSET + rank)
+            records[record.id] = record
+    fused = [
+        Scored(record, round(scores[id] * (_STALE_FACTOR if record.is_stale else 1), 6))
+        for id, record in records.items()
+    ]
+    return sorted(fused, key=lambda one: (-one.score, one.record.id))
+
+
+def by_links(ledger: RecordIndex, best: Sequence[Scored], admits: Callable[[Record], bool]) -> list[Record]:
+    """The best hits and their neighbours, by the strength that spreads to each; nothing if none has any.
+
+    The hits are ranked too. If only neighbours scored, the second hit would overtake the first merely by
+    being linked to it. A walk never passes through a record that the caller may not see.
+    """
+    seeds = {one.record.id: 1 / rank for rank, one in enumerate(best[:_SEEDS], 1)}
+    strengths, frontier = dict(seeds), seeds
+    for _ in range(_HOPS):
+        reached: dict[str, float] = {}
+        for id, strength in frontier.items():
+            for neighbour in ledger.neighbours(ledger.records[id], _FAN_OUT):
+                if admits(neighbour):
+                    reached[neighbour.id] = max(reached.get(neighbour.id, 0), strength * _DECAY)
+        if not reached and frontier is seeds:
+            return []
+        frontier = {id: strength for id, strength in reached.items() if id not in strengths}
+        strengths |= frontier
+    return [ledger.records[id] for id in sorted(strengths, key=lambda id: -strengths[id])]

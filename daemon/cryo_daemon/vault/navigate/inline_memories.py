@@ -1,0 +1,122 @@
+"""Memories that are stored as messages, and messages from an agent's peers.
+
+The chronicle mod's mirrors hold both. In a Claude Code session a memory is a hidden system message off the
+thread. A part's table marks neither, so the pieces that may hold one are read once, when someone first asks.
+"""
+
+import contextlib
+import weakref
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.part import Part
+from cryo_daemon.store.records import Entry
+from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN, NO_TIME
+from cryo_daemon.vault.core.reader import Reader
+from cryo_protocol.errors import Damaged
+from cryo_protocol.recall import Recollection
+from cryo_protocol.sessions import ROLES
+
+_OFF_THREAD_NOTE = ROLES.index("system") | HIDDEN | BRANCH
+
+
+class CoveredRange(Struct):
+    """The messages behind a memory: the ids of the first and last, and their times in milliseconds."""
+
+    from_uuid: str | None = None
+    to_uuid: str | None = None
+    t_from: float | None = None
+    t_to: float | None = None
+
+
+class InlineMemory(NamedTuple):
+    # Counted from 0 among all that the reader may see, oldest first.
+    rank: int
+    slot: int
+    number: int
+    created_at: int | None
+    span: CoveredRange
+
+
+class _Metadata(Struct):
+    memory: CoveredRange | bool
+
+
+class _Found(NamedTuple):
+    """By the place within a piece, whose head is at 0."""
+
+    spans: dict[int, CoveredRange]
+    peers: list[int]
+
+
+_METADATA = msgspec.json.Decoder(_Metadata)
+_BY_PART: weakref.WeakKeyDictionary[Part, dict[int, _Found]] = weakref.WeakKeyDictionary()
+
+
+def inline_memories_of(reader: Reader) -> list[InlineMemory]:
+    catalog = reader.snapshot.catalog
+    spans = {
+        head + at: span
+        for head, found in _pieces(reader)
+        for at, span in found.spans.items()
+        if reader.visible[catalog.slot_of[head]]
+    }
+    times = catalog.times()[list(spans)].tolist() if spans else []
+    dated = sorted(
+        (time, catalog.slot_of.item(at), catalog.numbers.item(at), at)
+        for time, at in zip(times, spans, strict=True)
+    )
+    return [
+        InlineMemory(rank, slot, number, None if time == NO_TIME else time, spans[place])
+        for rank, (time, slot, number, place) in enumerate(dated)
+    ]
+
+
+def recollection(reader: Reader, memory: InlineMemory) -> Recollection:
+    id = reader.summarise(memory.slot).id
+    text = "".join(said.content for said in reader.messages_at(reader.conversation(id), [memory.number]))
+    return Recollection(f"#{memory.rank}", text, memory.created_at, id)
+
+
+def peers(reader: Reader) -> Array:
+    """The places of messages that another agent sent."""
+    return np.array([head + at for head, found in _pieces(reader) for at in found.peers], np.int64)
+
+
+def _pieces(reader: Reader) -> Iterator[tuple[int, _Found]]:
+    """What the pieces hold, each with the place of its head."""
+    catalog = reader.snapshot.catalog
+    mirrors = catalog.where(lambda labels: labels.importer == "chronicle-mirror")
+    sessions = catalog.where(lambda labels: "claude-code" in (labels.importer, labels.source))
+    heads = np.flatnonzero(catalog.flags == HEAD)
+    aside = np.flatnonzero((catalog.flags == _OFF_THREAD_NOTE) & sessions[catalog.slot_of])
+    for head in np.union1d(
+        heads[mirrors[catalog.slot_of[heads]]], heads[heads.searchsorted(aside) - 1]
+    ).tolist():
+        part, row, _ = catalog.locate(head)
+        known = _BY_PART.setdefault(part, {})
+        if row not in known:
+            reader.task.check()
+            try:
+                known[row] = _read(part.piece(row).entries)
+            except Damaged as damage:
+                reader.note(damage)
+                continue
+        yield head, known[row]
+
+
+def _read(entries: list[Entry]) -> _Found:
+    found = _Found({}, [])
+    for at, entry in enumerate(entries, 1):
+        if entry.speaker:
+            found.peers.append(at)
+        if entry.metadata_json:
+            with contextlib.suppress(msgspec.DecodeError):
+                span = _METADATA.decode(entry.metadata_json).memory
+                found.spans[at] = span if isinstance(span, CoveredRange) else CoveredRange()
+    return found

@@ -1,0 +1,165 @@
+"""The search of `cryo recall`. As in resonant-archive, its hits are messages."""
+
+import heapq
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct, structs
+
+from cryo_daemon.recall import query
+from cryo_daemon.recall.ranking import Ranked, Ranking
+from cryo_daemon.recall.scope import SearchScope
+from cryo_daemon.recall.snippets import every_snippet
+from cryo_daemon.store.table import HEAD, NO_TIME
+from cryo_daemon.text.anchors import anchors
+from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.embeddings import vector_file
+from cryo_daemon.vault.navigate import overview
+from cryo_daemon.vault.navigate.message_filters import MessageFilter, by_peers, chosen_places
+from cryo_daemon.vault.query import search, semantic
+from cryo_protocol.archive import Mode, Query, Snippet, Summary
+from cryo_protocol.errors import Refused
+
+RecallMode = Literal["hybrid", "fts", "vector", "anchor"]
+
+# An anchor ranks first in any search, so `auto` is also the nearest that a plain search has to `anchor`.
+RECALL_MODES: dict[str, Mode] = {"hybrid": "auto", "fts": "words", "vector": "meaning", "anchor": "auto"}
+_MAX_ANCHORS = 8
+
+
+class MessageHit(Struct):
+    session: Summary
+    snippet: Snippet
+    speaker: str
+    created_at: int | None
+    # Its conversation's rank by each signal that found it, from 1.
+    ranks: dict[str, int] = {}
+    # Of an association.
+    cosine: float | None = None
+
+
+class MessageResults(Struct):
+    lines: list[MessageHit]
+    # How many conversations hold a match in the messages that were withheld.
+    withheld: int
+    notes: list[str]
+
+
+def search_messages(
+    reader: Reader, text: str, mode: RecallMode, limit: int, choice: MessageFilter
+) -> MessageResults:
+    return search.here_or_in_worker(reader, _search, text, mode, limit, choice)
+
+
+def associated_messages(reader: Reader, address: str, count: int, choice: MessageFilter) -> MessageResults:
+    found = semantic.similar_messages(
+        reader, address, count, choice.filters, chosen_places(reader, choice)[0]
+    )
+    line_of = _describer(reader)
+    lines = [
+        structs.replace(line_of(reader.slot(hit.session.id), hit.snippet), cosine=round(hit.score, 2))
+        for hit in found.hits
+        if hit.snippet
+    ]
+    return MessageResults(lines, 0, found.notes)
+
+
+def _search(
+    reader: Reader, host: object, text: str, mode: RecallMode, limit: int, choice: MessageFilter
+) -> MessageResults:
+    chosen, withheld = chosen_places(reader, choice)
+    notes: list[str] = []
+    queries, has_vectors = (
+        _queries(text, mode, limit),
+        vector_file.vector_file_of(reader.vault).content is not None,
+    )
+
+    def find(scope: SearchScope) -> list[MessageHit]:
+        lines = _lines(reader, scope, queries, notes)
+        request = query.parse(text)
+        # Hybrid means meaning too, which a lookup of ours leaves out. It fills what room is left.
+        if (
+            mode == "hybrid"
+            and has_vectors
+            and request.is_lookup
+            and not request.demands
+            and len(lines) < limit
+        ):
+            try:
+                for key, line in _lines(reader, scope, _queries(text, "vector", limit), notes).items():
+                    lines.setdefault(key, line)
+            except Refused as lack:
+                notes.append(f"Searched by words alone. {lack}")
+        return list(lines.values())
+
+    lines = search.with_scope(reader, choice.filters, find, chosen)
+
+    def count(scope: SearchScope) -> int:
+        return search.ranked(reader, scope, Query(queries[0].text, queries[0].mode, limit=0), []).total
+
+    held_back = search.with_scope(reader, choice.filters, count, withheld) if withheld.any() else 0
+    if mode == "hybrid" and not notes and not has_vectors:
+        notes.append("Searched by words alone: `cryo embed` turns on search by meaning.")
+    return MessageResults(lines[:limit], held_back, list(dict.fromkeys(notes)))
+
+
+def _queries(text: str, mode: RecallMode, limit: int) -> list[Query]:
+    if mode == "anchor":
+        found = [anchor.text for anchor in anchors(text)][:_MAX_ANCHORS] or [text]
+        return [Query(anchor, "exact", limit=limit, count=False) for anchor in found]
+    return [Query(text, RECALL_MODES[mode], limit=limit, count=False, advise=True)]
+
+
+def _lines(
+    reader: Reader, scope: SearchScope, queries: list[Query], notes: list[str]
+) -> dict[tuple[int, int], MessageHit]:
+    """By slot and number. Those that several queries find come first."""
+    line_of = _describer(reader)
+    lines: dict[tuple[int, int], MessageHit] = {}
+    votes: Counter[tuple[int, int]] = Counter()
+    for one in queries:
+        ranking = search.ranked(reader, scope, one, notes)
+        for position, hit, snippet in itertools.islice(_in_turn(scope, ranking), one.limit):
+            line = line_of(hit.slot, snippet)
+            line.ranks = _ranks(ranking, hit, position)
+            lines.setdefault((hit.slot, snippet.number), line)
+            votes[hit.slot, snippet.number] += 1
+    return {key: lines[key] for key, _ in votes.most_common()}
+
+
+def _describer(reader: Reader) -> Callable[[int, Snippet], MessageHit]:
+    catalog = reader.snapshot.catalog
+    peers, times = by_peers(reader), overview.message_times(catalog)
+
+    def line_of(slot: int, snippet: Snippet) -> MessageHit:
+        own = np.flatnonzero(catalog.slot_of == slot)
+        place = own[(catalog.numbers[own] == snippet.number) & (catalog.flags[own] != HEAD)].item(0)
+        when = None if times[place] == NO_TIME else times.item(place)
+        return MessageHit(reader.summarise(slot), snippet, "peer" if peers[place] else snippet.role, when)
+
+    return line_of
+
+
+def _in_turn(scope: SearchScope, ranking: Ranking) -> Iterator[tuple[int, Ranked, Snippet]]:
+    """The messages of the conversation of rank r stand at r, 3r, 5r and so on: the best gives several."""
+    snippets = [every_snippet(scope, hit, ranking.plan) for hit in ranking.hits]
+    queue = [(rank, rank) for rank in range(1, len(snippets) + 1)]
+    while queue:
+        standing, rank = heapq.heappop(queue)
+        if snippet := next(snippets[rank - 1], None):
+            yield rank, ranking.hits[rank - 1], snippet
+            heapq.heappush(queue, (standing + 2 * rank, rank))
+
+
+def _ranks(ranking: Ranking, hit: Ranked, position: int) -> dict[str, int]:
+    near = ranking.plan.near
+    signals = {"fts": hit.scores and hit.scores.of_words, "vector": near and near.best}
+    ranks = {
+        name: int(np.count_nonzero(scores > scores[hit.slot])) + 1
+        for name, scores in signals.items()
+        if isinstance(scores, np.ndarray) and scores[hit.slot] > 0
+    }
+    return ranks | ({"anchor": position} if hit.tier.name.startswith(("anchor", "text")) else {})

@@ -1,0 +1,111 @@
+"""What happened between two dates. Only memories make it read any text."""
+
+from collections import Counter
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta, tzinfo
+
+import numpy as np
+
+from cryo_daemon.store.catalog import Catalog
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN, NO_TIME, ROLE_BITS, Labels
+from cryo_daemon.vault.core import filter_masks
+from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.navigate import inline_memories
+from cryo_protocol.archive import Filters
+from cryo_protocol.recall import Busy, Memories, Overview
+from cryo_protocol.sessions import LATEST_TIME, ROLES
+
+_BUSIEST = 10
+_DAY = 86_400
+_QUARTER_HOUR = 900
+
+
+def overview_of(
+    reader: Reader, filters: Filters, memories: Memories = "include", zone: tzinfo = UTC
+) -> Overview:
+    """Days begin at midnight in `zone`."""
+    among = reader.passing(filters)
+    found = Overview() if memories == "only" else _count(reader, among, filters, zone)
+    if memories != "none":
+        listed = [one for one in inline_memories.inline_memories_of(reader) if among[one.slot]]
+        times = np.array([NO_TIME if one.created_at is None else one.created_at for one in listed])
+        found.memories = [
+            inline_memories.recollection(reader, one)
+            for one, kept in zip(listed, within(times, filters), strict=True)
+            if kept
+        ]
+    return found
+
+
+def message_times(catalog: Catalog) -> Array:
+    """By place: a message's own time, else its conversation's start, else `NO_TIME`."""
+    times = catalog.times()
+    return np.where(times == NO_TIME, catalog.created_at[catalog.slot_of], times)
+
+
+def within(times: Array, filters: Filters) -> Array:
+    """What has no time is in no period."""
+    if filters.after is None and filters.before is None:
+        return np.ones(len(times), bool)
+    return filter_masks.within(times, filters)
+
+
+def _on_the_clock(times: Array, zone: tzinfo) -> Array:
+    """Each time, moved by the zone's offset at that time. Offsets change only on a quarter hour."""
+    if zone is UTC:
+        return times
+    quarters, which = np.unique(
+        np.clip(times, _DAY, LATEST_TIME - _DAY) // _QUARTER_HOUR, return_inverse=True
+    )
+    offsets = [datetime.fromtimestamp(one * _QUARTER_HOUR, zone).utcoffset() for one in quarters.tolist()]
+    moved: Array = (
+        times + np.array([(one or timedelta()).total_seconds() for one in offsets], np.int64)[which]
+    )
+    return moved
+
+
+def _count(reader: Reader, among: Array, filters: Filters, zone: tzinfo) -> Overview:
+    catalog = reader.snapshot.catalog
+    times, roles = message_times(catalog), catalog.flags & ROLE_BITS
+    chosen = among[catalog.slot_of] & (catalog.flags & (HIDDEN | BRANCH) == 0) & (roles != HEAD)
+    if filters.roles:
+        chosen &= np.isin(roles, list(map(ROLES.index, filters.roles)))
+    places = np.flatnonzero(chosen & within(times, filters))
+    slots, times = catalog.slot_of[places], times[places]
+    times = times[times != NO_TIME]
+    by_slot = np.bincount(slots, minlength=catalog.size)
+    by_labels = np.bincount(catalog.label_of[slots]).tolist()
+
+    def by(name_of: Callable[[Labels], str | None]) -> dict[str, int]:
+        counts: Counter[str] = Counter()
+        for labels, count in zip(catalog.labels, by_labels, strict=False):
+            if count and (name := name_of(labels)) is not None:
+                counts[reader.masking.text(name) if reader.masking else name] += count
+        return dict(counts.most_common())
+
+    days, day_counts = np.unique(
+        np.clip(_on_the_clock(times, zone), 0, LATEST_TIME) // _DAY, return_counts=True
+    )
+    by_role = Counter(dict(zip(ROLES, np.bincount(roles[places]).tolist(), strict=False)))
+    busiest = np.lexsort((-catalog.recency, -by_slot))[:_BUSIEST].tolist()
+    return Overview(
+        session_count=int(np.count_nonzero(by_slot)),
+        message_count=len(places),
+        min_time=int(times.min()) if len(times) else None,
+        max_time=int(times.max()) if len(times) else None,
+        sources=by(lambda labels: labels.source or ""),
+        roles=dict((+by_role).most_common()),
+        projects=by(lambda labels: labels.project),
+        days={
+            str(date(1970, 1, 1) + timedelta(day)): count
+            for day, count in zip(days.tolist(), day_counts.tolist(), strict=True)
+        },
+        busiest=[
+            Busy(
+                reader.summarise(slot), by_slot.item(slot), int(catalog.numbers[places[slots == slot]].min())
+            )
+            for slot in busiest
+            if by_slot[slot]
+        ],
+    )

@@ -1,0 +1,115 @@
+"""Listing conversations, and counting them."""
+
+from collections import Counter
+
+import numpy as np
+
+from cryo_daemon.store import files
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.records import CONVERSATION
+from cryo_daemon.store.table import NO_TIME
+from cryo_daemon.vault.core.reader import Reader
+from cryo_protocol.archive import Filters, Stats, Summary
+from cryo_protocol.errors import BadInput
+
+NO_FILTERS = Filters()
+
+
+def oldest_sessions(reader: Reader, count: int, filters: Filters = NO_FILTERS) -> tuple[list[Summary], int]:
+    """The conversations that began first, oldest first, and how many there are in all."""
+    return _listing(reader, count, filters, newest=False)
+
+
+def newest_sessions(reader: Reader, count: int, filters: Filters = NO_FILTERS) -> tuple[list[Summary], int]:
+    """The conversations with the latest messages, ending with the newest, and how many there are in all."""
+    return _listing(reader, count, filters, newest=True)
+
+
+def select_ids(reader: Reader, filters: Filters = NO_FILTERS) -> list[str]:
+    """The ids that pass, in order of arrival."""
+    catalog = reader.snapshot.catalog
+    slots = np.flatnonzero(reader.passing(filters))
+    return [key[1:] for key in catalog.keys(slots[np.argsort(catalog.arrived[slots], kind="stable")])]
+
+
+def any_pass(reader: Reader, filters: Filters) -> bool:
+    return bool(reader.passing(filters).any())
+
+
+def labels_in_use(reader: Reader, kind: str) -> list[str]:
+    """Every "source", "model" or "project" of a conversation, the commonest first."""
+    return [label for label in _count_by(reader, kind) if label]
+
+
+def archive_stats(reader: Reader) -> Stats:
+    snapshot, visible = reader.snapshot, reader.visible
+    catalog, live = snapshot.catalog, snapshot.manifest
+    began = catalog.created_at[visible]
+    began = began[began != NO_TIME]
+    names = [segment.file.name for segment in snapshot.segments]
+    if snapshot.tail.count or not names:
+        names += [files.numbered(number, files.LOG) for number in live.logs]
+    return Stats(
+        active_file=names[-1] if names else "none",
+        session_count=int(np.count_nonzero(visible)),
+        message_count=int(catalog.entry_counts[visible].sum()),
+        text_bytes=int(catalog.text_bytes[visible].sum()),
+        stored_bytes=snapshot.stored_bytes,
+        index_bytes=sum(_size(reader, files.numbered(number, files.INDEX)) for number in live.segments),
+        min_time=int(began.min()) if len(began) else None,
+        max_time=int(began.max()) if len(began) else None,
+        sources=_count_by(reader, "source"),
+    )
+
+
+def _count_by(reader: Reader, kind: str) -> dict[str, int]:
+    catalog = reader.snapshot.catalog
+    counts: Counter[str] = Counter()
+    for labels, count in zip(
+        catalog.labels, np.bincount(catalog.label_of[reader.visible]).tolist(), strict=False
+    ):
+        counts[getattr(labels, kind) or ""] += count
+    return {label: count for label, count in counts.most_common() if count}
+
+
+def _size(reader: Reader, name: str) -> int:
+    try:
+        return (reader.vault.folder / name).stat().st_size
+    except OSError:
+        return 0
+
+
+def _listing(reader: Reader, count: int, filters: Filters, *, newest: bool) -> tuple[list[Summary], int]:
+    if count < 0:
+        raise BadInput("The number of sessions to list cannot be negative.")
+    catalog = reader.snapshot.catalog
+    listed, subagents = _fold_subagents(reader, reader.passing(filters))
+    slots = np.flatnonzero(listed)
+    ranks = -catalog.recency[slots] if newest else catalog.seniority[slots]
+    if count < len(slots):
+        nearest = np.argpartition(ranks, count)[:count]
+        slots, ranks = slots[nearest], ranks[nearest]
+    summaries = []
+    for slot in slots[np.argsort(-ranks if newest else ranks)].tolist():
+        summaries.append(reader.summarise(slot, preview=True))
+        summaries[-1].subagents = subagents[slot]
+    return summaries, int(np.count_nonzero(listed))
+
+
+def _fold_subagents(reader: Reader, chosen: Array) -> tuple[Array, Counter[int]]:
+    """Those that are not a subagent of a chosen conversation, and how many subagents each slot has."""
+    catalog = reader.snapshot.catalog
+    subagents: Counter[int] = Counter()
+    children = np.flatnonzero(chosen & catalog.where(lambda labels: labels.parent is not None))
+    listed = chosen.copy()
+    folded_under: dict[int, int] = {}
+    for child in children.tolist():
+        parent = reader.snapshot.slots.find(f"{CONVERSATION}{catalog.describe(child)[2].parent}")
+        if parent is None or parent >= len(chosen) or not chosen[parent]:
+            continue
+        while parent in folded_under:
+            parent = folded_under[parent]
+        if parent != child:  # Of conversations that claim to have started each other, one stays.
+            folded_under[child], listed[child] = parent, False
+            subagents[parent] += 1 + subagents.pop(child, 0)
+    return listed, subagents

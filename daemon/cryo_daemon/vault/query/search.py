@@ -1,0 +1,108 @@
+"""Searching the archive."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from msgspec import structs
+
+from cryo_daemon.index.part_index import StaleIndex
+from cryo_daemon.recall.ranking import Ranked, Ranking, rank
+from cryo_daemon.recall.scope import SearchScope, TooMuchToRead
+from cryo_daemon.recall.snippets import snippets_of
+from cryo_daemon.store.columns import Array
+from cryo_daemon.vault.core.reader import Reader
+from cryo_protocol.archive import Filters, Hit, Query, Results
+from cryo_protocol.errors import Damaged
+
+if TYPE_CHECKING:
+    from cryo_daemon.recall.meaning import VectorScores
+
+T = TypeVar("T")
+
+# A search that must read more messages than this goes to a worker, so that others stay quick.
+MAX_READS_IN_DAEMON = 3000
+_MAX_STALE_INDEXES = 100
+
+
+def search_archive(reader: Reader, query: Query) -> Results:
+    return here_or_in_worker(reader, _search, query)
+
+
+def here_or_in_worker(reader: Reader, function: Callable[..., T], *arguments: object) -> T:
+    """Run a search in this process, and again in a worker if it turns out to be too much work."""
+    # Not in a handler, whose traceback would keep all that was read while the search waits its turn.
+    with contextlib.suppress(TooMuchToRead):
+        return function(reader, None, *arguments)
+    return reader.offload(function, *arguments)
+
+
+def with_scope(
+    reader: Reader, filters: Filters, use: Callable[[SearchScope], T], places: Array | None = None
+) -> T:
+    """Run `use` on what passes the filters; again, if an index turns out to need rebuilding."""
+    among = reader.passing(structs.replace(filters, roles=()))
+    allowance = None if reader.is_in_worker else MAX_READS_IN_DAEMON
+    for _ in range(_MAX_STALE_INDEXES):
+        corpus = reader.vault.indexes.corpus(reader.snapshot, reader.task)
+        scope = SearchScope(
+            corpus, among, filters.roles, reader.masking, reader.note, reader.task.check, allowance, places
+        )
+        try:
+            result = use(scope)
+        except StaleIndex as stale:
+            reader.vault.indexes.replace(stale.index, reader.task)
+            continue
+        for gap in (gap for part in corpus.index.parts if part for gap in part.gaps):
+            reader.note(gap)
+        return result
+    raise Damaged("The index is damaged again each time that it is made. Check the disk.")
+
+
+def ranked(reader: Reader, scope: SearchScope, query: Query, notes: list[str]) -> Ranking:
+    """By words and, where the query calls for it, meaning. What falls short of that is added to `notes`."""
+
+    @functools.cache
+    def nearness() -> "VectorScores | None":
+        from cryo_daemon.vault.query import semantic
+
+        return semantic.for_query(reader, scope, query, notes)
+
+    return rank(scope, query, nearness)
+
+
+def _search(reader: Reader, host: object, query: Query) -> Results:
+    def results(scope: SearchScope) -> Results:
+        notes: list[str] = []
+        ranking = ranked(reader, scope, query, notes)
+        hits = [_hit(reader, one, query) for one in ranking.hits]
+        if query.snippets:
+            for hit, one in zip(hits, ranking.hits, strict=True):
+                hit.snippet = next(snippets_of(scope, one, ranking.plan), None)
+        found = Results(hits, ranking.total, ranking.total_is_exact, notes)
+        found.total_is_least = scope.mask is not None and not ranking.total_is_exact
+        if query.advise and not ranking.total and ranking.plan.is_lookup:
+            found.suggestion = _suggestion(scope, query)
+        return found
+
+    return with_scope(reader, query.filters, results)
+
+
+def _suggestion(scope: SearchScope, query: Query) -> str | None:
+    """Only one that does find something."""
+    from cryo_daemon.recall.spelling import respelled
+
+    text = respelled(scope, query.text)
+    return (
+        text if text and rank(scope, Query(text, exclude=query.exclude, limit=1, count=False)).hits else None
+    )
+
+
+def _hit(reader: Reader, one: Ranked, query: Query) -> Hit:
+    scores = one.scores
+    hit = Hit(reader.summarise(one.slot), scores.total.item(one.slot) if scores else 0.0)
+    if query.explain:
+        hit.tier = one.tier.name
+        hit.signals = {name: share.item(one.slot) for name, share in scores.signals.items()} if scores else {}
+    return hit

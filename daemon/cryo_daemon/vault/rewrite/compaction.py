@@ -1,0 +1,101 @@
+"""Replacing segments by one rewritten from them, index and all. Searches and writes go on meanwhile."""
+
+import os
+import time
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from cryo_daemon.index import likeness
+from cryo_daemon.store import files, rewriting
+from cryo_daemon.store.disk import Disk
+from cryo_daemon.store.part import ConversationNumbers
+from cryo_daemon.store.segment import Segment
+from cryo_daemon.store.segment_writer import SEGMENT_TEXT_BYTES
+from cryo_daemon.vault.core.indexes import INLINE_BYTES, write_index
+from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.core.workers import in_worker
+
+_PROGRESS_SECONDS = 0.1
+_MAX_THREADS = 4
+
+
+class Rewrite(Struct, frozen=True):
+    """How to rewrite; see `rewriting.rewrite`. `revise` must be picklable."""
+
+    label: str = "Merging"
+    chunk_kb: int = 0
+    revise: rewriting.Revise | None = None
+    salvage: bool = False
+    background: bool = False
+
+
+def size_capped_groups(segments: Iterable[Segment]) -> list[list[Segment]]:
+    """The segments in order, in lists that each fit in one."""
+    grouped: list[list[Segment]] = []
+    room = 0
+    for segment in segments:
+        if not grouped or segment.text_bytes > room:
+            grouped.append([])
+            room = SEGMENT_TEXT_BYTES
+        grouped[-1].append(segment)
+        room -= segment.text_bytes
+    return grouped
+
+
+def replace_segments(vault: Vault, segments: Sequence[Segment], how: Rewrite, task: Task) -> None:
+    """The caller has its turn at `vault.rewrites`."""
+    numbers = [segment.number for segment in segments]
+    with files.explaining(vault.disk), vault.indexes.drafting() as draft, vault.indexes.drafting() as index:
+        if sum(segment.text_bytes for segment in segments) <= INLINE_BYTES:
+            is_empty = _prepare(task, vault.disk, numbers, how, draft, index)
+        else:
+            is_empty = in_worker(
+                _prepare,
+                vault.disk,
+                numbers,
+                how,
+                draft,
+                index,
+                host=task,
+                task=task,
+                background=how.background,
+            )
+        with vault.indexes.swapping(), vault.store.exclusive():
+            vault.store.publish(None if is_empty else draft, replaces=numbers)
+            if not is_empty:
+                vault.indexes.install(vault.snapshot.segments[-1], index)
+
+
+def _prepare(host: Task, disk: Disk, numbers: list[int], how: Rewrite, draft: str, index: str) -> bool:
+    """Write both drafts. Returns whether nothing is left in them."""
+    slots, due = ConversationNumbers(), 0.0
+    segments = [
+        Segment(number, disk.open(files.numbered(number, files.SEGMENT)), slots) for number in numbers
+    ]
+    total = sum(segment.text_bytes for segment in segments)
+
+    def progress(done: int) -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            host.check()
+            host.progress(how.label, done, total)
+            due = time.monotonic() + _PROGRESS_SECONDS
+
+    is_packing = how.chunk_kb and not (how.revise or how.salvage)
+    rewriting.rewrite(
+        disk,
+        draft,
+        segments,
+        chunk_kb=how.chunk_kb,
+        threads=1 if how.background else min(_MAX_THREADS, os.cpu_count() or 1),
+        # A purge or a repair keeps the order that it finds, and is the quicker for it.
+        ranks=likeness.ranks(segments, lambda: progress(0)) if is_packing else None,
+        revise=how.revise,
+        salvage=how.salvage,
+        progress=progress,
+    )
+    written = Segment(0, disk.open(draft), slots)
+    write_index(disk, written, written.stamp, index)
+    return not written.table.keys

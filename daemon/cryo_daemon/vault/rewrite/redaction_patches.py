@@ -1,0 +1,159 @@
+"""Putting redacted text in the place of stored text.
+
+- A corrected entry keeps its number and its identity. So do the entries that derive theirs from it,
+  and importing the verbatim text again adds nothing.
+- Text only ever moves towards more redaction.
+"""
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, structs
+
+from cryo_daemon.store import identity
+from cryo_daemon.store.conversation import ignore
+from cryo_daemon.store.draft import Transaction
+from cryo_daemon.store.records import Entry, Head, Piece, entry_of, message_of
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.tree import Copy, Tree
+from cryo_daemon.vault.core.task import Task
+from cryo_protocol.sessions import Session
+
+if TYPE_CHECKING:
+    from cryo_daemon.text.redaction import Redactor
+    from cryo_daemon.vault.core.vault import Vault
+
+_MARK_START = "[redacted:"
+MARK = re.compile(r"\[redacted:[\w-]+\]")
+# The fields of a head that a redactor looks at.
+HEAD_TEXTS = ("title", "project", "metadata_json")
+
+
+class _Correction(Struct):
+    # By number: a digest of the entry that was seen there, if one was, and what is to stand in its place.
+    entries: dict[int, tuple[bytes | None, Entry]] = {}
+    # What is to stand for a text of any of its heads.
+    texts: dict[str, str] = {}
+
+    def texts_of(self, head: Head) -> dict[str, str | None]:
+        return {name: self.texts.get(text := getattr(head, name), text) for name in HEAD_TEXTS}
+
+
+class RedactionPatches:
+    """Picklable. Calling it revises a piece."""
+
+    def __init__(self) -> None:
+        self._by_key: dict[str, _Correction] = {}
+
+    def __len__(self) -> int:
+        return len(self._by_key)
+
+    def replace_entry(self, key: str, number: int, old: Entry | None, new: Entry) -> None:
+        """`new` holds the identity that the entry has."""
+        seen = identity.digest(old) if old else None
+        self._by_key.setdefault(key, _Correction()).entries[number] = (seen, new)
+
+    def replace_text(self, key: str, old: str, new: str) -> None:
+        self._by_key.setdefault(key, _Correction()).texts[old] = new
+
+    def note(self, snapshot: Snapshot, tree: Tree, copy: Copy, redactor: "Redactor | None") -> None:
+        """Where the copy is more redacted than the tree. `redactor` is given if it redacted the copy."""
+        for name in HEAD_TEXTS:
+            old, new = getattr(tree.head, name), getattr(copy.session, name)
+            if is_redaction(new, old) or (redactor and old and (new := redactor.json_text(old)) != old):
+                self.replace_text(tree.key, old, new)
+        offered = {
+            number: entry
+            for entry in copy.entries
+            if entry.redacted and entry.identity and (number := tree.number_of(entry.identity))
+        }
+        stored = snapshot.conversation(tree.key, ignore) if offered else None
+        entries = dict(stored.entries(sorted(offered))) if stored else {}
+        for number, entry in offered.items():
+            was = entries.get(number)
+            if better := entry if was is None else _more_redacted(was, entry, redactor):
+                self.replace_entry(tree.key, number, was, better)
+
+    def include(self, other: "RedactionPatches") -> None:
+        for key, theirs in other._by_key.items():
+            ours = self._by_key.setdefault(key, theirs)
+            ours.entries |= theirs.entries
+            ours.texts |= theirs.texts
+
+    def carry_out(self, vault: "Vault", task: Task) -> list[str]:
+        """Returns the names of the set-aside files that were removed."""
+        if not self._by_key:
+            return []
+        from cryo_daemon.vault.rewrite.scrub import scrub
+
+        with vault.rewrites.foreground(task):
+            # First, because every write meanwhile repeats the head as the writer has it.
+            vault.commit(self._correct_heads)
+            return scrub(vault, self._by_key, self, task, "Redacting")
+
+    def _correct_heads(self, draft: Transaction) -> None:
+        for key, correction in self._by_key.items():
+            if correction.texts and (tree := draft.existing(key)):
+                draft.add(tree.amend(**correction.texts_of(tree.head)))
+
+    def __call__(self, piece: Piece) -> Piece:
+        correction = self._by_key[piece.key]
+        entries = list(piece.entries)
+        for index, old in enumerate(entries):
+            if (found := correction.entries.get(piece.first + index)) is None:
+                continue
+            seen, new = found
+            if identity.digest(old) == seen if seen else not old.redacted:
+                entries[index] = structs.replace(
+                    old,
+                    content=new.content,
+                    tool_calls=new.tool_calls,
+                    tool_outputs=new.tool_outputs,
+                    metadata_json=new.metadata_json,
+                    speaker=new.speaker,
+                    identity=new.identity,
+                    redacted=True,
+                )
+        return Piece(
+            piece.key, structs.replace(piece.head, **correction.texts_of(piece.head)), piece.first, entries
+        )
+
+
+def keep_redacted(head: Head, session: Session, redactor: "Callable[[], Redactor]") -> None:
+    """Keep the session from putting back what was taken out of the head's texts."""
+    for name in HEAD_TEXTS:
+        stored, offered = getattr(head, name), getattr(session, name)
+        if stored and offered and stored != offered and _MARK_START in stored:
+            setattr(session, name, stored if is_redaction(stored, offered) else redactor().json_text(offered))
+
+
+def is_redaction(text: str | None, of: str | None) -> bool:
+    """Whether `text` is `of` with marks in the place of some of it."""
+    if not text or not of or _MARK_START not in text or text == of:
+        return False
+    first, *middle = MARK.split(text)
+    if not middle or not of.startswith(first):
+        return False
+    place, last = len(first), middle.pop()
+    for kept in middle:
+        if (place := of.find(kept, place)) < 0:
+            return False
+        place += len(kept)
+    # Two kinds of mark for one secret would each pass for a redaction of the other.
+    return of.endswith(last, place) and MARK.sub("", text) != MARK.sub("", of)
+
+
+def whole_text(entry: Entry) -> str:
+    return f"{entry.text()}\n{entry.metadata_json}"
+
+
+def _more_redacted(stored: Entry, offered: Entry, redactor: "Redactor | None") -> Entry | None:
+    old, new = whole_text(stored), whole_text(offered)
+    if not stored.redacted or is_redaction(new, old):
+        return offered
+    if redactor is None or old == new:
+        return None
+    # Each lacks a secret that the other has.
+    [clean] = redactor.messages([message := message_of(stored)])
+    return None if clean is message else entry_of(clean)

@@ -1,0 +1,73 @@
+"""Changing or removing what is already stored, down to the bytes.
+
+The log is flushed, and every segment that holds one of the conversations is rewritten, with a new
+dictionary and a new index. Set-aside damage cannot be rewritten, so a file that may hold one goes whole.
+"""
+
+from collections.abc import Collection
+
+from cryo_daemon.index import part_index
+from cryo_daemon.recall import scope
+from cryo_daemon.store import files, segment
+from cryo_daemon.store.part import ConversationNumbers
+from cryo_daemon.store.records import Piece
+from cryo_daemon.store.rewriting import Revise
+from cryo_daemon.store.segment import Segment
+from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.embeddings import embed
+from cryo_daemon.vault.rewrite import compaction
+from cryo_daemon.vault.rewrite.compaction import Rewrite
+from cryo_protocol.errors import Damaged
+
+
+def scrub(
+    vault: Vault, keys: Collection[str], revise: Revise, task: Task, label: str = "Scrubbing"
+) -> list[str]:
+    """Pass every piece of these conversations through `revise`, which must be picklable.
+
+    Returns the names of the set-aside files that were removed.
+    """
+    wanted = frozenset(keys)
+    with vault.rewrites.foreground(task), files.explaining(vault.disk):
+        vault.store.flush()
+        # A segment that lost blocks with its table may hold them too, unlisted.
+        if damaged := [held.losses[0] for held in vault.snapshot.segments if held.losses]:
+            raise Damaged(f"{damaged[0]}. Run `cryo repair`, then try again.")
+        # These go first: once the last piece is gone, nothing says that a purge was left unfinished.
+        removed = [name for name in vault.disk.names() if _may_be_set_aside_in(vault, name, wanted)]
+        for name in removed:
+            vault.disk.remove(name)
+        _forget_derived(vault, wanted)
+        # The newest go last, so an interruption never uncovers an older head, which may say "not deleted".
+        for held in [held for held in vault.snapshot.segments if not wanted.isdisjoint(held.table.keys)]:
+            how = Rewrite(label, held.origin.chunk_kb, _Only(wanted, revise))
+            compaction.replace_segments(vault, [held], how, task)
+        # Again, for what searches and upkeep have derived meanwhile.
+        _forget_derived(vault, wanted)
+        vault.store.sweep()
+    vault.changed()
+    return removed
+
+
+def _forget_derived(vault: Vault, keys: frozenset[str]) -> None:
+    segment.BLOCKS.clear()
+    scope.TEXTS.clear()
+    part_index.forget()
+    embed.remove_vectors(vault, keys)
+
+
+class _Only:
+    def __init__(self, keys: frozenset[str], revise: Revise) -> None:
+        self._keys, self._revise = keys, revise
+
+    def __call__(self, piece: Piece) -> Piece | list[Piece] | None:
+        return self._revise(piece) if piece.key in self._keys else piece
+
+
+def _may_be_set_aside_in(vault: Vault, name: str, keys: frozenset[str]) -> bool:
+    if (parsed := files.parse(name)) is None or parsed[1] != files.SET_ASIDE:
+        return False
+    held = Segment(0, vault.disk.open(name), ConversationNumbers())
+    # A log, like a segment without its table, does not say what its damaged bytes hold.
+    return held.rebuilt or not keys.isdisjoint(held.table.keys)

@@ -1,0 +1,138 @@
+"""Tombstones: what remembers a purge, under a hash of the purged key.
+
+A tombstone lists each purge of its key, with the time and a fingerprint of every message and title that
+the purging store had. Another store that learns of the purge erases those and no others.
+
+- A tombstone is *in force* while its own `deleted` mark is set. It then keeps automatic senders from
+  bringing the conversation back. Adding the conversation by hand clears the mark, but the purges stay.
+- A purge first gives the conversation and its tombstone the same mark, and then removes the bytes. A
+  conversation that is marked no later than a tombstone in force is therefore an unfinished purge.
+- Every other conversation in a store has already had all of its tombstone's purges applied to it.
+- Release 0.3.1 wrote only the time of the latest purge. Such a purge hides other copies, and erases nothing.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from cryo_daemon.store import identity
+from cryo_daemon.store.conversation import ignore
+from cryo_daemon.store.draft import Transaction
+from cryo_daemon.store.records import CONVERSATION, PURGED, Head, Purge
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.tree import Tree, now
+from cryo_daemon.vault.rewrite.redaction_patches import HEAD_TEXTS
+
+_FINGERPRINT_SIZE = 8
+
+
+class PurgedContent:
+    """What some purges of one key removed. It can be asked about a message or a title, but not listed."""
+
+    def __init__(self, key: str, purges: Iterable[Purge]) -> None:
+        self._key = key
+        self._fingerprints = {
+            packed[start : start + _FINGERPRINT_SIZE]
+            for packed in (purge.fingerprints or b"" for purge in purges)
+            for start in range(0, len(packed), _FINGERPRINT_SIZE)
+        }
+
+    def __contains__(self, content: bytes | str) -> bool:
+        """`content` is a message's identity, or a text of a head."""
+        return _fingerprint(self._key, content) in self._fingerprints
+
+    def blanked_texts(self, described: object) -> dict[str, str | None]:
+        """The fields of a head or a session that hold purged text, each with its empty value."""
+        return {
+            name: "" if name == "metadata_json" else None
+            for name in HEAD_TEXTS
+            if (text := getattr(described, name)) and text in self
+        }
+
+
+def _fingerprint(key: str, content: bytes | str) -> bytes:
+    # The key is stored nowhere after a purge, so a guess at the text cannot be tested without knowing it.
+    return identity.digest(key, content)[:_FINGERPRINT_SIZE]
+
+
+def head_of(snapshot: Snapshot, key: str) -> Head:
+    """The head of this key's tombstone, or a blank one if it was never purged."""
+    tombstone = snapshot.conversation(identity.purged_key(key), ignore)
+    return tombstone.head if tombstone else Head(0, 0, 0, 0)
+
+
+def purged_at(tombstone: Head) -> int:
+    return max(tombstone.purged, tombstone.deleted)
+
+
+def is_unfinished(head: Head, tombstone: Head) -> bool:
+    return 0 < head.deleted <= tombstone.deleted
+
+
+def purges_of(tombstone: Head) -> list[Purge]:
+    """Oldest first. One that release 0.3.1 wrote has no fingerprints."""
+    latest = purged_at(tombstone)
+    is_listed = not latest or any(purge.at == latest for purge in tombstone.purges)
+    return [*tombstone.purges] if is_listed else [*tombstone.purges, Purge(latest, None)]
+
+
+def unknown_to(tombstone: Head, other: Head) -> list[Purge]:
+    """The purges of `other` that `tombstone` does not have."""
+    known = {purge.at for purge in tombstone.purges}
+    return [
+        purge
+        for purge in purges_of(other)
+        if (purge.at > purged_at(tombstone) if purge.fingerprints is None else purge.at not in known)
+    ]
+
+
+def applying_to(head: Head, purges: Sequence[Purge]) -> list[Purge]:
+    """A purge spares a copy that the user brought back after it."""
+    return [purge for purge in purges if purge.at >= -head.deleted]
+
+
+def record(draft: Transaction, tombstone: Tree, purges: Sequence[Purge], *, in_force: bool) -> int:
+    """Add purges to a tombstone. Returns the time of its latest."""
+    latest = max(purged_at(tombstone.head), *(purge.at for purge in purges))
+    listed = {purge for purge in (*tombstone.head.purges, *purges) if purge.fingerprints is not None}
+    mark = latest if in_force else -latest
+    draft.add(tombstone.amend(deleted=mark, purged=latest, purges=tuple(sorted(listed))))
+    return latest
+
+
+def begin_purge(draft: Transaction, tree: Tree) -> None:
+    tombstone = draft.tree(identity.purged_key(tree.key))
+    if is_unfinished(tree.head, tombstone.head):
+        # The bytes go from the oldest segment to the newest, and the mark must be the last of them.
+        draft.add(tree.restate())
+        return
+    moment = max(now(), purged_at(tombstone.head) + 1, abs(tree.head.deleted) + 1)
+    # All copies of a memory say the same, so there is nothing to tell apart.
+    fingerprints = _fingerprints_of(draft.snapshot, tree) if tree.key.startswith(CONVERSATION) else None
+    draft.add(tree.amend(deleted=moment))
+    record(draft, tombstone, [Purge(moment, fingerprints)], in_force=True)
+
+
+def _fingerprints_of(snapshot: Snapshot, tree: Tree) -> bytes:
+    stored = snapshot.conversation(tree.key, ignore)
+    texts = {span.part.table.titles[span.row] for span in stored.spans} if stored else set()
+    texts.update(getattr(tree.head, name) for name in HEAD_TEXTS)
+    content: list[bytes | str] = [*tree.identities, *filter(None, texts)]
+    return b"".join(sorted(_fingerprint(tree.key, one) for one in content))
+
+
+def unfinished(snapshot: Snapshot) -> list[str]:
+    """The keys whose purges were begun, and whose bytes are still there."""
+    catalog = snapshot.catalog
+    tombstones = catalog.where(lambda labels: labels.space == PURGED and labels.deleted)
+    if not tombstones.any():
+        return []
+    in_force = set(catalog.keys(np.flatnonzero(tombstones)))
+    deleted = catalog.where(lambda labels: labels.space != PURGED and labels.deleted)
+    return [
+        key
+        for key in catalog.keys(np.flatnonzero(deleted))
+        if identity.purged_key(key) in in_force
+        and (stored := snapshot.conversation(key, ignore))
+        and is_unfinished(stored.head, head_of(snapshot, key))
+    ]

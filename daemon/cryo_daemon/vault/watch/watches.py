@@ -1,0 +1,90 @@
+"""Which folders are watched, and whether they can be. Light enough for every command to ask."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from cryo_daemon.ingest.findings import DateOrder, Options
+from cryo_daemon.text.os_errors import reason
+from cryo_daemon.vault.core.settings import Settings
+from cryo_protocol.errors import BadInput
+
+
+class Watch(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    path: Annotated[str, Meta(pattern=r"^[^\x00]+$")]
+    # Shell patterns, for a name or for a path below the folder. If `include` has any, a file must match one.
+    exclude: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    # Take chats between people too.
+    people: bool = False
+    # Look for changes instead of waiting to be told of them.
+    poll: bool = False
+    importer: str | None = None
+    source: str | None = None
+    timezone: str | None = None
+    date_order: DateOrder | None = None
+
+    def folder(self, settings: Settings) -> Path:
+        return Path(os.path.abspath(settings.path.parent / os.path.expanduser(self.path)))
+
+    @property
+    def options(self) -> Options:
+        return Options(self.importer, self.source, None, self.timezone, self.date_order, self.people)
+
+
+class WatchSettings(Struct, frozen=True):
+    folders: tuple[Watch, ...] = ()
+    # The least time between looks at every file: where events come, and where they do not.
+    rescan_seconds: Annotated[float, Meta(gt=0)] = 300.0
+    poll_seconds: Annotated[float, Meta(gt=0)] = 5.0
+
+
+# By settings file, then by folder: what is wrong, as the watcher in this process last saw it. Asking it
+# spares commands a look at a mount that may hang.
+REPORTED: dict[Path, dict[Path, str | None]] = {}
+
+
+def watch_settings(settings: Settings) -> WatchSettings:
+    return settings.section("watch", WatchSettings)
+
+
+def watches(settings: Settings) -> dict[Path, Watch]:
+    """By folder. Raises `BadInput` if the settings are wrong."""
+    return {watch.folder(settings): watch for watch in watch_settings(settings).folders}
+
+
+def problems(settings: Settings) -> dict[Path, str]:
+    """The watches that are broken, each with the cause. A file that fails does not break one."""
+    reported = REPORTED.get(settings.path, {})
+    causes = {
+        folder: reported[folder] if folder in reported else folder_problem(folder)
+        for folder in watches(settings)
+    }
+    return {folder: cause for folder, cause in causes.items() if cause}
+
+
+def watch_warning(settings: Settings) -> str | None:
+    """One line, while any watch is broken."""
+    try:
+        broken = problems(settings)
+    except BadInput as error:
+        return f"the watches are held up. {error}" if settings.path in REPORTED else None
+    if not broken:
+        return None
+    folder, cause = next(iter(broken.items()))
+    more = f" (and {len(broken) - 1} more)" if len(broken) > 1 else ""
+    return f"cannot watch {folder}{more}: {cause}"
+
+
+def folder_problem(folder: Path) -> str | None:
+    try:
+        os.scandir(folder).close()
+    except FileNotFoundError:
+        return "the folder is missing"
+    except NotADirectoryError:
+        return "it is not a folder"
+    except OSError as error:
+        return f"the folder cannot be read: {reason(error)}"
+    return None

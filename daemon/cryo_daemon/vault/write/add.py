@@ -1,0 +1,124 @@
+"""Small writes: sessions and stream events, through the log."""
+
+import itertools
+from collections.abc import Sequence
+
+import msgspec
+
+from cryo_daemon.store.draft import Transaction
+from cryo_daemon.store.records import CONVERSATION
+from cryo_daemon.store.tree import Copy
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.core.tool_call_lookback import Lookback
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.write import admission
+from cryo_daemon.vault.write.admission import AdmissionPolicy, Outcome, PreparedSession, Sender
+from cryo_protocol.archive import Problem, StreamTally, Tally
+from cryo_protocol.errors import BadInput
+from cryo_protocol.sessions import Session, StreamEvent, StreamFinalize, StreamMessage, StreamStart
+
+_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+
+def add_sessions(vault: Vault, sessions: Sequence[Session], sender: Sender = Sender.USER) -> Tally:
+    """Durable and searchable on return. A session that cannot be stored fails alone."""
+    rules, tally, arrivals = AdmissionPolicy(vault.settings, sender), Tally(), []
+    for place, session in enumerate(sessions, start=1):
+        try:
+            _check_metadata(session.metadata_json, *(message.metadata_json for message in session.messages))
+            arrivals.append(rules.prepare(session))
+            arrivals[-1].count_into(tally)
+        except BadInput as error:
+            tally.failed += 1
+            tally.problems.append(Problem(f"session {place}", str(error)))
+    tally.ids = [arrival.key[1:] for arrival in arrivals]
+    outcomes = commit_prepared(vault, rules, arrivals)
+    rules.corrections.carry_out(vault, UNATTENDED)
+    return admission.tally_of(outcomes, tally, sender)
+
+
+def commit_prepared(
+    vault: Vault, rules: AdmissionPolicy, arrivals: Sequence[PreparedSession]
+) -> dict[str, Outcome]:
+    return vault.commit(lambda draft: store_all(draft, rules, arrivals))
+
+
+def store_all(
+    draft: Transaction, rules: AdmissionPolicy, arrivals: Sequence[PreparedSession]
+) -> dict[str, Outcome]:
+    outcomes: dict[str, Outcome] = {}
+    for arrival in arrivals:
+        if rules.is_closed(draft, arrival.key):
+            outcome = Outcome.CLOSED
+        else:
+            rules.compare(draft, arrival)
+            outcome = rules.store(draft, arrival)
+        outcomes[arrival.key] = max(outcome, outcomes.get(arrival.key, outcome))
+    return outcomes
+
+
+def add_events(vault: Vault, events: Sequence[StreamEvent]) -> StreamTally:
+    """Durable and searchable on return, whether or not their sessions are finalised."""
+    rules = AdmissionPolicy(vault.settings)
+    rules.earlier, fit = Lookback(lambda: vault.snapshot), list[StreamEvent]()
+    for event in events:
+        if isinstance(event, StreamStart):
+            admission.checked_id(event.session.id)
+            _check_metadata(event.session.metadata_json)
+            # A start's own messages are ignored. Any that it has from here on hold its long labels.
+            event = StreamStart(
+                rules.prepare(msgspec.structs.replace(event.session, messages=[])).copy.session
+            )
+        elif isinstance(event, StreamMessage):
+            _check_metadata(event.message.metadata_json)
+            rules.check(event.message)
+            event = StreamMessage(event.session_id, rules.streamed(event.session_id, event.message))
+        fit.append(event)
+    return vault.commit(lambda draft: _apply(draft, fit))
+
+
+def flush_log(vault: Vault) -> list[str]:
+    """Pack the log into a segment. Returns the ids that it held, but for streams that are still open."""
+    flushed = vault.store.flush()
+    vault.changed()
+    return [
+        key[1:]
+        for key, pieces in flushed.by_key.items()
+        if key.startswith(CONVERSATION) and pieces[-1].head.streamed is None and pieces[-1].head.deleted <= 0
+    ]
+
+
+def _apply(draft: Transaction, events: Sequence[StreamEvent]) -> StreamTally:
+    tally = StreamTally()
+    for (kind, id), run in itertools.groupby(events, key=lambda event: (type(event), _session_id(event))):
+        tree, group = draft.tree(CONVERSATION + id), list(run)
+        if isinstance(group[0], StreamStart):
+            grave = (
+                None
+                if tree.exists and tree.head.deleted <= 0
+                else admission.tombstone_in_force(draft, tree.key)
+            )
+            draft.add(tree.open_stream(group[0].session))
+            if long_labels := group[0].session.messages:
+                draft.add(tree.extend(Copy.of(Session(id, messages=long_labels))))
+            admission.revive(draft, tree, grave)
+        elif not tree.exists:
+            tally.orphans += len(group) * (kind is StreamMessage)
+        elif kind is StreamFinalize:
+            draft.add(tree.amend(streamed=None))
+            tally.finalised.append(id)
+        else:
+            draft.add(tree.stream([event.message for event in group if isinstance(event, StreamMessage)]))
+    return tally
+
+
+def _session_id(event: StreamEvent) -> str:
+    return event.session.id if isinstance(event, StreamStart) else event.session_id
+
+
+def _check_metadata(*values: str) -> None:
+    try:
+        for value in filter(None, values):
+            _OBJECT.decode(value)
+    except (msgspec.DecodeError, RecursionError):
+        raise BadInput("metadata_json must be empty or hold a JSON object") from None

@@ -1,0 +1,269 @@
+"""What happens to a session between its arrival and the tree, whichever way it came.
+
+Everything that must not reach the disk is taken out here, before any piece is made.
+"""
+
+import enum
+import uuid
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, structs
+
+from cryo_daemon.store import identity
+from cryo_daemon.store.conversation import ignore
+from cryo_daemon.store.draft import Transaction
+from cryo_daemon.store.records import CONVERSATION
+from cryo_daemon.store.table import NO_TIME
+from cryo_daemon.store.tree import Copy, Tree, now
+from cryo_daemon.text.times import storable
+from cryo_daemon.vault.core import privacy
+from cryo_daemon.vault.core.audience import AI_CLIENT, Audience, Visibility
+from cryo_daemon.vault.core.settings import Settings
+from cryo_daemon.vault.core.tool_call_lookback import Lookback
+from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches, keep_redacted
+from cryo_daemon.vault.write import labels
+from cryo_protocol.archive import Problem, Tally
+from cryo_protocol.errors import BadInput
+from cryo_protocol.sessions import Message, Session
+
+if TYPE_CHECKING:
+    from cryo_daemon.text.redaction import Redactor
+
+MAX_ID_LENGTH = 1024
+
+
+class Sender(enum.Enum):
+    # Only the user's own command brings back what they deleted.
+    USER = enum.auto()
+    # A watched folder, a hook, or an old store.
+    AUTOMATIC = enum.auto()
+    AI_CLIENT = enum.auto()
+
+
+class Outcome(enum.IntEnum):
+    """In order of precedence, for a conversation that comes in several copies or windows."""
+
+    # The id is that of a conversation which the AI client may not see.
+    CLOSED = enum.auto()
+    DELETED = enum.auto()
+    UNCHANGED = enum.auto()
+    GROWN = enum.auto()
+    NEW = enum.auto()
+
+
+_REFUSALS = {
+    Outcome.CLOSED: "that id is not open to this client",
+    Outcome.DELETED: "the user deleted it; use another id",
+}
+
+
+class PreparedSession(Struct):
+    """A session that is ready to be stored."""
+
+    key: str
+    copy: Copy
+    extends: bool = False
+    # It has been through this intake's redactor.
+    redacted: bool = False
+    # How many secrets, and whole tool results, that took out.
+    secrets_removed: int = 0
+    results_removed: int = 0
+
+    def count_into(self, tally: Tally) -> None:
+        tally.secrets_removed += self.secrets_removed
+        tally.results_removed += self.results_removed
+
+
+class AdmissionPolicy:
+    """Picklable, so that an import's worker applies the same rules."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        sender: Sender = Sender.USER,
+        *,
+        force: bool = False,
+        known_secrets: Collection[str] = (),
+        client: Audience = AI_CLIENT,
+    ) -> None:
+        """With `known_secrets`, everything is redacted, whichever importer read it.
+
+        `client` counts only if the sender is an AI client.
+        """
+        self.sender = sender
+        # What is stored verbatim and has now come redacted. Whoever stores arrivals carries these out.
+        self.corrections = RedactionPatches()
+        # Set by an import, whose conversations may come in parts.
+        self.earlier: Lookback | None = None
+        # The keys whose next copy shows, whatever its date and length.
+        self.displacing: set[str] = set()
+        self._force = force
+        self._known_secrets = known_secrets
+        self._folder = settings.path.parent
+        self._redacts = {"native": False} | privacy.redacted_importers(settings)
+        self._redactor: Redactor | None = None
+        self._client = client
+        self._privacy = privacy.privacy(settings)
+        if self._privacy.known_secrets:  # If they cannot be read, no one conversation is to blame.
+            self._loaded_redactor()
+
+    def prepare(self, session: Session, *, extends: bool = False) -> PreparedSession:
+        """Raises `BadInput`. The session is given up to this call, which may change it."""
+        arrival = self.identify(session)
+        arrival.extends = extends
+        if self._known_secrets or self._is_redacted(session.importer or "native"):
+            arrival.copy, arrival.redacted = self._redacted(verbatim := arrival.copy, extends), True
+            if arrival.copy is not verbatim:
+                from cryo_daemon.text.redaction import count_removed
+
+                arrival.secrets_removed, arrival.results_removed = count_removed(
+                    session, arrival.copy.session
+                )
+        return arrival
+
+    def identify(self, session: Session) -> PreparedSession:
+        """The first half of `prepare`: checked and named, but not yet fit to store."""
+        session.created_at, session.updated_at = storable(session.created_at), storable(session.updated_at)
+        for message in session.messages:
+            self.check(message)
+            if session.created_at is None and not message.branch:
+                session.created_at = message.created_at
+        copy = Copy.of(session)
+        session.id = checked_id(session.id or _id_from_content(copy))
+        labels.shorten_labels(copy)
+        return PreparedSession(CONVERSATION + session.id, copy)
+
+    def streamed(self, id: str, message: Message) -> Message:
+        """A stream's message, fit to store. One without an id is known by its redacted text."""
+        if not self._is_redacted("native"):
+            return message
+        [clean] = self._redacted(Copy.of(Session(id, messages=[message])), extends=True).session.messages
+        return clean if clean.id else structs.replace(clean, key=message.key)
+
+    def check(self, message: Message) -> None:
+        message.created_at = storable(message.created_at)
+        if message.key is not None:
+            if self.sender is Sender.AI_CLIENT:  # It could pose as a message that has yet to arrive.
+                message.key = None
+            elif len(message.key) != 2 * identity.SIZE or message.key.strip("0123456789abcdef"):
+                raise BadInput(f"a message's key is not {2 * identity.SIZE} hexadecimal digits")
+
+    def is_closed(self, draft: Transaction, key: str) -> bool:
+        """An AI client changes only what it may read, and what AI clients wrote, unless that is private."""
+        stored = draft.snapshot.conversation(key, ignore) if self.sender is Sender.AI_CLIENT else None
+        if stored is None or stored.labels.deleted:
+            return False
+        sight = Visibility(self._client, self._privacy, draft.snapshot)
+        return not sight.sees(stored.labels) and (
+            sight.is_private(stored.labels) or not stored.head.untrusted
+        )
+
+    def compare(self, draft: Transaction, arrival: PreparedSession) -> None:
+        """Before `store`: a redacted copy replaces a verbatim one, and never the reverse."""
+        if tree := draft.existing(arrival.key):
+            if shorter := labels.replacements(tree.head, arrival.copy):
+                draft.add(tree.amend(**shorter))
+            keep_redacted(tree.head, arrival.copy.session, self._loaded_redactor)
+            # A file that merely claims to be redacted could blank what is stored. Only the user's may.
+            if arrival.redacted or self.sender is Sender.USER:
+                redactor = self._loaded_redactor() if arrival.redacted else None
+                self.corrections.note(draft.snapshot, tree, arrival.copy, redactor)
+
+    def store(self, draft: Transaction, arrival: PreparedSession) -> Outcome:
+        tree = draft.tree(arrival.key)
+        existed = tree.exists and tree.head.deleted <= 0
+        grave = None if existed else tombstone_in_force(draft, arrival.key)
+        if (grave or tree.head.deleted > 0) and self.sender is not Sender.USER:
+            return Outcome.DELETED
+        session, untrusted = arrival.copy.session, self.sender is Sender.AI_CLIENT
+        # A subagent goes with its conversation, even if it starts after that was deleted.
+        parent = None
+        if session.parent and not existed and self.sender is Sender.AUTOMATIC:
+            if tombstone_in_force(draft, CONVERSATION + session.parent):
+                return Outcome.DELETED
+            parent = draft.existing(CONVERSATION + session.parent)
+        if untrusted and tree.exists:  # These decide who may see it.
+            session.source, session.people, session.parent = (
+                tree.head.source,
+                tree.head.people,
+                tree.head.parent,
+            )
+        if arrival.extends and (tree.head.untrusted or not untrusted):
+            count = tree.head.count
+            changed = draft.add(tree.extend(arrival.copy)) and tree.head.count > count
+        else:
+            if arrival.key in self.displacing and tree.exists:
+                self.displacing.remove(arrival.key)
+                draft.add(tree.amend(updated_at=NO_TIME))
+            changed = draft.add(tree.absorb(arrival.copy, untrusted=untrusted, wins_ties=self._force))
+        if session.private and not tree.head.private and not untrusted:
+            draft.add(tree.amend(private=now()))
+        if parent and parent.head.deleted > 0 and tree.exists:
+            draft.add(tree.amend(deleted=parent.head.deleted))
+            return Outcome.DELETED
+        revive(draft, tree, grave)
+        return Outcome.NEW if not existed else Outcome.GROWN if changed else Outcome.UNCHANGED
+
+    def _is_redacted(self, importer: str) -> bool:
+        if importer not in self._redacts:
+            from cryo_daemon.ingest import registry
+
+            try:
+                self._redacts[importer] = registry.importer_named(importer).kind == "agent"
+            except BadInput:  # An export may name an importer that is not installed here.
+                self._redacts[importer] = False
+        return self._redacts[importer]
+
+    def _loaded_redactor(self) -> "Redactor":
+        self._redactor = self._redactor or privacy.redactor(Settings(self._folder), self._known_secrets)
+        return self._redactor
+
+    def _redacted(self, copy: Copy, extends: bool) -> Copy:
+        """Each message keeps the identity that it had, so importing it again is no divergence."""
+        earlier = self.earlier.before(copy.session, extends) if self.earlier else []
+        clean = self._loaded_redactor().session(copy.session, earlier)
+        if clean is copy.session:
+            return copy
+        pairs = zip(copy.session.messages, clean.messages, copy.identities(), strict=True)
+        messages = [new if new is old else structs.replace(new, key=known.hex()) for old, new, known in pairs]
+        return Copy.of(structs.replace(clean, messages=messages))
+
+
+def checked_id(id: str) -> str:
+    if not 0 < len(id) <= MAX_ID_LENGTH:
+        raise BadInput(f"a session's id must have between 1 and {MAX_ID_LENGTH} characters")
+    return id
+
+
+def revive(draft: Transaction, tree: Tree, grave: Tree | None) -> None:
+    """Undo a deletion or a purge, with a mark that says when, so that a merge can tell which came later."""
+    if grave or tree.head.deleted > 0:
+        moment = max(now(), (grave or tree).head.deleted + 1)
+        for marked in filter(None, (tree, grave)):
+            draft.add(marked.amend(deleted=-moment))
+
+
+def tally_of(outcomes: dict[str, Outcome], tally: Tally, sender: Sender) -> Tally:
+    """Count the outcomes, by key, into the tally."""
+    for key, outcome in outcomes.items():
+        tally.new += outcome is Outcome.NEW
+        tally.grown += outcome is Outcome.GROWN
+        tally.unchanged += outcome is Outcome.UNCHANGED
+        if outcome in _REFUSALS and sender is Sender.AI_CLIENT:
+            tally.failed += 1
+            tally.problems.append(Problem(f"session {key[1:]}", _REFUSALS[outcome]))
+    return tally
+
+
+def tombstone_in_force(draft: Transaction, key: str) -> Tree | None:
+    """The record of a purge that still stands."""
+    grave = draft.existing(identity.purged_key(key))
+    return grave if grave and grave.head.deleted > 0 else None
+
+
+def _id_from_content(copy: Copy) -> str:
+    session = copy.session
+    described = (session.title, session.source, session.model, session.created_at, session.metadata_json)
+    first = identity.digest(copy.identities(), described)
+    return str(uuid.UUID(bytes=(first + identity.digest(first))[:16], version=4))

@@ -1,0 +1,70 @@
+"""Importing the files and streams that somebody names."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import BinaryIO
+
+from cryo_daemon.ingest.findings import Options
+from cryo_daemon.vault.core.audience import OWNER, Audience
+from cryo_daemon.vault.core.indexes import INLINE_BYTES
+from cryo_daemon.vault.core.task import UNATTENDED, Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.write import incremental
+from cryo_daemon.vault.write.admission import AdmissionPolicy, Sender
+from cryo_daemon.vault.write.import_coordinator import PACKED, is_small_file, run_import
+from cryo_daemon.vault.write.import_worker import ImportJob
+from cryo_daemon.vault.write.import_worker import ImportReport as ImportReport
+
+
+def import_path(
+    vault: Vault,
+    path: Path,
+    name: str,
+    options: Options,
+    task: Task = UNATTENDED,
+    *,
+    force: bool = False,
+    dry_run: bool = False,
+    client: Audience | None = None,
+    known_secrets: Collection[str] = (),
+) -> ImportReport:
+    """A file, zip or folder. `name` is how the user wrote it. `client` is for an AI client's request."""
+    order = ImportJob(path, name, options, _rules(vault, client, known_secrets, force), dry_run)
+    if client:  # The ledger speaks only of what the user's own files gave.
+        return run_import(vault, order, task, is_small=is_small_file(path))
+    return incremental.import_changes(vault, order, task, everything=force or bool(known_secrets))
+
+
+def import_stream(
+    vault: Vault,
+    stream: BinaryIO,
+    name: str,
+    options: Options,
+    task: Task = UNATTENDED,
+    *,
+    dry_run: bool = False,
+    client: Audience | None = None,
+    known_secrets: Collection[str] = (),
+) -> ImportReport:
+    rules = _rules(vault, client, known_secrets)
+    unread = stream.read(INLINE_BYTES)
+    is_small = len(unread) < INLINE_BYTES and not unread.startswith(PACKED)
+    has_more = len(unread) == INLINE_BYTES
+
+    def read(size: int) -> bytes:
+        nonlocal unread
+        data, unread = unread[:size], unread[size:]
+        return data or (stream.read(size) if has_more else b"")
+
+    return run_import(
+        vault, ImportJob(None, name, options, rules, dry_run), task, is_small=is_small, read=read
+    )
+
+
+def _rules(
+    vault: Vault, client: Audience | None, known_secrets: Collection[str], force: bool = False
+) -> AdmissionPolicy:
+    sender = Sender.AI_CLIENT if client else Sender.USER
+    return AdmissionPolicy(
+        vault.settings, sender, force=force, known_secrets=known_secrets, client=client or OWNER
+    )

@@ -1,0 +1,216 @@
+"""The half of an import that reads: findings in, draft segments out. It usually runs in a worker.
+
+It merges each batch against what the daemon has acknowledged, and says which revisions it built on. The
+daemon publishes the draft only if they still stand. Conversations that someone changed meanwhile go
+through the log instead, where the writer merges them itself, so an import always gets through.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+from cryo_daemon.ingest import findings, limits, reading
+from cryo_daemon.ingest.findings import Finding, Options
+from cryo_daemon.ingest.source import stream_of
+from cryo_daemon.store import files, recovery
+from cryo_daemon.store.disk import Disk
+from cryo_daemon.store.draft import Transaction, TreeCache
+from cryo_daemon.store.segment_writer import by_conversation, write_segment
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.store import LOG_BYTES
+from cryo_daemon.vault.core.tool_call_lookback import Lookback
+from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches
+from cryo_daemon.vault.write import admission
+from cryo_daemon.vault.write.add import store_all
+from cryo_daemon.vault.write.admission import AdmissionPolicy, Outcome, PreparedSession, Sender
+from cryo_protocol.archive import Problem, Tally
+from cryo_protocol.errors import BadInput
+
+# Batches start small, so that the indexer has work soon, and grow, so that segments are few.
+_FIRST_BATCH, _MAX_BATCH_BYTES, _GROWTH = 4 << 20, 24 << 20, 0.2
+
+
+class FileReport(Struct):
+    """What one file gave."""
+
+    keys: set[str] = set()
+    # How many conversations each importer read. Empty if the file is in no known format.
+    importers: dict[str, int] = {}
+    problems: list[Problem] = []
+    passed_over: bool = False
+    # For a growing file: where the next read may start.
+    resume: bytes | None = None
+
+
+class ImportReport(Struct):
+    tally: Tally
+    # How many conversations each importer read.
+    importers: dict[str, int] = {}
+    # The input was one native session object.
+    single: bool = False
+    # What was passed over, and harmless.
+    skipped: list[Problem] = []
+    # For the files that were read, in order, and by key for their conversations.
+    files: list[FileReport] = []
+    outcomes: dict[str, Outcome] = {}
+
+
+class ImportJob(Struct):
+    """What to import, and how: what `reads` gives, else `files`, else `path`, else the host's bytes."""
+
+    path: Path | None
+    name: str
+    options: Options
+    rules: AdmissionPolicy
+    dry_run: bool = False
+    resume: bytes | None = None
+    files: list[reading.Listed] | None = None
+    # For what no importer reads, such as another store. It must be picklable.
+    reads: Callable[[], Iterator[Finding]] | None = None
+
+
+class Host(Protocol):
+    """The daemon's half."""
+
+    def read(self, size: int) -> bytes: ...
+    def progress(self, done: int, total: int | None) -> None: ...
+    def acknowledged(self) -> recovery.Extent: ...
+
+    def draft_name(self) -> str: ...
+    def publish(self, draft: str, revisions: dict[str, int]) -> list[str]: ...
+    def commit(self, arrivals: list[PreparedSession]) -> dict[str, Outcome]: ...
+    def correct(self, corrections: RedactionPatches) -> None: ...
+
+
+def run_in_worker(host: Host, disk: Disk, order: ImportJob) -> ImportReport:
+    return take(host, disk, order, recovery.following(disk, host.acknowledged), read(host, order))
+
+
+def read(host: Host, order: ImportJob) -> Iterator[Finding]:
+    if order.reads is not None:
+        return order.reads()
+    if order.files is not None:
+        return reading.read_files(order.files, order.options)
+    if order.path is not None:
+        return reading.read_path(order.path, order.name, order.options, order.resume)
+    return reading.read_stream(stream_of(iter(lambda: host.read(1 << 20), b"")), order.name, order.options)
+
+
+def take(
+    host: Host, disk: Disk, order: ImportJob, current: Callable[[], Snapshot], found: Iterable[Finding]
+) -> ImportReport:
+    file, opened = FileReport(), findings.Opened(order.name, "native")
+    report = ImportReport(Tally(), files=[file] if order.files is None else [])
+    batches = _Batches(host, disk, order, current)
+    order.rules.earlier = Lookback(current)
+    seen: set[str] = set()
+    only_additions = True
+    is_clients_file = order.path is not None and order.rules.sender is Sender.AI_CLIENT
+    for finding in found:
+        match finding:
+            case findings.Found(session, extends):
+                try:
+                    if is_clients_file and not (session.importer or session.messages):
+                        # Or any program's state file could be read, as the metadata of a session.
+                        raise BadInput("it has no messages")
+                    arrival = order.rules.prepare(session, extends=extends)
+                except BadInput as error:
+                    where = f"{opened.name}, session {session.id[:80]}"
+                    _fail(report, file, findings.Failed(where, str(error)))
+                    continue
+                for counted, keys in ((report.importers, seen), (file.importers, file.keys)):
+                    counted[opened.importer] = counted.get(opened.importer, 0) + (arrival.key not in keys)
+                    keys.add(arrival.key)
+                only_additions &= extends
+                arrival.count_into(report.tally)
+                batches.add(arrival)
+            case findings.Entered():
+                report.files.append(file := FileReport())
+            case findings.Opened():
+                opened, report.single = finding, finding.single
+                report.importers.setdefault(opened.importer, 0)
+                file.importers.setdefault(opened.importer, 0)
+            case findings.Failed():
+                _fail(report, file, finding)
+            case findings.Skipped(where, cause):
+                report.skipped.append(Problem(where, cause))
+                file.passed_over = True
+            case findings.Progress(done, total):
+                host.progress(done, total)
+            case findings.Checkpoint(_, resume):
+                file.resume = resume
+    # As in Cryo Vault 0.2, one session goes to the log and a list that the user adds goes to a segment.
+    batches.finish(may_use_log=report.single or only_additions or order.rules.sender is not Sender.USER)
+    if order.rules.corrections and not order.dry_run:
+        host.correct(order.rules.corrections)
+    report.outcomes = batches.outcomes
+    if report.single:
+        report.tally.ids = [key[1:] for key in batches.outcomes]
+    admission.tally_of(batches.outcomes, report.tally, order.rules.sender)
+    return report
+
+
+def _fail(report: ImportReport, file: FileReport, failure: findings.Failed) -> None:
+    report.tally.failed += failure.conversation
+    report.tally.problems.append(Problem(failure.where, failure.cause))
+    file.problems.append(report.tally.problems[-1])
+
+
+class _Batches:
+    def __init__(self, host: Host, disk: Disk, order: ImportJob, current: Callable[[], Snapshot]) -> None:
+        self._host = host
+        self._disk = disk
+        self._order = order
+        self._current = current
+        self._trees = TreeCache()
+        self._draft: str | None = None
+        self._held: list[PreparedSession] = []
+        self._held_bytes = self._done_bytes = 0
+        self.outcomes: dict[str, Outcome] = {}
+
+    def add(self, arrival: PreparedSession) -> None:
+        self._held.append(arrival)
+        entries = arrival.copy.entries
+        self._held_bytes += sum([len(entry.text()) for entry in entries]) + limits.BESIDE_TEXT * (
+            len(entries) + 1
+        )
+        if self._draft is None and self._held_bytes > LOG_BYTES and not self._order.dry_run:
+            self._draft = self._host.draft_name()  # Asked early, so that the host gets its indexer ready.
+        if self._held_bytes > min(_MAX_BATCH_BYTES, _FIRST_BATCH + self._done_bytes * _GROWTH):
+            self.finish(may_use_log=False)
+
+    def finish(self, *, may_use_log: bool) -> None:
+        """Store what is held."""
+        batch, is_small = self._held, self._held_bytes < LOG_BYTES
+        self._done_bytes += self._held_bytes
+        self._held, self._held_bytes = [], 0
+        if batch and may_use_log and is_small and not self._order.dry_run:
+            self._record(self._host.commit(batch))
+            return
+        while batch and (stale := self._publish(batch)):
+            self._trees.clear()
+            self._record(self._host.commit([arrival for arrival in batch if arrival.key in stale]))
+            batch = [arrival for arrival in batch if arrival.key not in stale]
+
+    def _publish(self, batch: list[PreparedSession]) -> set[str]:
+        """Returns the keys that were changed meanwhile; if there are any, nothing was stored."""
+        draft = Transaction(self._current(), self._trees)
+        outcomes = draft.apply(lambda draft: store_all(draft, self._order.rules, batch))
+        if draft.pieces and not self._order.dry_run:
+            revisions: dict[str, int] = {}
+            for piece in draft.pieces:
+                revisions.setdefault(piece.key, piece.head.revision - 1)
+            name, self._draft = self._draft or self._host.draft_name(), None
+            with files.explaining(self._disk):
+                write_segment(self._disk, name, by_conversation(draft.pieces))
+            if stale := self._host.publish(name, revisions):
+                # What is stale may be only the record of a purge, which no arrival has for its key.
+                return set(stale) & set(outcomes) or set(outcomes)
+        self._record(outcomes)
+        return set()
+
+    def _record(self, outcomes: dict[str, Outcome]) -> None:
+        for key, outcome in outcomes.items():
+            self.outcomes[key] = max(outcome, self.outcomes.get(key, outcome))

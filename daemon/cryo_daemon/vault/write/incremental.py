@@ -1,0 +1,268 @@
+"""Incremental imports: reading only what the ledger does not vouch for.
+
+A record vouches for a file if the file, the recipe and the conversations that it gave are as they were.
+A file's stamp is taken before it is read, so whatever is written meanwhile shows as a change. Reading
+anything twice does no harm, so imports of one file need not exclude each other.
+"""
+
+import os
+import time
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+from msgspec import Struct, structs
+
+from cryo_daemon.ingest import reading
+from cryo_daemon.ingest.findings import Options
+from cryo_daemon.ingest.folders import File, files_under, stamp_of
+from cryo_daemon.ingest.legacy.files import legacy_state
+from cryo_daemon.ingest.unpacking import UNREADABLE
+from cryo_daemon.ingest.values import valid_text
+from cryo_daemon.store import files
+from cryo_daemon.store.columns import Array
+from cryo_daemon.vault.core.indexes import INLINE_BYTES
+from cryo_daemon.vault.core.task import UNATTENDED, Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.write.admission import AdmissionPolicy, Outcome, Sender
+from cryo_daemon.vault.write.file_cache import FileRecord, file_cache_of, key_of
+from cryo_daemon.vault.write.file_coverage import FileCoverage
+from cryo_daemon.vault.write.import_coordinator import is_small_file, run_import
+from cryo_daemon.vault.write.import_worker import FileReport, ImportJob, ImportReport
+from cryo_daemon.vault.write.importer_fingerprint import ImporterFingerprints
+from cryo_protocol.archive import Problem, Tally
+from cryo_protocol.errors import BadInput
+
+
+class PendingFile(Struct):
+    """A file to read, from the checkpoint of `record` if that is given."""
+
+    file: File
+    record: FileRecord | None = None
+
+    @property
+    def resume(self) -> bytes | None:
+        return self.record.resume if self.record else None
+
+    @property
+    def size(self) -> int:
+        return self.file.stamp.size - (self.record.stamp.size if self.record else 0)
+
+
+def catch_up(vault: Vault, path: Path, task: Task = UNATTENDED) -> ImportReport:
+    """Take in what is new in a transcript, as a watch would. Safe to call from several threads.
+
+    One that is still empty gives an empty report. Raises `BadInput` if it is not there.
+    """
+    real = os.path.realpath(path)
+    if (stamp := stamp_of(real)) is None:
+        raise BadInput(f"{valid_text(str(path))} is not a file that can be read.")
+    return _of_transcripts(vault).take([File(real, valid_text(str(path)), stamp)], task)
+
+
+def unread(vault: Vault, path: Path) -> int | None:
+    """How many bytes `catch_up` would read. None if the archive has all of it."""
+    real = os.path.realpath(path)
+    if (stamp := stamp_of(real)) is None:
+        return 0
+    due = _of_transcripts(vault).due(File(real, "", stamp))
+    return due.size if due else None
+
+
+def _of_transcripts(vault: Vault) -> "IncrementalImport":
+    return IncrementalImport(vault, automatic(vault, Options(people=False)))
+
+
+def automatic(vault: Vault, options: Options) -> ImportJob:
+    return ImportJob(None, "", options, AdmissionPolicy(vault.settings, Sender.AUTOMATIC))
+
+
+def import_changes(vault: Vault, order: ImportJob, task: Task, *, everything: bool = False) -> ImportReport:
+    """The file, zip or folder of the order, which the user named."""
+    assert order.path is not None
+    reading.check(order.options)
+    real = os.path.realpath(order.path)
+    if not os.path.isdir(real):
+        if (stamp := stamp_of(real)) is None:
+            return run_import(vault, order, task, is_small=is_small_file(order.path))
+        return IncrementalImport(vault, order, everything=everything).take(
+            [File(real, order.name, stamp)], task
+        )
+    found, failures = files_under(Path(real), order.name)
+    sources = IncrementalImport(vault, structs.replace(order, path=None), everything=everything)
+    report = sources.take(found, task)
+    report.single &= len(found) - sources.unrelated == 1
+    report.tally.problems += [Problem(failure.where, failure.cause) for failure in failures]
+    try:
+        skipped = reading.passed_over(
+            order.name, sources.unrelated, len(found) + len(failures), order.options
+        )
+    except BadInput as fault:
+        if Path(real, files.MANIFEST).exists() or legacy_state(Path(real)):
+            raise BadInput(f"{order.name} is a store or a backup. Take it in with `cryo merge`.") from None
+        raise reading.refusal(order.name, fault) from None
+    report.skipped += [Problem(one.where, one.cause) for one in skipped]
+    return report
+
+
+def files_holding(vault: Vault, keys: Collection[str]) -> list[str]:
+    """The source files of these conversations that are still there."""
+    paths = [os.fsdecode(record.path) for record in _without(vault, keys)]
+    return sorted(valid_text(path) for path in paths if os.path.exists(path))
+
+
+def forget(vault: Vault, keys: Collection[str]) -> None:
+    """For a purge, while they are still in the store: leave nothing on disk that names them."""
+    if records := _without(vault, keys):
+        for record in records:
+            record.discreet |= _may_name(record, keys)
+        with files.explaining(vault.disk):
+            file_cache_of(vault).overwrite(records)
+
+
+def _without(vault: Vault, keys: Collection[str]) -> list[FileRecord]:
+    """The records that hold any of these, as they will be once those are gone."""
+    census = FileCoverage(vault.snapshot)
+    slots = census.slots_of_keys(keys)
+    return [
+        structs.replace(record, holdings=holdings)
+        for record in file_cache_of(vault).records()
+        if (holdings := census.without(record.holdings, slots)) is not None
+    ]
+
+
+class IncrementalImport:
+    """For one pass over files, in one thread. If the order has a path, that is the only file."""
+
+    def __init__(self, vault: Vault, order: ImportJob, *, everything: bool = False) -> None:
+        self._vault = vault
+        self._order = order
+        self._everything = everything
+        self._by_user = order.rules.sender is Sender.USER
+        self._ledger = file_cache_of(vault)
+        self._recipes = ImporterFingerprints(vault.settings, order.options)
+        self._census: FileCoverage | None = None
+        self._damaged: Array | None = None
+        # How many of the files that were taken are in no known format.
+        self.unrelated = 0
+
+    def due(self, file: File, *, thorough: bool = True) -> PendingFile | None:
+        """What there is to read. Unless `thorough`, an unchanged file's conversations are not looked at."""
+        record = None if self._everything else self._ledger.get(file.path)
+        if record is None or record.recipe != self._recipes.of(record.importers):
+            return PendingFile(file)
+        if (record.partial and self._order.options.people) or (record.refused and self._by_user):
+            return PendingFile(file)
+        # The user is told again why it fails.
+        if self._by_user and (record.failure or (self._order.path and not record.importers)):
+            return PendingFile(file)
+        if record.stamp == file.stamp:
+            return PendingFile(file) if thorough and self._lacks(record) else None
+        has_grown = record.resume is not None and file.stamp.size > record.stamp.size
+        return PendingFile(file, record if has_grown and not self._lacks(record) else None)
+
+    def could_not_be_read(self, file: File) -> bool:
+        """Whether it failed for a cause that may pass with no change to it, as when a drive comes back."""
+        record = self._ledger.get(file.path)
+        return record is not None and UNREADABLE in (record.failure or "")
+
+    def take(self, found: Sequence[File], task: Task) -> ImportReport:
+        """Read what is due. The report counts the conversations of all the files."""
+        due: list[PendingFile] = []
+        vouched: list[FileRecord] = []
+        known = [record.holdings for file in found if (record := self._ledger.get(file.path))]
+        if self._by_user and any(known) and not self._everything:
+            self._damaged = self.census.damaged(known)
+        for file in found:
+            task.check()
+            if one := self.due(file):
+                due.append(one)
+            if record := one.record if one else self._ledger.get(file.path):
+                vouched.append(record)
+                self.unrelated += not record.importers
+        report = self.read(due, task) if due else ImportReport(Tally())
+        self._count(vouched, report)
+        return report
+
+    def read(self, due: Sequence[PendingFile], task: Task) -> ImportReport:
+        listed = [reading.Listed(Path(one.file.path), one.file.name, one.size, one.resume) for one in due]
+        if self._order.path:
+            order = structs.replace(self._order, resume=listed[0].resume)
+        else:
+            order = structs.replace(self._order, files=listed)
+        is_small = sum(one.size for one in due) < INLINE_BYTES and all(
+            one.record or is_small_file(Path(one.file.path)) for one in due
+        )
+        report = run_import(self._vault, order, task, is_small=is_small)
+        self.unrelated += sum(not (file.importers or file.problems) for file in report.files)
+        self._census = self._damaged = None
+        if not order.dry_run:
+            self._ledger.put([self._record(*pair, report) for pair in zip(due, report.files, strict=True)])
+        return report
+
+    def give_up(self, due: PendingFile, cause: str) -> None:
+        """Remember that reading it ended the whole import."""
+        failed = FileReport(problems=[Problem(due.file.name, cause)])
+        self._ledger.put([self._record(PendingFile(due.file), failed, ImportReport(Tally()))])
+
+    @property
+    def census(self) -> FileCoverage:
+        self._census = self._census or FileCoverage(self._vault.snapshot)
+        return self._census
+
+    def _lacks(self, record: FileRecord) -> bool:
+        if not record.holdings:
+            return False
+        if self._damaged is not None and self._damaged[self.census.slots_of(record.holdings)].any():
+            return True
+        return self.census.lacks(record.holdings, deleted_too=self._by_user)
+
+    def _record(self, due: PendingFile, read: FileReport, report: ImportReport) -> FileRecord:
+        file, before, now = due.file, due.record, int(time.time())
+        recipe = self._recipes.of(read.importers)
+        record = FileRecord(
+            key_of(file.path), os.fsencode(file.path), file.stamp, recipe, now, read.importers
+        )
+        slots = self.census.slots_of_keys(read.keys)
+        if before and read.resume:
+            slots = np.union1d(slots, self.census.slots_of(before.holdings))
+            record.importers = dict.fromkeys(read.importers, len(slots))
+            record.failure, record.discreet = before.failure, before.discreet
+        record.holdings, record.resume = self.census.holdings(slots), read.resume
+        record.single = report.single and len(slots) == 1 and "native" in read.importers
+        if read.problems:
+            place = read.problems[0].where.removeprefix(file.name).lstrip(",: ")
+            more = f" (and {len(read.problems) - 1} more)" if len(read.problems) > 1 else ""
+            record.failure = f"{place}{place and ': '}{read.problems[0].cause}{more}"
+        if not self._order.options.people and read.resume is None:
+            record.partial = read.passed_over or not read.importers
+        outcomes = [report.outcomes[key] for key in read.keys]
+        new, grown = outcomes.count(Outcome.NEW), outcomes.count(Outcome.GROWN)
+        last = self._ledger.get(file.path)
+        record.brought = (now, new, grown) if new or grown else last.brought if last else None
+        if deleted := [key for key in read.keys if report.outcomes[key] is Outcome.DELETED]:
+            record.discreet |= _may_name(record, deleted)
+            if len(self.census.slots_of_keys(deleted)) < len(deleted):
+                record.refused, record.resume = True, None
+        return record
+
+    def _count(self, vouched: Sequence[FileRecord], report: ImportReport) -> None:
+        """Add to the report the conversations that were not read, as unchanged."""
+        if not (vouched := [record for record in vouched if record.importers]):
+            return
+        counted = np.zeros(self.census.size, bool)
+        counted[self.census.slots_of_keys(report.outcomes)] = True
+        for record in vouched:
+            slots = self.census.alive(self.census.slots_of(record.holdings))
+            fresh = int(np.count_nonzero(~counted[slots]))
+            counted[slots] = True
+            report.tally.unchanged += fresh
+            for name, count in record.importers.items():
+                report.importers[name] = report.importers.get(name, 0) + min(count, fresh)
+            if record.single and not report.files:
+                report.single, report.tally.ids = True, [key[1:] for key in self.census.keys(slots)]
+
+
+def _may_name(record: FileRecord, keys: Collection[str]) -> bool:
+    said = os.fsdecode(record.path) + (record.failure or "")
+    return record.resume is not None or any(key[1:] in said for key in keys)

@@ -1,0 +1,100 @@
+"""Taking in a Cryo Vault 0.2 store that shares the folder. Its files are only ever read.
+
+A note says how large and how old each was when it was last taken in. One that differs is read
+again, whole: a copy adds only what is new, so reading twice does no harm.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+
+from cryo_daemon.ingest import findings
+from cryo_daemon.ingest.legacy.reader import Torn, read_legacy
+from cryo_daemon.store import files, notes
+from cryo_daemon.store.draft import Transaction, TreeCache
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.write.add import store_all
+from cryo_daemon.vault.write.admission import AdmissionPolicy, Sender
+from cryo_daemon.vault.write.import_coordinator import run_import
+from cryo_daemon.vault.write.import_worker import ImportJob
+from cryo_protocol.errors import BadInput, StoreFailure
+
+NOTE = "legacy.note"
+# Its files are compressed, so they hold several times their size.
+_INLINE_BYTES = 128 << 10
+
+State = dict[str, tuple[int, int]]
+
+
+class _Taken(Struct):
+    files: State = {}
+    # By file: the records that were stepped over.
+    torn: dict[str, list[str]] = {}
+
+
+def take_in(vault: Vault, state: State, task: Task) -> None:
+    taken = _taken(vault)
+    unreadable = []
+    for name in _changed(taken, state):
+        try:
+            vault.disk.open(name)
+        except OSError as error:
+            # Not noted as taken: giving permission changes neither its size nor its time.
+            unreadable.append(f"Cannot read {vault.folder / name}: {error.strerror}")
+            continue
+        rules = AdmissionPolicy(vault.settings, Sender.AUTOMATIC)
+        order = ImportJob(None, name, findings.Options(), rules, reads=partial(_findings, vault.folder, name))
+        report = run_import(vault, order, task, is_small=state[name][0] < _INLINE_BYTES)
+        torn = [f"{problem.where}: {problem.cause}" for problem in report.tally.problems]
+        vault.notices += [f"Stepped over {one}" for one in torn if one not in taken.torn.get(name, ())]
+        taken.files[name], taken.torn[name] = state[name], torn
+        notes.write(vault.disk, NOTE, taken)
+    if unreadable:
+        raise StoreFailure(unreadable[0])
+
+
+def laid_over(vault: Vault, state: State) -> Snapshot:
+    """For a vault that cannot write: its snapshot, with what no daemon has taken in yet held in memory."""
+    rules, arrivals = AdmissionPolicy(vault.settings, Sender.AUTOMATIC), []
+    for found in read_legacy(vault.folder, _changed(_taken(vault), state)):
+        if isinstance(found, Torn):
+            vault.notices.append(f"Stepped over {found.where}: {found.cause}")
+            continue
+        try:
+            arrivals.append(rules.prepare(found))
+        except BadInput as error:
+            vault.notices.append(f"Stepped over session {found.id[:80]}: {error}")
+    draft = Transaction(vault.snapshot, TreeCache())
+    draft.apply(lambda draft: store_all(draft, rules, arrivals))
+    return draft.snapshot
+
+
+def torn_records(vault: Vault) -> list[str]:
+    return [one for torn in _taken(vault).torn.values() for one in torn]
+
+
+def forget(vault: Vault) -> None:
+    files.discard(vault.disk, NOTE)
+
+
+def _taken(vault: Vault) -> _Taken:
+    return notes.read(vault.disk, NOTE, _Taken) or _Taken()
+
+
+def _changed(taken: _Taken, state: State) -> list[str]:
+    return [name for name, facts in state.items() if taken.files.get(name) != facts]
+
+
+def _findings(folder: Path, name: str) -> Iterator[findings.Finding]:
+    for count, found in enumerate(read_legacy(folder, [name])):
+        if count % 500 == 0:
+            yield findings.Progress(count, None)
+        yield (
+            findings.Failed(found.where, found.cause, False)
+            if isinstance(found, Torn)
+            else findings.Found(found)
+        )

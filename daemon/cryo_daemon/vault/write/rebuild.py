@@ -1,0 +1,110 @@
+"""Making conversations what their source files say they are: the one import that removes messages.
+
+Only conversations that the files give whole are touched. One that they do not give at all, or only a
+day of, keeps everything. Nothing is removed before what replaces it is durable.
+"""
+
+import itertools
+from collections.abc import Collection
+from pathlib import Path
+
+from msgspec import Struct
+
+from cryo_daemon.ingest import findings, reading
+from cryo_daemon.ingest.findings import Options
+from cryo_daemon.store.records import Piece
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.rewrite import scrub
+from cryo_daemon.vault.write import incremental
+from cryo_daemon.vault.write.admission import AdmissionPolicy
+from cryo_daemon.vault.write.import_coordinator import is_small_file
+from cryo_daemon.vault.write.import_worker import ImportJob, ImportReport
+from cryo_protocol.errors import BadInput
+
+
+class Surplus(Struct):
+    # By key, then by identity: the numbers of the stored messages that the files do not give.
+    messages: dict[str, dict[bytes, int]] = {}
+    # Something could not be read, so what is surplus cannot be known.
+    has_failures: bool = False
+
+
+def find_surplus(reader: Reader, path: Path, name: str, options: Options) -> Surplus:
+    """The reader is older than the read, so a file that is growing has given all that it holds."""
+    if is_small_file(path):
+        return _survey(reader, reader.task, path, name, options)
+    return reader.offload(_survey, path, name, options, host=reader.task)
+
+
+def rebuild_from_sources(
+    vault: Vault,
+    path: Path,
+    name: str,
+    options: Options,
+    surplus: Surplus,
+    task: Task,
+    known_secrets: Collection[str] = (),
+) -> tuple[ImportReport, int]:
+    """Import everything again, and remove the surplus. Also returns how many messages that was."""
+    rules = AdmissionPolicy(vault.settings, force=True, known_secrets=known_secrets)
+    rules.displacing = set(surplus.messages)
+    report = incremental.import_changes(vault, ImportJob(path, name, options, rules), task, everything=True)
+    if report.tally.problems:
+        return report, 0
+    with vault.rewrites.foreground(task):
+        doomed = {key: _off_thread(vault.snapshot, key, stale) for key, stale in surplus.messages.items()}
+        if doomed := {key: numbers for key, numbers in doomed.items() if numbers}:
+            scrub.scrub(vault, doomed, _Without(doomed), task, "Removing")
+    return report, sum(map(len, doomed.values()))
+
+
+def _survey(reader: Reader, host: Task, path: Path, name: str, options: Options) -> Surplus:
+    rules, left = AdmissionPolicy(reader.vault.settings), dict[str, dict[bytes, int]]()
+    for finding in reading.read_path(path, name, options):
+        match finding:
+            case findings.Found(session, extends):
+                try:
+                    arrival = rules.identify(session)
+                except BadInput:
+                    return Surplus(has_failures=True)
+                if arrival.key not in left:
+                    stored = None if extends else reader.snapshot.conversation(arrival.key, reader.note)
+                    left[arrival.key] = (
+                        {known: n for n, known in stored.identities().items()} if stored else {}
+                    )
+                if unseen := left[arrival.key]:
+                    for known in arrival.copy.identities():
+                        unseen.pop(known, None)
+                    left[arrival.key] = unseen or {}  # An emptied one keeps its room.
+            case findings.Failed():
+                return Surplus(has_failures=True)
+            case findings.Progress(done, total):
+                host.progress("Comparing", done, total)
+    return Surplus({key: unseen for key, unseen in left.items() if unseen})
+
+
+def _off_thread(snapshot: Snapshot, key: str, stale: dict[bytes, int]) -> set[int]:
+    """Those that are still what the survey saw, and that the import has not put back on the thread."""
+    if (stored := snapshot.conversation(key)) is None:
+        return set()
+    identities = stored.identities()
+    return {number for number in stored.layout()[1].tolist() if stale.get(identities[number]) == number}
+
+
+class _Without:
+    def __init__(self, numbers: dict[str, set[int]]) -> None:
+        self._numbers = numbers
+
+    def __call__(self, piece: Piece) -> list[Piece]:
+        """The numbers are not given out again, so the piece falls into the runs that are left."""
+        gone, kept = self._numbers[piece.key], []
+        for is_gone, run in itertools.groupby(
+            enumerate(piece.entries, piece.first), lambda at: at[0] in gone
+        ):
+            if not is_gone:
+                numbers, entries = zip(*run, strict=True)
+                kept.append(Piece(piece.key, piece.head, numbers[0], list(entries)))
+        return kept or [Piece(piece.key, piece.head, piece.first + len(piece.entries), [])]
