@@ -10,8 +10,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from cryo_daemon.server.claim import become_only_instance
-from cryo_daemon.server.host import platform
+from cryo_daemon.server.platform import platform
+from cryo_daemon.server.single_instance import become_only_instance
 from cryo_protocol import launch
 from cryo_protocol.errors import CryoError
 

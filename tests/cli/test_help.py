@@ -6,8 +6,8 @@ import pytest
 from typer.core import TyperCommand, TyperGroup
 
 from cryo_daemon.cli import commands
+from cryo_daemon.cli.argparser.parsing import parameters, signature_of
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.parsing import parameters, signature_of
 
 DOCS = "\n".join(
     page.read_text(encoding="utf-8") for page in (Path(__file__).parents[2] / "docs").glob("*.md")

@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from cryo_daemon.cli.render.formatting import local_time
 from cryo_daemon.cli.system_zone import SystemZone
-from cryo_daemon.cli.wording import local_time
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="a process cannot choose its zone there")

@@ -7,9 +7,9 @@ import pytest
 from rich.cells import cell_len
 
 from cryo_daemon.cli import progress
-from cryo_daemon.cli.markdown import render
 from cryo_daemon.cli.output import MATCH
-from cryo_daemon.cli.wording import size
+from cryo_daemon.cli.render.formatting import size
+from cryo_daemon.cli.render.markdown import render
 
 NASTY = "\x1b]0;title\x07\x1b[2J\x9b31m\r\x08\u202e\u2066\x7f\x00"
 RAW_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

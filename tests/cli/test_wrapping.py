@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from cryo_daemon.cli.wrapping import Styled, cells, series, wrapped
+from cryo_daemon.cli.render.wrapping import Styled, cells, series, wrapped
 
 
 def text_of(spans):

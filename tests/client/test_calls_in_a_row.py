@@ -13,8 +13,8 @@ import msgspec
 import pytest
 from msgspec import msgpack
 
-from cryo_daemon.server.line import Line
-from cryo_daemon.server.wire import Connection
+from cryo_daemon.server.connection import Connection
+from cryo_daemon.server.keepalive import Line
 from cryo_protocol import link, lite, requests
 from cryo_protocol.errors import Cancelled, NotFound
 from cryo_protocol.frames import Call

@@ -18,7 +18,7 @@ import atheris
 import msgspec
 
 with atheris.instrument_imports(
-    include=["cryo_daemon.store", "cryo_daemon.index", "cryo_daemon.server.wire"]
+    include=["cryo_daemon.store", "cryo_daemon.index", "cryo_daemon.server.connection"]
 ):
     from tests.fuzz.targets import TARGETS
 

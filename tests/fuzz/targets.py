@@ -12,17 +12,17 @@ import msgspec
 import trio
 import trio.testing
 
-from cryo_daemon.index import building
+from cryo_daemon.index import builder
 from cryo_daemon.ingest.native import to_native
-from cryo_daemon.server.wire import Connection, Hangup
+from cryo_daemon.server.connection import Connection, Hangup
 from cryo_daemon.store import files, frames, manifest, recovery
 from cryo_daemon.store.disk import Disk, MemoryFile
-from cryo_daemon.store.draft import Transaction, TreeCache
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import write_segment
+from cryo_daemon.store.transaction import Transaction, TreeCache
 from cryo_daemon.store.tree import Copy, Tree
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.query import listing, search
@@ -80,7 +80,7 @@ def sound_store():
     disk = MemoryDisk({})
     write_segment(disk, SEGMENT, packed)
     segment = Segment(1, disk.open(SEGMENT), ConversationNumbers())
-    disk.contents[INDEX] = b"".join(building.build(segment, segment.stamp))
+    disk.contents[INDEX] = b"".join(builder.build(segment, segment.stamp))
     records = [frames.frame(Kind.RECORD, msgspec.msgpack.encode(([piece], True))) for piece in logged]
     disk.contents[LOG] = b"".join([frames.version_frame(), frames.frame(Kind.ORIGIN, bytes(8)), *records])
     manifest.write(disk, Manifest(3, (1,), (2,)))

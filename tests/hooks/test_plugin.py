@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from cryo_daemon.machine import plugin
-from cryo_daemon.machine.ledger import ChangeLog
+from cryo_daemon.machine.change_log import ChangeLog
 from cryo_protocol import hook_log
 from cryo_protocol.errors import BadInput, Refused
 from tests.hooks.rig import Claude

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from cryo_daemon.index import likeness
+from cryo_daemon.index import doc_reordering
+from cryo_daemon.store.memtable import MemoryPart
 from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.records import Entry, Head, Piece
-from cryo_daemon.store.tail import MemoryPart
 from cryo_daemon.vault.admin import maintenance
 from cryo_daemon.vault.write import add
 from cryo_protocol.sessions import Message, Session
@@ -40,7 +40,7 @@ def test_every_conversation_gets_a_rank_of_its_own_with_or_without_shared_words(
     for said in ("only{}", "same", ""):
         pieces = [Piece(f"c{n}", Head(1, 1, 1, 1), 1, [Entry(0, said.format(n))]) for n in range(count)]
         memory = Piece("mfact", Head(1, 1, 1, 1), 1, [Entry(0, "same")])
-        first, *others = likeness.ranks(
+        first, *others = doc_reordering.ranks(
             [MemoryPart([memory, *pieces], ConversationNumbers())], lambda: None
         ).tolist()
         assert all(rank < first for rank in others) if said else first == 0

@@ -4,13 +4,13 @@ import random
 
 import pytest
 
-from cryo_daemon.index import building, tokens, vocabulary
+from cryo_daemon.index import builder, tokens, vocabulary
 from cryo_daemon.index.part_index import PartIndex, StaleIndex
 from cryo_daemon.index.terms import Match, Term
 from cryo_daemon.store.disk import MemoryFile
+from cryo_daemon.store.memtable import MemoryPart
 from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.records import Entry, Head, Piece
-from cryo_daemon.store.tail import MemoryPart
 from cryo_daemon.text import stems
 from cryo_daemon.text.stems import of_all, stem
 
@@ -128,9 +128,9 @@ def test_the_forms_of_a_word_add_up_to_its_frequency():
 
 
 def test_an_index_made_with_another_stemmer_is_refused(monkeypatch):
-    assert stems.VERSION in building.INDEX_VERSION
-    file = MemoryFile("1.idx", b"".join(building.build(part_of(["a"]))))
-    monkeypatch.setattr(building, "INDEX_VERSION", building.INDEX_VERSION.replace(stems.VERSION, "0"))
+    assert stems.VERSION in builder.INDEX_VERSION
+    file = MemoryFile("1.idx", b"".join(builder.build(part_of(["a"]))))
+    monkeypatch.setattr(builder, "INDEX_VERSION", builder.INDEX_VERSION.replace(stems.VERSION, "0"))
     with pytest.raises(StaleIndex):
         PartIndex(file, b"")
 
@@ -140,16 +140,16 @@ def test_an_index_with_no_words():
 
 
 def test_an_index_made_for_another_segment_is_refused():
-    file = MemoryFile("1.idx", b"".join(building.build(part_of(["a"]), b"one")))
+    file = MemoryFile("1.idx", b"".join(builder.build(part_of(["a"]), b"one")))
     with pytest.raises(StaleIndex):
         PartIndex(file, b"other")
 
 
 def test_texts_that_are_counted_in_slices_give_the_same_index(monkeypatch):
     texts = ["short", "cats cat c++ " * 9 + "Straße " + "x" * 70 + "# cats", "cat", "dog " * 20]
-    whole = b"".join(building.build(part_of(texts)))
+    whole = b"".join(builder.build(part_of(texts)))
     monkeypatch.setattr(tokens, "SLICE_CHARACTERS", 16)
-    assert b"".join(building.build(part_of(texts))) == whole
+    assert b"".join(builder.build(part_of(texts))) == whole
 
 
 def test_words_are_found_on_pages_whose_first_stems_are_cut(monkeypatch):

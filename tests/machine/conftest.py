@@ -45,13 +45,13 @@ def managers(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
     for name in ("APPDATA", "LOCALAPPDATA", "ZDOTDIR", "DBUS_SESSION_BUS_ADDRESS", "OPENCODE_CONFIG"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr("cryo_daemon.machine.places.system", lambda: "linux")
+    monkeypatch.setattr("cryo_daemon.machine.paths.system", lambda: "linux")
     return Managers(folder)
 
 
 @pytest.fixture
 def system(monkeypatch):
-    return lambda name: monkeypatch.setattr("cryo_daemon.machine.places.system", lambda: name)
+    return lambda name: monkeypatch.setattr("cryo_daemon.machine.paths.system", lambda: name)
 
 
 @pytest.fixture

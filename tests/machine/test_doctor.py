@@ -5,8 +5,8 @@ import sys
 import pytest
 from msgspec import inspect
 
-from cryo_daemon.machine import places, plugin, sections, service
-from cryo_daemon.machine.ledger import ChangeLog
+from cryo_daemon.machine import config_sections, paths, plugin, service
+from cryo_daemon.machine.change_log import ChangeLog
 from cryo_protocol import hook_log
 from tests.machine.rig import CHAT, ROOT
 
@@ -81,7 +81,7 @@ def test_clients(shell, home):
     file.unlink()
     shell.ok("setup", "--yes", "--no-service", "--no-watch")
     sound = file.read_text()
-    file.write_text(sound.replace(str(places.launcher("cryo-vault-mcp")), "/gone/cryo-vault-mcp"))
+    file.write_text(sound.replace(str(paths.launcher("cryo-vault-mcp")), "/gone/cryo-vault-mcp"))
     assert examine(shell)["clients"]["level"] == "problem"
     assert examine(shell, "--fix") == {} and file.read_text() == sound
 
@@ -89,7 +89,7 @@ def test_clients(shell, home):
 def test_a_service_that_starts_another_installation(cryo, shell, managers):
     unit = service.install(cryo.db, ChangeLog()).file
     assert "not running" in examine(shell)["service"]["message"]
-    unit.write_text(unit.read_text().replace(str(places.launcher("cryo")), "/gone/cryo"))
+    unit.write_text(unit.read_text().replace(str(paths.launcher("cryo")), "/gone/cryo"))
     assert examine(shell)["service"]["level"] == "problem"
     managers.obey()
     assert examine(shell, "--fix") == {} and not cryo.status().on_demand
@@ -127,11 +127,11 @@ def test_a_model_that_is_not_the_one_pinned(cryo, shell, monkeypatch):
 def test_the_sections_are_those_that_the_code_reads():
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "daemon").rglob("*.py"))
     read = set(re.findall(r'\.section\(\s*"(\w+)",\s*(\w+)', source))
-    listed = {(name, shape.partition(":")[2]) for name, shape in sections.SECTIONS.items()}
+    listed = {(name, shape.partition(":")[2]) for name, shape in config_sections.SECTIONS.items()}
     assert read == listed, "list each section in machine/sections.py and docs/configuration.md"
 
 
-@pytest.mark.parametrize("section", sections.SECTIONS)
+@pytest.mark.parametrize("section", config_sections.SECTIONS)
 def test_the_manual_lists_every_setting_and_no_other(section):
     def keys(kind):
         if isinstance(kind, inspect.StructType):
@@ -141,4 +141,6 @@ def test_the_manual_lists_every_setting_and_no_other(section):
 
     page = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
     part = page.partition(f"\n## [{section}]\n")[2].partition("\n## ")[0]
-    assert set(re.findall(r"(?m)^\| `(\w+)` \|", part)) == keys(inspect.type_info(sections.shape(section)))
+    assert set(re.findall(r"(?m)^\| `(\w+)` \|", part)) == keys(
+        inspect.type_info(config_sections.shape(section))
+    )

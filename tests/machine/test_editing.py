@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cryo_daemon.machine import jsonc, registration, textfile, toml_tables
-from cryo_daemon.machine.ledger import ChangeLog
+from cryo_daemon.machine.change_log import ChangeLog
 from cryo_daemon.machine.registration import Registration
 from cryo_daemon.machine.shells import MARKERS
 from cryo_daemon.machine.textfile import TextFile

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from cryo_daemon.machine import launchers, places, shells
+from cryo_daemon.machine import launchers, paths, shells
 from tests.machine.rig import CHAT, ROOT, User, make_repository, serving, titles_found
 
 UV = """#!{python}
@@ -167,7 +167,7 @@ def test_launchers_start_from_any_path(tmp_path, folder):
     (tmp_path / folder).mkdir(parents=True)
     (tmp_path / folder / "env").symlink_to(sys.prefix)
     launchers.write_scripts(tmp_path, tmp_path / folder / "env/bin/python")
-    assert places.can_start(tmp_path / "cryo")
+    assert paths.can_start(tmp_path / "cryo")
     assert subprocess.check_output([tmp_path / "cryo", "--version"]).startswith(b"cryo ")
 
 

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from cryo_daemon.machine import places, service
-from cryo_daemon.machine.ledger import ChangeLog
+from cryo_daemon.machine import paths, service
+from cryo_daemon.machine.change_log import ChangeLog
 from cryo_protocol.errors import Refused
 
 
@@ -36,9 +36,9 @@ def test_systemd_accepts_the_unit(home, monkeypatch, folder):
     launcher = home / folder / "bin/cryo"
     launcher.parent.mkdir(parents=True)
     launcher.touch(0o755)
-    monkeypatch.setattr(places, "launcher", lambda name: launcher)
+    monkeypatch.setattr(paths, "launcher", lambda name: launcher)
     unit = service.install(home / folder / "db", ChangeLog()).file
-    for file in [unit, *([places.bundled("systemd/cryo-vault.service")] if folder == ".cryo-vault" else [])]:
+    for file in [unit, *([paths.bundled("systemd/cryo-vault.service")] if folder == ".cryo-vault" else [])]:
         done = subprocess.run(
             ["systemd-analyze", "--user", "verify", file],
             env=os.environ | {"XDG_RUNTIME_DIR": str(home)},
@@ -66,7 +66,7 @@ def test_launchd(home, system, managers, tree):
     store = home / "a & b"
     file = service.install(store, ChangeLog()).file
     agent = plistlib.loads(file.read_bytes())
-    assert agent["ProgramArguments"] == [str(places.launcher("cryo")), "--db", str(store), "daemon", "run"]
+    assert agent["ProgramArguments"] == [str(paths.launcher("cryo")), "--db", str(store), "daemon", "run"]
     assert (agent["Label"], agent["RunAtLoad"]) == (file.stem, True)
     assert agent["KeepAlive"] == {"SuccessfulExit": False} and service.is_current(store)
     assert managers.told()[-1] == f"launchctl bootstrap gui/{os.getuid()} {file}"

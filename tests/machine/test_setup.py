@@ -6,11 +6,11 @@ import tomllib
 
 import pytest
 
-from cryo_daemon.machine import clients, places, plugin
+from cryo_daemon.machine import clients, paths, plugin
 from tests.machine.rig import CHAT, titles_found
 
 QUICK = ("setup", "--no-service", "--no-watch")
-SERVER = str(places.launcher("cryo-vault-mcp"))
+SERVER = str(paths.launcher("cryo-vault-mcp"))
 
 
 def write(path, text):
@@ -126,7 +126,7 @@ def test_without_systemd_the_rest_is_set_up(shell, home, managers):
 def test_what_is_registered_starts_a_working_server(shell, cryo, home, monkeypatch, has_launcher):
     cryo.ok("add", stdin=CHAT)
     if not has_launcher:
-        monkeypatch.setattr(places, "launcher", lambda name: home / "gone")
+        monkeypatch.setattr(paths, "launcher", lambda name: home / "gone")
     shell.ok(*QUICK, "--yes", "--client", "cursor", "--memory")
     assert "Nothing to do" in shell.ok(*QUICK)
     command = clients.command_of(read(home / ".cursor/mcp.json")["mcpServers"]["cryo-vault"])

@@ -10,7 +10,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.mcp.rig import shared_store
-from tests.recall.test_costly_expressions import ENDLESS, letters
+from tests.search.test_costly_expressions import ENDLESS, letters
 from tests.server.rig import chat, children, is_alive
 
 

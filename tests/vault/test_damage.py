@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from cryo_daemon.index import building
+from cryo_daemon.index import builder
 from cryo_daemon.store import dictionary, frames
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.vault.admin import repair, verify
@@ -199,7 +199,7 @@ def test_a_conversation_keeps_its_other_blocks_and_its_marks_and_heals(tmp_path)
 def test_verify_finds_a_sound_index_that_says_the_wrong_thing(db):
     vault = rig.opened(db)
     [segment] = vault.snapshot.segments
-    (db / INDEX).write_bytes(b"".join(building.build(vault.snapshot.tail.parts[0], segment.stamp)))
+    (db / INDEX).write_bytes(b"".join(builder.build(vault.snapshot.tail.parts[0], segment.stamp)))
     assert verify.verify_store(vault, UNATTENDED).faults == {INDEX: ["it disagrees with its segment"]}
 
 

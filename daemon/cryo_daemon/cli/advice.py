@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.wording import project_name, short_path
+from cryo_daemon.cli.render.formatting import project_name, short_path
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Filters, Query, Summary
 

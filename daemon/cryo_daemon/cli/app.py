@@ -8,9 +8,9 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from cryo_daemon.cli import commands
+from cryo_daemon.cli.argparser.parsing import HELP_FLAGS, signature_of
 from cryo_daemon.cli.caller import Caller
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.parsing import HELP_FLAGS, signature_of
 from cryo_protocol.errors import Cancelled, CryoError
 from cryo_protocol.version import VERSION
 
@@ -78,7 +78,7 @@ def _dispatch(cli: Invocation, arguments: list[str], path: list[str]) -> None:
             return
         wants_help = True
 
-    from cryo_daemon.cli.help import write_help, write_welcome
+    from cryo_daemon.cli.argparser.help import write_help, write_welcome
 
     if not (path or wants_help) and cli.err.is_terminal:
         write_welcome(cli.err)
@@ -90,7 +90,7 @@ def _dispatch(cli: Invocation, arguments: list[str], path: list[str]) -> None:
 def _subcommand(cli: Invocation, group: TyperGroup, path: list[str], word: str) -> commands.Command:
     found = commands.find(word) if group is _ROOT else group.commands.get(word)
     if not isinstance(found, commands.Command):
-        from cryo_daemon.cli import suggestions
+        from cryo_daemon.cli.argparser import suggestions
 
         if word.startswith("-"):
             advice = suggestions.for_option(word, ["--help", "--db", *["--version"] * (group is _ROOT)])

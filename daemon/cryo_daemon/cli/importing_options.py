@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from cryo_daemon.cli.argparser.parsing import caller_path, names_a_stream
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.parsing import caller_path, names_a_stream
 from cryo_protocol.errors import BadInput
 
 Importer = Annotated[

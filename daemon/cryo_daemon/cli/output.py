@@ -10,8 +10,8 @@ import msgspec
 
 from cryo_daemon.cli.caller import Caller
 from cryo_daemon.cli.progress import Progress
-from cryo_daemon.cli.wrapping import Styled as Styled
-from cryo_daemon.cli.wrapping import wrapped
+from cryo_daemon.cli.render.wrapping import Styled as Styled
+from cryo_daemon.cli.render.wrapping import wrapped
 from cryo_daemon.text.printable import printable, printable_json
 
 # Parameters of the terminal's SGR sequence. The basic colours follow the user's theme.

@@ -16,8 +16,8 @@ import msgspec
 import numpy as np
 from pyroaring import BitMap
 
-from cryo_daemon.index import building, coding
-from cryo_daemon.index.coding import Postings
+from cryo_daemon.index import builder, postings_codec
+from cryo_daemon.index.postings_codec import Postings
 from cryo_daemon.index.terms import Term
 from cryo_daemon.index.vocabulary import EVERY_FORM, PAGES, Listed, Vocabulary
 from cryo_daemon.store import columns, frames
@@ -39,7 +39,7 @@ class _Versioned(msgspec.Struct, array_like=True):
 
 
 _VERSION = msgspec.msgpack.Decoder(_Versioned)
-_CONTENTS = msgspec.msgpack.Decoder(building.Contents)
+_CONTENTS = msgspec.msgpack.Decoder(builder.Contents)
 # With fewer postings than one in this many places, sorting them beats counting over all places.
 _SPARSE = 4
 # Reading one text takes about as long as decoding this many postings.
@@ -94,7 +94,7 @@ class PartIndex:
 
     @classmethod
     def in_memory(cls, part: Part) -> "PartIndex":
-        return cls(MemoryFile("the index in memory", b"".join(building.build(part))), b"")
+        return cls(MemoryFile("the index in memory", b"".join(builder.build(part))), b"")
 
     @_or_stale
     def postings(self, term: Term) -> tuple[Array, Array]:
@@ -143,7 +143,7 @@ class PartIndex:
     def _open(self, stamp: bytes) -> None:
         file = self.file
         table = frames.decompress(frames.read_table(file), file.name)
-        if frames.decode(table, _VERSION, file.name).version != building.INDEX_VERSION:
+        if frames.decode(table, _VERSION, file.name).version != builder.INDEX_VERSION:
             raise OtherRelease(file, f"{file.name} was made by another release")
         contents = frames.decode(table, _CONTENTS, file.name)
         if contents.stamp != stamp:
@@ -210,7 +210,7 @@ class PartIndex:
         for position, size, _ in lists:
             block = bisect.bisect_right(self._bounds, position) - 1
             blocks.setdefault(block, []).append((position - self._bounds[block], size))
-        return coding.decode(
+        return postings_codec.decode(
             [(self._block(block), wanted) for block, wanted in blocks.items()], self.file.name
         )
 

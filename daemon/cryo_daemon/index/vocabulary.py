@@ -1,4 +1,4 @@
-"""A part's distinct words, and where the postings of each lie. `lines.py` says how they are arranged.
+"""A part's distinct words, and where the postings of each lie. `vocabulary_layout.py` says how they are arranged.
 
 It is stored in pages that are decoded when first needed and kept in a bounded cache, so the first
 search of a large archive reads no more of it than that of a small one.
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from cryo_daemon.index import coding
+from cryo_daemon.index import postings_codec
 from cryo_daemon.index.terms import Match, Term
 from cryo_daemon.store import columns, frames
 from cryo_daemon.store.cache import Cache
@@ -24,7 +24,7 @@ from cryo_daemon.text import stems
 PAGE_LINES = 2048
 # An open index keeps the first stem of each page in memory, so a huge one is cut.
 MAX_LEADER_BYTES = 1024
-EVERY_FORM = (1 << coding.MAX_FORMS) - 1
+EVERY_FORM = (1 << postings_codec.MAX_FORMS) - 1
 
 _PAGE = msgspec.msgpack.Decoder(tuple[bytes, bytes, list[int]])
 _STEM = re.compile(rb"[^\t\n ]*")
@@ -61,7 +61,7 @@ def outline(page: bytes) -> Outline:
 
 
 def encode_pages(pages: Sequence[bytes], counts: Array, kinds: Array, level: int) -> Iterator[bytes]:
-    firsts = coding.positions(counts, kinds)
+    firsts = postings_codec.positions(counts, kinds)
     for index, page in enumerate(pages):
         lines = slice(index * PAGE_LINES, (index + 1) * PAGE_LINES)
         # One position for each kind is enough: the counts give the others.
@@ -104,9 +104,11 @@ class _Page:
         signs = codes.take(separators)
         breaks = (signs == ord("\n")).nonzero()[0]
         sizes = columns.unpack(frames.decompress(self._counts, self._where), np.int32)
-        kinds = coding.kinds(sizes, signs.take(breaks[1:] - 1) == ord(" "))
+        kinds = postings_codec.kinds(sizes, signs.take(breaks[1:] - 1) == ord(" "))
         starts = (separators.take(breaks) + 1).astype(np.uint32)
-        return _Columns(starts.data, sizes.data, coding.positions(sizes, kinds, self._kind_firsts).data)
+        return _Columns(
+            starts.data, sizes.data, postings_codec.positions(sizes, kinds, self._kind_firsts).data
+        )
 
     def __len__(self) -> int:
         return len(self._columns.sizes)

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from cryo_daemon.machine import places
+from cryo_daemon.machine import paths
 from cryo_daemon.vault.watch.watches import Watch
 
 
@@ -17,14 +17,14 @@ class Agent(NamedTuple):
 
 def present() -> list[Agent]:
     """Those whose folder this machine has."""
-    codex, data = places.codex(), places.folder_from("XDG_DATA_HOME", Path.home() / ".local/share")
+    codex, data = paths.codex(), paths.folder_from("XDG_DATA_HOME", Path.home() / ".local/share")
     known = [
         Agent(
-            "Claude Code", "claude-code", Watch(str(places.claude_code() / "projects"), include=("*.jsonl",))
+            "Claude Code", "claude-code", Watch(str(paths.claude_code() / "projects"), include=("*.jsonl",))
         ),
         Agent("Codex", "codex", Watch(str(codex / "sessions"))),
         Agent("Codex (archived)", "codex", Watch(str(codex / "archived_sessions"))),
-        Agent("Gemini CLI", "gemini-cli", Watch(str(places.gemini_cli() / "tmp"), include=("*/chats/*",))),
+        Agent("Gemini CLI", "gemini-cli", Watch(str(paths.gemini_cli() / "tmp"), include=("*/chats/*",))),
         Agent(
             "Cursor",
             "cursor",
@@ -35,7 +35,7 @@ def present() -> list[Agent]:
         ),
     ]
     for editor, client in (("Code", "vscode"), ("Code - Insiders", "vscode-insiders")):
-        storage = places.app_settings() / editor / "User/workspaceStorage"
+        storage = paths.app_settings() / editor / "User/workspaceStorage"
         known.append(
             Agent(f"Copilot in VS {editor}", client, Watch(str(storage), include=("*/chatSessions/*",)))
         )

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cryo_daemon.machine import places
+from cryo_daemon.machine import paths
 
 SERVER_NAME = "cryo-vault"
 
@@ -36,14 +36,14 @@ def command_of(entry: dict[str, Any]) -> list[str]:
 
 
 def known() -> list[Client]:
-    home, apps = Path.home(), places.app_settings()
-    claude = places.folder_from("CLAUDE_CONFIG_DIR", home) / ".claude.json"
+    home, apps = Path.home(), paths.app_settings()
+    claude = paths.folder_from("CLAUDE_CONFIG_DIR", home) / ".claude.json"
     desktop = _claude_desktop()
-    codex, gemini = places.codex(), places.gemini_cli()
-    opencode = places.xdg_config() / "opencode"
+    codex, gemini = paths.codex(), paths.gemini_cli()
+    opencode = paths.xdg_config() / "opencode"
     code, insiders = apps / "Code/User", apps / "Code - Insiders/User"
     return [
-        Client("claude-code", "Claude Code", claude, (places.claude_code() / "projects",), kind="stdio"),
+        Client("claude-code", "Claude Code", claude, (paths.claude_code() / "projects",), kind="stdio"),
         Client("claude-desktop", "Claude Desktop", desktop / "claude_desktop_config.json", (desktop,)),
         Client("codex", "Codex", codex / "config.toml", (codex,), "mcp_servers"),
         Client("cursor", "Cursor", home / ".cursor/mcp.json", (home / ".cursor",)),
@@ -56,12 +56,12 @@ def known() -> list[Client]:
 
 
 def _claude_desktop() -> Path:
-    if places.system() == "win32":
+    if paths.system() == "win32":
         # Installed as a package, it sees a copy of AppData of its own.
-        local = places.folder_from("LOCALAPPDATA", Path.home() / "AppData/Local")
+        local = paths.folder_from("LOCALAPPDATA", Path.home() / "AppData/Local")
         for folder in sorted(local.glob("Packages/Claude_*/LocalCache/Roaming/Claude")):
             return folder
-    return places.app_settings() / "Claude"
+    return paths.app_settings() / "Claude"
 
 
 def _antigravity(gemini: Path) -> Client:

@@ -20,11 +20,12 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from cryo_daemon.machine import launchers, places, plugin, service, shells, undoing
+from cryo_daemon.machine import launchers, paths, plugin, service, shells
+from cryo_daemon.machine.change_log import ChangeLog
 from cryo_daemon.machine.clients import SERVER_NAME
 from cryo_daemon.machine.doctor.program import library_failures
-from cryo_daemon.machine.ledger import ChangeLog
 from cryo_daemon.machine.plan import Plan
+from cryo_daemon.machine.uninstall import plan_uninstall
 from cryo_protocol import calls, requests
 from cryo_protocol.address import choose_store, locate_store
 from cryo_protocol.errors import CryoError, Refused
@@ -53,7 +54,7 @@ def activate(prefix: Path, *, edit_path: bool) -> None:
     (prefix / ".version").write_text(f"v{VERSION}\n")
     for name, table in SNIPPETS.items():
         server = {
-            "command": str(places.launcher("cryo-vault-mcp")),
+            "command": str(paths.launcher("cryo-vault-mcp")),
             "args": [],
             "env": {"CRYO_DB_PATH": _store()},
         }
@@ -65,12 +66,12 @@ def activate(prefix: Path, *, edit_path: bool) -> None:
     served = [change.store for change in ledger.changes("service") if change.installation == str(prefix)]
     for store in served:
         rest.add(
-            f"Restart the service of {places.short(store)}", service.install_and_wait, Path(store), ledger
+            f"Restart the service of {paths.short(store)}", service.install_and_wait, Path(store), ledger
         )
     for store in stopped:
         if store not in served:
             rest.add(
-                f"Restart the daemon of {places.short(store)}",
+                f"Restart the daemon of {paths.short(store)}",
                 launchers.run_cryo,
                 Path(store),
                 "daemon",
@@ -97,7 +98,7 @@ def uninstall(prefix: Path) -> bool:
     stores = _stores(ledger)
     for path in shells.unlisted(prefix, ledger):
         ledger.note("path", path)
-    if not _carry_out(undoing.plan_uninstall(ledger, lambda change: change.installation == str(prefix))):
+    if not _carry_out(plan_uninstall(ledger, lambda change: change.installation == str(prefix))):
         return False
     for store in stores:
         with suppress(CryoError):
@@ -107,7 +108,7 @@ def uninstall(prefix: Path) -> bool:
 
         windows.set_on_path(prefix / "bin", False)
         windows.remove_launchers(prefix / "bin")
-    for name in (*SNIPPETS, ".version", *(f"bin/{name}" for name in places.LAUNCHERS)):
+    for name in (*SNIPPETS, ".version", *(f"bin/{name}" for name in paths.LAUNCHERS)):
         (prefix / name).unlink(missing_ok=True)
     _remove_versions(prefix, keep=None)
     for name in ("bin", "versions"):
@@ -121,7 +122,7 @@ def _store() -> str:
 
 
 def _stores(ledger: ChangeLog) -> list[str]:
-    ours = [change for change in ledger.changes() if change.installation == str(places.installation())]
+    ours = [change for change in ledger.changes() if change.installation == str(paths.installation())]
     chosen = [_store(), str(Path.home() / ".cryo"), *(change.store for change in ours if change.store)]
     return list(dict.fromkeys(map(locate_store, chosen)))
 
@@ -136,7 +137,7 @@ def _stop_daemons(ledger: ChangeLog) -> list[str]:
 
 def _write_completions(folder: Path) -> None:
     # The commands are a layer above this one.
-    command = places.without_launcher("cryo")
+    command = paths.without_launcher("cryo")
     folder.mkdir(exist_ok=True)
     for shell in () if sys.platform == "win32" else ("bash", "zsh", "fish"):
         (folder / f"cryo.{shell}").write_bytes(subprocess.check_output([*command, "completion", shell]))
@@ -165,9 +166,7 @@ def _plan_path(plan: Plan, prefix: Path, ledger: ChangeLog) -> None:
         plan.add(f"Put {prefix / 'bin'} on your Path", windows.set_on_path, prefix / "bin", True)
     else:
         for file in shells.startup_files():
-            plan.add(
-                f"Put cryo on the PATH in {places.short(file)}", shells.add_to_path, file, prefix, ledger
-            )
+            plan.add(f"Put cryo on the PATH in {paths.short(file)}", shells.add_to_path, file, prefix, ledger)
 
 
 def _carry_out(plan: Plan) -> bool:
@@ -197,9 +196,9 @@ def _remove_versions(prefix: Path, keep: str | None) -> None:
             continue
         with suppress(OSError):
             if folder.is_symlink():
-                if places.ENVIRONMENTS in os.readlink(folder):
+                if paths.ENVIRONMENTS in os.readlink(folder):
                     folder.unlink()
-            elif ours := [file for file in folder.iterdir() if file.name.split(".")[0] in places.LAUNCHERS]:
+            elif ours := [file for file in folder.iterdir() if file.name.split(".")[0] in paths.LAUNCHERS]:
                 for file in ours:
                     file.unlink()
                 folder.rmdir()
@@ -208,7 +207,7 @@ def _remove_versions(prefix: Path, keep: str | None) -> None:
 def _welcome(prefix: Path, edit_path: bool) -> None:
     for rival in launchers.rivals():
         print(f"Warning: there is another cryo on your PATH: {rival}", file=sys.stderr)
-    print(f"\nCryo Vault {VERSION} is installed in {places.short(prefix)}.")
+    print(f"\nCryo Vault {VERSION} is installed in {paths.short(prefix)}.")
     if str(prefix / "bin") in os.get_exec_path():
         print("Next:")
     else:
@@ -217,11 +216,11 @@ def _welcome(prefix: Path, edit_path: bool) -> None:
     print("  cryo add EXPORT.zip    import an export from ChatGPT, Claude or another")
     print("To connect a client by hand, paste from these (the second is for VS Code):")
     for name in SNIPPETS:
-        print(f"  {places.short(prefix / name)}")
+        print(f"  {paths.short(prefix / name)}")
 
 
 def main(arguments: list[str]) -> int | str:
-    prefix = places.prefix()
+    prefix = paths.prefix()
     try:
         match arguments:
             case ["check"]:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from cryo_daemon.machine import places
+from cryo_daemon.machine import paths
 from cryo_daemon.machine.textfile import write_draft
 from cryo_protocol.errors import CryoError
 from cryo_protocol.version import VERSION
@@ -21,13 +21,13 @@ def script(name: str, python: Path) -> bytes:
     """As quick to start as can be: it imports nothing, and a shell runs only where `#!` cannot."""
     shebang = os.fsencode(f"#!{python}")
     if len(shebang) <= _MAX_SHEBANG_LENGTH and not re.search(rb"[^!-~]", shebang):
-        entry = places.LAUNCHERS[name]
+        entry = paths.LAUNCHERS[name]
         return shebang + f"\nfrom cryo_client._relay import {entry}\n\n{entry}()\n".encode()
-    return os.fsencode(f'#!/bin/sh\nexec {shlex.join(places.without_launcher(name, python))} "$@"\n')
+    return os.fsencode(f'#!/bin/sh\nexec {shlex.join(paths.without_launcher(name, python))} "$@"\n')
 
 
 def write_scripts(folder: Path, python: Path) -> None:
-    for name in places.LAUNCHERS:
+    for name in paths.LAUNCHERS:
         os.replace(write_draft(folder / name, script(name, python), 0o755), folder / name)
 
 
@@ -42,17 +42,17 @@ def link(path: Path, target: str) -> None:
 
 def publish(prefix: Path) -> None:
     """Lead from the prefix's `bin` to the environment in use, by way of Cryo Vault 0.2's `versions`."""
-    scripts = f"{places.ENVIRONMENTS}/current/bin"
+    scripts = f"{paths.ENVIRONMENTS}/current/bin"
     write_scripts(prefix / scripts, prefix / scripts / "python")
     link(prefix / f"versions/v{VERSION}", f"../{scripts}")
-    for name in places.LAUNCHERS:
+    for name in paths.LAUNCHERS:
         link(prefix / "bin" / name, f"../versions/v{VERSION}/{name}")
 
 
 def rivals() -> list[Path]:
     """Each `cryo` on the PATH that belongs to another installation."""
     found = (shutil.which("cryo", path=folder) for folder in os.get_exec_path() if folder)
-    ours = places.launcher("cryo").resolve()
+    ours = paths.launcher("cryo").resolve()
     return list(
         {Path(each).resolve(): Path(each) for each in found if each and Path(each).resolve() != ours}.values()
     )
@@ -61,7 +61,7 @@ def rivals() -> list[Path]:
 def run_cryo(store: Path, *arguments: str, quiet: bool = True) -> None:
     """Have the daemon do something, as the user would. Only it writes to a store."""
     done = subprocess.run(
-        [*places.command("cryo"), "--db", str(store), *arguments],
+        [*paths.command("cryo"), "--db", str(store), *arguments],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL if quiet else sys.stderr,
         stderr=subprocess.PIPE,

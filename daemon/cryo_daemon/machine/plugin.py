@@ -12,8 +12,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from cryo_daemon.machine import jsonc, places, status_line
-from cryo_daemon.machine.ledger import ChangeLog
+from cryo_daemon.machine import jsonc, paths, status_line
+from cryo_daemon.machine.change_log import ChangeLog
 from cryo_daemon.machine.status_line import State
 from cryo_daemon.machine.textfile import TextFile
 from cryo_protocol import hook_log
@@ -35,11 +35,11 @@ class Status(Struct):
 
 
 def folder() -> Path:
-    return places.claude_code() / "skills" / NAME
+    return paths.claude_code() / "skills" / NAME
 
 
 def settings_path() -> Path:
-    return places.claude_code() / "settings.json"
+    return paths.claude_code() / "settings.json"
 
 
 def install(store: Path, ledger: ChangeLog) -> None:
@@ -95,7 +95,7 @@ def status(store: Path) -> Status:
 
 
 def _files(store: Path) -> dict[str, str]:
-    source, cryo = places.bundled("packaging/claude-code"), places.cryo_on(store)
+    source, cryo = paths.bundled("packaging/claude-code"), paths.cryo_on(store)
     files = {name: (source / name).read_text(encoding="utf-8") for name in _FILES}
     hooks = json.loads(files[_HOOKS])
     for hook in (hook for groups in hooks["hooks"].values() for group in groups for hook in group["hooks"]):

@@ -5,8 +5,8 @@ from types import ModuleType
 from typing import Any
 
 from cryo_daemon.machine import jsonc, toml_tables
+from cryo_daemon.machine.change_log import Change, ChangeLog
 from cryo_daemon.machine.clients import SERVER_NAME, Client
-from cryo_daemon.machine.ledger import Change, ChangeLog
 from cryo_daemon.machine.textfile import TextFile, newline_of
 
 

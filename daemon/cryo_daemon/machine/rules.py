@@ -4,9 +4,9 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from cryo_daemon.machine import places
-from cryo_daemon.machine.blocks import Markers
-from cryo_daemon.machine.ledger import Change, ChangeLog
+from cryo_daemon.machine import paths
+from cryo_daemon.machine.change_log import Change, ChangeLog
+from cryo_daemon.machine.marked_blocks import Markers
 from cryo_daemon.machine.plan import Plan
 from cryo_daemon.machine.textfile import TextFile
 from cryo_protocol.errors import BadInput
@@ -35,7 +35,7 @@ class Target(NamedTuple):
 def targets(project: Path) -> dict[str, Target]:
     """By the name of the flag that skips each."""
     return {
-        "claude": Target(places.claude_code() / "CLAUDE.md", "claude-code"),
+        "claude": Target(paths.claude_code() / "CLAUDE.md", "claude-code"),
         "agents": Target(Path.home() / ".gemini/AGENTS.md", "gemini-cli", "Gemini CLI"),
         "copilot": Target(project / ".github/copilot-instructions.md", "vscode", "Copilot in VS Code"),
     }
@@ -44,21 +44,21 @@ def targets(project: Path) -> dict[str, Target]:
 def plan_writing(
     plan: Plan, target: Target, archived: Collection[str], store: Path, ledger: ChangeLog
 ) -> None:
-    with plan.trying(places.short(target.file)):
+    with plan.trying(paths.short(target.file)):
         file = TextFile(target.file)
         if MARKERS.with_block(file, target.rule(archived)) == file.text:
-            plan.notes.append(f"{places.short(target.file)} has the rule.")
+            plan.notes.append(f"{paths.short(target.file)} has the rule.")
             return
         file.check_writable()
         verb = "Update the rule in" if MARKERS.spans(file) else "Add the rule to"
         why = " (no saving where transcripts are archived already)" if target.client in archived else ""
-        plan.add(f"{verb} {places.short(target.file)}{why}", _write, target, archived, store, ledger)
+        plan.add(f"{verb} {paths.short(target.file)}{why}", _write, target, archived, store, ledger)
 
 
 def plan_removal(plan: Plan, target: Target, ledger: ChangeLog) -> None:
-    with plan.trying(places.short(target.file)):
+    with plan.trying(paths.short(target.file)):
         if MARKERS.spans(TextFile(target.file)) or ledger.find("rule", target.file):
-            plan.add(f"Remove the rule from {places.short(target.file)}", _remove, target.file, ledger)
+            plan.add(f"Remove the rule from {paths.short(target.file)}", _remove, target.file, ledger)
 
 
 def installed(store: Path, ledger: ChangeLog) -> list[Target]:
@@ -95,4 +95,4 @@ def _remove(path: Path, ledger: ChangeLog) -> None:
 
 
 def _text(name: str) -> str:
-    return places.bundled(f"packaging/rules/{name}.md").read_text(encoding="utf-8").strip()
+    return paths.bundled(f"packaging/rules/{name}.md").read_text(encoding="utf-8").strip()

@@ -5,16 +5,16 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cryo_daemon.machine import places
-from cryo_daemon.machine.managers import Launchd, ServiceManager, Systemd, TaskScheduler
+from cryo_daemon.machine import paths
+from cryo_daemon.machine.service_managers import Launchd, ServiceManager, Systemd, TaskScheduler
 from cryo_protocol.errors import DaemonFailure, Refused
 
 if TYPE_CHECKING:
-    from cryo_daemon.machine.ledger import ChangeLog
+    from cryo_daemon.machine.change_log import ChangeLog
 
 
 def manager(store: Path) -> ServiceManager:
-    return {"darwin": Launchd, "win32": TaskScheduler}.get(places.system(), Systemd)(store)
+    return {"darwin": Launchd, "win32": TaskScheduler}.get(paths.system(), Systemd)(store)
 
 
 def is_installed(store: Path) -> bool:

@@ -6,8 +6,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cryo_daemon.machine import clients, places, plugin, rules, service, skills, transcripts, undoing
-from cryo_daemon.machine.ledger import Change, ChangeLog
+from cryo_daemon.machine import clients, paths, plugin, rules, service, skills, transcripts, uninstall
+from cryo_daemon.machine.change_log import Change, ChangeLog
 from cryo_daemon.machine.plan import Plan
 from cryo_daemon.machine.registration import Registration
 from cryo_protocol.address import choose_store, locate_store
@@ -87,7 +87,7 @@ def plan_undo(store: Path, client_names: Collection[str]) -> Plan:
         is_named = not client_names or change.target in files or (is_plugin and "claude-code" in names)
         return change.by_setup and change.store == str(store) and is_named
 
-    steps = undoing.plan_uninstall(ChangeLog(), is_chosen)
+    steps = uninstall.plan_uninstall(ChangeLog(), is_chosen)
     if steps.steps and rules.installed(store, ChangeLog()):
         steps.add("Bring the auto-capture rules up to date", _refresh_rules, store)
     return steps
@@ -120,7 +120,7 @@ def plan_refreshing(
 
 def server_command(store: Path, flags: list[str]) -> list[str]:
     # Even the default store is named: a client may inherit another CRYO_DB_PATH from its shell.
-    return [*places.command("cryo-vault-mcp"), "--db", str(store), *flags]
+    return [*paths.command("cryo-vault-mcp"), "--db", str(store), *flags]
 
 
 def flags_of(command: list[str]) -> list[str]:
@@ -146,7 +146,7 @@ def register(client: clients.Client, command: list[str], store: Path, ledger: Ch
 def _plan_client(
     steps: Plan, client: clients.Client, wishes: SetupOptions, store: Path, ledger: ChangeLog
 ) -> None:
-    found, where = Registration.of(client), places.short(client.file)
+    found, where = Registration.of(client), paths.short(client.file)
     if found.entry is not None and not ledger.find("client", client.file):
         steps.notes.append(f"{client.title} has your own cryo-vault entry in {where}, which stays.")
         return
@@ -174,7 +174,7 @@ def _plan_plugin(steps: Plan, store: Path, ledger: ChangeLog) -> None:
         steps.notes.append("Claude Code has the plug-in.")
         return
     verb = "Install" if status.plugin == "absent" else "Update"
-    where = f"{places.short(plugin.folder())}, and its meter in {places.short(plugin.settings_path())}"
+    where = f"{paths.short(plugin.folder())}, and its meter in {paths.short(plugin.settings_path())}"
     steps.add(f"{verb} the Claude Code plug-in in {where}", plugin.install, store, ledger)
 
 
@@ -185,5 +185,5 @@ def _plan_service(steps: Plan, store: Path, ledger: ChangeLog) -> None:
     elif obstacle := manager.obstacle():
         steps.notes.append(f"No service can be installed: {obstacle}")
     else:
-        words = f"Start the daemon at login, with the {manager.description} {places.short(manager.file)}"
+        words = f"Start the daemon at login, with the {manager.description} {paths.short(manager.file)}"
         steps.add(words, service.install_and_wait, store, ledger)

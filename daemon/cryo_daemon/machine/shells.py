@@ -5,9 +5,9 @@ import shlex
 from contextlib import suppress
 from pathlib import Path
 
-from cryo_daemon.machine import places
-from cryo_daemon.machine.blocks import Markers
-from cryo_daemon.machine.ledger import Change, ChangeLog
+from cryo_daemon.machine import paths
+from cryo_daemon.machine.change_log import Change, ChangeLog
+from cryo_daemon.machine.marked_blocks import Markers
 from cryo_daemon.machine.textfile import TextFile
 from cryo_protocol.errors import BadInput
 
@@ -18,9 +18,9 @@ def startup_files() -> list[Path]:
     """Those of the user's shell, and any other that exists."""
     home, shell = Path.home(), Path(os.environ.get("SHELL", "")).name
     own = {
-        "zsh": places.folder_from("ZDOTDIR", home) / ".zshrc",
+        "zsh": paths.folder_from("ZDOTDIR", home) / ".zshrc",
         "bash": home / ".bashrc",
-        "fish": places.xdg_config() / "fish/conf.d/cryo-vault.fish",
+        "fish": paths.xdg_config() / "fish/conf.d/cryo-vault.fish",
     }
     logins = [home / name for name in (".bash_profile", ".bash_login", ".profile")]
     files = [own[shell]] if shell in own else [home / ".profile"]
@@ -73,4 +73,4 @@ def _block(path: Path, prefix: Path) -> str:
 
 
 def completions(prefix: Path) -> Path:
-    return prefix / places.ENVIRONMENTS / "current/completions"
+    return prefix / paths.ENVIRONMENTS / "current/completions"

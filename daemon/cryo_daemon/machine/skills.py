@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Collection
 from pathlib import Path
 
-from cryo_daemon.machine import places
-from cryo_daemon.machine.ledger import Change, ChangeLog
+from cryo_daemon.machine import paths
+from cryo_daemon.machine.change_log import Change, ChangeLog
 from cryo_daemon.machine.plan import Plan
 from cryo_daemon.machine.textfile import TextFile
 
@@ -13,22 +13,22 @@ from cryo_daemon.machine.textfile import TextFile
 def folders(clients: Collection[str]) -> list[Path]:
     """Claude Code has a folder of its own; other agents share one."""
     shared = set(clients) - {"claude-code", "claude-desktop"}
-    return [places.claude_code() / "skills"] * ("claude-code" in clients) + [
+    return [paths.claude_code() / "skills"] * ("claude-code" in clients) + [
         Path.home() / ".agents/skills"
     ] * bool(shared)
 
 
 def plan_copies(plan: Plan, folder: Path, store: Path, ledger: ChangeLog) -> None:
-    for source in sorted(places.bundled("packaging/skills").glob("*/SKILL.md")):
+    for source in sorted(paths.bundled("packaging/skills").glob("*/SKILL.md")):
         name, text = source.parent.name, source.read_text(encoding="utf-8")
         with plan.trying(f"The skill {name}"):
             file = TextFile(folder / name / source.name)
             if file.text == text:
                 continue
             if file.exists and not _is_as_copied(file, ledger.find("skill", file.path)):
-                plan.notes.append(f"{places.short(file.path)} is your own, and stays.")
+                plan.notes.append(f"{paths.short(file.path)} is your own, and stays.")
             else:
-                plan.add(f"Copy the skill {name} to {places.short(folder)}", _copy, file, text, store, ledger)
+                plan.add(f"Copy the skill {name} to {paths.short(folder)}", _copy, file, text, store, ledger)
 
 
 def undo(change: Change, ledger: ChangeLog) -> None:

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any, Literal
 
-from cryo_daemon.machine import jsonc, places
+from cryo_daemon.machine import jsonc, paths
 from cryo_daemon.machine.textfile import TextFile
 from cryo_protocol.errors import BadInput
 
@@ -56,7 +56,7 @@ def _status_command(settings: TextFile) -> str:
 
 def _meter_command(store: Path, own: str) -> str:
     """The user's command is kept inside ours, so the way back needs no record."""
-    return shlex.join([*places.cryo_on(store), "statusline", *(["--after", own] if own else [])])
+    return shlex.join([*paths.cryo_on(store), "statusline", *(["--after", own] if own else [])])
 
 
 def _users_own(command: str) -> str:
@@ -77,5 +77,5 @@ def _starts_cryo(words: list[str]) -> bool:
         case [program]:
             return Path(program).stem == "cryo"
         case [_, *arguments]:
-            return arguments == places.without_launcher("cryo")[1:]
+            return arguments == paths.without_launcher("cryo")[1:]
     return False

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from cryo_daemon.machine import agents, launchers, places, plugin, watches
-from cryo_daemon.machine.ledger import Change, ChangeLog
+from cryo_daemon.machine import agents, launchers, paths, plugin, watches
+from cryo_daemon.machine.change_log import Change, ChangeLog
 from cryo_daemon.machine.plan import Plan
 from cryo_daemon.vault.core.settings import Settings
 from cryo_daemon.vault.watch.watches import Watch
@@ -28,7 +28,7 @@ def plan_watches(plan: Plan, store: Path, only: Collection[str], ledger: ChangeL
     """Returns the clients that it would add to `archived`."""
     added = set()
     for agent, client, watch in agents.present():
-        where = places.short(watch.path)
+        where = paths.short(watch.path)
         if only and client not in only:
             continue
         if _is_covered(watch, store):

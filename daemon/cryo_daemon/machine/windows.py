@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from cryo_daemon.machine import places
+from cryo_daemon.machine import paths
 
 assert sys.platform == "win32"
 
@@ -22,14 +22,14 @@ def write_launchers(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     maker = ScriptMaker(None, str(folder))
     maker.variants, maker.clobber = {""}, True
-    for name, entry in places.LAUNCHERS.items():
+    for name, entry in paths.LAUNCHERS.items():
         _set_aside(folder / f"{name}.exe")
         maker.make(f"{name} = cryo_client._relay:{entry}")
         (folder / f"{name}.cmd").write_bytes(f'@"%~dp0{name}.exe" %*\r\n'.encode())
 
 
 def remove_launchers(folder: Path) -> None:
-    for name in places.LAUNCHERS:
+    for name in paths.LAUNCHERS:
         _set_aside(folder / f"{name}.exe")
         (folder / f"{name}.cmd").unlink(missing_ok=True)
 

@@ -11,9 +11,9 @@ from msgspec import msgpack
 
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.server import log
-from cryo_daemon.server.keeper import VaultHandle
+from cryo_daemon.server.connection import Connection, as_failure
 from cryo_daemon.server.threads import in_thread
-from cryo_daemon.server.wire import Connection, as_failure
+from cryo_daemon.server.vault_handle import VaultHandle
 from cryo_daemon.vault.core.addresses import resolve_address
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import Task
@@ -29,7 +29,7 @@ from cryo_protocol.recall import Drilled, Excerpt, Overview
 from cryo_protocol.sessions import Session
 
 if sys.platform != "win32":
-    from cryo_daemon.server.line import Line
+    from cryo_daemon.server.keepalive import Line
 
 
 class Context:

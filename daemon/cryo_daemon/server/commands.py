@@ -18,9 +18,9 @@ from msgspec import DecodeError, msgpack
 
 from cryo_daemon.cli import app
 from cryo_daemon.server import log
-from cryo_daemon.server.keeper import VaultHandle
+from cryo_daemon.server.connection import Connection, Hangup, as_failure
 from cryo_daemon.server.origin import surroundings
-from cryo_daemon.server.wire import Connection, Hangup, as_failure
+from cryo_daemon.server.vault_handle import VaultHandle
 from cryo_daemon.vault.core.vault import Vault
 from cryo_protocol.errors import BadInput, Cancelled
 from cryo_protocol.frames import Close, Exit, Frame, Input, Output, Read, Run

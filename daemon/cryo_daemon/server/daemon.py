@@ -16,15 +16,15 @@ from pathlib import Path
 import trio
 
 from cryo_daemon.cli import app
-from cryo_daemon.server import connections, log
-from cryo_daemon.server.claim import InstanceLock
-from cryo_daemon.server.host import platform
-from cryo_daemon.server.keeper import VaultHandle
-from cryo_daemon.server.listening import Listener
+from cryo_daemon.server import dispatch, log
+from cryo_daemon.server.connection import Connection
+from cryo_daemon.server.listener import Listener
+from cryo_daemon.server.platform import platform
 from cryo_daemon.server.services import Services
 from cryo_daemon.server.settings import Settings
+from cryo_daemon.server.single_instance import InstanceLock
 from cryo_daemon.server.threads import in_thread
-from cryo_daemon.server.wire import Connection
+from cryo_daemon.server.vault_handle import VaultHandle
 from cryo_protocol.errors import CryoError
 from cryo_protocol.frames import DaemonStatus
 from cryo_protocol.version import VERSION
@@ -84,7 +84,7 @@ class Daemon:
         self._stop_wanted = trio.Event()
         self._grace_ends = 0.0
         self._seen_settings: object = None
-        self._listening = Listener(claim.endpoint, lambda wire: connections.attend(self, wire))
+        self._listening = Listener(claim.endpoint, lambda wire: dispatch.attend(self, wire))
 
     @property
     def stopping(self) -> bool:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from cryo_daemon.mcp.toolbox import Access, Call
 from cryo_daemon.server import log
-from cryo_daemon.server.keeper import VaultHandle
 from cryo_daemon.server.threads import cancellable, in_thread
+from cryo_daemon.server.vault_handle import VaultHandle
 from cryo_daemon.vault.core.task import Task
 
 if TYPE_CHECKING:

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Annotated
 import trio
 from msgspec import Meta, Struct
 
-from cryo_daemon.server.keeper import VaultHandle
 from cryo_daemon.server.services import Service
 from cryo_daemon.server.threads import load
+from cryo_daemon.server.vault_handle import VaultHandle
 from cryo_daemon.vault.core.vault import Vault
 from cryo_protocol import lite
 from cryo_protocol.errors import CryoError, Refused
 
 if TYPE_CHECKING:
-    from cryo_daemon.server.http import Refusal
+    from cryo_daemon.server.asgi_http import Refusal
 
 TOKEN_NAME = "mcp-token"
 _PATH = "/mcp"
@@ -74,7 +74,7 @@ class McpHttp(Service):
                     await trio.sleep(10)
 
     async def _serve(self, settings: Settings) -> None:
-        http, host = await load("cryo_daemon.server.http"), await load("cryo_daemon.server.mcp_host")
+        http, host = await load("cryo_daemon.server.asgi_http"), await load("cryo_daemon.server.mcp_host")
         bodies = await load("cryo_daemon.server.mcp_bodies")
         _token(self._token_file)
         server = await host.open_server(self.keeper, host.Access(settings.read_only, settings.sources), None)

@@ -13,8 +13,8 @@ from msgspec import msgpack
 from cryo_daemon.cli.commands.mcp import parse_flags
 from cryo_daemon.mcp.toolbox import Access
 from cryo_daemon.server.commands import RemoteCaller
+from cryo_daemon.server.connection import Connection, Hangup
 from cryo_daemon.server.mcp_host import open_server
-from cryo_daemon.server.wire import Connection, Hangup
 from cryo_protocol.frames import Frame, McpLine, McpReply, McpTaken, OpenMcp, Run
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """The daemon's half of the transport on Linux and macOS, and the manners of a Unix daemon.
 
-`windows.py` supplies the same names, and `host.py` chooses. Loaded before the start race is decided,
+`windows.py` supplies the same names, and `platform.py` chooses. Loaded before the start race is decided,
 so it leaves trio until it is needed.
 """
 

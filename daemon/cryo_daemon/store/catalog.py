@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
 
-from cryo_daemon.store import columns, threads
+from cryo_daemon.store import columns, thread_ranges
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.part import Part
@@ -192,7 +192,7 @@ class Catalog:
             # With the row of its head above each number, all the threads are one.
             runs = [(head << 32 | a, head << 32 | b) for head in wanted for a, b in branched[head]]
             numbers = columns.ranges(heads << 32 | self._column("first")[stale], entries)
-            is_off = np.isin(heads, list(wanted)).repeat(entries) & ~threads.holds(runs, numbers)
+            is_off = np.isin(heads, list(wanted)).repeat(entries) & ~thread_ranges.holds(runs, numbers)
             flags[places[is_off]] |= np.uint8(BRANCH)
         return flags
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from cryo_daemon.store import columns, identity, threads
+from cryo_daemon.store import columns, identity, thread_ranges
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.part import Part
 from cryo_daemon.store.records import Entry, Head, Piece
@@ -104,7 +104,7 @@ class Conversation:
         runs = self._latest.part.table.threads.get(self._latest.row)
         if runs is None:
             return np.flatnonzero(present), np.arange(0), flags
-        thread = threads.numbers_of([(max(low, first), min(high, last)) for low, high in runs])
+        thread = thread_ranges.numbers_of([(max(low, first), min(high, last)) for low, high in runs])
         thread = thread[present[thread]]
         present[thread] = False
         return thread, np.flatnonzero(present), flags

@@ -17,7 +17,7 @@ import numpy as np
 import zstandard
 from msgspec import Raw, Struct
 
-from cryo_daemon.store import checking, columns, dictionary, frames, identity
+from cryo_daemon.store import columns, dictionary, frames, identity, validation
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.disk import Readable
@@ -97,7 +97,7 @@ class Segment(Part):
             BLOCKS.put((self.token, offset), pieces, len(content))
         place = row - self._block_starts.item(block)
         piece = frames.decode(pieces[place], _PIECE, self._where(offset)) if place < len(pieces) else None
-        if piece is None or not checking.is_described_by(piece, self.table, row):
+        if piece is None or not validation.is_described_by(piece, self.table, row):
             raise Damaged(f"{self._where(offset)} is not what its table says")
         return piece
 
@@ -160,7 +160,7 @@ class Segment(Part):
         self._block_offsets = columns.unpack_steps(directory.block_offsets)
         self._block_starts = columns.offsets(columns.unpack(directory.block_rows))
         table = Table(directory.table)
-        if not checking.is_coherent(table, self._block_starts, self._block_offsets):
+        if not validation.is_coherent(table, self._block_starts, self._block_offsets):
             raise ValueError("the table contradicts itself")
         return table
 

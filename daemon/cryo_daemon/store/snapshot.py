@@ -7,9 +7,9 @@ from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.conversation import Conversation, reraise
 from cryo_daemon.store.losses import Loss
 from cryo_daemon.store.manifest import Manifest
+from cryo_daemon.store.memtable import MemoryPart, Memtable
 from cryo_daemon.store.part import ConversationNumbers, Part
 from cryo_daemon.store.segment import Segment
-from cryo_daemon.store.tail import MemoryPart, Memtable
 from cryo_protocol.errors import Damaged
 
 

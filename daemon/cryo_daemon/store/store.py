@@ -19,13 +19,13 @@ from typing import Any, TypeVar
 
 from cryo_daemon.store import files, log, manifest, recovery
 from cryo_daemon.store.disk import Disk
-from cryo_daemon.store.draft import Transaction, TreeCache
 from cryo_daemon.store.losses import Loss, LossKind
 from cryo_daemon.store.manifest import Manifest
+from cryo_daemon.store.memtable import Memtable
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import write_segment
 from cryo_daemon.store.snapshot import Snapshot
-from cryo_daemon.store.tail import Memtable
+from cryo_daemon.store.transaction import Transaction, TreeCache
 from cryo_protocol.errors import Refused, StoreFailure
 
 T = TypeVar("T")

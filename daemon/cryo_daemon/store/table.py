@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from cryo_daemon.store import columns, threads
+from cryo_daemon.store import columns, thread_ranges
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.records import Piece
-from cryo_daemon.store.threads import Runs
+from cryo_daemon.store.thread_ranges import Runs
 
 # A place's flags: the role's code, or HEAD, in the low bits.
 ROLE_BITS = 0b111
@@ -140,7 +140,7 @@ class TableBuilder:
         flags = bytes([entry.role | HIDDEN * entry.hidden | ECHO * entry.echo for entry in entries])
         if head.thread is not None:
             self._threads[len(self._keys)] = head.thread
-            off_thread = ~threads.holds(head.thread, np.arange(piece.first, piece.first + len(entries)))
+            off_thread = ~thread_ranges.holds(head.thread, np.arange(piece.first, piece.first + len(entries)))
             flags = (np.frombuffer(flags, np.uint8) | off_thread * np.uint8(BRANCH)).tobytes()
         self._keys.append(piece.key)
         self._titles.append(head.title)

@@ -12,7 +12,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec import Struct, structs
 
-from cryo_daemon.store import identity, threads
+from cryo_daemon.store import identity, thread_ranges
 from cryo_daemon.store.conversation import Conversation
 from cryo_daemon.store.records import Entry, Head, Piece, entry_of
 from cryo_protocol.sessions import Message, Session
@@ -70,11 +70,11 @@ class Tree:
         self.head = stored.head if stored else Head(0, 0, 0, 0)
         self._identities = stored.identities() if stored else {}
         self._numbers = {known: number for number, known in self._identities.items()}
-        self._thread = threads.explicit(self.head.thread, self.head.count)
+        self._thread = thread_ranges.explicit(self.head.thread, self.head.count)
         if self.head.thread is not None or len(self._identities) != self.head.count:
             # What damage took must not keep a whole copy from showing again.
-            numbers = threads.numbers_of(self._thread).tolist()
-            self._thread = threads.runs_of(number for number in numbers if number in self._identities)
+            numbers = thread_ranges.numbers_of(self._thread).tolist()
+            self._thread = thread_ranges.runs_of(number for number in numbers if number in self._identities)
 
     @property
     def exists(self) -> bool:
@@ -103,7 +103,7 @@ class Tree:
             spoken_at=copy.spoken_at() if spoken_at is None else spoken_at,
             untrusted=untrusted,
         )
-        thread = threads.runs_of([numbers[index] for index in copy.thread])
+        thread = thread_ranges.runs_of([numbers[index] for index in copy.thread])
         if not self.exists or self._is_displaced_by(offered, thread, wins_ties):
             return self._change(offered, thread, added)
         return self._change(self.head, self._thread, added)
@@ -123,7 +123,7 @@ class Tree:
             head.created_at = min(self.head.created_at, head.created_at)
         if head.updated_at is not None:
             head.updated_at = _latest(self.head.updated_at, head.updated_at, copy.spoken_at())
-        return self._change(head, threads.runs_of(fresh, self._thread), added)
+        return self._change(head, thread_ranges.runs_of(fresh, self._thread), added)
 
     def open_stream(self, session: Session) -> Piece | None:
         """The first start describes the conversation. A start after `finalize` may replay it."""
@@ -148,10 +148,10 @@ class Tree:
                 number = self._plant(entry, own, tip, added)
             elif any(first <= number <= last for first, last in thread):
                 continue  # The same id and text again: a sender that retried.
-            thread = threads.runs_of([number], thread)
+            thread = thread_ranges.runs_of([number], thread)
             head = structs.replace(head, spoken_at=_latest(head.spoken_at, message.created_at))
         if skipped < len(messages) and position is not None:
-            position = threads.length(thread)
+            position = thread_ranges.length(thread)
         if head.updated_at is not None:
             head = structs.replace(head, updated_at=_latest(head.updated_at, head.spoken_at))
         created_at = head.created_at
@@ -194,14 +194,14 @@ class Tree:
         return any(first <= number <= last for first, last in self._thread)
 
     def _repeats(self, position: int, message: Message) -> bool:
-        number = threads.number_at(self._thread, position)
+        number = thread_ranges.number_at(self._thread, position)
         if number is None:
             return False
-        before = threads.number_at(self._thread, position - 1) if position else None
+        before = thread_ranges.number_at(self._thread, position - 1) if position else None
         parent = self._identities[before] if before else identity.ROOT
         return self._identities[number] == identity.identity(entry_of(message), parent)
 
-    def _is_displaced_by(self, offered: Head, thread: threads.Runs, wins_ties: bool) -> bool:
+    def _is_displaced_by(self, offered: Head, thread: thread_ranges.Runs, wins_ties: bool) -> bool:
         if offered.untrusted != self.head.untrusted:
             trusted = self.head if offered.untrusted else offered
             if trusted.importer is not None:
@@ -211,13 +211,13 @@ class Tree:
             return theirs > ours
         return wins_ties or self._tie_break(offered, thread) > self._tie_break(self.head, self._thread)
 
-    def _tie_break(self, head: Head, thread: threads.Runs) -> tuple[int, bytes, bool]:
+    def _tie_break(self, head: Head, thread: thread_ranges.Runs) -> tuple[int, bytes, bool]:
         """Of two copies that are level, the one that says more of itself wins; then the greater hash."""
         description = [getattr(head, name) for name in _DESCRIPTION]
         said = [self._identities[number] for first, last in thread for number in range(first, last + 1)]
         return sum(map(bool, description)), identity.digest(said, description), not head.untrusted
 
-    def _change(self, head: Head, thread: threads.Runs, added: list[Entry]) -> Piece | None:
+    def _change(self, head: Head, thread: thread_ranges.Runs, added: list[Entry]) -> Piece | None:
         if self.exists and not added and head == self.head and thread == self._thread:
             return None
         first, count, moment = self.head.count + 1, self.head.count + len(added), now()
@@ -229,13 +229,13 @@ class Tree:
             arrived=head.arrived or moment,
             # Setting a mark does not make a conversation recent.
             changed_at=moment // 1_000_000 if added or not self.exists else head.changed_at,
-            thread=threads.stored(thread, count),
+            thread=thread_ranges.stored(thread, count),
         )
         return Piece(self.key, self.head, first, added)
 
 
-def _standing(head: Head, thread: threads.Runs) -> tuple[int, int]:
-    return (head.spoken_at or 0) if head.updated_at is None else head.updated_at, threads.length(thread)
+def _standing(head: Head, thread: thread_ranges.Runs) -> tuple[int, int]:
+    return (head.spoken_at or 0) if head.updated_at is None else head.updated_at, thread_ranges.length(thread)
 
 
 def _latest(*times: int | None) -> int | None:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cryo_daemon.cli.commands import Section
-from cryo_daemon.cli.import_report import added_up, write_report
 from cryo_daemon.cli.importing_options import (
     DateOrder,
     Importer,
@@ -20,7 +19,8 @@ from cryo_daemon.cli.importing_options import (
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Yes, as_text, input_name
 from cryo_daemon.cli.output import DIM, Styled
-from cryo_daemon.cli.wording import caller_zone, counted
+from cryo_daemon.cli.render.formatting import caller_zone, counted
+from cryo_daemon.cli.render.import_report import added_up, write_report
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import BadInput
 

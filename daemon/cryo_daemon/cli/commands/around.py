@@ -3,9 +3,9 @@ from typing import Annotated
 import typer
 
 from cryo_daemon.cli.commands import Section
-from cryo_daemon.cli.excerpts import write_excerpt
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DASHED_TEXT, Hidden, Json, Masked, Pager, as_text
+from cryo_daemon.cli.render.excerpts import write_excerpt
 
 SECTION = Section.READ
 app = typer.Typer()

@@ -3,7 +3,6 @@ from typing import Annotated
 import typer
 
 from cryo_daemon.cli.commands import Section
-from cryo_daemon.cli.hits import plain_hit, write_hit
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import (
     DASHED_TEXT,
@@ -19,6 +18,7 @@ from cryo_daemon.cli.options import (
     to_filters,
 )
 from cryo_daemon.cli.output import DIM, Styled
+from cryo_daemon.cli.render.hits import plain_hit, write_hit
 
 SECTION = Section.READ
 app = typer.Typer()

@@ -2,10 +2,10 @@ from typing import Annotated
 
 import typer
 
+from cryo_daemon.cli.argparser.parsing import local_path
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.parsing import local_path
-from cryo_daemon.cli.wording import counted, short_path, size
+from cryo_daemon.cli.render.formatting import counted, short_path, size
 from cryo_protocol.errors import BadInput
 
 SECTION = Section.UPKEEP

@@ -25,6 +25,6 @@ def completion(
         cryo completion bash > ~/.local/share/bash-completion/completions/cryo
         cryo completion fish > ~/.config/fish/completions/cryo.fish
     """
-    from cryo_daemon.cli import completing
+    from cryo_daemon.cli.argparser.completion import SCRIPTS, menus
 
-    cli.out.write(*(f"{line}\n" for line in completing.SCRIPTS[shell](list(completing.menus()))))
+    cli.out.write(*(f"{line}\n" for line in SCRIPTS[shell](list(menus()))))

@@ -4,7 +4,7 @@ import typer
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json
-from cryo_daemon.cli.wording import caller_zone, local_time
+from cryo_daemon.cli.render.formatting import caller_zone, local_time
 from cryo_protocol import calls, launch
 from cryo_protocol.errors import DaemonFailure
 from cryo_protocol.frames import DaemonStatus
@@ -85,11 +85,11 @@ def install(cli: Invocation) -> None:
     Examples:
         cryo daemon install
     """
-    from cryo_daemon.machine import places, service
-    from cryo_daemon.machine.ledger import ChangeLog
+    from cryo_daemon.machine import paths, service
+    from cryo_daemon.machine.change_log import ChangeLog
 
     installed = service.install(cli.surroundings.store, ChangeLog())
-    cli.out.line(f"Installed the {installed.description} {places.short(installed.file)}.")
+    cli.out.line(f"Installed the {installed.description} {paths.short(installed.file)}.")
     cli.caller.flush()
     cli.out.line(f"The daemon is running (process {service.await_daemon(cli.surroundings.store)}).")
 
@@ -102,7 +102,7 @@ def uninstall(cli: Invocation) -> None:
         cryo daemon uninstall
     """
     from cryo_daemon.machine import service
-    from cryo_daemon.machine.ledger import ChangeLog
+    from cryo_daemon.machine.change_log import ChangeLog
 
     removed = service.uninstall(cli.surroundings.store, ChangeLog())
     cli.out.line("Removed the service." if removed else "No service is installed for this store.")

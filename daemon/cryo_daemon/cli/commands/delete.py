@@ -5,9 +5,9 @@ import typer
 from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.listings import write_titles
 from cryo_daemon.cli.options import DASHED_TEXT, DryRun, Models, Projects, Sources, Yes, as_text, to_filters
-from cryo_daemon.cli.wording import counted
+from cryo_daemon.cli.render.formatting import counted
+from cryo_daemon.cli.render.listings import write_titles
 from cryo_protocol.archive import Filters
 from cryo_protocol.errors import BadInput
 

@@ -6,7 +6,7 @@ from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun
 from cryo_daemon.cli.output import GREEN, Styled
-from cryo_daemon.cli.wording import counted
+from cryo_daemon.cli.render.formatting import counted
 
 SECTION = Section.UPKEEP
 app = typer.Typer()

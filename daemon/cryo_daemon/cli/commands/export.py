@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 from cryo_daemon.cli.advice import explain_nothing
+from cryo_daemon.cli.argparser.parsing import local_path
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import (
@@ -20,8 +21,7 @@ from cryo_daemon.cli.options import (
     as_text,
     to_filters,
 )
-from cryo_daemon.cli.parsing import local_path
-from cryo_daemon.cli.wording import counted
+from cryo_daemon.cli.render.formatting import counted
 from cryo_protocol.archive import Query
 from cryo_protocol.errors import BadInput, NotFound
 

@@ -2,7 +2,6 @@ import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.listings import write_listing
 from cryo_daemon.cli.options import (
     After,
     Before,
@@ -16,6 +15,7 @@ from cryo_daemon.cli.options import (
     Sources,
     to_filters,
 )
+from cryo_daemon.cli.render.listings import write_listing
 
 SECTION = Section.READ
 app = typer.Typer()

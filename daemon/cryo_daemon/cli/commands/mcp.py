@@ -4,10 +4,10 @@ import typer
 from typer.core import TyperCommand
 
 from cryo_daemon.cli import commands
+from cryo_daemon.cli.argparser.parsing import signature_of
 from cryo_daemon.cli.caller import Caller
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import as_text
-from cryo_daemon.cli.parsing import signature_of
 from cryo_protocol.errors import BadInput
 
 SECTION = commands.Section.AGENTS

@@ -6,7 +6,7 @@ import typer
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DASHED_TEXT, Json, Yes, as_text, input_name
-from cryo_daemon.cli.wording import counted
+from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.vault.memory.rules.trust import LAYERS, OPERATOR, Actor, Layer, Tier
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def list_(
         cryo memory list
         cryo memory list thermocouple --project kiln --all
     """
-    from cryo_daemon.cli import memories
+    from cryo_daemon.cli.render import memories
 
     records = _select(cli, project, layers, everything, " ".join(words or ()))
     memories.write_list(cli, records, as_json, "No memories match." if words or project or layers else None)
@@ -64,7 +64,7 @@ def show(cli: Invocation, id: Id, as_json: Json = False) -> None:
     Examples:
         cryo memory show 3f2a9c1e
     """
-    from cryo_daemon.cli import memories
+    from cryo_daemon.cli.render import memories
     from cryo_daemon.vault.memory import inspection
 
     memories.write_story(cli, inspection.history_of(cli.reader(), as_text(id)), as_json)
@@ -90,7 +90,7 @@ def add(
         cryo memory add "Recalibrated the thermocouple at 600 C" --cite 6f1c2a#4
         cryo memory add "The kiln must stay below 1300 C" --layer semantic --force
     """
-    from cryo_daemon.cli import memories
+    from cryo_daemon.cli.render import memories
     from cryo_daemon.vault.memory import write
     from cryo_daemon.vault.memory.rules.payloads import ClaimedProvenance
 
@@ -127,7 +127,7 @@ def review(
         cryo memory review
         cryo memory review 3f2a9c1e --accept --reason "Checked against the manual"
     """
-    from cryo_daemon.cli import memories
+    from cryo_daemon.cli.render import memories
     from cryo_daemon.vault.memory.review import (
         review_memories,
     )
@@ -156,7 +156,7 @@ def forget(
     Examples:
         cryo memory forget 3f2a9c1e --reason "It held a customer's address"
     """
-    from cryo_daemon.cli import memories
+    from cryo_daemon.cli.render import memories
     from cryo_daemon.vault.memory.review import (
         derived_memories,
         forget_memory,
@@ -185,7 +185,7 @@ def dream(
     Examples:
         cryo memory dream --force
     """
-    from cryo_daemon.cli import memories
+    from cryo_daemon.cli.render import memories
     from cryo_daemon.vault.memory import consolidation_job
 
     dreamt = consolidation_job.dream_now(cli.vault(write=True), cli.task, force=force)
@@ -210,7 +210,7 @@ def audit(
         cryo memory audit --limit 20
         cryo memory audit --ecl > envelopes.jsonl
     """
-    from cryo_daemon.cli import memories
+    from cryo_daemon.cli.render import memories
     from cryo_daemon.vault.memory import inspection
 
     lines, tips, breaks = inspection.audit_log(cli.reader())

@@ -5,9 +5,9 @@ import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.listings import write_titles
 from cryo_daemon.cli.options import DryRun
-from cryo_daemon.cli.wording import counted, short_path, tallied
+from cryo_daemon.cli.render.formatting import counted, short_path, tallied
+from cryo_daemon.cli.render.listings import write_titles
 
 SECTION = Section.UPKEEP
 app = typer.Typer()

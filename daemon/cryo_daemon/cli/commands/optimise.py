@@ -5,7 +5,7 @@ import typer
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Yes
-from cryo_daemon.cli.wording import size
+from cryo_daemon.cli.render.formatting import size
 from cryo_protocol.errors import BadInput
 
 SECTION = Section.UPKEEP

@@ -6,11 +6,11 @@ import typer
 from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.listings import clipped, write_card
 from cryo_daemon.cli.options import After, Before, Json, Masked, Models, Projects, Sources, to_filters
 from cryo_daemon.cli.output import BOLD, CYAN, DIM, GREEN, Styled
-from cryo_daemon.cli.wording import caller_zone, counted, listing_line, project_name
-from cryo_daemon.cli.wrapping import series
+from cryo_daemon.cli.render.formatting import caller_zone, counted, listing_line, project_name
+from cryo_daemon.cli.render.listings import clipped, write_card
+from cryo_daemon.cli.render.wrapping import series
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.recall import Memories, Overview
 

@@ -4,9 +4,9 @@ import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.listings import write_titles
 from cryo_daemon.cli.options import DASHED_TEXT, as_text
-from cryo_daemon.cli.wording import counted
+from cryo_daemon.cli.render.formatting import counted
+from cryo_daemon.cli.render.listings import write_titles
 
 SECTION = Section.AGENTS
 app = typer.Typer()

@@ -61,7 +61,7 @@ def recall(
         cryo recall around 6f1c2a#12 --before 2
         cryo recall overview --from 2025-03-01 --to 2025-03-14
     """
-    from cryo_daemon.cli.recalling import Answers
+    from cryo_daemon.cli.render.recall_compat import Answers
     from cryo_daemon.vault.core.settings import BadSettings
 
     text = as_text(" ".join(words or ()))

@@ -7,7 +7,7 @@ from cryo_daemon.cli.importing_options import KnownSecrets, known_secrets_in
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Projects, Sources, Yes, as_text, to_filters
 from cryo_daemon.cli.output import DIM, Styled
-from cryo_daemon.cli.wording import counted
+from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import Damaged
 

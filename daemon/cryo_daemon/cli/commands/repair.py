@@ -2,7 +2,7 @@ import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.verdicts import findings
+from cryo_daemon.cli.render.damage_report import findings
 
 SECTION = Section.UPKEEP
 app = typer.Typer()

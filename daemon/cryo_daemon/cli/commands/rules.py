@@ -33,7 +33,7 @@ def rules(
     """
     from cryo_daemon.machine import rules as rule_files
     from cryo_daemon.machine import transcripts
-    from cryo_daemon.machine.ledger import ChangeLog
+    from cryo_daemon.machine.change_log import ChangeLog
     from cryo_daemon.machine.plan import Plan
 
     store, ledger, plan = cli.surroundings.store, ChangeLog(), Plan()

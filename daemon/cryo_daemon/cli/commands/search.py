@@ -4,7 +4,6 @@ import typer
 
 from cryo_daemon.cli.advice import explain_no_match, explain_undated
 from cryo_daemon.cli.commands import Section
-from cryo_daemon.cli.hits import plain_hit, write_hit
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import (
     DASHED_TEXT,
@@ -22,7 +21,8 @@ from cryo_daemon.cli.options import (
     to_filters,
 )
 from cryo_daemon.cli.output import BOLD, DIM, Styled
-from cryo_daemon.cli.wording import counted
+from cryo_daemon.cli.render.formatting import counted
+from cryo_daemon.cli.render.hits import plain_hit, write_hit
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Hit, Query, Results
 

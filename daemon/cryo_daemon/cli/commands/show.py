@@ -7,8 +7,8 @@ from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DASHED_TEXT, Masked, Pager, as_text
 from cryo_daemon.cli.output import DIM, Styled
-from cryo_daemon.cli.transcript import Transcript
-from cryo_daemon.cli.wording import counted
+from cryo_daemon.cli.render.formatting import counted
+from cryo_daemon.cli.render.transcript import Transcript
 from cryo_protocol.errors import BadInput, NotFound
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, Masked
 from cryo_daemon.cli.output import BOLD, DIM, Styled
-from cryo_daemon.cli.wording import caller_zone, local_time, short_path, size
+from cryo_daemon.cli.render.formatting import caller_zone, local_time, short_path, size
 from cryo_daemon.text.printable import one_line
 from cryo_daemon.text.times import format_utc
 from cryo_protocol.archive import Stats

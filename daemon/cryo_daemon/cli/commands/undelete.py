@@ -4,9 +4,9 @@ import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.listings import write_titles
 from cryo_daemon.cli.options import DASHED_TEXT, Models, Projects, Sources, as_text, to_filters
-from cryo_daemon.cli.wording import counted
+from cryo_daemon.cli.render.formatting import counted
+from cryo_daemon.cli.render.listings import write_titles
 from cryo_protocol.archive import Filters
 
 SECTION = Section.UPKEEP

@@ -3,8 +3,8 @@ import typer
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json
-from cryo_daemon.cli.verdicts import findings
-from cryo_daemon.cli.wording import counted, cut_short, size
+from cryo_daemon.cli.render.damage_report import findings
+from cryo_daemon.cli.render.formatting import counted, cut_short, size
 from cryo_protocol.errors import BadInput
 
 SECTION = Section.UPKEEP

@@ -9,7 +9,7 @@ from cryo_daemon.cli.importing_options import DateOrder, Importer, StoredSource,
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, as_text
 from cryo_daemon.cli.output import BOLD, DIM, RED, YELLOW, Styled
-from cryo_daemon.cli.wording import caller_zone, counted, local_time
+from cryo_daemon.cli.render.formatting import caller_zone, counted, local_time
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import CryoError
 

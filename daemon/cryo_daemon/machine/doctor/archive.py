@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from cryo_daemon.machine import launchers, places
+from cryo_daemon.machine import launchers
 from cryo_daemon.machine.doctor.findings import Finding, note, ok, problem
+from cryo_daemon.machine.paths import short
 from cryo_protocol.errors import BadInput
 
 # Verifying reads all the text, and so is left to `cryo verify` in a store larger than this.
@@ -69,19 +70,19 @@ def _make_private(paths: list[Path]) -> None:
 
 
 def _some(paths: list[Path]) -> str:
-    return places.short(paths[0]) + (f" and {len(paths) - 1} more" if paths[1:] else "")
+    return short(paths[0]) + (f" and {len(paths) - 1} more" if paths[1:] else "")
 
 
 def settings(folder: Path) -> Iterator[Finding]:
-    from cryo_daemon.machine import sections
+    from cryo_daemon.machine import config_sections
     from cryo_daemon.vault.core.settings import Settings
 
     file = Settings(folder)
-    mistakes = list(sections.mistakes(file))
+    mistakes = list(config_sections.mistakes(file))
     for mistake in mistakes:
-        yield problem(mistake, f"Edit {places.short(file.path)}; docs/configuration.md lists every setting.")
+        yield problem(mistake, f"Edit {short(file.path)}; docs/configuration.md lists every setting.")
     if not mistakes:
-        yield ok(places.short(file.path) if file.path.exists() else "All at their defaults")
+        yield ok(short(file.path) if file.path.exists() else "All at their defaults")
 
 
 def store(folder: Path) -> Iterator[Finding]:
@@ -91,7 +92,7 @@ def store(folder: Path) -> Iterator[Finding]:
     from cryo_daemon.vault.core.vault import Vault
 
     if not folder.exists():
-        yield ok(f"{places.short(folder)} is not there yet; the first write creates it")
+        yield ok(f"{short(folder)} is not there yet; the first write creates it")
         return
     if (room := shutil.disk_usage(folder).free) < _MIN_ROOM:
         yield problem(f"Its disk has only {room >> 20} MB free.", "Make room; until then, writes may fail.")
@@ -110,10 +111,10 @@ def store(folder: Path) -> Iterator[Finding]:
     if in_store:
         yield problem(f"It is damaged. {'; '.join(in_store[:3])}.", "cryo repair", repair)
     elif is_read:
-        yield ok(f"{places.short(folder)}, {size / 2**20:.1f} MB, passes every checksum")
+        yield ok(f"{short(folder)}, {size / 2**20:.1f} MB, passes every checksum")
     else:
         yield note(
-            f"{places.short(folder)} opens. At {size >> 20} MB, it and its index were not read through.",
+            f"{short(folder)} opens. At {size >> 20} MB, it and its index were not read through.",
             "cryo verify",
         )
     if in_index:
@@ -126,7 +127,7 @@ def store(folder: Path) -> Iterator[Finding]:
 
 def model(folder: Path) -> Iterator[Finding]:
     from cryo_daemon.index.vectors import FILE_NAME
-    from cryo_daemon.recall.model import checked_sha256
+    from cryo_daemon.search.embedding_model import checked_sha256
     from cryo_daemon.vault.core.vault import Vault
     from cryo_daemon.vault.embeddings import model_files
 

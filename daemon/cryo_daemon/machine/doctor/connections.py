@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from cryo_daemon.machine import clients as known_clients
-from cryo_daemon.machine import places, plugin, service, setup, transcripts
+from cryo_daemon.machine import paths, plugin, service, setup, transcripts
+from cryo_daemon.machine.change_log import ChangeLog
 from cryo_daemon.machine.doctor import program
 from cryo_daemon.machine.doctor.findings import Finding, note, ok, problem
-from cryo_daemon.machine.ledger import ChangeLog
 from cryo_daemon.machine.plan import Plan
 from cryo_daemon.machine.registration import Registration
 from cryo_daemon.vault.core.settings import Settings
@@ -25,17 +25,17 @@ def watches(store: Path) -> Iterator[Finding]:
     folders = watched.watches(Settings(store))
     for folder in folders:
         if cause := watched.folder_problem(folder):
-            quoted = f'"{folder}"' if places.system() == "win32" else shlex.quote(str(folder))
+            quoted = f'"{folder}"' if paths.system() == "win32" else shlex.quote(str(folder))
             fix = f"Bring it back, or: cryo watch remove {quoted}"
-            yield problem(f"Cannot watch {places.short(folder)}: {cause}.", fix)
+            yield problem(f"Cannot watch {paths.short(folder)}: {cause}.", fix)
         else:
-            yield ok(places.short(folder))
+            yield ok(paths.short(folder))
     status = program.running(store)
     reported = status.services.get("watches", {}).get("folders") if status else None
     for facts in reported if isinstance(reported, list) else ():
         if facts["problem"] and not watched.folder_problem(Path(facts["folder"])):
             yield problem(
-                f"{places.short(facts['folder'])}: {facts['problem']}", "Mend that; it resumes by itself."
+                f"{paths.short(facts['folder'])}: {facts['problem']}", "Mend that; it resumes by itself."
             )
         if failed := facts.get("failed"):
             yield note(f"A file could not be read: {failed[0]}", "`cryo watch list` shows all such files.")
@@ -57,7 +57,7 @@ def clients(store: Path) -> Iterator[Finding]:
 
 
 def _client(client: known_clients.Client, store: Path) -> Finding:
-    found, where = Registration.of(client), places.short(client.file)
+    found, where = Registration.of(client), paths.short(client.file)
     if (entry := found.entry) is None:
         found.edited(client.entry(setup.server_command(store, [])))  # Raises what would stop setup.
         return note(f"{client.title} is not connected.", "cryo setup")
@@ -65,14 +65,14 @@ def _client(client: known_clients.Client, store: Path) -> Finding:
     if command and not _can_start(command[0]):
         message = f"{client.title} cannot start {command[0]}."
         if not (change := ChangeLog().find("client", client.file)):
-            return problem(message, f"In {where}, set the command to {places.launcher('cryo-vault-mcp')}")
+            return problem(message, f"In {where}, set the command to {paths.launcher('cryo-vault-mcp')}")
         server = setup.server_command(Path(change.store), setup.flags_of(command))
         return problem(
             message, "cryo setup", lambda: setup.register(client, server, Path(change.store), ChangeLog())
         )
     if command and (served := setup.store_of(entry)) != store:
         return note(
-            f"{client.title} uses another store: {places.short(served)}",
+            f"{client.title} uses another store: {paths.short(served)}",
             f"If that is a mistake, edit {where}",
         )
     return ok(f"{client.title} is connected")
@@ -82,7 +82,7 @@ def _can_start(name: str) -> bool:
     if "${" in name:  # The client fills that in.
         return True
     found = shutil.which(os.path.expanduser(name))
-    return found is not None and places.can_start(Path(found))
+    return found is not None and paths.can_start(Path(found))
 
 
 def claude_plugin(store: Path) -> Iterator[Finding]:
@@ -94,9 +94,7 @@ def claude_plugin(store: Path) -> Iterator[Finding]:
     if status.plugin == "absent":
         pass  # Hooks that were wired by hand can fail too.
     elif change and change.store != str(store):
-        yield note(
-            f"It serves another store: {places.short(change.store)}", "To move it: cryo setup --plugin"
-        )
+        yield note(f"It serves another store: {paths.short(change.store)}", "To move it: cryo setup --plugin")
     elif "stale" in (status.plugin, status.status_line):
         renew = partial(plugin.install, store, ChangeLog(by_setup=True))
         yield problem("It is of another version or installation.", "cryo setup --plugin", renew)
@@ -105,7 +103,7 @@ def claude_plugin(store: Path) -> Iterator[Finding]:
             "Without its meter in the status line, it cannot warn of a full context.", "cryo setup --plugin"
         )
     else:
-        yield ok(places.short(plugin.folder()))
+        yield ok(paths.short(plugin.folder()))
     for moment, failure in status.failures:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
         fix = "Mend the cause. `cryo doctor --fix` clears this."

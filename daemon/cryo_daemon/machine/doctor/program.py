@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from cryo_daemon.machine import launchers, places
+from cryo_daemon.machine import launchers, paths
 from cryo_daemon.machine import service as services
+from cryo_daemon.machine.change_log import ChangeLog
 from cryo_daemon.machine.doctor.findings import Finding, note, ok, problem
-from cryo_daemon.machine.ledger import ChangeLog
 from cryo_protocol import calls
 from cryo_protocol.errors import DaemonFailure, Refused, Unresponsive
 from cryo_protocol.frames import DaemonStatus
@@ -34,12 +34,12 @@ def library_failures() -> Iterator[str]:
 
 
 def installation(store: Path) -> Iterator[Finding]:
-    where = places.short(places.installation())
+    where = paths.short(paths.installation())
     yield ok(f"Cryo Vault {VERSION} on Python {platform.python_version()}, in {where}")
     yield from (problem(failure, _REINSTALL) for failure in library_failures())
-    prefix, ours = places.prefix(), places.launcher("cryo")
-    if broken := [name for name in places.LAUNCHERS if not places.can_start(places.launcher(name))]:
-        message = f"In {places.short(ours.parent)}, {', '.join(broken)} cannot start."
+    prefix, ours = paths.prefix(), paths.launcher("cryo")
+    if broken := [name for name in paths.LAUNCHERS if not paths.can_start(paths.launcher(name))]:
+        message = f"In {paths.short(ours.parent)}, {', '.join(broken)} cannot start."
         if sys.platform == "win32":
             yield problem(message, "Install with install.ps1, which makes launchers for Windows.")
         else:
@@ -97,7 +97,7 @@ def daemon(store: Path) -> Iterator[Finding]:
         yield ok(f"Running as process {status.pid}")
     for trouble in status.problems:
         yield problem(
-            trouble, f"Mend that; it tries again by itself. See also {places.short(store / 'daemon.log')}"
+            trouble, f"Mend that; it tries again by itself. See also {paths.short(store / 'daemon.log')}"
         )
 
 
@@ -107,7 +107,7 @@ def service(store: Path) -> Iterator[Finding]:
     def install() -> None:
         services.install_and_wait(store, ChangeLog())
 
-    where = f"The {manager.description} {places.short(manager.file)}"
+    where = f"The {manager.description} {paths.short(manager.file)}"
     if not services.is_installed(store):
         yield ok("Not installed")
     elif not services.is_current(store):

@@ -3,7 +3,7 @@
 To add a service, write a subclass of `Service` in a file of its own here, and name it in `SERVICES`. Services
 start shortly after the store is open for writing, so that neither they nor their imports delay the request
 that started the daemon. One that raises is shown in `cryo daemon status`, and run again after a pause.
-`upkeep.py` is a short example.
+`maintenance.py` is a short example.
 """
 
 import math
@@ -13,8 +13,8 @@ from typing import TypeVar
 import trio
 
 from cryo_daemon.server import log
-from cryo_daemon.server.keeper import VaultHandle
 from cryo_daemon.server.threads import cancellable, load
+from cryo_daemon.server.vault_handle import VaultHandle
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 
@@ -22,10 +22,10 @@ _T = TypeVar("_T")
 
 # By the name under which `cryo daemon status` shows each.
 SERVICES = {
-    "upkeep": "cryo_daemon.server.services.upkeep:Maintenance",
+    "upkeep": "cryo_daemon.server.services.maintenance:Maintenance",
     "embedding": "cryo_daemon.server.services.embedding:Embedding",
     "watches": "cryo_daemon.server.services.watcher:Watcher",
-    "hooks": "cryo_daemon.server.services.hook_errands:HookJobs",
+    "hooks": "cryo_daemon.server.services.hook_jobs:HookJobs",
     "memory": "cryo_daemon.server.services.memory:MemoryMaintenance",
     "mcp_http": "cryo_daemon.server.mcp_http:McpHttp",
 }

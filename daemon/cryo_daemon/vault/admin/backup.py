@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from cryo_daemon.store import files, frames, log, manifest, notes, recovery
+from cryo_daemon.store import files, frames, log, manifest, recovery, sidecars
 from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.lock import LOCK_NAME, StoreLock
 from cryo_daemon.store.manifest import Manifest
@@ -40,7 +40,7 @@ class BackedUp(Struct):
 
 def known_backups(vault: Vault) -> list[str]:
     """The folders that this store has been backed up to."""
-    return notes.read(vault.disk, _NOTE, list[str]) or []
+    return sidecars.read(vault.disk, _NOTE, list[str]) or []
 
 
 def back_up(
@@ -63,7 +63,7 @@ def back_up(
         backup_settings.save(vault, target)
         done = _copy(reader, before, target)
     if str(folder) not in (folders := known_backups(vault)):
-        notes.write(vault.disk, _NOTE, [*folders, str(folder)])
+        sidecars.write(vault.disk, _NOTE, [*folders, str(folder)])
     return done
 
 

@@ -16,9 +16,9 @@ from msgspec import Struct, structs
 from cryo_daemon.ingest import findings
 from cryo_daemon.ingest.legacy.files import legacy_state
 from cryo_daemon.store import identity
-from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import CONVERSATION, Head, later_mark
 from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy
 from cryo_daemon.vault import memory
 from cryo_daemon.vault.admin import backup_settings, merged_purges

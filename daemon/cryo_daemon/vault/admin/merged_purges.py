@@ -13,9 +13,9 @@ from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import Conversation, ignore
-from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import CONVERSATION, PURGED, Entry, Head, Piece, Purge
 from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.delete import delete

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from cryo_daemon.store import files, frames
-from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.losses import Loss, LossKind
+from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.vault.admin.verify import VerifyReport, verify_store
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault

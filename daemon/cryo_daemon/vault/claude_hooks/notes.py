@@ -15,9 +15,9 @@ from cryo_daemon.ingest.values import as_object, embedded
 from cryo_daemon.store import identity
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.conversation import Conversation
-from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import CONVERSATION, Entry
 from cryo_daemon.store.table import ECHO, HIDDEN, ROLE_BITS
+from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy, now
 from cryo_daemon.vault.core import privacy
 from cryo_daemon.vault.core.reader import Reader

@@ -5,10 +5,10 @@ import threading
 import weakref
 from collections.abc import Hashable, Iterator
 
-from cryo_daemon.index import building
+from cryo_daemon.index import builder
 from cryo_daemon.index.index import Index
 from cryo_daemon.index.part_index import PartIndex, StaleIndex
-from cryo_daemon.recall.corpus import Corpus
+from cryo_daemon.search.corpus import Corpus
 from cryo_daemon.store import files
 from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.part import ConversationNumbers, Part
@@ -30,7 +30,7 @@ def _write_for(host: object, disk: Disk, segment_name: str, stamp: bytes, draft:
 
 def write_index(disk: Disk, segment: Segment, stamp: bytes, draft: str) -> None:
     with files.temp_file(disk, draft) as file:
-        for chunk in building.build(segment, stamp, dense=segment.origin.chunk_kb > 0):
+        for chunk in builder.build(segment, stamp, dense=segment.origin.chunk_kb > 0):
             file.write(chunk)
 
 

@@ -25,11 +25,11 @@ from cryo_daemon.store import files
 from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.losses import Loss
 from cryo_daemon.store.manifest import Manifest
+from cryo_daemon.store.memtable import Memtable
 from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.records import Piece
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
-from cryo_daemon.store.tail import Memtable
 from cryo_daemon.vault.core.audience import Audience
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import UNATTENDED

@@ -11,9 +11,9 @@ from typing import TypeVar
 from cryo_daemon.ingest.legacy.files import legacy_state
 from cryo_daemon.store import files, recovery
 from cryo_daemon.store.disk import Disk
-from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.store import Store
+from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.vault.core.audience import OWNER, Audience
 from cryo_daemon.vault.core.indexes import Indexes
 from cryo_daemon.vault.core.priority_lock import PriorityLock

@@ -10,9 +10,9 @@ import numpy as np
 from msgspec import Struct, structs
 
 from cryo_daemon.ingest.legacy.files import legacy_state
-from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import CONVERSATION, Piece
 from cryo_daemon.store.table import NO_TIME
+from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Tree, now
 from cryo_daemon.vault.admin import backup
 from cryo_daemon.vault.core.audience import Audience

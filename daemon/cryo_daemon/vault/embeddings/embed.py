@@ -8,8 +8,8 @@ import numpy as np
 from msgspec import Struct
 
 from cryo_daemon.index.vectors import NOTHING, Header, Owner, Rows, title_checksum
-from cryo_daemon.recall.model import NOT_INSTALLED
-from cryo_daemon.recall.placement import MODEL, VectorMapping
+from cryo_daemon.search.embedding_model import NOT_INSTALLED
+from cryo_daemon.search.vector_mapping import MODEL, VectorMapping
 from cryo_daemon.store.columns import Array
 from cryo_daemon.vault.core import battery
 from cryo_daemon.vault.core.priority_lock import Preempted

@@ -5,7 +5,7 @@ import importlib.util
 import os
 from pathlib import Path
 
-from cryo_daemon.recall.model import NOT_INSTALLED, MeaningSettings, checked_sha256
+from cryo_daemon.search.embedding_model import NOT_INSTALLED, MeaningSettings, checked_sha256
 from cryo_daemon.store import files
 from cryo_daemon.vault.core.task import UNATTENDED, Task
 from cryo_daemon.vault.core.vault import Vault

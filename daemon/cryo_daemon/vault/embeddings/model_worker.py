@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from cryo_daemon.index.vectors import EmbeddingSpec, Header
-from cryo_daemon.recall import signs
-from cryo_daemon.recall.chunks import chunks
-from cryo_daemon.recall.model import MeaningSettings, Model
+from cryo_daemon.search import binary_quantization
+from cryo_daemon.search.chunks import chunks
+from cryo_daemon.search.embedding_model import MeaningSettings, Model
 from cryo_daemon.store.columns import Array
 from cryo_daemon.vault.core import privacy
 from cryo_daemon.vault.core.settings import Settings
@@ -35,7 +35,7 @@ _remembered: dict[int, bytes] = {}
 
 def describe(host: object, folder: Path, settings: MeaningSettings) -> Header:
     model = _load(folder, settings)
-    return Header(settings.model, model.recipe, signs.centre_of(model.passage))
+    return Header(settings.model, model.recipe, binary_quantization.centre_of(model.passage))
 
 
 def embed_floats(
@@ -68,7 +68,7 @@ def embed_messages(
     fresh = list({text for message in cut for _, text in message if hash(text) not in _remembered})
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS) if all_cores else 1) as pool:
         for text, vector in zip(fresh, pool.map(model.passage, fresh), strict=True):
-            _remembered[hash(text)] = signs.signs(vector, centre)
+            _remembered[hash(text)] = binary_quantization.signs(vector, centre)
     return [[(start, _remembered[hash(text)]) for start, text in message] for message in cut]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from cryo_daemon.index import vectors
 from cryo_daemon.index.vectors import FILE_NAME, Header, Rows, Vectors
-from cryo_daemon.recall.placement import Owners, VectorMapping
+from cryo_daemon.search.vector_mapping import Owners, VectorMapping
 from cryo_daemon.store import files
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.snapshot import Snapshot

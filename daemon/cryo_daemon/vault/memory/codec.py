@@ -13,10 +13,10 @@ from collections.abc import Callable, Sequence
 import msgspec
 from msgspec import Struct
 
-from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import MEMORY
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import Labels
+from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy
 from cryo_daemon.vault.memory.rules.records import Record
 from cryo_protocol.errors import Damaged

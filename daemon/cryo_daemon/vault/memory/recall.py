@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from cryo_daemon.index.index import Index
-from cryo_daemon.recall import query, scope, scoring
+from cryo_daemon.search import query, scope, scoring
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.records import MEMORY

@@ -17,8 +17,8 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import AUDIT
+from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import now
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.vault import Vault

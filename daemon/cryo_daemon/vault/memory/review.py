@@ -3,8 +3,8 @@
 from collections.abc import Container, Sequence
 from typing import Any
 
-from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import MEMORY
+from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault

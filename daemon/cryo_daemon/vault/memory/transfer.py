@@ -15,9 +15,9 @@ from msgspec import Struct, structs
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.ingest.source import Source
 from cryo_daemon.store.conversation import ignore, reraise
-from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import MEMORY
 from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault

@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct, structs
 
-from cryo_daemon.recall import query
-from cryo_daemon.recall.ranking import Ranked, Ranking
-from cryo_daemon.recall.scope import SearchScope
-from cryo_daemon.recall.snippets import every_snippet
+from cryo_daemon.search import query
+from cryo_daemon.search.ranking import Ranked, Ranking
+from cryo_daemon.search.scope import SearchScope
+from cryo_daemon.search.snippets import every_snippet
 from cryo_daemon.store.table import HEAD, NO_TIME
 from cryo_daemon.text.anchors import anchors
 from cryo_daemon.vault.core.reader import Reader

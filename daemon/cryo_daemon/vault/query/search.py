@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec import structs
 
 from cryo_daemon.index.part_index import StaleIndex
-from cryo_daemon.recall.ranking import Ranked, Ranking, rank
-from cryo_daemon.recall.scope import SearchScope, TooMuchToRead
-from cryo_daemon.recall.snippets import snippets_of
+from cryo_daemon.search.ranking import Ranked, Ranking, rank
+from cryo_daemon.search.scope import SearchScope, TooMuchToRead
+from cryo_daemon.search.snippets import snippets_of
 from cryo_daemon.store.columns import Array
 from cryo_daemon.vault.core.reader import Reader
 from cryo_protocol.archive import Filters, Hit, Query, Results
 from cryo_protocol.errors import Damaged
 
 if TYPE_CHECKING:
-    from cryo_daemon.recall.meaning import VectorScores
+    from cryo_daemon.search.vector_scores import VectorScores
 
 T = TypeVar("T")
 
@@ -91,7 +91,7 @@ def _search(reader: Reader, host: object, query: Query) -> Results:
 
 def _suggestion(scope: SearchScope, query: Query) -> str | None:
     """Only one that does find something."""
-    from cryo_daemon.recall.spelling import respelled
+    from cryo_daemon.search.spelling import respelled
 
     text = respelled(scope, query.text)
     return (

@@ -4,9 +4,9 @@ from collections import Counter
 
 import numpy as np
 
-from cryo_daemon.recall.meaning import VectorScores
-from cryo_daemon.recall.scope import SearchScope
-from cryo_daemon.recall.snippets import snippet_at
+from cryo_daemon.search.scope import SearchScope
+from cryo_daemon.search.snippets import snippet_at
+from cryo_daemon.search.vector_scores import VectorScores
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.records import entry_of
 from cryo_daemon.store.table import HEAD

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from cryo_daemon.index import likeness
+from cryo_daemon.index import doc_reordering
 from cryo_daemon.store import files, rewriting
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.part import ConversationNumbers
@@ -91,7 +91,7 @@ def _prepare(host: Task, disk: Disk, numbers: list[int], how: Rewrite, draft: st
         chunk_kb=how.chunk_kb,
         threads=1 if how.background else min(_MAX_THREADS, os.cpu_count() or 1),
         # A purge or a repair keeps the order that it finds, and is the quicker for it.
-        ranks=likeness.ranks(segments, lambda: progress(0)) if is_packing else None,
+        ranks=doc_reordering.ranks(segments, lambda: progress(0)) if is_packing else None,
         revise=how.revise,
         salvage=how.salvage,
         progress=progress,

@@ -13,9 +13,9 @@ from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import ignore
-from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import Entry, Head, Piece, entry_of, message_of
 from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy, Tree
 from cryo_daemon.vault.core.task import Task
 from cryo_protocol.sessions import Session

@@ -7,7 +7,7 @@ dictionary and a new index. Set-aside damage cannot be rewritten, so a file that
 from collections.abc import Collection
 
 from cryo_daemon.index import part_index
-from cryo_daemon.recall import scope
+from cryo_daemon.search import scope
 from cryo_daemon.store import files, segment
 from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.records import Piece

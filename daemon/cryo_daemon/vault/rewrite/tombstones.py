@@ -17,9 +17,9 @@ import numpy as np
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import ignore
-from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import CONVERSATION, PURGED, Head, Purge
 from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Tree, now
 from cryo_daemon.vault.rewrite.redaction_patches import HEAD_TEXTS
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import CONVERSATION
+from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy
 from cryo_daemon.vault.core.task import UNATTENDED
 from cryo_daemon.vault.core.tool_call_lookback import Lookback

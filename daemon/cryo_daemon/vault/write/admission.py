@@ -12,9 +12,9 @@ from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import ignore
-from cryo_daemon.store.draft import Transaction
 from cryo_daemon.store.records import CONVERSATION
 from cryo_daemon.store.table import NO_TIME
+from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy, Tree, now
 from cryo_daemon.text.times import storable
 from cryo_daemon.vault.core import privacy

@@ -16,10 +16,10 @@ from cryo_daemon.ingest.findings import Finding, Options
 from cryo_daemon.ingest.source import stream_of
 from cryo_daemon.store import files, recovery
 from cryo_daemon.store.disk import Disk
-from cryo_daemon.store.draft import Transaction, TreeCache
 from cryo_daemon.store.segment_writer import by_conversation, write_segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.store import LOG_BYTES
+from cryo_daemon.store.transaction import Transaction, TreeCache
 from cryo_daemon.vault.core.tool_call_lookback import Lookback
 from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches
 from cryo_daemon.vault.write import admission

@@ -12,9 +12,9 @@ from msgspec import Struct
 
 from cryo_daemon.ingest import findings
 from cryo_daemon.ingest.legacy.reader import Torn, read_legacy
-from cryo_daemon.store import files, notes
-from cryo_daemon.store.draft import Transaction, TreeCache
+from cryo_daemon.store import files, sidecars
 from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.transaction import Transaction, TreeCache
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.write.add import store_all
@@ -52,7 +52,7 @@ def take_in(vault: Vault, state: State, task: Task) -> None:
         torn = [f"{problem.where}: {problem.cause}" for problem in report.tally.problems]
         vault.notices += [f"Stepped over {one}" for one in torn if one not in taken.torn.get(name, ())]
         taken.files[name], taken.torn[name] = state[name], torn
-        notes.write(vault.disk, NOTE, taken)
+        sidecars.write(vault.disk, NOTE, taken)
     if unreadable:
         raise StoreFailure(unreadable[0])
 
@@ -82,7 +82,7 @@ def forget(vault: Vault) -> None:
 
 
 def _taken(vault: Vault) -> _Taken:
-    return notes.read(vault.disk, NOTE, _Taken) or _Taken()
+    return sidecars.read(vault.disk, NOTE, _Taken) or _Taken()
 
 
 def _changed(taken: _Taken, state: State) -> list[str]:

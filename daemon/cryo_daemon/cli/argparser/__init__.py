@@ -1,0 +1,1 @@
+"""Parsing a command line, and what is made from the same declarations: help and completion."""

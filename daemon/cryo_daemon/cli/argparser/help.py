@@ -1,0 +1,116 @@
+"""Help pages, made from the commands' docstrings and parameters."""
+
+import textwrap
+
+from typer.core import TyperArgument, TyperCommand, TyperOption
+
+from cryo_daemon.cli import commands
+from cryo_daemon.cli.argparser.parsing import Parameter, choices_of, parameters
+from cryo_daemon.cli.output import BOLD, CYAN, Output, Styled
+
+Row = tuple[str, str]
+
+_ABOUT = """One private archive of your AI conversations.
+
+Examples:
+    cryo add ~/Downloads/chatgpt-export.zip
+    cryo search nginx
+    cryo help search"""
+_FIRST_STEPS = [
+    ("cryo add PATH", "Archive an export, or a folder of transcripts."),
+    ("cryo search WORDS", "Find conversations."),
+    ("cryo show ID", "Read one."),
+    ("cryo last", "List the latest."),
+    ("cryo setup", "Connect your AI clients."),
+    ("cryo help", "List every command."),
+]
+_STORE = ("    --db DIR", "The store. Default: $CRYO_DB_PATH, else ~/.cryo.")
+_HELP = ("-h, --help", "Show this help.")
+_VERSION = ("-V, --version", "Show the version.")
+_MAX_PAGE_WIDTH = 100
+_MAX_TERM_WIDTH = 24
+_NARROWEST_MEANING = 36
+
+
+def write_welcome(out: Output) -> None:
+    """For a bare `cryo` on a terminal, where the whole page would scroll away."""
+    out.line(_ABOUT.partition("\n")[0], "\n")
+    indent = max(len(usage) for usage, _ in _FIRST_STEPS) + 4
+    for usage, meaning in _FIRST_STEPS:
+        out.line("  ", Styled(usage.ljust(indent - 2), CYAN), meaning, hang=indent)
+
+
+def write_help(out: Output, path: list[str], command: commands.Command) -> None:
+    """The page for `cryo PATH`."""
+    about, _, examples = ((command.help or "") if path else _ABOUT).partition("Examples:\n")
+    usage, tables = _usage_and_tables(path, command)
+    width = min(out.width, _MAX_PAGE_WIDTH) - 1
+    for paragraph in about.strip().split("\n\n"):
+        out.line(paragraph if paragraph.startswith(" ") else _fill(paragraph, width), "\n")
+    out.line(Styled("Usage:", BOLD), " ", " ".join(["cryo", *path, *usage]))
+    # On a narrow page, a long term has its meaning below it.
+    widest_term = min(_MAX_TERM_WIDTH, width - _NARROWEST_MEANING - 4)
+    terms = [term for rows in tables.values() for term, _ in rows if len(term) <= widest_term]
+    indent = " " * (max([4, *map(len, terms)]) + 4)
+    for heading, rows in tables.items():
+        if rows:
+            out.line("\n", Styled(f"{heading}:", BOLD))
+        for term, meaning in rows:
+            text = _fill(meaning, width, indent)
+            out.write("  ", Styled(term, CYAN), text[len(term) + 2 :] if term in terms else f"\n{text}", "\n")
+    if examples:
+        out.line("\n", Styled("Examples:", BOLD))
+        out.write(textwrap.indent(textwrap.dedent(examples), "  "), "\n")
+
+
+def _usage_and_tables(path: list[str], command: commands.Command) -> tuple[list[str], dict[str, list[Row]]]:
+    if isinstance(command, TyperCommand):
+        shown = [parameter for parameter in parameters(command) if not parameter.hidden]
+        arguments = [parameter for parameter in shown if isinstance(parameter, TyperArgument)]
+        options = [parameter for parameter in shown if isinstance(parameter, TyperOption)]
+        return ["[OPTIONS]", *map(_argument_usage, arguments)], {
+            "Arguments": [(_metavar(one), _meaning(one)) for one in arguments if one.help],
+            "Options": [*((_option_term(one), _meaning(one)) for one in options), _STORE, _HELP],
+        }
+    if path:
+        verbs = [(name, _summary(verb.help)) for name, verb in command.commands.items() if not verb.hidden]
+        return ["COMMAND ..."], {"Commands": verbs, "Options": [_STORE, _HELP]}
+    tables: dict[str, list[Row]] = {section.value: [] for section in commands.Section}
+    for name in commands.names():
+        if not (listed := commands.load(name)).hidden:
+            tables[commands.section(name).value].append((name, _summary(listed.help)))
+    return ["[OPTIONS] COMMAND ..."], {**tables, "Options": [_STORE, _HELP, _VERSION]}
+
+
+def _fill(text: str, width: int, indent: str = "") -> str:
+    return textwrap.fill(text, width, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def _summary(docstring: str | None) -> str:
+    return (docstring or "").partition("\n")[0]
+
+
+def _metavar(parameter: Parameter) -> str:
+    return parameter.metavar or parameter.name.upper()
+
+
+def _argument_usage(argument: TyperArgument) -> str:
+    name = _metavar(argument)
+    return (name if argument.required else f"[{name}]") + ("" if argument.nargs == 1 else "...")
+
+
+def _option_term(option: TyperOption) -> str:
+    flags = ", ".join([*sorted(option.opts, key=lambda flag: flag.startswith("--")), *option.secondary_opts])
+    aligned = f"    {flags}" if flags.startswith("--") else flags
+    return aligned if option.is_flag else f"{aligned} {_metavar(option)}"
+
+
+def _meaning(parameter: Parameter) -> str:
+    sentences = [parameter.help or ""]
+    if parameter.required and isinstance(parameter, TyperOption):
+        sentences.append("Required.")
+    if parameter.show_choices and (choices := choices_of(parameter)):
+        sentences.append(f"One of: {', '.join(choices)}.")
+    if parameter.show_default and parameter.default and parameter.default is not True:
+        sentences.append(f"Default: {getattr(parameter.default, 'value', parameter.default)}.")
+    return " ".join(sentences).strip()

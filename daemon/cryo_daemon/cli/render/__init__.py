@@ -1,0 +1,1 @@
+"""How results are printed, on a terminal and in a pipe."""

@@ -1,0 +1,19 @@
+"""What `verify` and `repair` found, as lines."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from cryo_daemon.cli.render.formatting import counted, plain_title
+from cryo_daemon.text.printable import one_line
+
+if TYPE_CHECKING:
+    from cryo_daemon.vault.admin.verify import VerifyReport
+
+
+def findings(verdict: "VerifyReport", lost: str) -> Iterator[str]:
+    """`lost` introduces each conversation with text that cannot be read."""
+    faults = [f"{name}: {fault}" for name, faults in verdict.faults.items() for fault in faults]
+    yield from (f"Damaged: {finding}" for finding in dict.fromkeys([*faults, *map(str, verdict.losses)]))
+    for harmed in verdict.harmed:
+        extent = f"{harmed.lost_messages} of {counted(harmed.messages, 'message')}"
+        yield f"{lost}: [{one_line(harmed.key[1:])}] {plain_title(harmed.title)} ({extent})"

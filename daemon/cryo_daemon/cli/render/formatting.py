@@ -1,0 +1,80 @@
+"""Numbers, times and titles as the commands print them."""
+
+import os
+import sys
+from datetime import datetime, timedelta, timezone, tzinfo
+from pathlib import Path
+
+from cryo_daemon.cli.caller import Surroundings
+from cryo_daemon.text.printable import one_line
+from cryo_protocol.archive import Summary
+
+
+def plain_title(title: str | None) -> str:
+    return "Untitled" if title is None else one_line(title)
+
+
+def listing_line(summary: Summary) -> str:
+    """Cryo Vault 0.2's `[ID] TITLE`. Scripts count these lines, so it is always one."""
+    return f"[{one_line(summary.id)}] {plain_title(summary.title)}"
+
+
+def project_name(project: str | None) -> str | None:
+    """The last part of its path, which `--project` takes too."""
+    return project and project.replace("\\", "/").rstrip("/").rpartition("/")[2]
+
+
+def short_path(path: Path | str) -> str:
+    """For the eye only."""
+    from cryo_daemon.machine import paths
+
+    return paths.short(path)
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def tallied(counts: dict[str, int]) -> str:
+    """Such as `0 new, 1,200 unchanged`: the first count, and the others that are not zero."""
+    return ", ".join(f"{count:,} {word}" for n, (word, count) in enumerate(counts.items()) if count or not n)
+
+
+def cut_short(lines: list[str], most: int, advice: str) -> list[str]:
+    """The first lines, then a count of the rest. A single one over is not worth that."""
+    rest = len(lines) - most
+    return [*lines[:most], f"and {rest:,} more. {advice}"] if rest > 1 else lines
+
+
+def size(count: int) -> str:
+    """Bytes in units of 1024, as Cryo Vault 0.2 counts them."""
+    for unit, scale in (("GB", 2**30), ("MB", 2**20), ("KB", 2**10)):
+        if count >= scale:
+            return f"{count / scale:.2f} {unit}"
+    return counted(count, "byte")
+
+
+def caller_zone(around: Surroundings) -> tzinfo:
+    """The caller's zone with its summer times if that can be found, else its present offset."""
+    import zoneinfo
+
+    offset = timedelta(seconds=around.utc_offset)
+    if sys.platform == "win32" and "TZ" not in around.environ:
+        from cryo_daemon.cli.system_zone import SystemZone
+
+        return SystemZone(offset)
+    name = around.environ.get("TZ", "/etc/localtime").removeprefix(":")
+    if name.startswith("/"):  # A link into the zone database.
+        name = os.path.realpath(name).rpartition("/zoneinfo/")[2]
+    try:
+        zone = zoneinfo.ZoneInfo(name)
+    except (OSError, ValueError, KeyError):
+        return timezone(offset)
+    return zone if datetime.now(zone).utcoffset() == offset else timezone(offset)
+
+
+def local_time(seconds: int, zone: tzinfo, pattern: str = "%Y-%m-%d %H:%M") -> str:
+    try:
+        return datetime.fromtimestamp(seconds, zone).strftime(pattern)
+    except (OverflowError, ValueError, OSError):  # East of Greenwich, the last day is in the year 10000.
+        return str(seconds)

@@ -1,0 +1,185 @@
+"""The replies of `cryo recall`: lines of text for a model, and the same as data."""
+
+from datetime import UTC, datetime, timedelta
+
+from msgspec import structs
+
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.render.formatting import caller_zone, counted, local_time
+from cryo_daemon.text.printable import one_line
+from cryo_daemon.text.times import parse_bound
+from cryo_daemon.vault.embeddings import embed
+from cryo_daemon.vault.navigate import drill, message_filters, message_search, overview, size_budget
+from cryo_daemon.vault.navigate.size_budget import Shape
+from cryo_daemon.vault.query import excerpts
+from cryo_protocol.archive import Filters
+from cryo_protocol.recall import Excerpt, Memories
+
+Answer = tuple[list[str], Shape]
+
+_CAPPED = "[capped: ask for less, or for one message with around --before 0 --after 0]"
+_DAY = 86_400
+
+
+class Answers:
+    def __init__(
+        self,
+        cli: Invocation,
+        sources: tuple[str, ...],
+        speakers: tuple[str, ...],
+        contexts: tuple[str, ...],
+        since: str | None,
+        until: str | None,
+        hidden: bool,
+        recent: bool,
+    ) -> None:
+        self._zone = caller_zone(cli.surroundings)
+        self._reader = cli.reader(masked=True)
+        message_filters.check_sources(self._reader, sources)
+        filters = Filters(
+            self._bound(since, end=False), self._bound(until, end=True), sources, projects=contexts
+        )
+        self._choice = message_filters.MessageFilter(filters, tuple(map(str.lower, speakers)), hidden, recent)
+
+    def search(self, text: str, mode: message_search.RecallMode, limit: int) -> Answer:
+        return self._listed(message_search.search_messages(self._reader, text, mode, limit, self._choice))
+
+    def associate(self, address: str, count: int) -> Answer:
+        return self._listed(message_search.associated_messages(self._reader, address, count, self._choice))
+
+    def around(self, address: str, before: int, after: int) -> Answer:
+        excerpt = excerpts.excerpt_around(self._reader, address, before, after, hidden=self._choice.hidden)
+        shape = size_budget.of_excerpt(excerpt, self._choice.hidden)
+        return self._transcript(excerpt, shape), shape
+
+    def drill(self, key: str) -> Answer:
+        drilled = drill.drill_into(self._reader, key, hidden=self._choice.hidden)
+        shape = size_budget.of_drilled(drilled, self._choice.hidden)
+        lines = [f"Memory {one_line(shape['key'])}: {one_line(shape['memory'])}"]
+        for excerpt, brief in zip(drilled.excerpts, shape["excerpts"], strict=False):
+            lines += self._transcript(excerpt, brief)
+        return lines if drilled.excerpts else [*lines, "The archive holds no messages behind it."], shape
+
+    def overview(self, memories: Memories) -> Answer:
+        found = overview.overview_of(self._reader, self._choice.filters, memories, self._zone)
+        shape = size_budget.of_overview(found)
+        lines = []
+        if memories != "only":
+            lines = [
+                f"{counted(found.message_count, 'message')} in {counted(found.session_count, 'conversation')}"
+            ]
+            counts = {
+                "Sources": "sources",
+                "Speakers": "roles",
+                "Contexts": "projects",
+                "Activity": "activity",
+            }
+            lines += [f"{heading}: {_counts(shape[name])}" for heading, name in counts.items() if shape[name]]
+            lines += [
+                f"Busy: {one_line(one['id'])}#{one['first']} | {one['messages']} | {_title(one)}"
+                for one in shape["busiest"]
+            ]
+        for memory, brief in zip(found.memories, shape["memories"], strict=False):
+            lines.append(
+                f"Memory {brief['key']} | {self._time(memory.created_at)} | {one_line(brief['text'])}"
+            )
+        if left_out := shape.get("memories_left_out"):
+            lines.append(f"[capped: {left_out} later memories are left out; narrow the dates]")
+        return lines or ["No memories."], shape
+
+    def stats(self) -> Answer:
+        reader = self._reader
+        whole = overview.overview_of(reader, self._choice.filters)
+        vectors = embed.embedding_coverage(reader.vault, reader.visible)
+        sources: dict[str, Shape] = {}
+        for name in list(filter(None, whole.sources))[:30]:
+            one = overview.overview_of(reader, structs.replace(self._choice.filters, sources=(name,)), "none")
+            dates = {"from": self._time(one.min_time)[:10], "to": self._time(one.max_time)[:10]}
+            sources[name[:80]] = {"messages": one.message_count, "conversations": one.session_count, **dates}
+        lines = [
+            f"{counted(whole.message_count, 'message')} in {counted(whole.session_count, 'conversation')}, "
+            f"and {counted(len(whole.memories), 'memory', 'memories')}",
+            *(
+                f"{one_line(name)}: {counted(one['messages'], 'message')}, {one['from']} to {one['to']}"
+                for name, one in sources.items()
+            ),
+            f"Speakers: {_counts(whole.roles)}",
+            f"Embeddings: {vectors.embedded} done, {vectors.pending} pending",
+        ]
+        return lines, {
+            "messages": whole.message_count,
+            "conversations": whole.session_count,
+            "memories": len(whole.memories),
+            "sources": sources,
+            "speakers": {_speaker(role): count for role, count in whole.roles.items()},
+            "embeddings": vectors,
+        }
+
+    def _listed(self, found: message_search.MessageResults) -> Answer:
+        hits = size_budget.first_that_fit([self._hit(line) for line in found.lines])
+        lines = []
+        for hit, line in zip(hits, found.lines, strict=False):
+            how = _counts(line.ranks) if line.cosine is None else f"cosine {line.cosine}"
+            facts = hit["id"], hit.get("source"), hit["time"], _title(hit), hit["speaker"], how
+            lines += [one_line(" | ".join(filter(None, facts))), f"  {one_line(hit['snippet'])}"]
+        lines = lines or ["No matches."]
+        if left_out := len(found.lines) - len(hits):
+            lines.append(f"[capped: {left_out} more did not fit]")
+        if found.withheld:
+            where = counted(found.withheld, "live session")
+            lines.append(f"Withheld: matches in the last hours of {where}; --recent gives them.")
+        return [*lines, *found.notes], {"hits": hits, "capped": bool(left_out), "withheld": found.withheld}
+
+    def _hit(self, line: message_search.MessageHit) -> Shape:
+        return size_budget.of_session(line.session) | {
+            "id": f"{line.session.id}#{line.snippet.number}",
+            "time": self._time(line.created_at),
+            "speaker": _speaker(line.speaker),
+            "snippet": line.snippet.text,
+            **({"ranks": line.ranks} if line.cosine is None else {"cosine": line.cosine}),
+        }
+
+    def _transcript(self, excerpt: Excerpt, shape: Shape) -> list[str]:
+        """Stored text is indented, so that none of it can pass for a line of ours."""
+        # As in a hit, a message without a time has its conversation's start.
+        times = {one.number: one.created_at or excerpt.session.created_at for one in excerpt.messages}
+        lines = [one_line(f"{shape['id']} | {shape.get('source', '-')} | {_title(shape)}")]
+        lines += ["[start of the conversation]"] * ("at_start" in shape)
+        for one in shape["messages"]:
+            if passed := one.get("hidden_before"):
+                lines.append(f"[{counted(passed, 'hidden message')}]")
+            who = one.get("speaker") or _speaker(one["role"])
+            lead = ">>> " * ("target" in one)
+            lines.append(one_line(f"{lead}#{one['number']} | {self._time(times[one['number']])} | {who}"))
+            lines += [f"  {line}" for line in one["text"].splitlines()]
+            lines += [f"[{one['cut']:,} more characters]"] if "cut" in one else []
+        return (
+            lines
+            + ["[end of the conversation]"] * ("at_end" in shape)
+            + [_CAPPED] * size_budget.is_cut(shape)
+        )
+
+    def _time(self, seconds: int | None) -> str:
+        return "undated" if seconds is None else local_time(seconds, self._zone)
+
+    def _bound(self, text: str | None, *, end: bool) -> int | None:
+        """A day or a month is the caller's own."""
+        if text is None:
+            return None
+        first, last = parse_bound(text, end=False), parse_bound(text, end=True)
+        if last - first < _DAY - 1:
+            return last if end else first
+        wall = datetime.fromtimestamp(last if end else first, UTC).replace(tzinfo=None)
+        return (last if end else first) - int((self._zone.utcoffset(wall) or timedelta()).total_seconds())
+
+
+def _speaker(role: str) -> str:
+    return "assistant" if role == "model" else role
+
+
+def _title(shape: Shape) -> str:
+    return one_line(shape.get("title", "Untitled"))
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return one_line(", ".join(f"{_speaker(name) or '(none)'} {count}" for name, count in counts.items()))

@@ -1,0 +1,179 @@
+"""Making the index of one part.
+
+    version, postings block*, vocabulary page*, table, trailer
+
+The index numbers things by the places of the part's table: a title at each head, then the messages.
+"""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec import Struct
+from msgspec.msgpack import encode
+
+from cryo_daemon.index import postings_codec, tokens, vocabulary
+from cryo_daemon.index.vocabulary_layout import Lines, arrange
+from cryo_daemon.store import columns, frames
+from cryo_daemon.store.columns import Array
+from cryo_daemon.store.frames import Kind
+from cryo_daemon.store.part import Part
+from cryo_daemon.text import stems
+from cryo_protocol.errors import Damaged
+
+# Raise the number whenever terms or their coding change: indexes of another version are made again.
+INDEX_VERSION = f"3, stems {stems.VERSION}"
+
+# An occurrence is one integer: the number of a word or of its list, a place, the form, and a frequency.
+_FORM_SHIFT, _PLACE_SHIFT, _NUMBER_SHIFT = 5, 8, 37
+# By an occurrence's lowest byte: its form's bit, above its frequency. Those of one place add up.
+_SUMMANDS = np.array(
+    [256 << (low >> _FORM_SHIFT) | low & postings_codec.MOST_FREQUENT for low in range(256)], np.int64
+)
+_STEP = 1 << 18
+
+
+class Contents(Struct, array_like=True):
+    """The payload of the table frame."""
+
+    version: str
+    # That of the segment.
+    stamp: bytes
+    # Of each block, then of each page, then of this table.
+    offsets: bytes
+    # The position of each block's first posting, then the number of postings.
+    block_bounds: bytes
+    pages: list[vocabulary.Outline]
+    # The number of terms at each place.
+    lengths: bytes
+    # Damage that kept text out of the index.
+    gaps: list[str]
+
+
+def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[bytes]:
+    """The bytes of the index file, a frame at a time."""
+    gaps: list[str] = []
+    words, chunks, lengths = _count(part, gaps)
+    lines, occurrences = _by_list(words, chunks)
+    del words
+    forms, pages = np.bincount(lines.line_of), vocabulary.cut_into_pages(lines.text)
+    list_starts = occurrences.searchsorted(np.arange(len(forms) + 1, dtype=np.int64) << _NUMBER_SHIFT)
+    counts = np.diff(list_starts) - _repeats(occurrences, len(forms))
+    kinds = postings_codec.kinds(counts, forms > 1)
+    layout = np.argsort(kinds, kind="stable")
+    firsts = columns.offsets(counts[layout])
+    bounds = postings_codec.block_bounds(firsts)
+    blocks = (
+        _block(occurrences, list_starts, layout[start:end], firsts[start:end] - firsts[start], dense)
+        for start, end in itertools.pairwise(firsts.searchsorted(bounds).tolist())
+    )
+
+    level = 19 if dense else 1
+    offsets = [len(frames.version_frame())]
+    yield frames.version_frame()
+    for payload in itertools.chain(blocks, vocabulary.encode_pages(pages, counts, kinds, level)):
+        offsets.append(offsets[-1] + frames.HEADER_SIZE + len(payload))
+        yield frames.frame(Kind.DERIVED, payload)
+    contents = Contents(
+        INDEX_VERSION,
+        stamp,
+        columns.pack_steps(offsets),
+        columns.pack_steps(bounds),
+        list(map(vocabulary.outline, pages)),
+        columns.pack(lengths),
+        gaps,
+    )
+    yield frames.frame(Kind.TABLE, frames.compress(encode(contents), level))
+    yield frames.trailer(offsets[-1])
+
+
+def _by_list(words: list[bytes], chunks: list[Array]) -> tuple[Lines, Array]:
+    """The vocabulary, and all occurrences in order of list and place. Empties `chunks`, to save memory."""
+    counts = np.zeros(len(words), np.int64)
+    for chunk in chunks:
+        np.add.at(counts, chunk >> _NUMBER_SHIFT, 1)
+    lines = arrange(words, counts)
+    renumbered = lines.line_of << _NUMBER_SHIFT | lines.form_of << _FORM_SHIFT
+    occurrences = np.empty(int(counts.sum()), np.int64)
+    filled = 0
+    while chunks:
+        chunk = chunks.pop()
+        rest = chunk & (1 << _NUMBER_SHIFT) - 1
+        occurrences[filled : filled + len(chunk)] = renumbered.take(chunk >> _NUMBER_SHIFT) | rest
+        filled += len(chunk)
+    occurrences.sort()
+    return lines, occurrences
+
+
+def _repeats(occurrences: Array, lists: int) -> Array:
+    """By list: how many occurrences share their place with the one before."""
+    repeats = np.zeros(lists, np.int64)
+    for start in range(0, len(occurrences), _STEP):
+        some = occurrences[start : start + _STEP + 1] >> _PLACE_SHIFT
+        np.add.at(repeats, some[1:][some[1:] == some[:-1]] >> _NUMBER_SHIFT - _PLACE_SHIFT, 1)
+    return repeats
+
+
+def _block(occurrences: Array, list_starts: Array, lists: Array, firsts: Array, dense: bool) -> bytes:
+    starts = list_starts[lists]
+    own = occurrences.take(columns.ranges(starts, list_starts[lists + 1] - starts))
+    placed = own >> _PLACE_SHIFT
+    lasts = np.append(placed[1:] != placed[:-1], True).nonzero()[0]
+    sums = np.diff(_SUMMANDS.take(own & 255).cumsum().take(lasts), prepend=0)
+    places = placed.take(lasts) & (1 << _NUMBER_SHIFT - _PLACE_SHIFT) - 1
+    return postings_codec.encode_block(
+        postings_codec.Postings(places, sums & 255, sums >> 8), firsts, dense=dense
+    )
+
+
+def _count(part: Part, gaps: list[str]) -> tuple[list[bytes], list[Array], Array]:
+    """The words; their occurrences, in chunks; each place's length."""
+    numbers: dict[bytes, int] = {}
+    chunks, lengths, base = [], [np.arange(0)], 0
+    for texts in _chunks(part, gaps):
+        if len(texts[0]) > tokens.SLICE_CHARACTERS:
+            terms, frequencies = _count_long(texts[0], numbers)
+            places = np.zeros_like(terms)
+        else:
+            counts = tokens.count_terms(texts)
+            terms, places, frequencies = counts.numbered(numbers), counts.texts, counts.frequencies
+        chunks.append(
+            terms << _NUMBER_SHIFT
+            | places + base << _PLACE_SHIFT
+            | np.minimum(frequencies, postings_codec.MOST_FREQUENT)
+        )
+        lengths.append(np.bincount(places, frequencies, len(texts)).astype(np.int64))
+        base += len(texts)
+    return list(numbers), chunks, np.concatenate(lengths)
+
+
+def _count_long(text: str, numbers: dict[bytes, int]) -> tuple[Array, Array]:
+    """The numbers of its terms, and the frequency of each."""
+    totals = np.zeros(0, np.int64)
+    for counts in tokens.count_slices(text):
+        terms = counts.numbered(numbers)
+        totals = np.pad(totals, (0, len(numbers) - len(totals)))
+        totals[terms] += counts.frequencies
+    terms = totals.nonzero()[0]
+    return terms, totals[terms]
+
+
+def _chunks(part: Part, gaps: list[str]) -> Iterator[list[str]]:
+    """The text at each place, in lists small enough for the processor's cache. A long text comes alone."""
+    texts: list[str] = []
+    size = 0
+    for row, title in enumerate(part.table.titles):
+        try:
+            said = ["" if entry.echo else entry.text() for entry in part.piece(row).entries]
+        except Damaged as damage:
+            said = [""] * part.table.rows.entries.item(row)
+            if str(damage) not in gaps:
+                gaps.append(str(damage))
+        for text in (title or "", *said):
+            size += len(text) + 1
+            if size > tokens.SLICE_CHARACTERS and texts:
+                yield texts
+                texts, size = [], len(text) + 1
+            texts.append(text)
+    if texts:
+        yield texts

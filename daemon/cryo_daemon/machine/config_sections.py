@@ -1,0 +1,56 @@
+"""Every section of `config.toml`. Each feature reads only its own, and so cannot notice a misspelt one."""
+
+import difflib
+import pkgutil
+
+import msgspec
+
+from cryo_daemon.vault.core import privacy
+from cryo_daemon.vault.core.settings import Settings
+from cryo_protocol.errors import BadInput
+
+# By name, since some belong to layers above this one. A test holds this equal to what the code reads.
+SECTIONS = {
+    "daemon": "cryo_daemon.server.settings:Settings",
+    "store": "cryo_daemon.vault.admin.maintenance:StoreSettings",
+    "watch": "cryo_daemon.vault.watch.watches:WatchSettings",
+    "privacy": "cryo_daemon.vault.core.privacy:Privacy",
+    "meaning": "cryo_daemon.search.embedding_model:MeaningSettings",
+    "recall": "cryo_daemon.vault.navigate.message_filters:RecallSettings",
+    "memory": "cryo_daemon.vault.memory.rules.settings:MemorySettings",
+    "compaction": "cryo_daemon.vault.claude_hooks.settings:Compaction",
+    "mcp_http": "cryo_daemon.server.mcp_http:Settings",
+}
+
+
+def shape(section: str) -> type[msgspec.Struct]:
+    found: type[msgspec.Struct] = pkgutil.resolve_name(SECTIONS[section])
+    return found
+
+
+def mistakes(settings: Settings) -> list[str]:
+    """Each names its key. Raises `BadInput` if the file is not TOML."""
+    found = []
+    for name in settings.tables():
+        try:
+            if name not in SECTIONS:
+                raise BadInput(f"{settings.path}: there is no section [{name}]; {_hint(name)}")
+            settings.section(name, shape(name))
+        except BadInput as error:
+            found.append(str(error))
+    # These may come from a backup's settings, and they repeat any mistake that concerns privacy.
+    try:
+        privacy.redacted_importers(settings)
+        privacy.redactor(settings)
+    except BadInput as error:
+        if not found:
+            found.append(str(error))
+    return found
+
+
+def _hint(name: str) -> str:
+    if homes := [section for section in SECTIONS if name in shape(section).__struct_encode_fields__]:
+        return f"{name} belongs under [{homes[0]}]"
+    if near := difflib.get_close_matches(name.lower(), SECTIONS, n=1):
+        return f"did you mean [{near[0]}]?"
+    return f"the sections are {', '.join(SECTIONS)}"

@@ -1,0 +1,37 @@
+"""Taking back what the ledger lists."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from cryo_daemon.machine import paths, plugin, registration, rules, service, shells, skills, transcripts
+from cryo_daemon.machine.change_log import Change, ChangeLog
+from cryo_daemon.machine.plan import Plan
+
+
+def _plugin(change: Change, ledger: ChangeLog) -> None:
+    plugin.remove(ledger)
+
+
+def _service(change: Change, ledger: ChangeLog) -> None:
+    service.uninstall(Path(change.store), ledger)
+    ledger.forget(change.kind, Path(change.target))
+
+
+_KINDS: dict[str, tuple[str, Callable[[Change, ChangeLog], None]]] = {
+    "client": ("Remove the MCP server from", registration.undo),
+    "plugin": ("Remove the Claude Code plug-in", _plugin),
+    "statusline": ("Remove the context meter from", _plugin),
+    "watch": ("Stop watching", transcripts.undo),
+    "skill": ("Remove the skill", skills.undo),
+    "rule": ("Remove the rule from", rules.undo),
+    "service": ("Remove the service", _service),
+    "path": ("Remove the PATH block from", shells.undo),
+}
+
+
+def plan_uninstall(ledger: ChangeLog, chosen: Callable[[Change], bool]) -> Plan:
+    steps = Plan()
+    for kind, (words, undo) in _KINDS.items():
+        for change in filter(chosen, ledger.changes(kind)):
+            steps.add(f"{words} {paths.short(change.target)}", undo, change, ledger)
+    return steps
