@@ -131,7 +131,7 @@ def test_masked_hides_secrets_and_chats_between_people(shell):
     assert "Total Sessions:   1\n" in shell.ok("stats", "--masked")
 
 
-def test_subagents_of_any_depth_fold_under_their_conversation_in_any_order_of_arrival(shell):
+def test_subagents_of_any_depth_fold_under_their_conversation_in_any_order_of_prepared(shell):
     for n, order in enumerate(itertools.permutations(range(3))):
         for depth in order:
             parent = f"{n}-{depth - 1}" if depth else None

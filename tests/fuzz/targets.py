@@ -75,13 +75,13 @@ def sound_store():
         other.absorb(Copy.of(Session("b", messages=[Message("user", "three", id="m")]))),
     ]
     logged = [tree.stream([Message("user", "word four")]), other.amend(private=1)]
-    for piece in packed + logged:  # The same bytes in every run, so that finds can be replayed.
-        piece.head.arrived = piece.head.changed_at = 7
+    for delta in packed + logged:  # The same bytes in every run, so that finds can be replayed.
+        delta.head.arrived = delta.head.changed_at = 7
     disk = MemoryDisk({})
     write_segment(disk, SEGMENT, packed)
     segment = Segment(1, disk.open(SEGMENT), ConversationNumbers())
     disk.contents[INDEX] = b"".join(builder.build(segment, segment.stamp))
-    records = [frames.frame(Kind.RECORD, msgspec.msgpack.encode(([piece], True))) for piece in logged]
+    records = [frames.frame(Kind.RECORD, msgspec.msgpack.encode(([delta], True))) for delta in logged]
     disk.contents[LOG] = b"".join([frames.version_frame(), frames.frame(Kind.ORIGIN, bytes(8)), *records])
     manifest.write(disk, Manifest(3, (1,), (2,)))
     return disk.contents

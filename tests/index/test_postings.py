@@ -10,15 +10,15 @@ from cryo_daemon.index.terms import Match, Term
 from cryo_daemon.store.disk import MemoryFile
 from cryo_daemon.store.memtable import MemoryPart
 from cryo_daemon.store.part import ConversationNumbers
-from cryo_daemon.store.records import Entry, Head, Piece
+from cryo_daemon.store.records import Delta, Entry, Head
 from cryo_daemon.text import stems
 from cryo_daemon.text.stems import of_all, stem
 
 
 def part_of(texts):
-    """One conversation: its title is at place 0, and its messages follow."""
+    """One conversation: its title is at document 0, and its messages follow."""
     return MemoryPart(
-        [Piece("ca", Head(1, len(texts), 1, 1), 1, [Entry(0, text) for text in texts])], ConversationNumbers()
+        [Delta("ca", Head(1, len(texts), 1, 1), 1, [Entry(0, text) for text in texts])], ConversationNumbers()
     )
 
 
@@ -32,13 +32,13 @@ def test_every_word_of_a_skewed_corpus_across_many_blocks():
         [f"w{int(choose.paretovariate(0.4))}" for _ in range(choose.randrange(12))] for _ in range(20_000)
     ]
     wanted = {}
-    for place, words in enumerate(said, start=1):
+    for doc, words in enumerate(said, start=1):
         for word in set(words):
-            wanted.setdefault(word, {})[place] = words.count(word)
+            wanted.setdefault(word, {})[doc] = words.count(word)
     index = PartIndex.in_memory(part_of([" ".join(words) for words in said]))
     for word, counts in wanted.items():
-        places, frequencies = index.postings(Term(Match.WHOLE, word))
-        assert list(places) == list(counts)
+        docs, frequencies = index.postings(Term(Match.WHOLE, word))
+        assert list(docs) == list(counts)
         assert [min(4, frequency) for frequency in frequencies] == [
             min(4, count) for count in counts.values()
         ]
@@ -115,10 +115,10 @@ def test_every_kind_of_term_finds_what_a_scan_does(monkeypatch, page_lines):
         for word in choose.sample(words, 60):
             text = stem(word) if match is Match.FORMS else word
             standing_for = {one for one in words if test(one, text)}
-            scanned = [place for place, held in enumerate(said, 1) if not standing_for.isdisjoint(held)]
+            scanned = [doc for doc, held in enumerate(said, 1) if not standing_for.isdisjoint(held)]
             assert holders(index, match, text) == scanned, (match, text)
     for held in filter(None, said[:100]):
-        scanned = {place for place, other in enumerate(said, 1) if set(held) <= set(other)}
+        scanned = {doc for doc, other in enumerate(said, 1) if set(held) <= set(other)}
         assert scanned <= set(index.holding_all([Term(Match.WHOLE, word) for word in held]).tolist())
 
 
@@ -156,4 +156,4 @@ def test_words_are_found_on_pages_whose_first_stems_are_cut(monkeypatch):
     monkeypatch.setattr(vocabulary, "PAGE_LINES", 2)
     said = [f"{'7' * vocabulary.MAX_LEADER_BYTES}{number}" for number in range(9)]
     index = PartIndex.in_memory(part_of(said))
-    assert [holders(index, Match.WHOLE, word) for word in said] == [[place] for place in range(1, 10)]
+    assert [holders(index, Match.WHOLE, word) for word in said] == [[doc] for doc in range(1, 10)]

@@ -50,8 +50,8 @@ def register(path, entry=ENTRY):
 
 
 def unregister(path):
-    ledger = ChangeLog()
-    registration.undo(ledger.find("client", path), ledger)
+    change_log = ChangeLog()
+    registration.undo(change_log.find("client", path), change_log)
 
 
 @pytest.mark.parametrize("saved_as", SAVED_AS)

@@ -42,7 +42,7 @@ def test_forgetting_takes_the_words_from_every_record_that_holds_them(site):
     assert (event["ids"][0], event["reason"], event["tier"]) == (second, "asked to", "T0")
 
 
-def test_forgetting_spares_a_correction_and_what_was_disputed(site):
+def test_forgetting_spares_a_patch_and_what_was_disputed(site):
     wrong = site.t1.commit("The key is under the Zanzibar mat")["id"]
     right = site.t1.update(wrong, summary="The key is with the porter")["id"]
     site.forget(site.t2.update(right, summary="The key is lost")["id"])
@@ -83,9 +83,9 @@ def test_two_stores_converge_whichever_merges_first(site, other, seed):
     merge(first.vault, second)
     merge(second.vault, first)
     assert site.records() == other.records() and site.audit() == other.audit()
-    before = first.vault.snapshot.tail.count
+    before = first.vault.snapshot.memtable.count
     merge(first.vault, second)
-    assert first.vault.snapshot.tail.count == before
+    assert first.vault.snapshot.memtable.count == before
 
 
 def test_a_rejection_and_a_forgetting_win_in_a_merge(site, other):

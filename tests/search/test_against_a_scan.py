@@ -61,9 +61,9 @@ def test_every_mode_finds_what_a_scan_finds(archive, drawn):
         masked = rng.random() < 0.3
         source = rng.choice([text for own in texts.values() for text in own if text])
         start = rng.randrange(len(source))
-        piece = source[start : start + rng.randint(1, 12)]
-        expected = holding(lambda text: piece.casefold() in text.casefold())  # noqa: B023
-        assert set(archive.find(piece, mode="exact", masked=masked)) == expected, piece
+        delta = source[start : start + rng.randint(1, 12)]
+        expected = holding(lambda text: delta.casefold() in text.casefold())  # noqa: B023
+        assert set(archive.find(delta, mode="exact", masked=masked)) == expected, delta
 
         one, two, banned = rng.sample(WORDS, 3)
         pattern = re.compile(f"{one}.{two[0]}", re.IGNORECASE)

@@ -6,7 +6,7 @@ from cryo_daemon.vault.write import add
 from cryo_protocol.sessions import Message, Session
 
 
-def test_a_worker_screens_whole_pieces_and_misses_nothing(cryo):
+def test_a_worker_screens_whole_deltas_and_misses_nothing(cryo):
     def chat(name, *said):
         return {"id": name, "messages": [{"role": "user", "content": text} for text in said]}
 

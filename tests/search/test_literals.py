@@ -28,11 +28,11 @@ def test_every_match_of_random_patterns_holds_their_literals():
     choose, matched = random.Random(1), 0
     syntax = r"( ) (?: (?i) (?P<n> | * + ? {0} {1,2} {,2} { } [ ] [^ [:alpha:] . - $"
     syntax += r" \b \w \. \\ \x61 \141 \Q \E \pL"
-    pieces = [*syntax.split(), *"aabb" * 5]
+    deltas = [*syntax.split(), *"aabb" * 5]
     options = re2.Options()
     options.log_errors = False
     for _ in range(6000):
-        pattern = "".join(choose.choices(pieces, k=choose.randint(1, 7)))
+        pattern = "".join(choose.choices(deltas, k=choose.randint(1, 7)))
         try:
             expression = re2.compile(pattern, options)
         except re2.error:

@@ -1,4 +1,4 @@
-"""How text is laid out in blocks and segments, and what upkeep does to it."""
+"""How text is laid out in blocks and segments, and what maintenance does to it."""
 
 import random
 
@@ -43,7 +43,7 @@ def test_a_log_that_is_full_becomes_a_segment(limit, value, tmp_path, monkeypatc
     vault = rig.opened(tmp_path)
     for number in range(20):
         do.add(f"id{number}", "text").do(vault)
-    assert len(numbers(vault)) >= 2 and vault.snapshot.tail.count < 12
+    assert len(numbers(vault)) >= 2 and vault.snapshot.memtable.count < 12
     assert len(list(tmp_path.glob("*.wal"))) == 1 and len(do.seen_in(rig.opened(tmp_path))) == 20
 
 

@@ -22,7 +22,7 @@ def written(tmp_path):
 
 def replayed(content):
     replay = log.replay(MemoryFile("log", bytes(content)))
-    return "".join(piece.key[1:] for piece in replay.pieces), bool(replay.losses)
+    return "".join(delta.key[1:] for delta in replay.deltas), bool(replay.losses)
 
 
 @pytest.mark.parametrize("zeros", [0, 500])
@@ -37,6 +37,6 @@ def test_any_flipped_bit_is_reported_and_costs_one_record(written):
     for place in range(len(content)):
         hit = "abc"[sum(end <= place for end in ends)] if place >= log.EMPTY_SIZE else ""
         for bit in range(8):
-            harmed = bytearray(content)
-            harmed[place] ^= 1 << bit
-            assert replayed(harmed) == ("abc".replace(hit, ""), bool(hit)), (place, bit)
+            damaged = bytearray(content)
+            damaged[place] ^= 1 << bit
+            assert replayed(damaged) == ("abc".replace(hit, ""), bool(hit)), (place, bit)

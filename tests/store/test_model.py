@@ -75,7 +75,7 @@ class VaultAndModel(RuleBasedStateMachine):
         self.run(do.purge(id))
 
     @rule(chore=st.sampled_from([do.flush, do.optimise, do.reindex, do.maintain]))
-    def upkeep(self, chore):
+    def maintenance(self, chore):
         self.run(chore)
 
     @rule()

@@ -210,7 +210,7 @@ def test_a_disk_that_stays_broken_serves_reads_and_a_restart_keeps_what_it_shows
     searched = set()
     for disk, vault, before, after in failures(STORIES[name], tmp_path / "db", lasting=True):
         seen = check(vault, before, after)
-        if (state := (vault.snapshot.manifest, vault.snapshot.tail.count)) not in searched:
+        if (state := (vault.snapshot.manifest, vault.snapshot.memtable.count)) not in searched:
             searched.add(state)
             assert rig.hits(vault, "word") == holders(seen, "word")
         # From the disk's side, a process that can write nothing more has been killed.

@@ -59,7 +59,7 @@ def test_version_1_is_searched_and_takes_changes(folder, with_indexes):
     for index in () if with_indexes else list(folder.glob(f"*{files.INDEX}")):
         index.unlink()
     vault = rig.opened(folder)
-    assert vault.snapshot.tail.by_key.keys() == {"clogged", "cdense", "cdeleted"}
+    assert vault.snapshot.memtable.by_key.keys() == {"clogged", "cdense", "cdeleted"}
     for word, id in {"陶器": "dense", "plates": "dense", "electric": "forked", "tenmoku": "logged"}.items():
         assert rig.hits(vault, word) == {id}
     before = rig.exported(vault)
@@ -68,7 +68,7 @@ def test_version_1_is_searched_and_takes_changes(folder, with_indexes):
         "private": [False, True],
     }
 
-    # Messages are known by the same keys, and the grave by the same hash.
+    # Messages are known by the same keys, and the tombstone by the same hash.
     again = [
         rig.chat("logged", "Why did tenmoku run?"),
         rig.chat("redacted", "The kiln's API_KEY=abcDEF123456789 works"),

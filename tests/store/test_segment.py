@@ -14,24 +14,24 @@ from tests.store import rig
 
 
 def packed(folder, count, size, packing):
-    """The pieces, each about a block, and the segment's bytes."""
+    """The deltas, each about a block, and the segment's bytes."""
     chats = [rig.chat(f"id{n}", rig.noise("shared", 300) + rig.noise(n, size)) for n in range(count)]
-    pieces = [Tree("c" + chat.id).absorb(Copy.of(chat)) for chat in chats]
-    write_segment(Disk(folder), "segment", pieces, packing=packing)
-    return pieces, (folder / "segment").read_bytes()
+    deltas = [Tree("c" + chat.id).absorb(Copy.of(chat)) for chat in chats]
+    write_segment(Disk(folder), "segment", deltas, packing=packing)
+    return deltas, (folder / "segment").read_bytes()
 
 
-def read_back(content, pieces):
-    """How many pieces are lost, and whether anything said so."""
+def read_back(content, deltas):
+    """How many deltas are lost, and whether anything said so."""
     segment = Segment(1, MemoryFile("segment", bytes(content)), ConversationNumbers())
     found, told = [], bool(segment.losses)
     for row in range(len(segment.table.keys)):
         try:
-            found.append(segment.piece(row))
+            found.append(segment.delta(row))
         except Damaged:
             told = True
-    assert all(piece in pieces for piece in found)
-    return len(pieces) - len(found), told
+    assert all(delta in deltas for delta in found)
+    return len(deltas) - len(found), told
 
 
 @pytest.fixture
@@ -40,37 +40,37 @@ def small(tmp_path):
 
 
 def test_a_flip_in_any_part_of_any_frame(small):
-    pieces, content = small
+    deltas, content = small
     scanned = list(frames.scan(MemoryFile("segment", content)))
     assert [frame.kind for frame in scanned].count(Kind.BLOCK) == 3
     for frame in scanned:
         for place in (*range(frame.offset, frame.offset + frames.HEADER_SIZE, 4), frame.end - 1):
-            harmed = bytearray(content)
-            harmed[place] ^= 4
-            assert read_back(harmed, pieces) == ((1, True) if frame.kind == Kind.BLOCK else (0, False))
+            damaged = bytearray(content)
+            damaged[place] ^= 4
+            assert read_back(damaged, deltas) == ((1, True) if frame.kind == Kind.BLOCK else (0, False))
 
 
 def test_a_file_cut_anywhere_keeps_its_whole_blocks_and_owns_up(small):
-    pieces, content = small
+    deltas, content = small
     scanned = list(frames.scan(MemoryFile("segment", content)))
     for cut in (place for frame in scanned for place in (frame.offset, frame.end - 1)):
-        lost, told = read_back(content[:cut], pieces)
+        lost, told = read_back(content[:cut], deltas)
         assert told or not lost
         if not any(frame.kind == Kind.STRIPE and frame.end > cut for frame in scanned):
             assert lost == sum(frame.kind == Kind.BLOCK and frame.end > cut for frame in scanned)
 
 
 def test_a_bad_sector_anywhere_leaves_the_dictionary_whole(tmp_path):
-    pieces, content = packed(tmp_path, 18, 12_000, Packing(4, rig.noise("shared", 300).encode()))
+    deltas, content = packed(tmp_path, 18, 12_000, Packing(4, rig.noise("shared", 300).encode()))
     for start in range(0, len(content), 4096):
-        harmed = content[:start] + bytes(4096) + content[start + 4096 :]
-        lost, told = read_back(harmed[: len(content)], pieces)
+        damaged = content[:start] + bytes(4096) + content[start + 4096 :]
+        lost, told = read_back(damaged[: len(content)], deltas)
         assert lost <= 2 and (told or not lost)  # It may straddle two blocks.
 
 
 def test_a_dictionary_beyond_its_parity_is_reported(small):
-    pieces, content = small
-    harmed = bytearray(content)
+    deltas, content = small
+    damaged = bytearray(content)
     for stripe in [frame for frame in frames.scan(MemoryFile("", content)) if frame.kind == Kind.STRIPE][:2]:
-        harmed[stripe.end - 1] ^= 1
-    assert read_back(harmed, pieces) == (3, True)
+        damaged[stripe.end - 1] ^= 1
+    assert read_back(damaged, deltas) == (3, True)

@@ -188,9 +188,9 @@ def test_a_conversation_keeps_its_other_blocks_and_its_marks_and_heals(tmp_path)
     rig.harm(first, Kind.BLOCK, 2)
     rig.harm(last, Kind.BLOCK)
     vault = rig.opened(tmp_path)
-    [harmed] = repair.repair_store(vault, UNATTENDED).found.harmed
+    [damaged] = repair.repair_store(vault, UNATTENDED).found.damaged
     left = vault.reader().session("long")
-    assert 0 < harmed.lost_messages == 200 - len(left.messages) < 50
+    assert 0 < damaged.lost_messages == 200 - len(left.messages) < 50
     assert (left.title, left.metadata_json) == ("Long", '{"k":1}')
     rig.import_all(vault, [whole])
     assert rig.exported(vault) == before
@@ -199,7 +199,7 @@ def test_a_conversation_keeps_its_other_blocks_and_its_marks_and_heals(tmp_path)
 def test_verify_finds_a_sound_index_that_says_the_wrong_thing(db):
     vault = rig.opened(db)
     [segment] = vault.snapshot.segments
-    (db / INDEX).write_bytes(b"".join(builder.build(vault.snapshot.tail.parts[0], segment.stamp)))
+    (db / INDEX).write_bytes(b"".join(builder.build(vault.snapshot.memtable.parts[0], segment.stamp)))
     assert verify.verify_store(vault, UNATTENDED).faults == {INDEX: ["it disagrees with its segment"]}
 
 

@@ -83,7 +83,9 @@ def test_a_purge_by_release_0_3_1_hides_other_copies_and_does_not_get_them_back(
     with rig.vaults(3) as (laptop, desktop, restored):
         do.add("x", "swordfish", "afterwards").do(desktop)
         key = identity.purged_key("cx")
-        laptop.commit(lambda draft: draft.add(draft.tree(key).amend(deleted=1 << 52, purged=1 << 52)))
+        laptop.commit(
+            lambda transaction: transaction.add(transaction.tree(key).amend(deleted=1 << 52, purged=1 << 52))
+        )
         for into, other in [(laptop, desktop), (desktop, laptop), (laptop, desktop), (restored, desktop)]:
             merge(into, other)
         assert not texts(laptop)

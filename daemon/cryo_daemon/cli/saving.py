@@ -20,9 +20,9 @@ def replacing(path: Path, store: Path) -> Iterator[Callable[[bytes], None]]:
         raise BadInput(f"Cannot write {path}: it is inside the store.")
     if os.path.exists(target) and not os.access(target, os.W_OK):
         raise BadInput(f"Cannot write {path}: it is read-only.")
-    draft = None
+    temp = None
     try:
-        descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=".cryo-", suffix=".part")
+        descriptor, temp = tempfile.mkstemp(dir=target.parent, prefix=".cryo-", suffix=".part")
         with open(descriptor, "wb") as file:
 
             def write(data: bytes) -> None:
@@ -31,9 +31,9 @@ def replacing(path: Path, store: Path) -> Iterator[Callable[[bytes], None]]:
             yield write
             file.flush()
             os.fsync(descriptor)
-        os.replace(draft, target)
+        os.replace(temp, target)
     except OSError as error:
         raise BadInput(f"Cannot write {path}: {reason(error)}") from None
     finally:
-        if draft:
-            Path(draft).unlink(missing_ok=True)
+        if temp:
+            Path(temp).unlink(missing_ok=True)

@@ -2,7 +2,7 @@
 
     version, postings block*, vocabulary page*, table, trailer
 
-The index numbers things by the places of the part's table: a title at each head, then the messages.
+The index numbers things by the documents of the part's table: a title at each head, then the messages.
 """
 
 import itertools
@@ -24,9 +24,9 @@ from cryo_protocol.errors import Damaged
 # Raise the number whenever terms or their coding change: indexes of another version are made again.
 INDEX_VERSION = f"3, stems {stems.VERSION}"
 
-# An occurrence is one integer: the number of a word or of its list, a place, the form, and a frequency.
-_FORM_SHIFT, _PLACE_SHIFT, _NUMBER_SHIFT = 5, 8, 37
-# By an occurrence's lowest byte: its form's bit, above its frequency. Those of one place add up.
+# An occurrence is one integer: the number of a word or of its list, a document, the form, and a frequency.
+_FORM_SHIFT, _DOC_SHIFT, _NUMBER_SHIFT = 5, 8, 37
+# By an occurrence's lowest byte: its form's bit, above its frequency. Those of one document add up.
 _SUMMANDS = np.array(
     [256 << (low >> _FORM_SHIFT) | low & postings_codec.MOST_FREQUENT for low in range(256)], np.int64
 )
@@ -44,7 +44,7 @@ class Contents(Struct, array_like=True):
     # The position of each block's first posting, then the number of postings.
     block_bounds: bytes
     pages: list[vocabulary.Outline]
-    # The number of terms at each place.
+    # The number of terms at each document.
     lengths: bytes
     # Damage that kept text out of the index.
     gaps: list[str]
@@ -88,7 +88,7 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
 
 
 def _by_list(words: list[bytes], chunks: list[Array]) -> tuple[Lines, Array]:
-    """The vocabulary, and all occurrences in order of list and place. Empties `chunks`, to save memory."""
+    """The vocabulary, and all occurrences in order of list and document. Empties `chunks`, to save memory."""
     counts = np.zeros(len(words), np.int64)
     for chunk in chunks:
         np.add.at(counts, chunk >> _NUMBER_SHIFT, 1)
@@ -106,43 +106,43 @@ def _by_list(words: list[bytes], chunks: list[Array]) -> tuple[Lines, Array]:
 
 
 def _repeats(occurrences: Array, lists: int) -> Array:
-    """By list: how many occurrences share their place with the one before."""
+    """By list: how many occurrences share their document with the one before."""
     repeats = np.zeros(lists, np.int64)
     for start in range(0, len(occurrences), _STEP):
-        some = occurrences[start : start + _STEP + 1] >> _PLACE_SHIFT
-        np.add.at(repeats, some[1:][some[1:] == some[:-1]] >> _NUMBER_SHIFT - _PLACE_SHIFT, 1)
+        some = occurrences[start : start + _STEP + 1] >> _DOC_SHIFT
+        np.add.at(repeats, some[1:][some[1:] == some[:-1]] >> _NUMBER_SHIFT - _DOC_SHIFT, 1)
     return repeats
 
 
 def _block(occurrences: Array, list_starts: Array, lists: Array, firsts: Array, dense: bool) -> bytes:
     starts = list_starts[lists]
     own = occurrences.take(columns.ranges(starts, list_starts[lists + 1] - starts))
-    placed = own >> _PLACE_SHIFT
+    placed = own >> _DOC_SHIFT
     lasts = np.append(placed[1:] != placed[:-1], True).nonzero()[0]
     sums = np.diff(_SUMMANDS.take(own & 255).cumsum().take(lasts), prepend=0)
-    places = placed.take(lasts) & (1 << _NUMBER_SHIFT - _PLACE_SHIFT) - 1
+    docs = placed.take(lasts) & (1 << _NUMBER_SHIFT - _DOC_SHIFT) - 1
     return postings_codec.encode_block(
-        postings_codec.Postings(places, sums & 255, sums >> 8), firsts, dense=dense
+        postings_codec.Postings(docs, sums & 255, sums >> 8), firsts, dense=dense
     )
 
 
 def _count(part: Part, gaps: list[str]) -> tuple[list[bytes], list[Array], Array]:
-    """The words; their occurrences, in chunks; each place's length."""
+    """The words; their occurrences, in chunks; each document's length."""
     numbers: dict[bytes, int] = {}
     chunks, lengths, base = [], [np.arange(0)], 0
     for texts in _chunks(part, gaps):
         if len(texts[0]) > tokens.SLICE_CHARACTERS:
             terms, frequencies = _count_long(texts[0], numbers)
-            places = np.zeros_like(terms)
+            docs = np.zeros_like(terms)
         else:
             counts = tokens.count_terms(texts)
-            terms, places, frequencies = counts.numbered(numbers), counts.texts, counts.frequencies
+            terms, docs, frequencies = counts.numbered(numbers), counts.texts, counts.frequencies
         chunks.append(
             terms << _NUMBER_SHIFT
-            | places + base << _PLACE_SHIFT
+            | docs + base << _DOC_SHIFT
             | np.minimum(frequencies, postings_codec.MOST_FREQUENT)
         )
-        lengths.append(np.bincount(places, frequencies, len(texts)).astype(np.int64))
+        lengths.append(np.bincount(docs, frequencies, len(texts)).astype(np.int64))
         base += len(texts)
     return list(numbers), chunks, np.concatenate(lengths)
 
@@ -159,12 +159,12 @@ def _count_long(text: str, numbers: dict[bytes, int]) -> tuple[Array, Array]:
 
 
 def _chunks(part: Part, gaps: list[str]) -> Iterator[list[str]]:
-    """The text at each place, in lists small enough for the processor's cache. A long text comes alone."""
+    """The text at each document, in lists small enough for the processor's cache. A long text comes alone."""
     texts: list[str] = []
     size = 0
     for row, title in enumerate(part.table.titles):
         try:
-            said = ["" if entry.echo else entry.text() for entry in part.piece(row).entries]
+            said = ["" if entry.echo else entry.text() for entry in part.delta(row).entries]
         except Damaged as damage:
             said = [""] * part.table.rows.entries.item(row)
             if str(damage) not in gaps:

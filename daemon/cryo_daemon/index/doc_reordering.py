@@ -18,55 +18,55 @@ from cryo_protocol.errors import Damaged
 
 _ROUNDS = 6
 _MIN_HALF = 4
-# The start of a piece says enough about it, and bounds the work.
+# The start of a delta says enough about it, and bounds the work.
 _SAMPLED_CHARACTERS = 16 << 10
 _CHUNK_CHARACTERS = 1 << 20
-_SLOT_BITS = 32
+_CONV_BITS = 32
 
 
 def ranks(parts: Sequence[Part], check: Callable[[], None]) -> Array:
-    """By slot. What is no conversation, or cannot be read, comes last. `check` may raise to cancel."""
+    """By conversation number. What is no conversation, or cannot be read, comes last. `check` may raise to cancel."""
     pairs = _pairs(parts, check)
-    slots, owners = np.unique(pairs & (1 << _SLOT_BITS) - 1, return_inverse=True)
-    ranked = np.full(max(int(part.slots.max(initial=-1)) for part in parts) + 1, len(slots))
-    ranked[slots] = _bisected(pairs >> _SLOT_BITS, owners, len(slots), check)
+    convs, owners = np.unique(pairs & (1 << _CONV_BITS) - 1, return_inverse=True)
+    ranked = np.full(max(int(part.convs.max(initial=-1)) for part in parts) + 1, len(convs))
+    ranked[convs] = _bisected(pairs >> _CONV_BITS, owners, len(convs), check)
     return ranked
 
 
 def _pairs(parts: Sequence[Part], check: Callable[[], None]) -> Array:
-    """Each word's number above the slot of each conversation that holds it, in order."""
+    """Each word's number above the conversation number of each conversation that holds it, in order."""
     numbers: dict[bytes, int] = {}
     found = [np.arange(0)]
-    for texts, slots in _chunks(parts):
+    for texts, convs in _chunks(parts):
         check()
         counts = tokens.count_terms(texts)
-        found.append(counts.numbered(numbers) << _SLOT_BITS | np.array(slots, np.int64)[counts.texts])
+        found.append(counts.numbered(numbers) << _CONV_BITS | np.array(convs, np.int64)[counts.texts])
     pairs = np.concatenate(found)
     pairs.sort()
     return pairs.compress(np.diff(pairs, prepend=-1) != 0)
 
 
 def _chunks(parts: Sequence[Part]) -> Iterator[tuple[list[str], list[int]]]:
-    """A sample of each piece of a conversation, and its slot."""
+    """A sample of each delta of a conversation, and its conversation number."""
     texts: list[str] = []
-    slots: list[int] = []
+    convs: list[int] = []
     held = 0
     for part in parts:
         for row, key in enumerate(part.table.keys):
             if key.startswith(CONVERSATION):
                 texts.append(_sample(part, row))
-                slots.append(part.slots.item(row))
+                convs.append(part.convs.item(row))
                 held += len(texts[-1])
             if held > _CHUNK_CHARACTERS:
-                yield texts, slots
-                texts, slots, held = [], [], 0
+                yield texts, convs
+                texts, convs, held = [], [], 0
     if texts:
-        yield texts, slots
+        yield texts, convs
 
 
 def _sample(part: Part, row: int) -> str:
     try:
-        return "\n".join([entry.text() for entry in part.piece(row).entries])[:_SAMPLED_CHARACTERS]
+        return "\n".join([entry.text() for entry in part.delta(row).entries])[:_SAMPLED_CHARACTERS]
     except Damaged:  # Whoever reads it next reports that.
         return ""
 

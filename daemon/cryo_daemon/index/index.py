@@ -1,4 +1,4 @@
-"""The indexes of all of a snapshot's parts as one, numbered by the catalog's places."""
+"""The indexes of all of a snapshot's parts as one, numbered by the catalog's documents."""
 
 from collections.abc import Sequence
 
@@ -15,23 +15,23 @@ class Index:
         """None stands for a part that a running import has yet to index: nothing is found in it."""
         self.catalog = catalog
         self.parts = parts
-        self._based = [(part, base) for part, base in zip(parts, catalog.place_bases, strict=False) if part]
+        self._based = [(part, base) for part, base in zip(parts, catalog.doc_bases, strict=False) if part]
 
     def postings(self, term: Term) -> tuple[Array, Array]:
-        """The places that hold the term, in order, and how often each does."""
+        """The documents that hold the term, in order, and how often each does."""
         found = [(*part.postings(term), base) for part, base in self._based]
         frequencies = _joined([frequencies for _, frequencies, _ in found], np.uint8)
-        return _joined([_shifted(places, base) for places, _, base in found], np.int64), frequencies
+        return _joined([_shifted(docs, base) for docs, _, base in found], np.int64), frequencies
 
     def holding_all(self, terms: Sequence[Term]) -> Array:
-        """At least the places that hold every term, in order."""
+        """At least the documents that hold every term, in order."""
         if not terms:
-            return np.arange(self.catalog.place_bases[-1])
+            return np.arange(self.catalog.doc_bases[-1])
         return _joined([_shifted(part.holding_all(terms), base) for part, base in self._based], np.int64)
 
 
-def _shifted(places: Array, base: int) -> Array:
-    shifted: Array = np.add(places, base, dtype=np.int64)
+def _shifted(docs: Array, base: int) -> Array:
+    shifted: Array = np.add(docs, base, dtype=np.int64)
     return shifted
 
 

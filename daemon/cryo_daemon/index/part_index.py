@@ -1,7 +1,7 @@
 """Reading the index of one part.
 
 What is decoded is kept warm: as arrays for scoring, and as roaring bitmaps for narrowing a phrase down,
-in which the commonest words take one bit a place.
+in which the commonest words take one bit a document.
 """
 
 import array
@@ -40,13 +40,13 @@ class _Versioned(msgspec.Struct, array_like=True):
 
 _VERSION = msgspec.msgpack.Decoder(_Versioned)
 _CONTENTS = msgspec.msgpack.Decoder(builder.Contents)
-# With fewer postings than one in this many places, sorting them beats counting over all places.
+# With fewer postings than one in this many documents, sorting them beats counting over all documents.
 _SPARSE = 4
 # Reading one text takes about as long as decoding this many postings.
 _POSTINGS_FOR_A_READ = 8000
 # With more candidates than this, every word is used: a limited search gives up on a phrase after some misses.
 _FEW_CANDIDATES = 4
-# A word at this share of places is in nearly every message of some length, and costs the most to decode.
+# A word at this share of documents is in nearly every message of some length, and costs the most to decode.
 _NEARLY_EVERYWHERE = 0.3
 
 _NOWHERE = Postings(np.zeros(0, np.uint32), np.zeros(0, np.uint8), np.zeros(0, np.uint8))
@@ -98,41 +98,41 @@ class PartIndex:
 
     @_or_stale
     def postings(self, term: Term) -> tuple[Array, Array]:
-        """The places that hold the term, in order, and how often each does: in any form of the same words."""
+        """The documents that hold the term, in order, and how often each does: in any form of the same words."""
         if (postings := _POSTINGS.get((self._token, term))) is None:
             lists = self.vocabulary.matching(term)
             postings = self._union(lists)
             if len(lists) != 1:
                 self._keep(term, postings)
-        return postings.places, postings.frequencies
+        return postings.docs, postings.frequencies
 
     @_or_stale
     def holding_all(self, terms: Sequence[Term]) -> Array:
-        """At least the places that hold every term, in order. One that narrows too little is left out."""
+        """At least the documents that hold every term, in order. One that narrows too little is left out."""
         wanted = []
         for term in [term for term in terms if not term.is_broad] or terms[:1]:
             if not (lists := self.vocabulary.matching(term)):
-                return _NOWHERE.places
+                return _NOWHERE.docs
             wanted.append((sum([listed.size for listed in lists]), term, lists))
         (_, _, lists), *commoner = sorted(wanted)
-        places = self._union(lists).places
+        docs = self._union(lists).docs
         for size, term, lists in commoner:
-            if len(places) <= _FEW_CANDIDATES and size > (len(places) - 1) * _POSTINGS_FOR_A_READ:
+            if len(docs) <= _FEW_CANDIDATES and size > (len(docs) - 1) * _POSTINGS_FOR_A_READ:
                 break
             # Only for a list's commonest form is its size near the truth.
             is_sized = len(lists) == 1 and lists[0].wanted & 1
             if not (is_sized and size > max(_POSTINGS_FOR_A_READ, len(self.lengths) * _NEARLY_EVERYWHERE)):
-                places = self._narrowed(places, term, lists)
-        return places
+                docs = self._narrowed(docs, term, lists)
+        return docs
 
     @_or_stale
     def words(self, terms: Iterable[Term]) -> dict[str, int]:
-        """Each word that any of these parts of words stands for, and about how many places hold it."""
+        """Each word that any of these parts of words stands for, and about how many documents hold it."""
         return {word.decode(): count for term in terms for word, count in self.vocabulary.words(term)}
 
     @_or_stale
     def agrees_with(self, other: "PartIndex") -> bool:
-        """Whether both say the same of every word and place."""
+        """Whether both say the same of every word and document."""
         ours, theirs = self.vocabulary, other.vocabulary
         if ours.packed != theirs.packed or list(ours.every_list()) != list(theirs.every_list()):
             return False
@@ -157,53 +157,53 @@ class PartIndex:
         pages = functools.partial(_frame, file, offsets[blocks:])
         self.vocabulary: Vocabulary = Vocabulary(contents.pages, pages, file.name)
 
-    def _narrowed(self, places: Array, term: Term, lists: list[Listed]) -> Array:
-        """Those of the places that hold the term."""
+    def _narrowed(self, docs: Array, term: Term, lists: list[Listed]) -> Array:
+        """Those of the documents that hold the term."""
         if len(lists) == 1 and (scored := _POSTINGS.get((self._token, lists[0].position))):
-            at = scored.places.searchsorted(places)
+            at = scored.docs.searchsorted(docs)
             has_form = scored.forms.take(at, mode="clip") & lists[0].wanted
-            return places.compress(np.logical_and(scored.places.take(at, mode="clip") == places, has_form))
+            return docs.compress(np.logical_and(scored.docs.take(at, mode="clip") == docs, has_form))
         holders = _HOLDERS.get((self._token, term))
         if holders is None:
-            holders = _bitmap(self._union(lists, keep=False).places)
+            holders = _bitmap(self._union(lists, keep=False).docs)
             _HOLDERS.put((self._token, term), holders, min(2 * len(holders), len(self.lengths) // 8 + 8192))
-        return np.frombuffer((_bitmap(places) & holders).to_array(), np.uint32)
+        return np.frombuffer((_bitmap(docs) & holders).to_array(), np.uint32)
 
     def _union(self, lists: list[Listed], *, keep: bool = True) -> Postings:
-        """The places that hold any wanted form of the lists."""
+        """The documents that hold any wanted form of the lists."""
         if len(lists) != 1:
             return self._merged(sorted(lists)) if lists else _NOWHERE
         position, _, wanted = lists[0]
         postings = _POSTINGS.get((self._token, position))
         if postings is None:
-            places, frequencies, forms = self._decode(lists)
-            self._check(places.item(-1))
-            postings = Postings(places.astype(np.uint32), frequencies, forms)
+            docs, frequencies, forms = self._decode(lists)
+            self._check(docs.item(-1))
+            postings = Postings(docs.astype(np.uint32), frequencies, forms)
             if keep:
                 self._keep(position, postings)
         return postings if wanted == EVERY_FORM else _only(postings, wanted)
 
     def _merged(self, lists: list[Listed]) -> Postings:
         _, sizes, wanted = zip(*lists, strict=True)
-        places, frequencies, _ = _only(self._decode(lists), np.array(wanted, np.uint8).repeat(sizes))
-        self._check(places.max())
-        if len(places) * _SPARSE < len(self.lengths):
-            keys = np.sort(places << 8 | frequencies)
-            places = keys >> 8
-            firsts = np.concatenate(([True], places[1:] != places[:-1])).nonzero()[0]
-            places, totals = places[firsts], np.add.reduceat(keys & 255, firsts)
+        docs, frequencies, _ = _only(self._decode(lists), np.array(wanted, np.uint8).repeat(sizes))
+        self._check(docs.max())
+        if len(docs) * _SPARSE < len(self.lengths):
+            keys = np.sort(docs << 8 | frequencies)
+            docs = keys >> 8
+            firsts = np.concatenate(([True], docs[1:] != docs[:-1])).nonzero()[0]
+            docs, totals = docs[firsts], np.add.reduceat(keys & 255, firsts)
         else:
-            totals = np.bincount(places, frequencies)
-            places = (totals > 0).nonzero()[0]
-            totals = totals[places]
-        return Postings(places.astype(np.uint32), np.minimum(totals, 255).astype(np.uint8), _NOWHERE.forms)
+            totals = np.bincount(docs, frequencies)
+            docs = (totals > 0).nonzero()[0]
+            totals = totals[docs]
+        return Postings(docs.astype(np.uint32), np.minimum(totals, 255).astype(np.uint8), _NOWHERE.forms)
 
-    def _check(self, last_place: int) -> None:
-        if last_place >= len(self.lengths):
+    def _check(self, last_doc: int) -> None:
+        if last_doc >= len(self.lengths):
             raise ValueError("a posting names no place")
 
     def _keep(self, key: Term | int, postings: Postings) -> None:
-        _POSTINGS.put((self._token, key), postings, 400 + 6 * len(postings.places))
+        _POSTINGS.put((self._token, key), postings, 400 + 6 * len(postings.docs))
 
     def _decode(self, lists: Sequence[Listed]) -> Postings:
         blocks: dict[int, list[tuple[int, int]]] = {}
@@ -220,13 +220,13 @@ class PartIndex:
             yield from self._decode([Listed(start, end - start, EVERY_FORM)])
 
 
-def _bitmap(places: Array) -> BitMap:
-    return BitMap(array.array("I", places.tobytes()), optimize=False)
+def _bitmap(docs: Array) -> BitMap:
+    return BitMap(array.array("I", docs.tobytes()), optimize=False)
 
 
 def _only(postings: Postings, wanted: Array | int) -> Postings:
     kept = (postings.forms & wanted).astype(bool).nonzero()[0]
-    return Postings(postings.places.take(kept), postings.frequencies.take(kept), _NOWHERE.forms)
+    return Postings(postings.docs.take(kept), postings.frequencies.take(kept), _NOWHERE.forms)
 
 
 def _frame(file: Readable, offsets: list[int], number: int) -> bytes:

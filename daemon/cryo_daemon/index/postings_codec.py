@@ -1,7 +1,7 @@
 """Postings as bytes.
 
 The forms of a word share one *list* of postings, so a search for the word decodes one list and merges none.
-A posting is the gap from the list's previous place, a frequency, and a bit for each form that is there.
+A posting is the gap from the list's previous document, a frequency, and a bit for each form that is there.
 One *symbol* byte holds the gap's bit length and the frequency's class; the gap's remaining bits are packed
 apart. Symbols and forms are entropy-coded, and the bits, which are all but random, are stored as they are.
 
@@ -40,7 +40,7 @@ _ENDS = struct.Struct("<II")
 
 
 class Postings(NamedTuple):
-    places: Array
+    docs: Array
     frequencies: Array
     # A bit for each form of the list.
     forms: Array
@@ -78,8 +78,8 @@ def block_bounds(firsts: Array) -> list[int]:
 
 
 def encode_block(postings: Postings, list_starts: Array, *, dense: bool) -> bytes:
-    gaps = np.diff(postings.places, prepend=0)
-    gaps[list_starts] = postings.places[list_starts] + 1
+    gaps = np.diff(postings.docs, prepend=0)
+    gaps[list_starts] = postings.docs[list_starts] + 1
     widths = _bit_lengths(gaps).astype(np.int64) - 1
     symbols = widths << _CLASS_BITS | _CLASS_OF.take(postings.frequencies, mode="clip")
     coded = [_coded(column.astype(np.uint8).tobytes(), dense) for column in (symbols, postings.forms)]
@@ -119,7 +119,7 @@ def decode(spans: Sequence[tuple[bytes, Sequence[tuple[int, int]]]], where: str)
     if not len(chosen) == len(chosen_forms) == sum(counts):
         raise ValueError("a list runs past its block")
     return Postings(
-        _places(chosen, b"".join([*bits, bytes(8)]), first_bits, counts),
+        _docs(chosen, b"".join([*bits, bytes(8)]), first_bits, counts),
         np.frombuffer(chosen.translate(_FREQUENCY_OF), np.uint8),
         np.frombuffer(chosen_forms, np.uint8),
     )
@@ -132,7 +132,7 @@ def _coded(symbols: bytes, dense: bool) -> bytes:
     return min(plain, frames.compress(symbols, 19), key=len) if is_monotonous else plain
 
 
-def _places(symbols: bytes, bits: bytes, first_bits: list[int], counts: list[int]) -> Array:
+def _docs(symbols: bytes, bits: bytes, first_bits: list[int], counts: list[int]) -> Array:
     """Every posting that is searched passes through here, so each step is done in place."""
     widths = (np.frombuffer(symbols, np.uint8) >> _CLASS_BITS).astype(np.int64)
     list_starts = [0, *itertools.accumulate(counts[:-1])]
@@ -146,9 +146,9 @@ def _places(symbols: bytes, bits: bytes, first_bits: list[int], counts: list[int
     leading = np.left_shift(1, widths, out=widths)
     gaps &= leading - 1
     gaps |= leading
-    places = gaps.cumsum()
-    places -= 1 if len(counts) == 1 else (places[list_starts] - gaps[list_starts] + 1).repeat(counts)
-    return places
+    docs = gaps.cumsum()
+    docs -= 1 if len(counts) == 1 else (docs[list_starts] - gaps[list_starts] + 1).repeat(counts)
+    return docs
 
 
 def _total(widths: Array) -> int:

@@ -63,4 +63,4 @@ _BY_OPEN_ENDS = {
 def _pairs(run: Run) -> list[Term]:
     if len(run.text) == 1:
         return [Term(Match.PREFIX, run.text)]
-    return [Term(Match.WHOLE, run.text[place : place + 2]) for place in range(len(run.text) - 1)]
+    return [Term(Match.WHOLE, run.text[doc : doc + 2]) for doc in range(len(run.text) - 1)]

@@ -125,11 +125,11 @@ def _long_word(text: str, start: int) -> tuple[bytes, int]:
 
 def _fold(texts: Sequence[str]) -> tuple[bytes, Array]:
     """The buffer, and which text each of its stretches came from."""
-    narrow = [place for place, text in enumerate(texts) if text.isascii()]
-    wide = [place for place, text in enumerate(texts) if not text.isascii()]
+    narrow = [doc for doc, text in enumerate(texts) if text.isascii()]
+    wide = [doc for doc, text in enumerate(texts) if not text.isascii()]
 
-    def joined(places: list[int]) -> str:
-        return "\0".join([*(texts[place].replace("\0", " ") for place in places), ""])
+    def joined(docs: list[int]) -> str:
+        return "\0".join([*(texts[doc].replace("\0", " ") for doc in docs), ""])
 
     chunks = [b" ", joined(narrow).encode().translate(_ASCII_CODES)]
     owners = narrow + wide
@@ -161,19 +161,19 @@ def _look_up(text: str) -> Array:
         return codes
     # These fold to no character or to several, like a combining accent or ß.
     pieces, start = [], 0
-    for place in np.flatnonzero(codes == _UNEVEN).tolist():
-        pieces += [text[start:place], words.fold(text[place])]
-        start = place + 1
+    for doc in np.flatnonzero(codes == _UNEVEN).tolist():
+        pieces += [text[start:doc], words.fold(text[doc])]
+        start = doc + 1
     return _look_up("".join([*pieces, text[start:]]))
 
 
 def _pairs(codes: Array, paired: Array) -> Array:
     """For each character of an unspaced script: itself, the next if that is one too, and a space."""
-    places = np.flatnonzero(paired | (codes == _END_OF_TEXT))
-    nexts = np.minimum(places + 1, len(codes) - 1)
-    grid = np.full((len(places), 3), _SPACE, np.uint32)
-    grid[:, 0] = codes[places]
-    grid[:, 1] = np.where(paired[places] & paired[nexts], codes[nexts], _SPACE)
+    docs = np.flatnonzero(paired | (codes == _END_OF_TEXT))
+    nexts = np.minimum(docs + 1, len(codes) - 1)
+    grid = np.full((len(docs), 3), _SPACE, np.uint32)
+    grid[:, 0] = codes[docs]
+    grid[:, 1] = np.where(paired[docs] & paired[nexts], codes[nexts], _SPACE)
     return grid & np.uint32(_PAIRED - 1)
 
 
@@ -209,7 +209,7 @@ def _intern(buffer: bytes, starts: Array, ends: Array) -> tuple[list[bytes], Arr
 def _representatives(low: Array, high: Array) -> Array:
     """For each pair, the index of one pair equal to it: the same index for all that are equal.
 
-    All pairs are written to their slots at once. Whichever is left in a slot represents its equals,
+    All pairs are written to their conversation numbers at once. Whichever is left in a conversation number represents its equals,
     and those that only collided with it try again under another hash.
     """
     table = np.empty(1 << _TABLE_BITS, np.int32)
@@ -218,9 +218,9 @@ def _representatives(low: Array, high: Array) -> Array:
     open_low, open_high, multiplier = low, high, 0x9E3779B97F4A7C15
     while len(open_indexes):
         mixed = (open_low + open_high * np.uint64(multiplier >> 7 | 1)) * np.uint64(multiplier)
-        slots = (mixed >> np.uint64(64 - _TABLE_BITS)).view(np.int64)
-        table[slots] = open_indexes
-        winners = table.take(slots)
+        convs = (mixed >> np.uint64(64 - _TABLE_BITS)).view(np.int64)
+        table[convs] = open_indexes
+        winners = table.take(convs)
         chosen[open_indexes] = winners
         open_indexes = open_indexes[(low.take(winners) != open_low) | (high.take(winners) != open_high)]
         open_low, open_high = low[open_indexes], high[open_indexes]

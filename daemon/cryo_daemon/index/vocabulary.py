@@ -177,7 +177,7 @@ class Vocabulary:
         return found
 
     def words(self, term: Term) -> Iterator[tuple[bytes, int]]:
-        """Each word that a term for part of a word stands for, and a guess at how many places hold it."""
+        """Each word that a term for part of a word stands for, and a guess at how many documents hold it."""
         text, test = term.text.encode(), _TESTS[term.match]
         for page, line in self._lines(term):
             size = page.listed(line, EVERY_FORM).size

@@ -23,13 +23,13 @@ _BATCH = 1 << 16
 class Lines(NamedTuple):
     # Each line after a line break, and one more at the end.
     text: bytes
-    # By word: the number of its line, and its place among that line's forms.
+    # By word: the number of its line, and its document among that line's forms.
     line_of: Array
     form_of: Array
 
 
 def arrange(words: list[bytes], counts: Array) -> Lines:
-    """`counts` says how many places hold each word."""
+    """`counts` says how many documents hold each word."""
     stemmed = stems.of_all(words)
     keys = _sort_keys(stemmed)
     order = np.lexsort((-counts, *keys[::-1]))
@@ -39,18 +39,18 @@ def arrange(words: list[bytes], counts: Array) -> Lines:
     forms = (at - np.maximum.accumulate(at * starts_stem)) % postings_codec.MAX_FORMS
     starts_line = forms == 0
 
-    pieces = np.empty((len(order), 2), object)
-    pieces[:, 0] = np.array([b" ", b"\n"], object).take(starts_line)
-    pieces[:, 1] = np.fromiter(words, object, len(words)).take(order)
+    deltas = np.empty((len(order), 2), object)
+    deltas[:, 0] = np.array([b" ", b"\n"], object).take(starts_line)
+    deltas[:, 1] = np.fromiter(words, object, len(words)).take(order)
     differs = np.fromiter(map(operator.ne, words, stemmed), bool, len(words))
     headed = (starts_line & differs.take(order)).nonzero()[0]
-    pieces[headed, 0] = np.array([b"\n%b\t" % stemmed[word] for word in order[headed].tolist()], object)
+    deltas[headed, 0] = np.array([b"\n%b\t" % stemmed[word] for word in order[headed].tolist()], object)
     del stemmed
 
     line_of, form_of = np.empty((2, len(order)), np.int64)
     line_of[order], form_of[order] = starts_line.cumsum() - 1, forms
-    # `join` takes 80 bytes for each piece, so a large vocabulary is joined in batches.
-    batches = (pieces[start : start + _BATCH].ravel().tolist() for start in range(0, len(order), _BATCH))
+    # `join` takes 80 bytes for each delta, so a large vocabulary is joined in batches.
+    batches = (deltas[start : start + _BATCH].ravel().tolist() for start in range(0, len(order), _BATCH))
     return Lines(b"".join([*map(b"".join, batches), b"\n"]), line_of, form_of)
 
 

@@ -47,9 +47,9 @@ def check() -> None:
 
 
 def activate(prefix: Path, *, edit_path: bool) -> None:
-    ledger, environment = ChangeLog(), Path(sys.prefix)
+    change_log, environment = ChangeLog(), Path(sys.prefix)
     _write_completions(environment / "completions")
-    stopped = _stop_daemons(ledger)
+    stopped = _stop_daemons(change_log)
     _switch_to(environment, prefix)
     (prefix / ".version").write_text(f"v{VERSION}\n")
     for name, table in SNIPPETS.items():
@@ -62,11 +62,11 @@ def activate(prefix: Path, *, edit_path: bool) -> None:
 
     rest = Plan()
     if edit_path:
-        _plan_path(rest, prefix, ledger)
-    served = [change.store for change in ledger.changes("service") if change.installation == str(prefix)]
+        _plan_path(rest, prefix, change_log)
+    served = [change.store for change in change_log.changes("service") if change.installation == str(prefix)]
     for store in served:
         rest.add(
-            f"Restart the service of {paths.short(store)}", service.install_and_wait, Path(store), ledger
+            f"Restart the service of {paths.short(store)}", service.install_and_wait, Path(store), change_log
         )
     for store in stopped:
         if store not in served:
@@ -77,7 +77,7 @@ def activate(prefix: Path, *, edit_path: bool) -> None:
                 "daemon",
                 "start",
             )
-    for change in ledger.changes("plugin"):
+    for change in change_log.changes("plugin"):
         # Not if the user has taken its meter out of their status line, which this would put back.
         with suppress(CryoError):  # `cryo doctor` says what is in the way.
             status = plugin.status(Path(change.store))
@@ -86,7 +86,7 @@ def activate(prefix: Path, *, edit_path: bool) -> None:
                 and status.plugin == "stale"
                 and status.status_line != "absent"
             ):
-                rest.add("Update the Claude Code plug-in", plugin.install, Path(change.store), ledger)
+                rest.add("Update the Claude Code plug-in", plugin.install, Path(change.store), change_log)
     _carry_out(rest)
     _prune(prefix, keep=environment)
     _welcome(prefix, edit_path)
@@ -94,11 +94,11 @@ def activate(prefix: Path, *, edit_path: bool) -> None:
 
 def uninstall(prefix: Path) -> bool:
     """The scripts then remove the environments: on Windows, a Python cannot remove itself."""
-    ledger = ChangeLog()
-    stores = _stores(ledger)
-    for path in shells.unlisted(prefix, ledger):
-        ledger.note("path", path)
-    if not _carry_out(plan_uninstall(ledger, lambda change: change.installation == str(prefix))):
+    change_log = ChangeLog()
+    stores = _stores(change_log)
+    for path in shells.unlisted(prefix, change_log):
+        change_log.note("path", path)
+    if not _carry_out(plan_uninstall(change_log, lambda change: change.installation == str(prefix))):
         return False
     for store in stores:
         with suppress(CryoError):
@@ -121,15 +121,15 @@ def _store() -> str:
     return os.path.abspath(choose_store())
 
 
-def _stores(ledger: ChangeLog) -> list[str]:
-    ours = [change for change in ledger.changes() if change.installation == str(paths.installation())]
+def _stores(change_log: ChangeLog) -> list[str]:
+    ours = [change for change in change_log.changes() if change.installation == str(paths.installation())]
     chosen = [_store(), str(Path.home() / ".cryo"), *(change.store for change in ours if change.store)]
     return list(dict.fromkeys(map(locate_store, chosen)))
 
 
-def _stop_daemons(ledger: ChangeLog) -> list[str]:
+def _stop_daemons(change_log: ChangeLog) -> list[str]:
     stopped = []
-    for store in _stores(ledger):
+    for store in _stores(change_log):
         with suppress(CryoError):  # Then the first command of a newer version retires it.
             stopped += [store] * calls.stop(store)
     return stopped
@@ -159,14 +159,16 @@ def _switch_to(environment: Path, prefix: Path) -> None:
         launchers.publish(prefix)
 
 
-def _plan_path(plan: Plan, prefix: Path, ledger: ChangeLog) -> None:
+def _plan_path(plan: Plan, prefix: Path, change_log: ChangeLog) -> None:
     if sys.platform == "win32":
         from cryo_daemon.machine import windows
 
         plan.add(f"Put {prefix / 'bin'} on your Path", windows.set_on_path, prefix / "bin", True)
     else:
         for file in shells.startup_files():
-            plan.add(f"Put cryo on the PATH in {paths.short(file)}", shells.add_to_path, file, prefix, ledger)
+            plan.add(
+                f"Put cryo on the PATH in {paths.short(file)}", shells.add_to_path, file, prefix, change_log
+            )
 
 
 def _carry_out(plan: Plan) -> bool:

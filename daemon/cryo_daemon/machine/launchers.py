@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from cryo_daemon.machine import paths
-from cryo_daemon.machine.textfile import write_draft
+from cryo_daemon.machine.textfile import write_temp
 from cryo_protocol.errors import CryoError
 from cryo_protocol.version import VERSION
 
@@ -28,7 +28,7 @@ def script(name: str, python: Path) -> bytes:
 
 def write_scripts(folder: Path, python: Path) -> None:
     for name in paths.LAUNCHERS:
-        os.replace(write_draft(folder / name, script(name, python), 0o755), folder / name)
+        os.replace(write_temp(folder / name, script(name, python), 0o755), folder / name)
 
 
 def link(path: Path, target: str) -> None:

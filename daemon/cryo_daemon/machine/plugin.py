@@ -42,44 +42,44 @@ def settings_path() -> Path:
     return paths.claude_code() / "settings.json"
 
 
-def install(store: Path, ledger: ChangeLog) -> None:
+def install(store: Path, change_log: ChangeLog) -> None:
     """Also upgrades. Settings that cannot be edited stop it before anything has changed."""
     settings = TextFile(settings_path())
     text = status_line.with_meter(settings, store)
     if text != settings.text:
         settings.check_writable()
-    if not ledger.find("plugin", folder()):
+    if not change_log.find("plugin", folder()):
         if folder().is_symlink():  # To a checkout, say, whose files must not be written over.
             raise Refused(f"{folder()} is a link of your own. Move it away first.")
         if not _is_ours(folder()) and any((folder() / name).exists() for name in ("SKILL.md", *_FILES)):
             raise Refused(f"{folder()} is not Cryo Vault's plug-in. Move it away first.")
-    ledger.note("plugin", folder(), store)
+    change_log.note("plugin", folder(), store)
     for name, content in _files(store).items():
         TextFile(folder() / name).save(content, 0o644)
     if settings.text.strip():
-        ledger.edit("statusline", settings, text, store, hollow=jsonc.hollow(settings.text, ()))
+        change_log.edit("statusline", settings, text, store, hollow=jsonc.hollow(settings.text, ()))
     else:
-        ledger.edit("statusline", settings, text, store, blank=settings.text)
+        change_log.edit("statusline", settings, text, store, blank=settings.text)
 
 
-def remove(ledger: ChangeLog) -> bool:
+def remove(change_log: ChangeLog) -> bool:
     """Wherever they were put, and gives back the user's own status line. False if there was nothing."""
     found = False
-    for path in {folder(), *(Path(change.target) for change in ledger.changes("plugin"))}:
+    for path in {folder(), *(Path(change.target) for change in change_log.changes("plugin"))}:
         if _is_ours(path):
             found = True
             try:
                 path.unlink() if path.is_symlink() else _remove_files(path)
             except OSError as error:
                 raise Refused(f"Cannot remove {path}: {error.strerror}") from None
-        ledger.forget("plugin", path)
-    for path in {settings_path(), *(Path(change.target) for change in ledger.changes("statusline"))}:
+        change_log.forget("plugin", path)
+    for path in {settings_path(), *(Path(change.target) for change in change_log.changes("statusline"))}:
         settings = TextFile(path)
-        notes = change.notes if (change := ledger.find("statusline", path)) else {}
+        notes = change.notes if (change := change_log.find("statusline", path)) else {}
         # A file that never was ours need not be readable as JSON.
         text = status_line.without_meter(settings, notes) if "statusline" in settings.text else settings.text
         found |= text != settings.text
-        ledger.revert("statusline", settings, text)
+        change_log.revert("statusline", settings, text)
     return found
 
 

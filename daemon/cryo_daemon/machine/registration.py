@@ -1,4 +1,4 @@
-"""The MCP server's entry in a client's file. An entry that the ledger does not name is the user's own."""
+"""The MCP server's entry in a client's file. An entry that the change log does not name is the user's own."""
 
 from pathlib import Path
 from types import ModuleType
@@ -41,7 +41,7 @@ class Registration:
             text: str = self._syntax.put(self._text, (self._table, SERVER_NAME), (self.entry or {}) | entry)
             return text
 
-    def write(self, entry: dict[str, Any], store: Path, ledger: ChangeLog) -> None:
+    def write(self, entry: dict[str, Any], store: Path, change_log: ChangeLog) -> None:
         text, notes = self.edited(entry), {"table": self._table}
         if self._is_blank:
             notes["blank"] = self.file.text
@@ -49,9 +49,9 @@ class Registration:
             if self._servers is None:
                 notes["outer"] = jsonc.hollow(self._text, ())
             notes["inner"] = jsonc.hollow(self._text, (self._table,))
-        ledger.edit("client", self.file, text, store, 0o600, **notes)
+        change_log.edit("client", self.file, text, store, 0o600, **notes)
 
-    def remove(self, change: Change, ledger: ChangeLog) -> None:
+    def remove(self, change: Change, change_log: ChangeLog) -> None:
         notes = change.notes
         with self.file.parsing("use"):
             text = self._syntax.remove(self._text, (self._table, SERVER_NAME), notes.get("inner", ""))
@@ -59,8 +59,8 @@ class Registration:
                 text = jsonc.remove(text, (self._table,), notes["outer"])
         if self._is_blank or ("blank" in notes and text.strip() == "{}"):
             text = notes.get("blank", self.file.text)
-        ledger.revert("client", self.file, text)
+        change_log.revert("client", self.file, text)
 
 
-def undo(change: Change, ledger: ChangeLog) -> None:
-    Registration(Path(change.target), change.notes["table"]).remove(change, ledger)
+def undo(change: Change, change_log: ChangeLog) -> None:
+    Registration(Path(change.target), change.notes["table"]).remove(change, change_log)

@@ -42,7 +42,7 @@ def targets(project: Path) -> dict[str, Target]:
 
 
 def plan_writing(
-    plan: Plan, target: Target, archived: Collection[str], store: Path, ledger: ChangeLog
+    plan: Plan, target: Target, archived: Collection[str], store: Path, change_log: ChangeLog
 ) -> None:
     with plan.trying(paths.short(target.file)):
         file = TextFile(target.file)
@@ -52,18 +52,18 @@ def plan_writing(
         file.check_writable()
         verb = "Update the rule in" if MARKERS.spans(file) else "Add the rule to"
         why = " (no saving where transcripts are archived already)" if target.client in archived else ""
-        plan.add(f"{verb} {paths.short(target.file)}{why}", _write, target, archived, store, ledger)
+        plan.add(f"{verb} {paths.short(target.file)}{why}", _write, target, archived, store, change_log)
 
 
-def plan_removal(plan: Plan, target: Target, ledger: ChangeLog) -> None:
+def plan_removal(plan: Plan, target: Target, change_log: ChangeLog) -> None:
     with plan.trying(paths.short(target.file)):
-        if MARKERS.spans(TextFile(target.file)) or ledger.find("rule", target.file):
-            plan.add(f"Remove the rule from {paths.short(target.file)}", _remove, target.file, ledger)
+        if MARKERS.spans(TextFile(target.file)) or change_log.find("rule", target.file):
+            plan.add(f"Remove the rule from {paths.short(target.file)}", _remove, target.file, change_log)
 
 
-def installed(store: Path, ledger: ChangeLog) -> list[Target]:
+def installed(store: Path, change_log: ChangeLog) -> list[Target]:
     """Those that hold a rule for this store. In the user's home, it may be one of Cryo Vault 0.2's."""
-    noted = {Path(change.target): change.store for change in ledger.changes("rule")}
+    noted = {Path(change.target): change.store for change in change_log.changes("rule")}
     projects = [Path.home(), *(file.parent.parent for file in noted)]
     candidates = {target.file: target for project in projects for target in targets(project).values()}
     return [
@@ -73,8 +73,8 @@ def installed(store: Path, ledger: ChangeLog) -> list[Target]:
     ]
 
 
-def undo(change: Change, ledger: ChangeLog) -> None:
-    _remove(Path(change.target), ledger)
+def undo(change: Change, change_log: ChangeLog) -> None:
+    _remove(Path(change.target), change_log)
 
 
 def _holds_rule(path: Path) -> bool:
@@ -84,14 +84,14 @@ def _holds_rule(path: Path) -> bool:
         return False
 
 
-def _write(target: Target, archived: Collection[str], store: Path, ledger: ChangeLog) -> None:
+def _write(target: Target, archived: Collection[str], store: Path, change_log: ChangeLog) -> None:
     file = TextFile(target.file)
-    ledger.edit("rule", file, MARKERS.with_block(file, target.rule(archived)), store, 0o644)
+    change_log.edit("rule", file, MARKERS.with_block(file, target.rule(archived)), store, 0o644)
 
 
-def _remove(path: Path, ledger: ChangeLog) -> None:
+def _remove(path: Path, change_log: ChangeLog) -> None:
     file = TextFile(path)
-    ledger.revert("rule", file, MARKERS.without_block(file))
+    change_log.revert("rule", file, MARKERS.without_block(file))
 
 
 def _text(name: str) -> str:

@@ -27,36 +27,36 @@ def is_current(store: Path) -> bool:
     return service.file.is_file() and service.starts_us(service.file.read_bytes())
 
 
-def install(store: Path, ledger: "ChangeLog") -> ServiceManager:
+def install(store: Path, change_log: "ChangeLog") -> ServiceManager:
     """Write the service, enable it and (re)start it. If the manager refuses, things are left as they were."""
     service = manager(store)
     if obstacle := service.obstacle():
         raise Refused(obstacle)
     before = service.file.read_bytes() if service.file.is_file() else None
-    ledger.note("service", service.file, store)
+    change_log.note("service", service.file, store)
     try:
         _write(service.file, service.definition())
         service.start()
     except Refused:
         if before is None:
-            uninstall(store, ledger)
+            uninstall(store, change_log)
         else:
             _write(service.file, before)
         raise
     return service
 
 
-def install_and_wait(store: Path, ledger: "ChangeLog") -> None:
-    install(store, ledger)
+def install_and_wait(store: Path, change_log: "ChangeLog") -> None:
+    install(store, change_log)
     await_daemon(store)
 
 
-def uninstall(store: Path, ledger: "ChangeLog") -> bool:
+def uninstall(store: Path, change_log: "ChangeLog") -> bool:
     """Stop the service and remove it. False if there was none."""
     service = manager(store)
     if existed := service.file.is_file():
         service.remove()
-    ledger.forget("service", service.file)
+    change_log.forget("service", service.file)
     return existed
 
 
@@ -74,10 +74,10 @@ def await_daemon(store: Path, seconds: float = 20) -> int:
 
 
 def _write(file: Path, content: bytes) -> None:
-    from cryo_daemon.machine.textfile import write_draft
+    from cryo_daemon.machine.textfile import write_temp
 
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        os.replace(write_draft(file, content, 0o644), file)
+        os.replace(write_temp(file, content, 0o644), file)
     except OSError as error:
         raise Refused(f"Cannot write {file}: {error.strerror}") from None

@@ -54,7 +54,7 @@ def offers(store: Path, client_names: Collection[str]) -> Offers:
 
 
 def plan(store: Path, wishes: SetupOptions) -> Plan:
-    steps, ledger = Plan(), ChangeLog(by_setup=True)
+    steps, change_log = Plan(), ChangeLog(by_setup=True)
     chosen = chosen_clients(wishes.client_names)
     if wishes.plugin:  # It needs the server.
         chosen = chosen_clients([*(client.name for client in chosen), "claude-code"])
@@ -63,17 +63,17 @@ def plan(store: Path, wishes: SetupOptions) -> Plan:
         steps.notes.append("No AI client was found. --client NAME sets one up all the same.")
     for client in chosen:
         with steps.trying(client.title):
-            _plan_client(steps, client, wishes, store, ledger)
+            _plan_client(steps, client, wishes, store, change_log)
     archived = transcripts.archived(store)
     if wishes.plugin or ("claude-code" in names and transcripts.has_plugin(store)):
         with steps.trying("The Claude Code plug-in"):
-            _plan_plugin(steps, store, ledger)
+            _plan_plugin(steps, store, change_log)
             archived.add("claude-code")
     if wishes.watch:
-        archived |= transcripts.plan_watches(steps, store, names if wishes.client_names else (), ledger)
-    plan_refreshing(steps, archived, store, ledger, skills.folders(names) if wishes.skills else ())
+        archived |= transcripts.plan_watches(steps, store, names if wishes.client_names else (), change_log)
+    plan_refreshing(steps, archived, store, change_log, skills.folders(names) if wishes.skills else ())
     if wishes.service:
-        _plan_service(steps, store, ledger)
+        _plan_service(steps, store, change_log)
     return steps
 
 
@@ -105,14 +105,14 @@ def plan_refreshing(
     steps: Plan,
     archived: Collection[str],
     store: Path,
-    ledger: ChangeLog,
+    change_log: ChangeLog,
     skill_folders: Collection[Path] = (),
 ) -> None:
     """Bring the rules and skills that are there up to date."""
-    for target in rules.installed(store, ledger):
+    for target in rules.installed(store, change_log):
         rules.plan_writing(steps, target, archived, store, ChangeLog())
     copied = [
-        Path(change.target).parents[1] for change in ledger.changes("skill") if change.store == str(store)
+        Path(change.target).parents[1] for change in change_log.changes("skill") if change.store == str(store)
     ]
     for folder in dict.fromkeys([*skill_folders, *copied]):
         skills.plan_copies(steps, folder, store, ChangeLog(by_setup=True))
@@ -139,15 +139,15 @@ def store_of(entry: dict[str, Any]) -> Path:
     return Path(locate_store(choose_store(str(given or "~/.cryo"))))
 
 
-def register(client: clients.Client, command: list[str], store: Path, ledger: ChangeLog) -> None:
-    Registration.of(client).write(client.entry(command), store, ledger)
+def register(client: clients.Client, command: list[str], store: Path, change_log: ChangeLog) -> None:
+    Registration.of(client).write(client.entry(command), store, change_log)
 
 
 def _plan_client(
-    steps: Plan, client: clients.Client, wishes: SetupOptions, store: Path, ledger: ChangeLog
+    steps: Plan, client: clients.Client, wishes: SetupOptions, store: Path, change_log: ChangeLog
 ) -> None:
     found, where = Registration.of(client), paths.short(client.file)
-    if found.entry is not None and not ledger.find("client", client.file):
+    if found.entry is not None and not change_log.find("client", client.file):
         steps.notes.append(f"{client.title} has your own cryo-vault entry in {where}, which stays.")
         return
     before = clients.command_of(found.entry or {})
@@ -159,7 +159,7 @@ def _plan_client(
     found.edited(client.entry(command))
     verb = "Update the MCP server of" if before else "Add the MCP server to"
     memory = ", with the memory tools" if wishes.tools else ""
-    steps.add(f"{verb} {client.title}{memory}, in {where}", register, client, command, store, ledger)
+    steps.add(f"{verb} {client.title}{memory}, in {where}", register, client, command, store, change_log)
 
 
 def _without_tools(flags: list[str]) -> list[str]:
@@ -168,17 +168,17 @@ def _without_tools(flags: list[str]) -> list[str]:
     return [word for before, word in pairs if before not in ours and word.partition("=")[0] not in ours]
 
 
-def _plan_plugin(steps: Plan, store: Path, ledger: ChangeLog) -> None:
+def _plan_plugin(steps: Plan, store: Path, change_log: ChangeLog) -> None:
     status = plugin.status(store)
     if status.plugin == status.status_line == "current":
         steps.notes.append("Claude Code has the plug-in.")
         return
     verb = "Install" if status.plugin == "absent" else "Update"
     where = f"{paths.short(plugin.folder())}, and its meter in {paths.short(plugin.settings_path())}"
-    steps.add(f"{verb} the Claude Code plug-in in {where}", plugin.install, store, ledger)
+    steps.add(f"{verb} the Claude Code plug-in in {where}", plugin.install, store, change_log)
 
 
-def _plan_service(steps: Plan, store: Path, ledger: ChangeLog) -> None:
+def _plan_service(steps: Plan, store: Path, change_log: ChangeLog) -> None:
     manager = service.manager(store)
     if service.is_current(store):
         steps.notes.append("The daemon starts at login.")
@@ -186,4 +186,4 @@ def _plan_service(steps: Plan, store: Path, ledger: ChangeLog) -> None:
         steps.notes.append(f"No service can be installed: {obstacle}")
     else:
         words = f"Start the daemon at login, with the {manager.description} {paths.short(manager.file)}"
-        steps.add(words, service.install_and_wait, store, ledger)
+        steps.add(words, service.install_and_wait, store, change_log)

@@ -31,26 +31,26 @@ def startup_files() -> list[Path]:
     return list({os.path.realpath(path): path for path in files}.values())
 
 
-def add_to_path(path: Path, prefix: Path, ledger: ChangeLog) -> None:
+def add_to_path(path: Path, prefix: Path, change_log: ChangeLog) -> None:
     file = TextFile(path)
-    ledger.edit("path", file, MARKERS.with_block(file, _block(path, prefix)), mode=0o644)
+    change_log.edit("path", file, MARKERS.with_block(file, _block(path, prefix)), mode=0o644)
 
 
-def unlisted(prefix: Path, ledger: ChangeLog) -> list[Path]:
-    """Files with a block for this prefix that the ledger does not know, such as Cryo Vault 0.2's."""
+def unlisted(prefix: Path, change_log: ChangeLog) -> list[Path]:
+    """Files with a block for this prefix that the change log does not know, such as Cryo Vault 0.2's."""
     found = []
     for path in startup_files():
         with suppress(BadInput):
             file, folder = TextFile(path), str(prefix / "bin")
             blocks = "".join(file.text[start:end] for start, end in MARKERS.spans(file))
-            if not ledger.find("path", path) and (folder in blocks or shlex.quote(folder) in blocks):
+            if not change_log.find("path", path) and (folder in blocks or shlex.quote(folder) in blocks):
                 found.append(path)
     return found
 
 
-def undo(change: Change, ledger: ChangeLog) -> None:
+def undo(change: Change, change_log: ChangeLog) -> None:
     file = TextFile(Path(change.target))
-    ledger.revert("path", file, MARKERS.without_block(file))
+    change_log.revert("path", file, MARKERS.without_block(file))
 
 
 def _block(path: Path, prefix: Path) -> str:

@@ -18,28 +18,30 @@ def folders(clients: Collection[str]) -> list[Path]:
     ] * bool(shared)
 
 
-def plan_copies(plan: Plan, folder: Path, store: Path, ledger: ChangeLog) -> None:
+def plan_copies(plan: Plan, folder: Path, store: Path, change_log: ChangeLog) -> None:
     for source in sorted(paths.bundled("packaging/skills").glob("*/SKILL.md")):
         name, text = source.parent.name, source.read_text(encoding="utf-8")
         with plan.trying(f"The skill {name}"):
             file = TextFile(folder / name / source.name)
             if file.text == text:
                 continue
-            if file.exists and not _is_as_copied(file, ledger.find("skill", file.path)):
+            if file.exists and not _is_as_copied(file, change_log.find("skill", file.path)):
                 plan.notes.append(f"{paths.short(file.path)} is your own, and stays.")
             else:
-                plan.add(f"Copy the skill {name} to {paths.short(folder)}", _copy, file, text, store, ledger)
+                plan.add(
+                    f"Copy the skill {name} to {paths.short(folder)}", _copy, file, text, store, change_log
+                )
 
 
-def undo(change: Change, ledger: ChangeLog) -> None:
+def undo(change: Change, change_log: ChangeLog) -> None:
     file = TextFile(Path(change.target))
-    ledger.revert("skill", file, "" if _is_as_copied(file, change) else file.text)
+    change_log.revert("skill", file, "" if _is_as_copied(file, change) else file.text)
 
 
-def _copy(file: TextFile, text: str, store: Path, ledger: ChangeLog) -> None:
+def _copy(file: TextFile, text: str, store: Path, change_log: ChangeLog) -> None:
     if file.exists:  # Our earlier copy, whose note is of no more use.
-        ledger.revert("skill", file, "")
-    ledger.edit("skill", TextFile(file.path), text, store, 0o644, sha256=_digest(text))
+        change_log.revert("skill", file, "")
+    change_log.edit("skill", TextFile(file.path), text, store, 0o644, sha256=_digest(text))
 
 
 def _is_as_copied(file: TextFile, change: Change | None) -> bool:

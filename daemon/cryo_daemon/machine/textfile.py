@@ -67,22 +67,22 @@ class TextFile:
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             old = target.stat() if self.exists else None
-            draft = write_draft(target, content, stat.S_IMODE(old.st_mode) if old else new_mode)
+            temp = write_temp(target, content, stat.S_IMODE(old.st_mode) if old else new_mode)
             try:
                 if old and hasattr(os, "chown"):
                     with suppress(PermissionError):
-                        os.chown(draft, old.st_uid, old.st_gid)
+                        os.chown(temp, old.st_uid, old.st_gid)
                 if self._read() != self._content:
                     raise Refused(f"Another program has just changed {self.path}. Try again.")
-                os.replace(draft, target)
+                os.replace(temp, target)
             finally:
-                draft.unlink(missing_ok=True)
+                temp.unlink(missing_ok=True)
         except OSError as error:
             raise Refused(f"Cannot write {self.path}: {error.strerror}") from None
         self._content, self.text, self.exists = content, text, True
 
 
-def write_draft(beside: Path, content: bytes, mode: int) -> Path:
+def write_temp(beside: Path, content: bytes, mode: int) -> Path:
     descriptor, name = tempfile.mkstemp(dir=beside.parent, prefix=".cryo-")
     try:
         with open(descriptor, "wb") as file:

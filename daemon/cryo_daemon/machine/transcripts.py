@@ -24,7 +24,7 @@ def has_plugin(store: Path) -> bool:
     return change is not None and change.store == str(store) and plugin.folder().exists()
 
 
-def plan_watches(plan: Plan, store: Path, only: Collection[str], ledger: ChangeLog) -> set[str]:
+def plan_watches(plan: Plan, store: Path, only: Collection[str], change_log: ChangeLog) -> set[str]:
     """Returns the clients that it would add to `archived`."""
     added = set()
     for agent, client, watch in agents.present():
@@ -35,16 +35,20 @@ def plan_watches(plan: Plan, store: Path, only: Collection[str], ledger: ChangeL
             plan.notes.append(f"{where} is watched.")
         else:
             plan.add(
-                f"Archive the transcripts of {agent}, old and new, from {where}", _add, watch, store, ledger
+                f"Archive the transcripts of {agent}, old and new, from {where}",
+                _add,
+                watch,
+                store,
+                change_log,
             )
             added.add(client)
     return added
 
 
-def undo(change: Change, ledger: ChangeLog) -> None:
+def undo(change: Change, change_log: ChangeLog) -> None:
     with suppress(NotFound):
         watches.remove(Settings(Path(change.store)), Path(change.target))
-    ledger.forget("watch", Path(change.target), Path(change.store))
+    change_log.forget("watch", Path(change.target), Path(change.store))
 
 
 def _is_covered(watch: Watch, store: Path) -> bool:
@@ -52,9 +56,9 @@ def _is_covered(watch: Watch, store: Path) -> bool:
     return any(folder.is_relative_to(watched.resolve()) for watched in configured(Settings(store)))
 
 
-def _add(watch: Watch, store: Path, ledger: ChangeLog) -> None:
+def _add(watch: Watch, store: Path, change_log: ChangeLog) -> None:
     store.mkdir(mode=0o700, parents=True, exist_ok=True)
-    ledger.note("watch", Path(watch.path), store)
+    change_log.note("watch", Path(watch.path), store)
     watches.add(Settings(store), watch)
     # Any command has a daemon open the store. It then reads the folder in the background.
     launchers.run_cryo(store, "watch", "list")

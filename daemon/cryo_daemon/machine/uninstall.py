@@ -1,4 +1,4 @@
-"""Taking back what the ledger lists."""
+"""Taking back what the change log lists."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,13 +8,13 @@ from cryo_daemon.machine.change_log import Change, ChangeLog
 from cryo_daemon.machine.plan import Plan
 
 
-def _plugin(change: Change, ledger: ChangeLog) -> None:
-    plugin.remove(ledger)
+def _plugin(change: Change, change_log: ChangeLog) -> None:
+    plugin.remove(change_log)
 
 
-def _service(change: Change, ledger: ChangeLog) -> None:
-    service.uninstall(Path(change.store), ledger)
-    ledger.forget(change.kind, Path(change.target))
+def _service(change: Change, change_log: ChangeLog) -> None:
+    service.uninstall(Path(change.store), change_log)
+    change_log.forget(change.kind, Path(change.target))
 
 
 _KINDS: dict[str, tuple[str, Callable[[Change, ChangeLog], None]]] = {
@@ -29,9 +29,9 @@ _KINDS: dict[str, tuple[str, Callable[[Change, ChangeLog], None]]] = {
 }
 
 
-def plan_uninstall(ledger: ChangeLog, chosen: Callable[[Change], bool]) -> Plan:
+def plan_uninstall(change_log: ChangeLog, chosen: Callable[[Change], bool]) -> Plan:
     steps = Plan()
     for kind, (words, undo) in _KINDS.items():
-        for change in filter(chosen, ledger.changes(kind)):
-            steps.add(f"{words} {paths.short(change.target)}", undo, change, ledger)
+        for change in filter(chosen, change_log.changes(kind)):
+            steps.add(f"{words} {paths.short(change.target)}", undo, change, change_log)
     return steps

@@ -13,7 +13,7 @@ from cryo_daemon.store.columns import Array
 
 
 class Candidates:
-    """The places that may hold any of some patterns. A text is read only when it is asked about."""
+    """The documents that may hold any of some patterns. A text is read only when it is asked about."""
 
     def __init__(
         self,
@@ -24,7 +24,7 @@ class Candidates:
         indexed: bool,
         only: Sequence[Array] = (),
     ) -> None:
-        """`indexed` says that every place does hold one, in the stored text. `only` masks each of `found`."""
+        """`indexed` says that every document does hold one, in the stored text. `only` masks each of `found`."""
         self._scope = scope
         self._found = found
         self._only = only
@@ -40,15 +40,15 @@ class Candidates:
 
     @functools.cached_property
     def holders(self) -> Array:
-        """By slot: whether it may hold a pattern. Most searches want no more of their words than this."""
-        holders = np.zeros(len(self._scope.slots), bool)
+        """By conversation number: whether it may hold a pattern. Most searches want no more of their words than this."""
+        holders = np.zeros(len(self._scope.convs), bool)
         for found, kept in itertools.zip_longest(self._found, self._only):
-            holders[found.slots if kept is None else found.slots.compress(kept)] = True
+            holders[found.convs if kept is None else found.convs.compress(kept)] = True
         return holders
 
     @property
-    def place_count(self) -> int:
-        return sum(len(found.places) for found in self.found)
+    def doc_count(self) -> int:
+        return sum(len(found.docs) for found in self.found)
 
     @property
     def shown(self) -> "Candidates":
@@ -64,44 +64,44 @@ class Candidates:
             return None
         return Candidates(self._scope, self.found, self.patterns, indexed=self.is_indexed, only=shown)
 
-    def confirms(self, slot: int) -> bool:
-        return bool(self.holders[slot]) and (self.is_certain or self.witness(slot) is not None)
+    def confirms(self, conv: int) -> bool:
+        return bool(self.holders[conv]) and (self.is_certain or self.witness(conv) is not None)
 
-    def witness(self, slot: int) -> int | None:
-        """The first place of a conversation that holds a pattern."""
-        if slot not in self._witnesses:
-            self._witnesses[slot] = next(filter(self._holds_at, self.places_in(slot).tolist()), None)
-        return self._witnesses[slot]
+    def witness(self, conv: int) -> int | None:
+        """The first document of a conversation that holds a pattern."""
+        if conv not in self._witnesses:
+            self._witnesses[conv] = next(filter(self._holds_at, self.docs_in(conv).tolist()), None)
+        return self._witnesses[conv]
 
-    def places_in(self, slot: int) -> Array:
-        places, slots = self._by_slot
-        return places[slots.searchsorted(slot) : slots.searchsorted(slot + 1)]
+    def docs_in(self, conv: int) -> Array:
+        docs, convs = self._by_conv
+        return docs[convs.searchsorted(conv) : convs.searchsorted(conv + 1)]
 
     def confirm_all(self, among: Array) -> None:
         """Settle these conversations now, reading in storage order so that each block is decoded once."""
         if self.is_certain:
             return
-        places, slots = self._joined()
-        wanted = among.take(slots)
+        docs, convs = self._joined()
+        wanted = among.take(convs)
         self._scope.will_read(int(np.count_nonzero(among & self.holders)) - len(self._witnesses))
         settled = set(self._witnesses)
-        for place, slot in zip(places[wanted].tolist(), slots[wanted].tolist(), strict=True):
-            if slot not in settled:
-                self._witnesses[slot] = None
-                if self._holds_at(place):
-                    self._witnesses[slot] = place
-                    settled.add(slot)
+        for doc, conv in zip(docs[wanted].tolist(), convs[wanted].tolist(), strict=True):
+            if conv not in settled:
+                self._witnesses[conv] = None
+                if self._holds_at(doc):
+                    self._witnesses[conv] = doc
+                    settled.add(conv)
 
     @functools.cached_property
-    def _by_slot(self) -> tuple[Array, Array]:
-        places, slots = self._joined()
-        order = slots.argsort(kind="stable")
-        return places.take(order), slots.take(order)
+    def _by_conv(self) -> tuple[Array, Array]:
+        docs, convs = self._joined()
+        order = convs.argsort(kind="stable")
+        return docs.take(order), convs.take(order)
 
     def _joined(self) -> tuple[Array, Array]:
-        places, slots = [found.places for found in self.found], [found.slots for found in self.found]
-        return np.concatenate(places), np.concatenate(slots)
+        docs, convs = [found.docs for found in self.found], [found.convs for found in self.found]
+        return np.concatenate(docs), np.concatenate(convs)
 
-    def _holds_at(self, place: int) -> bool:
-        text, is_whole = self._scope.read(place)
+    def _holds_at(self, doc: int) -> bool:
+        text, is_whole = self._scope.read(doc)
         return (self.is_indexed and is_whole) or any(holds(text, pattern) for pattern in self.patterns)

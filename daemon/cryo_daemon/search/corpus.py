@@ -1,7 +1,7 @@
 """What ranking needs to know of a whole snapshot, worked out once for all the searches on it.
 
 Postings are sparse, so whatever is looked up for each costs a miss in the processor's cache. All that a
-score needs of a place is therefore in one record of eight bytes: its slot, its length and its *standing*.
+score needs of a document is therefore in one record of eight bytes: its conversation number, its length and its *standing*.
 """
 
 import functools
@@ -38,10 +38,10 @@ _NONE = np.zeros(0, np.uint8)
 
 
 class Found(NamedTuple):
-    """Some places, and what is known of each."""
+    """Some documents, and what is known of each."""
 
-    places: Array
-    slots: Array
+    docs: Array
+    convs: Array
     # The length, above the standing.
     facts: Array
     # Empty unless these are a term's postings.
@@ -52,23 +52,23 @@ class Found(NamedTuple):
             return self
         at = kept.nonzero()[0]
         frequencies = self.frequencies.take(at) if len(self.frequencies) else self.frequencies
-        return Found(self.places.take(at), self.slots.take(at), self.facts.take(at), frequencies)
+        return Found(self.docs.take(at), self.convs.take(at), self.facts.take(at), frequencies)
 
 
 class Sizes(NamedTuple):
     """How large the conversations of one scope are."""
 
-    slots: Array
+    convs: Array
     conversations: int
     messages: int
     mean_message: float
-    # By level and slot: the length over the scope's mean. The levels are the whole, and the user's turns.
+    # By level and conversation number: the length over the scope's mean. The levels are the whole, and the user's turns.
     relative: Array
 
 
 class _OfPart(NamedTuple):
     standings: bytes
-    # By place, and by row.
+    # By document, and by row.
     records: Array
     lengths: Array
 
@@ -82,37 +82,37 @@ class Corpus:
         self._records = np.empty(len(standings), np.int64)
         self._parts: dict[PartIndex | None, _OfPart] = {}
         by_row = []
-        for part, own, base in zip(catalog.parts, index.parts, catalog.place_bases, strict=False):
-            places = slice(base, base + len(part.table.flags))
+        for part, own, base in zip(catalog.parts, index.parts, catalog.doc_bases, strict=False):
+            docs = slice(base, base + len(part.table.flags))
             known = earlier._parts.get(own) if earlier and own else None
-            if known is None or known.standings != standings[places]:
-                known = _describe(part, own, standings[places])
-            self._records[places] = known.records
-            self._parts[own] = known._replace(records=self._records[places])
+            if known is None or known.standings != standings[docs]:
+                known = _describe(part, own, standings[docs])
+            self._records[docs] = known.records
+            self._parts[own] = known._replace(records=self._records[docs])
             by_row.append(known.lengths)
-        # By slot: the length at each of the two levels, and that of all its places unweighted.
+        # By conversation number: the length at each of the two levels, and that of all its documents unweighted.
         self._lengths = np.stack([catalog.total(row) for row in np.concatenate(by_row, axis=1)])
         self._sizes: Sizes | None = None
 
     @functools.cached_property
     def roles(self) -> Array:
-        """By place."""
+        """By document."""
         roles: Array = self.catalog.flags & ROLE_BITS
         return roles
 
-    def at(self, places: Array, frequencies: Array = _NONE) -> Found:
-        halves = self._records.take(places).view(np.int32)
-        return Found(places, halves[::2].astype(np.intp), halves[1::2].copy(), frequencies)
+    def at(self, docs: Array, frequencies: Array = _NONE) -> Found:
+        halves = self._records.take(docs).view(np.int32)
+        return Found(docs, halves[::2].astype(np.intp), halves[1::2].copy(), frequencies)
 
-    def sizes(self, slots: Array) -> Sizes:
+    def sizes(self, convs: Array) -> Sizes:
         """Of the conversations in the mask. Most searches have no filter, and bring the very same one."""
         sizes = self._sizes
-        if sizes is None or sizes.slots is not slots:
-            conversations = max(1, int(np.count_nonzero(slots)))
-            messages = conversations + int(self.catalog.entry_counts @ slots)
-            totals = self._lengths @ slots.astype(np.float32)
+        if sizes is None or sizes.convs is not convs:
+            conversations = max(1, int(np.count_nonzero(convs)))
+            messages = conversations + int(self.catalog.entry_counts @ convs)
+            totals = self._lengths @ convs.astype(np.float32)
             relative = self._lengths[:2] / np.maximum(totals[:2, None] / conversations, 1e-9)
-            self._sizes = sizes = Sizes(slots, conversations, messages, totals.item(2) / messages, relative)
+            self._sizes = sizes = Sizes(convs, conversations, messages, totals.item(2) / messages, relative)
         return sizes
 
 
@@ -120,7 +120,7 @@ def _describe(part: Part, index: PartIndex | None, standings: bytes) -> _OfPart:
     stands = np.frombuffer(standings, np.uint8)
     lengths = index.lengths if index else np.zeros(len(stands), np.int32)
     halves = np.empty((len(stands), 2), np.int32)
-    halves[:, 0] = part.slots.repeat(part.table.rows.entries + 1)
+    halves[:, 0] = part.convs.repeat(part.table.rows.entries + 1)
     halves[:, 1] = lengths << LENGTH_SHIFT | stands
     weighed = (FIFTHS.astype(np.int32).take(stands) * lengths, lengths * (stands == BY_USER), lengths)
     by_row = np.array([columns.sums(counted, part.table.starts) for counted in weighed], np.float32)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from cryo_daemon.search.vector_scores import VectorScores
 
 # Called only for a query that meaning has a part in. None if there is none to be had.
-Meaning = Callable[[], "Nearness | None"]
+Meaning = Callable[[], "VectorScores | None"]
 
 
 @dataclass
@@ -62,7 +62,7 @@ def make_plan(scope: SearchScope, asked: Query, meaning: Meaning) -> Plan:
         plan = _ranked(scope, asked, meaning)
     else:
         found = scope.candidates([])
-        messages = found.only(scope.corpus.roles.take(found.places) != HEAD)
+        messages = found.only(scope.corpus.roles.take(found.docs) != HEAD)
         everything = Candidates(scope, [messages], [], indexed=True)
         everything.is_certain = True
         plan = Plan(lambda: iter([Tier("any", [everything])]))
@@ -72,16 +72,16 @@ def make_plan(scope: SearchScope, asked: Query, meaning: Meaning) -> Plan:
 
 def _scan(scope: SearchScope, pattern: Exact | Regex) -> Plan:
     # An expression may be after the marks that masking leaves, which are not in the index.
-    places = scope.candidates([] if scope.mask and isinstance(pattern, Regex) else pattern.terms)
+    docs = scope.candidates([] if scope.mask and isinstance(pattern, Regex) else pattern.terms)
     # With little for the index to go by, most of the text is read. A worker may do that in one pass.
-    if 2 * len(places.places) > len(scope.corpus.roles) and scope.allowance is None and pattern.can_screen:
-        places = scope.screened(places, pattern)
-    found = Candidates(scope, [places], [pattern], indexed=False)
+    if 2 * len(docs.docs) > len(scope.corpus.roles) and scope.allowance is None and pattern.can_screen:
+        docs = scope.screened(docs, pattern)
+    found = Candidates(scope, [docs], [pattern], indexed=False)
     return Plan(lambda: _shown_first("text", found))
 
 
 def _by_meaning(scope: SearchScope, near: "VectorScores") -> Plan:
-    found = Candidates(scope, [scope.corpus.at(near.places)], [], indexed=True)
+    found = Candidates(scope, [scope.corpus.at(near.docs)], [], indexed=True)
     found.is_certain = True  # Vectors are made of masked text.
     scores = Scores(scope, [])
     scores.use_only(near)
@@ -138,11 +138,11 @@ def _ranked(scope: SearchScope, asked: Query, meaning: Meaning) -> Plan:
         anchors = [phrase(anchor) for anchor in request.anchors]
         if len(anchors) > 1:
             yield Tier("anchors", anchors, only_lifts=True)
-        for anchor in sorted(anchors, key=lambda evidence: evidence.place_count):
+        for anchor in sorted(anchors, key=lambda evidence: evidence.doc_count):
             yield Tier("anchor", [anchor], only_lifts=True)
         some = any_of(*request.terms)
         if near:
-            either = [*some.shown.found, scope.corpus.at(near.places)]
+            either = [*some.shown.found, scope.corpus.at(near.docs)]
             yield Tier("words or meaning", [Candidates(scope, either, some.patterns, indexed=True)])
         else:
             yield Tier("words", [some.shown])
@@ -152,7 +152,7 @@ def _ranked(scope: SearchScope, asked: Query, meaning: Meaning) -> Plan:
 
     scores = Scores(scope, request.terms) if request.terms else None
     if scores and near:
-        scores.fuse(near, scope.slots)
+        scores.fuse(near, scope.convs)
     return Plan(
         lookup if request.is_lookup else question,
         scores,
@@ -170,5 +170,5 @@ def _ban(scope: SearchScope, text: str) -> Candidates:
         return Candidates(
             scope, [scope.candidates(request.terms, any_role=True)], [Word(request.terms[0])], indexed=True
         )
-    places = scope.candidates(request.literal.terms, any_role=True)
-    return Candidates(scope, [places], [request.literal], indexed=False)
+    docs = scope.candidates(request.literal.terms, any_role=True)
+    return Candidates(scope, [docs], [request.literal], indexed=False)

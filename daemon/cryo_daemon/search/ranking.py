@@ -26,7 +26,7 @@ _FIRST_SORTED = 32
 
 @dataclass(slots=True)
 class Ranked:
-    slot: int
+    conv: int
     tier: Tier
     scores: Scores | None
 
@@ -49,7 +49,7 @@ def rank(scope: SearchScope, asked: Query, meaning: Meaning = lambda: None) -> R
     while True:
         walk = _Walk(scope, make_plan(scope, asked, meaning), asked)
         hits = list(itertools.islice(walk.hits(), end))
-        if not scope.mask or not scope.strike_masked([hit.slot for hit in hits]):
+        if not scope.mask or not scope.strike_masked([hit.conv for hit in hits]):
             break
     may_be_more = end is None or len(hits) == end
     more, is_exact = walk.count_rest() if asked.count and may_be_more else (0, True)
@@ -63,8 +63,8 @@ class _Walk:
         self._limit = asked.limit
         self._tiers = plan.tiers()
         self._reached: list[Tier] = []
-        # By slot: those that are neither given out nor ruled out.
-        self._open = scope.slots.copy()
+        # By conversation number: those that are neither given out nor ruled out.
+        self._open = scope.convs.copy()
         for demand in plan.demands:
             self._open &= demand.holders
         for ban in plan.bans:
@@ -80,9 +80,9 @@ class _Walk:
             if is_cut and given >= QUESTION_HITS:
                 continue
             scores = tier.scores or self.plan.scores
-            for slot in self._members(tier, scores, all_wanted=self._limit is None and not is_cut):
-                self._open[slot] = False
-                yield Ranked(slot, tier, scores)
+            for conv in self._members(tier, scores, all_wanted=self._limit is None and not is_cut):
+                self._open[conv] = False
+                yield Ranked(conv, tier, scores)
                 given += 1
                 if is_cut and given >= QUESTION_HITS:
                     break
@@ -102,9 +102,9 @@ class _Walk:
         if not is_masked and np.count_nonzero(possible & ~sure) > _MAX_CHECKED_TO_COUNT:
             return int(np.count_nonzero(possible)), False
         for tier, candidates in unsure:
-            for slot in np.flatnonzero(candidates & ~sure).tolist():
-                if self._admits(tier, slot):
-                    sure[slot], count = True, count + 1
+            for conv in np.flatnonzero(candidates & ~sure).tolist():
+                if self._admits(tier, conv):
+                    sure[conv], count = True, count + 1
                     if is_masked and count >= _MAX_COUNTED_MASKED:
                         return count, False
         return count, True
@@ -119,13 +119,13 @@ class _Walk:
                 evidence.confirm_all(candidates)
         elif tier.only_lifts and any(not evidence.is_indexed for evidence in tier.needs):
             return self._lifted(tier, ordered)
-        return (slot for slot in ordered if self._admits(tier, slot))
+        return (conv for conv in ordered if self._admits(tier, conv))
 
     def _lifted(self, tier: Tier, ordered: Iterator[int]) -> Iterator[int]:
         misses = 0
-        for slot in ordered:
-            if self._admits(tier, slot):
-                yield slot
+        for conv in ordered:
+            if self._admits(tier, conv):
+                yield conv
             elif (misses := misses + 1) == MAX_MISSES:
                 return
 
@@ -138,27 +138,27 @@ class _Walk:
     def _doubts(self, tier: Tier) -> list[Candidates]:
         return [e for e in (*self.plan.demands, *tier.needs, *self.plan.bans) if not e.is_certain]
 
-    def _admits(self, tier: Tier, slot: int) -> bool:
-        if not all(evidence.confirms(slot) for evidence in tier.needs):
+    def _admits(self, tier: Tier, conv: int) -> bool:
+        if not all(evidence.confirms(conv) for evidence in tier.needs):
             return False
-        if all(e.confirms(slot) for e in self.plan.demands) and not any(
-            e.confirms(slot) for e in self.plan.bans
+        if all(e.confirms(conv) for e in self.plan.demands) and not any(
+            e.confirms(conv) for e in self.plan.bans
         ):
             return True
-        self._open[slot] = False
+        self._open[conv] = False
         return False
 
-    def _best_first(self, slots: Array, scores: Scores | None) -> Iterator[int]:
+    def _best_first(self, convs: Array, scores: Scores | None) -> Iterator[int]:
         """By score, then the most recent first. Sorted a few at a time: most searches want only the first."""
         catalog = self._scope.corpus.catalog
-        keys, step = (scores.total if scores else catalog.active_at).take(slots), _FIRST_SORTED
-        while len(slots):
-            if len(slots) > 4 * step and self._limit is not None:
+        keys, step = (scores.total if scores else catalog.active_at).take(convs), _FIRST_SORTED
+        while len(convs):
+            if len(convs) > 4 * step and self._limit is not None:
                 is_top = keys >= np.partition(keys, -step)[-step]
             else:
-                is_top = np.ones(len(slots), bool)
+                is_top = np.ones(len(convs), bool)
             top = is_top.nonzero()[0]
-            best = slots.take(top)
+            best = convs.take(top)
             order = np.lexsort((catalog.arrived.take(best), catalog.active_at.take(best), keys.take(top)))
             yield from best.take(order)[::-1].tolist()
-            slots, keys, step = slots[~is_top], keys[~is_top], step * 16
+            convs, keys, step = convs[~is_top], keys[~is_top], step * 16

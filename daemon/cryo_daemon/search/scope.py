@@ -19,7 +19,7 @@ from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.conversation import ignore
 from cryo_daemon.store.part import Part
-from cryo_daemon.store.records import Entry, Piece
+from cryo_daemon.store.records import Delta, Entry
 from cryo_daemon.store.table import ROLE_BITS
 from cryo_protocol.errors import Damaged
 from cryo_protocol.sessions import ROLES, Role
@@ -51,8 +51,8 @@ class Mask(Protocol):
 @dataclass
 class SearchScope:
     corpus: Corpus
-    # By slot: the conversations that may be hits.
-    slots: Array
+    # By conversation number: the conversations that may be hits.
+    convs: Array
     roles: Sequence[Role] = ()
     mask: Mask | None = None
     on_damage: Callable[[Damaged], None] = ignore
@@ -60,68 +60,68 @@ class SearchScope:
     check: Callable[[], None] = lambda: None
     # How many texts may be read; None for any number.
     allowance: int | None = None
-    # By place: the only messages that may match; None for all.
-    places: Array | None = None
+    # By document: the only messages that may match; None for all.
+    docs: Array | None = None
 
     reads: int = field(default=0, init=False)
     _found: dict[Term, Found] = field(default_factory=dict, init=False)
-    _last_piece: tuple[Part, int, Piece] | None = field(default=None, init=False)
+    _last_delta: tuple[Part, int, Delta] | None = field(default=None, init=False)
 
     def found(self, term: Term) -> Found:
         if term not in self._found:
             found = self.admitted(self.corpus.at(*self.corpus.index.postings(term)))
-            if self.mask and not self._shows(term, found.places):
-                found = found.only(np.zeros(len(found.places), bool))
+            if self.mask and not self._shows(term, found.docs):
+                found = found.only(np.zeros(len(found.docs), bool))
             self._found[term] = found
         return self._found[term]
 
     def admits(self, found: Found, *, any_role: bool = False) -> Array:
         admitted: Array = found.facts & STANDING_BITS != UNFINDABLE
         if self._leaves_some_out:
-            admitted &= self.slots.take(found.slots)
-        if self.places is not None:
-            admitted &= self.places.take(found.places)
+            admitted &= self.convs.take(found.convs)
+        if self.docs is not None:
+            admitted &= self.docs.take(found.docs)
         if self.roles and not any_role:
-            admitted &= self._wanted_roles.take(self.corpus.roles.take(found.places))
+            admitted &= self._wanted_roles.take(self.corpus.roles.take(found.docs))
         return admitted
 
     def admitted(self, found: Found, *, any_role: bool = False) -> Found:
         return found.only(self.admits(found, any_role=any_role))
 
-    def strike_masked(self, slots: Sequence[int]) -> bool:
+    def strike_masked(self, convs: Sequence[int]) -> bool:
         """Strike a term from any of these conversations that holds it only in secrets. True if any did."""
         struck = False
-        among = np.zeros(len(self.slots), bool)
-        among[list(slots)] = True
+        among = np.zeros(len(self.convs), bool)
+        among[list(convs)] = True
         for term, found in self._found.items() if self.mask else ():
-            there = found.only(among.take(found.slots))
+            there = found.only(among.take(found.convs))
             groups: dict[int, list[int]] = {}
-            for slot, place in zip(there.slots.tolist(), there.places.tolist(), strict=True):
-                groups.setdefault(slot, []).append(place)
-            if false := [slot for slot, places in groups.items() if not self._shows(term, places)]:
-                self._found[term], struck = found.only(~np.isin(found.slots, false)), True
+            for conv, doc in zip(there.convs.tolist(), there.docs.tolist(), strict=True):
+                groups.setdefault(conv, []).append(doc)
+            if false := [conv for conv, docs in groups.items() if not self._shows(term, docs)]:
+                self._found[term], struck = found.only(~np.isin(found.convs, false)), True
         return struck
 
     def candidates(self, terms: Sequence[Term], *, any_role: bool = False) -> Found:
-        """The places that may hold all the terms."""
+        """The documents that may hold all the terms."""
         index = self.corpus.index
         # The words of a phrase have mostly been scored already, and often leave too few to narrow further.
-        scored = [self._found[term].places for term in set(map(any_form, terms)) if term in self._found]
-        places = _common(scored) if len(scored) > 1 and not any_role else None
-        if places is None or len(places) > min(_FEW_IN_A_PART * len(index.parts), MAX_MISSES):
-            places = index.holding_all(terms)
-        return self.admitted(self.corpus.at(places), any_role=any_role)
+        scored = [self._found[term].docs for term in set(map(any_form, terms)) if term in self._found]
+        docs = _common(scored) if len(scored) > 1 and not any_role else None
+        if docs is None or len(docs) > min(_FEW_IN_A_PART * len(index.parts), MAX_MISSES):
+            docs = index.holding_all(terms)
+        return self.admitted(self.corpus.at(docs), any_role=any_role)
 
     def screened(self, found: Found, pattern: Pattern) -> Found:
-        """Those of the places whose piece holds the pattern anywhere: one test for a whole piece."""
+        """Those of the documents whose piece holds the pattern anywhere: one test for a whole piece."""
         catalog = self.corpus.catalog
-        rows, inverse = np.unique(catalog.rows_at(found.places), return_inverse=True)
+        rows, inverse = np.unique(catalog.rows_at(found.docs), return_inverse=True)
 
         def may_hold(number: int) -> bool:
             self.check()
             part, row = catalog.locate_row(number)
             try:
-                said = [entry.text() for entry in part.piece(row).entries]
+                said = [entry.text() for entry in part.delta(row).entries]
             except Damaged:  # Whoever reads it next reports that.
                 return True
             return holds(Text("\n".join([part.table.titles[row] or "", *said])), pattern)
@@ -132,17 +132,17 @@ class SearchScope:
         if self.allowance is not None and self.reads + count > self.allowance:
             raise TooMuchToRead
 
-    def read(self, place: int) -> tuple[Text, bool]:
-        """The text at a place as this scope may see it, and whether that is all of the stored text."""
-        part, row, index = self.corpus.catalog.locate(place)
+    def read(self, doc: int) -> tuple[Text, bool]:
+        """The text at a document as this scope may see it, and whether that is all of the stored text."""
+        part, row, index = self.corpus.catalog.locate(doc)
         key = (part.token, row, index, self.mask and self.mask.rules)
         seen = TEXTS.get(key)
         if seen is None and (seen := self._read(part, row, index)):
             TEXTS.put(key, seen, 2 * sys.getsizeof(seen[0].raw))  # Its folded form will join it.
         return seen or _UNREADABLE
 
-    def _shows(self, term: Term, places: Iterable[int]) -> bool:
-        texts = map(self.read, map(int, places))
+    def _shows(self, term: Term, docs: Iterable[int]) -> bool:
+        texts = map(self.read, map(int, docs))
         return any(is_whole or holds(text, Word(term)) for text, is_whole in texts)
 
     def _read(self, part: Part, row: int, index: int) -> tuple[Text, bool] | None:
@@ -153,13 +153,13 @@ class SearchScope:
             title = part.table.titles[row] or ""
             seen = self.mask.text(title) if self.mask else title
             return Text(seen), seen is title
-        if self._last_piece is None or self._last_piece[:2] != (part, row):
+        if self._last_delta is None or self._last_delta[:2] != (part, row):
             try:
-                self._last_piece = part, row, part.piece(row)
+                self._last_delta = part, row, part.delta(row)
             except Damaged as damage:
                 self.on_damage(damage)
                 return None
-        entries = self._last_piece[2].entries
+        entries = self._last_delta[2].entries
         entry = entries[index]
         if self.mask:
             number = part.table.rows.first.item(row) + index
@@ -168,7 +168,7 @@ class SearchScope:
 
     @functools.cached_property
     def _leaves_some_out(self) -> bool:
-        return bool(np.count_nonzero(self.slots) < len(self.slots))
+        return bool(np.count_nonzero(self.convs) < len(self.convs))
 
     @functools.cached_property
     def _wanted_roles(self) -> Array:

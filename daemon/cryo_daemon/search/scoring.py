@@ -55,30 +55,30 @@ def _of_messages(found: Found, standings: Array, sizes: Sizes) -> Array:
 def _of_conversations(
     found: Found, standings: Array, sizes: Sizes, scattered: Array | None
 ) -> tuple[Array, Array]:
-    """Slots, and their scores by level. A slot may be there again, with none."""
-    # Within a part, a conversation's places are neighbours.
-    is_last = np.ones(len(found.slots), bool)
-    np.not_equal(found.slots[1:], found.slots[:-1], out=is_last[:-1])
+    """Conversation numbers, and their scores by level. A conversation number may be there again, with none."""
+    # Within a part, a conversation's documents are neighbours.
+    is_last = np.ones(len(found.convs), bool)
+    np.not_equal(found.convs[1:], found.convs[:-1], out=is_last[:-1])
     lasts = is_last.nonzero()[0]
-    slots = found.slots.take(lasts)
+    convs = found.convs.take(lasts)
     fifths = _BOTH_LEVELS.take(standings)
     fifths *= found.frequencies
     sums = fifths.cumsum(out=fifths).take(lasts)
     sums[1:] -= sums[:-1]
     if scattered is not None:
-        _gather(slots, sums, scattered.take(slots).nonzero()[0])
+        _gather(convs, sums, scattered.take(convs).nonzero()[0])
 
     levels = sums.view(np.uint32).reshape(-1, 2).T.astype(np.float32, order="C")
-    scores = _saturated(levels, sizes.relative.take(slots, axis=1), 1, unit=5)
+    scores = _saturated(levels, sizes.relative.take(convs, axis=1), 1, unit=5)
     for level, own in zip(levels.view(np.int32), scores, strict=True):
         own *= _ceiling(int(np.count_nonzero(level)), sizes.conversations)
-    return slots, scores
+    return convs, scores
 
 
-def _gather(slots: Array, sums: Array, among: Array) -> None:
-    """Of those `among`, move all the sums of each slot to one of them."""
+def _gather(convs: Array, sums: Array, among: Array) -> None:
+    """Of those `among`, move all the sums of each conversation number to one of them."""
     if len(among) > 1:
-        _, firsts, groups = np.unique(slots[among], return_index=True, return_inverse=True)
+        _, firsts, groups = np.unique(convs[among], return_index=True, return_inverse=True)
         moved = sums[among]
         sums[among] = 0
         np.add.at(sums, among[firsts][groups], moved)
@@ -86,44 +86,44 @@ def _gather(slots: Array, sums: Array, among: Array) -> None:
 
 class Scores:
     def __init__(self, scope: SearchScope, terms: Sequence[Term]) -> None:
-        catalog, sizes = scope.corpus.catalog, scope.corpus.sizes(scope.slots)
-        self._places = catalog.place_bases[-1]
+        catalog, sizes = scope.corpus.catalog, scope.corpus.sizes(scope.convs)
+        self._docs = catalog.doc_bases[-1]
         self._messages: list[tuple[Found, Array]] = []
         self._conversations: list[tuple[Array, Array]] = []
         for found in map(scope.found, terms):
-            if len(found.places):
+            if len(found.docs):
                 standings = (found.facts & STANDING_BITS).astype(np.intp)
                 self._messages.append((found, _of_messages(found, standings, sizes)))
                 self._conversations.append(_of_conversations(found, standings, sizes, catalog.scattered))
 
         self._best = np.zeros(catalog.size, np.float32)
         for found, own in self._messages:
-            in_all = own if len(self._messages) == 1 else self.of_places.take(found.places)
-            np.maximum.at(self._best, found.slots, in_all)
-        # By slot.
+            in_all = own if len(self._messages) == 1 else self.of_docs.take(found.docs)
+            np.maximum.at(self._best, found.convs, in_all)
+        # By conversation number.
         self.of_words = self._best.copy()
-        for slots, (whole, user) in self._conversations:
-            np.add.at(self.of_words, slots, whole + user)
+        for convs, (whole, user) in self._conversations:
+            np.add.at(self.of_words, convs, whole + user)
         self.total: Array = self.of_words
         self._meaning: Array | None = None
 
     @functools.cached_property
-    def of_places(self) -> Array:
-        """By place: each message's own score."""
-        scores = np.zeros(self._places, np.float32)
+    def of_docs(self) -> Array:
+        """By document: each message's own score."""
+        scores = np.zeros(self._docs, np.float32)
         for found, own in self._messages:
-            np.add.at(scores, found.places, own)
+            np.add.at(scores, found.docs, own)
         return scores
 
     @functools.cached_property
     def signals(self) -> dict[str, Array]:
-        """By slot: what the total is made of."""
+        """By conversation number: what the total is made of."""
         if self.total is self._meaning:
             return {"meaning": self.total}
         whole, user = np.zeros((2, len(self.total)), np.float32)
-        for slots, levels in self._conversations:
-            np.add.at(whole, slots, levels[0])
-            np.add.at(user, slots, levels[1])
+        for convs, levels in self._conversations:
+            np.add.at(whole, convs, levels[0])
+            np.add.at(user, convs, levels[1])
         signals = {"conversation": whole, "user turns": user, "best message": self._best}
         return signals if self._meaning is None else signals | {"meaning": self._meaning}
 

@@ -27,30 +27,30 @@ def snippets_of(scope: SearchScope, hit: Ranked, plan: Plan) -> Iterator[Snippet
     roles = scope.corpus.roles
     evidence = [*plan.demands, *hit.tier.needs]
     patterns = [pattern for one in evidence for pattern in one.patterns]
-    places = np.concatenate([one.places_in(hit.slot) for one in plan.demands or hit.tier.needs])
-    places = places[roles.take(places) != HEAD]
+    docs = np.concatenate([one.docs_in(hit.conv) for one in plan.demands or hit.tier.needs])
+    docs = docs[roles.take(docs) != HEAD]
     if hit.scores is not None:
-        places = places[np.argsort(-hit.scores.of_places.take(places), kind="stable")]
+        docs = docs[np.argsort(-hit.scores.of_docs.take(docs), kind="stable")]
     near = plan.near if all(one.is_indexed for one in evidence) else None
-    if near and hit.scores and _is_mostly_meaning(hit.scores, hit.slot):
-        places = np.concatenate([near.places[np.isin(near.places, places)], places])
-    # Where a pattern had to be looked for, the place at which it was found is sure to show it.
-    witnesses = (one.witness(hit.slot) for one in evidence if not one.is_indexed)
+    if near and hit.scores and _is_mostly_meaning(hit.scores, hit.conv):
+        docs = np.concatenate([near.docs[np.isin(near.docs, docs)], docs])
+    # Where a pattern had to be looked for, the document at which it was found is sure to show it.
+    witnesses = (one.witness(hit.conv) for one in evidence if not one.is_indexed)
 
     tried: set[int] = set()
     misses = 0
-    listed = itertools.takewhile(lambda _: misses < _MAX_MISSES, map(int, places))
-    for place in itertools.chain(listed, witnesses):
-        if place is None or place in tried or roles[place] == HEAD:
+    listed = itertools.takewhile(lambda _: misses < _MAX_MISSES, map(int, docs))
+    for doc in itertools.chain(listed, witnesses):
+        if doc is None or doc in tried or roles[doc] == HEAD:
             continue
-        tried.add(place)
-        text, _ = scope.read(place)
+        tried.add(doc)
+        text, _ = scope.read(doc)
         if any(holds(text, pattern) for pattern in patterns):
-            yield snippet_at(scope, place, text, patterns)
-        elif near and place in near.places:
-            yield snippet_at(scope, place, text, [], near.nearest_in(place)[1])
+            yield snippet_at(scope, doc, text, patterns)
+        elif near and doc in near.docs:
+            yield snippet_at(scope, doc, text, [], near.nearest_in(doc)[1])
         elif not patterns:
-            yield snippet_at(scope, place, text, [])
+            yield snippet_at(scope, doc, text, [])
         else:
             misses += 1
 
@@ -58,9 +58,9 @@ def snippets_of(scope: SearchScope, hit: Ranked, plan: Plan) -> Iterator[Snippet
 def every_snippet(scope: SearchScope, hit: Ranked, plan: Plan) -> Iterator[Snippet]:
     """As `snippets_of`, then of the messages by which it would be in lower tiers."""
     others = (
-        Ranked(hit.slot, tier, tier.scores or plan.scores)
+        Ranked(hit.conv, tier, tier.scores or plan.scores)
         for tier in plan.tiers()
-        if all(one.holders[hit.slot] for one in tier.needs)
+        if all(one.holders[hit.conv] for one in tier.needs)
     )
     given: set[int] = set()
     for way in itertools.chain([hit], others):
@@ -71,17 +71,17 @@ def every_snippet(scope: SearchScope, hit: Ranked, plan: Plan) -> Iterator[Snipp
 
 
 def snippet_at(
-    scope: SearchScope, place: int, text: Text, patterns: Sequence[Pattern], start: int = 0
+    scope: SearchScope, doc: int, text: Text, patterns: Sequence[Pattern], start: int = 0
 ) -> Snippet:
     corpus = scope.corpus
     line, highlights = cut(text, patterns, start)
-    number, role = corpus.catalog.number_at(place), ROLES[corpus.roles.item(place)]
-    is_hidden = corpus.catalog.flags.item(place) & (HIDDEN | BRANCH) != 0
+    number, role = corpus.catalog.number_at(doc), ROLES[corpus.roles.item(doc)]
+    is_hidden = corpus.catalog.flags.item(doc) & (HIDDEN | BRANCH) != 0
     return Snippet(number, role, is_hidden, line, highlights)
 
 
-def _is_mostly_meaning(scores: Scores, slot: int) -> bool:
-    return bool(2 * scores.of_words[slot] < scores.total[slot])
+def _is_mostly_meaning(scores: Scores, conv: int) -> bool:
+    return bool(2 * scores.of_words[conv] < scores.total[conv])
 
 
 def cut(text: Text, patterns: Sequence[Pattern], otherwise: int = 0) -> tuple[str, list[TextRange]]:

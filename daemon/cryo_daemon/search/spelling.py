@@ -12,7 +12,7 @@ def respelled(scope: SearchScope, text: str) -> str | None:
     """The text with each word that the scope lacks replaced by the nearest that it holds, if all have one."""
     folded = corrected = words.fold(text)
     for run in reversed(words.runs(folded)):
-        if run.paired or len(scope.found(word_terms(run)[0]).places):
+        if run.paired or len(scope.found(word_terms(run)[0]).docs):
             continue
         if (nearest := _nearest(scope, run.text)) is None:
             return None
@@ -38,7 +38,7 @@ def _nearest(scope: SearchScope, word: str) -> str | None:
     near = sorted(
         (edits, -count, other) for other, count in counts.items() if (edits := _edits(word, other)) <= most
     )
-    held = (other for _, _, other in near[:_MAX_TRIED] if len(scope.found(Term(Match.WHOLE, other)).places))
+    held = (other for _, _, other in near[:_MAX_TRIED] if len(scope.found(Term(Match.WHOLE, other)).docs))
     return next(held, None)
 
 

@@ -1,4 +1,4 @@
-"""Which stored vector belongs to which place of a snapshot, and which places still lack one."""
+"""Which stored vector belongs to which document of a snapshot, and which documents still lack one."""
 
 import functools
 import weakref
@@ -25,9 +25,9 @@ class Owners:
 
     def __init__(self, snapshot: Snapshot, rows: Rows, earlier: "Owners | None" = None) -> None:
         """`earlier` was made of the first of these rows."""
-        find, known = snapshot.slots.find, earlier.table if earlier else np.zeros((0, 3), np.int64)
+        find, known = snapshot.convs.find, earlier.table if earlier else np.zeros((0, 3), np.int64)
         listed = [
-            (-1 if (slot := find(key)) is None else slot, arrived, checksum)
+            (-1 if (conv := find(key)) is None else conv, arrived, checksum)
             for key, arrived, checksum in rows.owners[len(known) :]
         ]
         self.table: Array = np.concatenate([known, np.array(listed, np.int64).reshape(-1, 3)])
@@ -38,61 +38,61 @@ class VectorMapping:
         self.catalog = catalog = snapshot.catalog
         self.rows = rows
         heads = np.flatnonzero(catalog.flags == HEAD)
-        # By place: the number under which its vectors are filed.
+        # By document: the number under which its vectors are filed.
         self.numbers = numbers = catalog.numbers.copy()
         numbers[heads] = TITLE
 
-        # By slot, with one more for the owners that the snapshot lacks.
+        # By conversation number, with one more for the owners that the snapshot lacks.
         sizes, arrived, titles = (np.zeros(catalog.size + 1, np.int64) for _ in range(3))
-        np.maximum.at(sizes, catalog.slot_of, numbers.astype(np.int64) + 1)
+        np.maximum.at(sizes, catalog.conv_of, numbers.astype(np.int64) + 1)
         arrived[:-1] = catalog.arrived
         is_current = catalog.current[heads]
-        titles[catalog.slot_of[heads[is_current]]] = _title_checksums(catalog.parts)[is_current]
+        titles[catalog.conv_of[heads[is_current]]] = _title_checksums(catalog.parts)[is_current]
         bases = columns.offsets(sizes)
-        place_at = np.full(bases[-1] + 1, -1)
+        doc_at = np.full(bases[-1] + 1, -1)
         current = np.flatnonzero(catalog.current)
-        place_at[bases[catalog.slot_of[current]] + numbers[current]] = current
+        doc_at[bases[catalog.conv_of[current]] + numbers[current]] = current
 
-        owner_slots, owner_arrived, owner_titles = owners.table.T
-        owner_slots = np.minimum(owner_slots, catalog.size)
-        slots = owner_slots[rows.owner_of]
-        holds = (arrived[owner_slots] == owner_arrived)[rows.owner_of] & (rows.numbers < sizes[slots])
-        holds &= (rows.numbers != TITLE) | (titles[owner_slots] == owner_titles)[rows.owner_of]
-        addresses = np.where(holds, bases[slots] + rows.numbers, -1)
-        # By row: its place, or -1 if its text is gone.
-        self.places = place_at[addresses]
-        is_done = np.zeros(len(place_at), bool)
+        owner_convs, owner_arrived, owner_titles = owners.table.T
+        owner_convs = np.minimum(owner_convs, catalog.size)
+        convs = owner_convs[rows.owner_of]
+        holds = (arrived[owner_convs] == owner_arrived)[rows.owner_of] & (rows.numbers < sizes[convs])
+        holds &= (rows.numbers != TITLE) | (titles[owner_convs] == owner_titles)[rows.owner_of]
+        addresses = np.where(holds, bases[convs] + rows.numbers, -1)
+        # By row: its document, or -1 if its text is gone.
+        self.docs = doc_at[addresses]
+        is_done = np.zeros(len(doc_at), bool)
         is_done[addresses] = True
-        self._is_done = is_done[bases[catalog.slot_of] + numbers]
+        self._is_done = is_done[bases[catalog.conv_of] + numbers]
 
     @functools.cached_property
     def wanted(self) -> Array:
-        """By place: titles, and the turns and replies that show. Any other flag rules a message out."""
+        """By document: titles, and the turns and replies that show. Any other flag rules a message out."""
         catalog = self.catalog
         alive = catalog.where(lambda labels: labels.space == CONVERSATION and not labels.deleted)
-        wanted: Array = np.isin(catalog.flags, (USER, MODEL, HEAD)) & catalog.current & alive[catalog.slot_of]
+        wanted: Array = np.isin(catalog.flags, (USER, MODEL, HEAD)) & catalog.current & alive[catalog.conv_of]
         return wanted
 
     @functools.cached_property
     def usable(self) -> tuple[Array, Array, Array]:
-        """The rows that a search may score, with their places and slots."""
-        rows = np.flatnonzero(np.append(self.wanted, False)[self.places] & (self.rows.starts != NOTHING))
-        places = self.places[rows]
-        return rows, places, self.catalog.slot_of[places].astype(np.intp)
+        """The rows that a search may score, with their documents and conversation numbers."""
+        rows = np.flatnonzero(np.append(self.wanted, False)[self.docs] & (self.rows.starts != NOTHING))
+        docs = self.docs[rows]
+        return rows, docs, self.catalog.conv_of[docs].astype(np.intp)
 
     @functools.cached_property
     def pending(self) -> Array:
-        """The places still to be embedded: titles and the user's turns, newest first, then replies."""
-        places = np.flatnonzero(self.wanted & ~self._is_done)
-        recency = self.catalog.recency[self.catalog.slot_of[places]]
-        ordered: Array = places[np.lexsort((-recency, self.catalog.flags[places] == MODEL))]
+        """The documents still to be embedded: titles and the user's turns, newest first, then replies."""
+        docs = np.flatnonzero(self.wanted & ~self._is_done)
+        recency = self.catalog.recency[self.catalog.conv_of[docs]]
+        ordered: Array = docs[np.lexsort((-recency, self.catalog.flags[docs] == MODEL))]
         return ordered
 
-    def count_messages(self, places: Array, among: Array | None = None) -> int:
-        """How many of the places are messages, in these conversations if any are given."""
-        counted = self.catalog.flags[places] != HEAD
+    def count_messages(self, docs: Array, among: Array | None = None) -> int:
+        """How many of the documents are messages, in these conversations if any are given."""
+        counted = self.catalog.flags[docs] != HEAD
         if among is not None:
-            counted &= among[self.catalog.slot_of[places]]
+            counted &= among[self.catalog.conv_of[docs]]
         return int(np.count_nonzero(counted))
 
 

@@ -35,13 +35,13 @@ if sys.platform != "win32":
 class Context:
     """What a handler works with."""
 
-    def __init__(self, keeper: VaultHandle, task: Task) -> None:
-        self._keeper = keeper
+    def __init__(self, vault_handle: VaultHandle, task: Task) -> None:
+        self._vault_handle = vault_handle
         self.task = task
         self._readers: list[Reader] = []
 
     def reader(self) -> Reader:
-        reader = self._keeper.vault().reader(self.task)
+        reader = self._vault_handle.vault().reader(self.task)
         self._readers.append(reader)
         return reader
 
@@ -50,7 +50,7 @@ class Context:
         return [finding for reader in self._readers for finding in reader.damage]
 
     def writable(self) -> Vault:
-        return self._keeper.vault(write=True)
+        return self._vault_handle.vault(write=True)
 
 
 _Handler = TypeVar("_Handler", bound=Callable[[Any, Context], object])
@@ -149,16 +149,18 @@ def _answer(call: Call, context: Context) -> object:
     return result
 
 
-async def serve(wire: Connection, call: Call, keeper: VaultHandle, is_open: Callable[[], bool]) -> None:
+async def serve(
+    connection: Connection, call: Call, vault_handle: VaultHandle, is_open: Callable[[], bool]
+) -> None:
     """This call, and any that follow it at once while the daemon `is_open`."""
 
     def answer(call: Call, task: Task) -> Frame:
         try:
-            return Reply(msgspec.Raw(msgpack.encode(_answer(call, Context(keeper, task)))))
+            return Reply(msgspec.Raw(msgpack.encode(_answer(call, Context(vault_handle, task)))))
         except Exception as error:
             return as_failure(log.explain(error, "A client's request"))
 
-    if sys.platform != "win32" and (channel := wire.lend()):
-        await in_thread(lambda: Line(wire, channel).serve(call, answer, is_open))
+    if sys.platform != "win32" and (channel := connection.lend()):
+        await in_thread(lambda: Line(connection, channel).serve(call, answer, is_open))
     else:
-        await wire.send(await wire.attend(lambda: answer(call, wire), hear=lambda _: False))
+        await connection.send(await connection.attend(lambda: answer(call, connection), hear=lambda _: False))

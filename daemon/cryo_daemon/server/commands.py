@@ -32,9 +32,9 @@ _OUTPUT_PIECE = 1 << 17
 _INPUT_PIECE = 1 << 20
 
 
-async def serve(wire: Connection, request: Run, store: Path, keeper: VaultHandle) -> None:
-    caller = RemoteCaller(wire, request, store, keeper)
-    await wire.send(*await wire.attend(caller.run, caller.hear))
+async def serve(connection: Connection, request: Run, store: Path, vault_handle: VaultHandle) -> None:
+    caller = RemoteCaller(connection, request, store, vault_handle)
+    await connection.send(*await connection.attend(caller.run, caller.hear))
 
 
 def outlives_caller(request: Run) -> bool:
@@ -45,12 +45,12 @@ def outlives_caller(request: Run) -> bool:
 class RemoteCaller:
     """A `Caller`. Any thread may write; one at a time may read."""
 
-    def __init__(self, wire: Connection, request: Run, store: Path, keeper: VaultHandle) -> None:
+    def __init__(self, connection: Connection, request: Run, store: Path, vault_handle: VaultHandle) -> None:
         self.surroundings = surroundings(request.origin, store, local=False)
         self._arguments = [os.fsdecode(word) for word in request.arguments]
         self._outlives_caller = outlives_caller(request)
-        self._wire = wire
-        self._keeper = keeper
+        self._connection = connection
+        self._vault_handle = vault_handle
         self._loop = trio.lowlevel.current_trio_token()
         self._sending = threading.RLock()
         self._held: list[tuple[bytearray, bool]] = []
@@ -107,7 +107,7 @@ class RemoteCaller:
         with self._sending:
             if everything := [*self._take_output(), *frames]:
                 try:
-                    trio.from_thread.run(self._wire.send, *everything, trio_token=self._loop)
+                    trio.from_thread.run(self._connection.send, *everything, trio_token=self._loop)
                 except Hangup:
                     raise Cancelled("The caller has gone.") from None
 
@@ -143,12 +143,12 @@ class RemoteCaller:
         self._finished_files.append(Close(file.handle))
 
     def check(self) -> None:
-        self._wire.check()
+        self._connection.check()
 
     def vault(self, *, write: bool = False) -> Vault:
         if not self._outlives_caller:
             self.check()
-        return self._keeper.vault(write=write)
+        return self._vault_handle.vault(write=write)
 
 
 class _RemoteFile(io.RawIOBase):

@@ -57,9 +57,9 @@ async def _serve(
 ) -> CryoError | None:
     daemon = Daemon(store, claim, on_demand)
     try:
-        daemon.settings = daemon.keeper.vault().settings.section("daemon", Settings)
+        daemon.settings = daemon.vault_handle.vault().settings.section("daemon", Settings)
     except CryoError as error:
-        daemon.keeper.close()
+        daemon.vault_handle.close()
         return error
     await daemon.run(on_ready)
     return None
@@ -68,7 +68,7 @@ async def _serve(
 class Daemon:
     def __init__(self, store: Path, claim: InstanceLock, on_demand: bool) -> None:
         self.store = store
-        self.keeper = VaultHandle(store, claim, self._store_opened)
+        self.vault_handle = VaultHandle(store, claim, self._store_opened)
         self.settings = Settings()
         self.clients: set[Connection] = set()
         self._claim = claim
@@ -84,7 +84,7 @@ class Daemon:
         self._stop_wanted = trio.Event()
         self._grace_ends = 0.0
         self._seen_settings: object = None
-        self._listening = Listener(claim.endpoint, lambda wire: dispatch.attend(self, wire))
+        self._listening = Listener(claim.endpoint, lambda connection: dispatch.attend(self, connection))
 
     @property
     def stopping(self) -> bool:
@@ -93,29 +93,29 @@ class Daemon:
     @property
     def is_open(self) -> bool:
         """Whether a request may start. Safe from any thread."""
-        return not self.stopping and self.keeper.is_current()
+        return not self.stopping and self.vault_handle.is_current()
 
     def stop(self, because: str, grace: float = _GRACE) -> None:
         ends = trio.current_time() + grace
         self._grace_ends = min(ends, self._grace_ends) if self.stopping else ends
-        if not self.stopping and self.keeper.is_current():
+        if not self.stopping and self.vault_handle.is_current():
             log.logger.info("Stopping, because %s", because)
         self._stop_wanted.set()
 
     def check_store(self) -> None:
-        if not self.keeper.is_current():
+        if not self.vault_handle.is_current():
             self.stop("its store is gone")
 
     async def until_stopping(self) -> None:
         await self._stop_wanted.wait()
 
     @contextmanager
-    def serving(self, wire: Connection) -> Iterator[None]:
-        self.clients.add(wire)
+    def serving(self, connection: Connection) -> Iterator[None]:
+        self.clients.add(connection)
         try:
             yield
         finally:
-            self.clients.remove(wire)
+            self.clients.remove(connection)
             self._last_busy = trio.current_time()
 
     def status(self) -> DaemonStatus:
@@ -123,7 +123,7 @@ class Daemon:
             pid=os.getpid(),
             version=VERSION,
             store=_printable(str(self.store)),
-            store_is_open=self.keeper.opened is not None,
+            store_is_open=self.vault_handle.opened is not None,
             address=self._claim.endpoint.address,
             on_demand=self._on_demand,
             stopping=self.stopping,
@@ -156,16 +156,16 @@ class Daemon:
 
     async def _wind_down(self) -> None:
         self._services_scope.cancel()
-        while self.clients and trio.current_time() < self._grace_ends and self.keeper.is_current():  # noqa: ASYNC110
+        while self.clients and trio.current_time() < self._grace_ends and self.vault_handle.is_current():  # noqa: ASYNC110
             await trio.sleep(0.005)
-        for wire in list(self.clients):
-            await wire.hang_up()
+        for connection in list(self.clients):
+            await connection.hang_up()
         with trio.move_on_after(_LAST_CHANCE):
             await self._services_ended.wait()
             while self.clients:  # noqa: ASYNC110
                 await trio.sleep(0.005)
         try:
-            await in_thread(self.keeper.close)
+            await in_thread(self.vault_handle.close)
         except Exception as error:
             # What was acknowledged is in the log, and the next daemon reads it from there.
             log.logger.error("The last flush failed", exc_info=error)
@@ -177,8 +177,8 @@ class Daemon:
     async def _run_services(self) -> None:
         with self._services_scope:
             await self._opened.wait()
-            assert self.keeper.opened
-            await self._services.run(self.keeper, self.keeper.opened)
+            assert self.vault_handle.opened
+            await self._services.run(self.vault_handle, self.vault_handle.opened)
         self._services_ended.set()
 
     async def _look_around(self) -> None:
@@ -196,14 +196,14 @@ class Daemon:
                 trimmed_at = time.process_time()
             if self.clients or any(each.keeps_daemon() for each in self._services.running.values()):
                 self._last_busy = trio.current_time()
-            limit = self.settings.idle_seconds if self.keeper.opened else _IDLE_WITHOUT_STORE
+            limit = self.settings.idle_seconds if self.vault_handle.opened else _IDLE_WITHOUT_STORE
             if self._on_demand and 0 < limit < trio.current_time() - self._last_busy:
                 self.stop("it is idle")
 
     def _reread_settings(self) -> None:
-        if not self.keeper.opened:
+        if not self.vault_handle.opened:
             return
-        file, seen = self.keeper.opened.settings, None
+        file, seen = self.vault_handle.opened.settings, None
         try:
             seen = file.tables()
             self.settings, self._settings_problems = file.section("daemon", Settings), []

@@ -32,35 +32,35 @@ _HELLO, _OPENING = msgpack.Decoder(Hello), msgpack.Decoder(Opening)
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
-async def attend(daemon: "Daemon", wire: Connection) -> None:
+async def attend(daemon: "Daemon", connection: Connection) -> None:
     """Never raises: whatever goes wrong here ends this connection alone."""
     with suppress(Hangup):
         try:
-            await _greet(daemon, wire)
+            await _greet(daemon, connection)
         except Hangup:
             raise
         except Exception as error:
-            await wire.send(as_failure(log.explain(error, "A connection")))
+            await connection.send(as_failure(log.explain(error, "A connection")))
 
 
-async def _greet(daemon: "Daemon", wire: Connection) -> None:
-    hello, request = await _hear_request(wire)
+async def _greet(daemon: "Daemon", connection: Connection) -> None:
+    hello, request = await _hear_request(connection)
     daemon.check_store()
     if isinstance(request, Status):
-        await wire.send(Welcome(PROTOCOL, VERSION), Reply(msgspec.Raw(msgpack.encode(daemon.status()))))
+        await connection.send(Welcome(PROTOCOL, VERSION), Reply(msgspec.Raw(msgpack.encode(daemon.status()))))
         return
     if isinstance(request, Stop):
         daemon.stop("it was asked to")
         with suppress(Hangup):
-            await wire.send(Welcome(PROTOCOL, VERSION))
+            await connection.send(Welcome(PROTOCOL, VERSION))
     elif hello.protocol > PROTOCOL or is_newer(hello.version, VERSION):
         daemon.stop("a newer version has come", _HAND_OVER_GRACE)
     if daemon.stopping:
         await trio.sleep_forever()
 
-    with daemon.serving(wire):
+    with daemon.serving(connection):
         try:
-            await wire.send(Welcome(PROTOCOL, VERSION))
+            await connection.send(Welcome(PROTOCOL, VERSION))
         except Hangup:
             if not (isinstance(request, Run) and commands.outlives_caller(request)):
                 raise
@@ -73,25 +73,25 @@ async def _greet(daemon: "Daemon", wire: Connection) -> None:
                 f"The daemon already has {daemon.settings.max_clients} clients, which is daemon.max_clients."
             )
         if isinstance(request, Run):
-            await commands.serve(wire, request, daemon.store, daemon.keeper)
+            await commands.serve(connection, request, daemon.store, daemon.vault_handle)
         elif isinstance(request, Call):
             api = await load("cryo_daemon.server.api")
-            await api.serve(wire, request, daemon.keeper, lambda: daemon.is_open)
+            await api.serve(connection, request, daemon.vault_handle, lambda: daemon.is_open)
         elif isinstance(request, OpenMcp):
             mcp_stdio = await load("cryo_daemon.server.mcp_stdio")
-            await mcp_stdio.serve(wire, request, daemon)
+            await mcp_stdio.serve(connection, request, daemon)
         else:
             raise BadInput("The daemon does not know this request.")
 
 
-async def _hear_request(wire: Connection) -> tuple[Hello, Opening | None]:
+async def _hear_request(connection: Connection) -> tuple[Hello, Opening | None]:
     with trio.move_on_after(_PATIENCE):
         try:
-            hello = _HELLO.decode(await wire.receive(_MAX_HELLO))
+            hello = _HELLO.decode(await connection.receive(_MAX_HELLO))
         except _UNREADABLE:
             raise Hangup from None
         try:
-            return hello, _OPENING.decode(await wire.receive())
+            return hello, _OPENING.decode(await connection.receive())
         except _UNREADABLE:
             # Perhaps it is from another version, and the hello will settle it.
             return hello, None

@@ -32,8 +32,8 @@ _LOOK_EVERY = 0.02
 class Line(Unattended):
     """Also the `Task` of each call."""
 
-    def __init__(self, wire: Connection, channel: socket.socket) -> None:
-        self._wire = wire
+    def __init__(self, connection: Connection, channel: socket.socket) -> None:
+        self._connection = connection
         self._channel = channel
         self._looked_at = time.monotonic()
 
@@ -57,14 +57,14 @@ class Line(Unattended):
             watch = select.poll()
             watch.register(self._channel, select.POLLIN)
             if watch.poll(0):
-                self._wire.gone = True
+                self._connection.gone = True
             self._looked_at = time.monotonic()
-        self._wire.check()
+        self._connection.check()
 
     def _send(self, data: bytes) -> None:
         """It waits for as long as the client does not read."""
         unsent = memoryview(data)
         while unsent:
-            self._wire.check()
+            self._connection.check()
             with suppress(TimeoutError):
                 unsent = unsent[self._channel.send(unsent) :]

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 
 
-async def open_server(keeper: VaultHandle, access: Access, cwd: Path | None) -> "Server[Any]":
+async def open_server(vault_handle: VaultHandle, access: Access, cwd: Path | None) -> "Server[Any]":
     async def work(job: Callable[[Call], _T]) -> _T:
         def run(task: Task) -> _T:
-            return job(Call(lambda write: keeper.vault(write=write), access, cwd, task))
+            return job(Call(lambda write: vault_handle.vault(write=write), access, cwd, task))
 
         try:
             return await cancellable(run)

@@ -38,8 +38,8 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class McpHttp(Service):
-    def __init__(self, keeper: VaultHandle, vault: Vault) -> None:
-        super().__init__(keeper, vault)
+    def __init__(self, vault_handle: VaultHandle, vault: Vault) -> None:
+        super().__init__(vault_handle, vault)
         self._token_file = vault.folder / TOKEN_NAME
         self._status: dict[str, object] = {}
         self._settings: Settings | None = None
@@ -77,7 +77,9 @@ class McpHttp(Service):
         http, host = await load("cryo_daemon.server.asgi_http"), await load("cryo_daemon.server.mcp_host")
         bodies = await load("cryo_daemon.server.mcp_bodies")
         _token(self._token_file)
-        server = await host.open_server(self.keeper, host.Access(settings.read_only, settings.sources), None)
+        server = await host.open_server(
+            self.vault_handle, host.Access(settings.read_only, settings.sources), None
+        )
         from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
         manager = StreamableHTTPSessionManager(

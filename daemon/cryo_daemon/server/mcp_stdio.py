@@ -23,11 +23,13 @@ if TYPE_CHECKING:
 _LINE = msgpack.Decoder(McpLine)
 
 
-async def serve(wire: Connection, request: OpenMcp, daemon: "Daemon") -> None:
-    caller = RemoteCaller(wire, Run(request.arguments, request.origin), daemon.store, daemon.keeper)
+async def serve(connection: Connection, request: OpenMcp, daemon: "Daemon") -> None:
+    caller = RemoteCaller(
+        connection, Run(request.arguments, request.origin), daemon.store, daemon.vault_handle
+    )
     access = msgspec.convert(parse_flags([*map(os.fsdecode, request.arguments)], caller), Access)
-    await wire.send(McpTaken(0, None))
-    server = await open_server(daemon.keeper, access, caller.surroundings.cwd)
+    await connection.send(McpTaken(0, None))
+    server = await open_server(daemon.vault_handle, access, caller.surroundings.cwd)
     # Not at the top: that would load the SDK before a wrong flag could be refused.
     from cryo_daemon.mcp.lines import Exchange, read_line
 
@@ -37,7 +39,7 @@ async def serve(wire: Connection, request: OpenMcp, daemon: "Daemon") -> None:
     async def send(frame: Frame) -> None:
         try:
             async with sending:
-                await wire.send(frame)
+                await connection.send(frame)
         except Hangup:
             nursery.cancel_scope.cancel()
             await trio.lowlevel.checkpoint()
@@ -46,7 +48,7 @@ async def serve(wire: Connection, request: OpenMcp, daemon: "Daemon") -> None:
         # Apart from `take_lines`, so that a hang-up is seen while a line waits for its turn.
         with suppress(Hangup, msgspec.DecodeError, trio.WouldBlock):
             while True:
-                offer.send_nowait(_LINE.decode(await wire.receive()))
+                offer.send_nowait(_LINE.decode(await connection.receive()))
 
     async def take_lines() -> None:
         async for frame in offered:

@@ -1,7 +1,7 @@
 """Becoming a store's one daemon.
 
 A daemon binds only while no other answers, and only with the store's lock in hand, unless the store does
-not exist: a read must not create it. Then the lock is taken later, by `Keeper`.
+not exist: a read must not create it. Then the lock is taken later, by `VaultHandle`.
 """
 
 import time

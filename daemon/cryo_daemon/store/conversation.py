@@ -1,4 +1,4 @@
-"""One conversation, put together from its pieces. Only the blocks that a read needs are decoded."""
+"""One conversation, put together from its deltas. Only the blocks that a read needs are decoded."""
 
 import bisect
 import functools
@@ -13,7 +13,7 @@ from msgspec import structs
 from cryo_daemon.store import columns, identity, thread_ranges
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.part import Part
-from cryo_daemon.store.records import Entry, Head, Piece
+from cryo_daemon.store.records import Delta, Entry, Head
 from cryo_daemon.store.table import NO_TIME, Labels
 from cryo_protocol.errors import Damaged
 
@@ -29,8 +29,8 @@ def ignore(damage: Damaged) -> None:
     """An `on_damage` for a caller to which what is damaged is simply not there."""
 
 
-class PieceLocation(NamedTuple):
-    """Where one piece is."""
+class DeltaLocation(NamedTuple):
+    """Where one delta is."""
 
     first: int
     entries: int
@@ -40,7 +40,7 @@ class PieceLocation(NamedTuple):
 
 
 class Conversation:
-    """Damage is handed to `on_damage`; if that returns, the read goes on without the damaged piece."""
+    """Damage is handed to `on_damage`; if that returns, the read goes on without the damaged delta."""
 
     def __init__(
         self, key: str, spread: list[tuple[Part, Array]], on_damage: Callable[[Damaged], None]
@@ -60,7 +60,7 @@ class Conversation:
         self.count: int = max(map(operator.add, map(_FIRST, self._fields), map(_ENTRIES, self._fields))) - 1
 
     @functools.cached_property
-    def spans(self) -> list[PieceLocation]:
+    def spans(self) -> list[DeltaLocation]:
         return list(map(self._span, self._fields))
 
     @property
@@ -72,13 +72,13 @@ class Conversation:
     @functools.cached_property
     def head(self) -> Head:
         for span in map(self._span, sorted(self._fields, key=_REVISION, reverse=True)):
-            if piece := self.read(span):
-                return piece.head if span.revision == self.revision else self._head_from_table(piece.head)
+            if delta := self.read(span):
+                return delta.head if span.revision == self.revision else self._head_from_table(delta.head)
         return self._head_from_table(Head(0, 0, 0, 0))
 
-    def read(self, span: PieceLocation) -> Piece | None:
+    def read(self, span: DeltaLocation) -> Delta | None:
         try:
-            return span.part.piece(span.row)
+            return span.part.delta(span.row)
         except Damaged as damage:
             self._on_damage(Damaged(f"{damage}; it holds text of {self.key[1:]}"))
             return None
@@ -86,7 +86,7 @@ class Conversation:
     def layout(self, first: int = 1, last: int | None = None) -> tuple[Array, Array, Array]:
         """The numbers on the thread in its order, all other numbers, and each number's flags.
 
-        Only numbers from `first` to `last` are given, and pieces outside them cost nothing.
+        Only numbers from `first` to `last` are given, and deltas outside them cost nothing.
         """
         first = min(max(1, first), self.count + 1)
         last = self.count if last is None else min(max(0, last), self.count)
@@ -114,18 +114,18 @@ class Conversation:
         return ((number, entries[index]) for number, entries, index in self.locate(numbers))
 
     def locate(self, numbers: Iterable[int]) -> Iterator[tuple[int, list[Entry], int]]:
-        """As `entries`, but each with its neighbours: its piece's entries and its index among them."""
+        """As `entries`, but each with its neighbours: its delta's entries and its index among them."""
         filled = list(filter(_ENTRIES, self._fields))
         start = end = 0
-        piece = None
+        delta = None
         for number in numbers:
             if not start <= number < end:
                 place = bisect.bisect_right(filled, number, key=_FIRST) - 1
                 if place < 0 or number >= (span := self._span(filled[place])).first + span.entries:
                     continue
-                start, end, piece = span.first, span.first + span.entries, self.read(span)
-            if piece:
-                yield number, piece.entries, number - start
+                start, end, delta = span.first, span.first + span.entries, self.read(span)
+            if delta:
+                yield number, delta.entries, number - start
 
     def identities(self) -> dict[int, bytes]:
         """By number. Decodes no more than the first `DERIVED_UP_TO` entries."""
@@ -148,9 +148,9 @@ class Conversation:
         del known[0]
         return known
 
-    def _span(self, fields: tuple[int, int, int, int, int]) -> PieceLocation:
+    def _span(self, fields: tuple[int, int, int, int, int]) -> DeltaLocation:
         first, entries, revision, at, row = fields
-        return PieceLocation(first, entries, revision, self._spread[at][0], row)
+        return DeltaLocation(first, entries, revision, self._spread[at][0], row)
 
     def _head_from_table(self, earlier: Head) -> Head:
         """For when the head's block is damaged: all that the table repeats, the rest as it was earlier."""

@@ -71,14 +71,14 @@ def temp_file(disk: Disk, name: str) -> Iterator[Writable]:
 
 def replace(disk: Disk, name: str, chunks: Iterable[bytes]) -> None:
     """Give `name` this content, durably. After a crash it has the old content or the new."""
-    draft = temp_name()
-    with temp_file(disk, draft) as file:
+    temp = temp_name()
+    with temp_file(disk, temp) as file:
         for chunk in chunks:
             file.write(chunk)
     try:
-        disk.rename(draft, name)
+        disk.rename(temp, name)
     except OSError:
-        discard(disk, draft)
+        discard(disk, temp)
         raise
     disk.sync_folder()
 

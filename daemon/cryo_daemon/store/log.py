@@ -17,11 +17,11 @@ from cryo_daemon.store import files, frames
 from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.frames import Frame, Kind
 from cryo_daemon.store.losses import Loss
-from cryo_daemon.store.records import Piece
+from cryo_daemon.store.records import Delta
 from cryo_protocol.errors import Damaged
 
 # The closing mark keeps a record from ending in zeros, which would read as a torn write.
-_Record = tuple[list[Piece], bool]
+_Record = tuple[list[Delta], bool]
 _RECORD = msgspec.msgpack.Decoder(_Record)
 
 STAMP_SIZE = 8
@@ -31,7 +31,7 @@ EMPTY_SIZE = len(frames.version_frame()) + frames.HEADER_SIZE + STAMP_SIZE
 @dataclass
 class Replay:
     stamp: bytes = b""
-    pieces: list[Piece] = field(default_factory=list)
+    deltas: list[Delta] = field(default_factory=list)
     # Where the log ends, not counting a torn record.
     size: int = 0
     losses: list[Loss] = field(default_factory=list)
@@ -50,7 +50,7 @@ def replay(file: Readable, end: int | None = None) -> Replay:
                     result.stamp = found.payload
                 elif found.kind == Kind.RECORD:
                     where = f"{file.name}: the record at byte {found.offset}"
-                    result.pieces += frames.decode(found.payload, _RECORD, where)[0]
+                    result.deltas += frames.decode(found.payload, _RECORD, where)[0]
             elif found.torn:
                 break
             elif found.end > EMPTY_SIZE:
@@ -61,7 +61,7 @@ def replay(file: Readable, end: int | None = None) -> Replay:
     return result
 
 
-def guess(file: Readable) -> Iterator[Piece]:
+def guess(file: Readable) -> Iterator[Delta]:
     """What the damaged records seem to have held. Good for naming what was lost, and nothing else."""
     for found in frames.scan(file):
         if isinstance(found, frames.Gap) and not found.torn:
@@ -87,9 +87,9 @@ class LogWriter:
         self._has_loose_end = True
         self._cut_loose_end()
 
-    def append(self, pieces: list[Piece]) -> None:
+    def append(self, deltas: list[Delta]) -> None:
         """Durable on return. After an `OSError` the log is as it was, or is made so by the next append."""
-        record = frames.frame(Kind.RECORD, msgspec.msgpack.encode((pieces, True)))
+        record = frames.frame(Kind.RECORD, msgspec.msgpack.encode((deltas, True)))
         try:
             self._cut_loose_end()
             self._file.write(record)

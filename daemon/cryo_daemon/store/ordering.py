@@ -12,19 +12,19 @@ _SCRIPT_STARTS = (0x370, 0x3000, 0x3400, 0xAC00)
 
 
 def rows_in_order(segments: Sequence[Segment], ranks: Array | None) -> Iterator[tuple[Segment, int]]:
-    """By the `ranks` of their slots, then as they first appear, each conversation's pieces together.
+    """By the `ranks` of their conversation numbers, then as they first appear, each conversation's deltas together.
 
     Without `ranks`, one segment keeps its order, and several are ordered by kind.
     """
-    slots = np.concatenate([segment.slots for segment in segments])
+    convs = np.concatenate([segment.convs for segment in segments])
     firsts = np.concatenate([segment.table.rows.first for segment in segments])
     sizes = np.concatenate([segment.table.rows.entries for segment in segments])
-    owners = np.repeat(np.arange(len(segments)), [len(segment.slots) for segment in segments])
-    rows = np.concatenate([np.arange(len(segment.slots)) for segment in segments])
-    _, appearances, conversations = np.unique(slots, return_index=True, return_inverse=True)
+    owners = np.repeat(np.arange(len(segments)), [len(segment.convs) for segment in segments])
+    rows = np.concatenate([np.arange(len(segment.convs)) for segment in segments])
+    _, appearances, conversations = np.unique(convs, return_index=True, return_inverse=True)
     first_rows = appearances[conversations]
     if ranks is not None:
-        leading = [ranks[slots]]
+        leading = [ranks[convs]]
     else:
         leading = [key[first_rows] for key in _kinds(segments)] if len(segments) > 1 else []
     order = np.lexsort((sizes, firsts, first_rows, *leading))

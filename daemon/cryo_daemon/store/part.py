@@ -1,4 +1,4 @@
-"""A part: an immutable set of pieces with a table. Segments are parts, and so is the log's content."""
+"""A part: an immutable set of deltas with a table. Segments are parts, and so is the log's content."""
 
 import abc
 import functools
@@ -9,54 +9,54 @@ import numpy as np
 
 from cryo_daemon.store import columns, identity
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.records import Piece
+from cryo_daemon.store.records import Delta
 from cryo_daemon.store.table import Table
 
 
 class ConversationNumbers:
     """Gives each key a small number for the life of the process, by which parts are joined.
 
-    It only grows, so all snapshots share it: to each, a slot that it has no row for does not exist.
+    It only grows, so all snapshots share it: to each, a conversation number that it has no row for does not exist.
     """
 
     def __init__(self) -> None:
-        self._slots: dict[str, int] = {}
+        self._convs: dict[str, int] = {}
         self._lock = threading.Lock()
 
     def find(self, key: str) -> int | None:
-        return self._slots.get(key)
+        return self._convs.get(key)
 
     def assign(self, keys: Iterable[str]) -> Array:
         with self._lock:
-            return columns.numbered(keys, self._slots, np.int32)
+            return columns.numbered(keys, self._convs, np.int32)
 
 
 class Part(abc.ABC):
-    def __init__(self, table: Table, slots: ConversationNumbers) -> None:
+    def __init__(self, table: Table, convs: ConversationNumbers) -> None:
         self.table = table
-        # Each row's slot.
-        self.slots = slots.assign(table.keys)
-        self._rows_by_slot = np.argsort(self.slots, kind="stable").astype(np.int32)
-        self._sorted_slots = self.slots[self._rows_by_slot]
+        # Each row's conversation number.
+        self.convs = convs.assign(table.keys)
+        self._rows_by_conv = np.argsort(self.convs, kind="stable").astype(np.int32)
+        self._sorted_convs = self.convs[self._rows_by_conv]
 
     @functools.cached_property
     def token(self) -> object:
         """Stands for the part in caches, which must not keep it open."""
         return object()
 
-    def rows_of(self, slot: int) -> Array:
-        low, high = self._sorted_slots.searchsorted(np.array((slot, slot + 1), np.int32)).tolist()
-        return self._rows_by_slot[low:high]
+    def rows_of(self, conv: int) -> Array:
+        low, high = self._sorted_convs.searchsorted(np.array((conv, conv + 1), np.int32)).tolist()
+        return self._rows_by_conv[low:high]
 
     @abc.abstractmethod
-    def piece(self, row: int) -> Piece:
-        """Raises `Damaged`. The piece may be shared, so it must not be changed."""
+    def delta(self, row: int) -> Delta:
+        """Raises `Damaged`. The delta may be shared, so it must not be changed."""
 
     def late_identities(self, row: int) -> bytes:
-        return late_identities(self.piece(row))
+        return late_identities(self.delta(row))
 
 
-def late_identities(piece: Piece) -> bytes:
+def late_identities(delta: Delta) -> bytes:
     """The identities of the entries numbered above `DERIVED_UP_TO`, end to end. They need no parent."""
-    late = piece.entries[max(0, identity.DERIVED_UP_TO + 1 - piece.first) :]
+    late = delta.entries[max(0, identity.DERIVED_UP_TO + 1 - delta.first) :]
     return b"".join([identity.identity(entry, identity.ROOT) for entry in late])

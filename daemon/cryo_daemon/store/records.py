@@ -1,8 +1,8 @@
 """What the log and the blocks hold. These are stored as arrays: add fields only at the end, with a default.
 
 A *conversation* is a tree of entries that only grows, numbered from 1 in order of arrival, and a
-head that says which of them form the thread that shows. Each change writes a *piece*: the new head
-and the new entries. The conversation is all its pieces' entries under the head of highest revision.
+head that says which of them form the thread that shows. Each change writes a *delta*: the new head
+and the new entries. The conversation is all its deltas' entries under the head of highest revision.
 """
 
 from typing import Annotated
@@ -103,7 +103,7 @@ class Head(Struct, array_like=True, omit_defaults=True, gc=False):
     purges: tuple[Purge, ...] = ()
 
 
-class Piece(Struct, array_like=True, gc=False):
+class Delta(Struct, array_like=True, gc=False):
     key: str
     head: Head
     # The number of the first entry; the others follow on.

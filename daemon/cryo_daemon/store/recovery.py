@@ -3,7 +3,7 @@
 1. The manifest names the live files. Without a sound one, every segment and log is live that no
    segment claims to replace. The same goes if the manifest is plainly older than the files.
 2. Each segment gives its table, or has it rebuilt from its blocks.
-3. The logs are replayed into the tail.
+3. The logs are replayed into the memtable.
 4. What turns out to be gone becomes the snapshot's losses.
 """
 
@@ -87,7 +87,7 @@ def _load(
     log_bytes: int | None = None,
 ) -> Snapshot:
     """Segments that `previous` has open are not read again."""
-    slots = previous.slots if previous else ConversationNumbers()
+    convs = previous.convs if previous else ConversationNumbers()
     opened = {segment.number: segment for segment in previous.segments} if previous else {}
     losses: list[Loss] = []
 
@@ -95,7 +95,7 @@ def _load(
     for number in live.segments:
         name = files.numbered(number, files.SEGMENT)
         try:
-            opened[number] = opened.get(number) or Segment(number, disk.open(name), slots)
+            opened[number] = opened.get(number) or Segment(number, disk.open(name), convs)
         except FileNotFoundError:
             losses.append(Loss(LossKind.MISSING, name))
     replays: dict[int, log.Replay] = {}
@@ -125,11 +125,11 @@ def _load(
     logs = [replays[number] for number in live.logs if number in replays]
     losses += [loss for segment in segments for loss in segment.losses]
     losses += [loss for replayed in logs for loss in replayed.losses]
-    tail = Memtable(slots, tuple(replayed.stamp for replayed in logs if replayed.stamp))
-    tail = tail.extended([piece for replayed in logs for piece in replayed.pieces])
+    memtable = Memtable(convs, tuple(replayed.stamp for replayed in logs if replayed.stamp))
+    memtable = memtable.extended([delta for replayed in logs for delta in replayed.deltas])
     size = sum(replayed.size for replayed in logs)
     recorded = map(Loss.from_manifest, live.losses)
-    return Snapshot(slots, live, segments, tail, size, tuple(dict.fromkeys([*recorded, *losses])))
+    return Snapshot(convs, live, segments, memtable, size, tuple(dict.fromkeys([*recorded, *losses])))
 
 
 def _everything(disk: Disk) -> Manifest:

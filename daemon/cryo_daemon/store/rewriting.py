@@ -9,13 +9,13 @@ from cryo_daemon.store import dictionary
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.ordering import rows_in_order
-from cryo_daemon.store.records import Piece
+from cryo_daemon.store.records import Delta
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import FAST_BLOCK_BYTES, Packing, joined, write_segment
 from cryo_protocol.errors import Damaged
 
-# Gives the piece or pieces to write in another's place, or None to drop it. It must not change its argument.
-Revise = Callable[[Piece], Piece | list[Piece] | None]
+# Gives the delta or deltas to write in another's place, or None to drop it. It must not change its argument.
+Revise = Callable[[Delta], Delta | list[Delta] | None]
 
 _SAMPLED_BYTES = 64 << 20
 _ADVICE = "Run `cryo repair`, then try again."
@@ -35,41 +35,41 @@ def rewrite(
 ) -> None:
     """Write the draft `name`, densely if `chunk_kb` is given. `progress` hears of the bytes of text done.
 
-    Raises `Damaged` unless asked to `salvage`, which leaves damaged pieces out. A dictionary is always
+    Raises `Damaged` unless asked to `salvage`, which leaves damaged deltas out. A dictionary is always
     trained afresh, on revised text, so nothing that `revise` removes can live on in one.
     """
     if not salvage and (losses := [loss for segment in segments for loss in segment.losses]):
         raise Damaged(f"{losses[0]}. {_ADVICE}")
 
-    def pieces(report: Callable[[int], None]) -> Iterator[Piece]:
+    def deltas(report: Callable[[int], None]) -> Iterator[Delta]:
         done = 0
         for segment, row in rows_in_order(segments, ranks):
             done += segment.table.rows.text_bytes.item(row)
             report(done)
             try:
-                piece = segment.piece(row)
+                delta = segment.delta(row)
             except Damaged as damage:
                 if salvage:
                     continue
                 raise Damaged(f"{damage}. {_ADVICE}") from None
-            if revised := revise(piece) if revise else piece:
+            if revised := revise(delta) if revise else delta:
                 yield from revised if isinstance(revised, list) else [revised]
 
     trained = None
     if chunk_kb:
         share = _SAMPLED_BYTES / max(1, sum(segment.text_bytes for segment in segments))
-        trained = dictionary.train(*_samples(pieces(lambda done: progress(0)), share))
+        trained = dictionary.train(*_samples(deltas(lambda done: progress(0)), share))
     replaces = [segment.origin.stamp for segment in segments]
-    write_segment(disk, name, joined(pieces(progress)), replaces, Packing(chunk_kb, trained, threads))
+    write_segment(disk, name, joined(deltas(progress)), replaces, Packing(chunk_kb, trained, threads))
 
 
-def _samples(pieces: Iterator[Piece], share: float) -> tuple[list[bytes], int]:
-    """About this share of the pieces' bytes, cut like blocks; and how many bytes there are in all."""
+def _samples(deltas: Iterator[Delta], share: float) -> tuple[list[bytes], int]:
+    """About this share of the deltas' bytes, cut like blocks; and how many bytes there are in all."""
     choose = random.Random(0)
     samples: list[bytes] = []
     held, total = bytearray(), 0
-    for piece in pieces:
-        held += encode(piece)
+    for delta in deltas:
+        held += encode(delta)
         whole = len(held) - len(held) % FAST_BLOCK_BYTES
         for start in range(0, whole, FAST_BLOCK_BYTES):
             if choose.random() < share:

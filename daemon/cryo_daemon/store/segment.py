@@ -1,4 +1,4 @@
-"""Reading a segment: an immutable file of compressed blocks of pieces.
+"""Reading a segment: an immutable file of compressed blocks of deltas.
 
     version, origin, stripe*, block*, identities, table, trailer
 
@@ -24,7 +24,7 @@ from cryo_daemon.store.disk import Readable
 from cryo_daemon.store.frames import Frame, Kind
 from cryo_daemon.store.losses import Loss, LossKind
 from cryo_daemon.store.part import ConversationNumbers, Part
-from cryo_daemon.store.records import Piece
+from cryo_daemon.store.records import Delta
 from cryo_daemon.store.table import StoredTable, Table, TableBuilder, text_size
 from cryo_protocol.errors import Damaged
 
@@ -52,14 +52,14 @@ class Directory(Struct, array_like=True):
 _DIRECTORY = msgspec.msgpack.Decoder(Directory)
 _ORIGIN = msgspec.msgpack.Decoder(Origin)
 _BLOCK = msgspec.msgpack.Decoder(list[Raw])
-_PIECE = msgspec.msgpack.Decoder(Piece)
+_DELTA = msgspec.msgpack.Decoder(Delta)
 
 BLOCKS: Cache[list[Raw]] = Cache(4 << 20)
 _DICTIONARIES: Cache[zstandard.ZstdCompressionDict] = Cache(48 << 20)
 
 
 class Segment(Part):
-    def __init__(self, number: int, file: Readable, slots: ConversationNumbers) -> None:
+    def __init__(self, number: int, file: Readable, convs: ConversationNumbers) -> None:
         """Raises `StoreFailure` for a newer format. Damage does not stop it opening."""
         self.number = number
         self.file = file
@@ -77,7 +77,7 @@ class Segment(Part):
             table = self._adopt(self._rebuild_directory())
         # What ties an index to this very table. A rebuilt one may have fewer rows.
         self.stamp = os.urandom(8) if self.rebuilt else self.origin.stamp
-        super().__init__(table, slots)
+        super().__init__(table, convs)
 
     @property
     def block_count(self) -> int:
@@ -87,19 +87,19 @@ class Segment(Part):
     def text_bytes(self) -> int:
         return int(self.table.rows.text_bytes.sum())
 
-    def piece(self, row: int) -> Piece:
+    def delta(self, row: int) -> Delta:
         block = bisect.bisect_right(self._block_starts.data, row) - 1
         offset, *following = self._block_offsets.data[block : block + 2]
-        pieces = BLOCKS.get((self.token, offset))
-        if pieces is None:
+        deltas = BLOCKS.get((self.token, offset))
+        if deltas is None:
             content = self._unpack(offset, frames.read(self.file, offset, Kind.BLOCK, *following))
-            pieces = frames.decode(content, _BLOCK, self._where(offset))
-            BLOCKS.put((self.token, offset), pieces, len(content))
+            deltas = frames.decode(content, _BLOCK, self._where(offset))
+            BLOCKS.put((self.token, offset), deltas, len(content))
         place = row - self._block_starts.item(block)
-        piece = frames.decode(pieces[place], _PIECE, self._where(offset)) if place < len(pieces) else None
-        if piece is None or not validation.is_described_by(piece, self.table, row):
+        delta = frames.decode(deltas[place], _DELTA, self._where(offset)) if place < len(deltas) else None
+        if delta is None or not validation.is_described_by(delta, self.table, row):
             raise Damaged(f"{self._where(offset)} is not what its table says")
-        return piece
+        return delta
 
     def damaged_rows(self, rows: Array) -> Array:
         """Those whose blocks fail their checksums on the disk now. Nothing is decoded."""
@@ -180,12 +180,12 @@ class Segment(Part):
                 elif found.kind == Kind.BLOCK:
                     where = self._where(found.offset)
                     block = frames.decode(self._unpack(found.offset, found.payload), _BLOCK, where)
-                    pieces = [frames.decode(raw, _PIECE, where) for raw in block]
-                    for piece in pieces:
-                        builder.add(piece, text_size(piece))
-                    if pieces:
+                    deltas = [frames.decode(raw, _DELTA, where) for raw in block]
+                    for delta in deltas:
+                        builder.add(delta, text_size(delta))
+                    if deltas:
                         offsets.append(found.offset)
-                        rows.append(len(pieces))
+                        rows.append(len(deltas))
                 elif found.kind == Kind.IDENTITIES:
                     blocks_ended = True
             except Damaged as damage:

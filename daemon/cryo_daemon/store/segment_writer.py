@@ -15,7 +15,7 @@ from cryo_daemon.store import columns, dictionary, files, frames
 from cryo_daemon.store.disk import Disk, Writable
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.part import late_identities
-from cryo_daemon.store.records import Piece
+from cryo_daemon.store.records import Delta
 from cryo_daemon.store.segment import Directory, Origin
 from cryo_daemon.store.table import TableBuilder, text_size
 
@@ -28,7 +28,7 @@ _USUAL_RATIO = 4
 # However well text compresses, a block holds at most this many times its target, to bound a read.
 _GREATEST_RATIO = 8
 # However short conversations are, a damaged block takes no more of them, unless large blocks were asked for.
-_MAX_PIECES = 78
+_MAX_DELTAS = 78
 _BYTES_BESIDE_TEXT = 16
 
 
@@ -43,44 +43,44 @@ FAST = Packing()
 
 
 def write_segment(
-    disk: Disk, name: str, pieces: Iterable[Piece], replaces: Iterable[bytes] = (), packing: Packing = FAST
+    disk: Disk, name: str, deltas: Iterable[Delta], replaces: Iterable[bytes] = (), packing: Packing = FAST
 ) -> None:
-    """Write and sync `name`. A conversation's pieces must be consecutive, and in order of number."""
+    """Write and sync `name`. A conversation's deltas must be consecutive, and in order of number."""
     origin = Origin(os.urandom(8), list(replaces), packing.chunk_kb)
     with files.temp_file(disk, name) as file, contextlib.closing(_Writer(file, origin, packing)) as writer:
-        for piece in pieces:
-            writer.add(piece)
+        for delta in deltas:
+            writer.add(delta)
         writer.finish()
 
 
-def by_conversation(pieces: Iterable[Piece]) -> Iterator[Piece]:
-    """Pieces that were made in this order, in the order that a segment needs."""
-    grouped: dict[str, list[Piece]] = {}
-    for piece in pieces:
-        grouped.setdefault(piece.key, []).append(piece)
-    return joined(piece for group in grouped.values() for piece in group)
+def by_conversation(deltas: Iterable[Delta]) -> Iterator[Delta]:
+    """Deltas that were made in this order, in the order that a segment needs."""
+    grouped: dict[str, list[Delta]] = {}
+    for delta in deltas:
+        grouped.setdefault(delta.key, []).append(delta)
+    return joined(delta for group in grouped.values() for delta in group)
 
 
-def joined(pieces: Iterable[Piece]) -> Iterator[Piece]:
-    """The same content in fewer pieces: neighbours that continue each other, under the later head."""
-    held: Piece | None = None
+def joined(deltas: Iterable[Delta]) -> Iterator[Delta]:
+    """The same content in fewer deltas: neighbours that continue each other, under the later head."""
+    held: Delta | None = None
     size = 0
-    for piece in pieces:
-        if held is not None and held.key == piece.key and size < FAST_BLOCK_BYTES and _continues(held, piece):
-            first = held.first if held.entries else piece.first
-            head = max(held.head, piece.head, key=lambda head: head.revision)
-            held = Piece(held.key, head, first, held.entries + piece.entries)
+    for delta in deltas:
+        if held is not None and held.key == delta.key and size < FAST_BLOCK_BYTES and _continues(held, delta):
+            first = held.first if held.entries else delta.first
+            head = max(held.head, delta.head, key=lambda head: head.revision)
+            held = Delta(held.key, head, first, held.entries + delta.entries)
         else:
             if held is not None:
                 yield held
-            held, size = piece, 0
-        size += sum([len(entry.content) + _BYTES_BESIDE_TEXT for entry in piece.entries])
+            held, size = delta, 0
+        size += sum([len(entry.content) + _BYTES_BESIDE_TEXT for entry in delta.entries])
     if held is not None:
         yield held
 
 
-def _continues(held: Piece, piece: Piece) -> bool:
-    return not held.entries or not piece.entries or piece.first == held.first + len(held.entries)
+def _continues(held: Delta, delta: Delta) -> bool:
+    return not held.entries or not delta.entries or delta.first == held.first + len(held.entries)
 
 
 class _Writer:
@@ -98,7 +98,7 @@ class _Writer:
         self._block_rows: list[int] = []
         self._bytes_in = self._bytes_out = 0
         self._target = packing.chunk_kb * 1024 * _USUAL_RATIO or FAST_BLOCK_BYTES
-        self._most_pieces = max(_MAX_PIECES, packing.chunk_kb * 3 // 2)
+        self._most_deltas = max(_MAX_DELTAS, packing.chunk_kb * 3 // 2)
         self._pool = ThreadPoolExecutor(packing.threads)
         self._compressing: deque[tuple[int, Future[bytes]]] = deque()
         self._per_thread = threading.local()
@@ -108,13 +108,13 @@ class _Writer:
         self._unwritten_stripes = deque(stripes)
         self._stripes: list[int] = []
 
-    def add(self, piece: Piece) -> None:
-        packed = encode(piece)
-        if len(packed) > self._target and len(piece.entries) > 1:
-            for part in self._split(piece):
+    def add(self, delta: Delta) -> None:
+        packed = encode(delta)
+        if len(packed) > self._target and len(delta.entries) > 1:
+            for part in self._split(delta):
                 self._add_whole(part, encode(part))
         else:
-            self._add_whole(piece, packed)
+            self._add_whole(delta, packed)
 
     def finish(self) -> None:
         self._end_block()
@@ -135,23 +135,23 @@ class _Writer:
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def _split(self, piece: Piece) -> Iterator[Piece]:
+    def _split(self, delta: Delta) -> Iterator[Delta]:
         # Every part repeats the head, so parts are kept large beside it.
-        room = max(self._target, 4 * len(encode(piece.head)))
+        room = max(self._target, 4 * len(encode(delta.head)))
         start = size = 0
-        for place, entry in enumerate(piece.entries):
+        for place, entry in enumerate(delta.entries):
             entry_size = len(encode(entry))
             if size and size + entry_size > room:
-                yield Piece(piece.key, piece.head, piece.first + start, piece.entries[start:place])
+                yield Delta(delta.key, delta.head, delta.first + start, delta.entries[start:place])
                 start, size = place, 0
             size += entry_size
-        yield Piece(piece.key, piece.head, piece.first + start, piece.entries[start:])
+        yield Delta(delta.key, delta.head, delta.first + start, delta.entries[start:])
 
-    def _add_whole(self, piece: Piece, packed: bytes) -> None:
-        if self._block_bytes + len(packed) // 2 > self._target or len(self._block) >= self._most_pieces:
+    def _add_whole(self, delta: Delta, packed: bytes) -> None:
+        if self._block_bytes + len(packed) // 2 > self._target or len(self._block) >= self._most_deltas:
             self._end_block()
-        self._table.add(piece, text_size(piece))
-        self._identities.append(late_identities(piece))
+        self._table.add(delta, text_size(delta))
+        self._identities.append(late_identities(delta))
         self._block.append(Raw(packed))
         self._block_bytes += len(packed)
 

@@ -16,22 +16,22 @@ from cryo_protocol.errors import Damaged
 class Snapshot:
     def __init__(
         self,
-        slots: ConversationNumbers,
+        convs: ConversationNumbers,
         manifest: Manifest,
         segments: tuple[Segment, ...],
-        tail: Memtable,
+        memtable: Memtable,
         log_bytes: int,
         losses: tuple[Loss, ...],
     ) -> None:
-        self.slots = slots
+        self.convs = convs
         self.manifest = manifest
         self.segments = segments
-        self.tail = tail
+        self.memtable = memtable
         self.log_bytes = log_bytes
         self.losses = losses
 
-    def with_tail(self, tail: Memtable, log_bytes: int) -> "Snapshot":
-        return Snapshot(self.slots, self.manifest, self.segments, tail, log_bytes, self.losses)
+    def with_memtable(self, memtable: Memtable, log_bytes: int) -> "Snapshot":
+        return Snapshot(self.convs, self.manifest, self.segments, memtable, log_bytes, self.losses)
 
     @property
     def stored_bytes(self) -> int:
@@ -44,8 +44,12 @@ class Snapshot:
 
     @functools.cached_property
     def parts(self) -> tuple[Part, ...]:
-        # An empty tail stands in only for an empty store, so that there is always a part.
-        return self.segments if self.segments and not self.tail.count else self.segments + self.tail.parts
+        # An empty memtable stands in only for an empty store, so that there is always a part.
+        return (
+            self.segments
+            if self.segments and not self.memtable.count
+            else self.segments + self.memtable.parts
+        )
 
     @functools.cached_property
     def catalog(self) -> Catalog:
@@ -53,12 +57,12 @@ class Snapshot:
 
     def conversation(self, key: str, on_damage: Callable[[Damaged], None] = reraise) -> Conversation | None:
         """One conversation, found without the cost of the catalog."""
-        pending = self.tail.by_key.get(key)
-        parts = (*self.segments, MemoryPart(pending, self.slots)) if pending else self.segments
-        slot = self.slots.find(key)
-        if slot is None:
+        pending = self.memtable.by_key.get(key)
+        parts = (*self.segments, MemoryPart(pending, self.convs)) if pending else self.segments
+        conv = self.convs.find(key)
+        if conv is None:
             return None
-        spread = [(part, rows) for part in parts if len(rows := part.rows_of(slot))]
+        spread = [(part, rows) for part in parts if len(rows := part.rows_of(conv))]
         return Conversation(key, spread, on_damage) if spread else None
 
     def revision(self, key: str) -> int:

@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 # The log is flushed past either of these: the first search after a write indexes all of it.
 LOG_BYTES = 512 << 10
-LOG_PIECES = 1024
+LOG_DELTAS = 1024
 
 
 class Store:
@@ -50,7 +50,7 @@ class Store:
         self._log: log.LogWriter | None = None
         self._settled = False
         self._closed = False
-        # Keys whose pieces are being removed. A change would build on messages that are about to go.
+        # Keys whose deltas are being removed. A change would build on messages that are about to go.
         self._barred: set[str] = set()
         # In order. A key that comes back starts its revisions afresh, so they no longer tell it apart.
         self._purged: list[str] = []
@@ -61,7 +61,7 @@ class Store:
             pass
 
     def commit(self, edit: Callable[[Transaction], T]) -> T:
-        """Apply `edit` and return its result once its pieces are durable. If it raises, none are written."""
+        """Apply `edit` and return its result once its deltas are durable. If it raises, none are written."""
         outcome: Future[T] = Future()
         self._waiting.append((edit, outcome))
         with self._lock:
@@ -72,14 +72,14 @@ class Store:
     def flush(self, *, always: bool = False) -> Memtable:
         """Pack the log into a segment, and return what it held. `always` replaces even an empty log."""
         with self.exclusive():
-            tail = self.snapshot.tail
-            if tail.count or always:
+            memtable = self.snapshot.memtable
+            if memtable.count or always:
                 self._rotate()
-            return tail
+            return memtable
 
     def publish(
         self,
-        draft: str | None,
+        temp: str | None,
         *,
         replaces: Collection[int] = (),
         revisions: Mapping[str, int] | None = None,
@@ -102,15 +102,15 @@ class Store:
                     if key in gone or self.snapshot.revision(key) != seen
                 ]
                 if not stale:
-                    self._switch(draft, replaces, new_log=False)
+                    self._switch(temp, replaces, new_log=False)
                     if replaces:
                         self._trees.clear()
                     else:
                         self._trees.forget(revisions or ())
                 return stale
         finally:
-            if draft:
-                files.discard(self.disk, draft)
+            if temp:
+                files.discard(self.disk, temp)
 
     @property
     def purges(self) -> int:
@@ -141,13 +141,18 @@ class Store:
             segments, losses = list(before.segments), list(before.losses)
             for number in before.missing:
                 if (name := files.numbered(number, files.SEGMENT)) in names:
-                    segments.append(Segment(number, self.disk.open(name), before.slots))
+                    segments.append(Segment(number, self.disk.open(name), before.convs))
                     losses = [loss for loss in losses if loss != Loss(LossKind.MISSING, name)]
                     losses += segments[-1].losses
             segments.sort(key=lambda segment: segment.number)
             self._trees.clear()
             self.snapshot = Snapshot(
-                before.slots, before.manifest, tuple(segments), before.tail, before.log_bytes, tuple(losses)
+                before.convs,
+                before.manifest,
+                tuple(segments),
+                before.memtable,
+                before.log_bytes,
+                tuple(losses),
             )
 
     def sweep(self) -> None:
@@ -184,17 +189,17 @@ class Store:
         applied: list[tuple[Future[Any], Any]] = []
         try:
             with self.exclusive():
-                draft = Transaction(self.snapshot, self._trees, self._barred)
+                transaction = Transaction(self.snapshot, self._trees, self._barred)
                 for edit, outcome in group:
                     try:
-                        applied.append((outcome, draft.apply(edit)))
+                        applied.append((outcome, transaction.apply(edit)))
                     except Exception as error:
                         outcome.set_exception(error)
-                if draft.pieces:
+                if transaction.deltas:
                     self._refuse_while_incomplete()
                     assert self._log is not None
-                    self._log.append(draft.pieces)
-                    self.snapshot = self.snapshot.with_tail(draft.snapshot.tail, self._log.size)
+                    self._log.append(transaction.deltas)
+                    self.snapshot = self.snapshot.with_memtable(transaction.snapshot.memtable, self._log.size)
         except BaseException as error:
             self._trees.clear()
             for _, outcome in group:
@@ -203,7 +208,7 @@ class Store:
             return
         for outcome, result in applied:
             outcome.set_result(result)
-        if self.snapshot.log_bytes > LOG_BYTES or self.snapshot.tail.count > LOG_PIECES:
+        if self.snapshot.log_bytes > LOG_BYTES or self.snapshot.memtable.count > LOG_DELTAS:
             with contextlib.suppress(StoreFailure):  # The writes are safe in the log all the same.
                 self.flush()
 
@@ -219,7 +224,7 @@ class Store:
         names, losses = self.disk.names(), self.snapshot.losses
         present = {number: name for number, name in zip(live.logs, logs, strict=True) if name in names}
         damaged = [n for n, name in present.items() if any(loss.file == name for loss in losses)]
-        if len(logs) != 1 or not present or damaged or not self.snapshot.tail.logs:
+        if len(logs) != 1 or not present or damaged or not self.snapshot.memtable.logs:
             for number in damaged:
                 files.set_aside(self.disk, number, files.LOG)
             self._rotate()
@@ -228,18 +233,18 @@ class Store:
         self._settled = True
 
     def _rotate(self) -> None:
-        draft = files.temp_name() if self.snapshot.tail.count else None
+        temp = files.temp_name() if self.snapshot.memtable.count else None
         try:
-            if draft:
-                write_segment(self.disk, draft, self.snapshot.tail.pieces(), self.snapshot.tail.logs)
-            self._switch(draft, (), new_log=True)
+            if temp:
+                write_segment(self.disk, temp, self.snapshot.memtable.deltas(), self.snapshot.memtable.logs)
+            self._switch(temp, (), new_log=True)
         finally:
-            if draft:
-                files.discard(self.disk, draft)
+            if temp:
+                files.discard(self.disk, temp)
 
     def _switch(
         self,
-        draft: str | None,
+        temp: str | None,
         replaces: Collection[int],
         *,
         new_log: bool,
@@ -251,16 +256,16 @@ class Store:
         segments = [segment for segment in before.segments if segment.number not in replaces]
         missing = before.missing.difference(replaces)
         losses = before.losses if losses is None else losses
-        writer, tail = self._log, before.tail
+        writer, memtable = self._log, before.memtable
         self._settled = False
-        if draft:
+        if temp:
             name = files.numbered(number, files.SEGMENT)
-            self.disk.rename(draft, name)
-            segments.append(Segment(number, self.disk.open(name), before.slots))
+            self.disk.rename(temp, name)
+            segments.append(Segment(number, self.disk.open(name), before.convs))
             number += 1
         if new_log:
             name = files.numbered(number, files.LOG)
-            tail = Memtable(before.slots, (log.create(self.disk, name),))
+            memtable = Memtable(before.convs, (log.create(self.disk, name),))
             writer = log.LogWriter(self.disk, name, log.EMPTY_SIZE)
             logs, number = (number,), number + 1
         assert writer is not None
@@ -274,7 +279,7 @@ class Store:
         if self._log and self._log is not writer:
             self._log.close()
         self._log, self._settled = writer, True
-        self.snapshot = Snapshot(before.slots, live, tuple(segments), tail, writer.size, losses)
+        self.snapshot = Snapshot(before.convs, live, tuple(segments), memtable, writer.size, losses)
         for name in self._unreferenced():
             files.discard(self.disk, name)
 

@@ -1,8 +1,8 @@
-"""What is known of a part's pieces without decoding their text.
+"""What is known of a part's deltas without decoding their text.
 
-A table has a *row* for each piece and a *place* for each thing that can be found: a row's head,
+A table has a *row* for each delta and a *document* for each thing that can be found: a row's head,
 then its entries. The rows of one conversation are consecutive. Everything here is derived from the
-pieces, so a lost table can be made again.
+deltas, so a lost table can be made again.
 """
 
 import functools
@@ -13,10 +13,10 @@ from msgspec import Struct
 
 from cryo_daemon.store import columns, thread_ranges
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.records import Piece
+from cryo_daemon.store.records import Delta
 from cryo_daemon.store.thread_ranges import Runs
 
-# A place's flags: the role's code, or HEAD, in the low bits.
+# A document's flags: the role's code, or HEAD, in the low bits.
 ROLE_BITS = 0b111
 HEAD = 7
 HIDDEN = 8
@@ -38,7 +38,7 @@ class Labels(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
     people: bool = False
     deleted: bool = False
     private: bool = False
-    # The models of this piece's own entries.
+    # The models of this delta's own entries.
     entry_models: tuple[str, ...] = ()
 
 
@@ -83,7 +83,7 @@ class Table:
                 for name, packed in zip(Rows._fields, stored.rows, strict=True)
             )
         )
-        # The place of each row's head, then the number of places.
+        # The document of each row's head, then the number of documents.
         self.starts = columns.offsets(self.rows.entries + 1)
         self.flags = np.frombuffer(stored.flags, np.uint8)
         self._packed_times = stored.times
@@ -107,7 +107,7 @@ class Table:
 
     @functools.cached_property
     def times(self) -> Array:
-        """By place. Few requests need them, and they take more memory than any other column."""
+        """By document. Few requests need them, and they take more memory than any other column."""
         times = np.full(len(self.flags), NO_TIME, np.int64)
         times[self.flags != HEAD] = columns.unpack_steps(self._packed_times)
         return times
@@ -123,10 +123,10 @@ class TableBuilder:
         self._flags = bytearray()
         self._times: list[int] = []
 
-    def add(self, piece: Piece, text_bytes: int) -> None:
-        head, entries = piece.head, piece.entries
+    def add(self, delta: Delta, text_bytes: int) -> None:
+        head, entries = delta.head, delta.entries
         labels = Labels(
-            piece.key[:1],
+            delta.key[:1],
             head.source,
             head.model,
             head.project,
@@ -140,15 +140,15 @@ class TableBuilder:
         flags = bytes([entry.role | HIDDEN * entry.hidden | ECHO * entry.echo for entry in entries])
         if head.thread is not None:
             self._threads[len(self._keys)] = head.thread
-            off_thread = ~thread_ranges.holds(head.thread, np.arange(piece.first, piece.first + len(entries)))
+            off_thread = ~thread_ranges.holds(head.thread, np.arange(delta.first, delta.first + len(entries)))
             flags = (np.frombuffer(flags, np.uint8) | off_thread * np.uint8(BRANCH)).tobytes()
-        self._keys.append(piece.key)
+        self._keys.append(delta.key)
         self._titles.append(head.title)
         self._rows.append(
             (
                 self._labels.setdefault(labels, len(self._labels)),
                 head.revision,
-                piece.first,
+                delta.first,
                 len(entries),
                 text_bytes,
                 head.arrived,
@@ -177,7 +177,7 @@ class TableBuilder:
         )
 
 
-def text_size(piece: Piece) -> int:
-    """The UTF-8 bytes of a piece's text."""
-    texts = [entry.text() for entry in piece.entries]
+def text_size(delta: Delta) -> int:
+    """The UTF-8 bytes of a delta's text."""
+    texts = [entry.text() for entry in delta.entries]
     return sum([len(text) if text.isascii() else len(text.encode()) for text in texts])

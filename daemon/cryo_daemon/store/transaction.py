@@ -1,10 +1,10 @@
-"""What an edit works on: the conversations as they stand, and the pieces that it adds."""
+"""What an edit works on: the conversations as they stand, and the deltas that it adds."""
 
 from collections.abc import Callable, Container, Iterable
 from typing import TypeVar
 
 from cryo_daemon.store.conversation import ignore
-from cryo_daemon.store.records import Piece
+from cryo_daemon.store.records import Delta
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.tree import Tree
 from cryo_protocol.errors import Refused
@@ -43,16 +43,16 @@ class TreeCache:
 
 class Transaction:
     def __init__(self, snapshot: Snapshot, cache: TreeCache, barred: Container[str] = ()) -> None:
-        # With the pieces of all the edits that have been applied.
+        # With the deltas of all the edits that have been applied.
         self.snapshot = snapshot
-        self.pieces: list[Piece] = []
+        self.deltas: list[Delta] = []
         self._cache = cache
         self._barred = barred
         self._trees: dict[str, Tree] = {}
-        self._added: list[Piece] = []
+        self._added: list[Delta] = []
 
     def tree(self, key: str) -> Tree:
-        """The conversation with this key, which need not exist. Pass each piece that it returns to `add`."""
+        """The conversation with this key, which need not exist. Pass each delta that it returns to `add`."""
         if key not in self._trees:
             # Damaged entries count as unknown, so that adding a copy brings them back.
             self._trees[key] = self._cache.take(key) or Tree(key, self.snapshot.conversation(key, ignore))
@@ -62,26 +62,26 @@ class Transaction:
         """As `tree`, but cheap for a key that was never stored."""
         known = (
             key in self._trees
-            or key in self.snapshot.tail.by_key
-            or self.snapshot.slots.find(key) is not None
+            or key in self.snapshot.memtable.by_key
+            or self.snapshot.convs.find(key) is not None
         )
         return tree if known and (tree := self.tree(key)).exists else None
 
-    def add(self, piece: Piece | None) -> bool:
+    def add(self, delta: Delta | None) -> bool:
         """Returns whether there was anything to add."""
-        if piece is not None:
-            if piece.key in self._barred:
-                raise Refused(f"{piece.key[1:]} is being purged. Try again when that has finished.")
-            self._added.append(piece)
-        return piece is not None
+        if delta is not None:
+            if delta.key in self._barred:
+                raise Refused(f"{delta.key[1:]} is being purged. Try again when that has finished.")
+            self._added.append(delta)
+        return delta is not None
 
     def apply(self, edit: "Callable[[Transaction], T]") -> T:
-        """Run an edit. If it raises, its pieces and the trees that it changed are dropped."""
+        """Run an edit. If it raises, its deltas and the trees that it changed are dropped."""
         try:
             result = edit(self)
             if self._added:
-                self.snapshot = self.snapshot.with_tail(self.snapshot.tail.extended(self._added), 0)
-                self.pieces += self._added
+                self.snapshot = self.snapshot.with_memtable(self.snapshot.memtable.extended(self._added), 0)
+                self.deltas += self._added
             self._cache.keep(self._trees.values())
             return result
         finally:

@@ -3,8 +3,8 @@
 - A message whose identity is known is never stored again, and none is ever taken out.
 - The thread and the head's fields are those of the copy with the greatest update time, then length,
   then hash. That is a maximum, so the order in which copies arrive makes no difference.
-- A method that changes nothing returns None. Otherwise it returns the piece to write, and the tree
-  already reflects it: if that piece is not written after all, the tree must be thrown away.
+- A method that changes nothing returns None. Otherwise it returns the delta to write, and the tree
+  already reflects it: if that delta is not written after all, the tree must be thrown away.
 """
 
 import time
@@ -14,7 +14,7 @@ from msgspec import Struct, structs
 
 from cryo_daemon.store import identity, thread_ranges
 from cryo_daemon.store.conversation import Conversation
-from cryo_daemon.store.records import Entry, Head, Piece, entry_of
+from cryo_daemon.store.records import Delta, Entry, Head, entry_of
 from cryo_protocol.sessions import Message, Session
 
 # The fields that a copy brings to the head.
@@ -93,7 +93,7 @@ class Tree:
 
     def absorb(
         self, copy: Copy, *, untrusted: bool = False, wins_ties: bool = False, spoken_at: int | None = None
-    ) -> Piece | None:
+    ) -> Delta | None:
         """Take in a whole copy. `spoken_at` is for one that knows better than its messages' times."""
         identities = copy.identities()
         added, numbers = self._graft(copy, identities, 0)
@@ -108,7 +108,7 @@ class Tree:
             return self._change(offered, thread, added)
         return self._change(self.head, self._thread, added)
 
-    def extend(self, copy: Copy) -> Piece | None:
+    def extend(self, copy: Copy) -> Delta | None:
         """Take in more messages for the end of the thread, and what is now known of the conversation."""
         tip = self._thread[-1][1] if self._thread else 0
         added, numbers = self._graft(copy, copy.identities(self._identities.get(tip, identity.ROOT)), tip)
@@ -125,14 +125,14 @@ class Tree:
             head.updated_at = _latest(self.head.updated_at, head.updated_at, copy.spoken_at())
         return self._change(head, thread_ranges.runs_of(fresh, self._thread), added)
 
-    def open_stream(self, session: Session) -> Piece | None:
+    def open_stream(self, session: Session) -> Delta | None:
         """The first start describes the conversation. A start after `finalize` may replay it."""
         if self.head.streamed is not None:
             return None
         described = {} if self.exists else {name: getattr(session, name) for name in _DESCRIPTION}
         return self.amend(**described, streamed=0)
 
-    def stream(self, messages: Sequence[Message]) -> Piece | None:
+    def stream(self, messages: Sequence[Message]) -> Delta | None:
         """Append to the thread, passing over the messages with which a replay repeats it."""
         position, skipped = self.head.streamed, 0
         while position is not None and skipped < len(messages) and self._repeats(position, messages[skipped]):
@@ -159,14 +159,14 @@ class Tree:
             created_at = next((entry.created_at for entry in added if entry.created_at is not None), None)
         return self._change(structs.replace(head, streamed=position, created_at=created_at), thread, added)
 
-    def amend(self, **fields: object) -> Piece | None:
+    def amend(self, **fields: object) -> Delta | None:
         """Change fields of the head alone."""
         return self._change(structs.replace(self.head, **fields), self._thread, [])
 
-    def restate(self) -> Piece:
-        """The head again, for when the piece that holds it is about to be lost."""
+    def restate(self) -> Delta:
+        """The head again, for when the delta that holds it is about to be lost."""
         self.head = structs.replace(self.head, revision=self.head.revision + 1)
-        return Piece(self.key, self.head, self.head.count + 1, [])
+        return Delta(self.key, self.head, self.head.count + 1, [])
 
     def _graft(self, copy: Copy, identities: list[bytes], root: int) -> tuple[list[Entry], list[int]]:
         """Number the copy's unknown entries. Returns them, and the number of every entry of the copy."""
@@ -217,7 +217,7 @@ class Tree:
         said = [self._identities[number] for first, last in thread for number in range(first, last + 1)]
         return sum(map(bool, description)), identity.digest(said, description), not head.untrusted
 
-    def _change(self, head: Head, thread: thread_ranges.Runs, added: list[Entry]) -> Piece | None:
+    def _change(self, head: Head, thread: thread_ranges.Runs, added: list[Entry]) -> Delta | None:
         if self.exists and not added and head == self.head and thread == self._thread:
             return None
         first, count, moment = self.head.count + 1, self.head.count + len(added), now()
@@ -231,7 +231,7 @@ class Tree:
             changed_at=moment // 1_000_000 if added or not self.exists else head.changed_at,
             thread=thread_ranges.stored(thread, count),
         )
-        return Piece(self.key, self.head, first, added)
+        return Delta(self.key, self.head, first, added)
 
 
 def _standing(head: Head, thread: thread_ranges.Runs) -> tuple[int, int]:

@@ -7,7 +7,7 @@ stores. Only what no writer of ours can produce is refused.
 import numpy as np
 
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.records import MAX_ENTRIES, Piece
+from cryo_daemon.store.records import MAX_ENTRIES, Delta
 from cryo_daemon.store.table import HEAD, ROLE_BITS, Table
 from cryo_protocol.sessions import ROLES
 
@@ -29,10 +29,10 @@ def is_coherent(table: Table, block_starts: Array, block_offsets: Array) -> bool
     )
 
 
-def is_described_by(piece: Piece, table: Table, row: int) -> bool:
+def is_described_by(delta: Delta, table: Table, row: int) -> bool:
     rows = table.rows
     described = table.keys[row], rows.first.item(row), rows.entries.item(row), rows.revision.item(row)
-    return (piece.key, piece.first, len(piece.entries), piece.head.revision) == described
+    return (delta.key, delta.first, len(delta.entries), delta.head.revision) == described
 
 
 def _within(column: Array, lowest: int, highest: int) -> bool:

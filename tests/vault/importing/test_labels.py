@@ -24,7 +24,9 @@ def session(**labels):
 
 
 def store_as_0_3_1_did(store, **labels):
-    store.vault.commit(lambda draft: draft.add(draft.tree("cone").absorb(Copy.of(session(**labels)))))
+    store.vault.commit(
+        lambda transaction: transaction.add(transaction.tree("cone").absorb(Copy.of(session(**labels))))
+    )
 
 
 def by_file(store, **labels):

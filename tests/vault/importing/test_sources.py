@@ -208,7 +208,7 @@ def test_conversations_that_arrived_in_one_microsecond_are_told_apart(store, hom
     assert [add(store, path), add(store, path), len(reads)] == [(2, 0, 0), (0, 0, 2), 1]
 
 
-def test_any_damage_to_the_ledger_costs_only_a_read(store, home):
+def test_any_damage_to_the_file_cache_costs_only_a_read(store, home):
     path, choose = home / "t.jsonl", random.Random(5)
     for n in range(30):
         catch_up(store.vault, append(path, row(n, f"line {n}")))
@@ -221,7 +221,7 @@ def test_any_damage_to_the_ledger_costs_only_a_read(store, home):
     assert said(store.vault) == {"live": [f"line {n}" for n in range(30)]}
 
 
-def test_the_ledger_stays_small_and_holds_no_text(store, home, monkeypatch):
+def test_the_file_cache_stays_small_and_holds_no_text(store, home, monkeypatch):
     monkeypatch.setattr(file_cache, "_SLACK", 4)
     for n in range(40):
         catch_up(store.vault, append(home / "t.jsonl", row(n, "quokka")))

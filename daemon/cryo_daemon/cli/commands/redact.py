@@ -57,7 +57,7 @@ def redact(
         if memories:
             cli.out.line(f"Found none in {counted(memories, 'memory', 'memories')}.")
         return
-    what = f"{counted(found.kinds.total(), 'secret')} in {counted(len(found.corrections), 'conversation')}"
+    what = f"{counted(found.kinds.total(), 'secret')} in {counted(len(found.patches), 'conversation')}"
     if found.memories:
         what += f" and {counted(len(found.memories), 'memory', 'memories')}"
     _preview(cli, found, what)

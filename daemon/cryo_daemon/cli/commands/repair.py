@@ -25,7 +25,7 @@ def repair(cli: Invocation) -> None:
         return
     cli.out.lines(findings(done.found, "Lost"), hang=2)
     cli.out.lines(f"Set aside: {cli.surroundings.store / name}" for name in done.set_aside)
-    if done.found.harmed or done.found.losses:
+    if done.found.damaged or done.found.losses:
         cli.out.line(
             "✓ Repaired. To get back what was lost, `cryo merge` a backup or `cryo add` the source again."
         )

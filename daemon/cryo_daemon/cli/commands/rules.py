@@ -36,13 +36,13 @@ def rules(
     from cryo_daemon.machine.change_log import ChangeLog
     from cryo_daemon.machine.plan import Plan
 
-    store, ledger, plan = cli.surroundings.store, ChangeLog(), Plan()
+    store, change_log, plan = cli.surroundings.store, ChangeLog(), Plan()
     skipped = {"claude": skip_claude, "agents": skip_agents, "copilot": skip_copilot}
     for name, target in rule_files.targets(cli.surroundings.cwd).items():
         if skipped[name]:
             continue
         if uninstall:
-            rule_files.plan_removal(plan, target, ledger)
+            rule_files.plan_removal(plan, target, change_log)
         else:
-            rule_files.plan_writing(plan, target, transcripts.archived(store), store, ledger)
+            rule_files.plan_writing(plan, target, transcripts.archived(store), store, change_log)
     carry_out(cli, plan, dry_run=dry_run, yes=True)

@@ -29,9 +29,9 @@ def verify(cli: Invocation, as_json: Json = False) -> None:
         raise BadInput(f"There is no store at {cli.surroundings.store_as_given} to verify.")
     verdict = verify_store(cli.vault(), cli.task)
     if as_json:
-        harmed = [
+        damaged = [
             {"id": one.key[1:], "title": one.title, "lost_messages": one.lost_messages}
-            for one in verdict.harmed
+            for one in verdict.damaged
         ]
         cli.out.json(
             {
@@ -40,7 +40,7 @@ def verify(cli: Invocation, as_json: Json = False) -> None:
                 "bytes": verdict.size,
                 "faults": verdict.faults,
                 "losses": list(map(str, verdict.losses)),
-                "harmed": harmed,
+                "harmed": damaged,
                 "torn_legacy_records": verdict.torn_legacy,
             }
         )

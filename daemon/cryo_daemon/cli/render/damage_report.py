@@ -14,6 +14,6 @@ def findings(verdict: "VerifyReport", lost: str) -> Iterator[str]:
     """`lost` introduces each conversation with text that cannot be read."""
     faults = [f"{name}: {fault}" for name, faults in verdict.faults.items() for fault in faults]
     yield from (f"Damaged: {finding}" for finding in dict.fromkeys([*faults, *map(str, verdict.losses)]))
-    for harmed in verdict.harmed:
-        extent = f"{harmed.lost_messages} of {counted(harmed.messages, 'message')}"
-        yield f"{lost}: [{one_line(harmed.key[1:])}] {plain_title(harmed.title)} ({extent})"
+    for damaged in verdict.damaged:
+        extent = f"{damaged.lost_messages} of {counted(damaged.messages, 'message')}"
+        yield f"{lost}: [{one_line(damaged.key[1:])}] {plain_title(damaged.title)} ({extent})"

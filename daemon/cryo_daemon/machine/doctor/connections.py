@@ -112,8 +112,8 @@ def claude_plugin(store: Path) -> Iterator[Finding]:
 
 def instructions(store: Path) -> Iterator[Finding]:
     """Rules and skills that an upgrade, or a watch, has left behind."""
-    plan, ledger = Plan(), ChangeLog()
-    setup.plan_refreshing(plan, transcripts.archived(store), store, ledger)
+    plan, change_log = Plan(), ChangeLog()
+    setup.plan_refreshing(plan, transcripts.archived(store), store, change_log)
     for obstacle in plan.obstacles:
         yield note(obstacle, "Mend the file, then run `cryo setup`.")
     for step in plan.steps:

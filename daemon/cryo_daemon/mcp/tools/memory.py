@@ -161,11 +161,11 @@ def _memory_tool(title: str, **traits: Any) -> Callable[[Callable[[Any, Reader, 
 
 def _counted(call: Call, action: str, act: Callable[[Actor], object], *, writes: bool) -> Reply:
     """Every call counts towards the rate. A failure is audited, and is JSON with a code for programs."""
-    actor, bank = actor_of(call), None
+    actor, repository = actor_of(call), None
     try:
-        vault = call.vault(write=writes)  # Held here: a bank does not keep its vault alive.
-        bank = repository_of(vault)
-        call.access.rate.count(bank.settings.calls_per_minute)
+        vault = call.vault(write=writes)  # Held here: a repository does not keep its vault alive.
+        repository = repository_of(vault)
+        call.access.rate.count(repository.settings.calls_per_minute)
         return Reply(act(actor))
     except Cancelled:
         raise
@@ -174,8 +174,8 @@ def _counted(call: Call, action: str, act: Callable[[Actor], object], *, writes:
     except CryoError as error:
         is_callers = isinstance(error, BadInput) and not isinstance(error, BadSettings)
         code, message, advice = "INVALID_ARGUMENT" if is_callers else "UNAVAILABLE", str(error), ""
-    if bank and code != "RATE_LIMIT":  # Or a flood would fill the log instead.
-        bank.note(actor, action, code)
+    if repository and code != "RATE_LIMIT":  # Or a flood would fill the log instead.
+        repository.note(actor, action, code)
     raise Refused(
         canonical_json({"error": code, "message": message} | ({"advice": advice} if advice else {}))
     )

@@ -37,8 +37,8 @@ _FIRST_PAUSE, _MAX_PAUSE_SECONDS = 5.0, 600.0
 class Service:
     """Its methods are called in trio's thread, so they must not block: use `work` for that."""
 
-    def __init__(self, keeper: VaultHandle, vault: Vault) -> None:
-        self.keeper = keeper
+    def __init__(self, vault_handle: VaultHandle, vault: Vault) -> None:
+        self.vault_handle = vault_handle
         self.vault = vault
         self._jobs = 0
         self._changed = trio.Event()
@@ -62,7 +62,7 @@ class Service:
         """Run `job` in a thread. Its task's `check` raises once this call is cancelled."""
         self._jobs += 1
         try:
-            return await cancellable(job, self.keeper.is_current)
+            return await cancellable(job, self.vault_handle.is_current)
         finally:
             self._jobs -= 1
 
@@ -87,25 +87,25 @@ class Services:
         self.running: dict[str, Service] = {}
         self.problems: dict[str, str] = {}
 
-    async def run(self, keeper: VaultHandle, vault: Vault) -> None:
+    async def run(self, vault_handle: VaultHandle, vault: Vault) -> None:
         loop = trio.lowlevel.current_trio_token()
         vault.on_change = lambda: loop.run_sync_soon(self._vault_changed, idempotent=True)
         await trio.sleep(_HEAD_START)
         async with trio.open_nursery() as nursery:
             for name in SERVICES:
-                nursery.start_soon(self._supervise, name, keeper, vault)
+                nursery.start_soon(self._supervise, name, vault_handle, vault)
 
     def _vault_changed(self) -> None:
         for service in self.running.values():
             service.vault_changed()
 
-    async def _supervise(self, name: str, keeper: VaultHandle, vault: Vault) -> None:
+    async def _supervise(self, name: str, vault_handle: VaultHandle, vault: Vault) -> None:
         pause = _FIRST_PAUSE
         while True:
             try:
                 if name not in self.running:
                     module, _, kind = SERVICES[name].partition(":")
-                    self.running[name] = getattr(await load(module), kind)(keeper, vault)
+                    self.running[name] = getattr(await load(module), kind)(vault_handle, vault)
                 return await self.running[name].run()
             except Exception as error:
                 await trio.lowlevel.checkpoint()

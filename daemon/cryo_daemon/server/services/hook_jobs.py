@@ -15,20 +15,18 @@ _SECONDS_AT_STOP = 2.0
 class HookJobs(Service):
     async def run(self) -> None:
         sessions, loop = session_state.session_states(self.vault), trio.lowlevel.current_trio_token()
-        sessions.on_errand = lambda: loop.run_sync_soon(self.vault_changed, idempotent=True)
+        sessions.on_job = lambda: loop.run_sync_soon(self.vault_changed, idempotent=True)
         try:
             while True:
-                if (errand := sessions.first()) and session_state.seconds_until(errand) <= 0:
-                    await self.work(
-                        functools.partial((await load(_ARCHIVING)).run_errand, self.vault, errand)
-                    )
+                if (job := sessions.first()) and session_state.seconds_until(job) <= 0:
+                    await self.work(functools.partial((await load(_ARCHIVING)).run_job, self.vault, job))
                 else:
-                    await self.next_change(session_state.seconds_until(errand) if errand else None, settle=0)
+                    await self.next_change(session_state.seconds_until(job) if job else None, settle=0)
         finally:
-            if sessions.first() and self.keeper.is_current():
+            if sessions.first() and self.vault_handle.is_current():
                 with trio.CancelScope(shield=True):
                     archiving = await load(_ARCHIVING)
-                    await in_thread(lambda: archiving.run_last_errands(self.vault, _SECONDS_AT_STOP))
+                    await in_thread(lambda: archiving.run_last_jobs(self.vault, _SECONDS_AT_STOP))
 
     def keeps_daemon(self) -> bool:
         return session_state.session_states(self.vault).first() is not None

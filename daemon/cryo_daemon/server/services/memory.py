@@ -19,7 +19,7 @@ class MemoryMaintenance(Service):
             while True:
                 await self.next_change(await self.work(lambda task: dreaming.maintain(self.vault, task)))
         finally:
-            if self.keeper.is_current():
+            if self.vault_handle.is_current():
                 with trio.CancelScope(shield=True), contextlib.suppress(CryoError):
                     await in_thread(memory.repository_of(self.vault).save)
 

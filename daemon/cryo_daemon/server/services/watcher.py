@@ -30,8 +30,8 @@ _MAX_FAILURES_SHOWN = 20
 
 
 class Watcher(Service):
-    def __init__(self, keeper: VaultHandle, vault: Vault) -> None:
-        super().__init__(keeper, vault)
+    def __init__(self, vault_handle: VaultHandle, vault: Vault) -> None:
+        super().__init__(vault_handle, vault)
         self._folders: dict[Path, WatchedFolder] = {}
         self._standings: dict[Path, WatchStatus] = {}
         self._busy: set[WatchedFolder] = set()

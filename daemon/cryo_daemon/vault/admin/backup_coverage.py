@@ -18,7 +18,7 @@ from cryo_protocol.errors import Refused
 def refuse_to_lose(reader: Reader, backup: Snapshot, folder: Path) -> None:
     stamps = {segment.origin.stamp for segment in reader.snapshot.segments}
     leaving = [segment for segment in backup.segments if segment.origin.stamp not in stamps]
-    keys = {*backup.tail.by_key, *(key for segment in leaving for key in segment.table.keys)}
+    keys = {*backup.memtable.by_key, *(key for segment in leaving for key in segment.table.keys)}
     if sum(segment.text_bytes for segment in leaving) > INLINE_BYTES:
         only_there = reader.offload(_only_in_backup, folder, keys)
     else:

@@ -105,7 +105,7 @@ def maintain(vault: Vault, task: Task) -> float | None:
 
 
 def _maintain(vault: Vault, settings: StoreSettings, task: Task) -> float | None:
-    if vault.snapshot.tail.count and vault.quiet_seconds >= settings.flush_after_seconds:
+    if vault.snapshot.memtable.count and vault.quiet_seconds >= settings.flush_after_seconds:
         vault.store.flush()
     for segment in vault.snapshot.segments:
         vault.indexes.of(segment, task)
@@ -115,7 +115,7 @@ def _maintain(vault: Vault, settings: StoreSettings, task: Task) -> float | None
     ):
         compaction.replace_segments(vault, crowded, Rewrite(background=True), task)
 
-    waits = [settings.flush_after_seconds - vault.quiet_seconds] if vault.snapshot.tail.count else []
+    waits = [settings.flush_after_seconds - vault.quiet_seconds] if vault.snapshot.memtable.count else []
     if _crowded_tier(vault, _QUIET_WIDTH):
         waits.append(_BUSY_SECONDS - vault.quiet_seconds)
     while loose := _worth_packing(vault):
@@ -130,7 +130,7 @@ def _maintain(vault: Vault, settings: StoreSettings, task: Task) -> float | None
 
 
 def _finish_purges(vault: Vault, task: Task) -> None:
-    # A purge flushes its graves before it removes a byte, and segments say cheaply whether there are any.
+    # A purge flushes its tombstones before it removes a byte, and segments say cheaply whether there are any.
     if any(labels.space == PURGED for segment in vault.snapshot.segments for labels in segment.table.labels):
         from cryo_daemon.vault.delete import delete
         from cryo_daemon.vault.rewrite import tombstones

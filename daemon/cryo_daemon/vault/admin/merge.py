@@ -83,7 +83,7 @@ def merge_store(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False
 
     def summaries(keys: Collection[str]) -> list[Summary]:
         ids = [key[1:] for key in keys if key.startswith(CONVERSATION) and before.snapshot.revision(key)]
-        return [before.summarise(before.slot(id)) for id in ids]
+        return [before.summarise(before.conv(id)) for id in ids]
 
     return Merged(
         report.tally,
@@ -168,33 +168,35 @@ class _Merging(AdmissionPolicy):
             session.identities = tuple(copy.identities())
         return PreparedSession(CONVERSATION + session.id, copy)
 
-    def store(self, draft: Transaction, arrival: PreparedSession) -> Outcome:
-        session = arrival.copy.session
+    def store(self, transaction: Transaction, prepared: PreparedSession) -> Outcome:
+        session = prepared.copy.session
         assert isinstance(session, _StoredSession) and session.head and session.tombstone
         if tombstones.is_unfinished(session.head, session.tombstone):
             return Outcome.CLOSED
-        if arrival.key in self._absent:
+        if prepared.key in self._absent:
             return Outcome.DELETED if session.head.deleted > 0 else Outcome.NEW
-        copy, theirs = arrival.copy, session.head
-        if tombstone := draft.existing(identity.purged_key(arrival.key)):
+        copy, theirs = prepared.copy, session.head
+        if tombstone := transaction.existing(identity.purged_key(prepared.key)):
             purges = tombstones.applying_to(theirs, tombstones.unknown_to(session.tombstone, tombstone.head))
             if purges:
-                copy = session.without(PurgedContent(arrival.key, purges)).as_copy()
+                copy = session.without(PurgedContent(prepared.key, purges)).as_copy()
                 theirs = structs.replace(theirs, deleted=purges[-1].at)
             if (purges and not copy.entries) or _may_be_purged_text(theirs, tombstone.head):
                 return Outcome.CLOSED
             if tombstone.head.deleted > 0:
-                draft.add(tombstone.amend(deleted=-tombstone.head.deleted, purged=tombstone.head.deleted))
-        tree = draft.tree(arrival.key)
+                transaction.add(
+                    tombstone.amend(deleted=-tombstone.head.deleted, purged=tombstone.head.deleted)
+                )
+        tree = transaction.tree(prepared.key)
         is_new = not tree.exists
-        changed = draft.add(tree.absorb(copy, untrusted=theirs.untrusted, spoken_at=theirs.spoken_at))
+        changed = transaction.add(tree.absorb(copy, untrusted=theirs.untrusted, spoken_at=theirs.spoken_at))
         if is_new:
-            draft.add(tree.amend(arrived=theirs.arrived, changed_at=theirs.changed_at))
+            transaction.add(tree.amend(arrived=theirs.arrived, changed_at=theirs.changed_at))
         marks = {
             mark: later_mark(getattr(tree.head, mark), getattr(theirs, mark))
             for mark in ("deleted", "private")
         }
-        changed |= draft.add(tree.amend(**marks))
+        changed |= transaction.add(tree.amend(**marks))
         if tree.head.deleted > 0:
             return Outcome.DELETED
         return Outcome.NEW if is_new else Outcome.GROWN if changed else Outcome.UNCHANGED

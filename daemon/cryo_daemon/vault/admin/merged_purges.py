@@ -13,13 +13,13 @@ from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import Conversation, ignore
-from cryo_daemon.store.records import CONVERSATION, PURGED, Entry, Head, Piece, Purge
+from cryo_daemon.store.records import CONVERSATION, PURGED, Delta, Entry, Head, Purge
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.delete import delete
-from cryo_daemon.vault.rewrite import tombstones as graves
+from cryo_daemon.vault.rewrite import tombstones
 from cryo_daemon.vault.rewrite.scrub import scrub
 from cryo_daemon.vault.rewrite.tombstones import PurgedContent
 from cryo_daemon.vault.write import incremental
@@ -37,23 +37,25 @@ class PurgePlan(Struct):
 
 def plan(ours: Snapshot, theirs: Snapshot) -> PurgePlan:
     """What `apply` would do. Raises `Damaged` if it cannot tell what a purged conversation holds here."""
-    planned, tombstones = PurgePlan(), _tombstones(theirs)
-    if not tombstones:
+    planned, others = PurgePlan(), _tombstones(theirs)
+    if not others:
         return planned
     own = _tombstones(ours)
     keys = ours.catalog.keys(np.flatnonzero(ours.catalog.where(lambda labels: labels.space != PURGED)))
     by_tombstone = {identity.purged_key(key): key for key in keys}
-    for hashed, other in tombstones.items():
+    for hashed, other in others.items():
         tombstone = own.get(hashed, Head(0, 0, 0, 0))
-        if not (purges := graves.unknown_to(tombstone, other)):
+        if not (purges := tombstones.unknown_to(tombstone, other)):
             continue
         stored = ours.conversation(by_tombstone[hashed]) if hashed in by_tombstone else None
         if stored is None:
             in_force = other.deleted > 0 or tombstone.deleted > 0
         else:
             try:
-                applying = graves.applying_to(stored.head, purges)
-                in_force = graves.is_unfinished(stored.head, tombstone) or _is_all_purged(stored, applying)
+                applying = tombstones.applying_to(stored.head, purges)
+                in_force = tombstones.is_unfinished(stored.head, tombstone) or _is_all_purged(
+                    stored, applying
+                )
             except Damaged as damage:
                 raise Damaged(f"{damage}. Run `cryo repair`, then try again.") from None
             if in_force:
@@ -67,28 +69,30 @@ def plan(ours: Snapshot, theirs: Snapshot) -> PurgePlan:
 def apply(vault: Vault, theirs: Snapshot, task: Task) -> PurgePlan:
     planned = PurgePlan()
 
-    def begin(draft: Transaction) -> None:
+    def begin(transaction: Transaction) -> None:
         nonlocal planned
-        planned = plan(draft.snapshot, theirs)
+        planned = plan(transaction.snapshot, theirs)
         recorded_last = set(map(identity.purged_key, planned.hidden))
         times = {
-            hashed: graves.record(draft, draft.tree(hashed), purges, in_force=in_force)
+            hashed: tombstones.record(transaction, transaction.tree(hashed), purges, in_force=in_force)
             for hashed, (purges, in_force) in planned.tombstones.items()
             if hashed not in recorded_last
         }
         for key in planned.purged:
-            draft.add(draft.tree(key).amend(deleted=times[identity.purged_key(key)]))
+            transaction.add(transaction.tree(key).amend(deleted=times[identity.purged_key(key)]))
         for key, purges in planned.hidden.items():
-            tree, tombstone = draft.tree(key), draft.tree(identity.purged_key(key))
-            draft.add(
+            tree, tombstone = transaction.tree(key), transaction.tree(identity.purged_key(key))
+            transaction.add(
                 tree.amend(deleted=purges[-1].at, **PurgedContent(key, purges).blanked_texts(tree.head))
             )
             if tombstone.head.deleted > 0:  # Or what is left could pass for an unfinished purge.
-                draft.add(tombstone.amend(deleted=-tombstone.head.deleted))
+                transaction.add(tombstone.amend(deleted=-tombstone.head.deleted))
 
-    def finish(draft: Transaction) -> None:
+    def finish(transaction: Transaction) -> None:
         for hashed in map(identity.purged_key, planned.hidden):
-            graves.record(draft, draft.tree(hashed), planned.tombstones[hashed][0], in_force=False)
+            tombstones.record(
+                transaction, transaction.tree(hashed), planned.tombstones[hashed][0], in_force=False
+            )
 
     def decide() -> list[str]:
         vault.commit(begin)
@@ -98,7 +102,7 @@ def apply(vault: Vault, theirs: Snapshot, task: Task) -> PurgePlan:
         with vault.rewrites.foreground(task), vault.store.purging(decide):
             _erase(vault, planned.hidden, task)
             vault.commit(finish)
-    if unfinished := graves.unfinished(vault.snapshot):
+    if unfinished := tombstones.unfinished(vault.snapshot):
         delete.purge_keys(vault, unfinished, task)
     return structs.replace(planned, purged=unfinished)
 
@@ -159,13 +163,13 @@ class _Revise(Struct):
     edits: dict[str, _Edit]
     drops: bool
 
-    def __call__(self, piece: Piece) -> list[Piece]:
-        edit = self.edits[piece.key]
-        head = structs.replace(piece.head, **edit.content.blanked_texts(piece.head))
+    def __call__(self, delta: Delta) -> list[Delta]:
+        edit = self.edits[delta.key]
+        head = structs.replace(delta.head, **edit.content.blanked_texts(delta.head))
         runs = itertools.groupby(
-            enumerate(piece.entries, piece.first),
+            enumerate(delta.entries, delta.first),
             lambda numbered: self.drops and edit.identities[numbered[0]] in edit.content,
         )
         kept = [list(run) for is_purged, run in runs if not is_purged]
-        pieces = [Piece(piece.key, head, run[0][0], [edit.detached(*one) for one in run]) for run in kept]
-        return pieces or [Piece(piece.key, head, piece.first + len(piece.entries), [])]
+        deltas = [Delta(delta.key, head, run[0][0], [edit.detached(*one) for one in run]) for run in kept]
+        return deltas or [Delta(delta.key, head, delta.first + len(delta.entries), [])]

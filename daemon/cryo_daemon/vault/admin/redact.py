@@ -36,7 +36,7 @@ class SecretLocation(Struct):
 
 
 class FoundSecrets(Struct):
-    corrections: RedactionPatches = field(default_factory=RedactionPatches)
+    patches: RedactionPatches = field(default_factory=RedactionPatches)
     # By id: the words that each memory is to have.
     memories: dict[str, MemoryText] = {}
     kinds: Counter[str] = field(default_factory=Counter)
@@ -73,13 +73,13 @@ def keys_to_redact(reader: Reader, ids: Sequence[str], filters: Filters) -> list
 def find_secrets(reader: Reader, keys: Sequence[str], known_secrets: Collection[str]) -> FoundSecrets:
     """Looks at everything in them: hidden messages, branches, earlier titles and payloads."""
     redactor, snapshot = privacy.redactor(reader.vault.settings, known_secrets), reader.snapshot
-    if snapshot.catalog.text_bytes[snapshot.slots.assign(keys)].sum() > INLINE_BYTES:
+    if snapshot.catalog.text_bytes[snapshot.convs.assign(keys)].sum() > INLINE_BYTES:
         return reader.offload(_find_secrets, keys, redactor, host=reader.task)
     return _find_secrets(reader, reader.task, keys, redactor)
 
 
 def redact_stored(vault: Vault, found: FoundSecrets, task: Task) -> Redacted:
-    set_aside = found.corrections.carry_out(vault, task)
+    set_aside = found.patches.carry_out(vault, task)
     if found.memories:
         set_aside += replace_texts(vault, found.memories, task)
     return Redacted(set_aside, backup.known_backups(vault))
@@ -108,9 +108,9 @@ def _examine(conversation: Conversation, redactor: Redactor, found: FoundSecrets
     key, texts = conversation.key, set[str]()
 
     def entries() -> Iterator[tuple[int, Entry]]:
-        for piece in filter(None, map(conversation.read, conversation.spans)):
-            texts.update(filter(None, (getattr(piece.head, name) for name in HEAD_TEXTS)))
-            yield from enumerate(piece.entries, piece.first)
+        for delta in filter(None, map(conversation.read, conversation.spans)):
+            texts.update(filter(None, (getattr(delta.head, name) for name in HEAD_TEXTS)))
+            yield from enumerate(delta.entries, delta.first)
 
     identities: dict[int, bytes] = {}
     redacted = redactor.following()
@@ -119,9 +119,9 @@ def _examine(conversation: Conversation, redactor: Redactor, found: FoundSecrets
         if (clean := redacted(message)) is not message:
             identities = identities or conversation.identities()
             new = structs.replace(entry_of(clean), identity=identities[number])
-            found.corrections.replace_entry(key, number, entry, new)
+            found.patches.replace_entry(key, number, entry, new)
             found.note(SecretLocation(key[1:], number), [(whole_text(entry), whole_text(new))])
     for text in sorted(texts):
         if (clean_text := redactor.json_text(text)) != text:
-            found.corrections.replace_text(key, text, clean_text)
+            found.patches.replace_text(key, text, clean_text)
             found.note(SecretLocation(key[1:], None), [(text, clean_text)])

@@ -28,9 +28,9 @@ def repair_store(vault: Vault, task: Task) -> Repaired:
         # The log and the manifest are whole in memory, so writing them again mends them.
         store.flush(always=True)
         # Salvaging takes the evidence away, and the repair may yet be interrupted before it reports.
-        begun = [_INTERRUPTED] if found.harmed else []
+        begun = [_INTERRUPTED] if found.damaged else []
         store.set_losses(list(dict.fromkeys([*found.losses, *begun])))
-        vault.commit(lambda draft: _keep_heads(draft, found))
+        vault.commit(lambda transaction: _keep_heads(transaction, found))
         store.flush()
         unsound = set(found.faults)
         for segment in vault.snapshot.segments:
@@ -49,17 +49,17 @@ def repair_store(vault: Vault, task: Task) -> Repaired:
             if files.parse(name) is None:  # Derived, and made again when it is needed.
                 vault.disk.remove(name)
         store.set_losses(())
-    if found.harmed or found.losses:
+    if found.damaged or found.losses:
         vault.read_legacy_again()
     vault.changed()
     return Repaired(found, [name for name in vault.disk.names() if name.endswith(files.SET_ASIDE)])
 
 
-def _keep_heads(draft: Transaction, found: VerifyReport) -> None:
-    """What is left of a conversation keeps its title, thread and marks, even if its newest piece is lost."""
-    for harmed in found.harmed:
-        tree = draft.existing(harmed.key)
+def _keep_heads(transaction: Transaction, found: VerifyReport) -> None:
+    """What is left of a conversation keeps its title, thread and marks, even if its newest delta is lost."""
+    for damaged in found.damaged:
+        tree = transaction.existing(damaged.key)
         if tree and (
-            harmed.lost_messages < harmed.messages or tree.head.deleted > 0 or tree.head.private > 0
+            damaged.lost_messages < damaged.messages or tree.head.deleted > 0 or tree.head.private > 0
         ):
-            draft.add(tree.restate())
+            transaction.add(tree.restate())

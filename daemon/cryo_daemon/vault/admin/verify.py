@@ -39,7 +39,7 @@ class VerifyReport(Struct):
     faults: dict[str, list[str]] = {}
     # Content that was found gone when the store was opened.
     losses: list[Loss] = []
-    harmed: list[DamagedConversation] = []
+    damaged: list[DamagedConversation] = []
     # Records of Cryo Vault 0.2 that were stepped over. They are no fault of this store.
     torn_legacy: list[str] = []
     # Why some of its files have not been taken in.
@@ -62,8 +62,8 @@ def verify_store(vault: Vault, task: Task) -> VerifyReport:
         verdict = _verify(task, vault.folder, logged)
     _excuse_what_memory_holds(verdict, vault.disk, held)
     if held.losses:
-        named = {harmed.key for harmed in verdict.harmed}
-        verdict.harmed += [one for one in _hit_by_losses(vault.disk, held) if one.key not in named]
+        named = {damaged.key for damaged in verdict.damaged}
+        verdict.damaged += [one for one in _hit_by_losses(vault.disk, held) if one.key not in named]
     verdict.left_out = left_out
     verdict.torn_legacy = legacy_import.torn_records(vault)
     return verdict
@@ -86,23 +86,23 @@ def _hit_by_losses(disk: Disk, held: Snapshot) -> Iterator[DamagedConversation]:
     catalog = held.catalog
     counts = np.zeros(catalog.size, np.int64)
     for part in held.parts:
-        np.maximum.at(counts, part.slots, part.table.rows.first + part.table.rows.entries - 1)
-    harmed = {}
-    for slot in np.flatnonzero(counts > catalog.entry_counts).tolist():
-        key, title, _ = catalog.describe(slot)
-        harmed[key] = DamagedConversation(
-            key, title, int(counts[slot] - catalog.entry_counts[slot]), counts.item(slot)
+        np.maximum.at(counts, part.convs, part.table.rows.first + part.table.rows.entries - 1)
+    damaged = {}
+    for conv in np.flatnonzero(counts > catalog.entry_counts).tolist():
+        key, title, _ = catalog.describe(conv)
+        damaged[key] = DamagedConversation(
+            key, title, int(counts[conv] - catalog.entry_counts[conv]), counts.item(conv)
         )
     for name in disk.names():
         if (parsed := files.parse(name)) and parsed[1] in (files.LOG, files.SET_ASIDE):
             logged = files.numbered(parsed[0], files.LOG)
             if any(loss.file == logged for loss in held.losses):
-                for piece in log.guess(disk.open(name)):
+                for delta in log.guess(disk.open(name)):
                     guessed = DamagedConversation(
-                        piece.key, piece.head.title, len(piece.entries), piece.head.count
+                        delta.key, delta.head.title, len(delta.entries), delta.head.count
                     )
-                    harmed.setdefault(piece.key, guessed)
-    return iter(harmed.values())
+                    damaged.setdefault(delta.key, guessed)
+    return iter(damaged.values())
 
 
 def _verify(host: Task, folder: Path, logged: tuple[tuple[int, ...], int]) -> VerifyReport:
@@ -135,10 +135,10 @@ def _verify(host: Task, folder: Path, logged: tuple[tuple[int, ...], int]) -> Ve
         done += segment.text_bytes
     catalog = snapshot.catalog
     for key, count in lost.items():
-        slot = snapshot.slots.find(key)
-        assert slot is not None
-        verdict.harmed.append(
-            DamagedConversation(key, catalog.describe(slot)[1], count, catalog.entry_counts.item(slot))
+        conv = snapshot.convs.find(key)
+        assert conv is not None
+        verdict.damaged.append(
+            DamagedConversation(key, catalog.describe(conv)[1], count, catalog.entry_counts.item(conv))
         )
     return verdict
 
@@ -160,13 +160,13 @@ def _segment_fault(segment: Segment, lost: dict[str, int]) -> str | None:
     builder, fault = TableBuilder(), "its table is damaged" if segment.rebuilt else None
     for row, key in enumerate(segment.table.keys):
         try:
-            piece = segment.piece(row)
+            delta = segment.delta(row)
         except Damaged:
             lost[key] = lost.get(key, 0) + segment.table.rows.entries.item(row)
             fault = "some of its text cannot be read"
             continue
-        builder.add(piece, text_size(piece))
-        if late_identities(piece) != segment.late_identities(row):
+        builder.add(delta, text_size(delta))
+        if late_identities(delta) != segment.late_identities(row):
             fault = fault or "its list of identities disagrees with its text"
     return fault or (
         None if _same(Table(builder.finish()), segment.table) else "its table disagrees with its text"

@@ -102,11 +102,11 @@ def add(vault: Vault, id: str, text: str, facts: dict[str, object], *, echo: boo
         echo=echo,
     )
 
-    def edit(draft: Transaction) -> int:
-        tree = draft.existing(CONVERSATION + id)
+    def edit(transaction: Transaction) -> int:
+        tree = transaction.existing(CONVERSATION + id)
         if tree is None or tree.head.deleted > 0:
             raise NotFound("The session is not in the archive.")
-        draft.add(tree.extend(Copy.of(Session(id, messages=[message]))))
+        transaction.add(tree.extend(Copy.of(Session(id, messages=[message]))))
         return tree.head.count
 
     return vault.commit(edit)

@@ -65,8 +65,8 @@ class SessionStates:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._sessions: dict[str, SessionState] = {}
-        self._errands: list[DeferredJob] = []
-        self.on_errand: Callable[[], None] = lambda: None
+        self._jobs: list[DeferredJob] = []
+        self.on_job: Callable[[], None] = lambda: None
 
     def find(self, id: str) -> SessionState | None:
         return self._sessions.get(id)
@@ -79,28 +79,28 @@ class SessionStates:
                 del self._sessions[next(iter(self._sessions))]
             return session
 
-    def schedule(self, errand: DeferredJob) -> None:
+    def schedule(self, job: DeferredJob) -> None:
         with self._lock:
-            self._errands.append(errand)
-        self.on_errand()
+            self._jobs.append(job)
+        self.on_job()
 
     def is_scheduled(self, transcript: Path) -> bool:
         with self._lock:
-            return any(each.transcript == transcript for each in self._errands)
+            return any(each.transcript == transcript for each in self._jobs)
 
     def first(self) -> DeferredJob | None:
-        """The errand that is due soonest. It stays until it is `finished`."""
+        """The deferred job that is due soonest. It stays until it is `finished`."""
         with self._lock:
-            return min(self._errands, key=lambda errand: errand.due, default=None)
+            return min(self._jobs, key=lambda job: job.due, default=None)
 
-    def finished(self, errand: DeferredJob) -> None:
+    def finished(self, job: DeferredJob) -> None:
         with self._lock:
-            self._errands = [each for each in self._errands if each is not errand]
-        errand.done.set()
+            self._jobs = [each for each in self._jobs if each is not job]
+        job.done.set()
 
 
-def seconds_until(errand: DeferredJob) -> float:
-    return errand.due - time.monotonic()
+def seconds_until(job: DeferredJob) -> float:
+    return job.due - time.monotonic()
 
 
 @PerVault

@@ -1,6 +1,6 @@
 """Taking in a running session's transcript without keeping the session waiting.
 
-A hook reads what is new if that is little. It also leaves an errand, which the daemon runs a moment later:
+A hook reads what is new if that is little. It also leaves a deferred job, which the daemon runs a moment later:
 for the rows that Claude Code writes after the hook, for subagents, and for all that the hook had no time for.
 """
 
@@ -55,30 +55,28 @@ def import_now(
         )
 
 
-def run_job(vault: Vault, errand: DeferredJob, task: Task) -> None:
-    """Nobody is waiting, so a failure is only noted. An errand that is cancelled stays to be done."""
-    session = errand.session
+def run_job(vault: Vault, job: DeferredJob, task: Task) -> None:
+    """Nobody is waiting, so a failure is only noted. A deferred job that is cancelled stays to be done."""
+    session = job.session
     try:
         # A session's file appears only with its first message.
-        if errand.transcript.exists():
-            _take(vault, errand.transcript, task)
-        for subagent in sorted(
-            (errand.transcript.parent / errand.transcript.stem).glob("subagents/**/*.jsonl")
-        ):
+        if job.transcript.exists():
+            _take(vault, job.transcript, task)
+        for subagent in sorted((job.transcript.parent / job.transcript.stem).glob("subagents/**/*.jsonl")):
             _take(vault, subagent, task)
-        if errand.summary:
-            _keep_summary(vault, session.id, errand.summary)
-        if errand.prepares_briefing:
+        if job.summary:
+            _keep_summary(vault, session.id, job.summary)
+        if job.prepares_briefing:
             # While the model writes its summary, so that the hooks that follow find it made.
             briefing(vault.reader(task, AI_CLIENT), session, PARTS)
     except Cancelled:
         raise
     except (CryoError, OSError) as error:
-        hook_log.note(str(vault.folder), errand.event, cause_of(error, session))
+        hook_log.note(str(vault.folder), job.event, cause_of(error, session))
     except Exception:
-        session_state.session_states(vault).finished(errand)
+        session_state.session_states(vault).finished(job)
         raise
-    session_state.session_states(vault).finished(errand)
+    session_state.session_states(vault).finished(job)
 
 
 def run_last_jobs(vault: Vault, seconds: float) -> None:
@@ -87,14 +85,12 @@ def run_last_jobs(vault: Vault, seconds: float) -> None:
     task = Conditional(
         UNATTENDED, lambda: time.monotonic() > ends, "There was no time to read the transcript."
     )
-    while errand := session_state.session_states(vault).first():
-        errand.prepares_briefing = False
+    while job := session_state.session_states(vault).first():
+        job.prepares_briefing = False
         try:
-            run_job(vault, errand, task)
+            run_job(vault, job, task)
         except Cancelled:
-            hook_log.note(
-                str(vault.folder), errand.event, "The daemon stopped before it had read a transcript."
-            )
+            hook_log.note(str(vault.folder), job.event, "The daemon stopped before it had read a transcript.")
             return
 
 

@@ -37,7 +37,7 @@ class Visibility:
         self._snapshot = snapshot
 
     def mask(self) -> Array:
-        """By slot."""
+        """By conversation number."""
         catalog, rules = self._snapshot.catalog, (self._audience, self._hides_people, self._hides_private)
         return catalog.remembered(rules, lambda: catalog.where(self.sees))
 

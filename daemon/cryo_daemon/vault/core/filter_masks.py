@@ -14,7 +14,7 @@ from cryo_protocol.sessions import LATEST_TIME, ROLES
 
 
 def filter_mask(catalog: Catalog, among: Array, filters: Filters, mask: Callable[[str], str] = str) -> Array:
-    """By slot. A role passes a conversation that has any message in it.
+    """By conversation number. A role passes a conversation that has any message in it.
 
     Projects are compared as `mask` shows them, or a pattern could test guesses at a secret in one.
     """
@@ -43,7 +43,7 @@ def filter_mask(catalog: Catalog, among: Array, filters: Filters, mask: Callable
 
 
 def with_subagents(catalog: Catalog, chosen: Array) -> Array:
-    """By slot: those chosen, the conversations that they started, those that these started, and so on."""
+    """By conversation number: those chosen, the conversations that they started, those that these started, and so on."""
     parents: set[str] = set()
     fresh = chosen
     while fresh.any():

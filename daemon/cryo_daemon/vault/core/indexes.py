@@ -23,13 +23,13 @@ from cryo_protocol.errors import StoreFailure
 INLINE_BYTES = 1 << 20
 
 
-def _write_for(host: object, disk: Disk, segment_name: str, stamp: bytes, draft: str) -> None:
+def _write_for(host: object, disk: Disk, segment_name: str, stamp: bytes, temp: str) -> None:
     # A segment whose table had to be rebuilt has a different stamp in each process.
-    write_index(disk, Segment(0, disk.open(segment_name), ConversationNumbers()), stamp, draft)
+    write_index(disk, Segment(0, disk.open(segment_name), ConversationNumbers()), stamp, temp)
 
 
-def write_index(disk: Disk, segment: Segment, stamp: bytes, draft: str) -> None:
-    with files.temp_file(disk, draft) as file:
+def write_index(disk: Disk, segment: Segment, stamp: bytes, temp: str) -> None:
+    with files.temp_file(disk, temp) as file:
         for chunk in builder.build(segment, stamp, dense=segment.origin.chunk_kb > 0):
             file.write(chunk)
 
@@ -78,14 +78,14 @@ class Indexes:
     def rebuild(self, segment: Segment, task: Task, worker: Worker | None = None) -> None:
         """If the index cannot be stored, as on a full disk or without the lock, it is kept in memory."""
         if self._store is not None:
-            with contextlib.suppress(OSError, StoreFailure), self.drafting() as draft:
+            with contextlib.suppress(OSError, StoreFailure), self.temp_file() as temp:
                 if worker is None and segment.text_bytes <= INLINE_BYTES:
-                    write_index(self._disk, segment, segment.stamp, draft)
+                    write_index(self._disk, segment, segment.stamp, temp)
                 else:
                     with contextlib.nullcontext(worker) if worker else contextlib.closing(Worker()) as chosen:
                         name, stamp = segment.file.name, segment.stamp
-                        chosen.call(_write_for, self._disk, name, stamp, draft, task=task)
-                if self.install(segment, draft):
+                        chosen.call(_write_for, self._disk, name, stamp, temp, task=task)
+                if self.install(segment, temp):
                     return
         self._open[segment] = PartIndex.in_memory(segment)
 
@@ -95,24 +95,24 @@ class Indexes:
                 if index.file is stale and isinstance(part, Segment):
                     self.rebuild(part, task)
 
-    def install(self, segment: Segment, draft: str) -> bool:
+    def install(self, segment: Segment, temp: str) -> bool:
         """False if the segment has been replaced meanwhile: its words must not come back to the disk."""
         assert self._store is not None
         with self._store.exclusive():
             if segment not in self._store.snapshot.segments:
                 return False
-            self._disk.rename(draft, files.numbered(segment.number, files.INDEX))
+            self._disk.rename(temp, files.numbered(segment.number, files.INDEX))
             self._generation = object()
             self._open[segment] = self._read(segment)
             return True
 
     @contextlib.contextmanager
-    def drafting(self) -> Iterator[str]:
-        draft = files.temp_name()
+    def temp_file(self) -> Iterator[str]:
+        temp = files.temp_name()
         try:
-            yield draft
+            yield temp
         finally:
-            files.discard(self._disk, draft)
+            files.discard(self._disk, temp)
 
     @contextlib.contextmanager
     def swapping(self) -> Iterator[None]:

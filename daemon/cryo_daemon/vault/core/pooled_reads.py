@@ -27,7 +27,7 @@ from cryo_daemon.store.losses import Loss
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.memtable import Memtable
 from cryo_daemon.store.part import ConversationNumbers
-from cryo_daemon.store.records import Piece
+from cryo_daemon.store.records import Delta
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.core.audience import Audience
@@ -36,7 +36,7 @@ from cryo_daemon.vault.core.task import UNATTENDED
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.core.worker_pool import Lease
 
-_PIECES = msgpack.Decoder(list[Piece])
+_DELTAS = msgpack.Decoder(list[Delta])
 
 
 class View(Struct, frozen=True):
@@ -54,7 +54,7 @@ def run(reader: Reader, function: Callable[..., Any], arguments: tuple[object, .
     """`function(reader, host, *arguments)` in a worker. Damage that it meets is noted on `reader`."""
     vault, snapshot = reader.vault, reader.snapshot
     segments = tuple((segment.number, segment.origin.stamp) for segment in snapshot.segments)
-    view = View(snapshot.manifest, segments, snapshot.tail.logs, snapshot.log_bytes, snapshot.losses)
+    view = View(snapshot.manifest, segments, snapshot.memtable.logs, snapshot.log_bytes, snapshot.losses)
     with vault.pool.lease(vault.indexes.files_of(snapshot), reader.task) as lease:
         result, damage = lease.worker.call(
             _run_here,
@@ -79,9 +79,9 @@ class _Host:
         self._reader, self._lease, self._host = reader, lease, host
         self._files: dict[str, Readable] = {}
 
-    def snapshot_tail(self) -> bytes:
+    def snapshot_memtable(self) -> bytes:
         return msgpack.encode(
-            [piece for each in self._reader.snapshot.tail.by_key.values() for piece in each]
+            [delta for each in self._reader.snapshot.memtable.by_key.values() for delta in each]
         )
 
     def snapshot_file_size(self, name: str) -> int | None:
@@ -140,8 +140,8 @@ class _WorkerVault(Vault):
     disk: _SnapshotDisk
 
     def __init__(self, folder: Path) -> None:
-        slots = ConversationNumbers()
-        super().__init__(_SnapshotDisk(folder), Snapshot(slots, Manifest(), (), Memtable(slots, ()), 0, ()))
+        convs = ConversationNumbers()
+        super().__init__(_SnapshotDisk(folder), Snapshot(convs, Manifest(), (), Memtable(convs, ()), 0, ()))
         self._view: View | None = None
         self._segments: dict[tuple[int, bytes], Segment] = {}
         self._vectors_version = self._stat_vectors()
@@ -149,11 +149,11 @@ class _WorkerVault(Vault):
     def show(self, host: _Host, view: View) -> None:
         self.disk.host = host
         if view != self._view:
-            slots = self.snapshot.slots
+            convs = self.snapshot.convs
             self._segments = {key: self._segments.get(key) or self._open(*key) for key in view.segments}
             segments = tuple(self._segments.values())
-            tail = Memtable(slots, view.log_stamps).extended(_PIECES.decode(host.snapshot_tail()))
-            self._content = Snapshot(slots, view.manifest, segments, tail, view.log_bytes, view.losses)
+            memtable = Memtable(convs, view.log_stamps).extended(_DELTAS.decode(host.snapshot_memtable()))
+            self._content = Snapshot(convs, view.manifest, segments, memtable, view.log_bytes, view.losses)
             self._view = view
         # Vectors are no part of a snapshot: a search in the daemon also uses the latest.
         if (version := self._stat_vectors()) != self._vectors_version:
@@ -163,11 +163,11 @@ class _WorkerVault(Vault):
             self._vectors_version = version
 
     def _open(self, number: int, stamp: bytes) -> Segment:
-        name, slots = files.numbered(number, files.SEGMENT), self.snapshot.slots
-        segment = Segment(number, self.disk.open(name), slots)
+        name, convs = files.numbered(number, files.SEGMENT), self.snapshot.convs
+        segment = Segment(number, self.disk.open(name), convs)
         if segment.origin.stamp != stamp:
             # Another file has taken its name.
-            segment = Segment(number, _DaemonFile(self.disk.host, name), slots)
+            segment = Segment(number, _DaemonFile(self.disk.host, name), convs)
         return segment
 
     def _stat_vectors(self) -> tuple[int, int, int] | None:

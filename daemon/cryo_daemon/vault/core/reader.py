@@ -55,11 +55,11 @@ class Reader:
 
     @functools.cached_property
     def visible(self) -> Array:
-        """By slot: the conversations that exist for this audience."""
+        """By conversation number: the conversations that exist for this audience."""
         return self._sight.mask()
 
     def passing(self, filters: Filters) -> Array:
-        """By slot: the visible conversations that pass the filters."""
+        """By conversation number: the visible conversations that pass the filters."""
         mask = self.masking.text if filters.projects and self.masking else str
         return filter_masks.filter_mask(self.snapshot.catalog, self.visible, filters, mask)
 
@@ -78,7 +78,7 @@ class Reader:
             key[1:]
             for part in self.snapshot.parts
             for row, key in enumerate(part.table.keys)
-            if key.startswith(start) and among[part.slots[row]]
+            if key.startswith(start) and among[part.convs[row]]
         }
         return sorted(found) if prefix else []
 
@@ -91,18 +91,18 @@ class Reader:
             self._last = found
         return self._last
 
-    def slot(self, id: str) -> int:
-        slot = self.snapshot.slots.find(self.conversation(id).key)
-        assert slot is not None
-        return slot
+    def conv(self, id: str) -> int:
+        conv = self.snapshot.convs.find(self.conversation(id).key)
+        assert conv is not None
+        return conv
 
     def summary(self, id: str) -> Summary:
-        return self.summarise(self.slot(id), preview=True)
+        return self.summarise(self.conv(id), preview=True)
 
-    def summarise(self, slot: int, *, preview: bool = False) -> Summary:
+    def summarise(self, conv: int, *, preview: bool = False) -> Summary:
         catalog = self.snapshot.catalog
-        key, title, labels = catalog.describe(slot)
-        created_at, latest_at = catalog.created_at.item(slot), catalog.latest_at.item(slot)
+        key, title, labels = catalog.describe(conv)
+        created_at, latest_at = catalog.created_at.item(conv), catalog.latest_at.item(conv)
         summary = Summary(
             key[1:],
             self._masked(title),
@@ -111,7 +111,7 @@ class Reader:
             self._masked(labels.project),
             None if created_at == NO_TIME else created_at,
             None if latest_at == NO_TIME else latest_at,
-            catalog.shown_counts.item(slot),
+            catalog.shown_counts.item(conv),
         )
         if preview and (first := next(self.messages(summary.id), None)):
             summary.preview = first.content[:_PREVIEW_CHARACTERS]
@@ -207,9 +207,9 @@ class Reader:
                 yield message
 
     def text_bytes(self, ids: Sequence[str]) -> int:
-        slots = [slot for id in ids if (slot := self.snapshot.slots.find(CONVERSATION + id)) is not None]
+        convs = [conv for id in ids if (conv := self.snapshot.convs.find(CONVERSATION + id)) is not None]
         sizes = self.snapshot.catalog.text_bytes
-        return int(sizes[[slot for slot in slots if slot < len(sizes)]].sum())
+        return int(sizes[[conv for conv in convs if conv < len(sizes)]].sum())
 
     def offload(self, function: Callable[..., T], *arguments: object, host: object = None) -> T:
         """`function(reader, host, *arguments)` in a worker, on this snapshot and for this audience."""

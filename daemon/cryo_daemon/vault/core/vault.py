@@ -136,7 +136,7 @@ class Vault:
 
     @contextlib.contextmanager
     def importing(self) -> Iterator[None]:
-        """Upkeep that can wait does so meanwhile."""
+        """Maintenance that can wait does so meanwhile."""
         self._imports.add(threading.get_ident())
         try:
             yield

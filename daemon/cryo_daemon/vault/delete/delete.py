@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from cryo_daemon.ingest.legacy.files import legacy_state
-from cryo_daemon.store.records import CONVERSATION, Piece
+from cryo_daemon.store.records import CONVERSATION, Delta
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Tree, now
@@ -51,7 +51,7 @@ def select_with_subagents(
     chosen = reader.passing(structs.replace(filters, after=None, before=None))
     if ids:
         named = np.zeros(catalog.size, bool)
-        named[[reader.slot(reader.resolve(one)) for one in ids]] = True
+        named[[reader.conv(reader.resolve(one)) for one in ids]] = True
         chosen = chosen & named
     if filters.after is not None or filters.before is not None:
         times = catalog.times()
@@ -60,13 +60,13 @@ def select_with_subagents(
     chosen = with_subagents(catalog, chosen) & reader.visible
     if deleted is not None:
         chosen = chosen & catalog.where(lambda labels: labels.deleted == deleted)
-    slots = np.flatnonzero(chosen)
-    return [reader.summarise(slot) for slot in slots[np.argsort(catalog.recency[slots])].tolist()]
+    convs = np.flatnonzero(chosen)
+    return [reader.summarise(conv) for conv in convs[np.argsort(catalog.recency[convs])].tolist()]
 
 
 def private_sessions(reader: Reader) -> list[Summary]:
     marked = reader.visible & reader.snapshot.catalog.where(lambda labels: labels.private)
-    return [reader.summarise(slot) for slot in np.flatnonzero(marked).tolist()]
+    return [reader.summarise(conv) for conv in np.flatnonzero(marked).tolist()]
 
 
 def delete_sessions(vault: Vault, ids: Sequence[str]) -> None:
@@ -74,12 +74,12 @@ def delete_sessions(vault: Vault, ids: Sequence[str]) -> None:
 
 
 def undelete_sessions(vault: Vault, ids: Sequence[str]) -> None:
-    def edit(draft: Transaction) -> None:
-        for tree in filter(None, (draft.existing(CONVERSATION + id) for id in ids)):
-            grave = admission.tombstone_in_force(draft, tree.key)
-            if grave and tombstones.is_unfinished(tree.head, grave.head):
+    def edit(transaction: Transaction) -> None:
+        for tree in filter(None, (transaction.existing(CONVERSATION + id) for id in ids)):
+            tombstone = admission.tombstone_in_force(transaction, tree.key)
+            if tombstone and tombstones.is_unfinished(tree.head, tombstone.head):
                 raise Refused(f"{tree.key[1:]} is partly purged already, and cannot be brought back.")
-            admission.revive(draft, tree, grave)
+            admission.revive(transaction, tree, tombstone)
 
     vault.commit(edit)
 
@@ -101,9 +101,9 @@ def purge_sessions(vault: Vault, ids: Sequence[str], task: Task) -> Purged:
 def purge_keys(vault: Vault, keys: Collection[str], task: Task) -> list[str]:
     """Remove these keys, of any name space, to the last byte. Returns the set-aside files removed."""
 
-    def begin(draft: Transaction) -> Collection[str]:
-        for tree in filter(None, map(draft.existing, keys)):
-            tombstones.begin_purge(draft, tree)
+    def begin(transaction: Transaction) -> Collection[str]:
+        for tree in filter(None, map(transaction.existing, keys)):
+            tombstones.begin_purge(transaction, tree)
         return keys
 
     try:
@@ -124,21 +124,21 @@ def _state_of_purge(vault: Vault, keys: Collection[str]) -> str:
     )
 
 
-def _drop(piece: Piece) -> None:
+def _drop(delta: Delta) -> None:
     return None
 
 
 def _mark(vault: Vault, ids: Sequence[str], mark: str, value: bool) -> None:
-    def edit(draft: Transaction) -> None:
-        for tree in filter(None, (draft.existing(CONVERSATION + id) for id in ids)):
-            _set(draft, tree, mark, value)
+    def edit(transaction: Transaction) -> None:
+        for tree in filter(None, (transaction.existing(CONVERSATION + id) for id in ids)):
+            _set(transaction, tree, mark, value)
 
     vault.commit(edit)
 
 
-def _set(draft: Transaction, tree: Tree, mark: str, value: bool) -> None:
+def _set(transaction: Transaction, tree: Tree, mark: str, value: bool) -> None:
     before: int = getattr(tree.head, mark)
     if (before > 0) != value:
         # Later than the mark that it replaces, even if that was set by a clock that runs ahead.
         moment = max(now(), abs(before) + 1)
-        draft.add(tree.amend(**{mark: moment if value else -moment}))
+        transaction.add(tree.amend(**{mark: moment if value else -moment}))

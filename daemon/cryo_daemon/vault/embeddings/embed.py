@@ -36,7 +36,7 @@ class EmbeddingCoverage(Struct):
 
 
 def embedding_coverage(vault: Vault, among: Array | None = None) -> EmbeddingCoverage:
-    """Of all conversations, or of those that `among` marks by slot."""
+    """Of all conversations, or of those that `among` marks by conversation number."""
     file = vector_file.vector_file_of(vault)
     placed, content = file.placed(vault.snapshot), file.content
     if among is not None:
@@ -123,15 +123,15 @@ def _embed_pending(vault: Vault, limit: int | None, task: Task, *, asked: bool) 
         while True:
             removals = file.removals
             placed = file.placed(vault.snapshot)
-            if not len(places := placed.pending):
+            if not len(docs := placed.pending):
                 file.keep_up()
                 return done
             if limit is not None:
                 if done >= limit:
                     return done
-                places = places[np.cumsum(placed.numbers[places] > 0) <= limit - done]
-            total = done + placed.count_messages(places)
-            for batch in np.split(places, range(_BATCH, len(places), _BATCH)):
+                docs = docs[np.cumsum(placed.numbers[docs] > 0) <= limit - done]
+            total = done + placed.count_messages(docs)
+            for batch in np.split(docs, range(_BATCH, len(docs), _BATCH)):
                 task.progress("Embedding", done, total)
                 is_reply = (placed.catalog.flags[batch] == MODEL).tolist()
                 most = [settings.reply_chunks if reply else settings.turn_chunks for reply in is_reply]
@@ -143,14 +143,12 @@ def _embed_pending(vault: Vault, limit: int | None, task: Task, *, asked: bool) 
                 done += placed.count_messages(batch)
 
 
-def _texts(placed: VectorMapping, places: Array) -> list[str]:
+def _texts(placed: VectorMapping, docs: Array) -> list[str]:
     """What was said, without tool traffic. Damaged text counts as none: `cryo verify` reports it."""
     texts = []
-    for (part, row), group in itertools.groupby(
-        map(placed.catalog.locate, places.tolist()), lambda at: at[:2]
-    ):
+    for (part, row), group in itertools.groupby(map(placed.catalog.locate, docs.tolist()), lambda at: at[:2]):
         try:
-            entries = part.piece(row).entries
+            entries = part.delta(row).entries
         except Damaged:
             entries = []
         for _, _, index in group:
@@ -160,21 +158,21 @@ def _texts(placed: VectorMapping, places: Array) -> list[str]:
 
 
 def _rows(
-    placed: VectorMapping, places: Array, embedded: list[list[tuple[int, bytes]]], header: Header
+    placed: VectorMapping, docs: Array, embedded: list[list[tuple[int, bytes]]], header: Header
 ) -> Rows:
     catalog = placed.catalog
-    slots, owner_of = np.unique(catalog.slot_of[places], return_inverse=True)
+    convs, owner_of = np.unique(catalog.conv_of[docs], return_inverse=True)
     owners = []
-    for slot in slots.tolist():
-        key, title, _ = catalog.describe(slot)
-        owners.append(Owner(key, catalog.arrived.item(slot), title_checksum(title)))
+    for conv in convs.tolist():
+        key, title, _ = catalog.describe(conv)
+        owners.append(Owner(key, catalog.arrived.item(conv), title_checksum(title)))
     messages = [chunks or [(NOTHING, bytes(header.width))] for chunks in embedded]
     counts = list(map(len, messages))
     starts, bits = zip(*itertools.chain.from_iterable(messages), strict=True)
     return Rows(
         owners,
         np.repeat(owner_of, counts),
-        np.repeat(placed.numbers[places], counts),
+        np.repeat(placed.numbers[docs], counts),
         np.array(starts),
         np.frombuffer(b"".join(bits), np.uint8).reshape(-1, header.width).T,
     )

@@ -36,8 +36,8 @@ def has_model_libraries() -> bool:
 
 
 def has_model(vault: Vault) -> bool:
-    place = model_folder(vault)
-    return all((place / name).is_file() for name in model_settings(vault).pins)
+    doc = model_folder(vault)
+    return all((doc / name).is_file() for name in model_settings(vault).pins)
 
 
 def fetch_model(
@@ -47,21 +47,21 @@ def fetch_model(
     chosen = model_settings(vault)
     if into and chosen.folder and into.resolve() != model_folder(vault).resolve():
         raise BadInput(f"{vault.settings.path} sets meaning.folder. Change that, or leave out --model-dir.")
-    place = into or model_folder(vault)
-    lacking = {name: pin for name, pin in chosen.pins.items() if force or not (place / name).is_file()}
+    doc = into or model_folder(vault)
+    lacking = {name: pin for name, pin in chosen.pins.items() if force or not (doc / name).is_file()}
     for done, (name, pin) in enumerate(lacking.items()):
         task.progress(f"Fetching {chosen.model}", done, len(lacking))
-        in_worker(_download, chosen, name, pin, place, force, task=task)
+        in_worker(_download, chosen, name, pin, doc, force, task=task)
     for name, pin in chosen.pins.items():
-        checked_sha256(place / name, pin)
+        checked_sha256(doc / name, pin)
     if into:
         with files.explaining(vault.disk):
             files.replace(vault.disk, _POINTER, [chosen.model.encode(), b"\n", os.fsencode(into)])
-    return place, bool(lacking)
+    return doc, bool(lacking)
 
 
 def _download(
-    host: object, chosen: MeaningSettings, name: str, pin: str | None, place: Path, force: bool
+    host: object, chosen: MeaningSettings, name: str, pin: str | None, doc: Path, force: bool
 ) -> None:
     import tempfile
 
@@ -71,17 +71,17 @@ def _download(
     except ImportError:
         raise Refused(NOT_INSTALLED) from None
     try:
-        (place / name).parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=place) as scratch:
+        (doc / name).parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=doc) as scratch:
             got = hf_hub_download(
                 chosen.model, name, revision=chosen.wanted_revision, local_dir=scratch, force_download=force
             )
             if pin not in (None, digest := checked_sha256(Path(got), None)):
                 raise ValueError(f"its SHA-256 is {digest}, not {pin}")
-            os.replace(got, place / name)
+            os.replace(got, doc / name)
     except Exception as error:  # Its HTTP library's failures come through as they are.
         cause = str(error).strip().partition("\n")[0]
         raise Refused(
             f"Cannot fetch {name} of {chosen.model} from Hugging Face: {cause}\n"
-            f"A copy of that file will do too, at {place / name}"
+            f"A copy of that file will do too, at {doc / name}"
         ) from None

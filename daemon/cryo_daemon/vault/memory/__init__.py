@@ -14,7 +14,7 @@ SPACES = (MEMORY, AUDIT)
 
 
 def has_memories(snapshot: Snapshot) -> bool:
-    return any(key.startswith(SPACES) for key in snapshot.tail.by_key) or any(
+    return any(key.startswith(SPACES) for key in snapshot.memtable.by_key) or any(
         labels.space in SPACES for segment in snapshot.segments for labels in segment.table.labels
     )
 

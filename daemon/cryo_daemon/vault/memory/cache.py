@@ -20,7 +20,7 @@ class MemoryCache:
     """Following a commit costs only what the log holds."""
 
     def __init__(self) -> None:
-        self.ledger = RecordIndex()
+        self.index = RecordIndex()
         self.pages: dict[str, AuditPage] = {}
         # The hashes of the events that no other follows.
         self.tips: set[str] = set()
@@ -29,12 +29,12 @@ class MemoryCache:
         self._followed: set[str] = set()
         self._revisions: dict[str, int] = {}
         self._segments: tuple[Segment, ...] = ()
-        # For each of those: the revision and row of each key's latest piece.
+        # For each of those: the revision and row of each key's latest delta.
         self._rows: dict[Segment, dict[str, tuple[int, int]]] = {}
-        self._tail: object = None
+        self._memtable: object = None
 
     def follow(self, snapshot: Snapshot) -> "MemoryCache":
-        """This mirror, brought up to a later snapshot; or a new one, if anything has been taken out."""
+        """This cache, brought up to a later snapshot; or a new one, if anything has been taken out."""
         changed: dict[str, tuple[int, Head | tuple[Segment, int]]] = {}
 
         def offer(key: str, revision: int, head: Head | tuple[Segment, int]) -> None:
@@ -50,11 +50,11 @@ class MemoryCache:
             for segment in (segment for segment in snapshot.segments if segment not in known):
                 for key, (revision, row) in self._rows[segment].items():
                     offer(key, revision, (segment, row))
-        if snapshot.tail is not self._tail:
-            self._tail = snapshot.tail
-            for key, pieces in snapshot.tail.by_key.items():
-                if self._revisions.get(key) != pieces[-1].head.revision and key.startswith(SPACES):
-                    offer(key, pieces[-1].head.revision, pieces[-1].head)
+        if snapshot.memtable is not self._memtable:
+            self._memtable = snapshot.memtable
+            for key, deltas in snapshot.memtable.by_key.items():
+                if self._revisions.get(key) != deltas[-1].head.revision and key.startswith(SPACES):
+                    offer(key, deltas[-1].head.revision, deltas[-1].head)
         self._take(changed)
         return self
 
@@ -72,18 +72,18 @@ class MemoryCache:
                 records.append(state)
             elif isinstance(state, AuditPage):
                 self._take_page(key, state)
-            elif key[1:] in self.ledger.records and key.startswith(MEMORY):
+            elif key[1:] in self.index.records and key.startswith(MEMORY):
                 gone.add(key[1:])
-        # A ledger can unlearn neither a record nor, after a redaction, its words.
-        known = self.ledger.records
+        # A record index can unlearn neither a record nor, after a redaction, its words.
+        known = self.index.records
         if gone or any(
             record.redacted and record.summary != known.get(record.id, record).summary for record in records
         ):
             latest = known | {record.id: record for record in records}
-            self.ledger = RecordIndex(record for id, record in latest.items() if id not in gone)
+            self.index = RecordIndex(record for id, record in latest.items() if id not in gone)
             return
         for record in sorted(records, key=lambda record: record.recorded_at):
-            self.ledger.put(record)
+            self.index.put(record)
 
     def _decoded(
         self, changed: dict[str, tuple[int, Head | tuple[Segment, int]]]
@@ -93,7 +93,7 @@ class MemoryCache:
             self.damage.pop(key, None)
             state = None
             try:
-                head = where if isinstance(where, Head) else where[0].piece(where[1]).head
+                head = where if isinstance(where, Head) else where[0].delta(where[1]).head
             except Damaged as damage:
                 self.damage[key] = f"{damage}; it holds {'audit events' if key[0] == AUDIT else key[1:]}"
             else:

@@ -64,15 +64,15 @@ def drill(reader: Reader, id: str) -> Drilled | None:
     audience = reader.audience
     if audience.masked and len(id) < _MIN_ID_FROM_A_CLIENT_LENGTH:
         return None
-    with repository_of(reader.vault).view(reader) as mirror:
+    with repository_of(reader.vault).view(reader) as cache:
         try:
-            record = mirror.ledger.find(id, Actor(Tier.T2, audience.project or "", bool(audience.project)))
+            record = cache.index.find(id, Actor(Tier.T2, audience.project or "", bool(audience.project)))
         except Missing:
             return None
         # Nothing in a drill says how far to trust a text, so it gives a model only what has been admitted.
         if audience.masked and (record.admitted_at is None or record.rejected_at is not None):
             return None
-        cited = [citation for one in _behind(mirror.ledger, record) for citation in one.cites]
+        cited = [citation for one in _behind(cache.index, record) for citation in one.cites]
     excerpts = []
     for session, numbers in locate(reader, cited).items():
         order = np.array(numbers)
@@ -81,10 +81,10 @@ def drill(reader: Reader, id: str) -> Drilled | None:
     return Drilled(Recollection(record.id, text, record.recorded_at // SECOND), excerpts)
 
 
-def _behind(ledger: RecordIndex, record: Record) -> list[Record]:
+def _behind(index: RecordIndex, record: Record) -> list[Record]:
     found, seen = [record], {record.id}
     for one in found:
-        for other in (*filter(None, map(ledger.records.get, one.sources)), *ledger.duplicates(one.id)):
+        for other in (*filter(None, map(index.records.get, one.sources)), *index.duplicates(one.id)):
             # A less trusted duplicate does not get to say where this came from.
             if other.id not in seen and other.tier <= record.tier:
                 seen.add(other.id)

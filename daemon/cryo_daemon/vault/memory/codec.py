@@ -38,19 +38,19 @@ class AuditPage(Struct, frozen=True):
 RECORD, PAGE = msgspec.json.Decoder(Record), msgspec.json.Decoder(AuditPage)
 
 
-def write(draft: Transaction, record: Record, payload: str, masked: Callable[[str], str]) -> None:
+def write(transaction: Transaction, record: Record, payload: str, masked: Callable[[str], str]) -> None:
     """`payload` is used only for a record that is new."""
-    tree = draft.tree(MEMORY + record.id)
+    tree = transaction.tree(MEMORY + record.id)
     state = msgspec.json.encode(record).decode()
     standing = _ADMITTED if record.admitted_at is not None and record.rejected_at is None else None
     if tree.exists:
-        draft.add(tree.amend(metadata_json=state, model=standing))
+        transaction.add(tree.amend(metadata_json=state, model=standing))
         return
     entries = [Message("user", masked(record.summary)), Message("tool", payload, hidden=True, echo=True)]
     session = Session(
         source=record.layer, model=standing, project=record.project, metadata_json=state, messages=entries
     )
-    draft.add(tree.extend(Copy.of(session)))
+    transaction.add(tree.extend(Copy.of(session)))
 
 
 def was_admitted(labels: Labels) -> bool:
@@ -62,10 +62,10 @@ def payload_of(snapshot: Snapshot, id: str, on_damage: OnDamage) -> str:
     return "".join(entry.content for _, entry in found.entries([PAYLOAD_NUMBER])) if found else ""
 
 
-def extend_page(draft: Transaction, key: str, page: AuditPage, lines: Sequence[str]) -> None:
+def extend_page(transaction: Transaction, key: str, page: AuditPage, lines: Sequence[str]) -> None:
     entries = [Message("system", line, hidden=True, echo=True) for line in lines]
     session = Session(metadata_json=msgspec.json.encode(page).decode(), messages=entries)
-    draft.add(draft.tree(key).extend(Copy.of(session)))
+    transaction.add(transaction.tree(key).extend(Copy.of(session)))
 
 
 def lines_of(snapshot: Snapshot, key: str, on_damage: OnDamage) -> list[str]:

@@ -24,23 +24,23 @@ _MAX_WAKING_SECONDS = 6 * 3600.0
 
 def end_session(vault: Vault, actor: Actor) -> dict[str, Any]:
     """Requests that come before the run has begun share it."""
-    bank = repository_of(vault)
+    repository = repository_of(vault)
 
     def ask(change: Change) -> str:
-        run_id, may_admit = bank.dream_wanted or (str(uuid.uuid4()), False)
+        run_id, may_admit = repository.dream_wanted or (str(uuid.uuid4()), False)
         # What an untrusted caller sets off must not end in a fact.
-        bank.dream_wanted = run_id, may_admit or may(actor.tier, Operation.PROPOSE, "semantic")
+        repository.dream_wanted = run_id, may_admit or may(actor.tier, Operation.PROPOSE, "semantic")
         change.events.append(
             Event(iso(change.now), "session_end", actor.tier.name, "enqueued", ids=(run_id,))
         )
         return run_id
 
-    return {"enqueued": True, "dream_run_id": bank.change(actor, ask)}
+    return {"enqueued": True, "dream_run_id": repository.change(actor, ask)}
 
 
 def dream_now(vault: Vault, task: Task, *, force: bool) -> consolidation.DreamReport:
-    bank = repository_of(vault)
-    if not force and (wait := _rest_left(bank)) > 0:
+    repository = repository_of(vault)
+    if not force and (wait := _rest_left(repository)) > 0:
         raise Denied(
             f"Dream ran lately, and rests for {wait:.0f} s more.", "--force runs it now.", code="RATE_LIMIT"
         )
@@ -49,45 +49,54 @@ def dream_now(vault: Vault, task: Task, *, force: bool) -> consolidation.DreamRe
 
 def maintain(vault: Vault, task: Task) -> float:
     """Do what is due. Returns the seconds until more will be."""
-    bank = repository_of(vault)
-    if bank.unsaved_since is not None and time.monotonic() >= bank.unsaved_since + _SAVE_AFTER_SECONDS:
-        bank.save()
-    if _until_dream(bank) <= 0:
-        _run(vault, task, may_admit=bank.dream_wanted is None)
-    waits = [_until_dream(bank)]
-    if bank.unsaved_since is not None:
-        waits.append(bank.unsaved_since + _SAVE_AFTER_SECONDS - time.monotonic())
+    repository = repository_of(vault)
+    if (
+        repository.unsaved_since is not None
+        and time.monotonic() >= repository.unsaved_since + _SAVE_AFTER_SECONDS
+    ):
+        repository.save()
+    if _until_dream(repository) <= 0:
+        _run(vault, task, may_admit=repository.dream_wanted is None)
+    waits = [_until_dream(repository)]
+    if repository.unsaved_since is not None:
+        waits.append(repository.unsaved_since + _SAVE_AFTER_SECONDS - time.monotonic())
     return max(0.0, min(waits))
 
 
-def _rest_left(bank: MemoryRepository) -> float:
+def _rest_left(repository: MemoryRepository) -> float:
     return (
-        0 if bank.dreamt_at is None else bank.dreamt_at + bank.settings.dream_apart_seconds - time.monotonic()
+        0
+        if repository.dreamt_at is None
+        else repository.dreamt_at + repository.settings.dream_apart_seconds - time.monotonic()
     )
 
 
-def _until_dream(bank: MemoryRepository) -> float:
-    if bank.dream_wanted:
-        return _rest_left(bank)
-    due = bank.used_at + bank.settings.dream_idle_seconds
-    if bank.dreamt_at is not None and not bank.changed_since_dream:
-        due = max(due, bank.dreamt_at + _MAX_WAKING_SECONDS)
-    return max(due - time.monotonic(), _rest_left(bank))
+def _until_dream(repository: MemoryRepository) -> float:
+    if repository.dream_wanted:
+        return _rest_left(repository)
+    due = repository.used_at + repository.settings.dream_idle_seconds
+    if repository.dreamt_at is not None and not repository.changed_since_dream:
+        due = max(due, repository.dreamt_at + _MAX_WAKING_SECONDS)
+    return max(due - time.monotonic(), _rest_left(repository))
 
 
 def _run(vault: Vault, task: Task, *, may_admit: bool) -> consolidation.DreamReport:
-    bank = repository_of(vault)
-    with bank.turn:
-        run_id, is_trusted = bank.dream_wanted or (str(uuid.uuid4()), False)
+    repository = repository_of(vault)
+    with repository.turn:
+        run_id, is_trusted = repository.dream_wanted or (str(uuid.uuid4()), False)
         may_admit |= is_trusted
         # A run that may not admit leaves that to the next.
-        bank.dream_wanted, bank.dreamt_at, bank.changed_since_dream = None, time.monotonic(), not may_admit
-    bank.save()
-    with bank.view() as mirror:
-        records = list(mirror.ledger.records.values())
+        repository.dream_wanted, repository.dreamt_at, repository.changed_since_dream = (
+            None,
+            time.monotonic(),
+            not may_admit,
+        )
+    repository.save()
+    with repository.view() as cache:
+        records = list(cache.index.records.values())
     groups, masked = consolidation.topics_in(records, now()), masker(vault)
     task.check()
-    dreamt = bank.change(
+    dreamt = repository.change(
         consolidation.DREAMER,
         lambda change: consolidation.dream(change, groups, run_id, masked, may_admit=may_admit),
     )

@@ -43,9 +43,9 @@ def embedded(vault: Vault, records: Sequence[Record]) -> list[Record]:
 
 def catch_up(vault: Vault, task: Task) -> None:
     """Embed the records that were written without the model, or under another."""
-    bank, name = repository_of(vault), model_name(vault)
-    with bank.view() as mirror:
-        pending = [r for r in mirror.ledger.records.values() if r.is_open and r.vector_model != name]
+    repository, name = repository_of(vault), model_name(vault)
+    with repository.view() as cache:
+        pending = [r for r in cache.index.records.values() if r.is_open and r.vector_model != name]
     for start in range(0, len(pending), _BATCH):
         task.check()
         batch = embedded(vault, pending[start : start + _BATCH])
@@ -58,7 +58,7 @@ def catch_up(vault: Vault, task: Task) -> None:
                 if stored := change.get(record.id):
                     change.amend(stored, vector=record.vector, vector_model=name)
 
-        bank.change(OPERATOR, keep)
+        repository.change(OPERATOR, keep)
 
 
 def _embed(vault: Vault, texts: Sequence[str], *, as_queries: bool) -> list[bytes]:

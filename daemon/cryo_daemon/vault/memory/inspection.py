@@ -49,10 +49,8 @@ def list_memories(
     reader: Reader, project: str | None, layers: Sequence[Layer], everything: bool, holding: str = ""
 ) -> list[Record]:
     """The oldest first. `holding` are words, or parts of words, that the summary must all have."""
-    with repository_of(reader.vault).view(reader) as mirror:
-        records = (
-            list(mirror.ledger.records.values()) if project is None else mirror.ledger.of_project(project)
-        )
+    with repository_of(reader.vault).view(reader) as cache:
+        records = list(cache.index.records.values()) if project is None else cache.index.of_project(project)
     wanted = words.fold(holding).split()
     return [
         record
@@ -64,11 +62,11 @@ def list_memories(
 
 
 def history_of(reader: Reader, id: str) -> MemoryHistory:
-    with repository_of(reader.vault).view(reader) as mirror:
-        ledger = mirror.ledger
-        record = ledger.find(id, OPERATOR)
-        duplicates, earlier = ledger.duplicates(record.id), ledger.earlier(record)
-        sources = [ledger.records[id] for id in record.sources if id in ledger.records]
+    with repository_of(reader.vault).view(reader) as cache:
+        index = cache.index
+        record = index.find(id, OPERATOR)
+        duplicates, earlier = index.duplicates(record.id), index.earlier(record)
+        sources = [index.records[id] for id in record.sources if id in index.records]
     cited = citations.locate(reader, record.cites)
     addresses = [f"{session}#{number}" for session, numbers in cited.items() for number in numbers]
     payload = codec.payload_of(reader.vault.snapshot, record.id, reader.note)
@@ -77,9 +75,9 @@ def history_of(reader: Reader, id: str) -> MemoryHistory:
 
 
 def admission_obstacles(reader: Reader, records: Sequence[Record]) -> list[str | None]:
-    bank = repository_of(reader.vault)
-    with bank.view() as mirror:
-        judge = Change(mirror.ledger, bank.settings, OPERATOR, now())
+    repository = repository_of(reader.vault)
+    with repository.view() as cache:
+        judge = Change(cache.index, repository.settings, OPERATOR, now())
         return [judge.obstacle(record) if record.awaits_review else None for record in records]
 
 
@@ -133,31 +131,31 @@ def export_graph(
         raise Malformed("limit must be at least 1.")
     for layer in layers:
         gate(actor.tier, Operation.READ, layer)
-    bank, project, masked = (
+    repository, project, masked = (
         repository_of(reader.vault),
         actor.project_for(scope.project),
         masker(reader.vault),
     )
-    with bank.view(reader) as mirror:
-        records = graph.choose(mirror.ledger, project, scope.agent_class_visibility, layers, include)
+    with repository.view(reader) as cache:
+        records = graph.choose(cache.index, project, scope.agent_class_visibility, layers, include)
         chosen = records[-min(limit, graph.MAX_NODES) :]
-        edges = graph.edges_of(mirror.ledger, chosen, include)
+        edges = graph.edges_of(cache.index, chosen, include)
 
     def shown(record: Record) -> str:
         reader.task.check()
         may_read = not record.is_withheld or may(actor.tier, Operation.REVIEW, record.layer)
         return masked(record.summary) if may_read else "[withheld]"
 
-    bank.note(actor, "graph_export", "ok", project)
+    repository.note(actor, "graph_export", "ok", project)
     return graph.render(graph.document(chosen, edges, project, len(records), include, shown, now()), format)
 
 
 def audit_log(reader: Reader) -> tuple[list[str], list[str], list[str]]:
     """Its lines in order of time, the hashes of its last ones, and where the chain is broken."""
-    bank = repository_of(reader.vault)
-    bank.save()
-    with bank.turn, bank.view(reader) as mirror:
-        pages, tips, snapshot = dict(mirror.pages), sorted(mirror.tips), reader.vault.snapshot
+    repository = repository_of(reader.vault)
+    repository.save()
+    with repository.turn, repository.view(reader) as cache:
+        pages, tips, snapshot = dict(cache.pages), sorted(cache.tips), reader.vault.snapshot
     lines = [line for key in pages for line in codec.lines_of(snapshot, key, reader.note)]
     lines.sort(key=lambda line: (audit.parse_event(line).time, line))
     return lines, tips, audit.breaks(lines, (page.tip for page in pages.values()))

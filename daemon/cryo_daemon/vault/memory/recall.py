@@ -65,12 +65,12 @@ def recall_memories(
 ) -> dict[str, Any]:
     applied, question = max(1, min(k, MAX_RECORDS)), _checked(actor, asked)
     ranked, explanation = _rank(reader, actor, question, applied, explain)
-    kept, slots = token_budget.compose(_masked(reader, ranked[:applied]), now())
+    kept, convs = token_budget.compose(_masked(reader, ranked[:applied]), now())
     cut = max(0, len(ranked) - applied)
     reply = {
         "records": _given(reader, actor, "recall", question, kept),
-        "slot_breakdown": slots,
-        "total_tokens": sum(slots.values()),
+        "slot_breakdown": convs,
+        "total_tokens": sum(convs.values()),
         "evicted_count": len(ranked) - cut - len(kept),
         "budget": {
             "total_cap": token_budget.TOTAL_CAP,
@@ -137,11 +137,11 @@ def _rank(
         return question.admits(record, moment)
 
     def first_admitted(ids: Iterator[str]) -> list[Record]:
-        return list(itertools.islice(filter(admits, filter(None, map(ledger.records.get, ids))), fetched))
+        return list(itertools.islice(filter(admits, filter(None, map(index.records.get, ids))), fetched))
 
-    with repository_of(vault).view(reader) as mirror:
-        ledger = mirror.ledger
-        near = ledger.nearest(project, embed.model_name(vault), vector, _RELATED_COSINE) if vector else []
+    with repository_of(vault).view(reader) as cache:
+        index = cache.index
+        near = index.nearest(project, embed.model_name(vault), vector, _RELATED_COSINE) if vector else []
         arms = {
             "bm25": first_admitted(_best_first(catalog, scores)),
             "dense": first_admitted(id for id, _ in near),
@@ -150,8 +150,8 @@ def _rank(
         matches = len(arms["bm25"])
         words_weight = 2 - matches / np.count_nonzero(among) if 0 < matches < fetched else 1
         weights = {"bm25": round(float(words_weight), 4), "dense": 1.0, "graph": 1.0}
-        arms["graph"] = rank_fusion.by_links(ledger, rank_fusion.fuse(arms, weights), admits)
-        explanation = _census(reader, ledger, actor, question, moment) if explain else {}
+        arms["graph"] = rank_fusion.by_links(index, rank_fusion.fuse(arms, weights), admits)
+        explanation = _census(reader, index, actor, question, moment) if explain else {}
     ranked = rank_fusion.fuse(arms, weights)
     if explain:
         explanation["arms"] = dict.fromkeys(arms, "on") | ({} if vector else {"dense": "off"})
@@ -160,7 +160,7 @@ def _rank(
 
 
 def _by_words(reader: Reader, among: Array, text: str) -> Array:
-    """By slot."""
+    """By conversation number."""
     if not among.any():
         return np.zeros(len(among), np.float32)
     terms = query.parse(text).terms
@@ -181,17 +181,17 @@ def _by_words(reader: Reader, among: Array, text: str) -> Array:
 
 def _best_first(catalog: Catalog, scores: Array) -> Iterator[str]:
     """Ids; of equals, the newest first."""
-    slots = np.flatnonzero(scores > 0)
-    slots = slots[np.lexsort((-catalog.arrived[slots], -scores[slots]))]
-    for start in range(0, len(slots), 64):
-        yield from (key[1:] for key in catalog.keys(slots[start : start + 64]))
+    convs = np.flatnonzero(scores > 0)
+    convs = convs[np.lexsort((-catalog.arrived[convs], -scores[convs]))]
+    for start in range(0, len(convs), 64):
+        yield from (key[1:] for key in catalog.keys(convs[start : start + 64]))
 
 
 def _census(
-    reader: Reader, ledger: RecordIndex, actor: Actor, question: MemoryQuery, moment: int
+    reader: Reader, index: RecordIndex, actor: Actor, question: MemoryQuery, moment: int
 ) -> dict[str, Any]:
     """Why a recall may be empty: how many records each filter took away, whatever their words."""
-    known = [record for record in ledger.records.values() if actor.reaches(record.project)]
+    known = [record for record in index.records.values() if actor.reaches(record.project)]
     in_scope = [record for record in known if question.in_scope(record)]
     model = embed.model_name(reader.vault)
     return {
@@ -203,7 +203,7 @@ def _census(
             "active": sum(record.status == "active" for record in known),
             "embedded": sum(record.vector_model == model for record in known),
         },
-        "project_keys_present": [project for project in ledger.projects if actor.reaches(project)],
+        "project_keys_present": [project for project in index.projects if actor.reaches(project)],
     }
 
 

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from cryo_daemon.store.conversation import Conversation
-from cryo_daemon.store.records import MEMORY, Piece
+from cryo_daemon.store.records import MEMORY, Delta
 from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
@@ -76,10 +76,10 @@ class MemoryText(Struct, frozen=True):
 def every_text(memory: Conversation) -> list[MemoryText]:
     """Those of its heads, the latest first. They differ only after a redaction that was interrupted."""
     payload = "".join(entry.content for _, entry in memory.entries([codec.PAYLOAD_NUMBER]))
-    pieces = filter(None, map(memory.read, sorted(memory.spans, key=lambda span: -span.revision)))
+    deltas = filter(None, map(memory.read, sorted(memory.spans, key=lambda span: -span.revision)))
     return list(
         dict.fromkeys(
-            MemoryText.of(codec.RECORD.decode(piece.head.metadata_json), payload) for piece in pieces
+            MemoryText.of(codec.RECORD.decode(delta.head.metadata_json), payload) for delta in deltas
         )
     )
 
@@ -97,7 +97,7 @@ def replace_texts(
             change.log("redact", "redacted", records)
 
     with vault.rewrites.foreground(task):
-        # First, because every later change writes the whole record again, as the bank has it.
+        # First, because every later change writes the whole record again, as the repository has it.
         repository_of(vault).change(OPERATOR, decide)
         masked = masker(vault)
         revise = _Rewording({MEMORY + id: (words, masked(words.summary)) for id, words in by_id.items()})
@@ -108,13 +108,13 @@ class _Rewording(Struct):
     # By key: the words, and the summary as it is indexed.
     by_key: dict[str, tuple[MemoryText, str]]
 
-    def __call__(self, piece: Piece) -> Piece:
-        words, indexed = self.by_key[piece.key]
-        record = structs.replace(codec.RECORD.decode(piece.head.metadata_json), **words.fields)
-        head = structs.replace(piece.head, metadata_json=msgspec.json.encode(record).decode())
+    def __call__(self, delta: Delta) -> Delta:
+        words, indexed = self.by_key[delta.key]
+        record = structs.replace(codec.RECORD.decode(delta.head.metadata_json), **words.fields)
+        head = structs.replace(delta.head, metadata_json=msgspec.json.encode(record).decode())
         contents = {codec.SUMMARY_NUMBER: indexed, codec.PAYLOAD_NUMBER: words.payload}
         entries = [
             structs.replace(entry, content=contents[number])
-            for number, entry in enumerate(piece.entries, piece.first)
+            for number, entry in enumerate(delta.entries, delta.first)
         ]
-        return Piece(piece.key, head, piece.first, entries)
+        return Delta(delta.key, head, delta.first, entries)

@@ -1,6 +1,6 @@
 """A vault's memory: the one way to read it and the one way to change it.
 
-- The mirror only ever shows what is durable. Changes take turns, so each decides on all before it.
+- The cache only ever shows what is durable. Changes take turns, so each decides on all before it.
 - A change, and the audit events that tell of it, are one commit.
 - Reading costs no write. Its events and access counts wait, and a crash loses at most a minute of them.
 - Whoever holds `view` must not call the store: a commit takes the two locks in the other order.
@@ -42,7 +42,7 @@ _MAX_WAITING = 100_000
 
 class MemoryRepository:
     def __init__(self, vault: Vault) -> None:
-        # The vault keeps its bank alive, and not the reverse.
+        # The vault keeps its repository alive, and not the reverse.
         self.vault: Vault = weakref.proxy(vault)
         # Held for the whole of a change, and by whatever must see no change between two of its own.
         self.turn = threading.RLock()
@@ -54,7 +54,7 @@ class MemoryRepository:
         # The run that a `session_end` has asked for, and whether any who asked may propose.
         self.dream_wanted: tuple[str, bool] | None = None
         self._lock = threading.RLock()
-        self._mirror = MemoryCache()
+        self._cache = MemoryCache()
         self._page = ""
         self._events: list[Event] = []
         self._accesses: list[tuple[str, int]] = []
@@ -67,11 +67,11 @@ class MemoryRepository:
     def view(self, reader: Reader | None = None) -> Iterator[MemoryCache]:
         """The reader, if any, hears of records that are damaged."""
         with self._lock:
-            self._mirror = self._mirror.follow(self.vault.snapshot)
+            self._cache = self._cache.follow(self.vault.snapshot)
             if reader:
-                for damage in self._mirror.damage.values():
+                for damage in self._cache.damage.values():
                     reader.note(damage)
-            yield self._mirror
+            yield self._cache
 
     def change(
         self, actor: Actor, decide: Callable[[Change], T], also: Callable[[Transaction], None] | None = None
@@ -80,24 +80,24 @@ class MemoryRepository:
         rules, masked = self.settings, masking.masker(self.vault)
         told = 0
 
-        def edit(draft: Transaction) -> T:
+        def edit(transaction: Transaction) -> T:
             nonlocal told
-            with self.view() as mirror:
-                made = Change(mirror.ledger, rules, actor, now())
+            with self.view() as cache:
+                made = Change(cache.index, rules, actor, now())
                 result = decide(made)
                 for record in made.records.values():
-                    codec.write(draft, record, made.payloads.get(record.id, ""), masked)
+                    codec.write(transaction, record, made.payloads.get(record.id, ""), masked)
                 told = len(self._events)
                 # The log's hashes keep it from being redacted later.
                 fresh = [
                     structs.replace(one, reason=one.reason and masked(one.reason)) for one in made.events
                 ]
                 if events := [*self._events, *fresh]:
-                    self._append(draft, mirror, events)
+                    self._append(transaction, cache, events)
                 if actor is not DREAMER and made.events:
                     self.used_at, self.changed_since_dream = time.monotonic(), True
             if also:
-                also(draft)
+                also(transaction)
             return result
 
         with self.turn:
@@ -144,10 +144,10 @@ class MemoryRepository:
                     del self._accesses[:counted]
                     self.unsaved_since = time.monotonic() if self._accesses or self._events else None
 
-    def _append(self, draft: Transaction, mirror: MemoryCache, events: list[Event]) -> None:
-        lines = audit.chained(events, mirror.tips)
-        page = mirror.pages.get(self._page)
-        if page is None or page.count >= _PAGE_EVENTS or mirror.tips != {page.tip}:
-            self._page, page = AUDIT + os.urandom(12).hex(), AuditPage(tuple(sorted(mirror.tips)), "", 0)
+    def _append(self, transaction: Transaction, cache: MemoryCache, events: list[Event]) -> None:
+        lines = audit.chained(events, cache.tips)
+        page = cache.pages.get(self._page)
+        if page is None or page.count >= _PAGE_EVENTS or cache.tips != {page.tip}:
+            self._page, page = AUDIT + os.urandom(12).hex(), AuditPage(tuple(sorted(cache.tips)), "", 0)
         grown = AuditPage(page.previous, audit.hash_of(lines[-1]), page.count + len(lines))
-        codec.extend_page(draft, self._page, grown, lines)
+        codec.extend_page(transaction, self._page, grown, lines)

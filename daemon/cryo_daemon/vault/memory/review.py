@@ -25,9 +25,9 @@ def review_memories(
     """All of them, or none. A rejection also falls on the facts that Dream made of a record."""
 
     def decide(change: Change) -> list[Record]:
-        records = {record.id: record for record in (change.ledger.find(id, actor) for id in ids)}
+        records = {record.id: record for record in (change.index.find(id, actor) for id in ids)}
         if not accept:
-            everything = change.ledger.records.values()
+            everything = change.index.records.values()
             records |= {one.id: one for one in everything if one.is_open and _digests(one, records)}
         return [change.review(change.latest(one), accept=accept, reason=reason) for one in records.values()]
 
@@ -36,19 +36,19 @@ def review_memories(
 
 def memories_to_forget(vault: Vault, actor: Actor, id: str) -> list[Record]:
     """The record, then the others that hold its words and would go with it."""
-    with repository_of(vault).view() as mirror:
-        return _holders(mirror.ledger, actor, id)
+    with repository_of(vault).view() as cache:
+        return _holders(cache.index, actor, id)
 
 
 def derived_memories(reader: Reader, doomed: Sequence[Record]) -> dict[str, list[str]]:
     """By id: the later revisions that would stay, with the free keys that their payloads took over."""
     ids = {record.id for record in doomed}
-    with repository_of(reader.vault).view() as mirror:
-        ledger = mirror.ledger
+    with repository_of(reader.vault).view() as cache:
+        index = cache.index
         later = [
             record.id
-            for record in ledger.of_project(doomed[0].project)
-            if record.id not in ids and any(earlier.id in ids for earlier in ledger.earlier(record))
+            for record in index.of_project(doomed[0].project)
+            if record.id not in ids and any(earlier.id in ids for earlier in index.earlier(record))
         ]
 
     def free_items(id: str) -> list[tuple[str, Any]]:
@@ -61,19 +61,19 @@ def derived_memories(reader: Reader, doomed: Sequence[Record]) -> dict[str, list
 
 
 def forget_memory(vault: Vault, actor: Actor, id: str, reason: str, task: Task) -> list[Record]:
-    """Audit it, then remove the bytes. If that is interrupted, upkeep finishes it."""
+    """Audit it, then remove the bytes. If that is interrupted, maintenance finishes it."""
     if not reason.strip():
         raise Malformed("Forgetting needs a reason, for the audit log.")
     records: list[Record] = []
 
     def decide(change: Change) -> None:
-        records.extend(_holders(change.ledger, actor, id))
+        records.extend(_holders(change.index, actor, id))
         change.log("forget", "erased", records, reason)
 
-    def bury(draft: Transaction) -> None:
+    def bury(transaction: Transaction) -> None:
         # With the audit event, so that the log never tells of a memory that is still to be found.
         for record in records:
-            tombstones.begin_purge(draft, draft.tree(MEMORY + record.id))
+            tombstones.begin_purge(transaction, transaction.tree(MEMORY + record.id))
 
     repository_of(vault).change(actor, decide, bury)
     delete.purge_keys(vault, [MEMORY + record.id for record in records], task)
@@ -81,17 +81,17 @@ def forget_memory(vault: Vault, actor: Actor, id: str, reason: str, task: Task) 
         return records
 
 
-def _holders(ledger: RecordIndex, actor: Actor, id: str) -> list[Record]:
-    record = ledger.find(id, actor)
+def _holders(index: RecordIndex, actor: Actor, id: str) -> list[Record]:
+    record = index.find(id, actor)
     gate(actor.tier, Operation.FORGET, record.layer)
     # An edit that never took its predecessor's place does not take that along.
     history = [record]
-    for earlier in ledger.earlier(record):
+    for earlier in index.earlier(record):
         if earlier.closure and earlier.closure.superseded_by in {one.id for one in history}:
             history.append(earlier)
-    doomed = {one.id: one for revision in history for one in (revision, *ledger.duplicates(revision.id))}
+    doomed = {one.id: one for revision in history for one in (revision, *index.duplicates(revision.id))}
     lineage = set(doomed)
-    for other in sorted(ledger.of_project(record.project), key=age_order):
+    for other in sorted(index.of_project(record.project), key=age_order):
         if is_later := other.revises in lineage:
             lineage.add(other.id)
         revised = doomed.get(other.revises or "")
@@ -100,7 +100,7 @@ def _holders(ledger: RecordIndex, actor: Actor, id: str) -> list[Record]:
         )
         if repeats or _digests(other, doomed):
             lineage.add(other.id)
-            doomed |= {one.id: one for one in (other, *ledger.duplicates(other.id))}
+            doomed |= {one.id: one for one in (other, *index.duplicates(other.id))}
     return list(doomed.values())
 
 

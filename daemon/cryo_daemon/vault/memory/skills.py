@@ -32,10 +32,10 @@ def invoke_skill(
         raise Denied(
             "A caller never supplies a command.", "Name a registered verifier.", code="COMMAND_REFUSED"
         )
-    vault, bank = reader.vault, repository_of(reader.vault)
-    registered = bank.settings.verifiers
-    with bank.view() as mirror:
-        procedure = _procedure(mirror.ledger, actor, skill_id, is_name=skill_id in registered)
+    vault, repository = reader.vault, repository_of(reader.vault)
+    registered = repository.settings.verifiers
+    with repository.view() as cache:
+        procedure = _procedure(cache.index, actor, skill_id, is_name=skill_id in registered)
     name = (procedure and procedure.skill_id) or skill_id
     if name not in registered:
         raise Missing(
@@ -79,18 +79,18 @@ def invoke_skill(
         "overflow_flag": run.overflow_flag,
         "passed": run.passed,
         "procedure_id": procedure and procedure.id,
-        "admitted": bank.change(actor, decide),
+        "admitted": repository.change(actor, decide),
     }
 
 
-def _procedure(ledger: RecordIndex, actor: Actor, skill_id: str, *, is_name: bool) -> Record | None:
+def _procedure(index: RecordIndex, actor: Actor, skill_id: str, *, is_name: bool) -> Record | None:
     """For a verifier's name: the newest candidate that names it, in this project if it has one.
 
     A verifier may well carry out what it is shown, so it never sees what an unverified agent wrote.
     """
     procedures = [
         record
-        for record in ledger.records.values()
+        for record in index.records.values()
         if record.layer == "procedural" and record.is_open and actor.reaches(record.project)
     ]
     if not is_name:

@@ -37,7 +37,7 @@ _BATCH = 200
 _MAX_LINE_LENGTH = 8 << 20
 
 # Where it comes from, the record, and its payload.
-_Arrival = tuple[str, Record, str]
+_Prepared = tuple[str, Record, str]
 
 
 class ExportedMemory(Struct):
@@ -70,7 +70,7 @@ def import_memories(vault: Vault, actor: Actor, file: IO[bytes], name: str, task
     gate(actor.tier, Operation.IMPORT, "episodic")
     taken = MemoryTally()
 
-    def parsed() -> Iterator[_Arrival]:
+    def parsed() -> Iterator[_Prepared]:
         lines = Source(file, name, Options()).utf8()
         for number, text in enumerate(iter(lambda: lines.readline(_MAX_LINE_LENGTH), b""), 1):
             place = f"{name}, line {number}"
@@ -91,13 +91,13 @@ def import_memories(vault: Vault, actor: Actor, file: IO[bytes], name: str, task
 
 def merge_memories(vault: Vault, other: Snapshot, task: Task) -> list[str]:
     """Returns what could not be read of theirs. It adds no audit event, or two stores could never agree."""
-    bank, theirs = repository_of(vault), MemoryCache().follow(other)
+    repository, theirs = repository_of(vault), MemoryCache().follow(other)
     taken = MemoryTally(problems=list(theirs.damage.values()))
-    with bank.view() as ours:
-        known, pages = dict(ours.ledger.records), dict(ours.pages)
+    with repository.view() as ours:
+        known, pages = dict(ours.index.records), dict(ours.pages)
 
-    def differing() -> Iterator[_Arrival]:
-        for id, record in theirs.ledger.records.items():
+    def differing() -> Iterator[_Prepared]:
+        for id, record in theirs.index.records.items():
             place = f"the memory {id}"
             try:
                 if id not in known or record.redacted:
@@ -107,12 +107,12 @@ def merge_memories(vault: Vault, other: Snapshot, task: Task) -> list[str]:
             except (Damaged, MemoryFailure) as error:
                 taken.problems.append(f"{place}: {error}")
 
-    def add_pages(draft: Transaction, keys: Sequence[str]) -> None:
+    def add_pages(transaction: Transaction, keys: Sequence[str]) -> None:
         for key in keys:
-            have = draft.tree(key).head.count
+            have = transaction.tree(key).head.count
             try:
                 if lines := codec.lines_of(other, key, reraise)[have:]:
-                    codec.extend_page(draft, key, theirs.pages[key], lines)
+                    codec.extend_page(transaction, key, theirs.pages[key], lines)
             except Damaged as damage:
                 taken.problems.append(str(damage))
 
@@ -120,8 +120,8 @@ def merge_memories(vault: Vault, other: Snapshot, task: Task) -> list[str]:
     longer = [key for key, page in theirs.pages.items() if key not in pages or page.count > pages[key].count]
     for start in range(0, len(longer), _BATCH):
         task.check()
-        with bank.turn:
-            vault.commit(lambda draft: add_pages(draft, longer[start : start + _BATCH]))  # noqa: B023
+        with repository.turn:
+            vault.commit(lambda transaction: add_pages(transaction, longer[start : start + _BATCH]))  # noqa: B023
     return taken.problems
 
 
@@ -140,7 +140,7 @@ def _checked(line: ExportedMemory) -> tuple[Record, str]:
 
 
 def _take(
-    vault: Vault, arrivals: Iterator[_Arrival], taken: MemoryTally, task: Task, *, is_audited: bool
+    vault: Vault, prepared_sessions: Iterator[_Prepared], taken: MemoryTally, task: Task, *, is_audited: bool
 ) -> None:
     redacted: dict[str, MemoryText] = {}
 
@@ -172,7 +172,7 @@ def _take(
         if is_audited and change.records:
             change.log("import", "imported", list(change.records.values()))
 
-    while batch := list(itertools.islice(arrivals, _BATCH)):
+    while batch := list(itertools.islice(prepared_sessions, _BATCH)):
         task.check()
         repository_of(vault).change(OPERATOR, decide)
     if redacted:

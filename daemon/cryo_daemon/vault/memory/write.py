@@ -41,9 +41,9 @@ def commit_memory(
 ) -> Reply:
     """`reader` is the caller's view of the archive: it can cite only what that shows."""
     gate(actor.tier, Operation.WRITE, layer)
-    payload, bank = checked_argument(given, Payload, "payload"), repository_of(reader.vault)
+    payload, repository = checked_argument(given, Payload, "payload"), repository_of(reader.vault)
     try:
-        draft = payloads.draft(actor, layer, payload, claim, bank.settings, now())
+        draft = payloads.draft(actor, layer, payload, claim, repository.settings, now())
     except fix_spans.Rejected as rejection:
         return _rejected(reader, actor, "commit", layer, rejection)
     reply = _add(reader, actor, "commit", draft, payload, canonical_json(given), force=force)
@@ -59,28 +59,28 @@ def commit_memory(
 def update_memory(
     reader: Reader, actor: Actor, id: str, patch: dict[str, Any], reason: str, claim: ClaimedProvenance
 ) -> Reply:
-    bank = repository_of(reader.vault)
+    repository = repository_of(reader.vault)
     if fixed := [name for name in patch if name in payloads.FIXED_FIELDS]:
         raise Malformed(f"A patch cannot change {', '.join(fixed)}.")
     if not patch or not reason.strip():
         raise Malformed("An update needs a patch that is not empty, and a reason.")
     payload = checked_argument(patch, Payload, "patch")
-    with bank.view() as mirror:
-        old = mirror.ledger.find(id, actor)
+    with repository.view() as cache:
+        old = cache.index.find(id, actor)
     gate(actor.tier, Operation.WRITE, old.layer)
     account = {"layer": old.layer, "patch_keys": sorted(patch), "reason": reason}
 
     if patch.keys() == {"outcome_success_score"} and (outcome := payload.outcome_success_score) is not None:
 
         def rate(change: Change) -> None:
-            change.rate(_current(change.ledger, old.id, actor), outcome)
+            change.rate(_current(change.index, old.id, actor), outcome)
             change.log("update", "scored", [old])
 
-        bank.change(actor, rate)
+        repository.change(actor, rate)
         return {"status": "updated", "id": old.id, "supersedes": None, **account}
 
     try:
-        draft = payloads.revision(actor, old, payload, claim, reason, bank.settings, now())
+        draft = payloads.revision(actor, old, payload, claim, reason, repository.settings, now())
     except fix_spans.Rejected as rejection:
         return _rejected(reader, actor, "update", old.layer, rejection)
     text = canonical_json(
@@ -100,13 +100,13 @@ def ingest_handoff(
     encoding: handoffs.Encoding,
     scope: MemoryScope,
 ) -> Reply:
-    bank = repository_of(reader.vault)
+    repository = repository_of(reader.vault)
     envelope, text, value = handoffs.opened(given, content, encoding)
-    sender = structs.replace(actor, tier=max(actor.tier, envelope.claimed_tier(bank.settings)))
+    sender = structs.replace(actor, tier=max(actor.tier, envelope.claimed_tier(repository.settings)))
     payload = Payload(envelope.summary(masker(reader.vault)), scope)
     # An agent sent it, whatever its tier: never a person.
     claim = ClaimedProvenance("verified_agent", envelope.sender.eidolon, envelope.thread_id)
-    draft = payloads.draft(sender, "episodic", payload, claim, bank.settings, now())
+    draft = payloads.draft(sender, "episodic", payload, claim, repository.settings, now())
     reply = _add(reader, actor, "ingest", draft, payload, text, sender.tier)
     reply |= {
         "status": "ingested",
@@ -115,15 +115,15 @@ def ingest_handoff(
         "envelope_version": envelope.envelope_version,
         "commit_status": reply["status"],
     }
-    offers_repair = bank.settings.fix_span_enabled and bank.settings.fix_span_extractor_enabled
+    offers_repair = repository.settings.fix_span_enabled and repository.settings.fix_span_extractor_enabled
     if offers_repair and isinstance(value, dict):
-        with bank.view() as mirror:
+        with repository.view() as cache:
             proposal = fix_spans.proposal(
-                mirror.ledger, value.get("fix_span_candidate"), draft.project, sender.tier, now()
+                cache.index, value.get("fix_span_candidate"), draft.project, sender.tier, now()
             )
         if proposal:
             # A handoff that merged into a more trusted one has a record of its own too.
-            own = draft.id if draft.id in mirror.ledger.records else reply["id"]
+            own = draft.id if draft.id in cache.index.records else reply["id"]
             reply["fix_span_proposal"] = proposal | {"handoff_id": own}
     return reply
 
@@ -136,8 +136,8 @@ def replan(reader: Reader, actor: Actor, diff: dict[str, Any]) -> Reply:
     gate(actor.tier, Operation.WRITE, "execution")
     payload, old = checked_argument(diff, Payload, "diff"), None
     if id := checked_argument(diff.get("supersedes_id"), str | None, "diff.supersedes_id"):  # type: ignore[arg-type]
-        with repository_of(reader.vault).view() as mirror:
-            old = mirror.ledger.find(id, actor)
+        with repository_of(reader.vault).view() as cache:
+            old = cache.index.find(id, actor)
         if old.layer != "execution":
             raise Malformed(f"supersedes_id names a record of the {old.layer} layer, not a checkpoint.")
     return _plan(reader, actor, "plan_replan", diff, payload, old)
@@ -191,8 +191,8 @@ def _add(
 
     def decide(change: Change) -> Reply:
         if draft.revises:
-            _current(change.ledger, draft.revises, actor)
-        within = _finder(change.ledger, structs.replace(actor, project=draft.project, pinned=True))
+            _current(change.index, draft.revises, actor)
+        within = _finder(change.index, structs.replace(actor, project=draft.project, pinned=True))
         resolved = structs.replace(draft, sources=within(draft.sources), links=within(draft.links))
         record, is_merged = change.add(resolved, text, *inputs, force=force)
         reply = _reply(change, draft, record, is_merged)
@@ -204,12 +204,12 @@ def _add(
     return repository_of(reader.vault).change(actor, decide) | _advisories(draft)
 
 
-def _finder(ledger: RecordIndex, actor: Actor) -> Callable[[tuple[str, ...]], tuple[str, ...]]:
-    return lambda ids: tuple(dict.fromkeys(ledger.find(id, actor).id for id in ids))
+def _finder(index: RecordIndex, actor: Actor) -> Callable[[tuple[str, ...]], tuple[str, ...]]:
+    return lambda ids: tuple(dict.fromkeys(index.find(id, actor).id for id in ids))
 
 
-def _current(ledger: RecordIndex, id: str, actor: Actor) -> Record:
-    record = ledger.find(id, actor)
+def _current(index: RecordIndex, id: str, actor: Actor) -> Record:
+    record = index.find(id, actor)
     if not record.is_open:
         later = record.closure and (record.closure.superseded_by or record.closure.merged_into)
         raise Malformed(

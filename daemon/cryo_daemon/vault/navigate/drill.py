@@ -26,7 +26,7 @@ def _stored_as_message(reader: Reader, key: str, hidden: bool) -> Drilled | None
     recollection = inline_memories.recollection(reader, memory)
     id = recollection.session_id or ""
     thread, _, flags = reader.conversation(id).layout()
-    thread = thread[~np.isin(thread, [one.number for one in every if one.slot == memory.slot])]
+    thread = thread[~np.isin(thread, [one.number for one in every if one.conv == memory.conv])]
     span = _between_ids(reader, id, thread, memory.span)
     if span is None:
         span = _between_times(reader, memory, thread)
@@ -43,7 +43,7 @@ def _named(
     if not named and "#" in key:
         with contextlib.suppress(NotFound):
             id, number = locate(reader, key)
-            named = [one for one in every if (one.slot, one.number) == (reader.slot(id), number)]
+            named = [one for one in every if (one.conv, one.number) == (reader.conv(id), number)]
     return named[0] if named else None
 
 
@@ -64,7 +64,7 @@ def _between_times(reader: Reader, memory: inline_memories.InlineMemory, thread:
         return np.arange(0)
     times = catalog.times()
     within = (times >= span.t_from // 1000) & (times <= span.t_to // 1000)
-    numbers = catalog.numbers[within & (catalog.slot_of == memory.slot) & (catalog.flags != HEAD)]
+    numbers = catalog.numbers[within & (catalog.conv_of == memory.conv) & (catalog.flags != HEAD)]
     return np.flatnonzero(np.isin(thread, numbers))
 
 

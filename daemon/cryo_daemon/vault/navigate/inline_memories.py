@@ -1,7 +1,7 @@
 """Memories that are stored as messages, and messages from an agent's peers.
 
 The chronicle mod's mirrors hold both. In a Claude Code session a memory is a hidden system message off the
-thread. A part's table marks neither, so the pieces that may hold one are read once, when someone first asks.
+thread. A part's table marks neither, so the deltas that may hold one are read once, when someone first asks.
 """
 
 import contextlib
@@ -37,7 +37,7 @@ class CoveredRange(Struct):
 class InlineMemory(NamedTuple):
     # Counted from 0 among all that the reader may see, oldest first.
     rank: int
-    slot: int
+    conv: int
     number: int
     created_at: int | None
     span: CoveredRange
@@ -48,7 +48,7 @@ class _Metadata(Struct):
 
 
 class _Found(NamedTuple):
-    """By the place within a piece, whose head is at 0."""
+    """By the document within a delta, whose head is at 0."""
 
     spans: dict[int, CoveredRange]
     peers: list[int]
@@ -62,48 +62,48 @@ def inline_memories_of(reader: Reader) -> list[InlineMemory]:
     catalog = reader.snapshot.catalog
     spans = {
         head + at: span
-        for head, found in _pieces(reader)
+        for head, found in _deltas(reader)
         for at, span in found.spans.items()
-        if reader.visible[catalog.slot_of[head]]
+        if reader.visible[catalog.conv_of[head]]
     }
     times = catalog.times()[list(spans)].tolist() if spans else []
     dated = sorted(
-        (time, catalog.slot_of.item(at), catalog.numbers.item(at), at)
+        (time, catalog.conv_of.item(at), catalog.numbers.item(at), at)
         for time, at in zip(times, spans, strict=True)
     )
     return [
-        InlineMemory(rank, slot, number, None if time == NO_TIME else time, spans[place])
-        for rank, (time, slot, number, place) in enumerate(dated)
+        InlineMemory(rank, conv, number, None if time == NO_TIME else time, spans[doc])
+        for rank, (time, conv, number, doc) in enumerate(dated)
     ]
 
 
 def recollection(reader: Reader, memory: InlineMemory) -> Recollection:
-    id = reader.summarise(memory.slot).id
+    id = reader.summarise(memory.conv).id
     text = "".join(said.content for said in reader.messages_at(reader.conversation(id), [memory.number]))
     return Recollection(f"#{memory.rank}", text, memory.created_at, id)
 
 
 def peers(reader: Reader) -> Array:
-    """The places of messages that another agent sent."""
-    return np.array([head + at for head, found in _pieces(reader) for at in found.peers], np.int64)
+    """The documents of messages that another agent sent."""
+    return np.array([head + at for head, found in _deltas(reader) for at in found.peers], np.int64)
 
 
-def _pieces(reader: Reader) -> Iterator[tuple[int, _Found]]:
-    """What the pieces hold, each with the place of its head."""
+def _deltas(reader: Reader) -> Iterator[tuple[int, _Found]]:
+    """What the deltas hold, each with the document of its head."""
     catalog = reader.snapshot.catalog
     mirrors = catalog.where(lambda labels: labels.importer == "chronicle-mirror")
     sessions = catalog.where(lambda labels: "claude-code" in (labels.importer, labels.source))
     heads = np.flatnonzero(catalog.flags == HEAD)
-    aside = np.flatnonzero((catalog.flags == _OFF_THREAD_NOTE) & sessions[catalog.slot_of])
+    aside = np.flatnonzero((catalog.flags == _OFF_THREAD_NOTE) & sessions[catalog.conv_of])
     for head in np.union1d(
-        heads[mirrors[catalog.slot_of[heads]]], heads[heads.searchsorted(aside) - 1]
+        heads[mirrors[catalog.conv_of[heads]]], heads[heads.searchsorted(aside) - 1]
     ).tolist():
         part, row, _ = catalog.locate(head)
         known = _BY_PART.setdefault(part, {})
         if row not in known:
             reader.task.check()
             try:
-                known[row] = _read(part.piece(row).entries)
+                known[row] = _read(part.delta(row).entries)
             except Damaged as damage:
                 reader.note(damage)
                 continue

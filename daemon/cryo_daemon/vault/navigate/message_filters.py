@@ -46,8 +46,8 @@ def check_sources(reader: Reader, wanted: tuple[str, ...]) -> None:
             raise BadInput(f"Unknown source {one!r}. The archive has: {', '.join(known[:30]) or 'none'}")
 
 
-def chosen_places(reader: Reader, choice: MessageFilter) -> tuple[Array, Array]:
-    """By place: the messages that may be hits, and those that could but for being so recent."""
+def chosen_docs(reader: Reader, choice: MessageFilter) -> tuple[Array, Array]:
+    """By document: the messages that may be hits, and those that could but for being so recent."""
     catalog = reader.snapshot.catalog
     times, roles = overview.message_times(catalog), catalog.flags & ROLE_BITS
     chosen = overview.within(times, choice.filters)
@@ -64,13 +64,13 @@ def chosen_places(reader: Reader, choice: MessageFilter) -> tuple[Array, Array]:
     if choice.recent or not settings.withhold_hours or not settings.live_sources:
         return chosen, np.zeros(len(chosen), bool)
     is_live = catalog.where(lambda labels: label_matches(labels.source, settings.live_sources))
-    recent = is_live[catalog.slot_of] & (times > time.time() - 3600 * settings.withhold_hours)
+    recent = is_live[catalog.conv_of] & (times > time.time() - 3600 * settings.withhold_hours)
     return chosen & ~recent, chosen & recent
 
 
 def by_peers(reader: Reader) -> Array:
-    """By place: said by another agent or another person."""
+    """By document: said by another agent or another person."""
     catalog = reader.snapshot.catalog
-    said: Array = catalog.where(lambda labels: labels.people)[catalog.slot_of]
+    said: Array = catalog.where(lambda labels: labels.people)[catalog.conv_of]
     said[inline_memories.peers(reader)] = True
     return said

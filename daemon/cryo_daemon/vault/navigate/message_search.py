@@ -18,7 +18,7 @@ from cryo_daemon.text.anchors import anchors
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.embeddings import vector_file
 from cryo_daemon.vault.navigate import overview
-from cryo_daemon.vault.navigate.message_filters import MessageFilter, by_peers, chosen_places
+from cryo_daemon.vault.navigate.message_filters import MessageFilter, by_peers, chosen_docs
 from cryo_daemon.vault.query import search, semantic
 from cryo_protocol.archive import Mode, Query, Snippet, Summary
 from cryo_protocol.errors import Refused
@@ -55,12 +55,10 @@ def search_messages(
 
 
 def associated_messages(reader: Reader, address: str, count: int, choice: MessageFilter) -> MessageResults:
-    found = semantic.similar_messages(
-        reader, address, count, choice.filters, chosen_places(reader, choice)[0]
-    )
+    found = semantic.similar_messages(reader, address, count, choice.filters, chosen_docs(reader, choice)[0])
     line_of = _describer(reader)
     lines = [
-        structs.replace(line_of(reader.slot(hit.session.id), hit.snippet), cosine=round(hit.score, 2))
+        structs.replace(line_of(reader.conv(hit.session.id), hit.snippet), cosine=round(hit.score, 2))
         for hit in found.hits
         if hit.snippet
     ]
@@ -70,7 +68,7 @@ def associated_messages(reader: Reader, address: str, count: int, choice: Messag
 def _search(
     reader: Reader, host: object, text: str, mode: RecallMode, limit: int, choice: MessageFilter
 ) -> MessageResults:
-    chosen, withheld = chosen_places(reader, choice)
+    chosen, withheld = chosen_docs(reader, choice)
     notes: list[str] = []
     queries, has_vectors = (
         _queries(text, mode, limit),
@@ -116,17 +114,17 @@ def _queries(text: str, mode: RecallMode, limit: int) -> list[Query]:
 def _lines(
     reader: Reader, scope: SearchScope, queries: list[Query], notes: list[str]
 ) -> dict[tuple[int, int], MessageHit]:
-    """By slot and number. Those that several queries find come first."""
+    """By conversation number and number. Those that several queries find come first."""
     line_of = _describer(reader)
     lines: dict[tuple[int, int], MessageHit] = {}
     votes: Counter[tuple[int, int]] = Counter()
     for one in queries:
         ranking = search.ranked(reader, scope, one, notes)
         for position, hit, snippet in itertools.islice(_in_turn(scope, ranking), one.limit):
-            line = line_of(hit.slot, snippet)
+            line = line_of(hit.conv, snippet)
             line.ranks = _ranks(ranking, hit, position)
-            lines.setdefault((hit.slot, snippet.number), line)
-            votes[hit.slot, snippet.number] += 1
+            lines.setdefault((hit.conv, snippet.number), line)
+            votes[hit.conv, snippet.number] += 1
     return {key: lines[key] for key, _ in votes.most_common()}
 
 
@@ -134,11 +132,11 @@ def _describer(reader: Reader) -> Callable[[int, Snippet], MessageHit]:
     catalog = reader.snapshot.catalog
     peers, times = by_peers(reader), overview.message_times(catalog)
 
-    def line_of(slot: int, snippet: Snippet) -> MessageHit:
-        own = np.flatnonzero(catalog.slot_of == slot)
-        place = own[(catalog.numbers[own] == snippet.number) & (catalog.flags[own] != HEAD)].item(0)
-        when = None if times[place] == NO_TIME else times.item(place)
-        return MessageHit(reader.summarise(slot), snippet, "peer" if peers[place] else snippet.role, when)
+    def line_of(conv: int, snippet: Snippet) -> MessageHit:
+        own = np.flatnonzero(catalog.conv_of == conv)
+        doc = own[(catalog.numbers[own] == snippet.number) & (catalog.flags[own] != HEAD)].item(0)
+        when = None if times[doc] == NO_TIME else times.item(doc)
+        return MessageHit(reader.summarise(conv), snippet, "peer" if peers[doc] else snippet.role, when)
 
     return line_of
 
@@ -158,8 +156,8 @@ def _ranks(ranking: Ranking, hit: Ranked, position: int) -> dict[str, int]:
     near = ranking.plan.near
     signals = {"fts": hit.scores and hit.scores.of_words, "vector": near and near.best}
     ranks = {
-        name: int(np.count_nonzero(scores > scores[hit.slot])) + 1
+        name: int(np.count_nonzero(scores > scores[hit.conv])) + 1
         for name, scores in signals.items()
-        if isinstance(scores, np.ndarray) and scores[hit.slot] > 0
+        if isinstance(scores, np.ndarray) and scores[hit.conv] > 0
     }
     return ranks | ({"anchor": position} if hit.tier.name.startswith(("anchor", "text")) else {})

@@ -28,7 +28,7 @@ def overview_of(
     among = reader.passing(filters)
     found = Overview() if memories == "only" else _count(reader, among, filters, zone)
     if memories != "none":
-        listed = [one for one in inline_memories.inline_memories_of(reader) if among[one.slot]]
+        listed = [one for one in inline_memories.inline_memories_of(reader) if among[one.conv]]
         times = np.array([NO_TIME if one.created_at is None else one.created_at for one in listed])
         found.memories = [
             inline_memories.recollection(reader, one)
@@ -39,9 +39,9 @@ def overview_of(
 
 
 def message_times(catalog: Catalog) -> Array:
-    """By place: a message's own time, else its conversation's start, else `NO_TIME`."""
+    """By document: a message's own time, else its conversation's start, else `NO_TIME`."""
     times = catalog.times()
-    return np.where(times == NO_TIME, catalog.created_at[catalog.slot_of], times)
+    return np.where(times == NO_TIME, catalog.created_at[catalog.conv_of], times)
 
 
 def within(times: Array, filters: Filters) -> Array:
@@ -68,14 +68,14 @@ def _on_the_clock(times: Array, zone: tzinfo) -> Array:
 def _count(reader: Reader, among: Array, filters: Filters, zone: tzinfo) -> Overview:
     catalog = reader.snapshot.catalog
     times, roles = message_times(catalog), catalog.flags & ROLE_BITS
-    chosen = among[catalog.slot_of] & (catalog.flags & (HIDDEN | BRANCH) == 0) & (roles != HEAD)
+    chosen = among[catalog.conv_of] & (catalog.flags & (HIDDEN | BRANCH) == 0) & (roles != HEAD)
     if filters.roles:
         chosen &= np.isin(roles, list(map(ROLES.index, filters.roles)))
-    places = np.flatnonzero(chosen & within(times, filters))
-    slots, times = catalog.slot_of[places], times[places]
+    docs = np.flatnonzero(chosen & within(times, filters))
+    convs, times = catalog.conv_of[docs], times[docs]
     times = times[times != NO_TIME]
-    by_slot = np.bincount(slots, minlength=catalog.size)
-    by_labels = np.bincount(catalog.label_of[slots]).tolist()
+    by_conv = np.bincount(convs, minlength=catalog.size)
+    by_labels = np.bincount(catalog.label_of[convs]).tolist()
 
     def by(name_of: Callable[[Labels], str | None]) -> dict[str, int]:
         counts: Counter[str] = Counter()
@@ -87,11 +87,11 @@ def _count(reader: Reader, among: Array, filters: Filters, zone: tzinfo) -> Over
     days, day_counts = np.unique(
         np.clip(_on_the_clock(times, zone), 0, LATEST_TIME) // _DAY, return_counts=True
     )
-    by_role = Counter(dict(zip(ROLES, np.bincount(roles[places]).tolist(), strict=False)))
-    busiest = np.lexsort((-catalog.recency, -by_slot))[:_BUSIEST].tolist()
+    by_role = Counter(dict(zip(ROLES, np.bincount(roles[docs]).tolist(), strict=False)))
+    busiest = np.lexsort((-catalog.recency, -by_conv))[:_BUSIEST].tolist()
     return Overview(
-        session_count=int(np.count_nonzero(by_slot)),
-        message_count=len(places),
+        session_count=int(np.count_nonzero(by_conv)),
+        message_count=len(docs),
         min_time=int(times.min()) if len(times) else None,
         max_time=int(times.max()) if len(times) else None,
         sources=by(lambda labels: labels.source or ""),
@@ -102,10 +102,8 @@ def _count(reader: Reader, among: Array, filters: Filters, zone: tzinfo) -> Over
             for day, count in zip(days.tolist(), day_counts.tolist(), strict=True)
         },
         busiest=[
-            Busy(
-                reader.summarise(slot), by_slot.item(slot), int(catalog.numbers[places[slots == slot]].min())
-            )
-            for slot in busiest
-            if by_slot[slot]
+            Busy(reader.summarise(conv), by_conv.item(conv), int(catalog.numbers[docs[convs == conv]].min()))
+            for conv in busiest
+            if by_conv[conv]
         ],
     )

@@ -44,5 +44,5 @@ def excerpt(reader: Reader, id: str, order: Array, chosen: Array) -> Excerpt:
     for message in messages:
         message.branch = message.number in abandoned
     gaps = zip(numbers[1:], (np.diff(chosen) - 1).tolist(), strict=True)
-    summary = reader.summarise(reader.slot(id))
+    summary = reader.summarise(reader.conv(id))
     return Excerpt(summary, messages, passed_over={number: gap for number, gap in gaps if gap})

@@ -28,8 +28,8 @@ def newest_sessions(reader: Reader, count: int, filters: Filters = NO_FILTERS) -
 def select_ids(reader: Reader, filters: Filters = NO_FILTERS) -> list[str]:
     """The ids that pass, in order of arrival."""
     catalog = reader.snapshot.catalog
-    slots = np.flatnonzero(reader.passing(filters))
-    return [key[1:] for key in catalog.keys(slots[np.argsort(catalog.arrived[slots], kind="stable")])]
+    convs = np.flatnonzero(reader.passing(filters))
+    return [key[1:] for key in catalog.keys(convs[np.argsort(catalog.arrived[convs], kind="stable")])]
 
 
 def any_pass(reader: Reader, filters: Filters) -> bool:
@@ -47,7 +47,7 @@ def archive_stats(reader: Reader) -> Stats:
     began = catalog.created_at[visible]
     began = began[began != NO_TIME]
     names = [segment.file.name for segment in snapshot.segments]
-    if snapshot.tail.count or not names:
+    if snapshot.memtable.count or not names:
         names += [files.numbered(number, files.LOG) for number in live.logs]
     return Stats(
         active_file=names[-1] if names else "none",
@@ -84,27 +84,27 @@ def _listing(reader: Reader, count: int, filters: Filters, *, newest: bool) -> t
         raise BadInput("The number of sessions to list cannot be negative.")
     catalog = reader.snapshot.catalog
     listed, subagents = _fold_subagents(reader, reader.passing(filters))
-    slots = np.flatnonzero(listed)
-    ranks = -catalog.recency[slots] if newest else catalog.seniority[slots]
-    if count < len(slots):
+    convs = np.flatnonzero(listed)
+    ranks = -catalog.recency[convs] if newest else catalog.seniority[convs]
+    if count < len(convs):
         nearest = np.argpartition(ranks, count)[:count]
-        slots, ranks = slots[nearest], ranks[nearest]
+        convs, ranks = convs[nearest], ranks[nearest]
     summaries = []
-    for slot in slots[np.argsort(-ranks if newest else ranks)].tolist():
-        summaries.append(reader.summarise(slot, preview=True))
-        summaries[-1].subagents = subagents[slot]
+    for conv in convs[np.argsort(-ranks if newest else ranks)].tolist():
+        summaries.append(reader.summarise(conv, preview=True))
+        summaries[-1].subagents = subagents[conv]
     return summaries, int(np.count_nonzero(listed))
 
 
 def _fold_subagents(reader: Reader, chosen: Array) -> tuple[Array, Counter[int]]:
-    """Those that are not a subagent of a chosen conversation, and how many subagents each slot has."""
+    """Those that are not a subagent of a chosen conversation, and how many subagents each conversation number has."""
     catalog = reader.snapshot.catalog
     subagents: Counter[int] = Counter()
     children = np.flatnonzero(chosen & catalog.where(lambda labels: labels.parent is not None))
     listed = chosen.copy()
     folded_under: dict[int, int] = {}
     for child in children.tolist():
-        parent = reader.snapshot.slots.find(f"{CONVERSATION}{catalog.describe(child)[2].parent}")
+        parent = reader.snapshot.convs.find(f"{CONVERSATION}{catalog.describe(child)[2].parent}")
         if parent is None or parent >= len(chosen) or not chosen[parent]:
             continue
         while parent in folded_under:

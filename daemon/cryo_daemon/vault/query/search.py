@@ -39,7 +39,7 @@ def here_or_in_worker(reader: Reader, function: Callable[..., T], *arguments: ob
 
 
 def with_scope(
-    reader: Reader, filters: Filters, use: Callable[[SearchScope], T], places: Array | None = None
+    reader: Reader, filters: Filters, use: Callable[[SearchScope], T], docs: Array | None = None
 ) -> T:
     """Run `use` on what passes the filters; again, if an index turns out to need rebuilding."""
     among = reader.passing(structs.replace(filters, roles=()))
@@ -47,7 +47,7 @@ def with_scope(
     for _ in range(_MAX_STALE_INDEXES):
         corpus = reader.vault.indexes.corpus(reader.snapshot, reader.task)
         scope = SearchScope(
-            corpus, among, filters.roles, reader.masking, reader.note, reader.task.check, allowance, places
+            corpus, among, filters.roles, reader.masking, reader.note, reader.task.check, allowance, docs
         )
         try:
             result = use(scope)
@@ -101,8 +101,8 @@ def _suggestion(scope: SearchScope, query: Query) -> str | None:
 
 def _hit(reader: Reader, one: Ranked, query: Query) -> Hit:
     scores = one.scores
-    hit = Hit(reader.summarise(one.slot), scores.total.item(one.slot) if scores else 0.0)
+    hit = Hit(reader.summarise(one.conv), scores.total.item(one.conv) if scores else 0.0)
     if query.explain:
         hit.tier = one.tier.name
-        hit.signals = {name: share.item(one.slot) for name, share in scores.signals.items()} if scores else {}
+        hit.signals = {name: share.item(one.conv) for name, share in scores.signals.items()} if scores else {}
     return hit

@@ -38,7 +38,7 @@ def for_query(reader: Reader, scope: SearchScope, query: Query, notes: list[str]
 
 
 def similar_messages(
-    reader: Reader, address: str, count: int = 8, filters: Filters | None = None, places: Array | None = None
+    reader: Reader, address: str, count: int = 8, filters: Filters | None = None, docs: Array | None = None
 ) -> Results:
     """Messages of other conversations, at most one of each, near this one in meaning. Scores are cosines."""
     if count < 0:
@@ -54,13 +54,13 @@ def similar_messages(
 
     def nearest(scope: SearchScope) -> Results:
         notes: list[str] = []
-        scope.slots, scope.allowance = scope.slots.copy(), None
-        scope.slots[reader.slot(id)] = False
+        scope.convs, scope.allowance = scope.convs.copy(), None
+        scope.convs[reader.conv(id)] = False
         near = _nearness(reader, scope, text, notes, as_query=False)
         hits = _varied(_one_of_each(reader, scope, near, count * _CONSIDERED_FOR_EACH), count)
         return Results(hits, len(hits), notes=notes)
 
-    return search.with_scope(reader, filters or Filters(), nearest, places)
+    return search.with_scope(reader, filters or Filters(), nearest, docs)
 
 
 def _nearness(
@@ -84,23 +84,23 @@ def _nearness(
 
 def _pending(reader: Reader, scope: SearchScope) -> str | None:
     placed = vector_file.vector_file_of(reader.vault).placed(reader.snapshot)
-    count = placed.count_messages(placed.pending, scope.slots)
+    count = placed.count_messages(placed.pending, scope.convs)
     return None if not count else "1 message is" if count == 1 else f"{count:,} messages are"
 
 
 def _one_of_each(reader: Reader, scope: SearchScope, near: VectorScores, most: int) -> list[Hit]:
-    places = near.places[scope.corpus.roles[near.places] != HEAD]
-    slots = scope.corpus.catalog.slot_of[places]
+    docs = near.docs[scope.corpus.roles[near.docs] != HEAD]
+    convs = scope.corpus.catalog.conv_of[docs]
     hits = []
-    for first in np.sort(np.unique(slots, return_index=True)[1])[:most].tolist():
-        place = places.item(first)
-        text = scope.read(place)[0]
-        cosine, start = near.nearest_in(place)
+    for first in np.sort(np.unique(convs, return_index=True)[1])[:most].tolist():
+        doc = docs.item(first)
+        text = scope.read(doc)[0]
+        cosine, start = near.nearest_in(doc)
         hits.append(
             Hit(
-                reader.summarise(slots.item(first)),
+                reader.summarise(convs.item(first)),
                 min(cosine, 1.0),
-                snippet_at(scope, place, text, [], start),
+                snippet_at(scope, doc, text, [], start),
             )
         )
     return hits

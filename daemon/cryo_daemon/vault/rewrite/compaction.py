@@ -47,32 +47,32 @@ def size_capped_groups(segments: Iterable[Segment]) -> list[list[Segment]]:
 def replace_segments(vault: Vault, segments: Sequence[Segment], how: Rewrite, task: Task) -> None:
     """The caller has its turn at `vault.rewrites`."""
     numbers = [segment.number for segment in segments]
-    with files.explaining(vault.disk), vault.indexes.drafting() as draft, vault.indexes.drafting() as index:
+    with files.explaining(vault.disk), vault.indexes.temp_file() as temp, vault.indexes.temp_file() as index:
         if sum(segment.text_bytes for segment in segments) <= INLINE_BYTES:
-            is_empty = _prepare(task, vault.disk, numbers, how, draft, index)
+            is_empty = _prepare(task, vault.disk, numbers, how, temp, index)
         else:
             is_empty = in_worker(
                 _prepare,
                 vault.disk,
                 numbers,
                 how,
-                draft,
+                temp,
                 index,
                 host=task,
                 task=task,
                 background=how.background,
             )
         with vault.indexes.swapping(), vault.store.exclusive():
-            vault.store.publish(None if is_empty else draft, replaces=numbers)
+            vault.store.publish(None if is_empty else temp, replaces=numbers)
             if not is_empty:
                 vault.indexes.install(vault.snapshot.segments[-1], index)
 
 
-def _prepare(host: Task, disk: Disk, numbers: list[int], how: Rewrite, draft: str, index: str) -> bool:
+def _prepare(host: Task, disk: Disk, numbers: list[int], how: Rewrite, temp: str, index: str) -> bool:
     """Write both drafts. Returns whether nothing is left in them."""
-    slots, due = ConversationNumbers(), 0.0
+    convs, due = ConversationNumbers(), 0.0
     segments = [
-        Segment(number, disk.open(files.numbered(number, files.SEGMENT)), slots) for number in numbers
+        Segment(number, disk.open(files.numbered(number, files.SEGMENT)), convs) for number in numbers
     ]
     total = sum(segment.text_bytes for segment in segments)
 
@@ -86,7 +86,7 @@ def _prepare(host: Task, disk: Disk, numbers: list[int], how: Rewrite, draft: st
     is_packing = how.chunk_kb and not (how.revise or how.salvage)
     rewriting.rewrite(
         disk,
-        draft,
+        temp,
         segments,
         chunk_kb=how.chunk_kb,
         threads=1 if how.background else min(_MAX_THREADS, os.cpu_count() or 1),
@@ -96,6 +96,6 @@ def _prepare(host: Task, disk: Disk, numbers: list[int], how: Rewrite, draft: st
         salvage=how.salvage,
         progress=progress,
     )
-    written = Segment(0, disk.open(draft), slots)
+    written = Segment(0, disk.open(temp), convs)
     write_index(disk, written, written.stamp, index)
     return not written.table.keys

@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import ignore
-from cryo_daemon.store.records import Entry, Head, Piece, entry_of, message_of
+from cryo_daemon.store.records import Delta, Entry, Head, entry_of, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy, Tree
@@ -30,7 +30,7 @@ MARK = re.compile(r"\[redacted:[\w-]+\]")
 HEAD_TEXTS = ("title", "project", "metadata_json")
 
 
-class _Correction(Struct):
+class _Patch(Struct):
     # By number: a digest of the entry that was seen there, if one was, and what is to stand in its place.
     entries: dict[int, tuple[bytes | None, Entry]] = {}
     # What is to stand for a text of any of its heads.
@@ -41,10 +41,10 @@ class _Correction(Struct):
 
 
 class RedactionPatches:
-    """Picklable. Calling it revises a piece."""
+    """Picklable. Calling it revises a delta."""
 
     def __init__(self) -> None:
-        self._by_key: dict[str, _Correction] = {}
+        self._by_key: dict[str, _Patch] = {}
 
     def __len__(self) -> int:
         return len(self._by_key)
@@ -52,10 +52,10 @@ class RedactionPatches:
     def replace_entry(self, key: str, number: int, old: Entry | None, new: Entry) -> None:
         """`new` holds the identity that the entry has."""
         seen = identity.digest(old) if old else None
-        self._by_key.setdefault(key, _Correction()).entries[number] = (seen, new)
+        self._by_key.setdefault(key, _Patch()).entries[number] = (seen, new)
 
     def replace_text(self, key: str, old: str, new: str) -> None:
-        self._by_key.setdefault(key, _Correction()).texts[old] = new
+        self._by_key.setdefault(key, _Patch()).texts[old] = new
 
     def note(self, snapshot: Snapshot, tree: Tree, copy: Copy, redactor: "Redactor | None") -> None:
         """Where the copy is more redacted than the tree. `redactor` is given if it redacted the copy."""
@@ -92,16 +92,16 @@ class RedactionPatches:
             vault.commit(self._correct_heads)
             return scrub(vault, self._by_key, self, task, "Redacting")
 
-    def _correct_heads(self, draft: Transaction) -> None:
-        for key, correction in self._by_key.items():
-            if correction.texts and (tree := draft.existing(key)):
-                draft.add(tree.amend(**correction.texts_of(tree.head)))
+    def _correct_heads(self, transaction: Transaction) -> None:
+        for key, patch in self._by_key.items():
+            if patch.texts and (tree := transaction.existing(key)):
+                transaction.add(tree.amend(**patch.texts_of(tree.head)))
 
-    def __call__(self, piece: Piece) -> Piece:
-        correction = self._by_key[piece.key]
-        entries = list(piece.entries)
+    def __call__(self, delta: Delta) -> Delta:
+        patch = self._by_key[delta.key]
+        entries = list(delta.entries)
         for index, old in enumerate(entries):
-            if (found := correction.entries.get(piece.first + index)) is None:
+            if (found := patch.entries.get(delta.first + index)) is None:
                 continue
             seen, new = found
             if identity.digest(old) == seen if seen else not old.redacted:
@@ -115,8 +115,8 @@ class RedactionPatches:
                     identity=new.identity,
                     redacted=True,
                 )
-        return Piece(
-            piece.key, structs.replace(piece.head, **correction.texts_of(piece.head)), piece.first, entries
+        return Delta(
+            delta.key, structs.replace(delta.head, **patch.texts_of(delta.head)), delta.first, entries
         )
 
 

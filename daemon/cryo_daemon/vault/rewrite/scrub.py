@@ -10,7 +10,7 @@ from cryo_daemon.index import part_index
 from cryo_daemon.search import scope
 from cryo_daemon.store import files, segment
 from cryo_daemon.store.part import ConversationNumbers
-from cryo_daemon.store.records import Piece
+from cryo_daemon.store.records import Delta
 from cryo_daemon.store.rewriting import Revise
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.vault.core.task import Task
@@ -24,7 +24,7 @@ from cryo_protocol.errors import Damaged
 def scrub(
     vault: Vault, keys: Collection[str], revise: Revise, task: Task, label: str = "Scrubbing"
 ) -> list[str]:
-    """Pass every piece of these conversations through `revise`, which must be picklable.
+    """Pass every delta of these conversations through `revise`, which must be picklable.
 
     Returns the names of the set-aside files that were removed.
     """
@@ -34,7 +34,7 @@ def scrub(
         # A segment that lost blocks with its table may hold them too, unlisted.
         if damaged := [held.losses[0] for held in vault.snapshot.segments if held.losses]:
             raise Damaged(f"{damaged[0]}. Run `cryo repair`, then try again.")
-        # These go first: once the last piece is gone, nothing says that a purge was left unfinished.
+        # These go first: once the last delta is gone, nothing says that a purge was left unfinished.
         removed = [name for name in vault.disk.names() if _may_be_set_aside_in(vault, name, wanted)]
         for name in removed:
             vault.disk.remove(name)
@@ -43,7 +43,7 @@ def scrub(
         for held in [held for held in vault.snapshot.segments if not wanted.isdisjoint(held.table.keys)]:
             how = Rewrite(label, held.origin.chunk_kb, _Only(wanted, revise))
             compaction.replace_segments(vault, [held], how, task)
-        # Again, for what searches and upkeep have derived meanwhile.
+        # Again, for what searches and maintenance have derived meanwhile.
         _forget_derived(vault, wanted)
         vault.store.sweep()
     vault.changed()
@@ -61,8 +61,8 @@ class _Only:
     def __init__(self, keys: frozenset[str], revise: Revise) -> None:
         self._keys, self._revise = keys, revise
 
-    def __call__(self, piece: Piece) -> Piece | list[Piece] | None:
-        return self._revise(piece) if piece.key in self._keys else piece
+    def __call__(self, delta: Delta) -> Delta | list[Delta] | None:
+        return self._revise(delta) if delta.key in self._keys else delta
 
 
 def _may_be_set_aside_in(vault: Vault, name: str, keys: frozenset[str]) -> bool:

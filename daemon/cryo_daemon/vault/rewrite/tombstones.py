@@ -91,26 +91,26 @@ def applying_to(head: Head, purges: Sequence[Purge]) -> list[Purge]:
     return [purge for purge in purges if purge.at >= -head.deleted]
 
 
-def record(draft: Transaction, tombstone: Tree, purges: Sequence[Purge], *, in_force: bool) -> int:
+def record(transaction: Transaction, tombstone: Tree, purges: Sequence[Purge], *, in_force: bool) -> int:
     """Add purges to a tombstone. Returns the time of its latest."""
     latest = max(purged_at(tombstone.head), *(purge.at for purge in purges))
     listed = {purge for purge in (*tombstone.head.purges, *purges) if purge.fingerprints is not None}
     mark = latest if in_force else -latest
-    draft.add(tombstone.amend(deleted=mark, purged=latest, purges=tuple(sorted(listed))))
+    transaction.add(tombstone.amend(deleted=mark, purged=latest, purges=tuple(sorted(listed))))
     return latest
 
 
-def begin_purge(draft: Transaction, tree: Tree) -> None:
-    tombstone = draft.tree(identity.purged_key(tree.key))
+def begin_purge(transaction: Transaction, tree: Tree) -> None:
+    tombstone = transaction.tree(identity.purged_key(tree.key))
     if is_unfinished(tree.head, tombstone.head):
         # The bytes go from the oldest segment to the newest, and the mark must be the last of them.
-        draft.add(tree.restate())
+        transaction.add(tree.restate())
         return
     moment = max(now(), purged_at(tombstone.head) + 1, abs(tree.head.deleted) + 1)
     # All copies of a memory say the same, so there is nothing to tell apart.
-    fingerprints = _fingerprints_of(draft.snapshot, tree) if tree.key.startswith(CONVERSATION) else None
-    draft.add(tree.amend(deleted=moment))
-    record(draft, tombstone, [Purge(moment, fingerprints)], in_force=True)
+    fingerprints = _fingerprints_of(transaction.snapshot, tree) if tree.key.startswith(CONVERSATION) else None
+    transaction.add(tree.amend(deleted=moment))
+    record(transaction, tombstone, [Purge(moment, fingerprints)], in_force=True)
 
 
 def _fingerprints_of(snapshot: Snapshot, tree: Tree) -> bytes:

@@ -14,7 +14,7 @@ from cryo_daemon.vault.watch.watches import Watch
 
 
 class FileFilter:
-    """All paths are absolute, with links resolved, as they are in the ledger."""
+    """All paths are absolute, with links resolved, as they are in the file cache."""
 
     def __init__(self, root: str, watch: Watch) -> None:
         self.root = root

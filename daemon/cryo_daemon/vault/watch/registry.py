@@ -70,17 +70,17 @@ def read_now(vault: Vault, path: Path, task: Task) -> WatchStatus:
 
 
 def watch_statuses(vault: Vault) -> list[WatchStatus]:
-    folders, census = watched_folders(vault).values(), FileCoverage(vault.snapshot)
+    folders, coverage = watched_folders(vault).values(), FileCoverage(vault.snapshot)
     for folder in folders:
         folder.look()
-    return [watch_status(vault, folder, census) for folder in folders]
+    return [watch_status(vault, folder, coverage) for folder in folders]
 
 
-def watch_status(vault: Vault, folder: WatchedFolder, census: FileCoverage | None = None) -> WatchStatus:
+def watch_status(vault: Vault, folder: WatchedFolder, coverage: FileCoverage | None = None) -> WatchStatus:
     records = [
         (valid_text(folder.scope.relative(path)), record)
         for record in file_cache_of(vault).records()
-        if (record.brought or record.failure or (census and record.holdings))
+        if (record.brought or record.failure or (coverage and record.holdings))
         and folder.scope.relative(path := os.fsdecode(record.path))
     ]
     brought = [ImportedCounts(name, *record.brought) for name, record in records if record.brought]
@@ -96,14 +96,14 @@ def watch_status(vault: Vault, folder: WatchedFolder, census: FileCoverage | Non
         folder.is_polled,
         sorted(brought, key=lambda one: -one.at)[:_LATEST_SHOWN],
         [*folder.unreadable, *sorted(failed, key=lambda problem: problem.where)],
-        _conversations([record for _, record in records], census) if census else {},
+        _conversations([record for _, record in records], coverage) if coverage else {},
     )
 
 
-def _conversations(records: list[FileRecord], census: FileCoverage) -> dict[str, int]:
-    slots = defaultdict(list)
+def _conversations(records: list[FileRecord], coverage: FileCoverage) -> dict[str, int]:
+    convs = defaultdict(list)
     for record in records:
         if record.importers and record.holdings:
-            slots[" and ".join(record.importers)].append(census.slots_of(record.holdings))
-    counts = {name: len(census.alive(np.unique(np.concatenate(found)))) for name, found in slots.items()}
+            convs[" and ".join(record.importers)].append(coverage.convs_of(record.holdings))
+    counts = {name: len(coverage.alive(np.unique(np.concatenate(found)))) for name, found in convs.items()}
     return {name: count for name, count in sorted(counts.items(), key=lambda pair: -pair[1]) if count}

@@ -1,6 +1,6 @@
 """One watched folder: which of its files to look at, and when.
 
-Events are only hints. What is read is decided by the ledger alone, and a sweep over every file, at the
+Events are only hints. What is read is decided by the file cache alone, and a sweep over every file, at the
 start and now and then, finds whatever no event announced. So a lost event costs time and nothing else.
 """
 

@@ -1,1 +1,1 @@
-"""Getting conversations in: single adds, streams, imports, and the ledger of source files."""
+"""Getting conversations in: single adds, streams, imports, and the file cache of source files."""

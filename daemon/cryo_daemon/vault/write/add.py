@@ -22,38 +22,38 @@ _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 def add_sessions(vault: Vault, sessions: Sequence[Session], sender: Sender = Sender.USER) -> Tally:
     """Durable and searchable on return. A session that cannot be stored fails alone."""
-    rules, tally, arrivals = AdmissionPolicy(vault.settings, sender), Tally(), []
+    rules, tally, prepared_sessions = AdmissionPolicy(vault.settings, sender), Tally(), []
     for place, session in enumerate(sessions, start=1):
         try:
             _check_metadata(session.metadata_json, *(message.metadata_json for message in session.messages))
-            arrivals.append(rules.prepare(session))
-            arrivals[-1].count_into(tally)
+            prepared_sessions.append(rules.prepare(session))
+            prepared_sessions[-1].count_into(tally)
         except BadInput as error:
             tally.failed += 1
             tally.problems.append(Problem(f"session {place}", str(error)))
-    tally.ids = [arrival.key[1:] for arrival in arrivals]
-    outcomes = commit_prepared(vault, rules, arrivals)
-    rules.corrections.carry_out(vault, UNATTENDED)
+    tally.ids = [prepared.key[1:] for prepared in prepared_sessions]
+    outcomes = commit_prepared(vault, rules, prepared_sessions)
+    rules.patches.carry_out(vault, UNATTENDED)
     return admission.tally_of(outcomes, tally, sender)
 
 
 def commit_prepared(
-    vault: Vault, rules: AdmissionPolicy, arrivals: Sequence[PreparedSession]
+    vault: Vault, rules: AdmissionPolicy, prepared_sessions: Sequence[PreparedSession]
 ) -> dict[str, Outcome]:
-    return vault.commit(lambda draft: store_all(draft, rules, arrivals))
+    return vault.commit(lambda transaction: store_all(transaction, rules, prepared_sessions))
 
 
 def store_all(
-    draft: Transaction, rules: AdmissionPolicy, arrivals: Sequence[PreparedSession]
+    transaction: Transaction, rules: AdmissionPolicy, prepared_sessions: Sequence[PreparedSession]
 ) -> dict[str, Outcome]:
     outcomes: dict[str, Outcome] = {}
-    for arrival in arrivals:
-        if rules.is_closed(draft, arrival.key):
+    for prepared in prepared_sessions:
+        if rules.is_closed(transaction, prepared.key):
             outcome = Outcome.CLOSED
         else:
-            rules.compare(draft, arrival)
-            outcome = rules.store(draft, arrival)
-        outcomes[arrival.key] = max(outcome, outcomes.get(arrival.key, outcome))
+            rules.compare(transaction, prepared)
+            outcome = rules.store(transaction, prepared)
+        outcomes[prepared.key] = max(outcome, outcomes.get(prepared.key, outcome))
     return outcomes
 
 
@@ -74,7 +74,7 @@ def add_events(vault: Vault, events: Sequence[StreamEvent]) -> StreamTally:
             rules.check(event.message)
             event = StreamMessage(event.session_id, rules.streamed(event.session_id, event.message))
         fit.append(event)
-    return vault.commit(lambda draft: _apply(draft, fit))
+    return vault.commit(lambda transaction: _apply(transaction, fit))
 
 
 def flush_log(vault: Vault) -> list[str]:
@@ -83,32 +83,34 @@ def flush_log(vault: Vault) -> list[str]:
     vault.changed()
     return [
         key[1:]
-        for key, pieces in flushed.by_key.items()
-        if key.startswith(CONVERSATION) and pieces[-1].head.streamed is None and pieces[-1].head.deleted <= 0
+        for key, deltas in flushed.by_key.items()
+        if key.startswith(CONVERSATION) and deltas[-1].head.streamed is None and deltas[-1].head.deleted <= 0
     ]
 
 
-def _apply(draft: Transaction, events: Sequence[StreamEvent]) -> StreamTally:
+def _apply(transaction: Transaction, events: Sequence[StreamEvent]) -> StreamTally:
     tally = StreamTally()
     for (kind, id), run in itertools.groupby(events, key=lambda event: (type(event), _session_id(event))):
-        tree, group = draft.tree(CONVERSATION + id), list(run)
+        tree, group = transaction.tree(CONVERSATION + id), list(run)
         if isinstance(group[0], StreamStart):
-            grave = (
+            tombstone = (
                 None
                 if tree.exists and tree.head.deleted <= 0
-                else admission.tombstone_in_force(draft, tree.key)
+                else admission.tombstone_in_force(transaction, tree.key)
             )
-            draft.add(tree.open_stream(group[0].session))
+            transaction.add(tree.open_stream(group[0].session))
             if long_labels := group[0].session.messages:
-                draft.add(tree.extend(Copy.of(Session(id, messages=long_labels))))
-            admission.revive(draft, tree, grave)
+                transaction.add(tree.extend(Copy.of(Session(id, messages=long_labels))))
+            admission.revive(transaction, tree, tombstone)
         elif not tree.exists:
             tally.orphans += len(group) * (kind is StreamMessage)
         elif kind is StreamFinalize:
-            draft.add(tree.amend(streamed=None))
+            transaction.add(tree.amend(streamed=None))
             tally.finalised.append(id)
         else:
-            draft.add(tree.stream([event.message for event in group if isinstance(event, StreamMessage)]))
+            transaction.add(
+                tree.stream([event.message for event in group if isinstance(event, StreamMessage)])
+            )
     return tally
 
 

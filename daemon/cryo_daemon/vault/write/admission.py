@@ -1,6 +1,6 @@
 """What happens to a session between its arrival and the tree, whichever way it came.
 
-Everything that must not reach the disk is taken out here, before any piece is made.
+Everything that must not reach the disk is taken out here, before any delta is made.
 """
 
 import enum
@@ -93,7 +93,7 @@ class AdmissionPolicy:
         """
         self.sender = sender
         # What is stored verbatim and has now come redacted. Whoever stores arrivals carries these out.
-        self.corrections = RedactionPatches()
+        self.patches = RedactionPatches()
         # Set by an import, whose conversations may come in parts.
         self.earlier: Lookback | None = None
         # The keys whose next copy shows, whatever its date and length.
@@ -110,17 +110,17 @@ class AdmissionPolicy:
 
     def prepare(self, session: Session, *, extends: bool = False) -> PreparedSession:
         """Raises `BadInput`. The session is given up to this call, which may change it."""
-        arrival = self.identify(session)
-        arrival.extends = extends
+        prepared = self.identify(session)
+        prepared.extends = extends
         if self._known_secrets or self._is_redacted(session.importer or "native"):
-            arrival.copy, arrival.redacted = self._redacted(verbatim := arrival.copy, extends), True
-            if arrival.copy is not verbatim:
+            prepared.copy, prepared.redacted = self._redacted(verbatim := prepared.copy, extends), True
+            if prepared.copy is not verbatim:
                 from cryo_daemon.text.redaction import count_removed
 
-                arrival.secrets_removed, arrival.results_removed = count_removed(
-                    session, arrival.copy.session
+                prepared.secrets_removed, prepared.results_removed = count_removed(
+                    session, prepared.copy.session
                 )
-        return arrival
+        return prepared
 
     def identify(self, session: Session) -> PreparedSession:
         """The first half of `prepare`: checked and named, but not yet fit to store."""
@@ -149,60 +149,60 @@ class AdmissionPolicy:
             elif len(message.key) != 2 * identity.SIZE or message.key.strip("0123456789abcdef"):
                 raise BadInput(f"a message's key is not {2 * identity.SIZE} hexadecimal digits")
 
-    def is_closed(self, draft: Transaction, key: str) -> bool:
+    def is_closed(self, transaction: Transaction, key: str) -> bool:
         """An AI client changes only what it may read, and what AI clients wrote, unless that is private."""
-        stored = draft.snapshot.conversation(key, ignore) if self.sender is Sender.AI_CLIENT else None
+        stored = transaction.snapshot.conversation(key, ignore) if self.sender is Sender.AI_CLIENT else None
         if stored is None or stored.labels.deleted:
             return False
-        sight = Visibility(self._client, self._privacy, draft.snapshot)
+        sight = Visibility(self._client, self._privacy, transaction.snapshot)
         return not sight.sees(stored.labels) and (
             sight.is_private(stored.labels) or not stored.head.untrusted
         )
 
-    def compare(self, draft: Transaction, arrival: PreparedSession) -> None:
+    def compare(self, transaction: Transaction, prepared: PreparedSession) -> None:
         """Before `store`: a redacted copy replaces a verbatim one, and never the reverse."""
-        if tree := draft.existing(arrival.key):
-            if shorter := labels.replacements(tree.head, arrival.copy):
-                draft.add(tree.amend(**shorter))
-            keep_redacted(tree.head, arrival.copy.session, self._loaded_redactor)
+        if tree := transaction.existing(prepared.key):
+            if shorter := labels.replacements(tree.head, prepared.copy):
+                transaction.add(tree.amend(**shorter))
+            keep_redacted(tree.head, prepared.copy.session, self._loaded_redactor)
             # A file that merely claims to be redacted could blank what is stored. Only the user's may.
-            if arrival.redacted or self.sender is Sender.USER:
-                redactor = self._loaded_redactor() if arrival.redacted else None
-                self.corrections.note(draft.snapshot, tree, arrival.copy, redactor)
+            if prepared.redacted or self.sender is Sender.USER:
+                redactor = self._loaded_redactor() if prepared.redacted else None
+                self.patches.note(transaction.snapshot, tree, prepared.copy, redactor)
 
-    def store(self, draft: Transaction, arrival: PreparedSession) -> Outcome:
-        tree = draft.tree(arrival.key)
+    def store(self, transaction: Transaction, prepared: PreparedSession) -> Outcome:
+        tree = transaction.tree(prepared.key)
         existed = tree.exists and tree.head.deleted <= 0
-        grave = None if existed else tombstone_in_force(draft, arrival.key)
-        if (grave or tree.head.deleted > 0) and self.sender is not Sender.USER:
+        tombstone = None if existed else tombstone_in_force(transaction, prepared.key)
+        if (tombstone or tree.head.deleted > 0) and self.sender is not Sender.USER:
             return Outcome.DELETED
-        session, untrusted = arrival.copy.session, self.sender is Sender.AI_CLIENT
+        session, untrusted = prepared.copy.session, self.sender is Sender.AI_CLIENT
         # A subagent goes with its conversation, even if it starts after that was deleted.
         parent = None
         if session.parent and not existed and self.sender is Sender.AUTOMATIC:
-            if tombstone_in_force(draft, CONVERSATION + session.parent):
+            if tombstone_in_force(transaction, CONVERSATION + session.parent):
                 return Outcome.DELETED
-            parent = draft.existing(CONVERSATION + session.parent)
+            parent = transaction.existing(CONVERSATION + session.parent)
         if untrusted and tree.exists:  # These decide who may see it.
             session.source, session.people, session.parent = (
                 tree.head.source,
                 tree.head.people,
                 tree.head.parent,
             )
-        if arrival.extends and (tree.head.untrusted or not untrusted):
+        if prepared.extends and (tree.head.untrusted or not untrusted):
             count = tree.head.count
-            changed = draft.add(tree.extend(arrival.copy)) and tree.head.count > count
+            changed = transaction.add(tree.extend(prepared.copy)) and tree.head.count > count
         else:
-            if arrival.key in self.displacing and tree.exists:
-                self.displacing.remove(arrival.key)
-                draft.add(tree.amend(updated_at=NO_TIME))
-            changed = draft.add(tree.absorb(arrival.copy, untrusted=untrusted, wins_ties=self._force))
+            if prepared.key in self.displacing and tree.exists:
+                self.displacing.remove(prepared.key)
+                transaction.add(tree.amend(updated_at=NO_TIME))
+            changed = transaction.add(tree.absorb(prepared.copy, untrusted=untrusted, wins_ties=self._force))
         if session.private and not tree.head.private and not untrusted:
-            draft.add(tree.amend(private=now()))
+            transaction.add(tree.amend(private=now()))
         if parent and parent.head.deleted > 0 and tree.exists:
-            draft.add(tree.amend(deleted=parent.head.deleted))
+            transaction.add(tree.amend(deleted=parent.head.deleted))
             return Outcome.DELETED
-        revive(draft, tree, grave)
+        revive(transaction, tree, tombstone)
         return Outcome.NEW if not existed else Outcome.GROWN if changed else Outcome.UNCHANGED
 
     def _is_redacted(self, importer: str) -> bool:
@@ -236,12 +236,12 @@ def checked_id(id: str) -> str:
     return id
 
 
-def revive(draft: Transaction, tree: Tree, grave: Tree | None) -> None:
+def revive(transaction: Transaction, tree: Tree, tombstone: Tree | None) -> None:
     """Undo a deletion or a purge, with a mark that says when, so that a merge can tell which came later."""
-    if grave or tree.head.deleted > 0:
-        moment = max(now(), (grave or tree).head.deleted + 1)
-        for marked in filter(None, (tree, grave)):
-            draft.add(marked.amend(deleted=-moment))
+    if tombstone or tree.head.deleted > 0:
+        moment = max(now(), (tombstone or tree).head.deleted + 1)
+        for marked in filter(None, (tree, tombstone)):
+            transaction.add(marked.amend(deleted=-moment))
 
 
 def tally_of(outcomes: dict[str, Outcome], tally: Tally, sender: Sender) -> Tally:
@@ -256,10 +256,10 @@ def tally_of(outcomes: dict[str, Outcome], tally: Tally, sender: Sender) -> Tall
     return tally
 
 
-def tombstone_in_force(draft: Transaction, key: str) -> Tree | None:
+def tombstone_in_force(transaction: Transaction, key: str) -> Tree | None:
     """The record of a purge that still stands."""
-    grave = draft.existing(identity.purged_key(key))
-    return grave if grave and grave.head.deleted > 0 else None
+    tombstone = transaction.existing(identity.purged_key(key))
+    return tombstone if tombstone and tombstone.head.deleted > 0 else None
 
 
 def _id_from_content(copy: Copy) -> str:

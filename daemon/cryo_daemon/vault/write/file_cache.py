@@ -1,4 +1,4 @@
-"""The ledger: what each source file looked like when it was last read, and what it gave.
+"""The file cache: what each source file looked like when it was last read, and what it gave.
 
     version, batch of records*
 

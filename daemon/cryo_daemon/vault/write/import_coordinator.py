@@ -89,7 +89,7 @@ def _publishing(
     ):
         yield publisher
         publisher.wait_for_indexes()
-        rules.corrections.carry_out(vault, task)
+        rules.patches.carry_out(vault, task)
 
 
 class ImportCoordinator:
@@ -107,7 +107,7 @@ class ImportCoordinator:
         self._is_small = is_small
         self._read = read
         self._purges = 0 if vault.is_read_only else vault.store.purges
-        self._drafts: list[str] = []
+        self._temps: list[str] = []
         self._published: list[int] = []
         self._indexers = IndexPool(vault.indexes)
 
@@ -119,29 +119,29 @@ class ImportCoordinator:
         self._task.check()
         self._task.progress("Importing", done, total)
 
-    def commit(self, arrivals: list[PreparedSession]) -> dict[str, Outcome]:
-        return commit_prepared(self._vault, self._rules, arrivals)
+    def commit(self, prepared_sessions: list[PreparedSession]) -> dict[str, Outcome]:
+        return commit_prepared(self._vault, self._rules, prepared_sessions)
 
-    def correct(self, corrections: RedactionPatches) -> None:
-        self._rules.corrections.include(corrections)
+    def correct(self, patches: RedactionPatches) -> None:
+        self._rules.patches.include(patches)
 
     def acknowledged(self) -> Extent:
         snapshot = self._vault.snapshot
         return Extent(snapshot.manifest, snapshot.log_bytes)
 
-    def draft_name(self) -> str:
+    def temp_name(self) -> str:
         if not self._indexers:  # It starts up while the first draft is being written.
             self._indexers.employ(None if self._is_small else Worker())
-        self._drafts.append(files.temp_name())
-        return self._drafts[-1]
+        self._temps.append(files.temp_name())
+        return self._temps[-1]
 
-    def publish(self, draft: str, revisions: dict[str, int]) -> list[str]:
+    def publish(self, temp: str, revisions: dict[str, int]) -> list[str]:
         store, awaited = self._vault.store, self._vault.indexes.awaited
         with store.exclusive():
             number = store.snapshot.manifest.next_number
             awaited.add(number)
             try:
-                stale = store.publish(draft, revisions=revisions, purges=self._purges)
+                stale = store.publish(temp, revisions=revisions, purges=self._purges)
             finally:
                 if store.snapshot.manifest.next_number == number:
                     awaited.discard(number)
@@ -169,10 +169,10 @@ class ImportCoordinator:
         self._indexers.wait(self._task)
 
     def close(self) -> None:
-        """What is still without an index gets one from the next search, or from upkeep."""
+        """What is still without an index gets one from the next search, or from maintenance."""
         self._indexers.close()
         self._vault.indexes.awaited.difference_update(self._published)
-        for draft in self._drafts:
-            files.discard(self._vault.disk, draft)
+        for temp in self._temps:
+            files.discard(self._vault.disk, temp)
         if self._published:
             self._vault.changed()

@@ -30,7 +30,7 @@ def import_path(
 ) -> ImportReport:
     """A file, zip or folder. `name` is how the user wrote it. `client` is for an AI client's request."""
     order = ImportJob(path, name, options, _rules(vault, client, known_secrets, force), dry_run)
-    if client:  # The ledger speaks only of what the user's own files gave.
+    if client:  # The file cache speaks only of what the user's own files gave.
         return run_import(vault, order, task, is_small=is_small_file(path))
     return incremental.import_changes(vault, order, task, everything=force or bool(known_secrets))
 

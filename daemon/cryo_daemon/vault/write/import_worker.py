@@ -78,10 +78,10 @@ class Host(Protocol):
     def progress(self, done: int, total: int | None) -> None: ...
     def acknowledged(self) -> recovery.Extent: ...
 
-    def draft_name(self) -> str: ...
-    def publish(self, draft: str, revisions: dict[str, int]) -> list[str]: ...
-    def commit(self, arrivals: list[PreparedSession]) -> dict[str, Outcome]: ...
-    def correct(self, corrections: RedactionPatches) -> None: ...
+    def temp_name(self) -> str: ...
+    def publish(self, temp: str, revisions: dict[str, int]) -> list[str]: ...
+    def commit(self, prepared_sessions: list[PreparedSession]) -> dict[str, Outcome]: ...
+    def correct(self, patches: RedactionPatches) -> None: ...
 
 
 def run_in_worker(host: Host, disk: Disk, order: ImportJob) -> ImportReport:
@@ -115,17 +115,17 @@ def take(
                     if is_clients_file and not (session.importer or session.messages):
                         # Or any program's state file could be read, as the metadata of a session.
                         raise BadInput("it has no messages")
-                    arrival = order.rules.prepare(session, extends=extends)
+                    prepared = order.rules.prepare(session, extends=extends)
                 except BadInput as error:
                     where = f"{opened.name}, session {session.id[:80]}"
                     _fail(report, file, findings.Failed(where, str(error)))
                     continue
                 for counted, keys in ((report.importers, seen), (file.importers, file.keys)):
-                    counted[opened.importer] = counted.get(opened.importer, 0) + (arrival.key not in keys)
-                    keys.add(arrival.key)
+                    counted[opened.importer] = counted.get(opened.importer, 0) + (prepared.key not in keys)
+                    keys.add(prepared.key)
                 only_additions &= extends
-                arrival.count_into(report.tally)
-                batches.add(arrival)
+                prepared.count_into(report.tally)
+                batches.add(prepared)
             case findings.Entered():
                 report.files.append(file := FileReport())
             case findings.Opened():
@@ -143,8 +143,8 @@ def take(
                 file.resume = resume
     # As in Cryo Vault 0.2, one session goes to the log and a list that the user adds goes to a segment.
     batches.finish(may_use_log=report.single or only_additions or order.rules.sender is not Sender.USER)
-    if order.rules.corrections and not order.dry_run:
-        host.correct(order.rules.corrections)
+    if order.rules.patches and not order.dry_run:
+        host.correct(order.rules.patches)
     report.outcomes = batches.outcomes
     if report.single:
         report.tally.ids = [key[1:] for key in batches.outcomes]
@@ -165,19 +165,19 @@ class _Batches:
         self._order = order
         self._current = current
         self._trees = TreeCache()
-        self._draft: str | None = None
+        self._temp: str | None = None
         self._held: list[PreparedSession] = []
         self._held_bytes = self._done_bytes = 0
         self.outcomes: dict[str, Outcome] = {}
 
-    def add(self, arrival: PreparedSession) -> None:
-        self._held.append(arrival)
-        entries = arrival.copy.entries
+    def add(self, prepared: PreparedSession) -> None:
+        self._held.append(prepared)
+        entries = prepared.copy.entries
         self._held_bytes += sum([len(entry.text()) for entry in entries]) + limits.BESIDE_TEXT * (
             len(entries) + 1
         )
-        if self._draft is None and self._held_bytes > LOG_BYTES and not self._order.dry_run:
-            self._draft = self._host.draft_name()  # Asked early, so that the host gets its indexer ready.
+        if self._temp is None and self._held_bytes > LOG_BYTES and not self._order.dry_run:
+            self._temp = self._host.temp_name()  # Asked early, so that the host gets its indexer ready.
         if self._held_bytes > min(_MAX_BATCH_BYTES, _FIRST_BATCH + self._done_bytes * _GROWTH):
             self.finish(may_use_log=False)
 
@@ -191,20 +191,20 @@ class _Batches:
             return
         while batch and (stale := self._publish(batch)):
             self._trees.clear()
-            self._record(self._host.commit([arrival for arrival in batch if arrival.key in stale]))
-            batch = [arrival for arrival in batch if arrival.key not in stale]
+            self._record(self._host.commit([prepared for prepared in batch if prepared.key in stale]))
+            batch = [prepared for prepared in batch if prepared.key not in stale]
 
     def _publish(self, batch: list[PreparedSession]) -> set[str]:
         """Returns the keys that were changed meanwhile; if there are any, nothing was stored."""
-        draft = Transaction(self._current(), self._trees)
-        outcomes = draft.apply(lambda draft: store_all(draft, self._order.rules, batch))
-        if draft.pieces and not self._order.dry_run:
+        transaction = Transaction(self._current(), self._trees)
+        outcomes = transaction.apply(lambda transaction: store_all(transaction, self._order.rules, batch))
+        if transaction.deltas and not self._order.dry_run:
             revisions: dict[str, int] = {}
-            for piece in draft.pieces:
-                revisions.setdefault(piece.key, piece.head.revision - 1)
-            name, self._draft = self._draft or self._host.draft_name(), None
+            for delta in transaction.deltas:
+                revisions.setdefault(delta.key, delta.head.revision - 1)
+            name, self._temp = self._temp or self._host.temp_name(), None
             with files.explaining(self._disk):
-                write_segment(self._disk, name, by_conversation(draft.pieces))
+                write_segment(self._disk, name, by_conversation(transaction.deltas))
             if stale := self._host.publish(name, revisions):
                 # What is stale may be only the record of a purge, which no arrival has for its key.
                 return set(stale) & set(outcomes) or set(outcomes)

@@ -1,4 +1,4 @@
-"""Incremental imports: reading only what the ledger does not vouch for.
+"""Incremental imports: reading only what the file cache does not vouch for.
 
 A record vouches for a file if the file, the recipe and the conversations that it gave are as they were.
 A file's stamp is taken before it is read, so whatever is written meanwhile shows as a change. Reading
@@ -122,12 +122,12 @@ def forget(vault: Vault, keys: Collection[str]) -> None:
 
 def _without(vault: Vault, keys: Collection[str]) -> list[FileRecord]:
     """The records that hold any of these, as they will be once those are gone."""
-    census = FileCoverage(vault.snapshot)
-    slots = census.slots_of_keys(keys)
+    coverage = FileCoverage(vault.snapshot)
+    convs = coverage.convs_of_keys(keys)
     return [
         structs.replace(record, holdings=holdings)
         for record in file_cache_of(vault).records()
-        if (holdings := census.without(record.holdings, slots)) is not None
+        if (holdings := coverage.without(record.holdings, convs)) is not None
     ]
 
 
@@ -139,17 +139,17 @@ class IncrementalImport:
         self._order = order
         self._everything = everything
         self._by_user = order.rules.sender is Sender.USER
-        self._ledger = file_cache_of(vault)
-        self._recipes = ImporterFingerprints(vault.settings, order.options)
-        self._census: FileCoverage | None = None
+        self._file_cache = file_cache_of(vault)
+        self._fingerprints = ImporterFingerprints(vault.settings, order.options)
+        self._coverage: FileCoverage | None = None
         self._damaged: Array | None = None
         # How many of the files that were taken are in no known format.
         self.unrelated = 0
 
     def due(self, file: File, *, thorough: bool = True) -> PendingFile | None:
         """What there is to read. Unless `thorough`, an unchanged file's conversations are not looked at."""
-        record = None if self._everything else self._ledger.get(file.path)
-        if record is None or record.recipe != self._recipes.of(record.importers):
+        record = None if self._everything else self._file_cache.get(file.path)
+        if record is None or record.recipe != self._fingerprints.of(record.importers):
             return PendingFile(file)
         if (record.partial and self._order.options.people) or (record.refused and self._by_user):
             return PendingFile(file)
@@ -163,21 +163,21 @@ class IncrementalImport:
 
     def could_not_be_read(self, file: File) -> bool:
         """Whether it failed for a cause that may pass with no change to it, as when a drive comes back."""
-        record = self._ledger.get(file.path)
+        record = self._file_cache.get(file.path)
         return record is not None and UNREADABLE in (record.failure or "")
 
     def take(self, found: Sequence[File], task: Task) -> ImportReport:
         """Read what is due. The report counts the conversations of all the files."""
         due: list[PendingFile] = []
         vouched: list[FileRecord] = []
-        known = [record.holdings for file in found if (record := self._ledger.get(file.path))]
+        known = [record.holdings for file in found if (record := self._file_cache.get(file.path))]
         if self._by_user and any(known) and not self._everything:
-            self._damaged = self.census.damaged(known)
+            self._damaged = self.coverage.damaged(known)
         for file in found:
             task.check()
             if one := self.due(file):
                 due.append(one)
-            if record := one.record if one else self._ledger.get(file.path):
+            if record := one.record if one else self._file_cache.get(file.path):
                 vouched.append(record)
                 self.unrelated += not record.importers
         report = self.read(due, task) if due else ImportReport(Tally())
@@ -195,41 +195,43 @@ class IncrementalImport:
         )
         report = run_import(self._vault, order, task, is_small=is_small)
         self.unrelated += sum(not (file.importers or file.problems) for file in report.files)
-        self._census = self._damaged = None
+        self._coverage = self._damaged = None
         if not order.dry_run:
-            self._ledger.put([self._record(*pair, report) for pair in zip(due, report.files, strict=True)])
+            self._file_cache.put(
+                [self._record(*pair, report) for pair in zip(due, report.files, strict=True)]
+            )
         return report
 
     def give_up(self, due: PendingFile, cause: str) -> None:
         """Remember that reading it ended the whole import."""
         failed = FileReport(problems=[Problem(due.file.name, cause)])
-        self._ledger.put([self._record(PendingFile(due.file), failed, ImportReport(Tally()))])
+        self._file_cache.put([self._record(PendingFile(due.file), failed, ImportReport(Tally()))])
 
     @property
-    def census(self) -> FileCoverage:
-        self._census = self._census or FileCoverage(self._vault.snapshot)
-        return self._census
+    def coverage(self) -> FileCoverage:
+        self._coverage = self._coverage or FileCoverage(self._vault.snapshot)
+        return self._coverage
 
     def _lacks(self, record: FileRecord) -> bool:
         if not record.holdings:
             return False
-        if self._damaged is not None and self._damaged[self.census.slots_of(record.holdings)].any():
+        if self._damaged is not None and self._damaged[self.coverage.convs_of(record.holdings)].any():
             return True
-        return self.census.lacks(record.holdings, deleted_too=self._by_user)
+        return self.coverage.lacks(record.holdings, deleted_too=self._by_user)
 
     def _record(self, due: PendingFile, read: FileReport, report: ImportReport) -> FileRecord:
         file, before, now = due.file, due.record, int(time.time())
-        recipe = self._recipes.of(read.importers)
+        recipe = self._fingerprints.of(read.importers)
         record = FileRecord(
             key_of(file.path), os.fsencode(file.path), file.stamp, recipe, now, read.importers
         )
-        slots = self.census.slots_of_keys(read.keys)
+        convs = self.coverage.convs_of_keys(read.keys)
         if before and read.resume:
-            slots = np.union1d(slots, self.census.slots_of(before.holdings))
-            record.importers = dict.fromkeys(read.importers, len(slots))
+            convs = np.union1d(convs, self.coverage.convs_of(before.holdings))
+            record.importers = dict.fromkeys(read.importers, len(convs))
             record.failure, record.discreet = before.failure, before.discreet
-        record.holdings, record.resume = self.census.holdings(slots), read.resume
-        record.single = report.single and len(slots) == 1 and "native" in read.importers
+        record.holdings, record.resume = self.coverage.holdings(convs), read.resume
+        record.single = report.single and len(convs) == 1 and "native" in read.importers
         if read.problems:
             place = read.problems[0].where.removeprefix(file.name).lstrip(",: ")
             more = f" (and {len(read.problems) - 1} more)" if len(read.problems) > 1 else ""
@@ -238,11 +240,11 @@ class IncrementalImport:
             record.partial = read.passed_over or not read.importers
         outcomes = [report.outcomes[key] for key in read.keys]
         new, grown = outcomes.count(Outcome.NEW), outcomes.count(Outcome.GROWN)
-        last = self._ledger.get(file.path)
+        last = self._file_cache.get(file.path)
         record.brought = (now, new, grown) if new or grown else last.brought if last else None
         if deleted := [key for key in read.keys if report.outcomes[key] is Outcome.DELETED]:
             record.discreet |= _may_name(record, deleted)
-            if len(self.census.slots_of_keys(deleted)) < len(deleted):
+            if len(self.coverage.convs_of_keys(deleted)) < len(deleted):
                 record.refused, record.resume = True, None
         return record
 
@@ -250,17 +252,17 @@ class IncrementalImport:
         """Add to the report the conversations that were not read, as unchanged."""
         if not (vouched := [record for record in vouched if record.importers]):
             return
-        counted = np.zeros(self.census.size, bool)
-        counted[self.census.slots_of_keys(report.outcomes)] = True
+        counted = np.zeros(self.coverage.size, bool)
+        counted[self.coverage.convs_of_keys(report.outcomes)] = True
         for record in vouched:
-            slots = self.census.alive(self.census.slots_of(record.holdings))
-            fresh = int(np.count_nonzero(~counted[slots]))
-            counted[slots] = True
+            convs = self.coverage.alive(self.coverage.convs_of(record.holdings))
+            fresh = int(np.count_nonzero(~counted[convs]))
+            counted[convs] = True
             report.tally.unchanged += fresh
             for name, count in record.importers.items():
                 report.importers[name] = report.importers.get(name, 0) + min(count, fresh)
             if record.single and not report.files:
-                report.single, report.tally.ids = True, [key[1:] for key in self.census.keys(slots)]
+                report.single, report.tally.ids = True, [key[1:] for key in self.coverage.keys(convs)]
 
 
 def _may_name(record: FileRecord, keys: Collection[str]) -> bool:

@@ -59,18 +59,18 @@ def take_in(vault: Vault, state: State, task: Task) -> None:
 
 def laid_over(vault: Vault, state: State) -> Snapshot:
     """For a vault that cannot write: its snapshot, with what no daemon has taken in yet held in memory."""
-    rules, arrivals = AdmissionPolicy(vault.settings, Sender.AUTOMATIC), []
+    rules, prepared_sessions = AdmissionPolicy(vault.settings, Sender.AUTOMATIC), []
     for found in read_legacy(vault.folder, _changed(_taken(vault), state)):
         if isinstance(found, Torn):
             vault.notices.append(f"Stepped over {found.where}: {found.cause}")
             continue
         try:
-            arrivals.append(rules.prepare(found))
+            prepared_sessions.append(rules.prepare(found))
         except BadInput as error:
             vault.notices.append(f"Stepped over session {found.id[:80]}: {error}")
-    draft = Transaction(vault.snapshot, TreeCache())
-    draft.apply(lambda draft: store_all(draft, rules, arrivals))
-    return draft.snapshot
+    transaction = Transaction(vault.snapshot, TreeCache())
+    transaction.apply(lambda transaction: store_all(transaction, rules, prepared_sessions))
+    return transaction.snapshot
 
 
 def torn_records(vault: Vault) -> list[str]:

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from cryo_daemon.ingest import findings, reading
 from cryo_daemon.ingest.findings import Options
-from cryo_daemon.store.records import Piece
+from cryo_daemon.store.records import Delta
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import Task
@@ -67,18 +67,18 @@ def _survey(reader: Reader, host: Task, path: Path, name: str, options: Options)
         match finding:
             case findings.Found(session, extends):
                 try:
-                    arrival = rules.identify(session)
+                    prepared = rules.identify(session)
                 except BadInput:
                     return Surplus(has_failures=True)
-                if arrival.key not in left:
-                    stored = None if extends else reader.snapshot.conversation(arrival.key, reader.note)
-                    left[arrival.key] = (
+                if prepared.key not in left:
+                    stored = None if extends else reader.snapshot.conversation(prepared.key, reader.note)
+                    left[prepared.key] = (
                         {known: n for n, known in stored.identities().items()} if stored else {}
                     )
-                if unseen := left[arrival.key]:
-                    for known in arrival.copy.identities():
+                if unseen := left[prepared.key]:
+                    for known in prepared.copy.identities():
                         unseen.pop(known, None)
-                    left[arrival.key] = unseen or {}  # An emptied one keeps its room.
+                    left[prepared.key] = unseen or {}  # An emptied one keeps its room.
             case findings.Failed():
                 return Surplus(has_failures=True)
             case findings.Progress(done, total):
@@ -98,13 +98,13 @@ class _Without:
     def __init__(self, numbers: dict[str, set[int]]) -> None:
         self._numbers = numbers
 
-    def __call__(self, piece: Piece) -> list[Piece]:
-        """The numbers are not given out again, so the piece falls into the runs that are left."""
-        gone, kept = self._numbers[piece.key], []
+    def __call__(self, delta: Delta) -> list[Delta]:
+        """The numbers are not given out again, so the delta falls into the runs that are left."""
+        gone, kept = self._numbers[delta.key], []
         for is_gone, run in itertools.groupby(
-            enumerate(piece.entries, piece.first), lambda at: at[0] in gone
+            enumerate(delta.entries, delta.first), lambda at: at[0] in gone
         ):
             if not is_gone:
                 numbers, entries = zip(*run, strict=True)
-                kept.append(Piece(piece.key, piece.head, numbers[0], list(entries)))
-        return kept or [Piece(piece.key, piece.head, piece.first + len(piece.entries), [])]
+                kept.append(Delta(delta.key, delta.head, numbers[0], list(entries)))
+        return kept or [Delta(delta.key, delta.head, delta.first + len(delta.entries), [])]

@@ -21,9 +21,9 @@ WITNESSES = 3
 
 
 class Change:
-    def __init__(self, ledger: RecordIndex, settings: MemorySettings, actor: Actor, now: int) -> None:
+    def __init__(self, index: RecordIndex, settings: MemorySettings, actor: Actor, now: int) -> None:
         # As it was before this change.
-        self.ledger = ledger
+        self.index = index
         self.settings = settings
         self.actor = actor
         self.now = now
@@ -32,7 +32,7 @@ class Change:
         self.events: list[Event] = []
 
     def get(self, id: str | None) -> Record | None:
-        return self.records.get(id or "") or self.ledger.records.get(id or "")
+        return self.records.get(id or "") or self.index.records.get(id or "")
 
     def latest(self, record: Record) -> Record:
         return self.records.get(record.id, record)
@@ -47,9 +47,7 @@ class Change:
 
     def add(self, draft: Record, payload: str, *inputs: Tier, force: bool = False) -> tuple[Record, bool]:
         """Returns the record that now stands for the draft, and whether a duplicate was merged."""
-        sources = [
-            self.ledger.find(id, self.actor) for id in (*draft.sources, *filter(None, [draft.revises]))
-        ]
+        sources = [self.index.find(id, self.actor) for id in (*draft.sources, *filter(None, [draft.revises]))]
         inputs = (*inputs, *(source.tier for source in sources))
         verdict = gate(self.actor.tier, Operation.WRITE, draft.layer, *inputs)
         if force:
@@ -67,7 +65,7 @@ class Change:
                 self.amend(twin, protected=True)
             record = twin
         else:
-            links = dict.fromkeys((*record.links, *self.ledger.related(record)))
+            links = dict.fromkeys((*record.links, *self.index.related(record)))
             self._store(structs.replace(record, links=tuple(links)), payload)
             if twin:  # The more trusted wording is the one that shows.
                 self.amend(twin, closure=self._merging_into(record))
@@ -111,7 +109,7 @@ class Change:
             return "needs a passing verifier, or the operator's review"
         if record.layer != "procedural" and (count := self.witnesses(record)) < WITNESSES:
             return f"has {count} of {WITNESSES} independent witnesses"
-        if self.now < (self.ledger.began_at or self.now) + self.settings.review_days * DAY:
+        if self.now < (self.index.began_at or self.now) + self.settings.review_days * DAY:
             return "awaits the operator's review, as all promotions do in the first days"
         return None
 
@@ -140,7 +138,7 @@ class Change:
     def _admit(self, record: Record) -> None:
         self.amend(record, admitted_at=self.now)
         # Drafts may lie between it and the revision that is in force.
-        earlier = map(self.latest, self.ledger.earlier(record))
+        earlier = map(self.latest, self.index.earlier(record))
         revised = next((revision for revision in earlier if revision.admitted_at is not None), None)
         if revised and revised.is_open:
             self._supersede(revised, record)
@@ -154,12 +152,12 @@ class Change:
 
     def _duplicates(self, record: Record) -> list[Record]:
         fresh = [new for new in self.records.values() if new.closure and new.closure.merged_into == record.id]
-        return [*self.ledger.duplicates(record.id), *fresh]
+        return [*self.index.duplicates(record.id), *fresh]
 
     def _twin(self, record: Record) -> Record | None:
         if record.layer not in ("episodic", "semantic") or record.is_repair:
             return None
-        for twin in map(self.latest, self.ledger.twins(record)):
+        for twin in map(self.latest, self.index.twins(record)):
             if (
                 twin.is_open
                 and not twin.is_repair

@@ -61,7 +61,7 @@ def dream(
         if len(members) == len(group):
             dreamt.proposed.append(_propose(change, members, masked).id)
 
-    records = sorted((change.ledger.records | change.records).values(), key=age_order)
+    records = sorted((change.index.records | change.records).values(), key=age_order)
     current = [record for record in records if record.is_current(now)]
     last_checkpoints = {*{(r.project, r.plan_name): r.id for r in current if r.layer == "execution"}.values()}
     for record in records:

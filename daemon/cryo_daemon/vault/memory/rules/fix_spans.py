@@ -84,14 +84,14 @@ class _Candidate(Struct):
     source_ids: list[str]
 
 
-def proposal(ledger: RecordIndex, given: object, project: str, tier: Tier, now: int) -> dict[str, Any] | None:
+def proposal(index: RecordIndex, given: object, project: str, tier: Tier, now: int) -> dict[str, Any] | None:
     """From a handoff's candidate: a payload that `commit` takes as it is."""
     try:
         candidate = msgspec.convert(given, _Candidate)
         summary_of(candidate.fix_span)
     except (msgspec.ValidationError, Rejected):
         return None
-    sources = [ledger.records.get(id) for id in candidate.source_ids]
+    sources = [index.records.get(id) for id in candidate.source_ids]
     active = [one for one in sources if one and one.project == project and one.is_current(now)]
     if not active or len(active) < len(sources):
         return None

@@ -44,12 +44,12 @@ _Edge = tuple[str, str, str, str]
 
 
 def choose(
-    ledger: RecordIndex, project: str, agent_class: str | None, layers: Sequence[Layer], include: GraphFilter
+    index: RecordIndex, project: str, agent_class: str | None, layers: Sequence[Layer], include: GraphFilter
 ) -> list[Record]:
     """The oldest first."""
     chosen = [
         record
-        for record in ledger.of_project(project)
+        for record in index.of_project(project)
         if record.layer in layers
         and include.admits(record)
         and (include.all_visibility or record.is_for(agent_class))
@@ -57,8 +57,8 @@ def choose(
     return sorted(chosen, key=age_order)
 
 
-def edges_of(ledger: RecordIndex, records: Sequence[Record], include: GraphFilter) -> list[_Edge]:
-    found = {edge for record in records for edge in _stored_edges(ledger, record)}
+def edges_of(index: RecordIndex, records: Sequence[Record], include: GraphFilter) -> list[_Edge]:
+    found = {edge for record in records for edge in _stored_edges(index, record)}
     if include.synthesize_links:
         found |= {(new.id, old.id, "LINKS_TO", "derived") for old, new in itertools.pairwise(records)}
     if include.include_drift:
@@ -77,13 +77,13 @@ def edges_of(ledger: RecordIndex, records: Sequence[Record], include: GraphFilte
     )
 
 
-def _stored_edges(ledger: RecordIndex, record: Record) -> Iterator[_Edge]:
+def _stored_edges(index: RecordIndex, record: Record) -> Iterator[_Edge]:
     targets = {
         "LINKS_TO": record.links,
         "CITES": record.sources,
-        "MERGED_FROM": [duplicate.id for duplicate in ledger.duplicates(record.id)],
+        "MERGED_FROM": [duplicate.id for duplicate in index.duplicates(record.id)],
     }
-    if revised := ledger.records.get(record.revises or ""):
+    if revised := index.records.get(record.revises or ""):
         replaced = revised.closure and revised.closure.superseded_by == record.id
         targets["SUPERSEDES" if replaced else "CONFLICTS_WITH"] = [revised.id]
     return ((record.id, target, kind, "stored") for kind, ids in targets.items() for target in ids)

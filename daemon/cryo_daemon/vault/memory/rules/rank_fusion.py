@@ -27,7 +27,7 @@ def fuse(arms: Mapping[str, Sequence[Record]], weights: Mapping[str, float]) -> 
     return sorted(fused, key=lambda one: (-one.score, one.record.id))
 
 
-def by_links(ledger: RecordIndex, best: Sequence[Scored], admits: Callable[[Record], bool]) -> list[Record]:
+def by_links(index: RecordIndex, best: Sequence[Scored], admits: Callable[[Record], bool]) -> list[Record]:
     """The best hits and their neighbours, by the strength that spreads to each; nothing if none has any.
 
     The hits are ranked too. If only neighbours scored, the second hit would overtake the first merely by
@@ -38,11 +38,11 @@ def by_links(ledger: RecordIndex, best: Sequence[Scored], admits: Callable[[Reco
     for _ in range(_HOPS):
         reached: dict[str, float] = {}
         for id, strength in frontier.items():
-            for neighbour in ledger.neighbours(ledger.records[id], _FAN_OUT):
+            for neighbour in index.neighbours(index.records[id], _FAN_OUT):
                 if admits(neighbour):
                     reached[neighbour.id] = max(reached.get(neighbour.id, 0), strength * _DECAY)
         if not reached and frontier is seeds:
             return []
         frontier = {id: strength for id, strength in reached.items() if id not in strengths}
         strengths |= frontier
-    return [ledger.records[id] for id in sorted(strengths, key=lambda id: -strengths[id])]
+    return [index.records[id] for id in sorted(strengths, key=lambda id: -strengths[id])]
