@@ -72,7 +72,7 @@ class LocalCaller:
                 "Reading still works. In a sandbox, write through MCP or run this outside it."
             )
         if self._vault is None:
-            from cryo_daemon.vault.core.vault import Vault
+            from cryo_daemon.vault.write.open_vault import open_vault
 
-            self._vault = Vault.open_read_only(self.surroundings.store)
+            self._vault = open_vault(self.surroundings.store, read_only=True)
         return self._vault

@@ -19,10 +19,10 @@ from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.vault.admin.merge import merge_store
 from cryo_daemon.vault.core.task import UNATTENDED
-from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.delete import delete
 from cryo_daemon.vault.query import listing, search
 from cryo_daemon.vault.write import import_path
+from cryo_daemon.vault.write.open_vault import open_vault
 from cryo_protocol.archive import Query
 from cryo_protocol.errors import Damaged
 from cryo_protocol.sessions import Message, Session
@@ -52,7 +52,7 @@ def noise(seed, size):
 
 def opened(folder):
     """A vault that does not wait for the real disk's syncs."""
-    return Vault.open(folder, FaultyDisk(folder))
+    return open_vault(folder, FaultyDisk(folder))
 
 
 @contextlib.contextmanager

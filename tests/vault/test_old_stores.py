@@ -9,9 +9,9 @@ import pytest
 
 from cryo_daemon.vault.admin import merge, verify
 from cryo_daemon.vault.core.task import UNATTENDED
-from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.query import listing
 from cryo_daemon.vault.write import legacy_import
+from cryo_daemon.vault.write.open_vault import open_vault
 from tests.ingest.legacy import writing
 from tests.store import model as do
 from tests.store import rig
@@ -42,7 +42,7 @@ def theirs(folder):
 def test_everything_shows_with_or_without_a_writer_and_through_a_merge(name, tmp_path):
     expected = copied(name, folder := tmp_path / "old")
     before = theirs(folder)
-    assert shown(Vault.open_read_only(folder)) == expected
+    assert shown(open_vault(folder, read_only=True)) == expected
     merge.merge_store(new := rig.opened(tmp_path / "new"), folder, UNATTENDED)
     assert shown(new) == expected and not (folder / "store.manifest").exists()
     vault = rig.opened(folder)
@@ -74,7 +74,7 @@ def test_later_additions_are_picked_up_and_torn_records_reported(cryo):
     assert cryo.run("search", "kumquat").stderr == ""
     assert "Stepped over in a file of Cryo Vault 0.2" in cryo.ok("verify")
     cryo.ok("repair")
-    assert gone not in shown(Vault.open_read_only(cryo.db)) and theirs(cryo.db) == before
+    assert gone not in shown(open_vault(cryo.db, read_only=True)) and theirs(cryo.db) == before
 
 
 def test_a_power_cut_while_taking_it_in_loses_nothing(tmp_path):
@@ -87,7 +87,7 @@ def test_a_power_cut_while_taking_it_in_loses_nothing(tmp_path):
         cut = laid_out(image, tmp_path / "cut")
         for name, (_, changed) in theirs(folder).items():
             os.utime(cut.folder / name, ns=(changed, changed))
-        assert shown(Vault.open(cut.folder, cut)) == expected
+        assert shown(open_vault(cut.folder, cut)) == expected
 
 
 def test_a_file_that_cannot_be_opened_is_read_once_it_can(tmp_path, monkeypatch):
@@ -110,7 +110,7 @@ def test_on_a_full_disk_reads_say_what_is_left_out_until_there_is_room(tmp_path)
     expected = copied("with-pending", folder := tmp_path / "old")
     disk = FaultyDisk(folder)
     disk.fails = lambda *_: True
-    vault = Vault.open(folder, disk)
+    vault = open_vault(folder, disk)
     assert "No space left" in vault.reader().damage[0]
     assert verify.verify_store(vault, UNATTENDED).left_out == vault.reader().damage
     disk.fails = lambda *_: False

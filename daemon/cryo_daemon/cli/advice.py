@@ -32,7 +32,7 @@ def explain_nothing(cli: Invocation, reader: "Reader", filters: Filters = _NO_FI
 
 
 def explain_no_match(cli: Invocation, reader: "Reader", query: Query) -> None:
-    from cryo_daemon.vault.query.search import search_archive
+    from cryo_daemon.vault.query.api import search_archive
 
     is_narrowed = query.filters != _NO_FILTERS or query.exclude
     if (
@@ -66,18 +66,18 @@ def explain_unknown_id(cli: Invocation, reader: "Reader", address: str) -> None:
 
 
 def _explain_labels(cli: Invocation, reader: "Reader", filters: Filters) -> None:
-    from cryo_daemon.vault.query import listing
+    from cryo_daemon.vault.query.api import any_pass, labels_in_use
 
     for kind, wanted, alone in (
         ("source", filters.sources, Filters(sources=filters.sources)),
         ("model", filters.models, Filters(models=filters.models)),
         ("project", filters.projects, Filters(projects=filters.projects)),
     ):
-        if not wanted or listing.any_pass(reader, alone):
+        if not wanted or any_pass(reader, alone):
             continue
         if any("," in one for one in wanted):
             cli.err.hint(f"For several, repeat the option: `--{kind} A --{kind} B`.")
-        used = listing.labels_in_use(reader, kind)
+        used = labels_in_use(reader, kind)
         known = [*dict.fromkeys(filter(None, map(project_name, used)))] if kind == "project" else used
         alike = [one for one in known if any(part.casefold() in one.casefold() for part in wanted)]
         offered = alike or known

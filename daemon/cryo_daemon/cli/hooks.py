@@ -11,14 +11,14 @@ from cryo_daemon.cli.invocation import Invocation
 from cryo_protocol.errors import BadInput
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.claude_hooks.events import Hook
+    from cryo_daemon.vault.claude_hooks.api import Hook
 
 # The shim has read standard input already, and passes it on here.
 Input = Annotated[str, typer.Option("--input", hidden=True)]
 
 
 def called(cli: Invocation, event: str, given: str, part: int = 1, parts: int = 1) -> "Hook":
-    from cryo_daemon.vault.claude_hooks.events import Hook, HookPayload
+    from cryo_daemon.vault.claude_hooks.api import Hook, HookPayload
 
     try:
         # Not msgspec's parser, which refuses the lone surrogates that JavaScript leaves where it cuts a text.

@@ -15,8 +15,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cryo_daemon.vault.core.reader import Reader
-from cryo_daemon.vault.navigate import size_budget
-from cryo_daemon.vault.query.export import original_message, original_shape
+from cryo_daemon.vault.navigate.api import size_budget
+from cryo_daemon.vault.query.api import original_message, original_shape
 from cryo_protocol.sessions import Message, Session
 
 # At 1.5 bytes a token, as in base64, this is 20,000 tokens; prose makes about 8,000. Clients stop at 25,000.

@@ -7,7 +7,7 @@ from mcp import types
 
 from cryo_daemon.mcp.toolbox import DAMAGE_NOTE, NOT_INSTRUCTIONS, Call
 from cryo_daemon.mcp.tools.read import ReadSession, find_page
-from cryo_daemon.vault.query import listing
+from cryo_daemon.vault.query.api import newest_sessions
 from cryo_protocol.errors import BadInput, NotFound
 
 _PREFIX = "cryo://session/"
@@ -32,7 +32,7 @@ def latest(call: Call) -> types.ListResourcesResult:
     return types.ListResourcesResult(
         resources=[
             types.Resource(uri=_uri(each.id), name=(each.title or each.id)[:200], mime_type=_JSON)
-            for each in reversed(listing.newest_sessions(call.reader(), _LISTED)[0])
+            for each in reversed(newest_sessions(call.reader(), _LISTED)[0])
         ]
     )
 

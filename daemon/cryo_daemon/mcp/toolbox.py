@@ -27,7 +27,7 @@ from cryo_daemon.vault.core.audience import Audience
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
-from cryo_daemon.vault.memory.rules.trust import Rate
+from cryo_daemon.vault.memory.api import Rate
 from cryo_protocol.errors import BadInput, Refused
 
 # Part of the description of every tool that returns archived text.

@@ -18,9 +18,15 @@ from cryo_daemon.vault.core.addresses import resolve_address
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
-from cryo_daemon.vault.navigate import drill, overview
-from cryo_daemon.vault.query import excerpts, listing, search
-from cryo_daemon.vault.write import add, import_path
+from cryo_daemon.vault.navigate.api import drill_into, overview_of
+from cryo_daemon.vault.query.api import (
+    archive_stats,
+    excerpt_around,
+    newest_sessions,
+    oldest_sessions,
+    search_archive,
+)
+from cryo_daemon.vault.write.api import add_events, add_sessions, flush_log, import_path
 from cryo_protocol import requests
 from cryo_protocol.archive import Results, Stats, StreamTally, Summary, Tally
 from cryo_protocol.errors import BadInput, Damaged
@@ -64,12 +70,12 @@ def _handler(function: _Handler) -> _Handler:
 
 @_handler
 def _add_sessions(request: requests.AddSessions, context: Context) -> Tally:
-    return add.add_sessions(context.writable(), request.sessions)
+    return add_sessions(context.writable(), request.sessions)
 
 
 @_handler
 def _add_events(request: requests.AddEvents, context: Context) -> StreamTally:
-    return add.add_events(context.writable(), request.events)
+    return add_events(context.writable(), request.events)
 
 
 @_handler
@@ -77,17 +83,17 @@ def _import_path(request: requests.ImportPath, context: Context) -> Tally:
     if b"\0" in request.path:
         raise BadInput("A path cannot hold a NUL character.")
     path, options = Path(os.fsdecode(request.path)), Options(source=request.source)
-    return import_path.import_path(context.writable(), path, str(path), options, context.task).tally
+    return import_path(context.writable(), path, str(path), options, context.task).tally
 
 
 @_handler
 def _flush(request: requests.Flush, context: Context) -> int:
-    return len(add.flush_log(context.writable()))
+    return len(flush_log(context.writable()))
 
 
 @_handler
 def _search(request: requests.Search, context: Context) -> Results:
-    return search.search_archive(context.reader(), request.query)
+    return search_archive(context.reader(), request.query)
 
 
 @_handler
@@ -101,37 +107,37 @@ def _read_session(request: requests.ReadSession, context: Context) -> Session:
 
 @_handler
 def _around(request: requests.Around, context: Context) -> Excerpt:
-    return excerpts.excerpt_around(
+    return excerpt_around(
         context.reader(), request.address, request.before, request.after, hidden=request.hidden
     )
 
 
 @_handler
 def _get_overview(request: requests.GetOverview, context: Context) -> Overview:
-    return overview.overview_of(context.reader(), request.filters, request.memories)
+    return overview_of(context.reader(), request.filters, request.memories)
 
 
 @_handler
 def _associate(request: requests.Associate, context: Context) -> Results:
-    from cryo_daemon.vault.query import semantic
+    from cryo_daemon.vault.query.api import similar_messages
 
-    return semantic.similar_messages(context.reader(), request.address, request.limit, request.filters)
+    return similar_messages(context.reader(), request.address, request.limit, request.filters)
 
 
 @_handler
 def _drill(request: requests.Drill, context: Context) -> Drilled:
-    return drill.drill_into(context.reader(), request.key, hidden=request.hidden)
+    return drill_into(context.reader(), request.key, hidden=request.hidden)
 
 
 @_handler
 def _list_sessions(request: requests.ListSessions, context: Context) -> list[Summary]:
-    choose = listing.newest_sessions if request.newest else listing.oldest_sessions
+    choose = newest_sessions if request.newest else oldest_sessions
     return choose(context.reader(), request.count, request.filters)[0]
 
 
 @_handler
 def _get_stats(request: requests.GetStats, context: Context) -> Stats:
-    return listing.archive_stats(context.reader())
+    return archive_stats(context.reader())
 
 
 _REQUESTS = msgpack.Decoder(Union[*_HANDLERS])

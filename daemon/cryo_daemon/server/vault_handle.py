@@ -12,6 +12,7 @@ from cryo_daemon.server import log
 from cryo_daemon.server.single_instance import InstanceLock
 from cryo_daemon.store.lock import StoreLock
 from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.write.open_vault import open_vault
 from cryo_protocol.errors import StoreFailure
 
 
@@ -41,13 +42,13 @@ class VaultHandle:
             return self.opened
         if write:
             raise StoreFailure(f"Could not acquire DB lock: another process holds {self._store}.")
-        return Vault.open_read_only(self._store)
+        return open_vault(self._store, read_only=True)
 
     def _open(self) -> None:
         self._claim.lock = self._claim.lock or StoreLock.acquire(self._store)
         if self._claim.lock:
             log.write_to(self._store)
-            self.opened = Vault.open(self._store)
+            self.opened = open_vault(self._store)
             self._on_open()
 
     def close(self) -> None:

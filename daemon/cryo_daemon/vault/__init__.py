@@ -1,1 +1,1 @@
-"""The operations that front ends may call, and the single write path."""
+"""Every operation, in layers. Each folder offers its own to front ends in `api.py`."""

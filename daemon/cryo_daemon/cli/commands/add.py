@@ -26,7 +26,7 @@ from cryo_protocol.errors import BadInput
 
 if TYPE_CHECKING:
     from cryo_daemon.ingest.findings import Options
-    from cryo_daemon.vault.write.rebuild import Surplus
+    from cryo_daemon.vault.write.api import Surplus
 
 SECTION = Section.ADD
 app = typer.Typer()
@@ -85,7 +85,7 @@ def add(
         return
 
     from cryo_daemon.ingest.findings import Options
-    from cryo_daemon.vault.write.import_path import import_path, import_stream
+    from cryo_daemon.vault.write.api import import_path, import_stream
 
     options = Options(
         importer=importer,
@@ -140,7 +140,7 @@ def add(
 
 def _surplus(cli: Invocation, path: Path, name: str, options: "Options") -> "Surplus":
     """What a rebuild would remove, which is also shown."""
-    from cryo_daemon.vault.write.rebuild import find_surplus
+    from cryo_daemon.vault.write.api import find_surplus
 
     surplus = find_surplus(cli.reader(), path, name, options)
     if surplus.has_failures:
@@ -167,7 +167,7 @@ def _rebuild(
     secrets: set[str],
     yes: bool,
 ) -> None:
-    from cryo_daemon.vault.write.rebuild import rebuild_from_sources
+    from cryo_daemon.vault.write.api import rebuild_from_sources
 
     if cli.confirm("This removes them for good, wherever they came from.", yes=yes):
         report, removed = rebuild_from_sources(
@@ -179,7 +179,7 @@ def _rebuild(
 
 def _add_streams(cli: Invocation, paths: Iterable[str]) -> None:
     from cryo_daemon.ingest.events import read_events
-    from cryo_daemon.vault.write.add import add_events, flush_log
+    from cryo_daemon.vault.write.api import add_events, flush_log
 
     vault = cli.vault(write=True)
     archived: set[str] = set()

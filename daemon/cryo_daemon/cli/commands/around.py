@@ -35,12 +35,10 @@ def around(
         cryo around 6f1c2a#12
         cryo around 6f1c2a#12 --before 0 --after 10 --all
     """
-    from cryo_daemon.vault.query import excerpts
+    from cryo_daemon.vault.query.api import excerpt_around
 
     before, after = (context if side is None else side for side in (before, after))
-    excerpt = excerpts.excerpt_around(
-        cli.reader(masked=masked), as_text(address), before, after, hidden=hidden
-    )
+    excerpt = excerpt_around(cli.reader(masked=masked), as_text(address), before, after, hidden=hidden)
     if as_json:
         cli.out.json(excerpt)
     else:

@@ -46,10 +46,10 @@ def associate(
         cryo associate 6f1c2a#12
         cryo associate 6f1c2a --before 1y
     """
-    from cryo_daemon.vault.query import semantic
+    from cryo_daemon.vault.query.api import similar_messages
 
     filters = to_filters(cli, after, before, sources, models, projects, roles)
-    results = semantic.similar_messages(cli.reader(masked=masked), as_text(address), limit, filters)
+    results = similar_messages(cli.reader(masked=masked), as_text(address), limit, filters)
     for hit in results.hits:
         if as_json:
             cli.out.json(hit)

@@ -27,7 +27,7 @@ def backup(
         cryo --db /mnt/backup/cryo stats
         cryo merge /mnt/backup/cryo
     """
-    from cryo_daemon.vault.admin.backup import back_up
+    from cryo_daemon.vault.admin.api import back_up
 
     path = local_path(cli.surroundings.cwd, folder)
     if not cli.surroundings.store.exists():

@@ -12,7 +12,7 @@ from cryo_protocol.archive import Filters
 from cryo_protocol.errors import BadInput
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.delete.delete import Purged
+    from cryo_daemon.vault.delete.api import Purged
 
 SECTION = Section.UPKEEP
 app = typer.Typer()
@@ -51,7 +51,7 @@ def delete(
         cryo delete --deleted --purge
     """
     from cryo_daemon.vault.core.addresses import Address, resolve_address
-    from cryo_daemon.vault.delete.delete import delete_sessions, purge_sessions, select_with_subagents
+    from cryo_daemon.vault.delete.api import delete_sessions, purge_sessions, select_with_subagents
 
     filters = to_filters(cli, after, before, sources, models, projects)
     if deleted and not purge:

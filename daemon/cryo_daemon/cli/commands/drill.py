@@ -28,7 +28,7 @@ def drill(
         cryo drill 3
         cryo drill '#3' --all
     """
-    from cryo_daemon.vault.navigate.drill import drill_into
+    from cryo_daemon.vault.navigate.api import drill_into
 
     drilled = drill_into(cli.reader(masked=masked), as_text(key), hidden=hidden)
     if as_json:

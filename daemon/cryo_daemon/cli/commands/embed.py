@@ -28,8 +28,13 @@ def embed(
         cryo embed
         cryo embed --dry-run
     """
-    from cryo_daemon.vault.embeddings import model_files
-    from cryo_daemon.vault.embeddings.embed import embed_archive, embedding_coverage, turn_off_embedding
+    from cryo_daemon.vault.embeddings.api import (
+        embed_archive,
+        embedding_coverage,
+        has_model,
+        model_settings,
+        turn_off_embedding,
+    )
 
     vault = cli.vault(write=not dry_run)
     if off:
@@ -38,8 +43,8 @@ def embed(
             turn_off_embedding(vault, cli.task)
         cli.out.line(f"{'Would remove' if dry_run else 'Removed'} the vectors of {count}.")
         return
-    if not model_files.has_model(vault):
-        cli.out.line(f"{'Would fetch' if dry_run else 'Fetching'} {model_files.model_settings(vault).model}.")
+    if not has_model(vault):
+        cli.out.line(f"{'Would fetch' if dry_run else 'Fetching'} {model_settings(vault).model}.")
         cli.caller.flush()
     if dry_run:
         state = embedding_coverage(vault)

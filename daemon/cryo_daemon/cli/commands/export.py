@@ -81,8 +81,7 @@ def export(
     """
     from cryo_daemon.cli.saving import replacing
     from cryo_daemon.vault.core.addresses import resolve_address
-    from cryo_daemon.vault.query import listing
-    from cryo_daemon.vault.query.export import ExportFormat, export_sessions
+    from cryo_daemon.vault.query.api import ExportFormat, export_sessions, select_ids
 
     if as_json and format not in (None, "jsonl"):
         cli.fail(f"--json contradicts --format {format}.")
@@ -97,12 +96,12 @@ def export(
     filters = to_filters(cli, after, before, sources, models, projects, roles)
     reader = cli.reader(masked=masked)
     if query is not None or excluded or roles:
-        from cryo_daemon.vault.query.search import search_archive
+        from cryo_daemon.vault.query.api import search_archive
 
         asked = Query(as_text(query or ""), mode, filters, exclude=tuple(map(as_text, excluded or ())))
         chosen = [hit.session.id for hit in search_archive(reader, asked).hits]
     else:
-        chosen = listing.select_ids(reader, filters)
+        chosen = select_ids(reader, filters)
     if ids:
         named = []
         for name in ids:

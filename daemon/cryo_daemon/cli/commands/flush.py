@@ -16,6 +16,6 @@ def flush(cli: Invocation) -> None:
     Examples:
         cryo flush
     """
-    from cryo_daemon.vault.write import add
+    from cryo_daemon.vault.write.api import flush_log
 
-    cli.out.line(f"Flushed {len(add.flush_log(cli.vault(write=True)))} sessions to database.")
+    cli.out.line(f"Flushed {len(flush_log(cli.vault(write=True)))} sessions to database.")

@@ -27,7 +27,7 @@ def hook(
         cryo hook Stop < payload.json
         cryo hook SessionStart --part 2 --of 6 < payload.json
     """
-    from cryo_daemon.vault.claude_hooks.events import EVENTS
+    from cryo_daemon.vault.claude_hooks.api import EVENTS
 
     if event not in EVENTS:
         cli.fail(f"No such event. There are {', '.join(EVENTS)}.")

@@ -7,10 +7,10 @@ from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DASHED_TEXT, Json, Yes, as_text, input_name
 from cryo_daemon.cli.render.formatting import counted
-from cryo_daemon.vault.memory.rules.trust import LAYERS, OPERATOR, Actor, Layer, Tier
+from cryo_daemon.vault.memory.api import LAYERS, OPERATOR, Actor, Layer, Tier
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.memory.rules.records import Record
+    from cryo_daemon.vault.memory.api import Record
 
 SECTION = Section.AGENTS
 app = typer.Typer(
@@ -65,9 +65,9 @@ def show(cli: Invocation, id: Id, as_json: Json = False) -> None:
         cryo memory show 3f2a9c1e
     """
     from cryo_daemon.cli.render import memories
-    from cryo_daemon.vault.memory import inspection
+    from cryo_daemon.vault.memory.api import history_of
 
-    memories.write_story(cli, inspection.history_of(cli.reader(), as_text(id)), as_json)
+    memories.write_story(cli, history_of(cli.reader(), as_text(id)), as_json)
 
 
 @app.command(context_settings=DASHED_TEXT)
@@ -91,8 +91,7 @@ def add(
         cryo memory add "The kiln must stay below 1300 C" --layer semantic --force
     """
     from cryo_daemon.cli.render import memories
-    from cryo_daemon.vault.memory import write
-    from cryo_daemon.vault.memory.rules.payloads import ClaimedProvenance
+    from cryo_daemon.vault.memory.api import ClaimedProvenance, commit_memory
 
     given: dict[str, Any] = {
         "summary": as_text(" ".join(words)),
@@ -104,7 +103,7 @@ def add(
     payload = {name: value for name, value in given.items() if value}
     cli.vault(write=True)
     actor, claim = _operator_here(cli), ClaimedProvenance("human", "operator")
-    reply = write.commit_memory(cli.reader(), actor, layer.value, payload, claim, force=force)  # type: ignore[arg-type]
+    reply = commit_memory(cli.reader(), actor, layer.value, payload, claim, force=force)  # type: ignore[arg-type]
     memories.write_added(cli, reply, as_json)
 
 
@@ -128,9 +127,7 @@ def review(
         cryo memory review 3f2a9c1e --accept --reason "Checked against the manual"
     """
     from cryo_daemon.cli.render import memories
-    from cryo_daemon.vault.memory.review import (
-        review_memories,
-    )
+    from cryo_daemon.vault.memory.api import review_memories
 
     if not (ids or accept or reject):
         waiting = [record for record in _select(cli, project) if record.awaits_review]
@@ -157,11 +154,7 @@ def forget(
         cryo memory forget 3f2a9c1e --reason "It held a customer's address"
     """
     from cryo_daemon.cli.render import memories
-    from cryo_daemon.vault.memory.review import (
-        derived_memories,
-        forget_memory,
-        memories_to_forget,
-    )
+    from cryo_daemon.vault.memory.api import derived_memories, forget_memory, memories_to_forget
 
     doomed = memories_to_forget(cli.vault(), OPERATOR, as_text(id))
     warning = f"This will erase {counted(len(doomed), 'memory', 'memories')}. It cannot be undone."
@@ -186,9 +179,9 @@ def dream(
         cryo memory dream --force
     """
     from cryo_daemon.cli.render import memories
-    from cryo_daemon.vault.memory import consolidation_job
+    from cryo_daemon.vault.memory.api import dream_now
 
-    dreamt = consolidation_job.dream_now(cli.vault(write=True), cli.task, force=force)
+    dreamt = dream_now(cli.vault(write=True), cli.task, force=force)
     if as_json:
         return cli.out.json(dreamt)
     counts = {name: len(getattr(dreamt, name)) for name in ("proposed", "admitted", "expired", "stale")}
@@ -211,9 +204,9 @@ def audit(
         cryo memory audit --ecl > envelopes.jsonl
     """
     from cryo_daemon.cli.render import memories
-    from cryo_daemon.vault.memory import inspection
+    from cryo_daemon.vault.memory.api import audit_log
 
-    lines, tips, breaks = inspection.audit_log(cli.reader())
+    lines, tips, breaks = audit_log(cli.reader())
     memories.write_audit(
         cli, lines[-limit:] if limit else lines, "ecl" if ecl else "json" if as_json else "text"
     )
@@ -242,15 +235,13 @@ def graph(
     Examples:
         cryo memory graph --project kiln --format graphml > kiln.graphml
     """
-    from cryo_daemon.vault.memory import inspection
-    from cryo_daemon.vault.memory.rules.graph import GraphFilter
-    from cryo_daemon.vault.memory.rules.payloads import MemoryScope
+    from cryo_daemon.vault.memory.api import GraphFilter, MemoryScope, export_graph
 
     include = GraphFilter(
         include_quarantined=everything, include_deprecated=everything, include_superseded=everything
     )
     scope, actor = MemoryScope(project and as_text(project)), _operator_here(cli)
-    text = inspection.export_graph(cli.reader(), actor, scope, format, _layers(layers), limit, include)
+    text = export_graph(cli.reader(), actor, scope, format, _layers(layers), limit, include)
     (cli.out.raw_text if format == "graphml" else cli.out.raw_json)(text.encode() + b"\n")
 
 
@@ -261,9 +252,9 @@ def export(cli: Invocation, project: AnyProject = None, layers: Layers = None) -
     Examples:
         cryo memory export --project kiln > kiln.jsonl
     """
-    from cryo_daemon.vault.memory import transfer
+    from cryo_daemon.vault.memory.api import export_memories
 
-    for line in transfer.export_memories(cli.reader(), _select(cli, project, layers, everything=True)):
+    for line in export_memories(cli.reader(), _select(cli, project, layers, everything=True)):
         cli.out.raw_json(line)
 
 
@@ -279,10 +270,10 @@ def import_(
     Examples:
         cryo memory import kiln.jsonl
     """
-    from cryo_daemon.vault.memory import transfer
+    from cryo_daemon.vault.memory.api import import_memories
 
     with cli.caller.open(path) as file:
-        taken = transfer.import_memories(cli.vault(write=True), OPERATOR, file, input_name(path), cli.task)
+        taken = import_memories(cli.vault(write=True), OPERATOR, file, input_name(path), cli.task)
     for problem in taken.problems[:_MAX_PROBLEMS]:
         cli.error(problem)
     counts = {name: getattr(taken, name) for name in ("new", "changed", "unchanged", "forgotten")}
@@ -291,7 +282,7 @@ def import_(
 
 
 def _operator_here(cli: Invocation) -> Actor:
-    from cryo_daemon.vault.memory.rules.projects import project_at
+    from cryo_daemon.vault.memory.api import project_at
 
     return Actor(Tier.T0, project_at(cli.surroundings.cwd))
 
@@ -307,8 +298,8 @@ def _select(
     everything: bool = False,
     words: str = "",
 ) -> "list[Record]":
-    from cryo_daemon.vault.memory import inspection
+    from cryo_daemon.vault.memory.api import list_memories
 
-    return inspection.list_memories(
+    return list_memories(
         cli.reader(), project and as_text(project), _layers(layers), everything, as_text(words)
     )

@@ -30,7 +30,7 @@ def merge(
         cryo merge /mnt/stick/laptop --dry-run
         cryo merge /mnt/stick/laptop
     """
-    from cryo_daemon.vault.admin.merge import merge_store
+    from cryo_daemon.vault.admin.api import merge_store
 
     done = merge_store(cli.vault(write=not dry_run), store, cli.task, dry_run=dry_run)
     tally = done.tally

@@ -33,11 +33,11 @@ def fetch(
         cryo models fetch
         cryo models fetch --model-dir ~/models/minilm
     """
-    from cryo_daemon.vault.embeddings import model_files
+    from cryo_daemon.vault.embeddings.api import fetch_model, model_settings
 
     vault = cli.vault(write=True)
-    folder, fetched = model_files.fetch_model(vault, model_dir, force=force, task=cli.task)
-    name = model_files.model_settings(vault).model
+    folder, fetched = fetch_model(vault, model_dir, force=force, task=cli.task)
+    name = model_settings(vault).model
     cli.out.line(
         Styled("✓", GREEN), f" Fetched {name} into {folder}" if fetched else f" {name} is in {folder}"
     )

@@ -29,17 +29,17 @@ def optimise(
         cryo optimise --yes
         cryo optimise --chunk-kb 256
     """
-    from cryo_daemon.vault.admin import maintenance
+    from cryo_daemon.vault.admin.api import DEFAULT_CHUNK_KB, optimise_store
 
     if chunk_kb == 0:  # Before asking, as in Cryo Vault 0.2.
         raise BadInput("chunk_kb must be greater than 0")
     if not cli.confirm(
-        f"This will rewrite the store in dense blocks of about {chunk_kb or maintenance.DEFAULT_CHUNK_KB} KB.",
+        f"This will rewrite the store in dense blocks of about {chunk_kb or DEFAULT_CHUNK_KB} KB.",
         "It can be interrupted safely, and searches go on meanwhile.",
         yes=yes,
     ):
         return
-    done = maintenance.optimise_store(cli.vault(write=True), chunk_kb, cli.task)
+    done = optimise_store(cli.vault(write=True), chunk_kb, cli.task)
     cli.out.line(
         f"Optimised {done.sessions} sessions into {done.blocks} blocks (~{done.chunk_kb} KB target)."
     )

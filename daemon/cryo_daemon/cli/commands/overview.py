@@ -43,7 +43,7 @@ def overview(
         cryo overview --after 7d
         cryo overview --after 2025-03 --before 2025-03 --source claude-code
     """
-    from cryo_daemon.vault.navigate.overview import overview_of
+    from cryo_daemon.vault.navigate.api import overview_of
 
     filters = to_filters(cli, after, before, sources, models, projects)
     # Days are in UTC, as the filters' are, so that the first and last bars are whole days.
@@ -101,7 +101,7 @@ def _write_counts(cli: Invocation, found: Overview) -> None:
 
 
 def _write_chart(cli: Invocation, days: dict[str, int]) -> None:
-    from cryo_daemon.vault.navigate.size_budget import periods
+    from cryo_daemon.vault.navigate.api import periods
 
     # Quiet days get their rows too, back to where years alone would be too many.
     first, last = date.fromisoformat(min(days)), date.fromisoformat(max(days))

@@ -26,20 +26,20 @@ def private(
         cryo private
     """
     from cryo_daemon.vault.core.addresses import resolve_address
-    from cryo_daemon.vault.delete import delete
+    from cryo_daemon.vault.delete.api import private_sessions, select_with_subagents, set_private
     from cryo_protocol.archive import Filters
 
     reader = cli.reader()
     if not ids:
         if off:
             cli.fail("Name the conversations that AI clients may see again.")
-        if marked := delete.private_sessions(reader):
+        if marked := private_sessions(reader):
             write_titles(cli.out, marked)
         else:
             cli.out.line("No session is private.")
         return
-    chosen = delete.select_with_subagents(
+    chosen = select_with_subagents(
         reader, [resolve_address(reader, as_text(one)).id for one in ids], Filters()
     )
-    delete.set_private(cli.vault(write=True), [summary.id for summary in chosen], not off)
+    set_private(cli.vault(write=True), [summary.id for summary in chosen], not off)
     cli.out.line(f"AI clients can {'again' if off else 'no longer'} see {counted(len(chosen), 'session')}.")

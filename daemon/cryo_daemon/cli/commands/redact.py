@@ -12,7 +12,7 @@ from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import Damaged
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.admin.redact import FoundSecrets
+    from cryo_daemon.vault.admin.api import FoundSecrets
 
 SECTION = Section.UPKEEP
 app = typer.Typer()
@@ -42,7 +42,7 @@ def redact(
         cryo redact --known-secrets ~/project/.env
     """
     from cryo_daemon.store.records import MEMORY
-    from cryo_daemon.vault.admin.redact import find_secrets, keys_to_redact, redact_stored
+    from cryo_daemon.vault.admin.api import find_secrets, keys_to_redact, redact_stored
 
     secrets = known_secrets_in(cli, known_secrets)
     reader = cli.reader(deleted=True)

@@ -16,7 +16,7 @@ def reindex(cli: Invocation, yes: Yes = False) -> None:
     Examples:
         cryo reindex --yes
     """
-    from cryo_daemon.vault.admin import maintenance
+    from cryo_daemon.vault.admin.api import reindex_store
 
     if not cli.confirm(
         "This will rebuild the search index from the stored conversations.",
@@ -26,5 +26,5 @@ def reindex(cli: Invocation, yes: Yes = False) -> None:
         return
     cli.out.line("Reindexing...")
     cli.caller.flush()
-    count = maintenance.reindex_store(cli.vault(write=True), cli.task)
+    count = reindex_store(cli.vault(write=True), cli.task)
     cli.out.line(Styled("✓", GREEN), f" Reindexed {count} sessions")

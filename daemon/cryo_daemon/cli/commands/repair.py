@@ -17,7 +17,7 @@ def repair(cli: Invocation) -> None:
     Examples:
         cryo repair
     """
-    from cryo_daemon.vault.admin.repair import repair_store
+    from cryo_daemon.vault.admin.api import repair_store
 
     done = repair_store(cli.vault(write=True), cli.task)
     if done.found.is_sound:

@@ -25,7 +25,7 @@ def resume(
         cryo resume 6f1c2a
     """
     from cryo_daemon.vault.core.addresses import resolve_address
-    from cryo_daemon.vault.navigate.resume import resume_target
+    from cryo_daemon.vault.navigate.api import resume_target
 
     reader = cli.reader(masked=masked)
     id = resolve_address(reader, as_text(address)).id

@@ -71,7 +71,7 @@ def search(
         cryo search how did we fix the flaky upload test
         cryo search --mode exact -- --no-verify
     """
-    from cryo_daemon.vault.query.search import search_archive
+    from cryo_daemon.vault.query.api import search_archive
 
     for_the_eye = cli.out.is_terminal and not as_json
     query = Query(
@@ -92,9 +92,9 @@ def search(
         for hit in results.hits:
             cli.out.json(hit)
     elif as_json:
-        from cryo_daemon.vault.query import export
+        from cryo_daemon.vault.query.api import export_sessions
 
-        export.export_sessions(reader, [hit.session.id for hit in results.hits], cli.out.raw_json, "original")
+        export_sessions(reader, [hit.session.id for hit in results.hits], cli.out.raw_json, "original")
     elif not results.hits and not (for_the_eye and offset and results.total):
         cli.out.line("No matches found.")
         if results.suggestion:

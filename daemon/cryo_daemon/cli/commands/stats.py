@@ -24,10 +24,10 @@ def stats(cli: Invocation, as_json: Json = False, masked: Masked = False) -> Non
         cryo stats
         cryo stats --json
     """
-    from cryo_daemon.vault.query import listing
+    from cryo_daemon.vault.query.api import archive_stats
 
     reader = cli.reader(masked=masked)
-    found = listing.archive_stats(reader)
+    found = archive_stats(reader)
     if as_json:
         cli.out.json(found)
         return

@@ -29,7 +29,7 @@ def statusline(
         cryo statusline < status.json
         cryo statusline --after "~/.claude/mine.sh" < status.json
     """
-    from cryo_daemon.vault.claude_hooks import context_meter
+    from cryo_daemon.vault.claude_hooks.api import CONTEXT_LEVELS, context_level
 
     # The shim runs `after`, in the user's own environment.
     fill = called(cli, "session.measure", given).session.fill
@@ -38,7 +38,7 @@ def statusline(
     if fill is None:
         cli.out.line(Styled(f"{'░' * _CELLS} context", DIM))
         return
-    full, level = round(fill.percent * _CELLS / 100), context_meter.context_level(fill)
-    colour = dict(zip((0, *context_meter.CONTEXT_LEVELS), (GREEN, YELLOW, RED), strict=True))[level]
+    full, level = round(fill.percent * _CELLS / 100), context_level(fill)
+    colour = dict(zip((0, *CONTEXT_LEVELS), (GREEN, YELLOW, RED), strict=True))[level]
     bar = Styled("█" * full, colour), Styled("░" * (_CELLS - full), DIM)
     cli.out.line(*bar, f" {fill.percent}% context", Styled(" · /squish" if level else "", colour))

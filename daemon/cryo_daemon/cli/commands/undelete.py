@@ -32,17 +32,17 @@ def undelete(
         cryo undelete --source whatsapp
     """
     from cryo_daemon.vault.core.addresses import resolve_address
-    from cryo_daemon.vault.delete import delete
+    from cryo_daemon.vault.delete.api import select_with_subagents, undelete_sessions
 
     filters = to_filters(cli, None, None, sources, models, projects)
     reader = cli.reader(deleted=True)
-    chosen = delete.select_with_subagents(
+    chosen = select_with_subagents(
         reader, [resolve_address(reader, as_text(one)).id for one in ids or ()], filters, deleted=True
     )
     if not chosen:
         cli.out.line("Nothing to bring back.")
     elif ids or everything or filters != Filters():
-        delete.undelete_sessions(cli.vault(write=True), [summary.id for summary in chosen])
+        undelete_sessions(cli.vault(write=True), [summary.id for summary in chosen])
         cli.out.line(f"Restored {counted(len(chosen), 'session')}.")
     else:
         shown = chosen[-_MAX_ON_A_TERMINAL:] if cli.out.is_terminal else chosen

@@ -23,7 +23,7 @@ def verify(cli: Invocation, as_json: Json = False) -> None:
         cryo verify
         cryo --db /mnt/backup/cryo verify
     """
-    from cryo_daemon.vault.admin.verify import verify_store
+    from cryo_daemon.vault.admin.api import verify_store
 
     if not cli.surroundings.store.exists():  # A backup on a drive that is not mounted must not pass.
         raise BadInput(f"There is no store at {cli.surroundings.store_as_given} to verify.")

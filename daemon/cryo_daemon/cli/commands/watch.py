@@ -14,7 +14,7 @@ from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import CryoError
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.watch.registry import WatchStatus
+    from cryo_daemon.vault.watch.api import WatchStatus
 
 SECTION = Section.ADD
 app = typer.Typer(
@@ -63,7 +63,7 @@ def add(
     from cryo_daemon.ingest import reading, registry
     from cryo_daemon.machine import service, watches
     from cryo_daemon.machine.agents import present
-    from cryo_daemon.vault.watch import registry as watching
+    from cryo_daemon.vault.watch.api import read_now
     from cryo_daemon.vault.watch.watches import Watch
 
     asked = Watch("", tuple(exclude or ()), tuple(include or ()), people, poll, importer)
@@ -90,7 +90,7 @@ def add(
     for folder in added:
         cli.out.line("Watching ", Styled(str(folder), BOLD))
         cli.caller.flush()
-        standing = watching.read_now(vault, folder, cli.task)
+        standing = read_now(vault, folder, cli.task)
         cli.out.line(f"  Found {_conversations(standing)}.")
         _write_formats(cli, standing)
         _write_failures(cli, standing)
@@ -107,9 +107,9 @@ def list_watches(cli: Invocation, as_json: Json = False) -> None:
     Examples:
         cryo watch list
     """
-    from cryo_daemon.vault.watch import registry as watching
+    from cryo_daemon.vault.watch.api import watch_statuses
 
-    standings, zone = watching.watch_statuses(cli.vault()), caller_zone(cli.surroundings)
+    standings, zone = watch_statuses(cli.vault()), caller_zone(cli.surroundings)
     if not standings and not as_json:
         cli.out.line("No folder is watched. Try: cryo watch add ~/Downloads")
     for standing in standings:
@@ -138,12 +138,12 @@ def remove(
         cryo watch remove ~/Downloads
     """
     from cryo_daemon.machine import watches
-    from cryo_daemon.vault.watch import registry as watching
+    from cryo_daemon.vault.watch.api import watched_folders
 
     vault = cli.vault(write=cli.surroundings.store.exists())
     for folder in map(os.path.abspath, folders):
         watches.remove(vault.settings, Path(folder))
-        watching.watched_folders(vault)  # Nothing more is read from it once this returns.
+        watched_folders(vault)  # Nothing more is read from it once this returns.
         cli.out.line(f"No longer watching {folder}")
 
 

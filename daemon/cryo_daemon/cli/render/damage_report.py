@@ -7,7 +7,7 @@ from cryo_daemon.cli.render.formatting import counted, plain_title
 from cryo_daemon.text.printable import one_line
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.admin.verify import VerifyReport
+    from cryo_daemon.vault.admin.api import VerifyReport
 
 
 def findings(verdict: "VerifyReport", lost: str) -> Iterator[str]:

@@ -10,7 +10,7 @@ from cryo_daemon.cli.render.wrapping import series
 from cryo_protocol.archive import Problem, Tally
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.write.import_path import ImportReport
+    from cryo_daemon.vault.write.api import ImportReport
 
 _MAX_PROBLEMS_ON_A_TERMINAL = 10
 _MAX_SKIPPED_ONE_BY_ONE = 3
@@ -34,7 +34,7 @@ def write_report(cli: Invocation, report: "ImportReport", dry_run: bool) -> None
 
 
 def added_up(reports: list["ImportReport"]) -> "ImportReport":
-    from cryo_daemon.vault.write.import_worker import ImportReport
+    from cryo_daemon.vault.write.api import ImportReport
 
     tallies = [report.tally for report in reports]
     total = Tally(

@@ -36,12 +36,10 @@ def write_listing(
     as_json: bool,
     masked: bool,
 ) -> None:
-    from cryo_daemon.vault.query import listing
+    from cryo_daemon.vault.query.api import newest_sessions, oldest_sessions
 
     out, reader = cli.out, cli.reader(masked=masked)
-    summaries, total = (listing.oldest_sessions if end == "first" else listing.newest_sessions)(
-        reader, count, filters
-    )
+    summaries, total = (oldest_sessions if end == "first" else newest_sessions)(reader, count, filters)
     if as_json:
         for summary in summaries:
             out.json(summary)

@@ -9,10 +9,16 @@ from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import BOLD, CYAN, DIM, GREEN, RED, YELLOW, Styled
 from cryo_daemon.cli.render.formatting import caller_zone, counted, local_time
 from cryo_daemon.text.printable import one_line
-from cryo_daemon.vault.memory import inspection
-from cryo_daemon.vault.memory.inspection import MemoryHistory, describe_memory, state_of
-from cryo_daemon.vault.memory.rules import audit
-from cryo_daemon.vault.memory.rules.records import SECOND, Record
+from cryo_daemon.vault.memory.api import (
+    SECOND,
+    MemoryHistory,
+    Record,
+    admission_obstacles,
+    describe_memory,
+    event_envelope,
+    parse_event,
+    state_of,
+)
 
 _COLOURS = {"active": GREEN, "pending": YELLOW, "quarantined": RED}
 _LISTED_LINES = 3
@@ -41,7 +47,7 @@ def write_list(cli: Invocation, records: Sequence[Record], as_json: bool, if_non
 def write_queue(cli: Invocation, records: Sequence[Record], as_json: bool) -> None:
     if as_json or not cli.out.is_terminal or not records:
         return write_list(cli, records, as_json, "Nothing awaits review.")
-    for record, obstacle in zip(records, inspection.admission_obstacles(cli.reader(), records), strict=True):
+    for record, obstacle in zip(records, admission_obstacles(cli.reader(), records), strict=True):
         # Whole: nobody should accept words that they were not shown.
         _write_card(cli, record, None)
         cli.out.line(Styled(f"  {_sentence(obstacle or 'will be admitted by the next Dream')}\n", DIM))
@@ -102,9 +108,9 @@ def write_audit(cli: Invocation, lines: Sequence[str], form: Literal["text", "js
         if form == "json":
             cli.out.raw_json(line.encode() + b"\n")
         elif form == "ecl":
-            cli.out.json(audit.event_envelope(line))
+            cli.out.json(event_envelope(line))
         else:
-            event = audit.parse_event(line)
+            event = parse_event(line)
             ids = [*event.ids]
             if cli.out.is_terminal:
                 ids = [id[:_SHORT_ID] for id in ids[:_IDS_TOLD]] + ["…"] * (len(ids) > _IDS_TOLD)

@@ -8,10 +8,21 @@ from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.render.formatting import caller_zone, counted, local_time
 from cryo_daemon.text.printable import one_line
 from cryo_daemon.text.times import parse_bound
-from cryo_daemon.vault.embeddings import embed
-from cryo_daemon.vault.navigate import drill, message_filters, message_search, overview, size_budget
-from cryo_daemon.vault.navigate.size_budget import Shape
-from cryo_daemon.vault.query import excerpts
+from cryo_daemon.vault.embeddings.api import embedding_coverage
+from cryo_daemon.vault.navigate.api import (
+    MessageFilter,
+    MessageHit,
+    MessageResults,
+    RecallMode,
+    Shape,
+    associated_messages,
+    check_sources,
+    drill_into,
+    overview_of,
+    search_messages,
+    size_budget,
+)
+from cryo_daemon.vault.query.api import excerpt_around
 from cryo_protocol.archive import Filters
 from cryo_protocol.recall import Excerpt, Memories
 
@@ -35,25 +46,25 @@ class Answers:
     ) -> None:
         self._zone = caller_zone(cli.surroundings)
         self._reader = cli.reader(masked=True)
-        message_filters.check_sources(self._reader, sources)
+        check_sources(self._reader, sources)
         filters = Filters(
             self._bound(since, end=False), self._bound(until, end=True), sources, projects=contexts
         )
-        self._choice = message_filters.MessageFilter(filters, tuple(map(str.lower, speakers)), hidden, recent)
+        self._choice = MessageFilter(filters, tuple(map(str.lower, speakers)), hidden, recent)
 
-    def search(self, text: str, mode: message_search.RecallMode, limit: int) -> Answer:
-        return self._listed(message_search.search_messages(self._reader, text, mode, limit, self._choice))
+    def search(self, text: str, mode: RecallMode, limit: int) -> Answer:
+        return self._listed(search_messages(self._reader, text, mode, limit, self._choice))
 
     def associate(self, address: str, count: int) -> Answer:
-        return self._listed(message_search.associated_messages(self._reader, address, count, self._choice))
+        return self._listed(associated_messages(self._reader, address, count, self._choice))
 
     def around(self, address: str, before: int, after: int) -> Answer:
-        excerpt = excerpts.excerpt_around(self._reader, address, before, after, hidden=self._choice.hidden)
+        excerpt = excerpt_around(self._reader, address, before, after, hidden=self._choice.hidden)
         shape = size_budget.of_excerpt(excerpt, self._choice.hidden)
         return self._transcript(excerpt, shape), shape
 
     def drill(self, key: str) -> Answer:
-        drilled = drill.drill_into(self._reader, key, hidden=self._choice.hidden)
+        drilled = drill_into(self._reader, key, hidden=self._choice.hidden)
         shape = size_budget.of_drilled(drilled, self._choice.hidden)
         lines = [f"Memory {one_line(shape['key'])}: {one_line(shape['memory'])}"]
         for excerpt, brief in zip(drilled.excerpts, shape["excerpts"], strict=False):
@@ -61,7 +72,7 @@ class Answers:
         return lines if drilled.excerpts else [*lines, "The archive holds no messages behind it."], shape
 
     def overview(self, memories: Memories) -> Answer:
-        found = overview.overview_of(self._reader, self._choice.filters, memories, self._zone)
+        found = overview_of(self._reader, self._choice.filters, memories, self._zone)
         shape = size_budget.of_overview(found)
         lines = []
         if memories != "only":
@@ -89,11 +100,11 @@ class Answers:
 
     def stats(self) -> Answer:
         reader = self._reader
-        whole = overview.overview_of(reader, self._choice.filters)
-        vectors = embed.embedding_coverage(reader.vault, reader.visible)
+        whole = overview_of(reader, self._choice.filters)
+        vectors = embedding_coverage(reader.vault, reader.visible)
         sources: dict[str, Shape] = {}
         for name in list(filter(None, whole.sources))[:30]:
-            one = overview.overview_of(reader, structs.replace(self._choice.filters, sources=(name,)), "none")
+            one = overview_of(reader, structs.replace(self._choice.filters, sources=(name,)), "none")
             dates = {"from": self._time(one.min_time)[:10], "to": self._time(one.max_time)[:10]}
             sources[name[:80]] = {"messages": one.message_count, "conversations": one.session_count, **dates}
         lines = [
@@ -115,7 +126,7 @@ class Answers:
             "embeddings": vectors,
         }
 
-    def _listed(self, found: message_search.MessageResults) -> Answer:
+    def _listed(self, found: MessageResults) -> Answer:
         hits = size_budget.first_that_fit([self._hit(line) for line in found.lines])
         lines = []
         for hit, line in zip(hits, found.lines, strict=False):
@@ -130,7 +141,7 @@ class Answers:
             lines.append(f"Withheld: matches in the last hours of {where}; --recent gives them.")
         return [*lines, *found.notes], {"hits": hits, "capped": bool(left_out), "withheld": found.withheld}
 
-    def _hit(self, line: message_search.MessageHit) -> Shape:
+    def _hit(self, line: MessageHit) -> Shape:
         return size_budget.of_session(line.session) | {
             "id": f"{line.session.id}#{line.snippet.number}",
             "time": self._time(line.created_at),

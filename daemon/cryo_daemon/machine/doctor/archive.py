@@ -87,23 +87,19 @@ def settings(folder: Path) -> Iterator[Finding]:
 
 def store(folder: Path) -> Iterator[Finding]:
     from cryo_daemon.store.files import INDEX
-    from cryo_daemon.vault.admin import verify
+    from cryo_daemon.vault.admin.api import VerifyReport, verify_store
     from cryo_daemon.vault.core.task import UNATTENDED
-    from cryo_daemon.vault.core.vault import Vault
+    from cryo_daemon.vault.write.open_vault import open_vault
 
     if not folder.exists():
         yield ok(f"{short(folder)} is not there yet; the first write creates it")
         return
     if (room := shutil.disk_usage(folder).free) < _MIN_ROOM:
         yield problem(f"Its disk has only {room >> 20} MB free.", "Make room; until then, writes may fail.")
-    vault = Vault.open_read_only(folder)
+    vault = open_vault(folder, read_only=True)
     size = vault.snapshot.stored_bytes
     is_read = size <= _MAX_VERIFIED
-    verdict = (
-        verify.verify_store(vault, UNATTENDED)
-        if is_read
-        else verify.VerifyReport(losses=list(vault.snapshot.losses))
-    )
+    verdict = verify_store(vault, UNATTENDED) if is_read else VerifyReport(losses=list(vault.snapshot.losses))
     repair = partial(launchers.run_cryo, folder, "repair", quiet=False)
     faults = {name: f"{name}: {found[0]}" for name, found in verdict.faults.items()}
     in_index = [fault for name, fault in faults.items() if name.endswith(INDEX)]
@@ -128,18 +124,18 @@ def store(folder: Path) -> Iterator[Finding]:
 def model(folder: Path) -> Iterator[Finding]:
     from cryo_daemon.index.vectors import FILE_NAME
     from cryo_daemon.search.embedding_model import checked_sha256
-    from cryo_daemon.vault.core.vault import Vault
-    from cryo_daemon.vault.embeddings import model_files
+    from cryo_daemon.vault.embeddings.api import has_model, has_model_libraries, model_folder, model_settings
+    from cryo_daemon.vault.write.open_vault import open_vault
 
-    vault = Vault.open_read_only(folder)
-    chosen, is_used = model_files.model_settings(vault), (folder / FILE_NAME).exists()
-    if not model_files.has_model_libraries():
+    vault = open_vault(folder, read_only=True)
+    chosen, is_used = model_settings(vault), (folder / FILE_NAME).exists()
+    if not has_model_libraries():
         if is_used:
             fix = "Run the installer again with --semantic."
             yield problem("The store has vectors, but the libraries that use them are missing.", fix)
         else:
             yield ok("Search by meaning is not installed; the installer's --semantic adds it")
-    elif not model_files.has_model(vault):
+    elif not has_model(vault):
         if is_used:
             yield problem(f"The model {chosen.model} is missing.", "cryo models fetch")
         else:
@@ -147,7 +143,7 @@ def model(folder: Path) -> Iterator[Finding]:
     else:
         try:
             for name, pin in chosen.pins.items():
-                checked_sha256(model_files.model_folder(vault) / name, pin)
+                checked_sha256(model_folder(vault) / name, pin)
         except BadInput as error:
             yield problem(str(error).partition(" Run: ")[0], "cryo models fetch --force")
         else:

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
-from cryo_daemon.vault.write.import_path import ImportReport, import_path, import_stream
+from cryo_daemon.vault.write.api import ImportReport, import_path, import_stream
 from cryo_protocol.errors import BadInput, Refused
 
 _MAX_PROBLEMS = 5

@@ -10,20 +10,35 @@ from msgspec import Struct
 from cryo_daemon.mcp.toolbox import Call, Reply, Tool, about, tool
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.settings import BadSettings
-from cryo_daemon.vault.memory import consolidation_job, inspection, repository_of, skills, write
-from cryo_daemon.vault.memory.recall import MemoryQuery, assemble_memory_context, recall_memories
-from cryo_daemon.vault.memory.rules import graph, handoffs
-from cryo_daemon.vault.memory.rules.errors import MemoryFailure
-from cryo_daemon.vault.memory.rules.payloads import (
+from cryo_daemon.vault.memory.api import (
+    LAYERS,
+    MAX_OUTPUT_BYTES,
+    MAX_RUN_SECONDS,
+    Actor,
     ClaimedProvenance,
+    Encoding,
+    GraphFilter,
+    Layer,
+    MemoryFailure,
+    MemoryQuery,
     MemoryScope,
+    Tier,
+    assemble_memory_context,
     canonical_json,
     checked_argument,
+    checkpoint_plan,
+    commit_memory,
+    end_session,
+    export_graph,
+    ingest_handoff,
+    invoke_skill,
+    parse_moment,
+    project_at,
+    recall_memories,
+    replan,
+    repository_of,
+    update_memory,
 )
-from cryo_daemon.vault.memory.rules.projects import project_at
-from cryo_daemon.vault.memory.rules.records import parse_moment
-from cryo_daemon.vault.memory.rules.settings import MAX_OUTPUT_BYTES, MAX_RUN_SECONDS
-from cryo_daemon.vault.memory.rules.trust import LAYERS, Actor, Layer, Tier
 from cryo_protocol.errors import BadInput, Cancelled, CryoError, Refused
 
 _Object = dict[str, Any]
@@ -76,7 +91,7 @@ class Ingest(Struct):
 
     envelope: Annotated[_Object, about("An ECL 1.x or 2.x envelope.")]
     payload: str | _Object
-    payload_encoding: handoffs.Encoding = "utf8"
+    payload_encoding: Encoding = "utf8"
     scope: MemoryScope | None = None
 
 
@@ -127,7 +142,7 @@ class GraphExport(Struct):
     layers: _Layers = ()
     limit: int = 5000
     include: Annotated[
-        _Object | list[str] | None, about(f"Any of {', '.join(graph.GraphFilter.__struct_fields__)}.")
+        _Object | list[str] | None, about(f"Any of {', '.join(GraphFilter.__struct_fields__)}.")
     ] = None
 
 
@@ -201,7 +216,7 @@ def recall(arguments: Recall, reader: Reader, actor: Actor) -> object:
 
 @_memory_tool("Commit a memory", writes=True)
 def commit(arguments: Commit, reader: Reader, actor: Actor) -> object:
-    return write.commit_memory(
+    return commit_memory(
         reader, actor, arguments.layer, arguments.payload, arguments.provenance or ClaimedProvenance()
     )
 
@@ -214,34 +229,34 @@ def ingest(arguments: Ingest, reader: Reader, actor: Actor) -> object:
         arguments.payload_encoding,
         arguments.scope or MemoryScope(),
     )
-    return write.ingest_handoff(reader, actor, *given)
+    return ingest_handoff(reader, actor, *given)
 
 
 @_memory_tool("Update a memory", writes=True)
 def update(arguments: Update, reader: Reader, actor: Actor) -> object:
     given = arguments.id, arguments.patch, arguments.reason, arguments.provenance or ClaimedProvenance()
-    return write.update_memory(reader, actor, *given)
+    return update_memory(reader, actor, *given)
 
 
 @_memory_tool("Run a registered verifier", writes=True, destructive=True, aliases={"name": "skill_id"})
 def skill_invoke(arguments: SkillInvoke, reader: Reader, actor: Actor) -> object:
     limits = arguments.timeout_s, arguments.output_cap_bytes, arguments.workdir
-    return skills.invoke_skill(reader, actor, arguments.skill_id, arguments.args or {}, *limits)
+    return invoke_skill(reader, actor, arguments.skill_id, arguments.args or {}, *limits)
 
 
 @_memory_tool("Checkpoint a plan", writes=True)
 def plan_checkpoint(arguments: PlanCheckpoint, reader: Reader, actor: Actor) -> object:
-    return write.checkpoint_plan(reader, actor, arguments.state)
+    return checkpoint_plan(reader, actor, arguments.state)
 
 
 @_memory_tool("Revise a plan", writes=True)
 def plan_replan(arguments: PlanReplan, reader: Reader, actor: Actor) -> object:
-    return write.replan(reader, actor, arguments.diff)
+    return replan(reader, actor, arguments.diff)
 
 
 @_memory_tool("End the session", writes=True, idempotent=True)
 def session_end(arguments: SessionEnd, reader: Reader, actor: Actor) -> object:
-    return consolidation_job.end_session(reader.vault, actor)
+    return end_session(reader.vault, actor)
 
 
 @_memory_tool("Export the memory graph", returns_archived_text=True)
@@ -250,8 +265,8 @@ def graph_export(arguments: GraphExport, reader: Reader, actor: Actor) -> object
         dict.fromkeys(arguments.include, True) if isinstance(arguments.include, list) else arguments.include
     )
     include, scope = (
-        checked_argument(flags or {}, graph.GraphFilter, "include"),
+        checked_argument(flags or {}, GraphFilter, "include"),
         arguments.scope or MemoryScope(),
     )
     layers = arguments.layers or LAYERS
-    return inspection.export_graph(reader, actor, scope, arguments.format, layers, arguments.limit, include)
+    return export_graph(reader, actor, scope, arguments.format, layers, arguments.limit, include)

@@ -4,10 +4,8 @@ from msgspec import Struct
 
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
 from cryo_daemon.mcp.tools.search import Time, filters_of, shape_of
-from cryo_daemon.vault.navigate import size_budget
-from cryo_daemon.vault.navigate.drill import drill_into
-from cryo_daemon.vault.navigate.overview import overview_of
-from cryo_daemon.vault.query import excerpts, semantic
+from cryo_daemon.vault.navigate.api import drill_into, overview_of, size_budget
+from cryo_daemon.vault.query.api import excerpt_around, similar_messages
 from cryo_protocol.recall import Memories
 
 _CUT = 'Messages with "cut" lack that many characters. read_session gives any ID#N whole.'
@@ -39,7 +37,7 @@ class Around(Struct):
 )
 def around(arguments: Around, call: Call) -> Reply:
     hidden = arguments.include_hidden
-    excerpt = excerpts.excerpt_around(
+    excerpt = excerpt_around(
         call.reader(), arguments.address, arguments.before, arguments.after, hidden=hidden
     )
     shape = size_budget.of_excerpt(excerpt, hidden)
@@ -80,7 +78,7 @@ class Associate(Struct):
 )
 def associate(arguments: Associate, call: Call) -> Reply:
     filters = filters_of(arguments.after, arguments.before, arguments.source, arguments.project)
-    found = semantic.similar_messages(call.reader(), arguments.address, arguments.limit, filters)
+    found = similar_messages(call.reader(), arguments.address, arguments.limit, filters)
     hits = size_budget.first_that_fit([shape_of(hit) | {"cosine": round(hit.score, 2)} for hit in found.hits])
     return Reply(hits, *found.notes, *[f"Only {len(hits)} fit."] * (len(hits) < len(found.hits)))
 

@@ -7,8 +7,8 @@ from cryo_daemon.mcp.paging import PAGE_BYTES, Page, read_page
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
 from cryo_daemon.vault.core.addresses import resolve_address
 from cryo_daemon.vault.core.reader import Reader
-from cryo_daemon.vault.navigate import size_budget
-from cryo_daemon.vault.query import listing
+from cryo_daemon.vault.navigate.api import size_budget
+from cryo_daemon.vault.query.api import newest_sessions
 from cryo_protocol.errors import BadInput, NotFound
 
 # Less than this of a conversation would tell a model nothing.
@@ -67,7 +67,7 @@ class GetRecentSessions(Struct):
 @tool("Recent conversations", returns_archived_text=True, failure="Error getting recent sessions")
 def get_recent_sessions(arguments: GetRecentSessions, call: Call) -> Reply:
     reader, offset = call.reader(), arguments.offset
-    summaries, total = listing.newest_sessions(reader, offset + min(arguments.count, _MAX_RECENT))
+    summaries, total = newest_sessions(reader, offset + min(arguments.count, _MAX_RECENT))
     ids = [summary.id for summary in reversed(summaries)][offset:]
     pages = _pages(reader, ids, fairly=False)
     if len(pages) < len(ids) or any(page.next for page in pages):

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
 from cryo_daemon.text.times import format_utc, parse_bound
-from cryo_daemon.vault.navigate import size_budget
-from cryo_daemon.vault.query.search import search_archive
+from cryo_daemon.vault.navigate.api import size_budget
+from cryo_daemon.vault.query.api import search_archive
 from cryo_protocol.archive import Filters, Hit, Mode, Query
 
 # Bytes of hits in one reply. With its note, a reply stays near 6,000 characters.

@@ -3,7 +3,7 @@ from collections import Counter
 from msgspec import Struct
 
 from cryo_daemon.mcp.toolbox import Call, Reply, tool
-from cryo_daemon.vault.query import listing
+from cryo_daemon.vault.query.api import archive_stats
 
 _MAX_SOURCES = 30
 
@@ -14,7 +14,7 @@ class Stats(Struct):
 
 @tool("Archive statistics", failure="Error getting stats")
 def stats(arguments: Stats, call: Call) -> Reply:
-    found = listing.archive_stats(call.reader())
+    found = archive_stats(call.reader())
     return Reply(
         {
             "file_name": found.active_file,

@@ -1,1 +1,1 @@
-"""Looking after what is stored: packing, deleting, redacting, verifying, backing up and merging."""
+"""Looking after a whole store: backup, merge, redact, verify, repair and maintenance."""

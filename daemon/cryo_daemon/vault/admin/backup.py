@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from cryo_daemon.store import files, frames, log, manifest, recovery, sidecars
+from cryo_daemon.store import files, frames, log, manifest, recovery
 from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.lock import LOCK_NAME, StoreLock
 from cryo_daemon.store.manifest import Manifest
@@ -20,15 +20,15 @@ from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.admin import backup_coverage, backup_settings
 from cryo_daemon.vault.core.audience import OWNER
+from cryo_daemon.vault.core.known_backups import known_backups, remember_backup
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.settings import BACKUP_CONFIG_NAME, CONFIG_NAME
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.write.open_vault import take_in_legacy
 from cryo_protocol import calls
 from cryo_protocol.address import locate_store
 from cryo_protocol.errors import BadInput, Damaged, Refused
-
-_NOTE = "backups.note"
 
 
 class BackedUp(Struct):
@@ -38,18 +38,13 @@ class BackedUp(Struct):
     removed_files: int = 0
 
 
-def known_backups(vault: Vault) -> list[str]:
-    """The folders that this store has been backed up to."""
-    return sidecars.read(vault.disk, _NOTE, list[str]) or []
-
-
 def back_up(
     vault: Vault, folder: Path, task: Task, *, force: bool = False, disk: Disk | None = None
 ) -> BackedUp:
     """`force` lets it drop what only the backup holds."""
     target = disk or Disk(folder)
     with files.explaining(target), _holding(vault, target):
-        vault.take_in_legacy(task)
+        take_in_legacy(vault, task)
         # Only segments are copied, and a later one could build on what the log has taken since.
         with vault.store.exclusive():
             vault.store.flush()
@@ -62,8 +57,7 @@ def back_up(
             backup_coverage.refuse_to_lose(reader, before, folder)
         backup_settings.save(vault, target)
         done = _copy(reader, before, target)
-    if str(folder) not in (folders := known_backups(vault)):
-        sidecars.write(vault.disk, _NOTE, [*folders, str(folder)])
+    remember_backup(vault, folder)
     return done
 
 

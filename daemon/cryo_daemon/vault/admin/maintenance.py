@@ -17,6 +17,7 @@ from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.query import listing
 from cryo_daemon.vault.rewrite import compaction
 from cryo_daemon.vault.rewrite.compaction import Rewrite
+from cryo_daemon.vault.write.open_vault import take_in_legacy
 from cryo_protocol.errors import BadInput, Damaged, StoreFailure
 
 DEFAULT_CHUNK_KB = 16
@@ -55,7 +56,7 @@ def optimise_store(vault: Vault, chunk_kb: int | None, task: Task = UNATTENDED) 
     chunk_kb = DEFAULT_CHUNK_KB if chunk_kb is None else chunk_kb
     if not 0 < chunk_kb <= MAX_CHUNK_KB:
         raise BadInput(f"chunk_kb must be greater than 0, and at most {MAX_CHUNK_KB}")
-    vault.take_in_legacy(task)
+    take_in_legacy(vault, task)
     with vault.rewrites.foreground(task):
         vault.store.flush()
         before = vault.snapshot.stored_bytes
@@ -71,7 +72,7 @@ def optimise_store(vault: Vault, chunk_kb: int | None, task: Task = UNATTENDED) 
 
 def reindex_store(vault: Vault, task: Task = UNATTENDED) -> int:
     """Flush, then make every index again. Returns the number of conversations."""
-    vault.take_in_legacy(task)
+    take_in_legacy(vault, task)
     with vault.rewrites.foreground(task):
         vault.store.flush()
         segments = vault.snapshot.segments

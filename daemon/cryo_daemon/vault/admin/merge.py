@@ -34,6 +34,7 @@ from cryo_daemon.vault.write.admission import AdmissionPolicy, Outcome, Prepared
 from cryo_daemon.vault.write.import_coordinator import run_import
 from cryo_daemon.vault.write.import_worker import ImportJob
 from cryo_daemon.vault.write.labels import shorten_labels
+from cryo_daemon.vault.write.open_vault import open_vault
 from cryo_protocol.archive import Problem, Summary, Tally
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Message, Session
@@ -108,7 +109,7 @@ def _open(vault: Vault, folder: Path) -> Vault:
             else "does not exist"
         )
         raise BadInput(f"{folder} {cause}.")
-    other = Vault.open_read_only(folder)
+    other = open_vault(folder, read_only=True)
     if not (other.snapshot.manifest.logs or other.snapshot.segments or legacy_state(folder)):
         raise BadInput(f"{folder} is not a store or a backup. For an export or a transcript, use `cryo add`.")
     return other
@@ -213,7 +214,7 @@ def _deleted_keys(snapshot: Snapshot) -> set[str]:
 
 
 def _findings(folder: Path) -> Iterator[findings.Finding]:
-    other = Vault.open_read_only(folder)
+    other = open_vault(folder, read_only=True)
     everything = other.reader(audience=delete.WITH_DELETED)
     ids = listing.select_ids(everything)
     for done, id in enumerate(ids):

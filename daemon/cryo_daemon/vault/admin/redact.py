@@ -9,10 +9,10 @@ from msgspec import Struct, field, structs
 from cryo_daemon.store.conversation import Conversation
 from cryo_daemon.store.records import CONVERSATION, MEMORY, Entry, entry_of, message_of
 from cryo_daemon.text.redaction import Redactor
-from cryo_daemon.vault.admin import backup
 from cryo_daemon.vault.core import privacy
 from cryo_daemon.vault.core.filter_masks import filter_mask
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
+from cryo_daemon.vault.core.known_backups import known_backups
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
@@ -82,7 +82,7 @@ def redact_stored(vault: Vault, found: FoundSecrets, task: Task) -> Redacted:
     set_aside = found.patches.carry_out(vault, task)
     if found.memories:
         set_aside += replace_texts(vault, found.memories, task)
-    return Redacted(set_aside, backup.known_backups(vault))
+    return Redacted(set_aside, known_backups(vault))
 
 
 def _find_secrets(reader: Reader, host: Task, keys: Sequence[str], redactor: Redactor) -> FoundSecrets:

@@ -10,6 +10,7 @@ from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.rewrite import compaction
 from cryo_daemon.vault.rewrite.compaction import Rewrite
+from cryo_daemon.vault.write.open_vault import read_legacy_again
 
 _INTERRUPTED = Loss(LossKind.OTHER, detail="A repair of damaged text was interrupted")
 
@@ -50,7 +51,7 @@ def repair_store(vault: Vault, task: Task) -> Repaired:
                 vault.disk.remove(name)
         store.set_losses(())
     if found.damaged or found.losses:
-        vault.read_legacy_again()
+        read_legacy_again(vault)
     vault.changed()
     return Repaired(found, [name for name in vault.disk.names() if name.endswith(files.SET_ASIDE)])
 

@@ -1,1 +1,1 @@
-"""What Claude Code's hooks ask of the archive. `events.py` is the way in."""
+"""What Claude Code's hooks ask: the context meter, hand-over notes, and a live transcript's import."""

@@ -153,13 +153,11 @@ class _WorkerVault(Vault):
             self._segments = {key: self._segments.get(key) or self._open(*key) for key in view.segments}
             segments = tuple(self._segments.values())
             memtable = Memtable(convs, view.log_stamps).extended(_DELTAS.decode(host.snapshot_memtable()))
-            self._content = Snapshot(convs, view.manifest, segments, memtable, view.log_bytes, view.losses)
+            self.overlay(Snapshot(convs, view.manifest, segments, memtable, view.log_bytes, view.losses))
             self._view = view
         # Vectors are no part of a snapshot: a search in the daemon also uses the latest.
         if (version := self._stat_vectors()) != self._vectors_version:
-            from cryo_daemon.vault.embeddings import vector_file
-
-            vector_file.vector_file_of(self).read_again()
+            self.on_vectors_changed()
             self._vectors_version = version
 
     def _open(self, number: int, stamp: bytes) -> Segment:

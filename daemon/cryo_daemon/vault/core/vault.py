@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from cryo_daemon.ingest.legacy.files import legacy_state
 from cryo_daemon.store import files, recovery
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.snapshot import Snapshot
@@ -43,10 +42,12 @@ class Vault:
         self.rewrites = PriorityLock()
         # Called from any thread after a change.
         self.on_change: Callable[[], None] = lambda: None
+        # Called in a pooled worker, once the daemon has changed the file of vectors.
+        self.on_vectors_changed: Callable[[], None] = lambda: None
         # Warnings that belong to no request. The next command shows them, once.
         self.notices: deque[str] = deque(maxlen=_MAX_NOTICES)
-        self._legacy_taken: dict[str, tuple[int, int]] = {}
-        self._taking_legacy = threading.Lock()
+        # Takes in what Cryo Vault 0.2 has written in the folder. `write/open_vault.py` sets it.
+        self.before_read: Callable[[Vault, Task], None] = lambda vault, task: None
         self._changed_at = time.monotonic()
         self._imports: set[int] = set()
 
@@ -94,32 +95,17 @@ class Vault:
     def reader(self, task: Task = UNATTENDED, audience: Audience = OWNER) -> Reader:
         """A snapshot that also holds whatever Cryo Vault 0.2 has written in the folder."""
         try:
-            self.take_in_legacy(task)
+            self.before_read(self, task)
         except StoreFailure as failure:
             reader = Reader(self, self.snapshot, task, audience)
             reader.note(f"Some of what Cryo Vault 0.2 wrote here is left out. {failure}")
             return reader
         return Reader(self, self.snapshot, task, audience)
 
-    def take_in_legacy(self, task: Task) -> None:
-        if legacy_state(self.folder) == self._legacy_taken:
-            return
-        from cryo_daemon.vault.write import legacy_import
-
-        with self._taking_legacy:
-            if (state := legacy_state(self.folder)) != self._legacy_taken:
-                if isinstance(self._content, Snapshot):
-                    self._content = legacy_import.laid_over(self, state)
-                else:
-                    legacy_import.take_in(self, state, task)
-                self._legacy_taken = state
-
-    def read_legacy_again(self) -> None:
-        from cryo_daemon.vault.write import legacy_import
-
-        with self._taking_legacy:
-            legacy_import.forget(self)
-            self._legacy_taken = {}
+    def overlay(self, snapshot: Snapshot) -> None:
+        """Show this snapshot from now on. Only a read-only vault can, since nothing of it is stored."""
+        assert self.is_read_only
+        self._content = snapshot
 
     def commit(self, edit: Callable[[Transaction], T]) -> T:
         """The write path for everything but whole segments. See `Store.commit`."""

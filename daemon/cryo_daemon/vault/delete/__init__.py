@@ -1,1 +1,1 @@
-"""x"""
+"""Deleting, purging and the private mark."""

@@ -14,9 +14,9 @@ from cryo_daemon.store.records import CONVERSATION, Delta
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Tree, now
-from cryo_daemon.vault.admin import backup
 from cryo_daemon.vault.core.audience import Audience
 from cryo_daemon.vault.core.filter_masks import with_subagents, within
+from cryo_daemon.vault.core.known_backups import known_backups
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
@@ -95,7 +95,7 @@ def purge_sessions(vault: Vault, ids: Sequence[str], task: Task) -> Purged:
     source_files = incremental.files_holding(vault, keys)
     set_aside = purge_keys(vault, keys, task)
     legacy_files = [str(vault.folder / name) for name in legacy_state(vault.folder)]
-    return Purged(set_aside, importers, legacy_files, backup.known_backups(vault), source_files)
+    return Purged(set_aside, importers, legacy_files, known_backups(vault), source_files)
 
 
 def purge_keys(vault: Vault, keys: Collection[str], task: Task) -> list[str]:

@@ -1,1 +1,1 @@
-"""The embedding model and the vectors that it makes."""
+"""The embedding model, and the vectors of messages."""

@@ -117,4 +117,6 @@ class VectorFile:
 
 @PerVault
 def vector_file_of(vault: Vault) -> VectorFile:
-    return VectorFile(vault.disk)
+    file = VectorFile(vault.disk)
+    vault.on_vectors_changed = file.read_again
+    return file

@@ -1,1 +1,1 @@
-"""x"""
+"""From a hit to its context: overviews, drilling, similar messages and resuming."""

@@ -1,1 +1,1 @@
-"""Getting conversations out: searching, listing, exporting, and finding one's way from a hit."""
+"""Reading conversations: search, lists, excerpts and export."""

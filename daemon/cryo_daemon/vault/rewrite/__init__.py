@@ -1,1 +1,1 @@
-"""x"""
+"""Replacing stored segments: compaction, scrubbing, redaction patches and tombstones."""

@@ -1,1 +1,1 @@
-"""Watched folders: which there are, and which of their files to read when."""
+"""Watched folders: which files to read, and when."""

@@ -1,1 +1,1 @@
-"""Getting conversations in: single adds, streams, imports, and the file cache of source files."""
+"""Adding sessions, and importing files."""

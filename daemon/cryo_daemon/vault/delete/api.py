@@ -1,0 +1,11 @@
+"""The operations of this folder that front ends may call."""
+
+from cryo_daemon.vault.delete.delete import (
+    Purged,
+    delete_sessions,
+    private_sessions,
+    purge_sessions,
+    select_with_subagents,
+    set_private,
+    undelete_sessions,
+)
