@@ -13,7 +13,7 @@ from msgspec import structs
 from cryo_daemon.store import columns, identity, thread_ranges
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.part import Part
-from cryo_daemon.store.records import Delta, Entry, Head
+from cryo_daemon.store.records import Delta, Entry, Head, id_of
 from cryo_daemon.store.table import NO_TIME, Labels
 from cryo_protocol.errors import Damaged
 
@@ -80,7 +80,7 @@ class Conversation:
         try:
             return span.part.delta(span.row)
         except Damaged as damage:
-            self._on_damage(Damaged(f"{damage}; it holds text of {self.key[1:]}"))
+            self._on_damage(Damaged(f"{damage}; it holds text of {id_of(self.key)}"))
             return None
 
     def layout(self, first: int = 1, last: int | None = None) -> tuple[Array, Array, Array]:

@@ -111,6 +111,18 @@ class Delta(Struct, array_like=True, gc=False):
     entries: list[Entry]
 
 
+def conversation_key(id: str) -> str:
+    return CONVERSATION + id
+
+
+def memory_key(id: str) -> str:
+    return MEMORY + id
+
+
+def id_of(key: str) -> str:
+    return key[1:]
+
+
 def later_mark(one: int, other: int) -> int:
     """Of two values of a mark, the one that was given later. At the same moment, setting beats clearing."""
     return max(one, other, key=lambda mark: (abs(mark), mark))

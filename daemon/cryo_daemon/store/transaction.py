@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Iterable
 from typing import TypeVar
 
 from cryo_daemon.store.conversation import ignore
-from cryo_daemon.store.records import Delta
+from cryo_daemon.store.records import Delta, id_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.tree import Tree
 from cryo_protocol.errors import Refused
@@ -71,7 +71,7 @@ class Transaction:
         """Returns whether there was anything to add."""
         if delta is not None:
             if delta.key in self._barred:
-                raise Refused(f"{delta.key[1:]} is being purged. Try again when that has finished.")
+                raise Refused(f"{id_of(delta.key)} is being purged. Try again when that has finished.")
             self._added.append(delta)
         return delta is not None
 

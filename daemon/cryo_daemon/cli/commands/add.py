@@ -21,6 +21,7 @@ from cryo_daemon.cli.options import DryRun, Yes, as_text, input_name
 from cryo_daemon.cli.output import DIM, Styled
 from cryo_daemon.cli.render.formatting import caller_zone, counted
 from cryo_daemon.cli.render.import_report import added_up, write_report
+from cryo_daemon.store.records import id_of
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import BadInput
 
@@ -154,7 +155,7 @@ def _surplus(cli: Invocation, path: Path, name: str, options: "Options") -> "Sur
         for key, numbers in surplus.messages.items():
             listed = " ".join(f"#{number}" for number in sorted(numbers.values())[:_MAX_NUMBERS])
             more = f" and {rest:,} more" if (rest := len(numbers) - _MAX_NUMBERS) > 0 else ""
-            cli.out.line(f"  [{one_line(key[1:])}] {listed}{more}")
+            cli.out.line(f"  [{one_line(id_of(key))}] {listed}{more}")
     return surplus
 
 

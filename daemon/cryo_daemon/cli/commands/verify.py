@@ -5,6 +5,7 @@ from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json
 from cryo_daemon.cli.render.damage_report import findings
 from cryo_daemon.cli.render.formatting import counted, cut_short, size
+from cryo_daemon.store.records import id_of
 from cryo_protocol.errors import BadInput
 
 SECTION = Section.UPKEEP
@@ -30,7 +31,7 @@ def verify(cli: Invocation, as_json: Json = False) -> None:
     verdict = verify_store(cli.vault(), cli.task)
     if as_json:
         damaged = [
-            {"id": one.key[1:], "title": one.title, "lost_messages": one.lost_messages}
+            {"id": id_of(one.key), "title": one.title, "lost_messages": one.lost_messages}
             for one in verdict.damaged
         ]
         cli.out.json(

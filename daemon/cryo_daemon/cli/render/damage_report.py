@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from cryo_daemon.cli.render.formatting import counted, plain_title
+from cryo_daemon.store.records import id_of
 from cryo_daemon.text.printable import one_line
 
 if TYPE_CHECKING:
@@ -16,4 +17,4 @@ def findings(verdict: "VerifyReport", lost: str) -> Iterator[str]:
     yield from (f"Damaged: {finding}" for finding in dict.fromkeys([*faults, *map(str, verdict.losses)]))
     for damaged in verdict.damaged:
         extent = f"{damaged.lost_messages} of {counted(damaged.messages, 'message')}"
-        yield f"{lost}: [{one_line(damaged.key[1:])}] {plain_title(damaged.title)} ({extent})"
+        yield f"{lost}: [{one_line(id_of(damaged.key))}] {plain_title(damaged.title)} ({extent})"

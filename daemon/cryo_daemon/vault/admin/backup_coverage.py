@@ -6,7 +6,7 @@ from pathlib import Path
 from cryo_daemon.store import recovery
 from cryo_daemon.store.conversation import Conversation, ignore
 from cryo_daemon.store.disk import Disk
-from cryo_daemon.store.records import MEMORY, PURGED, Head, later_mark
+from cryo_daemon.store.records import MEMORY, PURGED, Head, id_of, later_mark
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
 from cryo_daemon.vault.core.reader import Reader
@@ -25,7 +25,7 @@ def refuse_to_lose(reader: Reader, backup: Snapshot, folder: Path) -> None:
         only_there = _only_in_backup(reader, None, folder, keys)
     if only_there:
         kinds = " and ".join(dict.fromkeys(only_there.values()))
-        example = next((f", such as {key[1:]}" for key in only_there if not key.startswith(PURGED)), "")
+        example = next((f", such as {id_of(key)}" for key in only_there if not key.startswith(PURGED)), "")
         raise Refused(
             f"{folder} holds {len(only_there)} conversations with {kinds} that this store lacks{example}. "
             "Take them in with `cryo merge`, or drop them with --force."

@@ -16,7 +16,7 @@ from msgspec import Struct, structs
 from cryo_daemon.ingest import findings
 from cryo_daemon.ingest.legacy.files import legacy_state
 from cryo_daemon.store import identity
-from cryo_daemon.store.records import CONVERSATION, Head, later_mark
+from cryo_daemon.store.records import CONVERSATION, Head, conversation_key, id_of, later_mark
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy
@@ -83,7 +83,7 @@ def merge_store(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False
     deleted = {key for key, outcome in outcomes.items() if outcome is Outcome.DELETED}
 
     def summaries(keys: Collection[str]) -> list[Summary]:
-        ids = [key[1:] for key in keys if key.startswith(CONVERSATION) and before.snapshot.revision(key)]
+        ids = [id_of(key) for key in keys if key.startswith(CONVERSATION) and before.snapshot.revision(key)]
         return [before.summarise(before.conv(id)) for id in ids]
 
     return Merged(
@@ -167,7 +167,7 @@ class _Merging(AdmissionPolicy):
         shorten_labels(copy)  # An earlier release stored labels of any length.
         if len(copy.entries) > len(session.identities):
             session.identities = tuple(copy.identities())
-        return PreparedSession(CONVERSATION + session.id, copy)
+        return PreparedSession(conversation_key(session.id), copy)
 
     def store(self, transaction: Transaction, prepared: PreparedSession) -> Outcome:
         session = prepared.copy.session

@@ -7,7 +7,14 @@ import numpy as np
 from msgspec import Struct, field, structs
 
 from cryo_daemon.store.conversation import Conversation
-from cryo_daemon.store.records import CONVERSATION, MEMORY, Entry, entry_of, message_of
+from cryo_daemon.store.records import (
+    MEMORY,
+    Entry,
+    conversation_key,
+    entry_of,
+    id_of,
+    message_of,
+)
 from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault.core import privacy
 from cryo_daemon.vault.core.filter_masks import filter_mask
@@ -62,7 +69,7 @@ class Redacted(Struct):
 
 def keys_to_redact(reader: Reader, ids: Sequence[str], filters: Filters) -> list[str]:
     """The keys of these conversations, or of all that pass. Memories have a project, but no source."""
-    keys = [CONVERSATION + summary.id for summary in delete.select_with_subagents(reader, ids, filters)]
+    keys = [conversation_key(summary.id) for summary in delete.select_with_subagents(reader, ids, filters)]
     if ids or filters.sources:
         return keys
     catalog = reader.snapshot.catalog
@@ -99,9 +106,9 @@ def _find_secrets(reader: Reader, host: Task, keys: Sequence[str], redactor: Red
 def _examine_memory(memory: Conversation, redactor: Redactor, found: FoundSecrets) -> None:
     pairs = [(words, words.redacted(redactor)) for words in every_text(memory)]
     if any(old != new for old, new in pairs):
-        found.memories[memory.key[1:]] = pairs[0][1]
+        found.memories[id_of(memory.key)] = pairs[0][1]
         changes = (change for old, new in pairs for change in zip(old.texts, new.texts, strict=True))
-        found.note(SecretLocation(memory.key[1:], None, is_memory=True), changes)
+        found.note(SecretLocation(id_of(memory.key), None, is_memory=True), changes)
 
 
 def _examine(conversation: Conversation, redactor: Redactor, found: FoundSecrets) -> None:
@@ -120,8 +127,8 @@ def _examine(conversation: Conversation, redactor: Redactor, found: FoundSecrets
             identities = identities or conversation.identities()
             new = structs.replace(entry_of(clean), identity=identities[number])
             found.patches.replace_entry(key, number, entry, new)
-            found.note(SecretLocation(key[1:], number), [(whole_text(entry), whole_text(new))])
+            found.note(SecretLocation(id_of(key), number), [(whole_text(entry), whole_text(new))])
     for text in sorted(texts):
         if (clean_text := redactor.json_text(text)) != text:
             found.patches.replace_text(key, text, clean_text)
-            found.note(SecretLocation(key[1:], None), [(text, clean_text)])
+            found.note(SecretLocation(id_of(key), None), [(text, clean_text)])

@@ -15,7 +15,7 @@ from cryo_daemon.ingest.values import as_object, embedded
 from cryo_daemon.store import identity
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.conversation import Conversation
-from cryo_daemon.store.records import CONVERSATION, Entry
+from cryo_daemon.store.records import Entry, conversation_key, id_of
 from cryo_daemon.store.table import ECHO, HIDDEN, ROLE_BITS
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy, now
@@ -34,7 +34,7 @@ class SessionOutline:
 
     def __init__(self, conversation: Conversation) -> None:
         self.conversation = conversation
-        self.id = conversation.key[1:]
+        self.id = id_of(conversation.key)
         thread, beside, flags = conversation.layout()
         is_system = flags & ROLE_BITS == ROLES.index("system")
         original = thread[flags[thread] & ECHO == 0]
@@ -103,7 +103,7 @@ def add(vault: Vault, id: str, text: str, facts: dict[str, object], *, echo: boo
     )
 
     def edit(transaction: Transaction) -> int:
-        tree = transaction.existing(CONVERSATION + id)
+        tree = transaction.existing(conversation_key(id))
         if tree is None or tree.head.deleted > 0:
             raise NotFound("The session is not in the archive.")
         transaction.add(tree.extend(Copy.of(Session(id, messages=[message]))))

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.records import CONVERSATION
+from cryo_daemon.store.records import CONVERSATION, conversation_key
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import Labels
 from cryo_daemon.vault.core.filter_masks import label_matches, with_subagents
@@ -55,7 +55,7 @@ class Visibility:
     def is_marked_private(self, labels: Labels) -> bool:
         """A subagent's transcript is as private as the conversation that started it."""
         return labels.private or (
-            labels.parent is not None and CONVERSATION + labels.parent in self._private_keys
+            labels.parent is not None and conversation_key(labels.parent) in self._private_keys
         )
 
     @functools.cached_property

@@ -8,6 +8,7 @@ import numpy as np
 
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.columns import Array
+from cryo_daemon.store.records import id_of
 from cryo_daemon.store.table import NO_TIME, ROLE_BITS
 from cryo_protocol.archive import Filters
 from cryo_protocol.sessions import LATEST_TIME, ROLES
@@ -47,7 +48,7 @@ def with_subagents(catalog: Catalog, chosen: Array) -> Array:
     parents: set[str] = set()
     fresh = chosen
     while fresh.any():
-        parents.update(key[1:] for key in catalog.keys(np.flatnonzero(fresh)))
+        parents.update(id_of(key) for key in catalog.keys(np.flatnonzero(fresh)))
         fresh = ~chosen & catalog.where(lambda labels: labels.parent in parents)
         chosen = chosen | fresh
     return chosen

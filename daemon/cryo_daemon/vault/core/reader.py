@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.conversation import Conversation
-from cryo_daemon.store.records import CONVERSATION, message_of
+from cryo_daemon.store.records import conversation_key, id_of, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import HIDDEN, NO_TIME
 from cryo_daemon.vault.core import filter_masks, privacy
@@ -66,16 +66,16 @@ class Reader:
     def resolve(self, id_or_prefix: str) -> str:
         """The id itself, or the only one that starts so. Raises `NotFound`, or `BadInput` if several do."""
         with contextlib.suppress(NotFound):
-            return self.conversation(id_or_prefix).key[1:]
+            return id_of(self.conversation(id_or_prefix).key)
         found = self.ids_starting(id_or_prefix, self.visible)
         if not found:
             raise NotFound(f"Session not found: {id_or_prefix}")
         return _only_id(id_or_prefix, found)
 
     def ids_starting(self, prefix: str, among: Array) -> list[str]:
-        start = CONVERSATION + prefix
+        start = conversation_key(prefix)
         found = {
-            key[1:]
+            id_of(key)
             for part in self.snapshot.parts
             for row, key in enumerate(part.table.keys)
             if key.startswith(start) and among[part.convs[row]]
@@ -84,8 +84,8 @@ class Reader:
 
     def conversation(self, id: str) -> Conversation:
         self.task.check()
-        if self._last is None or self._last.key != CONVERSATION + id:
-            found = self.snapshot.conversation(CONVERSATION + id, self.note)
+        if self._last is None or self._last.key != conversation_key(id):
+            found = self.snapshot.conversation(conversation_key(id), self.note)
             if found is None or not self._sight.sees(found.labels):
                 raise NotFound(f"Session not found: {id}")
             self._last = found
@@ -104,7 +104,7 @@ class Reader:
         key, title, labels = catalog.describe(conv)
         created_at, latest_at = catalog.created_at.item(conv), catalog.latest_at.item(conv)
         summary = Summary(
-            key[1:],
+            id_of(key),
             self._masked(title),
             labels.source,
             labels.model,
@@ -207,7 +207,7 @@ class Reader:
                 yield message
 
     def text_bytes(self, ids: Sequence[str]) -> int:
-        convs = [conv for id in ids if (conv := self.snapshot.convs.find(CONVERSATION + id)) is not None]
+        convs = [conv for id in ids if (conv := self.snapshot.convs.find(conversation_key(id))) is not None]
         sizes = self.snapshot.catalog.text_bytes
         return int(sizes[[conv for conv in convs if conv < len(sizes)]].sum())
 

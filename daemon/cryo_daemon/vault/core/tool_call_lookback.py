@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
 from cryo_daemon.store.conversation import ignore
-from cryo_daemon.store.records import CONVERSATION, message_of
+from cryo_daemon.store.records import conversation_key, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_protocol.sessions import Message, Session
 
@@ -31,7 +31,7 @@ class Lookback:
 
         def preceding() -> Iterator[Message]:
             yield from reversed(latest)
-            yield from stored_before(self._current(), CONVERSATION + session.id)
+            yield from stored_before(self._current(), conversation_key(session.id))
 
         found = calls_of(session.messages, preceding()) if extends else []
         latest.extend(session.messages)

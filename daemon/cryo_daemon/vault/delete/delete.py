@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from cryo_daemon.ingest.legacy.files import legacy_state
-from cryo_daemon.store.records import CONVERSATION, Delta
+from cryo_daemon.store.records import Delta, conversation_key, id_of
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Tree, now
@@ -75,10 +75,10 @@ def delete_sessions(vault: Vault, ids: Sequence[str]) -> None:
 
 def undelete_sessions(vault: Vault, ids: Sequence[str]) -> None:
     def edit(transaction: Transaction) -> None:
-        for tree in filter(None, (transaction.existing(CONVERSATION + id) for id in ids)):
+        for tree in filter(None, (transaction.existing(conversation_key(id)) for id in ids)):
             tombstone = admission.tombstone_in_force(transaction, tree.key)
             if tombstone and tombstones.is_unfinished(tree.head, tombstone.head):
-                raise Refused(f"{tree.key[1:]} is partly purged already, and cannot be brought back.")
+                raise Refused(f"{id_of(tree.key)} is partly purged already, and cannot be brought back.")
             admission.revive(transaction, tree, tombstone)
 
     vault.commit(edit)
@@ -89,7 +89,7 @@ def set_private(vault: Vault, ids: Sequence[str], private: bool) -> None:
 
 
 def purge_sessions(vault: Vault, ids: Sequence[str], task: Task) -> Purged:
-    keys = [CONVERSATION + id for id in ids]
+    keys = [conversation_key(id) for id in ids]
     stored = filter(None, map(vault.snapshot.conversation, keys))
     importers = sorted({conversation.labels.importer or "native" for conversation in stored})
     source_files = incremental.files_holding(vault, keys)
@@ -130,7 +130,7 @@ def _drop(delta: Delta) -> None:
 
 def _mark(vault: Vault, ids: Sequence[str], mark: str, value: bool) -> None:
     def edit(transaction: Transaction) -> None:
-        for tree in filter(None, (transaction.existing(CONVERSATION + id) for id in ids)):
+        for tree in filter(None, (transaction.existing(conversation_key(id)) for id in ids)):
             _set(transaction, tree, mark, value)
 
     vault.commit(edit)

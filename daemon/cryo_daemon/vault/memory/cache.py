@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from cryo_daemon.store.records import AUDIT, MEMORY, Head
+from cryo_daemon.store.records import AUDIT, MEMORY, Head, id_of
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.memory import SPACES
@@ -72,8 +72,8 @@ class MemoryCache:
                 records.append(state)
             elif isinstance(state, AuditPage):
                 self._take_page(key, state)
-            elif key[1:] in self.index.records and key.startswith(MEMORY):
-                gone.add(key[1:])
+            elif id_of(key) in self.index.records and key.startswith(MEMORY):
+                gone.add(id_of(key))
         # A record index can unlearn neither a record nor, after a redaction, its words.
         known = self.index.records
         if gone or any(
@@ -95,13 +95,15 @@ class MemoryCache:
             try:
                 head = where if isinstance(where, Head) else where[0].delta(where[1]).head
             except Damaged as damage:
-                self.damage[key] = f"{damage}; it holds {'audit events' if key[0] == AUDIT else key[1:]}"
+                self.damage[key] = f"{damage}; it holds {'audit events' if key[0] == AUDIT else id_of(key)}"
             else:
                 if head.deleted <= 0:
                     with contextlib.suppress(msgspec.DecodeError):
                         state = (PAGE if key[0] == AUDIT else RECORD).decode(head.metadata_json)
                     if state is None:
-                        self.damage[key] = f"The memory {key[1:]} is in a form that this release cannot read"
+                        self.damage[key] = (
+                            f"The memory {id_of(key)} is in a form that this release cannot read"
+                        )
             yield key, state
 
     def _take_page(self, key: str, page: AuditPage) -> None:

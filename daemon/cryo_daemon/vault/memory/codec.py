@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 from msgspec import Struct
 
-from cryo_daemon.store.records import MEMORY
+from cryo_daemon.store.records import MEMORY, memory_key
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import Labels
 from cryo_daemon.store.transaction import Transaction
@@ -40,7 +40,7 @@ RECORD, PAGE = msgspec.json.Decoder(Record), msgspec.json.Decoder(AuditPage)
 
 def write(transaction: Transaction, record: Record, payload: str, masked: Callable[[str], str]) -> None:
     """`payload` is used only for a record that is new."""
-    tree = transaction.tree(MEMORY + record.id)
+    tree = transaction.tree(memory_key(record.id))
     state = msgspec.json.encode(record).decode()
     standing = _ADMITTED if record.admitted_at is not None and record.rejected_at is None else None
     if tree.exists:
@@ -58,7 +58,7 @@ def was_admitted(labels: Labels) -> bool:
 
 
 def payload_of(snapshot: Snapshot, id: str, on_damage: OnDamage) -> str:
-    found = snapshot.conversation(MEMORY + id, on_damage)
+    found = snapshot.conversation(memory_key(id), on_damage)
     return "".join(entry.content for _, entry in found.entries([PAYLOAD_NUMBER])) if found else ""
 
 

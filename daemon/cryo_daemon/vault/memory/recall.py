@@ -12,7 +12,7 @@ from cryo_daemon.index.index import Index
 from cryo_daemon.search import query, scope, scoring
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.records import MEMORY
+from cryo_daemon.store.records import MEMORY, id_of
 from cryo_daemon.store.tree import now
 from cryo_daemon.text.stems import STOP_WORDS, stem
 from cryo_daemon.vault.core.reader import Reader
@@ -184,7 +184,7 @@ def _best_first(catalog: Catalog, scores: Array) -> Iterator[str]:
     convs = np.flatnonzero(scores > 0)
     convs = convs[np.lexsort((-catalog.arrived[convs], -scores[convs]))]
     for start in range(0, len(convs), 64):
-        yield from (key[1:] for key in catalog.keys(convs[start : start + 64]))
+        yield from (id_of(key) for key in catalog.keys(convs[start : start + 64]))
 
 
 def _census(

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from cryo_daemon.store.conversation import Conversation
-from cryo_daemon.store.records import MEMORY, Delta
+from cryo_daemon.store.records import Delta, memory_key
 from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
@@ -100,8 +100,8 @@ def replace_texts(
         # First, because every later change writes the whole record again, as the repository has it.
         repository_of(vault).change(OPERATOR, decide)
         masked = masker(vault)
-        revise = _Rewording({MEMORY + id: (words, masked(words.summary)) for id, words in by_id.items()})
-        return scrub(vault, [MEMORY + id for id in by_id], revise, task, "Redacting")
+        revise = _Rewording({memory_key(id): (words, masked(words.summary)) for id, words in by_id.items()})
+        return scrub(vault, [memory_key(id) for id in by_id], revise, task, "Redacting")
 
 
 class _Rewording(Struct):

@@ -3,7 +3,7 @@
 from collections.abc import Container, Sequence
 from typing import Any
 
-from cryo_daemon.store.records import MEMORY
+from cryo_daemon.store.records import memory_key
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import Task
@@ -73,10 +73,10 @@ def forget_memory(vault: Vault, actor: Actor, id: str, reason: str, task: Task) 
     def bury(transaction: Transaction) -> None:
         # With the audit event, so that the log never tells of a memory that is still to be found.
         for record in records:
-            tombstones.begin_purge(transaction, transaction.tree(MEMORY + record.id))
+            tombstones.begin_purge(transaction, transaction.tree(memory_key(record.id)))
 
     repository_of(vault).change(actor, decide, bury)
-    delete.purge_keys(vault, [MEMORY + record.id for record in records], task)
+    delete.purge_keys(vault, [memory_key(record.id) for record in records], task)
     with repository_of(vault).view():  # Out of the daemon's memory too.
         return records
 

@@ -15,7 +15,7 @@ from msgspec import Struct, structs
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.ingest.source import Source
 from cryo_daemon.store.conversation import ignore, reraise
-from cryo_daemon.store.records import MEMORY
+from cryo_daemon.store.records import memory_key
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.vault.core.reader import Reader
@@ -151,7 +151,7 @@ def _take(
     def decide(change: Change) -> None:
         for place, record, payload in batch:
             ours = change.get(record.id)
-            if tombstones.purged_at(tombstones.head_of(vault.snapshot, MEMORY + record.id)):
+            if tombstones.purged_at(tombstones.head_of(vault.snapshot, memory_key(record.id))):
                 taken.forgotten += 1
             elif ours is None:
                 change.records[record.id], change.payloads[record.id] = record, payload

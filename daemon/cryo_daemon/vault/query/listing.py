@@ -6,7 +6,7 @@ import numpy as np
 
 from cryo_daemon.store import files
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.records import CONVERSATION
+from cryo_daemon.store.records import CONVERSATION, id_of
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.vault.core.reader import Reader
 from cryo_protocol.archive import Filters, Stats, Summary
@@ -29,7 +29,7 @@ def select_ids(reader: Reader, filters: Filters = NO_FILTERS) -> list[str]:
     """The ids that pass, in order of arrival."""
     catalog = reader.snapshot.catalog
     convs = np.flatnonzero(reader.passing(filters))
-    return [key[1:] for key in catalog.keys(convs[np.argsort(catalog.arrived[convs], kind="stable")])]
+    return [id_of(key) for key in catalog.keys(convs[np.argsort(catalog.arrived[convs], kind="stable")])]
 
 
 def any_pass(reader: Reader, filters: Filters) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from cryo_daemon.store.records import CONVERSATION
+from cryo_daemon.store.records import CONVERSATION, conversation_key, id_of
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy
 from cryo_daemon.vault.core.task import UNATTENDED
@@ -31,7 +31,7 @@ def add_sessions(vault: Vault, sessions: Sequence[Session], sender: Sender = Sen
         except BadInput as error:
             tally.failed += 1
             tally.problems.append(Problem(f"session {place}", str(error)))
-    tally.ids = [prepared.key[1:] for prepared in prepared_sessions]
+    tally.ids = [id_of(prepared.key) for prepared in prepared_sessions]
     outcomes = commit_prepared(vault, rules, prepared_sessions)
     rules.patches.carry_out(vault, UNATTENDED)
     return admission.tally_of(outcomes, tally, sender)
@@ -82,7 +82,7 @@ def flush_log(vault: Vault) -> list[str]:
     flushed = vault.store.flush()
     vault.changed()
     return [
-        key[1:]
+        id_of(key)
         for key, deltas in flushed.by_key.items()
         if key.startswith(CONVERSATION) and deltas[-1].head.streamed is None and deltas[-1].head.deleted <= 0
     ]
@@ -91,7 +91,7 @@ def flush_log(vault: Vault) -> list[str]:
 def _apply(transaction: Transaction, events: Sequence[StreamEvent]) -> StreamTally:
     tally = StreamTally()
     for (kind, id), run in itertools.groupby(events, key=lambda event: (type(event), _session_id(event))):
-        tree, group = transaction.tree(CONVERSATION + id), list(run)
+        tree, group = transaction.tree(conversation_key(id)), list(run)
         if isinstance(group[0], StreamStart):
             tombstone = (
                 None

@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import ignore
-from cryo_daemon.store.records import CONVERSATION
+from cryo_daemon.store.records import conversation_key, id_of
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy, Tree, now
@@ -132,7 +132,7 @@ class AdmissionPolicy:
         copy = Copy.of(session)
         session.id = checked_id(session.id or _id_from_content(copy))
         labels.shorten_labels(copy)
-        return PreparedSession(CONVERSATION + session.id, copy)
+        return PreparedSession(conversation_key(session.id), copy)
 
     def streamed(self, id: str, message: Message) -> Message:
         """A stream's message, fit to store. One without an id is known by its redacted text."""
@@ -180,9 +180,9 @@ class AdmissionPolicy:
         # A subagent goes with its conversation, even if it starts after that was deleted.
         parent = None
         if session.parent and not existed and self.sender is Sender.AUTOMATIC:
-            if tombstone_in_force(transaction, CONVERSATION + session.parent):
+            if tombstone_in_force(transaction, conversation_key(session.parent)):
                 return Outcome.DELETED
-            parent = transaction.existing(CONVERSATION + session.parent)
+            parent = transaction.existing(conversation_key(session.parent))
         if untrusted and tree.exists:  # These decide who may see it.
             session.source, session.people, session.parent = (
                 tree.head.source,
@@ -252,7 +252,7 @@ def tally_of(outcomes: dict[str, Outcome], tally: Tally, sender: Sender) -> Tall
         tally.unchanged += outcome is Outcome.UNCHANGED
         if outcome in _REFUSALS and sender is Sender.AI_CLIENT:
             tally.failed += 1
-            tally.problems.append(Problem(f"session {key[1:]}", _REFUSALS[outcome]))
+            tally.problems.append(Problem(f"session {id_of(key)}", _REFUSALS[outcome]))
     return tally
 
 

@@ -16,6 +16,7 @@ from cryo_daemon.ingest.findings import Finding, Options
 from cryo_daemon.ingest.source import stream_of
 from cryo_daemon.store import files, recovery
 from cryo_daemon.store.disk import Disk
+from cryo_daemon.store.records import id_of
 from cryo_daemon.store.segment_writer import by_conversation, write_segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.store import LOG_BYTES
@@ -147,7 +148,7 @@ def take(
         host.correct(order.rules.patches)
     report.outcomes = batches.outcomes
     if report.single:
-        report.tally.ids = [key[1:] for key in batches.outcomes]
+        report.tally.ids = [id_of(key) for key in batches.outcomes]
     admission.tally_of(batches.outcomes, report.tally, order.rules.sender)
     return report
 

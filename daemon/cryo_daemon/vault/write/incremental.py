@@ -21,6 +21,7 @@ from cryo_daemon.ingest.unpacking import UNREADABLE
 from cryo_daemon.ingest.values import valid_text
 from cryo_daemon.store import files
 from cryo_daemon.store.columns import Array
+from cryo_daemon.store.records import id_of
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
 from cryo_daemon.vault.core.task import UNATTENDED, Task
 from cryo_daemon.vault.core.vault import Vault
@@ -262,9 +263,9 @@ class IncrementalImport:
             for name, count in record.importers.items():
                 report.importers[name] = report.importers.get(name, 0) + min(count, fresh)
             if record.single and not report.files:
-                report.single, report.tally.ids = True, [key[1:] for key in self.coverage.keys(convs)]
+                report.single, report.tally.ids = True, [id_of(key) for key in self.coverage.keys(convs)]
 
 
 def _may_name(record: FileRecord, keys: Collection[str]) -> bool:
     said = os.fsdecode(record.path) + (record.failure or "")
-    return record.resume is not None or any(key[1:] in said for key in keys)
+    return record.resume is not None or any(id_of(key) in said for key in keys)
