@@ -8,8 +8,9 @@ from cryo_daemon.store import identity
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.vault.admin import verify
 from cryo_daemon.vault.admin.backup import back_up
-from cryo_daemon.vault.admin.merge import deleting, merge_store
+from cryo_daemon.vault.admin.merge import merge_store
 from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.delete.delete import WITH_DELETED
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.write import add
 from cryo_protocol.errors import StoreFailure
@@ -143,7 +144,7 @@ def test_every_store_ends_with_just_the_messages_that_the_purge_never_saw(histor
             done = merge(into, other)
             assert (foreseen.deleted, foreseen.purged) == (done.deleted, done.purged)
         for vault in vaults:
-            reader = vault.reader(audience=deleting.WITH_DELETED)
+            reader = vault.reader(audience=WITH_DELETED)
             left = reader.session("x").messages if rig.exported(vault) else []
             assert sorted(message.content for message in left) == expected
 
