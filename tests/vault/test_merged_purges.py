@@ -10,8 +10,8 @@ from cryo_daemon.vault.admin import verify
 from cryo_daemon.vault.admin.backup import back_up
 from cryo_daemon.vault.admin.merge import merge_store
 from cryo_daemon.vault.core.task import UNATTENDED
-from cryo_daemon.vault.delete.delete import WITH_DELETED
 from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.delete.delete import WITH_DELETED
 from cryo_daemon.vault.write import add
 from cryo_protocol.errors import StoreFailure
 from tests.store import model as do

@@ -25,7 +25,9 @@ _CONV_BITS = 32
 
 
 def ranks(parts: Sequence[Part], check: Callable[[], None]) -> Array:
-    """By conversation number. What is no conversation, or cannot be read, comes last. `check` may raise to cancel."""
+    """By conversation number. What is no conversation, or cannot be read, comes last. `check` may raise to
+    cancel.
+    """
     pairs = _pairs(parts, check)
     convs, owners = np.unique(pairs & (1 << _CONV_BITS) - 1, return_inverse=True)
     ranked = np.full(max(int(part.convs.max(initial=-1)) for part in parts) + 1, len(convs))

@@ -98,7 +98,7 @@ class PartIndex:
 
     @_or_stale
     def postings(self, term: Term) -> tuple[Array, Array]:
-        """The documents that hold the term, in order, and how often each does: in any form of the same words."""
+        """The documents that hold the term in any form, in order, and how often each does."""
         if (postings := _POSTINGS.get((self._token, term))) is None:
             lists = self.vocabulary.matching(term)
             postings = self._union(lists)

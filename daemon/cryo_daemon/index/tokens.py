@@ -209,7 +209,8 @@ def _intern(buffer: bytes, starts: Array, ends: Array) -> tuple[list[bytes], Arr
 def _representatives(low: Array, high: Array) -> Array:
     """For each pair, the index of one pair equal to it: the same index for all that are equal.
 
-    All pairs are written to their conversation numbers at once. Whichever is left in a conversation number represents its equals,
+    All pairs are written to their conversation numbers at once. Whichever is left in a conversation number
+    represents its equals,
     and those that only collided with it try again under another hash.
     """
     table = np.empty(1 << _TABLE_BITS, np.int32)

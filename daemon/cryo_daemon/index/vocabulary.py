@@ -1,4 +1,5 @@
-"""A part's distinct words, and where the postings of each lie. `vocabulary_layout.py` says how they are arranged.
+"""A part's distinct words, and where the postings of each lie. `vocabulary_layout.py` says how they are
+arranged.
 
 It is stored in pages that are decoded when first needed and kept in a bounded cache, so the first
 search of a large archive reads no more of it than that of a small one.

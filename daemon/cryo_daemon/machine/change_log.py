@@ -1,6 +1,7 @@
 """What Cryo Vault has changed on this machine, so that it can take back that and no more.
 
-A change is noted before it is made, and forgotten after it is undone. So after a crash the change log may name
+A change is noted before it is made, and forgotten after it is undone. So after a crash the change log may
+name
 a change that was never made, and every undo must allow for that. It goes when it is empty.
 """
 

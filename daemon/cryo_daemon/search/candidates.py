@@ -24,7 +24,7 @@ class Candidates:
         indexed: bool,
         only: Sequence[Array] = (),
     ) -> None:
-        """`indexed` says that every document does hold one, in the stored text. `only` masks each of `found`."""
+        """`indexed` says that every document does hold one, in the stored text."""
         self._scope = scope
         self._found = found
         self._only = only
@@ -40,7 +40,9 @@ class Candidates:
 
     @functools.cached_property
     def holders(self) -> Array:
-        """By conversation number: whether it may hold a pattern. Most searches want no more of their words than this."""
+        """By conversation number: whether it may hold a pattern. Most searches want no more of their words
+        than this.
+        """
         holders = np.zeros(len(self._scope.convs), bool)
         for found, kept in itertools.zip_longest(self._found, self._only):
             holders[found.convs if kept is None else found.convs.compress(kept)] = True

@@ -1,7 +1,8 @@
 """What ranking needs to know of a whole snapshot, worked out once for all the searches on it.
 
 Postings are sparse, so whatever is looked up for each costs a miss in the processor's cache. All that a
-score needs of a document is therefore in one record of eight bytes: its conversation number, its length and its *standing*.
+score needs of a document is therefore in one record of eight bytes: its conversation number, its length and
+its *standing*.
 """
 
 import functools
@@ -62,7 +63,8 @@ class Sizes(NamedTuple):
     conversations: int
     messages: int
     mean_message: float
-    # By level and conversation number: the length over the scope's mean. The levels are the whole, and the user's turns.
+    # By level and conversation number: the length over the scope's mean. The levels are the whole, and the
+    # user's turns.
     relative: Array
 
 
@@ -90,7 +92,8 @@ class Corpus:
             self._records[docs] = known.records
             self._parts[own] = known._replace(records=self._records[docs])
             by_row.append(known.lengths)
-        # By conversation number: the length at each of the two levels, and that of all its documents unweighted.
+        # By conversation number: the length at each of the two levels, and that of all its documents
+        # unweighted.
         self._lengths = np.stack([catalog.total(row) for row in np.concatenate(by_row, axis=1)])
         self._sizes: Sizes | None = None
 

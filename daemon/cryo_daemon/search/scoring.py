@@ -55,7 +55,7 @@ def _of_messages(found: Found, standings: Array, sizes: Sizes) -> Array:
 def _of_conversations(
     found: Found, standings: Array, sizes: Sizes, scattered: Array | None
 ) -> tuple[Array, Array]:
-    """Conversation numbers, and their scores by level. A conversation number may be there again, with none."""
+    """Conversation numbers, and their scores by level. One may repeat, with no score."""
     # Within a part, a conversation's documents are neighbours.
     is_last = np.ones(len(found.convs), bool)
     np.not_equal(found.convs[1:], found.convs[:-1], out=is_last[:-1])

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import trio
 from msgspec import Meta, Struct
 
-from cryo_daemon.server.services import Service
+from cryo_daemon.server.services.service import Service
 from cryo_daemon.server.threads import load
 from cryo_daemon.server.vault_handle import VaultHandle
 from cryo_daemon.vault.core.vault import Vault

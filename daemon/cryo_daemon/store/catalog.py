@@ -1,6 +1,7 @@
 """The tables of all of a snapshot's parts, joined into columns for listing, filtering and ranking.
 
-Rows and documents are numbered on from one part to the next. Columns "by conversation number" have a value for every
+Rows and documents are numbered on from one part to the next. Columns "by conversation number" have a value
+for every
 conversation number up to the highest in the snapshot; it means nothing where `exists` is false.
 """
 

@@ -12,7 +12,8 @@ _SCRIPT_STARTS = (0x370, 0x3000, 0x3400, 0xAC00)
 
 
 def rows_in_order(segments: Sequence[Segment], ranks: Array | None) -> Iterator[tuple[Segment, int]]:
-    """By the `ranks` of their conversation numbers, then as they first appear, each conversation's deltas together.
+    """By the `ranks` of their conversation numbers, then as they first appear, each conversation's deltas
+    together.
 
     Without `ranks`, one segment keeps its order, and several are ordered by kind.
     """

@@ -16,7 +16,8 @@ from cryo_daemon.store.table import Table
 class ConversationNumbers:
     """Gives each key a small number for the life of the process, by which parts are joined.
 
-    It only grows, so all snapshots share it: to each, a conversation number that it has no row for does not exist.
+    It only grows, so all snapshots share it: to each, a conversation number that it has no row for does not
+    exist.
     """
 
     def __init__(self) -> None:

@@ -1,7 +1,7 @@
 """Embeds new messages, once `cryo embed` has turned that on."""
 
 from cryo_daemon.index.vectors import FILE_NAME
-from cryo_daemon.server.services import Service
+from cryo_daemon.server.services.service import Service
 from cryo_daemon.vault.core.task import Task
 
 # Each turn loads the model, so a burst of writes earns only one.

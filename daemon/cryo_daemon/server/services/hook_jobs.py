@@ -4,7 +4,7 @@ import functools
 
 import trio
 
-from cryo_daemon.server.services import Service
+from cryo_daemon.server.services.service import Service
 from cryo_daemon.server.threads import in_thread, load
 from cryo_daemon.vault.claude_hooks import session_state
 

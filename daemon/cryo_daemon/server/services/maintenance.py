@@ -3,7 +3,7 @@
 import gc
 
 from cryo_daemon.server.platform import platform
-from cryo_daemon.server.services import Service
+from cryo_daemon.server.services.service import Service
 from cryo_daemon.vault.admin import maintenance
 from cryo_daemon.vault.core.task import Task
 

@@ -4,7 +4,7 @@ import contextlib
 
 import trio
 
-from cryo_daemon.server.services import Service
+from cryo_daemon.server.services.service import Service
 from cryo_daemon.server.threads import in_thread, load
 from cryo_daemon.vault import memory
 from cryo_protocol.errors import CryoError

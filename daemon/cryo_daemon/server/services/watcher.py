@@ -9,9 +9,9 @@ import msgspec
 import trio
 
 from cryo_daemon.server import log
-from cryo_daemon.server.services import Service
 from cryo_daemon.server.services.file_events import FileEvents
 from cryo_daemon.server.services.open_files import MIN_PAUSE, OpenFiles
+from cryo_daemon.server.services.service import Service
 from cryo_daemon.server.threads import in_thread, load
 from cryo_daemon.server.vault_handle import VaultHandle
 from cryo_daemon.vault.core.task import Task

@@ -132,7 +132,8 @@ class Hook:
             return None
         return Answer(
             prompts.tagged(
-                f"{context_meter.describe(fill)} A compaction is near, so this is the time for a note. {request}"
+                f"{context_meter.describe(fill)} A compaction is near, so this is the time for a note. "
+                f"{request}"
             ),
             f"The context window is {fill.percent}% full. /squish compacts it at a moment that suits you.",
         )

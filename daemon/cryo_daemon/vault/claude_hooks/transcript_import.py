@@ -1,6 +1,7 @@
 """Taking in a running session's transcript without keeping the session waiting.
 
-A hook reads what is new if that is little. It also leaves a deferred job, which the daemon runs a moment later:
+A hook reads what is new if that is little. It also leaves a deferred job, which the daemon runs a moment
+later:
 for the rows that Claude Code writes after the hook, for subagents, and for all that the hook had no time for.
 """
 

@@ -44,7 +44,9 @@ def filter_mask(catalog: Catalog, among: Array, filters: Filters, mask: Callable
 
 
 def with_subagents(catalog: Catalog, chosen: Array) -> Array:
-    """By conversation number: those chosen, the conversations that they started, those that these started, and so on."""
+    """By conversation number: those chosen, the conversations that they started, those that these started,
+    and so on.
+    """
     parents: set[str] = set()
     fresh = chosen
     while fresh.any():

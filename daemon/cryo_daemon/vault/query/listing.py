@@ -97,7 +97,9 @@ def _listing(reader: Reader, count: int, filters: Filters, *, newest: bool) -> t
 
 
 def _fold_subagents(reader: Reader, chosen: Array) -> tuple[Array, Counter[int]]:
-    """Those that are not a subagent of a chosen conversation, and how many subagents each conversation number has."""
+    """Those that are not a subagent of a chosen conversation, and how many subagents each conversation number
+    has.
+    """
     catalog = reader.snapshot.catalog
     subagents: Counter[int] = Counter()
     children = np.flatnonzero(chosen & catalog.where(lambda labels: labels.parent is not None))

@@ -62,7 +62,7 @@ class FileCoverage:
         return bool(np.any(np.where(deleted, deleted_too, (now < then) | (then == 0))))
 
     def damaged(self, holdings: Iterable[bytes]) -> Array:
-        """By conversation number: those of all these that have text in a block which fails its checksum now."""
+        """By conversation number: those that have text in a block which fails its checksum now."""
         wanted, found = np.zeros((2, self.size), bool)
         for one in holdings:
             wanted[self.convs_of(one)] = True
@@ -86,7 +86,9 @@ class FileCoverage:
 
     @functools.cached_property
     def _prepared_sessions(self) -> Array:
-        """By conversation number. Imports that ran side by side may share a microsecond: then the key tells them apart."""
+        """By conversation number. Imports that ran side by side may share a microsecond: then the key tells
+        them apart.
+        """
         convs = np.flatnonzero(self._catalog.exists)
         convs = convs[np.argsort(self._catalog.arrived[convs], kind="stable")]
         ties = np.flatnonzero(np.diff(self._catalog.arrived[convs]) == 0)
