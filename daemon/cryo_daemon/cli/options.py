@@ -1,15 +1,10 @@
 """The options that several commands share, declared once."""
 
-from collections.abc import Sequence
-from enum import StrEnum
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.text.times import parse_bound
-from cryo_protocol.archive import Filters, Mode
-from cryo_protocol.sessions import Role
+from cryo_protocol.archive import Mode
 
 # `@app.command(context_settings=DASHED_TEXT)`: an argument such as `-rf` is text, not an unknown option.
 DASHED_TEXT = {"ignore_unknown_options": True}
@@ -27,64 +22,10 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, 
 Masked = Annotated[
     bool, typer.Option("--masked", help="See what an AI client sees: no secrets, no private chats.")
 ]
-
-After = Annotated[
-    str | None,
-    typer.Option("--after", metavar="TIME", help="From this time on: 2025-03-01, 7d, Unix seconds."),
-]
-Before = Annotated[
-    str | None, typer.Option("--before", metavar="TIME", help="Up to this time. A date includes that day.")
-]
-Sources = Annotated[
-    list[str] | None,
-    typer.Option("--source", metavar="NAME", help="Only this source. May be repeated, and hold *."),
-]
-Models = Annotated[
-    list[str] | None,
-    typer.Option("--model", metavar="NAME", help="Only this model. May be repeated, and hold *."),
-]
-Projects = Annotated[
-    list[str] | None,
-    typer.Option("--project", metavar="NAME", help="Only this project. May be repeated, and hold *."),
-]
-# Typer takes a list of an Enum, but not of a Literal.
-RoleName = StrEnum("RoleName", ["user", "model", "assistant", "system", "thought", "tool"])
-Roles = Annotated[
-    list[RoleName] | None, typer.Option("--role", metavar="ROLE", help="Match only messages in this role.")
-]
 SearchMode = Annotated[Mode, typer.Option("--mode", metavar="MODE", help="How to match the query.")]
 Excluded = Annotated[
     list[str] | None, typer.Option("--not", metavar="WORD", help="Leave out conversations that hold this.")
 ]
-
-
-def to_filters(
-    cli: Invocation,
-    after: str | None = None,
-    before: str | None = None,
-    sources: Sequence[str] | None = None,
-    models: Sequence[str] | None = None,
-    projects: Sequence[str] | None = None,
-    roles: Sequence[RoleName] | None = None,
-) -> Filters:
-    for flag, time, month in (("--after", after, "01"), ("--before", before, "12")):
-        if cli.err.is_terminal and time and len(time) == 4 and time.isdecimal():
-            cli.warn(
-                f"{flag} {time} means {time} seconds into 1970. For the year, say `{flag} {time}-{month}`."
-            )
-    filters = Filters(
-        after=None if after is None else parse_bound(after, end=False),
-        before=None if before is None else parse_bound(before, end=True),
-        sources=tuple(map(as_text, sources or ())),
-        models=tuple(map(as_text, models or ())),
-        projects=tuple(map(as_text, projects or ())),
-        roles=tuple(
-            cast(Role, "model" if role is RoleName.assistant else role.value) for role in roles or ()
-        ),
-    )
-    if cli.err.is_terminal and filters.before is not None and (filters.after or 0) > max(filters.before, 0):
-        cli.warn("--after is later than --before, so no time lies between them.")
-    return filters
 
 
 def as_text(argument: str) -> str:

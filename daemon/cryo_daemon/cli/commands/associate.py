@@ -3,38 +3,29 @@ from typing import Annotated
 import typer
 
 from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import (
     DASHED_TEXT,
-    After,
-    Before,
     Json,
     Masked,
-    Models,
-    Projects,
-    Roles,
-    Sources,
     as_text,
-    to_filters,
 )
 from cryo_daemon.cli.output import DIM, Styled
 from cryo_daemon.cli.render.hits import plain_hit, write_hit
+from cryo_protocol.archive import Filters
 
 SECTION = Section.READ
 app = typer.Typer()
 
 
 @app.command(context_settings=DASHED_TEXT)
+@with_filters()
 def associate(
     cli: Invocation,
     address: Annotated[str, typer.Argument(metavar="ID#N", help="A message; a bare id means the first.")],
     limit: Annotated[int, typer.Option("--limit", "--k", "-n", metavar="N", min=0, help="At most N.")] = 8,
-    after: After = None,
-    before: Before = None,
-    sources: Sources = None,
-    models: Models = None,
-    projects: Projects = None,
-    roles: Roles = None,
+    filters: Filters = NO_FILTERS,
     as_json: Json = False,
     masked: Masked = False,
 ) -> None:
@@ -48,7 +39,6 @@ def associate(
     """
     from cryo_daemon.vault.query.api import similar_messages
 
-    filters = to_filters(cli, after, before, sources, models, projects, roles)
     results = similar_messages(cli.reader(masked=masked), as_text(address), limit, filters)
     for hit in results.hits:
         if as_json:

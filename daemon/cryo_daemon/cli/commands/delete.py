@@ -4,8 +4,9 @@ import typer
 
 from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, DryRun, Models, Projects, Sources, Yes, as_text, to_filters
+from cryo_daemon.cli.options import DASHED_TEXT, DryRun, Yes, as_text
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.listings import write_titles
 from cryo_protocol.archive import Filters
@@ -21,6 +22,11 @@ _MAX_PREVIEWED = 15
 
 
 @app.command(context_settings=DASHED_TEXT)
+@with_filters(
+    without=("role",),
+    after="Only what lies wholly from this time on.",
+    before="Only what lies wholly up to this time.",
+)
 def delete(
     cli: Invocation,
     ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Ids, or their starts.")] = None,
@@ -28,15 +34,7 @@ def delete(
     deleted: Annotated[
         bool, typer.Option("--deleted", help="With --purge: all that is deleted already.")
     ] = False,
-    after: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Only what lies wholly from this time on.")
-    ] = None,
-    before: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Only what lies wholly up to this time.")
-    ] = None,
-    sources: Sources = None,
-    models: Models = None,
-    projects: Projects = None,
+    filters: Filters = NO_FILTERS,
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
@@ -53,10 +51,9 @@ def delete(
     from cryo_daemon.vault.core.addresses import Address, resolve_address
     from cryo_daemon.vault.delete.api import delete_sessions, purge_sessions, select_with_subagents
 
-    filters = to_filters(cli, after, before, sources, models, projects)
     if deleted and not purge:
         cli.fail("--deleted goes with --purge.")
-    if not (ids or deleted or filters != Filters()):
+    if not (ids or deleted or filters != NO_FILTERS):
         cli.fail("Name the conversations: by ID, or with --source, --before or another filter.")
     reader = cli.reader(deleted=True)
     state = True if deleted else None if purge else False

@@ -6,23 +6,17 @@ import typer
 from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.argparser.parsing import local_path
 from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import (
     DASHED_TEXT,
-    After,
-    Before,
     Excluded,
     Masked,
-    Models,
-    Projects,
-    Roles,
     SearchMode,
-    Sources,
     as_text,
-    to_filters,
 )
 from cryo_daemon.cli.render.formatting import counted
-from cryo_protocol.archive import Query
+from cryo_protocol.archive import Filters, Query
 from cryo_protocol.errors import BadInput, NotFound
 
 SECTION = Section.READ
@@ -43,6 +37,7 @@ _OTHER_FORMATS = re.compile(
 
 
 @app.command(context_settings=DASHED_TEXT)
+@with_filters()
 def export(
     cli: Invocation,
     ids: Annotated[
@@ -61,12 +56,7 @@ def export(
     ] = None,
     mode: SearchMode = "auto",
     excluded: Excluded = None,
-    after: After = None,
-    before: Before = None,
-    sources: Sources = None,
-    models: Models = None,
-    projects: Projects = None,
-    roles: Roles = None,
+    filters: Filters = NO_FILTERS,
     as_json: Annotated[bool, typer.Option("--json", help="The same as --format jsonl.")] = False,
     masked: Masked = False,
 ) -> None:
@@ -93,9 +83,8 @@ def export(
             "Name a .jsonl, .md or .html file, or choose one of those with --format."
         )
     written_as: ExportFormat = _FORMATS.get(named_format, "jsonl")
-    filters = to_filters(cli, after, before, sources, models, projects, roles)
     reader = cli.reader(masked=masked)
-    if query is not None or excluded or roles:
+    if query is not None or excluded or filters.roles:
         from cryo_daemon.vault.query.api import search_archive
 
         asked = Query(as_text(query or ""), mode, filters, exclude=tuple(map(as_text, excluded or ())))

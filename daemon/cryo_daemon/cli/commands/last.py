@@ -1,45 +1,41 @@
+from typing import Literal
+
 import typer
 
 from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import (
-    After,
-    Before,
-    Count,
-    Json,
-    Limit,
-    Masked,
-    Models,
-    Pager,
-    Projects,
-    Sources,
-    to_filters,
-)
+from cryo_daemon.cli.options import Count, Json, Limit, Masked, Pager
 from cryo_daemon.cli.render.listings import write_listing
+from cryo_protocol.archive import Filters
 
 SECTION = Section.READ
-app = typer.Typer()
 
 
-@app.command()
-def last(
-    cli: Invocation,
-    count: Count = 10,
-    limit: Limit = None,
-    after: After = None,
-    before: Before = None,
-    sources: Sources = None,
-    models: Models = None,
-    projects: Projects = None,
-    as_json: Json = False,
-    masked: Masked = False,
-    pager: Pager = False,
-) -> None:
+def listing_app(name: Literal["first", "last"], help: str) -> typer.Typer:
+    def command(
+        cli: Invocation,
+        count: Count = 10,
+        limit: Limit = None,
+        filters: Filters = NO_FILTERS,
+        as_json: Json = False,
+        masked: Masked = False,
+        pager: Pager = False,
+    ) -> None:
+        write_listing(cli, name, count if limit is None else limit, filters, as_json=as_json, masked=masked)
+
+    command.__name__, command.__doc__ = name, help
+    app = typer.Typer()
+    app.command()(with_filters(without=("role",))(command))
+    return app
+
+
+app = listing_app(
+    "last",
     """List the latest conversations, ending with the newest.
 
     Examples:
         cryo last
         cryo last 30 --source 'claude*' --after 7d
-    """
-    filters = to_filters(cli, after, before, sources, models, projects)
-    write_listing(cli, "last", count if limit is None else limit, filters, as_json=as_json, masked=masked)
+    """,
+)

@@ -5,13 +5,15 @@ import typer
 
 from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import After, Before, Json, Masked, Models, Projects, Sources, to_filters
+from cryo_daemon.cli.options import Json, Masked
 from cryo_daemon.cli.output import BOLD, CYAN, DIM, GREEN, Styled
 from cryo_daemon.cli.render.formatting import caller_zone, counted, listing_line, project_name
 from cryo_daemon.cli.render.listings import clipped, write_card
 from cryo_daemon.cli.render.wrapping import series
 from cryo_daemon.text.printable import one_line
+from cryo_protocol.archive import Filters
 from cryo_protocol.recall import Memories, Overview
 
 SECTION = Section.READ
@@ -24,13 +26,10 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
 @app.command()
+@with_filters(without=("role",))
 def overview(
     cli: Invocation,
-    after: After = None,
-    before: Before = None,
-    sources: Sources = None,
-    models: Models = None,
-    projects: Projects = None,
+    filters: Filters = NO_FILTERS,
     memories: Annotated[
         Memories, typer.Option(metavar="WHICH", help="Whether to list the memories that sessions wrote.")
     ] = "include",
@@ -45,7 +44,6 @@ def overview(
     """
     from cryo_daemon.vault.navigate.api import overview_of
 
-    filters = to_filters(cli, after, before, sources, models, projects)
     # Days are in UTC, as the filters' are, so that the first and last bars are whole days.
     reader = cli.reader(masked=masked)
     found = overview_of(reader, filters, memories)

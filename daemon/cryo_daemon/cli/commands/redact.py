@@ -3,12 +3,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.importing_options import KnownSecrets, known_secrets_in
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DryRun, Projects, Sources, Yes, as_text, to_filters
+from cryo_daemon.cli.options import DryRun, Yes, as_text
 from cryo_daemon.cli.output import DIM, Styled
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.text.printable import one_line
+from cryo_protocol.archive import Filters
 from cryo_protocol.errors import Damaged
 
 if TYPE_CHECKING:
@@ -21,14 +23,14 @@ _MAX_PLACES_ON_A_TERMINAL = 12
 
 
 @app.command()
+@with_filters(without=("after", "before", "model", "role"))
 def redact(
     cli: Invocation,
     ids: Annotated[
         list[str] | None, typer.Argument(metavar="ID", help="Default: every conversation and memory.")
     ] = None,
     known_secrets: KnownSecrets = None,
-    sources: Sources = None,
-    projects: Projects = None,
+    filters: Filters = NO_FILTERS,
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
@@ -46,7 +48,6 @@ def redact(
 
     secrets = known_secrets_in(cli, known_secrets)
     reader = cli.reader(deleted=True)
-    filters = to_filters(cli, sources=sources, projects=projects)
     keys = keys_to_redact(reader, list(map(as_text, ids or ())), filters)
     found = find_secrets(reader, keys, secrets)
     if reader.damage:

@@ -4,27 +4,21 @@ import typer
 
 from cryo_daemon.cli.advice import explain_no_match, explain_undated
 from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import (
     DASHED_TEXT,
-    After,
-    Before,
     Excluded,
     Masked,
-    Models,
     Pager,
-    Projects,
-    Roles,
     SearchMode,
-    Sources,
     as_text,
-    to_filters,
 )
 from cryo_daemon.cli.output import BOLD, DIM, Styled
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.hits import plain_hit, write_hit
 from cryo_daemon.text.printable import one_line
-from cryo_protocol.archive import Hit, Query, Results
+from cryo_protocol.archive import Filters, Hit, Query, Results
 
 SECTION = Section.READ
 app = typer.Typer()
@@ -33,17 +27,13 @@ _HITS_ON_A_TERMINAL = 20
 
 
 @app.command(context_settings=DASHED_TEXT)
+@with_filters()
 def search(
     cli: Invocation,
     words: Annotated[list[str], typer.Argument(metavar="QUERY")],
     mode: SearchMode = "auto",
     excluded: Excluded = None,
-    after: After = None,
-    before: Before = None,
-    sources: Sources = None,
-    models: Models = None,
-    projects: Projects = None,
-    roles: Roles = None,
+    filters: Filters = NO_FILTERS,
     limit: Annotated[
         int | None,
         typer.Option("--limit", "-n", metavar="N", min=1, help="At most N hits. A terminal gets 20."),
@@ -77,7 +67,7 @@ def search(
     query = Query(
         text=as_text(" ".join(words)),
         mode=mode,
-        filters=to_filters(cli, after, before, sources, models, projects, roles),
+        filters=filters,
         exclude=tuple(map(as_text, excluded or ())),
         limit=_HITS_ON_A_TERMINAL if limit is None and for_the_eye else limit,
         offset=offset,

@@ -3,8 +3,9 @@ from typing import Annotated
 import typer
 
 from cryo_daemon.cli.commands import Section
+from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, Models, Projects, Sources, as_text, to_filters
+from cryo_daemon.cli.options import DASHED_TEXT, as_text
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.listings import write_titles
 from cryo_protocol.archive import Filters
@@ -16,13 +17,12 @@ _MAX_ON_A_TERMINAL = 20
 
 
 @app.command(context_settings=DASHED_TEXT)
+@with_filters(without=("after", "before", "role"))
 def undelete(
     cli: Invocation,
     ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Ids, or their starts.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="All that is deleted.")] = False,
-    sources: Sources = None,
-    models: Models = None,
-    projects: Projects = None,
+    filters: Filters = NO_FILTERS,
 ) -> None:
     """Bring back deleted conversations, or list them.
 
@@ -34,14 +34,13 @@ def undelete(
     from cryo_daemon.vault.core.addresses import resolve_address
     from cryo_daemon.vault.delete.api import select_with_subagents, undelete_sessions
 
-    filters = to_filters(cli, None, None, sources, models, projects)
     reader = cli.reader(deleted=True)
     chosen = select_with_subagents(
         reader, [resolve_address(reader, as_text(one)).id for one in ids or ()], filters, deleted=True
     )
     if not chosen:
         cli.out.line("Nothing to bring back.")
-    elif ids or everything or filters != Filters():
+    elif ids or everything or filters != NO_FILTERS:
         undelete_sessions(cli.vault(write=True), [summary.id for summary in chosen])
         cli.out.line(f"Restored {counted(len(chosen), 'session')}.")
     else:

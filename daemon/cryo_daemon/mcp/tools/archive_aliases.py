@@ -35,10 +35,9 @@ class ArchiveSearch(search.Search):
     listed=False,
 )
 def archive_search(arguments: ArchiveSearch, call: Call) -> Reply:
-    ours = structs.asdict(arguments) | {
-        "mode": RECALL_MODES.get(arguments.mode, arguments.mode),
-        "role": (*arguments.role, *(SPEAKERS[name] for name in arguments.speakers)),
-    }
+    ours = structs.asdict(arguments)
+    ours["mode"] = RECALL_MODES.get(arguments.mode, arguments.mode)
+    ours["role"] += tuple(SPEAKERS[name] for name in arguments.speakers)
     return search.search.function(convert(ours, search.Search), call)
 
 

@@ -2,10 +2,12 @@ from typing import Annotated
 
 from msgspec import Struct
 
+from cryo_daemon.mcp.filter_fields import with_filters
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
-from cryo_daemon.mcp.tools.search import Time, filters_of, shape_of
+from cryo_daemon.mcp.tools.search import shape_of
 from cryo_daemon.vault.navigate.api import drill_into, overview_of, size_budget
 from cryo_daemon.vault.query.api import excerpt_around, similar_messages
+from cryo_protocol.archive import Filters
 from cryo_protocol.recall import Memories
 
 _CUT = 'Messages with "cut" lack that many characters. read_session gives any ID#N whole.'
@@ -44,31 +46,26 @@ def around(arguments: Around, call: Call) -> Reply:
     return Reply(shape, *[_CUT] * size_budget.is_cut(shape))
 
 
+@with_filters(without=("model", "role"))
 class Overview(Struct):
     """What happened between two dates: counts of messages, the busiest conversations, and memories."""
 
-    after: Time = None
-    before: Time = None
-    source: tuple[str, ...] = ()
-    project: tuple[str, ...] = ()
+    filters: Filters = Filters()
     memories: Memories = "include"
 
 
 @tool("Overview of a period", returns_archived_text=True, aliases=_FROM_RESONANT_ARCHIVE)
 def overview(arguments: Overview, call: Call) -> Reply:
-    filters = filters_of(arguments.after, arguments.before, arguments.source, arguments.project)
-    return Reply(size_budget.of_overview(overview_of(call.reader(), filters, arguments.memories)))
+    return Reply(size_budget.of_overview(overview_of(call.reader(), arguments.filters, arguments.memories)))
 
 
+@with_filters(without=("model", "role"))
 class Associate(Struct):
     """Messages of other conversations that are near in meaning to this one."""
 
     address: Address
     limit: Annotated[int, about("At most this many.", ge=1, le=20)] = 8
-    after: Time = None
-    before: Time = None
-    source: tuple[str, ...] = ()
-    project: tuple[str, ...] = ()
+    filters: Filters = Filters()
 
 
 @tool(
@@ -77,8 +74,7 @@ class Associate(Struct):
     aliases={"id": "address", "message_id": "address", "k": "limit", **_FROM_RESONANT_ARCHIVE},
 )
 def associate(arguments: Associate, call: Call) -> Reply:
-    filters = filters_of(arguments.after, arguments.before, arguments.source, arguments.project)
-    found = similar_messages(call.reader(), arguments.address, arguments.limit, filters)
+    found = similar_messages(call.reader(), arguments.address, arguments.limit, arguments.filters)
     hits = size_budget.first_that_fit([shape_of(hit) | {"cosine": round(hit.score, 2)} for hit in found.hits])
     return Reply(hits, *found.notes, *[f"Only {len(hits)} fit."] * (len(hits) < len(found.hits)))
 

@@ -1,10 +1,11 @@
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cryo_daemon.mcp.filter_fields import with_filters
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
-from cryo_daemon.text.times import format_utc, parse_bound
+from cryo_daemon.text.times import format_utc
 from cryo_daemon.vault.navigate.api import size_budget
 from cryo_daemon.vault.query.api import search_archive
 from cryo_protocol.archive import Filters, Hit, Mode, Query
@@ -15,9 +16,8 @@ _BUDGET = 5700
 _USUAL_HITS, _MAX_HITS = 10, 50
 _MAX_LABEL_LENGTH = 200
 
-Time = Annotated[str | int | None, about("A date (2025-03-01), an age (7d) or Unix seconds; inclusive.")]
 
-
+@with_filters()
 class Search(Struct):
     """Search the user's past conversations with AI assistants, best first. Up to three words must all
     occur; a longer query is a question, ranked by relevance; "quotes" demand a phrase. Each hit has a
@@ -27,14 +27,7 @@ class Search(Struct):
     mode: Annotated[
         Mode, about("exact is a literal substring, regex is RE2, words and meaning use one signal.")
     ] = "auto"
-    after: Time = None
-    before: Time = None
-    source: Annotated[
-        tuple[str, ...], about("Only these sources, as stats lists them; * is a wildcard.")
-    ] = ()
-    model: tuple[str, ...] = ()
-    project: tuple[str, ...] = ()
-    role: tuple[Literal["user", "model", "assistant", "system", "thought", "tool"], ...] = ()
+    filters: Filters = Filters()
     exclude: Annotated[tuple[str, ...], about("Leave out conversations that hold any of these.")] = ()
     limit: Annotated[int, about("At most this many hits; fewer if the reply is full.", ge=1)] | None = None
     offset: Annotated[int, about("Hits to skip, for the next page.", ge=0, le=10**9)] = 0
@@ -47,11 +40,7 @@ class Search(Struct):
     failure="Search failed",
 )
 def search(arguments: Search, call: Call) -> Reply:
-    filters = replace(
-        filters_of(arguments.after, arguments.before, arguments.source, arguments.project),
-        models=arguments.model,
-        roles=tuple("model" if role == "assistant" else role for role in arguments.role),
-    )
+    filters = arguments.filters
     reader, limit = call.reader(), min(arguments.limit or _USUAL_HITS, _MAX_HITS)
     query = Query(arguments.query, arguments.mode, filters, arguments.exclude, limit, arguments.offset, True)
     results = search_archive(reader, query)
@@ -69,15 +58,6 @@ def search(arguments: Search, call: Call) -> Reply:
             "or narrow the query."
         )
     return Reply(hits, *notes)
-
-
-def filters_of(after: Time, before: Time, sources: tuple[str, ...], projects: tuple[str, ...]) -> Filters:
-    return Filters(
-        after=None if after is None else parse_bound(str(after), end=False),
-        before=None if before is None else parse_bound(str(before), end=True),
-        sources=sources,
-        projects=projects,
-    )
 
 
 def shape_of(hit: Hit) -> dict[str, object]:
