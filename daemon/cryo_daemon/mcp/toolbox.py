@@ -27,7 +27,7 @@ from cryo_daemon.vault.core.audience import Audience
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
-from cryo_daemon.vault.memory.api import Rate
+from cryo_daemon.vault.memory.api import RateLimiter
 from cryo_protocol.errors import BadInput, Refused
 
 # Part of the description of every tool that returns archived text.
@@ -44,7 +44,7 @@ class Access(Struct, frozen=True, forbid_unknown_fields=True):
     tier: Literal["T0", "T1", "T2", "T3"] = "T2"
     project: str | None = None
     # Not a flag: this client's latest calls of memory's tools.
-    rate: Rate = msgspec.field(default_factory=Rate)
+    rate: RateLimiter = msgspec.field(default_factory=RateLimiter)
 
 
 class Call:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cryo_daemon.search.corpus import SHOWN, Found
+from cryo_daemon.search.corpus import SHOWN, DocSet
 from cryo_daemon.search.patterns import Pattern, holds
 from cryo_daemon.search.scope import SearchScope
 from cryo_daemon.store.columns import Array
@@ -18,7 +18,7 @@ class Candidates:
     def __init__(
         self,
         scope: SearchScope,
-        found: Sequence[Found],
+        found: Sequence[DocSet],
         patterns: Sequence[Pattern],
         *,
         indexed: bool,
@@ -35,8 +35,8 @@ class Candidates:
         self._witnesses: dict[int, int | None] = {}
 
     @functools.cached_property
-    def found(self) -> Sequence[Found]:
-        return list(map(Found.only, self._found, self._only)) or self._found
+    def found(self) -> Sequence[DocSet]:
+        return list(map(DocSet.only, self._found, self._only)) or self._found
 
     @functools.cached_property
     def holders(self) -> Array:

@@ -38,7 +38,7 @@ _STANDINGS = bytes(map(_standing, range(256)))
 _NONE = np.zeros(0, np.uint8)
 
 
-class Found(NamedTuple):
+class DocSet(NamedTuple):
     """Some documents, and what is known of each."""
 
     docs: Array
@@ -48,12 +48,12 @@ class Found(NamedTuple):
     # Empty unless these are a term's postings.
     frequencies: Array
 
-    def only(self, kept: Array) -> "Found":
+    def only(self, kept: Array) -> "DocSet":
         if np.count_nonzero(kept) == len(kept):
             return self
         at = kept.nonzero()[0]
         frequencies = self.frequencies.take(at) if len(self.frequencies) else self.frequencies
-        return Found(self.docs.take(at), self.convs.take(at), self.facts.take(at), frequencies)
+        return DocSet(self.docs.take(at), self.convs.take(at), self.facts.take(at), frequencies)
 
 
 class Sizes(NamedTuple):
@@ -103,9 +103,9 @@ class Corpus:
         roles: Array = self.catalog.flags & ROLE_BITS
         return roles
 
-    def at(self, docs: Array, frequencies: Array = _NONE) -> Found:
+    def at(self, docs: Array, frequencies: Array = _NONE) -> DocSet:
         halves = self._records.take(docs).view(np.int32)
-        return Found(docs, halves[::2].astype(np.intp), halves[1::2].copy(), frequencies)
+        return DocSet(docs, halves[::2].astype(np.intp), halves[1::2].copy(), frequencies)
 
     def sizes(self, convs: Array) -> Sizes:
         """Of the conversations in the mask. Most searches have no filter, and bring the very same one."""

@@ -32,7 +32,7 @@ class ParsedQuery:
     # The terms that scores are made of.
     terms: list[Term] = field(default_factory=list)
     # A conversation must hold each of these.
-    demands: list[Phrase] = field(default_factory=list)
+    required_phrases: list[Phrase] = field(default_factory=list)
     # URLs, paths, hashes and the like within the query.
     anchors: list[Phrase] = field(default_factory=list)
 
@@ -46,17 +46,17 @@ def parse(text: str) -> ParsedQuery:
     request = ParsedQuery(
         is_lookup=sum(map(_word_count, tokens)) <= LOOKUP_WORDS,
         literal=Phrase(_bare(unquoted.strip()) if tokens else folded),
-        demands=[Phrase(phrase) for phrase in quoted],
+        required_phrases=[Phrase(phrase) for phrase in quoted],
     )
     if not tokens and not quoted:
-        request.demands.append(request.literal)
+        request.required_phrases.append(request.literal)
 
     runs = [run for token in tokens for run in words.runs(token)]
     if request.is_lookup:
         for token in tokens:
             request.wishes += _wishes(token)
             if _needs_its_order(token):
-                request.demands.append(Phrase(token, whole_words=False))
+                request.required_phrases.append(Phrase(token, whole_words=False))
     else:
         runs = [run for run in runs if run.text not in stems.STOP_WORDS] or runs
     request.terms = list(dict.fromkeys(term for run in runs for term in word_terms(run)))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cryo_daemon.search.candidates import Candidates
-from cryo_daemon.search.plan import Meaning, Plan, Tier, make_plan
+from cryo_daemon.search.plan import MatchTier, Meaning, QueryPlan, make_plan
 from cryo_daemon.search.scope import MAX_MISSES, SearchScope
 from cryo_daemon.search.scoring import Scores
 from cryo_daemon.store.columns import Array
@@ -25,16 +25,16 @@ _FIRST_SORTED = 32
 
 
 @dataclass(slots=True)
-class Ranked:
+class RankedHit:
     conv: int
-    tier: Tier
+    tier: MatchTier
     scores: Scores | None
 
 
 @dataclass
 class Ranking:
-    plan: Plan
-    hits: list[Ranked]
+    plan: QueryPlan
+    hits: list[RankedHit]
     total: int
     total_is_exact: bool
 
@@ -57,21 +57,21 @@ def rank(scope: SearchScope, asked: Query, meaning: Meaning = lambda: None) -> R
 
 
 class _Walk:
-    def __init__(self, scope: SearchScope, plan: Plan, asked: Query) -> None:
+    def __init__(self, scope: SearchScope, plan: QueryPlan, asked: Query) -> None:
         self.plan = plan
         self._scope = scope
         self._limit = asked.limit
         self._tiers = plan.tiers()
-        self._reached: list[Tier] = []
+        self._reached: list[MatchTier] = []
         # By conversation number: those that are neither given out nor ruled out.
         self._open = scope.convs.copy()
-        for demand in plan.demands:
+        for demand in plan.required_phrases:
             self._open &= demand.holders
         for ban in plan.bans:
             if ban.is_certain:
                 self._open &= ~ban.holders
 
-    def hits(self) -> Iterator[Ranked]:
+    def hits(self) -> Iterator[RankedHit]:
         given = 0
         for tier in self._tiers:
             self._reached.append(tier)
@@ -82,7 +82,7 @@ class _Walk:
             scores = tier.scores or self.plan.scores
             for conv in self._members(tier, scores, all_wanted=self._limit is None and not is_cut):
                 self._open[conv] = False
-                yield Ranked(conv, tier, scores)
+                yield RankedHit(conv, tier, scores)
                 given += 1
                 if is_cut and given >= QUESTION_HITS:
                     break
@@ -90,7 +90,7 @@ class _Walk:
     def count_rest(self) -> tuple[int, bool]:
         """How many hits were not given out, and whether that is exact or a bound: if masked, a lower one."""
         sure = np.zeros(len(self._open), bool)
-        unsure: list[tuple[Tier, Array]] = []
+        unsure: list[tuple[MatchTier, Array]] = []
         for tier in [*self._reached, *self._tiers]:
             if not tier.only_lifts:
                 if self._doubts(tier):
@@ -109,7 +109,7 @@ class _Walk:
                         return count, False
         return count, True
 
-    def _members(self, tier: Tier, scores: Scores | None, *, all_wanted: bool) -> Iterator[int]:
+    def _members(self, tier: MatchTier, scores: Scores | None, *, all_wanted: bool) -> Iterator[int]:
         candidates, doubts = self._candidates(tier), self._doubts(tier)
         ordered = self._best_first(candidates.nonzero()[0], scores)
         if not doubts:
@@ -121,7 +121,7 @@ class _Walk:
             return self._lifted(tier, ordered)
         return (conv for conv in ordered if self._admits(tier, conv))
 
-    def _lifted(self, tier: Tier, ordered: Iterator[int]) -> Iterator[int]:
+    def _lifted(self, tier: MatchTier, ordered: Iterator[int]) -> Iterator[int]:
         misses = 0
         for conv in ordered:
             if self._admits(tier, conv):
@@ -129,19 +129,19 @@ class _Walk:
             elif (misses := misses + 1) == MAX_MISSES:
                 return
 
-    def _candidates(self, tier: Tier) -> Array:
+    def _candidates(self, tier: MatchTier) -> Array:
         candidates = self._open.copy()
         for evidence in tier.needs:
             candidates &= evidence.holders
         return candidates
 
-    def _doubts(self, tier: Tier) -> list[Candidates]:
-        return [e for e in (*self.plan.demands, *tier.needs, *self.plan.bans) if not e.is_certain]
+    def _doubts(self, tier: MatchTier) -> list[Candidates]:
+        return [e for e in (*self.plan.required_phrases, *tier.needs, *self.plan.bans) if not e.is_certain]
 
-    def _admits(self, tier: Tier, conv: int) -> bool:
+    def _admits(self, tier: MatchTier, conv: int) -> bool:
         if not all(evidence.confirms(conv) for evidence in tier.needs):
             return False
-        if all(e.confirms(conv) for e in self.plan.demands) and not any(
+        if all(e.confirms(conv) for e in self.plan.required_phrases) and not any(
             e.confirms(conv) for e in self.plan.bans
         ):
             return True

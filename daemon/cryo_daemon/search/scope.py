@@ -13,7 +13,7 @@ from typing import Protocol
 import numpy as np
 
 from cryo_daemon.index.terms import Term, any_form
-from cryo_daemon.search.corpus import STANDING_BITS, UNFINDABLE, Corpus, Found
+from cryo_daemon.search.corpus import STANDING_BITS, UNFINDABLE, Corpus, DocSet
 from cryo_daemon.search.patterns import Pattern, Text, Word, holds
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
@@ -25,7 +25,7 @@ from cryo_protocol.errors import Damaged
 from cryo_protocol.sessions import ROLES, Role
 
 # Searches are paged through and refined, so what they read is kept warm: decoded, masked and folded.
-TEXTS: Cache[tuple[Text, bool]] = Cache(4 << 20)
+TEXT_CACHE: Cache[tuple[Text, bool]] = Cache(4 << 20)
 _UNREADABLE = (Text(""), False)
 # With a limit, the check for a phrase that would lift a hit ends once this many candidates have failed it.
 # The limit has no part in that, so pages of any sizes neither skip nor repeat.
@@ -64,10 +64,10 @@ class SearchScope:
     docs: Array | None = None
 
     reads: int = field(default=0, init=False)
-    _found: dict[Term, Found] = field(default_factory=dict, init=False)
+    _found: dict[Term, DocSet] = field(default_factory=dict, init=False)
     _last_delta: tuple[Part, int, Delta] | None = field(default=None, init=False)
 
-    def found(self, term: Term) -> Found:
+    def found(self, term: Term) -> DocSet:
         if term not in self._found:
             found = self.admitted(self.corpus.at(*self.corpus.index.postings(term)))
             if self.mask and not self._shows(term, found.docs):
@@ -75,7 +75,7 @@ class SearchScope:
             self._found[term] = found
         return self._found[term]
 
-    def admits(self, found: Found, *, any_role: bool = False) -> Array:
+    def admits(self, found: DocSet, *, any_role: bool = False) -> Array:
         admitted: Array = found.facts & STANDING_BITS != UNFINDABLE
         if self._leaves_some_out:
             admitted &= self.convs.take(found.convs)
@@ -85,7 +85,7 @@ class SearchScope:
             admitted &= self._wanted_roles.take(self.corpus.roles.take(found.docs))
         return admitted
 
-    def admitted(self, found: Found, *, any_role: bool = False) -> Found:
+    def admitted(self, found: DocSet, *, any_role: bool = False) -> DocSet:
         return found.only(self.admits(found, any_role=any_role))
 
     def strike_masked(self, convs: Sequence[int]) -> bool:
@@ -102,7 +102,7 @@ class SearchScope:
                 self._found[term], struck = found.only(~np.isin(found.convs, false)), True
         return struck
 
-    def candidates(self, terms: Sequence[Term], *, any_role: bool = False) -> Found:
+    def candidates(self, terms: Sequence[Term], *, any_role: bool = False) -> DocSet:
         """The documents that may hold all the terms."""
         index = self.corpus.index
         # The words of a phrase have mostly been scored already, and often leave too few to narrow further.
@@ -112,7 +112,7 @@ class SearchScope:
             docs = index.holding_all(terms)
         return self.admitted(self.corpus.at(docs), any_role=any_role)
 
-    def screened(self, found: Found, pattern: Pattern) -> Found:
+    def screened(self, found: DocSet, pattern: Pattern) -> DocSet:
         """Those of the documents whose piece holds the pattern anywhere: one test for a whole piece."""
         catalog = self.corpus.catalog
         rows, inverse = np.unique(catalog.rows_at(found.docs), return_inverse=True)
@@ -136,9 +136,9 @@ class SearchScope:
         """The text at a document as this scope may see it, and whether that is all of the stored text."""
         part, row, index = self.corpus.catalog.locate(doc)
         key = (part.token, row, index, self.mask and self.mask.rules)
-        seen = TEXTS.get(key)
+        seen = TEXT_CACHE.get(key)
         if seen is None and (seen := self._read(part, row, index)):
-            TEXTS.put(key, seen, 2 * sys.getsizeof(seen[0].raw))  # Its folded form will join it.
+            TEXT_CACHE.put(key, seen, 2 * sys.getsizeof(seen[0].raw))  # Its folded form will join it.
         return seen or _UNREADABLE
 
     def _shows(self, term: Term, docs: Iterable[int]) -> bool:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cryo_daemon.index.terms import Term
-from cryo_daemon.search.corpus import BY_USER, FIFTHS, LENGTH_SHIFT, STANDING_BITS, Found, Sizes
+from cryo_daemon.search.corpus import BY_USER, FIFTHS, LENGTH_SHIFT, STANDING_BITS, DocSet, Sizes
 from cryo_daemon.search.scope import SearchScope
 from cryo_daemon.store.columns import Array
 
@@ -45,7 +45,7 @@ def _saturated(frequencies: Array, lengths: Array, per_length: float, unit: floa
     return shares
 
 
-def _of_messages(found: Found, standings: Array, sizes: Sizes) -> Array:
+def _of_messages(found: DocSet, standings: Array, sizes: Sizes) -> Array:
     lengths = (found.facts >> LENGTH_SHIFT).astype(np.float32)
     scores = _saturated(found.frequencies.astype(np.float32), lengths, 1 / max(sizes.mean_message, 1e-9))
     scores *= (_WEIGHTS * _ceiling(len(scores), sizes.messages)).take(standings)
@@ -53,7 +53,7 @@ def _of_messages(found: Found, standings: Array, sizes: Sizes) -> Array:
 
 
 def _of_conversations(
-    found: Found, standings: Array, sizes: Sizes, scattered: Array | None
+    found: DocSet, standings: Array, sizes: Sizes, scattered: Array | None
 ) -> tuple[Array, Array]:
     """Conversation numbers, and their scores by level. One may repeat, with no score."""
     # Within a part, a conversation's documents are neighbours.
@@ -88,7 +88,7 @@ class Scores:
     def __init__(self, scope: SearchScope, terms: Sequence[Term]) -> None:
         catalog, sizes = scope.corpus.catalog, scope.corpus.sizes(scope.convs)
         self._docs = catalog.doc_bases[-1]
-        self._messages: list[tuple[Found, Array]] = []
+        self._messages: list[tuple[DocSet, Array]] = []
         self._conversations: list[tuple[Array, Array]] = []
         for found in map(scope.found, terms):
             if len(found.docs):

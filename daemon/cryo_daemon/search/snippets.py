@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cryo_daemon.search.patterns import Pattern, Text, TextRange, holds
-from cryo_daemon.search.plan import Plan
-from cryo_daemon.search.ranking import Ranked
+from cryo_daemon.search.plan import QueryPlan
+from cryo_daemon.search.ranking import RankedHit
 from cryo_daemon.search.scope import SearchScope
 from cryo_daemon.search.scoring import Scores
 from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN
@@ -22,16 +22,16 @@ _MAX_MISSES = 8
 _SPACES = re.compile(r"\s+")
 
 
-def snippets_of(scope: SearchScope, hit: Ranked, plan: Plan) -> Iterator[Snippet]:
+def snippets_of(scope: SearchScope, hit: RankedHit, plan: QueryPlan) -> Iterator[Snippet]:
     """Of the messages that match, best first. There is none if only the title did."""
     roles = scope.corpus.roles
-    evidence = [*plan.demands, *hit.tier.needs]
+    evidence = [*plan.required_phrases, *hit.tier.needs]
     patterns = [pattern for one in evidence for pattern in one.patterns]
-    docs = np.concatenate([one.docs_in(hit.conv) for one in plan.demands or hit.tier.needs])
+    docs = np.concatenate([one.docs_in(hit.conv) for one in plan.required_phrases or hit.tier.needs])
     docs = docs[roles.take(docs) != HEAD]
     if hit.scores is not None:
         docs = docs[np.argsort(-hit.scores.of_docs.take(docs), kind="stable")]
-    near = plan.near if all(one.is_indexed for one in evidence) else None
+    near = plan.vector_scores if all(one.is_indexed for one in evidence) else None
     if near and hit.scores and _is_mostly_meaning(hit.scores, hit.conv):
         docs = np.concatenate([near.docs[np.isin(near.docs, docs)], docs])
     # Where a pattern had to be looked for, the document at which it was found is sure to show it.
@@ -55,10 +55,10 @@ def snippets_of(scope: SearchScope, hit: Ranked, plan: Plan) -> Iterator[Snippet
             misses += 1
 
 
-def every_snippet(scope: SearchScope, hit: Ranked, plan: Plan) -> Iterator[Snippet]:
+def every_snippet(scope: SearchScope, hit: RankedHit, plan: QueryPlan) -> Iterator[Snippet]:
     """As `snippets_of`, then of the messages by which it would be in lower tiers."""
     others = (
-        Ranked(hit.conv, tier, tier.scores or plan.scores)
+        RankedHit(hit.conv, tier, tier.scores or plan.scores)
         for tier in plan.tiers()
         if all(one.holders[hit.conv] for one in tier.needs)
     )

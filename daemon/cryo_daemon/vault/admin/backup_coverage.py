@@ -82,4 +82,4 @@ def _lacking_of_memory(ours: Conversation | None, theirs: Conversation) -> str |
     if ours is None or len(ours.identities()) < len(theirs.identities()):
         return "memories"
     latest = zip(every_text(theirs)[:1], every_text(ours)[:1], strict=False)
-    return "redactions" if any(other.are_redaction_of(own) for other, own in latest) else None
+    return "redactions" if any(other.is_redaction_of(own) for other, own in latest) else None

@@ -32,7 +32,16 @@ from cryo_daemon.vault.memory.rules.payloads import (
 from cryo_daemon.vault.memory.rules.projects import project_at
 from cryo_daemon.vault.memory.rules.records import SECOND, Record, parse_moment
 from cryo_daemon.vault.memory.rules.settings import MAX_OUTPUT_BYTES, MAX_RUN_SECONDS
-from cryo_daemon.vault.memory.rules.trust import LAYERS, OPERATOR, Actor, Layer, Operation, Rate, Tier, gate
+from cryo_daemon.vault.memory.rules.trust import (
+    LAYERS,
+    OPERATOR,
+    Actor,
+    Layer,
+    Operation,
+    RateLimiter,
+    Tier,
+    gate,
+)
 from cryo_daemon.vault.memory.skills import invoke_skill
 from cryo_daemon.vault.memory.transfer import export_memories, import_memories
 from cryo_daemon.vault.memory.write import (

@@ -12,7 +12,7 @@ from cryo_daemon.vault.memory.masking import masker
 from cryo_daemon.vault.memory.repository import MemoryRepository
 from cryo_daemon.vault.memory.rules import consolidation
 from cryo_daemon.vault.memory.rules.audit import Event
-from cryo_daemon.vault.memory.rules.change import Change
+from cryo_daemon.vault.memory.rules.change import MemoryChange
 from cryo_daemon.vault.memory.rules.errors import Denied
 from cryo_daemon.vault.memory.rules.records import iso
 from cryo_daemon.vault.memory.rules.trust import Actor, Operation, may
@@ -26,7 +26,7 @@ def end_session(vault: Vault, actor: Actor) -> dict[str, Any]:
     """Requests that come before the run has begun share it."""
     repository = repository_of(vault)
 
-    def ask(change: Change) -> str:
+    def ask(change: MemoryChange) -> str:
         run_id, may_admit = repository.dream_wanted or (str(uuid.uuid4()), False)
         # What an untrusted caller sets off must not end in a fact.
         repository.dream_wanted = run_id, may_admit or may(actor.tier, Operation.PROPOSE, "semantic")

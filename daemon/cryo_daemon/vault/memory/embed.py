@@ -10,7 +10,7 @@ from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.embeddings import embed, model_files
 from cryo_daemon.vault.memory import repository_of
 from cryo_daemon.vault.memory.masking import masker
-from cryo_daemon.vault.memory.rules.change import Change
+from cryo_daemon.vault.memory.rules.change import MemoryChange
 from cryo_daemon.vault.memory.rules.records import Record
 from cryo_daemon.vault.memory.rules.trust import OPERATOR
 from cryo_daemon.vault.memory.rules.vectors import packed
@@ -53,7 +53,7 @@ def catch_up(vault: Vault, task: Task) -> None:
             return
         task.progress("Embedding", start, len(pending))
 
-        def keep(change: Change, batch: list[Record] = batch) -> None:
+        def keep(change: MemoryChange, batch: list[Record] = batch) -> None:
             for record in batch:
                 if stored := change.get(record.id):
                     change.amend(stored, vector=record.vector, vector_model=name)

@@ -11,7 +11,7 @@ from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.memory import citations, codec, repository_of
 from cryo_daemon.vault.memory.masking import masker
 from cryo_daemon.vault.memory.rules import audit, graph
-from cryo_daemon.vault.memory.rules.change import Change
+from cryo_daemon.vault.memory.rules.change import MemoryChange
 from cryo_daemon.vault.memory.rules.errors import Malformed
 from cryo_daemon.vault.memory.rules.payloads import MemoryScope
 from cryo_daemon.vault.memory.rules.record_index import age_order
@@ -77,7 +77,7 @@ def history_of(reader: Reader, id: str) -> MemoryHistory:
 def admission_obstacles(reader: Reader, records: Sequence[Record]) -> list[str | None]:
     repository = repository_of(reader.vault)
     with repository.view() as cache:
-        judge = Change(cache.index, repository.settings, OPERATOR, now())
+        judge = MemoryChange(cache.index, repository.settings, OPERATOR, now())
         return [judge.obstacle(record) if record.awaits_review else None for record in records]
 
 

@@ -13,7 +13,7 @@ from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.memory import codec, repository_of
 from cryo_daemon.vault.memory.masking import masker
-from cryo_daemon.vault.memory.rules.change import Change
+from cryo_daemon.vault.memory.rules.change import MemoryChange
 from cryo_daemon.vault.memory.rules.records import (
     MAX_NAME_LENGTH,
     MAX_SUMMARY_LENGTH,
@@ -67,7 +67,7 @@ class MemoryText(Struct, frozen=True):
             redactor.json_text(self.payload),
         )
 
-    def are_redaction_of(self, other: "MemoryText") -> bool:
+    def is_redaction_of(self, other: "MemoryText") -> bool:
         """Anything less would let an import put other words into a trusted record."""
         pairs = zip(self.texts, other.texts, strict=True)
         return self != other and all(ours == theirs or is_redaction(ours, theirs) for ours, theirs in pairs)
@@ -89,7 +89,7 @@ def replace_texts(
 ) -> list[str]:
     """Leave no byte of these memories' earlier words. Returns the set-aside files that were removed."""
 
-    def decide(change: Change) -> None:
+    def decide(change: MemoryChange) -> None:
         records = [*filter(None, map(change.get, by_id))]
         for record in records:
             change.amend(record, **by_id[record.id].fields)

@@ -27,7 +27,7 @@ from cryo_daemon.vault.memory.cache import MemoryCache
 from cryo_daemon.vault.memory.codec import AuditPage
 from cryo_daemon.vault.memory.rules import audit
 from cryo_daemon.vault.memory.rules.audit import Event
-from cryo_daemon.vault.memory.rules.change import Change
+from cryo_daemon.vault.memory.rules.change import MemoryChange
 from cryo_daemon.vault.memory.rules.consolidation import DREAMER
 from cryo_daemon.vault.memory.rules.records import iso
 from cryo_daemon.vault.memory.rules.settings import MemorySettings
@@ -74,7 +74,10 @@ class MemoryRepository:
             yield self._cache
 
     def change(
-        self, actor: Actor, decide: Callable[[Change], T], also: Callable[[Transaction], None] | None = None
+        self,
+        actor: Actor,
+        decide: Callable[[MemoryChange], T],
+        also: Callable[[Transaction], None] | None = None,
     ) -> T:
         """Returns once all that `decide` gathered is durable. If it raises, nothing is written."""
         rules, masked = self.settings, masking.masker(self.vault)
@@ -83,7 +86,7 @@ class MemoryRepository:
         def edit(transaction: Transaction) -> T:
             nonlocal told
             with self.view() as cache:
-                made = Change(cache.index, rules, actor, now())
+                made = MemoryChange(cache.index, rules, actor, now())
                 result = decide(made)
                 for record in made.records.values():
                     codec.write(transaction, record, made.payloads.get(record.id, ""), masked)
@@ -126,7 +129,7 @@ class MemoryRepository:
         """Write what reads have left waiting."""
         counted = 0
 
-        def count(made: Change) -> None:
+        def count(made: MemoryChange) -> None:
             nonlocal counted
             counted, latest = len(self._accesses), dict(self._accesses)
             for id, times in Counter(id for id, _ in self._accesses).items():

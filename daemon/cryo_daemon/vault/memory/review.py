@@ -10,9 +10,9 @@ from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.delete import delete
 from cryo_daemon.vault.memory import codec, repository_of
-from cryo_daemon.vault.memory.rules.change import Change
+from cryo_daemon.vault.memory.rules.change import MemoryChange
 from cryo_daemon.vault.memory.rules.errors import Malformed
-from cryo_daemon.vault.memory.rules.payloads import Payload, keys_of
+from cryo_daemon.vault.memory.rules.payloads import MemoryPayload, keys_of
 from cryo_daemon.vault.memory.rules.record_index import RecordIndex, age_order
 from cryo_daemon.vault.memory.rules.records import Record
 from cryo_daemon.vault.memory.rules.trust import Actor, Operation, gate
@@ -24,7 +24,7 @@ def review_memories(
 ) -> list[Record]:
     """All of them, or none. A rejection also falls on the facts that Dream made of a record."""
 
-    def decide(change: Change) -> list[Record]:
+    def decide(change: MemoryChange) -> list[Record]:
         records = {record.id: record for record in (change.index.find(id, actor) for id in ids)}
         if not accept:
             everything = change.index.records.values()
@@ -53,7 +53,7 @@ def derived_memories(reader: Reader, doomed: Sequence[Record]) -> dict[str, list
 
     def free_items(id: str) -> list[tuple[str, Any]]:
         payload = keys_of(codec.payload_of(reader.vault.snapshot, id, reader.note))
-        return [item for item in payload.items() if item[0] not in Payload.__struct_fields__]
+        return [item for item in payload.items() if item[0] not in MemoryPayload.__struct_fields__]
 
     theirs = [item for id in ids for item in free_items(id)] if later else []
     kept = {id: [name for name, value in free_items(id) if (name, value) in theirs] for id in later}
@@ -66,7 +66,7 @@ def forget_memory(vault: Vault, actor: Actor, id: str, reason: str, task: Task) 
         raise Malformed("Forgetting needs a reason, for the audit log.")
     records: list[Record] = []
 
-    def decide(change: Change) -> None:
+    def decide(change: MemoryChange) -> None:
         records.extend(_holders(change.index, actor, id))
         change.log("forget", "erased", records, reason)
 

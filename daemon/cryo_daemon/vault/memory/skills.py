@@ -9,7 +9,7 @@ from cryo_daemon.vault.memory import codec, repository_of
 from cryo_daemon.vault.memory.masking import masker
 from cryo_daemon.vault.memory.rules import verifier
 from cryo_daemon.vault.memory.rules.audit import Event
-from cryo_daemon.vault.memory.rules.change import Change
+from cryo_daemon.vault.memory.rules.change import MemoryChange
 from cryo_daemon.vault.memory.rules.errors import Denied, Malformed, Missing
 from cryo_daemon.vault.memory.rules.payloads import canonical_json, content_ref
 from cryo_daemon.vault.memory.rules.record_index import RecordIndex
@@ -60,7 +60,7 @@ def invoke_skill(
     given = canonical_json({"skill_id": name, "args": args, "procedure": described})
     run = verifier.run(chosen, vault.folder, workdir, given, masker(vault), reader.task.check)
 
-    def decide(change: Change) -> bool:
+    def decide(change: MemoryChange) -> bool:
         outcome = "passed" if run.passed else "failed"
         if (record := procedure and change.get(procedure.id)) is None:
             change.events.append(Event(iso(change.now), "skill_invoke", actor.tier.name, outcome))

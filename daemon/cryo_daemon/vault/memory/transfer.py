@@ -24,7 +24,7 @@ from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.memory import codec, repository_of
 from cryo_daemon.vault.memory.cache import MemoryCache
 from cryo_daemon.vault.memory.redact import MemoryText, replace_texts
-from cryo_daemon.vault.memory.rules.change import Change
+from cryo_daemon.vault.memory.rules.change import MemoryChange
 from cryo_daemon.vault.memory.rules.errors import Denied, Malformed, MemoryFailure
 from cryo_daemon.vault.memory.rules.payloads import content_ref
 from cryo_daemon.vault.memory.rules.records import Record, is_copy, joined
@@ -146,9 +146,9 @@ def _take(
 
     def is_more_redacted(ours: Record, theirs: Record, payload: str) -> bool:
         own = MemoryText.of(ours, codec.payload_of(vault.snapshot, ours.id, ignore))
-        return MemoryText.of(theirs, payload).are_redaction_of(own)
+        return MemoryText.of(theirs, payload).is_redaction_of(own)
 
-    def decide(change: Change) -> None:
+    def decide(change: MemoryChange) -> None:
         for place, record, payload in batch:
             ours = change.get(record.id)
             if tombstones.purged_at(tombstones.head_of(vault.snapshot, memory_key(record.id))):

@@ -10,13 +10,13 @@ from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.memory import citations, codec, embed, repository_of
 from cryo_daemon.vault.memory.masking import masker
 from cryo_daemon.vault.memory.rules import fix_spans, handoffs, payloads, token_budget
-from cryo_daemon.vault.memory.rules.change import Change
+from cryo_daemon.vault.memory.rules.change import MemoryChange
 from cryo_daemon.vault.memory.rules.errors import Malformed
 from cryo_daemon.vault.memory.rules.near_duplicates import wording_of
 from cryo_daemon.vault.memory.rules.payloads import (
     ClaimedProvenance,
+    MemoryPayload,
     MemoryScope,
-    Payload,
     canonical_json,
     checked_argument,
 )
@@ -41,7 +41,7 @@ def commit_memory(
 ) -> Reply:
     """`reader` is the caller's view of the archive: it can cite only what that shows."""
     gate(actor.tier, Operation.WRITE, layer)
-    payload, repository = checked_argument(given, Payload, "payload"), repository_of(reader.vault)
+    payload, repository = checked_argument(given, MemoryPayload, "payload"), repository_of(reader.vault)
     try:
         draft = payloads.draft(actor, layer, payload, claim, repository.settings, now())
     except fix_spans.Rejected as rejection:
@@ -64,7 +64,7 @@ def update_memory(
         raise Malformed(f"A patch cannot change {', '.join(fixed)}.")
     if not patch or not reason.strip():
         raise Malformed("An update needs a patch that is not empty, and a reason.")
-    payload = checked_argument(patch, Payload, "patch")
+    payload = checked_argument(patch, MemoryPayload, "patch")
     with repository.view() as cache:
         old = cache.index.find(id, actor)
     gate(actor.tier, Operation.WRITE, old.layer)
@@ -72,7 +72,7 @@ def update_memory(
 
     if patch.keys() == {"outcome_success_score"} and (outcome := payload.outcome_success_score) is not None:
 
-        def rate(change: Change) -> None:
+        def rate(change: MemoryChange) -> None:
             change.rate(_current(change.index, old.id, actor), outcome)
             change.log("update", "scored", [old])
 
@@ -103,7 +103,7 @@ def ingest_handoff(
     repository = repository_of(reader.vault)
     envelope, text, value = handoffs.opened(given, content, encoding)
     sender = structs.replace(actor, tier=max(actor.tier, envelope.claimed_tier(repository.settings)))
-    payload = Payload(envelope.summary(masker(reader.vault)), scope)
+    payload = MemoryPayload(envelope.summary(masker(reader.vault)), scope)
     # An agent sent it, whatever its tier: never a person.
     claim = ClaimedProvenance("verified_agent", envelope.sender.eidolon, envelope.thread_id)
     draft = payloads.draft(sender, "episodic", payload, claim, repository.settings, now())
@@ -129,12 +129,14 @@ def ingest_handoff(
 
 
 def checkpoint_plan(reader: Reader, actor: Actor, state: dict[str, Any]) -> Reply:
-    return _plan(reader, actor, "plan_checkpoint", state, checked_argument(state, Payload, "state"), None)
+    return _plan(
+        reader, actor, "plan_checkpoint", state, checked_argument(state, MemoryPayload, "state"), None
+    )
 
 
 def replan(reader: Reader, actor: Actor, diff: dict[str, Any]) -> Reply:
     gate(actor.tier, Operation.WRITE, "execution")
-    payload, old = checked_argument(diff, Payload, "diff"), None
+    payload, old = checked_argument(diff, MemoryPayload, "diff"), None
     if id := checked_argument(diff.get("supersedes_id"), str | None, "diff.supersedes_id"):  # type: ignore[arg-type]
         with repository_of(reader.vault).view() as cache:
             old = cache.index.find(id, actor)
@@ -144,7 +146,12 @@ def replan(reader: Reader, actor: Actor, diff: dict[str, Any]) -> Reply:
 
 
 def _plan(
-    reader: Reader, actor: Actor, action: str, given: dict[str, Any], payload: Payload, old: Record | None
+    reader: Reader,
+    actor: Actor,
+    action: str,
+    given: dict[str, Any],
+    payload: MemoryPayload,
+    old: Record | None,
 ) -> Reply:
     gate(actor.tier, Operation.WRITE, "execution")
     settings = repository_of(reader.vault).settings
@@ -175,7 +182,7 @@ def _add(
     actor: Actor,
     action: str,
     draft: Record,
-    payload: Payload,
+    payload: MemoryPayload,
     text: str,
     *inputs: Tier,
     force: bool = False,
@@ -189,7 +196,7 @@ def _add(
     )
     [draft] = embed.embedded(reader.vault, [draft])
 
-    def decide(change: Change) -> Reply:
+    def decide(change: MemoryChange) -> Reply:
         if draft.revises:
             _current(change.index, draft.revises, actor)
         within = _finder(change.index, structs.replace(actor, project=draft.project, pinned=True))
@@ -220,7 +227,7 @@ def _current(index: RecordIndex, id: str, actor: Actor) -> Record:
     return record
 
 
-def _reply(change: Change, draft: Record, record: Record, is_merged: bool) -> Reply:
+def _reply(change: MemoryChange, draft: Record, record: Record, is_merged: bool) -> Reply:
     is_pending = record.awaits_review and record.layer == "semantic"
     reply: Reply = {
         "status": "pending" if is_pending else "merged" if is_merged else "committed",

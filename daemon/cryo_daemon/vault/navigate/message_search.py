@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from cryo_daemon.search import query
-from cryo_daemon.search.ranking import Ranked, Ranking
+from cryo_daemon.search.ranking import RankedHit, Ranking
 from cryo_daemon.search.scope import SearchScope
 from cryo_daemon.search.snippets import every_snippet
 from cryo_daemon.store.table import HEAD, NO_TIME
@@ -83,7 +83,7 @@ def _search(
             mode == "hybrid"
             and has_vectors
             and request.is_lookup
-            and not request.demands
+            and not request.required_phrases
             and len(lines) < limit
         ):
             try:
@@ -96,7 +96,7 @@ def _search(
     lines = search.with_scope(reader, choice.filters, find, chosen)
 
     def count(scope: SearchScope) -> int:
-        return search.ranked(reader, scope, Query(queries[0].text, queries[0].mode, limit=0), []).total
+        return search.rank_query(reader, scope, Query(queries[0].text, queries[0].mode, limit=0), []).total
 
     held_back = search.with_scope(reader, choice.filters, count, withheld) if withheld.any() else 0
     if mode == "hybrid" and not notes and not has_vectors:
@@ -119,7 +119,7 @@ def _lines(
     lines: dict[tuple[int, int], MessageHit] = {}
     votes: Counter[tuple[int, int]] = Counter()
     for one in queries:
-        ranking = search.ranked(reader, scope, one, notes)
+        ranking = search.rank_query(reader, scope, one, notes)
         for position, hit, snippet in itertools.islice(_in_turn(scope, ranking), one.limit):
             line = line_of(hit.conv, snippet)
             line.ranks = _ranks(ranking, hit, position)
@@ -141,7 +141,7 @@ def _describer(reader: Reader) -> Callable[[int, Snippet], MessageHit]:
     return line_of
 
 
-def _in_turn(scope: SearchScope, ranking: Ranking) -> Iterator[tuple[int, Ranked, Snippet]]:
+def _in_turn(scope: SearchScope, ranking: Ranking) -> Iterator[tuple[int, RankedHit, Snippet]]:
     """The messages of the conversation of rank r stand at r, 3r, 5r and so on: the best gives several."""
     snippets = [every_snippet(scope, hit, ranking.plan) for hit in ranking.hits]
     queue = [(rank, rank) for rank in range(1, len(snippets) + 1)]
@@ -152,8 +152,8 @@ def _in_turn(scope: SearchScope, ranking: Ranking) -> Iterator[tuple[int, Ranked
             heapq.heappush(queue, (standing + 2 * rank, rank))
 
 
-def _ranks(ranking: Ranking, hit: Ranked, position: int) -> dict[str, int]:
-    near = ranking.plan.near
+def _ranks(ranking: Ranking, hit: RankedHit, position: int) -> dict[str, int]:
+    near = ranking.plan.vector_scores
     signals = {"fts": hit.scores and hit.scores.of_words, "vector": near and near.best}
     ranks = {
         name: int(np.count_nonzero(scores > scores[hit.conv])) + 1

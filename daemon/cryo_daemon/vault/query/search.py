@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec import structs
 
 from cryo_daemon.index.part_index import StaleIndex
-from cryo_daemon.search.ranking import Ranked, Ranking, rank
+from cryo_daemon.search.ranking import RankedHit, Ranking, rank
 from cryo_daemon.search.scope import SearchScope, TooMuchToRead
 from cryo_daemon.search.snippets import snippets_of
 from cryo_daemon.store.columns import Array
@@ -60,7 +60,7 @@ def with_scope(
     raise Damaged("The index is damaged again each time that it is made. Check the disk.")
 
 
-def ranked(reader: Reader, scope: SearchScope, query: Query, notes: list[str]) -> Ranking:
+def rank_query(reader: Reader, scope: SearchScope, query: Query, notes: list[str]) -> Ranking:
     """By words and, where the query calls for it, meaning. What falls short of that is added to `notes`."""
 
     @functools.cache
@@ -75,7 +75,7 @@ def ranked(reader: Reader, scope: SearchScope, query: Query, notes: list[str]) -
 def _search(reader: Reader, host: object, query: Query) -> Results:
     def results(scope: SearchScope) -> Results:
         notes: list[str] = []
-        ranking = ranked(reader, scope, query, notes)
+        ranking = rank_query(reader, scope, query, notes)
         hits = [_hit(reader, one, query) for one in ranking.hits]
         if query.snippets:
             for hit, one in zip(hits, ranking.hits, strict=True):
@@ -99,7 +99,7 @@ def _suggestion(scope: SearchScope, query: Query) -> str | None:
     )
 
 
-def _hit(reader: Reader, one: Ranked, query: Query) -> Hit:
+def _hit(reader: Reader, one: RankedHit, query: Query) -> Hit:
     scores = one.scores
     hit = Hit(reader.summarise(one.conv), scores.total.item(one.conv) if scores else 0.0)
     if query.explain:

@@ -52,7 +52,7 @@ def scrub(
 
 def _forget_derived(vault: Vault, keys: frozenset[str]) -> None:
     segment.BLOCKS.clear()
-    scope.TEXTS.clear()
+    scope.TEXT_CACHE.clear()
     part_index.forget()
     embed.remove_vectors(vault, keys)
 

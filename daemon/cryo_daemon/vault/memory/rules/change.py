@@ -1,6 +1,6 @@
-"""How records come to be, and to be recallable. A `Change` gathers what one call will write.
+"""How records come to be, and to be recallable. A `MemoryChange` gathers what one call will write.
 
-- Every new record passes `Change.add`, which asks the gate and gives it the lowest tier involved.
+- Every new record passes `MemoryChange.add`, which asks the gate and gives it the lowest tier involved.
 - Only `_admit` makes a record recallable, and only admission lets it displace one that was.
 - No record ever closes or alters one of a higher tier.
 """
@@ -20,7 +20,7 @@ from cryo_daemon.vault.memory.rules.trust import Actor, GateResult, Operation, T
 WITNESSES = 3
 
 
-class Change:
+class MemoryChange:
     def __init__(self, index: RecordIndex, settings: MemorySettings, actor: Actor, now: int) -> None:
         # As it was before this change.
         self.index = index

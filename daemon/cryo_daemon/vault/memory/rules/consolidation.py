@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec import Struct
 
 from cryo_daemon.vault.memory.rules import clustering, payloads
-from cryo_daemon.vault.memory.rules.change import Change
+from cryo_daemon.vault.memory.rules.change import MemoryChange
 from cryo_daemon.vault.memory.rules.record_index import age_order
 from cryo_daemon.vault.memory.rules.records import Closure, Provenance, Record
 from cryo_daemon.vault.memory.rules.trust import Actor, Operation, Tier, may
@@ -47,7 +47,7 @@ def topics_in(records: Iterable[Record], now: int) -> list[list[Record]]:
 
 
 def dream(
-    change: Change,
+    change: MemoryChange,
     groups: Sequence[Sequence[Record]],
     run_id: str,
     masked: Callable[[str], str],
@@ -92,7 +92,7 @@ def _is_digestible(record: Record, now: int) -> bool:
     )
 
 
-def _propose(change: Change, members: Sequence[Record], masked: Callable[[str], str]) -> Record:
+def _propose(change: MemoryChange, members: Sequence[Record], masked: Callable[[str], str]) -> Record:
     # Masked first: joined to other words or cut, a secret may be one that no rule knows any more.
     summary, *others = (masked(member.summary) for member in members)
     for other in others:

@@ -46,7 +46,7 @@ class ClaimedProvenance(Struct, frozen=True):
     task_id: Name | None = None
 
 
-class Payload(Struct, frozen=True):
+class MemoryPayload(Struct, frozen=True):
     """The keys that mean something to us. All others are kept, and no more."""
 
     summary: str | None = None
@@ -98,7 +98,12 @@ def content_ref(payload: str) -> str:
 
 
 def draft(
-    actor: Actor, layer: Layer, payload: Payload, claim: ClaimedProvenance, settings: MemorySettings, now: int
+    actor: Actor,
+    layer: Layer,
+    payload: MemoryPayload,
+    claim: ClaimedProvenance,
+    settings: MemorySettings,
+    now: int,
 ) -> Record:
     named = (payload.scope or MemoryScope()).project
     project = actor.project_for(named)
@@ -121,7 +126,7 @@ def draft(
 def revision(
     actor: Actor,
     old: Record,
-    patch: Payload,
+    patch: MemoryPayload,
     claim: ClaimedProvenance,
     reason: str,
     settings: MemorySettings,
@@ -152,7 +157,7 @@ def revision(
     return _described(record, patch, settings)
 
 
-def _described(record: Record, payload: Payload, settings: MemorySettings) -> Record:
+def _described(record: Record, payload: MemoryPayload, settings: MemorySettings) -> Record:
     """With what the payload sets. Raises `fix_spans.Rejected`."""
     summary = record.summary if payload.summary is None else payload.summary.strip()
     if record.is_repair or payload.fix_span is not None:

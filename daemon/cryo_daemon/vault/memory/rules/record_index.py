@@ -14,7 +14,7 @@ from cryo_daemon.vault.memory.rules.near_duplicates import (
 )
 from cryo_daemon.vault.memory.rules.records import Record
 from cryo_daemon.vault.memory.rules.trust import Actor
-from cryo_daemon.vault.memory.rules.vectors import Vectors
+from cryo_daemon.vault.memory.rules.vectors import RecordVectors
 
 _MAX_LINKS = 5
 _LINKS_LOOK_BACK = 50
@@ -25,7 +25,7 @@ class _Project:
     def __init__(self) -> None:
         # In the order in which they were put.
         self.ids: list[str] = []
-        self.vectors: dict[tuple[str, int], Vectors] = {}
+        self.vectors: dict[tuple[str, int], RecordVectors] = {}
         # Only writers need these, so they are brought up to date when one asks.
         self.by_shape: defaultdict[tuple[object, int], list[tuple[str, Wording]]] = defaultdict(list)
         self.worded = 0
@@ -60,7 +60,7 @@ class RecordIndex:
         if record.vector and not (before and before.vector_model == record.vector_model):
             kind = record.vector_model, len(record.vector)
             if kind not in project.vectors:
-                project.vectors[kind] = Vectors(len(record.vector))
+                project.vectors[kind] = RecordVectors(len(record.vector))
             project.vectors[kind].add(record.id, record.vector)
 
     @property

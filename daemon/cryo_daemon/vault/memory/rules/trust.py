@@ -96,7 +96,7 @@ def source_for(tier: Tier, claimed: str | None) -> Source:
     return next((source for source in _SOURCES[tier:] if source == claimed), _SOURCES[tier])
 
 
-class Rate:
+class RateLimiter:
     """One client's calls in the last minute."""
 
     def __init__(self) -> None:

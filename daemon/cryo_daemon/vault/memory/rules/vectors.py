@@ -16,7 +16,7 @@ def unpacked(vector: bytes) -> Array:
     return floats
 
 
-class Vectors:
+class RecordVectors:
     def __init__(self, dimensions: int) -> None:
         self.ids: list[str] = []
         self._rows = np.zeros((16, dimensions), np.float32)

@@ -27,7 +27,7 @@ _POLL_SECONDS = 0.02
 _OVERRUN = 8192
 
 
-class Run(Struct):
+class VerifierRun(Struct):
     exit_code: int
     stdout: str
     stderr: str
@@ -45,7 +45,7 @@ def run(
     given: str,
     masked: Callable[[str], str],
     check: Callable[[], None],
-) -> Run:
+) -> VerifierRun:
     """`workdir` must lie in the verifier's own. `check` raises to cancel."""
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as stdin:
         home = (store / Path(verifier.workdir or scratch).expanduser()).resolve()
@@ -76,13 +76,13 @@ def run(
             )
         except (OSError, ValueError) as error:
             code = _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
-            return Run(code, "", masked(f"Cannot start the verifier: {error}"))
+            return VerifierRun(code, "", masked(f"Cannot start the verifier: {error}"))
         exit_code, outputs = _watch(process, verifier, check)
     stdout, stderr = (masked(output.decode(errors="replace")) for output in outputs)
     if sum(map(len, outputs)) <= (cap := verifier.output_cap_bytes):
-        return Run(exit_code, stdout, stderr)
+        return VerifierRun(exit_code, stdout, stderr)
     stdout = _cut(stdout, cap)
-    return Run(exit_code, stdout, _cut(stderr, cap - len(stdout.encode())), overflow_flag=True)
+    return VerifierRun(exit_code, stdout, _cut(stderr, cap - len(stdout.encode())), overflow_flag=True)
 
 
 def _cut(text: str, size: int) -> str:
