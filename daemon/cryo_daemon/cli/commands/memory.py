@@ -7,10 +7,9 @@ from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DASHED_TEXT, Json, Yes, as_text, input_name
 from cryo_daemon.cli.render.formatting import counted
-from cryo_daemon.vault.memory.api import LAYERS, OPERATOR, Actor, Layer, Tier
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.memory.api import Record
+    from cryo_daemon.vault.memory.api import Actor, Layer, Record
 
 SECTION = Section.AGENTS
 app = typer.Typer(
@@ -127,7 +126,7 @@ def review(
         cryo memory review 3f2a9c1e --accept --reason "Checked against the manual"
     """
     from cryo_daemon.cli.render import memories
-    from cryo_daemon.vault.memory.api import review_memories
+    from cryo_daemon.vault.memory.api import OPERATOR, review_memories
 
     if not (ids or accept or reject):
         waiting = [record for record in _select(cli, project) if record.awaits_review]
@@ -154,7 +153,7 @@ def forget(
         cryo memory forget 3f2a9c1e --reason "It held a customer's address"
     """
     from cryo_daemon.cli.render import memories
-    from cryo_daemon.vault.memory.api import derived_memories, forget_memory, memories_to_forget
+    from cryo_daemon.vault.memory.api import OPERATOR, derived_memories, forget_memory, memories_to_forget
 
     doomed = memories_to_forget(cli.vault(), OPERATOR, as_text(id))
     warning = f"This will erase {counted(len(doomed), 'memory', 'memories')}. It cannot be undone."
@@ -270,7 +269,7 @@ def import_(
     Examples:
         cryo memory import kiln.jsonl
     """
-    from cryo_daemon.vault.memory.api import import_memories
+    from cryo_daemon.vault.memory.api import OPERATOR, import_memories
 
     with cli.caller.open(path) as file:
         taken = import_memories(cli.vault(write=True), OPERATOR, file, input_name(path), cli.task)
@@ -281,13 +280,15 @@ def import_(
     cli.out.line("Imported memories: ", ", ".join(f"{count:,} {name}" for name, count in counts.items()), ".")
 
 
-def _operator_here(cli: Invocation) -> Actor:
-    from cryo_daemon.vault.memory.api import project_at
+def _operator_here(cli: Invocation) -> "Actor":
+    from cryo_daemon.vault.memory.api import Actor, Tier, project_at
 
     return Actor(Tier.T0, project_at(cli.surroundings.cwd))
 
 
-def _layers(names: list[LayerName] | None) -> tuple[Layer, ...]:
+def _layers(names: list[LayerName] | None) -> "tuple[Layer, ...]":
+    from cryo_daemon.vault.memory.api import LAYERS
+
     return tuple(layer for layer in LAYERS if not names or layer in names)
 
 
