@@ -23,8 +23,8 @@ SLOW_SEARCH = """
 import sys
 if "--on-demand" in sys.orig_argv:
     import pathlib, time
-    from cryo_daemon.vault.reading import searching
-    real = searching.search
+    from cryo_daemon.vault.query import api
+    real = api.search_archive
     def search(reader, query):
         if query.text == "slow":
             (pathlib.Path.home() / "searching").touch()
@@ -32,7 +32,7 @@ if "--on-demand" in sys.orig_argv:
                 reader.task.check()
                 time.sleep(0.01)
         return real(reader, query)
-    searching.search = search
+    api.search_archive = search
 """
 
 

@@ -17,8 +17,8 @@ import sys
 if "--on-demand" in sys.orig_argv:
     import pathlib, time
     from cryo_daemon.mcp import toolbox
-    from cryo_daemon.vault.reading import searching
-    real_search, real_reader, tasks = searching.search, toolbox.Call.reader, {}
+    from cryo_daemon.vault.query import api
+    real_search, real_reader, tasks = api.search_archive, toolbox.Call.reader, {}
     def reader(call):
         made = real_reader(call)
         tasks[id(made)] = call.task
@@ -34,7 +34,7 @@ if "--on-demand" in sys.orig_argv:
                 time.sleep(0.01)
         finally:
             mark.unlink()
-    searching.search, toolbox.Call.reader = search, reader
+    api.search_archive, toolbox.Call.reader = search, reader
 """
 
 

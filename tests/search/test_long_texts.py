@@ -60,7 +60,7 @@ def test_the_text_of_a_large_json_element_is_freed_and_lines_are_still_counted()
     stream = JsonStream(io.BytesIO(data))
     tracemalloc.start()
     try:
-        seen = [(stream.doc(), tracemalloc.get_traced_memory()[0]) for _ in stream.elements()]
+        seen = [(stream.place(), tracemalloc.get_traced_memory()[0]) for _ in stream.elements()]
     finally:
         tracemalloc.stop()
     assert [doc for doc, _ in seen] == ["line 2, element 1", "line 5, element 2"]

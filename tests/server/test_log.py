@@ -29,10 +29,10 @@ def test_a_bug_fails_one_request_and_is_logged_without_the_users_text(cryo):
     break_search = """
 import sys
 if "--on-demand" in sys.orig_argv:
-    from cryo_daemon.vault.reading import searching
+    from cryo_daemon.vault.query import api
     def search(reader, query):
         raise KeyError(query.text)
-    searching.search = search
+    api.search_archive = search
 """
     cryo.env |= preloading(cryo, break_search)
     cryo.add(chat("a", "wombat"))

@@ -135,9 +135,9 @@ def test_a_watched_file_does_not_bring_back_what_was_purged_while_it_was_read(tm
 )
 def test_an_imports_worker_does_not_count_on_a_write_that_then_fails(sync, write, tmp_path, monkeypatch):
     vault, chat, rivals = Vault.open(tmp_path), rig.chat("a", "one"), []
-    real_sync, draft_name, publish = (
+    real_sync, temp_name, publish = (
         getattr(disk.system, sync),
-        ImportCoordinator.draft_name,
+        ImportCoordinator.temp_name,
         ImportCoordinator.publish,
     )
     has_begun, is_unsynced, has_looked = (threading.Event() for _ in range(3))
@@ -154,7 +154,7 @@ def test_an_imports_worker_does_not_count_on_a_write_that_then_fails(sync, write
             has_begun.set()
             rivals.append(pool.submit(write, vault, [chat]))
             assert is_unsynced.wait(30)
-        return draft_name(publisher)
+        return temp_name(publisher)
 
     def noting_the_look(*arguments):
         if is_unsynced.is_set():
@@ -162,7 +162,7 @@ def test_an_imports_worker_does_not_count_on_a_write_that_then_fails(sync, write
         return publish(*arguments)
 
     monkeypatch.setattr(disk.system, sync, failing_once_the_worker_has_looked)
-    monkeypatch.setattr(ImportCoordinator, "draft_name", after_the_rival_has_written)
+    monkeypatch.setattr(ImportCoordinator, "temp_name", after_the_rival_has_written)
     monkeypatch.setattr(ImportCoordinator, "publish", noting_the_look)
     with ThreadPoolExecutor(1) as pool:
         rig.import_all(vault, [chat, rig.chat("b", "word " * 240_000)])

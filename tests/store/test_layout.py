@@ -37,7 +37,7 @@ def test_five_messages_of_a_long_conversation_decode_only_their_blocks(chore, tm
     assert 1 <= sum(blocks) <= 2
 
 
-@pytest.mark.parametrize(("limit", "value"), [("LOG_BYTES", 600), ("LOG_PIECES", 5)])
+@pytest.mark.parametrize(("limit", "value"), [("LOG_BYTES", 600), ("LOG_DELTAS", 5)])
 def test_a_log_that_is_full_becomes_a_segment(limit, value, tmp_path, monkeypatch):
     monkeypatch.setattr(store, limit, value)
     vault = rig.opened(tmp_path)

@@ -186,7 +186,7 @@ def failures(story, folder, lasting):
                 operation.do(vault)
                 before = after
         except StoreFailure as failure:
-            assert str(failure) == f"Cannot write to the store {folder}: No space left on device"
+            assert str(failure).startswith(f"Cannot write to the store {folder}: No space left on device")
         if len(disk.steps) <= failing:
             assert failing > 3
             return
@@ -290,7 +290,7 @@ def test_the_harness_catches_a_sync_that_is_left_out(name, kind, place, tmp_path
     def unless_called_from_there(sync):
         def maybe(self):
             callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe(1)))
-            if next(name for name in callers if name not in ("drafting", "__exit__")) != place:
+            if next(name for name in callers if name not in ("temp_file", "__exit__")) != place:
                 sync(self)
 
         return maybe

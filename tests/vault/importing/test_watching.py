@@ -194,14 +194,14 @@ def test_a_passing_fault_does_not_condemn_a_file(store, home, monkeypatch):
         patch.setattr(reading, "read_source", lambda *_, **__: os.read(-1, 1))
         assert "cannot be read" in watch(store, home / "in").failed[0].cause
     store.restart()
-    faults, real = [DaemonFailure("A worker process ended with status -15")], incremental.carry_out
+    faults, real = [DaemonFailure("A worker process ended with status -15")], incremental.run_import
 
     def killed_once(*arguments, **how):
         if faults:
             raise faults.pop()
         return real(*arguments, **how)
 
-    monkeypatch.setattr(incremental, "carry_out", killed_once)
+    monkeypatch.setattr(incremental, "run_import", killed_once)
     assert (watch(store, home / "in").failed, list(said(store.vault)), faults) == ([], ["one"], [])
 
 
