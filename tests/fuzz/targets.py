@@ -70,9 +70,9 @@ def sound_store():
     tree, other = Tree("ca"), Tree("cb")
     said = [Message("user", "word one", created_at=5), Message("model", "two", [ToolCall("f", "{}")])]
     packed = [
-        tree.absorb(Copy.of(Session("a", "Title", "source", messages=said))),
-        tree.absorb(Copy.of(Session("a", messages=[said[0], Message("model", "word 2")], updated_at=9))),
-        other.absorb(Copy.of(Session("b", messages=[Message("user", "three", id="m")]))),
+        tree.merge(Copy.of(Session("a", "Title", "source", messages=said))),
+        tree.merge(Copy.of(Session("a", messages=[said[0], Message("model", "word 2")], updated_at=9))),
+        other.merge(Copy.of(Session("b", messages=[Message("user", "three", id="m")]))),
     ]
     logged = [tree.stream([Message("user", "word four")]), other.amend(private=1)]
     for delta in packed + logged:  # The same bytes in every run, so that finds can be replayed.
@@ -127,7 +127,7 @@ def read_everything(contents):
     for id in listing.select_ids(reader):
         to_native(reader.session(id))
         again = Copy.of(Session(id, messages=[Message("user", "again")]))
-        Transaction(vault.snapshot, TreeCache()).tree("c" + id).absorb(again)
+        Transaction(vault.snapshot, TreeCache()).tree("c" + id).merge(again)
     listing.newest_sessions(reader, 5)
     listing.archive_stats(reader)
     if not reader.damage:  # Most inputs are damage, and indexing is what takes the time.

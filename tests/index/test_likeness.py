@@ -8,7 +8,7 @@ import pytest
 from cryo_daemon.index import doc_reordering
 from cryo_daemon.store.memtable import MemoryPart
 from cryo_daemon.store.part import ConversationNumbers
-from cryo_daemon.store.records import Delta, Entry, Head
+from cryo_daemon.store.records import Delta, Entry, HeadRecord
 from cryo_daemon.vault.admin import maintenance
 from cryo_daemon.vault.write import add
 from cryo_protocol.sessions import Message, Session
@@ -38,8 +38,8 @@ def test_shuffled_subjects_come_together_and_nothing_changes(home):
 @pytest.mark.parametrize("count", [0, 1, 7, 8, 33])
 def test_every_conversation_gets_a_rank_of_its_own_with_or_without_shared_words(count):
     for said in ("only{}", "same", ""):
-        deltas = [Delta(f"c{n}", Head(1, 1, 1, 1), 1, [Entry(0, said.format(n))]) for n in range(count)]
-        memory = Delta("mfact", Head(1, 1, 1, 1), 1, [Entry(0, "same")])
+        deltas = [Delta(f"c{n}", HeadRecord(1, 1, 1, 1), 1, [Entry(0, said.format(n))]) for n in range(count)]
+        memory = Delta("mfact", HeadRecord(1, 1, 1, 1), 1, [Entry(0, "same")])
         first, *others = doc_reordering.ranks(
             [MemoryPart([memory, *deltas], ConversationNumbers())], lambda: None
         ).tolist()

@@ -10,7 +10,7 @@ from cryo_daemon.index.terms import Match, Term
 from cryo_daemon.store.disk import MemoryFile
 from cryo_daemon.store.memtable import MemoryPart
 from cryo_daemon.store.part import ConversationNumbers
-from cryo_daemon.store.records import Delta, Entry, Head
+from cryo_daemon.store.records import Delta, Entry, HeadRecord
 from cryo_daemon.text import stems
 from cryo_daemon.text.stems import of_all, stem
 
@@ -18,7 +18,8 @@ from cryo_daemon.text.stems import of_all, stem
 def part_of(texts):
     """One conversation: its title is at document 0, and its messages follow."""
     return MemoryPart(
-        [Delta("ca", Head(1, len(texts), 1, 1), 1, [Entry(0, text) for text in texts])], ConversationNumbers()
+        [Delta("ca", HeadRecord(1, len(texts), 1, 1), 1, [Entry(0, text) for text in texts])],
+        ConversationNumbers(),
     )
 
 
@@ -119,7 +120,7 @@ def test_every_kind_of_term_finds_what_a_scan_does(monkeypatch, page_lines):
             assert holders(index, match, text) == scanned, (match, text)
     for held in filter(None, said[:100]):
         scanned = {doc for doc, other in enumerate(said, 1) if set(held) <= set(other)}
-        assert scanned <= set(index.holding_all([Term(Match.WHOLE, word) for word in held]).tolist())
+        assert scanned <= set(index.intersect([Term(Match.WHOLE, word) for word in held]).tolist())
 
 
 def test_the_forms_of_a_word_add_up_to_its_frequency():

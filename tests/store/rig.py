@@ -14,7 +14,7 @@ from cryo_daemon.ingest.findings import Options
 from cryo_daemon.ingest.native import to_native
 from cryo_daemon.store import files, frames
 from cryo_daemon.store.disk import Disk
-from cryo_daemon.store.frames import Frame, Kind
+from cryo_daemon.store.frames import FileFrame, Kind
 from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.vault.admin.merge import merge_store
@@ -96,7 +96,7 @@ def hits(vault, text):
 
 def frames_of(path, kind):
     scanned = frames.scan(Disk(path.parent).open(path.name))
-    return [found for found in scanned if isinstance(found, Frame) and found.kind == kind]
+    return [found for found in scanned if isinstance(found, FileFrame) and found.kind == kind]
 
 
 def flip(path, offset):

@@ -114,7 +114,7 @@ def test_a_draft_is_stale_once_its_conversation_was_purged_and_added_again(tmp_p
     for operation in (*rivals, imported):
         model = operation.expect(model)
     # Adding it again takes two revisions, so the draft must build on the second too.
-    vault.commit(lambda transaction: transaction.add(transaction.tree("ca").restate()))
+    vault.commit(lambda transaction: transaction.add(transaction.tree("ca").repeat_head()))
     before_publishing(monkeypatch, vault, rivals)
     imported.do(vault)
     assert not rivals and do.seen_in(rig.opened(tmp_path)) == model

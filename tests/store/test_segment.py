@@ -16,7 +16,7 @@ from tests.store import rig
 def packed(folder, count, size, packing):
     """The deltas, each about a block, and the segment's bytes."""
     chats = [rig.chat(f"id{n}", rig.noise("shared", 300) + rig.noise(n, size)) for n in range(count)]
-    deltas = [Tree("c" + chat.id).absorb(Copy.of(chat)) for chat in chats]
+    deltas = [Tree("c" + chat.id).merge(Copy.of(chat)) for chat in chats]
     write_segment(Disk(folder), "segment", deltas, packing=packing)
     return deltas, (folder / "segment").read_bytes()
 

@@ -23,11 +23,11 @@ class Index:
         frequencies = _joined([frequencies for _, frequencies, _ in found], np.uint8)
         return _joined([_shifted(docs, base) for docs, _, base in found], np.int64), frequencies
 
-    def holding_all(self, terms: Sequence[Term]) -> Array:
+    def intersect(self, terms: Sequence[Term]) -> Array:
         """At least the documents that hold every term, in order."""
         if not terms:
             return np.arange(self.catalog.doc_bases[-1])
-        return _joined([_shifted(part.holding_all(terms), base) for part, base in self._based], np.int64)
+        return _joined([_shifted(part.intersect(terms), base) for part, base in self._based], np.int64)
 
 
 def _shifted(docs: Array, base: int) -> Array:

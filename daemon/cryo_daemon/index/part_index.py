@@ -107,7 +107,7 @@ class PartIndex:
         return postings.docs, postings.frequencies
 
     @_or_stale
-    def holding_all(self, terms: Sequence[Term]) -> Array:
+    def intersect(self, terms: Sequence[Term]) -> Array:
         """At least the documents that hold every term, in order. One that narrows too little is left out."""
         wanted = []
         for term in [term for term in terms if not term.is_broad] or terms[:1]:
@@ -131,7 +131,7 @@ class PartIndex:
         return {word.decode(): count for term in terms for word, count in self.vocabulary.words(term)}
 
     @_or_stale
-    def agrees_with(self, other: "PartIndex") -> bool:
+    def same_content(self, other: "PartIndex") -> bool:
         """Whether both say the same of every word and document."""
         ours, theirs = self.vocabulary, other.vocabulary
         if ours.packed != theirs.packed or list(ours.every_list()) != list(theirs.every_list()):
@@ -151,7 +151,7 @@ class PartIndex:
         offsets = columns.unpack_steps(contents.offsets).tolist()
         self._bounds: list[int] = columns.unpack_steps(contents.block_bounds).tolist()
         self.lengths: Array = columns.unpack(contents.lengths, np.int32)
-        self.gaps: list[str] = contents.gaps
+        self.damage: list[str] = contents.gaps
         blocks = len(self._bounds) - 1
         self._block: Callable[[int], bytes] = functools.partial(_frame, file, offsets)
         pages = functools.partial(_frame, file, offsets[blocks:])

@@ -4,7 +4,7 @@ import enum
 from typing import NamedTuple
 
 from cryo_daemon.text import stems, words
-from cryo_daemon.text.words import Run
+from cryo_daemon.text.words import TextRun
 
 
 class Match(enum.IntEnum):
@@ -26,7 +26,7 @@ class Term(NamedTuple):
         return self.match not in (Match.WHOLE, Match.FORMS) and len(self.text.encode()) < 3
 
 
-def word_terms(run: Run) -> list[Term]:
+def word_terms(run: TextRun) -> list[Term]:
     """What a message holds if it has this word in any form."""
     return _pairs(run) if run.paired else [Term(Match.FORMS, stems.stem(run.text))]
 
@@ -60,7 +60,7 @@ _BY_OPEN_ENDS = {
 }
 
 
-def _pairs(run: Run) -> list[Term]:
+def _pairs(run: TextRun) -> list[Term]:
     if len(run.text) == 1:
         return [Term(Match.PREFIX, run.text)]
     return [Term(Match.WHOLE, run.text[doc : doc + 2]) for doc in range(len(run.text) - 1)]

@@ -22,7 +22,7 @@ from msgspec import Struct
 from cryo_daemon.store import columns, frames
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.disk import Readable
-from cryo_daemon.store.frames import Frame, Kind
+from cryo_daemon.store.frames import FileFrame, Kind
 from cryo_protocol.errors import Damaged
 
 FILE_NAME = "meaning.vectors"
@@ -62,7 +62,7 @@ class Owner(NamedTuple):
     title_checksum: int
 
 
-class Rows(NamedTuple):
+class VectorRows(NamedTuple):
     """A row for each chunk of each message."""
 
     owners: list[Owner]
@@ -73,10 +73,12 @@ class Rows(NamedTuple):
     # Transposed, as scoring reads it: `bits[byte, row]`.
     bits: Array
 
-    def select(self, rows: Array) -> "Rows":
+    def select(self, rows: Array) -> "VectorRows":
         used, owner_of = np.unique(self.owner_of[rows], return_inverse=True)
         owners = [self.owners[owner] for owner in used.tolist()]
-        return Rows(owners, owner_of, self.numbers[rows], self.starts[rows], self.bits.take(rows, axis=1))
+        return VectorRows(
+            owners, owner_of, self.numbers[rows], self.starts[rows], self.bits.take(rows, axis=1)
+        )
 
 
 class _Batch(Struct, tag="batch"):
@@ -93,9 +95,9 @@ _RECORD = msgspec.msgpack.Decoder(Header | _Batch | _CaughtUp)
 _FILING = msgspec.msgpack.Decoder(tuple[list[Owner], bytes, bytes, bytes])
 
 
-class Vectors(NamedTuple):
+class StoredVectors(NamedTuple):
     header: Header
-    rows: Rows
+    rows: VectorRows
     keeps_up: bool = False
     batches: int = 0
     # False if the file holds bytes that could not be read: it must be written anew, not appended to.
@@ -111,13 +113,13 @@ def title_checksum(title: str | None) -> int:
     return zlib.crc32((title or "").encode())
 
 
-def joined(batches: Sequence[Rows], width: int) -> Rows:
+def joined(batches: Sequence[VectorRows], width: int) -> VectorRows:
     bases = itertools.accumulate((len(batch.owners) for batch in batches), initial=0)
 
     def chain(arrays: Iterable[Array]) -> Array:
         return np.concatenate([np.zeros(0, np.int32), *arrays], dtype=np.int32)
 
-    return Rows(
+    return VectorRows(
         [owner for batch in batches for owner in batch.owners],
         chain(batch.owner_of + base for batch, base in zip(batches, bases, strict=False)),
         chain(batch.numbers for batch in batches),
@@ -126,13 +128,13 @@ def joined(batches: Sequence[Rows], width: int) -> Rows:
     )
 
 
-def read(file: Readable) -> Vectors | None:
+def read(file: Readable) -> StoredVectors | None:
     """None if the header is lost, without which the rest means nothing."""
     frames.refuse_newer(file)
     header, batches, keeps_up, is_sound = None, [], False, True
     for found in frames.scan(file):
         with contextlib.suppress(Damaged):
-            if isinstance(found, Frame):
+            if isinstance(found, FileFrame):
                 if found.kind == Kind.DERIVED:
                     record = frames.decode(found.payload, _RECORD, file.name)
                     if isinstance(record, Header):
@@ -145,10 +147,10 @@ def read(file: Readable) -> Vectors | None:
         is_sound = False
     if header is None:
         return None
-    return Vectors(header, joined(batches, header.width), keeps_up, len(batches), is_sound)
+    return StoredVectors(header, joined(batches, header.width), keeps_up, len(batches), is_sound)
 
 
-def whole_file(vectors: Vectors) -> Iterator[bytes]:
+def whole_file(vectors: StoredVectors) -> Iterator[bytes]:
     yield frames.version_frame()
     yield _frame(vectors.header)
     if vectors.keeps_up:
@@ -161,7 +163,7 @@ def whole_file(vectors: Vectors) -> Iterator[bytes]:
         yield batch_frame(vectors.rows.select(np.arange(start, end)))
 
 
-def batch_frame(rows: Rows) -> bytes:
+def batch_frame(rows: VectorRows) -> bytes:
     packed = columns.pack_steps(rows.owner_of), columns.pack(rows.numbers), columns.pack(rows.starts + 1)
     filing = frames.compress(msgspec.msgpack.encode((rows.owners, *packed)), 3)
     return _frame(_Batch(filing, rows.bits.T[rows.starts != NOTHING].tobytes()))
@@ -175,9 +177,9 @@ def _frame(record: Struct) -> bytes:
     return frames.frame(Kind.DERIVED, msgspec.msgpack.encode(record))
 
 
-def _decode(batch: _Batch, width: int, where: str) -> Rows:
+def _decode(batch: _Batch, width: int, where: str) -> VectorRows:
     owners, owner_of, numbers, packed = frames.decode(frames.decompress(batch.filing, where), _FILING, where)
     starts = columns.unpack(packed) - 1
     bits = np.zeros((len(starts), width), np.uint8)
     bits[starts != NOTHING] = np.frombuffer(batch.bits, np.uint8).reshape(-1, width)
-    return Rows(owners, columns.unpack_steps(owner_of), columns.unpack(numbers), starts, bits.T)
+    return VectorRows(owners, columns.unpack_steps(owner_of), columns.unpack(numbers), starts, bits.T)

@@ -90,7 +90,7 @@ class Word:
         if words.kind_of(text[0]) != words.WORD:
             yield from _occurrences(text, folded)
             return
-        for needle in stems.beginnings(text) if match is Match.FORMS else (text,):
+        for needle in stems.prefixes(text) if match is Match.FORMS else (text,):
             for start, end in _occurrences(needle, folded):
                 if match not in (Match.SUFFIX, Match.INSIDE) and words.is_word_at(folded, start - 1):
                     continue

@@ -109,7 +109,7 @@ class SearchScope:
         scored = [self._found[term].docs for term in set(map(any_form, terms)) if term in self._found]
         docs = _common(scored) if len(scored) > 1 and not any_role else None
         if docs is None or len(docs) > min(_FEW_IN_A_PART * len(index.parts), MAX_MISSES):
-            docs = index.holding_all(terms)
+            docs = index.intersect(terms)
         return self.admitted(self.corpus.at(docs), any_role=any_role)
 
     def screened(self, found: DocSet, pattern: Pattern) -> DocSet:

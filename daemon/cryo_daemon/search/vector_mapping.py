@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cryo_daemon.index.vectors import NOTHING, TITLE, Rows, title_checksum
+from cryo_daemon.index.vectors import NOTHING, TITLE, VectorRows, title_checksum
 from cryo_daemon.store import columns
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.part import Part
@@ -23,7 +23,7 @@ _TITLE_CHECKSUMS: weakref.WeakKeyDictionary[Part, Array] = weakref.WeakKeyDictio
 class Owners:
     """The owners of some rows as columns, which hold for every later snapshot of the same store."""
 
-    def __init__(self, snapshot: Snapshot, rows: Rows, earlier: "Owners | None" = None) -> None:
+    def __init__(self, snapshot: Snapshot, rows: VectorRows, earlier: "Owners | None" = None) -> None:
         """`earlier` was made of the first of these rows."""
         find, known = snapshot.convs.find, earlier.table if earlier else np.zeros((0, 3), np.int64)
         listed = [
@@ -34,7 +34,7 @@ class Owners:
 
 
 class VectorMapping:
-    def __init__(self, snapshot: Snapshot, rows: Rows, owners: Owners) -> None:
+    def __init__(self, snapshot: Snapshot, rows: VectorRows, owners: Owners) -> None:
         self.catalog = catalog = snapshot.catalog
         self.rows = rows
         heads = np.flatnonzero(catalog.flags == HEAD)

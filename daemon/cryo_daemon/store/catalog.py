@@ -56,7 +56,7 @@ class Catalog:
         found[self._row_convs[self._passing(test)[self._row_labels]]] = True
         return found
 
-    def remembered(self, key: Hashable, choose: Callable[[], Array]) -> Array:
+    def cached_mask(self, key: Hashable, choose: Callable[[], Array]) -> Array:
         """A mask that many requests ask for, made once. It cannot be written to."""
         if (mask := self._masks.get(key)) is None:
             mask = choose()
@@ -64,7 +64,7 @@ class Catalog:
             self._masks.put(key, mask, mask.nbytes)
         return mask
 
-    def holders(self, docs: Array) -> Array:
+    def conv_mask(self, docs: Array) -> Array:
         """By conversation number: whether any of these documents, given by number or as a mask, is in it."""
         held = np.zeros(self.size, bool)
         held[self.conv_of[docs]] = True
@@ -138,7 +138,7 @@ class Catalog:
         return self._ranks(self.active_at)
 
     @functools.cached_property
-    def seniority(self) -> Array:
+    def creation_rank(self) -> Array:
         """Each conversation number's rank when they are ordered by when they began, else by arrival."""
         return self._ranks(np.where(self.created_at != NO_TIME, self.created_at, self.arrived // 1_000_000))
 

@@ -13,7 +13,7 @@ from msgspec import structs
 from cryo_daemon.store import columns, identity, thread_ranges
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.part import Part
-from cryo_daemon.store.records import Delta, Entry, Head, id_of
+from cryo_daemon.store.records import Delta, Entry, HeadRecord, id_of
 from cryo_daemon.store.table import NO_TIME, Labels
 from cryo_protocol.errors import Damaged
 
@@ -39,7 +39,7 @@ class DeltaLocation(NamedTuple):
     row: int
 
 
-class Conversation:
+class StoredConversation:
     """Damage is handed to `on_damage`; if that returns, the read goes on without the damaged delta."""
 
     def __init__(
@@ -60,7 +60,7 @@ class Conversation:
         self.count: int = max(map(operator.add, map(_FIRST, self._fields), map(_ENTRIES, self._fields))) - 1
 
     @functools.cached_property
-    def spans(self) -> list[DeltaLocation]:
+    def locations(self) -> list[DeltaLocation]:
         return list(map(self._span, self._fields))
 
     @property
@@ -70,11 +70,11 @@ class Conversation:
         return labels
 
     @functools.cached_property
-    def head(self) -> Head:
+    def head(self) -> HeadRecord:
         for span in map(self._span, sorted(self._fields, key=_REVISION, reverse=True)):
             if delta := self.read(span):
                 return delta.head if span.revision == self.revision else self._head_from_table(delta.head)
-        return self._head_from_table(Head(0, 0, 0, 0))
+        return self._head_from_table(HeadRecord(0, 0, 0, 0))
 
     def read(self, span: DeltaLocation) -> Delta | None:
         try:
@@ -133,7 +133,7 @@ class Conversation:
         for number, entry in self.entries(range(1, min(self.count, identity.DERIVED_UP_TO) + 1)):
             parent = number - 1 if entry.follows is None else entry.follows
             known[number] = identity.identity(entry, known.get(parent, identity.ROOT))
-        for span in self.spans:
+        for span in self.locations:
             first, end = max(span.first, identity.DERIVED_UP_TO + 1), span.first + span.entries
             if first < end:
                 try:
@@ -152,7 +152,7 @@ class Conversation:
         first, entries, revision, at, row = fields
         return DeltaLocation(first, entries, revision, self._spread[at][0], row)
 
-    def _head_from_table(self, earlier: Head) -> Head:
+    def _head_from_table(self, earlier: HeadRecord) -> HeadRecord:
         """For when the head's block is damaged: all that the table repeats, the rest as it was earlier."""
         table, row, labels = self._latest.part.table, self._latest.row, self.labels
         created_at, updated_at = int(table.rows.created_at[row]), int(table.rows.updated_at[row])

@@ -89,7 +89,7 @@ def set_aside(disk: Disk, number: int, kind: str) -> None:
 
 
 @contextlib.contextmanager
-def explaining(disk: Disk, action: str = "write to") -> Iterator[None]:
+def io_errors(disk: Disk, action: str = "write to") -> Iterator[None]:
     """Turn the system's refusal into a message for the user."""
     try:
         yield

@@ -54,7 +54,7 @@ class Kind(enum.IntEnum):
     DERIVED = ord("D")
 
 
-class Frame(NamedTuple):
+class FileFrame(NamedTuple):
     offset: int
     kind: int
     payload: bytes
@@ -121,7 +121,7 @@ def read_table(file: Readable) -> bytes:
     return read(file, int.from_bytes(pointer, "little"), Kind.TABLE)
 
 
-def scan(file: Readable) -> Iterator[Frame | Gap]:
+def scan(file: Readable) -> Iterator[FileFrame | Gap]:
     """Every frame of the file in order, and the gaps between them."""
     offset = 0
     while offset < file.size:
@@ -174,14 +174,16 @@ def _header_at(file: Readable, offset: int) -> tuple[int, int, int] | None:
     return _FIELDS.unpack(fields)[1:]
 
 
-def _frame_at(file: Readable, offset: int) -> Frame | None:
+def _frame_at(file: Readable, offset: int) -> FileFrame | None:
     header = _header_at(file, offset)
     if header is None:
         return None
     kind, length, checksum = header
     payload = _bytes_at(file, offset + HEADER_SIZE, length)
     return (
-        Frame(offset, kind, payload) if len(payload) == length and zlib.crc32(payload) == checksum else None
+        FileFrame(offset, kind, payload)
+        if len(payload) == length and zlib.crc32(payload) == checksum
+        else None
     )
 
 

@@ -15,7 +15,7 @@ import msgspec
 
 from cryo_daemon.store import files, frames
 from cryo_daemon.store.disk import Disk, Readable
-from cryo_daemon.store.frames import Frame, Kind
+from cryo_daemon.store.frames import FileFrame, Kind
 from cryo_daemon.store.losses import Loss
 from cryo_daemon.store.records import Delta
 from cryo_protocol.errors import Damaged
@@ -45,7 +45,7 @@ def replay(file: Readable, end: int | None = None) -> Replay:
         if end is not None and found.offset >= end:
             break
         try:
-            if isinstance(found, Frame):
+            if isinstance(found, FileFrame):
                 if found.kind == Kind.ORIGIN:
                     result.stamp = found.payload
                 elif found.kind == Kind.RECORD:
@@ -61,7 +61,7 @@ def replay(file: Readable, end: int | None = None) -> Replay:
     return result
 
 
-def guess(file: Readable) -> Iterator[Delta]:
+def guess_lost_deltas(file: Readable) -> Iterator[Delta]:
     """What the damaged records seem to have held. Good for naming what was lost, and nothing else."""
     for found in frames.scan(file):
         if isinstance(found, frames.Gap) and not found.torn:

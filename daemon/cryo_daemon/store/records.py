@@ -66,7 +66,7 @@ class Purge(Struct, array_like=True, frozen=True, order=True, gc=False):
     fingerprints: bytes | None
 
 
-class Head(Struct, array_like=True, omit_defaults=True, gc=False):
+class HeadRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     """A conversation's state after one change."""
 
     revision: Annotated[int, Meta(gt=0, lt=1 << 31)]
@@ -105,7 +105,7 @@ class Head(Struct, array_like=True, omit_defaults=True, gc=False):
 
 class Delta(Struct, array_like=True, gc=False):
     key: str
-    head: Head
+    head: HeadRecord
     # The number of the first entry; the others follow on.
     first: Number
     entries: list[Entry]

@@ -31,7 +31,7 @@ class Extent(NamedTuple):
 
 def load(disk: Disk) -> Snapshot:
     """Safe beside a running writer."""
-    with files.explaining(disk, "read"):
+    with files.io_errors(disk, "read"):
         stated, previous = sound_manifest(disk), None
         while True:
             snapshot = _load(disk, stated, previous)
@@ -45,7 +45,7 @@ def load(disk: Disk) -> Snapshot:
         return snapshot
 
 
-def following(disk: Disk, acknowledged: Callable[[], Extent]) -> Callable[[], Snapshot]:
+def follower(disk: Disk, acknowledged: Callable[[], Extent]) -> Callable[[], Snapshot]:
     """A function that gives the writer's own snapshot at each call, in another process.
 
     The files alone cannot say what that is: they may hold a write whose sync is about to fail.
@@ -56,7 +56,7 @@ def following(disk: Disk, acknowledged: Callable[[], Extent]) -> Callable[[], Sn
         nonlocal seen
         extent = acknowledged()
         while True:
-            with files.explaining(disk, "read"):
+            with files.io_errors(disk, "read"):
                 seen = _load(disk, extent.manifest, seen, log_bytes=extent.log_bytes)
             # A file that is missing may only have been replaced while we read.
             if not seen.losses or (again := acknowledged()).manifest == extent.manifest:

@@ -21,7 +21,7 @@ from cryo_daemon.store import columns, dictionary, frames, identity, validation
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.disk import Readable
-from cryo_daemon.store.frames import Frame, Kind
+from cryo_daemon.store.frames import FileFrame, Kind
 from cryo_daemon.store.losses import Loss, LossKind
 from cryo_daemon.store.part import ConversationNumbers, Part
 from cryo_daemon.store.records import Delta
@@ -29,7 +29,7 @@ from cryo_daemon.store.table import StoredTable, Table, TableBuilder, text_size
 from cryo_protocol.errors import Damaged
 
 
-class Origin(Struct, array_like=True):
+class SegmentOrigin(Struct, array_like=True):
     # Random. It names the segment wherever it is copied, whatever number it has there.
     stamp: bytes
     # The stamps of the logs and segments whose content it took over.
@@ -41,7 +41,7 @@ class Origin(Struct, array_like=True):
 class Directory(Struct, array_like=True):
     """The payload of the table frame."""
 
-    origin: Origin
+    origin: SegmentOrigin
     stripes: list[int]
     block_offsets: bytes
     block_rows: bytes
@@ -50,7 +50,7 @@ class Directory(Struct, array_like=True):
 
 
 _DIRECTORY = msgspec.msgpack.Decoder(Directory)
-_ORIGIN = msgspec.msgpack.Decoder(Origin)
+_ORIGIN = msgspec.msgpack.Decoder(SegmentOrigin)
 _BLOCK = msgspec.msgpack.Decoder(list[Raw])
 _DELTA = msgspec.msgpack.Decoder(Delta)
 
@@ -165,14 +165,14 @@ class Segment(Part):
         return table
 
     def _rebuild_directory(self) -> Directory:
-        self.origin = Origin(os.urandom(8), [], 0)
-        scanned = (found for found in frames.scan(self.file) if isinstance(found, Frame))
+        self.origin = SegmentOrigin(os.urandom(8), [], 0)
+        scanned = (found for found in frames.scan(self.file) if isinstance(found, FileFrame))
         self._stripes = [found.offset for found in scanned if found.kind == Kind.STRIPE]
         builder, offsets, rows = TableBuilder(), [], []
         blocks_ended = False
         for found in frames.scan(self.file):
             try:
-                if not isinstance(found, Frame):
+                if not isinstance(found, FileFrame):
                     if not blocks_ended:
                         raise Damaged(f"{self.file.name}: bytes {found.offset} to {found.end} are damaged")
                 elif found.kind == Kind.ORIGIN:

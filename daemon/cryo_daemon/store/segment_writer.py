@@ -16,7 +16,7 @@ from cryo_daemon.store.disk import Disk, Writable
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.part import late_identities
 from cryo_daemon.store.records import Delta
-from cryo_daemon.store.segment import Directory, Origin
+from cryo_daemon.store.segment import Directory, SegmentOrigin
 from cryo_daemon.store.table import TableBuilder, text_size
 
 # A segment is not merged past this much text. It bounds the memory and time of any one rewrite.
@@ -46,7 +46,7 @@ def write_segment(
     disk: Disk, name: str, deltas: Iterable[Delta], replaces: Iterable[bytes] = (), packing: Packing = FAST
 ) -> None:
     """Write and sync `name`. A conversation's deltas must be consecutive, and in order of number."""
-    origin = Origin(os.urandom(8), list(replaces), packing.chunk_kb)
+    origin = SegmentOrigin(os.urandom(8), list(replaces), packing.chunk_kb)
     with files.temp_file(disk, name) as file, contextlib.closing(_Writer(file, origin, packing)) as writer:
         for delta in deltas:
             writer.add(delta)
@@ -84,7 +84,7 @@ def _continues(held: Delta, delta: Delta) -> bool:
 
 
 class _Writer:
-    def __init__(self, file: Writable, origin: Origin, packing: Packing) -> None:
+    def __init__(self, file: Writable, origin: SegmentOrigin, packing: Packing) -> None:
         self._file = file
         self._origin = origin
         self._packing = packing

@@ -22,7 +22,7 @@ def read(disk: Disk, name: str, shape: type[T]) -> T | None:
 
 
 def write(disk: Disk, name: str, value: object) -> None:
-    with files.explaining(disk):
+    with files.io_errors(disk):
         files.replace(
             disk, name, [frames.version_frame(), frames.frame(Kind.DERIVED, msgspec.msgpack.encode(value))]
         )

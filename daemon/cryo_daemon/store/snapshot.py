@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 
 from cryo_daemon.store.catalog import Catalog
-from cryo_daemon.store.conversation import Conversation, reraise
+from cryo_daemon.store.conversation import StoredConversation, reraise
 from cryo_daemon.store.losses import Loss
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.memtable import MemoryPart, Memtable
@@ -55,7 +55,9 @@ class Snapshot:
     def catalog(self) -> Catalog:
         return Catalog(self.parts)
 
-    def conversation(self, key: str, on_damage: Callable[[Damaged], None] = reraise) -> Conversation | None:
+    def conversation(
+        self, key: str, on_damage: Callable[[Damaged], None] = reraise
+    ) -> StoredConversation | None:
         """One conversation, found without the cost of the catalog."""
         pending = self.memtable.by_key.get(key)
         parts = (*self.segments, MemoryPart(pending, self.convs)) if pending else self.segments
@@ -63,7 +65,7 @@ class Snapshot:
         if conv is None:
             return None
         spread = [(part, rows) for part in parts if len(rows := part.rows_of(conv))]
-        return Conversation(key, spread, on_damage) if spread else None
+        return StoredConversation(key, spread, on_damage) if spread else None
 
     def revision(self, key: str) -> int:
         """0 for a key that is not there."""

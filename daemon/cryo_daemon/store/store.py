@@ -134,7 +134,7 @@ class Store:
         with self.exclusive():
             self._switch(None, self.snapshot.missing, new_log=False, losses=tuple(losses))
 
-    def take_back(self) -> None:
+    def reopen_missing(self) -> None:
         """Open the missing segments that have been put back."""
         with self.exclusive():
             before, names = self.snapshot, self.disk.names()
@@ -157,7 +157,7 @@ class Store:
 
     def sweep(self) -> None:
         """Remove every file of ours that the manifest does not name, durably."""
-        with self._lock, files.explaining(self.disk):
+        with self._lock, files.io_errors(self.disk):
             for name in self._unreferenced():
                 self.disk.remove(name)
             self.disk.sync_folder()
@@ -165,7 +165,7 @@ class Store:
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
         """Keep all other changes out, with the disk known to agree with the snapshot."""
-        with self._lock, files.explaining(self.disk):
+        with self._lock, files.io_errors(self.disk):
             if self._closed:
                 raise Refused("The daemon is stopping; try again.")
             if not self._settled:

@@ -42,7 +42,7 @@ class Labels(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
     entry_models: tuple[str, ...] = ()
 
 
-class Rows(NamedTuple):
+class RowColumns(NamedTuple):
     """One array for each field, with a value for each row."""
 
     label: Array
@@ -77,10 +77,10 @@ class Table:
         self.labels = stored.labels
         # By row, where the thread is not every message in order.
         self.threads = stored.threads
-        self.rows = Rows(
+        self.rows = RowColumns(
             *(
                 columns.unpack_steps(packed) if name in _STEPPED else columns.unpack(packed, np.int32)
-                for name, packed in zip(Rows._fields, stored.rows, strict=True)
+                for name, packed in zip(RowColumns._fields, stored.rows, strict=True)
             )
         )
         # The document of each row's head, then the number of documents.
@@ -162,7 +162,7 @@ class TableBuilder:
         self._times += [NO_TIME if entry.created_at is None else entry.created_at for entry in entries]
 
     def finish(self) -> StoredTable:
-        rows = np.array(self._rows, np.int64).reshape(-1, len(Rows._fields)).T
+        rows = np.array(self._rows, np.int64).reshape(-1, len(RowColumns._fields)).T
         return StoredTable(
             self._keys,
             self._titles,
@@ -170,7 +170,7 @@ class TableBuilder:
             self._threads,
             [
                 columns.pack_steps(column) if name in _STEPPED else columns.pack(column)
-                for name, column in zip(Rows._fields, rows, strict=True)
+                for name, column in zip(RowColumns._fields, rows, strict=True)
             ],
             bytes(self._flags),
             columns.pack_steps(self._times),

@@ -13,8 +13,8 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct, structs
 
 from cryo_daemon.store import identity, thread_ranges
-from cryo_daemon.store.conversation import Conversation
-from cryo_daemon.store.records import Delta, Entry, Head, entry_of
+from cryo_daemon.store.conversation import StoredConversation
+from cryo_daemon.store.records import Delta, Entry, HeadRecord, entry_of
 from cryo_protocol.sessions import Message, Session
 
 # The fields that a copy brings to the head.
@@ -65,9 +65,9 @@ class Copy(Struct):
 
 
 class Tree:
-    def __init__(self, key: str, stored: Conversation | None = None) -> None:
+    def __init__(self, key: str, stored: StoredConversation | None = None) -> None:
         self.key = key
-        self.head = stored.head if stored else Head(0, 0, 0, 0)
+        self.head = stored.head if stored else HeadRecord(0, 0, 0, 0)
         self._identities = stored.identities() if stored else {}
         self._numbers = {known: number for number, known in self._identities.items()}
         self._thread = thread_ranges.explicit(self.head.thread, self.head.count)
@@ -91,7 +91,7 @@ class Tree:
     def number_of(self, known: bytes) -> int | None:
         return self._numbers.get(known)
 
-    def absorb(
+    def merge(
         self, copy: Copy, *, untrusted: bool = False, wins_ties: bool = False, spoken_at: int | None = None
     ) -> Delta | None:
         """Take in a whole copy. `spoken_at` is for one that knows better than its messages' times."""
@@ -163,7 +163,7 @@ class Tree:
         """Change fields of the head alone."""
         return self._change(structs.replace(self.head, **fields), self._thread, [])
 
-    def restate(self) -> Delta:
+    def repeat_head(self) -> Delta:
         """The head again, for when the delta that holds it is about to be lost."""
         self.head = structs.replace(self.head, revision=self.head.revision + 1)
         return Delta(self.key, self.head, self.head.count + 1, [])
@@ -201,7 +201,7 @@ class Tree:
         parent = self._identities[before] if before else identity.ROOT
         return self._identities[number] == identity.identity(entry_of(message), parent)
 
-    def _is_displaced_by(self, offered: Head, thread: thread_ranges.Runs, wins_ties: bool) -> bool:
+    def _is_displaced_by(self, offered: HeadRecord, thread: thread_ranges.Runs, wins_ties: bool) -> bool:
         if offered.untrusted != self.head.untrusted:
             trusted = self.head if offered.untrusted else offered
             if trusted.importer is not None:
@@ -211,13 +211,13 @@ class Tree:
             return theirs > ours
         return wins_ties or self._tie_break(offered, thread) > self._tie_break(self.head, self._thread)
 
-    def _tie_break(self, head: Head, thread: thread_ranges.Runs) -> tuple[int, bytes, bool]:
+    def _tie_break(self, head: HeadRecord, thread: thread_ranges.Runs) -> tuple[int, bytes, bool]:
         """Of two copies that are level, the one that says more of itself wins; then the greater hash."""
         description = [getattr(head, name) for name in _DESCRIPTION]
         said = [self._identities[number] for first, last in thread for number in range(first, last + 1)]
         return sum(map(bool, description)), identity.digest(said, description), not head.untrusted
 
-    def _change(self, head: Head, thread: thread_ranges.Runs, added: list[Entry]) -> Delta | None:
+    def _change(self, head: HeadRecord, thread: thread_ranges.Runs, added: list[Entry]) -> Delta | None:
         if self.exists and not added and head == self.head and thread == self._thread:
             return None
         first, count, moment = self.head.count + 1, self.head.count + len(added), now()
@@ -234,7 +234,7 @@ class Tree:
         return Delta(self.key, self.head, first, added)
 
 
-def _standing(head: Head, thread: thread_ranges.Runs) -> tuple[int, int]:
+def _standing(head: HeadRecord, thread: thread_ranges.Runs) -> tuple[int, int]:
     return (head.spoken_at or 0) if head.updated_at is None else head.updated_at, thread_ranges.length(thread)
 
 

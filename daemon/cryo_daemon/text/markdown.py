@@ -29,7 +29,7 @@ PARSER = MarkdownIt("zero", {"breaks": True}).enable(
 )
 
 
-def is_everyday_size(text: str) -> bool:
+def is_safe_to_parse(text: str) -> bool:
     if len(text) > _MAX_TEXT_LENGTH:
         return False
     lines = re.split("\r\n?|\n", text)

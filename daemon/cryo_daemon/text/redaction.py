@@ -41,7 +41,7 @@ class Redactor:
     def __reduce__(self) -> tuple[type["Redactor"], tuple[frozenset[str]]]:
         return Redactor, (self._known,)
 
-    def knowing(self, secrets: Iterable[str]) -> "Redactor":
+    def with_secrets(self, secrets: Iterable[str]) -> "Redactor":
         return Redactor(self._known.union(secrets))
 
     def text(self, text: str) -> str:
@@ -62,9 +62,9 @@ class Redactor:
 
         Where `messages` is only part of a conversation, `earlier` is what precedes it: the calls are there.
         """
-        return list(map(self.following(earlier), messages))
+        return list(map(self.for_conversation(earlier), messages))
 
-    def following(self, earlier: Iterable[Message] = ()) -> Callable[[Message], Message]:
+    def for_conversation(self, earlier: Iterable[Message] = ()) -> Callable[[Message], Message]:
         """As `messages`, for one conversation's messages one at a time."""
         from cryo_daemon.text.secrets.results import SecretResults
 

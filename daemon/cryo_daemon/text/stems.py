@@ -58,7 +58,7 @@ def of_all(words: Sequence[bytes]) -> list[bytes]:
     return listed
 
 
-def beginnings(stemmed: str) -> tuple[str, ...]:
+def prefixes(stemmed: str) -> tuple[str, ...]:
     """Every word with this stem starts with one of these."""
     if not _LATIN.fullmatch(stemmed) or len(stemmed) < 3:
         return (stemmed,)

@@ -62,7 +62,7 @@ class _Kinds(dict[int, str]):
 _PLAIN, _KINDS = _Plain(), _Kinds()
 
 
-class Run(NamedTuple):
+class TextRun(NamedTuple):
     """A word, or a stretch of an unspaced script."""
 
     text: str
@@ -103,10 +103,10 @@ def is_word_at(folded: str, place: int) -> bool:
     return 0 <= place < len(folded) and _KINDS[ord(folded[place])] == WORD
 
 
-def runs(folded: str) -> list[Run]:
+def runs(folded: str) -> list[TextRun]:
     if folded.isalnum() and folded.isascii():
-        return [Run(folded, 0, False)]
+        return [TextRun(folded, 0, False)]
     return [
-        Run(folded[found.start() : found.end()], found.start(), found[0][0] == PAIRED)
+        TextRun(folded[found.start() : found.end()], found.start(), found[0][0] == PAIRED)
         for found in _RUN.finditer(folded.translate(_KINDS))
     ]

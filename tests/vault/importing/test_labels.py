@@ -25,7 +25,7 @@ def session(**labels):
 
 def store_as_0_3_1_did(store, **labels):
     store.vault.commit(
-        lambda transaction: transaction.add(transaction.tree("cone").absorb(Copy.of(session(**labels))))
+        lambda transaction: transaction.add(transaction.tree("cone").merge(Copy.of(session(**labels))))
     )
 
 

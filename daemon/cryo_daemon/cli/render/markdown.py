@@ -13,7 +13,7 @@ from rich.text import Text
 from rich.theme import Theme
 
 from cryo_daemon.cli.output import Piece, Styled
-from cryo_daemon.text.markdown import PARSER, is_everyday_size, loses_letters
+from cryo_daemon.text.markdown import PARSER, is_safe_to_parse, loses_letters
 from cryo_daemon.text.printable import printable
 
 # Some lexers take more than linear time on a long line.
@@ -30,7 +30,7 @@ _THEME = Theme(
 
 def render(text: str, width: int) -> list[Piece]:
     """The rendered text, without a last newline; or the text itself, if it is huge or would lose a letter."""
-    if not is_everyday_size(text):
+    if not is_safe_to_parse(text):
         return [text]
     console = Console(width=width, height=25, theme=_THEME, legacy_windows=False, _environ={})
     options = console.options.update(overflow="fold")

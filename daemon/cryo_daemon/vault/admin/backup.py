@@ -43,7 +43,7 @@ def back_up(
 ) -> BackedUp:
     """`force` lets it drop what only the backup holds."""
     target = disk or Disk(folder)
-    with files.explaining(target), _holding(vault, target):
+    with files.io_errors(target), _holding(vault, target):
         take_in_legacy(vault, task)
         # Only segments are copied, and a later one could build on what the log has taken since.
         with vault.store.exclusive():
@@ -140,7 +140,9 @@ def _copy(reader: Reader, before: Snapshot, target: Disk) -> BackedUp:
 
 
 def _is_sound(segment: Segment) -> bool:
-    return not segment.rebuilt and all(isinstance(found, frames.Frame) for found in frames.scan(segment.file))
+    return not segment.rebuilt and all(
+        isinstance(found, frames.FileFrame) for found in frames.scan(segment.file)
+    )
 
 
 def _checked(file: Readable) -> Iterator[bytes]:

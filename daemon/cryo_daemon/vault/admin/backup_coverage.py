@@ -4,9 +4,9 @@ from collections.abc import Collection
 from pathlib import Path
 
 from cryo_daemon.store import recovery
-from cryo_daemon.store.conversation import Conversation, ignore
+from cryo_daemon.store.conversation import StoredConversation, ignore
 from cryo_daemon.store.disk import Disk
-from cryo_daemon.store.records import MEMORY, PURGED, Head, id_of, later_mark
+from cryo_daemon.store.records import MEMORY, PURGED, HeadRecord, id_of, later_mark
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
 from cryo_daemon.vault.core.reader import Reader
@@ -45,7 +45,9 @@ def _lacking(store: Snapshot, backup: Snapshot, key: str) -> str | None:
     assert theirs is not None
     if key.startswith(PURGED):
         return (
-            "purges" if tombstones.unknown_to(ours.head if ours else Head(0, 0, 0, 0), theirs.head) else None
+            "purges"
+            if tombstones.unknown_to(ours.head if ours else HeadRecord(0, 0, 0, 0), theirs.head)
+            else None
         )
     tombstone = tombstones.head_of(backup, key)
     purges = tombstones.applying_to(
@@ -75,7 +77,7 @@ def _lacking(store: Snapshot, backup: Snapshot, key: str) -> str | None:
     return "redactions" if any(is_redaction(*pair) for pair in texts) else None
 
 
-def _lacking_of_memory(ours: Conversation | None, theirs: Conversation) -> str | None:
+def _lacking_of_memory(ours: StoredConversation | None, theirs: StoredConversation) -> str | None:
     """A memory's text changes only by redaction, which gives its entries new identities."""
     from cryo_daemon.vault.memory.redact import every_text
 

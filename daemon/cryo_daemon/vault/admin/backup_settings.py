@@ -35,7 +35,7 @@ def can_restore(vault: Vault, other: Vault) -> bool:
 
 
 def restore(vault: Vault, other: Vault) -> None:
-    with files.explaining(vault.disk):
+    with files.io_errors(vault.disk):
         files.replace(vault.disk, CONFIG_NAME, [_as_toml(privacy(other.settings)).encode()])
 
 

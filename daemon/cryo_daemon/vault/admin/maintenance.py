@@ -81,7 +81,7 @@ def reindex_store(vault: Vault, task: Task = UNATTENDED) -> int:
             step.check()
             vault.indexes.rebuild(segment, step)
     indexes = [vault.indexes.of(segment, task) for segment in segments]
-    if gaps := [gap for index in indexes if index for gap in index.gaps]:
+    if gaps := [gap for index in indexes if index for gap in index.damage]:
         raise Damaged(f"{gaps[0]}. The rest was indexed; run `cryo repair`.")
     return listing.archive_stats(vault.reader()).session_count
 

@@ -16,7 +16,7 @@ from msgspec import Struct, structs
 from cryo_daemon.ingest import findings
 from cryo_daemon.ingest.legacy.files import legacy_state
 from cryo_daemon.store import identity
-from cryo_daemon.store.records import CONVERSATION, Head, conversation_key, id_of, later_mark
+from cryo_daemon.store.records import CONVERSATION, HeadRecord, conversation_key, id_of, later_mark
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy
@@ -127,8 +127,8 @@ def _merge_memories(vault: Vault, other: Snapshot, task: Task) -> list[str]:
 class _StoredSession(Session):
     """A conversation with what its own store knows of it."""
 
-    head: Head | None = None
-    tombstone: Head | None = None
+    head: HeadRecord | None = None
+    tombstone: HeadRecord | None = None
     identities: tuple[bytes, ...] = ()
 
     def as_copy(self) -> Copy:
@@ -190,7 +190,7 @@ class _Merging(AdmissionPolicy):
                 )
         tree = transaction.tree(prepared.key)
         is_new = not tree.exists
-        changed = transaction.add(tree.absorb(copy, untrusted=theirs.untrusted, spoken_at=theirs.spoken_at))
+        changed = transaction.add(tree.merge(copy, untrusted=theirs.untrusted, spoken_at=theirs.spoken_at))
         if is_new:
             transaction.add(tree.amend(arrived=theirs.arrived, changed_at=theirs.changed_at))
         marks = {
@@ -203,7 +203,7 @@ class _Merging(AdmissionPolicy):
         return Outcome.NEW if is_new else Outcome.GROWN if changed else Outcome.UNCHANGED
 
 
-def _may_be_purged_text(head: Head, tombstone: Head) -> bool:
+def _may_be_purged_text(head: HeadRecord, tombstone: HeadRecord) -> bool:
     """A purge without fingerprints hides a whole copy elsewhere. That copy must not come back here."""
     return 0 < tombstone.deleted == head.deleted and tombstones.purges_of(tombstone)[-1].fingerprints is None
 

@@ -12,8 +12,8 @@ import numpy as np
 from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
-from cryo_daemon.store.conversation import Conversation, ignore
-from cryo_daemon.store.records import CONVERSATION, PURGED, Delta, Entry, Head, Purge
+from cryo_daemon.store.conversation import StoredConversation, ignore
+from cryo_daemon.store.records import CONVERSATION, PURGED, Delta, Entry, HeadRecord, Purge
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.vault.core.task import Task
@@ -44,7 +44,7 @@ def plan(ours: Snapshot, theirs: Snapshot) -> PurgePlan:
     keys = ours.catalog.keys(np.flatnonzero(ours.catalog.where(lambda labels: labels.space != PURGED)))
     by_tombstone = {identity.purged_key(key): key for key in keys}
     for hashed, other in others.items():
-        tombstone = own.get(hashed, Head(0, 0, 0, 0))
+        tombstone = own.get(hashed, HeadRecord(0, 0, 0, 0))
         if not (purges := tombstones.unknown_to(tombstone, other)):
             continue
         stored = ours.conversation(by_tombstone[hashed]) if hashed in by_tombstone else None
@@ -107,14 +107,14 @@ def apply(vault: Vault, theirs: Snapshot, task: Task) -> PurgePlan:
     return structs.replace(planned, purged=unfinished)
 
 
-def _tombstones(snapshot: Snapshot) -> dict[str, Head]:
+def _tombstones(snapshot: Snapshot) -> dict[str, HeadRecord]:
     keys = snapshot.catalog.keys(
         np.flatnonzero(snapshot.catalog.where(lambda labels: labels.space == PURGED))
     )
     return {key: stored.head for key in keys if (stored := snapshot.conversation(key, ignore))}
 
 
-def _is_all_purged(stored: Conversation, purges: list[Purge]) -> bool:
+def _is_all_purged(stored: StoredConversation, purges: list[Purge]) -> bool:
     if not purges:
         return False
     content = PurgedContent(stored.key, purges)
@@ -132,7 +132,7 @@ def _erase(vault: Vault, purges: Mapping[str, list[Purge]], task: Task) -> None:
     stored = list(filter(None, map(vault.snapshot.conversation, by_key)))
     edits = {one.key: _Edit.of(one, PurgedContent(one.key, by_key[one.key])) for one in stored}
     # Segments are rewritten one at a time, and an entry in one may derive its identity from another's.
-    if spread := [one.key for one in stored if len({span.part for span in one.spans}) > 1]:
+    if spread := [one.key for one in stored if len({span.part for span in one.locations}) > 1]:
         scrub(vault, spread, _Revise(edits, drops=False), task, "Purging")
     scrub(vault, edits, _Revise(edits, drops=True), task, "Purging")
 
@@ -146,7 +146,7 @@ class _Edit(Struct):
     parents: dict[int, int]
 
     @classmethod
-    def of(cls, stored: Conversation, content: PurgedContent) -> "_Edit":
+    def of(cls, stored: StoredConversation, content: PurgedContent) -> "_Edit":
         identities, parents = stored.identities(), dict[int, int]()
         for number, entry in stored.entries(sorted(identities)):
             parent = number - 1 if entry.follows is None else entry.follows

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 from msgspec import Struct, field, structs
 
-from cryo_daemon.store.conversation import Conversation
+from cryo_daemon.store.conversation import StoredConversation
 from cryo_daemon.store.records import (
     MEMORY,
     Entry,
@@ -103,7 +103,7 @@ def _find_secrets(reader: Reader, host: Task, keys: Sequence[str], redactor: Red
     return found
 
 
-def _examine_memory(memory: Conversation, redactor: Redactor, found: FoundSecrets) -> None:
+def _examine_memory(memory: StoredConversation, redactor: Redactor, found: FoundSecrets) -> None:
     pairs = [(words, words.redacted(redactor)) for words in every_text(memory)]
     if any(old != new for old, new in pairs):
         found.memories[id_of(memory.key)] = pairs[0][1]
@@ -111,16 +111,16 @@ def _examine_memory(memory: Conversation, redactor: Redactor, found: FoundSecret
         found.note(SecretLocation(id_of(memory.key), None, is_memory=True), changes)
 
 
-def _examine(conversation: Conversation, redactor: Redactor, found: FoundSecrets) -> None:
+def _examine(conversation: StoredConversation, redactor: Redactor, found: FoundSecrets) -> None:
     key, texts = conversation.key, set[str]()
 
     def entries() -> Iterator[tuple[int, Entry]]:
-        for delta in filter(None, map(conversation.read, conversation.spans)):
+        for delta in filter(None, map(conversation.read, conversation.locations)):
             texts.update(filter(None, (getattr(delta.head, name) for name in HEAD_TEXTS)))
             yield from enumerate(delta.entries, delta.first)
 
     identities: dict[int, bytes] = {}
-    redacted = redactor.following()
+    redacted = redactor.for_conversation()
     for number, entry in entries():
         message = message_of(entry)
         if (clean := redacted(message)) is not message:

@@ -23,8 +23,8 @@ class Repaired(Struct):
 
 def repair_store(vault: Vault, task: Task) -> Repaired:
     store = vault.store
-    with vault.rewrites.foreground(task), files.explaining(vault.disk):
-        store.take_back()
+    with vault.rewrites.foreground(task), files.io_errors(vault.disk):
+        store.reopen_missing()
         found = verify_store(vault, task)
         # The log and the manifest are whole in memory, so writing them again mends them.
         store.flush(always=True)
@@ -63,4 +63,4 @@ def _keep_heads(transaction: Transaction, found: VerifyReport) -> None:
         if tree and (
             damaged.lost_messages < damaged.messages or tree.head.deleted > 0 or tree.head.private > 0
         ):
-            transaction.add(tree.restate())
+            transaction.add(tree.repeat_head())

@@ -97,7 +97,7 @@ def _hit_by_losses(disk: Disk, held: Snapshot) -> Iterator[DamagedConversation]:
         if (parsed := files.parse(name)) and parsed[1] in (files.LOG, files.SET_ASIDE):
             logged = files.numbered(parsed[0], files.LOG)
             if any(loss.file == logged for loss in held.losses):
-                for delta in log.guess(disk.open(name)):
+                for delta in log.guess_lost_deltas(disk.open(name)):
                     guessed = DamagedConversation(
                         delta.key, delta.head.title, len(delta.entries), delta.head.count
                     )
@@ -182,7 +182,7 @@ def _same(one: Table, other: Table) -> bool:
 def _index_fault(disk: Disk, segment: Segment) -> str | None:
     try:
         stored = PartIndex(disk.open(files.numbered(segment.number, files.INDEX)), segment.stamp)
-        return None if stored.agrees_with(PartIndex.in_memory(segment)) else "it disagrees with its segment"
+        return None if stored.same_content(PartIndex.in_memory(segment)) else "it disagrees with its segment"
     except (FileNotFoundError, OtherRelease):  # The next search makes it.
         return None
     except StaleIndex:

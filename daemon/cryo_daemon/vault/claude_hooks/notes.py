@@ -14,7 +14,7 @@ import msgspec
 from cryo_daemon.ingest.values import as_object, embedded
 from cryo_daemon.store import identity
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.conversation import Conversation
+from cryo_daemon.store.conversation import StoredConversation
 from cryo_daemon.store.records import Entry, conversation_key, id_of
 from cryo_daemon.store.table import ECHO, HIDDEN, ROLE_BITS
 from cryo_daemon.store.transaction import Transaction
@@ -32,7 +32,7 @@ BYTES_A_TOKEN = 4
 class SessionOutline:
     """A conversation's messages by kind, as numbers in order. Making one decodes no text."""
 
-    def __init__(self, conversation: Conversation) -> None:
+    def __init__(self, conversation: StoredConversation) -> None:
         self.conversation = conversation
         self.id = id_of(conversation.key)
         thread, beside, flags = conversation.layout()

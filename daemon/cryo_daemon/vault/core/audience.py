@@ -39,7 +39,7 @@ class Visibility:
     def mask(self) -> Array:
         """By conversation number."""
         catalog, rules = self._snapshot.catalog, (self._audience, self._hides_people, self._hides_private)
-        return catalog.remembered(rules, lambda: catalog.where(self.sees))
+        return catalog.cached_mask(rules, lambda: catalog.where(self.sees))
 
     def sees(self, labels: Labels) -> bool:
         if labels.space != CONVERSATION or (labels.deleted and not self._audience.deleted):
@@ -61,7 +61,7 @@ class Visibility:
     @functools.cached_property
     def _private_keys(self) -> set[str]:
         catalog = self._snapshot.catalog
-        marked = catalog.remembered(
+        marked = catalog.cached_mask(
             "private", lambda: with_subagents(catalog, catalog.where(lambda labels: labels.private))
         )
         return set(catalog.keys(np.flatnonzero(marked)))

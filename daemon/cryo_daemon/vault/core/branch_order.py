@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from msgspec import structs
 
 from cryo_daemon.store import identity
-from cryo_daemon.store.conversation import Conversation
+from cryo_daemon.store.conversation import StoredConversation
 
 
 def canonical_order(
-    conversation: Conversation, thread: Sequence[int], branches: Iterable[int]
+    conversation: StoredConversation, thread: Sequence[int], branches: Iterable[int]
 ) -> dict[int, int | None]:
     """The branches' numbers by where they fork, siblings by time, each with its `follows`. Holds no text.
 

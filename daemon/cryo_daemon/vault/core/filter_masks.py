@@ -34,12 +34,12 @@ def filter_mask(catalog: Catalog, among: Array, filters: Filters, mask: Callable
         )
         chosen = chosen & (by_head | by_message)
     if filters.roles:
-        chosen = chosen & catalog.holders(
+        chosen = chosen & catalog.conv_mask(
             np.isin(catalog.flags & ROLE_BITS, list(map(ROLES.index, filters.roles)))
         )
     if filters.after is not None or filters.before is not None:
         times = catalog.times()
-        chosen = chosen & (catalog.holders(within(times, filters)) | ~catalog.holders(times != NO_TIME))
+        chosen = chosen & (catalog.conv_mask(within(times, filters)) | ~catalog.conv_mask(times != NO_TIME))
     return chosen
 
 

@@ -77,7 +77,7 @@ def redactor(settings: Settings, known_secrets: Collection[str] = ()) -> "Redact
     except BadInput as error:
         file = privacy_source(settings).path
         raise BadSettings(f"{error}. It is named by privacy.known_secrets in {file}.") from None
-    return configured.knowing(known_secrets) if known_secrets else configured
+    return configured.with_secrets(known_secrets) if known_secrets else configured
 
 
 @functools.lru_cache(1)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.conversation import Conversation
+from cryo_daemon.store.conversation import StoredConversation
 from cryo_daemon.store.records import conversation_key, id_of, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import HIDDEN, NO_TIME
@@ -39,7 +39,7 @@ class Reader:
         self._damage = met = dict.fromkeys(map(str, snapshot.losses))
         # Not a method: conversations keep it, and a cycle would keep replaced segments open.
         self.note: Callable[[Damaged | str], None] = lambda damage: met.setdefault(str(damage))
-        self._last: Conversation | None = None
+        self._last: StoredConversation | None = None
 
     @property
     def damage(self) -> list[str]:
@@ -82,7 +82,7 @@ class Reader:
         }
         return sorted(found) if prefix else []
 
-    def conversation(self, id: str) -> Conversation:
+    def conversation(self, id: str) -> StoredConversation:
         self.task.check()
         if self._last is None or self._last.key != conversation_key(id):
             found = self.snapshot.conversation(conversation_key(id), self.note)
@@ -167,7 +167,7 @@ class Reader:
             message.branch = True
             yield message
 
-    def messages_at(self, conversation: Conversation, numbers: Sequence[int]) -> Iterator[Message]:
+    def messages_at(self, conversation: StoredConversation, numbers: Sequence[int]) -> Iterator[Message]:
         for number, entries, index in conversation.locate(numbers):
             masked = self.masking.entry(entries, index, conversation.key, number) if self.masking else None
             yield message_of(masked or entries[index], number)

@@ -56,7 +56,7 @@ def select_with_subagents(
     if filters.after is not None or filters.before is not None:
         times = catalog.times()
         inside = within(times, filters)
-        chosen = chosen & catalog.holders(inside) & ~catalog.holders(~inside & (times != NO_TIME))
+        chosen = chosen & catalog.conv_mask(inside) & ~catalog.conv_mask(~inside & (times != NO_TIME))
     chosen = with_subagents(catalog, chosen) & reader.visible
     if deleted is not None:
         chosen = chosen & catalog.where(lambda labels: labels.deleted == deleted)

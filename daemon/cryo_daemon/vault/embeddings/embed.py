@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from msgspec import Struct
 
-from cryo_daemon.index.vectors import NOTHING, Header, Owner, Rows, title_checksum
+from cryo_daemon.index.vectors import NOTHING, Header, Owner, VectorRows, title_checksum
 from cryo_daemon.search.embedding_model import NOT_INSTALLED
 from cryo_daemon.search.vector_mapping import MODEL, VectorMapping
 from cryo_daemon.store.columns import Array
@@ -159,7 +159,7 @@ def _texts(placed: VectorMapping, docs: Array) -> list[str]:
 
 def _rows(
     placed: VectorMapping, docs: Array, embedded: list[list[tuple[int, bytes]]], header: Header
-) -> Rows:
+) -> VectorRows:
     catalog = placed.catalog
     convs, owner_of = np.unique(catalog.conv_of[docs], return_inverse=True)
     owners = []
@@ -169,7 +169,7 @@ def _rows(
     messages = [chunks or [(NOTHING, bytes(header.width))] for chunks in embedded]
     counts = list(map(len, messages))
     starts, bits = zip(*itertools.chain.from_iterable(messages), strict=True)
-    return Rows(
+    return VectorRows(
         owners,
         np.repeat(owner_of, counts),
         np.repeat(placed.numbers[docs], counts),

@@ -55,7 +55,7 @@ def fetch_model(
     for name, pin in chosen.pins.items():
         checked_sha256(doc / name, pin)
     if into:
-        with files.explaining(vault.disk):
+        with files.io_errors(vault.disk):
             files.replace(vault.disk, _POINTER, [chosen.model.encode(), b"\n", os.fsencode(into)])
     return doc, bool(lacking)
 

@@ -7,7 +7,7 @@ from collections.abc import Collection
 import numpy as np
 
 from cryo_daemon.index import vectors
-from cryo_daemon.index.vectors import FILE_NAME, Header, Rows, Vectors
+from cryo_daemon.index.vectors import FILE_NAME, Header, StoredVectors, VectorRows
 from cryo_daemon.search.vector_mapping import Owners, VectorMapping
 from cryo_daemon.store import files
 from cryo_daemon.store.disk import Disk
@@ -32,12 +32,12 @@ class VectorFile:
         self._disk = disk
         self._lock = threading.RLock()
         self._is_read = False
-        self._vectors: Vectors | None = None
+        self._vectors: StoredVectors | None = None
         self._owners: Owners | None = None
         self._placed: VectorMapping | None = None
 
     @property
-    def content(self) -> Vectors | None:
+    def content(self) -> StoredVectors | None:
         """None until `cryo embed` has been run."""
         if not self._is_read:
             with self._lock, contextlib.suppress(OSError):
@@ -62,9 +62,9 @@ class VectorFile:
     def start(self, header: Header) -> None:
         """Discard any vectors, and be ready for those of this model."""
         with self._lock:
-            self._replace(Vectors(header, vectors.joined([], header.width)))
+            self._replace(StoredVectors(header, vectors.joined([], header.width)))
 
-    def append(self, rows: Rows, removals: int) -> bool:
+    def append(self, rows: VectorRows, removals: int) -> bool:
         """False, and nothing is added, if vectors have been removed since `removals` was read."""
         with self._lock:
             if removals != self.removals or (old := self.content) is None:
@@ -83,7 +83,7 @@ class VectorFile:
         with self._lock:
             self.removals += 1
             if keys is None or (old := self.content) is None:
-                with files.explaining(self._disk):
+                with files.io_errors(self._disk):
                     if FILE_NAME in self._disk.names():
                         self._disk.remove(FILE_NAME)
                         self._disk.sync_folder()
@@ -93,14 +93,14 @@ class VectorFile:
             if doomed.any() or not old.is_sound:
                 self._replace(old._replace(rows=old.rows.select(np.flatnonzero(~doomed[old.rows.owner_of]))))
 
-    def _extend(self, new: Vectors, frame: bytes) -> None:
+    def _extend(self, new: StoredVectors, frame: bytes) -> None:
         if new.is_scattered or not new.is_sound:
             self._replace(new)
             return
         assert self._vectors is not None
         # Until the write is known to have ended well, the file may end in half a frame.
         self._vectors = self._vectors._replace(is_sound=False)
-        with files.explaining(self._disk), contextlib.suppress(FileNotFoundError):
+        with files.io_errors(self._disk), contextlib.suppress(FileNotFoundError):
             with contextlib.closing(self._disk.append(FILE_NAME)) as file:
                 file.write(frame)
                 file.sync()
@@ -108,8 +108,8 @@ class VectorFile:
             return
         self._replace(new)
 
-    def _replace(self, new: Vectors) -> None:
-        with files.explaining(self._disk):
+    def _replace(self, new: StoredVectors) -> None:
+        with files.io_errors(self._disk):
             files.replace(self._disk, FILE_NAME, vectors.whole_file(new))
         self._vectors, self._is_read = new._replace(batches=0, is_sound=True), True
         self._owners = self._placed = None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from cryo_daemon.store.records import AUDIT, MEMORY, Head, id_of
+from cryo_daemon.store.records import AUDIT, MEMORY, HeadRecord, id_of
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.memory import SPACES
@@ -35,9 +35,9 @@ class MemoryCache:
 
     def follow(self, snapshot: Snapshot) -> "MemoryCache":
         """This cache, brought up to a later snapshot; or a new one, if anything has been taken out."""
-        changed: dict[str, tuple[int, Head | tuple[Segment, int]]] = {}
+        changed: dict[str, tuple[int, HeadRecord | tuple[Segment, int]]] = {}
 
-        def offer(key: str, revision: int, head: Head | tuple[Segment, int]) -> None:
+        def offer(key: str, revision: int, head: HeadRecord | tuple[Segment, int]) -> None:
             if revision > (changed[key][0] if key in changed else self._revisions.get(key, 0)):
                 changed[key] = revision, head
 
@@ -65,7 +65,7 @@ class MemoryCache:
                 del lost[key]
         return any(snapshot.revision(key) < revision for key, revision in lost.items())
 
-    def _take(self, changed: dict[str, tuple[int, Head | tuple[Segment, int]]]) -> None:
+    def _take(self, changed: dict[str, tuple[int, HeadRecord | tuple[Segment, int]]]) -> None:
         records, gone = [], set()
         for key, state in self._decoded(changed):
             if isinstance(state, Record):
@@ -86,14 +86,14 @@ class MemoryCache:
             self.index.put(record)
 
     def _decoded(
-        self, changed: dict[str, tuple[int, Head | tuple[Segment, int]]]
+        self, changed: dict[str, tuple[int, HeadRecord | tuple[Segment, int]]]
     ) -> Iterator[tuple[str, Record | AuditPage | None]]:
         for key, (revision, where) in changed.items():
             self._revisions[key] = revision
             self.damage.pop(key, None)
             state = None
             try:
-                head = where if isinstance(where, Head) else where[0].delta(where[1]).head
+                head = where if isinstance(where, HeadRecord) else where[0].delta(where[1]).head
             except Damaged as damage:
                 self.damage[key] = f"{damage}; it holds {'audit events' if key[0] == AUDIT else id_of(key)}"
             else:

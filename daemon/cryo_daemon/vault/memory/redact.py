@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
-from cryo_daemon.store.conversation import Conversation
+from cryo_daemon.store.conversation import StoredConversation
 from cryo_daemon.store.records import Delta, memory_key
 from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault.core.task import Task
@@ -73,10 +73,10 @@ class MemoryText(Struct, frozen=True):
         return self != other and all(ours == theirs or is_redaction(ours, theirs) for ours, theirs in pairs)
 
 
-def every_text(memory: Conversation) -> list[MemoryText]:
+def every_text(memory: StoredConversation) -> list[MemoryText]:
     """Those of its heads, the latest first. They differ only after a redaction that was interrupted."""
     payload = "".join(entry.content for _, entry in memory.entries([codec.PAYLOAD_NUMBER]))
-    deltas = filter(None, map(memory.read, sorted(memory.spans, key=lambda span: -span.revision)))
+    deltas = filter(None, map(memory.read, sorted(memory.locations, key=lambda span: -span.revision)))
     return list(
         dict.fromkeys(
             MemoryText.of(codec.RECORD.decode(delta.head.metadata_json), payload) for delta in deltas

@@ -85,7 +85,7 @@ def _listing(reader: Reader, count: int, filters: Filters, *, newest: bool) -> t
     catalog = reader.snapshot.catalog
     listed, subagents = _fold_subagents(reader, reader.passing(filters))
     convs = np.flatnonzero(listed)
-    ranks = -catalog.recency[convs] if newest else catalog.seniority[convs]
+    ranks = -catalog.recency[convs] if newest else catalog.creation_rank[convs]
     if count < len(convs):
         nearest = np.argpartition(ranks, count)[:count]
         convs, ranks = convs[nearest], ranks[nearest]

@@ -54,7 +54,7 @@ def with_scope(
         except StaleIndex as stale:
             reader.vault.indexes.replace(stale.index, reader.task)
             continue
-        for gap in (gap for part in corpus.index.parts if part for gap in part.gaps):
+        for gap in (gap for part in corpus.index.parts if part for gap in part.damage):
             reader.note(gap)
         return result
     raise Damaged("The index is damaged again each time that it is made. Check the disk.")

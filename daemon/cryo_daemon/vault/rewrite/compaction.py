@@ -47,7 +47,7 @@ def size_capped_groups(segments: Iterable[Segment]) -> list[list[Segment]]:
 def replace_segments(vault: Vault, segments: Sequence[Segment], how: Rewrite, task: Task) -> None:
     """The caller has its turn at `vault.rewrites`."""
     numbers = [segment.number for segment in segments]
-    with files.explaining(vault.disk), vault.indexes.temp_file() as temp, vault.indexes.temp_file() as index:
+    with files.io_errors(vault.disk), vault.indexes.temp_file() as temp, vault.indexes.temp_file() as index:
         if sum(segment.text_bytes for segment in segments) <= INLINE_BYTES:
             is_empty = _prepare(task, vault.disk, numbers, how, temp, index)
         else:

@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import ignore
-from cryo_daemon.store.records import Delta, Entry, Head, entry_of, message_of
+from cryo_daemon.store.records import Delta, Entry, HeadRecord, entry_of, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy, Tree
@@ -36,7 +36,7 @@ class _Patch(Struct):
     # What is to stand for a text of any of its heads.
     texts: dict[str, str] = {}
 
-    def texts_of(self, head: Head) -> dict[str, str | None]:
+    def texts_of(self, head: HeadRecord) -> dict[str, str | None]:
         return {name: self.texts.get(text := getattr(head, name), text) for name in HEAD_TEXTS}
 
 
@@ -120,7 +120,7 @@ class RedactionPatches:
         )
 
 
-def keep_redacted(head: Head, session: Session, redactor: "Callable[[], Redactor]") -> None:
+def keep_redacted(head: HeadRecord, session: Session, redactor: "Callable[[], Redactor]") -> None:
     """Keep the session from putting back what was taken out of the head's texts."""
     for name in HEAD_TEXTS:
         stored, offered = getattr(head, name), getattr(session, name)

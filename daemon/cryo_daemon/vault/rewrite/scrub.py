@@ -29,7 +29,7 @@ def scrub(
     Returns the names of the set-aside files that were removed.
     """
     wanted = frozenset(keys)
-    with vault.rewrites.foreground(task), files.explaining(vault.disk):
+    with vault.rewrites.foreground(task), files.io_errors(vault.disk):
         vault.store.flush()
         # A segment that lost blocks with its table may hold them too, unlisted.
         if damaged := [held.losses[0] for held in vault.snapshot.segments if held.losses]:

@@ -17,7 +17,7 @@ import numpy as np
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import ignore
-from cryo_daemon.store.records import CONVERSATION, PURGED, Head, Purge
+from cryo_daemon.store.records import CONVERSATION, PURGED, HeadRecord, Purge
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Tree, now
@@ -55,28 +55,28 @@ def _fingerprint(key: str, content: bytes | str) -> bytes:
     return identity.digest(key, content)[:_FINGERPRINT_SIZE]
 
 
-def head_of(snapshot: Snapshot, key: str) -> Head:
+def head_of(snapshot: Snapshot, key: str) -> HeadRecord:
     """The head of this key's tombstone, or a blank one if it was never purged."""
     tombstone = snapshot.conversation(identity.purged_key(key), ignore)
-    return tombstone.head if tombstone else Head(0, 0, 0, 0)
+    return tombstone.head if tombstone else HeadRecord(0, 0, 0, 0)
 
 
-def purged_at(tombstone: Head) -> int:
+def purged_at(tombstone: HeadRecord) -> int:
     return max(tombstone.purged, tombstone.deleted)
 
 
-def is_unfinished(head: Head, tombstone: Head) -> bool:
+def is_unfinished(head: HeadRecord, tombstone: HeadRecord) -> bool:
     return 0 < head.deleted <= tombstone.deleted
 
 
-def purges_of(tombstone: Head) -> list[Purge]:
+def purges_of(tombstone: HeadRecord) -> list[Purge]:
     """Oldest first. One that release 0.3.1 wrote has no fingerprints."""
     latest = purged_at(tombstone)
     is_listed = not latest or any(purge.at == latest for purge in tombstone.purges)
     return [*tombstone.purges] if is_listed else [*tombstone.purges, Purge(latest, None)]
 
 
-def unknown_to(tombstone: Head, other: Head) -> list[Purge]:
+def unknown_to(tombstone: HeadRecord, other: HeadRecord) -> list[Purge]:
     """The purges of `other` that `tombstone` does not have."""
     known = {purge.at for purge in tombstone.purges}
     return [
@@ -86,7 +86,7 @@ def unknown_to(tombstone: Head, other: Head) -> list[Purge]:
     ]
 
 
-def applying_to(head: Head, purges: Sequence[Purge]) -> list[Purge]:
+def applying_to(head: HeadRecord, purges: Sequence[Purge]) -> list[Purge]:
     """A purge spares a copy that the user brought back after it."""
     return [purge for purge in purges if purge.at >= -head.deleted]
 
@@ -104,7 +104,7 @@ def begin_purge(transaction: Transaction, tree: Tree) -> None:
     tombstone = transaction.tree(identity.purged_key(tree.key))
     if is_unfinished(tree.head, tombstone.head):
         # The bytes go from the oldest segment to the newest, and the mark must be the last of them.
-        transaction.add(tree.restate())
+        transaction.add(tree.repeat_head())
         return
     moment = max(now(), purged_at(tombstone.head) + 1, abs(tree.head.deleted) + 1)
     # All copies of a memory say the same, so there is nothing to tell apart.
@@ -115,7 +115,7 @@ def begin_purge(transaction: Transaction, tree: Tree) -> None:
 
 def _fingerprints_of(snapshot: Snapshot, tree: Tree) -> bytes:
     stored = snapshot.conversation(tree.key, ignore)
-    texts = {span.part.table.titles[span.row] for span in stored.spans} if stored else set()
+    texts = {span.part.table.titles[span.row] for span in stored.locations} if stored else set()
     texts.update(getattr(tree.head, name) for name in HEAD_TEXTS)
     content: list[bytes | str] = [*tree.identities, *filter(None, texts)]
     return b"".join(sorted(_fingerprint(tree.key, one) for one in content))

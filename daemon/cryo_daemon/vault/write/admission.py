@@ -196,7 +196,7 @@ class AdmissionPolicy:
             if prepared.key in self.displacing and tree.exists:
                 self.displacing.remove(prepared.key)
                 transaction.add(tree.amend(updated_at=NO_TIME))
-            changed = transaction.add(tree.absorb(prepared.copy, untrusted=untrusted, wins_ties=self._force))
+            changed = transaction.add(tree.merge(prepared.copy, untrusted=untrusted, wins_ties=self._force))
         if session.private and not tree.head.private and not untrusted:
             transaction.add(tree.amend(private=now()))
         if parent and parent.head.deleted > 0 and tree.exists:

@@ -22,7 +22,7 @@ from msgspec import Struct, structs
 from cryo_daemon.ingest.folders import Stamp
 from cryo_daemon.store import files, frames
 from cryo_daemon.store.disk import Disk
-from cryo_daemon.store.frames import Frame, Kind
+from cryo_daemon.store.frames import FileFrame, Kind
 from cryo_daemon.vault.core.per_vault import PerVault
 from cryo_daemon.vault.core.vault import Vault
 from cryo_protocol.errors import Damaged
@@ -108,7 +108,7 @@ class FileCache:
         written, is_sound = 0, True
         for found in frames.scan(self._disk.open(NAME)):
             try:
-                if not isinstance(found, Frame):
+                if not isinstance(found, FileFrame):
                     is_sound = False
                 elif found.kind == Kind.DERIVED:
                     batch = frames.decode(frames.decompress(found.payload, NAME), _BATCH, NAME)

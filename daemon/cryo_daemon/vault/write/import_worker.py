@@ -86,7 +86,7 @@ class Host(Protocol):
 
 
 def run_in_worker(host: Host, disk: Disk, order: ImportJob) -> ImportReport:
-    return take(host, disk, order, recovery.following(disk, host.acknowledged), read(host, order))
+    return take(host, disk, order, recovery.follower(disk, host.acknowledged), read(host, order))
 
 
 def read(host: Host, order: ImportJob) -> Iterator[Finding]:
@@ -204,7 +204,7 @@ class _Batches:
             for delta in transaction.deltas:
                 revisions.setdefault(delta.key, delta.head.revision - 1)
             name, self._temp = self._temp or self._host.temp_name(), None
-            with files.explaining(self._disk):
+            with files.io_errors(self._disk):
                 write_segment(self._disk, name, by_conversation(transaction.deltas))
             if stale := self._host.publish(name, revisions):
                 # What is stale may be only the record of a purge, which no arrival has for its key.

@@ -117,7 +117,7 @@ def forget(vault: Vault, keys: Collection[str]) -> None:
     if records := _without(vault, keys):
         for record in records:
             record.discreet |= _may_name(record, keys)
-        with files.explaining(vault.disk):
+        with files.io_errors(vault.disk):
             file_cache_of(vault).overwrite(records)
 
 

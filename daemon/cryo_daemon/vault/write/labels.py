@@ -6,7 +6,7 @@ slow every client. The whole text of a long one becomes a hidden message off the
 
 import re
 
-from cryo_daemon.store.records import Head, entry_of
+from cryo_daemon.store.records import HeadRecord, entry_of
 from cryo_daemon.store.tree import Copy
 from cryo_daemon.vault.rewrite.redaction_patches import MARK
 from cryo_protocol.sessions import Message
@@ -30,7 +30,7 @@ def shorten_labels(copy: Copy) -> None:
             copy.parents.append(None)
 
 
-def replacements(head: Head, copy: Copy) -> dict[str, str]:
+def replacements(head: HeadRecord, copy: Copy) -> dict[str, str]:
     """Short labels for the long ones that an earlier release stored, where the copy has their whole text."""
     return {
         name: _shortened(text)

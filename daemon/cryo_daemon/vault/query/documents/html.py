@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape, unescape
 
-from cryo_daemon.text.markdown import PARSER, is_everyday_size, loses_letters
+from cryo_daemon.text.markdown import PARSER, is_safe_to_parse, loses_letters
 from cryo_daemon.text.printable import printable
 from cryo_daemon.vault.query.documents import message_facts, session_facts, speaker
 from cryo_protocol.sessions import Message, Session
@@ -73,7 +73,7 @@ def _body(message: Message) -> str:
 
 
 def _rendered(text: str) -> str | None:
-    if not is_everyday_size(text):
+    if not is_safe_to_parse(text):
         return None
     tokens = PARSER.parse(text)
     page: str = PARSER.renderer.render(tokens, PARSER.options, {})

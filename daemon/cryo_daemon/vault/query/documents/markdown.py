@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from markdown_it import MarkdownIt
 
-from cryo_daemon.text.markdown import is_everyday_size
+from cryo_daemon.text.markdown import is_safe_to_parse
 from cryo_daemon.text.printable import one_line
 from cryo_daemon.vault.query.documents import message_facts, session_facts, speaker
 from cryo_protocol.sessions import Message, Session
@@ -59,7 +59,7 @@ def _is_inert(text: str) -> bool:
     text = _LINE_END.sub("\n", text)
     if not (_FENCE.search(text) or _ACTIVE.search(text) or _DEFINITION.search(text)):
         return True
-    if not is_everyday_size(text) or _EMPTY_TASK.search(text):
+    if not is_safe_to_parse(text) or _EMPTY_TASK.search(text):
         return False
     if any(len(fence) >= MAX_FENCE_LENGTH for fence in _FENCE.findall(text)):
         return False
