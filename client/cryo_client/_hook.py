@@ -1,7 +1,8 @@
 """`cryo hook` and `cryo statusline`, which Claude Code runs and waits for.
 
-Whatever happens they exit 0 in time, and print the daemon's whole answer or none of it: to Claude Code,
-exit code 2 would mean "block this prompt". So all that can hang runs in a thread, which is left behind.
+Whatever happens, they exit 0 in time, because Claude Code takes exit code 2 to mean "block this prompt".
+They print the daemon's whole answer or none of it. Anything that can hang runs in a thread, which is
+abandoned at the timeout.
 """
 
 import _thread
@@ -15,18 +16,18 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 # Seconds. Claude Code allows 1.5 at the end of a session; the other limits are the plug-in's own.
-_PATIENCE = {"SessionEnd": 1.2, "statusline": 2.0, "SessionStart": 8.0, "session.compact": 8.0}
-_USUAL_PATIENCE = 4.0
-_MOST_INPUT = 64 << 20
+_TIMEOUTS = {"SessionEnd": 1.2, "statusline": 2.0, "SessionStart": 8.0, "session.compact": 8.0}
+_DEFAULT_TIMEOUT = 4.0
+_MAX_PAYLOAD_BYTES = 64 << 20
 
 
-class _Errand:
+class _HookRequest:
     """Reads standard input, and asks the daemon about it."""
 
     def __init__(self, invocation: Invocation, event: str) -> None:
         self._invocation = invocation
         self._event = event
-        self._patience = _PATIENCE.get(event, _USUAL_PATIENCE)
+        self._timeout = _TIMEOUTS.get(event, _DEFAULT_TIMEOUT)
         self.payload: bytes | None = None
         self._answer = b""
         self._problem = ""
@@ -36,12 +37,12 @@ class _Errand:
         _thread.start_new_thread(self._run, ())
 
     def await_payload(self) -> bytes:
-        self._read.acquire(timeout=self._patience)
+        self._read.acquire(timeout=self._timeout)
         return self.payload or b""
 
     def await_answer(self) -> bytes:
-        if not self._done.acquire(timeout=self._patience):
-            waited = f"in {self._patience:g} s."
+        if not self._done.acquire(timeout=self._timeout):
+            waited = f"in {self._timeout:g} s."
             if self.payload is None:
                 self.report(f"Standard input has not ended {waited}")
             else:
@@ -56,7 +57,7 @@ class _Errand:
 
         if not os.isatty(0):  # Somebody who tries the command by hand has broken no hook.
             hook_log.note(self._invocation.store, self._event, problem)
-        _attempt(lambda: write(2, f"Error: {problem}\n".encode(errors="replace")))
+        _ignoring_errors(lambda: write(2, f"Error: {problem}\n".encode(errors="replace")))
 
     def _run(self) -> None:
         try:
@@ -71,7 +72,7 @@ class _Errand:
             self._done.release()
 
     def _ask(self, payload: bytes) -> None:
-        # In the request itself, so that the work is done even if this process is killed a moment later.
+        # The payload goes in the request, so the work is done even if this process is killed a moment later.
         words = [*map(os.fsencode, self._invocation.arguments), b"--input", payload]
         request = lite.encode([lite.RUN, words, self._invocation.origin()])
         connection = link.request(self._invocation.store, request)
@@ -87,13 +88,15 @@ class _Errand:
 def run(invocation: Invocation) -> int:
     command, *rest = invocation.arguments
     if command == "statusline":
-        _attempt(lambda: write(1, _status_line(_Errand(invocation, command), rest)))
+        _ignoring_errors(lambda: write(1, _status_line(_HookRequest(invocation, command), rest)))
     else:
-        _attempt(lambda: write(1, _Errand(invocation, rest[0] if rest else "hook").await_answer()))
+        _ignoring_errors(
+            lambda: write(1, _HookRequest(invocation, rest[0] if rest else "hook").await_answer())
+        )
     return 0
 
 
-def _attempt(action: "Callable[[], object]") -> None:
+def _ignoring_errors(action: "Callable[[], object]") -> None:
     try:  # noqa: SIM105
         action()
     except Exception:
@@ -113,15 +116,15 @@ def _standard_input() -> bytes:
         if not more:
             return bytes(payload)
         payload += more
-        if len(payload) > _MOST_INPUT:
-            raise ValueError(f"The payload is over {_MOST_INPUT >> 20} MB.")
+        if len(payload) > _MAX_PAYLOAD_BYTES:
+            raise ValueError(f"The payload is over {_MAX_PAYLOAD_BYTES >> 20} MB.")
 
 
-def _status_line(errand: _Errand, arguments: list[str]) -> bytes:
-    """The user's own status line, which shows whatever becomes of ours, and then the meter."""
+def _status_line(request: _HookRequest, arguments: list[str]) -> bytes:
+    """The user's own status line, followed by our meter. Theirs is shown even if ours fails."""
     words = [part for word in arguments for part in word.split("=", word.startswith("--after="))]
     if "--after" not in words[:-1]:
-        return errand.await_answer()
+        return request.await_answer()
     import shutil
     import subprocess
 
@@ -131,8 +134,8 @@ def _status_line(errand: _Errand, arguments: list[str]) -> bytes:
         shell = ["sh", "-c"] if shutil.which("sh") else ["powershell", "-NoProfile", "-Command"]
     command = [*shell, words[words.index("--after") + 1]]
     try:
-        theirs = subprocess.run(command, input=errand.await_payload(), stdout=subprocess.PIPE).stdout
+        theirs = subprocess.run(command, input=request.await_payload(), stdout=subprocess.PIPE).stdout
     except OSError as error:
-        errand.report(f"Cannot run your own status line: {error.strerror}")
+        request.report(f"Cannot run your own status line: {error.strerror}")
         theirs = b""
-    return b"  ".join(filter(None, [theirs.rstrip(b"\r\n"), errand.await_answer()]))
+    return b"  ".join(filter(None, [theirs.rstrip(b"\r\n"), request.await_answer()]))

@@ -113,7 +113,7 @@ class _Relay:
 
     def _wait(self) -> None:
         if self._link and self._link.has_unread:
-            self._hear(self._link)
+            self._receive(self._link)
             return
         busy = self._offered or self._taken
         from_daemon, from_client = link.transport.wait(
@@ -122,7 +122,7 @@ class _Relay:
             1.0 if busy else None,
         )
         if from_daemon and self._link:
-            self._hear(self._link)
+            self._receive(self._link)
         elif from_client:
             self._lines.fill()
         elif link.transport.is_unread(1):
@@ -153,9 +153,9 @@ class _Relay:
             _fail(line, str(error))
         self._taken.clear()
 
-    def _hear(self, connection: link.Link) -> None:
+    def _receive(self, connection: link.Link) -> None:
         try:
-            tag, serial, said, *_ = connection.receive()
+            tag, serial, data, *_ = connection.receive()
         except Unresponsive:
             raise
         except CryoError as error:
@@ -165,13 +165,13 @@ class _Relay:
             return
         if tag == lite.MCP_TAKEN and self._offered:
             self._taken[serial] = self._offered
-            if said:
-                self._handshake[said] = self._offered
+            if data:
+                self._handshake[data] = self._offered
             self._offered = None
         elif tag == lite.MCP_REPLY:
             self._taken.pop(serial, None)
-            if said:
-                write(1, said + b"\n")
+            if data:
+                write(1, data + b"\n")
 
 
 def _fail(line: bytes, message: str) -> None:

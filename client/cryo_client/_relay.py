@@ -8,12 +8,12 @@ from cryo_protocol import link, lite
 
 # These concern the caller's machine or the daemon itself, so they must not start one.
 _LOCAL_COMMANDS = ("help", "completion", "importers", "daemon", "setup", "doctor", "rules")
-# Those that have `--pager`.
+# The commands that have `--pager`.
 PAGED_COMMANDS = ("around", "drill", "first", "last", "search", "show")
 
 
 def main() -> None:
-    run_and_exit(lambda: _route_to_the_screen(Invocation(sys.argv[1:])))
+    run_and_exit(lambda: _route_through_pager(Invocation(sys.argv[1:])))
 
 
 def main_mcp() -> None:
@@ -21,7 +21,7 @@ def main_mcp() -> None:
     run_and_exit(lambda: _route(Invocation(words if words in (["-V"], ["--version"]) else ["mcp", *words])))
 
 
-def _route_to_the_screen(invocation: Invocation) -> int:
+def _route_through_pager(invocation: Invocation) -> int:
     wanted = os.environ.get("CRYO_PAGER") or invocation.has_flag("--pager")
     if wanted and "".join(invocation.arguments[:1]) in PAGED_COMMANDS and is_terminal(1):
         from cryo_client._pager import paged
@@ -64,9 +64,9 @@ def _run_here(invocation: Invocation, refusal: str | None) -> int:
     return local.run(invocation.arguments, invocation.store, invocation.origin(), refusal)
 
 
-def send(invocation: Invocation, patience: float = link.PATIENCE) -> link.Link:
+def send(invocation: Invocation, timeout: float = link.PATIENCE) -> link.Link:
     request = [lite.RUN, [os.fsencode(word) for word in invocation.arguments], invocation.origin()]
-    return link.request(invocation.store, lite.encode(request), patience)
+    return link.request(invocation.store, lite.encode(request), timeout)
 
 
 def relay(connection: link.Link) -> int:
@@ -79,12 +79,14 @@ def relay(connection: link.Link) -> int:
         elif tag == lite.EXIT:
             return int(fields[0])
         elif tag == lite.READ:
-            _supply(connection, files, *fields[:3])
+            _send_file_chunk(connection, files, *fields[:3])
         elif tag == lite.CLOSE and (descriptor := files.pop(fields[0], 0)):
             link.transport.close(descriptor)
 
 
-def _supply(connection: link.Link, files: dict[int, int], handle: int, path: bytes, size: int) -> None:
+def _send_file_chunk(
+    connection: link.Link, files: dict[int, int], handle: int, path: bytes, size: int
+) -> None:
     try:
         if handle not in files:
             files[handle] = 0 if path == b"-" else os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))

@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_PASSED_ON = ("TZ", "TERM", "COLORTERM", "NO_COLOR", "FORCE_COLOR")
+_FORWARDED_VARIABLES = ("TZ", "TERM", "COLORTERM", "NO_COLOR", "FORCE_COLOR")
 BAD_USAGE, _PIPE_CLOSED = 2, 141
 
 if sys.platform == "win32":
@@ -65,7 +65,7 @@ class Invocation:
         return False
 
     def keep_terminals(self) -> None:
-        """Go on describing the terminal as it is now, although a pager is about to stand before it."""
+        """Remember the terminals as they are now, before output is redirected to a pager."""
         self._kept = _terminals()
 
     def origin(self) -> list[object]:
@@ -74,7 +74,7 @@ class Invocation:
         environ = [
             [os.fsencode(name), os.fsencode(os.environ[name])]
             for name in os.environ
-            if name in _PASSED_ON or name.startswith("CRYO_")
+            if name in _FORWARDED_VARIABLES or name.startswith("CRYO_")
         ]
         if self._kept:
             environ.append([b"CRYO_IN_PAGER", b"1"])
@@ -127,7 +127,7 @@ def complain(message: str) -> None:
 def run_and_exit(action: "Callable[[], int]") -> None:
     """End the process with the action's exit code, skipping the interpreter's slow teardown."""
     if None in (sys.stdin, sys.stdout, sys.stderr):
-        # Or the socket would be given the number of the stream that our parent closed.
+        # Fill the closed streams, or the socket would be given one of their descriptors.
         while os.open(os.devnull, os.O_RDWR) < 2:
             pass
     try:

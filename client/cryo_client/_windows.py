@@ -15,14 +15,14 @@ assert sys.platform == "win32"
 INTERRUPTED = 0xC000013A - (1 << 32)
 
 _ESCAPE_SEQUENCES = 0x1 | 0x4  # ENABLE_PROCESSED_OUTPUT, ENABLE_VIRTUAL_TERMINAL_PROCESSING
-_CHARACTERS_A_WRITE = 8192
+_CHARACTERS_PER_WRITE = 8192
 
 # For each stream that was written to: None, or the console's decoder. A piece may end within a character.
 _decoders: dict[int, codecs.IncrementalDecoder | None] = {}
 
 
 def is_terminal(descriptor: int) -> bool:
-    """Whether it is a console: `isatty` says so of NUL too. One for output is made to understand colour."""
+    """Whether it is a console (`isatty` is true of NUL too). Turns on colour for an output console."""
     handle, mode = win32.Handle(msvcrt.get_osfhandle(descriptor)), ctypes.c_ulong()
     if not os.isatty(descriptor) or not win32.kernel32.GetConsoleMode(handle, ctypes.byref(mode)):
         return False
@@ -46,8 +46,8 @@ def write(descriptor: int, data: bytes) -> None:
 
 def _show(console: int, text: str) -> None:
     written = ctypes.byref(ctypes.c_ulong())
-    for start in range(0, len(text), _CHARACTERS_A_WRITE):
-        units = text[start : start + _CHARACTERS_A_WRITE].encode("utf-16-le")
+    for start in range(0, len(text), _CHARACTERS_PER_WRITE):
+        units = text[start : start + _CHARACTERS_PER_WRITE].encode("utf-16-le")
         win32.check(
             win32.kernel32.WriteConsoleW(win32.Handle(console), units, len(units) // 2, written, None)
         )

@@ -16,8 +16,8 @@ from cryo_protocol.sessions import Session, StreamEvent
 
 _T = TypeVar("_T")
 _EVERYTHING = Filters()
-_SESSIONS_A_REQUEST = 100
-_EVENTS_A_REQUEST = 1000
+_SESSIONS_PER_REQUEST = 100
+_EVENTS_PER_REQUEST = 1000
 
 
 class Client:
@@ -49,7 +49,7 @@ class Client:
         if isinstance(sessions, Session):
             return self._call(requests.AddSessions([sessions]))
         total = Tally()
-        for batch in _batches(_sendable(sessions, total), _SESSIONS_A_REQUEST):
+        for batch in _batches(_sendable(sessions, total), _SESSIONS_PER_REQUEST):
             tally = self._call(requests.AddSessions([session for _, session in batch]))
             # The daemon counts from the start of each request.
             places = {f"session {n}": place for n, (place, _) in enumerate(batch, 1)}
@@ -62,7 +62,7 @@ class Client:
     def stream(self, events: StreamEvent | Iterable[StreamEvent]) -> StreamTally:
         """Record conversations as they happen. On return the events are durable and searchable."""
         total = StreamTally()
-        for batch in _batches([events] if isinstance(events, StreamEvent) else events, _EVENTS_A_REQUEST):
+        for batch in _batches([events] if isinstance(events, StreamEvent) else events, _EVENTS_PER_REQUEST):
             tally = self._call(requests.AddEvents(batch))
             total.finalised += tally.finalised
             total.orphans += tally.orphans
@@ -144,7 +144,7 @@ class Client:
 
 
 def _sendable(sessions: Iterable[Session], tally: Tally) -> Iterator[tuple[str, Session]]:
-    """Each with its place. One for which a whole request would be refused fails alone, in `tally`."""
+    """Each valid session with its position. An invalid one is counted in `tally`, and not sent."""
     for number, session in enumerate(sessions, 1):
         place = f"session {number}"
         try:

@@ -29,7 +29,7 @@ class Query(Struct, frozen=True, omit_defaults=True):
     filters: Filters = Filters()
     # Conversations that hold any of these words or phrases are left out.
     exclude: tuple[str, ...] = ()
-    # None gives every hit of a lookup; of a question, the best twenty and all that hold it literally.
+    # None gives every hit of a query of up to three words, and the best 20 and exact matches of a longer one.
     limit: int | None = None
     offset: int = 0
     snippets: bool = False
@@ -53,7 +53,7 @@ class Summary(Struct, gc=False):
     latest_at: int | None
     # The messages that `show` shows by default.
     message_count: int
-    # The start of the first of those; listings fill it, searches do not.
+    # The start of the first message shown. Listings fill it in, and searches do not.
     preview: str | None = None
     # How many subagents' transcripts a listing folded under it.
     subagents: int = 0
@@ -90,8 +90,8 @@ class Results(Struct):
     total_is_exact: bool = True
     # Remarks for whoever asked, such as how many messages still await their vectors.
     notes: list[str] = []
-    # True where an inexact `total` is a lower bound instead, as for a masked reader: an upper one would count
-    # matches in secrets.
+    # True if an inexact `total` is a lower bound instead. A masked reader gets one, because an upper bound
+    # would count matches inside secrets.
     total_is_least: bool = False
     # With `advise`, if a lookup found nothing: the nearest spelling that finds something.
     suggestion: str | None = None

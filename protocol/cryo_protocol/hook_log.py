@@ -22,7 +22,7 @@ _BLANK = b" " * (_WIDTH - 1) + b"\n"
 
 def reserve(store: str) -> None:
     try:  # noqa: SIM105
-        os.close(_open(_places(store)[0]))
+        os.close(_open(_paths(store)[0]))
     except OSError:
         pass
 
@@ -31,7 +31,7 @@ def note(store: str, event: str, cause: str) -> None:
     """Never fails."""
     words = ["".join(filter(str.isprintable, word)) for word in f"{event[:40]}: {cause[:_WIDTH]}".split()]
     line = f"{int(time.time())} {' '.join(words)}".encode(errors="replace")
-    for path in _places(store):
+    for path in _paths(store):
         try:
             descriptor = _open(path)
             try:
@@ -47,7 +47,7 @@ def note(store: str, event: str, cause: str) -> None:
 def failures(store: str) -> list[tuple[int, str]]:
     """Each as its Unix time and `EVENT: cause`, the latest first."""
     found = []
-    for path in _places(store):
+    for path in _paths(store):
         try:
             with open(path, encoding="utf-8", errors="replace") as file:
                 lines = [line.strip().partition(" ") for line in file]
@@ -58,12 +58,12 @@ def failures(store: str) -> list[tuple[int, str]]:
 
 
 def clear(store: str) -> None:
-    for path in filter(os.path.isfile, _places(store)):
+    for path in filter(os.path.isfile, _paths(store)):
         os.unlink(path)
     reserve(store)
 
 
-def _places(store: str) -> tuple[str, str]:
+def _paths(store: str) -> tuple[str, str]:
     spare = f".cryo-{daemon_name(store)[-8:]}-{NAME}"
     return os.path.join(store, NAME), os.path.join(os.path.expanduser("~"), spare)
 

@@ -1,4 +1,4 @@
-"""Starting a daemon, and hearing how that went.
+"""Starting a daemon, and learning whether it started.
 
 The new process's output is a pipe to whoever started it. It ends that output with a verdict between two
 NULs: `ready`, or an error's class and message. Anything else is Python's own account of a crash.
@@ -25,9 +25,9 @@ def verdict(kind: str, message: str = "") -> bytes:
     return f"\0{kind} {message}\0".encode(errors="replace")
 
 
-def _command(store: str, manner: str) -> list[str]:
+def _command(store: str, mode_flag: str) -> list[str]:
     # -P: a file in the caller's folder must never be imported in place of a library.
-    return [sys.executable, "-P", "-X", "utf8", "-m", "cryo_daemon", manner, store]
+    return [sys.executable, "-P", "-X", "utf8", "-m", "cryo_daemon", mode_flag, store]
 
 
 def become_daemon(store: str) -> None:
@@ -43,7 +43,7 @@ def start(store: str, patience: float = PATIENCE) -> None:
         kind = "Refused" if isinstance(error, PermissionError) else "DaemonFailure"
         raise failure(kind, f"Cannot start the daemon with {sys.executable}: {error.strerror}") from None
     try:
-        said = _listen(output, patience)
+        said = _read_verdict(output, patience)
     finally:
         transport.close(output)
     if not said.endswith("\0"):
@@ -54,7 +54,7 @@ def start(store: str, patience: float = PATIENCE) -> None:
         raise failure(kind, message)
 
 
-def _listen(output: int, patience: float) -> str:
+def _read_verdict(output: int, patience: float) -> str:
     said, deadline = b"", time.monotonic() + patience
     while said.count(b"\0") < 2:
         if not transport.wait(None, output, max(0, deadline - time.monotonic()))[1]:

@@ -1,4 +1,4 @@
-"""What the archive answers when one finds one's way in it: see docs/recall.md."""
+"""The answers of `around`, `overview` and `drill`. See docs/recall.md."""
 
 from typing import Literal
 

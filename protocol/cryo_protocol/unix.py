@@ -17,7 +17,7 @@ assert sys.platform != "win32"
 Channel = _socket.socket
 # For the files that `wait` is asked about.
 read, close = os.read, os.close
-_BUSY_SECONDS, _BUSY_SECONDS_A_TRY = 60.0, 0.05
+_BUSY_SECONDS, _RETRY_SECONDS = 60.0, 0.05
 
 
 def address(store: str) -> str:
@@ -75,7 +75,7 @@ def _connect(channel: Channel, path: str, seconds: float) -> None:
         except BlockingIOError:
             if time.monotonic() >= deadline:
                 raise TimeoutError(f"{path} has been busy for {seconds:g} s") from None
-            time.sleep(_BUSY_SECONDS_A_TRY)
+            time.sleep(_RETRY_SECONDS)
 
 
 def send(channel: Channel, data: bytes) -> None:

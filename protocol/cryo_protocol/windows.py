@@ -21,7 +21,7 @@ _IDENTIFY_ONLY = 0x00100000 | 0x00010000  # SECURITY_SQOS_PRESENT, SECURITY_IDEN
 _ENDED = (109, 232, 233)  # ERROR_BROKEN_PIPE, ERROR_NO_DATA, ERROR_PIPE_NOT_CONNECTED
 _PIECE = 1 << 16
 # A pipe has no queue: while the daemon loads or leaves, clients wait for one of its ends to be free.
-_BUSY_SECONDS, _BUSY_MILLISECONDS_A_TRY = 60.0, 50
+_BUSY_SECONDS, _RETRY_MILLISECONDS = 60.0, 50
 
 
 def address(store: str) -> str:
@@ -44,7 +44,7 @@ def _until_any(events: list[int], seconds: float | None) -> bool:
 
 
 class Channel:
-    """A pipe with a socket's manners. A read that was begun stays pending until `recv` collects it."""
+    """A pipe with a socket's interface. A read that was begun stays pending until `recv` collects it."""
 
     def __init__(self, handle: int) -> None:
         self.handle = handle
@@ -133,7 +133,7 @@ def connect(store: str, seconds: float = _BUSY_SECONDS) -> Channel | None:
                 raise
         if time.monotonic() >= deadline:
             raise TimeoutError(f"{name} has been busy for {seconds:g} s")
-        win32.kernel32.WaitNamedPipeW(name, _BUSY_MILLISECONDS_A_TRY)
+        win32.kernel32.WaitNamedPipeW(name, _RETRY_MILLISECONDS)
     try:
         check_owner(handle, name)
     except OSError:
@@ -142,7 +142,7 @@ def connect(store: str, seconds: float = _BUSY_SECONDS) -> Channel | None:
     return Channel(handle)
 
 
-class _Reading:
+class _BackgroundRead:
     """One read of a file, in a thread: Windows cannot wait for a console or a plain pipe to have data."""
 
     def __init__(self, descriptor: int) -> None:
@@ -165,7 +165,7 @@ class _Reading:
         _winapi.CloseHandle(self.event)
 
 
-_readings: dict[int, _Reading] = {}
+_readings: dict[int, _BackgroundRead] = {}
 
 
 def send(channel: Channel, data: bytes) -> None:
@@ -179,7 +179,7 @@ def wait(channel: Channel | None, descriptor: int | None, seconds: float | None 
         return True, False
     if descriptor is not None:
         if descriptor not in _readings:
-            _readings[descriptor] = _Reading(descriptor)
+            _readings[descriptor] = _BackgroundRead(descriptor)
         from_file = _readings[descriptor].event
     _until_any([event for event in (from_channel, from_file) if event], seconds)
     return _is_set(from_channel), _is_set(from_file)

@@ -12,7 +12,7 @@ from cryo_protocol.errors import BadInput
 
 @functools.cache
 def input_schema(arguments: type[Struct]) -> dict[str, Any]:
-    """Self-contained and without `null`, because several vendors' models accept neither `$ref` nor that."""
+    """The schema has no `$ref` and no `null` type, because several vendors' models reject them."""
     (root,), definitions = msgspec.json.schema_components([arguments], ref_template="{name}")
 
     def plain(node: dict[str, Any]) -> dict[str, Any]:

@@ -17,8 +17,8 @@ from cryo_protocol.version import VERSION
 _T = TypeVar("_T")
 _Context = ServerRequestContext[Any]
 
-# All that Cryo Vault 0.2 spoke. Its clients expect every failure as a JSON-RPC error, with its codes.
-ORIGINAL_REVISION = "2024-11-05"
+# The only revision that Cryo Vault 0.2 spoke. Its clients expect every failure as a JSON-RPC error.
+LEGACY_REVISION = "2024-11-05"
 _TOOL_FAILED, _RESOURCE_NOT_FOUND = 1, -32002
 
 _INSTRUCTIONS = (
@@ -83,10 +83,10 @@ class _Handlers:
     async def call_tool(
         self, context: _Context, request: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        is_original = context.protocol_version == ORIGINAL_REVISION
+        is_legacy = context.protocol_version == LEGACY_REVISION
 
         def failure(code: int, message: str, advice: str = "") -> types.CallToolResult:
-            if is_original:
+            if is_legacy:
                 raise MCPError(code, message)
             return _result(f"{message}{advice}", is_error=True)
 
@@ -96,7 +96,7 @@ class _Handlers:
             )
             return failure(types.METHOD_NOT_FOUND, f"Unknown tool: {request.name[:80]}", advice)
         try:
-            checked = arguments.check(tool, request.arguments or {}, ignore_unknown=is_original)
+            checked = arguments.check(tool, request.arguments or {}, ignore_unknown=is_legacy)
         except BadInput as error:
             return failure(types.INVALID_PARAMS, await self._refusal(tool, error))
         try:
@@ -106,9 +106,10 @@ class _Handlers:
                 _TOOL_FAILED, str(error), ". Take the id from an earlier result, such as a search's."
             )
         except CryoError as error:
-            is_callers = isinstance(error, BadInput | Refused) and (tool.writes or not is_original)
+            is_callers_fault = isinstance(error, BadInput | Refused) and (tool.writes or not is_legacy)
             return failure(
-                _TOOL_FAILED, str(error) if is_callers or not tool.failure else f"{tool.failure}: {error}"
+                _TOOL_FAILED,
+                str(error) if is_callers_fault or not tool.failure else f"{tool.failure}: {error}",
             )
 
     async def _refusal(self, tool: Tool, fault: BadInput) -> str:

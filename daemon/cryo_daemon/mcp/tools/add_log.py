@@ -39,7 +39,7 @@ def add_log(arguments: AddLog, call: Call) -> Reply:
     report = _from_file(arguments.data, call) if arguments.is_file_path else _from_value(arguments.data, call)
     tally = report.tally
     kept = tally.new + tally.grown + tally.unchanged
-    # Where a problem lies can be an id from the file, and nothing of a file is quoted.
+    # A problem's location may be an id from the file, and a model is shown nothing of a file's content.
     causes = [
         problem.cause if arguments.is_file_path else f"{problem.where}: {problem.cause}"[:300]
         for problem in tally.problems[:_MAX_PROBLEMS]

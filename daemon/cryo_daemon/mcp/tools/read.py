@@ -69,9 +69,9 @@ def get_recent_sessions(arguments: GetRecentSessions, call: Call) -> Reply:
     reader, offset = call.reader(), arguments.offset
     summaries, total = newest_sessions(reader, offset + min(arguments.count, _MAX_RECENT))
     ids = [summary.id for summary in reversed(summaries)][offset:]
-    pages = _pages(reader, ids, fairly=False)
+    pages = _pages(reader, ids, share_equally=False)
     if len(pages) < len(ids) or any(page.next for page in pages):
-        pages = _pages(reader, ids, fairly=True)
+        pages = _pages(reader, ids, share_equally=True)
 
     notes = []
     if any(page.next for page in pages):
@@ -83,12 +83,12 @@ def get_recent_sessions(arguments: GetRecentSessions, call: Call) -> Reply:
     return Reply([page.session for page in pages], *notes)
 
 
-def _pages(reader: Reader, ids: list[str], *, fairly: bool) -> list[Page]:
-    """As many as fit one reply: each taking all that it needs, or only its share of the room that is left."""
+def _pages(reader: Reader, ids: list[str], *, share_equally: bool) -> list[Page]:
+    """The first pages of as many conversations as fit one reply."""
     pages: list[Page] = []
     room = PAGE_BYTES
     for id in ids:
-        share = max(room // (len(ids) - len(pages)), _MIN_SHARE) if fairly else room
+        share = max(room // (len(ids) - len(pages)), _MIN_SHARE) if share_equally else room
         page = read_page(reader, id, budget=share)
         room -= size_budget.size(page.session) + 1
         if room < 0 and pages:

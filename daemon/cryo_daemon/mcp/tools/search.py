@@ -12,7 +12,7 @@ from cryo_protocol.archive import Filters, Hit, Mode, Query
 
 # Bytes of hits in one reply. With its note, a reply stays near 6,000 characters.
 _BUDGET = 5700
-# Each hit costs a snippet and its masking, so ask for about as many as fit: usually, and if all are short.
+# Each hit costs a snippet and its masking. About 10 usually fit a reply, and 50 if they are all short.
 _USUAL_HITS, _MAX_HITS = 10, 50
 _MAX_LABEL_LENGTH = 200
 

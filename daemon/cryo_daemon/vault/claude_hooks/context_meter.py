@@ -38,7 +38,7 @@ def take_warning(vault: Vault, session: SessionState, fill: ContextFill) -> bool
 
 def _last_warning(vault: Vault, id: str) -> int:
     if outline := SessionOutline.of(vault.reader(), id):
-        for number, facts in outline.noted():
-            if facts.get("compaction") == "warning" and facts.get("level") in CONTEXT_LEVELS:
-                return 0 if outline.was_compacted_after(number) else int(facts["level"])
+        for number, metadata in outline.noted():
+            if metadata.get("compaction") == "warning" and metadata.get("level") in CONTEXT_LEVELS:
+                return 0 if outline.was_compacted_after(number) else int(metadata["level"])
     return 0

@@ -1,4 +1,4 @@
-"""What is done at each of Claude Code's events. The dotted ones are the mod's."""
+"""The handler of each of Claude Code's events. Events with a dot in their name come from our mod."""
 
 import os
 import re
@@ -27,8 +27,8 @@ from cryo_protocol import hook_log
 from cryo_protocol.errors import CryoError
 
 _Count = Annotated[float, Meta(ge=0, le=1e12)]
-# Seconds that a hook waits for a long transcript to be read, well within the shim's patience.
-_BRIEF_READ, _LONG_READ = 0.8, 5.0
+# Seconds that a hook waits for a long transcript to be read, well within the shim's timeout.
+_SHORT_WAIT, _LONG_WAIT = 0.8, 5.0
 _SQUISH = re.compile(r"\s*/(?:cryo-vault:)?squish(?:\s|$)")
 
 
@@ -103,7 +103,7 @@ class Hook:
             transcript_import.import_later(self._vault, self.session, self._event)
             return Answer(prompts.tagged(prompts.introduction(self.session.id))) if self._part == 1 else None
         self.session.warned = 0
-        self._archive(_LONG_READ)
+        self._archive(_LONG_WAIT)
         parts = briefing(self._reader(), self.session, self._parts)
         return Answer(parts[self._part - 1]) if self._part <= len(parts) else None
 
@@ -112,10 +112,10 @@ class Hook:
         transcript_import.import_later(self._vault, self.session, self._event)
         if answer := self._warning():
             return answer
-        facts = [context_meter.describe(self.session.fill)] if self.session.fill else []
+        sentences = [context_meter.describe(self.session.fill)] if self.session.fill else []
         if _SQUISH.match(self._payload.prompt or ""):
-            facts.append(prompts.note_request(self._vault, self.session.id))
-        return Answer(prompts.tagged(" ".join(facts)) if facts else "")
+            sentences.append(prompts.note_request(self._vault, self.session.id))
+        return Answer(prompts.tagged(" ".join(sentences)) if sentences else "")
 
     def _tool_use(self) -> Answer | None:
         """One turn can fill the window, with no prompt at which to warn."""
@@ -140,7 +140,7 @@ class Hook:
 
     def _stop(self) -> Answer | None:
         self._leave_compaction()
-        self._archive(_BRIEF_READ)
+        self._archive(_SHORT_WAIT)
         settings = compaction(self._vault)
         if not settings.memories or self._payload.stop_hook_active:
             return None
@@ -158,10 +158,10 @@ class Hook:
         self._leave_compaction()
         # A session that is closed without a word has no file.
         if not self.session.transcript or os.path.exists(self.session.transcript):
-            self._archive(_BRIEF_READ)
+            self._archive(_SHORT_WAIT)
 
     def _before_compaction(self) -> Answer | None:
-        self._archive(_BRIEF_READ)
+        self._archive(_SHORT_WAIT)
         if f"<{OUR_TAG}>" in (self._payload.custom_instructions or ""):
             return None  # The mod has given them.
         return Answer(instructions=prompts.summary_instructions(self._vault))
@@ -169,7 +169,7 @@ class Hook:
     def _after_compaction(self) -> None:
         self.session.fill, self.session.warned = None, 0
         transcript_import.import_now(
-            self._vault, self.session, self._event, _BRIEF_READ, self._payload.compact_summary
+            self._vault, self.session, self._event, _SHORT_WAIT, self._payload.compact_summary
         )
 
     def _split(self) -> Answer:

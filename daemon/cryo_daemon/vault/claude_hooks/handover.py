@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from cryo_daemon.vault.claude_hooks import notes, session_state, transcript_import
 from cryo_daemon.vault.claude_hooks.notes import MAX_NOTE_LENGTH, SessionOutline
-from cryo_daemon.vault.claude_hooks.post_compaction import size
+from cryo_daemon.vault.claude_hooks.post_compaction import js_length
 from cryo_daemon.vault.claude_hooks.settings import compaction
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.vault import Vault
@@ -18,8 +18,8 @@ def save_note(vault: Vault, reader: Callable[[], Reader], id: str, note: str, *,
     """Only into a Claude Code session that the reader may see. Durable on return; gives the note's number."""
     if not note.strip():
         raise BadInput("The note is empty.")
-    if size(note) > MAX_NOTE_LENGTH:
-        raise BadInput(f"The note has {size(note)} characters. Shorten it to {MAX_NOTE_LENGTH}.")
+    if js_length(note) > MAX_NOTE_LENGTH:
+        raise BadInput(f"The note has {js_length(note)} characters. Shorten it to {MAX_NOTE_LENGTH}.")
     if is_memory and not compaction(vault).memories:
         raise Refused("Periodic memories are off. Leave out `kind` to save a hand-over note.")
     if session := session_state.session_states(vault).find(id):
@@ -42,9 +42,9 @@ def _span(outline: SessionOutline) -> dict[str, object]:
     ends = [entry for _, entry in outline.conversation.entries([*span[:1].tolist(), *span[-1:].tolist()])]
     if len(ends) < 2:
         raise BadInput("Nothing has been archived since the last memory, so no new one is needed.")
-    facts: dict[str, object] = {"level": 1, "ordinal": len(earlier)}
+    metadata: dict[str, object] = {"level": 1, "ordinal": len(earlier)}
     for end, entry in zip(("from", "to"), ends, strict=True):
-        facts[f"{end}_uuid"] = (entry.id or "").partition("/")[0]
+        metadata[f"{end}_uuid"] = (entry.id or "").partition("/")[0]
         if entry.created_at is not None:
-            facts[f"t_{end}"] = entry.created_at * 1000
-    return facts
+            metadata[f"t_{end}"] = entry.created_at * 1000
+    return metadata

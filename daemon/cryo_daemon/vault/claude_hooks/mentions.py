@@ -15,9 +15,9 @@ _NUMBERED = re.compile(r"(?<![\w./\\-])[A-Za-z][A-Za-z0-9]*+(?:-[A-Za-z0-9]++)++
 _NUMBER = re.compile(r"^[A-Z]{2,}-\d+$|\d\D*\d\D*\d")
 # Escapes in a string or a pattern look like a Windows path, but for how they start.
 _ESCAPED = re.compile(r"(?![A-Za-z]:\\|\\\\\w|\.\.\\|%).*\\[nt.]")
-_LONGEST = 300
+_MAX_MENTION_LENGTH = 300
 # A listing of a thousand files must not push out the last hour.
-_MAX_A_MESSAGE = {False: 40, True: 8}
+_MAX_PER_MESSAGE = {False: 40, True: 8}
 _ENDS_READ = {False: 20_000, True: 1500}
 _MAX_READ = 1 << 20
 
@@ -33,8 +33,12 @@ def mentions(latest_first: Iterable[Message], seen: set[str]) -> Iterator[tuple[
         # Cut at white space: half a path would be a wrong one.
         ends = [*whole[:reach].rsplit(None, 1)[:-1], *whole[-reach:].split(None, 1)[1:]]
         text = whole if len(whole) <= 2 * reach else "\n".join(ends)
-        fresh = [each for each in _found(text, message.hidden) if each not in seen and len(each) <= _LONGEST]
-        if fresh := fresh[: _MAX_A_MESSAGE[message.hidden]]:
+        fresh = [
+            each
+            for each in _found(text, message.hidden)
+            if each not in seen and len(each) <= _MAX_MENTION_LENGTH
+        ]
+        if fresh := fresh[: _MAX_PER_MESSAGE[message.hidden]]:
             seen.update(fresh)
             yield message.number, fresh
         if (read := read + len(whole) + 200) > _MAX_READ:
@@ -48,9 +52,9 @@ def _found(text: str, in_tool_traffic: bool) -> list[str]:
     found = [
         anchor.text
         for anchor in anchors(text)
-        if anchor.kind in kinds and not _ESCAPED.match(anchor.text[:_LONGEST])
+        if anchor.kind in kinds and not _ESCAPED.match(anchor.text[:_MAX_MENTION_LENGTH])
     ]
-    numbered = [word for word in _NUMBERED.findall(text) if _NUMBER.search(word[:_LONGEST])]
+    numbered = [word for word in _NUMBERED.findall(text) if _NUMBER.search(word[:_MAX_MENTION_LENGTH])]
     return list(dict.fromkeys([*numbered, *found]))
 
 

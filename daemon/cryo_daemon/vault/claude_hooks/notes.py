@@ -1,8 +1,8 @@
 """What hooks add to a conversation: hand-over notes, memories, warnings given, a missing summary.
 
-Each is a hidden message of the conversation itself, so it is backed up, merged and purged with it. It hangs
-off the thread, which stays the transcript's alone: no later copy of the transcript has to compete with it.
-Its identity is one that `add_log` cannot give a message, so that tool cannot forge a note.
+Each is a hidden message of the conversation itself, so it is backed up, merged and purged with it. It is
+stored as a branch, so that a later copy of the transcript still extends the thread. Its identity is one that
+`add_log` cannot give a message, so that tool cannot forge a note.
 """
 
 import time
@@ -26,7 +26,7 @@ from cryo_protocol.errors import NotFound
 from cryo_protocol.sessions import ROLES, Message, Session
 
 MAX_NOTE_LENGTH = 6000
-BYTES_A_TOKEN = 4
+BYTES_PER_TOKEN = 4
 
 
 class SessionOutline:
@@ -54,48 +54,50 @@ class SessionOutline:
 
     def marked(self, numbers: Array) -> Iterator[tuple[int, dict[str, Any]]]:
         """These messages' metadata, the last first."""
-        return _facts(self.conversation.entries(numbers[::-1].tolist()))
+        return _metadata(self.conversation.entries(numbers[::-1].tolist()))
 
     def noted(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        """The same, of what `add` wrote."""
+        """The metadata of the messages that `add` wrote, the last first."""
         entries = self.conversation.entries(self.notes[::-1].tolist())
-        return _facts((number, entry) for number, entry in entries if entry.identity == _seal(entry.id))
+        return _metadata(
+            (number, entry) for number, entry in entries if entry.identity == _note_identity(entry.id)
+        )
 
     def last_handover(self) -> int:
-        return next((at for at, facts in self.noted() if facts.get("compaction") == "handover"), 0)
+        return next((at for at, metadata in self.noted() if metadata.get("compaction") == "handover"), 0)
 
     def memories(self) -> Iterator[int]:
-        return (at for at, facts in self.noted() if "memory" in facts)
+        return (at for at, metadata in self.noted() if "memory" in metadata)
 
     def was_compacted_after(self, number: int) -> bool:
         later = self.injected[self.injected > number]
-        return any(facts.get("compaction") == "boundary" for _, facts in self.marked(later))
+        return any(metadata.get("compaction") == "boundary" for _, metadata in self.marked(later))
 
     def has_grown(self, since: int, tokens: int) -> bool:
-        left = tokens * BYTES_A_TOKEN
+        left = tokens * BYTES_PER_TOKEN
         for _, entry in self.conversation.entries(self.work[self.work > since].tolist()):
             if (left := left - len(entry.text().encode())) <= 0:
                 return True
         return False
 
 
-def _facts(entries: Iterable[tuple[int, Entry]]) -> Iterator[tuple[int, dict[str, Any]]]:
+def _metadata(entries: Iterable[tuple[int, Entry]]) -> Iterator[tuple[int, dict[str, Any]]]:
     return ((at, as_object(embedded(entry.metadata_json))) for at, entry in entries if entry.metadata_json)
 
 
-def _seal(id: str | None) -> bytes:
+def _note_identity(id: str | None) -> bytes:
     return identity.digest("note", id)
 
 
-def add(vault: Vault, id: str, text: str, facts: dict[str, object], *, echo: bool = False) -> int:
+def add(vault: Vault, id: str, text: str, metadata: dict[str, object], *, echo: bool = False) -> int:
     """Durable on return, and redacted whatever the settings say. Returns its number."""
     own_id = f"cryo-{now()}"
     message = Message(
         "system",
         privacy.redactor(vault.settings).text(text.encode(errors="replace").decode()),
         id=own_id,
-        key=_seal(own_id).hex(),
-        metadata_json=msgspec.json.encode(facts).decode(),
+        key=_note_identity(own_id).hex(),
+        metadata_json=msgspec.json.encode(metadata).decode(),
         created_at=int(time.time()),
         hidden=True,
         branch=True,

@@ -1,7 +1,7 @@
 """What the model is told.
 
 All of it stands in one tag, by which the importer knows it when it comes back in the transcript.
-It is put as facts: Claude treats a hook's commands with suspicion.
+It is worded as facts, because Claude treats a hook's commands with suspicion.
 """
 
 import re
@@ -23,7 +23,7 @@ def tagged(text: str, attributes: str = "") -> str:
     return f"<{OUR_TAG}{attributes}>\n{text}\n</{OUR_TAG}>"
 
 
-def harmless(text: str) -> str:
+def escape_tags(text: str) -> str:
     """Archived text must not be able to end the quotation that it stands in."""
     return _OUR_TAGS.sub("&lt;", text)
 

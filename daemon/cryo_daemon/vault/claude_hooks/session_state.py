@@ -20,11 +20,11 @@ class ContextFill(Struct, frozen=True):
     window: int | None = None
 
 
-class PreparedContext(Struct):
-    """A briefing. It holds for this revision of the conversation, and for any with the same `made_from`."""
+class CachedBriefing(Struct):
+    """A cached briefing. It is valid for this revision, and for any other with the same `made_from`."""
 
     # How many parts were asked for, what the mod kept, and which secrets were known.
-    order: object
+    parameters: object
     revision: int
     made_from: object
     parts: list[str]
@@ -42,7 +42,7 @@ class SessionState:
         # The last message at the time when a memory was asked for.
         self.asked_at = 0
         # Hooks that run at once each take a part of the same one.
-        self.briefing: PreparedContext | None = None
+        self.briefing: CachedBriefing | None = None
         self.warning_lock, self.briefing_lock = threading.Lock(), threading.Lock()
 
 

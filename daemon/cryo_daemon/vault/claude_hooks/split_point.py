@@ -6,10 +6,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from cryo_daemon.vault.claude_hooks.notes import BYTES_A_TOKEN
+from cryo_daemon.vault.claude_hooks.notes import BYTES_PER_TOKEN
 
 _MIN_KEPT, _MAX_KEPT = 60_000, 120_000
-_MAX_OF_WINDOW = 0.3
+_MAX_WINDOW_SHARE = 0.3
 _MIN_SUMMARISED = 6
 
 
@@ -29,12 +29,14 @@ def keep_from(messages: Sequence[MessageShape], window: float | None, tokens: fl
     if not after[0]:
         return None
     # Code and reasoning take more tokens than their visible bytes suggest.
-    rate = min(max((tokens or 0) / after[0], 1 / BYTES_A_TOKEN), 2 / BYTES_A_TOKEN)
-    # Never over half: a compaction that frees too little is followed by another at once.
-    most = min(_MAX_KEPT, _MAX_OF_WINDOW * (window or _MAX_KEPT / _MAX_OF_WINDOW), after[0] * rate / 2)
-    cuts = [at for at in _safe_cuts(messages) if at >= _MIN_SUMMARISED and after[at] * rate <= most]
-    # Best at a prompt, unless that would give up too much.
-    enough = min(_MIN_KEPT, 0.9 * most)
+    rate = min(max((tokens or 0) / after[0], 1 / BYTES_PER_TOKEN), 2 / BYTES_PER_TOKEN)
+    # Keep at most half, because a compaction that frees too little is followed by another at once.
+    max_kept = min(
+        _MAX_KEPT, _MAX_WINDOW_SHARE * (window or _MAX_KEPT / _MAX_WINDOW_SHARE), after[0] * rate / 2
+    )
+    cuts = [at for at in _safe_cuts(messages) if at >= _MIN_SUMMARISED and after[at] * rate <= max_kept]
+    # Prefer a cut at a prompt, unless that would keep too little.
+    enough = min(_MIN_KEPT, 0.9 * max_kept)
     at_prompts = [at for at in cuts if messages[at].role == "user" and after[at] * rate >= enough]
     return next(iter(at_prompts or cuts), None)
 

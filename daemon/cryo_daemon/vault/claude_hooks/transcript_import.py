@@ -1,8 +1,8 @@
 """Taking in a running session's transcript without keeping the session waiting.
 
-A hook reads what is new if that is little. It also leaves a deferred job, which the daemon runs a moment
-later:
-for the rows that Claude Code writes after the hook, for subagents, and for all that the hook had no time for.
+A hook reads the new rows itself if they are few. It also leaves a deferred job, which the daemon runs a
+moment later. That job reads the rows that Claude Code writes after the hook, the subagents' transcripts, and
+whatever the hook had no time for.
 """
 
 import contextlib
@@ -24,7 +24,7 @@ from cryo_protocol.errors import BadInput, Cancelled, CryoError, NotFound
 
 # Seconds that Claude Code is given to write what a hook was called for.
 _LAG = 1.0
-# Among so many of the latest injected messages, a summary is looked for.
+# A summary is looked for among this many of the latest injected messages.
 _RECENT = 100
 
 
@@ -38,7 +38,7 @@ def import_later(vault: Vault, session: SessionState, event: str) -> None:
 def import_now(
     vault: Vault, session: SessionState, event: str, seconds: float, summary: str | None = None
 ) -> None:
-    """Reads a little itself, and raises what goes wrong. For much, it waits at most `seconds`."""
+    """Import a few new rows at once, raising any failure. For many, wait at most `seconds` for a job."""
     if (path := session.transcript) is None:
         raise BadInput("The payload has no transcript_path.")
     sessions = session_state.session_states(vault)
@@ -46,7 +46,7 @@ def import_now(
         unread = incremental.unread(vault, path)
         if unread is not None and unread < INLINE_BYTES:
             # Not the caller's task: a hook that is killed has still asked for its transcript to be kept.
-            _take(vault, path, UNATTENDED)
+            _import(vault, path, UNATTENDED)
         elif unread:
             sessions.schedule(long := DeferredJob(path, session, event, time.monotonic()))
             long.done.wait(seconds)
@@ -62,9 +62,9 @@ def run_job(vault: Vault, job: DeferredJob, task: Task) -> None:
     try:
         # A session's file appears only with its first message.
         if job.transcript.exists():
-            _take(vault, job.transcript, task)
+            _import(vault, job.transcript, task)
         for subagent in sorted((job.transcript.parent / job.transcript.stem).glob("subagents/**/*.jsonl")):
-            _take(vault, subagent, task)
+            _import(vault, subagent, task)
         if job.summary:
             _keep_summary(vault, session.id, job.summary)
         if job.prepares_briefing:
@@ -81,7 +81,7 @@ def run_job(vault: Vault, job: DeferredJob, task: Task) -> None:
 
 
 def run_last_jobs(vault: Vault, seconds: float) -> None:
-    """For a daemon that is stopping."""
+    """Run the waiting jobs at once, because the daemon is stopping."""
     ends = time.monotonic() + seconds
     task = Conditional(
         UNATTENDED, lambda: time.monotonic() > ends, "There was no time to read the transcript."
@@ -96,26 +96,26 @@ def run_last_jobs(vault: Vault, seconds: float) -> None:
 
 
 def cause_of(error: Exception, session: SessionState) -> str:
-    """Fit for a log that a purge does not reach."""
+    """The cause without the session's id or path, because a purge does not reach the hooks' log."""
     cause = (error.strerror or "") if isinstance(error, OSError) else str(error)
     if session.transcript:
         cause = cause.replace(str(session.transcript), "The transcript")
     return cause.replace(session.id, "SESSION")
 
 
-def _take(vault: Vault, path: Path, task: Task) -> None:
+def _import(vault: Vault, path: Path, task: Task) -> None:
     if problems := incremental.catch_up(vault, path, task).tally.problems:
         raise BadInput(f"Part of a transcript cannot be read: {problems[0].cause}")
 
 
 def _keep_summary(vault: Vault, id: str, summary: str) -> None:
-    """Unless the transcript has brought it, with other words around it and without the model's analysis."""
+    """Store the summary unless the transcript has it. There it is framed differently, so compare its end."""
     if (outline := SessionOutline.of(vault.reader(), id)) is None:
         return
     masked = privacy.redactor(vault.settings).text
     ending = " ".join(masked(summary).rpartition("<summary>")[2].partition("</summary>")[0].split())[-200:]
-    for number, facts in outline.marked(outline.injected[-_RECENT:]):
-        if facts.get("compaction") == "summary":
+    for number, metadata in outline.marked(outline.injected[-_RECENT:]):
+        if metadata.get("compaction") == "summary":
             texts = (masked(entry.content) for _, entry in outline.conversation.entries([number]))
             if any(ending in " ".join(text.split()) for text in texts):
                 return
