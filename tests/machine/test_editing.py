@@ -36,6 +36,7 @@ TOML_FILES = [
     '# mine\nmodel = "x"   # why\n\n[mcp_servers.other]\ncommand = "y"\n\n\n',
     '[mcp_servers]\nother = { command = "y" }\n',
     'text = """\n[not.a.table]\n"""\n',
+    "[[skills.config]]\na = 1\n\n[mcp_servers.x]\n\n# trusted\n[projects.p]\n\n[[skills.config]]\na = 2\n",
 ]
 SAVED_AS = {
     "plain": lambda text: text.encode(),
@@ -198,4 +199,16 @@ def test_a_marker_without_its_partner_swallows_nothing(home, lines):
 def test_a_header_that_is_quoted_in_a_string_is_the_users_text():
     keys, text = ("mcp_servers", "cryo-vault"), 'advice = """\n[mcp_servers.cryo-vault]\n"""\n'
     edited = toml_tables.put(text, keys, {"command": "cryo"})
-    assert edited != text and toml_tables.remove(edited, keys) == text
+    assert edited != text and toml_tables.put(edited, keys, None) == text
+
+
+def test_keys_that_the_user_added_to_a_toml_entry_keep_their_values(home):
+    (home / "a.toml").write_text(
+        '[mcp_servers.cryo-vault]\ncommand = "old"\nsince = 2026-01-02\nenv = { "A B" = "\\u007f" }\n'
+    )
+    expected = tomllib.loads((home / "a.toml").read_text())
+    expected["mcp_servers"]["cryo-vault"] |= ENTRY
+    register(home / "a.toml")
+    assert tomllib.loads((home / "a.toml").read_text()) == expected
+    unregister(home / "a.toml")
+    assert (home / "a.toml").read_text() == ""

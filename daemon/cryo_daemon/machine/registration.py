@@ -1,7 +1,6 @@
 """The MCP server's entry in a client's file. An entry that the change log does not name is the user's own."""
 
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from cryo_daemon.machine import jsonc, toml_tables
@@ -16,7 +15,7 @@ class Registration:
     def __init__(self, path: Path, table: str) -> None:
         self.file = TextFile(path)
         self._table = table
-        self._syntax: ModuleType = toml_tables if path.suffix == ".toml" else jsonc
+        self._syntax = toml_tables if path.suffix == ".toml" else jsonc
         # Some clients leave an empty file until they have something to say.
         self._is_blank = self._syntax is jsonc and not self.file.text.strip()
         self._text = "{}" + newline_of(self.file.text) if self._is_blank else self.file.text
@@ -54,7 +53,10 @@ class Registration:
     def remove(self, change: Change, change_log: ChangeLog) -> None:
         notes = change.notes
         with self.file.parsing("use"):
-            text = self._syntax.remove(self._text, (self._table, SERVER_NAME), notes.get("inner", ""))
+            if self._syntax is jsonc:
+                text = jsonc.remove(self._text, (self._table, SERVER_NAME), notes.get("inner", ""))
+            else:
+                text = toml_tables.put(self._text, (self._table, SERVER_NAME), None)
             if "outer" in notes and jsonc.parse(text).get(self._table) == {}:
                 text = jsonc.remove(text, (self._table,), notes["outer"])
         if self._is_blank or ("blank" in notes and text.strip() == "{}"):

@@ -1,79 +1,75 @@
-"""Adding and removing one table of a TOML file, and no other byte.
+"""Changes one table, or one array of tables, in a TOML file, and leaves every other byte as it is.
 
-There are no markers, because the file's own program adds tables wherever it likes. Tables are found by their
-header lines, and every edit is parsed again and compared: what that misjudges is refused with `ValueError`.
+tomlkit writes the new tables, which go at the end. Old ones are cut out of the text by their header lines,
+because editing the file as a tomlkit document (0.15) would harm it: deleting a table deletes the comments
+above the next one, and merely loading and saving moves `[[a]]` tables that stand apart next to each other.
+
+Every result is parsed again. Unless it holds exactly the intended values, `ValueError` is raised.
 """
 
-import json
+import copy
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
+
+import tomlkit
 
 from cryo_daemon.machine.textfile import append, cut
 
+Table = dict[str, Any]
+# The two parts of a table's name, as in `[mcp_servers.cryo-vault]`.
+Keys = tuple[str, str]
+
 _HEADER = re.compile(r"(?m)^[ \t]*\[\[?[ \t]*[\w\"'][^\r\n]*?\][ \t]*(?:#[^\r\n]*)?\r?$")
-# Comments above a header belong to it.
-_TRAILER = re.compile(r"(?m)(?:^[ \t]*(?:#[^\n]*)?\r?(?:\n|\Z))*\Z")
+# Comments and blank lines at the end of a table belong to whatever follows it.
+_TRAILING_COMMENTS = re.compile(r"(?m)(?:^[ \t]*(?:#[^\n]*)?\r?(?:\n|\Z))*\Z")
 
 
-def parse(text: str) -> dict[str, Any]:
+def parse(text: str) -> Table:
     try:
         return tomllib.loads(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
 
-def put(text: str, keys: Sequence[str], table: dict[str, Any]) -> str:
-    """`keys` is a table's name and the name of one in it. An old one is replaced."""
-    outer, inner = keys
-    expected = parse(text)
-    if not isinstance(expected.setdefault(outer, {}), dict):
-        raise ValueError(f"{outer} is not a table")
-    expected[outer][inner] = table
-    lines = [f"[{outer}.{inner}]", *(f"{_key(key)} = {_value(value)}" for key, value in table.items())]
-    return _checked(append(remove(text, keys), "\n".join(lines) + "\n"), expected, outer)
-
-
-def remove(text: str, keys: Sequence[str], hollow: str = "") -> str:
-    outer, inner = keys
-    expected = parse(text)
-    if not isinstance(expected.get(outer), dict) or expected[outer].pop(inner, None) is None:
-        return text
-    ours = re.compile(rf"""\s*\[\s*["']?{outer}["']?\s*\.\s*["']?{re.escape(inner)}["']?\s*[.\]]""")
-    starts = [header.start() for header in _HEADER.finditer(text)]
-    for start, end in reversed(list(zip(starts, [*starts[1:], len(text)], strict=False))):
-        if ours.match(text, start) and _is_whole(text[:start]):
-            trailer = _TRAILER.search(text[start:end])
-            text = cut(text, start, start + trailer.start() if trailer else end)
-    return _checked(text, expected, outer)
-
-
-def _is_whole(text: str) -> bool:
-    """Not if it breaks off inside a string, where a line may look like a header."""
-    try:
-        parse(text)
-    except ValueError:
-        return False
-    return True
-
-
-def _checked(text: str, expected: dict[str, Any], outer: str) -> str:
-    try:
-        if {outer: {}} | parse(text) == {outer: {}} | expected:
+def put(text: str, keys: Keys, value: Table | list[Table] | None) -> str:
+    """Set the value at `keys`, or with None remove it. An array's unchanged tables stay where they are."""
+    others, old = _split(text, keys)
+    spans, new = list(_spans(text, keys)), copy.copy(value)
+    if isinstance(new, list):
+        for span, table in zip(spans.copy(), old or (), strict=False):
+            if new[:1] == [table]:
+                spans.remove(span)
+                del new[0]
+    for span in reversed(spans):
+        text = cut(text, *span)
+    if new:
+        text = append(text, tomlkit.dumps({keys[0]: {keys[1]: new}}))
+    with suppress(ValueError):
+        if _split(text, keys) == (others, value):
             return text
-    except ValueError:
-        pass
-    raise ValueError(f"{outer} is written in a form that cannot be edited safely")
+    raise ValueError(f"{keys[0]} is written in a form that cannot be edited safely")
 
 
-def _key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _value(key)
+def _split(text: str, keys: Keys) -> tuple[Table, Any]:
+    """The document without the value at `keys`, and that value."""
+    document = parse(text)
+    if not isinstance(outer := document.setdefault(keys[0], {}), dict):
+        raise ValueError(f"{keys[0]} is not a table")
+    return document, outer.pop(keys[1], None)
 
 
-def _value(value: object) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_key(key)} = {_value(inner)}" for key, inner in value.items()) + " }"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_value, value)) + "]"
-    return json.dumps(value, ensure_ascii=False, default=str)
+def _spans(text: str, keys: Keys) -> Iterator[tuple[int, int]]:
+    """Where each table named `keys`, or nested in that name, starts and ends."""
+    name = r"\s*\.\s*".join(rf"""["']?{re.escape(key)}["']?""" for key in keys)
+    wanted = re.compile(rf"\s*\[\[?\s*{name}\s*[.\]]")
+    starts = [header.start() for header in _HEADER.finditer(text)]
+    for start, end in zip(starts, [*starts[1:], len(text)], strict=False):
+        if wanted.match(text, start):
+            # If the text before it does not parse, this is a line in a string that only looks like a header.
+            with suppress(ValueError):
+                parse(text[:start])
+                comments = _TRAILING_COMMENTS.search(text, start, end)
+                yield start, comments.start() if comments else end

@@ -1,23 +1,18 @@
 """Adding and removing watches in `config.toml`."""
 
 import os
-import re
 import threading
-import tomllib
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from cryo_daemon.machine import textfile
+from cryo_daemon.machine import toml_tables
 from cryo_daemon.machine.textfile import TextFile
+from cryo_daemon.machine.toml_tables import Table
 from cryo_daemon.vault.core.settings import Settings
 from cryo_daemon.vault.watch.watches import Watch, folder_problem, watches
 from cryo_protocol.errors import BadInput, NotFound, Refused
 
-_HEADER = "[[watch.folders]]"
-_ENTRY = re.compile(r"^[ \t]*\[\[[ \t]*watch[ \t]*\.[ \t]*folders[ \t]*\]\].*\n?", re.MULTILINE)
-_NEXT_TABLE = re.compile(r"^[ \t]*\[", re.MULTILINE)
 _EDITING = threading.Lock()
 
 
@@ -28,70 +23,38 @@ def add(settings: Settings, watch: Watch) -> None:
         raise BadInput(f"Cannot watch {folder}: {cause}.")
     if folder.resolve().is_relative_to(settings.path.parent.resolve()):
         raise BadInput(f"Cannot watch {folder}: that is the store itself.")
-    _edit(settings, folder, watch)
+    try:
+        entry = msgspec.json.decode(msgspec.json.encode(watch))
+    except UnicodeEncodeError:
+        raise BadInput(f"Cannot watch {watch.path}: its name or a pattern is not valid UTF-8.") from None
+    with _EDITING:
+        file, same, others = _read(settings, folder)
+        if msgspec.convert(same, list[Watch]) != [watch]:
+            _save(file, [*others, entry])
 
 
 def remove(settings: Settings, folder: Path) -> None:
-    """What came from it stays in the archive."""
-    if not _edit(settings, folder, None):
-        raise NotFound(f"{folder} is not watched. `cryo watch list` shows what is.")
-
-
-def _edit(settings: Settings, folder: Path, watch: Watch | None) -> bool:
-    """Changes the lines of that folder's entry and no others. Returns whether it had one."""
+    """Stop watching the folder. What came from it stays in the archive."""
     with _EDITING:
-        watches(settings)  # Says what is wrong with a file that cannot be used.
-        file = TextFile(settings.path)
-        before = _entries(expected := tomllib.loads(text := file.text))
-        same = [_is_for(entry, folder, settings) for entry in before]
-        if watch and same.count(True) == 1 and msgspec.convert(before[same.index(True)], Watch) == watch:
-            return True
-        spans = [_span(text, header) for header in _ENTRY.finditer(text)]
-        for is_same, span in reversed(list(zip(same, spans, strict=False))):
-            text = textfile.cut(text, *span) if is_same else text
-        after = [entry for entry, is_same in zip(before, same, strict=True) if not is_same]
-        if watch:
-            text = textfile.append(text, entry := _lines(watch))
-            after += _entries(tomllib.loads(entry))
-        try:
-            is_exact = _entries(result := tomllib.loads(text)) == after and result == expected
-        except tomllib.TOMLDecodeError:
-            is_exact = False
-        if not is_exact:
-            raise Refused(f"Cannot edit {settings.path} safely: write each watch there as a {_HEADER} table.")
-        if watch or any(same):
-            file.save(text)
-        return any(same)
+        file, same, others = _read(settings, folder)
+        if not same:
+            raise NotFound(f"{folder} is not watched. `cryo watch list` shows what is.")
+        _save(file, others)
 
 
-def _entries(tables: dict[str, Any]) -> list[dict[str, Any]]:
-    """Takes them out of the tables."""
-    section = tables.setdefault("watch", {})
-    entries: list[dict[str, Any]] = section.pop("folders", [])
-    return entries
+def _read(settings: Settings, folder: Path) -> tuple[TextFile, list[Table], list[Table]]:
+    """The file, its entries for `folder`, and its other entries."""
+    watches(settings)  # Raises if the settings have a mistake.
+    file, real = TextFile(settings.path), os.path.realpath(folder)
+    entries = toml_tables.parse(file.text).get("watch", {}).get("folders", [])
+    same = [entry for entry in entries if os.path.realpath(Watch(entry["path"]).folder(settings)) == real]
+    return file, same, [entry for entry in entries if entry not in same]
 
 
-def _is_for(entry: dict[str, Any], folder: Path, settings: Settings) -> bool:
-    return os.path.realpath(Watch(entry["path"]).folder(settings)) == os.path.realpath(folder)
-
-
-def _span(text: str, header: re.Match[str]) -> tuple[int, int]:
-    """An entry's lines, less the comments and blank lines that lead up to whatever follows."""
-    following = _NEXT_TABLE.search(text, header.end())
-    lines = text[header.end() : following.start() if following else len(text)].splitlines(keepends=True)
-    while lines and lines[-1].strip()[:1] in ("", "#"):
-        lines.pop()
-    return header.start(), header.end() + sum(map(len, lines))
-
-
-def _lines(watch: Watch) -> str:
+def _save(file: TextFile, entries: list[Table]) -> None:
     try:
-        # JSON's strings, arrays and booleans are TOML's too, but for this one character.
-        values = {
-            key: msgspec.json.encode(value).decode() for key, value in msgspec.to_builtins(watch).items()
-        }
-    except UnicodeEncodeError:
-        raise BadInput(f"Cannot watch {watch.path}: its name or a pattern is not valid UTF-8.") from None
-    return "".join([f"{_HEADER}\n", *(f"{key} = {value}\n" for key, value in values.items())]).replace(
-        "\x7f", r"\u007f"
-    )
+        text = toml_tables.put(file.text, ("watch", "folders"), entries or None)
+    except ValueError:
+        advice = "write each watch there as a [[watch.folders]] table"
+        raise Refused(f"Cannot edit {file.path} safely: {advice}.") from None
+    file.save(text)
