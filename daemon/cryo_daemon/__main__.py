@@ -32,7 +32,7 @@ def main(store: Path, on_demand: bool) -> int:
         else:
             print(f"Error: {message}" if message else f"Serving {store}", file=sys.stderr, flush=True)
 
-    platform.settle(detach=on_demand)
+    platform.prepare_process(detach=on_demand)
     try:
         held = become_only_instance(store, take_over=not on_demand)
         if held is None:

@@ -14,7 +14,7 @@ import pytest
 from msgspec import msgpack
 
 from cryo_daemon.server.connection import Connection
-from cryo_daemon.server.keepalive import Line
+from cryo_daemon.server.keepalive import KeepAlive
 from cryo_protocol import link, lite, requests
 from cryo_protocol.errors import Cancelled, NotFound
 from cryo_protocol.frames import Call
@@ -89,7 +89,7 @@ def test_a_client_can_be_handed_to_another_process(cryo):
 
 def test_a_call_is_cancelled_when_its_client_goes():
     ours, theirs = socket.socketpair()
-    line = Line(Connection(None), ours)
+    line = KeepAlive(Connection(None), ours)
     with ours:
         time.sleep(0.03)
         line.check()

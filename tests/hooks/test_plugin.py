@@ -59,11 +59,11 @@ def test_installing_twice_and_removing_leaves_all_as_it_was(home, settings):
     if settings:
         write_settings(settings)
     before = everything(home)
-    assert plugin.status(home / "db") == plugin.Status("absent", "absent", [])
+    assert plugin.status(home / "db") == plugin.PluginStatus("absent", "absent", [])
     plugin.install(home / "other", ChangeLog())
-    assert plugin.status(home / "db") == plugin.Status("stale", "stale", [])
+    assert plugin.status(home / "db") == plugin.PluginStatus("stale", "stale", [])
     plugin.install(home / "db", ChangeLog())
-    assert plugin.status(home / "db") == plugin.Status("current", "current", [])
+    assert plugin.status(home / "db") == plugin.PluginStatus("current", "current", [])
     assert plugin.remove(ChangeLog())
     assert everything(home) == before
     assert not plugin.remove(ChangeLog())

@@ -128,7 +128,7 @@ def test_the_sections_are_those_that_the_code_reads():
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "daemon").rglob("*.py"))
     read = set(re.findall(r'\.section\(\s*"(\w+)",\s*(\w+)', source))
     listed = {(name, shape.partition(":")[2]) for name, shape in config_sections.SECTIONS.items()}
-    assert read == listed, "list each section in machine/sections.py and docs/configuration.md"
+    assert read == listed, "list each section in machine/config_sections.py and docs/configuration.md"
 
 
 @pytest.mark.parametrize("section", config_sections.SECTIONS)
@@ -142,5 +142,5 @@ def test_the_manual_lists_every_setting_and_no_other(section):
     page = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
     part = page.partition(f"\n## [{section}]\n")[2].partition("\n## ")[0]
     assert set(re.findall(r"(?m)^\| `(\w+)` \|", part)) == keys(
-        inspect.type_info(config_sections.shape(section))
+        inspect.type_info(config_sections.section_type(section))
     )

@@ -8,7 +8,7 @@ from cryo_daemon.machine import paths
 SERVER_NAME = "cryo-vault"
 
 
-class Client(NamedTuple):
+class AiClient(NamedTuple):
     name: str
     title: str
     file: Path
@@ -35,7 +35,7 @@ def command_of(entry: dict[str, Any]) -> list[str]:
     return [str(word) for word in (*words, *(arguments if isinstance(arguments, list) else ()))]
 
 
-def known() -> list[Client]:
+def known() -> list[AiClient]:
     home, apps = Path.home(), paths.app_settings()
     claude = paths.folder_from("CLAUDE_CONFIG_DIR", home) / ".claude.json"
     desktop = _claude_desktop()
@@ -43,15 +43,17 @@ def known() -> list[Client]:
     opencode = paths.xdg_config() / "opencode"
     code, insiders = apps / "Code/User", apps / "Code - Insiders/User"
     return [
-        Client("claude-code", "Claude Code", claude, (paths.claude_code() / "projects",), kind="stdio"),
-        Client("claude-desktop", "Claude Desktop", desktop / "claude_desktop_config.json", (desktop,)),
-        Client("codex", "Codex", codex / "config.toml", (codex,), "mcp_servers"),
-        Client("cursor", "Cursor", home / ".cursor/mcp.json", (home / ".cursor",)),
-        Client("vscode", "VS Code", code / "mcp.json", (code,), "servers", "stdio"),
-        Client("vscode-insiders", "VS Code Insiders", insiders / "mcp.json", (insiders,), "servers", "stdio"),
-        Client("gemini-cli", "Gemini CLI", gemini / "settings.json", (gemini / "tmp",)),
+        AiClient("claude-code", "Claude Code", claude, (paths.claude_code() / "projects",), kind="stdio"),
+        AiClient("claude-desktop", "Claude Desktop", desktop / "claude_desktop_config.json", (desktop,)),
+        AiClient("codex", "Codex", codex / "config.toml", (codex,), "mcp_servers"),
+        AiClient("cursor", "Cursor", home / ".cursor/mcp.json", (home / ".cursor",)),
+        AiClient("vscode", "VS Code", code / "mcp.json", (code,), "servers", "stdio"),
+        AiClient(
+            "vscode-insiders", "VS Code Insiders", insiders / "mcp.json", (insiders,), "servers", "stdio"
+        ),
+        AiClient("gemini-cli", "Gemini CLI", gemini / "settings.json", (gemini / "tmp",)),
         _antigravity(home / ".gemini"),
-        Client("opencode", "opencode", _opencode(opencode), (opencode,), "mcp", "local"),
+        AiClient("opencode", "opencode", _opencode(opencode), (opencode,), "mcp", "local"),
     ]
 
 
@@ -64,10 +66,10 @@ def _claude_desktop() -> Path:
     return paths.app_settings() / "Claude"
 
 
-def _antigravity(gemini: Path) -> Client:
+def _antigravity(gemini: Path) -> AiClient:
     shared, earlier = gemini / "config", gemini / "antigravity"
     folder = earlier if earlier.is_dir() and not shared.is_dir() else shared
-    return Client(
+    return AiClient(
         "antigravity", "Antigravity", folder / "mcp_config.json", (earlier, gemini / "antigravity-cli")
     )
 

@@ -11,7 +11,7 @@ from cryo_protocol.errors import BadInput
 
 # By name, since some belong to layers above this one. A test holds this equal to what the code reads.
 SECTIONS = {
-    "daemon": "cryo_daemon.server.settings:Settings",
+    "daemon": "cryo_daemon.server.settings:DaemonSettings",
     "store": "cryo_daemon.vault.admin.maintenance:StoreSettings",
     "watch": "cryo_daemon.vault.watch.watches:WatchSettings",
     "privacy": "cryo_daemon.vault.core.privacy:Privacy",
@@ -19,11 +19,11 @@ SECTIONS = {
     "recall": "cryo_daemon.vault.navigate.message_filters:RecallSettings",
     "memory": "cryo_daemon.vault.memory.rules.settings:MemorySettings",
     "compaction": "cryo_daemon.vault.claude_hooks.settings:Compaction",
-    "mcp_http": "cryo_daemon.server.mcp_http:Settings",
+    "mcp_http": "cryo_daemon.server.http.service:McpHttpSettings",
 }
 
 
-def shape(section: str) -> type[msgspec.Struct]:
+def section_type(section: str) -> type[msgspec.Struct]:
     found: type[msgspec.Struct] = pkgutil.resolve_name(SECTIONS[section])
     return found
 
@@ -35,7 +35,7 @@ def mistakes(settings: Settings) -> list[str]:
         try:
             if name not in SECTIONS:
                 raise BadInput(f"{settings.path}: there is no section [{name}]; {_hint(name)}")
-            settings.section(name, shape(name))
+            settings.section(name, section_type(name))
         except BadInput as error:
             found.append(str(error))
     # These may come from a backup's settings, and they repeat any mistake that concerns privacy.
@@ -49,7 +49,7 @@ def mistakes(settings: Settings) -> list[str]:
 
 
 def _hint(name: str) -> str:
-    if homes := [section for section in SECTIONS if name in shape(section).__struct_encode_fields__]:
+    if homes := [section for section in SECTIONS if name in section_type(section).__struct_encode_fields__]:
         return f"{name} belongs under [{homes[0]}]"
     if near := difflib.get_close_matches(name.lower(), SECTIONS, n=1):
         return f"did you mean [{near[0]}]?"

@@ -10,7 +10,7 @@ from cryo_protocol.errors import CryoError
 _P = ParamSpec("_P")
 
 
-class Step(NamedTuple):
+class PlanStep(NamedTuple):
     description: str
     action: Callable[[], object]
 
@@ -27,7 +27,7 @@ class Step(NamedTuple):
 
 class Plan:
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[PlanStep] = []
         # What needs no change, and what cannot be changed.
         self.notes: list[str] = []
         self.obstacles: list[str] = []
@@ -35,7 +35,7 @@ class Plan:
     def add(
         self, description: str, action: Callable[_P, object], *args: _P.args, **kwargs: _P.kwargs
     ) -> None:
-        self.steps.append(Step(description, partial(action, *args, **kwargs)))
+        self.steps.append(PlanStep(description, partial(action, *args, **kwargs)))
 
     @contextmanager
     def trying(self, what: str) -> Iterator[None]:

@@ -27,7 +27,7 @@ _FILES = (_MANIFEST, _HOOKS, _MOD, _SKILL)
 _FAILURES_MATTER_FOR = 7 * 24 * 3600
 
 
-class Status(Struct):
+class PluginStatus(Struct):
     plugin: State
     status_line: State
     # The latest failure of each hook in the last week, as its Unix time and a line; the latest first.
@@ -83,7 +83,7 @@ def remove(change_log: ChangeLog) -> bool:
     return found
 
 
-def status(store: Path) -> Status:
+def status(store: Path) -> PluginStatus:
     """Changes nothing. Raises `BadInput` if Claude Code's settings cannot be read."""
     plugin: State = "absent"
     if _is_ours(folder()):
@@ -91,7 +91,7 @@ def status(store: Path) -> Status:
         plugin = "current" if is_same else "stale"
     meter = status_line.state(TextFile(settings_path()), store)
     since = time.time() - _FAILURES_MATTER_FOR
-    return Status(plugin, meter, [each for each in hook_log.failures(str(store)) if each[0] > since])
+    return PluginStatus(plugin, meter, [each for each in hook_log.failures(str(store)) if each[0] > since])
 
 
 def _files(store: Path) -> dict[str, str]:

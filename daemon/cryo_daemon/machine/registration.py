@@ -5,7 +5,7 @@ from typing import Any
 
 from cryo_daemon.machine import jsonc, toml_tables
 from cryo_daemon.machine.change_log import Change, ChangeLog
-from cryo_daemon.machine.clients import SERVER_NAME, Client
+from cryo_daemon.machine.clients import SERVER_NAME, AiClient
 from cryo_daemon.machine.textfile import TextFile, newline_of
 
 
@@ -25,7 +25,7 @@ class Registration:
                 raise ValueError(f'"{table}" does not hold servers by name')
 
     @classmethod
-    def of(cls, client: Client) -> "Registration":
+    def of(cls, client: AiClient) -> "Registration":
         return cls(client.file, client.table)
 
     @property

@@ -32,7 +32,7 @@ class Offers(NamedTuple):
     plugin: bool
 
 
-def chosen_clients(names: Collection[str]) -> list[clients.Client]:
+def chosen_clients(names: Collection[str]) -> list[clients.AiClient]:
     """Those named, or with no names, those that have been run here."""
     known = {client.name: client for client in clients.known()}
     if unknown := [name for name in names if name.lower() not in known]:
@@ -139,12 +139,12 @@ def store_of(entry: dict[str, Any]) -> Path:
     return Path(locate_store(choose_store(str(given or "~/.cryo"))))
 
 
-def register(client: clients.Client, command: list[str], store: Path, change_log: ChangeLog) -> None:
+def register(client: clients.AiClient, command: list[str], store: Path, change_log: ChangeLog) -> None:
     Registration.of(client).write(client.entry(command), store, change_log)
 
 
 def _plan_client(
-    steps: Plan, client: clients.Client, wishes: SetupOptions, store: Path, change_log: ChangeLog
+    steps: Plan, client: clients.AiClient, wishes: SetupOptions, store: Path, change_log: ChangeLog
 ) -> None:
     found, where = Registration.of(client), paths.short(client.file)
     if found.entry is not None and not change_log.find("client", client.file):

@@ -35,7 +35,7 @@ from cryo_protocol.recall import Drilled, Excerpt, Overview
 from cryo_protocol.sessions import Session
 
 if sys.platform != "win32":
-    from cryo_daemon.server.keepalive import Line
+    from cryo_daemon.server.keepalive import KeepAlive
 
 
 class Context:
@@ -167,6 +167,6 @@ async def serve(
             return as_failure(log.explain(error, "A client's request"))
 
     if sys.platform != "win32" and (channel := connection.lend()):
-        await in_thread(lambda: Line(connection, channel).serve(call, answer, is_open))
+        await in_thread(lambda: KeepAlive(connection, channel).serve(call, answer, is_open))
     else:
         await connection.send(await connection.attend(lambda: answer(call, connection), hear=lambda _: False))

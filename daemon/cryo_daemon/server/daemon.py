@@ -21,7 +21,7 @@ from cryo_daemon.server.connection import Connection
 from cryo_daemon.server.listener import Listener
 from cryo_daemon.server.platform import platform
 from cryo_daemon.server.services import Services
-from cryo_daemon.server.settings import Settings
+from cryo_daemon.server.settings import DaemonSettings
 from cryo_daemon.server.single_instance import InstanceLock
 from cryo_daemon.server.threads import in_thread
 from cryo_daemon.server.vault_handle import VaultHandle
@@ -57,7 +57,7 @@ async def _serve(
 ) -> CryoError | None:
     daemon = Daemon(store, claim, on_demand)
     try:
-        daemon.settings = daemon.vault_handle.vault().settings.section("daemon", Settings)
+        daemon.settings = daemon.vault_handle.vault().settings.section("daemon", DaemonSettings)
     except CryoError as error:
         daemon.vault_handle.close()
         return error
@@ -69,7 +69,7 @@ class Daemon:
     def __init__(self, store: Path, claim: InstanceLock, on_demand: bool) -> None:
         self.store = store
         self.vault_handle = VaultHandle(store, claim, self._store_opened)
-        self.settings = Settings()
+        self.settings = DaemonSettings()
         self.clients: set[Connection] = set()
         self._claim = claim
         self._on_demand = on_demand
@@ -206,7 +206,7 @@ class Daemon:
         file, seen = self.vault_handle.opened.settings, None
         try:
             seen = file.tables()
-            self.settings, self._settings_problems = file.section("daemon", Settings), []
+            self.settings, self._settings_problems = file.section("daemon", DaemonSettings), []
         except CryoError as error:
             self._settings_problems = [str(error)]
         if seen != self._seen_settings:

@@ -29,7 +29,7 @@ _WELCOME = framed(Welcome(PROTOCOL, VERSION))
 _LOOK_EVERY = 0.02
 
 
-class Line(Unattended):
+class KeepAlive(Unattended):
     """Also the `Task` of each call."""
 
     def __init__(self, connection: Connection, channel: socket.socket) -> None:

@@ -26,7 +26,7 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _OPEN_FILES = 8192
 
 
-def settle(*, detach: bool) -> None:
+def prepare_process(*, detach: bool) -> None:
     """Let go of the starter's folder and, to detach, of its terminal and its pipes."""
     os.umask(0o077)
     os.chdir("/")

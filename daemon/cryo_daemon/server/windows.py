@@ -31,7 +31,7 @@ _BUFFER = 1 << 17
 _TURN_SECONDS = 5.0
 
 
-def settle(*, detach: bool) -> None:
+def prepare_process(*, detach: bool) -> None:
     """Let go of the starter's folder. Only a starter can detach a process here, and `spawn` has."""
     os.chdir(windows.neutral_folder())
 

@@ -45,13 +45,13 @@ def doctor(
             shown = {key: getattr(finding, key) for key in ("area", "level", "message", "fix")}
             cli.out.json(
                 {key: value and as_text(value) for key, value in shown.items()}
-                | {"automatic": bool(finding.mend)}
+                | {"automatic": bool(finding.auto_fix)}
             )
         else:
             _show(cli, finding)
     problems = sum(finding.level == "problem" for finding in findings)
     if not as_json:
-        mendable = sum(bool(finding.mend) for finding in findings)
+        mendable = sum(bool(finding.auto_fix) for finding in findings)
         offer = (
             f" `cryo doctor --fix` can make {counted(mendable, 'fix', 'fixes')}."
             if mendable and not fix
@@ -63,13 +63,13 @@ def doctor(
 
 def _mend(cli: Invocation) -> None:
     from cryo_daemon.machine.doctor import examine
-    from cryo_daemon.machine.plan import Step
+    from cryo_daemon.machine.plan import PlanStep
 
     # Each area is examined only once the one before it is mended.
     for finding in examine(cli.surroundings.store):
-        if finding.mend:
+        if finding.auto_fix:
             cli.err.line(f"Fixing: {finding.area}: {finding.message}")
-            if failure := Step(finding.message, finding.mend).run():
+            if failure := PlanStep(finding.message, finding.auto_fix).run():
                 cli.error(failure)
 
 

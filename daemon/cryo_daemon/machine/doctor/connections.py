@@ -56,7 +56,7 @@ def clients(store: Path) -> Iterator[Finding]:
             yield note(f"{client.title}: {error}", "Mend the file, then run `cryo setup`.")
 
 
-def _client(client: known_clients.Client, store: Path) -> Finding:
+def _client(client: known_clients.AiClient, store: Path) -> Finding:
     found, where = Registration.of(client), paths.short(client.file)
     if (entry := found.entry) is None:
         found.edited(client.entry(setup.server_command(store, [])))  # Raises what would stop setup.

@@ -8,7 +8,7 @@ class Finding(NamedTuple):
     message: str
     # What the user would do about it, and what `--fix` does, where that takes no decision of theirs.
     fix: str | None = None
-    mend: Callable[[], object] | None = None
+    auto_fix: Callable[[], object] | None = None
     area: str = ""
 
 
@@ -16,9 +16,9 @@ def ok(message: str) -> Finding:
     return Finding("ok", message)
 
 
-def note(message: str, fix: str, mend: Callable[[], object] | None = None) -> Finding:
-    return Finding("note", message, fix, mend)
+def note(message: str, fix: str, auto_fix: Callable[[], object] | None = None) -> Finding:
+    return Finding("note", message, fix, auto_fix)
 
 
-def problem(message: str, fix: str, mend: Callable[[], object] | None = None) -> Finding:
-    return Finding("problem", message, fix, mend)
+def problem(message: str, fix: str, auto_fix: Callable[[], object] | None = None) -> Finding:
+    return Finding("problem", message, fix, auto_fix)

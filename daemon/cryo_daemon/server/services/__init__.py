@@ -21,7 +21,7 @@ SERVICES = {
     "watches": "cryo_daemon.server.services.watcher:Watcher",
     "hooks": "cryo_daemon.server.services.hook_jobs:HookJobs",
     "memory": "cryo_daemon.server.services.memory:MemoryMaintenance",
-    "mcp_http": "cryo_daemon.server.mcp_http:McpHttp",
+    "mcp_http": "cryo_daemon.server.http.service:McpHttp",
 }
 
 _HEAD_START = 0.25

@@ -20,14 +20,14 @@ from cryo_protocol import lite
 from cryo_protocol.errors import CryoError, Refused
 
 if TYPE_CHECKING:
-    from cryo_daemon.server.asgi_http import Refusal
+    from cryo_daemon.server.http.asgi import Refusal
 
 TOKEN_NAME = "mcp-token"
 _PATH = "/mcp"
 _MIN_TOKEN_LENGTH = 16
 
 
-class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+class McpHttpSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """The `[mcp_http]` section of `config.toml`."""
 
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
@@ -42,7 +42,7 @@ class McpHttp(Service):
         super().__init__(vault_handle, vault)
         self._token_file = vault.folder / TOKEN_NAME
         self._status: dict[str, object] = {}
-        self._settings: Settings | None = None
+        self._settings: McpHttpSettings | None = None
         self._as_configured = trio.CancelScope()
 
     def keeps_daemon(self) -> bool:
@@ -54,7 +54,10 @@ class McpHttp(Service):
 
     def settings_changed(self) -> None:
         try:
-            if "url" in self._status and self.vault.settings.section("mcp_http", Settings) == self._settings:
+            if (
+                "url" in self._status
+                and self.vault.settings.section("mcp_http", McpHttpSettings) == self._settings
+            ):
                 return
         except CryoError:
             pass  # Perhaps it was meant to narrow access, so the port closes. `run` reports it.
@@ -65,7 +68,7 @@ class McpHttp(Service):
             with trio.CancelScope() as self._as_configured:
                 try:
                     self._status = {}
-                    self._settings = self.vault.settings.section("mcp_http", Settings)
+                    self._settings = self.vault.settings.section("mcp_http", McpHttpSettings)
                     if self._settings.port is None:
                         await trio.sleep_forever()
                     await self._serve(self._settings)
@@ -73,9 +76,9 @@ class McpHttp(Service):
                     self._status = {"problem": str(error)}
                     await trio.sleep(10)
 
-    async def _serve(self, settings: Settings) -> None:
-        http, host = await load("cryo_daemon.server.asgi_http"), await load("cryo_daemon.server.mcp_host")
-        bodies = await load("cryo_daemon.server.mcp_bodies")
+    async def _serve(self, settings: McpHttpSettings) -> None:
+        http, host = await load("cryo_daemon.server.http.asgi"), await load("cryo_daemon.server.mcp_host")
+        bodies = await load("cryo_daemon.server.http.mcp")
         _token(self._token_file)
         server = await host.open_server(
             self.vault_handle, host.Access(settings.read_only, settings.sources), None
