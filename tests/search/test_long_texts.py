@@ -9,7 +9,7 @@ import pytest
 from cryo_daemon.index import builder, tokens
 from cryo_daemon.index.terms import Match, Term
 from cryo_daemon.ingest.jsonstream import JsonStream
-from cryo_daemon.search.patterns import Exact, Phrase, Text, Word, holds
+from cryo_daemon.search.patterns import Exact, Phrase, Text, Word
 from cryo_daemon.search.snippets import cut
 from tests.index.test_postings import part_of
 
@@ -36,7 +36,7 @@ def test_indexing_takes_a_few_times_the_size(unit, monkeypatch):
 @pytest.mark.parametrize("pattern", [Word(Term(Match.FORMS, "needl")), Exact("NEEDLE"), Phrase("needle")])
 def test_a_snippet_far_into_a_text_that_folds_to_another_length(pattern):
     text = Text("Straße " + "some words " * 200_000 + "Maße Needle ends")
-    text.under(pattern.fold)
+    text.folded(pattern.fold)
     assert peak_of(lambda: cut(text, [pattern])) < len(text.raw)
     line, [(start, end)] = cut(text, [pattern])
     assert line[start:end] == "Needle"
@@ -45,8 +45,8 @@ def test_a_snippet_far_into_a_text_that_folds_to_another_length(pattern):
 def test_a_long_phrase_is_found_across_any_white_space_without_a_list_of_all_words():
     phrase = "a b c d e f g h i j k l m n"
     text = Text("some words " * 100_000 + phrase.replace(" ", " \n" * 5000))
-    assert peak_of(lambda: holds(text, Phrase(phrase))) < 4 * len(text.raw)
-    assert holds(text, Phrase(phrase))
+    assert peak_of(lambda: text.contains(Phrase(phrase))) < 4 * len(text.raw)
+    assert text.contains(Phrase(phrase))
 
 
 def test_a_huge_word_is_not_copied_to_be_stemmed():

@@ -1,8 +1,11 @@
-"""Vectors as one sign bit a dimension, and their cosines with a query that keeps its floats.
+"""Storing a vector as one sign bit a dimension, and estimating its cosine with a query that keeps its floats.
 
-All of a model's vectors lean one way, which would waste bits, so a centre is taken from each first. It is
-the mean of the sentences below rather than of the user's own: it is then right from the first message on,
-and holds nothing that a purge would have to remove.
+All of a model's vectors lean one way, which would waste bits, so a centre is subtracted first. It is the mean
+of the sample sentences below, not of the user's messages. So it is right from the first message on, and holds
+nothing that a purge would have to remove.
+
+The dot product of a query and a vector of signs is a sum over the vector's bytes. For each byte, the 256
+possible terms are computed once a query, and scoring is then one table lookup a byte.
 """
 
 import math
@@ -55,7 +58,7 @@ My phone will not connect to the wireless network.
 A good manager listens, sets clear goals and gives honest feedback.
 """.splitlines()
 
-# For each value of a byte, the sign that each of its bits stands for.
+# `_SIGNS[bit, value]` is +1 if that bit is set in a byte of that value, else -1.
 _SIGNS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0).astype(np.float32) * 2 - 1
 
 
@@ -69,9 +72,9 @@ def signs(vector: Array, centre: bytes) -> bytes:
 
 
 def cosines(query: Array, centre: bytes, bits: Array) -> Array:
-    """For each column of `bits`, an estimate of its cosine with the query, both taken about the centre."""
+    """Estimate the cosine between the centred query and each column of `bits`."""
     direction = query - np.frombuffer(centre, "<f4")
-    # A unit vector's dot product with its own signs is about the square root of 2d/π.
+    # A unit vector's dot product with its own signs is about sqrt(2d/π), which is scaled to 1.
     direction /= (np.linalg.norm(direction) or 1) * math.sqrt(2 * len(direction) / math.pi)
     tables = np.pad(direction, (0, -len(direction) % 8)).reshape(-1, 8) @ _SIGNS
     total = np.zeros(bits.shape[1], np.float32)

@@ -1,4 +1,9 @@
-"""Where something may be, and whether it really is: the index suggests, and the text decides."""
+"""The documents that may match a clause of a query, and the check of whether they do.
+
+The index keeps no positions and knows nothing of masking, so often it can only narrow a search down. The text
+then decides. Reading it is the costly step, so a conversation is verified only when ranking reaches it, only
+as far as its first match, and only once.
+"""
 
 import functools
 import itertools
@@ -7,103 +12,92 @@ from collections.abc import Sequence
 import numpy as np
 
 from cryo_daemon.search.corpus import SHOWN, DocSet
-from cryo_daemon.search.patterns import Pattern, holds
+from cryo_daemon.search.patterns import Pattern
 from cryo_daemon.search.scope import SearchScope
 from cryo_daemon.store.columns import Array
 
 
 class Candidates:
-    """The documents that may hold any of some patterns. A text is read only when it is asked about."""
+    """A document matches if it contains any of the `patterns`, or if there are none.
+
+    `indexed` promises that every document matches in its stored text. `masks`, if given, select from the
+    `doc_sets`. They are applied lazily, because most searches need no more of a clause than `convs`.
+    """
 
     def __init__(
         self,
         scope: SearchScope,
-        found: Sequence[DocSet],
+        doc_sets: Sequence[DocSet],
         patterns: Sequence[Pattern],
         *,
         indexed: bool,
-        only: Sequence[Array] = (),
+        masks: Sequence[Array] = (),
     ) -> None:
-        """`indexed` says that every document does hold one, in the stored text."""
         self._scope = scope
-        self._found = found
-        self._only = only
+        self._doc_sets = doc_sets
+        self._masks = masks
         self.patterns = patterns
         self.is_indexed = indexed
-        # A match counts only if it holds in the masked text, which the index knows nothing of.
-        self.is_certain = indexed and scope.mask is None
-        self._witnesses: dict[int, int | None] = {}
+        # For a masked reader even an indexed match must be verified: it may lie inside a secret.
+        self.is_certain = indexed and not (scope.mask and patterns)
+        self._first_matches: dict[int, int | None] = {}
 
     @functools.cached_property
-    def found(self) -> Sequence[DocSet]:
-        return list(map(DocSet.only, self._found, self._only)) or self._found
+    def doc_sets(self) -> Sequence[DocSet]:
+        return list(map(DocSet.only, self._doc_sets, self._masks)) or self._doc_sets
 
     @functools.cached_property
-    def holders(self) -> Array:
-        """By conversation number: whether it may hold a pattern. Most searches want no more of their words
-        than this.
-        """
-        holders = np.zeros(len(self._scope.convs), bool)
-        for found, kept in itertools.zip_longest(self._found, self._only):
-            holders[found.convs if kept is None else found.convs.compress(kept)] = True
-        return holders
-
-    @property
-    def doc_count(self) -> int:
-        return sum(len(found.docs) for found in self.found)
+    def convs(self) -> Array:
+        """A mask of the conversations that have a candidate."""
+        convs = np.zeros(len(self._scope.convs), bool)
+        for doc_set, mask in itertools.zip_longest(self._doc_sets, self._masks):
+            convs[doc_set.convs if mask is None else doc_set.convs.compress(mask)] = True
+        return convs
 
     @property
     def shown(self) -> "Candidates":
-        """The same, in titles and the messages that show."""
+        """These candidates without hidden messages and abandoned branches."""
         return self._only_shown or self
 
     @functools.cached_property
     def _only_shown(self) -> "Candidates | None":
-        """None rather than itself: a cycle would keep replaced segments open."""
-        # Both standings that show have this bit.
-        shown = [found.facts & SHOWN != 0 for found in self.found]
+        """None if all are shown. Caching `self` would make a cycle that keeps replaced segments open."""
+        shown = [doc_set.norms & SHOWN != 0 for doc_set in self.doc_sets]
         if all(np.count_nonzero(mask) == len(mask) for mask in shown):
             return None
-        return Candidates(self._scope, self.found, self.patterns, indexed=self.is_indexed, only=shown)
+        return Candidates(self._scope, self.doc_sets, self.patterns, indexed=self.is_indexed, masks=shown)
 
-    def confirms(self, conv: int) -> bool:
-        return bool(self.holders[conv]) and (self.is_certain or self.witness(conv) is not None)
+    def matches(self, conv: int) -> bool:
+        return bool(self.convs[conv]) and (self.is_certain or self.first_match(conv) is not None)
 
-    def witness(self, conv: int) -> int | None:
-        """The first document of a conversation that holds a pattern."""
-        if conv not in self._witnesses:
-            self._witnesses[conv] = next(filter(self._holds_at, self.docs_in(conv).tolist()), None)
-        return self._witnesses[conv]
+    def first_match(self, conv: int) -> int | None:
+        if conv not in self._first_matches:
+            self._first_matches[conv] = next(filter(self._verify, self.docs_in(conv).tolist()), None)
+        return self._first_matches[conv]
 
     def docs_in(self, conv: int) -> Array:
-        docs, convs = self._by_conv
+        docs, convs = self._sorted_by_conv
         return docs[convs.searchsorted(conv) : convs.searchsorted(conv + 1)]
 
-    def confirm_all(self, among: Array) -> None:
-        """Settle these conversations now, reading in storage order so that each block is decoded once."""
-        if self.is_certain:
-            return
-        docs, convs = self._joined()
-        wanted = among.take(convs)
-        self._scope.will_read(int(np.count_nonzero(among & self.holders)) - len(self._witnesses))
-        settled = set(self._witnesses)
+    def verify_all(self, among: Array) -> None:
+        """Verify the conversations in the mask now, in storage order, so that each block is decoded once."""
+        docs, convs = self._concatenated()
+        wanted, verified = among.take(convs), set(self._first_matches)
+        self._scope.require_reads(int(np.count_nonzero(among & self.convs)) - len(verified))
         for doc, conv in zip(docs[wanted].tolist(), convs[wanted].tolist(), strict=True):
-            if conv not in settled:
-                self._witnesses[conv] = None
-                if self._holds_at(doc):
-                    self._witnesses[conv] = doc
-                    settled.add(conv)
+            if conv not in verified and self._first_matches.get(conv) is None:
+                self._first_matches[conv] = doc if self._verify(doc) else None
 
     @functools.cached_property
-    def _by_conv(self) -> tuple[Array, Array]:
-        docs, convs = self._joined()
+    def _sorted_by_conv(self) -> tuple[Array, Array]:
+        docs, convs = self._concatenated()
         order = convs.argsort(kind="stable")
         return docs.take(order), convs.take(order)
 
-    def _joined(self) -> tuple[Array, Array]:
-        docs, convs = [found.docs for found in self.found], [found.convs for found in self.found]
+    def _concatenated(self) -> tuple[Array, Array]:
+        docs, convs, *_ = zip(*self.doc_sets, strict=True)
         return np.concatenate(docs), np.concatenate(convs)
 
-    def _holds_at(self, doc: int) -> bool:
-        text, is_whole = self._scope.read(doc)
-        return (self.is_indexed and is_whole) or any(holds(text, pattern) for pattern in self.patterns)
+    def _verify(self, doc: int) -> bool:
+        text, is_unmasked = self._scope.read(doc)
+        return (self.is_indexed and is_unmasked) or any(map(text.contains, self.patterns))

@@ -1,8 +1,9 @@
-"""What ranking needs to know of a whole snapshot, worked out once for all the searches on it.
+"""What ranking needs to know about every document of a snapshot, computed once for all searches on it.
 
-Postings are sparse, so whatever is looked up for each costs a miss in the processor's cache. All that a
-score needs of a document is therefore in one record of eight bytes: its conversation number, its length and
-its *standing*.
+A document is a title or a message. Its *field class* says how much its words weigh, and its *norm* is
+`length << 2 | field_class`, with the length in terms. Postings are sparse, so each array that is looked up
+for a posting costs a cache miss. A document's conversation number and norm are therefore stored side by side,
+as two int32 in one int64, and one lookup fetches both.
 """
 
 import functools
@@ -18,113 +19,115 @@ from cryo_daemon.store.part import Part
 from cryo_daemon.store.table import BRANCH, ECHO, HEAD, HIDDEN, ROLE_BITS
 from cryo_protocol.sessions import ROLES
 
-# Standings. A title says what the user was after, so it stands as their own turns do.
-UNFINDABLE, CONCEALED, SHOWN, BY_USER = range(4)
-STANDING_BITS, LENGTH_SHIFT = 3, 2
+# The field classes. CONCEALED is hidden messages and abandoned branches. BY_USER includes titles, which also
+# say what the user was after. BY_USER has the bit of SHOWN set, so `norm & SHOWN` tests for either.
+UNSEARCHABLE, CONCEALED, SHOWN, BY_USER = range(4)
+CLASS_BITS, LENGTH_SHIFT = 0b11, 2
 
-# By standing: what a word counts for, in fifths. Tool traffic and abandoned branches count least.
-FIFTHS = np.array([0, 1, 5, 5])
+# The weight of a word in each field class is 0, 1/5, 1 and 1. It is scaled so that sums stay integers.
+WEIGHT_SCALE = 5
+FIELD_WEIGHTS = np.array([0, 1, 5, 5])
 
 
-def _standing(flags: int) -> int:
+def _field_class(flags: int) -> int:
     if flags & ECHO:
-        return UNFINDABLE
+        return UNSEARCHABLE
     if flags & (HIDDEN | BRANCH):
         return CONCEALED
     return BY_USER if flags & ROLE_BITS in (ROLES.index("user"), HEAD) else SHOWN
 
 
-_STANDINGS = bytes(map(_standing, range(256)))
-_NONE = np.zeros(0, np.uint8)
+_CLASS_BY_FLAGS = bytes(map(_field_class, range(256)))
+_NO_FREQUENCIES = np.zeros(0, np.uint8)
 
 
 class DocSet(NamedTuple):
-    """Some documents, and what is known of each."""
+    """Some documents, as parallel arrays. `frequencies` is empty unless they are a term's postings."""
 
     docs: Array
     convs: Array
-    # The length, above the standing.
-    facts: Array
-    # Empty unless these are a term's postings.
+    norms: Array
     frequencies: Array
 
-    def only(self, kept: Array) -> "DocSet":
-        if np.count_nonzero(kept) == len(kept):
+    def only(self, mask: Array) -> "DocSet":
+        if np.count_nonzero(mask) == len(mask):
             return self
-        at = kept.nonzero()[0]
-        frequencies = self.frequencies.take(at) if len(self.frequencies) else self.frequencies
-        return DocSet(self.docs.take(at), self.convs.take(at), self.facts.take(at), frequencies)
+        at = mask.nonzero()[0]
+        return DocSet(*[column.take(at) if len(column) else column for column in self])
 
 
-class Sizes(NamedTuple):
-    """How large the conversations of one scope are."""
+class ScopeStatistics(NamedTuple):
+    """BM25's collection statistics, over the conversations in the mask `convs`."""
 
     convs: Array
-    conversations: int
-    messages: int
-    mean_message: float
-    # By level and conversation number: the length over the scope's mean. The levels are the whole, and the
-    # user's turns.
-    relative: Array
+    conversation_count: int
+    doc_count: int
+    mean_length: float
+    # Each conversation's length divided by the mean. Row 0 measures all of it, and row 1 the user's turns.
+    relative_lengths: Array
 
 
-class _OfPart(NamedTuple):
-    standings: bytes
-    # By document, and by row.
+class _PartNorms(NamedTuple):
+    classes: bytes
+    # The packed conversation number and norm of each document.
     records: Array
+    # Three lengths for each row of the part: weighted by field class, of the user's turns, and unweighted.
     lengths: Array
 
 
 class Corpus:
     def __init__(self, index: Index, earlier: "Corpus | None" = None) -> None:
-        """What holds for both is taken over from `earlier`, so a small write costs the next search little."""
+        """Unchanged parts are taken from `earlier`, so a small write costs the next search little."""
         self.index = index
         self.catalog = catalog = index.catalog
-        standings = (catalog.flags | ~catalog.current * np.uint8(ECHO)).tobytes().translate(_STANDINGS)
-        self._records = np.empty(len(standings), np.int64)
-        self._parts: dict[PartIndex | None, _OfPart] = {}
+        # A title that a later header has replaced is flagged as an echo, which makes it unsearchable.
+        classes = (catalog.flags | ~catalog.current * np.uint8(ECHO)).tobytes().translate(_CLASS_BY_FLAGS)
+        self._records = np.empty(len(classes), np.int64)
+        self._parts: dict[PartIndex | None, _PartNorms] = {}
         by_row = []
-        for part, own, base in zip(catalog.parts, index.parts, catalog.doc_bases, strict=False):
+        for part, part_index, base in zip(catalog.parts, index.parts, catalog.doc_bases, strict=False):
             docs = slice(base, base + len(part.table.flags))
-            known = earlier._parts.get(own) if earlier and own else None
-            if known is None or known.standings != standings[docs]:
-                known = _describe(part, own, standings[docs])
-            self._records[docs] = known.records
-            self._parts[own] = known._replace(records=self._records[docs])
-            by_row.append(known.lengths)
-        # By conversation number: the length at each of the two levels, and that of all its documents
-        # unweighted.
+            norms = earlier._parts.get(part_index) if earlier and part_index else None
+            if norms is None or norms.classes != classes[docs]:
+                norms = _part_norms(part, part_index, classes[docs])
+            self._records[docs] = norms.records
+            self._parts[part_index] = norms._replace(records=self._records[docs])
+            by_row.append(norms.lengths)
+        # The three lengths of `_PartNorms`, summed for each conversation.
         self._lengths = np.stack([catalog.total(row) for row in np.concatenate(by_row, axis=1)])
-        self._sizes: Sizes | None = None
+        self._statistics: ScopeStatistics | None = None
 
     @functools.cached_property
     def roles(self) -> Array:
-        """By document."""
-        roles: Array = self.catalog.flags & ROLE_BITS
-        return roles
+        """Each document's role code, or `HEAD` for a title."""
+        return self.catalog.flags & ROLE_BITS
 
-    def at(self, docs: Array, frequencies: Array = _NONE) -> DocSet:
+    def doc_set(self, docs: Array, frequencies: Array = _NO_FREQUENCIES) -> DocSet:
         halves = self._records.take(docs).view(np.int32)
         return DocSet(docs, halves[::2].astype(np.intp), halves[1::2].copy(), frequencies)
 
-    def sizes(self, convs: Array) -> Sizes:
-        """Of the conversations in the mask. Most searches have no filter, and bring the very same one."""
-        sizes = self._sizes
-        if sizes is None or sizes.convs is not convs:
-            conversations = max(1, int(np.count_nonzero(convs)))
-            messages = conversations + int(self.catalog.entry_counts @ convs)
+    def statistics(self, convs: Array) -> ScopeStatistics:
+        """The last result is cached, because all searches without a filter pass the same mask object."""
+        cached = self._statistics
+        if cached is None or cached.convs is not convs:
+            count = max(1, int(np.count_nonzero(convs)))
+            docs = count + int(self.catalog.entry_counts @ convs)
             totals = self._lengths @ convs.astype(np.float32)
-            relative = self._lengths[:2] / np.maximum(totals[:2, None] / conversations, 1e-9)
-            self._sizes = sizes = Sizes(convs, conversations, messages, totals.item(2) / messages, relative)
-        return sizes
+            relative = self._lengths[:2] / np.maximum(totals[:2, None] / count, 1e-9)
+            self._statistics = cached = ScopeStatistics(convs, count, docs, totals.item(2) / docs, relative)
+        return cached
 
 
-def _describe(part: Part, index: PartIndex | None, standings: bytes) -> _OfPart:
-    stands = np.frombuffer(standings, np.uint8)
-    lengths = index.lengths if index else np.zeros(len(stands), np.int32)
-    halves = np.empty((len(stands), 2), np.int32)
+def _part_norms(part: Part, index: PartIndex | None, classes: bytes) -> _PartNorms:
+    codes = np.frombuffer(classes, np.uint8)
+    lengths = index.lengths if index else np.zeros(len(codes), np.int32)
+    halves = np.empty((len(codes), 2), np.int32)
     halves[:, 0] = part.convs.repeat(part.table.rows.entries + 1)
-    halves[:, 1] = lengths << LENGTH_SHIFT | stands
-    weighed = (FIFTHS.astype(np.int32).take(stands) * lengths, lengths * (stands == BY_USER), lengths)
-    by_row = np.array([columns.sums(counted, part.table.starts) for counted in weighed], np.float32)
-    return _OfPart(standings, halves.view(np.int64).ravel(), by_row)
+    halves[:, 1] = lengths << LENGTH_SHIFT | codes
+    kinds = (
+        FIELD_WEIGHTS.astype(np.int32).take(codes) * lengths,
+        lengths * (codes == BY_USER),
+        lengths,
+    )
+    by_row = np.array([columns.sums(by_doc, part.table.starts) for by_doc in kinds], np.float32)
+    return _PartNorms(classes, halves.view(np.int64).ravel(), by_row)

@@ -1,7 +1,7 @@
-"""A sentence-embedding model under ONNX Runtime. Only a process that can exit when done should load one.
+"""A sentence-embedding model under ONNX Runtime. Load it only in a worker: its memory is freed only on exit.
 
-Each text is run alone. On a processor, batches were no faster, and in a quantised model they make a text's
-vector depend on its neighbours.
+A text is tokenised and run through the model, and the tokens' states are pooled into one unit vector. Texts
+are not batched: on a CPU that is no faster, and a quantised model's vectors would depend on their batch.
 """
 
 import hashlib
@@ -33,7 +33,7 @@ _MAX_CHARACTERS = 4096
 class MeaningSettings(Struct, frozen=True):
     """The section `[meaning]` of the configuration."""
 
-    # A repository on Hugging Face, and the folder in which its files are kept if not in the store's.
+    # `model` is a repository on Hugging Face. Its files are kept in `folder`, or else in the store.
     model: str = DEFAULT_MODEL
     revision: str | None = None
     folder: str | None = None
@@ -73,7 +73,7 @@ def checked_sha256(path: Path, pin: str | None) -> str:
 
 
 class Model:
-    """Safe from any thread."""
+    """Thread-safe."""
 
     def __init__(self, folder: Path, settings: MeaningSettings) -> None:
         try:
@@ -83,7 +83,7 @@ class Model:
             raise Refused(NOT_INSTALLED) from None
 
         digests = {name: checked_sha256(folder / name, pin) for name, pin in settings.pins.items()}
-        self.recipe = EmbeddingSpec(
+        self.spec = EmbeddingSpec(
             digests[settings.model_file],
             digests[settings.tokenizer_file],
             settings.pooling,
@@ -106,10 +106,10 @@ class Model:
             raise BadInput(f"{folder} holds no usable sentence-embedding model: {error}") from None
 
     def query(self, text: str) -> Array:
-        return self._embed(self.recipe.query_prefix + text)
+        return self._embed(self.spec.query_prefix + text)
 
     def passage(self, text: str) -> Array:
-        return self._embed(self.recipe.passage_prefix + text)
+        return self._embed(self.spec.passage_prefix + text)
 
     def _embed(self, text: str) -> Array:
         """A unit vector of 32-bit floats."""
@@ -123,7 +123,7 @@ class Model:
         }
         states = self._session.run(None, {name: known[name] for name in self._inputs})[0][0]
         if states.ndim == 2:  # Otherwise the model has pooled them itself.
-            pooling = self.recipe.pooling
+            pooling = self.spec.pooling
             states = states.mean(axis=0) if pooling == "mean" else states[0 if pooling == "cls" else -1]
         vector: Array = (states / (np.linalg.norm(states) or 1)).astype(np.float32)
         return vector

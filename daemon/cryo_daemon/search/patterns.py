@@ -1,10 +1,15 @@
-"""Finding things in one text: to confirm what the index only suggests, and to highlight it."""
+"""Finding a word, a phrase or a substring in one text, to verify a candidate or to highlight a snippet.
+
+A pattern searches a *folded* copy of the text, without case and mostly without accents. Folding can change
+the length (`ß` becomes `ss`), so offsets are mapped back for highlighting. A message may hold megabytes, so
+nothing here makes an object for each of its words or characters.
+"""
 
 import bisect
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from cryo_daemon.index.terms import Match, Term, literal_terms
@@ -13,7 +18,7 @@ from cryo_daemon.text import stems, words
 TextRange = tuple[int, int]
 
 _SPACES = re.compile(r"\s+")
-_MAX_WALKED = 12
+_MAX_WALKED_WORDS = 12
 _STRIDE = 4096
 
 
@@ -24,24 +29,29 @@ class Text:
         self.raw = raw
         self._folded: dict[Callable[[str], str], str] = {}
 
-    def under(self, fold: Callable[[str], str]) -> str:
+    def folded(self, fold: Callable[[str], str]) -> str:
         if fold not in self._folded:
             self._folded[fold] = fold(self.raw)
         return self._folded[fold]
 
-    def unfold(self, spans: Iterable[TextRange], fold: Callable[[str], str]) -> list[TextRange]:
-        """Spans of the folded text as spans of the raw one."""
-        listed = list(spans)
-        if not listed or len(self.under(fold)) == len(self.raw):
-            return listed
-        origins = _origins(self.raw, fold, sorted({at for start, end in listed for at in (start, end - 1)}))
-        return [(origins[start], origins[end - 1] + 1) for start, end in listed]
+    def contains(self, pattern: "Pattern") -> bool:
+        return next(pattern.spans(self.folded(pattern.fold)), None) is not None
+
+    def find(self, pattern: "Pattern", limit: int) -> list[TextRange]:
+        """The first matches, as offsets into the raw text."""
+        folded = self.folded(pattern.fold)
+        spans = list(itertools.islice(pattern.spans(folded), limit))
+        if not spans or len(folded) == len(self.raw):
+            return spans
+        offsets = sorted({at for start, end in spans for at in (start, end - 1)})
+        origins = _origins(self.raw, pattern.fold, offsets)
+        return [(origins[start], origins[end - 1] + 1) for start, end in spans]
 
 
 def _origins(raw: str, fold: Callable[[str], str], offsets: list[int]) -> dict[int, int]:
-    """For each of these ascending offsets in the folded text, that of the raw character that it came from.
+    """Map ascending offsets in the folded text to the offsets of the raw characters that they came from.
 
-    It passes over whole strides, and looks at single characters only in those that hold an offset.
+    The text is folded a stride at a time. Only a stride that holds an offset is measured by the character.
     """
     width = functools.cache(lambda character: len(fold(character)))
     origins: dict[int, int] = {}
@@ -61,13 +71,9 @@ def _origins(raw: str, fold: Callable[[str], str], offsets: list[int]) -> dict[i
 class Pattern(Protocol):
     @property
     def fold(self) -> Callable[[str], str]:
-        """The form of the text that it looks in."""
+        """The function that makes the form of the text that `spans` searches."""
 
     def spans(self, folded: str) -> Iterator[TextRange]: ...
-
-
-def holds(text: Text, pattern: Pattern) -> bool:
-    return next(pattern.spans(text.under(pattern.fold)), None) is not None
 
 
 def _occurrences(needle: str, haystack: str) -> Iterator[TextRange]:
@@ -78,7 +84,7 @@ def _occurrences(needle: str, haystack: str) -> Iterator[TextRange]:
 
 
 class Word:
-    """What a term of the index stands for."""
+    """Matches the words that a term of the index stands for."""
 
     fold = staticmethod(words.fold)
 
@@ -95,7 +101,7 @@ class Word:
                 if match not in (Match.SUFFIX, Match.INSIDE) and words.is_word_at(folded, start - 1):
                     continue
                 if match is Match.FORMS:
-                    # A longer word is its own stem, so it cannot have this one.
+                    # Words past `MAX_LETTERS` are not stemmed, so there is no need to read further.
                     furthest = start + max(len(text), stems.MAX_LETTERS)
                     while end <= furthest and words.is_word_at(folded, end):
                         end += 1
@@ -118,14 +124,14 @@ class Phrase:
 
     @property
     def is_one_term(self) -> bool:
-        """Whether the index alone can say where it is."""
+        """Whether the index alone can say which documents contain it."""
         return [term.text for term in self.terms] == [self.text]
 
     def spans(self, folded: str) -> Iterator[TextRange]:
-        """Found from its longest piece outwards: compiling an expression costs more than most searches."""
+        """Find the longest word, then walk outwards. Compiling a regex would cost more than most searches."""
         pieces = self.text.split(" ")
         # Walking a long phrase from each of many starts would take quadratic time.
-        if len(pieces) > _MAX_WALKED and self.text not in _single_spaced(folded):
+        if len(pieces) > _MAX_WALKED_WORDS and self.text not in _single_spaced(folded):
             return
         pivot = pieces.index(max(pieces, key=len))
         before, after = pieces[:pivot][::-1], pieces[pivot + 1 :]
@@ -138,7 +144,7 @@ class Phrase:
 
 
 def _single_spaced(text: str) -> str:
-    """With one space for each run of white space. Done in strides, so that no list holds every word."""
+    """Replace each run of white space with one space, in strides, so that no list holds every word."""
     pieces = [""]
     for start in range(0, len(text), _STRIDE):
         piece = _SPACES.sub(" ", text[start : start + _STRIDE])
@@ -157,7 +163,7 @@ def _end_of(pieces: list[str], text: str, end: int) -> int:
 
 
 def _start_of(pieces: list[str], text: str, start: int) -> int:
-    """Likewise, backwards."""
+    """Where the pieces start if they precede `start`, nearest first, each before white space; else -1."""
     for piece in pieces:
         gap = start
         while gap and text[gap - 1].isspace():
@@ -172,8 +178,8 @@ class Exact:
     """A substring, ignoring case alone."""
 
     fold = staticmethod(str.casefold)
-    # Whether texts joined by line breaks hold it whenever one of them does.
-    can_screen = True
+    # Whether it still matches when a matching text is joined to others by line breaks.
+    can_prefilter = True
 
     def __init__(self, text: str) -> None:
         self._needle = text.casefold()

@@ -1,4 +1,9 @@
-"""Carrying out a plan: conversations by tier, then by score, reading no more text than that needs."""
+"""Running a plan: hits come by tier, then by score, then newest first.
+
+A tier's candidates are the intersection of its clauses' masks, less the conversations that an earlier tier
+gave. They are sorted by score and verified one by one, so a search with a limit reads little more text than
+its hits have. For a masked reader, the search is repeated until no hit owes a part of its score to a secret.
+"""
 
 import itertools
 import sys
@@ -8,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cryo_daemon.search.candidates import Candidates
-from cryo_daemon.search.plan import MatchTier, Meaning, QueryPlan, make_plan
+from cryo_daemon.search.plan import MatchTier, QueryPlan, VectorScorer, make_plan
 from cryo_daemon.search.scope import MAX_MISSES, SearchScope
 from cryo_daemon.search.scoring import Scores
 from cryo_daemon.store.columns import Array
@@ -16,10 +21,11 @@ from cryo_protocol.archive import Query
 from cryo_protocol.errors import BadInput
 
 MAX_QUERY_LENGTH = 32_768
+# A question matches nearly everything, so without a limit it gives this many hits, and all literal matches.
 QUESTION_HITS = 20
-# To give an exact count, no more candidates than this are checked.
-_MAX_CHECKED_TO_COUNT = 200
-# For a masked reader every hit must be checked, so no more than this many further ones are counted.
+# If an exact total would take verifying more conversations than this, an upper bound is given.
+_MAX_VERIFIED_FOR_TOTAL = 200
+# An upper bound could reveal a secret, so a masked reader gets a lower bound, of up to this many more hits.
 _MAX_COUNTED_MASKED = 10
 _FIRST_SORTED = 32
 
@@ -39,121 +45,110 @@ class Ranking:
     total_is_exact: bool
 
 
-def rank(scope: SearchScope, asked: Query, meaning: Meaning = lambda: None) -> Ranking:
-    """Raises `TooMuchToRead` past the scope's allowance, and `BadInput`."""
-    if len(asked.text) + sum(map(len, asked.exclude)) > MAX_QUERY_LENGTH:
+def rank(scope: SearchScope, query: Query, score_vectors: VectorScorer = lambda: None) -> Ranking:
+    """Raises `TooMuchToRead` past the scope's `max_reads`, and `BadInput`."""
+    if len(query.text) + sum(map(len, query.exclude)) > MAX_QUERY_LENGTH:
         raise BadInput(f"The query is too long: the limit is {MAX_QUERY_LENGTH:,} characters.")
-    if asked.offset < 0 or (asked.limit is not None and asked.limit < 0):
+    if query.offset < 0 or (query.limit is not None and query.limit < 0):
         raise BadInput("A search's limit and offset cannot be negative.")
-    end = None if asked.limit is None else min(asked.offset + asked.limit, sys.maxsize)
+    end = None if query.limit is None else min(query.offset + query.limit, sys.maxsize)
     while True:
-        walk = _Walk(scope, make_plan(scope, asked, meaning), asked)
-        hits = list(itertools.islice(walk.hits(), end))
-        if not scope.mask or not scope.strike_masked([hit.conv for hit in hits]):
+        plan = make_plan(scope, query, score_vectors)
+        collector = _Collector(scope, plan, has_limit=end is not None)
+        hits = list(itertools.islice(collector.hits(), end))
+        if not scope.mask or not scope.drop_masked_postings([hit.conv for hit in hits]):
             break
     may_be_more = end is None or len(hits) == end
-    more, is_exact = walk.count_rest() if asked.count and may_be_more else (0, True)
-    return Ranking(walk.plan, hits[asked.offset :], len(hits) + more, is_exact)
+    more, is_exact = collector.count_rest() if query.count and may_be_more else (0, True)
+    return Ranking(plan, hits[query.offset :], len(hits) + more, is_exact)
 
 
-class _Walk:
-    def __init__(self, scope: SearchScope, plan: QueryPlan, asked: Query) -> None:
-        self.plan = plan
+class _Collector:
+    def __init__(self, scope: SearchScope, plan: QueryPlan, *, has_limit: bool) -> None:
+        self._plan = plan
         self._scope = scope
-        self._limit = asked.limit
-        self._tiers = plan.tiers()
-        self._reached: list[MatchTier] = []
-        # By conversation number: those that are neither given out nor ruled out.
-        self._open = scope.convs.copy()
-        for demand in plan.required_phrases:
-            self._open &= demand.holders
-        for ban in plan.bans:
-            if ban.is_certain:
-                self._open &= ~ban.holders
+        self._has_limit = has_limit
+        # `hits` stops early, and `count_rest` needs all the tiers, including those already generated.
+        self._tiers, self._tiers_to_count = itertools.tee(plan.tiers())
+        # A mask of the conversations that have been neither given as hits nor ruled out.
+        self._remaining = scope.convs.copy()
+        for clause in plan.required:
+            self._remaining &= clause.convs
+        for clause in plan.excluded:
+            if clause.is_certain:
+                self._remaining &= ~clause.convs
 
     def hits(self) -> Iterator[RankedHit]:
         given = 0
         for tier in self._tiers:
-            self._reached.append(tier)
-            # With no limit, a question is cut short, but never by a literal match.
-            is_cut = self._limit is None and self.plan.is_question and not tier.is_literal
-            if is_cut and given >= QUESTION_HITS:
+            is_capped = not self._has_limit and self._plan.is_question and not tier.is_literal
+            if is_capped and given >= QUESTION_HITS:
                 continue
-            scores = tier.scores or self.plan.scores
-            for conv in self._members(tier, scores, all_wanted=self._limit is None and not is_cut):
-                self._open[conv] = False
+            scores = tier.scores or self._plan.scores
+            members = self._members(tier, scores, all_wanted=not self._has_limit and not is_capped)
+            for conv in itertools.islice(members, QUESTION_HITS - given if is_capped else None):
+                self._remaining[conv] = False
                 yield RankedHit(conv, tier, scores)
                 given += 1
-                if is_cut and given >= QUESTION_HITS:
-                    break
 
     def count_rest(self) -> tuple[int, bool]:
-        """How many hits were not given out, and whether that is exact or a bound: if masked, a lower one."""
-        sure = np.zeros(len(self._open), bool)
-        unsure: list[tuple[MatchTier, Array]] = []
-        for tier in [*self._reached, *self._tiers]:
-            if not tier.only_lifts:
-                if self._doubts(tier):
-                    unsure.append((tier, self._candidates(tier)))
+        """How many hits were not given, and whether that number is exact rather than a bound."""
+        certain = np.zeros(len(self._remaining), bool)
+        uncertain: list[tuple[MatchTier, Array]] = []
+        for tier in self._tiers_to_count:
+            if not tier.only_promotes:
+                if self._unverified_clauses(tier):
+                    uncertain.append((tier, self._candidates(tier)))
                 else:
-                    sure |= self._candidates(tier)
-        possible = np.logical_or.reduce([sure, *(candidates for _, candidates in unsure)])
-        is_masked, count = self._scope.mask is not None, int(np.count_nonzero(sure))
-        if not is_masked and np.count_nonzero(possible & ~sure) > _MAX_CHECKED_TO_COUNT:
+                    certain |= self._candidates(tier)
+        possible = np.logical_or.reduce([certain, *(candidates for _, candidates in uncertain)])
+        is_masked, count = self._scope.mask is not None, int(np.count_nonzero(certain))
+        if not is_masked and np.count_nonzero(possible & ~certain) > _MAX_VERIFIED_FOR_TOTAL:
             return int(np.count_nonzero(possible)), False
-        for tier, candidates in unsure:
-            for conv in np.flatnonzero(candidates & ~sure).tolist():
-                if self._admits(tier, conv):
-                    sure[conv], count = True, count + 1
+        for tier, candidates in uncertain:
+            for conv in np.flatnonzero(candidates & ~certain).tolist():
+                if self._verify(tier, conv):
+                    certain[conv], count = True, count + 1
                     if is_masked and count >= _MAX_COUNTED_MASKED:
                         return count, False
         return count, True
 
     def _members(self, tier: MatchTier, scores: Scores | None, *, all_wanted: bool) -> Iterator[int]:
-        candidates, doubts = self._candidates(tier), self._doubts(tier)
-        ordered = self._best_first(candidates.nonzero()[0], scores)
-        if not doubts:
-            return ordered
-        if all_wanted:
-            for evidence in doubts:
-                evidence.confirm_all(candidates)
-        elif tier.only_lifts and any(not evidence.is_indexed for evidence in tier.needs):
-            return self._lifted(tier, ordered)
-        return (conv for conv in ordered if self._admits(tier, conv))
-
-    def _lifted(self, tier: MatchTier, ordered: Iterator[int]) -> Iterator[int]:
+        candidates, unverified = self._candidates(tier), self._unverified_clauses(tier)
+        for clause in unverified if all_wanted else ():
+            clause.verify_all(candidates)
+        may_abandon = tier.only_promotes and not all_wanted and not all(c.is_indexed for c in tier.clauses)
         misses = 0
-        for conv in ordered:
-            if self._admits(tier, conv):
+        for conv in self._best_first(candidates.nonzero()[0], scores):
+            if not unverified or self._verify(tier, conv):
                 yield conv
-            elif (misses := misses + 1) == MAX_MISSES:
+            elif may_abandon and (misses := misses + 1) == MAX_MISSES:
                 return
 
     def _candidates(self, tier: MatchTier) -> Array:
-        candidates = self._open.copy()
-        for evidence in tier.needs:
-            candidates &= evidence.holders
+        candidates = self._remaining.copy()
+        for clause in tier.clauses:
+            candidates &= clause.convs
         return candidates
 
-    def _doubts(self, tier: MatchTier) -> list[Candidates]:
-        return [e for e in (*self.plan.required_phrases, *tier.needs, *self.plan.bans) if not e.is_certain]
+    def _unverified_clauses(self, tier: MatchTier) -> list[Candidates]:
+        return [c for c in (*self._plan.required, *tier.clauses, *self._plan.excluded) if not c.is_certain]
 
-    def _admits(self, tier: MatchTier, conv: int) -> bool:
-        if not all(evidence.confirms(conv) for evidence in tier.needs):
+    def _verify(self, tier: MatchTier, conv: int) -> bool:
+        if not all(clause.matches(conv) for clause in tier.clauses):
             return False
-        if all(e.confirms(conv) for e in self.plan.required_phrases) and not any(
-            e.confirms(conv) for e in self.plan.bans
-        ):
+        has_required = all(clause.matches(conv) for clause in self._plan.required)
+        if has_required and not any(clause.matches(conv) for clause in self._plan.excluded):
             return True
-        self._open[conv] = False
+        self._remaining[conv] = False  # It would fail in every later tier too.
         return False
 
     def _best_first(self, convs: Array, scores: Scores | None) -> Iterator[int]:
-        """By score, then the most recent first. Sorted a few at a time: most searches want only the first."""
+        """Most searches want only the first few, so the best 32 are sorted, then the next 512, and so on."""
         catalog = self._scope.corpus.catalog
         keys, step = (scores.total if scores else catalog.active_at).take(convs), _FIRST_SORTED
         while len(convs):
-            if len(convs) > 4 * step and self._limit is not None:
+            if len(convs) > 4 * step and self._has_limit:
                 is_top = keys >= np.partition(keys, -step)[-step]
             else:
                 is_top = np.ones(len(convs), bool)

@@ -22,7 +22,7 @@ from cryo_protocol.errors import BadInput
 MAX_PATTERN_CHARACTERS = 500
 # RE2 stops compiling at this size, after a few milliseconds.
 MAX_PROGRAM_BYTES = 256 << 10
-# Instructions times characters, for one match. The slowest steps that were measured took 28 ns.
+# This bounds the program's size times the text's length, for one match. The slowest step measured took 28 ns.
 MAX_STEPS = 5_000_000
 MAX_SECONDS = 0.1
 
@@ -35,14 +35,15 @@ class Regex:
     def __init__(self, pattern: str, *, bounded: bool = False) -> None:
         if bounded and len(pattern) > MAX_PATTERN_CHARACTERS:
             raise TooMuchToRead
-        self.can_screen = not re.search(r"\\[Az]|\(\?\w*-", pattern)
-        # As typed, so that a message quotes nothing of ours.
+        # `\A`, `\z` and `(?-m)` match at the ends of a text, which joining it to others would remove.
+        self.can_prefilter = not re.search(r"\\[Az]|\(\?\w*-", pattern)
+        # It is first compiled as typed, so that an error message does not quote the flags added below.
         _compile(pattern, MAX_PROGRAM_BYTES if bounded else None)
         self._expression = _compile(f"(?im){pattern}")
         self._max_characters = MAX_STEPS // self._expression.programsize if bounded else None
         self._seconds = 0.0
-        held = map(words.fold, regex_prefilter.required(pattern))
-        terms = (term for text in held for term in literal_terms(text, whole_words=False))
+        literals = map(words.fold, regex_prefilter.required(pattern))
+        terms = (term for text in literals for term in literal_terms(text, whole_words=False))
         self.terms = [term for term in dict.fromkeys(terms) if not term.is_broad]
 
     def spans(self, folded: str) -> Iterator[TextRange]:

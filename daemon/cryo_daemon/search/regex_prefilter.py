@@ -1,7 +1,8 @@
-"""The texts that every match of a regular expression holds, so that the index can say where to look.
+"""The literal texts that every match of a regular expression contains, so that the index can narrow it down.
 
-It errs only one way: whatever is not plainly a run of characters at the top level is passed over, and
-syntax that it does not know gives no literal at all. The pattern must be one that RE2 accepts.
+The pattern, which RE2 must have accepted, is split into tokens, and the runs of plain characters outside any
+group are kept. Missing a literal only costs time, while a wrong one would lose hits. So a top-level `|`, or
+an escape that is not known here, gives no literals at all.
 """
 
 import re
@@ -25,13 +26,13 @@ def required(pattern: str) -> list[str]:
         kind, text = token.lastgroup, token[0]
         if kind == "unknown" or (text == "|" and not depth):
             return []
-        if kind == "flags":  # A repeat after them is of what came before them.
+        if kind == "flags":  # A repeat that follows flags applies to what came before the flags.
             continue
         depth += (text == "(") - (text == ")")
         if kind == "character" and not depth:
             runs[-1] += token["character"]
         elif kind == "repeat" and follows_character:
-            runs[-1:] = runs[-1][:-1], ""
+            runs[-1:] = runs[-1][:-1], ""  # The repeated character may be absent.
         else:
             runs.append("")
         follows_character = kind == "character" and not depth

@@ -1,7 +1,11 @@
-"""The part of a corpus that one search may see, and its only way to the text.
+"""The part of a corpus that one search may see. All its postings and all its text come through here.
 
-The index is of the stored text, secrets and all. For a masked reader, postings that the masked text does not
-bear out are struck from the scope, or a hit's score would tell whether a guess at a secret was right.
+The scope drops the documents that the filters exclude, masks text, and counts the texts that are read.
+
+The index is of the stored text, secrets included. For a masked reader, a term's postings are dropped where
+the term occurs only inside secrets; otherwise a hit's score would tell whether a guess at a secret was right.
+Checking every posting would read the whole archive, so it is done in two steps: `postings` checks that the
+term shows somewhere, and `drop_masked_postings` checks it in each conversation that is about to be a hit.
 """
 
 import functools
@@ -13,8 +17,8 @@ from typing import Protocol
 import numpy as np
 
 from cryo_daemon.index.terms import Term, any_form
-from cryo_daemon.search.corpus import STANDING_BITS, UNFINDABLE, Corpus, DocSet
-from cryo_daemon.search.patterns import Pattern, Text, Word, holds
+from cryo_daemon.search.corpus import CLASS_BITS, UNSEARCHABLE, Corpus, DocSet
+from cryo_daemon.search.patterns import Pattern, Text, Word
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.conversation import ignore
@@ -24,25 +28,25 @@ from cryo_daemon.store.table import ROLE_BITS
 from cryo_protocol.errors import Damaged
 from cryo_protocol.sessions import ROLES, Role
 
-# Searches are paged through and refined, so what they read is kept warm: decoded, masked and folded.
+# Searches are paged through and refined, so the texts that they read are cached: decoded, masked and folded.
 TEXT_CACHE: Cache[tuple[Text, bool]] = Cache(4 << 20)
-_UNREADABLE = (Text(""), False)
-# With a limit, the check for a phrase that would lift a hit ends once this many candidates have failed it.
-# The limit has no part in that, so pages of any sizes neither skip nor repeat.
+# A search with a limit abandons a promoting tier once this many of its candidates have failed verification.
+# The number does not depend on the limit, so pages of any size neither skip nor repeat a hit.
 MAX_MISSES = 20
-_FEW_IN_A_PART = 3
+# Reading this many candidates in each part costs less than narrowing them further with the index.
+_FEW_PER_PART = 3
 
 
 class TooMuchToRead(Exception):
-    """The search must read or match more text than it was allowed. Run it where that holds nobody up."""
+    """The search needs more work than it may do in the daemon. Run it again in a worker."""
 
 
 class Mask(Protocol):
-    """Hides secrets. Both methods return their very argument when there are none."""
+    """Hides secrets. `text` and `entry` return the very object that they were given if it has none."""
 
     @property
     def rules(self) -> Hashable:
-        """Equal for masks that hide the same."""
+        """A value that is equal for masks that hide the same things."""
 
     def text(self, text: str) -> str: ...
     def entry(self, entries: Sequence[Entry], index: int, key: str, number: int) -> Entry: ...
@@ -51,104 +55,105 @@ class Mask(Protocol):
 @dataclass
 class SearchScope:
     corpus: Corpus
-    # By conversation number: the conversations that may be hits.
+    # A mask of the conversations that may be hits.
     convs: Array
     roles: Sequence[Role] = ()
     mask: Mask | None = None
     on_damage: Callable[[Damaged], None] = ignore
-    # Called before each read; raises to cancel.
+    # This is called before each read, and raises to cancel the search.
     check: Callable[[], None] = lambda: None
-    # How many texts may be read; None for any number.
-    allowance: int | None = None
-    # By document: the only messages that may match; None for all.
+    max_reads: int | None = None
+    # A mask of the documents that may match, or None for all.
     docs: Array | None = None
 
-    reads: int = field(default=0, init=False)
-    _found: dict[Term, DocSet] = field(default_factory=dict, init=False)
+    _reads: int = field(default=0, init=False)
+    _postings: dict[Term, DocSet] = field(default_factory=dict, init=False)
     _last_delta: tuple[Part, int, Delta] | None = field(default=None, init=False)
 
-    def found(self, term: Term) -> DocSet:
-        if term not in self._found:
-            found = self.admitted(self.corpus.at(*self.corpus.index.postings(term)))
-            if self.mask and not self._shows(term, found.docs):
-                found = found.only(np.zeros(len(found.docs), bool))
-            self._found[term] = found
-        return self._found[term]
+    def postings(self, term: Term) -> DocSet:
+        if term not in self._postings:
+            postings = self.corpus.doc_set(*self.corpus.index.postings(term))
+            postings = postings.only(self.admits(postings))
+            if self.mask and not self._shows_in(term, postings.docs):
+                postings = postings.only(np.zeros(len(postings.docs), bool))
+            self._postings[term] = postings
+        return self._postings[term]
 
-    def admits(self, found: DocSet, *, any_role: bool = False) -> Array:
-        admitted: Array = found.facts & STANDING_BITS != UNFINDABLE
-        if self._leaves_some_out:
-            admitted &= self.convs.take(found.convs)
+    def admits(self, doc_set: DocSet, *, any_role: bool = False) -> Array:
+        """A mask of those of the documents that are in the scope."""
+        admitted: Array = doc_set.norms & CLASS_BITS != UNSEARCHABLE
+        if self._excludes_convs:
+            admitted &= self.convs.take(doc_set.convs)
         if self.docs is not None:
-            admitted &= self.docs.take(found.docs)
+            admitted &= self.docs.take(doc_set.docs)
         if self.roles and not any_role:
-            admitted &= self._wanted_roles.take(self.corpus.roles.take(found.docs))
+            is_wanted = np.zeros(ROLE_BITS + 1, bool)
+            is_wanted[[ROLES.index(role) for role in self.roles]] = True
+            admitted &= is_wanted.take(self.corpus.roles.take(doc_set.docs))
         return admitted
 
-    def admitted(self, found: DocSet, *, any_role: bool = False) -> DocSet:
-        return found.only(self.admits(found, any_role=any_role))
-
-    def strike_masked(self, convs: Sequence[int]) -> bool:
-        """Strike a term from any of these conversations that holds it only in secrets. True if any did."""
-        struck = False
+    def drop_masked_postings(self, convs: Sequence[int]) -> bool:
+        """Drop each term from those conversations that have it only in secrets. Returns whether any did."""
+        dropped = False
         among = np.zeros(len(self.convs), bool)
         among[list(convs)] = True
-        for term, found in self._found.items() if self.mask else ():
-            there = found.only(among.take(found.convs))
-            groups: dict[int, list[int]] = {}
+        for term, postings in self._postings.items():
+            there = postings.only(among.take(postings.convs))
+            by_conv: dict[int, list[int]] = {}
             for conv, doc in zip(there.convs.tolist(), there.docs.tolist(), strict=True):
-                groups.setdefault(conv, []).append(doc)
-            if false := [conv for conv, docs in groups.items() if not self._shows(term, docs)]:
-                self._found[term], struck = found.only(~np.isin(found.convs, false)), True
-        return struck
+                by_conv.setdefault(conv, []).append(doc)
+            if masked := [conv for conv, docs in by_conv.items() if not self._shows_in(term, docs)]:
+                self._postings[term], dropped = postings.only(~np.isin(postings.convs, masked)), True
+        return dropped
 
-    def candidates(self, terms: Sequence[Term], *, any_role: bool = False) -> DocSet:
-        """The documents that may hold all the terms."""
+    def docs_with_all(self, terms: Sequence[Term], *, any_role: bool = False) -> DocSet:
+        """A superset of the documents that contain all the terms."""
         index = self.corpus.index
-        # The words of a phrase have mostly been scored already, and often leave too few to narrow further.
-        scored = [self._found[term].docs for term in set(map(any_form, terms)) if term in self._found]
-        docs = _common(scored) if len(scored) > 1 and not any_role else None
-        if docs is None or len(docs) > min(_FEW_IN_A_PART * len(index.parts), MAX_MISSES):
+        # A phrase's words have mostly been fetched for scoring, and their intersection is often small enough.
+        fetched = [self._postings[term].docs for term in set(map(any_form, terms)) if term in self._postings]
+        docs = _intersection(fetched) if len(fetched) > 1 and not any_role else None
+        if docs is None or len(docs) > min(_FEW_PER_PART * len(index.parts), MAX_MISSES):
             docs = index.intersect(terms)
-        return self.admitted(self.corpus.at(docs), any_role=any_role)
+        doc_set = self.corpus.doc_set(docs)
+        return doc_set.only(self.admits(doc_set, any_role=any_role))
 
-    def screened(self, found: DocSet, pattern: Pattern) -> DocSet:
-        """Those of the documents whose piece holds the pattern anywhere: one test for a whole piece."""
+    def prefilter(self, doc_set: DocSet, pattern: Pattern) -> DocSet:
+        """Keep the documents whose delta contains the pattern anywhere. That takes one test for a delta."""
         catalog = self.corpus.catalog
-        rows, inverse = np.unique(catalog.rows_at(found.docs), return_inverse=True)
+        rows, inverse = np.unique(catalog.rows_at(doc_set.docs), return_inverse=True)
 
-        def may_hold(number: int) -> bool:
+        def may_match(number: int) -> bool:
             self.check()
             part, row = catalog.locate_row(number)
             try:
-                said = [entry.text() for entry in part.delta(row).entries]
-            except Damaged:  # Whoever reads it next reports that.
+                texts = [entry.text() for entry in part.delta(row).entries]
+            except Damaged:  # `read` will report it.
                 return True
-            return holds(Text("\n".join([part.table.titles[row] or "", *said])), pattern)
+            return Text("\n".join([part.table.titles[row] or "", *texts])).contains(pattern)
 
-        return found.only(np.fromiter(map(may_hold, rows.tolist()), bool, len(rows))[inverse])
+        return doc_set.only(np.fromiter(map(may_match, rows.tolist()), bool, len(rows))[inverse])
 
-    def will_read(self, count: int) -> None:
-        if self.allowance is not None and self.reads + count > self.allowance:
+    def require_reads(self, count: int) -> None:
+        if self.max_reads is not None and self._reads + count > self.max_reads:
             raise TooMuchToRead
 
     def read(self, doc: int) -> tuple[Text, bool]:
-        """The text at a document as this scope may see it, and whether that is all of the stored text."""
+        """A document's text as this scope may see it, and whether it is just as stored."""
         part, row, index = self.corpus.catalog.locate(doc)
         key = (part.token, row, index, self.mask and self.mask.rules)
         seen = TEXT_CACHE.get(key)
         if seen is None and (seen := self._read(part, row, index)):
-            TEXT_CACHE.put(key, seen, 2 * sys.getsizeof(seen[0].raw))  # Its folded form will join it.
-        return seen or _UNREADABLE
+            TEXT_CACHE.put(key, seen, 2 * sys.getsizeof(seen[0].raw))  # Doubled for the folded copy.
+        return seen or (Text(""), False)
 
-    def _shows(self, term: Term, docs: Iterable[int]) -> bool:
+    def _shows_in(self, term: Term, docs: Iterable[int]) -> bool:
         texts = map(self.read, map(int, docs))
-        return any(is_whole or holds(text, Word(term)) for text, is_whole in texts)
+        return any(is_unmasked or text.contains(Word(term)) for text, is_unmasked in texts)
 
     def _read(self, part: Part, row: int, index: int) -> tuple[Text, bool] | None:
         self.check()
-        self.will_read(1)
-        self.reads += 1
+        self.require_reads(1)
+        self._reads += 1
         if index < 0:
             title = part.table.titles[row] or ""
             seen = self.mask.text(title) if self.mask else title
@@ -167,19 +172,13 @@ class SearchScope:
         return Text(entry.text()), entry is entries[index]
 
     @functools.cached_property
-    def _leaves_some_out(self) -> bool:
+    def _excludes_convs(self) -> bool:
         return bool(np.count_nonzero(self.convs) < len(self.convs))
 
-    @functools.cached_property
-    def _wanted_roles(self) -> Array:
-        wanted = np.zeros(ROLE_BITS + 1, bool)
-        wanted[[ROLES.index(role) for role in self.roles]] = True
-        return wanted
 
-
-def _common(ordered: list[Array]) -> Array:
-    """The numbers that are in all the arrays."""
-    common, *longer = sorted(ordered, key=len)
+def _intersection(sorted_arrays: list[Array]) -> Array:
+    """Binary searches for the shortest array's numbers. `np.intersect1d` would sort the long ones again."""
+    common, *longer = sorted(sorted_arrays, key=len)
     for other in longer:
         common = common.compress(other.take(other.searchsorted(common), mode="clip") == common)
     return common

@@ -1,4 +1,8 @@
-"""Choosing the message that shows why a conversation is a hit, and the line to cut from it."""
+"""Choosing the message that shows why a conversation is a hit, and the line to cut from it.
+
+The hit's candidate messages are tried from the highest score down, until one contains a pattern. The line is
+the window of that message that has the most different patterns in it.
+"""
 
 import itertools
 import re
@@ -6,11 +10,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cryo_daemon.search.patterns import Pattern, Text, TextRange, holds
+from cryo_daemon.search.patterns import Pattern, Text, TextRange
 from cryo_daemon.search.plan import QueryPlan
 from cryo_daemon.search.ranking import RankedHit
 from cryo_daemon.search.scope import SearchScope
-from cryo_daemon.search.scoring import Scores
 from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN
 from cryo_protocol.archive import Snippet
 from cryo_protocol.sessions import ROLES
@@ -18,37 +21,38 @@ from cryo_protocol.sessions import ROLES
 WIDTH = 160
 _LEAD = 40
 _MAX_SPANS = 16
-_MAX_MISSES = 8
+_MAX_TEXTS_WITHOUT_MATCH = 8
 _SPACES = re.compile(r"\s+")
 
 
 def snippets_of(scope: SearchScope, hit: RankedHit, plan: QueryPlan) -> Iterator[Snippet]:
-    """Of the messages that match, best first. There is none if only the title did."""
+    """A snippet of each message that matches, best first. There is none if only the title matched."""
     roles = scope.corpus.roles
-    evidence = [*plan.required_phrases, *hit.tier.needs]
-    patterns = [pattern for one in evidence for pattern in one.patterns]
-    docs = np.concatenate([one.docs_in(hit.conv) for one in plan.required_phrases or hit.tier.needs])
+    clauses = [*plan.required, *hit.tier.clauses]
+    patterns = [pattern for one in clauses for pattern in one.patterns]
+    docs = np.concatenate([one.docs_in(hit.conv) for one in plan.required or hit.tier.clauses])
     docs = docs[roles.take(docs) != HEAD]
     if hit.scores is not None:
         docs = docs[np.argsort(-hit.scores.of_docs.take(docs), kind="stable")]
-    near = plan.vector_scores if all(one.is_indexed for one in evidence) else None
-    if near and hit.scores and _is_mostly_meaning(hit.scores, hit.conv):
-        docs = np.concatenate([near.docs[np.isin(near.docs, docs)], docs])
-    # Where a pattern had to be looked for, the document at which it was found is sure to show it.
-    witnesses = (one.witness(hit.conv) for one in evidence if not one.is_indexed)
+    vectors = plan.vector_scores if all(one.is_indexed for one in clauses) else None
+    if vectors and hit.scores and 2 * hit.scores.of_words[hit.conv] < hit.scores.total[hit.conv]:
+        # Most of the score is from meaning, so the nearest messages come first.
+        docs = np.concatenate([vectors.docs[np.isin(vectors.docs, docs)], docs])
+    # If too many of those fail, the documents at which ranking verified the hit are sure to match.
+    first_matches = (one.first_match(hit.conv) for one in clauses if not one.is_indexed)
 
     tried: set[int] = set()
     misses = 0
-    listed = itertools.takewhile(lambda _: misses < _MAX_MISSES, map(int, docs))
-    for doc in itertools.chain(listed, witnesses):
+    listed = itertools.takewhile(lambda _: misses < _MAX_TEXTS_WITHOUT_MATCH, map(int, docs))
+    for doc in itertools.chain(listed, first_matches):
         if doc is None or doc in tried or roles[doc] == HEAD:
             continue
         tried.add(doc)
         text, _ = scope.read(doc)
-        if any(holds(text, pattern) for pattern in patterns):
+        if any(map(text.contains, patterns)):
             yield snippet_at(scope, doc, text, patterns)
-        elif near and doc in near.docs:
-            yield snippet_at(scope, doc, text, [], near.nearest_in(doc)[1])
+        elif vectors and doc in vectors.docs:
+            yield snippet_at(scope, doc, text, [], vectors.nearest_chunk(doc)[1])
         elif not patterns:
             yield snippet_at(scope, doc, text, [])
         else:
@@ -56,11 +60,11 @@ def snippets_of(scope: SearchScope, hit: RankedHit, plan: QueryPlan) -> Iterator
 
 
 def every_snippet(scope: SearchScope, hit: RankedHit, plan: QueryPlan) -> Iterator[Snippet]:
-    """As `snippets_of`, then of the messages by which it would be in lower tiers."""
+    """The snippets of `snippets_of`, then those of the messages that would put the hit in other tiers."""
     others = (
         RankedHit(hit.conv, tier, tier.scores or plan.scores)
         for tier in plan.tiers()
-        if all(one.holders[hit.conv] for one in tier.needs)
+        if all(one.convs[hit.conv] for one in tier.clauses)
     )
     given: set[int] = set()
     for way in itertools.chain([hit], others):
@@ -80,27 +84,17 @@ def snippet_at(
     return Snippet(number, role, is_hidden, line, highlights)
 
 
-def _is_mostly_meaning(scores: Scores, conv: int) -> bool:
-    return bool(2 * scores.of_words[conv] < scores.total[conv])
-
-
-def cut(text: Text, patterns: Sequence[Pattern], otherwise: int = 0) -> tuple[str, list[TextRange]]:
-    """The stretch with the most different patterns, else that at `otherwise`, and where they are in it."""
+def cut(text: Text, patterns: Sequence[Pattern], default_focus: int = 0) -> tuple[str, list[TextRange]]:
+    """The line to show, and the ranges to highlight in it. With no match, it is cut at `default_focus`."""
     found = sorted(
-        (*span, which)
-        for which, pattern in enumerate(patterns)
-        for span in text.unfold(
-            itertools.islice(pattern.spans(text.under(pattern.fold)), _MAX_SPANS), pattern.fold
-        )
+        (*span, which) for which, pattern in enumerate(patterns) for span in text.find(pattern, _MAX_SPANS)
     )
 
     def variety(first: int) -> int:
         reach = found[first][0] + WIDTH - _LEAD
-        return len(
-            {which for _, _, which in itertools.takewhile(lambda span: span[0] < reach, found[first:])}
-        )
+        return len({span[2] for span in itertools.takewhile(lambda span: span[0] < reach, found[first:])})
 
-    focus = found[max(range(len(found)), key=variety)][0] if found else otherwise
+    focus = found[max(range(len(found)), key=variety)][0] if found else default_focus
     start, end = _window(text.raw, focus)
     line, highlights, done = "…" * (start > 0), [], start
     for low, high, _ in found:

@@ -1,18 +1,22 @@
-"""The nearest spelling of a lookup that found nothing."""
+"""Suggesting another spelling for a lookup that found nothing.
+
+The vocabulary's words that begin or end like an unknown word are compared with it by edit distance. The
+vocabulary also has words that the scope may not see, so a suggestion must have postings in the scope.
+"""
 
 from cryo_daemon.index.terms import Match, Term, word_terms
 from cryo_daemon.search.scope import SearchScope
 from cryo_daemon.text import words
 
-_SHORTEST, _LONGEST = 3, 40
+_MIN_LENGTH, _MAX_LENGTH = 3, 40
 _MAX_TRIED = 20
 
 
 def respelled(scope: SearchScope, text: str) -> str | None:
-    """The text with each word that the scope lacks replaced by the nearest that it holds, if all have one."""
+    """Replace each word that the scope lacks with the nearest that it has. None if any has no such word."""
     folded = corrected = words.fold(text)
     for run in reversed(words.runs(folded)):
-        if run.paired or len(scope.found(word_terms(run)[0]).docs):
+        if run.paired or len(scope.postings(word_terms(run)[0]).docs):
             continue
         if (nearest := _nearest(scope, run.text)) is None:
             return None
@@ -21,11 +25,11 @@ def respelled(scope: SearchScope, text: str) -> str | None:
 
 
 def _nearest(scope: SearchScope, word: str) -> str | None:
-    """Fewest edits, then commonest. The vocabulary only proposes: it has words that the scope may not see."""
-    if not _SHORTEST <= len(word) <= _LONGEST:
+    """The word with the fewest edits, and of those the commonest."""
+    if not _MIN_LENGTH <= len(word) <= _MAX_LENGTH:
         return None
-    most, letters = 1 if len(word) < 6 else 2, set(word)
-    # A slip seldom spoils both ends of a word.
+    max_edits, letters = 1 if len(word) < 6 else 2, set(word)
+    # A typo seldom spoils both ends of a word.
     ends = (
         Term(Match.PREFIX, word[: 1 if len(word) < 5 else 2]),
         Term(Match.SUFFIX, word[-(2 if len(word) < 6 else 3) :]),
@@ -33,16 +37,15 @@ def _nearest(scope: SearchScope, word: str) -> str | None:
     counts: dict[str, int] = {}
     for part in filter(None, scope.corpus.index.parts):
         for other, count in part.words(ends).items():
-            if abs(len(other) - len(word)) <= most and len(letters.symmetric_difference(other)) <= 2 * most:
+            # One edit changes the length by at most one, and the set of letters by at most two.
+            if abs(len(other) - len(word)) <= max_edits and len(letters ^ set(other)) <= 2 * max_edits:
                 counts[other] = counts.get(other, 0) + count
-    near = sorted(
-        (edits, -count, other) for other, count in counts.items() if (edits := _edits(word, other)) <= most
-    )
-    held = (other for _, _, other in near[:_MAX_TRIED] if len(scope.found(Term(Match.WHOLE, other)).docs))
-    return next(held, None)
+    ranked = sorted((_edit_distance(word, other), -count, other) for other, count in counts.items())
+    near = [other for edits, _, other in ranked[:_MAX_TRIED] if edits <= max_edits]
+    return next((other for other in near if len(scope.postings(Term(Match.WHOLE, other)).docs)), None)
 
 
-def _edits(one: str, other: str) -> int:
+def _edit_distance(one: str, other: str) -> int:
     """How many characters must be added, dropped, changed, or swapped with the next."""
     before = last = list(range(len(other) + 1))
     for i, mine in enumerate(one):

@@ -1,4 +1,8 @@
-"""How near in meaning to a query the conversations of a scope are."""
+"""How near in meaning each conversation of a scope is to a query.
+
+There is no approximate index: every chunk in the scope is scored, so a filter never starves the result. A
+conversation's score is the cosine of its nearest chunk.
+"""
 
 import functools
 
@@ -11,42 +15,37 @@ from cryo_daemon.store.columns import Array
 
 # Every text is somewhat near every other. Below this cosine, meaning alone makes no hit.
 _MIN_COSINE = 0.15
-_MAX_BY_MEANING = 200
+_MAX_CONVERSATIONS = 200
 
 
 class VectorScores:
-    def __init__(self, scope: SearchScope, placed: VectorMapping, centre: bytes, query: Array) -> None:
-        """Only vectors within the scope are scored, so a filter never starves the result."""
-        rows, docs, convs = placed.usable
-        if not (kept := scope.admits(scope.corpus.at(docs))).all():
+    def __init__(self, scope: SearchScope, mapping: VectorMapping, centre: bytes, query: Array) -> None:
+        rows, docs, convs = mapping.searchable
+        if not (kept := scope.admits(scope.corpus.doc_set(docs))).all():
             rows, docs, convs = rows[kept], docs[kept], convs[kept]
-        self._rows, self._docs, self._starts = rows, docs, placed.rows.starts
-        bits = placed.rows.bits
+        self._rows, self._docs, self._starts = rows, docs, mapping.rows.starts
+        bits = mapping.rows.bits
+        # Copying the wanted vectors out pays only if they are fewer than half.
         if 2 * len(rows) < bits.shape[1]:
             self._cosines = binary_quantization.cosines(query, centre, bits.take(rows, axis=1))
         else:
             self._cosines = binary_quantization.cosines(query, centre, bits).take(rows)
 
-        # By conversation number: the cosine of its nearest chunk, or -1 if it has no vector.
+        # Each conversation's score, or -1 if it has no vector.
         self.best = np.full(scope.corpus.catalog.size, -1, np.float32)
         np.maximum.at(self.best, convs, self._cosines)
 
     @functools.cached_property
     def docs(self) -> Array:
-        """Those that are hits by their meaning alone, nearest first."""
-        best = self.best[self.best >= _MIN_COSINE]
-        if not len(best):
-            return np.arange(0)
-        last = np.sort(best)[-_MAX_BY_MEANING:][0]
-        near = np.flatnonzero(self._cosines >= last)
+        """The documents that match by meaning, nearest first: all as near as the 200th conversation is."""
+        threshold = np.sort(self.best[self.best >= _MIN_COSINE])[-_MAX_CONVERSATIONS:].min(initial=np.inf)
+        near = np.flatnonzero(self._cosines >= threshold)
         nearest_first = self._docs[near[np.argsort(-self._cosines[near], kind="stable")]]
         docs: Array = nearest_first[np.sort(np.unique(nearest_first, return_index=True)[1])]
         return docs
 
-    def nearest_in(self, doc: int) -> tuple[float, int]:
-        """The cosine of a message's nearest chunk, and where that starts; -1 and 0 if it has none."""
+    def nearest_chunk(self, doc: int) -> tuple[float, int]:
+        """The cosine of the nearest chunk of one of `docs`, and the offset at which that chunk starts."""
         rows = np.flatnonzero(self._docs == doc)
-        if not len(rows):
-            return -1.0, 0
         row = rows[self._cosines[rows].argmax()]
         return self._cosines.item(row), self._starts.item(self._rows[row])

@@ -1,4 +1,8 @@
-"""Giving messages their vectors, on request and then by itself, and taking them away."""
+"""Embedding the archive's messages: first on request, and from then on in the background.
+
+Each batch of pending documents is embedded in a worker and appended to the vector file, so an interruption
+loses one batch at most. A batch is discarded if a purge ran meanwhile, because it may hold purged text.
+"""
 
 import contextlib
 import itertools
@@ -19,8 +23,7 @@ from cryo_daemon.vault.core.workers import Worker
 from cryo_daemon.vault.embeddings import model_files, model_worker, vector_file
 from cryo_protocol.errors import BadInput, Damaged, Refused
 
-# A few seconds' work, which is the most that an interruption loses.
-_BATCH = 256
+_BATCH = 256  # A few seconds' work.
 _BUSY_SECONDS = 5.0
 _BATTERY_SECONDS = 300.0
 
@@ -36,13 +39,13 @@ class EmbeddingCoverage(Struct):
 
 
 def embedding_coverage(vault: Vault, among: Array | None = None) -> EmbeddingCoverage:
-    """Of all conversations, or of those that `among` marks by conversation number."""
+    """`among` is a mask of the conversations to count. By default, all are."""
     file = vector_file.vector_file_of(vault)
-    placed, content = file.placed(vault.snapshot), file.content
-    if among is not None:
-        among = np.pad(among, (0, max(0, placed.catalog.size - len(among))))
-    pending = placed.count_messages(placed.pending, among)
-    wanted = placed.count_messages(np.flatnonzero(placed.wanted), among)
+    mapping, content = file.mapping(vault.snapshot), file.content
+    if among is not None:  # The mask may be of an older snapshot.
+        among = np.pad(among, (0, max(0, mapping.catalog.size - len(among))))
+    pending = mapping.count_messages(mapping.pending, among)
+    wanted = mapping.count_messages(np.flatnonzero(mapping.wanted), among)
     return EmbeddingCoverage(
         wanted - pending, pending, content and content.header.model, bool(content and content.keeps_up)
     )
@@ -55,10 +58,10 @@ def embed_archive(vault: Vault, limit: int | None = None, task: Task = UNATTENDE
     """
     if not model_files.has_model_libraries():
         raise Refused(NOT_INSTALLED)
-    with vector_file.vector_file_of(vault).turns.foreground(task):
+    with vector_file.vector_file_of(vault).embedding_lock.foreground(task):
         if not model_files.has_model(vault):
             model_files.fetch_model(vault, task=task)
-        done = _embed_pending(vault, limit, task, asked=True)
+        done = _embed_pending(vault, limit, task, on_request=True)
     vault.on_change()
     return done
 
@@ -70,13 +73,13 @@ def embed_new(vault: Vault, task: Task) -> float | None:
         return None
     if vault.is_importing:
         return _BUSY_SECONDS
-    if not (pending := len(file.placed(vault.snapshot).pending)):
+    if not (pending := len(file.mapping(vault.snapshot).pending)):
         return None
     if pending > _BATCH and battery.on_battery():
         return _BATTERY_SECONDS
     try:
-        with file.turns.background(task) as yielding:
-            _embed_pending(vault, None, yielding, asked=False)
+        with file.embedding_lock.background(task) as yielding:
+            _embed_pending(vault, None, yielding, on_request=False)
     except Preempted:
         return _BUSY_SECONDS
     return None
@@ -85,7 +88,7 @@ def embed_new(vault: Vault, task: Task) -> float | None:
 def turn_off_embedding(vault: Vault, task: Task = UNATTENDED) -> None:
     """Remove all vectors, and make no more."""
     file = vector_file.vector_file_of(vault)
-    with file.turns.foreground(task):
+    with file.embedding_lock.foreground(task):
         file.remove(None)
     file.model.unload()
 
@@ -96,57 +99,54 @@ def remove_vectors(vault: Vault, keys: Iterable[str]) -> None:
 
 
 def embed_texts(vault: Vault, texts: Sequence[str], *, as_queries: bool = False) -> Array | None:
-    """A row of 32-bit floats, of length one, for each text. None without a model; it never fetches one."""
+    """A unit vector of 32-bit floats for each text, or None if there is no model. It never fetches one."""
     file = vector_file.vector_file_of(vault)
     if not (file.model.is_loaded or (model_files.has_model(vault) and model_files.has_model_libraries())):
         return None
-    return file.model.embed(
-        model_files.model_folder(vault), model_files.model_settings(vault), texts, as_queries, UNATTENDED
-    )[1]
+    return file.model.embed(vault, texts, as_queries, UNATTENDED)[1]
 
 
-def _embed_pending(vault: Vault, limit: int | None, task: Task, *, asked: bool) -> int:
-    file, folder, settings = (
-        vector_file.vector_file_of(vault),
-        model_files.model_folder(vault),
-        model_files.model_settings(vault),
-    )
+def _embed_pending(vault: Vault, limit: int | None, task: Task, *, on_request: bool) -> int:
+    file = vector_file.vector_file_of(vault)
+    folder, settings = model_files.model_folder(vault), model_files.model_settings(vault)
     done = 0
-    with contextlib.closing(Worker(background=not asked)) as worker:
+    with contextlib.closing(Worker(background=not on_request)) as worker:
         header = worker.call(model_worker.describe, folder, settings, task=task)
         if file.content and file.content.header.recipe == header.recipe:
             header = file.content.header
-        elif asked:
+        elif on_request:
             file.start(header)
         else:
             raise BadInput("The embedding model has changed. Run `cryo embed` to make the vectors again.")
         while True:
             removals = file.removals
-            placed = file.placed(vault.snapshot)
-            if not len(docs := placed.pending):
+            mapping = file.mapping(vault.snapshot)
+            if not len(docs := mapping.pending):
                 file.keep_up()
                 return done
             if limit is not None:
                 if done >= limit:
                     return done
-                docs = docs[np.cumsum(placed.numbers[docs] > 0) <= limit - done]
-            total = done + placed.count_messages(docs)
+                # The limit counts messages, and a title has the number 0.
+                docs = docs[np.cumsum(mapping.numbers[docs] > 0) <= limit - done]
+            total = done + mapping.count_messages(docs)
             for batch in np.split(docs, range(_BATCH, len(docs), _BATCH)):
                 task.progress("Embedding", done, total)
-                is_reply = (placed.catalog.flags[batch] == MODEL).tolist()
-                most = [settings.reply_chunks if reply else settings.turn_chunks for reply in is_reply]
-                texts = list(zip(_texts(placed, batch), most, strict=True))
-                arguments = folder, settings, vault.folder, header.centre, texts, asked
+                is_reply = (mapping.catalog.flags[batch] == MODEL).tolist()
+                limits = [settings.reply_chunks if reply else settings.turn_chunks for reply in is_reply]
+                texts = list(zip(_texts(mapping, batch), limits, strict=True))
+                arguments = folder, settings, vault.folder, header.centre, texts, on_request
                 embedded = worker.call(model_worker.embed_messages, *arguments, task=task)
-                if not file.append(_rows(placed, batch, embedded, header), removals):
+                if not file.append(_rows(mapping, batch, embedded, header), removals):
                     break
-                done += placed.count_messages(batch)
+                done += mapping.count_messages(batch)
 
 
-def _texts(placed: VectorMapping, docs: Array) -> list[str]:
+def _texts(mapping: VectorMapping, docs: Array) -> list[str]:
     """What was said, without tool traffic. Damaged text counts as none: `cryo verify` reports it."""
     texts = []
-    for (part, row), group in itertools.groupby(map(placed.catalog.locate, docs.tolist()), lambda at: at[:2]):
+    located = map(mapping.catalog.locate, docs.tolist())
+    for (part, row), group in itertools.groupby(located, lambda at: at[:2]):
         try:
             entries = part.delta(row).entries
         except Damaged:
@@ -158,9 +158,9 @@ def _texts(placed: VectorMapping, docs: Array) -> list[str]:
 
 
 def _rows(
-    placed: VectorMapping, docs: Array, embedded: list[list[tuple[int, bytes]]], header: Header
+    mapping: VectorMapping, docs: Array, embedded: list[list[tuple[int, bytes]]], header: Header
 ) -> VectorRows:
-    catalog = placed.catalog
+    catalog = mapping.catalog
     convs, owner_of = np.unique(catalog.conv_of[docs], return_inverse=True)
     owners = []
     for conv in convs.tolist():
@@ -172,7 +172,7 @@ def _rows(
     return VectorRows(
         owners,
         np.repeat(owner_of, counts),
-        np.repeat(placed.numbers[docs], counts),
+        np.repeat(mapping.numbers[docs], counts),
         np.array(starts),
         np.frombuffer(b"".join(bits), np.uint8).reshape(-1, header.width).T,
     )

@@ -1,4 +1,8 @@
-"""A vault's vectors: read once, kept in memory, and changed on disk first."""
+"""A vault's vector file, which is read once and then kept in memory. `index/vectors.py` has its format.
+
+A change goes to the disk before it shows in memory. New rows are appended. The file is rewritten whole to
+remove rows, after a failed write, and when it has gathered too many small batches.
+"""
 
 import contextlib
 import threading
@@ -8,7 +12,7 @@ import numpy as np
 
 from cryo_daemon.index import vectors
 from cryo_daemon.index.vectors import FILE_NAME, Header, StoredVectors, VectorRows
-from cryo_daemon.search.vector_mapping import Owners, VectorMapping
+from cryo_daemon.search.vector_mapping import VectorMapping
 from cryo_daemon.store import files
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.snapshot import Snapshot
@@ -21,20 +25,18 @@ _NO_ROWS = vectors.joined([], 0)
 
 
 class VectorFile:
-    """Safe from any thread."""
+    """Thread-safe."""
 
     def __init__(self, disk: Disk) -> None:
         self.model = WarmModel()
-        # Whoever embeds takes a turn.
-        self.turns = PriorityLock()
-        # Counts the times that vectors were removed. What was read for embedding before one is stale.
+        self.embedding_lock = PriorityLock()
+        # How often vectors have been removed. Text that was read before a removal must not be embedded.
         self.removals = 0
         self._disk = disk
         self._lock = threading.RLock()
         self._is_read = False
         self._vectors: StoredVectors | None = None
-        self._owners: Owners | None = None
-        self._placed: VectorMapping | None = None
+        self._mapping: VectorMapping | None = None
 
     @property
     def content(self) -> StoredVectors | None:
@@ -47,17 +49,16 @@ class VectorFile:
         return self._vectors
 
     def read_again(self) -> None:
-        """For a process that only reads, once the daemon has changed the file."""
+        """A worker calls this when the daemon has changed the file."""
         with self._lock:
             self._is_read, self._vectors = False, None
 
-    def placed(self, snapshot: Snapshot) -> VectorMapping:
+    def mapping(self, snapshot: Snapshot) -> VectorMapping:
         with self._lock:
-            rows, placed = self.content.rows if self.content else _NO_ROWS, self._placed
-            if placed is None or placed.catalog is not snapshot.catalog or placed.rows is not rows:
-                self._owners = Owners(snapshot, rows, self._owners)
-                self._placed = placed = VectorMapping(snapshot, rows, self._owners)
-            return placed
+            rows, mapping = self.content.rows if self.content else _NO_ROWS, self._mapping
+            if mapping is None or mapping.catalog is not snapshot.catalog or mapping.rows is not rows:
+                self._mapping = mapping = VectorMapping(snapshot, rows, mapping)
+            return mapping
 
     def start(self, header: Header) -> None:
         """Discard any vectors, and be ready for those of this model."""
@@ -65,7 +66,7 @@ class VectorFile:
             self._replace(StoredVectors(header, vectors.joined([], header.width)))
 
     def append(self, rows: VectorRows, removals: int) -> bool:
-        """False, and nothing is added, if vectors have been removed since `removals` was read."""
+        """Adds nothing, and returns False, if vectors have been removed since `removals` was read."""
         with self._lock:
             if removals != self.removals or (old := self.content) is None:
                 return False
@@ -79,7 +80,7 @@ class VectorFile:
                 self._extend(old._replace(keeps_up=True), vectors.caught_up_frame())
 
     def remove(self, keys: Collection[str] | None) -> None:
-        """Leave no byte of these conversations' vectors; with None, of any."""
+        """Leave no byte of these conversations' vectors, or of any vectors if `keys` is None."""
         with self._lock:
             self.removals += 1
             if keys is None or (old := self.content) is None:
@@ -87,7 +88,7 @@ class VectorFile:
                     if FILE_NAME in self._disk.names():
                         self._disk.remove(FILE_NAME)
                         self._disk.sync_folder()
-                self._vectors = self._owners = self._placed = None
+                self._vectors = self._mapping = None
                 return
             doomed = np.array([owner.key in keys for owner in old.rows.owners], bool)
             if doomed.any() or not old.is_sound:
@@ -112,7 +113,7 @@ class VectorFile:
         with files.io_errors(self._disk):
             files.replace(self._disk, FILE_NAME, vectors.whole_file(new))
         self._vectors, self._is_read = new._replace(batches=0, is_sound=True), True
-        self._owners = self._placed = None
+        self._mapping = None
 
 
 @PerVault

@@ -37,7 +37,7 @@ def excerpt_around(
 
 
 def excerpt(reader: Reader, id: str, order: Array, chosen: Array) -> Excerpt:
-    """The messages at the `chosen` positions of `order`, which holds numbers."""
+    """`order` holds message numbers, and `chosen` the positions in it of the messages to give."""
     conversation, numbers = reader.conversation(id), order[chosen].tolist()
     messages = list(reader.messages_at(conversation, numbers))
     abandoned = set(np.intersect1d(conversation.layout()[1], numbers).tolist())

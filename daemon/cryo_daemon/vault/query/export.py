@@ -1,4 +1,4 @@
-"""Conversations on their way out, as JSON Lines that `add` reads back, or as a document to read."""
+"""Exporting conversations as JSON Lines that `add` reads back, or as a document to read."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -23,8 +23,8 @@ def export_sessions(
     reader: Reader, ids: Sequence[str], write: Callable[[bytes], None], format: ExportFormat = "jsonl"
 ) -> None:
     """`write` gets UTF-8, cut at whole characters. "original" is the exact shape of Cryo Vault 0.2."""
-    most = _MAX_JSON_IN_THE_DAEMON if format in ("jsonl", "original") else _MAX_DOCUMENT_IN_THE_DAEMON
-    if reader.text_bytes(ids) > most:
+    max_bytes = _MAX_JSON_IN_THE_DAEMON if format in ("jsonl", "original") else _MAX_DOCUMENT_IN_THE_DAEMON
+    if reader.text_bytes(ids) > max_bytes:
         reader.offload(_export_here, list(ids), format, host=SimpleNamespace(write=write))
     else:
         _export_here(reader, SimpleNamespace(write=write), ids, format)
@@ -32,15 +32,8 @@ def export_sessions(
 
 def original_shape(session: Session) -> dict[str, object]:
     """A session's header with the keys of Cryo Vault 0.2, all of them and no others. `messages` is empty."""
-    return {
-        "id": session.id,
-        "title": session.title,
-        "source": session.source,
-        "model": session.model,
-        "created_at": session.created_at,
-        "metadata_json": session.metadata_json,
-        "messages": [],
-    }
+    names = ("id", "title", "source", "model", "created_at", "metadata_json")
+    return {name: getattr(session, name) for name in names} | {"messages": []}
 
 
 def original_message(message: Message) -> dict[str, object]:
@@ -72,31 +65,31 @@ def _pieces(reader: Reader, ids: Sequence[str], format: ExportFormat) -> Iterato
     if format == "jsonl":
         from cryo_daemon.ingest.native import native_message, to_native
 
-        for name in ids:
-            yield from _line(to_native(reader.header(name)), map(native_message, reader.every_message(name)))
+        for id in ids:
+            yield from _line(to_native(reader.header(id)), map(native_message, reader.every_message(id)))
     elif format == "original":
-        for name in ids:
+        for id in ids:
             # That shape has no way to say that a message is off the thread.
-            thread = map(original_message, reader.messages(name, hidden=True))
-            yield from _line(msgspec.json.encode(original_shape(reader.header(name))), thread)
+            thread = map(original_message, reader.messages(id, hidden=True))
+            yield from _line(msgspec.json.encode(original_shape(reader.header(id))), thread)
     elif format == "markdown":
         from cryo_daemon.vault.query.documents import markdown
 
-        for name in ids:
-            yield from map(str.encode, markdown.conversation(reader.header(name), reader.messages(name)))
+        for id in ids:
+            yield from map(str.encode, markdown.conversation(reader.header(id), reader.messages(id)))
     else:
         from cryo_daemon.vault.query.documents import html
 
-        yield html.opening([reader.summary(name).title for name in ids]).encode()
-        for place, name in enumerate(ids, 1):
-            messages = reader.messages(name, hidden=True, branches=True)
-            yield from map(str.encode, html.conversation(place, reader.header(name), messages))
+        yield html.opening([reader.summary(id).title for id in ids]).encode()
+        for position, id in enumerate(ids, 1):
+            messages = reader.messages(id, hidden=True, branches=True)
+            yield from map(str.encode, html.conversation(position, reader.header(id), messages))
         yield html.CLOSING.encode()
 
 
 def _line(header: bytes, messages: Iterator[object]) -> Iterator[bytes]:
     """The header's JSON, with the messages in its empty list. Only a few of them are held at once."""
-    # Inside a string, the quotes would be escaped.
+    # This cannot match inside a string, where the quotes would be escaped.
     before, opening, after = header.partition(b'"messages":[')
     yield before + opening
     comma = b""

@@ -6,7 +6,7 @@ import numpy as np
 
 from cryo_daemon.store import files
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.records import CONVERSATION, id_of
+from cryo_daemon.store.records import conversation_key, id_of
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.vault.core.reader import Reader
 from cryo_protocol.archive import Filters, Stats, Summary
@@ -26,7 +26,7 @@ def newest_sessions(reader: Reader, count: int, filters: Filters = NO_FILTERS) -
 
 
 def select_ids(reader: Reader, filters: Filters = NO_FILTERS) -> list[str]:
-    """The ids that pass, in order of arrival."""
+    """The ids of the conversations that pass the filters, in order of arrival."""
     catalog = reader.snapshot.catalog
     convs = np.flatnonzero(reader.passing(filters))
     return [id_of(key) for key in catalog.keys(convs[np.argsort(catalog.arrived[convs], kind="stable")])]
@@ -65,10 +65,8 @@ def archive_stats(reader: Reader) -> Stats:
 def _count_by(reader: Reader, kind: str) -> dict[str, int]:
     catalog = reader.snapshot.catalog
     counts: Counter[str] = Counter()
-    for labels, count in zip(
-        catalog.labels, np.bincount(catalog.label_of[reader.visible]).tolist(), strict=False
-    ):
-        counts[getattr(labels, kind) or ""] += count
+    for label, count in enumerate(np.bincount(catalog.label_of[reader.visible]).tolist()):
+        counts[getattr(catalog.labels[label], kind) or ""] += count
     return {label: count for label, count in counts.most_common() if count}
 
 
@@ -97,21 +95,19 @@ def _listing(reader: Reader, count: int, filters: Filters, *, newest: bool) -> t
 
 
 def _fold_subagents(reader: Reader, chosen: Array) -> tuple[Array, Counter[int]]:
-    """Those that are not a subagent of a chosen conversation, and how many subagents each conversation number
-    has.
-    """
+    """The mask `chosen` without the subagents of chosen conversations, and how many were folded into each."""
     catalog = reader.snapshot.catalog
     subagents: Counter[int] = Counter()
     children = np.flatnonzero(chosen & catalog.where(lambda labels: labels.parent is not None))
     listed = chosen.copy()
     folded_under: dict[int, int] = {}
     for child in children.tolist():
-        parent = reader.snapshot.convs.find(f"{CONVERSATION}{catalog.describe(child)[2].parent}")
+        parent = reader.snapshot.convs.find(conversation_key(catalog.describe(child)[2].parent or ""))
         if parent is None or parent >= len(chosen) or not chosen[parent]:
             continue
         while parent in folded_under:
             parent = folded_under[parent]
-        if parent != child:  # Of conversations that claim to have started each other, one stays.
+        if parent != child:  # If parents form a cycle, one of them stays listed.
             folded_under[child], listed[child] = parent, False
             subagents[parent] += 1 + subagents.pop(child, 0)
     return listed, subagents

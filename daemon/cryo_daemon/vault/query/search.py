@@ -1,9 +1,9 @@
-"""Searching the archive."""
+"""Searching the archive: making a reader's scope, ranking in it, and building the results."""
 
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from msgspec import structs
 
@@ -11,13 +11,12 @@ from cryo_daemon.index.part_index import StaleIndex
 from cryo_daemon.search.ranking import RankedHit, Ranking, rank
 from cryo_daemon.search.scope import SearchScope, TooMuchToRead
 from cryo_daemon.search.snippets import snippets_of
+from cryo_daemon.search.spelling import respelled
+from cryo_daemon.search.vector_scores import VectorScores
 from cryo_daemon.store.columns import Array
 from cryo_daemon.vault.core.reader import Reader
 from cryo_protocol.archive import Filters, Hit, Query, Results
 from cryo_protocol.errors import Damaged
-
-if TYPE_CHECKING:
-    from cryo_daemon.search.vector_scores import VectorScores
 
 T = TypeVar("T")
 
@@ -32,7 +31,7 @@ def search_archive(reader: Reader, query: Query) -> Results:
 
 def here_or_in_worker(reader: Reader, function: Callable[..., T], *arguments: object) -> T:
     """Run a search in this process, and again in a worker if it turns out to be too much work."""
-    # Not in a handler, whose traceback would keep all that was read while the search waits its turn.
+    # The retry is outside any `except` block, whose traceback would keep all that was read in memory.
     with contextlib.suppress(TooMuchToRead):
         return function(reader, None, *arguments)
     return reader.offload(function, *arguments)
@@ -41,35 +40,35 @@ def here_or_in_worker(reader: Reader, function: Callable[..., T], *arguments: ob
 def with_scope(
     reader: Reader, filters: Filters, use: Callable[[SearchScope], T], docs: Array | None = None
 ) -> T:
-    """Run `use` on what passes the filters; again, if an index turns out to need rebuilding."""
+    """Run `use` on the scope of the filters. If an index proves stale, rebuild it and run `use` again."""
     among = reader.passing(structs.replace(filters, roles=()))
-    allowance = None if reader.is_in_worker else MAX_READS_IN_DAEMON
+    max_reads = None if reader.is_in_worker else MAX_READS_IN_DAEMON
     for _ in range(_MAX_STALE_INDEXES):
         corpus = reader.vault.indexes.corpus(reader.snapshot, reader.task)
         scope = SearchScope(
-            corpus, among, filters.roles, reader.masking, reader.note, reader.task.check, allowance, docs
+            corpus, among, filters.roles, reader.masking, reader.note, reader.task.check, max_reads, docs
         )
         try:
             result = use(scope)
         except StaleIndex as stale:
             reader.vault.indexes.replace(stale.index, reader.task)
             continue
-        for gap in (gap for part in corpus.index.parts if part for gap in part.damage):
-            reader.note(gap)
+        for damage in (damage for part in corpus.index.parts if part for damage in part.damage):
+            reader.note(damage)
         return result
     raise Damaged("The index is damaged again each time that it is made. Check the disk.")
 
 
 def rank_query(reader: Reader, scope: SearchScope, query: Query, notes: list[str]) -> Ranking:
-    """By words and, where the query calls for it, meaning. What falls short of that is added to `notes`."""
+    """Rank by words and, if the query calls for it, by meaning. `notes` says where meaning was lacking."""
 
     @functools.cache
-    def nearness() -> "VectorScores | None":
+    def score_vectors() -> VectorScores | None:
         from cryo_daemon.vault.query import semantic
 
-        return semantic.for_query(reader, scope, query, notes)
+        return semantic.score_query(reader, scope, query, notes)
 
-    return rank(scope, query, nearness)
+    return rank(scope, query, score_vectors)
 
 
 def _search(reader: Reader, host: object, query: Query) -> Results:
@@ -90,13 +89,9 @@ def _search(reader: Reader, host: object, query: Query) -> Results:
 
 
 def _suggestion(scope: SearchScope, query: Query) -> str | None:
-    """Only one that does find something."""
-    from cryo_daemon.search.spelling import respelled
-
     text = respelled(scope, query.text)
-    return (
-        text if text and rank(scope, Query(text, exclude=query.exclude, limit=1, count=False)).hits else None
-    )
+    finds_something = text and rank(scope, Query(text, exclude=query.exclude, limit=1, count=False)).hits
+    return text if finds_something else None
 
 
 def _hit(reader: Reader, one: RankedHit, query: Query) -> Hit:

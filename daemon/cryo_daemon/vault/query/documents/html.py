@@ -43,13 +43,13 @@ def opening(titles: Sequence[str | None]) -> str:
     start = f"{_HEAD}<title>{title}</title>\n</head>\n<body>\n"
     if len(names) == 1:
         return start
-    items = "".join(f'<li><a href="#c{place}">{name}</a></li>\n' for place, name in enumerate(names, 1))
+    items = "".join(f'<li><a href="#c{position}">{name}</a></li>\n' for position, name in enumerate(names, 1))
     return f"{start}<nav><h1>{title}</h1>\n<ol>\n{items}</ol></nav>\n"
 
 
-def conversation(place: int, session: Session, messages: Iterable[Message]) -> Iterator[str]:
+def conversation(position: int, session: Session, messages: Iterable[Message]) -> Iterator[str]:
     """Hidden messages, branches and tool traffic are there, folded."""
-    yield f'<article id="c{place}">\n<h1 dir="auto">{_text(session.title or "Untitled")}</h1>\n'
+    yield f'<article id="c{position}">\n<h1 dir="auto">{_text(session.title or "Untitled")}</h1>\n'
     yield f"<p><small>{_text(session_facts(session))}</small></p>\n"
     for message in messages:
         heading = f"<b>{_text(speaker(message))}</b> <small>{_text(message_facts(message))}</small>"
