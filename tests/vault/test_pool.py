@@ -10,7 +10,7 @@ from cryo_daemon.store.frames import Kind
 from cryo_daemon.vault.admin import maintenance, verify
 from cryo_daemon.vault.core import worker_pool
 from cryo_daemon.vault.core.audience import AI_CLIENT
-from cryo_daemon.vault.core.task import UNATTENDED, Conditional
+from cryo_daemon.vault.core.task import UNATTENDED, CancelWhen
 from cryo_daemon.vault.core.workers import Worker
 from cryo_daemon.vault.query import export as exporting
 from cryo_daemon.vault.query import search
@@ -128,7 +128,7 @@ def test_a_queued_search_can_be_cancelled_and_a_stuck_export_holds_up_nobody(vau
         )
         assert is_stuck.wait(30)
         with pytest.raises(Cancelled):
-            found(vault.reader(Conditional(UNATTENDED, lambda: vault.pool._queue, "Gone.")))
+            found(vault.reader(CancelWhen(UNATTENDED, lambda: vault.pool._queue, "Gone.")))
         assert len(workers) == 1
         monkeypatch.setattr(worker_pool, "MAX_BLOCKED_SECONDS", 0.01)
         assert found(vault.reader()) == ALL and not export.done()

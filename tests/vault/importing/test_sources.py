@@ -222,7 +222,7 @@ def test_any_damage_to_the_file_cache_costs_only_a_read(store, home):
 
 
 def test_the_file_cache_stays_small_and_holds_no_text(store, home, monkeypatch):
-    monkeypatch.setattr(file_cache, "_SLACK", 4)
+    monkeypatch.setattr(file_cache, "_MAX_SPARE_RECORDS", 4)
     for n in range(40):
         catch_up(store.vault, append(home / "t.jsonl", row(n, "quokka")))
     frames = (store.vault.folder / file_cache.NAME).read_bytes().count(b"\xffCV\xfe")

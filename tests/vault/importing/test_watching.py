@@ -151,11 +151,11 @@ def test_a_change_that_no_event_announced_turns_on_polling(store, home):
     watch(store, folder := home / "in")
     found = turn(store, folder, aged(save(folder / "a.json", [chat("one", "x")])))
     aged(folder)
-    found.look()
+    found.check_folder()
     assert not turn(store, folder).is_polled
     aged(save(folder / "b.json", [chat("two", "x")]))
     aged(folder)
-    found.look()
+    found.check_folder()
     assert turn(store, folder).is_polled and sorted(said(store.vault)) == ["one", "two"]
     assert found.due_at - time.monotonic() < 100
 

@@ -37,7 +37,7 @@ class OpenFiles:
         from cryo_daemon.vault.write.file_cache import file_cache_of
 
         if EVENTS_MISS_OPEN_FILES:
-            inside = os.fsencode(os.path.join(self._folder.scope.root, ""))
+            inside = os.fsencode(os.path.join(self._folder.file_filter.root, ""))
             records = (record for record in file_cache_of(vault).records() if record.path.startswith(inside))
             latest = heapq.nlargest(MAX_FILES, records, key=lambda record: record.stamp.modified)
             self._stamps = {os.fsdecode(record.path): record.stamp for record in latest}

@@ -123,7 +123,7 @@ class Watcher(Service):
             self._folders, self._wrong = watching.watched_folders(self.vault), None
         except BadInput as error:
             self._wrong = str(error)
-        present = {folder: seen for folder in self._folders.values() if (seen := folder.look())}
+        present = {folder: seen for folder in self._folders.values() if (seen := folder.check_folder())}
         if present != self._heard or (self._events and self._events.is_stale):
             self._listen_to(present)
         self._report()
@@ -140,7 +140,7 @@ class Watcher(Service):
             self._events.close()
         self._events, self._heard = None, present
         self._open_files = {folder: OpenFiles(folder) for folder in present}
-        if roots := {folder.scope.root for folder in present if not folder.watch.poll}:
+        if roots := {folder.file_filter.root for folder in present if not folder.watch.poll}:
             try:
                 self._events = FileEvents(roots, self._tell)
             except (OSError, ImportError) as error:

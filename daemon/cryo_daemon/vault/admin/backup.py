@@ -25,7 +25,7 @@ from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.settings import BACKUP_CONFIG_NAME, CONFIG_NAME
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
-from cryo_daemon.vault.write.open_vault import take_in_legacy
+from cryo_daemon.vault.write.open_vault import import_legacy
 from cryo_protocol import calls
 from cryo_protocol.address import locate_store
 from cryo_protocol.errors import BadInput, Damaged, Refused
@@ -43,8 +43,8 @@ def back_up(
 ) -> BackedUp:
     """`force` lets it drop what only the backup holds."""
     target = disk or Disk(folder)
-    with files.io_errors(target), _holding(vault, target):
-        take_in_legacy(vault, task)
+    with files.io_errors(target), _locked(vault, target):
+        import_legacy(vault, task)
         # Only segments are copied, and a later one could build on what the log has taken since.
         with vault.store.exclusive():
             vault.store.flush()
@@ -62,7 +62,7 @@ def back_up(
 
 
 @contextlib.contextmanager
-def _holding(vault: Vault, target: Disk) -> Iterator[None]:
+def _locked(vault: Vault, target: Disk) -> Iterator[None]:
     folder = target.folder
     if os.path.realpath(folder) == os.path.realpath(vault.folder):
         raise BadInput(f"{folder} is the store itself.")
@@ -98,7 +98,7 @@ def _refuse_a_store_in_use(vault: Vault, target: Disk) -> None:
 
 def _copy(reader: Reader, before: Snapshot, target: Disk) -> BackedUp:
     done, number, numbers = BackedUp(), before.manifest.next_number, []
-    there = {segment.origin.stamp: segment for segment in before.segments}
+    by_stamp = {segment.origin.stamp: segment for segment in before.segments}
     total, passed = sum(segment.file.size for segment in reader.snapshot.segments), 0
     if recovery.sound_manifest(target) is None:
         # So that what an interrupted run leaves is not taken as live.
@@ -112,7 +112,7 @@ def _copy(reader: Reader, before: Snapshot, target: Disk) -> BackedUp:
         reader.task.check()
         reader.task.progress("Backing up", passed, total)
         passed += segment.file.size
-        if (kept := there.get(segment.origin.stamp)) and _is_sound(kept):
+        if (kept := by_stamp.get(segment.origin.stamp)) and _is_sound(kept):
             numbers.append(kept.number)
             done.kept_files += 1
             continue

@@ -37,10 +37,10 @@ def _only_in_backup(reader: Reader, host: object, folder: Path, keys: Collection
     backup = recovery.load(Disk(folder))
     # In the backup's own order, so that each of its blocks is decoded once.
     ordered = dict.fromkeys(key for part in backup.parts for key in part.table.keys if key in keys)
-    return {key: kind for key in ordered if (kind := _lacking(reader.snapshot, backup, key))}
+    return {key: kind for key in ordered if (kind := _missing_kind(reader.snapshot, backup, key))}
 
 
-def _lacking(store: Snapshot, backup: Snapshot, key: str) -> str | None:
+def _missing_kind(store: Snapshot, backup: Snapshot, key: str) -> str | None:
     ours, theirs = store.conversation(key, ignore), backup.conversation(key, ignore)
     assert theirs is not None
     if key.startswith(PURGED):
@@ -58,7 +58,7 @@ def _lacking(store: Snapshot, backup: Snapshot, key: str) -> str | None:
     ):
         return None
     if key.startswith(MEMORY):
-        return _lacking_of_memory(ours, theirs)
+        return _missing_kind_of_memory(ours, theirs)
     purged = tombstones.PurgedContent(key, purges)
     numbers = {known: number for number, known in ours.identities().items()} if ours else {}
     kept = {number: known for number, known in theirs.identities().items() if known not in purged}
@@ -77,7 +77,7 @@ def _lacking(store: Snapshot, backup: Snapshot, key: str) -> str | None:
     return "redactions" if any(is_redaction(*pair) for pair in texts) else None
 
 
-def _lacking_of_memory(ours: StoredConversation | None, theirs: StoredConversation) -> str | None:
+def _missing_kind_of_memory(ours: StoredConversation | None, theirs: StoredConversation) -> str | None:
     """A memory's text changes only by redaction, which gives its entries new identities."""
     from cryo_daemon.vault.memory.redact import every_text
 

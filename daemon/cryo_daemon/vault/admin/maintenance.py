@@ -12,12 +12,12 @@ from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import SEGMENT_TEXT_BYTES
 from cryo_daemon.vault.core import battery
 from cryo_daemon.vault.core.priority_lock import Preempted
-from cryo_daemon.vault.core.task import UNATTENDED, Step, Task
+from cryo_daemon.vault.core.task import UNATTENDED, Subtask, Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.query import listing
 from cryo_daemon.vault.rewrite import compaction
-from cryo_daemon.vault.rewrite.compaction import Rewrite
-from cryo_daemon.vault.write.open_vault import take_in_legacy
+from cryo_daemon.vault.rewrite.compaction import RewriteOptions
+from cryo_daemon.vault.write.open_vault import import_legacy
 from cryo_protocol.errors import BadInput, Damaged, StoreFailure
 
 DEFAULT_CHUNK_KB = 16
@@ -56,13 +56,13 @@ def optimise_store(vault: Vault, chunk_kb: int | None, task: Task = UNATTENDED) 
     chunk_kb = DEFAULT_CHUNK_KB if chunk_kb is None else chunk_kb
     if not 0 < chunk_kb <= MAX_CHUNK_KB:
         raise BadInput(f"chunk_kb must be greater than 0, and at most {MAX_CHUNK_KB}")
-    take_in_legacy(vault, task)
+    import_legacy(vault, task)
     with vault.rewrites.foreground(task):
         vault.store.flush()
         before = vault.snapshot.stored_bytes
         for group in compaction.size_capped_groups(vault.snapshot.segments):
             if len(group) > 1 or group[0].origin.chunk_kb != chunk_kb:
-                compaction.replace_segments(vault, group, Rewrite("Optimising", chunk_kb), task)
+                compaction.replace_segments(vault, group, RewriteOptions("Optimising", chunk_kb), task)
         after = vault.snapshot
     blocks = sum(segment.block_count for segment in after.segments)
     return Optimised(
@@ -72,12 +72,12 @@ def optimise_store(vault: Vault, chunk_kb: int | None, task: Task = UNATTENDED) 
 
 def reindex_store(vault: Vault, task: Task = UNATTENDED) -> int:
     """Flush, then make every index again. Returns the number of conversations."""
-    take_in_legacy(vault, task)
+    import_legacy(vault, task)
     with vault.rewrites.foreground(task):
         vault.store.flush()
         segments = vault.snapshot.segments
         for done, segment in enumerate(segments):
-            step = Step(task, "Reindexing", done, len(segments))
+            step = Subtask(task, "Reindexing", done, len(segments))
             step.check()
             vault.indexes.rebuild(segment, step)
     indexes = [vault.indexes.of(segment, task) for segment in segments]
@@ -93,8 +93,8 @@ def maintain(vault: Vault, task: Task) -> float | None:
     if vault.is_importing:
         return _BUSY_SECONDS
     try:
-        with vault.rewrites.background(task) as yielding:
-            return _maintain(vault, vault.settings.section("store", StoreSettings), yielding)
+        with vault.rewrites.background(task) as preemptible:
+            return _maintain(vault, vault.settings.section("store", StoreSettings), preemptible)
     except Preempted:
         return _BUSY_SECONDS
     except Damaged:
@@ -111,13 +111,11 @@ def _maintain(vault: Vault, settings: StoreSettings, task: Task) -> float | None
     for segment in vault.snapshot.segments:
         vault.indexes.of(segment, task)
     _finish_purges(vault, task)
-    while crowded := _crowded_tier(
-        vault, _QUIET_WIDTH if vault.quiet_seconds >= _BUSY_SECONDS else _MERGE_WIDTH
-    ):
-        compaction.replace_segments(vault, crowded, Rewrite(background=True), task)
+    while full := _full_tier(vault, _QUIET_WIDTH if vault.quiet_seconds >= _BUSY_SECONDS else _MERGE_WIDTH):
+        compaction.replace_segments(vault, full, RewriteOptions(background=True), task)
 
     waits = [settings.flush_after_seconds - vault.quiet_seconds] if vault.snapshot.memtable.count else []
-    if _crowded_tier(vault, _QUIET_WIDTH):
+    if _full_tier(vault, _QUIET_WIDTH):
         waits.append(_BUSY_SECONDS - vault.quiet_seconds)
     while loose := _worth_packing(vault):
         if vault.quiet_seconds < settings.pack_after_seconds:
@@ -126,7 +124,9 @@ def _maintain(vault: Vault, settings: StoreSettings, task: Task) -> float | None
         if not settings.pack_on_battery and battery.on_battery():
             waits.append(_RETRY_SECONDS)
             break
-        compaction.replace_segments(vault, loose, Rewrite("Packing", DEFAULT_CHUNK_KB, background=True), task)
+        compaction.replace_segments(
+            vault, loose, RewriteOptions("Packing", DEFAULT_CHUNK_KB, background=True), task
+        )
     return max(0.0, min(waits)) if waits else None
 
 
@@ -145,14 +145,14 @@ def _worth_packing(vault: Vault) -> list[Segment]:
         if sum(segment.text_bytes for segment in group) >= _WORTH_PACKING_BYTES:
             return group
     # What is dense is left alone, until so many small ones have gathered that they slow searches.
-    return _crowded_tier(vault, _MERGE_WIDTH, dense=True)
+    return _full_tier(vault, _MERGE_WIDTH, dense=True)
 
 
-def _crowded_tier(vault: Vault, width: int, *, dense: bool = False) -> list[Segment]:
+def _full_tier(vault: Vault, width: int, *, dense: bool = False) -> list[Segment]:
     tiers: defaultdict[int, list[Segment]] = defaultdict(list)
     for segment in vault.snapshot.segments:
         if bool(segment.origin.chunk_kb) == dense and segment.text_bytes <= SEGMENT_TEXT_BYTES // 4:
             size = max(1, segment.text_bytes / _MIN_TIER_BYTES)
             tiers[int(math.log(size, _MERGE_WIDTH))].append(segment)
-    crowded = [tiers[tier] for tier in sorted(tiers) if len(tiers[tier]) >= width]
-    return compaction.size_capped_groups(crowded[0])[0] if crowded else []
+    full = [tiers[tier] for tier in sorted(tiers) if len(tiers[tier]) >= width]
+    return compaction.size_capped_groups(full[0])[0] if full else []

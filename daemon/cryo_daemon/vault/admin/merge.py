@@ -64,22 +64,24 @@ def merge_store(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False
     restores_settings = backup_settings.can_restore(vault, other)
     if dry_run:
         purges = merged_purges.plan(vault.snapshot, other.snapshot)
-        rules = _Merging(vault.settings, treated_as_absent=set(purges.purged))
+        policy = _MergePolicy(vault.settings, treated_as_absent=set(purges.purged))
     else:
-        rules = _Merging(vault.settings)
+        policy = _MergePolicy(vault.settings)
         if restores_settings:  # First, so that no text is ever here without them.
             backup_settings.restore(vault, other)
         purges = merged_purges.apply(vault, other.snapshot, task)
 
-    order = ImportJob(None, str(folder), findings.Options(), rules, dry_run, reads=partial(_findings, folder))
+    job = ImportJob(
+        None, str(folder), findings.Options(), policy, dry_run, read_findings=partial(_findings, folder)
+    )
     size = sum(segment.text_bytes for segment in other.snapshot.segments)
     is_small = size + sum(size for size, _ in legacy_state(folder).values()) <= INLINE_BYTES
-    report = run_import(vault, order, task, is_small=is_small)
+    report = run_import(vault, job, task, is_small=is_small)
     unread = [] if dry_run else _merge_memories(vault, other.snapshot, task)
     report.tally.problems += [Problem(str(folder), str(loss)) for loss in (*other.snapshot.losses, *unread)]
 
     outcomes = dict.fromkeys(purges.hidden, Outcome.DELETED)
-    outcomes |= {key: outcome for key, outcome in report.outcomes.items() if outcome is not Outcome.CLOSED}
+    outcomes |= {key: outcome for key, outcome in report.outcomes.items() if outcome is not Outcome.REFUSED}
     deleted = {key for key, outcome in outcomes.items() if outcome is Outcome.DELETED}
 
     def summaries(keys: Collection[str]) -> list[Summary]:
@@ -153,7 +155,7 @@ class _StoredSession(Session):
         return structs.replace(self, messages=messages, identities=identities, **purged.blanked_texts(self))
 
 
-class _Merging(AdmissionPolicy):
+class _MergePolicy(AdmissionPolicy):
     """A stored conversation has been through its own store's intake, so it is taken as it is."""
 
     def __init__(self, settings: Settings, treated_as_absent: Collection[str] = ()) -> None:
@@ -173,7 +175,7 @@ class _Merging(AdmissionPolicy):
         session = prepared.copy.session
         assert isinstance(session, _StoredSession) and session.head and session.tombstone
         if tombstones.is_unfinished(session.head, session.tombstone):
-            return Outcome.CLOSED
+            return Outcome.REFUSED
         if prepared.key in self._absent:
             return Outcome.DELETED if session.head.deleted > 0 else Outcome.NEW
         copy, theirs = prepared.copy, session.head
@@ -183,7 +185,7 @@ class _Merging(AdmissionPolicy):
                 copy = session.without(PurgedContent(prepared.key, purges)).as_copy()
                 theirs = structs.replace(theirs, deleted=purges[-1].at)
             if (purges and not copy.entries) or _may_be_purged_text(theirs, tombstone.head):
-                return Outcome.CLOSED
+                return Outcome.REFUSED
             if tombstone.head.deleted > 0:
                 transaction.add(
                     tombstone.amend(deleted=-tombstone.head.deleted, purged=tombstone.head.deleted)

@@ -86,7 +86,7 @@ def find_secrets(reader: Reader, keys: Sequence[str], known_secrets: Collection[
 
 
 def redact_stored(vault: Vault, found: FoundSecrets, task: Task) -> Redacted:
-    set_aside = found.patches.carry_out(vault, task)
+    set_aside = found.patches.apply(vault, task)
     if found.memories:
         set_aside += replace_texts(vault, found.memories, task)
     return Redacted(set_aside, known_backups(vault))

@@ -9,8 +9,8 @@ from cryo_daemon.vault.admin.verify import VerifyReport, verify_store
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.rewrite import compaction
-from cryo_daemon.vault.rewrite.compaction import Rewrite
-from cryo_daemon.vault.write.open_vault import read_legacy_again
+from cryo_daemon.vault.rewrite.compaction import RewriteOptions
+from cryo_daemon.vault.write.open_vault import reimport_legacy
 
 _INTERRUPTED = Loss(LossKind.OTHER, detail="A repair of damaged text was interrupted")
 
@@ -41,7 +41,7 @@ def repair_store(vault: Vault, task: Task) -> Repaired:
             elif segment.file.name in unsound:
                 files.set_aside(vault.disk, segment.number, files.SEGMENT)
                 compaction.replace_segments(
-                    vault, [segment], Rewrite("Salvaging", segment.origin.chunk_kb, salvage=True), task
+                    vault, [segment], RewriteOptions("Salvaging", segment.origin.chunk_kb, salvage=True), task
                 )
             elif index in unsound:
                 vault.indexes.rebuild(segment, task)
@@ -51,7 +51,7 @@ def repair_store(vault: Vault, task: Task) -> Repaired:
                 vault.disk.remove(name)
         store.set_losses(())
     if found.damaged or found.losses:
-        read_legacy_again(vault)
+        reimport_legacy(vault)
     vault.changed()
     return Repaired(found, [name for name in vault.disk.names() if name.endswith(files.SET_ASIDE)])
 

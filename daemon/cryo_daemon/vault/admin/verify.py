@@ -53,39 +53,39 @@ class VerifyReport(Struct):
 def verify_store(vault: Vault, task: Task) -> VerifyReport:
     """Reads the files afresh: what the daemon has in memory proves nothing of them."""
     reader = vault.reader(task)
-    held = reader.snapshot
-    left_out = [finding for finding in reader.damage if finding not in map(str, held.losses)]
-    logged = held.manifest.logs, held.log_bytes
-    if not vault.is_read_only and sum(segment.text_bytes for segment in held.segments) > INLINE_BYTES:
-        verdict = in_worker(_verify, vault.folder, logged, host=task, task=task)
+    snapshot = reader.snapshot
+    left_out = [finding for finding in reader.damage if finding not in map(str, snapshot.losses)]
+    logged = snapshot.manifest.logs, snapshot.log_bytes
+    if not vault.is_read_only and sum(segment.text_bytes for segment in snapshot.segments) > INLINE_BYTES:
+        report = in_worker(_verify, vault.folder, logged, host=task, task=task)
     else:
-        verdict = _verify(task, vault.folder, logged)
-    _excuse_what_memory_holds(verdict, vault.disk, held)
-    if held.losses:
-        named = {damaged.key for damaged in verdict.damaged}
-        verdict.damaged += [one for one in _hit_by_losses(vault.disk, held) if one.key not in named]
-    verdict.left_out = left_out
-    verdict.torn_legacy = legacy_import.torn_records(vault)
-    return verdict
+        report = _verify(task, vault.folder, logged)
+    _separate_recoverable_losses(report, vault.disk, snapshot)
+    if snapshot.losses:
+        named = {damaged.key for damaged in report.damaged}
+        report.damaged += [one for one in _hit_by_losses(vault.disk, snapshot) if one.key not in named]
+    report.left_out = left_out
+    report.torn_legacy = legacy_import.torn_records(vault)
+    return report
 
 
-def _excuse_what_memory_holds(verdict: VerifyReport, disk: Disk, held: Snapshot) -> None:
+def _separate_recoverable_losses(report: VerifyReport, disk: Disk, snapshot: Snapshot) -> None:
     """The daemon has its whole log in memory, and its segments open: a repair writes those back."""
-    whole = {files.numbered(number, files.LOG) for number in held.manifest.logs}
-    whole |= {segment.file.name for segment in held.segments}.difference(disk.names())
-    found, verdict.losses = verdict.losses, list(held.losses)
-    for loss in (loss for loss in found if loss not in held.losses):
+    whole = {files.numbered(number, files.LOG) for number in snapshot.manifest.logs}
+    whole |= {segment.file.name for segment in snapshot.segments}.difference(disk.names())
+    found, report.losses = report.losses, list(snapshot.losses)
+    for loss in (loss for loss in found if loss not in snapshot.losses):
         if loss.file in whole:
-            _blame(verdict, loss.file, loss.cause)
+            _add_fault(report, loss.file, loss.cause)
         else:
-            verdict.losses.append(loss)
+            report.losses.append(loss)
 
 
-def _hit_by_losses(disk: Disk, held: Snapshot) -> Iterator[DamagedConversation]:
+def _hit_by_losses(disk: Disk, snapshot: Snapshot) -> Iterator[DamagedConversation]:
     """As far as can be told: those that a damaged log record seems to name, and those with a hole."""
-    catalog = held.catalog
+    catalog = snapshot.catalog
     counts = np.zeros(catalog.size, np.int64)
-    for part in held.parts:
+    for part in snapshot.parts:
         np.maximum.at(counts, part.convs, part.table.rows.first + part.table.rows.entries - 1)
     damaged = {}
     for conv in np.flatnonzero(counts > catalog.entry_counts).tolist():
@@ -96,7 +96,7 @@ def _hit_by_losses(disk: Disk, held: Snapshot) -> Iterator[DamagedConversation]:
     for name in disk.names():
         if (parsed := files.parse(name)) and parsed[1] in (files.LOG, files.SET_ASIDE):
             logged = files.numbered(parsed[0], files.LOG)
-            if any(loss.file == logged for loss in held.losses):
+            if any(loss.file == logged for loss in snapshot.losses):
                 for delta in log.guess_lost_deltas(disk.open(name)):
                     guessed = DamagedConversation(
                         delta.key, delta.head.title, len(delta.entries), delta.head.count
@@ -109,42 +109,42 @@ def _verify(host: Task, folder: Path, logged: tuple[tuple[int, ...], int]) -> Ve
     """`logged` is the logs that were live a moment ago, and how much they held."""
     vault = Vault.open_read_only(folder)
     disk, snapshot = vault.disk, vault.reader().snapshot
-    verdict = VerifyReport(losses=list(snapshot.losses))
+    report = VerifyReport(losses=list(snapshot.losses))
     logs, log_bytes = logged
     if logs and logs == snapshot.manifest.logs and snapshot.log_bytes < log_bytes and not snapshot.losses:
-        _blame(verdict, files.numbered(logs[-1], files.LOG), "it is cut short")
+        _add_fault(report, files.numbered(logs[-1], files.LOG), "it is cut short")
     if logs and recovery.sound_manifest(disk) is None:
-        _blame(verdict, files.MANIFEST, "it cannot be read")
+        _add_fault(report, files.MANIFEST, "it cannot be read")
     for file in _files(disk):
-        verdict.files += 1
-        verdict.size += file.size
+        report.files += 1
+        report.size += file.size
         # Only a file that is appended to can be torn without being damaged.
         is_whole = file.name == files.MANIFEST or file.name.endswith((files.SEGMENT, files.INDEX))
         for found in frames.scan(file):
             if isinstance(found, frames.Gap) and (is_whole or not found.torn):
-                _blame(verdict, file.name, f"bytes {found.offset} to {found.end} fail their checksum")
+                _add_fault(report, file.name, f"bytes {found.offset} to {found.end} fail their checksum")
 
     lost: dict[str, int] = {}
     done, total = 0, sum(segment.text_bytes for segment in snapshot.segments)
     for segment in snapshot.segments:
         host.progress("Verifying", done, total)
         if fault := _segment_fault(segment, lost):
-            _blame(verdict, segment.file.name, fault)
+            _add_fault(report, segment.file.name, fault)
         elif fault := _index_fault(disk, segment):
-            _blame(verdict, files.numbered(segment.number, files.INDEX), fault)
+            _add_fault(report, files.numbered(segment.number, files.INDEX), fault)
         done += segment.text_bytes
     catalog = snapshot.catalog
     for key, count in lost.items():
         conv = snapshot.convs.find(key)
         assert conv is not None
-        verdict.damaged.append(
+        report.damaged.append(
             DamagedConversation(key, catalog.describe(conv)[1], count, catalog.entry_counts.item(conv))
         )
-    return verdict
+    return report
 
 
-def _blame(verdict: VerifyReport, name: str, fault: str) -> None:
-    verdict.faults.setdefault(name, []).append(fault)
+def _add_fault(report: VerifyReport, name: str, fault: str) -> None:
+    report.faults.setdefault(name, []).append(fault)
 
 
 def _files(disk: Disk) -> Iterator[Readable]:

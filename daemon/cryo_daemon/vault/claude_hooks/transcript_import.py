@@ -16,7 +16,7 @@ from cryo_daemon.vault.claude_hooks.session_state import DeferredJob, SessionSta
 from cryo_daemon.vault.core import privacy
 from cryo_daemon.vault.core.audience import AI_CLIENT
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
-from cryo_daemon.vault.core.task import UNATTENDED, Conditional, Task
+from cryo_daemon.vault.core.task import UNATTENDED, CancelWhen, Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.write import incremental
 from cryo_protocol import hook_log
@@ -83,7 +83,7 @@ def run_job(vault: Vault, job: DeferredJob, task: Task) -> None:
 def run_last_jobs(vault: Vault, seconds: float) -> None:
     """Run the waiting jobs at once, because the daemon is stopping."""
     ends = time.monotonic() + seconds
-    task = Conditional(
+    task = CancelWhen(
         UNATTENDED, lambda: time.monotonic() > ends, "There was no time to read the transcript."
     )
     while job := session_state.session_states(vault).first():

@@ -28,12 +28,12 @@ OWNER, AI_CLIENT = Audience(), Audience(masked=True)
 
 
 class Visibility:
-    """An audience's, of one snapshot. `allowed` is None for an audience that is not masked."""
+    """An audience's, of one snapshot. `privacy` is None for an audience that is not masked."""
 
-    def __init__(self, audience: Audience, allowed: Privacy | None, snapshot: Snapshot) -> None:
+    def __init__(self, audience: Audience, privacy: Privacy | None, snapshot: Snapshot) -> None:
         self._audience = audience
-        self._hides_people = allowed is not None and not allowed.share_people
-        self._hides_private = allowed is not None and not allowed.share_private
+        self._hides_people = privacy is not None and not privacy.share_people
+        self._hides_private = privacy is not None and not privacy.share_private
         self._snapshot = snapshot
 
     def mask(self) -> Array:

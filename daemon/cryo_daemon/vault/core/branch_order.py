@@ -30,25 +30,25 @@ def canonical_order(
     for number, parent in parents.items():
         children[parent if parent in present else 0].append(number)
 
-    def eldest_last(parent: int) -> list[int]:
-        twins: defaultdict[bytes, list[int]] = defaultdict(list)
+    def children_newest_first(parent: int) -> list[int]:
+        duplicates: defaultdict[bytes, list[int]] = defaultdict(list)
         for number in children.pop(parent, []):
-            twins[plain[number]].append(number)
+            duplicates[plain[number]].append(number)
         keys = {}
-        for own, numbers in twins.items():
+        for own, numbers in duplicates.items():
             # Twins are told apart by their order alone, so they must go back in as they first came.
-            turns = {identity.digest(own, turn): turn for turn in range(1, len(numbers) + 1)}
+            ordinals = {identity.digest(own, ordinal): ordinal for ordinal in range(1, len(numbers) + 1)}
             began = min(times[number] for number in numbers)
             for number in numbers:
                 known = identities.get(number, b"")
-                keys[number] = (began, own, turns.get(known, 0), known)
+                keys[number] = (began, own, ordinals.get(known, 0), known)
         return sorted(keys, key=keys.__getitem__, reverse=True)
 
     ordered: dict[int, int | None] = {}
     for index, fork in [(None, 0), *((at, number) for at, number in enumerate(thread) if number in children)]:
-        stack = [(index, number) for number in eldest_last(fork)]
+        stack = [(index, number) for number in children_newest_first(fork)]
         while stack:
             follows, number = stack.pop()
-            stack += [(len(thread) + len(ordered), child) for child in eldest_last(number)]
+            stack += [(len(thread) + len(ordered), child) for child in children_newest_first(number)]
             ordered[number] = follows
     return ordered

@@ -15,7 +15,7 @@ from cryo_daemon.store.part import ConversationNumbers, Part
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.store import Store
-from cryo_daemon.vault.core.task import UNATTENDED, Step, Task, holding
+from cryo_daemon.vault.core.task import UNATTENDED, Subtask, Task, acquire_or_cancel
 from cryo_daemon.vault.core.workers import Worker
 from cryo_protocol.errors import StoreFailure
 
@@ -23,7 +23,7 @@ from cryo_protocol.errors import StoreFailure
 INLINE_BYTES = 1 << 20
 
 
-def _write_for(host: object, disk: Disk, segment_name: str, stamp: bytes, temp: str) -> None:
+def _write_index_in_worker(host: object, disk: Disk, segment_name: str, stamp: bytes, temp: str) -> None:
     # A segment whose table had to be rebuilt has a different stamp in each process.
     write_index(disk, Segment(0, disk.open(segment_name), ConversationNumbers()), stamp, temp)
 
@@ -39,10 +39,10 @@ class Indexes:
         self._disk = disk
         self._store = store
         self._open: weakref.WeakKeyDictionary[Part, PartIndex] = weakref.WeakKeyDictionary()
-        self._providing = threading.RLock()
+        self._loading = threading.RLock()
         self._latest: tuple[Snapshot, Corpus] | None = None
         # The segments that a running import has published, and will index before it returns.
-        self.awaited: set[int] = set()
+        self.pending: set[int] = set()
         # Replaced whenever an index file is, since the new file has the old one's name.
         self._generation = object()
 
@@ -52,7 +52,7 @@ class Indexes:
 
     def corpus(self, snapshot: Snapshot, task: Task) -> Corpus:
         total = len(snapshot.parts)
-        parts = [self.of(part, Step(task, "Indexing", n, total)) for n, part in enumerate(snapshot.parts)]
+        parts = [self.of(part, Subtask(task, "Indexing", n, total)) for n, part in enumerate(snapshot.parts)]
         latest = self._latest
         if latest is None or latest[0] is not snapshot or latest[1].index.parts != parts:
             corpus = Corpus(Index(snapshot.catalog, parts), latest[1] if latest else None)
@@ -65,9 +65,9 @@ class Indexes:
             return found
         if not isinstance(part, Segment):
             return self._open.setdefault(part, PartIndex.in_memory(part))
-        if part.number in self.awaited:
+        if part.number in self.pending:
             return None
-        with holding(self._providing, task):
+        with acquire_or_cancel(self._loading, task):
             if part not in self._open:
                 try:
                     self._open[part] = self._read(part)
@@ -84,13 +84,13 @@ class Indexes:
                 else:
                     with contextlib.nullcontext(worker) if worker else contextlib.closing(Worker()) as chosen:
                         name, stamp = segment.file.name, segment.stamp
-                        chosen.call(_write_for, self._disk, name, stamp, temp, task=task)
+                        chosen.call(_write_index_in_worker, self._disk, name, stamp, temp, task=task)
                 if self.install(segment, temp):
                     return
         self._open[segment] = PartIndex.in_memory(segment)
 
     def replace(self, stale: Readable, task: Task) -> None:
-        with self._providing:
+        with self._loading:
             for part, index in list(self._open.items()):
                 if index.file is stale and isinstance(part, Segment):
                     self.rebuild(part, task)
@@ -115,9 +115,9 @@ class Indexes:
             files.discard(self._disk, temp)
 
     @contextlib.contextmanager
-    def swapping(self) -> Iterator[None]:
+    def installing(self) -> Iterator[None]:
         """Have searches wait for an index that is about to be installed, rather than make it themselves."""
-        with self._providing:
+        with self._loading:
             yield
             self._latest = None
 

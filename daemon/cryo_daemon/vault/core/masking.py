@@ -29,5 +29,5 @@ class Masking:
             yield from tool_call_lookback.stored_before(self._snapshot, key, number - index)
 
         message = message_of(entries[index])
-        [masked] = self.redactor.messages([message], tool_call_lookback.calls_of([message], preceding()))
+        [masked] = self.redactor.messages([message], tool_call_lookback.context_for([message], preceding()))
         return entries[index] if masked is message else entry_of(masked)

@@ -2,7 +2,7 @@
 
 The disk may have moved on since the snapshot was taken, so the worker does not look there for what is live.
 
-1. The daemon sends a `View`: which segments the snapshot has, and how far its log reached.
+1. The daemon sends a `SnapshotDescriptor`: which segments the snapshot has, and how far its log reached.
 2. The worker opens each segment and index that it does not have open already. If a merge or a purge has
    removed the file, it reads through the daemon, whose snapshot still holds the file open.
 3. The log's content comes from the daemon's memory, and only when the view has changed. The log file may
@@ -39,7 +39,7 @@ from cryo_daemon.vault.core.worker_pool import Lease
 _DELTAS = msgpack.Decoder(list[Delta])
 
 
-class View(Struct, frozen=True):
+class SnapshotDescriptor(Struct, frozen=True):
     """Equal for snapshots of one store that have the same content."""
 
     manifest: Manifest
@@ -54,17 +54,19 @@ def run(reader: Reader, function: Callable[..., Any], arguments: tuple[object, .
     """`function(reader, host, *arguments)` in a worker. Damage that it meets is noted on `reader`."""
     vault, snapshot = reader.vault, reader.snapshot
     segments = tuple((segment.number, segment.origin.stamp) for segment in snapshot.segments)
-    view = View(snapshot.manifest, segments, snapshot.memtable.logs, snapshot.log_bytes, snapshot.losses)
+    descriptor = SnapshotDescriptor(
+        snapshot.manifest, segments, snapshot.memtable.logs, snapshot.log_bytes, snapshot.losses
+    )
     with vault.pool.lease(vault.indexes.files_of(snapshot), reader.task) as lease:
         result, damage = lease.worker.call(
-            _run_here,
+            _run_in_worker,
             vault.folder,
-            view,
-            set(vault.indexes.awaited),
+            descriptor,
+            set(vault.indexes.pending),
             reader.audience,
             function,
             arguments,
-            host=_Host(reader, lease, host),
+            host=_SnapshotHost(reader, lease, host),
             task=reader.task,
         )
     for finding in damage:
@@ -72,7 +74,7 @@ def run(reader: Reader, function: Callable[..., Any], arguments: tuple[object, .
     return result
 
 
-class _Host:
+class _SnapshotHost:
     """The daemon's side. It serves the snapshot, and passes any other call on to the job's own host."""
 
     def __init__(self, reader: Reader, lease: Lease, host: object) -> None:
@@ -110,11 +112,11 @@ class _Host:
         return call
 
 
-# The rest runs in a worker, where `host` stands for the `_Host` of the current job.
+# The rest runs in a worker, where `host` stands for the `_SnapshotHost` of the current job.
 
 
 class _DaemonFile:
-    def __init__(self, host: _Host, name: str) -> None:
+    def __init__(self, host: _SnapshotHost, name: str) -> None:
         if (size := host.snapshot_file_size(name)) is None:
             raise FileNotFoundError(name)
         self._host = host
@@ -125,7 +127,7 @@ class _DaemonFile:
 
 
 class _SnapshotDisk(Disk):
-    host: _Host
+    host: _SnapshotHost
 
     def open(self, name: str) -> Readable:
         try:
@@ -142,19 +144,25 @@ class _WorkerVault(Vault):
     def __init__(self, folder: Path) -> None:
         convs = ConversationNumbers()
         super().__init__(_SnapshotDisk(folder), Snapshot(convs, Manifest(), (), Memtable(convs, ()), 0, ()))
-        self._view: View | None = None
+        self._descriptor: SnapshotDescriptor | None = None
         self._segments: dict[tuple[int, bytes], Segment] = {}
         self._vectors_version = self._stat_vectors()
 
-    def show(self, host: _Host, view: View) -> None:
+    def show(self, host: _SnapshotHost, descriptor: SnapshotDescriptor) -> None:
         self.disk.host = host
-        if view != self._view:
+        if descriptor != self._descriptor:
             convs = self.snapshot.convs
-            self._segments = {key: self._segments.get(key) or self._open(*key) for key in view.segments}
+            self._segments = {key: self._segments.get(key) or self._open(*key) for key in descriptor.segments}
             segments = tuple(self._segments.values())
-            memtable = Memtable(convs, view.log_stamps).extended(_DELTAS.decode(host.snapshot_memtable()))
-            self.overlay(Snapshot(convs, view.manifest, segments, memtable, view.log_bytes, view.losses))
-            self._view = view
+            memtable = Memtable(convs, descriptor.log_stamps).extended(
+                _DELTAS.decode(host.snapshot_memtable())
+            )
+            self.overlay(
+                Snapshot(
+                    convs, descriptor.manifest, segments, memtable, descriptor.log_bytes, descriptor.losses
+                )
+            )
+            self._descriptor = descriptor
         # Vectors are no part of a snapshot: a search in the daemon also uses the latest.
         if (version := self._stat_vectors()) != self._vectors_version:
             self.on_vectors_changed()
@@ -178,18 +186,18 @@ class _WorkerVault(Vault):
 _worker_vault = functools.cache(_WorkerVault)
 
 
-def _run_here(
-    host: _Host,
+def _run_in_worker(
+    host: _SnapshotHost,
     folder: Path,
-    view: View,
+    descriptor: SnapshotDescriptor,
     unindexed: set[int],
     audience: Audience,
     function: Callable[..., Any],
     arguments: tuple[object, ...],
 ) -> tuple[Any, list[str]]:
     vault = _worker_vault(folder)
-    vault.show(host, view)
-    vault.indexes.awaited = unindexed
+    vault.show(host, descriptor)
+    vault.indexes.pending = unindexed
     reader = Reader(vault, vault.snapshot, UNATTENDED, audience)
     reader.is_in_worker = True
     # These differ from the caller's if a table was damaged after the daemon had read it.

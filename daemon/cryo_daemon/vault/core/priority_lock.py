@@ -4,7 +4,7 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from cryo_daemon.vault.core.task import Conditional, Task, holding
+from cryo_daemon.vault.core.task import CancelWhen, Task, acquire_or_cancel
 from cryo_protocol.errors import Cancelled
 
 
@@ -21,7 +21,7 @@ class PriorityLock:
     def foreground(self, task: Task) -> Iterator[None]:
         self._waiting.add(me := threading.get_ident())
         try:
-            with holding(self._lock, task):
+            with acquire_or_cancel(self._lock, task):
                 self._waiting.discard(me)
                 yield
         finally:
@@ -33,6 +33,6 @@ class PriorityLock:
         if not self._lock.acquire(blocking=False):
             raise Preempted
         try:
-            yield Conditional(task, lambda: self._waiting, "A user is waiting.", Preempted)
+            yield CancelWhen(task, lambda: self._waiting, "A user is waiting.", Preempted)
         finally:
             self._lock.release()

@@ -32,7 +32,7 @@ class Privacy(Struct, frozen=True):
 def privacy(settings: Settings) -> Privacy:
     """Raises `BadSettings` also if one of these settings stands elsewhere, where it would protect nothing."""
     tables = {name: table for name, table in settings.tables().items() if name != "privacy"}
-    if misplaced := next(_protective_keys(tables), None):
+    if misplaced := next(_redaction_keys(tables), None):
         raise BadSettings(
             f"{settings.path}: there is no setting {'.'.join(misplaced)}; "
             f"{misplaced[-1].lower()} belongs under [privacy]"
@@ -46,15 +46,15 @@ def privacy_source(settings: Settings) -> Settings:
     return settings.backed_up if is_inherited else settings
 
 
-def _protective_keys(table: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+def _redaction_keys(table: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
     if isinstance(table, dict):
         for key, value in table.items():
             if key.lower().replace("-", "_") in ("known_secrets", "redact"):
                 yield (*path, key)
-            yield from _protective_keys(value, (*path, key))
+            yield from _redaction_keys(value, (*path, key))
     elif isinstance(table, list):
         for item in table:
-            yield from _protective_keys(item, path)
+            yield from _redaction_keys(item, path)
 
 
 def redacted_importers(settings: Settings) -> dict[str, bool]:
@@ -73,7 +73,7 @@ def redactor(settings: Settings, known_secrets: Collection[str] = ()) -> "Redact
     """Knows these secrets and the configured ones. Raises `BadSettings` if those cannot be read."""
     paths = [settings.path.parent / os.path.expanduser(path) for path in privacy(settings).known_secrets]
     try:
-        configured = _configured(tuple((path, _version(path)) for path in paths))
+        configured = _cached_redactor(tuple((path, _version(path)) for path in paths))
     except BadInput as error:
         file = privacy_source(settings).path
         raise BadSettings(f"{error}. It is named by privacy.known_secrets in {file}.") from None
@@ -81,7 +81,7 @@ def redactor(settings: Settings, known_secrets: Collection[str] = ()) -> "Redact
 
 
 @functools.lru_cache(1)
-def _configured(versions: tuple[tuple[Path, object], ...]) -> "Redactor":
+def _cached_redactor(versions: tuple[tuple[Path, object], ...]) -> "Redactor":
     from cryo_daemon.text.redaction import Redactor, collect_known_secrets
 
     return Redactor(collect_known_secrets(path for path, _ in versions))
@@ -89,12 +89,12 @@ def _configured(versions: tuple[tuple[Path, object], ...]) -> "Redactor":
 
 def _version(path: Path) -> object:
     try:
-        facts = path.stat()
+        status = path.stat()
     except OSError:
         return None
     return (
-        facts.st_size,
-        facts.st_ctime_ns,
-        facts.st_mtime_ns,
+        status.st_size,
+        status.st_ctime_ns,
+        status.st_mtime_ns,
         path.is_dir() and time.time() // _FOLDER_SECONDS,
     )

@@ -56,7 +56,7 @@ class Reader:
     @functools.cached_property
     def visible(self) -> Array:
         """By conversation number: the conversations that exist for this audience."""
-        return self._sight.mask()
+        return self._visibility.mask()
 
     def passing(self, filters: Filters) -> Array:
         """By conversation number: the visible conversations that pass the filters."""
@@ -86,7 +86,7 @@ class Reader:
         self.task.check()
         if self._last is None or self._last.key != conversation_key(id):
             found = self.snapshot.conversation(conversation_key(id), self.note)
-            if found is None or not self._sight.sees(found.labels):
+            if found is None or not self._visibility.sees(found.labels):
                 raise NotFound(f"Session not found: {id}")
             self._last = found
         return self._last
@@ -133,7 +133,7 @@ class Reader:
             head.parent,
             head.importer,
             head.people,
-            self._sight.is_marked_private(stored.labels),
+            self._visibility.is_marked_private(stored.labels),
         )
         return self.masking.redactor.session(session) if self.masking else session
 
@@ -232,7 +232,7 @@ class Reader:
         return on_thread[flags[on_thread] & HIDDEN == 0], off_thread[flags[off_thread] & HIDDEN == 0]
 
     @functools.cached_property
-    def _sight(self) -> Visibility:
+    def _visibility(self) -> Visibility:
         allowed = privacy.privacy(self.vault.settings) if self.audience.masked else None
         return Visibility(self.audience, allowed, self.snapshot)
 

@@ -34,7 +34,7 @@ class Unattended:
 UNATTENDED = Unattended()
 
 
-class Conditional:
+class CancelWhen:
     """A task that is also given up once `is_over` says so."""
 
     def __init__(
@@ -51,7 +51,7 @@ class Conditional:
             raise self._kind(self._why)
 
 
-class Step:
+class Subtask:
     """One long step of a task. It has no progress of its own, so whoever waits is told again where it is."""
 
     def __init__(self, task: Task, label: str, done: int, total: int) -> None:
@@ -66,7 +66,7 @@ class Step:
 
 
 @contextlib.contextmanager
-def holding(lock: "threading.Lock | threading.RLock", task: Task) -> Iterator[None]:
+def acquire_or_cancel(lock: "threading.Lock | threading.RLock", task: Task) -> Iterator[None]:
     """`with lock`, but the wait for it ends if the task is cancelled."""
     while not lock.acquire(timeout=CHECK_SECONDS):
         task.check()

@@ -13,8 +13,8 @@ from cryo_daemon.store.snapshot import Snapshot
 from cryo_protocol.sessions import Message, Session
 
 # How many messages back a call is looked for, and how many serve for a result that names no call.
-_FARTHEST, _ROUND = 256, 16
-_CONVERSATIONS = 8
+_MAX_LOOKBACK, _LOOKBACK_WITHOUT_ID = 256, 16
+_MAX_CONVERSATIONS = 8
 
 
 class Lookback:
@@ -27,24 +27,24 @@ class Lookback:
         """Enough of what precedes the session's messages to hold their calls. Call it for every part."""
         latest = self._latest.pop(session.id, None)
         if latest is None or not extends:
-            latest = deque(maxlen=_FARTHEST)
+            latest = deque(maxlen=_MAX_LOOKBACK)
 
         def preceding() -> Iterator[Message]:
             yield from reversed(latest)
             yield from stored_before(self._current(), conversation_key(session.id))
 
-        found = calls_of(session.messages, preceding()) if extends else []
+        found = context_for(session.messages, preceding()) if extends else []
         latest.extend(session.messages)
         self._latest[session.id] = latest
-        if len(self._latest) > _CONVERSATIONS:
+        if len(self._latest) > _MAX_CONVERSATIONS:
             del self._latest[next(iter(self._latest))]
         return found
 
 
-def calls_of(messages: Iterable[Message], latest_first: Iterator[Message]) -> list[Message]:
+def context_for(messages: Iterable[Message], latest_first: Iterator[Message]) -> list[Message]:
     """Of what precedes the messages, in order, as much as reaches back to the calls that they answer."""
-    wanted, found = _unexplained(messages), list[Message]()
-    while len(found) < (_FARTHEST if wanted - {None} else _ROUND if wanted else 0):
+    wanted, found = _missing_calls(messages), list[Message]()
+    while len(found) < (_MAX_LOOKBACK if wanted - {None} else _LOOKBACK_WITHOUT_ID if wanted else 0):
         if (message := next(latest_first, None)) is None:
             break
         wanted.difference_update(call.id for call in message.tool_calls or () if call.id)
@@ -59,7 +59,7 @@ def stored_before(snapshot: Snapshot, key: str, number: int | None = None) -> It
         yield from (message_of(entry) for _, entry in stored.entries(numbers))
 
 
-def _unexplained(messages: Iterable[Message]) -> set[str | None]:
+def _missing_calls(messages: Iterable[Message]) -> set[str | None]:
     """The calls that these messages answer and do not hold. None stands for one without an id."""
     called: set[str | None] = set()
     wanted: set[str | None] = set()

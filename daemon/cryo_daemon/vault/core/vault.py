@@ -19,7 +19,7 @@ from cryo_daemon.vault.core.priority_lock import PriorityLock
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.settings import Settings
 from cryo_daemon.vault.core.task import UNATTENDED, Task
-from cryo_daemon.vault.core.worker_pool import Pool
+from cryo_daemon.vault.core.worker_pool import WorkerPool
 from cryo_protocol.errors import Refused, StoreFailure
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class Vault:
         self._content = content
         store = content if isinstance(content, Store) else None
         self.indexes = indexes = Indexes(disk, store)
-        self.pool = Pool(lambda: indexes.files_of(store.snapshot) if store else set())
+        self.pool = WorkerPool(lambda: indexes.files_of(store.snapshot) if store else set())
         # Whoever replaces segments takes a turn.
         self.rewrites = PriorityLock()
         # Called from any thread after a change.

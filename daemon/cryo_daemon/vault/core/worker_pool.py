@@ -46,13 +46,13 @@ class Lease:
             self._blocked_seconds += time.monotonic() - started
 
     @property
-    def counts(self) -> bool:
+    def is_active(self) -> bool:
         since = self._blocked_since
         current = 0 if since is None else time.monotonic() - since
         return self._blocked_seconds + current < MAX_BLOCKED_SECONDS
 
 
-class Pool:
+class WorkerPool:
     """Safe from any thread. `live_files` identifies the files that the store consists of now."""
 
     def __init__(self, live_files: Callable[[], Set[Hashable]]) -> None:
@@ -107,7 +107,7 @@ class Pool:
         while True:
             task.check()  # Outside the lock, since it may write to a client.
             with self._changed:
-                if self._queue[0] is lease and sum(each.counts for each in self._running) < MAX_WORKERS:
+                if self._queue[0] is lease and sum(each.is_active for each in self._running) < MAX_WORKERS:
                     self._running.add(self._queue.popleft())
                     self._changed.notify_all()
                     self.sweep()

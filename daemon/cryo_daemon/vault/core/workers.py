@@ -119,7 +119,7 @@ def in_worker(
         return worker.call(function, *arguments, host=host, task=task)
 
 
-class _Host:
+class _HostProxy:
     def __init__(self, channel: _Channel) -> None:
         self._channel = channel
 
@@ -155,7 +155,7 @@ def serve(background: bool) -> None:
     while True:
         function, arguments = channel.received.get()[1]
         try:
-            channel.send(_RETURN, function(_Host(channel), *arguments))
+            channel.send(_RETURN, function(_HostProxy(channel), *arguments))
         except (CryoError, OSError) as error:
             channel.send(_RAISE, error)
         except MemoryError:

@@ -76,10 +76,10 @@ def delete_sessions(vault: Vault, ids: Sequence[str]) -> None:
 def undelete_sessions(vault: Vault, ids: Sequence[str]) -> None:
     def edit(transaction: Transaction) -> None:
         for tree in filter(None, (transaction.existing(conversation_key(id)) for id in ids)):
-            tombstone = admission.tombstone_in_force(transaction, tree.key)
+            tombstone = admission.active_tombstone(transaction, tree.key)
             if tombstone and tombstones.is_unfinished(tree.head, tombstone.head):
                 raise Refused(f"{id_of(tree.key)} is partly purged already, and cannot be brought back.")
-            admission.revive(transaction, tree, tombstone)
+            admission.undelete(transaction, tree, tombstone)
 
     vault.commit(edit)
 
@@ -92,7 +92,7 @@ def purge_sessions(vault: Vault, ids: Sequence[str], task: Task) -> Purged:
     keys = [conversation_key(id) for id in ids]
     stored = filter(None, map(vault.snapshot.conversation, keys))
     importers = sorted({conversation.labels.importer or "native" for conversation in stored})
-    source_files = incremental.files_holding(vault, keys)
+    source_files = incremental.source_files_of(vault, keys)
     set_aside = purge_keys(vault, keys, task)
     legacy_files = [str(vault.folder / name) for name in legacy_state(vault.folder)]
     return Purged(set_aside, importers, legacy_files, known_backups(vault), source_files)

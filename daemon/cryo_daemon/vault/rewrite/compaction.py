@@ -21,7 +21,7 @@ _PROGRESS_SECONDS = 0.1
 _MAX_THREADS = 4
 
 
-class Rewrite(Struct, frozen=True):
+class RewriteOptions(Struct, frozen=True):
     """How to rewrite; see `rewriting.rewrite`. `revise` must be picklable."""
 
     label: str = "Merging"
@@ -44,31 +44,33 @@ def size_capped_groups(segments: Iterable[Segment]) -> list[list[Segment]]:
     return grouped
 
 
-def replace_segments(vault: Vault, segments: Sequence[Segment], how: Rewrite, task: Task) -> None:
+def replace_segments(vault: Vault, segments: Sequence[Segment], options: RewriteOptions, task: Task) -> None:
     """The caller has its turn at `vault.rewrites`."""
     numbers = [segment.number for segment in segments]
     with files.io_errors(vault.disk), vault.indexes.temp_file() as temp, vault.indexes.temp_file() as index:
         if sum(segment.text_bytes for segment in segments) <= INLINE_BYTES:
-            is_empty = _prepare(task, vault.disk, numbers, how, temp, index)
+            is_empty = _write_temp_files(task, vault.disk, numbers, options, temp, index)
         else:
             is_empty = in_worker(
-                _prepare,
+                _write_temp_files,
                 vault.disk,
                 numbers,
-                how,
+                options,
                 temp,
                 index,
                 host=task,
                 task=task,
-                background=how.background,
+                background=options.background,
             )
-        with vault.indexes.swapping(), vault.store.exclusive():
+        with vault.indexes.installing(), vault.store.exclusive():
             vault.store.publish(None if is_empty else temp, replaces=numbers)
             if not is_empty:
                 vault.indexes.install(vault.snapshot.segments[-1], index)
 
 
-def _prepare(host: Task, disk: Disk, numbers: list[int], how: Rewrite, temp: str, index: str) -> bool:
+def _write_temp_files(
+    host: Task, disk: Disk, numbers: list[int], options: RewriteOptions, temp: str, index: str
+) -> bool:
     """Write both drafts. Returns whether nothing is left in them."""
     convs, due = ConversationNumbers(), 0.0
     segments = [
@@ -80,20 +82,20 @@ def _prepare(host: Task, disk: Disk, numbers: list[int], how: Rewrite, temp: str
         nonlocal due
         if time.monotonic() > due:
             host.check()
-            host.progress(how.label, done, total)
+            host.progress(options.label, done, total)
             due = time.monotonic() + _PROGRESS_SECONDS
 
-    is_packing = how.chunk_kb and not (how.revise or how.salvage)
+    is_packing = options.chunk_kb and not (options.revise or options.salvage)
     rewriting.rewrite(
         disk,
         temp,
         segments,
-        chunk_kb=how.chunk_kb,
-        threads=1 if how.background else min(_MAX_THREADS, os.cpu_count() or 1),
+        chunk_kb=options.chunk_kb,
+        threads=1 if options.background else min(_MAX_THREADS, os.cpu_count() or 1),
         # A purge or a repair keeps the order that it finds, and is the quicker for it.
         ranks=doc_reordering.ranks(segments, lambda: progress(0)) if is_packing else None,
-        revise=how.revise,
-        salvage=how.salvage,
+        revise=options.revise,
+        salvage=options.salvage,
         progress=progress,
     )
     written = Segment(0, disk.open(temp), convs)

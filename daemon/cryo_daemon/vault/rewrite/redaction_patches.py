@@ -57,7 +57,7 @@ class RedactionPatches:
     def replace_text(self, key: str, old: str, new: str) -> None:
         self._by_key.setdefault(key, _Patch()).texts[old] = new
 
-    def note(self, snapshot: Snapshot, tree: Tree, copy: Copy, redactor: "Redactor | None") -> None:
+    def compare(self, snapshot: Snapshot, tree: Tree, copy: Copy, redactor: "Redactor | None") -> None:
         """Where the copy is more redacted than the tree. `redactor` is given if it redacted the copy."""
         for name in HEAD_TEXTS:
             old, new = getattr(tree.head, name), getattr(copy.session, name)
@@ -75,13 +75,13 @@ class RedactionPatches:
             if better := entry if was is None else _more_redacted(was, entry, redactor):
                 self.replace_entry(tree.key, number, was, better)
 
-    def include(self, other: "RedactionPatches") -> None:
+    def update(self, other: "RedactionPatches") -> None:
         for key, theirs in other._by_key.items():
             ours = self._by_key.setdefault(key, theirs)
             ours.entries |= theirs.entries
             ours.texts |= theirs.texts
 
-    def carry_out(self, vault: "Vault", task: Task) -> list[str]:
+    def apply(self, vault: "Vault", task: Task) -> list[str]:
         """Returns the names of the set-aside files that were removed."""
         if not self._by_key:
             return []
@@ -89,10 +89,10 @@ class RedactionPatches:
 
         with vault.rewrites.foreground(task):
             # First, because every write meanwhile repeats the head as the writer has it.
-            vault.commit(self._correct_heads)
+            vault.commit(self._patch_heads)
             return scrub(vault, self._by_key, self, task, "Redacting")
 
-    def _correct_heads(self, transaction: Transaction) -> None:
+    def _patch_heads(self, transaction: Transaction) -> None:
         for key, patch in self._by_key.items():
             if patch.texts and (tree := transaction.existing(key)):
                 transaction.add(tree.amend(**patch.texts_of(tree.head)))

@@ -17,7 +17,7 @@ from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.embeddings import embed
 from cryo_daemon.vault.rewrite import compaction
-from cryo_daemon.vault.rewrite.compaction import Rewrite
+from cryo_daemon.vault.rewrite.compaction import RewriteOptions
 from cryo_protocol.errors import Damaged
 
 
@@ -41,8 +41,8 @@ def scrub(
         _forget_derived(vault, wanted)
         # The newest go last, so an interruption never uncovers an older head, which may say "not deleted".
         for held in [held for held in vault.snapshot.segments if not wanted.isdisjoint(held.table.keys)]:
-            how = Rewrite(label, held.origin.chunk_kb, _Only(wanted, revise))
-            compaction.replace_segments(vault, [held], how, task)
+            options = RewriteOptions(label, held.origin.chunk_kb, _Only(wanted, revise))
+            compaction.replace_segments(vault, [held], options, task)
         # Again, for what searches and maintenance have derived meanwhile.
         _forget_derived(vault, wanted)
         vault.store.sweep()

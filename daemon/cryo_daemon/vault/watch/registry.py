@@ -57,7 +57,7 @@ def watched_folders(vault: Vault) -> dict[Path, WatchedFolder]:
         kept = {path: folder for path, folder in before.items() if not folder.is_retired}
         now = _FOLDERS[vault] = {path: kept.get(path) or WatchedFolder(path, wanted[path]) for path in wanted}
         for folder in now.values():
-            folder.scope.others = frozenset(map(os.path.realpath, [vault.folder, *wanted]))
+            folder.file_filter.others = frozenset(map(os.path.realpath, [vault.folder, *wanted]))
             folder.sweep_soon()
         return now
 
@@ -72,29 +72,29 @@ def read_now(vault: Vault, path: Path, task: Task) -> WatchStatus:
 def watch_statuses(vault: Vault) -> list[WatchStatus]:
     folders, coverage = watched_folders(vault).values(), FileCoverage(vault.snapshot)
     for folder in folders:
-        folder.look()
+        folder.check_folder()
     return [watch_status(vault, folder, coverage) for folder in folders]
 
 
 def watch_status(vault: Vault, folder: WatchedFolder, coverage: FileCoverage | None = None) -> WatchStatus:
     records = [
-        (valid_text(folder.scope.relative(path)), record)
+        (valid_text(folder.file_filter.relative(path)), record)
         for record in file_cache_of(vault).records()
-        if (record.brought or record.failure or (coverage and record.holdings))
-        and folder.scope.relative(path := os.fsdecode(record.path))
+        if (record.last_added or record.failure or (coverage and record.conversations))
+        and folder.file_filter.relative(path := os.fsdecode(record.path))
     ]
-    brought = [ImportedCounts(name, *record.brought) for name, record in records if record.brought]
+    last_added = [ImportedCounts(name, *record.last_added) for name, record in records if record.last_added]
     failed = [
         Problem(name, record.failure)
         for name, record in records
-        if record.failure and folder.scope.files_at(os.fsdecode(record.path))
+        if record.failure and folder.file_filter.files_at(os.fsdecode(record.path))
     ]
     return WatchStatus(
         valid_text(str(folder.folder)),
         folder.watch,
         folder.problem and valid_text(folder.problem),
         folder.is_polled,
-        sorted(brought, key=lambda one: -one.at)[:_LATEST_SHOWN],
+        sorted(last_added, key=lambda one: -one.at)[:_LATEST_SHOWN],
         [*folder.unreadable, *sorted(failed, key=lambda problem: problem.where)],
         _conversations([record for _, record in records], coverage) if coverage else {},
     )
@@ -103,7 +103,7 @@ def watch_status(vault: Vault, folder: WatchedFolder, coverage: FileCoverage | N
 def _conversations(records: list[FileRecord], coverage: FileCoverage) -> dict[str, int]:
     convs = defaultdict(list)
     for record in records:
-        if record.importers and record.holdings:
-            convs[" and ".join(record.importers)].append(coverage.convs_of(record.holdings))
+        if record.importers and record.conversations:
+            convs[" and ".join(record.importers)].append(coverage.convs_of(record.conversations))
     counts = {name: len(coverage.alive(np.unique(np.concatenate(found)))) for name, found in convs.items()}
     return {name: count for name, count in sorted(counts.items(), key=lambda pair: -pair[1]) if count}

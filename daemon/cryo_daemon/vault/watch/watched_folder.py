@@ -13,14 +13,14 @@ from pathlib import Path
 
 from cryo_daemon.ingest import reading
 from cryo_daemon.ingest.folders import File, Stamp
-from cryo_daemon.vault.core.task import Conditional, Task, holding
+from cryo_daemon.vault.core.task import CancelWhen, Task, acquire_or_cancel
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.watch import watches
 from cryo_daemon.vault.watch.file_filter import FileFilter
 from cryo_daemon.vault.watch.watches import Watch
-from cryo_daemon.vault.write.batch_import import read_in_rounds
+from cryo_daemon.vault.write.batch_import import import_in_batches
 from cryo_daemon.vault.write.file_cache import file_cache_of
-from cryo_daemon.vault.write.incremental import IncrementalImport, PendingFile, automatic
+from cryo_daemon.vault.write.incremental import IncrementalImport, PendingFile, automatic_job
 from cryo_protocol.archive import Problem
 from cryo_protocol.errors import Cancelled, CryoError
 
@@ -29,8 +29,8 @@ from cryo_protocol.errors import Cancelled, CryoError
 SETTLE_SECONDS, _MAX_WAIT_SECONDS = 1.5, 30.0
 RETRY_SECONDS = 30.0
 # Pauses, as multiples of what the work took: before a file is read whole again, and between sweeps.
-_REST, _MAX_REST_SECONDS = 10, 120.0
-_SWEEP_PAUSE, _POLL_PAUSE = 5000, 200
+_BACKOFF_FACTOR, _MAX_BACKOFF_SECONDS = 10, 120.0
+_SWEEP_FACTOR, _POLL_FACTOR = 5000, 200
 _MAX_HINTS = 10_000
 
 
@@ -38,52 +38,59 @@ class WatchedFolder:
     def __init__(self, folder: Path, watch: Watch) -> None:
         self.folder = folder
         self.watch = watch
-        self.scope = FileFilter(os.path.realpath(folder), watch)
+        self.file_filter = FileFilter(os.path.realpath(folder), watch)
         self.is_polled = watch.poll
         self.is_retired = False
         self.unreadable: list[Problem] = []
-        self._trouble: str | None = None
+        self._folder_problem: str | None = None
         self._failure: str | None = None
         self._working = threading.Lock()
         self._hints: set[str] = set()
         self._sweep_at = self._retry_at = 0.0
         self._settle_at = math.inf
-        self._costs = (0.0, 0.0)
+        self._sweep_costs = (0.0, 0.0)
         self._has_swept = False
-        self._was_told = False
+        self._had_event = False
         self._listing_changed_at = 0
-        self._checked_against: object = None
+        self._checked_manifest: object = None
         # By path: how a waiting file looked, since when, and since when it has waited.
-        self._waiting: dict[str, tuple[Stamp, float, float]] = {}
-        self._resting: dict[str, float] = {}
+        self._deferred: dict[str, tuple[Stamp, float, float]] = {}
+        self._backoff_until: dict[str, float] = {}
 
     @property
     def problem(self) -> str | None:
-        return self._trouble or self._failure
+        return self._folder_problem or self._failure
 
     @property
     def due_at(self) -> float:
         """When `step` next has something to do, by `time.monotonic`."""
-        if self._trouble:
+        if self._folder_problem:
             return math.inf
         return max(self._retry_at, 0.0 if self._hints else min(self._sweep_at, self._settle_at))
 
-    def look(self) -> object:
+    def check_folder(self) -> object:
         """Check the folder itself. Returns what tells it from another in its place; None while it is away."""
-        self._trouble, self.scope.root = watches.folder_problem(self.folder), os.path.realpath(self.folder)
+        self._folder_problem, self.file_filter.root = (
+            watches.folder_problem(self.folder),
+            os.path.realpath(self.folder),
+        )
         try:
-            facts = os.stat(self.scope.root)
+            status = os.stat(self.file_filter.root)
         except OSError:
             return None
         # A name came or went a while ago, and no event said so: the cheapest sign that none will.
         if (
-            facts.st_mtime_ns != self._listing_changed_at
-            and abs(time.time() - facts.st_mtime) > SETTLE_SECONDS
+            status.st_mtime_ns != self._listing_changed_at
+            and abs(time.time() - status.st_mtime) > SETTLE_SECONDS
         ):
-            if not self._was_told:
+            if not self._had_event:
                 self._sweep_at = 0.0
-            self._listing_changed_at, self._was_told = facts.st_mtime_ns, False
-        return None if self._trouble else (self.scope.root, facts.st_dev, facts.st_ino, facts.st_mode)
+            self._listing_changed_at, self._had_event = status.st_mtime_ns, False
+        return (
+            None
+            if self._folder_problem
+            else (self.file_filter.root, status.st_dev, status.st_ino, status.st_mode)
+        )
 
     def sweep_soon(self) -> None:
         self._sweep_at, self._has_swept = 0.0, False
@@ -93,17 +100,17 @@ class WatchedFolder:
         self._retry_at = 0.0
 
     def hint(self, paths: Collection[str]) -> None:
-        self._was_told |= any(path.startswith(self.scope.root) for path in paths)
-        self._hints.update(filter(self.scope.admits, paths))
+        self._had_event |= any(path.startswith(self.file_filter.root) for path in paths)
+        self._hints.update(filter(self.file_filter.admits, paths))
         if len(self._hints) > _MAX_HINTS:
             self._hints.clear()
             self.sweep_soon()
 
     def step(self, vault: Vault, task: Task, *, now: bool = False) -> None:
         """Read what is due; with `now`, everything new, settled or not. A failure becomes its `problem`."""
-        task = Conditional(task, lambda: self.is_retired, "The watch was removed.")
+        task = CancelWhen(task, lambda: self.is_retired, "The watch was removed.")
         try:
-            with holding(self._working, task):
+            with acquire_or_cancel(self._working, task):
                 self._step(vault, task, now)
             self._failure, self._retry_at = None, 0.0
         except Cancelled:
@@ -115,48 +122,50 @@ class WatchedFolder:
 
     def _step(self, vault: Vault, task: Task, now: bool) -> None:
         reading.check(self.watch.options)
-        sources = IncrementalImport(vault, automatic(vault, self.watch.options))
+        importer = IncrementalImport(vault, automatic_job(vault, self.watch.options))
         # Copied first: hints go on arriving from another thread.
         self._hints -= (hints := self._hints.copy())
-        hints.update(self._waiting)
+        hints.update(self._deferred)
         # Only a sweep takes a folder off the list of those that cannot be read.
         concerns_unreadable = not hints.isdisjoint(self._unreadable_paths())
         if now or concerns_unreadable or time.monotonic() >= self._sweep_at:
-            due = self._sweep(vault, sources, hints)
+            pending = self._sweep(vault, importer, hints)
         else:
-            found = {file.path: file for hint in hints for file in self.scope.files_at(hint)}
-            due = [one for file in found.values() if (one := sources.due(file, thorough=False))]
-        for path, seconds in read_in_rounds(
-            vault, self.watch.options, due if now else self._ready(due), task
+            found = {file.path: file for hint in hints for file in self.file_filter.files_at(hint)}
+            pending = [one for file in found.values() if (one := importer.pending(file, thorough=False))]
+        for path, seconds in import_in_batches(
+            vault, self.watch.options, pending if now else self._ready(pending), task
         ):
-            self._resting[path] = time.monotonic() + min(_REST * seconds, _MAX_REST_SECONDS)
+            self._backoff_until[path] = time.monotonic() + min(
+                _BACKOFF_FACTOR * seconds, _MAX_BACKOFF_SECONDS
+            )
 
     def _unreadable_paths(self) -> list[str]:
-        return [os.path.join(self.scope.root, problem.where) for problem in self.unreadable]
+        return [os.path.join(self.file_filter.root, problem.where) for problem in self.unreadable]
 
-    def _sweep(self, vault: Vault, sources: IncrementalImport, hints: set[str]) -> list[PendingFile]:
+    def _sweep(self, vault: Vault, importer: IncrementalImport, hints: set[str]) -> list[PendingFile]:
         settings, started = watches.watch_settings(vault.settings), time.thread_time()
         is_routine, self._has_swept, self._sweep_at = self._has_swept, True, math.inf
-        found, failures = self.scope.files()
+        found, failures = self.file_filter.files()
         self.unreadable = [Problem(failure.where, failure.cause) for failure in failures]
-        due = [one for file in found if (one := sources.due(file, thorough=False))]
+        pending = [one for file in found if (one := importer.pending(file, thorough=False))]
         # The lesser of the last two, since one may have loaded the importers.
-        self._costs = (self._costs[1], time.thread_time() - started)
-        if is_routine and any(self._was_missed(vault, one.file, hints) for one in due):
+        self._sweep_costs = (self._sweep_costs[1], time.thread_time() - started)
+        if is_routine and any(self._was_missed(vault, one.file, hints) for one in pending):
             self.is_polled = True
-        if self._checked_against is not (manifest := vault.snapshot.manifest):
-            due = [one for file in found if (one := sources.due(file))]
-            self._checked_against = manifest
+        if self._checked_manifest is not (manifest := vault.snapshot.manifest):
+            pending = [one for file in found if (one := importer.pending(file))]
+            self._checked_manifest = manifest
         if not is_routine:
-            again = {file.path: PendingFile(file) for file in found if sources.could_not_be_read(file)}
-            due = [*(one for one in due if one.file.path not in again), *again.values()]
+            again = {file.path: PendingFile(file) for file in found if importer.could_not_be_read(file)}
+            pending = [*(one for one in pending if one.file.path not in again), *again.values()]
         least, factor = (
-            (settings.poll_seconds, _POLL_PAUSE)
+            (settings.poll_seconds, _POLL_FACTOR)
             if self.is_polled
-            else (settings.rescan_seconds, _SWEEP_PAUSE)
+            else (settings.rescan_seconds, _SWEEP_FACTOR)
         )
-        self._sweep_at = min(self._sweep_at, time.monotonic() + max(least, factor * min(self._costs)))
-        return due
+        self._sweep_at = min(self._sweep_at, time.monotonic() + max(least, factor * min(self._sweep_costs)))
+        return pending
 
     def _was_missed(self, vault: Vault, file: File, hints: set[str]) -> bool:
         record = file_cache_of(vault).get(file.path)
@@ -166,21 +175,21 @@ class WatchedFolder:
         is_old = time.time() - file.stamp.modified > SETTLE_SECONDS
         return is_old and not is_announced and (record is None or record.stamp != file.stamp)
 
-    def _ready(self, due: list[PendingFile]) -> list[PendingFile]:
+    def _ready(self, pending: list[PendingFile]) -> list[PendingFile]:
         """Those that may be read now. The others are left waiting."""
-        now, before, ready = time.monotonic(), self._waiting, []
-        self._waiting, self._settle_at = {}, math.inf
-        self._resting = {path: until for path, until in self._resting.items() if until > now}
-        for one in due:
+        now, before, ready = time.monotonic(), self._deferred, []
+        self._deferred, self._settle_at = {}, math.inf
+        self._backoff_until = {path: until for path, until in self._backoff_until.items() if until > now}
+        for one in pending:
             path, stamp = one.file.path, one.file.stamp
             seen, still, began = before.get(path, (stamp, now, now))
             still = min(still if seen == stamp else now, now - (time.time() - stamp.modified))
             settled = (
                 0.0 if path.endswith(".jsonl") else min(still + SETTLE_SECONDS, began + _MAX_WAIT_SECONDS)
             )
-            if (ready_at := max(settled, self._resting.get(path, 0.0))) <= now:
+            if (ready_at := max(settled, self._backoff_until.get(path, 0.0))) <= now:
                 ready.append(one)
             else:
-                self._waiting[path] = (stamp, still, began)
+                self._deferred[path] = (stamp, still, began)
                 self._settle_at = min(self._settle_at, ready_at)
         return ready

@@ -22,59 +22,59 @@ _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 def add_sessions(vault: Vault, sessions: Sequence[Session], sender: Sender = Sender.USER) -> Tally:
     """Durable and searchable on return. A session that cannot be stored fails alone."""
-    rules, tally, prepared_sessions = AdmissionPolicy(vault.settings, sender), Tally(), []
-    for place, session in enumerate(sessions, start=1):
+    policy, tally, batch = AdmissionPolicy(vault.settings, sender), Tally(), []
+    for position, session in enumerate(sessions, start=1):
         try:
             _check_metadata(session.metadata_json, *(message.metadata_json for message in session.messages))
-            prepared_sessions.append(rules.prepare(session))
-            prepared_sessions[-1].count_into(tally)
+            batch.append(policy.prepare(session))
+            batch[-1].count_into(tally)
         except BadInput as error:
             tally.failed += 1
-            tally.problems.append(Problem(f"session {place}", str(error)))
-    tally.ids = [id_of(prepared.key) for prepared in prepared_sessions]
-    outcomes = commit_prepared(vault, rules, prepared_sessions)
-    rules.patches.carry_out(vault, UNATTENDED)
-    return admission.tally_of(outcomes, tally, sender)
+            tally.problems.append(Problem(f"session {position}", str(error)))
+    tally.ids = [id_of(prepared.key) for prepared in batch]
+    outcomes = commit_prepared(vault, policy, batch)
+    policy.patches.apply(vault, UNATTENDED)
+    return admission.count_outcomes(outcomes, tally, sender)
 
 
 def commit_prepared(
-    vault: Vault, rules: AdmissionPolicy, prepared_sessions: Sequence[PreparedSession]
+    vault: Vault, policy: AdmissionPolicy, batch: Sequence[PreparedSession]
 ) -> dict[str, Outcome]:
-    return vault.commit(lambda transaction: store_all(transaction, rules, prepared_sessions))
+    return vault.commit(lambda transaction: store_all(transaction, policy, batch))
 
 
 def store_all(
-    transaction: Transaction, rules: AdmissionPolicy, prepared_sessions: Sequence[PreparedSession]
+    transaction: Transaction, policy: AdmissionPolicy, batch: Sequence[PreparedSession]
 ) -> dict[str, Outcome]:
     outcomes: dict[str, Outcome] = {}
-    for prepared in prepared_sessions:
-        if rules.is_closed(transaction, prepared.key):
-            outcome = Outcome.CLOSED
+    for prepared in batch:
+        if policy.is_forbidden(transaction, prepared.key):
+            outcome = Outcome.REFUSED
         else:
-            rules.compare(transaction, prepared)
-            outcome = rules.store(transaction, prepared)
+            policy.reconcile_redactions(transaction, prepared)
+            outcome = policy.store(transaction, prepared)
         outcomes[prepared.key] = max(outcome, outcomes.get(prepared.key, outcome))
     return outcomes
 
 
 def add_events(vault: Vault, events: Sequence[StreamEvent]) -> StreamTally:
     """Durable and searchable on return, whether or not their sessions are finalised."""
-    rules = AdmissionPolicy(vault.settings)
-    rules.earlier, fit = Lookback(lambda: vault.snapshot), list[StreamEvent]()
+    policy = AdmissionPolicy(vault.settings)
+    policy.lookback, prepared_events = Lookback(lambda: vault.snapshot), list[StreamEvent]()
     for event in events:
         if isinstance(event, StreamStart):
             admission.checked_id(event.session.id)
             _check_metadata(event.session.metadata_json)
             # A start's own messages are ignored. Any that it has from here on hold its long labels.
             event = StreamStart(
-                rules.prepare(msgspec.structs.replace(event.session, messages=[])).copy.session
+                policy.prepare(msgspec.structs.replace(event.session, messages=[])).copy.session
             )
         elif isinstance(event, StreamMessage):
             _check_metadata(event.message.metadata_json)
-            rules.check(event.message)
-            event = StreamMessage(event.session_id, rules.streamed(event.session_id, event.message))
-        fit.append(event)
-    return vault.commit(lambda transaction: _apply(transaction, fit))
+            policy.check_message(event.message)
+            event = StreamMessage(event.session_id, policy.prepare_streamed(event.session_id, event.message))
+        prepared_events.append(event)
+    return vault.commit(lambda transaction: _apply(transaction, prepared_events))
 
 
 def flush_log(vault: Vault) -> list[str]:
@@ -96,12 +96,12 @@ def _apply(transaction: Transaction, events: Sequence[StreamEvent]) -> StreamTal
             tombstone = (
                 None
                 if tree.exists and tree.head.deleted <= 0
-                else admission.tombstone_in_force(transaction, tree.key)
+                else admission.active_tombstone(transaction, tree.key)
             )
             transaction.add(tree.open_stream(group[0].session))
             if long_labels := group[0].session.messages:
                 transaction.add(tree.extend(Copy.of(Session(id, messages=long_labels))))
-            admission.revive(transaction, tree, tombstone)
+            admission.undelete(transaction, tree, tombstone)
         elif not tree.exists:
             tally.orphans += len(group) * (kind is StreamMessage)
         elif kind is StreamFinalize:

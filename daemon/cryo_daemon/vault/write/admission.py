@@ -45,7 +45,7 @@ class Outcome(enum.IntEnum):
     """In order of precedence, for a conversation that comes in several copies or windows."""
 
     # The id is that of a conversation which the AI client may not see.
-    CLOSED = enum.auto()
+    REFUSED = enum.auto()
     DELETED = enum.auto()
     UNCHANGED = enum.auto()
     GROWN = enum.auto()
@@ -53,7 +53,7 @@ class Outcome(enum.IntEnum):
 
 
 _REFUSALS = {
-    Outcome.CLOSED: "that id is not open to this client",
+    Outcome.REFUSED: "that id is not open to this client",
     Outcome.DELETED: "the user deleted it; use another id",
 }
 
@@ -95,9 +95,9 @@ class AdmissionPolicy:
         # What is stored verbatim and has now come redacted. Whoever stores arrivals carries these out.
         self.patches = RedactionPatches()
         # Set by an import, whose conversations may come in parts.
-        self.earlier: Lookback | None = None
+        self.lookback: Lookback | None = None
         # The keys whose next copy shows, whatever its date and length.
-        self.displacing: set[str] = set()
+        self.prefer_incoming: set[str] = set()
         self._force = force
         self._known_secrets = known_secrets
         self._folder = settings.path.parent
@@ -126,7 +126,7 @@ class AdmissionPolicy:
         """The first half of `prepare`: checked and named, but not yet fit to store."""
         session.created_at, session.updated_at = storable(session.created_at), storable(session.updated_at)
         for message in session.messages:
-            self.check(message)
+            self.check_message(message)
             if session.created_at is None and not message.branch:
                 session.created_at = message.created_at
         copy = Copy.of(session)
@@ -134,14 +134,14 @@ class AdmissionPolicy:
         labels.shorten_labels(copy)
         return PreparedSession(conversation_key(session.id), copy)
 
-    def streamed(self, id: str, message: Message) -> Message:
+    def prepare_streamed(self, id: str, message: Message) -> Message:
         """A stream's message, fit to store. One without an id is known by its redacted text."""
         if not self._is_redacted("native"):
             return message
         [clean] = self._redacted(Copy.of(Session(id, messages=[message])), extends=True).session.messages
         return clean if clean.id else structs.replace(clean, key=message.key)
 
-    def check(self, message: Message) -> None:
+    def check_message(self, message: Message) -> None:
         message.created_at = storable(message.created_at)
         if message.key is not None:
             if self.sender is Sender.AI_CLIENT:  # It could pose as a message that has yet to arrive.
@@ -149,17 +149,17 @@ class AdmissionPolicy:
             elif len(message.key) != 2 * identity.SIZE or message.key.strip("0123456789abcdef"):
                 raise BadInput(f"a message's key is not {2 * identity.SIZE} hexadecimal digits")
 
-    def is_closed(self, transaction: Transaction, key: str) -> bool:
+    def is_forbidden(self, transaction: Transaction, key: str) -> bool:
         """An AI client changes only what it may read, and what AI clients wrote, unless that is private."""
         stored = transaction.snapshot.conversation(key, ignore) if self.sender is Sender.AI_CLIENT else None
         if stored is None or stored.labels.deleted:
             return False
-        sight = Visibility(self._client, self._privacy, transaction.snapshot)
-        return not sight.sees(stored.labels) and (
-            sight.is_private(stored.labels) or not stored.head.untrusted
+        visibility = Visibility(self._client, self._privacy, transaction.snapshot)
+        return not visibility.sees(stored.labels) and (
+            visibility.is_private(stored.labels) or not stored.head.untrusted
         )
 
-    def compare(self, transaction: Transaction, prepared: PreparedSession) -> None:
+    def reconcile_redactions(self, transaction: Transaction, prepared: PreparedSession) -> None:
         """Before `store`: a redacted copy replaces a verbatim one, and never the reverse."""
         if tree := transaction.existing(prepared.key):
             if shorter := labels.replacements(tree.head, prepared.copy):
@@ -168,19 +168,19 @@ class AdmissionPolicy:
             # A file that merely claims to be redacted could blank what is stored. Only the user's may.
             if prepared.redacted or self.sender is Sender.USER:
                 redactor = self._loaded_redactor() if prepared.redacted else None
-                self.patches.note(transaction.snapshot, tree, prepared.copy, redactor)
+                self.patches.compare(transaction.snapshot, tree, prepared.copy, redactor)
 
     def store(self, transaction: Transaction, prepared: PreparedSession) -> Outcome:
         tree = transaction.tree(prepared.key)
         existed = tree.exists and tree.head.deleted <= 0
-        tombstone = None if existed else tombstone_in_force(transaction, prepared.key)
+        tombstone = None if existed else active_tombstone(transaction, prepared.key)
         if (tombstone or tree.head.deleted > 0) and self.sender is not Sender.USER:
             return Outcome.DELETED
         session, untrusted = prepared.copy.session, self.sender is Sender.AI_CLIENT
         # A subagent goes with its conversation, even if it starts after that was deleted.
         parent = None
         if session.parent and not existed and self.sender is Sender.AUTOMATIC:
-            if tombstone_in_force(transaction, conversation_key(session.parent)):
+            if active_tombstone(transaction, conversation_key(session.parent)):
                 return Outcome.DELETED
             parent = transaction.existing(conversation_key(session.parent))
         if untrusted and tree.exists:  # These decide who may see it.
@@ -193,8 +193,8 @@ class AdmissionPolicy:
             count = tree.head.count
             changed = transaction.add(tree.extend(prepared.copy)) and tree.head.count > count
         else:
-            if prepared.key in self.displacing and tree.exists:
-                self.displacing.remove(prepared.key)
+            if prepared.key in self.prefer_incoming and tree.exists:
+                self.prefer_incoming.remove(prepared.key)
                 transaction.add(tree.amend(updated_at=NO_TIME))
             changed = transaction.add(tree.merge(prepared.copy, untrusted=untrusted, wins_ties=self._force))
         if session.private and not tree.head.private and not untrusted:
@@ -202,7 +202,7 @@ class AdmissionPolicy:
         if parent and parent.head.deleted > 0 and tree.exists:
             transaction.add(tree.amend(deleted=parent.head.deleted))
             return Outcome.DELETED
-        revive(transaction, tree, tombstone)
+        undelete(transaction, tree, tombstone)
         return Outcome.NEW if not existed else Outcome.GROWN if changed else Outcome.UNCHANGED
 
     def _is_redacted(self, importer: str) -> bool:
@@ -221,8 +221,8 @@ class AdmissionPolicy:
 
     def _redacted(self, copy: Copy, extends: bool) -> Copy:
         """Each message keeps the identity that it had, so importing it again is no divergence."""
-        earlier = self.earlier.before(copy.session, extends) if self.earlier else []
-        clean = self._loaded_redactor().session(copy.session, earlier)
+        preceding = self.lookback.before(copy.session, extends) if self.lookback else []
+        clean = self._loaded_redactor().session(copy.session, preceding)
         if clean is copy.session:
             return copy
         pairs = zip(copy.session.messages, clean.messages, copy.identities(), strict=True)
@@ -236,7 +236,7 @@ def checked_id(id: str) -> str:
     return id
 
 
-def revive(transaction: Transaction, tree: Tree, tombstone: Tree | None) -> None:
+def undelete(transaction: Transaction, tree: Tree, tombstone: Tree | None) -> None:
     """Undo a deletion or a purge, with a mark that says when, so that a merge can tell which came later."""
     if tombstone or tree.head.deleted > 0:
         moment = max(now(), (tombstone or tree).head.deleted + 1)
@@ -244,7 +244,7 @@ def revive(transaction: Transaction, tree: Tree, tombstone: Tree | None) -> None
             transaction.add(marked.amend(deleted=-moment))
 
 
-def tally_of(outcomes: dict[str, Outcome], tally: Tally, sender: Sender) -> Tally:
+def count_outcomes(outcomes: dict[str, Outcome], tally: Tally, sender: Sender) -> Tally:
     """Count the outcomes, by key, into the tally."""
     for key, outcome in outcomes.items():
         tally.new += outcome is Outcome.NEW
@@ -256,7 +256,7 @@ def tally_of(outcomes: dict[str, Outcome], tally: Tally, sender: Sender) -> Tall
     return tally
 
 
-def tombstone_in_force(transaction: Transaction, key: str) -> Tree | None:
+def active_tombstone(transaction: Transaction, key: str) -> Tree | None:
     """The record of a purge that still stands."""
     tombstone = transaction.existing(identity.purged_key(key))
     return tombstone if tombstone and tombstone.head.deleted > 0 else None

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
-from cryo_daemon.vault.core.task import Task, holding
+from cryo_daemon.vault.core.task import Task, acquire_or_cancel
 from cryo_daemon.vault.core.vault import Vault
-from cryo_daemon.vault.write.incremental import IncrementalImport, PendingFile, automatic
+from cryo_daemon.vault.write.incremental import IncrementalImport, PendingFile, automatic_job
 from cryo_protocol.errors import CryoError, DaemonFailure
 
 _ROUND_BYTES = 256 << 20
@@ -21,14 +21,14 @@ _LARGE_READ = threading.Lock()
 _log = logging.getLogger(__name__)
 
 
-def read_in_rounds(
-    vault: Vault, options: Options, due: list[PendingFile], task: Task
+def import_in_batches(
+    vault: Vault, options: Options, pending: list[PendingFile], task: Task
 ) -> Iterator[tuple[str, float]]:
     """Yields the files that any change would cost whole again, each with its seconds."""
     batch: list[PendingFile] = []
     size = 0
     # In the order of `cryo add`: where each file holds a day of one conversation, that is the thread's order.
-    for one in sorted(due, key=lambda one: (os.path.dirname(one.file.path).split(os.sep), one.file.path)):
+    for one in sorted(pending, key=lambda one: (os.path.dirname(one.file.path).split(os.sep), one.file.path)):
         if batch and size + one.size > _ROUND_BYTES:
             yield from _read(vault, options, batch, task)
             batch, size = [], 0
@@ -42,12 +42,12 @@ def _read(
     vault: Vault, options: Options, batch: list[PendingFile], task: Task, *, is_retry: bool = False
 ) -> list[tuple[str, float]]:
     task.check()
-    sources, size = IncrementalImport(vault, automatic(vault, options)), sum(one.size for one in batch)
+    importer, size = IncrementalImport(vault, automatic_job(vault, options)), sum(one.size for one in batch)
     started = time.monotonic()
     try:
-        with holding(_LARGE_READ, task) if size >= INLINE_BYTES else contextlib.nullcontext():
+        with acquire_or_cancel(_LARGE_READ, task) if size >= INLINE_BYTES else contextlib.nullcontext():
             started = time.monotonic()
-            report = sources.read(batch, task)
+            report = importer.read(batch, task)
     except Exception as error:
         has_died = isinstance(error, DaemonFailure) and not isinstance(error.__context__, OSError)
         if isinstance(error, CryoError) and not has_died:
@@ -58,7 +58,9 @@ def _read(
         if has_died and not is_retry:  # A worker is also killed at a logout, and then no file is to blame.
             return _read(vault, options, batch, task, is_retry=True)
         _log.error("Reading a watched file failed", exc_info=error)
-        sources.give_up(batch[0], str(error) if has_died else f"it met a bug ({type(error).__name__})")
+        importer.record_failure(
+            batch[0], str(error) if has_died else f"it met a bug ({type(error).__name__})"
+        )
         return [(batch[0].file.path, time.monotonic() - started)]
     per_byte = (time.monotonic() - started) / max(1, size)
     return [

@@ -30,7 +30,7 @@ from cryo_protocol.errors import Damaged
 NAME = "sources.ledger"
 
 # The file is written anew when it holds this many more replaced records than live ones.
-_SLACK = 256
+_MAX_SPARE_RECORDS = 256
 # A folder that is away for less than this is not read again when it comes back.
 _FORGET_AFTER_SECONDS = 30 * 86400
 
@@ -40,12 +40,12 @@ class FileRecord(Struct, array_like=True, gc=False):
     path: bytes
     stamp: Stamp
     # A digest of all else that decides what reading it gives.
-    recipe: bytes
+    fingerprint: bytes
     read_at: int
     # How many conversations each importer read. Empty if it is in no known format.
     importers: dict[str, int] = {}
     # Its conversations; see `file_coverage.py`.
-    holdings: bytes = b""
+    conversations: bytes = b""
     resume: bytes | None = None
     # The first thing that went wrong.
     failure: str | None = None
@@ -54,9 +54,9 @@ class FileRecord(Struct, array_like=True, gc=False):
     # Chats between people were not asked for, and it may hold some.
     partial: bool = False
     # When it last brought something, and how many conversations were new and grew then.
-    brought: tuple[int, int, int] | None = None
+    last_added: tuple[int, int, int] | None = None
     # Keep `path` and `resume` off the disk.
-    discreet: bool = False
+    omit_path: bool = False
     # It holds a subagent of a purged conversation, for which nothing in the store stands.
     refused: bool = False
 
@@ -91,7 +91,7 @@ class FileCache:
         with self._lock, contextlib.suppress(OSError):
             self._records.update((record.key, record) for record in records)
             written, self._written = self._written, None
-            if written is None or written > 2 * len(self._records) + _SLACK:
+            if written is None or written > 2 * len(self._records) + _MAX_SPARE_RECORDS:
                 self._rewrite()
             else:
                 with contextlib.closing(self._disk.append(NAME)) as file:
@@ -135,7 +135,7 @@ def _batch(records: Iterable[FileRecord]) -> bytes:
 
 def _for_disk(records: Iterable[FileRecord]) -> Iterator[FileRecord]:
     for record in records:
-        if record.discreet:
+        if record.omit_path:
             record = structs.replace(record, path=b"", resume=None, failure=record.failure and "it failed")
         yield record
 

@@ -1,6 +1,6 @@
 """Whether the store still has what a source file gave, told without reading either.
 
-A file's *holdings* name each of its conversations by the microsecond at which it arrived, which costs
+A file's *packed* name each of its conversations by the microsecond at which it arrived, which costs
 two bytes or so and gives no id away. Beside that stands its *weight* when the file was read: one more
 than its number of entries, or 0 if it was deleted. A tombstone stands in for a purged conversation.
 """
@@ -32,39 +32,39 @@ class FileCoverage:
         ]
         return np.array([conv for conv in found if conv >= 0], np.int64)
 
-    def convs_of(self, holdings: bytes) -> Array:
+    def convs_of(self, packed: bytes) -> Array:
         """Those that are still there."""
-        convs = self._find(_unpack(holdings)[0])
+        convs = self._find(_unpack(packed)[0])
         present: Array = convs[convs >= 0]
         return present
 
-    def holdings(self, convs: Array) -> bytes:
+    def pack(self, convs: Array) -> bytes:
         if not len(convs):
             return b""
         convs = np.unique(convs)
-        convs = convs[np.argsort(self._prepared_sessions[convs])]
-        return _pack(self._prepared_sessions[convs], self._weights[convs])
+        convs = convs[np.argsort(self._refs[convs])]
+        return _pack(self._refs[convs], self._weights[convs])
 
     def alive(self, convs: Array) -> Array:
         living: Array = convs[self._weights[convs] > 0]
         return living
 
-    def lacks(self, holdings: bytes, *, deleted_too: bool) -> bool:
+    def is_missing_content(self, packed: bytes, *, deleted_too: bool) -> bool:
         """Whether reading the file again might add something."""
-        if not holdings:
+        if not packed:
             return False
-        prepared_sessions, then = _unpack(holdings)
-        convs = self._find(prepared_sessions)
+        refs, then = _unpack(packed)
+        convs = self._find(refs)
         now = np.zeros_like(then)
         now[convs >= 0] = self._weights[convs[convs >= 0]]
         deleted = (now == 0) & ((convs >= 0) | (then == 0))
         # What was deleted when the file was read took nothing from it.
         return bool(np.any(np.where(deleted, deleted_too, (now < then) | (then == 0))))
 
-    def damaged(self, holdings: Iterable[bytes]) -> Array:
+    def damaged(self, packed: Iterable[bytes]) -> Array:
         """By conversation number: those that have text in a block which fails its checksum now."""
         wanted, found = np.zeros((2, self.size), bool)
-        for one in holdings:
+        for one in packed:
             wanted[self.convs_of(one)] = True
         for segment in self._snapshot.segments:
             if len(rows := np.flatnonzero(wanted[segment.convs])):
@@ -72,11 +72,11 @@ class FileCoverage:
         damaged: Array = found
         return damaged
 
-    def without(self, holdings: bytes, convs: Array) -> bytes | None:
-        """The holdings with these conversations counted as deleted; None if it has none of them."""
-        prepared_sessions, weights = _unpack(holdings)
-        gone = np.isin(prepared_sessions, self._prepared_sessions[convs])
-        return _pack(prepared_sessions, np.where(gone, 0, weights)) if gone.any() else None
+    def without(self, packed: bytes, convs: Array) -> bytes | None:
+        """The packed with these conversations counted as deleted; None if it has none of them."""
+        refs, weights = _unpack(packed)
+        gone = np.isin(refs, self._refs[convs])
+        return _pack(refs, np.where(gone, 0, weights)) if gone.any() else None
 
     @functools.cached_property
     def _weights(self) -> Array:
@@ -85,7 +85,7 @@ class FileCoverage:
         )
 
     @functools.cached_property
-    def _prepared_sessions(self) -> Array:
+    def _refs(self) -> Array:
         """By conversation number. Imports that ran side by side may share a microsecond: then the key tells
         them apart.
         """
@@ -93,37 +93,37 @@ class FileCoverage:
         convs = convs[np.argsort(self._catalog.arrived[convs], kind="stable")]
         ties = np.flatnonzero(np.diff(self._catalog.arrived[convs]) == 0)
         tied = convs[np.union1d(ties, ties + 1)]
-        prepared_sessions: Array = self._catalog.arrived.astype(np.int64) << _TIE_BITS
-        prepared_sessions[tied] += np.array(
+        refs: Array = self._catalog.arrived.astype(np.int64) << _TIE_BITS
+        refs[tied] += np.array(
             [zlib.crc32(key.encode()) >> 32 - _TIE_BITS for key in self.keys(tied)], np.int64
         )
-        return prepared_sessions
+        return refs
 
     @functools.cached_property
-    def _by_prepared(self) -> tuple[Array, Array]:
+    def _sorted_refs(self) -> tuple[Array, Array]:
         convs = np.flatnonzero(self._catalog.exists)
-        convs = convs[np.argsort(self._prepared_sessions[convs], kind="stable")]
-        return self._prepared_sessions[convs], convs
+        convs = convs[np.argsort(self._refs[convs], kind="stable")]
+        return self._refs[convs], convs
 
     def _conv(self, key: str) -> int:
         conv = self._snapshot.convs.find(key)
         return conv if conv is not None and conv < self._catalog.size and self._catalog.exists[conv] else -1
 
-    def _find(self, prepared_sessions: Array) -> Array:
+    def _find(self, refs: Array) -> Array:
         """The conversation number of each, or -1 unless there is exactly one."""
-        known, convs = self._by_prepared
-        low, high = known.searchsorted(prepared_sessions), known.searchsorted(prepared_sessions, side="right")
-        found = np.full(len(prepared_sessions), -1, np.int64)
+        known, convs = self._sorted_refs
+        low, high = known.searchsorted(refs), known.searchsorted(refs, side="right")
+        found = np.full(len(refs), -1, np.int64)
         found[high - low == 1] = convs[low[high - low == 1]]
         return found
 
 
-def _pack(prepared_sessions: Array, weights: Array) -> bytes:
-    return msgspec.msgpack.encode((columns.pack_steps(prepared_sessions), columns.pack(weights)))
+def _pack(refs: Array, weights: Array) -> bytes:
+    return msgspec.msgpack.encode((columns.pack_steps(refs), columns.pack(weights)))
 
 
-def _unpack(holdings: bytes) -> tuple[Array, Array]:
-    if not holdings:
+def _unpack(packed: bytes) -> tuple[Array, Array]:
+    if not packed:
         return np.arange(0), np.arange(0)
-    prepared_sessions, weights = msgspec.msgpack.decode(holdings)
-    return columns.unpack_steps(prepared_sessions), columns.unpack(weights)
+    refs, weights = msgspec.msgpack.decode(packed)
+    return columns.unpack_steps(refs), columns.unpack(weights)

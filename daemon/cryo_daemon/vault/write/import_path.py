@@ -11,7 +11,7 @@ from cryo_daemon.vault.core.task import UNATTENDED, Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.write import incremental
 from cryo_daemon.vault.write.admission import AdmissionPolicy, Sender
-from cryo_daemon.vault.write.import_coordinator import PACKED, is_small_file, run_import
+from cryo_daemon.vault.write.import_coordinator import ARCHIVE_MAGIC, is_small_file, run_import
 from cryo_daemon.vault.write.import_worker import ImportJob
 from cryo_daemon.vault.write.import_worker import ImportReport as ImportReport
 
@@ -29,10 +29,10 @@ def import_path(
     known_secrets: Collection[str] = (),
 ) -> ImportReport:
     """A file, zip or folder. `name` is how the user wrote it. `client` is for an AI client's request."""
-    order = ImportJob(path, name, options, _rules(vault, client, known_secrets, force), dry_run)
+    job = ImportJob(path, name, options, _policy(vault, client, known_secrets, force), dry_run)
     if client:  # The file cache speaks only of what the user's own files gave.
-        return run_import(vault, order, task, is_small=is_small_file(path))
-    return incremental.import_changes(vault, order, task, everything=force or bool(known_secrets))
+        return run_import(vault, job, task, is_small=is_small_file(path))
+    return incremental.import_changes(vault, job, task, everything=force or bool(known_secrets))
 
 
 def import_stream(
@@ -46,9 +46,9 @@ def import_stream(
     client: Audience | None = None,
     known_secrets: Collection[str] = (),
 ) -> ImportReport:
-    rules = _rules(vault, client, known_secrets)
+    policy = _policy(vault, client, known_secrets)
     unread = stream.read(INLINE_BYTES)
-    is_small = len(unread) < INLINE_BYTES and not unread.startswith(PACKED)
+    is_small = len(unread) < INLINE_BYTES and not unread.startswith(ARCHIVE_MAGIC)
     has_more = len(unread) == INLINE_BYTES
 
     def read(size: int) -> bytes:
@@ -57,11 +57,11 @@ def import_stream(
         return data or (stream.read(size) if has_more else b"")
 
     return run_import(
-        vault, ImportJob(None, name, options, rules, dry_run), task, is_small=is_small, read=read
+        vault, ImportJob(None, name, options, policy, dry_run), task, is_small=is_small, read=read
     )
 
 
-def _rules(
+def _policy(
     vault: Vault, client: Audience | None, known_secrets: Collection[str], force: bool = False
 ) -> AdmissionPolicy:
     sender = Sender.AI_CLIENT if client else Sender.USER

@@ -30,7 +30,7 @@ from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
 
 # Batches start small, so that the indexer has work soon, and grow, so that segments are few.
-_FIRST_BATCH, _MAX_BATCH_BYTES, _GROWTH = 4 << 20, 24 << 20, 0.2
+_FIRST_BATCH_BYTES, _MAX_BATCH_BYTES, _GROWTH = 4 << 20, 24 << 20, 0.2
 
 
 class FileReport(Struct):
@@ -59,20 +59,20 @@ class ImportReport(Struct):
 
 
 class ImportJob(Struct):
-    """What to import, and how: what `reads` gives, else `files`, else `path`, else the host's bytes."""
+    """What to import: what `read_findings` gives, else `files`, else `path`, else the host's bytes."""
 
     path: Path | None
     name: str
     options: Options
-    rules: AdmissionPolicy
+    policy: AdmissionPolicy
     dry_run: bool = False
     resume: bytes | None = None
     files: list[reading.Listed] | None = None
     # For what no importer reads, such as another store. It must be picklable.
-    reads: Callable[[], Iterator[Finding]] | None = None
+    read_findings: Callable[[], Iterator[Finding]] | None = None
 
 
-class Host(Protocol):
+class Coordinator(Protocol):
     """The daemon's half."""
 
     def read(self, size: int) -> bytes: ...
@@ -81,34 +81,34 @@ class Host(Protocol):
 
     def temp_name(self) -> str: ...
     def publish(self, temp: str, revisions: dict[str, int]) -> list[str]: ...
-    def commit(self, prepared_sessions: list[PreparedSession]) -> dict[str, Outcome]: ...
-    def correct(self, patches: RedactionPatches) -> None: ...
+    def commit(self, batch: list[PreparedSession]) -> dict[str, Outcome]: ...
+    def add_patches(self, patches: RedactionPatches) -> None: ...
 
 
-def run_in_worker(host: Host, disk: Disk, order: ImportJob) -> ImportReport:
-    return take(host, disk, order, recovery.follower(disk, host.acknowledged), read(host, order))
+def run_in_worker(host: Coordinator, disk: Disk, job: ImportJob) -> ImportReport:
+    return store_findings(host, disk, job, recovery.follower(disk, host.acknowledged), read(host, job))
 
 
-def read(host: Host, order: ImportJob) -> Iterator[Finding]:
-    if order.reads is not None:
-        return order.reads()
-    if order.files is not None:
-        return reading.read_files(order.files, order.options)
-    if order.path is not None:
-        return reading.read_path(order.path, order.name, order.options, order.resume)
-    return reading.read_stream(stream_of(iter(lambda: host.read(1 << 20), b"")), order.name, order.options)
+def read(host: Coordinator, job: ImportJob) -> Iterator[Finding]:
+    if job.read_findings is not None:
+        return job.read_findings()
+    if job.files is not None:
+        return reading.read_files(job.files, job.options)
+    if job.path is not None:
+        return reading.read_path(job.path, job.name, job.options, job.resume)
+    return reading.read_stream(stream_of(iter(lambda: host.read(1 << 20), b"")), job.name, job.options)
 
 
-def take(
-    host: Host, disk: Disk, order: ImportJob, current: Callable[[], Snapshot], found: Iterable[Finding]
+def store_findings(
+    host: Coordinator, disk: Disk, job: ImportJob, current: Callable[[], Snapshot], found: Iterable[Finding]
 ) -> ImportReport:
-    file, opened = FileReport(), findings.Opened(order.name, "native")
-    report = ImportReport(Tally(), files=[file] if order.files is None else [])
-    batches = _Batches(host, disk, order, current)
-    order.rules.earlier = Lookback(current)
+    file, opened = FileReport(), findings.Opened(job.name, "native")
+    report = ImportReport(Tally(), files=[file] if job.files is None else [])
+    batches = _BatchWriter(host, disk, job, current)
+    job.policy.lookback = Lookback(current)
     seen: set[str] = set()
     only_additions = True
-    is_clients_file = order.path is not None and order.rules.sender is Sender.AI_CLIENT
+    is_clients_file = job.path is not None and job.policy.sender is Sender.AI_CLIENT
     for finding in found:
         match finding:
             case findings.Found(session, extends):
@@ -116,7 +116,7 @@ def take(
                     if is_clients_file and not (session.importer or session.messages):
                         # Or any program's state file could be read, as the metadata of a session.
                         raise BadInput("it has no messages")
-                    prepared = order.rules.prepare(session, extends=extends)
+                    prepared = job.policy.prepare(session, extends=extends)
                 except BadInput as error:
                     where = f"{opened.name}, session {session.id[:80]}"
                     _fail(report, file, findings.Failed(where, str(error)))
@@ -143,13 +143,13 @@ def take(
             case findings.Checkpoint(_, resume):
                 file.resume = resume
     # As in Cryo Vault 0.2, one session goes to the log and a list that the user adds goes to a segment.
-    batches.finish(may_use_log=report.single or only_additions or order.rules.sender is not Sender.USER)
-    if order.rules.patches and not order.dry_run:
-        host.correct(order.rules.patches)
+    batches.flush(may_use_log=report.single or only_additions or job.policy.sender is not Sender.USER)
+    if job.policy.patches and not job.dry_run:
+        host.add_patches(job.policy.patches)
     report.outcomes = batches.outcomes
     if report.single:
         report.tally.ids = [id_of(key) for key in batches.outcomes]
-    admission.tally_of(batches.outcomes, report.tally, order.rules.sender)
+    admission.count_outcomes(batches.outcomes, report.tally, job.policy.sender)
     return report
 
 
@@ -159,35 +159,37 @@ def _fail(report: ImportReport, file: FileReport, failure: findings.Failed) -> N
     file.problems.append(report.tally.problems[-1])
 
 
-class _Batches:
-    def __init__(self, host: Host, disk: Disk, order: ImportJob, current: Callable[[], Snapshot]) -> None:
+class _BatchWriter:
+    def __init__(
+        self, host: Coordinator, disk: Disk, job: ImportJob, current: Callable[[], Snapshot]
+    ) -> None:
         self._host = host
         self._disk = disk
-        self._order = order
+        self._job = job
         self._current = current
         self._trees = TreeCache()
         self._temp: str | None = None
-        self._held: list[PreparedSession] = []
-        self._held_bytes = self._done_bytes = 0
+        self._batch: list[PreparedSession] = []
+        self._batch_bytes = self._done_bytes = 0
         self.outcomes: dict[str, Outcome] = {}
 
     def add(self, prepared: PreparedSession) -> None:
-        self._held.append(prepared)
+        self._batch.append(prepared)
         entries = prepared.copy.entries
-        self._held_bytes += sum([len(entry.text()) for entry in entries]) + limits.BESIDE_TEXT * (
+        self._batch_bytes += sum([len(entry.text()) for entry in entries]) + limits.BESIDE_TEXT * (
             len(entries) + 1
         )
-        if self._temp is None and self._held_bytes > LOG_BYTES and not self._order.dry_run:
+        if self._temp is None and self._batch_bytes > LOG_BYTES and not self._job.dry_run:
             self._temp = self._host.temp_name()  # Asked early, so that the host gets its indexer ready.
-        if self._held_bytes > min(_MAX_BATCH_BYTES, _FIRST_BATCH + self._done_bytes * _GROWTH):
-            self.finish(may_use_log=False)
+        if self._batch_bytes > min(_MAX_BATCH_BYTES, _FIRST_BATCH_BYTES + self._done_bytes * _GROWTH):
+            self.flush(may_use_log=False)
 
-    def finish(self, *, may_use_log: bool) -> None:
+    def flush(self, *, may_use_log: bool) -> None:
         """Store what is held."""
-        batch, is_small = self._held, self._held_bytes < LOG_BYTES
-        self._done_bytes += self._held_bytes
-        self._held, self._held_bytes = [], 0
-        if batch and may_use_log and is_small and not self._order.dry_run:
+        batch, is_small = self._batch, self._batch_bytes < LOG_BYTES
+        self._done_bytes += self._batch_bytes
+        self._batch, self._batch_bytes = [], 0
+        if batch and may_use_log and is_small and not self._job.dry_run:
             self._record(self._host.commit(batch))
             return
         while batch and (stale := self._publish(batch)):
@@ -198,8 +200,8 @@ class _Batches:
     def _publish(self, batch: list[PreparedSession]) -> set[str]:
         """Returns the keys that were changed meanwhile; if there are any, nothing was stored."""
         transaction = Transaction(self._current(), self._trees)
-        outcomes = transaction.apply(lambda transaction: store_all(transaction, self._order.rules, batch))
-        if transaction.deltas and not self._order.dry_run:
+        outcomes = transaction.apply(lambda transaction: store_all(transaction, self._job.policy, batch))
+        if transaction.deltas and not self._job.dry_run:
             revisions: dict[str, int] = {}
             for delta in transaction.deltas:
                 revisions.setdefault(delta.key, delta.head.revision - 1)

@@ -58,7 +58,7 @@ def catch_up(vault: Vault, path: Path, task: Task = UNATTENDED) -> ImportReport:
     real = os.path.realpath(path)
     if (stamp := stamp_of(real)) is None:
         raise BadInput(f"{valid_text(str(path))} is not a file that can be read.")
-    return _of_transcripts(vault).take([File(real, valid_text(str(path)), stamp)], task)
+    return _transcript_import(vault).import_files([File(real, valid_text(str(path)), stamp)], task)
 
 
 def unread(vault: Vault, path: Path) -> int | None:
@@ -66,197 +66,195 @@ def unread(vault: Vault, path: Path) -> int | None:
     real = os.path.realpath(path)
     if (stamp := stamp_of(real)) is None:
         return 0
-    due = _of_transcripts(vault).due(File(real, "", stamp))
-    return due.size if due else None
+    pending = _transcript_import(vault).pending(File(real, "", stamp))
+    return pending.size if pending else None
 
 
-def _of_transcripts(vault: Vault) -> "IncrementalImport":
-    return IncrementalImport(vault, automatic(vault, Options(people=False)))
+def _transcript_import(vault: Vault) -> "IncrementalImport":
+    return IncrementalImport(vault, automatic_job(vault, Options(people=False)))
 
 
-def automatic(vault: Vault, options: Options) -> ImportJob:
+def automatic_job(vault: Vault, options: Options) -> ImportJob:
     return ImportJob(None, "", options, AdmissionPolicy(vault.settings, Sender.AUTOMATIC))
 
 
-def import_changes(vault: Vault, order: ImportJob, task: Task, *, everything: bool = False) -> ImportReport:
+def import_changes(vault: Vault, job: ImportJob, task: Task, *, everything: bool = False) -> ImportReport:
     """The file, zip or folder of the order, which the user named."""
-    assert order.path is not None
-    reading.check(order.options)
-    real = os.path.realpath(order.path)
+    assert job.path is not None
+    reading.check(job.options)
+    real = os.path.realpath(job.path)
     if not os.path.isdir(real):
         if (stamp := stamp_of(real)) is None:
-            return run_import(vault, order, task, is_small=is_small_file(order.path))
-        return IncrementalImport(vault, order, everything=everything).take(
-            [File(real, order.name, stamp)], task
+            return run_import(vault, job, task, is_small=is_small_file(job.path))
+        return IncrementalImport(vault, job, everything=everything).import_files(
+            [File(real, job.name, stamp)], task
         )
-    found, failures = files_under(Path(real), order.name)
-    sources = IncrementalImport(vault, structs.replace(order, path=None), everything=everything)
-    report = sources.take(found, task)
-    report.single &= len(found) - sources.unrelated == 1
+    found, failures = files_under(Path(real), job.name)
+    importer = IncrementalImport(vault, structs.replace(job, path=None), everything=everything)
+    report = importer.import_files(found, task)
+    report.single &= len(found) - importer.unrelated == 1
     report.tally.problems += [Problem(failure.where, failure.cause) for failure in failures]
     try:
-        skipped = reading.passed_over(
-            order.name, sources.unrelated, len(found) + len(failures), order.options
-        )
+        skipped = reading.passed_over(job.name, importer.unrelated, len(found) + len(failures), job.options)
     except BadInput as fault:
         if Path(real, files.MANIFEST).exists() or legacy_state(Path(real)):
-            raise BadInput(f"{order.name} is a store or a backup. Take it in with `cryo merge`.") from None
-        raise reading.refusal(order.name, fault) from None
+            raise BadInput(f"{job.name} is a store or a backup. Take it in with `cryo merge`.") from None
+        raise reading.refusal(job.name, fault) from None
     report.skipped += [Problem(one.where, one.cause) for one in skipped]
     return report
 
 
-def files_holding(vault: Vault, keys: Collection[str]) -> list[str]:
+def source_files_of(vault: Vault, keys: Collection[str]) -> list[str]:
     """The source files of these conversations that are still there."""
-    paths = [os.fsdecode(record.path) for record in _without(vault, keys)]
+    paths = [os.fsdecode(record.path) for record in _records_without(vault, keys)]
     return sorted(valid_text(path) for path in paths if os.path.exists(path))
 
 
 def forget(vault: Vault, keys: Collection[str]) -> None:
     """For a purge, while they are still in the store: leave nothing on disk that names them."""
-    if records := _without(vault, keys):
+    if records := _records_without(vault, keys):
         for record in records:
-            record.discreet |= _may_name(record, keys)
+            record.omit_path |= _may_reveal_id(record, keys)
         with files.io_errors(vault.disk):
             file_cache_of(vault).overwrite(records)
 
 
-def _without(vault: Vault, keys: Collection[str]) -> list[FileRecord]:
+def _records_without(vault: Vault, keys: Collection[str]) -> list[FileRecord]:
     """The records that hold any of these, as they will be once those are gone."""
     coverage = FileCoverage(vault.snapshot)
     convs = coverage.convs_of_keys(keys)
     return [
-        structs.replace(record, holdings=holdings)
+        structs.replace(record, conversations=conversations)
         for record in file_cache_of(vault).records()
-        if (holdings := coverage.without(record.holdings, convs)) is not None
+        if (conversations := coverage.without(record.conversations, convs)) is not None
     ]
 
 
 class IncrementalImport:
     """For one pass over files, in one thread. If the order has a path, that is the only file."""
 
-    def __init__(self, vault: Vault, order: ImportJob, *, everything: bool = False) -> None:
+    def __init__(self, vault: Vault, job: ImportJob, *, everything: bool = False) -> None:
         self._vault = vault
-        self._order = order
+        self._job = job
         self._everything = everything
-        self._by_user = order.rules.sender is Sender.USER
+        self._by_user = job.policy.sender is Sender.USER
         self._file_cache = file_cache_of(vault)
-        self._fingerprints = ImporterFingerprints(vault.settings, order.options)
+        self._fingerprints = ImporterFingerprints(vault.settings, job.options)
         self._coverage: FileCoverage | None = None
         self._damaged: Array | None = None
         # How many of the files that were taken are in no known format.
         self.unrelated = 0
 
-    def due(self, file: File, *, thorough: bool = True) -> PendingFile | None:
+    def pending(self, file: File, *, thorough: bool = True) -> PendingFile | None:
         """What there is to read. Unless `thorough`, an unchanged file's conversations are not looked at."""
         record = None if self._everything else self._file_cache.get(file.path)
-        if record is None or record.recipe != self._fingerprints.of(record.importers):
+        if record is None or record.fingerprint != self._fingerprints.of(record.importers):
             return PendingFile(file)
-        if (record.partial and self._order.options.people) or (record.refused and self._by_user):
+        if (record.partial and self._job.options.people) or (record.refused and self._by_user):
             return PendingFile(file)
         # The user is told again why it fails.
-        if self._by_user and (record.failure or (self._order.path and not record.importers)):
+        if self._by_user and (record.failure or (self._job.path and not record.importers)):
             return PendingFile(file)
         if record.stamp == file.stamp:
-            return PendingFile(file) if thorough and self._lacks(record) else None
+            return PendingFile(file) if thorough and self._is_missing_content(record) else None
         has_grown = record.resume is not None and file.stamp.size > record.stamp.size
-        return PendingFile(file, record if has_grown and not self._lacks(record) else None)
+        return PendingFile(file, record if has_grown and not self._is_missing_content(record) else None)
 
     def could_not_be_read(self, file: File) -> bool:
         """Whether it failed for a cause that may pass with no change to it, as when a drive comes back."""
         record = self._file_cache.get(file.path)
         return record is not None and UNREADABLE in (record.failure or "")
 
-    def take(self, found: Sequence[File], task: Task) -> ImportReport:
+    def import_files(self, found: Sequence[File], task: Task) -> ImportReport:
         """Read what is due. The report counts the conversations of all the files."""
-        due: list[PendingFile] = []
-        vouched: list[FileRecord] = []
-        known = [record.holdings for file in found if (record := self._file_cache.get(file.path))]
+        pending: list[PendingFile] = []
+        up_to_date: list[FileRecord] = []
+        known = [record.conversations for file in found if (record := self._file_cache.get(file.path))]
         if self._by_user and any(known) and not self._everything:
             self._damaged = self.coverage.damaged(known)
         for file in found:
             task.check()
-            if one := self.due(file):
-                due.append(one)
+            if one := self.pending(file):
+                pending.append(one)
             if record := one.record if one else self._file_cache.get(file.path):
-                vouched.append(record)
+                up_to_date.append(record)
                 self.unrelated += not record.importers
-        report = self.read(due, task) if due else ImportReport(Tally())
-        self._count(vouched, report)
+        report = self.read(pending, task) if pending else ImportReport(Tally())
+        self._count_unchanged(up_to_date, report)
         return report
 
-    def read(self, due: Sequence[PendingFile], task: Task) -> ImportReport:
-        listed = [reading.Listed(Path(one.file.path), one.file.name, one.size, one.resume) for one in due]
-        if self._order.path:
-            order = structs.replace(self._order, resume=listed[0].resume)
+    def read(self, pending: Sequence[PendingFile], task: Task) -> ImportReport:
+        listed = [reading.Listed(Path(one.file.path), one.file.name, one.size, one.resume) for one in pending]
+        if self._job.path:
+            job = structs.replace(self._job, resume=listed[0].resume)
         else:
-            order = structs.replace(self._order, files=listed)
-        is_small = sum(one.size for one in due) < INLINE_BYTES and all(
-            one.record or is_small_file(Path(one.file.path)) for one in due
+            job = structs.replace(self._job, files=listed)
+        is_small = sum(one.size for one in pending) < INLINE_BYTES and all(
+            one.record or is_small_file(Path(one.file.path)) for one in pending
         )
-        report = run_import(self._vault, order, task, is_small=is_small)
+        report = run_import(self._vault, job, task, is_small=is_small)
         self.unrelated += sum(not (file.importers or file.problems) for file in report.files)
         self._coverage = self._damaged = None
-        if not order.dry_run:
+        if not job.dry_run:
             self._file_cache.put(
-                [self._record(*pair, report) for pair in zip(due, report.files, strict=True)]
+                [self._record(*pair, report) for pair in zip(pending, report.files, strict=True)]
             )
         return report
 
-    def give_up(self, due: PendingFile, cause: str) -> None:
+    def record_failure(self, pending: PendingFile, cause: str) -> None:
         """Remember that reading it ended the whole import."""
-        failed = FileReport(problems=[Problem(due.file.name, cause)])
-        self._file_cache.put([self._record(PendingFile(due.file), failed, ImportReport(Tally()))])
+        failed = FileReport(problems=[Problem(pending.file.name, cause)])
+        self._file_cache.put([self._record(PendingFile(pending.file), failed, ImportReport(Tally()))])
 
     @property
     def coverage(self) -> FileCoverage:
         self._coverage = self._coverage or FileCoverage(self._vault.snapshot)
         return self._coverage
 
-    def _lacks(self, record: FileRecord) -> bool:
-        if not record.holdings:
+    def _is_missing_content(self, record: FileRecord) -> bool:
+        if not record.conversations:
             return False
-        if self._damaged is not None and self._damaged[self.coverage.convs_of(record.holdings)].any():
+        if self._damaged is not None and self._damaged[self.coverage.convs_of(record.conversations)].any():
             return True
-        return self.coverage.lacks(record.holdings, deleted_too=self._by_user)
+        return self.coverage.is_missing_content(record.conversations, deleted_too=self._by_user)
 
-    def _record(self, due: PendingFile, read: FileReport, report: ImportReport) -> FileRecord:
-        file, before, now = due.file, due.record, int(time.time())
-        recipe = self._fingerprints.of(read.importers)
+    def _record(self, pending: PendingFile, read: FileReport, report: ImportReport) -> FileRecord:
+        file, before, now = pending.file, pending.record, int(time.time())
+        fingerprint = self._fingerprints.of(read.importers)
         record = FileRecord(
-            key_of(file.path), os.fsencode(file.path), file.stamp, recipe, now, read.importers
+            key_of(file.path), os.fsencode(file.path), file.stamp, fingerprint, now, read.importers
         )
         convs = self.coverage.convs_of_keys(read.keys)
         if before and read.resume:
-            convs = np.union1d(convs, self.coverage.convs_of(before.holdings))
+            convs = np.union1d(convs, self.coverage.convs_of(before.conversations))
             record.importers = dict.fromkeys(read.importers, len(convs))
-            record.failure, record.discreet = before.failure, before.discreet
-        record.holdings, record.resume = self.coverage.holdings(convs), read.resume
+            record.failure, record.omit_path = before.failure, before.omit_path
+        record.conversations, record.resume = self.coverage.pack(convs), read.resume
         record.single = report.single and len(convs) == 1 and "native" in read.importers
         if read.problems:
             place = read.problems[0].where.removeprefix(file.name).lstrip(",: ")
             more = f" (and {len(read.problems) - 1} more)" if len(read.problems) > 1 else ""
             record.failure = f"{place}{place and ': '}{read.problems[0].cause}{more}"
-        if not self._order.options.people and read.resume is None:
+        if not self._job.options.people and read.resume is None:
             record.partial = read.passed_over or not read.importers
         outcomes = [report.outcomes[key] for key in read.keys]
         new, grown = outcomes.count(Outcome.NEW), outcomes.count(Outcome.GROWN)
         last = self._file_cache.get(file.path)
-        record.brought = (now, new, grown) if new or grown else last.brought if last else None
+        record.last_added = (now, new, grown) if new or grown else last.last_added if last else None
         if deleted := [key for key in read.keys if report.outcomes[key] is Outcome.DELETED]:
-            record.discreet |= _may_name(record, deleted)
+            record.omit_path |= _may_reveal_id(record, deleted)
             if len(self.coverage.convs_of_keys(deleted)) < len(deleted):
                 record.refused, record.resume = True, None
         return record
 
-    def _count(self, vouched: Sequence[FileRecord], report: ImportReport) -> None:
+    def _count_unchanged(self, up_to_date: Sequence[FileRecord], report: ImportReport) -> None:
         """Add to the report the conversations that were not read, as unchanged."""
-        if not (vouched := [record for record in vouched if record.importers]):
+        if not (up_to_date := [record for record in up_to_date if record.importers]):
             return
         counted = np.zeros(self.coverage.size, bool)
         counted[self.coverage.convs_of_keys(report.outcomes)] = True
-        for record in vouched:
-            convs = self.coverage.alive(self.coverage.convs_of(record.holdings))
+        for record in up_to_date:
+            convs = self.coverage.alive(self.coverage.convs_of(record.conversations))
             fresh = int(np.count_nonzero(~counted[convs]))
             counted[convs] = True
             report.tally.unchanged += fresh
@@ -266,6 +264,6 @@ class IncrementalImport:
                 report.single, report.tally.ids = True, [id_of(key) for key in self.coverage.keys(convs)]
 
 
-def _may_name(record: FileRecord, keys: Collection[str]) -> bool:
+def _may_reveal_id(record: FileRecord, keys: Collection[str]) -> bool:
     said = os.fsdecode(record.path) + (record.failure or "")
     return record.resume is not None or any(id_of(key) in said for key in keys)

@@ -21,7 +21,7 @@ class IndexPool:
     def __len__(self) -> int:
         return len(self._crew)
 
-    def employ(self, worker: Worker | None) -> None:
+    def add_worker(self, worker: Worker | None) -> None:
         """It is closed with the rest. None indexes in this process."""
         thread = threading.Thread(target=self._work, args=(worker,), name="indexer", daemon=True)
         self._crew.append((worker, thread))
@@ -58,5 +58,5 @@ class IndexPool:
                 except BaseException as error:
                     job.set_exception(error)
                 else:
-                    self._indexes.awaited.discard(segment.number)
+                    self._indexes.pending.discard(segment.number)
                     job.set_result(None)

@@ -30,63 +30,65 @@ _INLINE_BYTES = 128 << 10
 State = dict[str, tuple[int, int]]
 
 
-class _Taken(Struct):
+class _ImportedFiles(Struct):
     files: State = {}
     # By file: the records that were stepped over.
     torn: dict[str, list[str]] = {}
 
 
-def take_in(vault: Vault, state: State, task: Task) -> None:
-    taken = _taken(vault)
+def import_changed(vault: Vault, state: State, task: Task) -> None:
+    imported = _read_sidecar(vault)
     unreadable = []
-    for name in _changed(taken, state):
+    for name in _changed(imported, state):
         try:
             vault.disk.open(name)
         except OSError as error:
             # Not noted as taken: giving permission changes neither its size nor its time.
             unreadable.append(f"Cannot read {vault.folder / name}: {error.strerror}")
             continue
-        rules = AdmissionPolicy(vault.settings, Sender.AUTOMATIC)
-        order = ImportJob(None, name, findings.Options(), rules, reads=partial(_findings, vault.folder, name))
-        report = run_import(vault, order, task, is_small=state[name][0] < _INLINE_BYTES)
+        policy = AdmissionPolicy(vault.settings, Sender.AUTOMATIC)
+        job = ImportJob(
+            None, name, findings.Options(), policy, read_findings=partial(_findings, vault.folder, name)
+        )
+        report = run_import(vault, job, task, is_small=state[name][0] < _INLINE_BYTES)
         torn = [f"{problem.where}: {problem.cause}" for problem in report.tally.problems]
-        vault.notices += [f"Stepped over {one}" for one in torn if one not in taken.torn.get(name, ())]
-        taken.files[name], taken.torn[name] = state[name], torn
-        sidecars.write(vault.disk, NOTE, taken)
+        vault.notices += [f"Stepped over {one}" for one in torn if one not in imported.torn.get(name, ())]
+        imported.files[name], imported.torn[name] = state[name], torn
+        sidecars.write(vault.disk, NOTE, imported)
     if unreadable:
         raise StoreFailure(unreadable[0])
 
 
-def laid_over(vault: Vault, state: State) -> Snapshot:
+def overlay_snapshot(vault: Vault, state: State) -> Snapshot:
     """For a vault that cannot write: its snapshot, with what no daemon has taken in yet held in memory."""
-    rules, prepared_sessions = AdmissionPolicy(vault.settings, Sender.AUTOMATIC), []
-    for found in read_legacy(vault.folder, _changed(_taken(vault), state)):
+    policy, batch = AdmissionPolicy(vault.settings, Sender.AUTOMATIC), []
+    for found in read_legacy(vault.folder, _changed(_read_sidecar(vault), state)):
         if isinstance(found, Torn):
             vault.notices.append(f"Stepped over {found.where}: {found.cause}")
             continue
         try:
-            prepared_sessions.append(rules.prepare(found))
+            batch.append(policy.prepare(found))
         except BadInput as error:
             vault.notices.append(f"Stepped over session {found.id[:80]}: {error}")
     transaction = Transaction(vault.snapshot, TreeCache())
-    transaction.apply(lambda transaction: store_all(transaction, rules, prepared_sessions))
+    transaction.apply(lambda transaction: store_all(transaction, policy, batch))
     return transaction.snapshot
 
 
 def torn_records(vault: Vault) -> list[str]:
-    return [one for torn in _taken(vault).torn.values() for one in torn]
+    return [one for torn in _read_sidecar(vault).torn.values() for one in torn]
 
 
 def forget(vault: Vault) -> None:
     files.discard(vault.disk, NOTE)
 
 
-def _taken(vault: Vault) -> _Taken:
-    return sidecars.read(vault.disk, NOTE, _Taken) or _Taken()
+def _read_sidecar(vault: Vault) -> _ImportedFiles:
+    return sidecars.read(vault.disk, NOTE, _ImportedFiles) or _ImportedFiles()
 
 
-def _changed(taken: _Taken, state: State) -> list[str]:
-    return [name for name, facts in state.items() if taken.files.get(name) != facts]
+def _changed(imported: _ImportedFiles, state: State) -> list[str]:
+    return [name for name, facts in state.items() if imported.files.get(name) != facts]
 
 
 def _findings(folder: Path, name: str) -> Iterator[findings.Finding]:

@@ -26,11 +26,11 @@ _imported = PerVault(_Imported)
 def open_vault(folder: Path, disk: Disk | None = None, *, read_only: bool = False) -> Vault:
     """See `Vault.open` and `Vault.open_read_only`."""
     vault = Vault.open_read_only(folder) if read_only else Vault.open(folder, disk)
-    vault.before_read = take_in_legacy
+    vault.before_read = import_legacy
     return vault
 
 
-def take_in_legacy(vault: Vault, task: Task) -> None:
+def import_legacy(vault: Vault, task: Task) -> None:
     imported = _imported(vault)
     if legacy_state(vault.folder) == imported.state:
         return
@@ -39,13 +39,13 @@ def take_in_legacy(vault: Vault, task: Task) -> None:
     with imported.lock:
         if (state := legacy_state(vault.folder)) != imported.state:
             if vault.is_read_only:
-                vault.overlay(legacy_import.laid_over(vault, state))
+                vault.overlay(legacy_import.overlay_snapshot(vault, state))
             else:
-                legacy_import.take_in(vault, state, task)
+                legacy_import.import_changed(vault, state, task)
             imported.state = state
 
 
-def read_legacy_again(vault: Vault) -> None:
+def reimport_legacy(vault: Vault) -> None:
     from cryo_daemon.vault.write import legacy_import
 
     imported = _imported(vault)

@@ -35,8 +35,8 @@ class Surplus(Struct):
 def find_surplus(reader: Reader, path: Path, name: str, options: Options) -> Surplus:
     """The reader is older than the read, so a file that is growing has given all that it holds."""
     if is_small_file(path):
-        return _survey(reader, reader.task, path, name, options)
-    return reader.offload(_survey, path, name, options, host=reader.task)
+        return _compare(reader, reader.task, path, name, options)
+    return reader.offload(_compare, path, name, options, host=reader.task)
 
 
 def rebuild_from_sources(
@@ -49,25 +49,25 @@ def rebuild_from_sources(
     known_secrets: Collection[str] = (),
 ) -> tuple[ImportReport, int]:
     """Import everything again, and remove the surplus. Also returns how many messages that was."""
-    rules = AdmissionPolicy(vault.settings, force=True, known_secrets=known_secrets)
-    rules.displacing = set(surplus.messages)
-    report = incremental.import_changes(vault, ImportJob(path, name, options, rules), task, everything=True)
+    policy = AdmissionPolicy(vault.settings, force=True, known_secrets=known_secrets)
+    policy.prefer_incoming = set(surplus.messages)
+    report = incremental.import_changes(vault, ImportJob(path, name, options, policy), task, everything=True)
     if report.tally.problems:
         return report, 0
     with vault.rewrites.foreground(task):
-        doomed = {key: _off_thread(vault.snapshot, key, stale) for key, stale in surplus.messages.items()}
-        if doomed := {key: numbers for key, numbers in doomed.items() if numbers}:
-            scrub.scrub(vault, doomed, _Without(doomed), task, "Removing")
-    return report, sum(map(len, doomed.values()))
+        removals = {key: _off_thread(vault.snapshot, key, stale) for key, stale in surplus.messages.items()}
+        if removals := {key: numbers for key, numbers in removals.items() if numbers}:
+            scrub.scrub(vault, removals, _Without(removals), task, "Removing")
+    return report, sum(map(len, removals.values()))
 
 
-def _survey(reader: Reader, host: Task, path: Path, name: str, options: Options) -> Surplus:
-    rules, left = AdmissionPolicy(reader.vault.settings), dict[str, dict[bytes, int]]()
+def _compare(reader: Reader, host: Task, path: Path, name: str, options: Options) -> Surplus:
+    policy, left = AdmissionPolicy(reader.vault.settings), dict[str, dict[bytes, int]]()
     for finding in reading.read_path(path, name, options):
         match finding:
             case findings.Found(session, extends):
                 try:
-                    prepared = rules.identify(session)
+                    prepared = policy.identify(session)
                 except BadInput:
                     return Surplus(has_failures=True)
                 if prepared.key not in left:
