@@ -216,9 +216,9 @@ def test_a_removed_watch_reads_nothing_more_though_an_event_was_on_its_way(store
     assert said(store.vault) == {}
 
 
-@pytest.mark.parametrize("round_bytes", [1, 1 << 20])
-def test_the_days_of_one_conversation_come_in_order(store, home, monkeypatch, round_bytes):
-    monkeypatch.setattr(batch_import, "_ROUND_BYTES", round_bytes)
+@pytest.mark.parametrize("batch_bytes", [1, 1 << 20])
+def test_the_days_of_one_conversation_come_in_order(store, home, monkeypatch, batch_bytes):
+    monkeypatch.setattr(batch_import, "_BATCH_BYTES", batch_bytes)
     days = [f"2025-03-{day}" for day in (14, 15, 16)]
     for number, day in enumerate(days):
         sent = 1741946300 + 86400 * number

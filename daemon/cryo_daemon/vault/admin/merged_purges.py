@@ -5,22 +5,22 @@ without the purged messages. Those leave gaps in its numbers, as damage does, so
 by hand brings them back. The purge is recorded last, so the next merge finishes an interrupted one.
 """
 
-import itertools
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import StoredConversation, ignore
-from cryo_daemon.store.records import CONVERSATION, PURGED, Delta, Entry, HeadRecord, Purge
+from cryo_daemon.store.records import CONVERSATION, PURGED, Delta, HeadRecord, Purge
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.delete import delete
 from cryo_daemon.vault.rewrite import tombstones
-from cryo_daemon.vault.rewrite.scrub import scrub
+from cryo_daemon.vault.rewrite.scrub import scrub, without_entries
 from cryo_daemon.vault.rewrite.tombstones import PurgedContent
 from cryo_daemon.vault.write import incremental
 from cryo_protocol.errors import Damaged
@@ -133,8 +133,8 @@ def _erase(vault: Vault, purges: Mapping[str, list[Purge]], task: Task) -> None:
     edits = {one.key: _Edit.of(one, PurgedContent(one.key, by_key[one.key])) for one in stored}
     # Segments are rewritten one at a time, and an entry in one may derive its identity from another's.
     if spread := [one.key for one in stored if len({span.part for span in one.locations}) > 1]:
-        scrub(vault, spread, _Revise(edits, drops=False), task, "Purging")
-    scrub(vault, edits, _Revise(edits, drops=True), task, "Purging")
+        scrub(vault, spread, partial(_revise, edits, drops=False), task, "Purging")
+    scrub(vault, edits, partial(_revise, edits, drops=True), task, "Purging")
 
 
 class _Edit(Struct):
@@ -154,22 +154,14 @@ class _Edit(Struct):
             parents[number] = parent if stays else parents.get(parent, 0)
         return cls(content, identities, parents)
 
-    def detached(self, number: int, entry: Entry) -> Entry:
-        """The entry, no longer depending on any that is purged."""
-        return structs.replace(entry, identity=self.identities[number], follows=self.parents[number])
 
-
-class _Revise(Struct):
-    edits: dict[str, _Edit]
-    drops: bool
-
-    def __call__(self, delta: Delta) -> list[Delta]:
-        edit = self.edits[delta.key]
-        head = structs.replace(delta.head, **edit.content.blanked_texts(delta.head))
-        runs = itertools.groupby(
-            enumerate(delta.entries, delta.first),
-            lambda numbered: self.drops and edit.identities[numbered[0]] in edit.content,
-        )
-        kept = [list(run) for is_purged, run in runs if not is_purged]
-        deltas = [Delta(delta.key, head, run[0][0], [edit.detached(*one) for one in run]) for run in kept]
-        return deltas or [Delta(delta.key, head, delta.first + len(delta.entries), [])]
+def _revise(edits: dict[str, _Edit], delta: Delta, *, drops: bool) -> list[Delta]:
+    """Make every entry independent of the purged ones. With `drops`, also remove those."""
+    edit = edits[delta.key]
+    head = structs.replace(delta.head, **edit.content.blanked_texts(delta.head))
+    entries = [
+        structs.replace(entry, identity=edit.identities[number], follows=edit.parents[number])
+        for number, entry in enumerate(delta.entries, delta.first)
+    ]
+    detached = Delta(delta.key, head, delta.first, entries)
+    return without_entries(detached, lambda number: drops and edit.identities[number] in edit.content)

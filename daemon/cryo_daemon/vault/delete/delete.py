@@ -21,7 +21,7 @@ from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.rewrite import scrub, tombstones
-from cryo_daemon.vault.write import admission, incremental
+from cryo_daemon.vault.write import incremental
 from cryo_protocol.archive import Filters, Summary
 from cryo_protocol.errors import DaemonFailure, Damaged, Refused, StoreFailure
 
@@ -76,10 +76,10 @@ def delete_sessions(vault: Vault, ids: Sequence[str]) -> None:
 def undelete_sessions(vault: Vault, ids: Sequence[str]) -> None:
     def edit(transaction: Transaction) -> None:
         for tree in filter(None, (transaction.existing(conversation_key(id)) for id in ids)):
-            tombstone = admission.active_tombstone(transaction, tree.key)
+            tombstone = tombstones.active_tombstone(transaction, tree.key)
             if tombstone and tombstones.is_unfinished(tree.head, tombstone.head):
                 raise Refused(f"{id_of(tree.key)} is partly purged already, and cannot be brought back.")
-            admission.undelete(transaction, tree, tombstone)
+            tombstones.undelete(transaction, tree, tombstone)
 
     vault.commit(edit)
 

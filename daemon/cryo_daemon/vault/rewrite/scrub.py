@@ -4,7 +4,9 @@ The log is flushed, and every segment that holds one of the conversations is rew
 dictionary and a new index. Set-aside damage cannot be rewritten, so a file that may hold one goes whole.
 """
 
-from collections.abc import Collection
+import itertools
+from collections.abc import Callable, Collection
+from functools import partial
 
 from cryo_daemon.index import part_index
 from cryo_daemon.search import scope
@@ -41,13 +43,21 @@ def scrub(
         _forget_derived(vault, wanted)
         # The newest go last, so an interruption never uncovers an older head, which may say "not deleted".
         for held in [held for held in vault.snapshot.segments if not wanted.isdisjoint(held.table.keys)]:
-            options = RewriteOptions(label, held.origin.chunk_kb, _Only(wanted, revise))
+            options = RewriteOptions(label, held.origin.chunk_kb, partial(_revise_only, wanted, revise))
             compaction.replace_segments(vault, [held], options, task)
         # Again, for what searches and maintenance have derived meanwhile.
         _forget_derived(vault, wanted)
         vault.store.sweep()
     vault.changed()
     return removed
+
+
+def without_entries(delta: Delta, is_dropped: Callable[[int], bool]) -> list[Delta]:
+    """Entries keep their numbers, so the delta splits into the runs that are left, or else keeps its head."""
+    runs = itertools.groupby(enumerate(delta.entries, delta.first), lambda pair: is_dropped(pair[0]))
+    kept = [list(run) for dropped, run in runs if not dropped]
+    deltas = [Delta(delta.key, delta.head, run[0][0], [entry for _, entry in run]) for run in kept]
+    return deltas or [Delta(delta.key, delta.head, delta.first + len(delta.entries), [])]
 
 
 def _forget_derived(vault: Vault, keys: frozenset[str]) -> None:
@@ -57,12 +67,8 @@ def _forget_derived(vault: Vault, keys: frozenset[str]) -> None:
     embed.remove_vectors(vault, keys)
 
 
-class _Only:
-    def __init__(self, keys: frozenset[str], revise: Revise) -> None:
-        self._keys, self._revise = keys, revise
-
-    def __call__(self, delta: Delta) -> Delta | list[Delta] | None:
-        return self._revise(delta) if delta.key in self._keys else delta
+def _revise_only(keys: frozenset[str], revise: Revise, delta: Delta) -> Delta | list[Delta] | None:
+    return revise(delta) if delta.key in keys else delta
 
 
 def _may_be_set_aside_in(vault: Vault, name: str, keys: frozenset[str]) -> bool:

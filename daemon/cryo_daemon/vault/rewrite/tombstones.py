@@ -61,6 +61,19 @@ def head_of(snapshot: Snapshot, key: str) -> HeadRecord:
     return tombstone.head if tombstone else HeadRecord(0, 0, 0, 0)
 
 
+def active_tombstone(transaction: Transaction, key: str) -> Tree | None:
+    tombstone = transaction.existing(identity.purged_key(key))
+    return tombstone if tombstone and tombstone.head.deleted > 0 else None
+
+
+def undelete(transaction: Transaction, tree: Tree, tombstone: Tree | None) -> None:
+    """Clear both deletion marks. Their negated time lets a merge tell which change came later."""
+    if tombstone or tree.head.deleted > 0:
+        moment = max(now(), (tombstone or tree).head.deleted + 1)
+        for marked in filter(None, (tree, tombstone)):
+            transaction.add(marked.amend(deleted=-moment))
+
+
 def purged_at(tombstone: HeadRecord) -> int:
     return max(tombstone.purged, tombstone.deleted)
 

@@ -1,4 +1,4 @@
-"""Small writes: sessions and stream events, through the log."""
+"""Small writes, of sessions and of stream events. They go through the log, and can be searched on return."""
 
 import itertools
 from collections.abc import Sequence
@@ -11,8 +11,9 @@ from cryo_daemon.store.tree import Copy
 from cryo_daemon.vault.core.task import UNATTENDED
 from cryo_daemon.vault.core.tool_call_lookback import Lookback
 from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.rewrite import tombstones
 from cryo_daemon.vault.write import admission
-from cryo_daemon.vault.write.admission import AdmissionPolicy, Outcome, PreparedSession, Sender
+from cryo_daemon.vault.write.admission import AdmissionPolicy, Sender
 from cryo_protocol.archive import Problem, StreamTally, Tally
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Session, StreamEvent, StreamFinalize, StreamMessage, StreamStart
@@ -21,7 +22,7 @@ _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 def add_sessions(vault: Vault, sessions: Sequence[Session], sender: Sender = Sender.USER) -> Tally:
-    """Durable and searchable on return. A session that cannot be stored fails alone."""
+    """A session that cannot be stored is reported in the tally, and the others are still stored."""
     policy, tally, batch = AdmissionPolicy(vault.settings, sender), Tally(), []
     for position, session in enumerate(sessions, start=1):
         try:
@@ -32,43 +33,22 @@ def add_sessions(vault: Vault, sessions: Sequence[Session], sender: Sender = Sen
             tally.failed += 1
             tally.problems.append(Problem(f"session {position}", str(error)))
     tally.ids = [id_of(prepared.key) for prepared in batch]
-    outcomes = commit_prepared(vault, policy, batch)
+    outcomes = vault.commit(lambda transaction: policy.store_all(transaction, batch))
     policy.patches.apply(vault, UNATTENDED)
     return admission.count_outcomes(outcomes, tally, sender)
 
 
-def commit_prepared(
-    vault: Vault, policy: AdmissionPolicy, batch: Sequence[PreparedSession]
-) -> dict[str, Outcome]:
-    return vault.commit(lambda transaction: store_all(transaction, policy, batch))
-
-
-def store_all(
-    transaction: Transaction, policy: AdmissionPolicy, batch: Sequence[PreparedSession]
-) -> dict[str, Outcome]:
-    outcomes: dict[str, Outcome] = {}
-    for prepared in batch:
-        if policy.is_forbidden(transaction, prepared.key):
-            outcome = Outcome.REFUSED
-        else:
-            policy.reconcile_redactions(transaction, prepared)
-            outcome = policy.store(transaction, prepared)
-        outcomes[prepared.key] = max(outcome, outcomes.get(prepared.key, outcome))
-    return outcomes
-
-
 def add_events(vault: Vault, events: Sequence[StreamEvent]) -> StreamTally:
-    """Durable and searchable on return, whether or not their sessions are finalised."""
+    """The events are durable on return, whether or not their sessions are finalised."""
     policy = AdmissionPolicy(vault.settings)
     policy.lookback, prepared_events = Lookback(lambda: vault.snapshot), list[StreamEvent]()
     for event in events:
         if isinstance(event, StreamStart):
             admission.checked_id(event.session.id)
             _check_metadata(event.session.metadata_json)
-            # A start's own messages are ignored. Any that it has from here on hold its long labels.
-            event = StreamStart(
-                policy.prepare(msgspec.structs.replace(event.session, messages=[])).copy.session
-            )
+            # Messages sent with a start are ignored. `prepare` may add some, to hold long labels.
+            session = msgspec.structs.replace(event.session, messages=[])
+            event = StreamStart(policy.prepare(session).copy.session)
         elif isinstance(event, StreamMessage):
             _check_metadata(event.message.metadata_json)
             policy.check_message(event.message)
@@ -78,7 +58,7 @@ def add_events(vault: Vault, events: Sequence[StreamEvent]) -> StreamTally:
 
 
 def flush_log(vault: Vault) -> list[str]:
-    """Pack the log into a segment. Returns the ids that it held, but for streams that are still open."""
+    """Pack the log into a segment. Returns the ids that it held, except those of open streams."""
     flushed = vault.store.flush()
     vault.changed()
     return [
@@ -93,24 +73,20 @@ def _apply(transaction: Transaction, events: Sequence[StreamEvent]) -> StreamTal
     for (kind, id), run in itertools.groupby(events, key=lambda event: (type(event), _session_id(event))):
         tree, group = transaction.tree(conversation_key(id)), list(run)
         if isinstance(group[0], StreamStart):
-            tombstone = (
-                None
-                if tree.exists and tree.head.deleted <= 0
-                else admission.active_tombstone(transaction, tree.key)
-            )
+            existed = tree.exists and tree.head.deleted <= 0
+            tombstone = None if existed else tombstones.active_tombstone(transaction, tree.key)
             transaction.add(tree.open_stream(group[0].session))
             if long_labels := group[0].session.messages:
                 transaction.add(tree.extend(Copy.of(Session(id, messages=long_labels))))
-            admission.undelete(transaction, tree, tombstone)
+            tombstones.undelete(transaction, tree, tombstone)
         elif not tree.exists:
             tally.orphans += len(group) * (kind is StreamMessage)
         elif kind is StreamFinalize:
             transaction.add(tree.amend(streamed=None))
             tally.finalised.append(id)
         else:
-            transaction.add(
-                tree.stream([event.message for event in group if isinstance(event, StreamMessage)])
-            )
+            messages = [event.message for event in group if isinstance(event, StreamMessage)]
+            transaction.add(tree.stream(messages))
     return tally
 
 

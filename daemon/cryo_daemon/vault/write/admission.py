@@ -1,11 +1,13 @@
-"""What happens to a session between its arrival and the tree, whichever way it came.
+"""The checks that every incoming session passes, whichever way it came.
 
-Everything that must not reach the disk is taken out here, before any delta is made.
+`prepare` validates a session, gives it an id and redacts it. It needs no lock, and whatever must not reach
+the disk is gone when it returns. `store_all` then merges prepared sessions into a transaction. What each
+may change depends on who sent it.
 """
 
 import enum
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
@@ -15,13 +17,14 @@ from cryo_daemon.store.conversation import ignore
 from cryo_daemon.store.records import conversation_key, id_of
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.transaction import Transaction
-from cryo_daemon.store.tree import Copy, Tree, now
+from cryo_daemon.store.tree import Copy, now
 from cryo_daemon.text.times import storable
 from cryo_daemon.vault.core import privacy
 from cryo_daemon.vault.core.audience import AI_CLIENT, Audience, Visibility
 from cryo_daemon.vault.core.settings import Settings
 from cryo_daemon.vault.core.tool_call_lookback import Lookback
 from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches, keep_redacted
+from cryo_daemon.vault.rewrite.tombstones import active_tombstone, undelete
 from cryo_daemon.vault.write import labels
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
@@ -34,7 +37,7 @@ MAX_ID_LENGTH = 1024
 
 
 class Sender(enum.Enum):
-    # Only the user's own command brings back what they deleted.
+    # Only the user's own command brings back a deleted conversation.
     USER = enum.auto()
     # A watched folder, a hook, or an old store.
     AUTOMATIC = enum.auto()
@@ -42,9 +45,9 @@ class Sender(enum.Enum):
 
 
 class Outcome(enum.IntEnum):
-    """In order of precedence, for a conversation that comes in several copies or windows."""
+    """What storing a session did. If a conversation comes in several parts, the greatest is reported."""
 
-    # The id is that of a conversation which the AI client may not see.
+    # The sender may not write to this id. In a merge, the conversation has been purged.
     REFUSED = enum.auto()
     DELETED = enum.auto()
     UNCHANGED = enum.auto()
@@ -63,10 +66,11 @@ class PreparedSession(Struct):
 
     key: str
     copy: Copy
+    # Whether its messages continue the stored conversation, instead of being a whole copy of it.
     extends: bool = False
-    # It has been through this intake's redactor.
+    # Whether `prepare` ran the redactor over it.
     redacted: bool = False
-    # How many secrets, and whole tool results, that took out.
+    # How many secrets, and how many whole tool results, the redactor took out.
     secrets_removed: int = 0
     results_removed: int = 0
 
@@ -76,7 +80,7 @@ class PreparedSession(Struct):
 
 
 class AdmissionPolicy:
-    """Picklable, so that an import's worker applies the same rules."""
+    """The rules for one add or import. It is picklable, so that a worker process can apply them too."""
 
     def __init__(
         self,
@@ -87,16 +91,13 @@ class AdmissionPolicy:
         known_secrets: Collection[str] = (),
         client: Audience = AI_CLIENT,
     ) -> None:
-        """With `known_secrets`, everything is redacted, whichever importer read it.
-
-        `client` counts only if the sender is an AI client.
-        """
+        """`known_secrets` turns redaction on for every importer. `client` applies to an AI client only."""
         self.sender = sender
-        # What is stored verbatim and has now come redacted. Whoever stores arrivals carries these out.
+        # Redactions of text that is already stored. The caller applies them after its last commit.
         self.patches = RedactionPatches()
-        # Set by an import, whose conversations may come in parts.
+        # Set when a conversation may come in parts, so that a tool result can be matched to its call.
         self.lookback: Lookback | None = None
-        # The keys whose next copy shows, whatever its date and length.
+        # For these keys, the next copy becomes the main thread even if it is older or shorter.
         self.prefer_incoming: set[str] = set()
         self._force = force
         self._known_secrets = known_secrets
@@ -105,11 +106,11 @@ class AdmissionPolicy:
         self._redactor: Redactor | None = None
         self._client = client
         self._privacy = privacy.privacy(settings)
-        if self._privacy.known_secrets:  # If they cannot be read, no one conversation is to blame.
+        if self._privacy.known_secrets:  # If they are unreadable, fail now instead of once per session.
             self._loaded_redactor()
 
     def prepare(self, session: Session, *, extends: bool = False) -> PreparedSession:
-        """Raises `BadInput`. The session is given up to this call, which may change it."""
+        """May change the session in place. Raises `BadInput`."""
         prepared = self.identify(session)
         prepared.extends = extends
         if self._known_secrets or self._is_redacted(session.importer or "native"):
@@ -123,7 +124,7 @@ class AdmissionPolicy:
         return prepared
 
     def identify(self, session: Session) -> PreparedSession:
-        """The first half of `prepare`: checked and named, but not yet fit to store."""
+        """Validate the session and give it an id. The result is not redacted, so it must not be stored."""
         session.created_at, session.updated_at = storable(session.created_at), storable(session.updated_at)
         for message in session.messages:
             self.check_message(message)
@@ -135,7 +136,7 @@ class AdmissionPolicy:
         return PreparedSession(conversation_key(session.id), copy)
 
     def prepare_streamed(self, id: str, message: Message) -> Message:
-        """A stream's message, fit to store. One without an id is known by its redacted text."""
+        """Redact a stream's message. If it has no id, its identity will come from the redacted text."""
         if not self._is_redacted("native"):
             return message
         [clean] = self._redacted(Copy.of(Session(id, messages=[message])), extends=True).session.messages
@@ -149,8 +150,8 @@ class AdmissionPolicy:
             elif len(message.key) != 2 * identity.SIZE or message.key.strip("0123456789abcdef"):
                 raise BadInput(f"a message's key is not {2 * identity.SIZE} hexadecimal digits")
 
-    def is_forbidden(self, transaction: Transaction, key: str) -> bool:
-        """An AI client changes only what it may read, and what AI clients wrote, unless that is private."""
+    def _is_forbidden(self, transaction: Transaction, key: str) -> bool:
+        """An AI client may write to what it can read, and to what AI clients wrote that is not private."""
         stored = transaction.snapshot.conversation(key, ignore) if self.sender is Sender.AI_CLIENT else None
         if stored is None or stored.labels.deleted:
             return False
@@ -159,13 +160,25 @@ class AdmissionPolicy:
             visibility.is_private(stored.labels) or not stored.head.untrusted
         )
 
-    def reconcile_redactions(self, transaction: Transaction, prepared: PreparedSession) -> None:
-        """Before `store`: a redacted copy replaces a verbatim one, and never the reverse."""
+    def store_all(self, transaction: Transaction, batch: Sequence[PreparedSession]) -> dict[str, Outcome]:
+        """Returns the outcome for each key."""
+        outcomes: dict[str, Outcome] = {}
+        for prepared in batch:
+            if self._is_forbidden(transaction, prepared.key):
+                outcome = Outcome.REFUSED
+            else:
+                self._reconcile_redactions(transaction, prepared)
+                outcome = self.store(transaction, prepared)
+            outcomes[prepared.key] = max(outcome, outcomes.get(prepared.key, outcome))
+        return outcomes
+
+    def _reconcile_redactions(self, transaction: Transaction, prepared: PreparedSession) -> None:
+        """Let redacted text replace verbatim text, and never the reverse."""
         if tree := transaction.existing(prepared.key):
             if shorter := labels.replacements(tree.head, prepared.copy):
                 transaction.add(tree.amend(**shorter))
             keep_redacted(tree.head, prepared.copy.session, self._loaded_redactor)
-            # A file that merely claims to be redacted could blank what is stored. Only the user's may.
+            # A file that merely claims to be redacted could blank stored text, so only the user may add one.
             if prepared.redacted or self.sender is Sender.USER:
                 redactor = self._loaded_redactor() if prepared.redacted else None
                 self.patches.compare(transaction.snapshot, tree, prepared.copy, redactor)
@@ -177,18 +190,15 @@ class AdmissionPolicy:
         if (tombstone or tree.head.deleted > 0) and self.sender is not Sender.USER:
             return Outcome.DELETED
         session, untrusted = prepared.copy.session, self.sender is Sender.AI_CLIENT
-        # A subagent goes with its conversation, even if it starts after that was deleted.
+        # A subagent's transcript is deleted with its parent, even if it arrives after the deletion.
         parent = None
         if session.parent and not existed and self.sender is Sender.AUTOMATIC:
             if active_tombstone(transaction, conversation_key(session.parent)):
                 return Outcome.DELETED
             parent = transaction.existing(conversation_key(session.parent))
-        if untrusted and tree.exists:  # These decide who may see it.
-            session.source, session.people, session.parent = (
-                tree.head.source,
-                tree.head.people,
-                tree.head.parent,
-            )
+        if untrusted and tree.exists:  # An AI client must not change the labels that decide who may see it.
+            head = tree.head
+            session.source, session.people, session.parent = head.source, head.people, head.parent
         if prepared.extends and (tree.head.untrusted or not untrusted):
             count = tree.head.count
             changed = transaction.add(tree.extend(prepared.copy)) and tree.head.count > count
@@ -220,7 +230,7 @@ class AdmissionPolicy:
         return self._redactor
 
     def _redacted(self, copy: Copy, extends: bool) -> Copy:
-        """Each message keeps the identity that it had, so importing it again is no divergence."""
+        """A redacted message keeps its original identity, so importing it again creates no branch."""
         preceding = self.lookback.before(copy.session, extends) if self.lookback else []
         clean = self._loaded_redactor().session(copy.session, preceding)
         if clean is copy.session:
@@ -236,16 +246,7 @@ def checked_id(id: str) -> str:
     return id
 
 
-def undelete(transaction: Transaction, tree: Tree, tombstone: Tree | None) -> None:
-    """Undo a deletion or a purge, with a mark that says when, so that a merge can tell which came later."""
-    if tombstone or tree.head.deleted > 0:
-        moment = max(now(), (tombstone or tree).head.deleted + 1)
-        for marked in filter(None, (tree, tombstone)):
-            transaction.add(marked.amend(deleted=-moment))
-
-
 def count_outcomes(outcomes: dict[str, Outcome], tally: Tally, sender: Sender) -> Tally:
-    """Count the outcomes, by key, into the tally."""
     for key, outcome in outcomes.items():
         tally.new += outcome is Outcome.NEW
         tally.grown += outcome is Outcome.GROWN
@@ -254,12 +255,6 @@ def count_outcomes(outcomes: dict[str, Outcome], tally: Tally, sender: Sender) -
             tally.failed += 1
             tally.problems.append(Problem(f"session {id_of(key)}", _REFUSALS[outcome]))
     return tally
-
-
-def active_tombstone(transaction: Transaction, key: str) -> Tree | None:
-    """The record of a purge that still stands."""
-    tombstone = transaction.existing(identity.purged_key(key))
-    return tombstone if tombstone and tombstone.head.deleted > 0 else None
 
 
 def _id_from_content(copy: Copy) -> str:

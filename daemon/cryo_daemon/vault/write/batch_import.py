@@ -1,4 +1,4 @@
-"""Reading many files unattended: in rounds, so that progress lasts and no one file stops the rest."""
+"""Importing a watched folder's files in batches, so that progress is kept and one bad file fails alone."""
 
 import contextlib
 import logging
@@ -14,9 +14,9 @@ from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.write.incremental import IncrementalImport, PendingFile, automatic_job
 from cryo_protocol.errors import CryoError, DaemonFailure
 
-_ROUND_BYTES = 256 << 20
+_BATCH_BYTES = 256 << 20
 
-# Large reads take two worker processes each, so they go one at a time.
+# Large reads take two worker processes each, so only one runs at a time.
 _LARGE_READ = threading.Lock()
 _log = logging.getLogger(__name__)
 
@@ -24,12 +24,12 @@ _log = logging.getLogger(__name__)
 def import_in_batches(
     vault: Vault, options: Options, pending: list[PendingFile], task: Task
 ) -> Iterator[tuple[str, float]]:
-    """Yields the files that any change would cost whole again, each with its seconds."""
+    """Yields each file that cannot be resumed from a checkpoint, with the seconds that reading it took."""
     batch: list[PendingFile] = []
     size = 0
-    # In the order of `cryo add`: where each file holds a day of one conversation, that is the thread's order.
+    # Sorted as `cryo add` sorts them. If each file holds one day of a conversation, the days stay in order.
     for one in sorted(pending, key=lambda one: (os.path.dirname(one.file.path).split(os.sep), one.file.path)):
-        if batch and size + one.size > _ROUND_BYTES:
+        if batch and size + one.size > _BATCH_BYTES:
             yield from _read(vault, options, batch, task)
             batch, size = [], 0
         batch.append(one)
@@ -52,7 +52,7 @@ def _read(
         has_died = isinstance(error, DaemonFailure) and not isinstance(error.__context__, OSError)
         if isinstance(error, CryoError) and not has_died:
             raise
-        # A file ran a worker out of memory, or met a bug. Halving finds it.
+        # A file ran a worker out of memory, or met a bug. Bisect the batch to find it.
         if half := len(batch) // 2:
             return _read(vault, options, batch[:half], task) + _read(vault, options, batch[half:], task)
         if has_died and not is_retry:  # A worker is also killed at a logout, and then no file is to blame.

@@ -1,12 +1,12 @@
-"""The file cache: what each source file looked like when it was last read, and what it gave.
+"""The file cache: how each source file looked when it was last read, and which conversations it gave.
 
-    version, batch of records*
+On disk it is a version frame followed by frames of records. The last record for a path wins.
 
-- It is derived. A lost, damaged or older record costs a read, and never a message. So appends are not
-  synced, and a failure to write is no failure of the import.
-- A record is written only after what it speaks of is durable.
-- It holds no conversation text, and knows conversations only by when they arrived. A path or a
-  checkpoint may hold an id, so that of a deleted conversation's file stays in memory.
+- It is only a cache. A lost, damaged or outdated record makes us read a file again, and never loses a
+  message. So appends are not synced, and a failure to write one does not fail the import.
+- A record is written only after the conversations that it describes are durable.
+- It holds no conversation's text or id. A path or a checkpoint may contain an id, so both are kept off
+  the disk once a conversation from that file is deleted.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ import hashlib
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import msgspec
 from msgspec import Struct, structs
@@ -29,9 +29,9 @@ from cryo_protocol.errors import Damaged
 
 NAME = "sources.ledger"
 
-# The file is written anew when it holds this many more replaced records than live ones.
+# The file is rewritten when its superseded records outnumber the live ones by this many.
 _MAX_SPARE_RECORDS = 256
-# A folder that is away for less than this is not read again when it comes back.
+# The record of a missing file is kept this long, in case its drive is mounted again.
 _FORGET_AFTER_SECONDS = 30 * 86400
 
 
@@ -39,25 +39,26 @@ class FileRecord(Struct, array_like=True, gc=False):
     key: bytes
     path: bytes
     stamp: Stamp
-    # A digest of all else that decides what reading it gives.
+    # See `importer_fingerprint.py`.
     fingerprint: bytes
     read_at: int
     # How many conversations each importer read. Empty if it is in no known format.
     importers: dict[str, int] = {}
-    # Its conversations; see `file_coverage.py`.
+    # The conversations that it gave, packed by `FileCoverage.pack`.
     conversations: bytes = b""
+    # The checkpoint from which a growing file can be read on.
     resume: bytes | None = None
     # The first thing that went wrong.
     failure: str | None = None
-    # It is one native session object.
+    # Whether the file is one native session object.
     single: bool = False
-    # Chats between people were not asked for, and it may hold some.
+    # Whether it may hold chats between people that were skipped because nobody asked for them.
     partial: bool = False
-    # When it last brought something, and how many conversations were new and grew then.
+    # When it last added anything, how many conversations were new then, and how many grew.
     last_added: tuple[int, int, int] | None = None
     # Keep `path` and `resume` off the disk.
     omit_path: bool = False
-    # It holds a subagent of a purged conversation, for which nothing in the store stands.
+    # Whether it holds a subagent of a purged conversation. The store keeps no record of such a subagent.
     refused: bool = False
 
 
@@ -99,7 +100,7 @@ class FileCache:
                 self._written = written + len(records)
 
     def overwrite(self, records: list[FileRecord]) -> None:
-        """As `put`, but durably, and nothing is left of the records that these replace. Raises `OSError`."""
+        """Like `put`, but durable, and the replaced records are erased from the disk. Raises `OSError`."""
         with self._lock:
             self._records.update((record.key, record) for record in records)
             self._rewrite()
@@ -130,14 +131,13 @@ class FileCache:
 
 
 def _batch(records: Iterable[FileRecord]) -> bytes:
-    return frames.frame(Kind.DERIVED, frames.compress(msgspec.msgpack.encode(list(_for_disk(records))), 3))
-
-
-def _for_disk(records: Iterable[FileRecord]) -> Iterator[FileRecord]:
-    for record in records:
-        if record.omit_path:
-            record = structs.replace(record, path=b"", resume=None, failure=record.failure and "it failed")
-        yield record
+    stored = [
+        structs.replace(record, path=b"", resume=None, failure=record.failure and "it failed")
+        if record.omit_path
+        else record
+        for record in records
+    ]
+    return frames.frame(Kind.DERIVED, frames.compress(msgspec.msgpack.encode(stored), 3))
 
 
 @PerVault

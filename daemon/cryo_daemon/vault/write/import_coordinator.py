@@ -1,7 +1,8 @@
-"""The daemon's half of an import, which publishes segments and has them indexed.
+"""The daemon's half of an import: publishing the segments that `import_worker.py` writes, and indexing them.
 
-A large import is a pipeline of two workers. One reads and writes segments (`import_worker.py`); the other
-indexes each as it is published. The import returns when all of it is durable and searchable.
+A large import is a pipeline of two worker processes. One reads the input and writes segments, and the other
+indexes each segment as it is published. A small import does both in this process. Either way, everything
+is durable and searchable when `run_import` returns.
 """
 
 import contextlib
@@ -22,8 +23,7 @@ from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.core.workers import Worker
 from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches
 from cryo_daemon.vault.write import import_worker
-from cryo_daemon.vault.write.add import commit_prepared
-from cryo_daemon.vault.write.admission import AdmissionPolicy, Outcome, PreparedSession
+from cryo_daemon.vault.write.admission import Outcome, PreparedSession
 from cryo_daemon.vault.write.import_worker import ImportJob, ImportReport
 from cryo_daemon.vault.write.index_pool import IndexPool
 
@@ -42,20 +42,13 @@ def is_small_file(path: Path) -> bool:
 def run_import(
     vault: Vault, job: ImportJob, task: Task, *, is_small: bool, read: Callable[[int], bytes] | None = None
 ) -> ImportReport:
-    """What `is_small` is read in this process, unless a file turns out larger than it was taken for."""
+    """`read` supplies the bytes of a stream. A small file that proves large starts again in a worker."""
     if is_small:
-        blank = copy.copy(job.policy)
-        with (
-            contextlib.suppress(_TooLarge),
-            _publishing(vault, job.policy, task, is_small=True, read=read) as host,
-        ):
-            found = import_worker.read(host, job)
-            return import_worker.store_findings(
-                host, vault.disk, job, lambda: vault.snapshot, found if read else _bounded(found)
-            )
-        job = structs.replace(job, policy=blank)
-    with _publishing(vault, job.policy, task, is_small=False, read=read) as host:
-        return host.in_worker(job)
+        unused_policy = copy.copy(job.policy)
+        with contextlib.suppress(_TooLarge):
+            return ImportCoordinator(vault, job, task, read, is_small=True).run()
+        job = structs.replace(job, policy=unused_policy)
+    return ImportCoordinator(vault, job, task, read, is_small=False).run()
 
 
 class _TooLarge(Exception):
@@ -63,7 +56,7 @@ class _TooLarge(Exception):
 
 
 def _bounded(found: Iterator[Finding]) -> Iterator[Finding]:
-    """Gives up below the size of a first batch, and so before anything is stored."""
+    """Raises `_TooLarge` before the first batch is full, and so before anything has been stored."""
     size = 0
     for finding in found:
         if isinstance(finding, Found):
@@ -73,36 +66,14 @@ def _bounded(found: Iterator[Finding]) -> Iterator[Finding]:
         yield finding
 
 
-@contextlib.contextmanager
-def _publishing(
-    vault: Vault,
-    policy: AdmissionPolicy,
-    task: Task,
-    *,
-    is_small: bool,
-    read: Callable[[int], bytes] | None = None,
-) -> Iterator["ImportCoordinator"]:
-    """A host for `import_worker`. If the block succeeds, all that it published is indexed on leaving."""
-    with (
-        vault.importing(),
-        contextlib.closing(ImportCoordinator(vault, policy, task, is_small, read)) as publisher,
-    ):
-        yield publisher
-        publisher.wait_for_indexes()
-        policy.patches.apply(vault, task)
-
-
 class ImportCoordinator:
+    """Implements `import_worker.Coordinator`, for one run of one job."""
+
     def __init__(
-        self,
-        vault: Vault,
-        policy: AdmissionPolicy,
-        task: Task,
-        is_small: bool,
-        read: Callable[[int], bytes] | None,
+        self, vault: Vault, job: ImportJob, task: Task, read: Callable[[int], bytes] | None, *, is_small: bool
     ) -> None:
         self._vault = vault
-        self._policy = policy
+        self._job = job
         self._task = task
         self._is_small = is_small
         self._read = read
@@ -110,6 +81,13 @@ class ImportCoordinator:
         self._temps: list[str] = []
         self._published: list[int] = []
         self._index_pool = IndexPool(vault.indexes)
+
+    def run(self) -> ImportReport:
+        with self._vault.importing(), contextlib.closing(self):
+            report = self._in_process() if self._is_small else self.in_worker()
+            self._index_pool.wait(self._task)
+            self._job.policy.patches.apply(self._vault, self._task)
+            return report
 
     def read(self, size: int) -> bytes:
         assert self._read is not None
@@ -120,17 +98,17 @@ class ImportCoordinator:
         self._task.progress("Importing", done, total)
 
     def commit(self, batch: list[PreparedSession]) -> dict[str, Outcome]:
-        return commit_prepared(self._vault, self._policy, batch)
+        return self._vault.commit(lambda transaction: self._job.policy.store_all(transaction, batch))
 
     def add_patches(self, patches: RedactionPatches) -> None:
-        self._policy.patches.update(patches)
+        self._job.policy.patches.update(patches)
 
     def acknowledged(self) -> Extent:
         snapshot = self._vault.snapshot
         return Extent(snapshot.manifest, snapshot.log_bytes)
 
     def temp_name(self) -> str:
-        if not self._index_pool:  # It starts up while the first draft is being written.
+        if not self._temps:  # The indexer starts up while the first segment is being written.
             self._index_pool.add_worker(None if self._is_small else Worker())
         self._temps.append(files.temp_name())
         return self._temps[-1]
@@ -152,24 +130,25 @@ class ImportCoordinator:
         self._index_pool.submit(segment)
         return []
 
-    def in_worker(self, job: ImportJob) -> ImportReport:
-        """Indexing is the slower half, so the worker that has done the reading joins in."""
-        worker = Worker()
+    def _in_process(self) -> ImportReport:
+        vault, found = self._vault, import_worker.read(self, self._job)
+        if self._read is None:  # A stream cannot be read a second time.
+            found = _bounded(found)
+        return import_worker.store_findings(self, vault.disk, self._job, lambda: vault.snapshot, found)
+
+    def in_worker(self) -> ImportReport:
+        """Indexing is the slower half, so the worker joins the index pool once it has finished reading."""
+        worker, disk = Worker(), self._vault.disk
         try:
-            report = worker.call(
-                import_worker.run_in_worker, self._vault.disk, job, host=self, task=self._task
-            )
+            report = worker.call(import_worker.run_in_worker, disk, self._job, host=self, task=self._task)
         except BaseException:
             worker.close()
             raise
         self._index_pool.add_worker(worker)
         return report
 
-    def wait_for_indexes(self) -> None:
-        self._index_pool.wait(self._task)
-
     def close(self) -> None:
-        """What is still without an index gets one from the next search, or from maintenance."""
+        """A segment that is still without an index gets one from the next search, or from maintenance."""
         self._index_pool.close()
         self._vault.indexes.pending.difference_update(self._published)
         for temp in self._temps:

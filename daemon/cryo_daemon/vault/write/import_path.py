@@ -1,4 +1,4 @@
-"""Importing the files and streams that somebody names."""
+"""Importing a file, a folder or a stream on request."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -12,8 +12,7 @@ from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.write import incremental
 from cryo_daemon.vault.write.admission import AdmissionPolicy, Sender
 from cryo_daemon.vault.write.import_coordinator import ARCHIVE_MAGIC, is_small_file, run_import
-from cryo_daemon.vault.write.import_worker import ImportJob
-from cryo_daemon.vault.write.import_worker import ImportReport as ImportReport
+from cryo_daemon.vault.write.import_worker import ImportJob, ImportReport
 
 
 def import_path(
@@ -28,9 +27,9 @@ def import_path(
     client: Audience | None = None,
     known_secrets: Collection[str] = (),
 ) -> ImportReport:
-    """A file, zip or folder. `name` is how the user wrote it. `client` is for an AI client's request."""
+    """Import a file, zip or folder. `name` is the path as it was typed. `client` is set if an AI asks."""
     job = ImportJob(path, name, options, _policy(vault, client, known_secrets, force), dry_run)
-    if client:  # The file cache speaks only of what the user's own files gave.
+    if client:  # The file cache describes only the user's own imports.
         return run_import(vault, job, task, is_small=is_small_file(path))
     return incremental.import_changes(vault, job, task, everything=force or bool(known_secrets))
 
@@ -46,7 +45,7 @@ def import_stream(
     client: Audience | None = None,
     known_secrets: Collection[str] = (),
 ) -> ImportReport:
-    policy = _policy(vault, client, known_secrets)
+    job = ImportJob(None, name, options, _policy(vault, client, known_secrets), dry_run)
     unread = stream.read(INLINE_BYTES)
     is_small = len(unread) < INLINE_BYTES and not unread.startswith(ARCHIVE_MAGIC)
     has_more = len(unread) == INLINE_BYTES
@@ -56,9 +55,7 @@ def import_stream(
         data, unread = unread[:size], unread[size:]
         return data or (stream.read(size) if has_more else b"")
 
-    return run_import(
-        vault, ImportJob(None, name, options, policy, dry_run), task, is_small=is_small, read=read
-    )
+    return run_import(vault, job, task, is_small=is_small, read=read)
 
 
 def _policy(

@@ -1,8 +1,8 @@
-"""The half of an import that reads: findings in, draft segments out. It usually runs in a worker.
+"""The half of an import that reads the input and writes temporary segments. It usually runs in a worker.
 
-It merges each batch against what the daemon has acknowledged, and says which revisions it built on. The
-daemon publishes the draft only if they still stand. Conversations that someone changed meanwhile go
-through the log instead, where the writer merges them itself, so an import always gets through.
+Concurrency is optimistic. Each batch is merged against the latest acknowledged snapshot, and the daemon
+publishes its segment only if the revisions that it built on are still current. A conversation that
+changed meanwhile is sent to the daemon and committed through the log, so an import always finishes.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -24,7 +24,6 @@ from cryo_daemon.store.transaction import Transaction, TreeCache
 from cryo_daemon.vault.core.tool_call_lookback import Lookback
 from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches
 from cryo_daemon.vault.write import admission
-from cryo_daemon.vault.write.add import store_all
 from cryo_daemon.vault.write.admission import AdmissionPolicy, Outcome, PreparedSession, Sender
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
@@ -53,13 +52,14 @@ class ImportReport(Struct):
     single: bool = False
     # What was passed over, and harmless.
     skipped: list[Problem] = []
-    # For the files that were read, in order, and by key for their conversations.
+    # One for each file that was read, in order.
     files: list[FileReport] = []
+    # By conversation key.
     outcomes: dict[str, Outcome] = {}
 
 
 class ImportJob(Struct):
-    """What to import: what `read_findings` gives, else `files`, else `path`, else the host's bytes."""
+    """The input is the first that is set of `read_findings`, `files` and `path`, or else a stream."""
 
     path: Path | None
     name: str
@@ -68,17 +68,16 @@ class ImportJob(Struct):
     dry_run: bool = False
     resume: bytes | None = None
     files: list[reading.Listed] | None = None
-    # For what no importer reads, such as another store. It must be picklable.
+    # For input that no importer reads, such as another store. It must be picklable.
     read_findings: Callable[[], Iterator[Finding]] | None = None
 
 
 class Coordinator(Protocol):
-    """The daemon's half."""
+    """The calls that a worker makes to the daemon. See `import_coordinator.py`."""
 
     def read(self, size: int) -> bytes: ...
     def progress(self, done: int, total: int | None) -> None: ...
     def acknowledged(self) -> recovery.Extent: ...
-
     def temp_name(self) -> str: ...
     def publish(self, temp: str, revisions: dict[str, int]) -> list[str]: ...
     def commit(self, batch: list[PreparedSession]) -> dict[str, Outcome]: ...
@@ -114,7 +113,7 @@ def store_findings(
             case findings.Found(session, extends):
                 try:
                     if is_clients_file and not (session.importer or session.messages):
-                        # Or any program's state file could be read, as the metadata of a session.
+                        # Otherwise a client could read any JSON file, as the metadata of a session.
                         raise BadInput("it has no messages")
                     prepared = job.policy.prepare(session, extends=extends)
                 except BadInput as error:
@@ -175,17 +174,14 @@ class _BatchWriter:
 
     def add(self, prepared: PreparedSession) -> None:
         self._batch.append(prepared)
-        entries = prepared.copy.entries
-        self._batch_bytes += sum([len(entry.text()) for entry in entries]) + limits.BESIDE_TEXT * (
-            len(entries) + 1
-        )
+        sizes = [len(entry.text()) for entry in prepared.copy.entries]
+        self._batch_bytes += sum(sizes) + limits.BESIDE_TEXT * (len(sizes) + 1)
         if self._temp is None and self._batch_bytes > LOG_BYTES and not self._job.dry_run:
             self._temp = self._host.temp_name()  # Asked early, so that the host gets its indexer ready.
         if self._batch_bytes > min(_MAX_BATCH_BYTES, _FIRST_BATCH_BYTES + self._done_bytes * _GROWTH):
             self.flush(may_use_log=False)
 
     def flush(self, *, may_use_log: bool) -> None:
-        """Store what is held."""
         batch, is_small = self._batch, self._batch_bytes < LOG_BYTES
         self._done_bytes += self._batch_bytes
         self._batch, self._batch_bytes = [], 0
@@ -200,7 +196,7 @@ class _BatchWriter:
     def _publish(self, batch: list[PreparedSession]) -> set[str]:
         """Returns the keys that were changed meanwhile; if there are any, nothing was stored."""
         transaction = Transaction(self._current(), self._trees)
-        outcomes = transaction.apply(lambda transaction: store_all(transaction, self._job.policy, batch))
+        outcomes = transaction.apply(lambda transaction: self._job.policy.store_all(transaction, batch))
         if transaction.deltas and not self._job.dry_run:
             revisions: dict[str, int] = {}
             for delta in transaction.deltas:
@@ -209,7 +205,7 @@ class _BatchWriter:
             with files.io_errors(self._disk):
                 write_segment(self._disk, name, by_conversation(transaction.deltas))
             if stale := self._host.publish(name, revisions):
-                # What is stale may be only the record of a purge, which no arrival has for its key.
+                # If only a tombstone changed, its key is not in the batch, so the whole batch is stale.
                 return set(stale) & set(outcomes) or set(outcomes)
         self._record(outcomes)
         return set()

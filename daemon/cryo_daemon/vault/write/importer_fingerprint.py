@@ -1,4 +1,4 @@
-"""All that decides what reading a file gives, other than the file. When it changes, files are read again."""
+"""A digest of the versions and options that decide what a file imports as. If it changes, we read again."""
 
 from collections.abc import Collection
 from datetime import UTC, datetime
@@ -16,7 +16,7 @@ from cryo_protocol.version import VERSION
 
 class ImporterFingerprints:
     def __init__(self, settings: Settings, options: Options) -> None:
-        # By its offsets, so that a zone which a command names equals the same one left to the machine.
+        # A zone is compared by its offsets, so that naming the machine's own zone changes nothing.
         zone = zone_named(options.timezone)
         offsets = [datetime(2025, month, 1, tzinfo=UTC).astimezone(zone).utcoffset() for month in (1, 7)]
         asked = (options.importer, options.source, options.project, options.date_order, offsets)
@@ -25,7 +25,7 @@ class ImporterFingerprints:
         self._known: dict[frozenset[str], bytes] = {}
 
     def of(self, importers: Collection[str]) -> bytes:
-        """For a file that these importers read. One that none read depends on which there are."""
+        """For a file that these importers read. If none did, it covers every installed importer."""
         names = frozenset(importers)
         if names not in self._known:
             try:

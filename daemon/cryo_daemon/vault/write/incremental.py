@@ -1,8 +1,10 @@
-"""Incremental imports: reading only what the file cache does not vouch for.
+"""Incremental imports, which read only the files that the file cache does not show to be up to date.
 
-A record vouches for a file if the file, the recipe and the conversations that it gave are as they were.
-A file's stamp is taken before it is read, so whatever is written meanwhile shows as a change. Reading
-anything twice does no harm, so imports of one file need not exclude each other.
+A file is up to date if its stamp and its importers' fingerprint are unchanged, and the store still has the
+conversations that it gave. One that has only grown is read from its checkpoint.
+
+The stamp is taken before the file is read, so a write during the read shows as a change next time. Reading
+anything twice does no harm, so imports of the same file need no lock.
 """
 
 import os
@@ -51,9 +53,9 @@ class PendingFile(Struct):
 
 
 def catch_up(vault: Vault, path: Path, task: Task = UNATTENDED) -> ImportReport:
-    """Take in what is new in a transcript, as a watch would. Safe to call from several threads.
+    """Import what is new in a transcript, as a watch would. Safe to call from several threads.
 
-    One that is still empty gives an empty report. Raises `BadInput` if it is not there.
+    An empty file gives an empty report. Raises `BadInput` if the file is missing.
     """
     real = os.path.realpath(path)
     if (stamp := stamp_of(real)) is None:
@@ -79,16 +81,15 @@ def automatic_job(vault: Vault, options: Options) -> ImportJob:
 
 
 def import_changes(vault: Vault, job: ImportJob, task: Task, *, everything: bool = False) -> ImportReport:
-    """The file, zip or folder of the order, which the user named."""
+    """Import the file, zip or folder that the user named. With `everything`, the file cache is ignored."""
     assert job.path is not None
     reading.check(job.options)
     real = os.path.realpath(job.path)
     if not os.path.isdir(real):
         if (stamp := stamp_of(real)) is None:
             return run_import(vault, job, task, is_small=is_small_file(job.path))
-        return IncrementalImport(vault, job, everything=everything).import_files(
-            [File(real, job.name, stamp)], task
-        )
+        importer = IncrementalImport(vault, job, everything=everything)
+        return importer.import_files([File(real, job.name, stamp)], task)
     found, failures = files_under(Path(real), job.name)
     importer = IncrementalImport(vault, structs.replace(job, path=None), everything=everything)
     report = importer.import_files(found, task)
@@ -105,13 +106,13 @@ def import_changes(vault: Vault, job: ImportJob, task: Task, *, everything: bool
 
 
 def source_files_of(vault: Vault, keys: Collection[str]) -> list[str]:
-    """The source files of these conversations that are still there."""
+    """The files that these conversations came from, if they still exist."""
     paths = [os.fsdecode(record.path) for record in _records_without(vault, keys)]
     return sorted(valid_text(path) for path in paths if os.path.exists(path))
 
 
 def forget(vault: Vault, keys: Collection[str]) -> None:
-    """For a purge, while they are still in the store: leave nothing on disk that names them."""
+    """Erase these conversations' ids from the file cache. A purge calls this while they are still stored."""
     if records := _records_without(vault, keys):
         for record in records:
             record.omit_path |= _may_reveal_id(record, keys)
@@ -120,7 +121,7 @@ def forget(vault: Vault, keys: Collection[str]) -> None:
 
 
 def _records_without(vault: Vault, keys: Collection[str]) -> list[FileRecord]:
-    """The records that hold any of these, as they will be once those are gone."""
+    """The records of the files that gave any of these conversations, with those marked as deleted."""
     coverage = FileCoverage(vault.snapshot)
     convs = coverage.convs_of_keys(keys)
     return [
@@ -131,7 +132,7 @@ def _records_without(vault: Vault, keys: Collection[str]) -> list[FileRecord]:
 
 
 class IncrementalImport:
-    """For one pass over files, in one thread. If the order has a path, that is the only file."""
+    """One pass over some files, in one thread. If the job has a path, that is the only file."""
 
     def __init__(self, vault: Vault, job: ImportJob, *, everything: bool = False) -> None:
         self._vault = vault
@@ -142,17 +143,17 @@ class IncrementalImport:
         self._fingerprints = ImporterFingerprints(vault.settings, job.options)
         self._coverage: FileCoverage | None = None
         self._damaged: Array | None = None
-        # How many of the files that were taken are in no known format.
+        # How many of the files so far are in no known format.
         self.unrelated = 0
 
     def pending(self, file: File, *, thorough: bool = True) -> PendingFile | None:
-        """What there is to read. Unless `thorough`, an unchanged file's conversations are not looked at."""
+        """None if the file is up to date. Unless `thorough`, an unchanged stamp is taken as proof of that."""
         record = None if self._everything else self._file_cache.get(file.path)
         if record is None or record.fingerprint != self._fingerprints.of(record.importers):
             return PendingFile(file)
         if (record.partial and self._job.options.people) or (record.refused and self._by_user):
             return PendingFile(file)
-        # The user is told again why it fails.
+        # A file that failed is read again for the user, so that they see the error again.
         if self._by_user and (record.failure or (self._job.path and not record.importers)):
             return PendingFile(file)
         if record.stamp == file.stamp:
@@ -161,12 +162,12 @@ class IncrementalImport:
         return PendingFile(file, record if has_grown and not self._is_missing_content(record) else None)
 
     def could_not_be_read(self, file: File) -> bool:
-        """Whether it failed for a cause that may pass with no change to it, as when a drive comes back."""
+        """Whether it failed with an I/O error, which may go away although the file does not change."""
         record = self._file_cache.get(file.path)
         return record is not None and UNREADABLE in (record.failure or "")
 
     def import_files(self, found: Sequence[File], task: Task) -> ImportReport:
-        """Read what is due. The report counts the conversations of all the files."""
+        """Read the pending files. The report also counts the conversations of the others, as unchanged."""
         pending: list[PendingFile] = []
         up_to_date: list[FileRecord] = []
         known = [record.conversations for file in found if (record := self._file_cache.get(file.path))]
@@ -202,7 +203,7 @@ class IncrementalImport:
         return report
 
     def record_failure(self, pending: PendingFile, cause: str) -> None:
-        """Remember that reading it ended the whole import."""
+        """Record that this file crashed the import, so that it is not read again until it changes."""
         failed = FileReport(problems=[Problem(pending.file.name, cause)])
         self._file_cache.put([self._record(PendingFile(pending.file), failed, ImportReport(Tally()))])
 
@@ -251,7 +252,7 @@ class IncrementalImport:
         """Add to the report the conversations that were not read, as unchanged."""
         if not (up_to_date := [record for record in up_to_date if record.importers]):
             return
-        counted = np.zeros(self.coverage.size, bool)
+        counted = np.zeros(self.coverage.catalog.size, bool)
         counted[self.coverage.convs_of_keys(report.outcomes)] = True
         for record in up_to_date:
             convs = self.coverage.alive(self.coverage.convs_of(record.conversations))
@@ -261,7 +262,7 @@ class IncrementalImport:
             for name, count in record.importers.items():
                 report.importers[name] = report.importers.get(name, 0) + min(count, fresh)
             if record.single and not report.files:
-                report.single, report.tally.ids = True, [id_of(key) for key in self.coverage.keys(convs)]
+                report.single, report.tally.ids = True, list(map(id_of, self.coverage.catalog.keys(convs)))
 
 
 def _may_reveal_id(record: FileRecord, keys: Collection[str]) -> bool:

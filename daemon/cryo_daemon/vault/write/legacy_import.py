@@ -1,7 +1,7 @@
-"""Taking in a Cryo Vault 0.2 store that shares the folder. Its files are only ever read.
+"""Importing a Cryo Vault 0.2 store that shares the folder. Its files are only ever read.
 
-A note says how large and how old each was when it was last taken in. One that differs is read
-again, whole: a copy adds only what is new, so reading twice does no harm.
+A sidecar records each file's size and time at its last import. A file that differs is read again in full,
+which does no harm, because an import adds only what is new.
 """
 
 from collections.abc import Iterator
@@ -12,12 +12,11 @@ from msgspec import Struct
 
 from cryo_daemon.ingest import findings
 from cryo_daemon.ingest.legacy.reader import Torn, read_legacy
-from cryo_daemon.store import files, sidecars
+from cryo_daemon.store import sidecars
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction, TreeCache
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
-from cryo_daemon.vault.write.add import store_all
 from cryo_daemon.vault.write.admission import AdmissionPolicy, Sender
 from cryo_daemon.vault.write.import_coordinator import run_import
 from cryo_daemon.vault.write.import_worker import ImportJob
@@ -32,7 +31,7 @@ State = dict[str, tuple[int, int]]
 
 class _ImportedFiles(Struct):
     files: State = {}
-    # By file: the records that were stepped over.
+    # By file: the damaged records that were skipped.
     torn: dict[str, list[str]] = {}
 
 
@@ -43,13 +42,12 @@ def import_changed(vault: Vault, state: State, task: Task) -> None:
         try:
             vault.disk.open(name)
         except OSError as error:
-            # Not noted as taken: giving permission changes neither its size nor its time.
+            # It is not recorded as imported, since granting permission changes neither its size nor time.
             unreadable.append(f"Cannot read {vault.folder / name}: {error.strerror}")
             continue
         policy = AdmissionPolicy(vault.settings, Sender.AUTOMATIC)
-        job = ImportJob(
-            None, name, findings.Options(), policy, read_findings=partial(_findings, vault.folder, name)
-        )
+        read = partial(_findings, vault.folder, name)
+        job = ImportJob(None, name, findings.Options(), policy, read_findings=read)
         report = run_import(vault, job, task, is_small=state[name][0] < _INLINE_BYTES)
         torn = [f"{problem.where}: {problem.cause}" for problem in report.tally.problems]
         vault.notices += [f"Stepped over {one}" for one in torn if one not in imported.torn.get(name, ())]
@@ -60,7 +58,7 @@ def import_changed(vault: Vault, state: State, task: Task) -> None:
 
 
 def overlay_snapshot(vault: Vault, state: State) -> Snapshot:
-    """For a vault that cannot write: its snapshot, with what no daemon has taken in yet held in memory."""
+    """For a read-only vault: its snapshot plus, in memory, the 0.2 files that are not imported yet."""
     policy, batch = AdmissionPolicy(vault.settings, Sender.AUTOMATIC), []
     for found in read_legacy(vault.folder, _changed(_read_sidecar(vault), state)):
         if isinstance(found, Torn):
@@ -71,16 +69,12 @@ def overlay_snapshot(vault: Vault, state: State) -> Snapshot:
         except BadInput as error:
             vault.notices.append(f"Stepped over session {found.id[:80]}: {error}")
     transaction = Transaction(vault.snapshot, TreeCache())
-    transaction.apply(lambda transaction: store_all(transaction, policy, batch))
+    transaction.apply(lambda transaction: policy.store_all(transaction, batch))
     return transaction.snapshot
 
 
 def torn_records(vault: Vault) -> list[str]:
     return [one for torn in _read_sidecar(vault).torn.values() for one in torn]
-
-
-def forget(vault: Vault) -> None:
-    files.discard(vault.disk, NOTE)
 
 
 def _read_sidecar(vault: Vault) -> _ImportedFiles:
@@ -95,8 +89,7 @@ def _findings(folder: Path, name: str) -> Iterator[findings.Finding]:
     for count, found in enumerate(read_legacy(folder, [name])):
         if count % 500 == 0:
             yield findings.Progress(count, None)
-        yield (
-            findings.Failed(found.where, found.cause, False)
-            if isinstance(found, Torn)
-            else findings.Found(found)
-        )
+        if isinstance(found, Torn):
+            yield findings.Failed(found.where, found.cause, False)
+        else:
+            yield findings.Found(found)

@@ -7,6 +7,7 @@ import threading
 from pathlib import Path
 
 from cryo_daemon.ingest.legacy.files import legacy_state
+from cryo_daemon.store import files
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.vault.core.per_vault import PerVault
 from cryo_daemon.vault.core.task import Task
@@ -16,7 +17,7 @@ from cryo_daemon.vault.core.vault import Vault
 class _Imported:
     def __init__(self, vault: Vault) -> None:
         self.lock = threading.Lock()
-        # The size and time of each 0.2 file, as it was last taken in.
+        # The size and time of each 0.2 file, as it was last imported.
         self.state: dict[str, tuple[int, int]] = {}
 
 
@@ -50,5 +51,5 @@ def reimport_legacy(vault: Vault) -> None:
 
     imported = _imported(vault)
     with imported.lock:
-        legacy_import.forget(vault)
+        files.discard(vault.disk, legacy_import.NOTE)
         imported.state = {}

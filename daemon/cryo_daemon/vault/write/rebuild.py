@@ -1,11 +1,11 @@
-"""Making conversations what their source files say they are: the one import that removes messages.
+"""Making conversations match their source files exactly. This is the only import that removes messages.
 
-Only conversations that the files give whole are touched. One that they do not give at all, or only a
-day of, keeps everything. Nothing is removed before what replaces it is durable.
+Only a conversation that the files give in full is changed. One that they give a part of, such as a single
+day, keeps everything. Nothing is removed until its replacement is durable.
 """
 
-import itertools
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -33,7 +33,7 @@ class Surplus(Struct):
 
 
 def find_surplus(reader: Reader, path: Path, name: str, options: Options) -> Surplus:
-    """The reader is older than the read, so a file that is growing has given all that it holds."""
+    """The snapshot predates the read, so lines that a growing file gains meanwhile are never surplus."""
     if is_small_file(path):
         return _compare(reader, reader.task, path, name, options)
     return reader.offload(_compare, path, name, options, host=reader.task)
@@ -57,7 +57,7 @@ def rebuild_from_sources(
     with vault.rewrites.foreground(task):
         removals = {key: _off_thread(vault.snapshot, key, stale) for key, stale in surplus.messages.items()}
         if removals := {key: numbers for key, numbers in removals.items() if numbers}:
-            scrub.scrub(vault, removals, _Without(removals), task, "Removing")
+            scrub.scrub(vault, removals, partial(_without, removals), task, "Removing")
     return report, sum(map(len, removals.values()))
 
 
@@ -78,7 +78,7 @@ def _compare(reader: Reader, host: Task, path: Path, name: str, options: Options
                 if unseen := left[prepared.key]:
                     for known in prepared.copy.identities():
                         unseen.pop(known, None)
-                    left[prepared.key] = unseen or {}  # An emptied one keeps its room.
+                    left[prepared.key] = unseen or {}  # An emptied dict would keep its memory.
             case findings.Failed():
                 return Surplus(has_failures=True)
             case findings.Progress(done, total):
@@ -87,24 +87,12 @@ def _compare(reader: Reader, host: Task, path: Path, name: str, options: Options
 
 
 def _off_thread(snapshot: Snapshot, key: str, stale: dict[bytes, int]) -> set[int]:
-    """Those that are still what the survey saw, and that the import has not put back on the thread."""
+    """The numbers of the surplus messages that are unchanged, and still off the thread after the import."""
     if (stored := snapshot.conversation(key)) is None:
         return set()
     identities = stored.identities()
     return {number for number in stored.layout()[1].tolist() if stale.get(identities[number]) == number}
 
 
-class _Without:
-    def __init__(self, numbers: dict[str, set[int]]) -> None:
-        self._numbers = numbers
-
-    def __call__(self, delta: Delta) -> list[Delta]:
-        """The numbers are not given out again, so the delta falls into the runs that are left."""
-        gone, kept = self._numbers[delta.key], []
-        for is_gone, run in itertools.groupby(
-            enumerate(delta.entries, delta.first), lambda at: at[0] in gone
-        ):
-            if not is_gone:
-                numbers, entries = zip(*run, strict=True)
-                kept.append(Delta(delta.key, delta.head, numbers[0], list(entries)))
-        return kept or [Delta(delta.key, delta.head, delta.first + len(delta.entries), [])]
+def _without(removals: dict[str, set[int]], delta: Delta) -> list[Delta]:
+    return scrub.without_entries(delta, removals[delta.key].__contains__)
