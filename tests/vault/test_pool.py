@@ -1,6 +1,7 @@
 """Large reads share a few warm workers, each of which sees its caller's snapshot and nothing else."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -15,7 +16,7 @@ from cryo_daemon.vault.core.workers import Worker
 from cryo_daemon.vault.query import export as exporting
 from cryo_daemon.vault.query import search
 from cryo_protocol.archive import Query
-from cryo_protocol.errors import Cancelled
+from cryo_protocol.errors import Cancelled, DaemonFailure
 from tests.conftest import Cryo
 from tests.store import model as do
 from tests.store import rig
@@ -143,3 +144,14 @@ def test_verifying_still_reads_the_disk(vault, monkeypatch):
     name = files.numbered(vault.snapshot.segments[0].number, files.SEGMENT)
     vault.disk.remove(name)
     assert name in verify.verify_store(vault, UNATTENDED).faults
+
+
+def test_a_dead_worker_fails_every_call_instead_of_leaving_the_second_waiting():
+    """An import gives one worker segment after segment to index, and cannot end until each call has."""
+    worker, deadline = Worker(), time.monotonic() + 10
+    task = CancelWhen(UNATTENDED, lambda: time.monotonic() > deadline, "It is still waiting.")
+    worker._process.kill()
+    for _ in range(2):
+        with pytest.raises(DaemonFailure, match="A worker process ended"):
+            worker.call(print, task=task)
+    worker.close()

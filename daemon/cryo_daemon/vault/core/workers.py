@@ -94,6 +94,7 @@ class Worker:
             elif kind == _RAISE:
                 raise content
             else:
+                self._channel.received.put((kind, content))  # Or a later call would wait for ever.
                 status = self._process.wait()
                 raise DaemonFailure(
                     f"A worker process ended with status {status}, perhaps for lack of memory."
