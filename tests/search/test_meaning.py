@@ -10,6 +10,7 @@ from cryo_daemon.search import binary_quantization
 from cryo_daemon.search.chunks import chunks
 from cryo_daemon.vault.admin import maintenance
 from cryo_daemon.vault.core.task import UNATTENDED, Unattended
+from cryo_daemon.vault.delete import delete
 from cryo_daemon.vault.embeddings import embed, model_files, vector_file
 from cryo_protocol.errors import BadInput, Cancelled, Refused
 from cryo_protocol.sessions import Message
@@ -284,3 +285,14 @@ def test_a_warm_worker_uses_the_latest_vectors(archive, monkeypatch):
     archive.add("later", "dog")
     embed.embed_archive(archive.vault)
     assert "later" in near(archive, "dog", snippets=True)[:2]
+
+
+@pytest.mark.usefixtures("pets")
+def test_a_warm_worker_follows_vectors_that_were_made_again(archive, monkeypatch):
+    monkeypatch.setattr("cryo_daemon.vault.query.search.MAX_READS_IN_DAEMON", 0)
+    embed.embed_archive(archive.vault)
+    assert near(archive, "kiln", snippets=True)[0] == "pots"
+    embed.turn_off_embedding(archive.vault)
+    delete.delete_sessions(archive.vault, ["pet"])
+    embed.embed_archive(archive.vault)
+    assert near(archive, "kiln", snippets=True) == ["pots"]

@@ -51,7 +51,7 @@ class VectorFile:
     def read_again(self) -> None:
         """A worker calls this when the daemon has changed the file."""
         with self._lock:
-            self._is_read, self._vectors = False, None
+            self._is_read, self._vectors, self._mapping = False, None, None
 
     def mapping(self, snapshot: Snapshot) -> VectorMapping:
         with self._lock:
