@@ -127,7 +127,7 @@ def test_the_chain_shows_any_change_and_its_envelopes_are_valid(site):
     for place, line in enumerate(lines):
         assert audit.breaks([*lines[:place], *lines[place + 1 :]], tips)
         assert audit.breaks([*lines[:place], line.replace("T2", "T0"), *lines[place + 1 :]], tips)
-    one, two = (handoffs.opened(audit.event_envelope(line), line, "json")[0] for line in lines[:2])
+    one, two = (handoffs.open_envelope(audit.event_envelope(line), line, "json")[0] for line in lines[:2])
     assert (one.parent_id, two.parent_id) == (None, one.message_id)
     assert two.claimed_tier(MemorySettings()) is Tier.T3
 

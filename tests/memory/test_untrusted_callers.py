@@ -103,7 +103,7 @@ def seed(site):
 
 
 def standing(record):
-    """All but what use and Dream's bookkeeping change."""
+    """The record without the fields that reads and Dream's bookkeeping change."""
     return structs.replace(record, accesses=0, accessed_at=0, digested=False)
 
 

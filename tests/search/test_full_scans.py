@@ -1,4 +1,4 @@
-"""Searches with no word for the index to go by, over more text than the daemon reads by itself."""
+"""Searches that the index cannot narrow, over more text than the daemon reads by itself."""
 
 import json
 

@@ -33,7 +33,7 @@ def write(folder, seed=0):
 
 
 def install(store, more=""):
-    """Into a store's folder, as its configured model."""
+    """Write the model into a store's folder, and configure the store to use it."""
     write(store / "tiny")
     (store / "config.toml").write_text(f'[meaning]\nmodel = "tiny"\nfolder = "tiny"\n{more}')
 

@@ -124,10 +124,6 @@ def _part_norms(part: Part, index: PartIndex | None, classes: bytes) -> _PartNor
     halves = np.empty((len(codes), 2), np.int32)
     halves[:, 0] = part.convs.repeat(part.table.rows.entries + 1)
     halves[:, 1] = lengths << LENGTH_SHIFT | codes
-    kinds = (
-        FIELD_WEIGHTS.astype(np.int32).take(codes) * lengths,
-        lengths * (codes == BY_USER),
-        lengths,
-    )
+    kinds = (FIELD_WEIGHTS.astype(np.int32).take(codes) * lengths, lengths * (codes == BY_USER), lengths)
     by_row = np.array([columns.sums(by_doc, part.table.starts) for by_doc in kinds], np.float32)
     return _PartNorms(classes, halves.view(np.int64).ravel(), by_row)

@@ -1,4 +1,8 @@
-"""A store's memories and audit pages, decoded and kept up to date."""
+"""A store's memories and audit pages, decoded and kept up to date.
+
+The cache remembers the revision of each key that it has decoded. To catch up with a snapshot, it looks only
+at new segments and at the memtable, and decodes the keys that have a higher revision there.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -15,27 +19,28 @@ from cryo_daemon.vault.memory.rules.record_index import RecordIndex
 from cryo_daemon.vault.memory.rules.records import Record
 from cryo_protocol.errors import Damaged
 
+# For each key, its new revision, and its header or the segment and row at which to read that.
+_Changed = dict[str, tuple[int, HeadRecord | tuple[Segment, int]]]
+
 
 class MemoryCache:
-    """Following a commit costs only what the log holds."""
-
     def __init__(self) -> None:
         self.index = RecordIndex()
         self.pages: dict[str, AuditPage] = {}
         # The hashes of the events that no other follows.
         self.tips: set[str] = set()
-        # By key: why its latest state cannot be read. Such a record is absent, never shown as it once was.
+        # Why each damaged key cannot be read. Such a record is left out, never shown in an older state.
         self.damage: dict[str, str] = {}
-        self._followed: set[str] = set()
+        self._predecessors: set[str] = set()
         self._revisions: dict[str, int] = {}
         self._segments: tuple[Segment, ...] = ()
-        # For each of those: the revision and row of each key's latest delta.
+        # For each segment, the revision and row of each key's latest delta.
         self._rows: dict[Segment, dict[str, tuple[int, int]]] = {}
         self._memtable: object = None
 
-    def follow(self, snapshot: Snapshot) -> "MemoryCache":
-        """This cache, brought up to a later snapshot; or a new one, if anything has been taken out."""
-        changed: dict[str, tuple[int, HeadRecord | tuple[Segment, int]]] = {}
+    def caught_up(self, snapshot: Snapshot) -> "MemoryCache":
+        """This cache, brought up to a later snapshot; or a new one, if the snapshot has lost any key."""
+        changed: _Changed = {}
 
         def offer(key: str, revision: int, head: HeadRecord | tuple[Segment, int]) -> None:
             if revision > (changed[key][0] if key in changed else self._revisions.get(key, 0)):
@@ -46,7 +51,7 @@ class MemoryCache:
             self._rows = {s: known[s] if s in known else _latest_rows(s) for s in snapshot.segments}
             self._segments = snapshot.segments
             if self._has_lost_any(snapshot):
-                return MemoryCache().follow(snapshot)
+                return MemoryCache().caught_up(snapshot)
             for segment in (segment for segment in snapshot.segments if segment not in known):
                 for key, (revision, row) in self._rows[segment].items():
                     offer(key, revision, (segment, row))
@@ -55,7 +60,7 @@ class MemoryCache:
             for key, deltas in snapshot.memtable.by_key.items():
                 if self._revisions.get(key) != deltas[-1].head.revision and key.startswith(SPACES):
                     offer(key, deltas[-1].head.revision, deltas[-1].head)
-        self._take(changed)
+        self._apply(changed)
         return self
 
     def _has_lost_any(self, snapshot: Snapshot) -> bool:
@@ -65,16 +70,16 @@ class MemoryCache:
                 del lost[key]
         return any(snapshot.revision(key) < revision for key, revision in lost.items())
 
-    def _take(self, changed: dict[str, tuple[int, HeadRecord | tuple[Segment, int]]]) -> None:
+    def _apply(self, changed: _Changed) -> None:
         records, gone = [], set()
         for key, state in self._decoded(changed):
             if isinstance(state, Record):
                 records.append(state)
             elif isinstance(state, AuditPage):
-                self._take_page(key, state)
+                self._apply_page(key, state)
             elif id_of(key) in self.index.records and key.startswith(MEMORY):
                 gone.add(id_of(key))
-        # A record index can unlearn neither a record nor, after a redaction, its words.
+        # The index cannot remove a record or its words, so a removal or a redaction rebuilds it.
         known = self.index.records
         if gone or any(
             record.redacted and record.summary != known.get(record.id, record).summary for record in records
@@ -85,34 +90,30 @@ class MemoryCache:
         for record in sorted(records, key=lambda record: record.recorded_at):
             self.index.put(record)
 
-    def _decoded(
-        self, changed: dict[str, tuple[int, HeadRecord | tuple[Segment, int]]]
-    ) -> Iterator[tuple[str, Record | AuditPage | None]]:
+    def _decoded(self, changed: _Changed) -> Iterator[tuple[str, Record | AuditPage | None]]:
         for key, (revision, where) in changed.items():
             self._revisions[key] = revision
             self.damage.pop(key, None)
-            state = None
+            id, is_page, state = id_of(key), key.startswith(AUDIT), None
             try:
                 head = where if isinstance(where, HeadRecord) else where[0].delta(where[1]).head
             except Damaged as damage:
-                self.damage[key] = f"{damage}; it holds {'audit events' if key[0] == AUDIT else id_of(key)}"
+                self.damage[key] = f"{damage}; it holds {'audit events' if is_page else id}"
             else:
                 if head.deleted <= 0:
                     with contextlib.suppress(msgspec.DecodeError):
-                        state = (PAGE if key[0] == AUDIT else RECORD).decode(head.metadata_json)
+                        state = (PAGE if is_page else RECORD).decode(head.metadata_json)
                     if state is None:
-                        self.damage[key] = (
-                            f"The memory {id_of(key)} is in a form that this release cannot read"
-                        )
+                        self.damage[key] = f"The memory {id} is in a form that this release cannot read"
             yield key, state
 
-    def _take_page(self, key: str, page: AuditPage) -> None:
+    def _apply_page(self, key: str, page: AuditPage) -> None:
         if before := self.pages.get(key):
             self.tips.discard(before.tip)
         self.pages[key] = page
-        self._followed.update(page.previous)
+        self._predecessors.update(page.previous)
         self.tips.difference_update(page.previous)
-        if page.tip not in self._followed:
+        if page.tip not in self._predecessors:
             self.tips.add(page.tip)
 
 

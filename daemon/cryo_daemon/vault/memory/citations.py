@@ -1,4 +1,4 @@
-"""The archived messages that a memory came from. Both ways go through the caller's own reader."""
+"""The archived messages that a memory came from. A caller can cite and see only what its reader shows."""
 
 from collections.abc import Iterable, Sequence
 
@@ -18,7 +18,7 @@ from cryo_protocol.recall import Drilled, Recollection
 
 _MAX_CITED = 200
 # Every client has `drill`, even without memory's tools, and must not find memories by trying all short ids.
-_MIN_ID_FROM_A_CLIENT_LENGTH = 8
+_MIN_CLIENT_ID_LENGTH = 8
 
 
 def cite(reader: Reader, addresses: Sequence[str]) -> tuple[Citation, ...]:
@@ -44,7 +44,7 @@ def cite(reader: Reader, addresses: Sequence[str]) -> tuple[Citation, ...]:
 
 
 def locate(reader: Reader, citations: Iterable[Citation]) -> dict[str, list[int]]:
-    """By conversation: the numbers that the messages have here. What the reader may not see is left out."""
+    """The cited messages' numbers in this store, by conversation id, without those the reader may not see."""
     keys: dict[str, set[str]] = {}
     for citation in citations:
         keys.setdefault(citation.session, set()).add(citation.key)
@@ -60,9 +60,9 @@ def locate(reader: Reader, citations: Iterable[Citation]) -> dict[str, list[int]
 
 
 def drill(reader: Reader, id: str) -> Drilled | None:
-    """What it cites, with what its sources and duplicates do. A cited message shows even if it is hidden."""
+    """The messages that a memory, its sources and its duplicates cite, even those that are hidden."""
     audience = reader.audience
-    if audience.masked and len(id) < _MIN_ID_FROM_A_CLIENT_LENGTH:
+    if audience.masked and len(id) < _MIN_CLIENT_ID_LENGTH:
         return None
     with repository_of(reader.vault).view(reader) as cache:
         try:
@@ -72,16 +72,14 @@ def drill(reader: Reader, id: str) -> Drilled | None:
         # Nothing in a drill says how far to trust a text, so it gives a model only what has been admitted.
         if audience.masked and (record.admitted_at is None or record.rejected_at is not None):
             return None
-        cited = [citation for one in _behind(cache.index, record) for citation in one.cites]
-    excerpts = []
-    for session, numbers in locate(reader, cited).items():
-        order = np.array(numbers)
-        excerpts.append(excerpt(reader, session, order, np.arange(len(order))))
+        cited = [citation for one in _with_sources(cache.index, record) for citation in one.cites]
+    located = locate(reader, cited).items()
+    excerpts = [excerpt(reader, id, np.array(numbers), np.arange(len(numbers))) for id, numbers in located]
     text = masker(reader.vault)(record.summary) if audience.masked else record.summary
     return Drilled(Recollection(record.id, text, record.recorded_at // SECOND), excerpts)
 
 
-def _behind(index: RecordIndex, record: Record) -> list[Record]:
+def _with_sources(index: RecordIndex, record: Record) -> list[Record]:
     found, seen = [record], {record.id}
     for one in found:
         for other in (*filter(None, map(index.records.get, one.sources)), *index.duplicates(one.id)):

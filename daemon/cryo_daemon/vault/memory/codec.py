@@ -1,8 +1,8 @@
-"""How memories and the audit log lie in the store.
+"""How memories and the audit log are stored, as conversations under keys of their own.
 
-A record is the key `m` + id. Its head holds the whole `Record` as JSON, and repeats as labels what a search
-filters on. Entry 1 is the summary with its secrets masked, so that no query can test a guess at one.
-Entry 2 is the payload, which is never indexed.
+A record is the key `m` + id. Its header holds the whole `Record` as JSON, and its labels repeat what a
+search filters on: `source` is the layer, and `model` says whether it is admitted. Entry 1 is the summary,
+masked so that no query can test a guess at a secret. Entry 2 is the payload, which is never indexed.
 
 The audit log is in pages, `a` + a random id, with an entry for each event. Only the process that began a
 page adds to it, so of any two copies of a page, one is the start of the other.
@@ -29,7 +29,7 @@ OnDamage = Callable[[Damaged], None]
 
 
 class AuditPage(Struct, frozen=True):
-    # The hashes that its first event names, and that of its last.
+    # `previous` are the hashes that its first event names, and `tip` is the hash of its last event.
     previous: tuple[str, ...]
     tip: str
     count: int
@@ -42,13 +42,13 @@ def write(transaction: Transaction, record: Record, payload: str, masked: Callab
     """`payload` is used only for a record that is new."""
     tree = transaction.tree(memory_key(record.id))
     state = msgspec.json.encode(record).decode()
-    standing = _ADMITTED if record.admitted_at is not None and record.rejected_at is None else None
+    label = _ADMITTED if record.admitted_at is not None and record.rejected_at is None else None
     if tree.exists:
-        transaction.add(tree.amend(metadata_json=state, model=standing))
+        transaction.add(tree.amend(metadata_json=state, model=label))
         return
     entries = [Message("user", masked(record.summary)), Message("tool", payload, hidden=True, echo=True)]
     session = Session(
-        source=record.layer, model=standing, project=record.project, metadata_json=state, messages=entries
+        source=record.layer, model=label, project=record.project, metadata_json=state, messages=entries
     )
     transaction.add(tree.extend(Copy.of(session)))
 

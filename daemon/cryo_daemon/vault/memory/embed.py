@@ -30,8 +30,8 @@ def of_query(vault: Vault, query: str) -> bytes | None:
     return vectors[0] if vectors else None
 
 
-def embedded(vault: Vault, records: Sequence[Record]) -> list[Record]:
-    """With their vectors, or as they are."""
+def with_vectors(vault: Vault, records: Sequence[Record]) -> list[Record]:
+    """The records with their vectors, or unchanged if there is no model."""
     vectors = _embed(vault, [*map(masker(vault), (record.summary for record in records))], as_queries=False)
     if not vectors:
         return list(records)
@@ -48,7 +48,7 @@ def catch_up(vault: Vault, task: Task) -> None:
         pending = [r for r in cache.index.records.values() if r.is_open and r.vector_model != name]
     for start in range(0, len(pending), _BATCH):
         task.check()
-        batch = embedded(vault, pending[start : start + _BATCH])
+        batch = with_vectors(vault, pending[start : start + _BATCH])
         if batch[0].vector_model != name:
             return
         task.progress("Embedding", start, len(pending))

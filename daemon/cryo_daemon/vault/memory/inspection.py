@@ -1,4 +1,4 @@
-"""Looking at memory as it is, recallable or not: lists, one record's story, the graph and the audit log."""
+"""Inspecting memory, recallable or not: lists, one record's history, the graph and the audit log."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -27,7 +27,7 @@ class MemoryHistory(Struct):
     # What it waits for, if it awaits review.
     obstacle: str | None
     duplicates: list[Record]
-    # The latest first.
+    # Its earlier revisions, the latest first.
     earlier: list[Record]
     sources: list[Record]
     # `ID#N` of the messages that it cites and that are still there.
@@ -46,12 +46,12 @@ def state_of(record: Record) -> State:
 
 
 def list_memories(
-    reader: Reader, project: str | None, layers: Sequence[Layer], everything: bool, holding: str = ""
+    reader: Reader, project: str | None, layers: Sequence[Layer], everything: bool, query: str = ""
 ) -> list[Record]:
-    """The oldest first. `holding` are words, or parts of words, that the summary must all have."""
+    """The oldest come first. A summary must contain each word of `query`, whole or inside another."""
     with repository_of(reader.vault).view(reader) as cache:
         records = list(cache.index.records.values()) if project is None else cache.index.of_project(project)
-    wanted = words.fold(holding).split()
+    wanted = words.fold(query).split()
     return [
         record
         for record in sorted(records, key=age_order)
@@ -77,8 +77,8 @@ def history_of(reader: Reader, id: str) -> MemoryHistory:
 def admission_obstacles(reader: Reader, records: Sequence[Record]) -> list[str | None]:
     repository = repository_of(reader.vault)
     with repository.view() as cache:
-        judge = MemoryChange(cache.index, repository.settings, OPERATOR, now())
-        return [judge.obstacle(record) if record.awaits_review else None for record in records]
+        rules = MemoryChange(cache.index, repository.settings, OPERATOR, now())
+        return [rules.obstacle(record) if record.awaits_review else None for record in records]
 
 
 def describe_memory(record: Record) -> dict[str, Any]:
@@ -131,11 +131,8 @@ def export_graph(
         raise Malformed("limit must be at least 1.")
     for layer in layers:
         gate(actor.tier, Operation.READ, layer)
-    repository, project, masked = (
-        repository_of(reader.vault),
-        actor.project_for(scope.project),
-        masker(reader.vault),
-    )
+    repository, masked = repository_of(reader.vault), masker(reader.vault)
+    project = actor.project_for(scope.project)
     with repository.view(reader) as cache:
         records = graph.choose(cache.index, project, scope.agent_class_visibility, layers, include)
         chosen = records[-min(limit, graph.MAX_NODES) :]
@@ -154,7 +151,7 @@ def audit_log(reader: Reader) -> tuple[list[str], list[str], list[str]]:
     """Its lines in order of time, the hashes of its last ones, and where the chain is broken."""
     repository = repository_of(reader.vault)
     repository.save()
-    with repository.turn, repository.view(reader) as cache:
+    with repository.write_lock, repository.view(reader) as cache:
         pages, tips, snapshot = dict(cache.pages), sorted(cache.tips), reader.vault.snapshot
     lines = [line for key in pages for line in codec.lines_of(snapshot, key, reader.note)]
     lines.sort(key=lambda line: (audit.parse_event(line).time, line))

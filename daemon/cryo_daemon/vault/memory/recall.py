@@ -1,4 +1,7 @@
-"""Recall. Nothing reaches a reply but through `MemoryQuery.admits`."""
+"""Recalling memories: rank them by words, meaning and links, fuse the ranks, and fit the best to a budget.
+
+No record reaches a reply unless `MemoryQuery.admits` it.
+"""
 
 import copy
 import itertools
@@ -40,7 +43,7 @@ class MemoryQuery(Struct, frozen=True):
     text: str
     scope: MemoryScope = MemoryScope()
     layers: tuple[Layer, ...] = LAYERS
-    # When it was true, and by when the store had to know it. By default, now.
+    # A record must have been true at `as_of`, and known to the store by `known_at`. Both default to now.
     as_of: int | None = None
     known_at: int | None = None
 
@@ -63,14 +66,14 @@ class MemoryQuery(Struct, frozen=True):
 def recall_memories(
     reader: Reader, actor: Actor, asked: MemoryQuery, k: int, *, explain: bool = False
 ) -> dict[str, Any]:
-    applied, question = max(1, min(k, MAX_RECORDS)), _checked(actor, asked)
-    ranked, explanation = _rank(reader, actor, question, applied, explain)
-    kept, convs = token_budget.compose(_masked(reader, ranked[:applied]), now())
+    applied, effective = max(1, min(k, MAX_RECORDS)), _validated(actor, asked)
+    ranked, explanation = _rank(reader, actor, effective, applied, explain)
+    kept, slots = token_budget.compose(_masked(reader, ranked[:applied]), now())
     cut = max(0, len(ranked) - applied)
     reply = {
-        "records": _given(reader, actor, "recall", question, kept),
-        "slot_breakdown": convs,
-        "total_tokens": sum(convs.values()),
+        "records": _deliver(reader, actor, "recall", effective, kept),
+        "slot_breakdown": slots,
+        "total_tokens": sum(slots.values()),
         "evicted_count": len(ranked) - cut - len(kept),
         "budget": {
             "total_cap": token_budget.TOTAL_CAP,
@@ -82,7 +85,7 @@ def recall_memories(
     }
     if explain:
         reply["explain"] = explanation | {"k_applied": applied, "truncated_by_k": cut}
-    return reply | _advisories(asked, question)
+    return reply | _advisories(asked, effective)
 
 
 def assemble_memory_context(
@@ -90,23 +93,23 @@ def assemble_memory_context(
 ) -> dict[str, Any]:
     if not 1 <= k <= MAX_RECORDS:
         raise Malformed(f"k must be from 1 to {MAX_RECORDS}.")
-    question, mode = _checked(actor, asked), repository_of(reader.vault).settings.memory_injection_mode
+    effective, mode = _validated(actor, asked), repository_of(reader.vault).settings.memory_injection_mode
     is_open, reason = token_budget.injection(mode, needs_memory=needs_memory, prior_failure=prior_failure)
     kept: list[Scored] = []
     if is_open:
-        ranked = _rank(reader, actor, question, max(10, k), explain=False)[0][: max(10, k)]
+        ranked = _rank(reader, actor, effective, max(10, k), explain=False)[0][: max(10, k)]
         kept = token_budget.by_usefulness(token_budget.compose(_masked(reader, ranked), now())[0])[:k]
     return {
-        "records": _given(reader, actor, "assemble_context", question, kept),
+        "records": _deliver(reader, actor, "assemble_context", effective, kept),
         "gate_open": is_open,
         "gate_reason": reason,
         "mode": mode,
         "k_requested": k,
         "injected_token_count": sum(token_budget.tokens(one.record.summary) for one in kept),
-    } | _advisories(asked, question)
+    } | _advisories(asked, effective)
 
 
-def _checked(actor: Actor, asked: MemoryQuery) -> MemoryQuery:
+def _validated(actor: Actor, asked: MemoryQuery) -> MemoryQuery:
     for layer in asked.layers:
         gate(actor.tier, Operation.READ, layer)
     if not asked.text.strip() or len(asked.text) > MAX_QUERY_LENGTH:
@@ -115,26 +118,23 @@ def _checked(actor: Actor, asked: MemoryQuery) -> MemoryQuery:
     return structs.replace(asked, scope=structs.replace(asked.scope, project=project))
 
 
-def _advisories(asked: MemoryQuery, question: MemoryQuery) -> dict[str, Any]:
-    named, used = asked.scope.project, question.scope.project
+def _advisories(asked: MemoryQuery, effective: MemoryQuery) -> dict[str, Any]:
+    named, used = asked.scope.project, effective.scope.project
     return {"scope_normalized": {"from": named, "to": used}} if named and named != used else {}
 
 
 def _rank(
-    reader: Reader, actor: Actor, question: MemoryQuery, k: int, explain: bool
+    reader: Reader, actor: Actor, effective: MemoryQuery, k: int, explain: bool
 ) -> tuple[list[Scored], dict[str, Any]]:
     vault, catalog, moment = reader.vault, reader.snapshot.catalog, now()
-    project, fetched = question.scope.project or "", max(_MIN_FETCHED, 3 * k)
-    among = catalog.where(
-        lambda labels: (
-            codec.was_admitted(labels) and labels.project == project and labels.source in question.layers
-        )
-    )
-    scores = _by_words(reader, among, question.text)
-    vector = embed.of_query(vault, question.text) if among.any() else None
+    project, fetched = effective.scope.project or "", max(_MIN_FETCHED, 3 * k)
+    layers = effective.layers
+    among = catalog.where(lambda of: codec.was_admitted(of) and of.project == project and of.source in layers)
+    scores = _by_words(reader, among, effective.text)
+    vector = embed.of_query(vault, effective.text) if among.any() else None
 
     def admits(record: Record) -> bool:
-        return question.admits(record, moment)
+        return effective.admits(record, moment)
 
     def first_admitted(ids: Iterator[str]) -> list[Record]:
         return list(itertools.islice(filter(admits, filter(None, map(index.records.get, ids))), fetched))
@@ -146,12 +146,12 @@ def _rank(
             "bm25": first_admitted(_best_first(catalog, scores)),
             "dense": first_admitted(id for id, _ in near),
         }
-        # Words that few records hold say more than meaning does; words that all hold, no more.
+        # The fewer records match the words, the more they weigh against meaning, up to twice as much.
         matches = len(arms["bm25"])
         words_weight = 2 - matches / np.count_nonzero(among) if 0 < matches < fetched else 1
         weights = {"bm25": round(float(words_weight), 4), "dense": 1.0, "graph": 1.0}
         arms["graph"] = rank_fusion.by_links(index, rank_fusion.fuse(arms, weights), admits)
-        explanation = _census(reader, index, actor, question, moment) if explain else {}
+        explanation = _filter_counts(reader, index, actor, effective, moment) if explain else {}
     ranked = rank_fusion.fuse(arms, weights)
     if explain:
         explanation["arms"] = dict.fromkeys(arms, "on") | ({} if vector else {"dense": "off"})
@@ -160,7 +160,7 @@ def _rank(
 
 
 def _by_words(reader: Reader, among: Array, text: str) -> Array:
-    """By conversation number."""
+    """The BM25 scores of the records in the mask, indexed by conversation number."""
     if not among.any():
         return np.zeros(len(among), np.float32)
     terms = query.parse(text).terms
@@ -169,35 +169,34 @@ def _by_words(reader: Reader, among: Array, text: str) -> Array:
     def scores(archive: scope.SearchScope) -> Array:
         # Postings of the parts that hold only conversations would be decoded just to be dropped.
         corpus, whole = copy.copy(archive.corpus), archive.corpus.index
-        holders = [
+        with_memories = [
             index if any(labels.space == MEMORY for labels in part.table.labels) else None
             for part, index in zip(corpus.catalog.parts, whole.parts, strict=True)
         ]
-        corpus.index = Index(corpus.catalog, holders)
+        corpus.index = Index(corpus.catalog, with_memories)
         return scoring.Scores(scope.SearchScope(corpus, among), terms).total
 
     return search.with_scope(reader, Filters(), scores)
 
 
 def _best_first(catalog: Catalog, scores: Array) -> Iterator[str]:
-    """Ids; of equals, the newest first."""
+    """The ids of the records that scored, best first and then newest first."""
     convs = np.flatnonzero(scores > 0)
     convs = convs[np.lexsort((-catalog.arrived[convs], -scores[convs]))]
-    for start in range(0, len(convs), 64):
-        yield from (id_of(key) for key in catalog.keys(convs[start : start + 64]))
+    return (id_of(catalog.describe(conv)[0]) for conv in map(int, convs))
 
 
-def _census(
-    reader: Reader, index: RecordIndex, actor: Actor, question: MemoryQuery, moment: int
+def _filter_counts(
+    reader: Reader, index: RecordIndex, actor: Actor, effective: MemoryQuery, moment: int
 ) -> dict[str, Any]:
     """Why a recall may be empty: how many records each filter took away, whatever their words."""
     known = [record for record in index.records.values() if actor.reaches(record.project)]
-    in_scope = [record for record in known if question.in_scope(record)]
+    in_scope = [record for record in known if effective.in_scope(record)]
     model = embed.model_name(reader.vault)
     return {
         "candidates_prefilter": len(known),
         "filtered_by_scope": len(known) - len(in_scope),
-        "filtered_by_status": sum(not question.admits(record, moment) for record in in_scope),
+        "filtered_by_status": sum(not effective.admits(record, moment) for record in in_scope),
         "store": {
             "total_crystals": len(known),
             "active": sum(record.status == "active" for record in known),
@@ -216,11 +215,11 @@ def _masked(reader: Reader, ranked: list[Scored]) -> list[Scored]:
     ]
 
 
-def _given(
-    reader: Reader, actor: Actor, action: str, question: MemoryQuery, kept: list[Scored]
+def _deliver(
+    reader: Reader, actor: Actor, action: str, effective: MemoryQuery, kept: list[Scored]
 ) -> list[dict[str, Any]]:
     ids, moment = [record.id for record, _ in kept], now()
-    repository_of(reader.vault).note(actor, action, "ok", question.scope.project, ids)
+    repository_of(reader.vault).note(actor, action, "ok", effective.scope.project, ids)
     return [
         {
             "id": record.id,

@@ -1,4 +1,4 @@
-"""Putting redacted words in the place of a memory's own, here or as another store has them."""
+"""Replacing a memory's text with a redacted copy, made here or taken from another store."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,9 +15,9 @@ from cryo_daemon.vault.memory import codec, repository_of
 from cryo_daemon.vault.memory.masking import masker
 from cryo_daemon.vault.memory.rules.change import MemoryChange
 from cryo_daemon.vault.memory.rules.records import (
+    FREE_TEXT,
     MAX_NAME_LENGTH,
     MAX_SUMMARY_LENGTH,
-    WORDS,
     Provenance,
     Record,
 )
@@ -27,7 +27,7 @@ from cryo_daemon.vault.rewrite.scrub import scrub
 
 
 class MemoryText(Struct, frozen=True):
-    """All the free text of a memory: the `WORDS` of its record, its provenance, and its payload."""
+    """All the free text of a memory: the `FREE_TEXT` of its record, its provenance, and its payload."""
 
     values: tuple[str | tuple[str, ...] | None, ...]
     provenance: Provenance
@@ -35,7 +35,7 @@ class MemoryText(Struct, frozen=True):
 
     @classmethod
     def of(cls, record: Record, payload: str) -> "MemoryText":
-        return cls(tuple(getattr(record, name) for name in WORDS), record.provenance, payload)
+        return cls(tuple(getattr(record, name) for name in FREE_TEXT), record.provenance, payload)
 
     @property
     def summary(self) -> str:
@@ -48,9 +48,9 @@ class MemoryText(Struct, frozen=True):
 
     @property
     def fields(self) -> dict[str, Any]:
-        """What changes in a record that takes them. Its vector was made of the old summary."""
+        """The fields to set in the record. Its vector is dropped, since it is of the old summary."""
         changed = {"provenance": self.provenance, "redacted": True, "vector": b"", "vector_model": ""}
-        return {**dict(zip(WORDS, self.values, strict=True)), **changed}
+        return {**dict(zip(FREE_TEXT, self.values, strict=True)), **changed}
 
     def redacted(self, redactor: Redactor) -> "MemoryText":
         def clean(text: str | None, longest: int | None = None) -> str | None:
@@ -68,26 +68,23 @@ class MemoryText(Struct, frozen=True):
         )
 
     def is_redaction_of(self, other: "MemoryText") -> bool:
-        """Anything less would let an import put other words into a trusted record."""
+        """Whether only secrets differ. A looser test would let an import rewrite a trusted record."""
         pairs = zip(self.texts, other.texts, strict=True)
         return self != other and all(ours == theirs or is_redaction(ours, theirs) for ours, theirs in pairs)
 
 
 def every_text(memory: StoredConversation) -> list[MemoryText]:
-    """Those of its heads, the latest first. They differ only after a redaction that was interrupted."""
+    """The distinct texts in its headers, latest first. Only an interrupted redaction leaves several."""
     payload = "".join(entry.content for _, entry in memory.entries([codec.PAYLOAD_NUMBER]))
     deltas = filter(None, map(memory.read, sorted(memory.locations, key=lambda span: -span.revision)))
-    return list(
-        dict.fromkeys(
-            MemoryText.of(codec.RECORD.decode(delta.head.metadata_json), payload) for delta in deltas
-        )
-    )
+    records = (codec.RECORD.decode(delta.head.metadata_json) for delta in deltas)
+    return list(dict.fromkeys(MemoryText.of(record, payload) for record in records))
 
 
 def replace_texts(
     vault: Vault, by_id: Mapping[str, MemoryText], task: Task, *, is_audited: bool = True
 ) -> list[str]:
-    """Leave no byte of these memories' earlier words. Returns the set-aside files that were removed."""
+    """Leave no byte of these memories' earlier text. Returns the set-aside files that were removed."""
 
     def decide(change: MemoryChange) -> None:
         records = [*filter(None, map(change.get, by_id))]
@@ -97,22 +94,24 @@ def replace_texts(
             change.log("redact", "redacted", records)
 
     with vault.rewrites.foreground(task):
-        # First, because every later change writes the whole record again, as the repository has it.
+        # This comes first, or a later change would write the repository's old text to the store again.
         repository_of(vault).change(OPERATOR, decide)
         masked = masker(vault)
-        revise = _Rewording({memory_key(id): (words, masked(words.summary)) for id, words in by_id.items()})
+        revise = _TextReplacement(
+            {memory_key(id): (text, masked(text.summary)) for id, text in by_id.items()}
+        )
         return scrub(vault, [memory_key(id) for id in by_id], revise, task, "Redacting")
 
 
-class _Rewording(Struct):
-    # By key: the words, and the summary as it is indexed.
+class _TextReplacement(Struct):
+    # For each key, the new text and its masked summary, which is what is indexed.
     by_key: dict[str, tuple[MemoryText, str]]
 
     def __call__(self, delta: Delta) -> Delta:
-        words, indexed = self.by_key[delta.key]
-        record = structs.replace(codec.RECORD.decode(delta.head.metadata_json), **words.fields)
+        text, indexed = self.by_key[delta.key]
+        record = structs.replace(codec.RECORD.decode(delta.head.metadata_json), **text.fields)
         head = structs.replace(delta.head, metadata_json=msgspec.json.encode(record).decode())
-        contents = {codec.SUMMARY_NUMBER: indexed, codec.PAYLOAD_NUMBER: words.payload}
+        contents = {codec.SUMMARY_NUMBER: indexed, codec.PAYLOAD_NUMBER: text.payload}
         entries = [
             structs.replace(entry, content=contents[number])
             for number, entry in enumerate(delta.entries, delta.first)

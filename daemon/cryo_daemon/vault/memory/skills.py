@@ -8,12 +8,11 @@ from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.memory import codec, repository_of
 from cryo_daemon.vault.memory.masking import masker
 from cryo_daemon.vault.memory.rules import verifier
-from cryo_daemon.vault.memory.rules.audit import Event
 from cryo_daemon.vault.memory.rules.change import MemoryChange
 from cryo_daemon.vault.memory.rules.errors import Denied, Malformed, Missing
 from cryo_daemon.vault.memory.rules.payloads import canonical_json, content_ref
 from cryo_daemon.vault.memory.rules.record_index import RecordIndex
-from cryo_daemon.vault.memory.rules.records import Record, iso
+from cryo_daemon.vault.memory.rules.records import Record
 from cryo_daemon.vault.memory.rules.trust import Actor, Operation, gate, may
 
 
@@ -61,12 +60,10 @@ def invoke_skill(
     run = verifier.run(chosen, vault.folder, workdir, given, masker(vault), reader.task.check)
 
     def decide(change: MemoryChange) -> bool:
-        outcome = "passed" if run.passed else "failed"
-        if (record := procedure and change.get(procedure.id)) is None:
-            change.events.append(Event(iso(change.now), "skill_invoke", actor.tier.name, outcome))
-            return False
-        change.log("skill_invoke", outcome, [record])
-        if not (run.passed and record.awaits_review and may(actor.tier, Operation.PROPOSE, record.layer)):
+        record = procedure and change.get(procedure.id)
+        change.log("skill_invoke", "passed" if run.passed else "failed", [record] if record else [])
+        may_admit = run.passed and may(actor.tier, Operation.PROPOSE, "procedural")
+        if not (may_admit and record and record.awaits_review):
             return False
         change.amend(record, verified_at=change.now)
         return change.promote_if_earned(record)
@@ -84,7 +81,7 @@ def invoke_skill(
 
 
 def _procedure(index: RecordIndex, actor: Actor, skill_id: str, *, is_name: bool) -> Record | None:
-    """For a verifier's name: the newest candidate that names it, in this project if it has one.
+    """The procedure with this id, or the newest candidate that names this verifier, this project's first.
 
     A verifier may well carry out what it is shown, so it never sees what an unverified agent wrote.
     """
@@ -98,14 +95,9 @@ def _procedure(index: RecordIndex, actor: Actor, skill_id: str, *, is_name: bool
         if named and named.awaits_review and not may(named.tier, Operation.PROPOSE, named.layer):
             raise Denied(f"Only the operator can admit a {named.tier.name} procedure.", code="TIER_CEILING")
         return named
+    waiting = [record for record in procedures if record.skill_id == skill_id and record.awaits_review]
     return max(
-        (
-            record
-            for record in procedures
-            if record.skill_id == skill_id
-            and record.awaits_review
-            and may(record.tier, Operation.PROPOSE, record.layer)
-        ),
+        (record for record in waiting if may(record.tier, Operation.PROPOSE, record.layer)),
         key=lambda record: (record.project == actor.project, not record.verified_at, record.recorded_at),
         default=None,
     )

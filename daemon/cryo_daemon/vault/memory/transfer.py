@@ -36,8 +36,8 @@ _BATCH = 200
 # The largest payload, with every character escaped, fits.
 _MAX_LINE_LENGTH = 8 << 20
 
-# Where it comes from, the record, and its payload.
-_Prepared = tuple[str, Record, str]
+# Where a record comes from (for messages), the record, and its payload.
+_Incoming = tuple[str, Record, str]
 
 
 class ExportedMemory(Struct):
@@ -59,44 +59,42 @@ def export_memories(reader: Reader, records: Sequence[Record]) -> Iterator[bytes
     for record in records:
         reader.task.check()
         bare = structs.replace(record, vector=b"", vector_model="")
-        yield (
-            msgspec.json.encode(ExportedMemory(1, bare, codec.payload_of(snapshot, record.id, reader.note)))
-            + b"\n"
-        )
+        payload = codec.payload_of(snapshot, record.id, reader.note)
+        yield msgspec.json.encode(ExportedMemory(1, bare, payload)) + b"\n"
 
 
 def import_memories(vault: Vault, actor: Actor, file: IO[bytes], name: str, task: Task) -> MemoryTally:
     """A bad line fails alone."""
     gate(actor.tier, Operation.IMPORT, "episodic")
-    taken = MemoryTally()
+    tally = MemoryTally()
 
-    def parsed() -> Iterator[_Prepared]:
+    def parsed() -> Iterator[_Incoming]:
         lines = Source(file, name, Options()).utf8()
         for number, text in enumerate(iter(lambda: lines.readline(_MAX_LINE_LENGTH), b""), 1):
             place = f"{name}, line {number}"
             if len(text) == _MAX_LINE_LENGTH:
-                taken.problems.append(f"{place}: too long to be a memory; nothing after it was read")
+                tally.problems.append(f"{place}: too long to be a memory; nothing after it was read")
                 return
             try:
                 if text.strip():
                     yield place, *_checked(msgspec.json.decode(text, type=ExportedMemory))
             except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-                taken.problems.append(f"{place}: not a line of `cryo memory export`: {error}")
+                tally.problems.append(f"{place}: not a line of `cryo memory export`: {error}")
             except MemoryFailure as error:
-                taken.problems.append(f"{place}: {error}")
+                tally.problems.append(f"{place}: {error}")
 
-    _take(vault, parsed(), taken, task, is_audited=True)
-    return taken
+    _merge_records(vault, parsed(), tally, task, is_audited=True)
+    return tally
 
 
 def merge_memories(vault: Vault, other: Snapshot, task: Task) -> list[str]:
-    """Returns what could not be read of theirs. It adds no audit event, or two stores could never agree."""
-    repository, theirs = repository_of(vault), MemoryCache().follow(other)
-    taken = MemoryTally(problems=list(theirs.damage.values()))
+    """Returns the problems met. It adds no audit event, or two stores could never become equal."""
+    repository, theirs = repository_of(vault), MemoryCache().caught_up(other)
+    tally = MemoryTally(problems=list(theirs.damage.values()))
     with repository.view() as ours:
         known, pages = dict(ours.index.records), dict(ours.pages)
 
-    def differing() -> Iterator[_Prepared]:
+    def differing() -> Iterator[_Incoming]:
         for id, record in theirs.index.records.items():
             place = f"the memory {id}"
             try:
@@ -105,7 +103,7 @@ def merge_memories(vault: Vault, other: Snapshot, task: Task) -> list[str]:
                 elif joined(known[id], record) != known[id]:
                     yield place, record, ""
             except (Damaged, MemoryFailure) as error:
-                taken.problems.append(f"{place}: {error}")
+                tally.problems.append(f"{place}: {error}")
 
     def add_pages(transaction: Transaction, keys: Sequence[str]) -> None:
         for key in keys:
@@ -114,15 +112,15 @@ def merge_memories(vault: Vault, other: Snapshot, task: Task) -> list[str]:
                 if lines := codec.lines_of(other, key, reraise)[have:]:
                     codec.extend_page(transaction, key, theirs.pages[key], lines)
             except Damaged as damage:
-                taken.problems.append(str(damage))
+                tally.problems.append(str(damage))
 
-    _take(vault, differing(), taken, task, is_audited=False)
+    _merge_records(vault, differing(), tally, task, is_audited=False)
     longer = [key for key, page in theirs.pages.items() if key not in pages or page.count > pages[key].count]
     for start in range(0, len(longer), _BATCH):
         task.check()
-        with repository.turn:
+        with repository.write_lock:
             vault.commit(lambda transaction: add_pages(transaction, longer[start : start + _BATCH]))  # noqa: B023
-    return taken.problems
+    return tally.problems
 
 
 def _checked(line: ExportedMemory) -> tuple[Record, str]:
@@ -139,8 +137,8 @@ def _checked(line: ExportedMemory) -> tuple[Record, str]:
     return structs.replace(record, protected=record.protected and is_trusted), line.payload
 
 
-def _take(
-    vault: Vault, prepared_sessions: Iterator[_Prepared], taken: MemoryTally, task: Task, *, is_audited: bool
+def _merge_records(
+    vault: Vault, incoming: Iterator[_Incoming], tally: MemoryTally, task: Task, *, is_audited: bool
 ) -> None:
     redacted: dict[str, MemoryText] = {}
 
@@ -152,27 +150,25 @@ def _take(
         for place, record, payload in batch:
             ours = change.get(record.id)
             if tombstones.purged_at(tombstones.head_of(vault.snapshot, memory_key(record.id))):
-                taken.forgotten += 1
+                tally.forgotten += 1
             elif ours is None:
                 change.records[record.id], change.payloads[record.id] = record, payload
-                taken.new += 1
+                tally.new += 1
             elif not is_copy(ours, record):
-                taken.problems.append(f"{place}: it differs from the memory here with the id {record.id}")
+                tally.problems.append(f"{place}: it differs from the memory here with the id {record.id}")
             elif record.redacted and is_more_redacted(ours, record, payload):
-                change.records[record.id], redacted[record.id] = (
-                    joined(ours, record),
-                    MemoryText.of(record, payload),
-                )
-                taken.changed += 1
+                change.records[record.id] = joined(ours, record)
+                redacted[record.id] = MemoryText.of(record, payload)
+                tally.changed += 1
             elif (both := joined(ours, record)) != ours:
                 change.records[record.id] = both
-                taken.changed += 1
+                tally.changed += 1
             else:
-                taken.unchanged += 1
+                tally.unchanged += 1
         if is_audited and change.records:
             change.log("import", "imported", list(change.records.values()))
 
-    while batch := list(itertools.islice(prepared_sessions, _BATCH)):
+    while batch := list(itertools.islice(incoming, _BATCH)):
         task.check()
         repository_of(vault).change(OPERATOR, decide)
     if redacted:

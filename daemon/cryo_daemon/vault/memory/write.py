@@ -1,6 +1,5 @@
-"""Committing, updating, handoffs and plans. Each returns the reply of the tool of its name."""
+"""Committing, updating, handoffs and plans. Each operation returns the reply of its MCP tool."""
 
-from collections.abc import Callable
 from typing import Any
 
 from msgspec import structs
@@ -15,8 +14,8 @@ from cryo_daemon.vault.memory.rules.errors import Malformed
 from cryo_daemon.vault.memory.rules.near_duplicates import wording_of
 from cryo_daemon.vault.memory.rules.payloads import (
     ClaimedProvenance,
-    MemoryPayload,
     MemoryScope,
+    Payload,
     canonical_json,
     checked_argument,
 )
@@ -41,18 +40,15 @@ def commit_memory(
 ) -> Reply:
     """`reader` is the caller's view of the archive: it can cite only what that shows."""
     gate(actor.tier, Operation.WRITE, layer)
-    payload, repository = checked_argument(given, MemoryPayload, "payload"), repository_of(reader.vault)
+    payload, repository = checked_argument(given, Payload, "payload"), repository_of(reader.vault)
     try:
         draft = payloads.draft(actor, layer, payload, claim, repository.settings, now())
     except fix_spans.Rejected as rejection:
         return _rejected(reader, actor, "commit", layer, rejection)
     reply = _add(reader, actor, "commit", draft, payload, canonical_json(given), force=force)
     if claim.source not in (None, draft.provenance.source):
-        reply["provenance_coercion"] = {
-            "field": "source",
-            "from": claim.source,
-            "to": draft.provenance.source,
-        }
+        source = draft.provenance.source
+        reply["provenance_coercion"] = {"field": "source", "from": claim.source, "to": source}
     return reply
 
 
@@ -64,11 +60,11 @@ def update_memory(
         raise Malformed(f"A patch cannot change {', '.join(fixed)}.")
     if not patch or not reason.strip():
         raise Malformed("An update needs a patch that is not empty, and a reason.")
-    payload = checked_argument(patch, MemoryPayload, "patch")
+    payload = checked_argument(patch, Payload, "patch")
     with repository.view() as cache:
         old = cache.index.find(id, actor)
     gate(actor.tier, Operation.WRITE, old.layer)
-    account = {"layer": old.layer, "patch_keys": sorted(patch), "reason": reason}
+    details = {"layer": old.layer, "patch_keys": sorted(patch), "reason": reason}
 
     if patch.keys() == {"outcome_success_score"} and (outcome := payload.outcome_success_score) is not None:
 
@@ -77,7 +73,7 @@ def update_memory(
             change.log("update", "scored", [old])
 
         repository.change(actor, rate)
-        return {"status": "updated", "id": old.id, "supersedes": None, **account}
+        return {"status": "updated", "id": old.id, "supersedes": None, **details}
 
     try:
         draft = payloads.revision(actor, old, payload, claim, reason, repository.settings, now())
@@ -89,7 +85,7 @@ def update_memory(
     reply = _add(reader, actor, "update", draft, payload, text)
     if "reason" in reply:
         reply["pending_reason"] = reply["reason"]
-    return reply | account | ({"status": "updated"} if reply["supersedes"] else {})
+    return reply | details | ({"status": "updated"} if reply["supersedes"] else {})
 
 
 def ingest_handoff(
@@ -101,10 +97,10 @@ def ingest_handoff(
     scope: MemoryScope,
 ) -> Reply:
     repository = repository_of(reader.vault)
-    envelope, text, value = handoffs.opened(given, content, encoding)
+    envelope, text, value = handoffs.open_envelope(given, content, encoding)
     sender = structs.replace(actor, tier=max(actor.tier, envelope.claimed_tier(repository.settings)))
-    payload = MemoryPayload(envelope.summary(masker(reader.vault)), scope)
-    # An agent sent it, whatever its tier: never a person.
+    payload = Payload(envelope.summary(masker(reader.vault)), scope)
+    # Whatever its tier, a handoff comes from an agent, so it cannot claim a human source.
     claim = ClaimedProvenance("verified_agent", envelope.sender.eidolon, envelope.thread_id)
     draft = payloads.draft(sender, "episodic", payload, claim, repository.settings, now())
     reply = _add(reader, actor, "ingest", draft, payload, text, sender.tier)
@@ -129,14 +125,12 @@ def ingest_handoff(
 
 
 def checkpoint_plan(reader: Reader, actor: Actor, state: dict[str, Any]) -> Reply:
-    return _plan(
-        reader, actor, "plan_checkpoint", state, checked_argument(state, MemoryPayload, "state"), None
-    )
+    return _plan(reader, actor, "plan_checkpoint", state, checked_argument(state, Payload, "state"), None)
 
 
 def replan(reader: Reader, actor: Actor, diff: dict[str, Any]) -> Reply:
     gate(actor.tier, Operation.WRITE, "execution")
-    payload, old = checked_argument(diff, MemoryPayload, "diff"), None
+    payload, old = checked_argument(diff, Payload, "diff"), None
     if id := checked_argument(diff.get("supersedes_id"), str | None, "diff.supersedes_id"):  # type: ignore[arg-type]
         with repository_of(reader.vault).view() as cache:
             old = cache.index.find(id, actor)
@@ -146,25 +140,20 @@ def replan(reader: Reader, actor: Actor, diff: dict[str, Any]) -> Reply:
 
 
 def _plan(
-    reader: Reader,
-    actor: Actor,
-    action: str,
-    given: dict[str, Any],
-    payload: MemoryPayload,
-    old: Record | None,
+    reader: Reader, actor: Actor, action: str, given: dict[str, Any], payload: Payload, old: Record | None
 ) -> Reply:
     gate(actor.tier, Operation.WRITE, "execution")
     settings = repository_of(reader.vault).settings
     if not (payload.summary or "").strip():
         facts, masked = ({"plan_name": old.plan_name} if old else {}) | given, masker(reader.vault)
-        told = "; ".join(
+        summary = "; ".join(
             f"{name}: {masked(value) if isinstance(value, str) else canonical_json(value)}"
             for name, value in facts.items()
             if value is not None and name not in ("scope", "summary", "supersedes_id", "cites")
         )
         # Masked before it is cut, because half a secret is not recognised.
-        told = masked(told)[:_PLAN_CHARACTERS]
-        payload = structs.replace(payload, summary=f"Plan checkpoint. {told}")
+        summary = masked(summary)[:_PLAN_CHARACTERS]
+        payload = structs.replace(payload, summary=f"Plan checkpoint. {summary}")
     try:
         if old:
             draft = payloads.revision(actor, old, payload, ClaimedProvenance(), "replanned", settings, now())
@@ -182,37 +171,38 @@ def _add(
     actor: Actor,
     action: str,
     draft: Record,
-    payload: MemoryPayload,
+    payload: Payload,
     text: str,
     *inputs: Tier,
     force: bool = False,
 ) -> Reply:
-    lasts = draft.layer == "execution" and draft.expires_at is None
+    needs_expiry = draft.layer == "execution" and draft.expires_at is None
     draft = structs.replace(
         draft,
         content_ref=payloads.content_ref(text),
         cites=draft.cites if payload.cites is None else citations.cite(reader, payload.cites),
-        expires_at=draft.recorded_at + DAY if lasts else draft.expires_at,
+        expires_at=draft.recorded_at + DAY if needs_expiry else draft.expires_at,
     )
-    [draft] = embed.embedded(reader.vault, [draft])
+    [draft] = embed.with_vectors(reader.vault, [draft])
 
     def decide(change: MemoryChange) -> Reply:
         if draft.revises:
             _current(change.index, draft.revises, actor)
-        within = _finder(change.index, structs.replace(actor, project=draft.project, pinned=True))
-        resolved = structs.replace(draft, sources=within(draft.sources), links=within(draft.links))
+        pinned = structs.replace(actor, project=draft.project, pinned=True)
+        sources, links = (_full_ids(change.index, ids, pinned) for ids in (draft.sources, draft.links))
+        resolved = structs.replace(draft, sources=sources, links=links)
         record, is_merged = change.add(resolved, text, *inputs, force=force)
         reply = _reply(change, draft, record, is_merged)
         change.log(action, "forced" if force else reply["status"], list(change.records.values()) or [record])
-        # What this call led to is told after the call itself.
+        # The call's own event goes before those of any promotions that it caused.
         change.events.insert(0, change.events.pop())
         return reply
 
     return repository_of(reader.vault).change(actor, decide) | _advisories(draft)
 
 
-def _finder(index: RecordIndex, actor: Actor) -> Callable[[tuple[str, ...]], tuple[str, ...]]:
-    return lambda ids: tuple(dict.fromkeys(index.find(id, actor).id for id in ids))
+def _full_ids(index: RecordIndex, ids: tuple[str, ...], actor: Actor) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(index.find(id, actor).id for id in ids))
 
 
 def _current(index: RecordIndex, id: str, actor: Actor) -> Record:

@@ -1,1 +1,1 @@
-"""The rules of agent memory: layers, trust, ranking and Dream. `vault/memories` applies them to a store."""
+"""The rules of agent memory: layers, trust, ranking and Dream. They never touch a store."""

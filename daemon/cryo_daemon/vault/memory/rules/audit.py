@@ -1,4 +1,4 @@
-"""The audit log: who did what to which records, never what those say.
+"""The audit log says who did what to which records, but never what those records say.
 
 An event is one line of JSON that names the SHA-256 of the line before it. After two stores are merged the
 next event names the last line of each, as a merge commit does, so logs join by plain union.
@@ -21,7 +21,7 @@ class Event(Struct, frozen=True, omit_defaults=True):
     outcome: str
     project: str | None = None
     ids: tuple[str, ...] = ()
-    # The operator's own words. An agent's reason for an update may quote a memory, so it stays with that.
+    # The operator's own words. An agent's reason for an update may quote a memory, so the record keeps it.
     reason: str | None = None
     previous: tuple[str, ...] = ()
 
@@ -43,7 +43,7 @@ def parse_event(line: str) -> Event:
 
 
 def breaks(lines: Sequence[str], tips: Iterable[str]) -> list[str]:
-    """Where an event is missing or was changed. `tips` are the hashes at which the log was last left."""
+    """Where an event is missing or was changed. `tips` are the hashes of the pages' last events."""
     known = set(map(hash_of, lines))
     found = [
         f"the event before that of {event.time} is missing or changed"

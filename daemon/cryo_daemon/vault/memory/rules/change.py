@@ -1,4 +1,4 @@
-"""How records come to be, and to be recallable. A `MemoryChange` gathers what one call will write.
+"""How records are added and become recallable. A `MemoryChange` gathers what one call will write.
 
 - Every new record passes `MemoryChange.add`, which asks the gate and gives it the lowest tier involved.
 - Only `_admit` makes a record recallable, and only admission lets it displace one that was.
@@ -17,12 +17,12 @@ from cryo_daemon.vault.memory.rules.records import DAY, Closure, Record, iso
 from cryo_daemon.vault.memory.rules.settings import MemorySettings
 from cryo_daemon.vault.memory.rules.trust import Actor, GateResult, Operation, Tier, gate, may
 
-WITNESSES = 3
+MIN_WITNESSES = 3
 
 
 class MemoryChange:
     def __init__(self, index: RecordIndex, settings: MemorySettings, actor: Actor, now: int) -> None:
-        # As it was before this change.
+        # The index shows the records as they were before this change.
         self.index = index
         self.settings = settings
         self.actor = actor
@@ -56,19 +56,19 @@ class MemoryChange:
         protected = draft.protected and may(tier, Operation.PROTECT, draft.layer)
         record = structs.replace(draft, tier=tier, protected=protected)
 
-        twin = self._twin(record)
-        # A fact's duplicate is a witness to it, unless forced: the operator vouches for no other's words.
-        if twin and (twin.tier <= tier or (verdict is GateResult.GATED and not force)):
-            if not any(_repeats(record, known) for known in (twin, *self._duplicates(twin))):
-                self._store(structs.replace(record, closure=self._merging_into(twin)), payload)
-            if protected and twin.tier == tier:
-                self.amend(twin, protected=True)
-            record = twin
+        duplicate = self._find_duplicate(record)
+        # Repeating a fact is witnessing it. A forced fact keeps its own words, which the operator has seen.
+        if duplicate and (duplicate.tier <= tier or (verdict is GateResult.GATED and not force)):
+            if not any(_is_retry(record, known) for known in (duplicate, *self._merged_into(duplicate))):
+                self._store(structs.replace(record, closure=self._merge_closure(duplicate)), payload)
+            if protected and duplicate.tier == tier:
+                self.amend(duplicate, protected=True)
+            record = duplicate
         else:
             links = dict.fromkeys((*record.links, *self.index.related(record)))
             self._store(structs.replace(record, links=tuple(links)), payload)
-            if twin:  # The more trusted wording is the one that shows.
-                self.amend(twin, closure=self._merging_into(record))
+            if duplicate:  # The more trusted wording is the one that shows.
+                self.amend(duplicate, closure=self._merge_closure(record))
             if (revised := self.get(record.revises)) and revised.awaits_review:
                 self._supersede(revised, record)
 
@@ -77,7 +77,7 @@ class MemoryChange:
                 self._admit(record)
             elif verdict is GateResult.GATED and not draft.is_digest:
                 self.promote_if_earned(record)
-        return self.latest(record), twin is not None
+        return self.latest(record), duplicate is not None
 
     def rate(self, record: Record, outcome: float) -> None:
         verdict = gate(self.actor.tier, Operation.WRITE, record.layer)
@@ -87,17 +87,13 @@ class MemoryChange:
 
     def witnesses(self, record: Record) -> int:
         """How many different trusted authors have said it."""
-        voices: list[Record] = []
-        for statement in (record, *self._duplicates(record)):
+        statements: list[Record] = []
+        for said in (record, *self._merged_into(record)):
             # Episodes vouch for a digest of their own words, but not for whatever else cites them.
-            voices += filter(None, map(self.get, statement.sources)) if statement.is_digest else [statement]
-        return len(
-            {
-                (voice.provenance.author_agent or "").strip().casefold()
-                for voice in voices
-                if may(voice.tier, Operation.PROPOSE, record.layer) and voice.rejected_at is None
-            }
-        )
+            statements += filter(None, map(self.get, said.sources)) if said.is_digest else [said]
+        trusted = [one for one in statements if may(one.tier, Operation.PROPOSE, record.layer)]
+        authors = (one.provenance.author_agent or "" for one in trusted if one.rejected_at is None)
+        return len({author.strip().casefold() for author in authors})
 
     def obstacle(self, record: Record) -> str | None:
         """What keeps a record that awaits review from being promoted without it."""
@@ -107,8 +103,8 @@ class MemoryChange:
             return f"needs the operator's review, because it is {record.tier.name}"
         if record.layer == "procedural" and not record.verified_at:
             return "needs a passing verifier, or the operator's review"
-        if record.layer != "procedural" and (count := self.witnesses(record)) < WITNESSES:
-            return f"has {count} of {WITNESSES} independent witnesses"
+        if record.layer != "procedural" and (count := self.witnesses(record)) < MIN_WITNESSES:
+            return f"has {count} of {MIN_WITNESSES} independent witnesses"
         if self.now < (self.index.began_at or self.now) + self.settings.review_days * DAY:
             return "awaits the operator's review, as all promotions do in the first days"
         return None
@@ -147,33 +143,33 @@ class MemoryChange:
         if new.tier <= old.tier:
             self.amend(old, closure=Closure(self.now, max(new.valid_from, old.valid_from), new.id))
 
-    def _merging_into(self, survivor: Record) -> Closure:
+    def _merge_closure(self, survivor: Record) -> Closure:
         return Closure(self.now, self.now, merged_into=survivor.id)
 
-    def _duplicates(self, record: Record) -> list[Record]:
+    def _merged_into(self, record: Record) -> list[Record]:
         fresh = [new for new in self.records.values() if new.closure and new.closure.merged_into == record.id]
         return [*self.index.duplicates(record.id), *fresh]
 
-    def _twin(self, record: Record) -> Record | None:
+    def _find_duplicate(self, record: Record) -> Record | None:
         if record.layer not in ("episodic", "semantic") or record.is_repair:
             return None
-        for twin in map(self.latest, self.index.twins(record)):
+        for duplicate in map(self.latest, self.index.find_duplicates(record)):
             if (
-                twin.is_open
-                and not twin.is_repair
-                and (twin.layer, twin.visibility) == (record.layer, record.visibility)
+                duplicate.is_open
+                and not duplicate.is_repair
+                and (duplicate.layer, duplicate.visibility) == (record.layer, record.visibility)
                 # Quarantined text neither joins what is recalled nor draws anything into quarantine.
-                and twin.is_quarantined == record.is_quarantined
-                # An update joins only the same update, still waiting; it is a witness to that.
-                and (not record.revises or (twin.revises == record.revises and twin.awaits_review))
-                and twin.valid_from <= max(record.valid_from, self.now)
+                and duplicate.is_quarantined == record.is_quarantined
+                # An update merges only with a pending update of the same record, as its witness.
+                and (not record.revises or (duplicate.revises == record.revises and duplicate.awaits_review))
+                and duplicate.valid_from <= max(record.valid_from, self.now)
             ):
-                return twin
+                return duplicate
         return None
 
 
-def _repeats(record: Record, known: Record) -> bool:
-    """As when a client retries a call."""
+def _is_retry(record: Record, known: Record) -> bool:
+    """Whether the record repeats the known one exactly, as when a client retries a call."""
     return all(
         getattr(record, name) == getattr(known, name)
         for name in ("content_ref", "summary", "provenance", "tier", "sources", "cites")

@@ -1,4 +1,8 @@
-"""Grouping short texts by topic: average-link clustering on the words that they share."""
+"""Grouping short texts by topic: average-link clustering on the words that they share.
+
+A text is a set of words, weighted by inverse document frequency. The two groups with the highest mean cosine
+are merged, again and again, until that cosine falls below a threshold.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,10 +12,9 @@ import numpy as np
 from cryo_daemon.store.columns import Array
 from cryo_daemon.vault.memory.rules.near_duplicates import topic_words
 
-# The mean cosine between two groups at which they are still one topic. Among more texts, more share a word
-# by chance, so it rises with the logarithm of their number.
+# The threshold rises with the logarithm of the number of texts, because more share a word by chance.
 _ONE_TOPIC, _RISE, _FEW = 0.05, 0.015, 12
-# A word in more than this share of the texts is a template's or the project's, if anything else groups them.
+# A word in more than this share of the texts is boilerplate. It is ignored if the rest still group them.
 _UBIQUITOUS = 0.7
 _MIN_FOR_A_TEMPLATE = 6
 
@@ -25,18 +28,18 @@ def group(texts: Sequence[str]) -> list[list[int]]:
         template = {word for word, count in counts.items() if count > _UBIQUITOUS * len(texts)}
         if template:
             groups = _clusters(_cosines([text - template for text in words]))
-    is_telling = len(groups) > 1 and sum(map(len, groups)) >= _UBIQUITOUS * len(texts)
-    return groups if is_telling else _clusters(_cosines(words))
+    is_useful = len(groups) > 1 and sum(map(len, groups)) >= _UBIQUITOUS * len(texts)
+    return groups if is_useful else _clusters(_cosines(words))
 
 
 def _cosines(texts: Sequence[frozenset[str]]) -> Array:
-    holders: dict[str, list[int]] = {}
+    texts_with: dict[str, list[int]] = {}
     for index, text in enumerate(texts):
         for word in text:
-            holders.setdefault(word, []).append(index)
+            texts_with.setdefault(word, []).append(index)
     products = np.zeros((len(texts), len(texts)))
-    for _, indexes in sorted(holders.items()):
-        # A word of one text alone weighs no more than one that two share: it says nothing of any pair.
+    for _, indexes in sorted(texts_with.items()):
+        # A word that only one text has says nothing about any pair, so it gets no extra weight.
         products[np.ix_(indexes, indexes)] += np.log1p(len(texts) / max(2, len(indexes))) ** 2
     norms = np.sqrt(products.diagonal()).clip(1e-9)
     cosines: Array = products / np.outer(norms, norms)
@@ -47,10 +50,10 @@ def _clusters(cosines: Array) -> list[list[int]]:
     members = {index: [index] for index in range(len(cosines))}
     between = cosines.copy()
     np.fill_diagonal(between, 0)
-    least = _ONE_TOPIC + _RISE * np.log(max(1, len(cosines) / _FEW))
+    threshold = _ONE_TOPIC + _RISE * np.log(max(1, len(cosines) / _FEW))
     while len(members) > 1:
         one, other = divmod(int(between.argmax()), len(between))
-        if between[one, other] < least:
+        if between[one, other] < threshold:
             break
         mean = np.average(between[[one, other]], axis=0, weights=[len(members[one]), len(members[other])])
         between[one] = between[:, one] = mean

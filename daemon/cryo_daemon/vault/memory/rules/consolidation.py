@@ -12,7 +12,7 @@ from cryo_daemon.vault.memory.rules.record_index import age_order
 from cryo_daemon.vault.memory.rules.records import Closure, Provenance, Record
 from cryo_daemon.vault.memory.rules.trust import Actor, Operation, Tier, may
 
-# What it writes has passed no person's eyes, so it is an agent like any other.
+# No person has read what Dream writes, so it is trusted as an agent and not as the operator.
 DREAMER = Actor(Tier.T1)
 
 _MAX_DIGEST_LENGTH = 512
@@ -31,19 +31,17 @@ class DreamReport(Struct):
 
 
 def topics_in(records: Iterable[Record], now: int) -> list[list[Record]]:
-    """Groups of the latest episodes that no digest has yet. Less trusted ones are left out beforehand,
-    so they can neither enter a fact nor block one."""
-    shelves: defaultdict[tuple[str, str | None], list[Record]] = defaultdict(list)
+    """Group the latest undigested episodes. Untrusted ones can neither enter a fact nor block one."""
+    by_scope: defaultdict[tuple[str, str | None], list[Record]] = defaultdict(list)
     for record in sorted(records, key=age_order):
         if _is_digestible(record, now):
-            shelves[record.project, record.visibility].append(record)
-    groups = []
-    for shelf in shelves.values():
-        episodes = shelf[-_MAX_EPISODES:]
-        groups += [
-            [episodes[at] for at in group] for group in clustering.group([e.summary for e in episodes])
-        ]
-    return groups
+            by_scope[record.project, record.visibility].append(record)
+    latest = [records[-_MAX_EPISODES:] for records in by_scope.values()]
+    return [
+        [episodes[at] for at in group]
+        for episodes in latest
+        for group in clustering.group([episode.summary for episode in episodes])
+    ]
 
 
 def dream(
@@ -54,32 +52,32 @@ def dream(
     *,
     may_admit: bool,
 ) -> DreamReport:
-    dreamt, now = DreamReport(run_id), change.now
+    report, now = DreamReport(run_id), change.now
     for group in groups:
-        # The groups were made without holding writers up.
-        members = [r for r in filter(None, (change.get(one.id) for one in group)) if _is_digestible(r, now)]
-        if len(members) == len(group):
-            dreamt.proposed.append(_propose(change, members, masked).id)
+        # The groups were made outside the lock, so their members may have changed since.
+        members = [*filter(None, (change.get(one.id) for one in group))]
+        if len(members) == len(group) and all(_is_digestible(member, now) for member in members):
+            report.proposed.append(_propose(change, members, masked).id)
 
     records = sorted((change.index.records | change.records).values(), key=age_order)
     current = [record for record in records if record.is_current(now)]
     last_checkpoints = {*{(r.project, r.plan_name): r.id for r in current if r.layer == "execution"}.values()}
     for record in records:
         if record.awaits_review and may_admit and change.promote_if_earned(record):
-            dreamt.admitted.append(record.id)
+            report.admitted.append(record.id)
         elif record.is_open and record.expires_at is not None and record.expires_at <= now:
             change.amend(record, closure=Closure(now, record.expires_at))
-            dreamt.expired.append(record.id)
+            report.expired.append(record.id)
     for record in current:
         is_fading = record.importance(now) < _STALE_BELOW[record.layer]
         if is_fading and not (record.is_stale or record.protected or record.id in last_checkpoints):
             change.amend(record, stale_at=now)
-            dreamt.stale.append(record.id)
+            report.stale.append(record.id)
 
     for outcome in ("proposed", "expired", "stale"):
-        if ids := getattr(dreamt, outcome):
+        if ids := getattr(report, outcome):
             change.log("dream", outcome, [*filter(None, map(change.get, ids))])
-    return dreamt
+    return report
 
 
 def _is_digestible(record: Record, now: int) -> bool:
@@ -96,7 +94,7 @@ def _propose(change: MemoryChange, members: Sequence[Record], masked: Callable[[
     # Masked first: joined to other words or cut, a secret may be one that no rule knows any more.
     summary, *others = (masked(member.summary) for member in members)
     for other in others:
-        # Whole or not at all, for a part may say something else.
+        # A summary is added whole or not at all, because a part of it may say something else.
         if len(longer := f"{summary}; {other}") <= _MAX_DIGEST_LENGTH:
             summary = longer
     if len(summary) > _MAX_DIGEST_LENGTH:

@@ -15,7 +15,7 @@ _MAX_ITEMS, _MAX_ITEM_LENGTH = 32, 300
 
 
 class Rejected(Exception):
-    """Not a failure of the call: the reply gives `reason`, one of the format's fixed words."""
+    """The call still succeeds. Its reply gives `reason`, which is one of the format's fixed words."""
 
     def __init__(self, reason: str, detail: str) -> None:
         super().__init__(detail)
@@ -29,7 +29,7 @@ class _Anchor(Struct):
 
 class _Locator(Struct):
     kind: Literal["commit", "pr", "handoff"]
-    # Never followed.
+    # It is stored, but never opened or fetched.
     value: str
 
 
@@ -43,7 +43,7 @@ class _Repair(Struct):
 
 
 def summary_of(fix_span: object) -> str:
-    """Raises `Rejected`."""
+    """Validate a repair record and write it out as a summary. Raises `Rejected`."""
     try:
         repair = msgspec.convert(fix_span, _Repair)
     except msgspec.ValidationError as error:
@@ -85,7 +85,7 @@ class _Candidate(Struct):
 
 
 def proposal(index: RecordIndex, given: object, project: str, tier: Tier, now: int) -> dict[str, Any] | None:
-    """From a handoff's candidate: a payload that `commit` takes as it is."""
+    """Turn a handoff's candidate into a payload for `commit`. None if it or its sources are not valid."""
     try:
         candidate = msgspec.convert(given, _Candidate)
         summary_of(candidate.fix_span)

@@ -1,4 +1,4 @@
-"""A project's records and the ways between them, as JSON, GraphML or Cytoscape's JSON."""
+"""A project's records and the links between them, as JSON, GraphML or Cytoscape's JSON."""
 
 import itertools
 import re
@@ -18,6 +18,7 @@ from cryo_daemon.vault.memory.rules.trust import Layer
 Format = Literal["json", "graphml", "cytoscape"]
 MAX_NODES = 10_000
 
+_EDGE_NAMES = {"from": "source", "to": "target", "type": "type", "source": "origin", "weight": "weight"}
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -39,14 +40,13 @@ class GraphFilter(Struct, frozen=True, forbid_unknown_fields=True):
         return self.include_quarantined or not record.is_quarantined
 
 
-# From, to, type, and whether it is stored or derived.
+# An edge is (from, to, type, "stored" or "derived").
 _Edge = tuple[str, str, str, str]
 
 
 def choose(
     index: RecordIndex, project: str, agent_class: str | None, layers: Sequence[Layer], include: GraphFilter
 ) -> list[Record]:
-    """The oldest first."""
     chosen = [
         record
         for record in index.of_project(project)
@@ -132,22 +132,14 @@ def render(graph: dict[str, Any], format: Format) -> str:
     absent = {edge["to"] for edge in graph["edges"]} - {node["id"] for node in graph["nodes"]}
     nodes = [*graph["nodes"], *({"id": id} for id in sorted(absent))]
     edges = [
-        {
-            "id": f"e{n}",
-            "source": e["from"],
-            "target": e["to"],
-            "type": e["type"],
-            "origin": e["source"],
-            "weight": e["weight"],
-        }
-        for n, e in enumerate(graph["edges"])
+        {"id": f"e{n}"} | {name: edge[key] for key, name in _EDGE_NAMES.items()}
+        for n, edge in enumerate(graph["edges"])
     ]
     if format == "graphml":
         return "\n".join(_graphml(nodes, edges))
     elements = {"nodes": [{"data": node} for node in nodes], "edges": [{"data": edge} for edge in edges]}
-    return canonical_json(
-        {"elements": elements, "data": {key: graph[key] for key in ("counts", "truncated")}}
-    )
+    totals = {"counts": graph["counts"], "truncated": graph["truncated"]}
+    return canonical_json({"elements": elements, "data": totals})
 
 
 def _graphml(nodes: list[dict[str, Any]], edges: list[dict[str, Any]]) -> Iterator[str]:

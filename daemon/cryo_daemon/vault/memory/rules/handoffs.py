@@ -1,7 +1,6 @@
 """Handoffs between agents, in ECL envelopes."""
 
 import base64
-import binascii
 import json
 from collections.abc import Callable
 from hashlib import sha256
@@ -73,8 +72,8 @@ class Envelope(Struct):
         return max(by_name, Tier.__members__.get(self.trace.tier.strip().upper(), Tier.T0))
 
 
-def opened(given: object, payload: object, encoding: Encoding) -> tuple[Envelope, str, Any]:
-    """The envelope, the very text that it vouches for, and the JSON value in that, if there is one."""
+def open_envelope(given: object, payload: object, encoding: Encoding) -> tuple[Envelope, str, Any]:
+    """Returns the envelope, the exact text that has its hash, and the JSON value in that text, if any."""
     envelope = checked_argument(given, Envelope, "envelope", _BAD_ENVELOPE)
     digest = envelope.artifact.sha256.lower()
     if envelope.integrity.value.lower() != digest:
@@ -88,7 +87,7 @@ def opened(given: object, payload: object, encoding: Encoding) -> tuple[Envelope
         )
     try:
         content = base64.b64decode("".join(text.split()), validate=True) if encoding == "base64" else text
-    except (binascii.Error, ValueError):
+    except ValueError:
         raise Malformed("The payload is not base64.", code=_BAD_PAYLOAD) from None
     try:
         return envelope, text, msgspec.json.decode(content)

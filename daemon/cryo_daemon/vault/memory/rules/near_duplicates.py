@@ -12,11 +12,11 @@ from typing import NamedTuple
 from cryo_daemon.text import stems, words
 
 SAME_COSINE = 0.92
-# The shorter summary must be this much of the longer.
+# The shorter summary must have at least this share of the longer one's words.
 _SAME_SHARE = 0.85
 
 _FILLER = frozenset("a an the is are was were be been has have had do does did just really".split())  # noqa: SIM905
-_REVERSALS = frozenset(
+_NEGATIONS = frozenset(
     """
     no not never none nor neither nothing without cannot except unless avoid stop stopped longer rarely
     fail fails failed failing wrong false deprecated before after on off
@@ -26,7 +26,7 @@ _REVERSALS = frozenset(
 )
 _SIGNS = re.compile(r"[<>=]=?|!=|\+\+|#|(?<!\w)-(?=[0-9])")
 # Every note about work has these, whatever its topic.
-_WORKADAY = frozenset(
+_GENERIC_WORDS = frozenset(
     map(
         stems.stem,
         """
@@ -43,7 +43,7 @@ class Wording(NamedTuple):
     stems: tuple[str, ...]
     # The numbers, negations and comparisons, in order.
     marks: tuple[str, ...]
-    # A bit for each stem, to rule most pairs out at once.
+    # A 256-bit Bloom filter of the stems, which rules out most pairs at once.
     sketch: int
 
 
@@ -55,17 +55,17 @@ def wording_of(summary: str) -> Wording:
         for word in (run.text if run.paired else [run.text])
         if word not in _FILLER
     ]
-    marks = [word for word in said if word in _REVERSALS or any(map(str.isdigit, word))]
+    marks = [word for word in said if word in _NEGATIONS or any(map(str.isdigit, word))]
     stemmed = tuple(map(_stem, said)) or (folded,)
     return Wording(stemmed, (*marks, *_SIGNS.findall(folded)), sum({1 << hash(s) % 256 for s in stemmed}))
 
 
-def like_lengths(wording: Wording) -> range:
+def similar_lengths(wording: Wording) -> range:
     """How many stems a near-duplicate can have."""
     return range(int(len(wording.stems) * _SAME_SHARE), int(len(wording.stems) / _SAME_SHARE) + 2)
 
 
-def likeness(one: Wording, other: Wording) -> float:
+def similarity(one: Wording, other: Wording) -> float:
     """1 for the same words, 0 for different statements, and near 1 for near-duplicates."""
     short, long = (one, other) if len(one.stems) <= len(other.stems) else (other, one)
     share = len(short.stems) / len(long.stems)
@@ -76,7 +76,7 @@ def likeness(one: Wording, other: Wording) -> float:
 
 
 def unmarked(summary: str) -> tuple[str, ...]:
-    """The same for two summaries that differ only in a number or a negation."""
+    """A key that is equal for two summaries that differ only in a number or a negation."""
     wording = wording_of(summary)
     marks = set(map(_stem, wording.marks))
     return tuple(stem for stem in wording.stems if stem not in marks)
@@ -86,7 +86,7 @@ def topic_words(summary: str) -> frozenset[str]:
     found: set[str] = set()
     for run in words.runs(words.fold(summary)):
         if run.paired:
-            found.update(run.text[place : place + 2] for place in range(len(run.text) - 1))
+            found.update(run.text[at : at + 2] for at in range(len(run.text) - 1))
         elif len(run.text) > 1 and not run.text.isdigit() and run.text not in stems.STOP_WORDS:
             found.add(_stem(run.text))
-    return frozenset(found - _WORKADAY)
+    return frozenset(found - _GENERIC_WORDS)

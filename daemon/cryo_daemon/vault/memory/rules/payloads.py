@@ -1,4 +1,4 @@
-"""From what a caller sends to the draft of a record. Nothing here confers trust: see `change.py`."""
+"""Turning what a caller sends into the draft of a record. Nothing here confers trust: see `change.py`."""
 
 import uuid
 from hashlib import sha256
@@ -23,35 +23,33 @@ from cryo_daemon.vault.memory.rules.trust import Actor, Layer, source_for
 T = TypeVar("T")
 
 MAX_PAYLOAD_BYTES = 1 << 20
-_Few = Annotated[tuple[Name, ...], Meta(max_length=64)]
+_Names = Annotated[tuple[Name, ...], Meta(max_length=64)]
+_ProjectName = Annotated[str, Meta(max_length=200, description="Default: this repository's name.")]
+_SourceName = Annotated[str, Meta(description="human, verified_agent, unverified_agent or environment")]
 _DECISION = "[DECISION]"
 
 FIXED_FIELDS = ("id", "layer", "trust_tier", "validation_state", "provenance", "protected", "status")
 
 
 class MemoryScope(Struct, frozen=True):
-    project: Annotated[str, Meta(max_length=200, description="Default: this repository's name.")] | None = (
-        None
-    )
+    project: _ProjectName | None = None
     agent_class_visibility: Name | None = None
     sensitivity_tag: Name | None = None
     slot: Literal["executive", "buffer"] | None = None
 
 
 class ClaimedProvenance(Struct, frozen=True):
-    source: (
-        Annotated[str, Meta(description="human, verified_agent, unverified_agent or environment")] | None
-    ) = None
+    source: _SourceName | None = None
     author_agent: Name | None = None
     task_id: Name | None = None
 
 
-class MemoryPayload(Struct, frozen=True):
-    """The keys that mean something to us. All others are kept, and no more."""
+class Payload(Struct, frozen=True):
+    """The keys that have a meaning here. Any others are only stored."""
 
     summary: str | None = None
     scope: MemoryScope | None = None
-    tags: _Few | None = None
+    tags: _Names | None = None
     protected: bool | None = None
     kind: Any = None
     fix_span: Any = None
@@ -61,9 +59,9 @@ class MemoryPayload(Struct, frozen=True):
     novelty: Share | None = None
     t_valid_from: str | float | None = None
     # Other memories: those that it derives from, and those that it only goes with.
-    source_ids: _Few | None = None
+    source_ids: _Names | None = None
     handoff_id: Name | None = None
-    links: _Few | None = None
+    links: _Names | None = None
     # Archived messages, as `ID#N` or `ID#N-M`.
     cites: Annotated[tuple[str, ...], Meta(max_length=64)] | None = None
 
@@ -87,7 +85,7 @@ def keys_of(payload: str) -> dict[str, Any]:
     try:
         return msgspec.json.decode(payload, type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError):
-        return {"payload": payload}  # A handoff's, which may be any text.
+        return {"payload": payload}  # A handoff's payload may be any text.
 
 
 def content_ref(payload: str) -> str:
@@ -98,12 +96,7 @@ def content_ref(payload: str) -> str:
 
 
 def draft(
-    actor: Actor,
-    layer: Layer,
-    payload: MemoryPayload,
-    claim: ClaimedProvenance,
-    settings: MemorySettings,
-    now: int,
+    actor: Actor, layer: Layer, payload: Payload, claim: ClaimedProvenance, settings: MemorySettings, now: int
 ) -> Record:
     named = (payload.scope or MemoryScope()).project
     project = actor.project_for(named)
@@ -120,13 +113,13 @@ def draft(
         protected=bool(payload.protected),
         is_repair=payload.kind == fix_spans.KIND,
     )
-    return _described(record, payload, settings)
+    return _apply_payload(record, payload, settings)
 
 
 def revision(
     actor: Actor,
     old: Record,
-    patch: MemoryPayload,
+    patch: Payload,
     claim: ClaimedProvenance,
     reason: str,
     settings: MemorySettings,
@@ -154,11 +147,11 @@ def revision(
         revises=old.id,
         reason=reason,
     )
-    return _described(record, patch, settings)
+    return _apply_payload(record, patch, settings)
 
 
-def _described(record: Record, payload: MemoryPayload, settings: MemorySettings) -> Record:
-    """With what the payload sets. Raises `fix_spans.Rejected`."""
+def _apply_payload(record: Record, payload: Payload, settings: MemorySettings) -> Record:
+    """The record with the fields that the payload sets. Raises `fix_spans.Rejected`."""
     summary = record.summary if payload.summary is None else payload.summary.strip()
     if record.is_repair or payload.fix_span is not None:
         if not settings.fix_span_enabled:

@@ -1,4 +1,8 @@
-"""One ranking from three: by words, by meaning, and by links from the best of those."""
+"""Reciprocal rank fusion of three rankings: by words, by meaning, and by links from the best of those.
+
+Search of the archive adds z-scores instead. That would not do here: links give an order but no score, and a
+project may have too few records for a standard deviation.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +13,7 @@ from cryo_daemon.vault.memory.rules.token_budget import Scored
 
 _RANK_OFFSET = 60
 _SEEDS, _HOPS, _DECAY, _FAN_OUT = 5, 2, 0.5, 10
-# About ten places, near the top.
+# Near the top of the ranking, this costs a stale record about ten places.
 _STALE_FACTOR = 0.85
 
 
@@ -28,7 +32,7 @@ def fuse(arms: Mapping[str, Sequence[Record]], weights: Mapping[str, float]) -> 
 
 
 def by_links(index: RecordIndex, best: Sequence[Scored], admits: Callable[[Record], bool]) -> list[Record]:
-    """The best hits and their neighbours, by the strength that spreads to each; nothing if none has any.
+    """The best hits and their neighbours, by the strength that spreads to each. Empty if there are no links.
 
     The hits are ranked too. If only neighbours scored, the second hit would overtake the first merely by
     being linked to it. A walk never passes through a record that the caller may not see.

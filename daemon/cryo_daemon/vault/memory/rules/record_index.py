@@ -1,17 +1,11 @@
-"""Every record's present state, in memory, with the ways from one to another. Putting one costs O(1)."""
+"""Every record's current state in memory, indexed by project, link, duplicate and vector. `put` is O(1)."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from cryo_daemon.vault.memory.rules import near_duplicates
 from cryo_daemon.vault.memory.rules.errors import Malformed, Missing
-from cryo_daemon.vault.memory.rules.near_duplicates import (
-    SAME_COSINE,
-    Wording,
-    like_lengths,
-    likeness,
-    topic_words,
-    wording_of,
-)
+from cryo_daemon.vault.memory.rules.near_duplicates import Wording, topic_words, wording_of
 from cryo_daemon.vault.memory.rules.records import Record
 from cryo_daemon.vault.memory.rules.trust import Actor
 from cryo_daemon.vault.memory.rules.vectors import RecordVectors
@@ -28,7 +22,7 @@ class _Project:
         self.vectors: dict[tuple[str, int], RecordVectors] = {}
         # Only writers need these, so they are brought up to date when one asks.
         self.by_shape: defaultdict[tuple[object, int], list[tuple[str, Wording]]] = defaultdict(list)
-        self.worded = 0
+        self.indexed_wordings = 0
         self.recent_topics: dict[str, frozenset[str]] = {}
 
 
@@ -72,7 +66,7 @@ class RecordIndex:
         return [self.records[id] for id in project.ids] if project else []
 
     def find(self, id: str, actor: Actor) -> Record:
-        """By its id, or by a start that no other id has."""
+        """Find a record by its id, or by a prefix that no other id has."""
         found = [self.records[id]] if id in self.records else []
         if not found and len(id) >= _MIN_PREFIX_LENGTH:
             found = [record for known, record in self.records.items() if known.startswith(id.lower())]
@@ -97,39 +91,40 @@ class RecordIndex:
             record = found[before.id] = before
         return list(found.values())[1:]
 
-    def neighbours(self, record: Record, most: int) -> Iterator[Record]:
-        ids = (*record.links, *record.sources, *self._referrers.get(record.id, ())[-most:])
+    def neighbours(self, record: Record, limit: int) -> Iterator[Record]:
+        ids = (*record.links, *record.sources, *self._referrers.get(record.id, ())[-limit:])
         return (self.records[id] for id in ids if id in self.records)
 
-    def nearest(self, project: str, model: str, vector: bytes, least: float) -> list[tuple[str, float]]:
+    def nearest(self, project: str, model: str, vector: bytes, min_cosine: float) -> list[tuple[str, float]]:
         vectors = project in self._projects and self._projects[project].vectors.get((model, len(vector)))
-        return vectors.nearest(vector, least) if vectors else []
+        return vectors.nearest(vector, min_cosine) if vectors else []
 
-    def twins(self, record: Record) -> list[Record]:
+    def find_duplicates(self, record: Record) -> list[Record]:
         """The records of its project that say the same, most alike first."""
         if (project := self._projects.get(record.project)) is None:
             return []
-        for id in project.ids[project.worded :]:
+        for id in project.ids[project.indexed_wordings :]:
             if (known := self.records[id]).is_open:
                 wording = wording_of(known.summary)
                 project.by_shape[wording.marks, len(wording.stems)].append((id, wording))
-        project.worded = len(project.ids)
+        project.indexed_wordings = len(project.ids)
 
         own = wording_of(record.summary)
         scores = {
             id: score
-            for length in like_lengths(own)
+            for length in near_duplicates.similar_lengths(own)
             for id, wording in project.by_shape.get((own.marks, length), ())
             if wording.sketch & own.sketch in (own.sketch, wording.sketch)
-            and (score := likeness(own, wording))
+            and (score := near_duplicates.similarity(own, wording))
         }
-        for id, cosine in self.nearest(record.project, record.vector_model, record.vector, SAME_COSINE):
+        near = self.nearest(record.project, record.vector_model, record.vector, near_duplicates.SAME_COSINE)
+        for id, cosine in near:
             if wording_of(self.records[id].summary).marks == own.marks:
                 scores[id] = scores.get(id, 0) + cosine
         return [self.records[id] for id in sorted(scores, key=lambda id: (-scores[id], id))]
 
     def related(self, record: Record) -> list[str]:
-        """The latest records of its project that share its task, a tag or two telling words."""
+        """The latest records of its project that share its task, a tag or two topic words."""
         if (project := self._projects.get(record.project)) is None:
             return []
         project.recent_topics = {

@@ -1,8 +1,8 @@
 """A memory record.
 
-What it says, its tier and its provenance never change, but by redaction: an update is a new record. What
-happens to it later is a set of moments, each set once or only moved forward. So two stores' copies join in
-any order, and whether a record could be recalled at any time follows from the record alone.
+Its text, tier and provenance never change, except by redaction: an update is a new record. Its later history
+is a set of timestamps, each set once or only moved forward. So two stores' copies can be merged in any order,
+and the record alone tells whether it could be recalled at any given time.
 """
 
 import math
@@ -21,16 +21,7 @@ DAY = 86_400 * SECOND
 MAX_SUMMARY_LENGTH = 16_384
 MAX_NAME_LENGTH = 200
 # The fields of a record that hold free text. The project is left out, because it is a key.
-WORDS = (
-    "summary",
-    "reason",
-    "plan_name",
-    "tags",
-    "project_raw",
-    "visibility",
-    "sensitivity",
-    "skill_id",
-)
+FREE_TEXT = ("summary", "reason", "plan_name", "tags", "project_raw", "visibility", "sensitivity", "skill_id")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 # Unix microseconds.
@@ -85,11 +76,12 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     revises: str | None = None
     reason: str | None = None
     sources: tuple[str, ...] = ()
-    # Dream made it of its sources' words.
+    # Whether Dream made it by joining the summaries of its sources.
     is_digest: bool = False
     links: tuple[str, ...] = ()
     cites: tuple[Citation, ...] = ()
 
+    # Only the fields from here on ever change. `is_copy` relies on that order.
     admitted_at: Moment | None = None
     rejected_at: Moment | None = None
     closure: Closure | None = None
@@ -101,7 +93,7 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     accesses: Annotated[int, Meta(ge=0, lt=2**53)] = 0
     accessed_at: Moment = 0
     stale_at: Moment = 0
-    # Secrets were taken out of its `WORDS`, provenance or payload. `content_ref` is that of what was sent.
+    # Secrets were taken out of its `FREE_TEXT`, provenance or payload. `content_ref` hashes the original.
     redacted: bool = False
     # Derived: the summary's embedding, a signed byte a dimension, and which model made it.
     vector: bytes = b""
@@ -147,7 +139,7 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         return self.valid_from <= as_of and (self.expires_at is None or as_of < self.expires_at)
 
     def is_current(self, now: int) -> bool:
-        """As `holds`, whether or not the clock that wrote it ran ahead of this one."""
+        """Whether it is recallable now, even if the clock that wrote it ran ahead of this one."""
         now = max(now, self.recorded_at, self.admitted_at or 0, self.closure.at if self.closure else 0)
         return self.holds(now, now)
 
@@ -162,7 +154,7 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
 
 def joined(ours: Record, theirs: Record) -> Record:
-    """Our record with what has happened to another copy of it. A rejection anywhere stands."""
+    """Our record, with the history of another copy merged in. A rejection in either copy stands."""
     if not is_copy(ours, theirs):
         # Not a copy after all, so no decision about it applies to ours.
         return ours
@@ -185,7 +177,9 @@ def is_copy(one: Record, other: Record) -> bool:
     """Whether they agree in all that never changes."""
     if one.redacted or other.redacted:
         provenance = structs.replace(one.provenance, source=other.provenance.source)
-        other = structs.replace(other, provenance=provenance, **{name: getattr(one, name) for name in WORDS})
+        other = structs.replace(
+            other, provenance=provenance, **{name: getattr(one, name) for name in FREE_TEXT}
+        )
     fixed = Record.__struct_fields__.index("admitted_at")
     return structs.astuple(one)[:fixed] == structs.astuple(other)[:fixed]
 

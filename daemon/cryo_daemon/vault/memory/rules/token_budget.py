@@ -14,14 +14,14 @@ SLOT_CAPS = {
     "executive": 300, "procedural": 600, "semantic": 800, "episodic": 800, "execution": 1000, "buffer": 300,
 }  # fmt: skip
 
-_BAND = 0.9
+_NEARLY_EQUAL_SCORE = 0.9
 _SHORT_TOKENS = 128
-_CUE = re.compile(r"(?i)\b(?:fix|fixed|resolved|outcome|tests pass)\b")
+_OUTCOME_WORDS = re.compile(r"(?i)\b(?:fix|fixed|resolved|outcome|tests pass)\b")
 _MAX_WORD_LENGTH = 24
 
 
 class Scored(NamedTuple):
-    # Its summary is as the caller will see it.
+    # The record's summary is already masked, so that its tokens are counted as the caller will see them.
     record: Record
     score: float
 
@@ -39,9 +39,9 @@ def slot_of(record: Record) -> str:
 
 
 def compose(ranked: Sequence[Scored], now: int) -> tuple[list[Scored], dict[str, int]]:
-    """Those that fit, in the order given, and the tokens in each slot. The least relevant go first, whole."""
+    """The records that fit, in order, and the tokens used in each slot. The least relevant are dropped."""
     sizes = {record.id: tokens(record.summary) for record, _ in ranked}
-    # One that could not fit alone must not push others out before it goes.
+    # A record too large for its slot is dropped first, so that it pushes no others out.
     kept = {one.record.id: one for one in ranked if sizes[one.record.id] <= SLOT_CAPS[slot_of(one.record)]}
     used: Counter[str] = Counter()
     for id, (record, _) in kept.items():
@@ -70,9 +70,11 @@ def by_usefulness(ranked: Sequence[Scored]) -> list[Scored]:
 
     def preference(one: Scored) -> tuple[bool, int]:
         size = tokens(one.record.summary)
-        return not (size <= _SHORT_TOKENS and _CUE.search(one.record.summary)), size
+        return not (size <= _SHORT_TOKENS and _OUTCOME_WORDS.search(one.record.summary)), size
 
     ordered: list[Scored] = []
     while rest := ranked[len(ordered) :]:
-        ordered += sorted((one for one in rest if one.score >= _BAND * rest[0].score), key=preference)
+        ordered += sorted(
+            (one for one in rest if one.score >= _NEARLY_EQUAL_SCORE * rest[0].score), key=preference
+        )
     return ordered

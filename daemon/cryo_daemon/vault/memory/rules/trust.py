@@ -1,4 +1,4 @@
-"""Who may do what. `gate` is the only place where a tier meets an operation and a layer.
+"""Who may do what. `_MATRIX` alone decides whether a tier may do an operation in a layer.
 
 A greater tier is less trusted, so whatever derives from several inputs takes their `max`.
 """
@@ -97,7 +97,7 @@ def source_for(tier: Tier, claimed: str | None) -> Source:
 
 
 class RateLimiter:
-    """One client's calls in the last minute."""
+    """Limits one client's calls in any minute."""
 
     def __init__(self) -> None:
         self._times: deque[float] = deque()
@@ -120,7 +120,7 @@ class Actor(Struct, frozen=True):
     """Who is calling. It comes from how a process was started, never from what it sends."""
 
     tier: Tier
-    # The project of a call that names none; if `pinned`, the only one that exists.
+    # The project of a call that names none. If `pinned`, the caller can reach no other.
     project: str = "default"
     pinned: bool = False
 

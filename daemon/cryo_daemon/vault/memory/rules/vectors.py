@@ -1,4 +1,9 @@
-"""The embeddings of one project's records, by one model."""
+"""The embeddings of one project's records, by one model.
+
+They are not in the archive's vector file. Its sign bits give a cosine to about 0.04, which is enough to rank
+but not to merge two memories at 0.92. These keep a byte a dimension, and are stored in the record itself, so
+that a write can be compared with every record committed before it.
+"""
 
 import numpy as np
 
@@ -10,7 +15,7 @@ def packed(vector: Array) -> bytes:
     return bytes(np.round(vector * (127 / max(float(np.abs(vector).max()), 1e-9))).astype(np.int8).tobytes())
 
 
-def unpacked(vector: bytes) -> Array:
+def _unit(vector: bytes) -> Array:
     floats: Array = np.frombuffer(vector, np.int8).astype(np.float32)
     floats /= max(float(np.linalg.norm(floats)), 1e-9)
     return floats
@@ -24,14 +29,12 @@ class RecordVectors:
     def add(self, id: str, vector: bytes) -> None:
         if len(self.ids) == len(self._rows):
             self._rows = np.concatenate([self._rows, np.zeros_like(self._rows)])
-        self._rows[len(self.ids)] = unpacked(vector)
+        self._rows[len(self.ids)] = _unit(vector)
         self.ids.append(id)
 
-    def nearest(self, vector: bytes, least: float) -> list[tuple[str, float]]:
+    def nearest(self, vector: bytes, min_cosine: float) -> list[tuple[str, float]]:
         """The records above this cosine, nearest first."""
-        cosines = self._rows[: len(self.ids)] @ unpacked(vector)
-        rows = np.flatnonzero(cosines > least)
+        cosines = self._rows[: len(self.ids)] @ _unit(vector)
+        rows = np.flatnonzero(cosines > min_cosine)
         rows = rows[np.argsort(-cosines[rows], kind="stable")]
-        return [
-            (self.ids[row], cosine) for row, cosine in zip(rows.tolist(), cosines[rows].tolist(), strict=True)
-        ]
+        return [(self.ids[row], cosines.item(row)) for row in rows.tolist()]

@@ -23,8 +23,8 @@ from cryo_daemon.vault.memory.rules.settings import Verifier
 
 _TIMED_OUT, _NOT_EXECUTABLE, _NOT_FOUND = -1, 126, 127
 _POLL_SECONDS = 0.02
-# So much is read past the cap, so that a secret which lies across it is masked before it is cut.
-_OVERRUN = 8192
+# This much is read past the cap, so that a secret which lies across it is masked before it is cut.
+_OVERRUN_BYTES = 8192
 
 
 class VerifierRun(Struct):
@@ -42,7 +42,7 @@ def run(
     verifier: Verifier,
     store: Path,
     workdir: str | None,
-    given: str,
+    input_json: str,
     masked: Callable[[str], str],
     check: Callable[[], None],
 ) -> VerifierRun:
@@ -51,23 +51,23 @@ def run(
         home = (store / Path(verifier.workdir or scratch).expanduser()).resolve()
         program, *arguments = verifier.command
         if os.path.dirname(program):
-            # Never against the caller's folder, or the caller would be choosing the program.
+            # A path is never resolved in the caller's folder, or the caller could choose the program.
             program = str((home if verifier.workdir else store) / Path(program).expanduser())
         folder = _inside(home, workdir)
-        bare = {"PATH": os.defpath, "HOME": scratch, "TMPDIR": scratch, "LANG": "C.UTF-8"}
+        environment = {"PATH": os.defpath, "HOME": scratch, "TMPDIR": scratch, "LANG": "C.UTF-8"}
         flags = 0
         if sys.platform == "win32":
-            # Many programs do not start without the first.
-            bare["SYSTEMROOT"] = os.environ.get("SYSTEMROOT", "")
-            bare |= dict.fromkeys(("USERPROFILE", "TEMP", "TMP"), scratch)
+            # Many programs do not start without SYSTEMROOT.
+            environment["SYSTEMROOT"] = os.environ.get("SYSTEMROOT", "")
+            environment |= dict.fromkeys(("USERPROFILE", "TEMP", "TMP"), scratch)
             flags = subprocess.CREATE_NO_WINDOW
-        stdin.write(given.encode())
+        stdin.write(input_json.encode())
         stdin.seek(0)
         try:
             process = subprocess.Popen(
                 [program, *arguments],
                 cwd=folder,
-                env=bare | verifier.env,
+                env=environment | verifier.env,
                 stdin=stdin,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -77,7 +77,7 @@ def run(
         except (OSError, ValueError) as error:
             code = _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
             return VerifierRun(code, "", masked(f"Cannot start the verifier: {error}"))
-        exit_code, outputs = _watch(process, verifier, check)
+        exit_code, outputs = _collect_output(process, verifier, check)
     stdout, stderr = (masked(output.decode(errors="replace")) for output in outputs)
     if sum(map(len, outputs)) <= (cap := verifier.output_cap_bytes):
         return VerifierRun(exit_code, stdout, stderr)
@@ -96,10 +96,10 @@ def _inside(home: Path, workdir: str | None) -> Path:
     raise Denied("workdir lies outside the folder that is registered for this verifier.", code="PATH_ESCAPE")
 
 
-def _watch(
+def _collect_output(
     process: "subprocess.Popen[bytes]", verifier: Verifier, check: Callable[[], None]
 ) -> tuple[int, tuple[bytearray, bytearray]]:
-    cap, outputs = verifier.output_cap_bytes + _OVERRUN, (bytearray(), bytearray())
+    cap, outputs = verifier.output_cap_bytes + _OVERRUN_BYTES, (bytearray(), bytearray())
 
     def collect(pipe: IO[bytes], output: bytearray) -> None:
         with pipe:
@@ -122,7 +122,7 @@ def _watch(
             with contextlib.suppress(subprocess.TimeoutExpired):
                 code = process.wait(_POLL_SECONDS)
     finally:
-        _end(process)
+        _kill(process)
     for reader in readers:
         reader.join(1)  # A process that left the group may hold the pipe open.
     if code is None:
@@ -130,8 +130,8 @@ def _watch(
     return code, outputs
 
 
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    """With whatever it started."""
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    """Kill the process and whatever it started."""
     if sys.platform != "win32":
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
