@@ -28,7 +28,7 @@ def site(tmp_path_factory):
 
 @pytest.fixture
 def agent(site, tier, request):
-    """Each call gets a project of its own."""
+    """Each test gets a project of its own."""
     return Agent(site, tier.name, project=request.node.name)
 
 

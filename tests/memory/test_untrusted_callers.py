@@ -102,7 +102,7 @@ def seed(site):
     site.review(site.t3.commit("A tool saw the kiln")["id"])
 
 
-def standing(record):
+def without_bookkeeping(record):
     """The record without the fields that reads and Dream's bookkeeping change."""
     return structs.replace(record, accesses=0, accessed_at=0, digested=False)
 
@@ -125,7 +125,7 @@ def test_untrusted_callers_make_no_fact_and_move_no_trust(sequence):
                 if old := before.get(id):
                     assert (record.tier, record.admitted_at) == (old.tier, old.admitted_at)
                     if id in trusted and record.tier < tier:
-                        assert standing(record) == standing(old)
+                        assert without_bookkeeping(record) == without_bookkeeping(old)
                 elif record.is_digest:
                     assert record.admitted_at is None and {*record.sources} <= trusted.keys()
                 else:
