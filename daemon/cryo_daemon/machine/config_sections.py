@@ -16,7 +16,7 @@ SECTIONS = {
     "watch": "cryo_daemon.vault.watch.watches:WatchSettings",
     "privacy": "cryo_daemon.vault.core.privacy:Privacy",
     "meaning": "cryo_daemon.search.embedding_model:MeaningSettings",
-    "recall": "cryo_daemon.vault.navigate.message_filters:RecallSettings",
+    "recall": "cryo_daemon.vault.recall_compat.message_filters:RecallSettings",
     "memory": "cryo_daemon.vault.memory.rules.settings:MemorySettings",
     "compaction": "cryo_daemon.vault.claude_hooks.settings:Compaction",
     "mcp_http": "cryo_daemon.server.http.service:McpHttpSettings",

@@ -6,7 +6,7 @@ from msgspec import convert, structs
 
 from cryo_daemon.mcp.toolbox import Call, Reply, tool
 from cryo_daemon.mcp.tools import search, stats
-from cryo_daemon.vault.navigate.api import RECALL_MODES, SPEAKERS, RecallMode
+from cryo_daemon.vault.recall_compat.api import RECALL_MODES, SPEAKERS, RecallMode
 from cryo_protocol.archive import Mode
 
 _Speaker = Literal["user", "agent", "assistant", "peer", "system", "tool"]

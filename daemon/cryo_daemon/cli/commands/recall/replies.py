@@ -9,20 +9,17 @@ from cryo_daemon.cli.render.formatting import caller_zone, counted, local_time
 from cryo_daemon.text.printable import one_line
 from cryo_daemon.text.times import parse_bound
 from cryo_daemon.vault.embeddings.api import embedding_coverage
-from cryo_daemon.vault.navigate.api import (
+from cryo_daemon.vault.navigate.api import Shape, drill_into, overview_of, size_budget
+from cryo_daemon.vault.query.api import excerpt_around
+from cryo_daemon.vault.recall_compat.api import (
     MessageFilter,
     MessageHit,
     MessageResults,
     RecallMode,
-    Shape,
     associated_messages,
     check_sources,
-    drill_into,
-    overview_of,
     search_messages,
-    size_budget,
 )
-from cryo_daemon.vault.query.api import excerpt_around
 from cryo_protocol.archive import Filters
 from cryo_protocol.recall import Excerpt, Memories
 

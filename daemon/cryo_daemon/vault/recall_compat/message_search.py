@@ -18,8 +18,8 @@ from cryo_daemon.text.anchors import anchors
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.embeddings import vector_file
 from cryo_daemon.vault.navigate import overview
-from cryo_daemon.vault.navigate.message_filters import MessageFilter, by_peers, chosen_docs
 from cryo_daemon.vault.query import search, semantic
+from cryo_daemon.vault.recall_compat.message_filters import MessageFilter, by_peers, chosen_docs
 from cryo_protocol.archive import Mode, Query, Snippet, Summary
 from cryo_protocol.errors import Refused
 

@@ -1,3 +1,5 @@
+"""`cryo recall`, which keeps the contract of resonant-archive's command. See docs/recall.md."""
+
 from typing import Annotated, Literal
 
 import typer
@@ -61,7 +63,7 @@ def recall(
         cryo recall around 6f1c2a#12 --before 2
         cryo recall overview --from 2025-03-01 --to 2025-03-14
     """
-    from cryo_daemon.cli.render.recall_compat import Answers
+    from cryo_daemon.cli.commands.recall.replies import Answers
     from cryo_daemon.vault.core.settings import BadSettings
 
     text = as_text(" ".join(words or ()))
