@@ -41,16 +41,14 @@ def known() -> list[AiClient]:
     desktop = _claude_desktop()
     codex, gemini = paths.codex(), paths.gemini_cli()
     opencode = paths.xdg_config() / "opencode"
-    code, insiders = apps / "Code/User", apps / "Code - Insiders/User"
+    code, beta = apps / "Code/User", apps / "Code - Insiders/User"
     return [
         AiClient("claude-code", "Claude Code", claude, (paths.claude_code() / "projects",), kind="stdio"),
         AiClient("claude-desktop", "Claude Desktop", desktop / "claude_desktop_config.json", (desktop,)),
         AiClient("codex", "Codex", codex / "config.toml", (codex,), "mcp_servers"),
         AiClient("cursor", "Cursor", home / ".cursor/mcp.json", (home / ".cursor",)),
         AiClient("vscode", "VS Code", code / "mcp.json", (code,), "servers", "stdio"),
-        AiClient(
-            "vscode-insiders", "VS Code Insiders", insiders / "mcp.json", (insiders,), "servers", "stdio"
-        ),
+        AiClient("vscode-insiders", "VS Code Insiders", beta / "mcp.json", (beta,), "servers", "stdio"),
         AiClient("gemini-cli", "Gemini CLI", gemini / "settings.json", (gemini / "tmp",)),
         _antigravity(home / ".gemini"),
         AiClient("opencode", "opencode", _opencode(opencode), (opencode,), "mcp", "local"),

@@ -1,1 +1,1 @@
-"""The trio side: transports, connections, the life cycle and background jobs."""
+"""The daemon's event loop: transports, connections, starting and stopping, and background services."""

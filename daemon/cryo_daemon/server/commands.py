@@ -1,7 +1,7 @@
 """Runs a shim's command line in a thread, with the shim as its terminal and its files.
 
-Output is held back until there is plenty, so a short command's whole answer leaves in one write with its
-exit code. Past that, the thread waits for the shim: a slow reader costs no memory and delays nobody else.
+Output is buffered, so a short command's whole answer leaves in one write with its exit code. When the buffer
+is full, the thread waits for the shim, so a slow reader costs no memory and delays nobody else.
 """
 
 import io
@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 import trio
-from msgspec import DecodeError, msgpack
+from msgspec import msgpack
 
 from cryo_daemon.cli import app
 from cryo_daemon.server import log
-from cryo_daemon.server.connection import Connection, Hangup, as_failure
+from cryo_daemon.server.connection import UNREADABLE, Connection, Hangup, as_failure
 from cryo_daemon.server.origin import surroundings
 from cryo_daemon.server.vault_handle import VaultHandle
 from cryo_daemon.vault.core.vault import Vault
@@ -28,22 +28,22 @@ from cryo_protocol.frames import Close, Exit, Frame, Input, Output, Read, Run
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-_OUTPUT_PIECE = 1 << 17
-_INPUT_PIECE = 1 << 20
+_OUTPUT_BUFFER_BYTES = 1 << 17
+_READ_BYTES = 1 << 20
 
 
 async def serve(connection: Connection, request: Run, store: Path, vault_handle: VaultHandle) -> None:
     caller = RemoteCaller(connection, request, store, vault_handle)
-    await connection.send(*await connection.attend(caller.run, caller.hear))
+    await connection.send(*await connection.run_job(caller.run, caller.on_frame))
 
 
 def outlives_caller(request: Run) -> bool:
-    """Claude Code gives this hook little time, and no later one would archive the session's end."""
+    """Claude Code soon kills this hook, and no later hook would archive the end of the session."""
     return list(request.arguments[:2]) == [b"hook", b"SessionEnd"]
 
 
 class RemoteCaller:
-    """A `Caller`. Any thread may write; one at a time may read."""
+    """A `Caller` reached through a connection. Any thread may write, but only one at a time may read."""
 
     def __init__(self, connection: Connection, request: Run, store: Path, vault_handle: VaultHandle) -> None:
         self.surroundings = surroundings(request.origin, store, local=False)
@@ -53,12 +53,13 @@ class RemoteCaller:
         self._vault_handle = vault_handle
         self._loop = trio.lowlevel.current_trio_token()
         self._sending = threading.RLock()
-        self._held: list[tuple[bytearray, bool]] = []
-        self._held_bytes = 0
+        # Runs of output, each with whether it is for standard error.
+        self._buffer: list[tuple[bytearray, bool]] = []
+        self._buffered_bytes = 0
         self._inputs: queue.SimpleQueue[Input | None] = queue.SimpleQueue()
-        self._expecting = False
+        self._awaiting_input = False
         self._handles = 0
-        self._finished_files: list[Frame] = []
+        self._unsent_closes: list[Frame] = []
         self._stdin: BinaryIO | None = None
 
     def run(self) -> list[Frame]:
@@ -68,17 +69,17 @@ class RemoteCaller:
             ending = Exit(app.run(self._arguments, self))
         except Exception as error:
             if "CRYO_TRACEBACK" in self.surroundings.environ:
-                self._held.append((bytearray(traceback.format_exc().encode(errors="replace")), True))
+                self._buffer.append((bytearray(traceback.format_exc().encode(errors="replace")), True))
             ending = as_failure(log.explain(error, "A command"))
         with self._sending:
             return [*self._take_output(), ending]
 
-    def hear(self, payload: bytearray | None) -> bool:
+    def on_frame(self, payload: bytearray | None) -> bool:
         if payload is None:
             self._inputs.put(None)
-        elif self._expecting:
-            self._expecting = False
-            with suppress(DecodeError, UnicodeError, RecursionError):
+        elif self._awaiting_input:
+            self._awaiting_input = False
+            with suppress(*UNREADABLE):
                 self._inputs.put(msgpack.decode(payload, type=Input))
                 return True
         return False
@@ -86,21 +87,21 @@ class RemoteCaller:
     def write(self, data: bytes, *, error: bool = False) -> None:
         self.check()
         with self._sending:
-            for start in range(0, len(data), _OUTPUT_PIECE):
-                piece = data[start : start + _OUTPUT_PIECE]
-                if not self._held or self._held[-1][1] != error:
-                    self._held.append((bytearray(), error))
-                self._held[-1][0].extend(piece)
-                self._held_bytes += len(piece)
-                if self._held_bytes >= _OUTPUT_PIECE:
+            for start in range(0, len(data), _OUTPUT_BUFFER_BYTES):
+                piece = data[start : start + _OUTPUT_BUFFER_BYTES]
+                if not self._buffer or self._buffer[-1][1] != error:
+                    self._buffer.append((bytearray(), error))
+                self._buffer[-1][0].extend(piece)
+                self._buffered_bytes += len(piece)
+                if self._buffered_bytes >= _OUTPUT_BUFFER_BYTES:
                     self._send()
 
     def flush(self) -> None:
         self._send()
 
     def _take_output(self) -> list[Frame]:
-        held, self._held, self._held_bytes = self._held, [], 0
-        return [Output(bytes(data), error) for data, error in held]
+        runs, self._buffer, self._buffered_bytes = self._buffer, [], 0
+        return [Output(bytes(data), error) for data, error in runs]
 
     def _send(self, *frames: Frame) -> None:
         self.check()
@@ -119,28 +120,27 @@ class RemoteCaller:
         self._handles += 1
         raw = _RemoteFile(self, self._handles, path)
         if path != "-":
-            self.read(raw, 0)
+            self.read(raw, 0)  # Raises now if the shim cannot open it.
         self.flush()
-        file = io.BufferedReader(raw, _INPUT_PIECE)
+        file = io.BufferedReader(raw, _READ_BYTES)
         if path == "-":
             self._stdin = file
         return file
 
     def read(self, file: "_RemoteFile", size: int) -> bytes:
-        finished, self._finished_files = self._finished_files, []
-        self._expecting = True
-        self._send(*finished, Read(file.handle, os.fsencode(file.path), size))
+        closes, self._unsent_closes = self._unsent_closes, []
+        self._awaiting_input = True
+        self._send(*closes, Read(file.handle, os.fsencode(file.path), size))
         if (answer := self._inputs.get()) is None:
             raise Cancelled("The caller has gone.")
         if answer.problem:
-            raise BadInput(
-                f"Cannot read {'standard input' if file.path == '-' else file.path}: {answer.problem}"
-            )
+            name = "standard input" if file.path == "-" else file.path
+            raise BadInput(f"Cannot read {name}: {answer.problem}")
         return answer.data[:size]
 
-    def finish(self, file: "_RemoteFile") -> None:
-        # Said with the next read: the collector may close a file in any thread, trio's included.
-        self._finished_files.append(Close(file.handle))
+    def close_file(self, file: "_RemoteFile") -> None:
+        # This is sent with the next read, because the garbage collector may call it in trio's own thread.
+        self._unsent_closes.append(Close(file.handle))
 
     def check(self) -> None:
         self._connection.check()
@@ -162,15 +162,15 @@ class _RemoteFile(io.RawIOBase):
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
         view = memoryview(buffer)
-        data = self._caller.read(self, min(len(view), _INPUT_PIECE))
+        data = self._caller.read(self, min(len(view), _READ_BYTES))
         view[: len(data)] = data
         return len(data)
 
     def readall(self) -> bytes:
         # The inherited one would ask the shim for 8 KB at a time.
-        return b"".join(iter(lambda: self._caller.read(self, _INPUT_PIECE), b""))
+        return b"".join(iter(lambda: self._caller.read(self, _READ_BYTES), b""))
 
     def close(self) -> None:
         if not self.closed:
-            self._caller.finish(self)
+            self._caller.close_file(self)
         super().close()

@@ -6,23 +6,32 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import trio
-from msgspec import msgpack
+from msgspec import DecodeError, msgpack
 
 from cryo_daemon.server.threads import in_thread
+from cryo_daemon.vault.core.task import Unattended
 from cryo_protocol import lite
 from cryo_protocol.errors import BadInput, Cancelled, CryoError
 from cryo_protocol.frames import Failure, Frame
 
 _T = TypeVar("_T")
+# What decoding a malformed frame can raise.
+UNREADABLE = (DecodeError, UnicodeError, RecursionError)
 
 
 class Hangup(Exception):
-    """The client has gone, or does not speak the protocol. Nothing more is said to it."""
+    """The client has gone, or does not speak the protocol. Nothing more is sent to it."""
+
+
+def escape_surrogates(text: str) -> str:
+    """Text that can be sent as UTF-8, even if it quotes a path that is not."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def as_failure(error: CryoError) -> Failure:
+    # The client knows only the classes of `errors.py`, so name the nearest of those.
     kind = next(each for each in type(error).__mro__ if each.__module__ == CryoError.__module__)
-    return Failure(kind.__name__, str(error).encode(errors="backslashreplace").decode())
+    return Failure(kind.__name__, escape_surrogates(str(error)))
 
 
 def framed(*frames: Frame) -> bytes:
@@ -32,8 +41,8 @@ def framed(*frames: Frame) -> bytes:
     return b"".join(map(lite.framed, payloads))
 
 
-class Connection:
-    """Also the `Task` of the work that the client asked for."""
+class Connection(Unattended):
+    """It is also the `Task` of the client's request, which is cancelled when the client goes."""
 
     def __init__(self, stream: trio.abc.Stream) -> None:
         self._stream = stream
@@ -41,7 +50,7 @@ class Connection:
         self.gone = False
 
     async def receive(self, limit: int = lite.MAX_FRAME) -> bytearray:
-        """The next frame, undecoded. Memory is taken as bytes arrive, whatever length they claim."""
+        """The next frame, undecoded. Memory grows with the bytes received, not with the length claimed."""
         while len(self._unread) < 4:
             await self._fill()
         end = 4 + int.from_bytes(self._unread[:4])
@@ -63,14 +72,14 @@ class Connection:
         self._unread += data
 
     async def send(self, *frames: Frame) -> None:
-        """One task at a time. It waits for as long as the client does not read."""
+        """Only one task may send at a time. It waits for as long as the client does not read."""
         try:
             await self._stream.send_all(framed(*frames))
         except (trio.BrokenResourceError, trio.ClosedResourceError):
             raise Hangup from None
 
-    def lend(self) -> socket.socket | None:
-        """A socket by which a thread can go on with the connection. None for a pipe, or in mid-frame."""
+    def duplicate_socket(self) -> socket.socket | None:
+        """A socket with which a thread can take over. None for a pipe, or if bytes are already buffered."""
         if not isinstance(self._stream, trio.SocketStream) or self._unread:
             return None
         return socket.socket(fileno=os.dup(self._stream.socket.fileno()))
@@ -80,31 +89,28 @@ class Connection:
         self.gone = True
         await trio.aclose_forcefully(self._stream)
 
-    async def attend(self, work: Callable[[], _T], hear: Callable[[bytearray | None], bool]) -> _T:
-        """Do `work`, which must not raise, in a thread. It is never abandoned, only asked to stop.
+    async def run_job(self, job: Callable[[], _T], on_frame: Callable[[bytearray | None], bool]) -> _T:
+        """Run `job`, which must not raise, in a thread. It is never abandoned, only asked to stop.
 
-        Meanwhile `hear` gets each frame from the client, and says whether it was in order. It gets None
-        when there will be no more.
+        Meanwhile `on_frame` gets each frame from the client, and None after the last. If it returns False,
+        the frame was unexpected, and the connection is closed.
         """
 
         async def listen() -> None:
             try:
-                while hear(await self.receive()):
+                while on_frame(await self.receive()):
                     pass
             except Hangup:
                 pass
             self.gone = True
-            hear(None)
+            on_frame(None)
             await self.hang_up()
 
         async with trio.open_nursery() as nursery:
             nursery.start_soon(listen)
-            result = await in_thread(work)
+            result = await in_thread(job)
             nursery.cancel_scope.cancel()
         return result
-
-    def progress(self, label: str, done: int, total: int | None) -> None:
-        pass
 
     def check(self) -> None:
         if self.gone:

@@ -1,4 +1,4 @@
-"""From a new connection to the front end that serves it.
+"""Reads a new connection's request, and hands it to the front end that serves it.
 
 A request starts only after its welcome has been sent. A daemon that is stopping sends none and holds the
 connection until it exits: the client then knows both that it may try again and that the store is free.
@@ -13,7 +13,7 @@ import trio
 from msgspec import msgpack
 
 from cryo_daemon.server import commands, log
-from cryo_daemon.server.connection import Connection, Hangup, as_failure
+from cryo_daemon.server.connection import UNREADABLE, Connection, Hangup, as_failure
 from cryo_daemon.server.threads import load
 from cryo_protocol.errors import BadInput, DaemonFailure
 from cryo_protocol.frames import Call, Hello, Opening, OpenMcp, Reply, Run, Status, Stop, Welcome
@@ -22,29 +22,27 @@ from cryo_protocol.version import PROTOCOL, VERSION, is_newer
 if TYPE_CHECKING:
     from cryo_daemon.server.daemon import Daemon
 
-_MAX_HELLO = 1024
-# Seconds in which a client must say what it wants.
-_PATIENCE = 30.0
+_MAX_HELLO_BYTES = 1024
+_REQUEST_TIMEOUT = 30.0
 # Seconds for which running requests may go on when a newer version wants the store.
 _HAND_OVER_GRACE = 30.0
 
 _HELLO, _OPENING = msgpack.Decoder(Hello), msgpack.Decoder(Opening)
-_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
-async def attend(daemon: "Daemon", connection: Connection) -> None:
+async def serve(daemon: "Daemon", connection: Connection) -> None:
     """Never raises: whatever goes wrong here ends this connection alone."""
     with suppress(Hangup):
         try:
-            await _greet(daemon, connection)
+            await _dispatch(daemon, connection)
         except Hangup:
             raise
         except Exception as error:
             await connection.send(as_failure(log.explain(error, "A connection")))
 
 
-async def _greet(daemon: "Daemon", connection: Connection) -> None:
-    hello, request = await _hear_request(connection)
+async def _dispatch(daemon: "Daemon", connection: Connection) -> None:
+    hello, request = await _read_request(connection)
     daemon.check_store()
     if isinstance(request, Status):
         await connection.send(Welcome(PROTOCOL, VERSION), Reply(msgspec.Raw(msgpack.encode(daemon.status()))))
@@ -84,15 +82,15 @@ async def _greet(daemon: "Daemon", connection: Connection) -> None:
             raise BadInput("The daemon does not know this request.")
 
 
-async def _hear_request(connection: Connection) -> tuple[Hello, Opening | None]:
-    with trio.move_on_after(_PATIENCE):
+async def _read_request(connection: Connection) -> tuple[Hello, Opening | None]:
+    with trio.move_on_after(_REQUEST_TIMEOUT):
         try:
-            hello = _HELLO.decode(await connection.receive(_MAX_HELLO))
-        except _UNREADABLE:
+            hello = _HELLO.decode(await connection.receive(_MAX_HELLO_BYTES))
+        except UNREADABLE:
             raise Hangup from None
         try:
             return hello, _OPENING.decode(await connection.receive())
-        except _UNREADABLE:
-            # Perhaps it is from another version, and the hello will settle it.
+        except UNREADABLE:
+            # It may come from another version, which the hello will show.
             return hello, None
     raise Hangup

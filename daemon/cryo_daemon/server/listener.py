@@ -1,4 +1,4 @@
-"""Accepts the user's own connections, and binds the socket again if its name vanishes."""
+"""Accepts the user's own connections, and binds the socket again if its file is deleted."""
 
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
@@ -12,31 +12,31 @@ from cryo_daemon.server.threads import in_thread
 
 
 class Listener:
-    def __init__(self, endpoint: platform.Endpoint, attend: Callable[[Connection], Awaitable[None]]) -> None:
+    def __init__(self, endpoint: platform.Endpoint, handle: Callable[[Connection], Awaitable[None]]) -> None:
         self._endpoint = endpoint
-        self._attend = attend
-        self._on_this_socket = trio.CancelScope()
+        self._handle = handle
+        self._accepting = trio.CancelScope()
 
     async def run(self, connections: trio.Nursery) -> NoReturn:
-        """Connections live in their own nursery, so they outlast the socket that they came by."""
+        """Connections run in the given nursery, so they outlive the socket that accepted them."""
         while True:
-            with trio.CancelScope() as self._on_this_socket:
-                await self._endpoint.serve(lambda stream: self._attend(Connection(stream)), connections)
+            with trio.CancelScope() as self._accepting:
+                await self._endpoint.serve(lambda stream: self._handle(Connection(stream)), connections)
 
-    async def stay_reachable(self) -> bool:
-        """False if that cannot be done, or another daemon has the address now."""
+    async def ensure_bound(self) -> bool:
+        """Bind again if need be. False if that fails, or if another daemon now has the address."""
         if self._endpoint.is_bound():
             return True
         if not await in_thread(self._bind_again):
             return False
         log.logger.info("The socket had vanished, and is bound again")
-        self._on_this_socket.cancel()
+        self._accepting.cancel()
         return True
 
     def _bind_again(self) -> bool:
         try:
-            with self._endpoint.exclusively():
-                if self._endpoint.answers():
+            with self._endpoint.bind_lock():
+                if self._endpoint.is_listening():
                     return False
                 self._endpoint.bind()
         except OSError:

@@ -1,7 +1,7 @@
 """`daemon.log`, which never holds a query or a conversation's text.
 
-An exception's message may quote either, and so may a library's log line. So of those, only the type and
-the place in the code are kept. Whatever is passed to `logger` is written as it is: pass no user text.
+An exception's message or a library's log line may quote either, so only their type and their place in the
+code are logged. Whatever is passed to `logger` is written as it is: pass no user text.
 """
 
 import logging
@@ -19,25 +19,28 @@ MAX_BYTES = 256 << 10
 logger = logging.getLogger("cryo")
 
 
-class _Reticent(logging.Formatter):
+class _TextFreeFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         ours = record.name.partition(".")[0] in ("cryo", "cryo_daemon")
-        said = record.getMessage() if ours else f"{record.name}, line {record.lineno}"
+        message = record.getMessage() if ours else f"{record.name}, line {record.lineno}"
         error = record.exc_info and record.exc_info[1]
-        lines = [f"{self.formatTime(record)} {record.levelname} {said}", *(_outline(error) if error else [])]
-        return "\n".join(lines)
+        stack = _stack_lines(error) if error else []
+        return "\n".join([f"{self.formatTime(record)} {record.levelname} {message}", *stack])
 
 
-def _outline(error: BaseException) -> list[str]:
+def _stack_lines(error: BaseException) -> list[str]:
     frames = [
         f"    {frame.f_code.co_filename}:{line} in {frame.f_code.co_name}"
         for frame, line in traceback.walk_tb(error.__traceback__)
     ]
     inner = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
-    return [f"  {type(error).__name__}", *frames[-30:], *(line for each in inner for line in _outline(each))]
+    nested = [line for each in inner for line in _stack_lines(each)]
+    return [f"  {type(error).__name__}", *frames[-30:], *nested]
 
 
 class _BoundedFile(logging.Handler):
+    """Unlike `RotatingFileHandler`, this keeps no file open in a store that the user may move or remove."""
+
     def __init__(self, path: Path) -> None:
         super().__init__()
         self._path = path
@@ -53,7 +56,7 @@ class _BoundedFile(logging.Handler):
 
 
 def _add(handler: logging.Handler) -> None:
-    handler.setFormatter(_Reticent())
+    handler.setFormatter(_TextFreeFormatter())
     logging.getLogger().addHandler(handler)
 
 
@@ -69,7 +72,7 @@ def write_to(store: Path) -> None:
 
 
 def explain(error: Exception, doing: str) -> CryoError:
-    """What to tell whoever asked. A bug is logged as well."""
+    """The error to show to the client. Anything but a `CryoError` is a bug, and is logged too."""
     if isinstance(error, CryoError):
         return error
     logger.error("%s failed", doing, exc_info=error)

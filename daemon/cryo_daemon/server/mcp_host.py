@@ -1,4 +1,4 @@
-"""Gives an MCP server its vault and its threads. The SDK is loaded here, when the first client comes."""
+"""Builds an MCP server whose tools run in threads, on the daemon's vault. The first call loads the SDK."""
 
 from collections.abc import Callable
 from pathlib import Path

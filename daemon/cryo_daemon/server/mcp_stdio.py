@@ -24,13 +24,12 @@ _LINE = msgpack.Decoder(McpLine)
 
 
 async def serve(connection: Connection, request: OpenMcp, daemon: "Daemon") -> None:
-    caller = RemoteCaller(
-        connection, Run(request.arguments, request.origin), daemon.store, daemon.vault_handle
-    )
+    run = Run(request.arguments, request.origin)
+    caller = RemoteCaller(connection, run, daemon.store, daemon.vault_handle)
     access = msgspec.convert(parse_flags([*map(os.fsdecode, request.arguments)], caller), Access)
     await connection.send(McpTaken(0, None))
     server = await open_server(daemon.vault_handle, access, caller.surroundings.cwd)
-    # Not at the top: that would load the SDK before a wrong flag could be refused.
+    # Importing this earlier would make the refusal of a wrong flag wait for the SDK to load.
     from cryo_daemon.mcp.lines import Exchange, read_line
 
     sending = trio.StrictFIFOLock()
@@ -45,7 +44,7 @@ async def serve(connection: Connection, request: OpenMcp, daemon: "Daemon") -> N
             await trio.lowlevel.checkpoint()
 
     async def listen() -> None:
-        # Apart from `take_lines`, so that a hang-up is seen while a line waits for its turn.
+        # This is separate from `take_lines`, so that a hang-up is seen while a line waits for its turn.
         with suppress(Hangup, msgspec.DecodeError, trio.WouldBlock):
             while True:
                 offer.send_nowait(_LINE.decode(await connection.receive()))
@@ -56,9 +55,8 @@ async def serve(connection: Connection, request: OpenMcp, daemon: "Daemon") -> N
             await exchange.until_room_for(line)
             daemon.check_store()
             if not daemon.stopping:
-                await exchange.submit(
-                    frame.serial, line, partial(send, McpTaken(frame.serial, line.handshake))
-                )
+                acknowledge = partial(send, McpTaken(frame.serial, line.handshake))
+                await exchange.submit(frame.serial, line, acknowledge)
 
     async def finish_when_stopping() -> None:
         await daemon.until_stopping()

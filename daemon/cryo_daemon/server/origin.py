@@ -1,4 +1,4 @@
-"""From what a shim says of its process to what a command is told."""
+"""Converts the `Origin` that a shim sends into the `Surroundings` that a command sees."""
 
 import os
 from pathlib import Path

@@ -12,7 +12,7 @@ from cryo_protocol import win32
 
 assert sys.platform == "win32"
 
-_PIECE = 1 << 16
+_READ_BYTES = 1 << 16
 
 
 class PipeStream(trio.abc.Stream):
@@ -32,7 +32,7 @@ class PipeStream(trio.abc.Stream):
                 await trio.lowlevel.wait_overlapped(handle, ctypes.addressof(overlapped))
 
     async def receive_some(self, max_bytes: int | None = None) -> bytearray:
-        buffer = bytearray(min(max_bytes or _PIECE, _PIECE))
+        buffer = bytearray(min(max_bytes or _READ_BYTES, _READ_BYTES))
         with self._using() as handle, suppress(BrokenPipeError):
             size = await trio.lowlevel.readinto_overlapped(handle, buffer)
             # Windows tells who a client is only once something of theirs has been read.

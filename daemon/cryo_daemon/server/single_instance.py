@@ -1,7 +1,7 @@
-"""Becoming a store's one daemon.
+"""Ensures that a store has only one daemon.
 
-A daemon binds only while no other answers, and only with the store's lock in hand, unless the store does
-not exist: a read must not create it. Then the lock is taken later, by `VaultHandle`.
+A daemon binds the socket only if no other is listening, and only while it holds the store's lock. A store
+that does not exist has no lock, and a read must not create it, so `VaultHandle` takes that lock later.
 """
 
 import time
@@ -13,7 +13,7 @@ from cryo_protocol.errors import BadInput, Refused, StoreFailure
 from cryo_protocol.version import VERSION, is_newer
 
 # A daemon that holds the lock and does not answer is about to exit, or to bind its socket again.
-_LOCK_PATIENCE = 5.0
+_LOCK_TIMEOUT = 5.0
 
 
 class InstanceLock:
@@ -29,15 +29,15 @@ class InstanceLock:
 
 
 def become_only_instance(store: Path, *, take_over: bool) -> InstanceLock | None:
-    """None if another daemon serves the store; with `take_over`, one that was started on demand is stopped.
+    """None if another daemon serves the store. With `take_over`, an on-demand daemon is stopped first.
 
-    Raises `Refused` where no daemon can be had, but the store may still be readable.
+    Raises `Refused` if this process cannot be a daemon. The store may still be readable then.
     """
-    endpoint, deadline = platform.Endpoint(store), time.monotonic() + _LOCK_PATIENCE
+    endpoint, deadline = platform.Endpoint(store), time.monotonic() + _LOCK_TIMEOUT
     while time.monotonic() < deadline:
         try:
-            with endpoint.exclusively():
-                taken = endpoint.answers()
+            with endpoint.bind_lock():
+                taken = endpoint.is_listening()
                 if not taken and (held := _lock_and_bind(store, endpoint)):
                     return held
         except OSError as error:
@@ -45,8 +45,8 @@ def become_only_instance(store: Path, *, take_over: bool) -> InstanceLock | None
         if not taken:
             time.sleep(0.02)
         elif take_over:
-            _retire(store)
-            deadline = time.monotonic() + _LOCK_PATIENCE
+            _stop_running_daemon(store)
+            deadline = time.monotonic() + _LOCK_TIMEOUT
         else:
             return None
     raise Refused(
@@ -68,7 +68,7 @@ def _lock_and_bind(store: Path, endpoint: platform.Endpoint) -> InstanceLock | N
     return InstanceLock(endpoint, lock)
 
 
-def _retire(store: Path) -> None:
+def _stop_running_daemon(store: Path) -> None:
     from cryo_protocol import calls
 
     running = calls.status(str(store))

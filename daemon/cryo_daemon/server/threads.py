@@ -1,4 +1,4 @@
-"""Blocking work, kept out of trio's thread."""
+"""Runs blocking work outside trio's thread."""
 
 import importlib
 import math
@@ -7,12 +7,11 @@ from typing import Any, TypeVar
 
 import trio
 
-from cryo_daemon.vault.core.task import Task, Unattended
-from cryo_protocol.errors import Cancelled
+from cryo_daemon.vault.core.task import UNATTENDED, CancelWhen, Task
 
 _T = TypeVar("_T")
 
-# The limit on connections is what bounds threads. With another, stuck clients could starve the rest.
+# `daemon.max_clients` bounds the threads. With a lower limit here, stuck clients could starve the others.
 _UNLIMITED = trio.CapacityLimiter(math.inf)
 _loaded: dict[str, Any] = {}
 
@@ -23,32 +22,23 @@ async def in_thread(job: Callable[[], _T]) -> _T:
 
 
 async def load(module: str) -> Any:
-    """Import what a cold start could do without, while others are served."""
+    """Import a module in a thread, so that clients are served meanwhile."""
     if module not in _loaded:
         _loaded[module] = await in_thread(lambda: importlib.import_module(module))
     return _loaded[module]
 
 
-class _Cancellable(Unattended):
-    def __init__(self, is_wanted: Callable[[], bool]) -> None:
-        self._is_wanted = is_wanted
-        self.cancelled = False
-
-    def check(self) -> None:
-        if self.cancelled or not self._is_wanted():
-            raise Cancelled("This was cancelled, or the daemon is stopping.")
-
-
 async def cancellable(job: Callable[[Task], _T], is_wanted: Callable[[], bool] = lambda: True) -> _T:
     """Run `job` in a thread, with a task whose `check` raises once this call is cancelled."""
-    task = _Cancellable(is_wanted)
+    cancelled, why = trio.Event(), "This was cancelled, or the daemon is stopping."
+    task = CancelWhen(UNATTENDED, lambda: cancelled.is_set() or not is_wanted(), why)
     task.check()
 
     async def pass_on_cancellation() -> None:
         try:
             await trio.sleep_forever()
         finally:
-            task.cancelled = True
+            cancelled.set()
 
     failure = None
     async with trio.open_nursery() as nursery:
@@ -56,7 +46,7 @@ async def cancellable(job: Callable[[Task], _T], is_wanted: Callable[[], bool] =
         try:
             result = await in_thread(lambda: job(task))
         except Exception as error:
-            # Raised outside the nursery, which would wrap it in a group.
+            # It is raised outside the nursery, which would wrap it in an exception group.
             failure = error
         nursery.cancel_scope.cancel()
     if failure:

@@ -1,7 +1,7 @@
-"""The daemon's half of the transport on Linux and macOS, and the manners of a Unix daemon.
+"""The daemon's half of the transport on Linux and macOS, and the setting up of its process.
 
-`windows.py` supplies the same names, and `platform.py` chooses. Loaded before the start race is decided,
-so it leaves trio until it is needed.
+`windows.py` supplies the same names, and `platform.py` chooses. This module is loaded even by a daemon that
+loses the race to start, so it imports trio only when it serves.
 """
 
 import fcntl
@@ -27,22 +27,20 @@ _OPEN_FILES = 8192
 
 
 def prepare_process(*, detach: bool) -> None:
-    """Let go of the starter's folder and, to detach, of its terminal and its pipes."""
+    """Leave the parent's working folder and, with `detach`, its session and its open files."""
     os.umask(0o077)
     os.chdir("/")
     if detach:
-        # The starter reaps the first process at once, so even a long-lived one is left with no zombie.
+        # The parent reaps the first process at once, so a parent that lives on is left with no zombie.
         if os.fork():
             os._exit(0)
         os.setsid()
-        os.closerange(
-            3, max(map(int, os.listdir("/dev/fd"))) + 1 if os.path.isdir("/dev/fd") else _OPEN_FILES
-        )
+        end = max(map(int, os.listdir("/dev/fd"))) + 1 if os.path.isdir("/dev/fd") else _OPEN_FILES
+        os.closerange(3, end)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < _OPEN_FILES:
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (min(hard, _OPEN_FILES) if hard >= 0 else _OPEN_FILES, hard)
-        )
+        wanted = min(hard, _OPEN_FILES) if hard >= 0 else _OPEN_FILES
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def return_free_memory() -> None:
@@ -54,17 +52,17 @@ def return_free_memory() -> None:
 
 
 class Endpoint:
-    """The socket of one store. Methods raise `OSError` where sockets are not to be had."""
+    """The socket of one store. Methods raise `OSError` where sockets are not allowed."""
 
     def __init__(self, store: Path) -> None:
         self._store = str(store)
         self.address = unix.address(self._store)
         self._socket: socket.socket | None = None
-        self._identity: tuple[int, int] | None = None
+        self._inode: tuple[int, int] | None = None
 
     @contextmanager
-    def exclusively(self) -> Iterator[None]:
-        """Make probing, unlinking and binding one step. A store that does not exist has no lock to do so."""
+    def bind_lock(self) -> Iterator[None]:
+        """Makes probing, unlinking and binding atomic. The store's lock cannot: there may be no store yet."""
         folder = os.path.dirname(self.address)
         with suppress(FileExistsError):
             os.mkdir(folder, 0o700)
@@ -76,14 +74,14 @@ class Endpoint:
         finally:
             os.close(descriptor)
 
-    def answers(self) -> bool:
+    def is_listening(self) -> bool:
         if (channel := unix.connect(self._store)) is None:
             return False
         channel.close()
         return True
 
     def bind(self) -> None:
-        """Only within `exclusively`, when nobody `answers`."""
+        """Call this only within `bind_lock`, and only if no daemon is listening."""
         listening = socket.socket(socket.AF_UNIX)
         try:
             Path(self.address).unlink(missing_ok=True)
@@ -92,9 +90,9 @@ class Endpoint:
         except OSError:
             listening.close()
             raise
-        self._socket, self._identity = listening, self._identify()
+        self._socket, self._inode = listening, self._inode_at_address()
 
-    def _identify(self) -> tuple[int, int] | None:
+    def _inode_at_address(self) -> tuple[int, int] | None:
         try:
             found = os.stat(self.address)
         except OSError:
@@ -102,32 +100,29 @@ class Endpoint:
         return found.st_dev, found.st_ino
 
     def is_bound(self) -> bool:
-        """False once the socket's name is gone, as after a cleaning of /tmp, or is another's."""
-        return self._identity is not None and self._identify() == self._identity
+        """False once the socket's file is deleted, as by a cleaning of /tmp, or replaced."""
+        return self._inode is not None and self._inode_at_address() == self._inode
 
     def unbind(self) -> None:
-        # While we listen no rival replaces the name, so this needs no lock.
+        # No other daemon replaces the file while this one listens, so this needs no lock.
         if self.is_bound():
             Path(self.address).unlink(missing_ok=True)
-        self._identity = None
+        self._inode = None
 
     async def serve(
-        self, attend: Callable[["trio.abc.Stream"], Awaitable[None]], connections: "trio.Nursery"
+        self, handle: Callable[["trio.abc.Stream"], Awaitable[None]], connections: "trio.Nursery"
     ) -> NoReturn:
-        """Hand the user's own connections to `attend`. Takes over the socket of the last `bind`."""
+        """Hand the user's own connections to `handle`. Takes over the socket of the last `bind`."""
         import trio
 
         async def admit(stream: trio.SocketStream) -> None:
-            if self.admits(stream):
-                await attend(stream)
+            try:
+                user, _ = unix.peer(stream.socket)  # type: ignore[arg-type]
+            except OSError:
+                return
+            if user == os.geteuid():
+                await handle(stream)
 
         assert self._socket is not None
         listener = trio.SocketListener(trio.socket.from_stdlib_socket(self._socket))
         await trio.serve_listeners(admit, [listener], handler_nursery=connections)
-
-    @staticmethod
-    def admits(stream: "trio.SocketStream") -> bool:
-        try:
-            return unix.peer(stream.socket)[0] == os.geteuid()  # type: ignore[arg-type]
-        except OSError:
-            return False

@@ -1,7 +1,7 @@
-"""The daemon's hold on its vault.
+"""Opens the daemon's vault when it is first needed.
 
 Reading a store that does not exist creates nothing. Writes go only to the folder that was locked: once
-that is gone, or another stands in its place, the vault is never touched again, not even to flush it.
+that is gone, or has been replaced, the vault is never touched again, not even to flush it.
 """
 
 import threading
@@ -19,15 +19,15 @@ from cryo_protocol.errors import StoreFailure
 class VaultHandle:
     """Thread-safe. `on_open` is called, from any thread, when the vault has been opened for writing."""
 
-    def __init__(self, store: Path, claim: InstanceLock, on_open: Callable[[], None]) -> None:
+    def __init__(self, store: Path, instance: InstanceLock, on_open: Callable[[], None]) -> None:
         self._store = store
-        self._claim = claim
+        self._instance = instance
         self._on_open = on_open
         self._opening = threading.Lock()
         self.opened: Vault | None = None
 
     def is_current(self) -> bool:
-        lock = self._claim.lock
+        lock = self._instance.lock
         return lock is None or lock.is_current()
 
     def vault(self, *, write: bool = False) -> Vault:
@@ -45,8 +45,8 @@ class VaultHandle:
         return open_vault(self._store, read_only=True)
 
     def _open(self) -> None:
-        self._claim.lock = self._claim.lock or StoreLock.acquire(self._store)
-        if self._claim.lock:
+        self._instance.lock = self._instance.lock or StoreLock.acquire(self._store)
+        if self._instance.lock:
             log.write_to(self._store)
             self.opened = open_vault(self._store)
             self._on_open()

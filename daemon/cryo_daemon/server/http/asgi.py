@@ -9,27 +9,27 @@ from starlette.types import ASGIApp, Message
 
 from cryo_daemon.server import log
 
-# A status and its explanation.
+# An HTTP status and its explanation.
 Refusal = tuple[int, str]
-# Looks at a request's path and headers, before any of its body is read.
-Screen = Callable[[str, dict[str, str]], Refusal | None]
+# Checks a request's path and headers before any of its body is read.
+RequestCheck = Callable[[str, dict[str, str]], Refusal | None]
 
 _MAX_CONNECTIONS = 64
 # Seconds for which a client may stall, or keep a connection that it is not using.
-_PATIENCE = 30.0
-# Seconds for which a request runs on after the client's end closes, since a few close it and still listen.
+_TIMEOUT = 30.0
+# Seconds for which a request runs on after the client's end closes, since a few clients still read then.
 _HANGUP_GRACE = 2.0
 
 
-async def serve(listeners: list[trio.SocketListener], app: ASGIApp, screen: Screen) -> None:
+async def serve(listeners: list[trio.SocketListener], app: ASGIApp, check: RequestCheck) -> None:
     connections: set[trio.SocketStream] = set()
 
-    async def attend(stream: trio.SocketStream) -> None:
+    async def handle(stream: trio.SocketStream) -> None:
         if len(connections) >= _MAX_CONNECTIONS:
             return
         connections.add(stream)
         try:
-            await _Connection(stream).serve(app, screen)
+            await _HttpConnection(stream).serve(app, check)
         except* (h11.ProtocolError, trio.BrokenResourceError, trio.TooSlowError):
             pass
         except* Exception as errors:
@@ -37,21 +37,21 @@ async def serve(listeners: list[trio.SocketListener], app: ASGIApp, screen: Scre
         finally:
             connections.remove(stream)
 
-    await trio.serve_listeners(attend, listeners)
+    await trio.serve_listeners(handle, listeners)
 
 
-class _Connection:
+class _HttpConnection:
     def __init__(self, stream: trio.SocketStream) -> None:
         self._stream = stream
         self._http = h11.Connection(h11.SERVER)
         self._body_read = trio.Event()
         self._answered = trio.Event()
 
-    async def serve(self, app: ASGIApp, screen: Screen) -> None:
+    async def serve(self, app: ASGIApp, check: RequestCheck) -> None:
         while isinstance(request := await self._next_event(), h11.Request):
             path, _, query = request.target.decode("latin-1").partition("?")
             headers = {name.decode(): value.decode("latin-1") for name, value in request.headers}
-            if refusal := screen(path, headers):
+            if refusal := check(path, headers):
                 await self._refuse(*refusal)
                 return
             scope = {
@@ -75,7 +75,7 @@ class _Connection:
             self._body_read, self._answered = trio.Event(), trio.Event()
 
     async def _cancel_on_hangup(self, request: trio.CancelScope) -> None:
-        """Or a costly search would keep its worker with nobody left to answer."""
+        """Without this, a costly search would keep its worker after the client had gone."""
         await self._body_read.wait()
         data = await self._stream.receive_some()
         self._http.receive_data(data)
@@ -83,13 +83,13 @@ class _Connection:
             request.deadline = trio.current_time() + _HANGUP_GRACE
 
     async def _next_event(self) -> object:
-        with trio.fail_after(_PATIENCE):
+        with trio.fail_after(_TIMEOUT):
             while (event := self._http.next_event()) is h11.NEED_DATA:
                 self._http.receive_data(await self._stream.receive_some())
         return event
 
     async def _send(self, event: h11.Event) -> None:
-        with trio.fail_after(_PATIENCE):
+        with trio.fail_after(_TIMEOUT):
             await self._stream.send_all(self._http.send(event) or b"")
 
     async def _receive(self) -> Message:

@@ -14,7 +14,7 @@ from cryo_daemon.server.threads import load
 from cryo_daemon.server.vault_handle import VaultHandle
 from cryo_daemon.vault.core.vault import Vault
 
-# By the name under which `cryo daemon status` shows each.
+# The keys are the names that `cryo daemon status` shows.
 SERVICES = {
     "upkeep": "cryo_daemon.server.services.maintenance:Maintenance",
     "embedding": "cryo_daemon.server.services.embedding:Embedding",
@@ -24,12 +24,12 @@ SERVICES = {
     "mcp_http": "cryo_daemon.server.http.service:McpHttp",
 }
 
-_HEAD_START = 0.25
-_FIRST_PAUSE, _MAX_PAUSE_SECONDS = 5.0, 600.0
+_START_DELAY_SECONDS = 0.25
+_MIN_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 5.0, 600.0
 
 
 class Services:
-    """All of them, as the daemon sees them."""
+    """Starts every service, and restarts one that fails."""
 
     def __init__(self) -> None:
         self.running: dict[str, Service] = {}
@@ -38,7 +38,7 @@ class Services:
     async def run(self, vault_handle: VaultHandle, vault: Vault) -> None:
         loop = trio.lowlevel.current_trio_token()
         vault.on_change = lambda: loop.run_sync_soon(self._vault_changed, idempotent=True)
-        await trio.sleep(_HEAD_START)
+        await trio.sleep(_START_DELAY_SECONDS)
         async with trio.open_nursery() as nursery:
             for name in SERVICES:
                 nursery.start_soon(self._supervise, name, vault_handle, vault)
@@ -48,7 +48,7 @@ class Services:
             service.vault_changed()
 
     async def _supervise(self, name: str, vault_handle: VaultHandle, vault: Vault) -> None:
-        pause = _FIRST_PAUSE
+        pause = _MIN_PAUSE_SECONDS
         while True:
             try:
                 if name not in self.running:

@@ -3,18 +3,18 @@
 import threading
 from collections.abc import Callable, Collection
 
-# The library looks for events this often, which is all that an idle watch costs; and it hands over a
-# burst after at most this long.
+# The library checks for events at every step, which is all that an idle watch costs. It reports a burst of
+# events after at most `_BURST_MS`.
 _STEP_MS, _BURST_MS = 400, 400
 
 
 class FileEvents:
-    """Nothing that happens after this is made goes unreported, as far as the system reports it.
+    """The subscription is active as soon as the constructor returns. If part of it ends, `is_stale` is set.
 
-    Raises `OSError` or `ImportError` where events cannot be had. If some stop, `is_stale` is set.
+    Raises `OSError` or `ImportError` where file events are not available.
     """
 
-    def __init__(self, folders: Collection[str], tell: Callable[[set[str]], None]) -> None:
+    def __init__(self, folders: Collection[str], on_change: Callable[[set[str]], None]) -> None:
         # `watchfiles.watch` subscribes only when first iterated, and does not say when it has.
         from watchfiles import Change
         from watchfiles._rust_notify import RustNotify, WatchfilesRustInternalError
@@ -30,12 +30,12 @@ class FileEvents:
             try:
                 with notify:
                     while isinstance(changes := notify.watch(_BURST_MS, _STEP_MS, 0, self._closed), set):
-                        # A folder made anew may even have the old one's inode, but not its subscription.
+                        # A folder that is deleted and made again is not subscribed, even with the same inode.
                         self.is_stale |= any((Change.deleted, folder) in changes for folder in folders)
-                        tell({path for _, path in changes})
-            except Exception:  # A name that is not Unicode is enough. Its message would quote that name.
+                        on_change({path for _, path in changes})
+            except Exception:  # As for a file name that is not Unicode. The log must not quote that name.
                 self.is_stale = True
-                tell(set())
+                on_change(set())
 
         threading.Thread(target=listen, name="file events", daemon=True).start()
 

@@ -1,4 +1,4 @@
-"""Runs what Claude Code's hooks left for later."""
+"""Runs the jobs that Claude Code's hooks have deferred."""
 
 import functools
 
@@ -21,7 +21,7 @@ class HookJobs(Service):
                 if (job := sessions.first()) and session_state.seconds_until(job) <= 0:
                     await self.work(functools.partial((await load(_ARCHIVING)).run_job, self.vault, job))
                 else:
-                    await self.next_change(session_state.seconds_until(job) if job else None, settle=0)
+                    await self.next_change(session_state.seconds_until(job) if job else None, debounce=0)
         finally:
             if sessions.first() and self.vault_handle.is_current():
                 with trio.CancelScope(shield=True):

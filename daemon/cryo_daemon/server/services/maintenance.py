@@ -1,4 +1,4 @@
-"""Gives the vault its turns at flushing, merging and indexing."""
+"""Flushes, merges and indexes in the background."""
 
 import gc
 
@@ -9,15 +9,15 @@ from cryo_daemon.vault.core.task import Task
 
 
 class Maintenance(Service):
-    # As of the last turn. Before the first there is no knowing what a command has replaced.
+    # The live segments after the last run. Before the first run, any segment may have been replaced.
     _segments: frozenset[int] | None = None
 
     async def run(self) -> None:
         while True:
-            due_in = await self.work(self._take_turn)
+            due_in = await self.work(self._maintain)
             await self.next_change(due_in)
 
-    def _take_turn(self, task: Task) -> float | None:
+    def _maintain(self, task: Task) -> float | None:
         earlier, before = self._segments, self._live_segments()
         due_in = maintenance.maintain(self.vault, task)
         self._segments = self._live_segments()

@@ -1,4 +1,4 @@
-"""Lets memory dream, and save what reads have left waiting."""
+"""Consolidates agent memory in the background, and saves the changes that reads have left pending."""
 
 import contextlib
 
@@ -14,10 +14,10 @@ class MemoryMaintenance(Service):
     async def run(self) -> None:
         while not (memory.has_memories(self.vault.snapshot) or self.vault in memory.repository_of):
             await self.next_change()
-        dreaming = await load("cryo_daemon.vault.memory.consolidation_job")
+        job = await load("cryo_daemon.vault.memory.consolidation_job")
         try:
             while True:
-                await self.next_change(await self.work(lambda task: dreaming.maintain(self.vault, task)))
+                await self.next_change(await self.work(lambda task: job.maintain(self.vault, task)))
         finally:
             if self.vault_handle.is_current():
                 with trio.CancelScope(shield=True), contextlib.suppress(CryoError):

@@ -1,8 +1,8 @@
 """Noticing writes to files that another program holds open.
 
 FSEvents reports a write only when the file is closed, and Windows only when it is flushed. Codex keeps its
-transcript open for a whole session, as opencode does its database. Such a file is among the latest in its
-folder, so the latest few are polled, and less often the longer they have been still.
+transcript open for a whole session, as opencode does its database. Such a file is among the newest in its
+folder, so the newest few are polled. The longer they stay unchanged, the less often they are polled.
 """
 
 import heapq

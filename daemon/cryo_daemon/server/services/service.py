@@ -32,7 +32,7 @@ class Service:
         return self._jobs > 0
 
     def status(self) -> dict[str, object]:
-        """For `cryo daemon status`: plain values, as JSON has them."""
+        """What `cryo daemon status` shows. The values must be valid in JSON."""
         return {}
 
     def settings_changed(self) -> None:
@@ -46,15 +46,15 @@ class Service:
         finally:
             self._jobs -= 1
 
-    async def next_change(self, seconds: float | None = None, *, settle: float = 0.25) -> None:
+    async def next_change(self, seconds: float | None = None, *, debounce: float = 0.25) -> None:
         """Wait until the vault has changed since this last returned, or for at most `seconds`.
 
-        It then lets `settle` seconds pass, so that a burst of writes earns one turn and not one each.
+        It then lets `debounce` seconds pass, so that a burst of writes causes only one run.
         """
         with trio.move_on_after(math.inf if seconds is None else max(seconds, 0)):
             await self._changed.wait()
         self._changed = trio.Event()
-        await trio.sleep(settle)
+        await trio.sleep(debounce)
 
     def vault_changed(self) -> None:
         self._changed.set()
