@@ -146,6 +146,12 @@ def test_an_unreadable_shard_fails_in_a_folder_and_in_a_zip(tmp_path, content, i
     "name",
     [
         "conversations (1).json",
+        "conversations copy.json",
+        "conversations copy 2.json",
+        "conversations-001 - Copy (2).json",
+        "conversations 2.json",
+        "conversations-001.json.zst",
+        "conversations-001.json.gz",
         "Takeout/My Activity/Gemini Apps/MyActivity.json",
         "WhatsApp Chat with Wren.txt",
         "ChatExport_2025-03-14/result.json",

@@ -16,8 +16,8 @@ from cryo_protocol.sessions import Session
 
 Kind = Literal["export", "agent", "people", "notes"]
 
-# The files that hold the conversations of a ChatGPT or claude.ai export. A browser numbers further copies.
-CONVERSATIONS_JSON = r"conversations(-\d+)?( ?\(\d+\))?\.json"
+# The files that hold the conversations of a ChatGPT or claude.ai export. Copies get a number or "copy".
+CONVERSATIONS_JSON = r"conversations(-\d+)?( (- )?copy)?( ?\(\d+\)| \d+)?\.json"
 
 # What code raises when a value is not of the shape that it counted on.
 MISSHAPEN = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
@@ -47,7 +47,7 @@ class Importer(ABC):
     def recognises(self, head: Head) -> bool: ...
 
     def matches_path(self, path: PurePath) -> bool:
-        pattern = self.path_pattern and rf"(?i)(?:^|/)(?:{self.path_pattern})$"
+        pattern = self.path_pattern and rf"(?i)(?:^|/)(?:{self.path_pattern})(?:\.zst|\.gz)?$"
         return bool(pattern and re.search(pattern, path.as_posix()))
 
     def accepts(self, source: Source) -> bool:

@@ -51,7 +51,8 @@ def suggested_by(path: PurePath) -> list[Importer]:
 @cache
 def suffixes() -> tuple[str, ...]:
     """How the names of files that may hold conversations end, in lower case."""
-    return (".zip", ".jsonl.zst", ".json.zst", *{suffix for each in _each() for suffix in each.suffixes})
+    packed = (".zip", ".jsonl.zst", ".json.zst", ".jsonl.gz", ".json.gz")
+    return (*packed, *{suffix for each in _each() for suffix in each.suffixes})
 
 
 def _each() -> Iterator[Importer]:
