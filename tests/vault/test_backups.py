@@ -7,7 +7,11 @@ import sys
 import pytest
 
 from cryo_daemon.store.frames import Kind
+from cryo_daemon.vault.admin.backup import back_up
+from cryo_daemon.vault.core.task import UNATTENDED
 from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.write.add import add_sessions
+from cryo_protocol.errors import Refused
 from tests.store import model as do
 from tests.store import rig
 
@@ -130,6 +134,45 @@ def test_a_backup_onto_another_store_drops_nothing_that_was_decided_there(cryo, 
         assert held(other) == before
     finally:
         cryo.stop(other)
+
+
+@pytest.mark.parametrize("was_a_backup", [False, True])
+def test_a_backup_does_not_replace_a_title_that_a_merge_would_take(was_a_backup):
+    with rig.vaults(2) as (store, other):
+        add_sessions(store, [rig.chat("a", "alpha", title="Old", updated_at=1)])
+        if was_a_backup:
+            other.close()
+            back_up(store, other.folder, UNATTENDED)
+            other = rig.opened(other.folder)
+        add_sessions(other, [rig.chat("a", "alpha", title="New", updated_at=2)])
+        other.close()
+        with pytest.raises(Refused, match="titles"):
+            back_up(store, other.folder, UNATTENDED)
+        rig.merge(store, other)
+        back_up(store, other.folder, UNATTENDED)
+        assert do.seen_in(Vault.open_read_only(other.folder))["a"].title == "New"
+
+
+def test_a_purge_reaches_a_backup_that_has_an_earlier_title(tmp_path):
+    with rig.vaults(1) as (store,):
+        add_sessions(store, [rig.chat("a", "alpha", title="Pelican", project="/heron", updated_at=1)])
+        back_up(store, tmp_path, UNATTENDED)
+        add_sessions(store, [rig.chat("a", "alpha", title="New", updated_at=2)])
+        do.purge("a").do(store)
+        back_up(store, tmp_path, UNATTENDED)
+        assert not held(tmp_path)
+
+
+def test_backups_go_on_after_a_rebuild_removes_a_message(cryo):
+    source = cryo.home / "chat.json"
+    source.write_bytes(rig.lines([rig.chat("a", "alpha", "swordfish", title="Old")]))
+    cryo.ok("add", source)
+    cryo.ok("backup", "copy")
+    source.write_bytes(rig.lines([rig.chat("a", "alpha", title="New")]))
+    cryo.ok("add", source, "--rebuild", "--yes")
+    cryo.ok("backup", "copy")
+    assert held(cryo.home / "copy") == held(cryo.db)
+    assert not rig.places_holding(cryo.home / "copy", "swordfish")
 
 
 def test_a_store_with_settings_of_its_own_is_not_taken_for_a_backup(cryo):

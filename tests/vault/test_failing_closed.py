@@ -5,6 +5,14 @@ import shutil
 
 import pytest
 
+from cryo_daemon.vault.admin.backup import back_up
+from cryo_daemon.vault.core.privacy import privacy
+from cryo_daemon.vault.core.settings import BadSettings, Settings
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.core.vault import Vault
+from cryo_protocol.errors import Refused
+from tests.store import rig
+
 SECRET = "Quince4Otter9Lantern"
 TOKEN = "ghp_" + "Zr4Tq8Wm1Xc6Vb3Nk9Lp2Hs7Df5Gj0Ya4UeC"
 
@@ -71,12 +79,46 @@ def test_privacy_settings_follow_a_backup_and_each_way_of_restoring_it(cryo, set
 
     done = cryo.run("--db", merged, "merge", backup)
     assert is_masked(cryo, merged) and "Restored the [privacy] section of" in done.stderr
-    assert inbox.name not in (merged / "config.toml").read_text()
+    assert inbox.name not in cryo.ok("--db", merged, "watch", "list")
+    cryo.stop(merged)
 
     shutil.copytree(backup, copied)
-    (copied / "config.toml").write_text("[daemon]\n")
+    (copied / "config.toml").write_text("[privacy.redact]\ncodex = false\n")
     cryo.ok("--db", copied, "backup", second)
     assert is_masked(cryo, copied) and is_masked(cryo, second)
+    assert privacy(Settings(second)).redact == {"aider": True, "codex": False}
+
+
+@pytest.mark.parametrize("own", ["[daemon]\n", "[privacy]\nshare_people = true\n"])
+def test_a_new_store_with_settings_of_its_own_is_restored_with_the_privacy_settings(cryo, setting, own):
+    cryo.configure(f"[privacy]\n{setting}")
+    cryo.ok("backup", backup := cryo.home / "backup")
+    (restored := cryo.home / "restored").mkdir()
+    (restored / "config.toml").write_text(own)
+    for command in ("merge", "backup"):
+        cryo.ok("--db", restored, command, backup)
+    assert is_masked(cryo, restored) and is_masked(cryo, backup)
+    assert (restored / "config.toml").read_text() == own
+
+
+def test_only_the_store_that_made_a_backup_may_drop_privacy_settings_from_it(cryo, setting):
+    cryo.configure(f"[privacy]\n{setting}")
+    cryo.ok("backup", backup := cryo.home / "backup")
+    rig.import_all(other := rig.opened(cryo.home / "other"), [rig.chat("b", "beta")])
+    (other.folder / "config.toml").write_text("[daemon]\n")
+    rig.merge(other, Vault.open_read_only(backup))
+    with pytest.raises(Refused, match="known_secrets"):
+        back_up(other, backup, UNATTENDED)
+    cryo.configure("")
+    cryo.ok("backup", backup)
+    assert not privacy(Settings(backup)).known_secrets
+
+
+@pytest.mark.parametrize("text", ["a = " + "[" * 5000, "a." * 2000 + "a = 1"], ids=["arrays", "tables"])
+def test_settings_that_are_nested_too_deeply_are_refused(tmp_path, text):
+    (tmp_path / "config.toml").write_text(text)
+    with pytest.raises(BadSettings, match=r"config\.toml: it is nested"):
+        privacy(Settings(tmp_path))
 
 
 def test_a_merge_into_a_store_in_use_names_the_privacy_settings_that_it_lacks(cryo, setting):

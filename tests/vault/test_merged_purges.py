@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cryo_daemon.ingest.findings import Options
 from cryo_daemon.store import identity
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.vault.admin import verify
@@ -12,16 +13,24 @@ from cryo_daemon.vault.admin.merge import merge_store
 from cryo_daemon.vault.core.task import UNATTENDED
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.delete.delete import WITH_DELETED
-from cryo_daemon.vault.write import add
-from cryo_protocol.errors import StoreFailure
+from cryo_daemon.vault.write import add, incremental
+from cryo_daemon.vault.write.admission import Sender
+from cryo_daemon.vault.write.import_path import import_path
+from cryo_protocol.errors import Refused, StoreFailure
 from tests.store import model as do
 from tests.store import rig
 from tests.store.rig import merge
+from tests.vault.importing.transcripts import append, row
 
 
 def texts(vault, id="x"):
     seen = do.seen_in(vault).get(id)
     return sorted(path[-1] for path in seen.paths) if seen else []
+
+
+def purge_as_0_3_1(vault):
+    key, at = identity.purged_key("cx"), 1 << 52
+    vault.commit(lambda transaction: transaction.add(transaction.tree(key).amend(deleted=at, purged=at)))
 
 
 def diverge(laptop, desktop, *, flushes=True):
@@ -69,6 +78,78 @@ def test_adding_the_source_again_brings_back_the_erased_messages_once():
         ]
 
 
+def test_a_watched_file_does_not_bring_back_purged_words_but_adding_it_by_hand_does(tmp_path):
+    title = '{"type": "custom-title", "customTitle": "Pelican", "sessionId": "x"}\n'
+    path = append(tmp_path / "x.jsonl", row(1, "swordfish", "x"), title)
+    with rig.vaults(2) as (laptop, desktop):
+        incremental.catch_up(laptop, path)
+        assert do.seen_in(laptop)["x"].title == "Pelican"
+        incremental.catch_up(desktop, append(path, row(2, "afterwards", "x")))
+        do.purge("x").do(laptop)
+        merge(desktop, laptop)
+        do.undelete("x").do(desktop)
+        for rows in ([], [row(3, "later", "x")], ['{"type": "bookkeeping"}\n']):
+            desktop.close()
+            desktop = rig.opened(desktop.folder)
+            incremental.catch_up(desktop, append(path, *rows))
+            assert incremental.unread(desktop, path) is None
+            merge(laptop, desktop)
+        for vault in (laptop, desktop):
+            assert texts(vault) == ["afterwards", "later"]
+            assert not rig.places_holding(vault.folder, "swordfish")
+            assert not rig.places_holding(vault.folder, "Pelican")
+        import_path(desktop, path, path.name, Options())
+        assert rig.hits(desktop, "swordfish") == {"x"}
+
+
+@pytest.mark.parametrize("sender", [Sender.AUTOMATIC, Sender.AI_CLIENT])
+def test_only_the_user_puts_purged_words_into_a_conversation_that_is_back(sender):
+    with rig.vaults(1) as (vault,):
+        add.add_sessions(vault, [rig.chat("x", "hello", "swordfish", title="Pelican")])
+        do.purge("x").do(vault)
+        add.add_sessions(vault, [rig.chat("x", "hello", title="Clean")])
+        whole = rig.chat("x", "hello", "swordfish", "afterwards", title="Pelican", updated_at=9)
+        assert [add.add_sessions(vault, [whole], sender).grown for _ in range(2)] == [1, 0]
+        assert texts(vault) == ["afterwards", "hello"] and do.seen_in(vault)["x"].title == "Clean"
+        add.add_sessions(vault, [whole])
+        assert texts(vault) == ["afterwards", "hello", "swordfish"]
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_title_that_the_purging_store_never_had_is_kept(first):
+    with rig.vaults(2) as (laptop, desktop):
+        for vault, title in ((laptop, "Pelican"), (desktop, "Heron")):
+            add.add_sessions(vault, [rig.chat("x", "swordfish", title=title)])
+        do.purge("x").do(laptop)
+        with pytest.raises(Refused, match="titles"):
+            desktop.close()
+            back_up(laptop, desktop.folder, UNATTENDED)
+        desktop = rig.opened(desktop.folder)
+        for into, other in [(laptop, desktop), (desktop, laptop)][:: 1 - 2 * first]:
+            merge(into, other)
+        for vault in (laptop, desktop):
+            do.maintain.do(vault)
+            do.undelete("x").do(vault)
+            assert rig.hits(vault, "Heron") == {"x"} and not rig.places_holding(vault.folder, "swordfish")
+
+
+def test_a_backup_erases_nothing_for_a_purge_by_release_0_3_1():
+    with rig.vaults(2) as (laptop, desktop):
+        do.add("x", "swordfish").do(desktop)
+        purge_as_0_3_1(laptop)
+        with pytest.raises(Refused, match=r"0\.3\.1.*--force"):
+            back_up(laptop, desktop.folder, UNATTENDED)
+        assert texts(Vault.open_read_only(desktop.folder)) == ["swordfish"]
+
+
+def test_a_merge_says_how_to_finish_a_purge_by_release_0_3_1(cryo):
+    purge_as_0_3_1(other := rig.opened(cryo.home / "other"))
+    do.add("x", "swordfish").do(rig.opened(cryo.db))
+    assert cryo.ok("merge", other.folder, "--dry-run").startswith("Would hide:\n[x]")
+    said = cryo.run("merge", other.folder).stderr
+    assert "--purge" in said and "had more" not in said
+
+
 def test_what_is_hidden_survives_a_backup_and_a_restore():
     with rig.vaults(4) as (laptop, desktop, backup, restored):
         diverge(laptop, desktop)
@@ -83,10 +164,7 @@ def test_what_is_hidden_survives_a_backup_and_a_restore():
 def test_a_purge_by_release_0_3_1_hides_other_copies_and_does_not_get_them_back():
     with rig.vaults(3) as (laptop, desktop, restored):
         do.add("x", "swordfish", "afterwards").do(desktop)
-        key = identity.purged_key("cx")
-        laptop.commit(
-            lambda transaction: transaction.add(transaction.tree(key).amend(deleted=1 << 52, purged=1 << 52))
-        )
+        purge_as_0_3_1(laptop)
         for into, other in [(laptop, desktop), (desktop, laptop), (laptop, desktop), (restored, desktop)]:
             merge(into, other)
         assert not texts(laptop)

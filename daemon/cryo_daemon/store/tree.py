@@ -104,7 +104,7 @@ class Tree:
             untrusted=untrusted,
         )
         thread = thread_ranges.runs_of([numbers[index] for index in copy.thread])
-        if not self.exists or self._is_displaced_by(offered, thread, wins_ties):
+        if not self.exists or self.is_displaced_by(offered, thread, wins_ties):
             return self._change(offered, thread, added)
         return self._change(self.head, self._thread, added)
 
@@ -201,7 +201,7 @@ class Tree:
         parent = self._identities[before] if before else identity.ROOT
         return self._identities[number] == identity.identity(entry_of(message), parent)
 
-    def _is_displaced_by(self, offered: HeadRecord, thread: thread_ranges.Runs, wins_ties: bool) -> bool:
+    def is_displaced_by(self, offered: HeadRecord, thread: thread_ranges.Runs, wins_ties: bool) -> bool:
         if offered.untrusted != self.head.untrusted:
             trusted = self.head if offered.untrusted else offered
             if trusted.importer is not None:

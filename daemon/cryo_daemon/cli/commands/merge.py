@@ -40,6 +40,7 @@ def merge(
         for heading, sessions in (
             ("purge", done.removed),
             ("purge in part, and hide", done.hidden),
+            ("hide", done.unerased),
         ):
             if sessions:
                 cli.out.line(f"Would {heading}:")
@@ -52,12 +53,19 @@ def merge(
     if done.hidden and not dry_run:
         cli.warn(
             f"The other store purged {counted(len(done.hidden), 'conversation')} of which this one had more. "
-            "The other messages are kept, but deleted: `cryo undelete` lists them."
+            "What it never had is kept in deleted conversations: `cryo undelete` lists them."
+        )
+    if done.unerased and not dry_run:
+        cli.warn(
+            f"Release 0.3.1 purged {counted(len(done.unerased), 'conversation')} in the other store, and did "
+            "not record the text, so here it is only deleted. Find the ids with `cryo undelete`, and erase "
+            "them with `cryo delete ID --purge`."
         )
     settings = short_path(done.settings_file or store)
     if done.restored_settings:
         cli.err.line(
             f"{'Would restore' if dry_run else 'Restored'} the [privacy] section of {settings}. "
+            "It is in force from this store's config.backup.toml. "
             "Copy any other settings that you want, such as watched folders, to this store's config.toml."
         )
     elif done.was_new and done.settings_file:

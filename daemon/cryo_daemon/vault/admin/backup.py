@@ -22,7 +22,6 @@ from cryo_daemon.vault.admin import backup_coverage, backup_settings
 from cryo_daemon.vault.core.audience import OWNER
 from cryo_daemon.vault.core.known_backups import known_backups, remember_backup
 from cryo_daemon.vault.core.reader import Reader
-from cryo_daemon.vault.core.settings import BACKUP_CONFIG_NAME, CONFIG_NAME
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.write.open_vault import import_legacy
@@ -53,11 +52,12 @@ def back_up(
             raise Damaged(f"{reader.damage[0]}. Run `cryo repair` first: a backup must not copy damage.")
         before = recovery.load(target)
         if not force:
-            _refuse_a_store_in_use(vault, target)
             backup_coverage.refuse_to_lose(reader, before, folder)
-        backup_settings.save(vault, target)
+            if str(folder) not in known_backups(vault):
+                backup_settings.refuse_to_replace(vault.settings, target)
+        backup_settings.save(vault.settings, target)
         done = _copy(reader, before, target)
-    remember_backup(vault, folder)
+    remember_backup(vault, folder, reader.snapshot)
     return done
 
 
@@ -81,19 +81,6 @@ def _locked(vault: Vault, target: Disk) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-def _refuse_a_store_in_use(vault: Vault, target: Disk) -> None:
-    names = target.names()
-    if (
-        CONFIG_NAME in names
-        and BACKUP_CONFIG_NAME not in names
-        and str(target.folder) not in known_backups(vault)
-    ):
-        raise Refused(
-            f"{target.folder} has a {CONFIG_NAME} of its own, so it seems to be a store in use. "
-            "Name another folder, or replace that store with --force."
-        )
 
 
 def _copy(reader: Reader, before: Snapshot, target: Disk) -> BackedUp:

@@ -3,20 +3,24 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from cryo_daemon.store import recovery
+from cryo_daemon.store import recovery, thread_ranges
 from cryo_daemon.store.conversation import StoredConversation, ignore
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.records import MEMORY, PURGED, HeadRecord, id_of, later_mark
 from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.tree import Tree
+from cryo_daemon.vault.core import known_backups
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.rewrite import tombstones
 from cryo_daemon.vault.rewrite.redaction_patches import HEAD_TEXTS, is_redaction, whole_text
 from cryo_protocol.errors import Refused
 
+_UNRECORDED = "text purged by release 0.3.1"
+
 
 def refuse_to_lose(reader: Reader, backup: Snapshot, folder: Path) -> None:
-    stamps = {segment.origin.stamp for segment in reader.snapshot.segments}
+    stamps = known_backups.segment_stamps(reader.snapshot)
     leaving = [segment for segment in backup.segments if segment.origin.stamp not in stamps]
     keys = {*backup.memtable.by_key, *(key for segment in leaving for key in segment.table.keys)}
     if sum(segment.text_bytes for segment in leaving) > INLINE_BYTES:
@@ -26,9 +30,14 @@ def refuse_to_lose(reader: Reader, backup: Snapshot, folder: Path) -> None:
     if only_there:
         kinds = " and ".join(dict.fromkeys(only_there.values()))
         example = next((f", such as {id_of(key)}" for key in only_there if not key.startswith(PURGED)), "")
+        advice = "Take them in with `cryo merge`, or drop them with --force."
+        if _UNRECORDED in only_there.values():
+            advice = (
+                "That release did not record what it purged. Look at them there, then drop them with --force."
+            )
         raise Refused(
             f"{folder} holds {len(only_there)} conversations with {kinds} that this store lacks{example}. "
-            "Take them in with `cryo merge`, or drop them with --force."
+            + advice
         )
 
 
@@ -37,44 +46,58 @@ def _only_in_backup(reader: Reader, host: object, folder: Path, keys: Collection
     backup = recovery.load(Disk(folder))
     # In the backup's own order, so that each of its blocks is decoded once.
     ordered = dict.fromkeys(key for part in backup.parts for key in part.table.keys if key in keys)
-    return {key: kind for key in ordered if (kind := _missing_kind(reader.snapshot, backup, key))}
+    removed = known_backups.removed_messages(reader.vault)
+    is_own = known_backups.is_untouched(reader.vault, folder, backup)
+    kinds = {key: _missing_kind(reader.snapshot, backup, key, removed, is_own) for key in ordered}
+    return {key: kind for key, kind in kinds.items() if kind}
 
 
-def _missing_kind(store: Snapshot, backup: Snapshot, key: str) -> str | None:
+def _missing_kind(
+    store: Snapshot, backup: Snapshot, key: str, removed: set[bytes], is_own: bool
+) -> str | None:
+    """`is_own` says that the backup holds only what this store wrote there, so its titles are no news."""
     ours, theirs = store.conversation(key, ignore), backup.conversation(key, ignore)
     assert theirs is not None
     if key.startswith(PURGED):
-        return (
-            "purges"
-            if tombstones.unknown_to(ours.head if ours else HeadRecord(0, 0, 0, 0), theirs.head)
-            else None
-        )
+        known = ours.head if ours else HeadRecord(0, 0, 0, 0)
+        return "purges" if tombstones.unknown_to(known, theirs.head) else None
     tombstone = tombstones.head_of(backup, key)
     purges = tombstones.applying_to(
         theirs.head, tombstones.unknown_to(tombstone, tombstones.head_of(store, key))
     )
-    if tombstones.is_unfinished(theirs.head, tombstone) or any(
-        purge.fingerprints is None for purge in purges
-    ):
+    if tombstones.is_unfinished(theirs.head, tombstone):
         return None
     if key.startswith(MEMORY):
-        return _missing_kind_of_memory(ours, theirs)
-    purged = tombstones.PurgedContent(key, purges)
-    numbers = {known: number for number, known in ours.identities().items()} if ours else {}
-    kept = {number: known for number, known in theirs.identities().items() if known not in purged}
-    if purges and not kept:
-        return None
-    if ours is None or not all(known in numbers for known in kept.values()):
+        return None if purges else _missing_kind_of_memory(ours, theirs)
+    purged, tree = tombstones.PurgedContent(key, purges), Tree(key, ours)
+    # The number in this store of each of the backup's messages, by its number there.
+    numbers: dict[int, int] = {}
+    for number, identity in theirs.identities().items():
+        if own_number := tree.number_of(identity):
+            numbers[number] = own_number
+        elif identity not in purged and tombstones.fingerprint(key, identity) not in removed:
+            return _UNRECORDED if any(purge.fingerprints is None for purge in purges) else "messages"
+    if ours is None and not purges:
         return "messages"
+    if ours is None:
+        return None if is_own or purged.covers_texts(theirs.head) else "titles"
     marks = [("private marks", ours.head.private, theirs.head.private)]
     marks += [] if purges else [("deletions", ours.head.deleted, theirs.head.deleted)]
     for kind, own, other in marks:
         if other > 0 >= own and later_mark(own, other) == other:
             return kind
     texts = [(getattr(theirs.head, name), getattr(ours.head, name)) for name in HEAD_TEXTS]
-    redacted = {numbers[kept[number]]: entry for number, entry in theirs.entries(kept) if entry.redacted}
-    texts += [(whole_text(redacted[number]), whole_text(own)) for number, own in ours.entries(redacted)]
-    return "redactions" if any(is_redaction(*pair) for pair in texts) else None
+    redacted = {numbers[number]: entry for number, entry in theirs.entries(numbers) if entry.redacted}
+    entries = [(whole_text(redacted[number]), whole_text(own)) for number, own in ours.entries(redacted)]
+    if any(is_redaction(*pair) for pair in (*texts, *entries)):
+        return "redactions"
+    if is_own or all(
+        not text or text == own or text in purged or is_redaction(own, text) for text, own in texts
+    ):
+        return None
+    # A title that would give way to this store's in a merge is an earlier one, and no loss.
+    thread = thread_ranges.runs_of(numbers[one] for one in theirs.layout()[0].tolist() if one in numbers)
+    return "titles" if tree.is_displaced_by(theirs.head, thread, wins_ties=False) else None
 
 
 def _missing_kind_of_memory(ours: StoredConversation | None, theirs: StoredConversation) -> str | None:

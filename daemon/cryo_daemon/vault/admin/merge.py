@@ -37,7 +37,7 @@ from cryo_daemon.vault.write.labels import shorten_labels
 from cryo_daemon.vault.write.open_vault import open_vault
 from cryo_protocol.archive import Problem, Summary, Tally
 from cryo_protocol.errors import BadInput
-from cryo_protocol.sessions import Message, Session
+from cryo_protocol.sessions import Session
 
 
 class Merged(Struct):
@@ -46,8 +46,10 @@ class Merged(Struct):
     purged: int
     # The conversations here that the other store's purges remove whole, as they were before the merge.
     removed: list[Summary]
-    # Those that it purged without having had all of their messages. The rest of each is kept, as deleted.
+    # Those that it purged without having had all of their text. The rest of each is kept, as deleted.
     hidden: list[Summary]
+    # Those that release 0.3.1 purged there. It did not record what they held, so they are only deleted here.
+    unerased: list[Summary]
     # Whether this store was empty, as it is for a restore.
     was_new: bool
     # The other store's settings, or the copy in a backup.
@@ -61,14 +63,14 @@ class Merged(Struct):
 def merge_store(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False) -> Merged:
     other = _open(vault, folder)
     before = vault.reader(task, delete.WITH_DELETED)
-    restores_settings = backup_settings.can_restore(vault, other)
+    restores_settings = backup_settings.can_restore(vault, other.settings)
     if dry_run:
         purges = merged_purges.plan(vault.snapshot, other.snapshot)
         policy = _MergePolicy(vault.settings, treated_as_absent=set(purges.purged))
     else:
         policy = _MergePolicy(vault.settings)
         if restores_settings:  # First, so that no text is ever here without them.
-            backup_settings.restore(vault, other)
+            backup_settings.save(other.settings, vault.disk)
         purges = merged_purges.apply(vault, other.snapshot, task)
 
     job = ImportJob(
@@ -93,11 +95,12 @@ def merge_store(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False
         len(deleted - _deleted_keys(before.snapshot)),
         len(purges.purged),
         summaries(purges.purged),
-        summaries(deleted.intersection(purges.hidden)),
+        summaries(deleted.intersection(purges.partly_erased)),
+        summaries(deleted.intersection(purges.hidden).difference(purges.partly_erased)),
         not before.snapshot.catalog.size,
         next((file.path for file in (other.settings, other.settings.backed_up) if file.path.exists()), None),
         restores_settings,
-        [] if restores_settings else backup_settings.missing_here(vault, other),
+        [] if restores_settings else backup_settings.missing_from(vault.settings, other.settings),
     )
 
 
@@ -141,19 +144,6 @@ class _StoredSession(Session):
                 entry.identity = own
         return copy
 
-    def without(self, purged: PurgedContent) -> "_StoredSession":
-        """Each message that is left follows its nearest ancestor that is left."""
-        messages: list[Message] = []
-        # For each message, the new index of itself or else of that ancestor.
-        nearest: list[int | None] = []
-        for message, parent, own in zip(self.messages, Copy.of(self).parents, self.identities, strict=True):
-            follows = None if parent is None else nearest[parent]
-            nearest.append(follows if own in purged else len(messages))
-            if own not in purged:
-                messages.append(structs.replace(message, follows=follows) if message.branch else message)
-        identities = tuple(own for own in self.identities if own not in purged)
-        return structs.replace(self, messages=messages, identities=identities, **purged.blanked_texts(self))
-
 
 class _MergePolicy(AdmissionPolicy):
     """A stored conversation has been through its own store's intake, so it is taken as it is."""
@@ -181,10 +171,11 @@ class _MergePolicy(AdmissionPolicy):
         copy, theirs = prepared.copy, session.head
         if tombstone := transaction.existing(identity.purged_key(prepared.key)):
             purges = tombstones.applying_to(theirs, tombstones.unknown_to(session.tombstone, tombstone.head))
+            purged = PurgedContent(prepared.key, purges)
             if purges:
-                copy = session.without(PurgedContent(prepared.key, purges)).as_copy()
-                theirs = structs.replace(theirs, deleted=purges[-1].at)
-            if (purges and not copy.entries) or _may_be_purged_text(theirs, tombstone.head):
+                copy, theirs = purged.removed_from(copy), structs.replace(theirs, deleted=purges[-1].at)
+            is_all_purged = purges and not copy.entries and purged.covers_texts(session)
+            if is_all_purged or _may_be_purged_text(theirs, tombstone.head):
                 return Outcome.REFUSED
             if tombstone.head.deleted > 0:
                 transaction.add(

@@ -31,8 +31,13 @@ class PurgePlan(Struct):
     tombstones: dict[str, tuple[list[Purge], bool]] = {}
     # The keys of what goes whole.
     purged: list[str] = []
-    # By key, the purges that leave some of a conversation's messages.
+    # By key, the purges that leave some of a conversation's text.
     hidden: dict[str, list[Purge]] = {}
+
+    @property
+    def partly_erased(self) -> dict[str, list[Purge]]:
+        """Those of `hidden` for which a purge says what to erase."""
+        return {key: purges for key, purges in self.hidden.items() if any(one.fingerprints for one in purges)}
 
 
 def plan(ours: Snapshot, theirs: Snapshot) -> PurgePlan:
@@ -100,7 +105,7 @@ def apply(vault: Vault, theirs: Snapshot, task: Task) -> PurgePlan:
 
     if plan(vault.snapshot, theirs).tombstones:
         with vault.rewrites.foreground(task), vault.store.purging(decide):
-            _erase(vault, planned.hidden, task)
+            _erase(vault, planned.partly_erased, task)
             vault.commit(finish)
     if unfinished := tombstones.unfinished(vault.snapshot):
         delete.purge_keys(vault, unfinished, task)
@@ -118,16 +123,15 @@ def _is_all_purged(stored: StoredConversation, purges: list[Purge]) -> bool:
     if not purges:
         return False
     content = PurgedContent(stored.key, purges)
-    return not stored.key.startswith(CONVERSATION) or all(
-        one in content for one in stored.identities().values()
+    return not stored.key.startswith(CONVERSATION) or (
+        content.covers_texts(stored.head) and all(one in content for one in stored.identities().values())
     )
 
 
-def _erase(vault: Vault, purges: Mapping[str, list[Purge]], task: Task) -> None:
-    by_key = {key: listed for key, listed in purges.items() if any(purge.fingerprints for purge in listed)}
+def _erase(vault: Vault, by_key: Mapping[str, list[Purge]], task: Task) -> None:
     if not by_key:
         return
-    incremental.forget(vault, by_key)
+    incremental.forget(vault, by_key)  # So that adding their files by hand reads them again.
     vault.store.flush()
     stored = list(filter(None, map(vault.snapshot.conversation, by_key)))
     edits = {one.key: _Edit.of(one, PurgedContent(one.key, by_key[one.key])) for one in stored}

@@ -30,20 +30,24 @@ class Privacy(Struct, frozen=True):
 
 
 def privacy(settings: Settings) -> Privacy:
-    """Raises `BadSettings` also if one of these settings stands elsewhere, where it would protect nothing."""
+    """The store's own settings, laid over those that it inherited as a backup or from one.
+
+    Raises `BadSettings` also if a setting stands in another section, where it would protect nothing.
+    """
     tables = {name: table for name, table in settings.tables().items() if name != "privacy"}
     if misplaced := next(_redaction_keys(tables), None):
         raise BadSettings(
             f"{settings.path}: there is no setting {'.'.join(misplaced)}; "
             f"{misplaced[-1].lower()} belongs under [privacy]"
         )
-    return privacy_source(settings).section("privacy", Privacy)
-
-
-def privacy_source(settings: Settings) -> Settings:
-    """A backup, or a store that was copied from one, keeps the old privacy settings until it has its own."""
-    is_inherited = "privacy" not in settings.tables() and "privacy" in settings.backed_up.tables()
-    return settings.backed_up if is_inherited else settings
+    own, inherited = settings.section("privacy", Privacy), settings.backed_up.section("privacy", Privacy)
+    stated = settings.tables().get("privacy", {})
+    return Privacy(
+        stated.get("share_people", inherited.share_people),
+        stated.get("share_private", inherited.share_private),
+        inherited.redact | own.redact,
+        tuple(dict.fromkeys(inherited.known_secrets + own.known_secrets)),
+    )
 
 
 def _redaction_keys(table: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
@@ -75,7 +79,10 @@ def redactor(settings: Settings, known_secrets: Collection[str] = ()) -> "Redact
     try:
         configured = _cached_redactor(tuple((path, _version(path)) for path in paths))
     except BadInput as error:
-        file = privacy_source(settings).path
+        named_in = [
+            one for one in (settings, settings.backed_up) if one.section("privacy", Privacy).known_secrets
+        ]
+        file = " or ".join(str(one.path) for one in named_in)
         raise BadSettings(f"{error}. It is named by privacy.known_secrets in {file}.") from None
     return configured.with_secrets(known_secrets) if known_secrets else configured
 

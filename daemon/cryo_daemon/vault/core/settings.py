@@ -11,8 +11,9 @@ import msgspec
 from cryo_protocol.errors import BadInput
 
 CONFIG_NAME = "config.toml"
-# In a backup, the settings of the store that it was made from.
+# In a backup or a restored store, the settings of the store that it came from.
 BACKUP_CONFIG_NAME = "config.backup.toml"
+_MAX_DEPTH = 32
 
 T = TypeVar("T")
 S = TypeVar("S", bound=msgspec.Struct)
@@ -85,6 +86,9 @@ class Settings:
 
         try:
             tables = tomllib.loads(self.text() or "")
+            _check_depth(tables, _MAX_DEPTH)
+        except RecursionError:
+            raise BadSettings(f"Cannot read {self.path}: it is nested more than {_MAX_DEPTH} deep") from None
         except ValueError as error:
             raise BadSettings(f"Cannot read {self.path}: {error}") from None
         folded: dict[str, Any] = {}
@@ -108,3 +112,11 @@ class Settings:
             raise BadSettings(
                 f"{self.path}: the setting {name}{place.rstrip('`')} is wrong: {cause}"
             ) from None
+
+
+def _check_depth(value: object, allowed: int) -> None:
+    """The parser does not recurse for a dotted key, but whatever walks its tables later would."""
+    if allowed < 0:
+        raise RecursionError
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _check_depth(inner, allowed - 1)

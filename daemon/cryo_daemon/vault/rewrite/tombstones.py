@@ -4,23 +4,25 @@ A tombstone lists each purge of its key, with the time and a fingerprint of ever
 the purging store had. Another store that learns of the purge erases those and no others.
 
 - A tombstone is *in force* while its own `deleted` mark is set. It then keeps automatic senders from
-  bringing the conversation back. Adding the conversation by hand clears the mark, but the purges stay.
+  bringing the conversation back. Adding the conversation by hand clears the mark, but the purges stay:
+  only the user can add a purged message or title again.
 - A purge first gives the conversation and its tombstone the same mark, and then removes the bytes. A
   conversation that is marked no later than a tombstone in force is therefore an unfinished purge.
 - Every other conversation in a store has already had all of its tombstone's purges applied to it.
 - Release 0.3.1 wrote only the time of the latest purge. Such a purge hides other copies, and erases nothing.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import numpy as np
+from msgspec import structs
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import ignore
-from cryo_daemon.store.records import CONVERSATION, PURGED, HeadRecord, Purge
+from cryo_daemon.store.records import CONVERSATION, PURGED, Entry, HeadRecord, Purge
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
-from cryo_daemon.store.tree import Tree, now
+from cryo_daemon.store.tree import Copy, Tree, now
 from cryo_daemon.vault.rewrite.redaction_patches import HEAD_TEXTS
 
 _FINGERPRINT_SIZE = 8
@@ -39,7 +41,7 @@ class PurgedContent:
 
     def __contains__(self, content: bytes | str) -> bool:
         """`content` is a message's identity, or a text of a head."""
-        return _fingerprint(self._key, content) in self._fingerprints
+        return fingerprint(self._key, content) in self._fingerprints
 
     def blanked_texts(self, described: object) -> dict[str, str | None]:
         """The fields of a head or a session that hold purged text, each with its empty value."""
@@ -49,8 +51,33 @@ class PurgedContent:
             if (text := getattr(described, name)) and text in self
         }
 
+    def covers_texts(self, described: object) -> bool:
+        """Whether a head or a session has no text besides what was purged."""
+        return all(text in self for name in HEAD_TEXTS if (text := getattr(described, name)))
 
-def _fingerprint(key: str, content: bytes | str) -> bytes:
+    def removed_from(self, copy: Copy, start: bytes = identity.ROOT, spared: Container[bytes] = ()) -> Copy:
+        """The copy less what was purged. A message keeps its identity, and follows its nearest ancestor."""
+        entries: list[Entry] = []
+        parents: list[int | None] = []
+        # For each message, the new index of itself or else of that ancestor.
+        nearest: list[int | None] = []
+        kept: dict[int, int] = {}
+        for index, (entry, parent, own) in enumerate(
+            zip(copy.entries, copy.parents, copy.identities(start), strict=True)
+        ):
+            follows = None if parent is None else nearest[parent]
+            if own in spared or own not in self:
+                kept[index] = len(entries)
+                entries.append(
+                    entry if parent is None or parent in kept else structs.replace(entry, identity=own)
+                )
+                parents.append(follows)
+            nearest.append(kept.get(index, follows))
+        session = structs.replace(copy.session, **self.blanked_texts(copy.session))
+        return Copy(session, entries, parents, [kept[index] for index in copy.thread if index in kept])
+
+
+def fingerprint(key: str, content: bytes | str) -> bytes:
     # The key is stored nowhere after a purge, so a guess at the text cannot be tested without knowing it.
     return identity.digest(key, content)[:_FINGERPRINT_SIZE]
 
@@ -131,7 +158,7 @@ def _fingerprints_of(snapshot: Snapshot, tree: Tree) -> bytes:
     texts = {span.part.table.titles[span.row] for span in stored.locations} if stored else set()
     texts.update(getattr(tree.head, name) for name in HEAD_TEXTS)
     content: list[bytes | str] = [*tree.identities, *filter(None, texts)]
-    return b"".join(sorted(_fingerprint(tree.key, one) for one in content))
+    return b"".join(sorted(fingerprint(tree.key, one) for one in content))
 
 
 def unfinished(snapshot: Snapshot) -> list[str]:

@@ -17,14 +17,14 @@ from cryo_daemon.store.conversation import ignore
 from cryo_daemon.store.records import conversation_key, id_of
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.transaction import Transaction
-from cryo_daemon.store.tree import Copy, now
+from cryo_daemon.store.tree import Copy, Tree, now
 from cryo_daemon.text.times import storable
 from cryo_daemon.vault.core import privacy
 from cryo_daemon.vault.core.audience import AI_CLIENT, Audience, Visibility
 from cryo_daemon.vault.core.settings import Settings
 from cryo_daemon.vault.core.tool_call_lookback import Lookback
 from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches, keep_redacted
-from cryo_daemon.vault.rewrite.tombstones import active_tombstone, undelete
+from cryo_daemon.vault.rewrite.tombstones import PurgedContent, active_tombstone, undelete
 from cryo_daemon.vault.write import labels
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
@@ -189,7 +189,10 @@ class AdmissionPolicy:
         tombstone = None if existed else active_tombstone(transaction, prepared.key)
         if (tombstone or tree.head.deleted > 0) and self.sender is not Sender.USER:
             return Outcome.DELETED
-        session, untrusted = prepared.copy.session, self.sender is Sender.AI_CLIENT
+        copy = prepared.copy if self.sender is Sender.USER else _without_purged(transaction, tree, prepared)
+        if prepared.copy.entries and not copy.entries and not (existed and prepared.extends):
+            return Outcome.UNCHANGED if existed else Outcome.DELETED
+        session, untrusted = copy.session, self.sender is Sender.AI_CLIENT
         # A subagent's transcript is deleted with its parent, even if it arrives after the deletion.
         parent = None
         if session.parent and not existed and self.sender is Sender.AUTOMATIC:
@@ -201,12 +204,12 @@ class AdmissionPolicy:
             session.source, session.people, session.parent = head.source, head.people, head.parent
         if prepared.extends and (tree.head.untrusted or not untrusted):
             count = tree.head.count
-            changed = transaction.add(tree.extend(prepared.copy)) and tree.head.count > count
+            changed = transaction.add(tree.extend(copy)) and tree.head.count > count
         else:
             if prepared.key in self.prefer_incoming and tree.exists:
                 self.prefer_incoming.remove(prepared.key)
                 transaction.add(tree.amend(updated_at=NO_TIME))
-            changed = transaction.add(tree.merge(prepared.copy, untrusted=untrusted, wins_ties=self._force))
+            changed = transaction.add(tree.merge(copy, untrusted=untrusted, wins_ties=self._force))
         if session.private and not tree.head.private and not untrusted:
             transaction.add(tree.amend(private=now()))
         if parent and parent.head.deleted > 0 and tree.exists:
@@ -238,6 +241,18 @@ class AdmissionPolicy:
         pairs = zip(copy.session.messages, clean.messages, copy.identities(), strict=True)
         messages = [new if new is old else structs.replace(new, key=known.hex()) for old, new, known in pairs]
         return Copy.of(structs.replace(clean, messages=messages))
+
+
+def _without_purged(transaction: Transaction, tree: Tree, prepared: PreparedSession) -> Copy:
+    """A conversation can be back while its purges stand. What the user has added again stays."""
+    if (tombstone := transaction.existing(identity.purged_key(tree.key))) is None:
+        return prepared.copy
+    purged = PurgedContent(tree.key, tombstone.head.purges)
+    # A continuation does not start at the root, so only its messages that have ids can be recognised.
+    copy = purged.removed_from(prepared.copy, b"" if prepared.extends else identity.ROOT, tree.identities)
+    for name in purged.blanked_texts(prepared.copy.session):
+        setattr(copy.session, name, getattr(tree.head, name))
+    return copy
 
 
 def checked_id(id: str) -> str:

@@ -58,7 +58,7 @@ class FileRecord(Struct, array_like=True, gc=False):
     last_added: tuple[int, int, int] | None = None
     # Keep `path` and `resume` off the disk.
     omit_path: bool = False
-    # Whether it holds a subagent of a purged conversation. The store keeps no record of such a subagent.
+    # Whether a purge may have kept some of it out: messages, or a subagent. The user's `add` reads it again.
     refused: bool = False
 
 

@@ -21,7 +21,7 @@ from cryo_daemon.ingest.folders import File, files_under, stamp_of
 from cryo_daemon.ingest.legacy.files import legacy_state
 from cryo_daemon.ingest.unpacking import UNREADABLE
 from cryo_daemon.ingest.values import valid_text
-from cryo_daemon.store import files
+from cryo_daemon.store import files, identity
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.records import id_of
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
@@ -229,7 +229,11 @@ class IncrementalImport:
         if before and read.resume:
             convs = np.union1d(convs, self.coverage.convs_of(before.conversations))
             record.importers = dict.fromkeys(read.importers, len(convs))
-            record.failure, record.omit_path = before.failure, before.omit_path
+            record.failure, record.omit_path, record.refused = (
+                before.failure,
+                before.omit_path,
+                before.refused,
+            )
         record.conversations, record.resume = self.coverage.pack(convs), read.resume
         record.single = report.single and len(convs) == 1 and "native" in read.importers
         if read.problems:
@@ -242,6 +246,8 @@ class IncrementalImport:
         new, grown = outcomes.count(Outcome.NEW), outcomes.count(Outcome.GROWN)
         last = self._file_cache.get(file.path)
         record.last_added = (now, new, grown) if new or grown else last.last_added if last else None
+        if not self._by_user and len(self.coverage.convs_of_keys(map(identity.purged_key, read.keys))):
+            record.refused = True
         if deleted := [key for key in read.keys if report.outcomes[key] is Outcome.DELETED]:
             record.omit_path |= _may_reveal_id(record, deleted)
             if len(self.coverage.convs_of_keys(deleted)) < len(deleted):

@@ -14,10 +14,11 @@ from cryo_daemon.ingest import findings, reading
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.store.records import Delta
 from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.vault.core.known_backups import remember_removed
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
-from cryo_daemon.vault.rewrite import scrub
+from cryo_daemon.vault.rewrite import scrub, tombstones
 from cryo_daemon.vault.write import incremental
 from cryo_daemon.vault.write.admission import AdmissionPolicy
 from cryo_daemon.vault.write.import_coordinator import is_small_file
@@ -57,6 +58,13 @@ def rebuild_from_sources(
     with vault.rewrites.foreground(task):
         removals = {key: _off_thread(vault.snapshot, key, stale) for key, stale in surplus.messages.items()}
         if removals := {key: numbers for key, numbers in removals.items() if numbers}:
+            gone = [
+                tombstones.fingerprint(key, known)
+                for key, numbers in removals.items()
+                for known, number in surplus.messages[key].items()
+                if number in numbers
+            ]
+            remember_removed(vault, gone)
             scrub.scrub(vault, removals, partial(_without, removals), task, "Removing")
     return report, sum(map(len, removals.values()))
 
