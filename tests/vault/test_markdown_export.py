@@ -61,6 +61,8 @@ def check(document):
         "[a](\n<javascript:alert(1)>)",
         "[a](data:text/html,x)",
         "<javascript:alert(1)>",
+        "<1`@b.c> <img src=x onerror=alert(1)> `",
+        "<`@b.c> <javascript:alert(1)> `",
         "[a]\n\n> [a]: javascript:alert(1)",
         "[`a]: javascript:x`\n\n[`a]",
         '[a](http://x "`") <img src=x> `',
@@ -103,7 +105,7 @@ PARTS = [
     *("> ", "- ", "1. ", "2. ", "- [x] ", "# ", "|", "\n-|-\n", "\n|-|\n", "\n---\n", "\\", "*", "a"),
     *("[", "]", "(", ")", "](", "[a]", "[^a]", ": ", "!", "<", ">", "&#106;", "http://a.b/", "www.a.b"),
     *("javascript:x", "<img src=x>", "`<img src=x>`", "`<img src=x>`", "<!--", "[a](http://a.b", "\0", "\f"),
-    *("\xa0", '"', "'", "a@b.c"),
+    *("\xa0", '"', "'", "a@b.c", "<1", "@b.c>", "<1`@b.c>", "<`@b.c>", "<ab:", "<javascript:x>", "mailto:"),
 ]  # fmt: skip
 
 

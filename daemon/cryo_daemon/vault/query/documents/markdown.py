@@ -36,8 +36,8 @@ _ACTIVE = re.compile(rf"""(?!{_HARMLESS_AUTOLINK})<[A-Za-z/!?]|!\[|(?!{_HARMLESS
 _DEFINITION = re.compile(r"(?ms)^(?:[ \t>*+.)0-9-]|\[[ xX]\](?=\s))*+\[(?:[^\[\]\\]|\\.)*+\]:")
 
 _CODE_SPAN = re.compile(r"(?<!`)(`{1,8})(?!`).+?(?<!`)\1(?!`)")
-# With \0 for each code span: an unpaired backtick, or one that an escape or a bare URL may swallow.
-_DOUBTFUL_SPAN = re.compile(r"(?i)`|\\\0|(?:://|www\.)[^ \t\n\0]*+\0")
+# With \0 for each code span: an unpaired backtick, or one that an escape, a URL or an autolink may swallow.
+_DOUBTFUL_SPAN = re.compile(r"(?i)`|\\\0|(?:://|www\.)[^ \t\n\0]*+\0|<[^ \t\n<>\0]*+\0")
 _TABLE_RULE = re.compile(r"(?m)^[|:> \t\v\f]*+-[|: \t\v\f-]*+$")
 
 
