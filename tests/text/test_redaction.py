@@ -157,6 +157,17 @@ def test_ordinary_text_comes_back_as_the_same_object(text):
         "비밀번호는 §입니다",
         "كلمة المرور: §",
         "पासवर्ड: §",
+        "пароль администратора: §",
+        "Passwort des lokalen Admins: §",
+        "пароль § логин: ada",
+        "Password for admin: §",
+        "mot de passe\u202f: §",
+        "Mot de passe\u00a0:\u00a0§",
+        "password\u00a0: §",
+        "Пароль:\n§\nЛогин: ada",
+        "**Пароль базы:**\r\n\r\n  `§`",
+        "密码：\n```\n§\n```",
+        "Password:\n§",
     ],
 )
 def test_a_password_is_known_in_other_languages(place):
@@ -173,6 +184,9 @@ def test_a_password_is_known_in_other_languages(place):
         '{"senha": "Senha", "Passwort": "Password"}',
         "密码为8-16位，密码是SHA256加密的。密码：********",
         "パスワードはbcryptで保存します",
+        "Пароль изменён: 12.03.2024. Пароль должен содержать:\n- цифры",
+        "if not password:\n    sha256sum = None",
+        "password:\n  oauth2client:\n",
     ],
 )
 def test_talk_of_passwords_in_other_languages_stays(text):

@@ -26,10 +26,12 @@ _TYPE = re.compile(rb"(?:[A-Z][a-z]+)+(?:\[| =|\r?\n|$)")
 _SCHEME = re.compile(rb"(?i)(?:bearer|basic|token|bot|digest|negotiate|ntlm|apikey) +")
 _PLAIN_WORD = re.compile(rb"[A-Z]?[a-z]+(?:[_/-][a-z]+)*")
 
+_LAST_WORD = re.compile(rb"(?m)\S++(?<![:,])[ \t\r]*$")
 _BRACKETED = re.compile(rb"(?:%s)([!-~]{4,160}+)" % "«|„|“|‘|「|『".encode())
-# A length, a hash's name or a version: `密码 8-16位`, `Passwort SHA256`.
+# A length, a hash's name or a date: `密码 8-16位`, `Passwort SHA256`, `пароль изменён: 12.03.2024`.
 _NOT_A_PASSWORD = re.compile(
     rb"(?i)[0-9]{1,2}[-~][0-9]{1,3}|(?:sha|aes|base|pbkdf|argon|utf)-?[0-9]{1,3}[a-z]*"
+    rb"|[0-9]{4}-[0-9]{2}-[0-9]{2}|[0-9]{2}[./][0-9]{2}[./][0-9]{4}"
 )
 
 
@@ -142,7 +144,7 @@ def _translated(data: bytes, start: int, end: int) -> Span | None:
     """A password after another language's word for it, as in `пароль: ...` or `密码是...`."""
     cue = data[start:end]
     # Without a colon or the like, quotes say little: `пароль "admin" не подходит` may be about a user.
-    assigned = cue.rstrip(b" \t*").endswith((b":", b"=", "：".encode()))
+    assigned = cue.decode(errors="replace").replace("*", "").rstrip().endswith((":", "=", "："))
     if bracketed := _BRACKETED.match(data, end):
         return bracketed.span(1) if is_secret_value("password", bracketed[1], literal=assigned) else None
 
@@ -154,6 +156,11 @@ def _translated(data: bytes, start: int, end: int) -> Span | None:
         )
 
     return _value(data, end, is_secret, _WORD)
+
+
+def _alone_on_line(data: bytes, start: int, end: int) -> Span | None:
+    """Code follows `if not password:` too, but is seldom a single word."""
+    return _translated(data, start, end) if _LAST_WORD.match(data, end, end + _JUDGED) else None
 
 
 def _authorization(data: bytes, start: int, end: int) -> Span | None:
@@ -202,7 +209,10 @@ def _pgpass(data: bytes, start: int, end: int) -> Span | None:
     )
 
 
-_SETS = rf"{_QUOTE}?\]?(?:\*\*)?[ \t]{{0,8}}(?:: ?(?:str|string|String) ?=|:=|=>|[:=>])(?:\*\* )?[ \t]{{0,8}}"
+# French puts a no-break space before a colon.
+_SPACE = "(?:[ \t]|\u00a0|\u202f|\u3000)"
+_OPERATOR = r"(?:: ?(?:str|string|String) ?=|:=|=>|[:=>])"
+_SETS = rf"{_QUOTE}?\]?(?:\*\*)?{_SPACE}{{0,8}}{_OPERATOR}(?:\*\* )?{_SPACE}{{0,8}}"
 _ASSIGNMENT = rf"(?i){NAME_ENDING}{_SETS}"
 _FLAG = rf"(?i)\B--?[a-z-]*{NAME_ENDING} +"
 _NAMES: dict[str, tuple[NameKind, ...]] = {"password": ("password",), "secret": ("secret", "token", "key")}
@@ -231,11 +241,15 @@ _PASSWORD_WORDS = _any_case(
 _OF = "от|для|к|für|vom|zum|de|del|para|du|pour|do|da|voor|di|per"
 _IS = "это|—|–|-|ist|lautet|es|est|é|è|is|to|je|är|er|on|adalah|là|คือ|هي|היא"
 _JOINED_IS = "就是|是|为|為|改为|改成|设为|设置为|は|を|는|은"
-_COLON = r"""(?:["']|\*\*)? ?(?::|=|：)(?:\*\*)?"""
+_COLON = rf"""(?:["']|\*\*)?{_SPACE}?(?::|=|：)(?:\*\*)?"""
+_QUALIFIER = r"""(?: [^\s:="'`]+){1,3}?"""
 _TRANSLATED = (
-    rf"""{_PASSWORD_WORDS}(?:(?: (?:{_OF})(?: [^\s:="'`]+){{1,3}}?)?(?: (?:{_IS})(?:{_COLON}| )|{_COLON})"""
-    rf"|(?:{_JOINED_IS})(?:{_COLON})?)?[ \t]*"
+    rf"{_PASSWORD_WORDS}(?:(?: (?:{_OF}){_QUALIFIER})?(?:{_SPACE}(?:{_IS})(?:{_COLON}|{_SPACE})|{_COLON})"
+    rf"|(?:{_JOINED_IS})(?:{_COLON})?)?{_SPACE}*"
 )
+# This is a rule of its own, because in `пароль X логин: Y` the qualifier is the password.
+_QUALIFIED = rf"(?:{_PASSWORD_WORDS}|(?i:password (?:for|of))){_QUALIFIER}{_COLON}{_SPACE}*"
+_ON_NEXT_LINE = rf"(?:{_PASSWORD_WORDS}|(?i:password))(?:{_QUALIFIER})?{_COLON}[ \t\r]*\n\s*(?:```\w*\s+)?"
 
 RULES = [
     Rule(
@@ -291,4 +305,6 @@ RULES = [
         _sentence,
     ),
     Rule("password", _TRANSLATED, _translated),
+    Rule("password", _QUALIFIED, _translated),
+    Rule("password", _ON_NEXT_LINE, _alone_on_line),
 ]
