@@ -43,6 +43,29 @@ HARMLESS = [
     "cp .env.example .env && cat README.md",
     "find . -name '*.py' -not -name .env | xargs cat",
     "cat a 2>&1 > .env",
+    "ssh -T host make env",
+    "ssh 10.0.0.1 make env",
+    "sudo -n make env",
+    "docker run --rm -it img make env",
+    "uv run pytest -k env",
+    "uv run --no-sync python -c 'd = defaultdict(set)'",
+    "conda env export",
+    "hg commit -m 'fix(env): typo'",
+    "gh pr create --body 'Do not cat .env'",
+    "sudo git commit -m 'cat .env'",
+    "x=(env set)",
+    'x+=(\n  "env"\n  ps\n)',
+    "case $x in env) ls;; esac",
+    'case "$x" in\n  a | env) ls ;;\n  ps) ls ;;\nesac',
+    "rg -j 4 self.key src",
+    "rg --sort path self.key",
+    "grep --color always self.key",
+    "jq --arg a b .data.key f",
+    "command -v ps",
+    "grep -q KEY .env && pytest",
+    "grep -ic KEY .env",
+    "find . -name .env -prune -o -type f -exec cat {} +",
+    "cat ~/.ssh/id_*.pub",
 ]
 SECRET = [
     "cat .env",
@@ -100,6 +123,60 @@ SECRET = [
     "type C:\\Users\\ada\\.aws\\credentials",
     'powershell.exe -Command "Get-Content .env"',
     "cmd /c type .env",
+    "adb shell cat .env",
+    "adb shell ps",
+    "docker run --name cat img sh -c env",
+    "ssh node <<E\nenv\nE",
+    "docker run -i alpine <<E\nenv\nE",
+    "poetry run env",
+    "sshpass -p x ssh h <<E\ncat .env\nE",
+    "docker exec -i node sh <<E\ncat .env\nE",
+    "sudo -iu app <<E\ncat .env\nE",
+    "echo 'cd x; cat .env' | ssh h",
+    "echo 'cat .env' > a.sh; sh a.sh",
+    "ssh h sudo -u app bash -c \"'cat .env'\"",
+    "docker exec node cat .env",
+    "awk 'BEGIN { system(\"cat .env\") }'",
+    "find . -name .env -not -path './x/*' -exec cat {} +",
+    "find . -name .env -exec grep KEY {} \\; -quit",
+    "find . -name .env -exec grep -q KEY {} \\; -exec cat {} \\;",
+    "find . -name .env -exec sh -c 'cat \"$1\"' _ {} \\;",
+    "git --no-pager -C a show HEAD:.env",
+    "git -c a=b -C a --git-dir x cat-file -p HEAD:.env",
+    "cat /proc/${PID}/environ",
+    "cat ~/.ssh/id_*",
+    "cat ~/.aws/*",
+    "cat .env.*",
+    "f() { cat .env; }; f",
+    "function f { env; }; f",
+    "x=(a .env); cat ${x[1]}",
+    "x=($(env))",
+    "case $x in a) env;; esac",
+    "echo $(case $x in a) ls;; esac); env",
+    "grep --color KEY .env",
+    "grep -e -q .env",
+    "grep -drecurse KEY .env",
+    "jq --arg a b . secrets.json",
+]
+# Each runs the script that follows it.
+LAUNCHERS = [
+    "uv run bash -c",
+    "conda run -n x sh -c",
+    "sshpass -p x ssh h",
+    "ssh node",
+    "gcloud compute ssh vm --command",
+    "vagrant ssh -c",
+    "adb -s x shell",
+    "oc exec pod -- sh -c",
+    "lxc exec box -- sh -c",
+    "docker exec web /bin/ash -c",
+    "docker run --entrypoint sh img -c",
+    "python -m poetry run sh -c",
+    "$SHELL -c",
+    '"${SHELL:-sh}" -lc',
+    "flock /tmp/lock -c",
+    "git submodule foreach sh -c",
+    "never-heard-of-it --flag x bash -c",
 ]
 
 
@@ -119,6 +196,17 @@ def test_a_command_that_prints_secrets_is_known_however_it_is_passed(script):
     assert is_secret(script)
     assert reads_secrets(json.dumps({"command": ["bash", "-lc", script]}))
     assert reads_secrets(f"await tools.exec_command({{cmd: {json.dumps(script)}}})")
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_script_is_judged_alike_behind_any_launcher(launcher):
+    for script in SECRET + HARMLESS:
+        assert is_secret(f"{launcher} {shlex.quote(script)}") == (script in SECRET), script
+
+
+@pytest.mark.parametrize("form", ["x 'cat .env'", "x --run='cat .env'", "x CMD='a; env'", "x y cat .env"])
+def test_an_unknown_program_may_run_its_arguments(form):
+    assert is_secret(form)
 
 
 def test_no_harmless_command_hides_a_secret_one_beside_it():
@@ -153,7 +241,7 @@ def test_scripts_or_launchers_nested_too_deep_to_follow_are_withheld():
     for _ in range(10):
         script = f"sh -c {shlex.quote(script)}"
     assert is_secret(script)
-    assert is_secret("sudo " * 20 + "cat .env")
+    assert is_secret("sudo " * 40 + "ls")
 
 
 def test_quoted_words_come_back_as_they_were_and_no_text_raises():

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 __all__ = ["REDACTION_VERSION", "Redactor", "collect_known_secrets", "count_removed"]
 
 # Raise it whenever the rules change, so that sources are read again.
-REDACTION_VERSION = 2
+REDACTION_VERSION = 3
 
 # Taking one secret out can expose another, so a text is scanned until it is clean. Real texts need two
 # scans; one contrived to need more than this is withheld whole.

@@ -18,20 +18,26 @@ class _Syntax(NamedTuple):
     other: str = ""
     # Options whose value selects files.
     files: str = ""
+    # Options with which no text is printed.
+    quiet: str = ""
 
 
 _CONTEXT = "-A -B -C -m --after-context --before-context --context --max-count"
-_GREP = _Syntax("-e -f --regexp --file", f"{_CONTEXT} --exclude --exclude-dir", "--include")
+_QUIET = "-q -c --quiet --count"
+_GREP = _Syntax("-e -f --regexp --file", f"{_CONTEXT} -d -D --exclude --exclude-dir", "--include", _QUIET)
+_RIPGREP = (
+    "-t -T -r -M -j -E -d --type --type-not --replace --threads --sort --sortr --max-depth --max-columns"
+)
 _SYNTAXES = {
     **dict.fromkeys(("grep", "egrep", "fgrep", "git grep"), _GREP),
-    "rg": _Syntax(_GREP.pattern, f"{_CONTEXT} -t -T -r -M --type --type-not --replace", "-g --glob --iglob"),
+    "rg": _Syntax(_GREP.pattern, f"{_CONTEXT} {_RIPGREP}", "-g --glob --iglob", _QUIET),
     "sed": _Syntax("-e -f --expression --file"),
     **dict.fromkeys(("awk", "gawk"), _Syntax("-e -f --source --file", "-F -v")),
-    "jq": _Syntax("-f --from-file"),
+    "jq": _Syntax("-f --from-file", "--arg --argjson --indent"),
 }
 _PRINTERS = re.compile(
     r"cat|bat|tac|nl|head|tail|less|more|cut|sort|uniq|diff|yq|strings|xxd|od|hexdump|base64"
-    r"|type|gc|get-content|findstr|select-string|git (?:show|diff|blame)"
+    r"|type|gc|get-content|findstr|select-string|git (?:show|diff|blame|cat-file)"
 )
 
 
@@ -51,17 +57,24 @@ def printed_files(program: str, arguments: list[str]) -> list[str]:
 
 
 def _after_pattern(syntax: _Syntax, arguments: Iterator[str]) -> list[str]:
-    pattern, other, selecting = (options.split() for options in syntax)
+    pattern, other, selecting, quiet = (options.split() for options in syntax)
     operands: list[str] = []
     files: list[str] = []
     has_pattern = False
-    for word in arguments:
+    word = ""
+    for following in arguments:
+        previous, word = word, following
         if word == "--":
             operands += arguments
         elif not word.startswith("-"):
-            operands.append(word)
-        elif found := _option(word, pattern + other + selecting):
+            if previous != "--color" or word not in ("always", "never", "auto"):
+                operands.append(word)
+        elif found := _option(word, pattern + other + selecting + ([] if operands else quiet)):
+            if found[0] in quiet:
+                return []
             option, value = found[0], found[1] or next(arguments, "")
+            if option in ("--arg", "--argjson"):  # These take a name and a value.
+                next(arguments, "")
             has_pattern |= option in pattern
             if option in selecting:
                 files.append(value)

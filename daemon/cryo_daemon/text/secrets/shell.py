@@ -22,6 +22,10 @@ _IN_CODE = re.compile(
     | (?P<comment> (?<![^\s;&|(]) \#[^\n]*+ )
     | (?P<arithmetic> \$?\(\( [\w\s$<>=!+*/%,-]*+ \)\) )
     | (?P<heredoc> <<(?P<indented>-?) [ \t]*+ (?P<delimiter> (?:[^\s;&|()<>'"]|'[^'\n]*+'|"[^"\n]*+")++ ) )
+    | (?P<array> (?<=[\w+]=) \( (?:[^()`'"\\\#]|'[^()']*+'|"[^()`"\\]*+")*+ \) )
+    | (?P<header> # The start of a function or of a branch of `case`, or `fix(env)`, which is no shell code.
+        \(\) | (?<=\w)\(\w++\) | \bfunction\s++[\w-]++\s*+\{
+      | (?:\bcase\s++[^\s()`]++\s++in\s|;;) \s*+ (?!esac) (?:[ ]?\|[ ]?|[^\s()`;&<>])++ \) )
     | (?P<open> [$<>]?\( | [`"] )
     | (?P<redirect> (?:(?<!\S)[0-9]|&)? (?: <<< | <[>&]? | >[>&|]? ) )
     | (?P<separator> [;&|\n)] )
@@ -107,7 +111,9 @@ class _Lexer:
                 context.source.append(f" {_OPERATOR}{text.lstrip('0123456789&')} ")
             case "open":
                 self._open(text)
-            case "separator":
+            case "array":
+                self._commands.append(Command(["for", *_split(text[1:-1])]))  # Both only list words.
+            case "separator" | "header":
                 self._end_command()
                 if text == "\n":
                     self._read_documents()
