@@ -85,7 +85,7 @@ class FaultyDisk(Disk):
             for change in chosen:
                 names |= change
             for survival in _SURVIVALS:
-                # Recovery removes drafts unread, so one image stands for all that differ only in them.
+                # Recovery removes temporary files, so images that differ only in them count as one.
                 kept = {name: survival(content) for name, content in names.items() if content}
                 telling = frozenset(item for item in kept.items() if not item[0].endswith(".draft"))
                 images.setdefault(telling, kept)

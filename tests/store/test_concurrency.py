@@ -45,7 +45,7 @@ def grouped(vault, edits):
 
 
 def before_publishing(monkeypatch, vault, rivals):
-    """Does the operations once an import has written its draft. The list is empty afterwards."""
+    """Does the operations once an import has written its segment. The list is empty afterwards."""
     publish = ImportCoordinator.publish
 
     def after_the_rivals(*arguments):
@@ -65,9 +65,9 @@ def test_writers_that_wait_share_one_sync_and_nothing_shows_before_it(tmp_path):
     assert len(do.seen_in(Vault.open(tmp_path, laid_out(vault.disk.harshest_image(), tmp_path)))) == 21
 
 
-def test_an_edit_that_raises_spoils_no_other_in_its_group(tmp_path):
-    def half_done(draft):
-        draft.add(draft.tree("ca").stream(rig.chat("a", "never").messages))
+def test_an_edit_that_raises_fails_no_other_in_its_group(tmp_path):
+    def half_done(transaction):
+        transaction.add(transaction.tree("ca").stream(rig.chat("a", "never").messages))
         raise Refused("No.")
 
     vault = rig.opened(tmp_path)
@@ -106,14 +106,16 @@ def test_a_write_between_an_imports_reading_and_its_publishing_is_kept(rival, tm
     assert do.seen_in(rig.opened(tmp_path)) == imported.expect(rival.expect(first.expect({})))
 
 
-def test_a_draft_is_stale_once_its_conversation_was_purged_and_added_again(tmp_path, monkeypatch):
+def test_an_unpublished_segment_is_stale_once_its_conversation_was_purged_and_added_again(
+    tmp_path, monkeypatch
+):
     vault, model = rig.opened(tmp_path), {}
     do.add("a", "one").do(vault)
     rivals = [do.purge("a"), do.add("a", "other", "words")]
     imported = do.import_({"a": ["one", "two"]}, at=2)
     for operation in (*rivals, imported):
         model = operation.expect(model)
-    # Adding it again takes two revisions, so the draft must build on the second too.
+    # Adding it again takes two revisions, so the import must build on the second too.
     vault.commit(lambda transaction: transaction.add(transaction.tree("ca").repeat_head()))
     before_publishing(monkeypatch, vault, rivals)
     imported.do(vault)

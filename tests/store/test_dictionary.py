@@ -7,7 +7,7 @@ from cryo_daemon.store import dictionary
 SAMPLE, SAMPLES = 64 << 10, 64
 
 
-def test_text_that_repeats_across_blocks_gets_one():
+def test_text_that_repeats_across_blocks_gets_a_dictionary():
     choose = random.Random(1)
     lines = [choose.randbytes(64).hex().encode() for _ in range(2000)]
     samples = [b"".join(choose.choices(lines, k=SAMPLE // 128)) for _ in range(SAMPLES)]
@@ -17,6 +17,6 @@ def test_text_that_repeats_across_blocks_gets_one():
     assert sum(line in trained for line in lines) > len(lines) / 2
 
 
-def test_noise_does_not():
+def test_noise_gets_no_dictionary():
     choose = random.Random(1)
     assert dictionary.train([choose.randbytes(SAMPLE) for _ in range(SAMPLES)], SAMPLE * SAMPLES) is None

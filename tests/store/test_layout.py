@@ -19,15 +19,15 @@ def numbers(vault):
 
 
 @pytest.mark.parametrize(
-    "chore",
+    "operation",
     [do.flush, do.Operation(lambda vault: maintenance.optimise_store(vault, 8))],
     ids=["fast", "dense"],
 )
-def test_five_messages_of_a_long_conversation_decode_only_their_blocks(chore, tmp_path, monkeypatch):
+def test_five_messages_of_a_long_conversation_decode_only_their_blocks(operation, tmp_path, monkeypatch):
     texts = [rig.noise(number, 1000) for number in range(450)]
     vault = rig.opened(tmp_path)
     rig.import_all(vault, [rig.chat("long", *texts[:1]), rig.chat("long", *texts)])
-    chore.do(vault)
+    operation.do(vault)
     assert vault.snapshot.segments[0].block_count > 5
     segment.BLOCKS.clear()
     read, blocks = frames.read, []

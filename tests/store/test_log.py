@@ -34,9 +34,9 @@ def test_a_record_torn_at_any_byte_is_ignored(written, zeros):
 
 def test_any_flipped_bit_is_reported_and_costs_one_record(written):
     content, ends = written
-    for place in range(len(content)):
-        hit = "abc"[sum(end <= place for end in ends)] if place >= log.EMPTY_SIZE else ""
+    for offset in range(len(content)):
+        hit = "abc"[sum(end <= offset for end in ends)] if offset >= log.EMPTY_SIZE else ""
         for bit in range(8):
             damaged = bytearray(content)
-            damaged[place] ^= 1 << bit
-            assert replayed(damaged) == ("abc".replace(hit, ""), bool(hit)), (place, bit)
+            damaged[offset] ^= 1 << bit
+            assert replayed(damaged) == ("abc".replace(hit, ""), bool(hit)), (offset, bit)

@@ -74,9 +74,9 @@ class VaultAndModel(RuleBasedStateMachine):
         self.purged |= {id} & self.model.keys()
         self.run(do.purge(id))
 
-    @rule(chore=st.sampled_from([do.flush, do.optimise, do.reindex, do.maintain]))
-    def maintenance(self, chore):
-        self.run(chore)
+    @rule(operation=st.sampled_from([do.flush, do.optimise, do.reindex, do.maintain]))
+    def maintenance(self, operation):
+        self.run(operation)
 
     @rule()
     def repair(self):

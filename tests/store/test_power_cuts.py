@@ -56,7 +56,7 @@ STORIES = {
     "purge": Story(
         [do.add("gone", "word x"), Operation(_set_the_log_aside), *_SEGMENT_AND_LOG], [do.purge("gone")]
     ),
-    "purge when the oldest piece is in the newest segment": Story(
+    "purge when the oldest delta is in the newest segment": Story(
         [
             do.import_({"gone": ["word x"], "b": ["word b"]}),
             do.delete("gone"),
@@ -231,7 +231,7 @@ def damaged_store(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}, model, path.read_bytes()
 
 
-def test_an_interrupted_repair_keeps_the_damaged_bytes_and_does_not_hush_up_the_loss(tmp_path):
+def test_an_interrupted_repair_keeps_the_damaged_bytes_and_still_reports_the_loss(tmp_path):
     image, model, damaged = damaged_store(tmp_path / "db")
     disk, found = laid_out(image, tmp_path / "db"), {}
     disk.watch = lambda *_: found.update(disk.images())
@@ -277,7 +277,7 @@ def test_what_is_added_after_an_interrupted_purge_is_not_purged_with_it(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("name", "kind", "place"),
+    ("name", "kind", "caller"),
     [
         ("add", "sync", "append"),
         ("flush", "sync", "write_segment"),
@@ -286,11 +286,11 @@ def test_what_is_added_after_an_interrupted_purge_is_not_purged_with_it(tmp_path
         ("import", "sync_folder", "replace"),
     ],
 )
-def test_the_harness_catches_a_sync_that_is_left_out(name, kind, place, tmp_path, monkeypatch):
+def test_the_harness_catches_a_sync_that_is_left_out(name, kind, caller, tmp_path, monkeypatch):
     def unless_called_from_there(sync):
         def maybe(self):
             callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe(1)))
-            if next(name for name in callers if name not in ("temp_file", "__exit__")) != place:
+            if next(name for name in callers if name not in ("temp_file", "__exit__")) != caller:
                 sync(self)
 
         return maybe

@@ -44,16 +44,16 @@ def test_a_flip_in_any_part_of_any_frame(small):
     scanned = list(frames.scan(MemoryFile("segment", content)))
     assert [frame.kind for frame in scanned].count(Kind.BLOCK) == 3
     for frame in scanned:
-        for place in (*range(frame.offset, frame.offset + frames.HEADER_SIZE, 4), frame.end - 1):
+        for offset in (*range(frame.offset, frame.offset + frames.HEADER_SIZE, 4), frame.end - 1):
             damaged = bytearray(content)
-            damaged[place] ^= 4
+            damaged[offset] ^= 4
             assert read_back(damaged, deltas) == ((1, True) if frame.kind == Kind.BLOCK else (0, False))
 
 
-def test_a_file_cut_anywhere_keeps_its_whole_blocks_and_owns_up(small):
+def test_a_file_cut_anywhere_keeps_its_whole_blocks_and_reports_the_rest(small):
     deltas, content = small
     scanned = list(frames.scan(MemoryFile("segment", content)))
-    for cut in (place for frame in scanned for place in (frame.offset, frame.end - 1)):
+    for cut in (offset for frame in scanned for offset in (frame.offset, frame.end - 1)):
         lost, told = read_back(content[:cut], deltas)
         assert told or not lost
         if not any(frame.kind == Kind.STRIPE and frame.end > cut for frame in scanned):

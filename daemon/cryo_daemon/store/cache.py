@@ -1,4 +1,4 @@
-"""A cache that keeps what was used last, up to a number of bytes."""
+"""A least-recently-used cache with a budget in bytes."""
 
 import threading
 from collections import OrderedDict
@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 V = TypeVar("V")
 
-_BYTES_FOR_AN_ITEM = 400
+_OVERHEAD_BYTES = 400
 OVERSIZED_SECONDS = 5.0
 
 
@@ -27,14 +27,13 @@ class Cache(Generic[V]):
 
     def get(self, key: Hashable) -> V | None:
         with self._lock:
-            item = self._items.get(key)
-            if item is None:
+            if (item := self._items.get(key)) is None:
                 return None
             self._items.move_to_end(key)
             return item[0]
 
     def put(self, key: Hashable, value: V, size: int) -> None:
-        size += _BYTES_FOR_AN_ITEM
+        size += _OVERHEAD_BYTES
         with self._lock:
             self._used += size - self._items.pop(key, (value, 0))[1]
             self._items[key] = (value, size)

@@ -1,8 +1,8 @@
 """The tables of all of a snapshot's parts, joined into columns for listing, filtering and ranking.
 
-Rows and documents are numbered on from one part to the next. Columns "by conversation number" have a value
-for every
-conversation number up to the highest in the snapshot; it means nothing where `exists` is false.
+Rows and documents are numbered consecutively across the parts. A column "by conversation" is indexed by
+conversation number, and its value means nothing where `exists` is false. A conversation's *head row* is the
+last of its rows with the highest revision. Its title, labels and thread are those of that row.
 """
 
 import bisect
@@ -18,7 +18,7 @@ from cryo_daemon.store.part import Part
 from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN, NO_TIME, Labels
 
 
-def _chain(arrays: Iterable[Array]) -> Array:
+def _concatenate(arrays: Iterable[Array]) -> Array:
     listed = list(arrays)
     return listed[0] if len(listed) == 1 else np.concatenate(listed)
 
@@ -33,21 +33,23 @@ class Catalog:
         label_bases = columns.offsets([len(table.labels) for table in tables]).tolist()
 
         self._row_convs = np.concatenate([part.convs for part in parts], dtype=np.intp)
-        self._row_labels = _chain(t.rows.label + base for t, base in zip(tables, label_bases, strict=False))
+        self._row_labels = _concatenate(
+            t.rows.label + base for t, base in zip(tables, label_bases, strict=False)
+        )
         self._row_entries = self._column("entries")
         self._row_starts = columns.offsets(self._row_entries + 1)
         self.size = int(self._row_convs.max(initial=-1)) + 1
 
-        # The row of each conversation number's head: its last of the highest revision.
+        # The maximum of `revision << 32 | row` picks each conversation's head row.
         ranked = self._column("revision").astype(np.int64) << 32 | np.arange(len(self._row_convs))
-        best = self._greatest(ranked)
+        best = self._max_by_conv(ranked)
         self.exists = best >= 0
         self._head_rows = np.where(self.exists, best & 0xFFFFFFFF, 0)
         self.label_of = self._row_labels[self._head_rows]
         self._masks: Cache[Array] = Cache(1 << 20)
 
     def where(self, test: Callable[[Labels], bool]) -> Array:
-        """By conversation number: whether its present labels pass the test."""
+        """A mask of the conversations whose current labels pass the test."""
         passing: Array = self._passing(test)[self.label_of] & self.exists
         return passing
 
@@ -56,22 +58,22 @@ class Catalog:
         found[self._row_convs[self._passing(test)[self._row_labels]]] = True
         return found
 
-    def cached_mask(self, key: Hashable, choose: Callable[[], Array]) -> Array:
-        """A mask that many requests ask for, made once. It cannot be written to."""
+    def cached_mask(self, key: Hashable, compute: Callable[[], Array]) -> Array:
+        """A read-only mask that many requests need, computed once."""
         if (mask := self._masks.get(key)) is None:
-            mask = choose()
+            mask = compute()
             mask.setflags(write=False)
             self._masks.put(key, mask, mask.nbytes)
         return mask
 
     def conv_mask(self, docs: Array) -> Array:
-        """By conversation number: whether any of these documents, given by number or as a mask, is in it."""
-        held = np.zeros(self.size, bool)
-        held[self.conv_of[docs]] = True
-        return held
+        """A mask of the conversations that contain any of these documents, given by number or as a mask."""
+        found = np.zeros(self.size, bool)
+        found[self.conv_of[docs]] = True
+        return found
 
     def describe(self, conv: int) -> tuple[str, str | None, Labels]:
-        """A conversation number's key, title and labels."""
+        """A conversation's key, title and labels."""
         part, row = self.locate_row(self._head_rows.item(conv))
         return part.table.keys[row], part.table.titles[row], self.labels[self.label_of.item(conv)]
 
@@ -96,37 +98,38 @@ class Catalog:
         return int(part.table.rows.first[row]) + index
 
     def total(self, by_row: Array) -> Array:
-        """By conversation number: the sum over its rows."""
+        """Sum a column of rows by conversation."""
         totals = np.zeros(self.size, by_row.dtype)
         np.add.at(totals, self._row_convs, by_row)
         return totals
 
-    # By conversation number.
+    # Columns by conversation.
 
     @functools.cached_property
     def scattered(self) -> Array | None:
-        """Whether other conversations lie between its rows; None if that is so of none."""
+        """Whether other conversations' rows lie between its own. None if all conversations are contiguous."""
         convs = self._row_convs
         scattered = np.bincount(convs[np.diff(convs, prepend=-1) != 0], minlength=self.size) > 1
         return scattered if scattered.any() else None
 
     @functools.cached_property
     def created_at(self) -> Array:
-        return self._of_head("created_at")
+        return self._head_column("created_at")
 
     @functools.cached_property
     def arrived(self) -> Array:
-        return self._of_head("arrived")
+        return self._head_column("arrived")
 
     @functools.cached_property
     def latest_at(self) -> Array:
         """The time of the latest message, else of the last update or the start, else `NO_TIME`."""
-        spoken = self._greatest(_chain(table.spoken_at for table in self._tables))
-        return np.where(spoken != NO_TIME, spoken, np.maximum(self._of_head("updated_at"), self.created_at))
+        spoken = self._max_by_conv(_concatenate(table.spoken_at for table in self._tables))
+        updated = np.maximum(self._head_column("updated_at"), self.created_at)
+        return np.where(spoken != NO_TIME, spoken, updated)
 
     @functools.cached_property
     def active_at(self) -> Array:
-        """As `latest_at`, but for a conversation without any time, when it last changed in the store."""
+        """`latest_at`, or for a conversation with no time at all, when it last changed in the store."""
         times = self.latest_at.copy()
         untimed = (times == NO_TIME).nonzero()[0]
         times[untimed] = self._column("changed_at").take(self._head_rows.take(untimed))
@@ -134,12 +137,12 @@ class Catalog:
 
     @functools.cached_property
     def recency(self) -> Array:
-        """Each conversation number's rank when they are ordered by `active_at`, then by arrival."""
+        """The rank in order of `active_at`, with ties in order of arrival."""
         return self._ranks(self.active_at)
 
     @functools.cached_property
     def creation_rank(self) -> Array:
-        """Each conversation number's rank when they are ordered by when they began, else by arrival."""
+        """The rank in order of creation. An undated conversation counts as created when it arrived."""
         return self._ranks(np.where(self.created_at != NO_TIME, self.created_at, self.arrived // 1_000_000))
 
     @functools.cached_property
@@ -153,13 +156,13 @@ class Catalog:
     @functools.cached_property
     def shown_counts(self) -> Array:
         concealed = np.concatenate([table.concealed for table in self._tables])
-        stale, docs = self._stale
+        superseded, docs = self._superseded
         is_concealed = self.flags.take(docs) & (HIDDEN | BRANCH) != 0
-        concealed[stale] = columns.sums(is_concealed, columns.offsets(self._row_entries[stale]))
+        concealed[superseded] = columns.sums(is_concealed, columns.offsets(self._row_entries[superseded]))
         shown: Array = self.total(self._row_entries - concealed)
         return shown
 
-    # By document.
+    # Columns by document.
 
     @functools.cached_property
     def conv_of(self) -> Array:
@@ -179,10 +182,10 @@ class Catalog:
 
     @functools.cached_property
     def flags(self) -> Array:
-        """As in the tables, with `BRANCH` brought up to date where a later delta changed the thread."""
+        """The tables' flags, with `BRANCH` recomputed where a later delta has replaced the row's head."""
         flags = np.concatenate([table.flags for table in self._tables])
-        stale, docs = self._stale
-        entries, heads = self._row_entries[stale], self._head_rows[self._row_convs[stale]]
+        superseded, docs = self._superseded
+        entries, heads = self._row_entries[superseded], self._head_rows[self._row_convs[superseded]]
         flags[docs] &= ~np.uint8(BRANCH)
         branched = {
             base + row: runs
@@ -190,10 +193,10 @@ class Catalog:
             for row, runs in table.threads.items()
         }
         if wanted := branched.keys() & heads.tolist():
-            # With the row of its head above each number, all the threads are one.
+            # Keyed by `head row << 32 | number`, the threads of all conversations are tested in one call.
             runs = [(head << 32 | a, head << 32 | b) for head in wanted for a, b in branched[head]]
-            numbers = columns.ranges(heads << 32 | self._column("first")[stale], entries)
-            is_off = np.isin(heads, list(wanted)).repeat(entries) & ~thread_ranges.holds(runs, numbers)
+            numbers = columns.ranges(heads << 32 | self._column("first")[superseded], entries)
+            is_off = np.isin(heads, list(wanted)).repeat(entries) & ~thread_ranges.contains(runs, numbers)
             flags[docs[is_off]] |= np.uint8(BRANCH)
         return flags
 
@@ -204,7 +207,7 @@ class Catalog:
         return times
 
     @functools.cached_property
-    def _stale(self) -> tuple[Array, Array]:
+    def _superseded(self) -> tuple[Array, Array]:
         """The rows whose heads later ones have replaced, and the documents of their entries."""
         revisions = self._column("revision")
         rows = (revisions != revisions.take(self._head_rows).take(self._row_convs)).nonzero()[0]
@@ -216,13 +219,13 @@ class Catalog:
         return ranks
 
     def _column(self, name: str) -> Array:
-        return _chain(getattr(table.rows, name) for table in self._tables)
+        return _concatenate(getattr(table.rows, name) for table in self._tables)
 
-    def _of_head(self, name: str) -> Array:
+    def _head_column(self, name: str) -> Array:
         values: Array = self._column(name).take(self._head_rows)
         return values
 
-    def _greatest(self, by_row: Array) -> Array:
+    def _max_by_conv(self, by_row: Array) -> Array:
         greatest = np.full(self.size, -1, np.int64)
         np.maximum.at(greatest, self._row_convs, by_row)
         return greatest

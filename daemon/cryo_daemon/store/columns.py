@@ -11,7 +11,7 @@ K = TypeVar("K")
 
 
 def pack(values: Sequence[int] | Array) -> bytes:
-    """Non-negative integers as a width byte, then all their lowest bytes, all their next bytes, and so on."""
+    """Encode non-negative integers as a width byte, then byte planes: all the lowest bytes come first."""
     column = np.ascontiguousarray(values, "<u8")
     width = max(1, (int(column.max(initial=0)).bit_length() + 7) // 8)
     return bytes([width]) + column.view(np.uint8).reshape(-1, 8)[:, :width].T.tobytes()
@@ -27,13 +27,13 @@ def unpack(packed: bytes, dtype: type[np.integer[Any]] = np.int64) -> Array:
 
 
 def pack_steps(values: Sequence[int] | Array) -> bytes:
-    """For values that lie near their neighbours: the differences, with the sign in the lowest bit."""
+    """Encode values that lie near their neighbours as zigzag-coded differences."""
     steps: Array = np.diff(np.asarray(values, np.int64), prepend=0)
     return pack((steps << 1) ^ (steps >> 63))
 
 
 def unpack_steps(packed: bytes) -> Array:
-    # In place, since a fresh array of a large table's times costs more than the arithmetic.
+    # This works in place, because allocating an array of a large table's times costs more than the sums.
     steps = unpack(packed)
     is_negative = steps.astype(np.int8) & 1
     steps >>= 1
@@ -42,7 +42,7 @@ def unpack_steps(packed: bytes) -> Array:
 
 
 def numbered(keys: Iterable[K], numbers: dict[K, int], dtype: type[np.integer[Any]]) -> Array:
-    """The number of each key. A new one is given the next: the length at its turn. A loop is far slower."""
+    """Look up each key's number, giving a new key `len(numbers)`. A Python loop would be far slower."""
     return np.fromiter(map(numbers.setdefault, keys, iter(numbers.__len__, -1)), dtype)
 
 
@@ -55,14 +55,14 @@ def offsets(sizes: Sequence[int] | Array) -> Array:
 
 
 def sums(values: Array, bounds: Array) -> Array:
-    """The sum of the integers between each two bounds. Quicker than `reduceat` where those are near."""
+    """The sum between each two consecutive bounds. It is quicker than `reduceat` for short ranges."""
     totals = offsets(values).take(bounds)
     between: Array = totals[1:] - totals[:-1]
     return between
 
 
 def ranges(starts: Array, sizes: Array) -> Array:
-    """The numbers of all these ranges, one range after another."""
+    """The concatenation of `arange(start, start + size)` for each start and size."""
     bounds = offsets(sizes)
     numbers: Array = np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], sizes)
     return numbers

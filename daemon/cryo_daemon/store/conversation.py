@@ -17,7 +17,7 @@ from cryo_daemon.store.records import Delta, Entry, HeadRecord, id_of
 from cryo_daemon.store.table import NO_TIME, Labels
 from cryo_protocol.errors import Damaged
 
-_FIRST, _ENTRIES, _REVISION = map(operator.itemgetter, range(3))
+_FIRST, _REVISION = operator.attrgetter("first"), operator.attrgetter("revision")
 
 
 def reraise(damage: Damaged) -> None:
@@ -26,12 +26,10 @@ def reraise(damage: Damaged) -> None:
 
 
 def ignore(damage: Damaged) -> None:
-    """An `on_damage` for a caller to which what is damaged is simply not there."""
+    """An `on_damage` for a caller that treats damaged content as absent."""
 
 
 class DeltaLocation(NamedTuple):
-    """Where one delta is."""
-
     first: int
     entries: int
     revision: int
@@ -43,25 +41,21 @@ class StoredConversation:
     """Damage is handed to `on_damage`; if that returns, the read goes on without the damaged delta."""
 
     def __init__(
-        self, key: str, spread: list[tuple[Part, Array]], on_damage: Callable[[Damaged], None]
+        self, key: str, rows_by_part: list[tuple[Part, Array]], on_damage: Callable[[Damaged], None]
     ) -> None:
         self.key = key
-        self._spread = spread
+        self._rows_by_part = rows_by_part
         self._on_damage = on_damage
-        # The fields of each span, with its part's place in `spread`. A long conversation has thousands.
-        self._fields: list[tuple[int, int, int, int, int]] = []
-        for at, (part, rows) in enumerate(spread):
+        # In order of message number.
+        self.locations: list[DeltaLocation] = []
+        for part, rows in rows_by_part:
             table = part.table.rows
             fields = (column[rows].tolist() for column in (table.first, table.entries, table.revision))
-            self._fields += zip(*fields, itertools.repeat(at), rows.tolist())
-        self._fields.sort()
-        self._latest = self._span(max(self._fields, key=_REVISION))
+            self.locations += map(DeltaLocation._make, zip(*fields, itertools.repeat(part), rows.tolist()))
+        self.locations.sort(key=operator.itemgetter(0, 1, 2))
+        self._latest = max(self.locations, key=_REVISION)
         self.revision = self._latest.revision
-        self.count: int = max(map(operator.add, map(_FIRST, self._fields), map(_ENTRIES, self._fields))) - 1
-
-    @functools.cached_property
-    def locations(self) -> list[DeltaLocation]:
-        return list(map(self._span, self._fields))
+        self.count = max([span.first + span.entries for span in self.locations]) - 1
 
     @property
     def labels(self) -> Labels:
@@ -71,7 +65,7 @@ class StoredConversation:
 
     @functools.cached_property
     def head(self) -> HeadRecord:
-        for span in map(self._span, sorted(self._fields, key=_REVISION, reverse=True)):
+        for span in sorted(self.locations, key=_REVISION, reverse=True):
             if delta := self.read(span):
                 return delta.head if span.revision == self.revision else self._head_from_table(delta.head)
         return self._head_from_table(HeadRecord(0, 0, 0, 0))
@@ -84,7 +78,7 @@ class StoredConversation:
             return None
 
     def layout(self, first: int = 1, last: int | None = None) -> tuple[Array, Array, Array]:
-        """The numbers on the thread in its order, all other numbers, and each number's flags.
+        """The message numbers on the thread in its order, the other numbers, and the flags by number.
 
         Only numbers from `first` to `last` are given, and deltas outside them cost nothing.
         """
@@ -92,7 +86,7 @@ class StoredConversation:
         last = self.count if last is None else min(max(0, last), self.count)
         flags = np.zeros(self.count + 1, np.uint8)
         present = np.zeros(self.count + 1, bool)
-        for part, rows in self._spread:
+        for part, rows in self._rows_by_part:
             table = part.table
             firsts = table.rows.first[rows]
             rows = rows[(firsts <= last) & (firsts + table.rows.entries[rows] > first)]
@@ -114,21 +108,21 @@ class StoredConversation:
         return ((number, entries[index]) for number, entries, index in self.locate(numbers))
 
     def locate(self, numbers: Iterable[int]) -> Iterator[tuple[int, list[Entry], int]]:
-        """As `entries`, but each with its neighbours: its delta's entries and its index among them."""
-        filled = list(filter(_ENTRIES, self._fields))
+        """For each number that is there: the number, its delta's entries, and its index among them."""
+        filled = [span for span in self.locations if span.entries]
         start = end = 0
         delta = None
         for number in numbers:
             if not start <= number < end:
-                place = bisect.bisect_right(filled, number, key=_FIRST) - 1
-                if place < 0 or number >= (span := self._span(filled[place])).first + span.entries:
+                index = bisect.bisect_right(filled, number, key=_FIRST) - 1
+                if index < 0 or number >= (span := filled[index]).first + span.entries:
                     continue
                 start, end, delta = span.first, span.first + span.entries, self.read(span)
             if delta:
                 yield number, delta.entries, number - start
 
     def identities(self) -> dict[int, bytes]:
-        """By number. Decodes no more than the first `DERIVED_UP_TO` entries."""
+        """Each entry's identity by number. Only the first `DERIVED_UP_TO` entries are decoded."""
         known = {0: identity.ROOT}
         for number, entry in self.entries(range(1, min(self.count, identity.DERIVED_UP_TO) + 1)):
             parent = number - 1 if entry.follows is None else entry.follows
@@ -141,19 +135,13 @@ class StoredConversation:
                 except Damaged as damage:
                     self._on_damage(damage)
                     continue
-                cuts = range(0, len(packed), identity.SIZE)
-                known.update(
-                    zip(range(first, end), (packed[at : at + identity.SIZE] for at in cuts), strict=False)
-                )
+                for number, at in zip(range(first, end), range(0, len(packed), identity.SIZE), strict=False):
+                    known[number] = packed[at : at + identity.SIZE]
         del known[0]
         return known
 
-    def _span(self, fields: tuple[int, int, int, int, int]) -> DeltaLocation:
-        first, entries, revision, at, row = fields
-        return DeltaLocation(first, entries, revision, self._spread[at][0], row)
-
     def _head_from_table(self, earlier: HeadRecord) -> HeadRecord:
-        """For when the head's block is damaged: all that the table repeats, the rest as it was earlier."""
+        """Rebuild a head whose block is damaged from the table. Other fields keep their `earlier` values."""
         table, row, labels = self._latest.part.table, self._latest.row, self.labels
         created_at, updated_at = int(table.rows.created_at[row]), int(table.rows.updated_at[row])
         return structs.replace(
@@ -178,5 +166,5 @@ class StoredConversation:
 
 
 def _mark(earlier: int, is_set: bool) -> int:
-    """A mark in this state, at the earliest time that it can have been given."""
+    """The value of a mark in this state, dated as early as it can have been set or cleared."""
     return earlier if (earlier > 0) == is_set else (abs(earlier) + 1) * (1 if is_set else -1)

@@ -1,7 +1,7 @@
-"""A segment's trained dictionary, and the parity that guards it.
+"""A segment's trained zstd dictionary, and the parity that protects it.
 
-Every block of the segment depends on it, so it is stored as stripes, one of which is the XOR of
-the others: any one stripe can be lost.
+Every block of the segment depends on the dictionary. So it is stored as 16 stripes and their XOR, and any one
+of the 17 can be lost.
 """
 
 import random
@@ -14,24 +14,24 @@ from cryo_daemon.store import frames
 
 STRIPES = 16
 _LEVEL = 19
-# A dictionary pays for itself up to about this share of the text, and no longer beyond the cap.
+# A dictionary pays for itself up to about this share of the text, and up to `_MAX_BYTES`.
 _SHARE_OF_TEXT = 1 / 12
-# The smallest is for enough text to put a block between each two stripes.
-_SMALLEST, _LARGEST = 320 << 10, 4 << 20
+# The minimum implies enough text to put a block between each two stripes.
+_MIN_BYTES, _MAX_BYTES = 320 << 10, 4 << 20
 # At low levels zstd indexes too little of a large dictionary to show what it is worth.
 _TRIAL_LEVEL = 13
 _TRIAL_SAMPLES = 64
-_SLICE = 8 << 10
+_SLICE_BYTES = 8 << 10
 
 
 def train(samples: Sequence[bytes], text_bytes: int) -> bytes | None:
     """A dictionary for blocks like these samples, or None if one would not save its own size."""
-    size = min(_LARGEST, int(text_bytes * _SHARE_OF_TEXT))
-    if size < _SMALLEST:
+    size = min(_MAX_BYTES, int(text_bytes * _SHARE_OF_TEXT))
+    if size < _MIN_BYTES:
         return None
     # The trainer stops for good at a stretch with nothing new in it, such as a log that repeats
     # itself. Short samples in random order leave no such stretch.
-    slices = [sample[at : at + _SLICE] for sample in samples for at in range(0, len(sample), _SLICE)]
+    slices = [one[at : at + _SLICE_BYTES] for one in samples for at in range(0, len(one), _SLICE_BYTES)]
     random.Random(0).shuffle(slices)
     try:
         trained = zstandard.train_dictionary(
@@ -58,7 +58,7 @@ def to_stripes(dictionary: bytes) -> list[bytes]:
 
 
 def from_stripes(payloads: Sequence[bytes], where: str) -> bytes | None:
-    """The dictionary, from the stripes that are sound; None if they are too few."""
+    """Reassemble the dictionary from its undamaged stripes. Returns None if they are too few."""
     stripes = {payload[0]: payload[1:] for payload in payloads if payload and payload[0] <= STRIPES}
     if len(stripes) < STRIPES or len(set(map(len, stripes.values()))) > 1:
         return None

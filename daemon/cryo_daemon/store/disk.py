@@ -1,8 +1,8 @@
 """The one layer through which a store's files are read and written.
 
-Tests substitute it to fail any step and to drop what was never synced. So nothing above it may
-count on more than this: written bytes last once `sync` returns, and a created, renamed or removed
-name lasts once `sync_folder` returns.
+Tests replace it to fail any step and to drop what was never synced. Code above it may rely on only two
+things: written bytes are durable once `sync` returns, and a created, renamed or removed name is durable once
+`sync_folder` returns.
 """
 
 import os

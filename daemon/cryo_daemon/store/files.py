@@ -1,7 +1,4 @@
-"""The names of a store's files, and writing one whole.
-
-None can be mistaken for a file of Cryo Vault 0.2, which may share the folder.
-"""
+"""The names of a store's files, and atomic replacement. No name clashes with one of Cryo Vault 0.2."""
 
 import contextlib
 import os
@@ -16,9 +13,9 @@ from cryo_protocol.errors import StoreFailure
 MANIFEST = "store.manifest"
 LOG = "wal"
 SEGMENT = "seg"
-# Derived from the segment of the same number, and removed with it.
+# An index is derived from the segment of the same number, and is removed with it.
 INDEX = "idx"
-# Bytes that failed their checksum, kept for whoever may yet read them.
+# A copy of a damaged file, kept in case something can still be read from it.
 SET_ASIDE = "damaged"
 
 _NUMBERED = re.compile(rf"(\d{{8,}})\.({LOG}|{SEGMENT}|{INDEX}|{SET_ASIDE})")
@@ -90,7 +87,7 @@ def set_aside(disk: Disk, number: int, kind: str) -> None:
 
 @contextlib.contextmanager
 def io_errors(disk: Disk, action: str = "write to") -> Iterator[None]:
-    """Turn the system's refusal into a message for the user."""
+    """Turn an `OSError` into a message for the user."""
     try:
         yield
     except OSError as error:

@@ -1,8 +1,8 @@
-"""Checksummed frames, of which every file in a store is a sequence.
+"""Checksummed frames. Every file in a store is a sequence of them.
 
-The magic holds bytes that UTF-8 never uses, so no stored text can pass for a frame when a reader
-hunts for the next one after damage. The header has a checksum of its own, so a flipped length is
-told apart from a write that was cut short.
+After damage, a reader searches for the next magic. It contains bytes that UTF-8 never uses, so no stored text
+can be mistaken for a frame. The header has a checksum of its own, so a corrupt length can be told from a
+write that was cut short.
 """
 
 import enum
@@ -27,17 +27,17 @@ _FIELDS = struct.Struct("<4sBII")
 _CHECKSUM = struct.Struct("<I")
 _OFFSET = struct.Struct("<Q")
 HEADER_SIZE = _FIELDS.size + _CHECKSUM.size
-_HUNT_STEP = 1 << 20
+_SEARCH_STEP = 1 << 20
 _COPY_STEP = 1 << 16
 
 
 class _PerThread(threading.local):
     def __init__(self) -> None:
-        # Making one costs as much as decoding a block of postings.
+        # It is reused, because making one costs as much as decoding a block of postings.
         self.context = zstandard.ZstdDecompressor()
 
 
-_PLAIN = _PerThread()
+_THREAD_LOCAL = _PerThread()
 
 
 class Kind(enum.IntEnum):
@@ -50,7 +50,7 @@ class Kind(enum.IntEnum):
     IDENTITIES = ord("K")
     TABLE = ord("T")
     TRAILER = ord("E")
-    # The files of the index give their own meaning to these.
+    # The payload is defined by the file that holds it: an index, the vectors or a sidecar.
     DERIVED = ord("D")
 
 
@@ -87,7 +87,7 @@ def trailer(table_offset: int) -> bytes:
 
 
 def is_framed(file: Readable) -> bool:
-    """Whether the file is one of ours, as far as its start can say."""
+    """Whether the file starts with our magic."""
     return _bytes_at(file, 0, len(_MAGIC)) == _MAGIC
 
 
@@ -104,7 +104,7 @@ def refuse_newer(file: Readable) -> None:
 def read(file: Readable, offset: int, kind: Kind, end: int = 0) -> bytes:
     """The payload of the frame at `offset`. Raises `Damaged` unless it is whole and of that kind.
 
-    If `end` is just where it ends, one read of the disk is enough.
+    A caller that knows where the frame ends can pass `end` to save a read of the disk.
     """
     whole = _bytes_at(file, offset, end - offset) if end > offset else b""
     if whole.startswith(_header(kind, payload := whole[HEADER_SIZE:])):
@@ -154,7 +154,9 @@ def compress(data: bytes, level: int) -> bytes:
 
 def decompress(payload: bytes, where: str, dictionary: zstandard.ZstdCompressionDict | None = None) -> bytes:
     try:
-        context = _PLAIN.context if dictionary is None else zstandard.ZstdDecompressor(dict_data=dictionary)
+        context = (
+            _THREAD_LOCAL.context if dictionary is None else zstandard.ZstdDecompressor(dict_data=dictionary)
+        )
         return context.decompress(payload)
     except (zstandard.ZstdError, MemoryError, OverflowError):
         raise Damaged(f"{where} cannot be decompressed") from None
@@ -166,7 +168,7 @@ def _header(kind: Kind, payload: bytes) -> bytes:
 
 
 def _header_at(file: Readable, offset: int) -> tuple[int, int, int] | None:
-    """The kind, length and payload checksum, if a sound header is there."""
+    """The kind, length and payload checksum, if a valid header is there."""
     header = _bytes_at(file, offset, HEADER_SIZE)
     fields = header[: _FIELDS.size]
     if header[_FIELDS.size :] != _CHECKSUM.pack(zlib.crc32(fields)) or not fields.startswith(_MAGIC):
@@ -175,16 +177,12 @@ def _header_at(file: Readable, offset: int) -> tuple[int, int, int] | None:
 
 
 def _frame_at(file: Readable, offset: int) -> FileFrame | None:
-    header = _header_at(file, offset)
-    if header is None:
+    if (header := _header_at(file, offset)) is None:
         return None
     kind, length, checksum = header
     payload = _bytes_at(file, offset + HEADER_SIZE, length)
-    return (
-        FileFrame(offset, kind, payload)
-        if len(payload) == length and zlib.crc32(payload) == checksum
-        else None
-    )
+    is_whole = len(payload) == length and zlib.crc32(payload) == checksum
+    return FileFrame(offset, kind, payload) if is_whole else None
 
 
 def _bytes_at(file: Readable, offset: int, length: int) -> bytes:
@@ -197,13 +195,13 @@ def _bytes_at(file: Readable, offset: int, length: int) -> bytes:
 
 
 def _next_frame(file: Readable, offset: int) -> int:
-    for start in range(offset, file.size, _HUNT_STEP):
-        window = _bytes_at(file, start, _HUNT_STEP + len(_MAGIC) - 1)
-        place = window.find(_MAGIC)
-        while place >= 0:
-            if _frame_at(file, start + place):
-                return start + place
-            place = window.find(_MAGIC, place + 1)
+    for start in range(offset, file.size, _SEARCH_STEP):
+        window = _bytes_at(file, start, _SEARCH_STEP + len(_MAGIC) - 1)
+        at = window.find(_MAGIC)
+        while at >= 0:
+            if _frame_at(file, start + at):
+                return start + at
+            at = window.find(_MAGIC, at + 1)
     return file.size
 
 

@@ -1,12 +1,11 @@
 """When two messages are the same message.
 
-A message with an id is known by its id, role and text; one without, by its parent's identity, role
-and text. The text counts even beside an id, because sources do reuse an id for changed text (a
-reply exported half-written, a row rewritten with its tool results), and keeping only the first to
-arrive would lose words and depend on the order of arrival.
+A message's identity is a hash of its role, its text, and its id or, without one, its parent's identity. The
+text counts even beside an id, because sources reuse an id for changed text (a reply exported half-written, a
+row rewritten with its tool results). Keeping only the first to arrive would lose words.
 
-Identities cost more room than short messages do, so they are stored only where working them out
-would mean reading a long conversation from its start: after its first `DERIVED_UP_TO` messages.
+An identity takes more room than a short message. So it is stored only where computing it would mean reading a
+long conversation from its start: after the first `DERIVED_UP_TO` messages.
 """
 
 from hashlib import sha256
@@ -28,14 +27,15 @@ def identity(entry: Entry, parent: bytes) -> bytes:
     if entry.identity is not None:
         return entry.identity
     origin = parent if entry.id is None else entry.id
-    said = (entry.role, entry.content, entry.tool_calls or None, entry.tool_outputs or None, entry.speaker)
-    return digest(origin, *said)
+    content = (entry.role, entry.content, entry.tool_calls or None, entry.tool_outputs or None, entry.speaker)
+    return digest(origin, *content)
 
 
 def identify(entries: list[Entry], parents: list[int | None], start: bytes = ROOT) -> list[bytes]:
     """The identities of a copy's entries, all different. `parents` are indexes of earlier entries.
 
-    An entry that repeats another, id and all, is a second message, and keeps the identity it gets here.
+    An exact repeat of an earlier entry is a second message. It gets a new identity, which is set on the
+    entry.
     """
     identities: list[bytes] = []
     repeats: dict[bytes, int] = {}
@@ -49,5 +49,5 @@ def identify(entries: list[Entry], parents: list[int | None], start: bytes = ROO
 
 
 def purged_key(key: str) -> str:
-    """The key of the record that remembers a purge, and from which the id cannot be read."""
+    """The key of the tombstone for a purged key. The id cannot be recovered from it."""
     return PURGED + sha256(key.encode()).hexdigest()[:32]

@@ -20,7 +20,7 @@ LOCK_NAME = "daemon.lock"
 
 
 def _make_folder(folder: Path) -> None:
-    """A new folder outlasts a power cut only once the one that names it has been synced."""
+    """A new folder survives a power cut only once its parent has been synced."""
     missing = [each for each in (folder, *folder.parents) if not each.exists()]
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for each in missing:
@@ -39,7 +39,7 @@ class StoreLock:
         """Create the folder if need be and lock it. Returns None if another process holds the lock."""
         try:
             _make_folder(folder)
-            if not any(folder.iterdir()):  # A folder that holds other things is not ours to close.
+            if not any(folder.iterdir()):  # A folder that holds other files keeps its permissions.
                 system.make_private(folder)
             descriptor = system.open_file(folder / LOCK_NAME, os.O_RDWR | os.O_CREAT)
         except OSError as error:

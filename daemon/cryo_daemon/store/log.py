@@ -20,7 +20,7 @@ from cryo_daemon.store.losses import Loss
 from cryo_daemon.store.records import Delta
 from cryo_protocol.errors import Damaged
 
-# The closing mark keeps a record from ending in zeros, which would read as a torn write.
+# The final `True` keeps a record from ending in zeros, which would read as a torn write.
 _Record = tuple[list[Delta], bool]
 _RECORD = msgspec.msgpack.Decoder(_Record)
 
@@ -38,7 +38,7 @@ class Replay:
 
 
 def replay(file: Readable, end: int | None = None) -> Replay:
-    """Whatever begins at `end` or later is left out."""
+    """Read the log's records, leaving out any that begin at `end` or later."""
     frames.refuse_newer(file)
     result = Replay()
     for found in frames.scan(file):
@@ -62,7 +62,7 @@ def replay(file: Readable, end: int | None = None) -> Replay:
 
 
 def guess_lost_deltas(file: Readable) -> Iterator[Delta]:
-    """What the damaged records seem to have held. Good for naming what was lost, and nothing else."""
+    """Decode damaged records in spite of their checksums. Use the result only to name what was lost."""
     for found in frames.scan(file):
         if isinstance(found, frames.Gap) and not found.torn:
             with contextlib.suppress(Damaged, OSError):
@@ -71,7 +71,7 @@ def guess_lost_deltas(file: Readable) -> Iterator[Delta]:
 
 
 def create(disk: Disk, name: str) -> bytes:
-    """Returns the stamp by which the segment that takes over its content will name it."""
+    """Returns the log's stamp, by which the segment that replaces it will name it."""
     stamp = os.urandom(STAMP_SIZE)
     with files.temp_file(disk, name) as file:
         file.write(frames.version_frame() + frames.frame(Kind.ORIGIN, stamp))
@@ -80,32 +80,32 @@ def create(disk: Disk, name: str) -> bytes:
 
 class LogWriter:
     def __init__(self, disk: Disk, name: str, size: int) -> None:
-        """`size` is where the log's sound content ends."""
+        """`size` is where the log's last whole record ends."""
         self._file = disk.append(name)
         self.size = size
-        # Also syncs what a killed writer wrote, which is about to be served as stored.
-        self._has_loose_end = True
-        self._cut_loose_end()
+        # This also syncs records that a killed writer left unsynced, since readers are about to see them.
+        self._needs_truncation = True
+        self._truncate_if_needed()
 
     def append(self, deltas: list[Delta]) -> None:
-        """Durable on return. After an `OSError` the log is as it was, or is made so by the next append."""
+        """Durable on return. A failed append is truncated away, at once or before the next one."""
         record = frames.frame(Kind.RECORD, msgspec.msgpack.encode((deltas, True)))
         try:
-            self._cut_loose_end()
+            self._truncate_if_needed()
             self._file.write(record)
             self._file.sync()
         except OSError:
-            self._has_loose_end = True
+            self._needs_truncation = True
             with contextlib.suppress(OSError):
-                self._cut_loose_end()
+                self._truncate_if_needed()
             raise
         self.size += len(record)
 
     def close(self) -> None:
         self._file.close()
 
-    def _cut_loose_end(self) -> None:
-        if self._has_loose_end:
+    def _truncate_if_needed(self) -> None:
+        if self._needs_truncation:
             self._file.truncate(self.size)
             self._file.sync()
-            self._has_loose_end = False
+            self._needs_truncation = False

@@ -1,4 +1,4 @@
-"""Losses: content that is known to be gone, although no read would come across the gap by itself."""
+"""Content that recovery found to be gone. It is recorded because no later read would notice the gap."""
 
 import enum
 

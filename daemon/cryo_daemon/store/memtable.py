@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from cryo_daemon.store.part import ConversationNumbers, Part
 from cryo_daemon.store.records import Delta
-from cryo_daemon.store.segment_writer import by_conversation, joined
-from cryo_daemon.store.table import Table, TableBuilder, text_size
+from cryo_daemon.store.segment_writer import by_conversation, grouped, joined
+from cryo_daemon.store.table import Table, TableBuilder
 
-# Up to this many deltas are laid out and indexed apart, so that a read after a write need not redo the rest.
+# Up to this many new deltas form a second part, so that a read after a write need not index the rest again.
 _MAX_RECENT = 32
 
 
@@ -17,7 +17,7 @@ class MemoryPart(Part):
         self._deltas = list(deltas)
         builder = TableBuilder()
         for delta in self._deltas:
-            builder.add(delta, text_size(delta))
+            builder.add(delta)
         super().__init__(Table(builder.finish()), convs)
 
     def delta(self, row: int) -> Delta:
@@ -25,26 +25,23 @@ class MemoryPart(Part):
 
 
 class Memtable:
-    """Immutable. The writer looks conversations up in `by_key`; only readers pay for a table."""
+    """Immutable. The writer finds conversations in `by_key`; a table is built only when a reader asks."""
 
     def __init__(self, convs: ConversationNumbers, logs: tuple[bytes, ...]) -> None:
         self._convs = convs
-        # The stamps of the logs that hold it.
+        # The stamps of the logs that these deltas are in.
         self.logs = logs
         self.by_key: dict[str, tuple[Delta, ...]] = {}
         self.count = 0
-        # A part that a reader has made of the first deltas, and the deltas since.
-        self._settled: tuple[MemoryPart, tuple[Delta, ...]] | None = None
+        # A part that was already built from the older deltas, and the deltas added since.
+        self._base: tuple[MemoryPart, tuple[Delta, ...]] | None = None
 
     def extended(self, deltas: list[Delta]) -> "Memtable":
-        added: dict[str, list[Delta]] = {}
-        for delta in deltas:
-            added.setdefault(delta.key, []).append(delta)
-        grown = {key: (*self.by_key.get(key, ()), *more) for key, more in added.items()}
+        grown = {key: (*self.by_key.get(key, ()), *more) for key, more in grouped(deltas).items()}
         memtable = Memtable(self._convs, self.logs)
         memtable.by_key, memtable.count = self.by_key | grown, self.count + len(deltas)
-        if (settled := self._settled) and len(settled[1]) + len(deltas) <= _MAX_RECENT:
-            memtable._settled = settled[0], (*settled[1], *deltas)
+        if (base := self._base) and len(base[1]) + len(deltas) <= _MAX_RECENT:
+            memtable._base = base[0], (*base[1], *deltas)
         return memtable
 
     def deltas(self) -> Iterator[Delta]:
@@ -52,10 +49,10 @@ class Memtable:
 
     @functools.cached_property
     def parts(self) -> tuple[MemoryPart, ...]:
-        if self._settled is None:
+        if self._base is None:
             whole = MemoryPart(self.deltas(), self._convs)
             if self.count > _MAX_RECENT // 4:
-                self._settled = whole, ()
+                self._base = whole, ()
             return (whole,)
-        first, recent = self._settled
+        first, recent = self._base
         return (first, MemoryPart(by_conversation(recent), self._convs)) if recent else (first,)

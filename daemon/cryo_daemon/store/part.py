@@ -1,4 +1,4 @@
-"""A part: an immutable set of deltas with a table. Segments are parts, and so is the log's content."""
+"""A part is an immutable set of deltas with a table: a segment, or the memtable's content."""
 
 import abc
 import functools
@@ -14,10 +14,9 @@ from cryo_daemon.store.table import Table
 
 
 class ConversationNumbers:
-    """Gives each key a small number for the life of the process, by which parts are joined.
+    """Gives each key a small number for the life of the process. Parts are joined on these numbers.
 
-    It only grows, so all snapshots share it: to each, a conversation number that it has no row for does not
-    exist.
+    The mapping only grows, so all snapshots share it. A snapshot ignores numbers that it has no row for.
     """
 
     def __init__(self) -> None:
@@ -42,7 +41,7 @@ class Part(abc.ABC):
 
     @functools.cached_property
     def token(self) -> object:
-        """Stands for the part in caches, which must not keep it open."""
+        """The part's key in caches. A reference to the part itself would keep its file open."""
         return object()
 
     def rows_of(self, conv: int) -> Array:
@@ -58,6 +57,6 @@ class Part(abc.ABC):
 
 
 def late_identities(delta: Delta) -> bytes:
-    """The identities of the entries numbered above `DERIVED_UP_TO`, end to end. They need no parent."""
+    """The concatenated identities of entries numbered above `DERIVED_UP_TO`, which need no parent's."""
     late = delta.entries[max(0, identity.DERIVED_UP_TO + 1 - delta.first) :]
     return b"".join([identity.identity(entry, identity.ROOT) for entry in late])

@@ -19,7 +19,7 @@ PURGED = "p"
 
 _ROLE_CODES = {role: code for code, role in enumerate(ROLES)}
 
-# Far more than a writer could hold the identities of. Decoding refuses what the tables have no room for.
+# Decoding refuses values that a table's columns cannot hold. A writer would run out of memory long before.
 MAX_ENTRIES = 1 << 27
 Number = Annotated[int, Meta(gt=0, le=MAX_ENTRIES)]
 Count = Annotated[int, Meta(ge=0, le=MAX_ENTRIES)]
@@ -48,7 +48,7 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     echo: bool = False
 
     def text(self) -> str:
-        """Everything in it that was said or done, which is what a search looks at."""
+        """The text that a search looks at: the speaker, content, tool calls and tool outputs."""
         if not (self.tool_calls or self.tool_outputs or self.speaker):
             return self.content
         parts = [f"{self.speaker}: {self.content}" if self.speaker else self.content]
@@ -62,7 +62,7 @@ class Purge(Struct, array_like=True, frozen=True, order=True, gc=False):
 
     # In microseconds.
     at: int
-    # Of the messages and titles that the purging store had, end to end. None if they were not recorded.
+    # The concatenated hashes of the messages and titles that were purged. None if they were not recorded.
     fingerprints: bytes | None
 
 
@@ -70,7 +70,7 @@ class HeadRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     """A conversation's state after one change."""
 
     revision: Annotated[int, Meta(gt=0, lt=1 << 31)]
-    # How many numbers have been given out.
+    # The highest message number so far.
     count: Count
     # Microseconds at which the conversation first arrived, and seconds at which it last changed.
     arrived: Time
@@ -90,7 +90,7 @@ class HeadRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     thread: list[tuple[Number, Number]] | None = None
     parent: str | None = None
     people: bool = False
-    # The copy that shows came from an AI client.
+    # Whether the copy that shows came from an AI client.
     untrusted: bool = False
     # While a stream is open: how many of the thread's messages it has sent.
     streamed: Count | None = None
@@ -124,7 +124,7 @@ def id_of(key: str) -> str:
 
 
 def later_mark(one: int, other: int) -> int:
-    """Of two values of a mark, the one that was given later. At the same moment, setting beats clearing."""
+    """The later of two values of a mark. If they have the same time, setting wins over clearing."""
     return max(one, other, key=lambda mark: (abs(mark), mark))
 
 

@@ -1,7 +1,7 @@
 """Reading a folder into a snapshot. Nothing is written here.
 
-1. The manifest names the live files. Without a sound one, every segment and log is live that no
-   segment claims to replace. The same goes if the manifest is plainly older than the files.
+1. The manifest names the live files. If it is missing, damaged or plainly older than the files, every
+   segment and log is live unless a segment says that it replaces it.
 2. Each segment gives its table, or has it rebuilt from its blocks.
 3. The logs are replayed into the memtable.
 4. What turns out to be gone becomes the snapshot's losses.
@@ -23,14 +23,14 @@ from cryo_protocol.errors import Damaged
 
 
 class Extent(NamedTuple):
-    """Which bytes a snapshot is made of. Those never change."""
+    """The files and the length of log that make up a snapshot. Those bytes never change."""
 
     manifest: Manifest
     log_bytes: int
 
 
 def load(disk: Disk) -> Snapshot:
-    """Safe beside a running writer."""
+    """This is safe while a writer is running."""
     with files.io_errors(disk, "read"):
         stated, previous = sound_manifest(disk), None
         while True:
@@ -41,14 +41,14 @@ def load(disk: Disk) -> Snapshot:
                 break
             stated, previous = again, snapshot
         if stated and snapshot.losses and _is_outdated(disk, stated) and sound_manifest(disk) == stated:
-            return _load(disk, None, snapshot, (Loss(LossKind.OUTDATED, files.MANIFEST),))
+            return _load(disk, None, snapshot, is_outdated=True)
         return snapshot
 
 
 def follower(disk: Disk, acknowledged: Callable[[], Extent]) -> Callable[[], Snapshot]:
-    """A function that gives the writer's own snapshot at each call, in another process.
+    """For a worker process: a function that returns the writer's current snapshot at each call.
 
-    The files alone cannot say what that is: they may hold a write whose sync is about to fail.
+    It asks the writer what is `acknowledged`, because the log may hold a write whose sync is about to fail.
     """
     seen: Snapshot | None = None
 
@@ -73,8 +73,8 @@ def sound_manifest(disk: Disk) -> Manifest | None:
 
 
 def _is_outdated(disk: Disk, stated: Manifest) -> bool:
-    """As when a sync tool has put an old manifest back. Believing it would sweep the newer files away."""
-    found = _everything(disk)
+    """Detect an old manifest that a sync tool has put back. Trusting it would delete the newer files."""
+    found = _manifest_of_all_files(disk)
     present = {*found.segments, *found.logs}
     return not present >= {*stated.segments, *stated.logs} and max(present, default=0) >= stated.next_number
 
@@ -83,15 +83,15 @@ def _load(
     disk: Disk,
     stated: Manifest | None,
     previous: Snapshot | None,
-    doubts: tuple[Loss, ...] = (),
     log_bytes: int | None = None,
+    is_outdated: bool = False,
 ) -> Snapshot:
     """Segments that `previous` has open are not read again."""
     convs = previous.convs if previous else ConversationNumbers()
     opened = {segment.number: segment for segment in previous.segments} if previous else {}
     losses: list[Loss] = []
 
-    live = stated or _everything(disk)
+    live = stated or _manifest_of_all_files(disk)
     for number in live.segments:
         name = files.numbered(number, files.SEGMENT)
         try:
@@ -119,7 +119,7 @@ def _load(
             live.next_number,
             tuple(n for n in live.segments if n in opened and opened[n].origin.stamp not in replaced),
             tuple(n for n, replayed in replays.items() if replayed.stamp not in replaced),
-            tuple(map(str, doubts)),
+            (str(Loss(LossKind.OUTDATED, files.MANIFEST)),) if is_outdated else (),
         )
     segments = tuple(opened[number] for number in live.segments if number in opened)
     logs = [replays[number] for number in live.logs if number in replays]
@@ -132,7 +132,7 @@ def _load(
     return Snapshot(convs, live, segments, memtable, size, tuple(dict.fromkeys([*recorded, *losses])))
 
 
-def _everything(disk: Disk) -> Manifest:
+def _manifest_of_all_files(disk: Disk) -> Manifest:
     found = [parsed for parsed in map(files.parse, disk.names()) if parsed]
     return Manifest(
         max((number for number, _ in found), default=0) + 1,

@@ -14,7 +14,7 @@ from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import FAST_BLOCK_BYTES, Packing, joined, write_segment
 from cryo_protocol.errors import Damaged
 
-# Gives the delta or deltas to write in another's place, or None to drop it. It must not change its argument.
+# Returns what to write in place of a delta, or None to drop it. It must not change its argument.
 Revise = Callable[[Delta], Delta | list[Delta] | None]
 
 _SAMPLED_BYTES = 64 << 20
@@ -33,10 +33,10 @@ def rewrite(
     salvage: bool = False,
     progress: Callable[[int], None] = lambda done: None,
 ) -> None:
-    """Write the draft `name`, densely if `chunk_kb` is given. `progress` hears of the bytes of text done.
+    """Write the temporary file `name`, densely if `chunk_kb` is given. `progress` gets the text bytes done.
 
-    Raises `Damaged` unless asked to `salvage`, which leaves damaged deltas out. A dictionary is always
-    trained afresh, on revised text, so nothing that `revise` removes can live on in one.
+    Raises `Damaged` unless asked to `salvage`, which leaves damaged deltas out. The dictionary is always
+    trained again, on the revised text, so nothing that `revise` removes can survive in it.
     """
     if not salvage and (losses := [loss for segment in segments for loss in segment.losses]):
         raise Damaged(f"{losses[0]}. {_ADVICE}")
@@ -64,16 +64,16 @@ def rewrite(
 
 
 def _samples(deltas: Iterator[Delta], share: float) -> tuple[list[bytes], int]:
-    """About this share of the deltas' bytes, cut like blocks; and how many bytes there are in all."""
-    choose = random.Random(0)
+    """Block-sized samples of about this share of the encoded deltas, and the size of all the deltas."""
+    generator = random.Random(0)
     samples: list[bytes] = []
-    held, total = bytearray(), 0
+    pending, total = bytearray(), 0
     for delta in deltas:
-        held += encode(delta)
-        whole = len(held) - len(held) % FAST_BLOCK_BYTES
+        pending += encode(delta)
+        whole = len(pending) - len(pending) % FAST_BLOCK_BYTES
         for start in range(0, whole, FAST_BLOCK_BYTES):
-            if choose.random() < share:
-                samples.append(bytes(held[start : start + FAST_BLOCK_BYTES]))
-        del held[:whole]
+            if generator.random() < share:
+                samples.append(bytes(pending[start : start + FAST_BLOCK_BYTES]))
+        del pending[:whole]
         total += whole
-    return samples, total + len(held)
+    return samples, total + len(pending)

@@ -2,8 +2,8 @@
 
     version, origin, stripe*, block*, identities, table, trailer
 
-Damage costs one block at most. The table repeats the origin and can be rebuilt from the blocks, the
-identities can be worked out from them, and the dictionary has parity.
+Damage costs one block at most. The table and the identities can be rebuilt from the blocks, the table holds
+a second copy of the origin, and the dictionary has parity.
 """
 
 import bisect
@@ -25,12 +25,12 @@ from cryo_daemon.store.frames import FileFrame, Kind
 from cryo_daemon.store.losses import Loss, LossKind
 from cryo_daemon.store.part import ConversationNumbers, Part
 from cryo_daemon.store.records import Delta
-from cryo_daemon.store.table import StoredTable, Table, TableBuilder, text_size
+from cryo_daemon.store.table import StoredTable, Table, TableBuilder
 from cryo_protocol.errors import Damaged
 
 
 class SegmentOrigin(Struct, array_like=True):
-    # Random. It names the segment wherever it is copied, whatever number it has there.
+    # A random id. It names the segment wherever it is copied, whatever number it has there.
     stamp: bytes
     # The stamps of the logs and segments whose content it took over.
     replaces: list[bytes]
@@ -63,7 +63,7 @@ class Segment(Part):
         """Raises `StoreFailure` for a newer format. Damage does not stop it opening."""
         self.number = number
         self.file = file
-        # What was found to be lost while the table was rebuilt; no later read can come across it.
+        # Blocks that a rebuilt table leaves out. They are recorded here, since no read will reach them.
         self.losses: list[Loss] = []
         self.rebuilt = False
         weakref.finalize(self, _DICTIONARIES.drop, self.token)
@@ -71,11 +71,11 @@ class Segment(Part):
         try:
             where = f"{file.name}: the table"
             directory = frames.decode(frames.decompress(frames.read_table(file), where), _DIRECTORY, where)
-            table = self._adopt(directory)
+            table = self._load_directory(directory)
         except (Damaged, ValueError, IndexError, OverflowError):
             self.rebuilt = True
-            table = self._adopt(self._rebuild_directory())
-        # What ties an index to this very table. A rebuilt one may have fewer rows.
+            table = self._load_directory(self._rebuild_directory())
+        # An index records this stamp. A rebuilt table may have fewer rows, so no old index may match it.
         self.stamp = os.urandom(8) if self.rebuilt else self.origin.stamp
         super().__init__(table, convs)
 
@@ -92,17 +92,17 @@ class Segment(Part):
         offset, *following = self._block_offsets.data[block : block + 2]
         deltas = BLOCKS.get((self.token, offset))
         if deltas is None:
-            content = self._unpack(offset, frames.read(self.file, offset, Kind.BLOCK, *following))
+            content = self._decompress(offset, frames.read(self.file, offset, Kind.BLOCK, *following))
             deltas = frames.decode(content, _BLOCK, self._where(offset))
             BLOCKS.put((self.token, offset), deltas, len(content))
-        place = row - self._block_starts.item(block)
-        delta = frames.decode(deltas[place], _DELTA, self._where(offset)) if place < len(deltas) else None
+        index = row - self._block_starts.item(block)
+        delta = frames.decode(deltas[index], _DELTA, self._where(offset)) if index < len(deltas) else None
         if delta is None or not validation.is_described_by(delta, self.table, row):
             raise Damaged(f"{self._where(offset)} is not what its table says")
         return delta
 
     def damaged_rows(self, rows: Array) -> Array:
-        """Those whose blocks fail their checksums on the disk now. Nothing is decoded."""
+        """The rows whose blocks fail their checksums on the disk now. Nothing is decoded."""
         blocks, damaged = self._block_starts.searchsorted(rows, side="right") - 1, []
         for block in np.unique(blocks).tolist():
             try:
@@ -123,11 +123,11 @@ class Segment(Part):
             return None
         trained = _DICTIONARIES.get(self.token)
         if trained is None:
-            sound = []
+            stripes = []
             for offset in self._stripes:
                 with contextlib.suppress(Damaged):
-                    sound.append(frames.read(self.file, offset, Kind.STRIPE))
-            content = dictionary.from_stripes(sound, f"{self.file.name}: the dictionary")
+                    stripes.append(frames.read(self.file, offset, Kind.STRIPE))
+            content = dictionary.from_stripes(stripes, f"{self.file.name}: the dictionary")
             if content is None:
                 raise Damaged(f"{self.file.name}: the dictionary is damaged beyond what its parity can mend")
             trained = zstandard.ZstdCompressionDict(content)
@@ -150,10 +150,10 @@ class Segment(Part):
     def _where(self, offset: int) -> str:
         return f"{self.file.name}: the block at byte {offset}"
 
-    def _unpack(self, offset: int, payload: bytes) -> bytes:
+    def _decompress(self, offset: int, payload: bytes) -> bytes:
         return frames.decompress(payload, self._where(offset), self.trained_dictionary())
 
-    def _adopt(self, directory: Directory) -> Table:
+    def _load_directory(self, directory: Directory) -> Table:
         self.origin = directory.origin
         self._stripes = directory.stripes
         self._identities_offset = directory.identities
@@ -179,10 +179,10 @@ class Segment(Part):
                     self.origin = frames.decode(found.payload, _ORIGIN, f"{self.file.name}: the origin")
                 elif found.kind == Kind.BLOCK:
                     where = self._where(found.offset)
-                    block = frames.decode(self._unpack(found.offset, found.payload), _BLOCK, where)
+                    block = frames.decode(self._decompress(found.offset, found.payload), _BLOCK, where)
                     deltas = [frames.decode(raw, _DELTA, where) for raw in block]
                     for delta in deltas:
-                        builder.add(delta, text_size(delta))
+                        builder.add(delta)
                     if deltas:
                         offsets.append(found.offset)
                         rows.append(len(deltas))

@@ -1,4 +1,8 @@
-"""Writing a segment. It is left under a draft name: only the store's writer publishes it."""
+"""Writing a segment under a temporary name. Only `Store` makes one live.
+
+Deltas are gathered into blocks, which a pool of threads compresses. Fast packing cuts blocks at a fixed size.
+Dense packing aims at a compressed size, so it adjusts the cut to the compression ratio seen so far.
+"""
 
 import contextlib
 import os
@@ -17,23 +21,23 @@ from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.part import late_identities
 from cryo_daemon.store.records import Delta
 from cryo_daemon.store.segment import Directory, SegmentOrigin
-from cryo_daemon.store.table import TableBuilder, text_size
+from cryo_daemon.store.table import TableBuilder
 
 # A segment is not merged past this much text. It bounds the memory and time of any one rewrite.
 SEGMENT_TEXT_BYTES = 128 << 20
 
 FAST_BLOCK_BYTES = 64 << 10
 _FAST_LEVEL, _DENSE_LEVEL = 3, 19
-_USUAL_RATIO = 4
+_INITIAL_RATIO = 4
 # However well text compresses, a block holds at most this many times its target, to bound a read.
-_GREATEST_RATIO = 8
-# However short conversations are, a damaged block takes no more of them, unless large blocks were asked for.
+_MAX_RATIO = 8
+# This bounds how many short conversations one damaged block takes, unless large blocks were asked for.
 _MAX_DELTAS = 78
-_BYTES_BESIDE_TEXT = 16
+_ENTRY_OVERHEAD = 16
 
 
 class Packing(Struct, frozen=True):
-    # The compressed size to aim each block at, packing densely; 0 to pack fast.
+    # The target size of a compressed block for dense packing, or 0 for fast packing.
     chunk_kb: int = 0
     dictionary: bytes | None = None
     threads: int = 1
@@ -53,34 +57,38 @@ def write_segment(
         writer.finish()
 
 
-def by_conversation(deltas: Iterable[Delta]) -> Iterator[Delta]:
-    """Deltas that were made in this order, in the order that a segment needs."""
-    grouped: dict[str, list[Delta]] = {}
+def grouped(deltas: Iterable[Delta]) -> dict[str, list[Delta]]:
+    by_key: dict[str, list[Delta]] = {}
     for delta in deltas:
-        grouped.setdefault(delta.key, []).append(delta)
-    return joined(delta for group in grouped.values() for delta in group)
+        by_key.setdefault(delta.key, []).append(delta)
+    return by_key
+
+
+def by_conversation(deltas: Iterable[Delta]) -> Iterator[Delta]:
+    """Put deltas from the order in which they were made into the order that a segment needs."""
+    return joined(delta for group in grouped(deltas).values() for delta in group)
 
 
 def joined(deltas: Iterable[Delta]) -> Iterator[Delta]:
-    """The same content in fewer deltas: neighbours that continue each other, under the later head."""
-    held: Delta | None = None
+    """Join neighbouring deltas whose numbers are consecutive into one, which keeps the later head."""
+    pending: Delta | None = None
     size = 0
     for delta in deltas:
-        if held is not None and held.key == delta.key and size < FAST_BLOCK_BYTES and _continues(held, delta):
-            first = held.first if held.entries else delta.first
-            head = max(held.head, delta.head, key=lambda head: head.revision)
-            held = Delta(held.key, head, first, held.entries + delta.entries)
+        if pending and pending.key == delta.key and size < FAST_BLOCK_BYTES and _continues(pending, delta):
+            first = pending.first if pending.entries else delta.first
+            head = max(pending.head, delta.head, key=lambda head: head.revision)
+            pending = Delta(pending.key, head, first, pending.entries + delta.entries)
         else:
-            if held is not None:
-                yield held
-            held, size = delta, 0
-        size += sum([len(entry.content) + _BYTES_BESIDE_TEXT for entry in delta.entries])
-    if held is not None:
-        yield held
+            if pending is not None:
+                yield pending
+            pending, size = delta, 0
+        size += sum([len(entry.content) + _ENTRY_OVERHEAD for entry in delta.entries])
+    if pending is not None:
+        yield pending
 
 
-def _continues(held: Delta, delta: Delta) -> bool:
-    return not held.entries or not delta.entries or delta.first == held.first + len(held.entries)
+def _continues(pending: Delta, delta: Delta) -> bool:
+    return not pending.entries or not delta.entries or delta.first == pending.first + len(pending.entries)
 
 
 class _Writer:
@@ -97,13 +105,13 @@ class _Writer:
         self._block_offsets: list[int] = []
         self._block_rows: list[int] = []
         self._bytes_in = self._bytes_out = 0
-        self._target = packing.chunk_kb * 1024 * _USUAL_RATIO or FAST_BLOCK_BYTES
-        self._most_deltas = max(_MAX_DELTAS, packing.chunk_kb * 3 // 2)
+        self._target = packing.chunk_kb * 1024 * _INITIAL_RATIO or FAST_BLOCK_BYTES
+        self._max_deltas = max(_MAX_DELTAS, packing.chunk_kb * 3 // 2)
         self._pool = ThreadPoolExecutor(packing.threads)
         self._compressing: deque[tuple[int, Future[bytes]]] = deque()
         self._per_thread = threading.local()
 
-        self._put(frames.version_frame() + frames.frame(Kind.ORIGIN, encode(origin)))
+        self._write(frames.version_frame() + frames.frame(Kind.ORIGIN, encode(origin)))
         stripes = dictionary.to_stripes(packing.dictionary) if packing.dictionary else []
         self._unwritten_stripes = deque(stripes)
         self._stripes: list[int] = []
@@ -120,37 +128,37 @@ class _Writer:
         self._end_block()
         self._drain(0)
         while self._unwritten_stripes:
-            self._put_stripe()
+            self._write_stripe()
         directory = Directory(
             self._origin,
             self._stripes,
             columns.pack_steps(self._block_offsets),
             columns.pack(self._block_rows),
-            self._put(frames.frame(Kind.IDENTITIES, b"".join(self._identities))),
+            self._write(frames.frame(Kind.IDENTITIES, b"".join(self._identities))),
             self._table.finish(),
         )
-        table = self._put(frames.frame(Kind.TABLE, frames.compress(encode(directory), self._level)))
-        self._put(frames.trailer(table))
+        table = self._write(frames.frame(Kind.TABLE, frames.compress(encode(directory), self._level)))
+        self._write(frames.trailer(table))
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
     def _split(self, delta: Delta) -> Iterator[Delta]:
-        # Every part repeats the head, so parts are kept large beside it.
+        # Each of the new deltas repeats the head, so they are kept several times larger than it.
         room = max(self._target, 4 * len(encode(delta.head)))
         start = size = 0
-        for place, entry in enumerate(delta.entries):
+        for index, entry in enumerate(delta.entries):
             entry_size = len(encode(entry))
             if size and size + entry_size > room:
-                yield Delta(delta.key, delta.head, delta.first + start, delta.entries[start:place])
-                start, size = place, 0
+                yield Delta(delta.key, delta.head, delta.first + start, delta.entries[start:index])
+                start, size = index, 0
             size += entry_size
         yield Delta(delta.key, delta.head, delta.first + start, delta.entries[start:])
 
     def _add_whole(self, delta: Delta, packed: bytes) -> None:
-        if self._block_bytes + len(packed) // 2 > self._target or len(self._block) >= self._most_deltas:
+        if self._block_bytes + len(packed) // 2 > self._target or len(self._block) >= self._max_deltas:
             self._end_block()
-        self._table.add(delta, text_size(delta))
+        self._table.add(delta)
         self._identities.append(late_identities(delta))
         self._block.append(Raw(packed))
         self._block_bytes += len(packed)
@@ -171,24 +179,24 @@ class _Writer:
             )
         return frames.frame(Kind.BLOCK, self._per_thread.compressor.compress(content))
 
-    def _drain(self, leaving: int) -> None:
-        while len(self._compressing) > leaving:
+    def _drain(self, max_pending: int) -> None:
+        while len(self._compressing) > max_pending:
             size, future = self._compressing.popleft()
             block = future.result()
-            self._block_offsets.append(self._put(block))
-            # A block between each two stripes, so that one bad sector cannot take both.
+            self._block_offsets.append(self._write(block))
+            # Stripes alternate with blocks, so that one bad sector cannot damage two stripes.
             if self._unwritten_stripes:
-                self._put_stripe()
+                self._write_stripe()
             if self._packing.chunk_kb:
                 self._bytes_in += size
                 self._bytes_out += len(block)
-                ratio = min(_GREATEST_RATIO, self._bytes_in / self._bytes_out)
+                ratio = min(_MAX_RATIO, self._bytes_in / self._bytes_out)
                 self._target = int(self._packing.chunk_kb * 1024 * ratio)
 
-    def _put_stripe(self) -> None:
-        self._stripes.append(self._put(frames.frame(Kind.STRIPE, self._unwritten_stripes.popleft())))
+    def _write_stripe(self) -> None:
+        self._stripes.append(self._write(frames.frame(Kind.STRIPE, self._unwritten_stripes.popleft())))
 
-    def _put(self, data: bytes) -> int:
+    def _write(self, data: bytes) -> int:
         self._file.write(data)
         self._size += len(data)
         return self._size - len(data)

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def read(disk: Disk, name: str, shape: type[T]) -> T | None:
-    """None if the note is missing or damaged."""
+    """Returns None if the file is missing or damaged."""
     with contextlib.suppress(OSError, Damaged):
         payload = frames.read(disk.open(name), len(frames.version_frame()), Kind.DERIVED)
         return frames.decode(payload, msgspec.msgpack.Decoder(shape), name)
@@ -22,7 +22,6 @@ def read(disk: Disk, name: str, shape: type[T]) -> T | None:
 
 
 def write(disk: Disk, name: str, value: object) -> None:
+    content = frames.frame(Kind.DERIVED, msgspec.msgpack.encode(value))
     with files.io_errors(disk):
-        files.replace(
-            disk, name, [frames.version_frame(), frames.frame(Kind.DERIVED, msgspec.msgpack.encode(value))]
-        )
+        files.replace(disk, name, [frames.version_frame(), content])

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.conversation import StoredConversation, reraise
@@ -13,25 +14,14 @@ from cryo_daemon.store.segment import Segment
 from cryo_protocol.errors import Damaged
 
 
+@dataclass(eq=False, repr=False)
 class Snapshot:
-    def __init__(
-        self,
-        convs: ConversationNumbers,
-        manifest: Manifest,
-        segments: tuple[Segment, ...],
-        memtable: Memtable,
-        log_bytes: int,
-        losses: tuple[Loss, ...],
-    ) -> None:
-        self.convs = convs
-        self.manifest = manifest
-        self.segments = segments
-        self.memtable = memtable
-        self.log_bytes = log_bytes
-        self.losses = losses
-
-    def with_memtable(self, memtable: Memtable, log_bytes: int) -> "Snapshot":
-        return Snapshot(self.convs, self.manifest, self.segments, memtable, log_bytes, self.losses)
+    convs: ConversationNumbers
+    manifest: Manifest
+    segments: tuple[Segment, ...]
+    memtable: Memtable
+    log_bytes: int
+    losses: tuple[Loss, ...]
 
     @property
     def stored_bytes(self) -> int:
@@ -44,12 +34,8 @@ class Snapshot:
 
     @functools.cached_property
     def parts(self) -> tuple[Part, ...]:
-        # An empty memtable stands in only for an empty store, so that there is always a part.
-        return (
-            self.segments
-            if self.segments and not self.memtable.count
-            else self.segments + self.memtable.parts
-        )
+        # An empty memtable is included only if there are no segments, so that there is always a part.
+        return self.segments + (self.memtable.parts if self.memtable.count or not self.segments else ())
 
     @functools.cached_property
     def catalog(self) -> Catalog:
@@ -61,13 +47,12 @@ class Snapshot:
         """One conversation, found without the cost of the catalog."""
         pending = self.memtable.by_key.get(key)
         parts = (*self.segments, MemoryPart(pending, self.convs)) if pending else self.segments
-        conv = self.convs.find(key)
-        if conv is None:
+        if (conv := self.convs.find(key)) is None:
             return None
-        spread = [(part, rows) for part in parts if len(rows := part.rows_of(conv))]
-        return StoredConversation(key, spread, on_damage) if spread else None
+        found = [(part, rows) for part in parts if len(rows := part.rows_of(conv))]
+        return StoredConversation(key, found, on_damage) if found else None
 
     def revision(self, key: str) -> int:
-        """0 for a key that is not there."""
+        """Returns 0 for a key that is not there."""
         conversation = self.conversation(key)
         return conversation.revision if conversation else 0

@@ -15,6 +15,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from cryo_daemon.store import files, log, manifest, recovery
@@ -30,7 +31,7 @@ from cryo_protocol.errors import Refused, StoreFailure
 
 T = TypeVar("T")
 
-# The log is flushed past either of these: the first search after a write indexes all of it.
+# The log is flushed past either limit, because the first search after a write indexes all of it.
 LOG_BYTES = 512 << 10
 LOG_DELTAS = 1024
 
@@ -42,17 +43,17 @@ class Store:
         self.disk = disk
         self.snapshot = recovery.load(disk)
         listed = self.snapshot.manifest
-        # Opening writes a new one, which leaves no other sign that the disk lost something.
+        # This is noted now, because opening writes a new manifest and so removes the evidence.
         self.lost_its_manifest = bool(listed.segments or listed.logs) and not recovery.sound_manifest(disk)
         self._lock = threading.RLock()
         self._waiting: deque[tuple[Callable[[Transaction], Any], Future[Any]]] = deque()
         self._trees = TreeCache()
         self._log: log.LogWriter | None = None
-        self._settled = False
+        self._is_reconciled = False
         self._closed = False
         # Keys whose deltas are being removed. A change would build on messages that are about to go.
-        self._barred: set[str] = set()
-        # In order. A key that comes back starts its revisions afresh, so they no longer tell it apart.
+        self._being_purged: set[str] = set()
+        # Purged keys, oldest first. One that is added again restarts at revision 1, so `publish` needs this.
         self._purged: list[str] = []
         for name in filter(files.is_temp, disk.names()):
             files.discard(disk, name)
@@ -85,17 +86,17 @@ class Store:
         revisions: Mapping[str, int] | None = None,
         purges: int = 0,
     ) -> list[str]:
-        """Make a prepared segment live in place of others; with no draft, only retire those.
+        """Make the segment in `temp` live, and retire those that it `replaces`. `temp` is always consumed.
 
-        `revisions` are those that the draft was based on, and `purges` what `self.purges` was before they
-        were read. If any has moved on or been purged, nothing is published and those keys are returned.
-        Either way the draft's name is gone afterwards.
+        This is an optimistic write. `revisions` are those that the segment was built on, and `purges` is what
+        `self.purges` was before they were read. If any of those conversations has changed or been purged
+        since, nothing is published and their keys are returned.
         """
         try:
             with self.exclusive():
                 if revisions:
                     self._refuse_while_incomplete()
-                gone = self._barred.union(self._purged[purges:])
+                gone = self._being_purged.union(self._purged[purges:])
                 stale = [
                     key
                     for key, seen in (revisions or {}).items()
@@ -118,19 +119,19 @@ class Store:
 
     @contextlib.contextmanager
     def purging(self, begin: Callable[[], Collection[str]]) -> Iterator[None]:
-        """`begin` makes a last change and returns keys. No other change to those is let through."""
+        """Run `begin`, which returns the keys to purge, and refuse changes to them until the block ends."""
         with self.exclusive():
             keys = begin()
-            self._barred.update(keys)
+            self._being_purged.update(keys)
         try:
             yield
         finally:
             with self._lock:
                 self._purged += keys
-                self._barred.difference_update(keys)
+                self._being_purged.difference_update(keys)
 
     def set_losses(self, losses: Sequence[Loss]) -> None:
-        """Report these from now on and no others, and stop waiting for missing segments."""
+        """Replace the recorded losses, and drop missing segments from the manifest."""
         with self.exclusive():
             self._switch(None, self.snapshot.missing, new_log=False, losses=tuple(losses))
 
@@ -146,14 +147,7 @@ class Store:
                     losses += segments[-1].losses
             segments.sort(key=lambda segment: segment.number)
             self._trees.clear()
-            self.snapshot = Snapshot(
-                before.convs,
-                before.manifest,
-                tuple(segments),
-                before.memtable,
-                before.log_bytes,
-                tuple(losses),
-            )
+            self.snapshot = replace(before, segments=tuple(segments), losses=tuple(losses))
 
     def sweep(self) -> None:
         """Remove every file of ours that the manifest does not name, durably."""
@@ -168,8 +162,8 @@ class Store:
         with self._lock, files.io_errors(self.disk):
             if self._closed:
                 raise Refused("The daemon is stopping; try again.")
-            if not self._settled:
-                self._settle()
+            if not self._is_reconciled:
+                self._reconcile()
             yield
 
     def close(self) -> None:
@@ -189,7 +183,7 @@ class Store:
         applied: list[tuple[Future[Any], Any]] = []
         try:
             with self.exclusive():
-                transaction = Transaction(self.snapshot, self._trees, self._barred)
+                transaction = Transaction(self.snapshot, self._trees, self._being_purged)
                 for edit, outcome in group:
                     try:
                         applied.append((outcome, transaction.apply(edit)))
@@ -199,7 +193,8 @@ class Store:
                     self._refuse_while_incomplete()
                     assert self._log is not None
                     self._log.append(transaction.deltas)
-                    self.snapshot = self.snapshot.with_memtable(transaction.snapshot.memtable, self._log.size)
+                    memtable = transaction.snapshot.memtable
+                    self.snapshot = replace(self.snapshot, memtable=memtable, log_bytes=self._log.size)
         except BaseException as error:
             self._trees.clear()
             for _, outcome in group:
@@ -212,14 +207,14 @@ class Store:
             with contextlib.suppress(StoreFailure):  # The writes are safe in the log all the same.
                 self.flush()
 
-    def _settle(self) -> None:
-        """Make the disk say what the snapshot says, with one sound log open for appending."""
+    def _reconcile(self) -> None:
+        """Make the disk agree with the snapshot, and open one undamaged log for appending."""
         live = self.snapshot.manifest
         logs = [files.numbered(number, files.LOG) for number in live.logs]
         if recovery.sound_manifest(self.disk) != live or self._log is not None:
             manifest.write(self.disk, live)
         else:
-            self.disk.sync_folder()  # The process that wrote it may have died before this.
+            self.disk.sync_folder()  # The process that wrote the manifest may have died before syncing.
         self.sweep()
         names, losses = self.disk.names(), self.snapshot.losses
         present = {number: name for number, name in zip(live.logs, logs, strict=True) if name in names}
@@ -230,7 +225,7 @@ class Store:
             self._rotate()
         elif self._log is None:
             self._log = log.LogWriter(self.disk, logs[0], self.snapshot.log_bytes)
-        self._settled = True
+        self._is_reconciled = True
 
     def _rotate(self) -> None:
         temp = files.temp_name() if self.snapshot.memtable.count else None
@@ -257,7 +252,7 @@ class Store:
         missing = before.missing.difference(replaces)
         losses = before.losses if losses is None else losses
         writer, memtable = self._log, before.memtable
-        self._settled = False
+        self._is_reconciled = False
         if temp:
             name = files.numbered(number, files.SEGMENT)
             self.disk.rename(temp, name)
@@ -272,13 +267,13 @@ class Store:
         self.disk.sync_folder()
         # A missing segment stays listed until a repair, so that putting it back is all it takes.
         listed = sorted({segment.number for segment in segments} | missing)
-        awaited = {Loss(LossKind.MISSING, files.numbered(gone, files.SEGMENT)) for gone in missing}
-        recorded = tuple(str(loss) for loss in losses if loss not in awaited)
+        of_missing = {Loss(LossKind.MISSING, files.numbered(gone, files.SEGMENT)) for gone in missing}
+        recorded = tuple(str(loss) for loss in losses if loss not in of_missing)
         live = Manifest(number, tuple(listed), logs, recorded)
         manifest.write(self.disk, live)
         if self._log and self._log is not writer:
             self._log.close()
-        self._log, self._settled = writer, True
+        self._log, self._is_reconciled = writer, True
         self.snapshot = Snapshot(before.convs, live, tuple(segments), memtable, writer.size, losses)
         for name in self._unreferenced():
             files.discard(self.disk, name)

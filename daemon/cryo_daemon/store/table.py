@@ -1,8 +1,8 @@
 """What is known of a part's deltas without decoding their text.
 
-A table has a *row* for each delta and a *document* for each thing that can be found: a row's head,
-then its entries. The rows of one conversation are consecutive. Everything here is derived from the
-deltas, so a lost table can be made again.
+A table has a *row* for each delta. Each row has a *document* for its head (the title), then one for each
+entry; documents are what a search finds. The rows of one conversation are consecutive. Everything here is
+derived from the deltas, so a lost table can be rebuilt.
 """
 
 import functools
@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from cryo_daemon.store import columns, thread_ranges
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.records import Delta
+from cryo_daemon.store.records import Delta, Entry
 from cryo_daemon.store.thread_ranges import Runs
 
 # A document's flags: the role's code, or HEAD, in the low bits.
@@ -27,7 +27,7 @@ NO_TIME = -1
 
 
 class Labels(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
-    """What filters ask of a row. Rows share few distinct values, so a filter tests each once."""
+    """The fields of a row that filters test. Few combinations occur, so a filter tests each only once."""
 
     space: str
     source: str | None = None
@@ -66,7 +66,7 @@ class StoredTable(Struct, array_like=True):
     times: bytes
 
 
-# Each of these lies near its value in the row before.
+# These columns change little from row to row, so they are stored as differences.
 _STEPPED = ("arrived", "changed_at", "created_at", "updated_at")
 
 
@@ -75,7 +75,7 @@ class Table:
         self.keys = stored.keys
         self.titles = stored.titles
         self.labels = stored.labels
-        # By row, where the thread is not every message in order.
+        # The threads of the rows whose thread is not simply every message in order.
         self.threads = stored.threads
         self.rows = RowColumns(
             *(
@@ -89,16 +89,12 @@ class Table:
         self._packed_times = stored.times
         # The latest time among each row's entries.
         self.spoken_at = np.full(len(self.rows.entries), NO_TIME, np.int64)
-        times, speaks = columns.unpack_steps(stored.times), self.rows.entries > 0
-        if len(times) != len(self.flags) - len(speaks):
+        times, has_entries = columns.unpack_steps(stored.times), self.rows.entries > 0
+        if len(times) != len(self.flags) - len(has_entries):
             raise ValueError("a table has not one time for each entry")
         if len(times):
             firsts = columns.offsets(self.rows.entries)[:-1]
-            self.spoken_at[speaks] = np.maximum.reduceat(times, firsts[speaks]).clip(NO_TIME)
-        if not len(self.keys) == len(self.titles) == len(self.rows.label) or self.starts[-1] != len(
-            self.flags
-        ):
-            raise ValueError("the columns of a table differ in length")
+            self.spoken_at[has_entries] = np.maximum.reduceat(times, firsts[has_entries]).clip(NO_TIME)
 
     @functools.cached_property
     def concealed(self) -> Array:
@@ -107,7 +103,7 @@ class Table:
 
     @functools.cached_property
     def times(self) -> Array:
-        """By document. Few requests need them, and they take more memory than any other column."""
+        """Each document's time. It is decoded lazily: few requests need it, and it is the largest column."""
         times = np.full(len(self.flags), NO_TIME, np.int64)
         times[self.flags != HEAD] = columns.unpack_steps(self._packed_times)
         return times
@@ -123,8 +119,11 @@ class TableBuilder:
         self._flags = bytearray()
         self._times: list[int] = []
 
-    def add(self, delta: Delta, text_bytes: int) -> None:
+    def add(self, delta: Delta) -> None:
         head, entries = delta.head, delta.entries
+        text_bytes = sum(
+            [len(text) if text.isascii() else len(text.encode()) for text in map(Entry.text, entries)]
+        )
         labels = Labels(
             delta.key[:1],
             head.source,
@@ -140,7 +139,7 @@ class TableBuilder:
         flags = bytes([entry.role | HIDDEN * entry.hidden | ECHO * entry.echo for entry in entries])
         if head.thread is not None:
             self._threads[len(self._keys)] = head.thread
-            off_thread = ~thread_ranges.holds(head.thread, np.arange(delta.first, delta.first + len(entries)))
+            off_thread = ~thread_ranges.contains(head.thread, np.arange(len(entries)) + delta.first)
             flags = (np.frombuffer(flags, np.uint8) | off_thread * np.uint8(BRANCH)).tobytes()
         self._keys.append(delta.key)
         self._titles.append(head.title)
@@ -175,9 +174,3 @@ class TableBuilder:
             bytes(self._flags),
             columns.pack_steps(self._times),
         )
-
-
-def text_size(delta: Delta) -> int:
-    """The UTF-8 bytes of a delta's text."""
-    texts = [entry.text() for entry in delta.entries]
-    return sum([len(text) if text.isascii() else len(text.encode()) for text in texts])

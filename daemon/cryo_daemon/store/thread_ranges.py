@@ -19,12 +19,8 @@ def runs_of(numbers: Iterable[int], onto: Runs | None = None) -> Runs:
     return runs
 
 
-def stored(runs: Runs, count: int) -> Runs | None:
-    """The form that a head keeps: None for the usual thread, which is every message in order."""
-    return None if runs == explicit(None, count) else runs
-
-
 def explicit(thread: Runs | None, count: int) -> Runs:
+    """The runs of a head's `thread`, where None means every message in order."""
     if thread is not None:
         return thread
     return [(1, count)] if count else []
@@ -46,8 +42,8 @@ def numbers_of(runs: Runs) -> Array:
     return np.concatenate([np.arange(0), *(np.arange(first, last + 1) for first, last in runs)])
 
 
-def holds(runs: Runs, numbers: Array) -> Array:
-    """Which of the numbers are on the thread."""
+def contains(runs: Runs, numbers: Array) -> Array:
+    """A mask of the numbers that are on the thread."""
     edges = np.sort(np.array([(first, last + 1) for first, last in runs], np.int64).ravel())
     on_thread: Array = np.searchsorted(edges, numbers, side="right") % 2 == 1
     return on_thread

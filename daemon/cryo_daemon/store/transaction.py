@@ -1,6 +1,7 @@
-"""What an edit works on: the conversations as they stand, and the deltas that it adds."""
+"""What an edit works on: the current conversations, and the deltas that it adds."""
 
 from collections.abc import Callable, Container, Iterable
+from dataclasses import replace
 from typing import TypeVar
 
 from cryo_daemon.store.conversation import ignore
@@ -28,10 +29,10 @@ class TreeCache:
         self._trees.update((tree.key, tree) for tree in trees if tree.exists)
         for key in list(self._trees)[: -self._MAX_TREES]:
             del self._trees[key]
-        entries = sum(tree.size for tree in self._trees.values())
+        entries = sum(len(tree.identities) for tree in self._trees.values())
         # The last few stay whatever their size: they are the transcripts that are growing now.
         while entries > self._MAX_ENTRIES and len(self._trees) > 4:
-            entries -= self._trees.pop(next(iter(self._trees))).size
+            entries -= len(self._trees.pop(next(iter(self._trees))).identities)
 
     def forget(self, keys: Iterable[str]) -> None:
         for key in keys:
@@ -42,12 +43,12 @@ class TreeCache:
 
 
 class Transaction:
-    def __init__(self, snapshot: Snapshot, cache: TreeCache, barred: Container[str] = ()) -> None:
-        # With the deltas of all the edits that have been applied.
+    def __init__(self, snapshot: Snapshot, cache: TreeCache, being_purged: Container[str] = ()) -> None:
+        # This includes the deltas of the edits applied so far.
         self.snapshot = snapshot
         self.deltas: list[Delta] = []
         self._cache = cache
-        self._barred = barred
+        self._being_purged = being_purged
         self._trees: dict[str, Tree] = {}
         self._added: list[Delta] = []
 
@@ -59,18 +60,15 @@ class Transaction:
         return self._trees[key]
 
     def existing(self, key: str) -> Tree | None:
-        """As `tree`, but cheap for a key that was never stored."""
-        known = (
-            key in self._trees
-            or key in self.snapshot.memtable.by_key
-            or self.snapshot.convs.find(key) is not None
-        )
+        """Like `tree`, but quickly returns None for a conversation that does not exist."""
+        convs, pending = self.snapshot.convs, self.snapshot.memtable.by_key
+        known = key in self._trees or key in pending or convs.find(key) is not None
         return tree if known and (tree := self.tree(key)).exists else None
 
     def add(self, delta: Delta | None) -> bool:
         """Returns whether there was anything to add."""
         if delta is not None:
-            if delta.key in self._barred:
+            if delta.key in self._being_purged:
                 raise Refused(f"{id_of(delta.key)} is being purged. Try again when that has finished.")
             self._added.append(delta)
         return delta is not None
@@ -80,7 +78,8 @@ class Transaction:
         try:
             result = edit(self)
             if self._added:
-                self.snapshot = self.snapshot.with_memtable(self.snapshot.memtable.extended(self._added), 0)
+                memtable = self.snapshot.memtable.extended(self._added)
+                self.snapshot = replace(self.snapshot, memtable=memtable, log_bytes=0)
                 self.deltas += self._added
             self._cache.keep(self._trees.values())
             return result

@@ -1,4 +1,4 @@
-"""One id, one conversation: how copies and streamed messages join the tree that is already there.
+"""Merging copies and streamed messages into the tree of messages that is stored under their id.
 
 - A message whose identity is known is never stored again, and none is ever taken out.
 - The thread and the head's fields are those of the copy with the greatest update time, then length,
@@ -60,8 +60,7 @@ class Copy(Struct):
         return identity.identify(self.entries, self.parents, start)
 
     def spoken_at(self) -> int | None:
-        times = [time for index in self.thread if (time := self.entries[index].created_at) is not None]
-        return max(times, default=None)
+        return _latest(*(self.entries[index].created_at for index in self.thread))
 
 
 class Tree:
@@ -72,17 +71,13 @@ class Tree:
         self._numbers = {known: number for number, known in self._identities.items()}
         self._thread = thread_ranges.explicit(self.head.thread, self.head.count)
         if self.head.thread is not None or len(self._identities) != self.head.count:
-            # What damage took must not keep a whole copy from showing again.
+            # Messages lost to damage are dropped from the thread, so that a whole copy can displace it.
             numbers = thread_ranges.numbers_of(self._thread).tolist()
             self._thread = thread_ranges.runs_of(number for number in numbers if number in self._identities)
 
     @property
     def exists(self) -> bool:
         return self.head.revision > 0
-
-    @property
-    def size(self) -> int:
-        return len(self._identities)
 
     @property
     def identities(self) -> Collection[bytes]:
@@ -94,9 +89,9 @@ class Tree:
     def merge(
         self, copy: Copy, *, untrusted: bool = False, wins_ties: bool = False, spoken_at: int | None = None
     ) -> Delta | None:
-        """Take in a whole copy. `spoken_at` is for one that knows better than its messages' times."""
+        """Merge a whole copy. `spoken_at` overrides the time of its latest message."""
         identities = copy.identities()
-        added, numbers = self._graft(copy, identities, 0)
+        added, numbers = self._add_unknown(copy, identities, 0)
         offered = structs.replace(
             self.head,
             **{name: getattr(copy.session, name) for name in _DESCRIPTION},
@@ -109,11 +104,12 @@ class Tree:
         return self._change(self.head, self._thread, added)
 
     def extend(self, copy: Copy) -> Delta | None:
-        """Take in more messages for the end of the thread, and what is now known of the conversation."""
+        """Append messages to the thread, and update the head with the fields that the copy has."""
         tip = self._thread[-1][1] if self._thread else 0
-        added, numbers = self._graft(copy, copy.identities(self._identities.get(tip, identity.ROOT)), tip)
+        identities = copy.identities(self._identities.get(tip, identity.ROOT))
+        added, numbers = self._add_unknown(copy, identities, tip)
         offered = [numbers[index] for index in copy.thread]
-        fresh = [number for number in offered if number > self.head.count or not self._is_on_thread(number)]
+        fresh = [number for number in offered if number > self.head.count or not _is_in(self._thread, number)]
         head = structs.replace(
             self.head,
             **{name: value for name in _DESCRIPTION if (value := getattr(copy.session, name))},
@@ -126,14 +122,14 @@ class Tree:
         return self._change(head, thread_ranges.runs_of(fresh, self._thread), added)
 
     def open_stream(self, session: Session) -> Delta | None:
-        """The first start describes the conversation. A start after `finalize` may replay it."""
+        """Only the first stream sets the description. A later one may replay the thread from its start."""
         if self.head.streamed is not None:
             return None
         described = {} if self.exists else {name: getattr(session, name) for name in _DESCRIPTION}
         return self.amend(**described, streamed=0)
 
     def stream(self, messages: Sequence[Message]) -> Delta | None:
-        """Append to the thread, passing over the messages with which a replay repeats it."""
+        """Append to the thread, skipping the messages that only replay it."""
         position, skipped = self.head.streamed, 0
         while position is not None and skipped < len(messages) and self._repeats(position, messages[skipped]):
             position, skipped = position + 1, skipped + 1
@@ -145,9 +141,9 @@ class Tree:
             own = identity.identity(entry, self._identities.get(tip, identity.ROOT))
             number = self._numbers.get(own)
             if number is None:
-                number = self._plant(entry, own, tip, added)
-            elif any(first <= number <= last for first, last in thread):
-                continue  # The same id and text again: a sender that retried.
+                number = self._add_entry(entry, own, tip, added)
+            elif _is_in(thread, number):
+                continue  # The sender retried a message with the same id and text.
             thread = thread_ranges.runs_of([number], thread)
             head = structs.replace(head, spoken_at=_latest(head.spoken_at, message.created_at))
         if skipped < len(messages) and position is not None:
@@ -164,22 +160,20 @@ class Tree:
         return self._change(structs.replace(self.head, **fields), self._thread, [])
 
     def repeat_head(self) -> Delta:
-        """The head again, for when the delta that holds it is about to be lost."""
+        """A delta that repeats the head, for when the one that holds it is about to be dropped."""
         self.head = structs.replace(self.head, revision=self.head.revision + 1)
         return Delta(self.key, self.head, self.head.count + 1, [])
 
-    def _graft(self, copy: Copy, identities: list[bytes], root: int) -> tuple[list[Entry], list[int]]:
+    def _add_unknown(self, copy: Copy, identities: list[bytes], root: int) -> tuple[list[Entry], list[int]]:
         """Number the copy's unknown entries. Returns them, and the number of every entry of the copy."""
         added: list[Entry] = []
         numbers: list[int] = []
         for entry, own, parent in zip(copy.entries, identities, copy.parents, strict=True):
-            number = self._numbers.get(own)
-            numbers.append(
-                number or self._plant(entry, own, root if parent is None else numbers[parent], added)
-            )
+            follows = root if parent is None else numbers[parent]
+            numbers.append(self._numbers.get(own) or self._add_entry(entry, own, follows, added))
         return added, numbers
 
-    def _plant(self, entry: Entry, own: bytes, parent: int, added: list[Entry]) -> int:
+    def _add_entry(self, entry: Entry, own: bytes, parent: int, added: list[Entry]) -> int:
         number = self.head.count + len(added) + 1
         if parent != number - 1:
             entry = structs.replace(entry, follows=parent)
@@ -189,9 +183,6 @@ class Tree:
         self._numbers[own] = number
         self._identities[number] = own
         return number
-
-    def _is_on_thread(self, number: int) -> bool:
-        return any(first <= number <= last for first, last in self._thread)
 
     def _repeats(self, position: int, message: Message) -> bool:
         number = thread_ranges.number_at(self._thread, position)
@@ -206,16 +197,16 @@ class Tree:
             trusted = self.head if offered.untrusted else offered
             if trusted.importer is not None:
                 return trusted is offered
-        theirs, ours = _standing(offered, thread), _standing(self.head, self._thread)
+        theirs, ours = _time_and_length(offered, thread), _time_and_length(self.head, self._thread)
         if theirs != ours:
             return theirs > ours
         return wins_ties or self._tie_break(offered, thread) > self._tie_break(self.head, self._thread)
 
     def _tie_break(self, head: HeadRecord, thread: thread_ranges.Runs) -> tuple[int, bytes, bool]:
-        """Of two copies that are level, the one that says more of itself wins; then the greater hash."""
+        """If two copies have the same time and length, more description wins, then the greater hash."""
         description = [getattr(head, name) for name in _DESCRIPTION]
-        said = [self._identities[number] for first, last in thread for number in range(first, last + 1)]
-        return sum(map(bool, description)), identity.digest(said, description), not head.untrusted
+        identities = [self._identities[number] for first, last in thread for number in range(first, last + 1)]
+        return sum(map(bool, description)), identity.digest(identities, description), not head.untrusted
 
     def _change(self, head: HeadRecord, thread: thread_ranges.Runs, added: list[Entry]) -> Delta | None:
         if self.exists and not added and head == self.head and thread == self._thread:
@@ -229,12 +220,16 @@ class Tree:
             arrived=head.arrived or moment,
             # Setting a mark does not make a conversation recent.
             changed_at=moment // 1_000_000 if added or not self.exists else head.changed_at,
-            thread=thread_ranges.stored(thread, count),
+            thread=None if thread == thread_ranges.explicit(None, count) else thread,
         )
         return Delta(self.key, self.head, first, added)
 
 
-def _standing(head: HeadRecord, thread: thread_ranges.Runs) -> tuple[int, int]:
+def _is_in(thread: thread_ranges.Runs, number: int) -> bool:
+    return any(first <= number <= last for first, last in thread)
+
+
+def _time_and_length(head: HeadRecord, thread: thread_ranges.Runs) -> tuple[int, int]:
     return (head.spoken_at or 0) if head.updated_at is None else head.updated_at, thread_ranges.length(thread)
 
 

@@ -1,4 +1,4 @@
-"""What `disk.py` and `lock.py` ask of Linux and macOS. `windows.py` has the same names."""
+"""The system calls behind `disk.py` and `lock.py` on Linux and macOS. `windows.py` has the same names."""
 
 import errno
 import fcntl
@@ -29,7 +29,7 @@ def _if_supported() -> Iterator[None]:
 
 def sync(descriptor: int) -> None:
     # On macOS a plain fsync leaves the bytes in the drive's cache, but a network share offers no more.
-    # Any other failure must stand: a second sync may succeed although the bytes were dropped.
+    # Any other failure is raised: a second sync may succeed although the bytes were dropped.
     if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
         with _if_supported():
             fcntl.fcntl(descriptor, full_sync)
@@ -38,7 +38,7 @@ def sync(descriptor: int) -> None:
 
 
 def open_file(path: Path, flags: int) -> int:
-    """A file that this creates is the user's alone."""
+    """A file that this creates is readable only by the user."""
     return os.open(path, flags, 0o600)
 
 
@@ -47,7 +47,7 @@ def remove(path: Path) -> None:
 
 
 def finish_removals(folder: Path) -> None:
-    """A removal is one step here."""
+    """There is nothing to finish, since a removal is one step here."""
 
 
 def sync_folder(folder: Path) -> None:

@@ -1,7 +1,7 @@
-"""Whether what passed its checksum also makes sense.
+"""Checks that a table or a delta which passed its checksum is also consistent.
 
-No accident gets this far, but a bug or a hand-made file may, and `cryo merge` reads other people's
-stores. Only what no writer of ours can produce is refused.
+Accidental damage never gets this far. A bug or a hand-made file may, and `cryo merge` reads other people's
+stores. Only what none of our writers can produce is refused.
 """
 
 import numpy as np
@@ -15,7 +15,8 @@ from cryo_protocol.sessions import ROLES
 def is_coherent(table: Table, block_starts: Array, block_offsets: Array) -> bool:
     rows, count = table.rows, len(table.keys)
     return bool(
-        all(len(column) == count for column in rows)
+        all(len(column) == count for column in (*rows, table.titles))
+        and table.starts[-1] == len(table.flags)
         and len(block_starts) == len(block_offsets) + 1
         and block_starts[-1] == count
         and (np.diff(block_starts) > 0).all()

@@ -1,11 +1,11 @@
-"""What `disk.py` and `lock.py` ask of Windows. It has the names of `unix.py`, and keeps its promises:
+"""The system calls behind `disk.py` and `lock.py` on Windows, with the same behaviour as `unix.py`:
 
-- An open file can be renamed or removed, and stays readable, because we open it with leave for that.
-- A removed file's name is free at once. Some file systems keep a name until the last reader has gone, so
-  the file first gets one that `names` leaves out. Nobody can open it then, and it goes with that reader.
+- An open file can be renamed or removed, and stays readable, because we open it with FILE_SHARE_DELETE.
+- A removed file's name is free at once. Some file systems keep a name until the last reader closes the file,
+  so it is first renamed to `*.removed`, which `names` leaves out.
 - A name that is replaced has its old content or its new, except as `replace` says.
 
-Virus scanners and indexers open new files for a moment and give no such leave, so a refusal is tried again.
+Virus scanners and indexers briefly open new files without that flag, so a refused operation is retried.
 """
 
 import _winapi
@@ -26,11 +26,11 @@ assert sys.platform == "win32"
 _PRIVATE_FILE = win32.Security(f"D:P(A;;FA;;;{win32.USER})")
 _PRIVATE_FOLDER = win32.Security(f"D:P(A;OICI;FA;;;{win32.USER})")
 _REMOVED = re.compile(r"[0-9a-f]{16}\.removed")
-_PATIENCE = 2.0
+_RETRY_SECONDS = 2.0
 
 _SHARE_ALL = 0x7
 _DISPOSITIONS = {0: 3, os.O_CREAT: 4, os.O_CREAT | os.O_TRUNC: 2}  # OPEN_EXISTING, OPEN_ALWAYS, CREATE_ALWAYS
-_FOLDERS_TOO = 0x02000000  # FILE_FLAG_BACKUP_SEMANTICS
+_FILE_FLAG_BACKUP_SEMANTICS = 0x02000000  # It is needed to open a folder.
 _PROTECTED_ACL = 0x80000004
 _LOCK_VIOLATION, _END_OF_FILE = 33, 38
 _NOT_SUPPORTED = (1, 50)  # ERROR_INVALID_FUNCTION, ERROR_NOT_SUPPORTED
@@ -42,9 +42,7 @@ win32.kernel32.CreateFileW.restype = ctypes.c_ssize_t
 sync = os.fsync
 
 
-class _Position(ctypes.Structure):
-    """An OVERLAPPED."""
-
+class _Overlapped(ctypes.Structure):
     _fields_ = (("status", win32.Handle * 2), ("offset", ctypes.c_uint64), ("event", win32.Handle))
 
 
@@ -61,7 +59,7 @@ def _open(path: Path, access: int, disposition: int, flags: int = 0) -> int:
 
 
 def open_file(path: Path, flags: int) -> int:
-    """A binary descriptor. A file that this creates is the user's alone."""
+    """A binary descriptor. A file that this creates is readable only by the user."""
     access = _winapi.GENERIC_READ | (_winapi.GENERIC_WRITE if flags & (os.O_WRONLY | os.O_RDWR) else 0)
     handle = _open(path, access, _DISPOSITIONS[flags & (os.O_CREAT | os.O_TRUNC)])
     return msvcrt.open_osfhandle(handle, flags & os.O_APPEND | os.O_NOINHERIT)
@@ -69,10 +67,8 @@ def open_file(path: Path, flags: int) -> int:
 
 def read_at(descriptor: int, length: int, offset: int) -> bytes:
     handle, buffer, size = msvcrt.get_osfhandle(descriptor), bytearray(length), ctypes.c_ulong()
-    view, position = (
-        ctypes.c_char.from_buffer(buffer) if length else ctypes.c_char(),
-        _Position(offset=offset),
-    )
+    view = ctypes.c_char.from_buffer(buffer) if length else ctypes.c_char()
+    position = _Overlapped(offset=offset)
     done = win32.kernel32.ReadFile(
         win32.Handle(handle), ctypes.byref(view), length, ctypes.byref(size), ctypes.byref(position)
     )
@@ -87,19 +83,20 @@ def names(folder: Path) -> list[str]:
 def replace(old: Path, new: Path) -> None:
     """Windows will not rename onto a file that is open.
 
-    Readers keep numbered files open, so such a one is removed first. That is safe, since those that are
-    ever replaced can be made again. Any other, the manifest above all, is read in a moment and is waited for.
+    Readers keep numbered files open, so such a target is removed first. That is safe, because the only ones
+    that are replaced can be made again. Other files, such as the manifest, are open only briefly, so we
+    retry.
     """
     if new.stem.isdecimal() and old.exists():
         remove(new)
-    _patiently(lambda: os.replace(old, new))
+    _retry(lambda: os.replace(old, new))
 
 
 def remove(path: Path) -> None:
     removed = path.with_name(f"{os.urandom(8).hex()}.removed")
     with contextlib.suppress(FileNotFoundError):
-        _patiently(lambda: os.rename(path, removed))
-        _patiently(lambda: _delete(removed))
+        _retry(lambda: os.rename(path, removed))
+        _retry(lambda: _delete(removed))
 
 
 def _delete(path: Path) -> None:
@@ -110,8 +107,8 @@ def _delete(path: Path) -> None:
         path.unlink()
 
 
-def _patiently(action: Callable[[], None]) -> None:
-    deadline, pause = time.monotonic() + _PATIENCE, 0.001
+def _retry(action: Callable[[], None]) -> None:
+    deadline, pause = time.monotonic() + _RETRY_SECONDS, 0.001
     while True:
         try:
             return action()
@@ -123,14 +120,14 @@ def _patiently(action: Callable[[], None]) -> None:
 
 
 def finish_removals(folder: Path) -> None:
-    """Delete what a crash left between the two steps. Those that only await their last reader refuse."""
+    """Delete files that a crash left between the two steps of `remove`. Those still being read refuse."""
     for name in filter(_REMOVED.fullmatch, os.listdir(folder)):
         with contextlib.suppress(OSError):
             _delete(folder / name)
 
 
 def sync_folder(folder: Path) -> None:
-    handle = _open(folder, _winapi.GENERIC_WRITE, _winapi.OPEN_EXISTING, _FOLDERS_TOO)
+    handle = _open(folder, _winapi.GENERIC_WRITE, _winapi.OPEN_EXISTING, _FILE_FLAG_BACKUP_SEMANTICS)
     try:
         flushed = win32.kernel32.FlushFileBuffers(win32.Handle(handle))
         win32.check(flushed or ctypes.get_last_error() in _NOT_SUPPORTED)
@@ -139,7 +136,7 @@ def sync_folder(folder: Path) -> None:
 
 
 def make_private(folder: Path) -> None:
-    """What is made in it later inherits this. FAT and exFAT have no permissions to set."""
+    """Files made in the folder later inherit this. FAT and exFAT have no permissions to set."""
     descriptor = win32.Handle(_PRIVATE_FOLDER.descriptor)
     done = win32.advapi32.SetFileSecurityW(str(folder), _PROTECTED_ACL, descriptor)
     win32.check(done or ctypes.get_last_error() in _NOT_SUPPORTED)

@@ -58,7 +58,7 @@ def test_turning_redaction_on_cleans_what_is_read_again_and_off_restores_nothing
 
 
 def test_redacting_reaches_every_byte_and_keeps_every_identity(store, monkeypatch):
-    monkeypatch.setattr(dictionary, "_SMALLEST", 1)
+    monkeypatch.setattr(dictionary, "_MIN_BYTES", 1)
     choose = random.Random(3)
     filler = [
         chat(f"f{n}", " ".join(choose.randbytes(3).hex() for _ in range(400)) + f" {KEY}") for n in range(150)

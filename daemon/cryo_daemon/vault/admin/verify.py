@@ -14,7 +14,7 @@ from cryo_daemon.store.losses import Loss
 from cryo_daemon.store.part import late_identities
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
-from cryo_daemon.store.table import Table, TableBuilder, text_size
+from cryo_daemon.store.table import Table, TableBuilder
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
@@ -165,7 +165,7 @@ def _segment_fault(segment: Segment, lost: dict[str, int]) -> str | None:
             lost[key] = lost.get(key, 0) + segment.table.rows.entries.item(row)
             fault = "some of its text cannot be read"
             continue
-        builder.add(delta, text_size(delta))
+        builder.add(delta)
         if late_identities(delta) != segment.late_identities(row):
             fault = fault or "its list of identities disagrees with its text"
     return fault or (
