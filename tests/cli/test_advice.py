@@ -21,7 +21,7 @@ def said(shell, *command, **how):
         (["search", "x", "--regex"], "Did you mean --mode regex?"),
         (["stats", "--since", "7d"], "No such option: --since Try"),
         (["--json", "last"], "A command's options go after its name."),
-        (["completion"], "One of: bash, zsh, fish, powershell."),
+        (["completion"], "Choose from: bash, zsh, fish, powershell"),
     ],
 )
 def test_a_wrong_word_is_answered_with_the_right_one(shell, command, advice):

@@ -1,12 +1,12 @@
+import inspect
 import re
 import shlex
 from pathlib import Path
 
 import pytest
-from typer.core import TyperCommand, TyperGroup
 
 from cryo_daemon.cli import commands
-from cryo_daemon.cli.argparser.parsing import parameters, signature_of
+from cryo_daemon.cli.argparser.parsing import Command, Group
 from cryo_daemon.cli.invocation import Invocation
 
 DOCS = "\n".join(
@@ -17,13 +17,13 @@ DOCS = "\n".join(
 def walk(path, command):
     if not command.hidden:
         yield " ".join(path), command
-        if isinstance(command, TyperGroup):
+        if isinstance(command, Group):
             for verb, inner in command.commands.items():
                 yield from walk([*path, verb], inner)
 
 
 EVERY = dict(found for name in commands.names() for found in walk([name], commands.load(name)))
-LEAVES = [name for name, command in EVERY.items() if isinstance(command, TyperCommand)]
+LEAVES = [name for name, command in EVERY.items() if isinstance(command, Command)]
 
 
 @pytest.mark.parametrize("name", EVERY)
@@ -43,7 +43,26 @@ def test_each_command_has_an_example_that_parses(shell, name):
         words = shlex.split(re.split(r" (?:[<>|#]|&&|2>)", example)[0])
         if "--db" in words:
             del words[words.index("--db") : words.index("--db") + 2]
-        assert signature_of(EVERY[name]).bind(words, Invocation(EVERY[name], shell.caller())) is not None
+        parsed = EVERY[name].make_context(name, words, obj=Invocation(Group(), shell.caller()))
+        assert parsed.params.keys() == {parameter.name for parameter in EVERY[name].parameters}
+
+
+@pytest.mark.parametrize("name", LEAVES)
+def test_no_parameter_looks_at_the_daemons_own_folder_terminal_or_environment(name):
+    command = EVERY[name]
+    assert "pathlib" not in repr(inspect.get_annotations(inspect.unwrap(command.callback)))
+    for parameter in command.parameters:
+        assert not (parameter.envvar or getattr(parameter, "prompt", None)), parameter.name
+
+
+@pytest.mark.parametrize("name", LEAVES)
+def test_choices_may_be_typed_in_any_case(name):
+    command = EVERY[name]
+    for parameter in command.parameters:
+        for choice in command.choices(parameter):
+            words = [*(flag for flag in parameter.opts[:1] if flag.startswith("-")), choice.swapcase()]
+            parsed = command.make_context(name, words, resilient_parsing=True)
+            assert parsed.params[parameter.name] in (choice, [choice]), parameter.name
 
 
 @pytest.mark.parametrize("name", LEAVES)
@@ -53,7 +72,7 @@ def test_each_command_is_in_the_manual_and_explains_its_options(name):
     assert re.search(rf"{' '.join(['cryo', *group])} (?:[\w-]+\\?\|)*{verb}\b", DOCS), (
         f"document `cryo {name}`"
     )
-    for parameter in parameters(EVERY[name]):
+    for parameter in EVERY[name].parameters:
         assert parameter.help or parameter.hidden or parameter.param_type_name == "argument", parameter.name
 
 

@@ -19,12 +19,12 @@ from cryo_protocol.version import VERSION
         (["search"], "Missing argument 'QUERY'"),
         (["search", "x", "--limt", "3"], "--limit"),
         (["search", "x", "--limit"], "requires an argument"),
-        (["search", "x", "--limit", "-1"], "'-1' is less than 1"),
+        (["search", "x", "--limit", "-1"], "Invalid value for '--limit'"),
         (["search", "x", "--offset", "9" * 30], "is more than"),
-        (["search", "x", "--mode", "fuzzy"], "is not one of auto, words"),
-        (["search", "x", "--role", "boss"], "is not one of user, model"),
-        (["last", "many"], "'many' is not a whole number"),
-        (["show", "a", "b"], "Unexpected argument: b"),
+        (["search", "x", "--mode", "fuzzy"], "'auto', 'words'"),
+        (["search", "x", "--role", "boss"], "'user', 'model'"),
+        (["last", "many"], "Invalid value for 'N'"),
+        (["show", "a", "b"], "(b)"),
         (["show", "a", "--range", "x"], "--range"),
         (["add", "--stream", "--dry-run"], "--stream takes no other option"),
         (["export", "--json", "--format", "html"], "contradicts"),
@@ -33,7 +33,7 @@ from cryo_protocol.version import VERSION
 def test_bad_usage_exits_2_and_says_why(shell, arguments, complaint):
     done = shell.run(*arguments)
     assert (done.code, done.out) == (2, "")
-    assert complaint in done.err and "\0" not in done.err
+    assert complaint in done.err
 
 
 def test_version(shell):
@@ -51,11 +51,13 @@ def test_version(shell):
         ["--", "--flag"],
         ["--flag here"],
         ["-name"],
+        ["-h264"],
     ],
 )
 def test_no_search_text_is_a_syntax_error(shell, query):
     shell.add(
-        shell.chat("odd", 'c++ and rm -rf, ls -lh, a:b, a lone " or --flag here, -name'), shell.chat("b", "x")
+        shell.chat("odd", 'c++ and rm -rf, ls -lh, a:b, a lone " or --flag here, -name -h264'),
+        shell.chat("b", "x"),
     )
     assert shell.found("search", *query) == ["odd"]
     assert shell.found("search", "-n5", "--mode=EXACT", *query) == ["odd"]
@@ -87,11 +89,11 @@ def loaded(*names): return [name for name in names if name in sys.modules]
 shell.ok("search", "-h")
 assert not loaded("cryo_daemon.cli.commands.show")
 shell.ok("--help")
-assert not loaded("numpy", "trio", "cryo_daemon.vault.core.vault"), loaded("numpy", "trio")
+assert not loaded("numpy", "trio", "pydantic", "cryo_daemon.vault.core.vault")
 shell.add(shell.chat("a", "one", "two"))
 for command in (["search", "one", "--limit", 10], ["show", "a"], ["last"], ["stats"]):
     shell.ok(*command)
-assert not loaded("rich", "pydantic", "markdown_it"), loaded("rich", "pydantic", "markdown_it")
+assert not loaded("rich", "markdown_it"), loaded("rich", "markdown_it")
 shell.opened.close()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -42,7 +42,7 @@ def with_filters(*, without: tuple[str, ...] = (), **help_texts: str) -> Callabl
 def _option(argument: FilterArgument, help: str) -> inspect.Parameter:
     # Typer takes a list of an Enum, but not of a Literal.
     kind: Any = StrEnum(argument.name, argument.choices) if argument.choices else str
-    option = typer.Option(f"--{argument.name}", metavar=argument.metavar, help=help)
+    option = typer.Option(f"--{argument.name}", metavar=argument.metavar, case_sensitive=False, help=help)
     annotation = Annotated[(list[kind] if argument.is_repeatable else kind) | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(
         argument.name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None, annotation=annotation

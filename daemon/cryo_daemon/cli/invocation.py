@@ -4,13 +4,13 @@ import contextlib
 from typing import TYPE_CHECKING
 
 import typer
+from typer.core import TyperGroup
 
 from cryo_daemon.cli.caller import Caller
 from cryo_daemon.cli.output import BOLD, RED, YELLOW, Output, Styled
 from cryo_daemon.cli.progress import Progress
 
 if TYPE_CHECKING:
-    from cryo_daemon.cli.commands import Command
     from cryo_daemon.vault.core.reader import Reader
     from cryo_daemon.vault.core.vault import Vault
 
@@ -18,9 +18,9 @@ _MAX_DAMAGE_SHOWN = 20
 
 
 class Invocation(typer.Context):
-    """Being a `typer.Context`, it is not taken for an option, and it has `fail` for bad usage and `exit`."""
+    """It is a `typer.Context` so that typer does not take it for an option. Call `fail` for bad usage."""
 
-    def __init__(self, command: "Command", caller: Caller) -> None:
+    def __init__(self, command: TyperGroup, caller: Caller) -> None:
         super().__init__(command)
         self.caller = caller
         self.surroundings = caller.surroundings
@@ -29,6 +29,8 @@ class Invocation(typer.Context):
         self.out = Output(caller, self.task, error=False)
         self.err = Output(caller, self.task, error=True)
         self.exit_code = 0
+        # The words that name the command, such as ["watch", "add"].
+        self.path: list[str] = []
         self._readers: list[Reader] = []
         self._vault: Vault | None = None
 

@@ -22,7 +22,9 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, 
 Masked = Annotated[
     bool, typer.Option("--masked", help="See what an AI client sees: no secrets, no private chats.")
 ]
-SearchMode = Annotated[Mode, typer.Option("--mode", metavar="MODE", help="How to match the query.")]
+SearchMode = Annotated[
+    Mode, typer.Option("--mode", metavar="MODE", case_sensitive=False, help="How to match the query.")
+]
 Excluded = Annotated[
     list[str] | None, typer.Option("--not", metavar="WORD", help="Leave out conversations that hold this.")
 ]

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from cryo_daemon.cli.argparser.parsing import names_a_stream
+from cryo_daemon.cli.caller_paths import names_a_stream
 from cryo_daemon.text.os_errors import reason
 from cryo_protocol.errors import BadInput
 

@@ -26,7 +26,7 @@ _LINE = msgpack.Decoder(McpLine)
 async def serve(connection: Connection, request: OpenMcp, daemon: "Daemon") -> None:
     run = Run(request.arguments, request.origin)
     caller = RemoteCaller(connection, run, daemon.store, daemon.vault_handle)
-    access = msgspec.convert(parse_flags([*map(os.fsdecode, request.arguments)], caller), Access)
+    access = msgspec.convert(parse_flags([*map(os.fsdecode, request.arguments)]), Access)
     await connection.send(McpTaken(0, None))
     server = await open_server(daemon.vault_handle, access, caller.surroundings.cwd)
     # Importing this earlier would make the refusal of a wrong flag wait for the SDK to load.

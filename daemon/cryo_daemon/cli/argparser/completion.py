@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperOption
 
 from cryo_daemon.cli import commands
-from cryo_daemon.cli.argparser.parsing import choices_of, parameters
+from cryo_daemon.cli.argparser.parsing import Command, Group
 
 _EVERYWHERE = {"--db": "The store", "--help": "Show help"}
 
@@ -36,11 +36,11 @@ def menus() -> Iterator[Menu]:
         yield from _menus(f"cryo {name}", command)
 
 
-def _menus(path: str, command: commands.Command) -> Iterator[Menu]:
+def _menus(path: str, command: Command | Group) -> Iterator[Menu]:
     menu = Menu(path, {}, dict(_EVERYWHERE), {"--db": []})
-    if isinstance(command, TyperCommand):
-        for parameter in (one for one in parameters(command) if not one.hidden):
-            choices = list(choices_of(parameter))
+    if isinstance(command, Command):
+        for parameter in (one for one in command.parameters if not one.hidden):
+            choices = command.choices(parameter)
             if not isinstance(parameter, TyperOption):
                 menu.words.update(dict.fromkeys(choices, _summary(parameter.help)))
                 continue
@@ -51,7 +51,7 @@ def _menus(path: str, command: commands.Command) -> Iterator[Menu]:
                     menu.values[flag] = choices
     else:
         for verb, inner in command.commands.items():
-            if not inner.hidden and isinstance(inner, commands.Command):
+            if not inner.hidden and isinstance(inner, Command):
                 menu.words[verb] = _summary(inner.help)
                 yield from _menus(f"{path} {verb}", inner)
     yield menu

@@ -1,11 +1,15 @@
-"""Help pages, made from the commands' docstrings and parameters."""
+"""Help pages, made from the commands' docstrings and parameters.
+
+Typer's own page shows Python types (`QUERY <list[str]>`), omits the choices of an option that has a metavar,
+and has colour only when it prints to the process's own terminal.
+"""
 
 import textwrap
 
-from typer.core import TyperArgument, TyperCommand, TyperOption
+from typer.core import TyperArgument, TyperOption
 
 from cryo_daemon.cli import commands
-from cryo_daemon.cli.argparser.parsing import Parameter, choices_of, parameters
+from cryo_daemon.cli.argparser.parsing import Command, Group, Parameter
 from cryo_daemon.cli.output import BOLD, CYAN, Output, Styled
 
 Row = tuple[str, str]
@@ -40,7 +44,7 @@ def write_welcome(out: Output) -> None:
         out.line("  ", Styled(usage.ljust(indent - 2), CYAN), meaning, hang=indent)
 
 
-def write_help(out: Output, path: list[str], command: commands.Command) -> None:
+def write_help(out: Output, path: list[str], command: Command | Group) -> None:
     """The page for `cryo PATH`."""
     about, _, examples = ((command.help or "") if path else _ABOUT).partition("Examples:\n")
     usage, tables = _usage_and_tables(path, command)
@@ -63,14 +67,14 @@ def write_help(out: Output, path: list[str], command: commands.Command) -> None:
         out.write(textwrap.indent(textwrap.dedent(examples), "  "), "\n")
 
 
-def _usage_and_tables(path: list[str], command: commands.Command) -> tuple[list[str], dict[str, list[Row]]]:
-    if isinstance(command, TyperCommand):
-        shown = [parameter for parameter in parameters(command) if not parameter.hidden]
+def _usage_and_tables(path: list[str], command: Command | Group) -> tuple[list[str], dict[str, list[Row]]]:
+    if isinstance(command, Command):
+        shown = [parameter for parameter in command.parameters if not parameter.hidden]
         arguments = [parameter for parameter in shown if isinstance(parameter, TyperArgument)]
         options = [parameter for parameter in shown if isinstance(parameter, TyperOption)]
         return ["[OPTIONS]", *map(_argument_usage, arguments)], {
-            "Arguments": [(_metavar(one), _meaning(one)) for one in arguments if one.help],
-            "Options": [*((_option_term(one), _meaning(one)) for one in options), _STORE, _HELP],
+            "Arguments": [(_metavar(one), _meaning(command, one)) for one in arguments if one.help],
+            "Options": [*((_option_term(one), _meaning(command, one)) for one in options), _STORE, _HELP],
         }
     if path:
         verbs = [(name, _summary(verb.help)) for name, verb in command.commands.items() if not verb.hidden]
@@ -105,12 +109,12 @@ def _option_term(option: TyperOption) -> str:
     return aligned if option.is_flag else f"{aligned} {_metavar(option)}"
 
 
-def _meaning(parameter: Parameter) -> str:
+def _meaning(command: Command, parameter: Parameter) -> str:
     sentences = [parameter.help or ""]
     if parameter.required and isinstance(parameter, TyperOption):
         sentences.append("Required.")
-    if parameter.show_choices and (choices := choices_of(parameter)):
+    if choices := command.choices(parameter):
         sentences.append(f"One of: {', '.join(choices)}.")
-    if parameter.show_default and parameter.default and parameter.default is not True:
+    if parameter.default and parameter.default is not True:
         sentences.append(f"Default: {getattr(parameter.default, 'value', parameter.default)}.")
     return " ".join(sentences).strip()

@@ -1,161 +1,141 @@
-"""Turns a command's arguments into a call of its function.
+"""Typer's commands and groups, adapted to run in a daemon.
 
-Typer declares the parameters and splits the arguments. Its own way of going on from there does not suit a
-daemon, so this module takes over:
+Typer parses, converts and dispatches. The subclasses here override its public methods to add three things:
 
-- its callback wrapper keeps the values of a call in one dictionary that all threads would share;
-- it converts values with pydantic, whose import alone would be a large part of a cold start;
-- it builds a parser and visits every parameter on each call, and prints help to `sys.stdout`.
+- help goes to the caller, where typer would print it to the daemon's own standard output;
+- requests may run in many threads at once;
+- text such as `-rf` is an argument, and a mistyped command or option gets a suggestion.
+
+The context's `obj` is the request's `Invocation`.
 """
 
 import functools
 import inspect
 import itertools
-import os
-import re
-from pathlib import Path
-from typing import Any, get_args
+import threading
+from typing import Any
 
 import typer
-from typer.core import TyperArgument, TyperCommand, TyperOption
+from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
+from cryo_daemon.cli.argparser import suggestions
 from cryo_daemon.cli.invocation import Invocation
-from cryo_protocol.errors import BadInput
-
-HELP_FLAGS = ["-h", "--help"]
+from cryo_protocol.version import VERSION
 
 Parameter = TyperArgument | TyperOption
 
-# Hides an argument's leading dash from the parser. No real argument can hold it.
-_SHIELD = "\0"
+_HELP_FLAGS = ["-h", "--help"]
 # Sums of such numbers still fit the 64-bit integers of numpy and MessagePack.
 _MAX_NUMBER = 10**18
-# One letter before the colon is a Windows drive, and a digit after it is a time of day.
-_REMOTE = re.compile(r"[^/\\:]{2,}:(?!\d)")
+# Typer builds a command's help option and converters on first use, which two threads must not do at once.
+_PARSING = threading.Lock()
 
 
-def parameters(command: TyperCommand) -> list[Parameter]:
-    return [parameter for parameter in command.params if isinstance(parameter, Parameter)]
+class HelpWanted(Exception):
+    """Ends parsing. `is_explicit` is false when a group was named with nothing after it."""
+
+    def __init__(self, command: "Command | Group", *, is_explicit: bool = True) -> None:
+        self.command = command
+        self.is_explicit = is_explicit
 
 
-def choices_of(parameter: Parameter) -> dict[str, object]:
-    """By spelling. Empty if it takes any value."""
-    return {str(getattr(one, "value", one)): one for one in parameter.type_descriptor.choices or ()}
+class Command(TyperCommand):
+    @functools.cached_property
+    def parameters(self) -> list[Parameter]:
+        return [parameter for parameter in self.params if isinstance(parameter, Parameter)]
 
+    @functools.cached_property
+    def _takes_value(self) -> dict[str, bool]:
+        """For each flag, whether a value follows it."""
+        options = [one for one in self.parameters if isinstance(one, TyperOption)]
+        declared = {flag: not one.is_flag for one in options for flag in (*one.opts, *one.secondary_opts)}
+        return dict.fromkeys(_HELP_FLAGS, False) | declared
 
-def caller_path(cwd: Path, text: str) -> Path:
-    """Quotes, `--option=` and Windows's shells all leave a `~` as it is. A file of that very name wins."""
-    is_literal = not text.startswith("~") or os.path.lexists(cwd / Path(text).parts[0])
-    return cwd / (text if is_literal else os.path.expanduser(text))
+    def choices(self, parameter: Parameter) -> list[str]:
+        """Empty if the parameter takes any value."""
+        return [choice.value for choice in parameter.shell_complete(typer.Context(self), "")]
 
+    def get_help_option_names(self, ctx: Any) -> list[str]:
+        return _HELP_FLAGS
 
-def local_path(cwd: Path, text: str) -> Path:
-    """A place to write to. As scp or a browser reads it, `host:/path` would mean another machine."""
-    if _REMOTE.match(text):
-        raise BadInput(
-            f"{text} seems to be on another machine, and only local paths can be written. "
-            f"Mount it or copy the result there. For a local name with a colon, write ./{text}"
-        )
-    return caller_path(cwd, text)
+    def get_help(self, ctx: Any) -> str:
+        raise HelpWanted(self)
 
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        args = self._options_first(ctx, args)
+        with _PARSING:
+            rest = super().parse_args(ctx, args)
+        for parameter in self.parameters:
+            value = ctx.params[parameter.name]
+            if value in ((), []):
+                ctx.params[parameter.name] = None
+            elif isinstance(value, int) and value > _MAX_NUMBER:
+                raise typer.BadParameter(f"{value} is more than {_MAX_NUMBER}.", param=parameter)
+        return rest
 
-def names_a_stream(path: Path) -> bool:
-    """Such as /dev/stdout, which in the daemon is not the caller's."""
-    return os.path.abspath(path).startswith(("/dev/fd", "/dev/std", "/proc/"))
+    def invoke(self, ctx: Any) -> None:
+        # Typer's wrapper keeps a call's values in one dictionary, which all threads would share.
+        assert self.callback
+        inspect.unwrap(self.callback)(ctx.obj, **ctx.params)
 
+    def _options_first(self, ctx: Any, args: list[str]) -> list[str]:
+        """The options, then `--`, then the arguments, so that typer takes no text for an option."""
+        options: list[str] = []
+        texts: list[str] = []
+        words = iter(args)
+        for word in words:
+            flag = word.partition("=")[0]
+            if word == "--":
+                texts += words
+            elif not word.startswith("-") or word == "-" or self._is_dashed_text(ctx, word):
+                texts.append(word)
+                if ctx.ignore_unknown_options:
+                    self._warn_of_lost_dash(ctx.obj, word)
+            elif flag.startswith("--") and flag not in self._takes_value:
+                ctx.fail(suggestions.for_option(flag, [*self._takes_value, "--db"]))
+            elif not self._takes_value.get(word):
+                options.append(word)
+            elif (value := next(words, None)) is None:
+                return [word]  # Typer reports the missing value.
+            else:
+                options += [word, value]
+        return [*options, "--", *texts]
 
-class Signature:
-    """What is worked out once for a command. Immutable, so requests share it."""
+    def _is_dashed_text(self, ctx: Any, word: str) -> bool:
+        """True of `-rf` and `--force push` in a command with `DASHED_TEXT`, but not of `-n5` or `--limt`."""
+        if not ctx.ignore_unknown_options or word in self._takes_value:
+            return False
+        if word.startswith("--"):
+            return " " in word.partition("=")[0]
+        return not (self._takes_value.get(word[:2]) and word[2:].isdecimal())
 
-    def __init__(self, command: TyperCommand) -> None:
-        assert command.callback
-        self.function = inspect.unwrap(command.callback)
-        self._parser = command.make_parser(typer.Context(command, help_option_names=HELP_FLAGS))
-        self._parameters = parameters(command)
-        self._flags = {*HELP_FLAGS, *(flag for parameter in self._parameters for flag in parameter.opts)}
-        self._takes_dashed_text = command.context_settings.get("ignore_unknown_options", False)
-        for parameter in self._parameters:
-            if parameter.callback or parameter.envvar or getattr(parameter, "prompt", None):
-                raise TypeError(f"{command.name}: {parameter.name} has a callback, a prompt or an envvar")
-
-    def bind(self, arguments: list[str], cli: Invocation) -> dict[str, Any] | None:
-        """The function's keyword arguments, or None if help was asked for."""
-        if self._takes_dashed_text:
-            if cli.err.is_terminal:
-                self._warn_of_lost_dashes(arguments, cli)
-            arguments = [_SHIELD + text if self._is_dashed_text(text) else text for text in arguments]
-        try:
-            given, extra, _ = self._parser.parse_args(list(arguments))
-        except typer.TyperException as misuse:
-            if not misuse.format_message().startswith("No such option"):
-                raise
-            from cryo_daemon.cli.argparser import suggestions
-
-            cli.fail(suggestions.for_option(vars(misuse)["option_name"], [*self._flags, "--db"]))
-        if given.get("help"):
-            return None
-        if extra:
-            cli.fail(f"Unexpected argument: {extra[0].removeprefix(_SHIELD)}")
-        values = {}
-        for parameter in self._parameters:
-            value = given.get(parameter.name)
-            if value is None:
-                if parameter.required:
-                    choices = f" One of: {', '.join(named)}." if (named := choices_of(parameter)) else ""
-                    cli.fail(f"Missing {parameter.param_type_name} {parameter.get_error_hint()}.{choices}")
-                value = parameter.default
-            elif isinstance(value, str):
-                value = _convert(value, parameter, cli)
-            elif isinstance(value, list | tuple):
-                value = [_convert(item, parameter, cli) for item in value]
-            values[parameter.name] = value
-        return values
-
-    def _warn_of_lost_dashes(self, arguments: list[str], cli: Invocation) -> None:
+    def _warn_of_lost_dash(self, cli: Invocation, word: str) -> None:
         """One dash too few, or the long dash that an editor makes of two, would pass silently as text."""
-        for text in itertools.takewhile("--".__ne__, arguments):
-            if text[:1] in ("-", "\N{EN DASH}", "\N{EM DASH}") and (meant := f"--{text[1:]}") in self._flags:
-                cli.warn(f"{text} is taken as text. The option is {meant}.")
-
-    def _is_dashed_text(self, text: str) -> bool:
-        """True of `-rf` and of `--force push`. A mistyped `--option` stays an error."""
-        if text.startswith("--"):
-            return " " in text.partition("=")[0]
-        is_flag = text in self._flags or (text[:2] in self._flags and text[2:].isdecimal())
-        return text.startswith("-") and not is_flag
+        is_dashed = word.startswith(("-", "\N{EN DASH}", "\N{EM DASH}"))
+        if is_dashed and cli.err.is_terminal and (meant := f"--{word[1:]}") in self._takes_value:
+            cli.warn(f"{word} is taken as text. The option is {meant}.")
 
 
-signature_of = functools.cache(Signature)
+class Group(TyperGroup):
+    """Build it with `add_help_option=False`: it passes a request for help down to the command named."""
 
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        rest = list(itertools.dropwhile(("help", *_HELP_FLAGS).__contains__, args))
+        if not rest:
+            raise HelpWanted(self, is_explicit=bool(args))
+        version_flags = () if ctx.parent else ("-V", "--version")
+        if rest[0] in version_flags:
+            ctx.obj.out.line(f"cryo {VERSION}")
+            ctx.exit()
+        if rest[0].startswith("-"):
+            advice = suggestions.for_option(rest[0], ["--help", "--db", *version_flags])
+            ctx.fail(advice if advice.endswith("?") else f"{advice}. A command's options go after its name.")
+        if rest != args:  # `help NAME` and `--help NAME` mean `NAME --help`.
+            rest.insert(1, "--help")
+        return super().parse_args(ctx, rest)
 
-def _convert(text: str, parameter: Parameter, cli: Invocation) -> object:
-    def invalid(reason: str) -> typer.BadParameter:
-        return typer.BadParameter(f"{text!r} {reason}.", param=parameter)
-
-    text = text.removeprefix(_SHIELD)
-    described = parameter.type_descriptor
-    kind = described.annotation
-    if kind is str:
-        return text
-    if described.is_list:
-        kind = get_args(kind)[0]
-    if kind is str:
-        return text
-    if kind is Path:
-        return caller_path(cli.surroundings.cwd, text)
-    if kind is int or kind is float:
-        try:
-            number = kind(text)
-        except ValueError:
-            raise invalid("is not a whole number" if kind is int else "is not a number") from None
-        if parameter.min is not None and not number >= parameter.min:
-            raise invalid(f"is less than {parameter.min}")
-        if not number <= (most := _MAX_NUMBER if parameter.max is None else parameter.max):
-            raise invalid(f"is more than {most}")
-        return number
-    if not (choices := choices_of(parameter)):
-        raise TypeError(f"{parameter.name} has a type that commands cannot take")
-    for spelling, choice in choices.items():
-        if spelling.lower() == text.lower():
-            return choice
-    raise invalid(f"is not one of {', '.join(choices)}")
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if self.get_command(ctx, args[0]) is None:
+            ctx.fail(suggestions.for_command(ctx.obj.path, args[0], self.list_commands(ctx)))
+        ctx.obj.path.append(args[0])
+        return super().resolve_command(ctx, args)

@@ -5,9 +5,9 @@
 See `stats.py` for a small one. A function:
 
 - takes `cli: Invocation`, through which goes all that it reads and writes;
-- takes parameters of type str, int, float, bool, Literal, Enum or Path (relative to the caller's folder),
-  or lists of those. `options.py` has the shared ones. Typer's `callback`, `prompt` and `envvar` are refused:
-  they would act on the daemon's own process;
+- takes parameters of type str, int, bool, Literal or Enum (with `case_sensitive=False`), or lists of those.
+  `options.py` has the shared ones. Typer's `Path`, `prompt` and `envvar` would act on the daemon's own
+  process, so take a path as str and give it to `caller_paths.py`;
 - imports the vault inside its body, so that `cryo --help` loads none of it;
 - has a docstring of one summary line, any paragraphs, then `Examples:` and indented command lines;
 - fails by raising a `CryoError` (exit 1) or, for bad usage, by `cli.fail(message)` (exit 2).
@@ -18,11 +18,11 @@ import importlib
 import pkgutil
 from enum import Enum
 from types import ModuleType
+from typing import cast
 
 import typer.main
-from typer.core import TyperCommand, TyperGroup
 
-Command = TyperCommand | TyperGroup
+from cryo_daemon.cli.argparser.parsing import Command, Group
 
 ALIASES = {"import": "add", "optimize": "optimise"}
 
@@ -50,7 +50,7 @@ def on_misuse(name: str, *details: object) -> None:
         report(*details)
 
 
-def find(name: str) -> Command | None:
+def find(name: str) -> Command | Group | None:
     name = ALIASES.get(name, name)
     if not (name.isascii() and name.replace("-", "").isalpha() and name.islower() and name[0] != "-"):
         return None
@@ -63,11 +63,14 @@ def find(name: str) -> Command | None:
 
 
 @functools.cache
-def load(name: str) -> Command:
-    group = typer.main.get_group(_module(name).app)
-    command = group.commands[name] if list(group.commands) == [name] else group
-    assert isinstance(command, Command)
-    return command
+def load(name: str) -> Command | Group:
+    app = _module(name).app
+    for declared in app.registered_commands:
+        declared.cls = Command
+    group = typer.main.get_group(app)
+    if list(group.commands) == [name]:
+        return cast(Command, group.commands[name])
+    return Group(name=name, commands=dict(group.commands), help=group.help, add_help_option=False)
 
 
 def _module(name: str) -> ModuleType:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cryo_daemon.cli.caller_paths import readable_path, with_wildcards_expanded
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.importing_options import (
     DateOrder,
@@ -13,8 +14,6 @@ from cryo_daemon.cli.importing_options import (
     StoredSource,
     Timezone,
     known_secrets_in,
-    with_wildcards_expanded,
-    within_reach,
 )
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Yes, as_text, input_name
@@ -104,7 +103,7 @@ def add(
     for given in paths or ["-"]:
         if is_several and not sums_up:
             cli.out.line(Styled(f"{given}:", DIM))
-        path, name = within_reach(cli.surroundings.cwd, given), input_name(given)
+        path, name = readable_path(cli.surroundings.cwd, given), input_name(given)
         try:
             if path is None:
                 with cli.caller.open(given) as data:

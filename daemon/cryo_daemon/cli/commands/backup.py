@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.argparser.parsing import local_path
+from cryo_daemon.cli.caller_paths import local_path
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.render.formatting import counted, short_path, size

@@ -13,7 +13,8 @@ app = typer.Typer()
 def completion(
     cli: Invocation,
     shell: Annotated[
-        Literal["bash", "zsh", "fish", "powershell"], typer.Argument(metavar="SHELL", help="Which shell.")
+        Literal["bash", "zsh", "fish", "powershell"],
+        typer.Argument(metavar="SHELL", case_sensitive=False, help="Which shell."),
     ],
 ) -> None:
     """Print a script that lets a shell complete commands and options.

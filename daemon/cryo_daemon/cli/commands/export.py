@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 from cryo_daemon.cli.advice import explain_nothing
-from cryo_daemon.cli.argparser.parsing import local_path
+from cryo_daemon.cli.caller_paths import local_path
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
@@ -46,7 +46,12 @@ def export(
     ] = None,
     format: Annotated[
         Literal["jsonl", "markdown", "md", "html"] | None,
-        typer.Option("--format", "-f", help="What to write: by default as --output's name says, else jsonl."),
+        typer.Option(
+            "--format",
+            "-f",
+            case_sensitive=False,
+            help="What to write: by default as --output's name says, else jsonl.",
+        ),
     ] = None,
     file: Annotated[
         str | None, typer.Option("--output", "-o", metavar="FILE", help="Write it to this file.")

@@ -24,9 +24,8 @@ def listing_app(name: Literal["first", "last"], help: str) -> typer.Typer:
     ) -> None:
         write_listing(cli, name, count if limit is None else limit, filters, as_json=as_json, masked=masked)
 
-    command.__name__, command.__doc__ = name, help
     app = typer.Typer()
-    app.command()(with_filters(without=("role",))(command))
+    app.command(name, help=help)(with_filters(without=("role",))(command))
     return app
 
 

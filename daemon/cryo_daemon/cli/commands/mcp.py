@@ -1,11 +1,9 @@
 from typing import Annotated, Any, Literal
 
 import typer
-from typer.core import TyperCommand
 
 from cryo_daemon.cli import commands
-from cryo_daemon.cli.argparser.parsing import signature_of
-from cryo_daemon.cli.caller import Caller
+from cryo_daemon.cli.argparser.parsing import HelpWanted
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import as_text
 from cryo_protocol.errors import BadInput
@@ -29,11 +27,12 @@ def mcp(
         ),
     ] = None,
     tools: Annotated[
-        Literal["archive", "memory", "all"], typer.Option(metavar="SET", help="Which tools to offer.")
+        Literal["archive", "memory", "all"],
+        typer.Option(metavar="SET", case_sensitive=False, help="Which tools to offer."),
     ] = "archive",
     tier: Annotated[
         Literal["T0", "T1", "T2", "T3"],
-        typer.Option(metavar="TIER", help="How far memory trusts this client."),
+        typer.Option(metavar="TIER", case_sensitive=False, help="How far memory trusts this client."),
     ] = "T2",
     project: Annotated[
         str | None, typer.Option(metavar="NAME", help="Keep this client to one project's memories.")
@@ -52,12 +51,12 @@ def mcp(
     cli.fail("Only the `cryo` and `cryo-vault-mcp` launchers can serve MCP.")
 
 
-def parse_flags(arguments: list[str], caller: Caller) -> dict[str, Any]:
+def parse_flags(arguments: list[str]) -> dict[str, Any]:
     """The flags that were given, by the names of the parameters above. Raises `BadInput`."""
-    command = commands.load("mcp")
-    assert isinstance(command, TyperCommand)
     try:
-        values = signature_of(command).bind([*map(as_text, arguments)], Invocation(command, caller)) or {}
+        values = commands.load("mcp").make_context("mcp", [*map(as_text, arguments)]).params
+    except HelpWanted:
+        raise BadInput("Try 'cryo mcp --help'.") from None
     except typer.TyperException as misuse:
         raise BadInput(f"{misuse.format_message()}\nTry 'cryo mcp --help'.") from None
     if given := values.get("sources"):

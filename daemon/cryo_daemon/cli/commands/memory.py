@@ -22,7 +22,8 @@ _MAX_PROBLEMS = 20
 LayerName = StrEnum("LayerName", ["episodic", "semantic", "procedural", "execution"])
 Id = Annotated[str, typer.Argument(metavar="ID", help="A memory's id, or its start.")]
 Layers = Annotated[
-    list[LayerName] | None, typer.Option("--layer", metavar="LAYER", help="Only this layer. May be repeated.")
+    list[LayerName] | None,
+    typer.Option("--layer", metavar="LAYER", case_sensitive=False, help="Only this layer. May be repeated."),
 ]
 AnyProject = Annotated[str | None, typer.Option("--project", metavar="NAME", help="Only this project.")]
 OneProject = Annotated[
@@ -73,7 +74,9 @@ def show(cli: Invocation, id: Id, as_json: Json = False) -> None:
 def add(
     cli: Invocation,
     words: Annotated[list[str], typer.Argument(metavar="SUMMARY", help="What to remember.")],
-    layer: Annotated[LayerName, typer.Option(metavar="LAYER", help="Its layer.")] = LayerName.episodic,
+    layer: Annotated[
+        LayerName, typer.Option(metavar="LAYER", case_sensitive=False, help="Its layer.")
+    ] = LayerName.episodic,
     project: OneProject = None,
     force: Annotated[bool, typer.Option("--force", help="Admit a fact or a procedure at once.")] = False,
     cites: Annotated[
@@ -221,7 +224,8 @@ def graph(
     cli: Invocation,
     project: OneProject = None,
     format: Annotated[
-        Literal["json", "graphml", "cytoscape"], typer.Option("--format", "-f", help="What to write.")
+        Literal["json", "graphml", "cytoscape"],
+        typer.Option("--format", "-f", case_sensitive=False, help="What to write."),
     ] = "json",
     layers: Layers = None,
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=10_000, help="The newest N records.")] = 5000,

@@ -1,8 +1,8 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from cryo_daemon.cli.caller_paths import caller_path
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun
@@ -16,8 +16,8 @@ app = typer.Typer()
 @app.command()
 def merge(
     cli: Invocation,
-    store: Annotated[
-        Path, typer.Argument(metavar="STORE", help="Another store, or a backup. It is only read.")
+    other: Annotated[
+        str, typer.Argument(metavar="STORE", help="Another store, or a backup. It is only read.")
     ],
     dry_run: DryRun = False,
 ) -> None:
@@ -32,6 +32,7 @@ def merge(
     """
     from cryo_daemon.vault.admin.api import merge_store
 
+    store = caller_path(cli.surroundings.cwd, other)
     done = merge_store(cli.vault(write=not dry_run), store, cli.task, dry_run=dry_run)
     tally = done.tally
     counts = {"new": tally.new, "grown": tally.grown, "unchanged": tally.unchanged}

@@ -1,8 +1,8 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from cryo_daemon.cli.caller_paths import caller_path
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import GREEN, Styled
@@ -21,7 +21,7 @@ app = typer.Typer(
 def fetch(
     cli: Invocation,
     model_dir: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Keep the model in this folder, and use it from there.")
+        str | None, typer.Option(metavar="DIR", help="Keep the model in this folder, and use it from there.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Download it even if it is there.")] = False,
 ) -> None:
@@ -36,7 +36,8 @@ def fetch(
     from cryo_daemon.vault.embeddings.api import fetch_model, model_settings
 
     vault = cli.vault(write=True)
-    folder, fetched = fetch_model(vault, model_dir, force=force, task=cli.task)
+    chosen = None if model_dir is None else caller_path(cli.surroundings.cwd, model_dir)
+    folder, fetched = fetch_model(vault, chosen, force=force, task=cli.task)
     name = model_settings(vault).model
     cli.out.line(
         Styled("✓", GREEN), f" Fetched {name} into {folder}" if fetched else f" {name} is in {folder}"

@@ -31,7 +31,10 @@ def overview(
     cli: Invocation,
     filters: Filters = NO_FILTERS,
     memories: Annotated[
-        Memories, typer.Option(metavar="WHICH", help="Whether to list the memories that sessions wrote.")
+        Memories,
+        typer.Option(
+            metavar="WHICH", case_sensitive=False, help="Whether to list the memories that sessions wrote."
+        ),
     ] = "include",
     as_json: Json = False,
     masked: Masked = False,

@@ -32,7 +32,10 @@ def setup(
         typer.Option("--memory/--no-memory", help="Give clients the memory tools, or take them away."),
     ] = None,
     tier: Annotated[
-        Tier | None, typer.Option(metavar="T", help="How far memory trusts them; T2 unless you say.")
+        Tier | None,
+        typer.Option(
+            metavar="T", case_sensitive=False, help="How far memory trusts them; T2 unless you say."
+        ),
     ] = None,
     plugin: Annotated[bool, typer.Option("--plugin", help="Install the Claude Code plug-in.")] = False,
     skills: Annotated[bool, typer.Option("--skills", help="Copy our skills to agents' folders.")] = False,

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cryo_daemon.cli.caller_paths import caller_path
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.importing_options import DateOrder, Importer, StoredSource, Timezone
 from cryo_daemon.cli.invocation import Invocation
@@ -28,7 +29,7 @@ _MAX_FAILURES_ON_A_TERMINAL = 10
 @app.command()
 def add(
     cli: Invocation,
-    folders: Annotated[list[Path] | None, typer.Argument(metavar="DIR", help="A folder to watch.")] = None,
+    folders: Annotated[list[str] | None, typer.Argument(metavar="DIR", help="A folder to watch.")] = None,
     agents: Annotated[
         bool, typer.Option("--agents", help="Watch the coding agents' folders on this machine.")
     ] = False,
@@ -71,7 +72,7 @@ def add(
     reading.check(asked.options)
     if importer and registry.importer_named(importer).kind == "people":
         asked = replace(asked, people=True)
-    wanted = [replace(asked, path=os.path.abspath(folder)) for folder in folders or ()]
+    wanted = [replace(asked, path=folder) for folder in _absolute(cli, folders or [])]
     for _, _, found in present() if agents else ():
         patterns = {"exclude": found.exclude + asked.exclude, "include": asked.include or found.include}
         wanted.append(replace(asked, path=found.path, **patterns))
@@ -130,7 +131,7 @@ def list_watches(cli: Invocation, as_json: Json = False) -> None:
 
 @app.command()
 def remove(
-    cli: Invocation, folders: Annotated[list[Path], typer.Argument(metavar="DIR", help="A watched folder.")]
+    cli: Invocation, folders: Annotated[list[str], typer.Argument(metavar="DIR", help="A watched folder.")]
 ) -> None:
     """Stop watching a folder. What came from it stays in the archive.
 
@@ -141,10 +142,14 @@ def remove(
     from cryo_daemon.vault.watch.api import watched_folders
 
     vault = cli.vault(write=cli.surroundings.store.exists())
-    for folder in map(os.path.abspath, folders):
+    for folder in _absolute(cli, folders):
         watches.remove(vault.settings, Path(folder))
         watched_folders(vault)  # Nothing more is read from it once this returns.
         cli.out.line(f"No longer watching {folder}")
+
+
+def _absolute(cli: Invocation, folders: list[str]) -> list[str]:
+    return [os.path.abspath(caller_path(cli.surroundings.cwd, folder)) for folder in folders]
 
 
 def _conversations(standing: "WatchStatus") -> str:

@@ -27,7 +27,7 @@ def _count(help: str) -> object:
 @app.command()
 def recall(
     cli: Invocation,
-    action: Annotated[Action, typer.Argument(metavar="ACTION", help="What to ask.")],
+    action: Annotated[Action, typer.Argument(metavar="ACTION", case_sensitive=False, help="What to ask.")],
     words: Annotated[
         list[str] | None, typer.Argument(metavar="TEXT", help="The query, a message's id or a memory's key.")
     ] = None,
@@ -43,7 +43,7 @@ def recall(
     limit: Annotated[int, _count("Hits of search, at most 40.")] = 10,
     mode: Annotated[
         Literal["hybrid", "fts", "vector", "anchor"],
-        typer.Option("--mode", metavar="MODE", help="How to match."),
+        typer.Option("--mode", metavar="MODE", case_sensitive=False, help="How to match."),
     ] = "hybrid",
     hidden: Annotated[bool, typer.Option("--hidden", help="Include tool traffic and summaries.")] = False,
     recent: Annotated[bool, typer.Option("--recent", help="Include a live session's last hours.")] = False,
