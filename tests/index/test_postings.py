@@ -16,14 +16,14 @@ from cryo_daemon.text.stems import of_all, stem
 
 
 def part_of(texts):
-    """One conversation: its title is at document 0, and its messages follow."""
+    """One conversation: its title is document 0, and its messages follow."""
     return MemoryPart(
         [Delta("ca", HeadRecord(1, len(texts), 1, 1), 1, [Entry(0, text) for text in texts])],
         ConversationNumbers(),
     )
 
 
-def holders(index, match, text):
+def matching_docs(index, match, text):
     return index.postings(Term(match, text))[0].tolist()
 
 
@@ -44,7 +44,7 @@ def test_every_word_of_a_skewed_corpus_across_many_blocks():
             min(4, count) for count in counts.values()
         ]
     assert index.lengths.tolist() == [0, *map(len, said)]
-    assert holders(index, Match.PREFIX, "w1") == sorted(
+    assert matching_docs(index, Match.PREFIX, "w1") == sorted(
         {p for w in wanted if w.startswith("w1") for p in wanted[w]}
     )
 
@@ -53,11 +53,11 @@ def test_parts_of_words():
     index = PartIndex.in_memory(
         part_of(["postgresql", "sqlite", "sql", "nosqlish", "f" * 300 + "sql" + "0" * 300])
     )
-    assert holders(index, Match.WHOLE, "sql") == [3]
-    assert holders(index, Match.PREFIX, "sql") == [2, 3]
-    assert holders(index, Match.SUFFIX, "sql") == [1, 3]
-    assert holders(index, Match.INSIDE, "sql") == [1, 2, 3, 4, 5]
-    assert holders(index, Match.WHOLE, "zzz") == holders(index, Match.INSIDE, "zzz") == []
+    assert matching_docs(index, Match.WHOLE, "sql") == [3]
+    assert matching_docs(index, Match.PREFIX, "sql") == [2, 3]
+    assert matching_docs(index, Match.SUFFIX, "sql") == [1, 3]
+    assert matching_docs(index, Match.INSIDE, "sql") == [1, 2, 3, 4, 5]
+    assert matching_docs(index, Match.WHOLE, "zzz") == matching_docs(index, Match.INSIDE, "zzz") == []
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_parts_of_words():
 def test_forms_of_a_word_find_each_other(forms):
     index = PartIndex.in_memory(part_of([*forms.split(), "retrieve diet hop posse книжник"]))
     for form in forms.split():
-        assert holders(index, Match.FORMS, stem(form)) == list(range(1, len(forms.split()) + 1))
+        assert matching_docs(index, Match.FORMS, stem(form)) == list(range(1, len(forms.split()) + 1))
 
 
 def inflected(choose):
@@ -115,9 +115,9 @@ def test_every_kind_of_term_finds_what_a_scan_does(monkeypatch, page_lines):
     for match, test in tests.items():
         for word in choose.sample(words, 60):
             text = stem(word) if match is Match.FORMS else word
-            standing_for = {one for one in words if test(one, text)}
-            scanned = [doc for doc, held in enumerate(said, 1) if not standing_for.isdisjoint(held)]
-            assert holders(index, match, text) == scanned, (match, text)
+            matching = {one for one in words if test(one, text)}
+            scanned = [doc for doc, held in enumerate(said, 1) if not matching.isdisjoint(held)]
+            assert matching_docs(index, match, text) == scanned, (match, text)
     for held in filter(None, said[:100]):
         scanned = {doc for doc, other in enumerate(said, 1) if set(held) <= set(other)}
         assert scanned <= set(index.intersect([Term(Match.WHOLE, word) for word in held]).tolist())
@@ -137,7 +137,7 @@ def test_an_index_made_with_another_stemmer_is_refused(monkeypatch):
 
 
 def test_an_index_with_no_words():
-    assert holders(PartIndex.in_memory(part_of(["", "!?"])), Match.INSIDE, "a") == []
+    assert matching_docs(PartIndex.in_memory(part_of(["", "!?"])), Match.INSIDE, "a") == []
 
 
 def test_an_index_made_for_another_segment_is_refused():
@@ -155,6 +155,6 @@ def test_texts_that_are_counted_in_slices_give_the_same_index(monkeypatch):
 
 def test_words_are_found_on_pages_whose_first_stems_are_cut(monkeypatch):
     monkeypatch.setattr(vocabulary, "PAGE_LINES", 2)
-    said = [f"{'7' * vocabulary.MAX_LEADER_BYTES}{number}" for number in range(9)]
+    said = [f"{'7' * vocabulary.MAX_FIRST_STEM_BYTES}{number}" for number in range(9)]
     index = PartIndex.in_memory(part_of(said))
-    assert [holders(index, Match.WHOLE, word) for word in said] == [[doc] for doc in range(1, 10)]
+    assert [matching_docs(index, Match.WHOLE, word) for word in said] == [[doc] for doc in range(1, 10)]

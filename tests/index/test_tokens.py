@@ -20,7 +20,7 @@ def plain_terms(text):
     folded, terms = words.fold(text), Counter()
     for run in words.runs(folded):
         if run.paired:
-            terms.update(run.text[doc : doc + 2] for doc in range(len(run.text)))
+            terms.update(run.text[at : at + 2] for at in range(len(run.text)))
         else:
             terms[run.text] += 1
             terms.update(sign for sign in folded[run.end : run.end + 1] if sign in words.SUFFIX_SIGNS)
@@ -48,7 +48,7 @@ def test_counts_agree_with_the_plain_definition(texts):
     assert counted(texts) == [plain_terms(text) for text in texts]
 
 
-def test_more_distinct_words_than_the_hash_table_has_convs():
+def test_more_distinct_words_than_the_hash_table_has_slots():
     text = " ".join(f"w{number:x}-{number:012x}" for number in range(150_000))
     assert counted([text]) == [Counter(text.replace("-", " ").split())]
 

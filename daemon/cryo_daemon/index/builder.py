@@ -1,8 +1,17 @@
-"""Making the index of one part.
+"""Building the inverted index of one part.
 
     version, postings block*, vocabulary page*, table, trailer
 
-The index numbers things by the documents of the part's table: a title at each head, then the messages.
+Documents are numbered as in the part's table: each row's title, then its messages. The method is sort-based
+inversion. Each *occurrence*, meaning one word in one document, is packed into a 64-bit integer:
+
+    number << 37 | document << 8 | form << 5 | frequency
+
+1. The text is tokenised a chunk at a time. At this point `number` is that of the word.
+2. Words are grouped by stem. `number` becomes that of the stem's postings list, and `form` says which of its
+   words this is.
+3. One sort puts all occurrences in order of list and document.
+4. Block by block, the occurrences that share a list and a document are merged into one posting and encoded.
 """
 
 import itertools
@@ -24,11 +33,10 @@ from cryo_protocol.errors import Damaged
 # Raise the number whenever terms or their coding change: indexes of another version are made again.
 INDEX_VERSION = f"3, stems {stems.VERSION}"
 
-# An occurrence is one integer: the number of a word or of its list, a document, the form, and a frequency.
 _FORM_SHIFT, _DOC_SHIFT, _NUMBER_SHIFT = 5, 8, 37
-# By an occurrence's lowest byte: its form's bit, above its frequency. Those of one document add up.
+# Maps an occurrence's low byte to `1 << form << 8 | frequency`. Summing these merges a document's forms.
 _SUMMANDS = np.array(
-    [256 << (low >> _FORM_SHIFT) | low & postings_codec.MOST_FREQUENT for low in range(256)], np.int64
+    [256 << (low >> _FORM_SHIFT) | low & postings_codec.MAX_FREQUENCY for low in range(256)], np.int64
 )
 _STEP = 1 << 18
 
@@ -37,24 +45,24 @@ class Contents(Struct, array_like=True):
     """The payload of the table frame."""
 
     version: str
-    # That of the segment.
+    # The stamp of the segment that this indexes.
     stamp: bytes
-    # Of each block, then of each page, then of this table.
+    # The file offset of each block, then of each page, then of this table.
     offsets: bytes
     # The position of each block's first posting, then the number of postings.
     block_bounds: bytes
     pages: list[vocabulary.Outline]
-    # The number of terms at each document.
+    # The number of terms in each document.
     lengths: bytes
     # Damage that kept text out of the index.
-    gaps: list[str]
+    damage: list[str]
 
 
 def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[bytes]:
     """The bytes of the index file, a frame at a time."""
-    gaps: list[str] = []
-    words, chunks, lengths = _count(part, gaps)
-    lines, occurrences = _by_list(words, chunks)
+    damage: list[str] = []
+    words, chunks, lengths = _tokenise(part, damage)
+    lines, occurrences = _sort_by_list(words, chunks)
     del words
     forms, pages = np.bincount(lines.line_of), vocabulary.cut_into_pages(lines.text)
     list_starts = occurrences.searchsorted(np.arange(len(forms) + 1, dtype=np.int64) << _NUMBER_SHIFT)
@@ -64,7 +72,7 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
     firsts = columns.offsets(counts[layout])
     bounds = postings_codec.block_bounds(firsts)
     blocks = (
-        _block(occurrences, list_starts, layout[start:end], firsts[start:end] - firsts[start], dense)
+        _encode_block(occurrences, list_starts, layout[start:end], firsts[start:end] - firsts[start], dense)
         for start, end in itertools.pairwise(firsts.searchsorted(bounds).tolist())
     )
 
@@ -81,13 +89,13 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
         columns.pack_steps(bounds),
         list(map(vocabulary.outline, pages)),
         columns.pack(lengths),
-        gaps,
+        damage,
     )
     yield frames.frame(Kind.TABLE, frames.compress(encode(contents), level))
     yield frames.trailer(offsets[-1])
 
 
-def _by_list(words: list[bytes], chunks: list[Array]) -> tuple[Lines, Array]:
+def _sort_by_list(words: list[bytes], chunks: list[Array]) -> tuple[Lines, Array]:
     """The vocabulary, and all occurrences in order of list and document. Empties `chunks`, to save memory."""
     counts = np.zeros(len(words), np.int64)
     for chunk in chunks:
@@ -106,7 +114,7 @@ def _by_list(words: list[bytes], chunks: list[Array]) -> tuple[Lines, Array]:
 
 
 def _repeats(occurrences: Array, lists: int) -> Array:
-    """By list: how many occurrences share their document with the one before."""
+    """For each list, how many occurrences are a further form in the same document as the one before."""
     repeats = np.zeros(lists, np.int64)
     for start in range(0, len(occurrences), _STEP):
         some = occurrences[start : start + _STEP + 1] >> _DOC_SHIFT
@@ -114,25 +122,24 @@ def _repeats(occurrences: Array, lists: int) -> Array:
     return repeats
 
 
-def _block(occurrences: Array, list_starts: Array, lists: Array, firsts: Array, dense: bool) -> bytes:
+def _encode_block(occurrences: Array, list_starts: Array, lists: Array, firsts: Array, dense: bool) -> bytes:
     starts = list_starts[lists]
-    own = occurrences.take(columns.ranges(starts, list_starts[lists + 1] - starts))
-    placed = own >> _DOC_SHIFT
-    lasts = np.append(placed[1:] != placed[:-1], True).nonzero()[0]
-    sums = np.diff(_SUMMANDS.take(own & 255).cumsum().take(lasts), prepend=0)
-    docs = placed.take(lasts) & (1 << _NUMBER_SHIFT - _DOC_SHIFT) - 1
-    return postings_codec.encode_block(
-        postings_codec.Postings(docs, sums & 255, sums >> 8), firsts, dense=dense
-    )
+    selected = occurrences.take(columns.ranges(starts, list_starts[lists + 1] - starts))
+    keys = selected >> _DOC_SHIFT
+    lasts = np.append(keys[1:] != keys[:-1], True).nonzero()[0]
+    sums = np.diff(_SUMMANDS.take(selected & 255).cumsum().take(lasts), prepend=0)
+    docs = keys.take(lasts) & (1 << _NUMBER_SHIFT - _DOC_SHIFT) - 1
+    postings = postings_codec.Postings(docs, sums & 255, sums >> 8)
+    return postings_codec.encode_block(postings, firsts, dense=dense)
 
 
-def _count(part: Part, gaps: list[str]) -> tuple[list[bytes], list[Array], Array]:
-    """The words; their occurrences, in chunks; each document's length."""
+def _tokenise(part: Part, damage: list[str]) -> tuple[list[bytes], list[Array], Array]:
+    """Returns the distinct words, their occurrences in chunks, and each document's length."""
     numbers: dict[bytes, int] = {}
     chunks, lengths, base = [], [np.arange(0)], 0
-    for texts in _chunks(part, gaps):
+    for texts in _chunks(part, damage):
         if len(texts[0]) > tokens.SLICE_CHARACTERS:
-            terms, frequencies = _count_long(texts[0], numbers)
+            terms, frequencies = _tokenise_long(texts[0], numbers)
             docs = np.zeros_like(terms)
         else:
             counts = tokens.count_terms(texts)
@@ -140,14 +147,14 @@ def _count(part: Part, gaps: list[str]) -> tuple[list[bytes], list[Array], Array
         chunks.append(
             terms << _NUMBER_SHIFT
             | docs + base << _DOC_SHIFT
-            | np.minimum(frequencies, postings_codec.MOST_FREQUENT)
+            | np.minimum(frequencies, postings_codec.MAX_FREQUENCY)
         )
         lengths.append(np.bincount(docs, frequencies, len(texts)).astype(np.int64))
         base += len(texts)
     return list(numbers), chunks, np.concatenate(lengths)
 
 
-def _count_long(text: str, numbers: dict[bytes, int]) -> tuple[Array, Array]:
+def _tokenise_long(text: str, numbers: dict[bytes, int]) -> tuple[Array, Array]:
     """The numbers of its terms, and the frequency of each."""
     totals = np.zeros(0, np.int64)
     for counts in tokens.count_slices(text):
@@ -158,18 +165,18 @@ def _count_long(text: str, numbers: dict[bytes, int]) -> tuple[Array, Array]:
     return terms, totals[terms]
 
 
-def _chunks(part: Part, gaps: list[str]) -> Iterator[list[str]]:
-    """The text at each document, in lists small enough for the processor's cache. A long text comes alone."""
+def _chunks(part: Part, damage: list[str]) -> Iterator[list[str]]:
+    """Each document's text, in batches of up to `SLICE_CHARACTERS`. A longer text is a batch by itself."""
     texts: list[str] = []
     size = 0
     for row, title in enumerate(part.table.titles):
         try:
-            said = ["" if entry.echo else entry.text() for entry in part.delta(row).entries]
-        except Damaged as damage:
-            said = [""] * part.table.rows.entries.item(row)
-            if str(damage) not in gaps:
-                gaps.append(str(damage))
-        for text in (title or "", *said):
+            messages = ["" if entry.echo else entry.text() for entry in part.delta(row).entries]
+        except Damaged as error:
+            messages = [""] * part.table.rows.entries.item(row)
+            if str(error) not in damage:
+                damage.append(str(error))
+        for text in (title or "", *messages):
             size += len(text) + 1
             if size > tokens.SLICE_CHARACTERS and texts:
                 yield texts

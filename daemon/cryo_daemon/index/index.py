@@ -1,4 +1,8 @@
-"""The indexes of all of a snapshot's parts as one, numbered by the catalog's documents."""
+"""The indexes of all of a snapshot's parts, as one.
+
+Each part numbers its documents from 0. Adding the part's base gives the catalog's numbers, and since the
+bases rise, the concatenated results are in order.
+"""
 
 from collections.abc import Sequence
 
@@ -19,21 +23,20 @@ class Index:
 
     def postings(self, term: Term) -> tuple[Array, Array]:
         """The documents that hold the term, in order, and how often each does."""
-        found = [(*part.postings(term), base) for part, base in self._based]
-        frequencies = _joined([frequencies for _, frequencies, _ in found], np.uint8)
-        return _joined([_shifted(docs, base) for docs, _, base in found], np.int64), frequencies
+        found = [part.postings(term) for part, _ in self._based]
+        frequencies = _concatenate([frequencies for _, frequencies in found], np.uint8)
+        return self._joined([docs for docs, _ in found]), frequencies
 
     def intersect(self, terms: Sequence[Term]) -> Array:
-        """At least the documents that hold every term, in order."""
+        """A superset of the documents that contain every term, in order."""
         if not terms:
             return np.arange(self.catalog.doc_bases[-1])
-        return _joined([_shifted(part.intersect(terms), base) for part, base in self._based], np.int64)
+        return self._joined([part.intersect(terms) for part, _ in self._based])
+
+    def _joined(self, by_part: list[Array]) -> Array:
+        pairs = zip(by_part, self._based, strict=True)
+        return _concatenate([np.add(docs, base, dtype=np.int64) for docs, (_, base) in pairs], np.int64)
 
 
-def _shifted(docs: Array, base: int) -> Array:
-    shifted: Array = np.add(docs, base, dtype=np.int64)
-    return shifted
-
-
-def _joined(arrays: list[Array], dtype: type[np.generic]) -> Array:
+def _concatenate(arrays: list[Array], dtype: type[np.generic]) -> Array:
     return arrays[0] if len(arrays) == 1 else np.concatenate([np.zeros(0, dtype), *arrays])

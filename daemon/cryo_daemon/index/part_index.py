@@ -1,7 +1,11 @@
 """Reading the index of one part.
 
-What is decoded is kept warm: as arrays for scoring, and as roaring bitmaps for narrowing a phrase down,
-in which the commonest words take one bit a document.
+Opening reads only the table at the end of the file. For a term, the vocabulary names one or more postings
+lists and which of their forms match. Only the blocks that hold those lists are decoded.
+
+Decoded postings are cached: as arrays for scoring, and as roaring bitmaps for intersecting, where the
+commonest words take one bit a document. An intersection only finds candidates for a phrase, which are then
+checked in the text. So it goes from the rarest term up, and skips a term that costs more than it saves.
 """
 
 import array
@@ -19,7 +23,7 @@ from pyroaring import BitMap
 from cryo_daemon.index import builder, postings_codec
 from cryo_daemon.index.postings_codec import Postings
 from cryo_daemon.index.terms import Term
-from cryo_daemon.index.vocabulary import EVERY_FORM, PAGES, Listed, Vocabulary
+from cryo_daemon.index.vocabulary import ALL_FORMS, PAGES, ListRef, Vocabulary
 from cryo_daemon.store import columns, frames
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
@@ -33,7 +37,7 @@ T = TypeVar("T")
 
 
 class _Versioned(msgspec.Struct, array_like=True):
-    """How the contents begin in every version."""
+    """The first field of `Contents`, which is the same in every version."""
 
     version: int | str
 
@@ -43,15 +47,16 @@ _CONTENTS = msgspec.msgpack.Decoder(builder.Contents)
 # With fewer postings than one in this many documents, sorting them beats counting over all documents.
 _SPARSE = 4
 # Reading one text takes about as long as decoding this many postings.
-_POSTINGS_FOR_A_READ = 8000
-# With more candidates than this, every word is used: a limited search gives up on a phrase after some misses.
+_POSTINGS_PER_READ = 8000
+# An intersection may stop early only at this few candidates, because a limited search gives up on a phrase
+# after some misses.
 _FEW_CANDIDATES = 4
-# A word at this share of documents is in nearly every message of some length, and costs the most to decode.
+# A word in this share of documents is in nearly every longer message, so it is not worth decoding.
 _NEARLY_EVERYWHERE = 0.3
 
-_NOWHERE = Postings(np.zeros(0, np.uint32), np.zeros(0, np.uint8), np.zeros(0, np.uint8))
+_EMPTY = Postings(np.zeros(0, np.uint32), np.zeros(0, np.uint8), np.zeros(0, np.uint8))
 _POSTINGS: Cache[Postings] = Cache(6 << 20)
-_HOLDERS: Cache[BitMap] = Cache(6 << 20)
+_BITMAPS: Cache[BitMap] = Cache(6 << 20)
 
 
 class StaleIndex(Exception):
@@ -63,17 +68,17 @@ class StaleIndex(Exception):
 
 
 class OtherRelease(StaleIndex):
-    """The index is sound, but of another version."""
+    """The index is undamaged, but of another version."""
 
 
 def forget() -> None:
-    """Drop every word that is kept warm."""
-    for cache in (PAGES, _POSTINGS, _HOLDERS):
+    """Empty the caches, so that no purged word stays in memory."""
+    for cache in (PAGES, _POSTINGS, _BITMAPS):
         cache.clear()
 
 
 def _or_stale(method: Callable[Concatenate["PartIndex", P], T]) -> Callable[Concatenate["PartIndex", P], T]:
-    """Bytes that pass their checksum and still make no sense are as good as damaged."""
+    """Raise `StaleIndex` for damage, and for bytes that pass their checksum but cannot be decoded."""
 
     def guarded(index: "PartIndex", /, *arguments: P.args, **named: P.kwargs) -> T:
         try:
@@ -103,36 +108,36 @@ class PartIndex:
             lists = self.vocabulary.matching(term)
             postings = self._union(lists)
             if len(lists) != 1:
-                self._keep(term, postings)
+                self._cache(term, postings)
         return postings.docs, postings.frequencies
 
     @_or_stale
     def intersect(self, terms: Sequence[Term]) -> Array:
-        """At least the documents that hold every term, in order. One that narrows too little is left out."""
+        """A superset of the documents that contain every term, in order."""
         wanted = []
         for term in [term for term in terms if not term.is_broad] or terms[:1]:
             if not (lists := self.vocabulary.matching(term)):
-                return _NOWHERE.docs
-            wanted.append((sum([listed.size for listed in lists]), term, lists))
+                return _EMPTY.docs
+            wanted.append((sum([ref.size for ref in lists]), term, lists))
         (_, _, lists), *commoner = sorted(wanted)
         docs = self._union(lists).docs
         for size, term, lists in commoner:
-            if len(docs) <= _FEW_CANDIDATES and size > (len(docs) - 1) * _POSTINGS_FOR_A_READ:
+            if len(docs) <= _FEW_CANDIDATES and size > (len(docs) - 1) * _POSTINGS_PER_READ:
                 break
-            # Only for a list's commonest form is its size near the truth.
-            is_sized = len(lists) == 1 and lists[0].wanted & 1
-            if not (is_sized and size > max(_POSTINGS_FOR_A_READ, len(self.lengths) * _NEARLY_EVERYWHERE)):
-                docs = self._narrowed(docs, term, lists)
+            # A list's size is a fair estimate only for its commonest form, which is bit 0.
+            is_size_known = len(lists) == 1 and lists[0].wanted & 1
+            if not (is_size_known and size > max(_POSTINGS_PER_READ, len(self.lengths) * _NEARLY_EVERYWHERE)):
+                docs = self._filter_by(docs, term, lists)
         return docs
 
     @_or_stale
     def words(self, terms: Iterable[Term]) -> dict[str, int]:
-        """Each word that any of these parts of words stands for, and about how many documents hold it."""
+        """Each word that matches any of these terms, and about how many documents contain it."""
         return {word.decode(): count for term in terms for word, count in self.vocabulary.words(term)}
 
     @_or_stale
     def same_content(self, other: "PartIndex") -> bool:
-        """Whether both say the same of every word and document."""
+        """Whether both have the same words, postings and document lengths."""
         ours, theirs = self.vocabulary, other.vocabulary
         if ours.packed != theirs.packed or list(ours.every_list()) != list(theirs.every_list()):
             return False
@@ -151,41 +156,41 @@ class PartIndex:
         offsets = columns.unpack_steps(contents.offsets).tolist()
         self._bounds: list[int] = columns.unpack_steps(contents.block_bounds).tolist()
         self.lengths: Array = columns.unpack(contents.lengths, np.int32)
-        self.damage: list[str] = contents.gaps
+        self.damage: list[str] = contents.damage
         blocks = len(self._bounds) - 1
         self._block: Callable[[int], bytes] = functools.partial(_frame, file, offsets)
         pages = functools.partial(_frame, file, offsets[blocks:])
         self.vocabulary: Vocabulary = Vocabulary(contents.pages, pages, file.name)
 
-    def _narrowed(self, docs: Array, term: Term, lists: list[Listed]) -> Array:
+    def _filter_by(self, docs: Array, term: Term, lists: list[ListRef]) -> Array:
         """Those of the documents that hold the term."""
-        if len(lists) == 1 and (scored := _POSTINGS.get((self._token, lists[0].position))):
-            at = scored.docs.searchsorted(docs)
-            has_form = scored.forms.take(at, mode="clip") & lists[0].wanted
-            return docs.compress(np.logical_and(scored.docs.take(at, mode="clip") == docs, has_form))
-        holders = _HOLDERS.get((self._token, term))
-        if holders is None:
-            holders = _bitmap(self._union(lists, keep=False).docs)
-            _HOLDERS.put((self._token, term), holders, min(2 * len(holders), len(self.lengths) // 8 + 8192))
-        return np.frombuffer((_bitmap(docs) & holders).to_array(), np.uint32)
+        if len(lists) == 1 and (cached := _POSTINGS.get((self._token, lists[0].position))):
+            at = cached.docs.searchsorted(docs)
+            has_form = cached.forms.take(at, mode="clip") & lists[0].wanted
+            return docs.compress(np.logical_and(cached.docs.take(at, mode="clip") == docs, has_form))
+        bitmap = _BITMAPS.get((self._token, term))
+        if bitmap is None:
+            bitmap = _bitmap(self._union(lists, cache=False).docs)
+            _BITMAPS.put((self._token, term), bitmap, min(2 * len(bitmap), len(self.lengths) // 8 + 8192))
+        return np.frombuffer((_bitmap(docs) & bitmap).to_array(), np.uint32)
 
-    def _union(self, lists: list[Listed], *, keep: bool = True) -> Postings:
+    def _union(self, lists: list[ListRef], *, cache: bool = True) -> Postings:
         """The documents that hold any wanted form of the lists."""
         if len(lists) != 1:
-            return self._merged(sorted(lists)) if lists else _NOWHERE
+            return self._merged(sorted(lists)) if lists else _EMPTY
         position, _, wanted = lists[0]
         postings = _POSTINGS.get((self._token, position))
         if postings is None:
             docs, frequencies, forms = self._decode(lists)
             self._check(docs.item(-1))
             postings = Postings(docs.astype(np.uint32), frequencies, forms)
-            if keep:
-                self._keep(position, postings)
-        return postings if wanted == EVERY_FORM else _only(postings, wanted)
+            if cache:
+                self._cache(position, postings)
+        return postings if wanted == ALL_FORMS else _with_forms(postings, wanted)
 
-    def _merged(self, lists: list[Listed]) -> Postings:
+    def _merged(self, lists: list[ListRef]) -> Postings:
         _, sizes, wanted = zip(*lists, strict=True)
-        docs, frequencies, _ = _only(self._decode(lists), np.array(wanted, np.uint8).repeat(sizes))
+        docs, frequencies, _ = _with_forms(self._decode(lists), np.array(wanted, np.uint8).repeat(sizes))
         self._check(docs.max())
         if len(docs) * _SPARSE < len(self.lengths):
             keys = np.sort(docs << 8 | frequencies)
@@ -196,16 +201,16 @@ class PartIndex:
             totals = np.bincount(docs, frequencies)
             docs = (totals > 0).nonzero()[0]
             totals = totals[docs]
-        return Postings(docs.astype(np.uint32), np.minimum(totals, 255).astype(np.uint8), _NOWHERE.forms)
+        return Postings(docs.astype(np.uint32), np.minimum(totals, 255).astype(np.uint8), _EMPTY.forms)
 
     def _check(self, last_doc: int) -> None:
         if last_doc >= len(self.lengths):
-            raise ValueError("a posting names no place")
+            raise ValueError("a posting names no document")
 
-    def _keep(self, key: Term | int, postings: Postings) -> None:
+    def _cache(self, key: Term | int, postings: Postings) -> None:
         _POSTINGS.put((self._token, key), postings, 400 + 6 * len(postings.docs))
 
-    def _decode(self, lists: Sequence[Listed]) -> Postings:
+    def _decode(self, lists: Sequence[ListRef]) -> Postings:
         blocks: dict[int, list[tuple[int, int]]] = {}
         for position, size, _ in lists:
             block = bisect.bisect_right(self._bounds, position) - 1
@@ -217,16 +222,16 @@ class PartIndex:
     def _every_column(self) -> Iterator[Array]:
         yield self.lengths
         for start, end in itertools.pairwise(self._bounds):
-            yield from self._decode([Listed(start, end - start, EVERY_FORM)])
+            yield from self._decode([ListRef(start, end - start, ALL_FORMS)])
 
 
 def _bitmap(docs: Array) -> BitMap:
     return BitMap(array.array("I", docs.tobytes()), optimize=False)
 
 
-def _only(postings: Postings, wanted: Array | int) -> Postings:
+def _with_forms(postings: Postings, wanted: Array | int) -> Postings:
     kept = (postings.forms & wanted).astype(bool).nonzero()[0]
-    return Postings(postings.docs.take(kept), postings.frequencies.take(kept), _NOWHERE.forms)
+    return Postings(postings.docs.take(kept), postings.frequencies.take(kept), _EMPTY.forms)
 
 
 def _frame(file: Readable, offsets: list[int], number: int) -> bytes:

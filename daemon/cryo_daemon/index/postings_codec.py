@@ -1,13 +1,16 @@
-"""Postings as bytes.
+"""Encoding and decoding blocks of postings.
 
-The forms of a word share one *list* of postings, so a search for the word decodes one list and merges none.
-A posting is the gap from the list's previous document, a frequency, and a bit for each form that is there.
-One *symbol* byte holds the gap's bit length and the frequency's class; the gap's remaining bits are packed
-apart. Symbols and forms are entropy-coded, and the bits, which are all but random, are stored as they are.
+All the forms of a word (cat, cats) share one *list* of postings, so a search for the word decodes one list
+and merges none. A posting is the gap from the list's previous document, a frequency, and a bit for each form
+that occurs. A block holds whole lists, as three streams:
 
-Lists are laid out by *kind*: the bit length of their number of postings, and whether they have several
-forms. So the postings within a block are alike, and code well. That order, and so every list's position,
-follows from the vocabulary: no pointer is stored for a list.
+- Symbols: a byte a posting, `(bit length of the gap - 1) << 3 | frequency class`, entropy-coded by zstd.
+- Forms: a byte a posting, coded in the same way.
+- Bits: each gap without its leading 1. They are nearly random, so they are only packed end to end.
+
+Lists are sorted by *kind*: whether they have several forms, and the bit length of their size. So a block's
+postings are alike and compress well. A list's *position* is the number of postings before it in that order.
+It can be computed from the sizes in the vocabulary, so no pointer is stored for a list.
 """
 
 import itertools
@@ -22,8 +25,8 @@ from cryo_daemon.store import columns, frames
 from cryo_daemon.store.columns import Array
 
 MAX_FORMS = 8
-# Greater frequencies are not told apart.
-MOST_FREQUENT = 31
+# Greater frequencies are clipped to this.
+MAX_FREQUENCY = 31
 
 # Searches mostly ask for long lists, and decode a whole block for each. Short ones share larger blocks.
 _BLOCK_POSTINGS, _SHORT_LIST, _SHORT_LISTS_BLOCK = 2048, 64, 8192
@@ -33,7 +36,7 @@ _CLASS_FLOORS = np.array([1, 2, 3, 4, 6, 9, 15, 28])
 _CLASS_FREQUENCIES = (1, 2, 3, 4, 7, 11, 20, 40)
 _FREQUENCY_OF = bytes(_CLASS_FREQUENCIES[symbol & (1 << _CLASS_BITS) - 1] for symbol in range(256))
 _CLASS_OF = (np.searchsorted(_CLASS_FLOORS, np.arange(_CLASS_FLOORS[-1] + 1), side="right") - 1).clip(0)
-# Short matches cost more than the symbols that they would replace.
+# zstd is set to do little but entropy coding: short matches cost more than the symbols that they replace.
 _SYMBOL_CODING = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=8)
 # Where a block's coded symbols end, and then its coded forms.
 _ENDS = struct.Struct("<II")
@@ -52,9 +55,9 @@ def kinds(counts: Array, has_forms: Array) -> Array:
 
 
 def positions(counts: Array, kind: Array, kind_firsts: Sequence[int] | None = None) -> Array:
-    """Where the postings of each of some consecutive lists start.
+    """The position of each list, given in the order of the vocabulary.
 
-    Unless these are all the lists, `kind_firsts` has the position of the first of each kind among them.
+    For the lists of one page, `kind_firsts` gives the position of the page's first list of each kind.
     """
     order = np.argsort(kind, kind="stable")
     starts = columns.offsets(counts[order])[:-1]
@@ -68,7 +71,7 @@ def positions(counts: Array, kind: Array, kind_firsts: Sequence[int] | None = No
 
 
 def block_bounds(firsts: Array) -> list[int]:
-    """Where blocks start, then the end. `firsts` is the same of the lists in the layout. No list is cut."""
+    """Cut between lists. `firsts` and the result hold the start of each list or block, and then the end."""
     bounds, number = [0], 0
     while number < len(firsts) - 1:
         room = _SHORT_LISTS_BLOCK if firsts[number + 1] - firsts[number] < _SHORT_LIST else _BLOCK_POSTINGS
@@ -82,7 +85,7 @@ def encode_block(postings: Postings, list_starts: Array, *, dense: bool) -> byte
     gaps[list_starts] = postings.docs[list_starts] + 1
     widths = _bit_lengths(gaps).astype(np.int64) - 1
     symbols = widths << _CLASS_BITS | _CLASS_OF.take(postings.frequencies, mode="clip")
-    coded = [_coded(column.astype(np.uint8).tobytes(), dense) for column in (symbols, postings.forms)]
+    coded = [_entropy_code(column.astype(np.uint8).tobytes(), dense) for column in (symbols, postings.forms)]
 
     bounds = columns.offsets(widths)
     shifted = (gaps - (1 << widths)) << (bounds[:-1] & 31)
@@ -93,14 +96,14 @@ def encode_block(postings: Postings, list_starts: Array, *, dense: bool) -> byte
     return b"".join([ends, *coded, packed.astype("<u4").tobytes()[: (bounds[-1] + 7) // 8]])
 
 
-def decode(spans: Sequence[tuple[bytes, Sequence[tuple[int, int]]]], where: str) -> Postings:
+def decode(blocks: Sequence[tuple[bytes, Sequence[tuple[int, int]]]], where: str) -> Postings:
     """The postings of some lists, one list after another.
 
-    Each of `spans` is a block, with the position in it and the number of postings of each list, in order.
+    Each of `blocks` is a payload, and the (start within it, size) of each wanted list in ascending order.
     """
     symbols, forms, bits, first_bits, counts = [], [], [], [], []
     bits_before = 0
-    for payload, lists in spans:
+    for payload, lists in blocks:
         symbols_end, forms_end = _ENDS.unpack_from(payload)
         block_symbols = frames.decompress(payload[_ENDS.size : symbols_end], where)
         block_forms = frames.decompress(payload[symbols_end:forms_end], where)
@@ -119,33 +122,34 @@ def decode(spans: Sequence[tuple[bytes, Sequence[tuple[int, int]]]], where: str)
     if not len(chosen) == len(chosen_forms) == sum(counts):
         raise ValueError("a list runs past its block")
     return Postings(
-        _docs(chosen, b"".join([*bits, bytes(8)]), first_bits, counts),
+        _decode_docs(chosen, b"".join([*bits, bytes(8)]), first_bits, counts),
         np.frombuffer(chosen.translate(_FREQUENCY_OF), np.uint8),
         np.frombuffer(chosen_forms, np.uint8),
     )
 
 
-def _coded(symbols: bytes, dense: bool) -> bytes:
+def _entropy_code(symbols: bytes, dense: bool) -> bytes:
     plain = zstandard.ZstdCompressor(compression_params=_SYMBOL_CODING).compress(symbols)
-    # Entropy coding takes a bit for each symbol at least. Where nearly all are the same, matches do better.
+    # Entropy coding takes at least a bit a symbol. Where nearly all are the same, matching does better.
     is_monotonous = dense and 3 * len(plain) < len(symbols)
     return min(plain, frames.compress(symbols, 19), key=len) if is_monotonous else plain
 
 
-def _docs(symbols: bytes, bits: bytes, first_bits: list[int], counts: list[int]) -> Array:
+def _decode_docs(symbols: bytes, bits: bytes, first_bits: list[int], counts: list[int]) -> Array:
     """Every posting that is searched passes through here, so each step is done in place."""
     widths = (np.frombuffer(symbols, np.uint8) >> _CLASS_BITS).astype(np.int64)
     list_starts = [0, *itertools.accumulate(counts[:-1])]
     starts = widths.cumsum()
     starts -= widths
     starts += first_bits[0] if len(counts) == 1 else (first_bits - starts[list_starts]).repeat(counts)
-    # Windows of 64 bits, each 32 after the last: a gap lies whole in the one where it starts.
+    # View the bits as 64-bit windows that start every 32 bits, so that one window holds a whole gap.
     gaps: Array = np.ndarray((len(bits) // 4 - 1,), "<i8", bits, strides=(4,)).take(starts >> 5)
     starts &= 31
     gaps >>= starts
     leading = np.left_shift(1, widths, out=widths)
     gaps &= leading - 1
     gaps |= leading
+    # One running sum covers all the lists, so each list's starting total is subtracted again.
     docs = gaps.cumsum()
     docs -= 1 if len(counts) == 1 else (docs[list_starts] - gaps[list_starts] + 1).repeat(counts)
     return docs

@@ -1,4 +1,9 @@
-"""What can be asked of the index: a set of vocabulary words, and which to ask for to find a text."""
+"""Terms: what a search can ask of the index.
+
+A term stands for a set of the vocabulary's words: one word, all with one stem, or all that start with, end
+with or contain some text. The index has no positions, so a literal text becomes the terms that every message
+with that text must contain. Chinese, Japanese and Korean are indexed as pairs of characters.
+"""
 
 import enum
 from typing import NamedTuple
@@ -27,18 +32,18 @@ class Term(NamedTuple):
 
 
 def word_terms(run: TextRun) -> list[Term]:
-    """What a message holds if it has this word in any form."""
+    """The terms of a message that contains this word in any form."""
     return _pairs(run) if run.paired else [Term(Match.FORMS, stems.stem(run.text))]
 
 
 def any_form(term: Term) -> Term:
-    """A term that stands for at least the same words."""
+    """Widen a term for one whole word to all the forms of that word."""
     is_word = term.match is Match.WHOLE and words.is_word_at(term.text, 0)
     return Term(Match.FORMS, stems.stem(term.text)) if is_word else term
 
 
 def literal_terms(folded: str, *, whole_words: bool) -> list[Term]:
-    """What every message with this text holds. Without `whole_words`, its ends may lie inside words."""
+    """The terms of every message with this text. Without `whole_words`, its ends may lie inside words."""
     terms = []
     for run in words.runs(folded):
         if run.paired:
@@ -63,4 +68,4 @@ _BY_OPEN_ENDS = {
 def _pairs(run: TextRun) -> list[Term]:
     if len(run.text) == 1:
         return [Term(Match.PREFIX, run.text)]
-    return [Term(Match.WHOLE, run.text[doc : doc + 2]) for doc in range(len(run.text) - 1)]
+    return [Term(Match.WHOLE, run.text[at : at + 2]) for at in range(len(run.text) - 1)]

@@ -1,8 +1,14 @@
-"""Counting the terms of megabytes of text with no Python object for each token.
+"""Counting the terms of megabytes of text, with no Python object for each token.
 
-The texts are folded into one buffer in which every byte above 32 belongs to a term. A term of up to
-sixteen bytes is then two integers, and equal ones are found with a hash table made of arrays.
-`text/words.py` defines the terms; a property test holds this module to it.
+1. Each character is mapped to a *code*: its folded form if it belongs to a word, else a byte of 32 or less.
+   ASCII texts go through `bytes.translate`, and others through a table that is filled on demand.
+2. The results are joined into one UTF-8 buffer, in which each run of bytes above 32 is a token. Scripts
+   without spaces are added again as pairs of characters.
+3. A token of up to 16 bytes is read as two integers, and equal ones are found with a hash table made of
+   arrays. The rare longer ones go through a dict.
+4. Sorting `term << shift | text` brings repeats together, which gives the frequencies.
+
+`text/words.py` defines the terms plainly, and a property test holds this module to it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,8 +22,9 @@ from cryo_daemon.text import words
 
 _END_OF_TEXT, _SPACE = 1, 32
 _SIGNS = {sign: code for code, sign in enumerate(words.SUFFIX_SIGNS, start=2)}
+# Flags in a code: the character is indexed in pairs, or it does not fold to exactly one character.
 _PAIRED, _UNEVEN = 1 << 30, 1 << 31
-_SHORT = 16
+_SHORT_BYTES = 16
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 _TABLE_BITS = 18
 # Counting takes some 30 bytes for each character, so a longer text is counted in slices.
@@ -50,7 +57,7 @@ class Counts(NamedTuple):
     frequencies: Array
 
     def numbered(self, numbers: dict[bytes, int]) -> Array:
-        """The terms by their numbers in a vocabulary of many such counts, which gains those that are new."""
+        """Renumber the terms by a shared vocabulary, to which new ones are added."""
         return columns.numbered(self.vocabulary, numbers, np.int64).take(self.terms)
 
 
@@ -84,8 +91,8 @@ def count_terms(texts: Sequence[str]) -> Counts:
 def count_slices(text: str) -> Iterator[Counts]:
     """The counts of one long text, a slice at a time.
 
-    Slices are cut at a character that is in no word, which both of them get. So no word or pair is lost. If
-    that character is of an unspaced script, it is also counted as a term by itself, which does no harm.
+    Slices overlap by one character that is in no word, so no word or pair is lost. If that character is of an
+    unspaced script, it is also counted as a term by itself, which does no harm.
     """
     start = 0
     while len(text) - start > SLICE_CHARACTERS:
@@ -116,7 +123,7 @@ def _long_word(text: str, start: int) -> tuple[bytes, int]:
     while start < len(text):
         cuts = _outside_words(text, start)
         end = start + int(cuts[0]) if len(cuts) else min(len(text), start + SLICE_CHARACTERS)
-        pieces.append(_utf8(_look_up(text[start:end])))
+        pieces.append(_utf8(_folded_codes(text[start:end])))
         start = end
         if len(cuts):
             break
@@ -124,27 +131,27 @@ def _long_word(text: str, start: int) -> tuple[bytes, int]:
 
 
 def _fold(texts: Sequence[str]) -> tuple[bytes, Array]:
-    """The buffer, and which text each of its stretches came from."""
-    narrow = [doc for doc, text in enumerate(texts) if text.isascii()]
-    wide = [doc for doc, text in enumerate(texts) if not text.isascii()]
+    """The buffer of tokens, and the index of the text that each `_END_OF_TEXT` in it closes."""
+    ascii_texts = [at for at, text in enumerate(texts) if text.isascii()]
+    other_texts = [at for at, text in enumerate(texts) if not text.isascii()]
 
-    def joined(docs: list[int]) -> str:
-        return "\0".join([*(texts[doc].replace("\0", " ") for doc in docs), ""])
+    def joined(indexes: list[int]) -> str:
+        return "\0".join([*(texts[at].replace("\0", " ") for at in indexes), ""])
 
-    chunks = [b" ", joined(narrow).encode().translate(_ASCII_CODES)]
-    owners = narrow + wide
-    codes = _look_up(joined(wide))
+    chunks = [b" ", joined(ascii_texts).encode().translate(_ASCII_CODES)]
+    owners = ascii_texts + other_texts
+    codes = _folded_codes(joined(other_texts))
     paired = codes >= _PAIRED
     if paired.any():
         chunks += [_utf8(np.where(paired, np.uint32(_SPACE), codes)), _utf8(_pairs(codes, paired))]
-        owners += wide
+        owners += other_texts
     else:
         chunks.append(_utf8(codes))
-    return b"".join([*chunks, b" " * _SHORT]), np.array(owners, np.int64)
+    return b"".join([*chunks, b" " * _SHORT_BYTES]), np.array(owners, np.int64)
 
 
 def _codes(text: str) -> Array:
-    """One for each character."""
+    """The code of each character."""
     points = np.frombuffer(text.encode("utf-32-le"), np.uint32)
     codes: Array = _CODES.take(points)
     if not codes.all():
@@ -154,26 +161,25 @@ def _codes(text: str) -> Array:
     return codes
 
 
-def _look_up(text: str) -> Array:
-    """The codes of the folded text."""
+def _folded_codes(text: str) -> Array:
     codes = _codes(text)
     if codes.max(initial=0) < _UNEVEN:
         return codes
     # These fold to no character or to several, like a combining accent or ß.
     pieces, start = [], 0
-    for doc in np.flatnonzero(codes == _UNEVEN).tolist():
-        pieces += [text[start:doc], words.fold(text[doc])]
-        start = doc + 1
-    return _look_up("".join([*pieces, text[start:]]))
+    for at in np.flatnonzero(codes == _UNEVEN).tolist():
+        pieces += [text[start:at], words.fold(text[at])]
+        start = at + 1
+    return _folded_codes("".join([*pieces, text[start:]]))
 
 
 def _pairs(codes: Array, paired: Array) -> Array:
     """For each character of an unspaced script: itself, the next if that is one too, and a space."""
-    docs = np.flatnonzero(paired | (codes == _END_OF_TEXT))
-    nexts = np.minimum(docs + 1, len(codes) - 1)
-    grid = np.full((len(docs), 3), _SPACE, np.uint32)
-    grid[:, 0] = codes[docs]
-    grid[:, 1] = np.where(paired[docs] & paired[nexts], codes[nexts], _SPACE)
+    indexes = np.flatnonzero(paired | (codes == _END_OF_TEXT))
+    nexts = np.minimum(indexes + 1, len(codes) - 1)
+    grid = np.full((len(indexes), 3), _SPACE, np.uint32)
+    grid[:, 0] = codes[indexes]
+    grid[:, 1] = np.where(paired[indexes] & paired[nexts], codes[nexts], _SPACE)
     return grid & np.uint32(_PAIRED - 1)
 
 
@@ -184,14 +190,14 @@ def _utf8(codes: Array) -> bytes:
 def _intern(buffer: bytes, starts: Array, ends: Array) -> tuple[list[bytes], Array]:
     """The distinct tokens, and the index among them of each token."""
     lengths = ends - starts
-    eights: Array = np.ndarray((len(buffer) - 7,), "<u8", buffer, strides=(1,))
-    low = eights[starts] & _LOW_BYTES[np.minimum(lengths, 8)]
+    windows: Array = np.ndarray((len(buffer) - 7,), "<u8", buffer, strides=(1,))
+    low = windows[starts] & _LOW_BYTES[np.minimum(lengths, 8)]
     high = np.zeros(len(low), np.uint64)
     longer = np.flatnonzero(lengths > 8)
-    high[longer] = eights[starts[longer] + 8] & _LOW_BYTES[np.minimum(lengths[longer] - 8, 8)]
+    high[longer] = windows[starts[longer] + 8] & _LOW_BYTES[np.minimum(lengths[longer] - 8, 8)]
 
-    # A long token stands for itself by its number, beside a `low` that no real token has.
-    long = longer[lengths[longer] > _SHORT]
+    # A long token is represented by its number in `high`, and a `low` of 0, which no short token has.
+    long = longer[lengths[longer] > _SHORT_BYTES]
     long_tokens: dict[bytes, int] = {}
     spans = zip(starts[long].tolist(), ends[long].tolist(), strict=True)
     high[long] = [long_tokens.setdefault(buffer[start:end], len(long_tokens)) for start, end in spans]
@@ -202,28 +208,27 @@ def _intern(buffer: bytes, starts: Array, ends: Array) -> tuple[list[bytes], Arr
     numbers = np.empty(len(low), np.int64)
     numbers[distinct] = np.arange(len(distinct))
     numbers[long] = len(distinct) + high[long].astype(np.int64)
-    short_tokens = np.stack((low[distinct], high[distinct]), axis=1).view(f"S{_SHORT}").ravel().tolist()
+    short_tokens = np.stack((low[distinct], high[distinct]), axis=1).view(f"S{_SHORT_BYTES}").ravel().tolist()
     return [*short_tokens, *long_tokens], numbers[chosen]
 
 
 def _representatives(low: Array, high: Array) -> Array:
-    """For each pair, the index of one pair equal to it: the same index for all that are equal.
+    """For each (low, high) pair, the index of one pair equal to it. Equal pairs get the same index.
 
-    All pairs are written to their conversation numbers at once. Whichever is left in a conversation number
-    represents its equals,
-    and those that only collided with it try again under another hash.
+    All pairs write their index to their slot of the hash table at once. The one that is left in a slot
+    represents the pairs equal to it. Those that only collided with it try again with another hash.
     """
     table = np.empty(1 << _TABLE_BITS, np.int32)
     chosen = np.empty(len(low), np.int32)
-    open_indexes = np.arange(len(low), dtype=np.int32)
-    open_low, open_high, multiplier = low, high, 0x9E3779B97F4A7C15
-    while len(open_indexes):
-        mixed = (open_low + open_high * np.uint64(multiplier >> 7 | 1)) * np.uint64(multiplier)
-        convs = (mixed >> np.uint64(64 - _TABLE_BITS)).view(np.int64)
-        table[convs] = open_indexes
-        winners = table.take(convs)
-        chosen[open_indexes] = winners
-        open_indexes = open_indexes[(low.take(winners) != open_low) | (high.take(winners) != open_high)]
-        open_low, open_high = low[open_indexes], high[open_indexes]
+    unresolved = np.arange(len(low), dtype=np.int32)
+    pending_low, pending_high, multiplier = low, high, 0x9E3779B97F4A7C15
+    while len(unresolved):
+        mixed = (pending_low + pending_high * np.uint64(multiplier >> 7 | 1)) * np.uint64(multiplier)
+        slots = (mixed >> np.uint64(64 - _TABLE_BITS)).view(np.int64)
+        table[slots] = unresolved
+        winners = table.take(slots)
+        chosen[unresolved] = winners
+        unresolved = unresolved[(low.take(winners) != pending_low) | (high.take(winners) != pending_high)]
+        pending_low, pending_high = low[unresolved], high[unresolved]
         multiplier = (multiplier * 0xD1342543DE82EF95 + 2) % (1 << 64)
     return chosen

@@ -1,15 +1,15 @@
-"""The vectors of messages, and the one file that holds them.
+"""The file that holds the embedding vectors of messages.
 
     version, header, (batch | caught up)*
 
-A vector is one sign bit a dimension. It is filed under its conversation's key and its message's number,
-not its segment, so it outlives compaction. The conversation's time of arrival and a checksum of its title
-are filed with it, so that it is never taken for the vector of other text under the same key.
+A long message is embedded in chunks, and each chunk is a *row*: one sign bit a dimension. New rows are
+appended in batches. A row is identified by its message's number and its *owner*, which is the conversation's
+key, time of arrival and title checksum. No segment is named, so vectors survive compaction. The time and
+checksum keep a vector from being taken for other text that later has the same key.
 
-All of it is derived. A batch that fails its checksum is passed over, and its messages are embedded again.
+A batch that fails its checksum is skipped, and its messages are embedded again.
 """
 
-import contextlib
 import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,16 +26,16 @@ from cryo_daemon.store.frames import FileFrame, Kind
 from cryo_protocol.errors import Damaged
 
 FILE_NAME = "meaning.vectors"
-# The number under which a title is filed.
+# The message number that stands for a title.
 TITLE = 0
-# The start of a row that only records that its message has nothing to embed.
+# A row with this `start` has no vector. It records that its message has nothing to embed.
 NOTHING = -1
 
-_ROWS_IN_A_BATCH = 4096
+_BATCH_ROWS = 4096
 
 
 class EmbeddingSpec(Struct, frozen=True):
-    """All that decides a text's vector. Vectors of different recipes cannot be compared."""
+    """All that decides a text's vector. Vectors of different specs cannot be compared."""
 
     model_sha256: str
     tokenizer_sha256: str
@@ -47,7 +47,7 @@ class EmbeddingSpec(Struct, frozen=True):
 class Header(Struct, tag="header", frozen=True):
     model: str
     recipe: EmbeddingSpec
-    # Little-endian floats: what is taken from a vector before its signs are.
+    # Little-endian floats, which are subtracted from a vector before its signs are taken.
     centre: bytes
 
     @property
@@ -76,9 +76,8 @@ class VectorRows(NamedTuple):
     def select(self, rows: Array) -> "VectorRows":
         used, owner_of = np.unique(self.owner_of[rows], return_inverse=True)
         owners = [self.owners[owner] for owner in used.tolist()]
-        return VectorRows(
-            owners, owner_of, self.numbers[rows], self.starts[rows], self.bits.take(rows, axis=1)
-        )
+        bits = self.bits.take(rows, axis=1)
+        return VectorRows(owners, owner_of, self.numbers[rows], self.starts[rows], bits)
 
 
 class _Batch(Struct, tag="batch"):
@@ -88,7 +87,7 @@ class _Batch(Struct, tag="batch"):
 
 
 class _CaughtUp(Struct, tag="caught up"):
-    """Everything was embedded once, so new messages are from now on."""
+    """Marks that the whole archive has been embedded once. From then on, new messages are embedded too."""
 
 
 _RECORD = msgspec.msgpack.Decoder(Header | _Batch | _CaughtUp)
@@ -133,18 +132,19 @@ def read(file: Readable) -> StoredVectors | None:
     frames.refuse_newer(file)
     header, batches, keeps_up, is_sound = None, [], False, True
     for found in frames.scan(file):
-        with contextlib.suppress(Damaged):
-            if isinstance(found, FileFrame):
-                if found.kind == Kind.DERIVED:
-                    record = frames.decode(found.payload, _RECORD, file.name)
-                    if isinstance(record, Header):
-                        header = record
-                    elif isinstance(record, _CaughtUp):
-                        keeps_up = True
-                    elif header:
-                        batches.append(_decode(record, header.width, file.name))
-                continue
-        is_sound = False
+        if not isinstance(found, FileFrame):
+            is_sound = False
+        elif found.kind == Kind.DERIVED:
+            try:
+                record = frames.decode(found.payload, _RECORD, file.name)
+                if isinstance(record, Header):
+                    header = record
+                elif isinstance(record, _CaughtUp):
+                    keeps_up = True
+                elif header:
+                    batches.append(_decode(record, header.width, file.name))
+            except Damaged:
+                is_sound = False
     if header is None:
         return None
     return StoredVectors(header, joined(batches, header.width), keeps_up, len(batches), is_sound)
@@ -158,7 +158,7 @@ def whole_file(vectors: StoredVectors) -> Iterator[bytes]:
     count = len(vectors.rows.numbers)
     # Cut only between messages, so that damage never leaves one half embedded.
     firsts = np.flatnonzero(vectors.rows.starts <= 0)
-    cuts = sorted({*firsts[::_ROWS_IN_A_BATCH].tolist(), count})
+    cuts = sorted({*firsts[::_BATCH_ROWS].tolist(), count})
     for start, end in itertools.pairwise(cuts):
         yield batch_frame(vectors.rows.select(np.arange(start, end)))
 

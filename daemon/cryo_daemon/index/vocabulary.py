@@ -1,8 +1,11 @@
-"""A part's distinct words, and where the postings of each lie. `vocabulary_layout.py` says how they are
-arranged.
+"""A part's distinct words, and where each one's postings are.
 
-It is stored in pages that are decoded when first needed and kept in a bounded cache, so the first
-search of a large archive reads no more of it than that of a small one.
+The vocabulary is text, with a line for each postings list, sorted by stem (see `vocabulary_layout.py`). It is
+stored in compressed pages, which are decoded when first needed and kept in a bounded cache. Only an outline
+of each page stays in memory.
+
+A whole word or a stem is found by binary search, first among the pages and then within one. Part of a word is
+found with `bytes.find` in each page that has all of its bytes, so no n-gram index is needed.
 """
 
 import bisect
@@ -23,15 +26,15 @@ from cryo_daemon.store.columns import Array
 from cryo_daemon.text import stems
 
 PAGE_LINES = 2048
-# An open index keeps the first stem of each page in memory, so a huge one is cut.
-MAX_LEADER_BYTES = 1024
-EVERY_FORM = (1 << postings_codec.MAX_FORMS) - 1
+# An open index keeps the first stem of each page in memory, so a huge stem is truncated.
+MAX_FIRST_STEM_BYTES = 1024
+ALL_FORMS = (1 << postings_codec.MAX_FORMS) - 1
 
 _PAGE = msgspec.msgpack.Decoder(tuple[bytes, bytes, list[int]])
 _STEM = re.compile(rb"[^\t\n ]*")
 
 
-class Listed(NamedTuple):
+class ListRef(NamedTuple):
     """A list's position in the layout, its number of postings, and a bit for each form that is wanted."""
 
     position: int
@@ -48,7 +51,7 @@ class Outline(NamedTuple):
 
 
 def cut_into_pages(text: bytes) -> list[bytes]:
-    """Like the whole, each has a line break at both ends."""
+    """Each page starts and ends with a line break, as the whole text does."""
     breaks = (np.frombuffer(text, np.uint8) == ord("\n")).nonzero()[0]
     bounds = [*breaks[:-1:PAGE_LINES].tolist(), len(text) - 1]
     return [text[start : end + 1] for start, end in itertools.pairwise(bounds)]
@@ -58,11 +61,11 @@ def outline(page: bytes) -> Outline:
     # Unlike `bincount`, this makes no eightfold copy of a page that holds a huge word.
     is_present = np.zeros(256, bool)
     is_present[np.frombuffer(page, np.uint8)] = True
-    return Outline(_stem_at(page[: 1 + MAX_LEADER_BYTES], 1), bytes(is_present.nonzero()[0].tolist()))
+    return Outline(_stem_at(page[: 1 + MAX_FIRST_STEM_BYTES], 1), bytes(is_present.nonzero()[0].tolist()))
 
 
 def encode_pages(pages: Sequence[bytes], counts: Array, kinds: Array, level: int) -> Iterator[bytes]:
-    firsts = postings_codec.positions(counts, kinds)
+    positions = postings_codec.positions(counts, kinds)
     for index, page in enumerate(pages):
         lines = slice(index * PAGE_LINES, (index + 1) * PAGE_LINES)
         # One position for each kind is enough: the counts give the others.
@@ -71,7 +74,7 @@ def encode_pages(pages: Sequence[bytes], counts: Array, kinds: Array, level: int
             (
                 frames.compress(page, level),
                 frames.compress(columns.pack(counts[lines]), level),
-                firsts[lines][first_of_kind].tolist(),
+                positions[lines][first_of_kind].tolist(),
             )
         )
 
@@ -83,12 +86,12 @@ def _stem_at(text: bytes, start: int) -> bytes:
 
 
 class _Columns(NamedTuple):
-    """By line. Views, since an array's items are slow to get one by one."""
+    """A value for each line. They are memory views, because numpy is slow to give single items."""
 
-    # Then the end of the text.
+    # Where each line starts in the text, and then the text's end.
     starts: memoryview
     sizes: memoryview
-    firsts: memoryview
+    positions: memoryview
 
 
 class _Page:
@@ -99,17 +102,17 @@ class _Page:
 
     @functools.cached_property
     def _columns(self) -> _Columns:
-        """A search inside words needs only the text of most pages."""
+        """This is decoded lazily, because a search inside words needs only the text of most pages."""
         codes = np.frombuffer(self.text, np.uint8)
         separators = (codes <= ord(" ")).nonzero()[0]
-        signs = codes.take(separators)
-        breaks = (signs == ord("\n")).nonzero()[0]
+        separator_bytes = codes.take(separators)
+        breaks = (separator_bytes == ord("\n")).nonzero()[0]
         sizes = columns.unpack(frames.decompress(self._counts, self._where), np.int32)
-        kinds = postings_codec.kinds(sizes, signs.take(breaks[1:] - 1) == ord(" "))
+        # A line has several forms if its last separator is a space.
+        kinds = postings_codec.kinds(sizes, separator_bytes.take(breaks[1:] - 1) == ord(" "))
         starts = (separators.take(breaks) + 1).astype(np.uint32)
-        return _Columns(
-            starts.data, sizes.data, postings_codec.positions(sizes, kinds, self._kind_firsts).data
-        )
+        positions = postings_codec.positions(sizes, kinds, self._kind_firsts)
+        return _Columns(starts.data, sizes.data, positions.data)
 
     def __len__(self) -> int:
         return len(self._columns.sizes)
@@ -118,19 +121,19 @@ class _Page:
         starts = self._columns.starts
         return self.text[starts[line] : starts[line + 1] - 1].rpartition(b"\t")[2].split(b" ")
 
-    def listed(self, line: int, wanted: int) -> Listed:
-        _, sizes, firsts = self._columns
-        return Listed(firsts[line], sizes[line], wanted)
+    def list_ref(self, line: int, wanted: int) -> ListRef:
+        _, sizes, positions = self._columns
+        return ListRef(positions[line], sizes[line], wanted)
 
-    def with_stem(self, stem: bytes) -> range:
+    def lines_with_stem(self, stem: bytes) -> range:
         text, starts, length = self.text, self._columns.starts, len(stem)
         first = end = bisect.bisect_left(starts, stem, 0, len(self), key=lambda at: text[at : at + length])
         while _stem_at(text, starts[end]) == stem:
             end += 1
         return range(first, end)
 
-    def holding(self, fragment: bytes) -> Iterator[int]:
-        """The lines in which it occurs, if only in the stem."""
+    def lines_containing(self, fragment: bytes) -> Iterator[int]:
+        """The lines in which the fragment occurs, even if only in the stem."""
         at = 0
         while (at := self.text.find(fragment, at)) >= 0:
             line = bisect.bisect_right(self._columns.starts, at)
@@ -151,7 +154,7 @@ _TESTS: dict[Match, Callable[[bytes, bytes], bool]] = {
 class Vocabulary:
     def __init__(self, pages: list[Outline], read_page: Callable[[int], bytes], where: str) -> None:
         """Methods raise `Damaged`, or what `read_page` does."""
-        self._leaders = [page.first_stem for page in pages]
+        self._first_stems = [page.first_stem for page in pages]
         self._alphabets = [page.alphabet for page in pages]
         self._read_page = read_page
         self._where = where
@@ -160,49 +163,49 @@ class Vocabulary:
     @property
     def packed(self) -> bytes:
         """Every line, between line breaks."""
-        return b"".join([self._page(index).text[:-1] for index in range(len(self._leaders))]) + b"\n"
+        return b"".join([self._page(index).text[:-1] for index in range(len(self._first_stems))]) + b"\n"
 
-    def every_list(self) -> Iterator[Listed]:
-        for page in map(self._page, range(len(self._leaders))):
-            yield from (page.listed(line, EVERY_FORM) for line in range(len(page)))
+    def every_list(self) -> Iterator[ListRef]:
+        for page in map(self._page, range(len(self._first_stems))):
+            yield from (page.list_ref(line, ALL_FORMS) for line in range(len(page)))
 
-    def matching(self, term: Term) -> list[Listed]:
-        """The lists that hold a word that the term stands for."""
+    def matching(self, term: Term) -> list[ListRef]:
+        """The lists that have a word which matches the term."""
         if term.match is Match.FORMS:
-            return [page.listed(line, EVERY_FORM) for page, line in self._lines(term)]
+            return [page.list_ref(line, ALL_FORMS) for page, line in self._lines(term)]
         found, text, test = [], term.text.encode(), _TESTS[term.match]
         for page, line in self._lines(term):
             forms = page.forms(line)
             if wanted := sum([test(word, text) << form for form, word in enumerate(forms)]):
-                found.append(page.listed(line, EVERY_FORM if wanted + 1 == 1 << len(forms) else wanted))
+                found.append(page.list_ref(line, ALL_FORMS if wanted + 1 == 1 << len(forms) else wanted))
         return found
 
     def words(self, term: Term) -> Iterator[tuple[bytes, int]]:
-        """Each word that a term for part of a word stands for, and a guess at how many documents hold it."""
+        """Each word that matches, and a guess at its documents: half as many as for the form before."""
         text, test = term.text.encode(), _TESTS[term.match]
         for page, line in self._lines(term):
-            size = page.listed(line, EVERY_FORM).size
+            size = page.list_ref(line, ALL_FORMS).size
             for form, word in enumerate(page.forms(line)):
                 if test(word, text):
                     yield word, max(1, size >> form)
 
     def _lines(self, term: Term) -> list[tuple[_Page, int]]:
-        """At least those of the term's words."""
+        """A superset of the lines whose words match the term."""
         text = term.text.encode()
         if term.match is Match.FORMS or term.match is Match.WHOLE:
             stem = text if term.match is Match.FORMS else stems.stem(term.text).encode()
-            pages = map(self._page, self._between(stem, stem))
-            return [(page, line) for page in pages for line in page.with_stem(stem)]
-        # A word's stem starts with the same letter.
+            pages = map(self._page, self._pages_between(stem, stem))
+            return [(page, line) for page in pages for line in page.lines_with_stem(stem)]
+        # A stem keeps its word's first letter, so a prefix can only be on that letter's pages.
         initial = term.text[0].encode() if term.match is Match.PREFIX else b""
-        indexes = self._between(initial, initial + b"\xff")
+        indexes = self._pages_between(initial, initial + b"\xff")
         pages = map(self._page, [at for at in indexes if not text.translate(None, self._alphabets[at])])
-        return [(page, line) for page in pages for line in page.holding(text)]
+        return [(page, line) for page in pages for line in page.lines_containing(text)]
 
-    def _between(self, lowest: bytes, highest: bytes) -> range:
-        """The pages that may hold such stems."""
-        first = bisect.bisect_left(self._leaders, lowest[:MAX_LEADER_BYTES]) - 1
-        return range(max(0, first), bisect.bisect_right(self._leaders, highest))
+    def _pages_between(self, lowest: bytes, highest: bytes) -> range:
+        """The pages that may hold a stem from `lowest` to `highest`."""
+        first = bisect.bisect_left(self._first_stems, lowest[:MAX_FIRST_STEM_BYTES]) - 1
+        return range(max(0, first), bisect.bisect_right(self._first_stems, highest))
 
     def _page(self, index: int) -> _Page:
         page = PAGES.get((self._token, index))

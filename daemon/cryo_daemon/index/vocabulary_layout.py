@@ -1,10 +1,12 @@
-"""Arranging a part's words into the lines of its vocabulary, with no Python step for each word.
+"""Arranging a part's words into the lines of its vocabulary, with no Python loop over the words.
 
-There is a line for each list of postings: its forms, commonest first. Lines are sorted by stem, and start
-with it unless it is their first form. A stem with more forms than a list can hold has several lines.
+There is a line for each postings list, which holds its forms, commonest first. Lines are sorted by stem, and
+start with it unless it is their first form. A stem with more than eight forms has several lines.
 
     cat cats
     happi<tab>happy happiness
+
+The words are sorted by stem and count, and each is given the separator that goes before it.
 """
 
 import operator
@@ -21,9 +23,9 @@ _BATCH = 1 << 16
 
 
 class Lines(NamedTuple):
-    # Each line after a line break, and one more at the end.
+    # The lines, with a line break before each and after the last.
     text: bytes
-    # By word: the number of its line, and its document among that line's forms.
+    # For each word: the number of its line, and its index among that line's forms.
     line_of: Array
     form_of: Array
 
@@ -39,18 +41,20 @@ def arrange(words: list[bytes], counts: Array) -> Lines:
     forms = (at - np.maximum.accumulate(at * starts_stem)) % postings_codec.MAX_FORMS
     starts_line = forms == 0
 
-    deltas = np.empty((len(order), 2), object)
-    deltas[:, 0] = np.array([b" ", b"\n"], object).take(starts_line)
-    deltas[:, 1] = np.fromiter(words, object, len(words)).take(order)
+    pieces = np.empty((len(order), 2), object)
+    pieces[:, 0] = np.array([b" ", b"\n"], object).take(starts_line)
+    pieces[:, 1] = np.fromiter(words, object, len(words)).take(order)
     differs = np.fromiter(map(operator.ne, words, stemmed), bool, len(words))
-    headed = (starts_line & differs.take(order)).nonzero()[0]
-    deltas[headed, 0] = np.array([b"\n%b\t" % stemmed[word] for word in order[headed].tolist()], object)
+    shows_stem = (starts_line & differs.take(order)).nonzero()[0]
+    pieces[shows_stem, 0] = np.array(
+        [b"\n%b\t" % stemmed[word] for word in order[shows_stem].tolist()], object
+    )
     del stemmed
 
     line_of, form_of = np.empty((2, len(order)), np.int64)
     line_of[order], form_of[order] = starts_line.cumsum() - 1, forms
-    # `join` takes 80 bytes for each delta, so a large vocabulary is joined in batches.
-    batches = (deltas[start : start + _BATCH].ravel().tolist() for start in range(0, len(order), _BATCH))
+    # `join` takes 80 bytes for each piece, so a large vocabulary is joined in batches.
+    batches = (pieces[start : start + _BATCH].ravel().tolist() for start in range(0, len(order), _BATCH))
     return Lines(b"".join([*map(b"".join, batches), b"\n"]), line_of, form_of)
 
 
