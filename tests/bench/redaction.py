@@ -6,6 +6,7 @@
 """
 
 import argparse
+import re
 import time
 from collections import Counter
 from pathlib import Path
@@ -33,14 +34,18 @@ def main():
 
     altered = [text for text in texts if redactor.text(text) is not text]
     print(f"altered {len(altered)} of {len(texts)} messages")
-    for kind, count in sum(map(redactor.kinds, altered), Counter()).most_common():
+
+    def kinds(text):
+        return re.findall(r"\[redacted:([a-z-]+)\]", redactor.text(text))
+
+    for kind, count in Counter(kind for text in altered for kind in kinds(text)).most_common():
         print(f"{count:6} {kind}")
     if options.show:
         for text in altered:
             kept = set(redactor.text(text).splitlines())
             for line in text.splitlines():
                 if line not in kept:
-                    print(f"{','.join(redactor.kinds(line))}\t{line.strip()[:200]}")
+                    print(f"{','.join(kinds(line))}\t{line.strip()[:200]}")
 
 
 def cpu_seconds(function, items):

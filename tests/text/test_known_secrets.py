@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from cryo_daemon.text.redaction import Redactor, collect_known_secrets
+from cryo_daemon.text.known_secrets import collect_known_secrets
+from cryo_daemon.text.redaction import Redactor
 from cryo_protocol.errors import BadInput
 from tests.text.invented import HEX, noise
 

@@ -123,7 +123,7 @@ def test_a_key_is_known_by_its_shape(kind, key, place):
 
 
 @pytest.mark.parametrize(("kind", "place", "secret"), PLACES, ids=[place for _, place, _ in PLACES])
-def test_a_secret_is_known_by_its_place(kind, place, secret):
+def test_a_secret_is_known_by_its_context(kind, place, secret):
     assert redact(place.replace("§", secret)) == place.replace("§", f"[redacted:{kind}]")
 
 
@@ -203,10 +203,6 @@ def test_a_private_key_goes_even_when_cut_short_or_numbered():
 def test_nearly_every_random_token_is_caught(alphabet):
     tokens = [noise(43, alphabet, seed) for seed in range(2000)]
     assert sum(redact(token) is token for token in tokens) < 40
-
-
-def test_kinds_counts_what_would_go():
-    assert Redactor().kinds(f"{GITHUB} {GITHUB} PASSWORD={PASSWORD}") == {"github-token": 2, "password": 1}
 
 
 def test_known_secrets_go_longest_first_and_leave_no_tail():

@@ -1,1 +1,1 @@
-"""Plain functions over text: words, anchors and secrets."""
+"""Plain functions over text: words, anchors, times and secrets."""

@@ -1,20 +1,20 @@
-"""Anchors: the parts of a query that mean themselves exactly, such as a path, a hash or a quotation."""
+"""Anchors: the parts of a query that must match exactly, such as a path, a hash or a quotation."""
 
 import re
-from functools import cache
 from typing import Literal, NamedTuple, cast
 
 AnchorKind = Literal["url", "path", "sha", "version", "ident", "quote", "pr", "handle", "snowflake"]
 
 
 class Anchor(NamedTuple):
-    """`text` stands in the query just so; a quotation comes without its marks."""
+    """`text` is a substring of the query. A quotation comes without its quotation marks."""
 
     kind: AnchorKind
     text: str
 
 
-# Every anchor has one of these in it, which spares most queries the real patterns.
+_FLAGS = re.ASCII | re.VERBOSE
+# Every anchor contains one of these, so most queries never compile the costly patterns below.
 _HINT = r"""[0-9_/\\@"`“‘«„「]|[a-z][A-Z]|[A-Z]{2}[a-z]|\.[A-Za-z]|::|(?<!\w)'"""
 
 # Word edges are ASCII, so that an anchor is found in Chinese or Japanese text with no space around it.
@@ -45,7 +45,7 @@ _QUOTES = r"""
 """
 _HASH = r"(?=.*[0-9])(?=.*[a-fA-F])(?![0-9]+e[0-9]{1,2}$)(?:0x)?(?:[0-9a-f]{7,128}|[0-9A-F]{7,128})"
 _IDENTIFIER = r"[A-Za-z0-9]_+[A-Za-z0-9]|^__[a-z]|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|[A-Za-z]::[A-Za-z]"
-# Words joined by slashes are prose (`and/or`, `he/she/they`, `24/7`) unless something else says path.
+# Words joined by slashes are prose (`and/or`, `he/she/they`, `24/7`) unless they also look like a path.
 _PATH = (
     r"^(?:[/\\~$%]|\.\.?[/\\]|\.[A-Za-z]|[A-Za-z]:)(?=.*[A-Za-z])|\\|[A-Za-z0-9]{2}\.[A-Za-z]\w{0,7}$|_|[a-z]/$"
     r"|^(?:src|lib|bin|docs|tests|app|pkg|cmd|packages|scripts|usr|etc|var|origin|refs)/"
@@ -54,29 +54,29 @@ _PATH = (
 
 def anchors(query: str) -> list[Anchor]:
     """The query's anchors, each once: quotations first, then the rest in order, those inside quotes too."""
-    if not _compiled(_HINT).search(query):
+    if not re.search(_HINT, query, _FLAGS):
         return []
-    quoted = (match[match.lastindex or 0].strip() for match in _compiled(_QUOTES).finditer(query))
+    quoted = (match[match.lastindex or 0].strip() for match in re.finditer(_QUOTES, query, _FLAGS))
     found = [Anchor("quote", text) for text in quoted if any(map(str.isalnum, text))]
-    for match in _compiled(_WORDS).finditer(query):
-        found += _judged(match.lastgroup or "", match[0])
+    for match in re.finditer(_WORDS, query, _FLAGS):
+        found += _classify(match.lastgroup or "", match[0])
     return list(dict.fromkeys(found))
 
 
-def _judged(kind: str, text: str) -> list[Anchor]:
+def _classify(kind: str, text: str) -> list[Anchor]:
     if kind == "word":
         if len(text) < 7:
             return []
-        if len(text) <= 130 and _compiled(_HASH).fullmatch(text):
+        if len(text) <= 130 and re.fullmatch(_HASH, text, _FLAGS):
             return [Anchor("sha", text)]
-        return [Anchor("ident", text)] if _compiled(_IDENTIFIER).search(text) else []
+        return [Anchor("ident", text)] if re.search(_IDENTIFIER, text, _FLAGS) else []
     if kind == "url":
         text = _without_trailing_punctuation(text)
         return [Anchor("url", text)] if text.partition("://")[2] else []
     if kind == "path":
         text = text.rstrip(".")
         parts = text.split("/")
-        if len(parts) > 1 and not text.startswith("@") and not _compiled(_PATH).search(text):
+        if len(parts) > 1 and not text.startswith("@") and not re.search(_PATH, text, _FLAGS):
             return [anchor for part in parts for anchor in anchors(part)]
     return [Anchor(cast(AnchorKind, kind), text)]
 
@@ -88,8 +88,3 @@ def _without_trailing_punctuation(url: str) -> str:
         if url.startswith(closing, len(bare)) and bare.count(opening) > bare.count(closing):
             return bare + closing
     return bare
-
-
-@cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.ASCII | re.VERBOSE)

@@ -13,20 +13,9 @@ _MAX_LINES = 1_000
 _MAX_CELLS = 5_000
 
 # HTML, links, images and entities stay as they were written: rendered, each would hide something.
-PARSER = MarkdownIt("zero", {"breaks": True}).enable(
-    [
-        "backticks",
-        "blockquote",
-        "emphasis",
-        "fence",
-        "heading",
-        "hr",
-        "list",
-        "newline",
-        "strikethrough",
-        "table",
-    ]
-)
+_BLOCK_RULES = ["blockquote", "fence", "heading", "hr", "list", "table"]
+_INLINE_RULES = ["backticks", "emphasis", "newline", "strikethrough"]
+PARSER = MarkdownIt("zero", {"breaks": True}).enable(_BLOCK_RULES + _INLINE_RULES)
 
 
 def is_safe_to_parse(text: str) -> bool:
@@ -41,5 +30,5 @@ def is_safe_to_parse(text: str) -> bool:
 
 
 def loses_letters(text: str, shown: str) -> bool:
-    """Rendering can still lose some, such as a table's surplus cell."""
+    """Whether rendering lost letters or digits, as it does with a table's surplus cell."""
     return any(character.isalnum() for character in Counter(text) - Counter(shown))

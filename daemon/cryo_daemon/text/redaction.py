@@ -6,21 +6,16 @@ Invariants:
 - Nothing is compiled until the first text arrives.
 """
 
-import io
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from cryo_daemon.text.known_secrets import collect_known_secrets
-from cryo_protocol.sessions import Message, Session, ToolCall, ToolOutput
+from cryo_protocol.sessions import Message, Session
 
 if TYPE_CHECKING:
-    from cryo_daemon.text.secrets.scan import Scanner, Secret
-
-__all__ = ["REDACTION_VERSION", "Redactor", "collect_known_secrets", "count_removed"]
+    from cryo_daemon.text.secrets.scan import Scanner
 
 # Raise it whenever the rules change, so that sources are read again.
 REDACTION_VERSION = 3
@@ -45,17 +40,33 @@ class Redactor:
         return Redactor(self._known.union(secrets))
 
     def text(self, text: str) -> str:
-        return self._text(text, None)
+        data = _encode(text)
+        for scan in range(MAX_SCANS):
+            redacted = self._scanner.redact(data)
+            if redacted is data:
+                return data.decode(errors="surrogatepass") if scan else text
+            data = redacted
+        return "[redacted:text]"
 
-    def kinds(self, text: str) -> Counter[str]:
-        """How many secrets of each kind `text` would lose."""
-        kinds: Counter[str] = Counter()
-        self._text(text, kinds)
-        return kinds
+    def json_text(self, text: str, layers: int = MAX_JSON_LAYERS) -> str:
+        """Like `text`, but JSON stays valid, escapes are decoded, and a key can mark its value as secret."""
+        if not text:
+            return text
+        from cryo_daemon.text.secrets import json_strings
 
-    def json_text(self, text: str) -> str:
-        """As `text`, but JSON stays JSON, its escapes are seen through, and its keys tell on their values."""
-        return self._json_text(text, MAX_JSON_LAYERS)
+        if not layers or not json_strings.is_json(text):
+            return self.text(text)
+        suspects = json_strings.strings_to_scan(text, lambda batch: self._scanner.may_match(_encode(batch)))
+        if not suspects:
+            return text
+
+        def redact(name: str, string: str) -> str:
+            if string in suspects or string.isdigit():  # A bare number may be a known secret.
+                string = self.json_text(string, layers - 1)
+            kind = None if "[redacted:" in string else json_strings.kind_by_name(name, string)
+            return f"[redacted:{kind}]" if kind else string
+
+        return json_strings.redact_strings(text, redact)
 
     def messages(self, messages: Sequence[Message], earlier: Iterable[Message] = ()) -> list[Message]:
         """Redacts the messages, and withholds the results of calls that read secrets.
@@ -65,7 +76,7 @@ class Redactor:
         return list(map(self.for_conversation(earlier), messages))
 
     def for_conversation(self, earlier: Iterable[Message] = ()) -> Callable[[Message], Message]:
-        """As `messages`, for one conversation's messages one at a time."""
+        """A function that redacts one conversation's messages, which it must be given in order."""
         from cryo_daemon.text.secrets.results import SecretResults
 
         results = SecretResults()
@@ -89,36 +100,6 @@ class Redactor:
 
         return Scanner(map(_encode, self._known))
 
-    def _text(self, text: str, kinds: Counter[str] | None) -> str:
-        data = _encode(text)
-        for scan in range(MAX_SCANS):
-            secrets = self._scanner.find(data)
-            if not secrets:
-                return data.decode(errors="surrogatepass") if scan else text
-            data = _with_marks(data, secrets)
-            if kinds is not None:
-                kinds.update(secret.kind for secret in secrets)
-        return "[redacted:text]"
-
-    def _json_text(self, text: str, layers: int) -> str:
-        if not text:
-            return text
-        from cryo_daemon.text.secrets import json_strings
-
-        if not layers or not json_strings.is_json(text):
-            return self.text(text)
-        suspect = json_strings.strings_to_scan(text, lambda strings: self._scanner.suspects(_encode(strings)))
-        if not suspect:
-            return text
-
-        def redact(name: str, string: str) -> str:
-            if string in suspect or string.isdigit():  # A bare number may be a known secret.
-                string = self._json_text(string, layers - 1)
-            kind = None if "[redacted:" in string else json_strings.kind_by_name(name, string)
-            return f"[redacted:{kind}]" if kind else string
-
-        return json_strings.redact_strings(text, redact)
-
     def _message(self, message: Message) -> Message:
         content = self.text(message.content)
         if content is message.content and not (
@@ -128,33 +109,32 @@ class Redactor:
         redacted = replace(
             message,
             content=content,
-            tool_calls=message.tool_calls and [self._call(call) for call in message.tool_calls],
-            tool_outputs=message.tool_outputs and [self._output(output) for output in message.tool_outputs],
+            tool_calls=message.tool_calls
+            and [
+                replace(call, name=self.text(call.name), arguments=self.json_text(call.arguments))
+                for call in message.tool_calls
+            ],
+            tool_outputs=message.tool_outputs
+            and [replace(output, content=self.json_text(output.content)) for output in message.tool_outputs],
             metadata_json=self.json_text(message.metadata_json),
             speaker=message.speaker and self.text(message.speaker),
         )
         return message if redacted == message else redacted
-
-    def _call(self, call: ToolCall) -> ToolCall:
-        return replace(call, name=self.text(call.name), arguments=self.json_text(call.arguments))
-
-    def _output(self, output: ToolOutput) -> ToolOutput:
-        return replace(output, content=self.json_text(output.content))
 
 
 def count_removed(verbatim: Session, redacted: Session) -> tuple[int, int]:
     """How many secrets, and how many whole tool results, `Redactor.session` took out."""
     from cryo_daemon.text.secrets.results import WITHHELD
 
-    def marks(*texts: str | None) -> int:
+    def count_markers(*texts: str | None) -> int:
         return sum(text.count("[redacted:") - text.count(WITHHELD) for text in texts if text)
 
-    secrets = marks(redacted.title, redacted.project, redacted.metadata_json)
-    secrets -= marks(verbatim.title, verbatim.project, verbatim.metadata_json)
+    secrets = count_markers(redacted.title, redacted.project, redacted.metadata_json)
+    secrets -= count_markers(verbatim.title, verbatim.project, verbatim.metadata_json)
     results = 0
     for old, new in zip(verbatim.messages, redacted.messages, strict=True):
         if new is not old:
-            secrets += max(0, marks(*_texts(new)) - marks(*_texts(old)))
+            secrets += max(0, count_markers(*_texts(new)) - count_markers(*_texts(old)))
             results += _results(new).count(WITHHELD) - _results(old).count(WITHHELD)
     return secrets, results
 
@@ -167,17 +147,6 @@ def _texts(message: Message) -> list[str | None]:
 
 def _results(message: Message) -> list[str]:
     return [output.content for output in message.tool_outputs or ()] or [message.content]
-
-
-def _with_marks(data: bytes, secrets: "list[Secret]") -> bytes:
-    # A view and a buffer spare a huge text two more copies.
-    view, redacted, position = memoryview(data), io.BytesIO(), 0
-    for start, end, kind in secrets:
-        redacted.write(view[position:start])
-        redacted.write(f"[redacted:{kind}]".encode())
-        position = end
-    redacted.write(view[position:])
-    return redacted.getvalue()
 
 
 def _encode(text: str) -> bytes:

@@ -1,4 +1,4 @@
-"""Word forms, for English and Russian, and the English words that say nothing of a topic."""
+"""Stemming for English and Russian, and the English stop words."""
 
 import functools
 import re
@@ -11,12 +11,12 @@ import Stemmer
 MAX_LETTERS = 40
 _LATIN = re.compile(f"[a-z]{{2,{MAX_LETTERS}}}")
 _CYRILLIC = re.compile(f"[а-я]{{3,{MAX_LETTERS}}}")
-# The same in UTF-8, with the range of a word's first byte, and the bytes of a stem of two letters.
+# For each language: its words in UTF-8, the range of their first byte, and a stem's least length in bytes.
 _IN_UTF8 = {
     "english": (re.compile(_LATIN.pattern.encode()), ord("a"), ord("z"), 2),
     "russian": (re.compile(rb"(?:\xd0[\xb0-\xbf]|\xd1[\x80-\x8f]){3,%d}" % MAX_LETTERS), 0xD0, 0xD1, 4),
 }
-# Indexes are sorted by stem, so they hold only for the stemmer that made them.
+# Indexes are sorted by stem, so they are valid only for the stemmer that made them.
 VERSION: str = Stemmer.version()
 
 STOP_WORDS = frozenset(
@@ -45,15 +45,15 @@ def stem(word: str) -> str:
 
 
 def of_all(words: Sequence[bytes]) -> list[bytes]:
-    """As `stem` on each, in UTF-8, but several times as quick."""
+    """The stems of words in UTF-8. This is several times as quick as calling `stem` on each."""
     stemmed = np.fromiter(words, object, len(words))
     initials = np.array(words, "S1").view(np.uint8)
     for language, (pattern, lowest, highest, shortest) in _IN_UTF8.items():
-        at = ((initials >= lowest) & (initials <= highest)).nonzero()[0]
-        at = at[np.fromiter(map(pattern.fullmatch, stemmed[at].tolist()), bool, len(at))]
-        found = _stemmer(language).stemWords(stemmed[at].tolist())
-        is_kept = np.fromiter(map(len, found), np.int64, len(at)) >= shortest
-        stemmed[at[is_kept]] = np.fromiter(found, object, len(at))[is_kept]
+        rows = ((initials >= lowest) & (initials <= highest)).nonzero()[0]
+        rows = rows[np.fromiter(map(pattern.fullmatch, stemmed[rows].tolist()), bool, len(rows))]
+        found = _stemmer(language).stemWords(stemmed[rows].tolist())
+        is_kept = np.fromiter(map(len, found), np.int64, len(rows)) >= shortest
+        stemmed[rows[is_kept]] = np.fromiter(found, object, len(rows))[is_kept]
     listed: list[bytes] = stemmed.tolist()
     return listed
 

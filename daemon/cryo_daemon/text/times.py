@@ -10,20 +10,20 @@ from cryo_protocol.sessions import LATEST_TIME
 _DAY = 86_400
 # A bare "m" is left out: it could mean minutes or months.
 _UNITS = {
-    "s sec second": 1,
-    "min minute": 60,
-    "h hr hour": 3_600,
-    "d day": _DAY,
-    "w wk week": 7 * _DAY,
-    "mo month": 30 * _DAY,
-    "y yr year": 365 * _DAY,
+    "s|sec|second": 1,
+    "min|minute": 60,
+    "h|hr|hour": 3_600,
+    "d|day": _DAY,
+    "w|wk|week": 7 * _DAY,
+    "mo|month": 30 * _DAY,
+    "y|yr|year": 365 * _DAY,
 }
 _MONTHS = "january february march april may june july august september october november december"
 _ADVICE = "use YYYY-MM-DD, an ISO time, Unix seconds, or an age such as 90min, 12h, 7d or 3mo"
 
 
 def parse_bound(text: str, *, end: bool) -> int:
-    """One inclusive end of a range, in Unix seconds. Whatever names no zone is in UTC.
+    """One inclusive end of a range, in Unix seconds. A time without a zone is in UTC.
 
     A day or a month stands for its first second or, with `end`, for its last.
     """
@@ -31,7 +31,7 @@ def parse_bound(text: str, *, end: bool) -> int:
         first, last = _span(" ".join(text.lower().split()))
     except (ValueError, OverflowError):
         raise BadInput(f"Invalid date format: {text!r}: {_ADVICE}") from None
-    # Stored times lie in 0..LATEST_TIME, so nothing beyond one step outside tells them apart.
+    # Stored times lie in 0..LATEST_TIME, so a bound is clamped to one second outside that range.
     return max(-1, min(last, LATEST_TIME)) if end else max(0, min(first, LATEST_TIME + 1))
 
 
@@ -57,20 +57,14 @@ def _span(text: str) -> tuple[int, int]:
         midnight = now - now % _DAY - (_DAY if text == "yesterday" else 0)
         return midnight, midnight + _DAY - 1
     elif match := re.fullmatch(r"([0-9]+) ?([a-z]+)(?: ago)?", text):
-        moment = now - int(match[1]) * _unit(match[2])
+        (unit,) = (seconds for names, seconds in _UNITS.items() if re.fullmatch(f"({names})s?", match[2]))
+        moment = now - int(match[1]) * unit
     elif ":" in text or re.match(r"[0-9]{8}t", text):
         parsed = datetime.fromisoformat(text.upper().replace("/", "-").removesuffix(" UTC"))
         moment = int(parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp())
     else:
         return _calendar_span(text)
     return moment, moment
-
-
-def _unit(word: str) -> int:
-    for names, seconds in _UNITS.items():
-        if any(word in (name, name + "s") for name in names.split()):
-            return seconds
-    raise ValueError(word)
 
 
 def _calendar_span(text: str) -> tuple[int, int]:

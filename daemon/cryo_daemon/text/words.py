@@ -10,17 +10,18 @@ pairs of characters, and the last character alone, so that every character start
 import codecs
 import re
 import unicodedata
+from collections.abc import Callable
 from typing import NamedTuple
 
 WORD, PAIRED, SEPARATOR = "w", "p", " "
 
-# A word that one of these follows also yields it as a term, which tells `c++` and `c#` from `c`.
+# After a word, each of these signs is a term of its own. That tells `c++` and `c#` from `c`.
 SUFFIX_SIGNS = "+#"
 
 # Accents, Hebrew and Arabic vowel points, variation selectors and the soft hyphen.
 _DROPPED = re.compile("[\u0300-\u036f\u05b0-\u05bd\u064b-\u0652\ufe00-\ufe0f\u00ad]")
-# Letters that Unicode does not take apart, and one that it should not: й is not an accented и.
-_PLAINER = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "й": "й", "’": "'", "‘": "'", "“": '"', "”": '"'}
+# Letters that Unicode does not decompose, and one that must stay whole: й is not an accented и.
+_FOLD_EXCEPTIONS = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "й": "й", "’": "'", "‘": "'", "“": '"', "”": '"'}
 _UNSPACED = (
     (0x0E00, 0x0EFF),  # Thai and Lao
     (0x1000, 0x11FF),  # Myanmar to Hangul Jamo
@@ -36,30 +37,30 @@ _SLICE_CHARACTERS = 1 << 20
 _RUN = re.compile(f"{WORD}+|{PAIRED}+")
 
 
-class _Plain(dict[int, str]):
-    """For `str.translate` on case-folded text; filled as characters are met."""
+class _LazyTable(dict[int, str]):
+    """A table for `str.translate` that computes each entry when its character is first met."""
+
+    def __init__(self, compute: Callable[[str], str]) -> None:
+        self._compute = compute
 
     def __missing__(self, code: int) -> str:
-        letter = chr(code)
-        bare = _DROPPED.sub("", unicodedata.normalize("NFKD", letter)).casefold()
-        plain = _PLAINER.get(letter) or (_PLAINER.get(bare, bare) if len(bare) <= 1 else letter)
-        self[code] = plain
-        return plain
+        return self.setdefault(code, self._compute(chr(code)))
 
 
-class _Kinds(dict[int, str]):
-    def __missing__(self, code: int) -> str:
-        if unicodedata.category(chr(code))[0] not in "LNM":
-            kind = SEPARATOR
-        elif any(low <= code <= high for low, high in _UNSPACED) and code not in _GEORGIAN:
-            kind = PAIRED
-        else:
-            kind = WORD
-        self[code] = kind
-        return kind
+def _without_accents(letter: str) -> str:
+    bare = _DROPPED.sub("", unicodedata.normalize("NFKD", letter)).casefold()
+    return _FOLD_EXCEPTIONS.get(letter) or (_FOLD_EXCEPTIONS.get(bare, bare) if len(bare) <= 1 else letter)
 
 
-_PLAIN, _KINDS = _Plain(), _Kinds()
+def kind_of(character: str) -> str:
+    """The kind of a folded character."""
+    if unicodedata.category(character)[0] not in "LNM":
+        return SEPARATOR
+    code = ord(character)
+    return PAIRED if any(low <= code <= high for low, high in _UNSPACED) and code not in _GEORGIAN else WORD
+
+
+_PLAIN, _KINDS = _LazyTable(_without_accents), _LazyTable(kind_of)
 
 
 class TextRun(NamedTuple):
@@ -74,33 +75,28 @@ class TextRun(NamedTuple):
         return self.start + len(self.text)
 
 
-def _fold_beyond_ascii(met: UnicodeError) -> tuple[bytes, int]:
-    assert isinstance(met, UnicodeEncodeError)
-    plain = met.object[met.start : met.end].casefold().translate(_PLAIN)
-    return plain.encode(errors="surrogatepass"), met.end
+def _fold_beyond_ascii(error: UnicodeError) -> tuple[bytes, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    plain = error.object[error.start : error.end].casefold().translate(_PLAIN)
+    return plain.encode(errors="surrogatepass"), error.end
 
 
 codecs.register_error(__name__, _fold_beyond_ascii)
 
 
 def fold(text: str) -> str:
-    """Without case or accents."""
+    """The text without case or accents."""
     if text.isascii():
         return text.lower()
     if len(text) > _SLICE_CHARACTERS:  # Folding takes several temporary copies.
         starts = range(0, len(text), _SLICE_CHARACTERS)
         return "".join([fold(text[start : start + _SLICE_CHARACTERS]) for start in starts])
-    # Most such text is ASCII but for a few marks, and nothing skips to them as quickly as an encoder.
+    # Most text has few non-ASCII characters. The encoder skips quickly to them and calls our error handler.
     return text.encode("ascii", __name__).lower().decode(errors="surrogatepass")
 
 
-def kind_of(character: str) -> str:
-    """The kind of a folded character."""
-    return _KINDS[ord(character)]
-
-
-def is_word_at(folded: str, place: int) -> bool:
-    return 0 <= place < len(folded) and _KINDS[ord(folded[place])] == WORD
+def is_word_at(folded: str, offset: int) -> bool:
+    return 0 <= offset < len(folded) and _KINDS[ord(folded[offset])] == WORD
 
 
 def runs(folded: str) -> list[TextRun]:

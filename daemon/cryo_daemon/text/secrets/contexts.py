@@ -1,4 +1,4 @@
-"""Secrets that only their place gives away: after a telling name or flag, in a URL, header or sentence."""
+"""Secrets that are recognised by their context: a name or flag before them, a URL, a header or a sentence."""
 
 import re
 from collections.abc import Callable
@@ -7,13 +7,13 @@ from functools import partial
 from cryo_daemon.text.secrets.rule import Rule, Span
 from cryo_daemon.text.secrets.values import NAME_ENDING, NameKind, is_placeholder, is_secret_value, name_kind
 
-# A value is judged by this many bytes, and then redacted however long it is.
-_JUDGED = 160
+# Only this many bytes of a value are examined, but all of it is redacted.
+_SAMPLE_SIZE = 160
 
 _QUOTE = r"""(?:\\{0,3}["'`])"""
 _OPENING = re.compile(rf"(?:[bru@N]|\*\*)?({_QUOTE})".encode())
 _QUOTED = {quote: re.compile(rb"(?:[^%c\\\r\n]|\\[^\r\n])*+" % quote) for quote in b"\"'`"}
-# Letters of two bytes may be part of a password. Longer ones are scripts that put no space after it.
+# A password may hold two-byte letters. Longer letters end it, since their scripts do not use spaces.
 _LETTER = rb"[\xc3-\xdf][\x80-\xbf]"
 _WORD = re.compile(rb"(?:[^\s\"'`\\\x80-\xff]|%s)*+" % _LETTER)
 _FIELD = re.compile(rb"(?:[^\s\"'`\\;,&<\x80-\xff]|%s|[;,&](?![\w ]{1,24}=)(?=\w))*+" % _LETTER)
@@ -24,6 +24,7 @@ _IN_CONNECTION_STRING = re.compile(rb"=[^\s;]*; ?$")
 _ENVIRONMENT_NAME = re.compile(rb"[A-Z][A-Z0-9_]{3,}")
 _TYPE = re.compile(rb"(?:[A-Z][a-z]+)+(?:\[| =|\r?\n|$)")
 _SCHEME = re.compile(rb"(?i)(?:bearer|basic|token|bot|digest|negotiate|ntlm|apikey) +")
+_CALL = re.compile(rb"[a-z_]+(?:(?:\.\w+)*[(\[]|\.env\.)")
 _PLAIN_WORD = re.compile(rb"[A-Z]?[a-z]+(?:[_/-][a-z]+)*")
 
 _LAST_WORD = re.compile(rb"(?m)\S++(?<![:,])[ \t\r]*$")
@@ -44,19 +45,19 @@ def _value(
     if opening:
         start = opening.end()
         pattern = _QUOTED[opening[1][-1]] if len(opening[1]) == 1 else _WORD
-    value = _run(pattern, data, start, start + _JUDGED)
-    runs_on = len(value) >= _JUDGED - 1
+    value = _match(pattern, data, start, start + _SAMPLE_SIZE)
+    is_longer = len(value) >= _SAMPLE_SIZE - 1
     if not opening:
         value = value.rstrip(b".,;:)]}>")
-    elif not runs_on and not data.startswith(opening[1], start + len(value)):
+    elif not is_longer and not data.startswith(opening[1], start + len(value)):
         # That quote closed a string, as in `input("Password: ")`.
         return None
     if not is_secret(value, bool(opening)):
         return None
-    return start, start + len(_run(pattern, data, start, len(data)) if runs_on else value)
+    return start, start + len(_match(pattern, data, start, len(data)) if is_longer else value)
 
 
-def _run(pattern: re.Pattern[bytes], data: bytes, start: int, end: int) -> bytes:
+def _match(pattern: re.Pattern[bytes], data: bytes, start: int, end: int) -> bytes:
     found = pattern.match(data, start, end)
     return found[0] if found else b""
 
@@ -65,7 +66,7 @@ def _name_at(data: bytes, start: int, end: int) -> tuple[bytes, bytes]:
     """The whole name whose ending is at `start`, and some of what precedes it."""
     behind = data[max(0, start - 80) : start]
     before = behind.rstrip(_NAME_BYTES)
-    name = behind[len(before) :] + _run(_NAME, data, start, end)
+    name = behind[len(before) :] + _match(_NAME, data, start, end)
     return (name[1:] if before.endswith(b"\\") and name[0] in b"nrt" else name), before
 
 
@@ -75,34 +76,30 @@ def _assignment(wanted: tuple[NameKind, ...], data: bytes, start: int, end: int)
     if kind is None or kind not in wanted:
         return None
     if before.endswith(b":") and data[end - 1 : end] == b":":
-        # One part of an ARN or URN.
+        # This is one part of an ARN or URN.
         return None
-    tight = data[end - 1 : end] == b"=" and data[end - 2 : end - 1] != b" "
-    in_url = tight and before.endswith((b"?", b"&", b"&amp;"))
+    is_unspaced = data[end - 1 : end] == b"=" and data[end - 2 : end - 1] != b" "
+    in_url = is_unspaced and before.endswith((b"?", b"&", b"&amp;"))
     environment = bool(_ENVIRONMENT_NAME.fullmatch(name))
     literal = in_url or (
-        tight and (environment or name.startswith(b"-") or bool(_IN_CONNECTION_STRING.search(before)))
+        is_unspaced and (environment or name.startswith(b"-") or bool(_IN_CONNECTION_STRING.search(before)))
     )
     if data[end - 1 : end] == b">":
-        literal = literal or data.find(b"</" + name, end, end + _JUDGED) >= 0
-    # YAML, as in a Compose file. After a lower-case name it could as well be a variable.
+        literal = literal or data.find(b"</" + name, end, end + _SAMPLE_SIZE) >= 0
+    # `DB_PASSWORD: x` is YAML, as in a Compose file. After a lower-case name, `x` could be a variable.
     if environment and data[end - 2 : end] == b": " and b"_" in name:
-        literal = not _TYPE.match(data, end, end + _JUDGED)
+        literal = not _TYPE.match(data, end, end + _SAMPLE_SIZE)
 
     def is_secret(value: bytes, quoted: bool) -> bool:
         if quoted and kind == "password" and (environment or b"phrase" in name.lower()):
             value = value.replace(b" ", b"+")
-        return (quoted or not _is_call(value)) and is_secret_value(kind, value, literal=quoted or literal)
+        return (quoted or not _CALL.match(value)) and is_secret_value(kind, value, literal=quoted or literal)
 
     return _value(data, end, is_secret, _PARAMETER if in_url else _FIELD)
 
 
-def _is_call(value: bytes) -> bool:
-    return bool(re.match(rb"[a-z_]+(?:(?:\.\w+)*[(\[]|\.env\.)", value))
-
-
 def _flag(wanted: tuple[NameKind, ...], data: bytes, start: int, end: int) -> Span | None:
-    name = _run(_NAME, data, start, end)
+    name = _match(_NAME, data, start, end)
     kind = name_kind(name)
     if kind is None or kind not in wanted or data[start - 1 : start] == b"-":
         return None
@@ -160,7 +157,7 @@ def _translated(data: bytes, start: int, end: int) -> Span | None:
 
 def _alone_on_line(data: bytes, start: int, end: int) -> Span | None:
     """Code follows `if not password:` too, but is seldom a single word."""
-    return _translated(data, start, end) if _LAST_WORD.match(data, end, end + _JUDGED) else None
+    return _translated(data, start, end) if _LAST_WORD.match(data, end, end + _SAMPLE_SIZE) else None
 
 
 def _authorization(data: bytes, start: int, end: int) -> Span | None:
@@ -186,34 +183,32 @@ def _cookie(data: bytes, start: int, end: int) -> Span | None:
     cookies = data.index(b":", start, end) + 1
     cookies = end - len(data[cookies:end].lstrip(b" \"'"))
     values = (pair.partition(b"=")[2] for pair in data[cookies:end].split(b";", 64))
-    secret = any(is_secret_value("token", value[:_JUDGED], literal=True) for value in values)
+    secret = any(is_secret_value("token", value[:_SAMPLE_SIZE], literal=True) for value in values)
     return (cookies, end) if secret else None
 
 
 def _url_password(data: bytes, start: int, end: int) -> Span | None:
     password = data.index(b":", start + 3, end) + 1
-    return None if is_placeholder(data[password : end - 1][:_JUDGED]) else (password, end - 1)
+    return None if is_placeholder(data[password : end - 1][:_SAMPLE_SIZE]) else (password, end - 1)
 
 
 def _webhook(data: bytes, start: int, end: int) -> Span | None:
     path = data.index(b"/", start, end) + 1
     last = data[data.rindex(b"/", start, end) + 1 : end]
-    return None if len(last) < 12 or is_placeholder(last[:_JUDGED]) else (path, end)
+    return None if len(last) < 12 or is_placeholder(last[:_SAMPLE_SIZE]) else (path, end)
 
 
 def _pgpass(data: bytes, start: int, end: int) -> Span | None:
     line = data[start:end].rstrip()
-    password = line.split(b":", 4)[4]
-    return (
-        None if is_placeholder(password[:_JUDGED]) else (start + len(line) - len(password), start + len(line))
-    )
+    password, end = line.split(b":", 4)[4], start + len(line)
+    return None if is_placeholder(password[:_SAMPLE_SIZE]) else (end - len(password), end)
 
 
 # French puts a no-break space before a colon.
 _SPACE = "(?:[ \t]|\u00a0|\u202f|\u3000)"
 _OPERATOR = r"(?:: ?(?:str|string|String) ?=|:=|=>|[:=>])"
-_SETS = rf"{_QUOTE}?\]?(?:\*\*)?{_SPACE}{{0,8}}{_OPERATOR}(?:\*\* )?{_SPACE}{{0,8}}"
-_ASSIGNMENT = rf"(?i){NAME_ENDING}{_SETS}"
+_ASSIGNS = rf"{_QUOTE}?\]?(?:\*\*)?{_SPACE}{{0,8}}{_OPERATOR}(?:\*\* )?{_SPACE}{{0,8}}"
+_ASSIGNMENT = rf"(?i){NAME_ENDING}{_ASSIGNS}"
 _FLAG = rf"(?i)\B--?[a-z-]*{NAME_ENDING} +"
 _NAMES: dict[str, tuple[NameKind, ...]] = {"password": ("password",), "secret": ("secret", "token", "key")}
 _PASSWORD_FLAGS = {
@@ -275,7 +270,7 @@ RULES = [
     ),
     Rule("secret", r"(?i)[?&;](?:sig|signature|x-amz-signature|x-goog-signature|sessionid)=", _token),
     *(
-        # A rule each: in one pattern, a command without its flag would be searched anew after every match.
+        # In one shared pattern, a command without its flag would be searched again after every match.
         Rule("password", rf"\b(?:{commands})(?: +[^\s|;&]+)*? +{flag}", _argument)
         for commands, flag in _PASSWORD_FLAGS.items()
     ),

@@ -38,7 +38,7 @@ def invocations(words: list[str]) -> Iterator[list[str]]:
     # How many operands come before the next command. It is negative where no command is expected.
     operands = 0
     launcher, may_be_value, programs = "", False, list[str]()
-    for place, word in enumerate(words):
+    for index, word in enumerate(words):
         if _SHELL_SYNTAX.search(word):
             yield ["", *{word, re.sub(r"^[\w-]+=(?!\()", "", word)}]
         program, is_option = _program(word), bool(_OPTION.match(word))
@@ -49,7 +49,7 @@ def invocations(words: list[str]) -> Iterator[list[str]]:
         if is_option or _KEYWORD_OR_ASSIGNMENT.fullmatch(word):
             may_be_value = is_option and not re.fullmatch(_FLAGS.get(launcher, "-[il]*c") + "|--", word)
             continue
-        if words[place + 1 : place + 2] == ["="] and not place:
+        if words[index + 1 : index + 2] == ["="] and not index:
             return  # `ps = ...` is a line of some other language.
         is_shell = SHELL.fullmatch(program)
         if operands >= 0 or is_shell or _is_notable(program):
@@ -57,7 +57,7 @@ def invocations(words: list[str]) -> Iterator[list[str]]:
             if len(programs) > MAX_PROGRAMS:
                 yield ["printenv"]
                 return
-            yield (invocation := _invocation(program, words[place + 1 :]))
+            yield (invocation := _invocation(program, words[index + 1 :]))
             # `find` may run several commands.
             if operands == 0 and not may_be_value and takes_only_data(invocation) and "-exec" not in words:
                 return

@@ -26,7 +26,7 @@ def is_json(text: str) -> bool:
     return True
 
 
-def strings_to_scan(text: str, suspects: Callable[[str], bool]) -> set[str]:
+def strings_to_scan(text: str, may_match: Callable[[str], bool]) -> set[str]:
     """The strings that need a closer look. If there are none, the text holds no secret.
 
     They are judged in batches, because a scan of each short string would cost far more.
@@ -35,7 +35,7 @@ def strings_to_scan(text: str, suspects: Callable[[str], bool]) -> set[str]:
     while batch := [match[0] for match in itertools.islice(matches, _BATCH_SIZE)]:
         strings: list[str] = json.loads(f"[{','.join(batch)}]")
         names = "\n".join([string[-24:] for string in strings if len(string) < 128])
-        if _SECRET_NAME.search(names) or suspects("\n".join(strings)):
+        if _SECRET_NAME.search(names) or may_match("\n".join(strings)):
             found.update(strings)
         else:
             found.update(filter(_JSON_START.match, strings))
@@ -54,7 +54,7 @@ def redact_strings(text: str, redact: Callable[[str, str], str]) -> str:
             name = previous if string == "value" and previous else string
             redacted = redact("", string)
         else:
-            # So does a flag in a list of arguments.
+            # In a list of arguments, a flag names the value that follows it.
             redacted = redact(previous if previous.startswith("--") and not name else name, string)
             name, previous = "", string
         if redacted == string:

@@ -86,7 +86,7 @@ def _option(word: str, known: list[str]) -> tuple[str, str] | None:
     if word.startswith("--"):
         option, _, value = word.partition("=")
         return (option, value) if option in known else None
-    for place, letter in enumerate(word[1:], start=2):
+    for offset, letter in enumerate(word[1:], start=2):
         if f"-{letter}" in known:
-            return f"-{letter}", word[place:]
+            return f"-{letter}", word[offset:]
     return None

@@ -1,4 +1,4 @@
-"""Secrets that their own shape gives away: vendors' keys, private keys, and long random tokens."""
+"""Secrets that are recognised by their format: vendors' keys, private keys, and long random tokens."""
 
 import re
 
@@ -8,7 +8,7 @@ from cryo_daemon.text.secrets.values import looks_random
 _B62 = "[A-Za-z0-9]"
 _B64URL = "[A-Za-z0-9_-]"
 
-# Each ends in an open repeat, so that a key is never left with its tail showing.
+# Each pattern ends in an unbounded repeat, so that no part of a longer key is left.
 _VENDORS = {
     "anthropic-key": rf"sk-ant-{_B64URL}{{20,}}",
     "api-key": rf"sk-{_B64URL}{{20,}}|(?:gsk_|xai-|pplx-|r8_|nvapi-|tvly-|pcsk_|lsv2_){_B64URL}{{30,}}",
@@ -40,7 +40,7 @@ _AZURE_LEAD = re.compile(rb"[\w.~-]*\Z")
 _KEY_LINE = re.compile(rb"[A-Za-z0-9+/]{40}")
 _ONLY_KEY_LINES = re.compile(rb"(?:\s|\\[nr])*+[A-Za-z0-9+/](?:[A-Za-z0-9+/=\s]|\\[nr])*+")
 _KEY_END = re.compile(rb"-----END [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----")
-_CUT_KEY = re.compile(
+_TRUNCATED_KEY = re.compile(
     rb"(?:(?:\s|\\[nr])++(?:[A-Za-z0-9+/=]{16,}+"
     rb"|(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,80}))++"
 )
@@ -73,19 +73,19 @@ def _azure_key(data: bytes, start: int, end: int) -> Span | None:
 
 
 def _private_key(data: bytes, start: int, end: int) -> Span | None:
-    # Between the two fences anything goes, since listings add line numbers and source code adds quotes.
+    # Any text may lie between BEGIN and END, since listings add line numbers and source code adds quotes.
     fence = data.find(b"-----", end)
     closing = _KEY_END.match(data, fence) if fence >= 0 else None
     if closing and (
         _KEY_LINE.search(data, end, min(fence, end + 300)) or _ONLY_KEY_LINES.fullmatch(data, end, fence)
     ):
         return start, closing.end()
-    cut = _CUT_KEY.match(data, end)
+    cut = _TRUNCATED_KEY.match(data, end)
     return (start, cut.end()) if cut else None
 
 
 def _putty_key(data: bytes, start: int, end: int) -> Span | None:
-    lines = _CUT_KEY.match(data, end)
+    lines = _TRUNCATED_KEY.match(data, end)
     return (start, lines.end()) if lines else None
 
 
@@ -120,7 +120,7 @@ RULES = [
     *(Rule(kind, pattern, _vendor_key) for kind, pattern in _VENDORS.items()),
 ]
 
-# A random token has this in it. It stands in for the rule's cue in the set of all cues, where counting
+# Every random token contains this. It replaces the rule's cue in the set of all cues, where counting
 # to forty would multiply the states of the DFA.
 LONG_TOKEN_HINT = r"[0-9][A-Za-z]|[A-Za-z][0-9]"
 

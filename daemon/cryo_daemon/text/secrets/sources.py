@@ -38,6 +38,7 @@ _SECRET_COMMAND = re.compile(
 _STRING = r"""(["'`])((?:(?!\1)[^\\]|\\.)*+)"""
 _TOOL_CALL = re.compile(rf"""[{{,]\s*+["']?(?:cmd|command)["']?: ?{_STRING}""")
 _SUBPROCESS = re.compile(rf"\b(?:system|popen|exec|execSync|run|check_output|getoutput)\({_STRING}")
+_ESCAPE, _ESCAPED = re.compile(r"\\(.)"), {"n": "\n", "t": "\t"}
 _NOT_A_SCRIPT = re.compile(r"\.(?!(?:ba|z)?sh$)\w+$")
 _EXCLUDED_BY_FIND = re.compile(r" (?:-not|!) -\w+ \S+| \S++ -prune")
 _FRAGMENT = re.compile(r"[^;|&\n`()]+")
@@ -94,17 +95,13 @@ def _command_line(strings: list[str]) -> str:
 
 
 def _is_secret_code(code: str) -> bool:
-    """For a tool that takes either a shell script or a program that calls a shell tool."""
+    """`code` is either a shell script or a program that calls a shell tool."""
     return _is_secret_script(code, 0) or _embeds_secret_command(_TOOL_CALL, code, 0)
 
 
 def _embeds_secret_command(call: re.Pattern[str], code: str, depth: int) -> bool:
-    scripts = (_unescaped(found[2]) for found in call.finditer(code))
+    scripts = (_ESCAPE.sub(lambda m: _ESCAPED.get(m[1], m[1]), found[2]) for found in call.finditer(code))
     return any(_is_secret_script(script, depth + 1) for script in scripts)
-
-
-def _unescaped(string: str) -> str:
-    return re.sub(r"\\(.)", lambda escape: {"n": "\n", "t": "\t"}.get(escape[1], escape[1]), string)
 
 
 def _is_secret_script(script: str, depth: int) -> bool:

@@ -89,7 +89,8 @@ def redactor(settings: Settings, known_secrets: Collection[str] = ()) -> "Redact
 
 @functools.lru_cache(1)
 def _cached_redactor(versions: tuple[tuple[Path, object], ...]) -> "Redactor":
-    from cryo_daemon.text.redaction import Redactor, collect_known_secrets
+    from cryo_daemon.text.known_secrets import collect_known_secrets
+    from cryo_daemon.text.redaction import Redactor
 
     return Redactor(collect_known_secrets(path for path, _ in versions))
 
