@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
-from cryo_daemon.cli.saving import replacing
+from cryo_daemon.cli.atomic_file import replacing
 from cryo_daemon.vault.query import export
 from cryo_protocol.errors import Cancelled
 

@@ -7,7 +7,7 @@ import typer
 
 from cryo_daemon.cli.caller_paths import readable_path, with_wildcards_expanded
 from cryo_daemon.cli.commands import Section
-from cryo_daemon.cli.importing_options import (
+from cryo_daemon.cli.import_options import (
     DateOrder,
     Importer,
     KnownSecrets,

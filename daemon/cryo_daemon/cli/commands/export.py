@@ -74,7 +74,7 @@ def export(
         cryo export 6f1c2a -o chat.md
         cryo export --search nginx --after 30d --format html > nginx.html
     """
-    from cryo_daemon.cli.saving import replacing
+    from cryo_daemon.cli.atomic_file import replacing
     from cryo_daemon.vault.core.addresses import resolve_address
     from cryo_daemon.vault.query.api import ExportFormat, export_sessions, select_ids
 

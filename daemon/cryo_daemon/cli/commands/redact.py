@@ -4,7 +4,7 @@ import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
-from cryo_daemon.cli.importing_options import KnownSecrets, known_secrets_in
+from cryo_daemon.cli.import_options import KnownSecrets, known_secrets_in
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Yes, as_text
 from cryo_daemon.cli.output import DIM, Styled

@@ -5,7 +5,7 @@ import typer
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun
-from cryo_daemon.cli.plans import carry_out
+from cryo_daemon.cli.run_plan import carry_out
 
 SECTION = Section.AGENTS
 app = typer.Typer()

@@ -6,7 +6,7 @@ from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Yes
 from cryo_daemon.cli.output import DIM, Styled
-from cryo_daemon.cli.plans import carry_out
+from cryo_daemon.cli.run_plan import carry_out
 
 SECTION = Section.SETUP
 app = typer.Typer()

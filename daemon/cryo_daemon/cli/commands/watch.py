@@ -6,7 +6,7 @@ import typer
 
 from cryo_daemon.cli.caller_paths import caller_path
 from cryo_daemon.cli.commands import Section
-from cryo_daemon.cli.importing_options import DateOrder, Importer, StoredSource, Timezone
+from cryo_daemon.cli.import_options import DateOrder, Importer, StoredSource, Timezone
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, as_text
 from cryo_daemon.cli.output import BOLD, DIM, RED, YELLOW, Styled
