@@ -43,11 +43,11 @@ def run(arguments: list[str], caller: Caller) -> int:
         else:
             write_help(cli.out if wanted.is_explicit else cli.err, cli.path, wanted.command)
         cli.exit_code = 0 if wanted.is_explicit else _BAD_USAGE
-    except typer.Exit as leaving:
-        cli.exit_code = leaving.exit_code or cli.exit_code
+    except typer.Exit as stop:
+        cli.exit_code = stop.exit_code or cli.exit_code
     except typer.TyperException as misuse:
-        if cli.path:
-            commands.on_misuse(cli.path[0], cli, arguments, misuse.format_message())
+        if cli.path and (on_misuse := getattr(commands.module_of(cli.path[0]), "on_misuse", None)):
+            on_misuse(cli, arguments, misuse.format_message())
         cli.error(misuse.format_message())
         cli.err.line(f"Try '{' '.join(['cryo', *cli.path])} --help'.")
         cli.exit_code = _BAD_USAGE

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Input = Annotated[str, typer.Option("--input", hidden=True)]
 
 
-def called(cli: Invocation, event: str, given: str, part: int = 1, parts: int = 1) -> "Hook":
+def hook_call(cli: Invocation, event: str, given: str, part: int = 1, parts: int = 1) -> "Hook":
     from cryo_daemon.vault.claude_hooks.api import Hook, HookPayload
 
     try:

@@ -9,9 +9,8 @@ from cryo_protocol.archive import Mode
 # `@app.command(context_settings=DASHED_TEXT)`: an argument such as `-rf` is text, not an unknown option.
 DASHED_TEXT = {"ignore_unknown_options": True}
 
-Count = Annotated[int, typer.Argument(metavar="N", min=0, help="How many to list.")]
-Limit = Annotated[int | None, typer.Option("--limit", "-n", metavar="N", min=0, help="The same as N.")]
-# The shim acts on it.
+Ids = Annotated[list[str] | None, typer.Argument(metavar="ID", help="Ids, or their starts.")]
+# The shim starts the pager, so commands only declare this option.
 Pager = Annotated[bool, typer.Option("--pager", help="Show it a screen at a time.")]
 Hidden = Annotated[
     bool, typer.Option("--all", "--hidden", "-a", help="Include hidden messages and tool calls.")

@@ -24,19 +24,21 @@ Piece = str | Styled
 
 class Output:
     def __init__(self, caller: Caller, progress: Progress, *, error: bool) -> None:
-        around = caller.surroundings
+        surroundings = caller.surroundings
         self._caller = caller
         self._progress = progress
         self._error = error
-        self.is_terminal = around.stderr_is_terminal if error else around.stdout_is_terminal
+        self.is_terminal = surroundings.stderr_is_terminal if error else surroundings.stdout_is_terminal
         self.has_colour = (
-            self.is_terminal and not around.environ.get("NO_COLOR") and around.environ.get("TERM") != "dumb"
+            self.is_terminal
+            and not surroundings.environ.get("NO_COLOR")
+            and surroundings.environ.get("TERM") != "dumb"
         )
-        self.width = around.width
+        self.width = surroundings.width
         self.lines_shown = 0
 
     def line(self, *pieces: Piece, hang: int | None = None) -> None:
-        """Write the pieces and a newline. On a terminal they are wrapped, going on `hang` columns in."""
+        """Write the pieces and a newline. A terminal gets them wrapped, with a hanging indent of `hang`."""
         if self.is_terminal:
             self._paint(wrapped([*map(_printable, pieces), Styled("\n")], self.width - 1, hang))
         else:

@@ -5,7 +5,7 @@ import time
 from cryo_daemon.cli.caller import Caller
 from cryo_daemon.text.printable import one_line, printable
 
-# Work that is over sooner shows nothing.
+# Work that ends within this time shows no progress line.
 QUIET_SECONDS = 0.3
 _REDRAW_SECONDS = 0.1
 _BAR_CELLS = 30
@@ -15,12 +15,14 @@ class Progress:
     """Draws with a carriage return alone, so a command that is killed leaves the terminal as it was."""
 
     def __init__(self, caller: Caller) -> None:
-        around = caller.surroundings
+        surroundings = caller.surroundings
         self._caller = caller
         self._wanted = (
-            around.stderr_is_terminal and around.environ.get("TERM") != "dumb" and not around.in_pager
+            surroundings.stderr_is_terminal
+            and surroundings.environ.get("TERM") != "dumb"
+            and not surroundings.in_pager
         )
-        self._cells = around.width - 1
+        self._cells = surroundings.width - 1
         self._started = time.monotonic()
         self._due = self._started + QUIET_SECONDS
         self._showing = False

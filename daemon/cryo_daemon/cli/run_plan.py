@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from cryo_daemon.machine.plan import Plan
 
 
-def carry_out(cli: Invocation, plan: "Plan", *, dry_run: bool, yes: bool) -> bool:
-    """True if the steps were run. What cannot be done, now or later, makes the command exit 1."""
+def run_plan(cli: Invocation, plan: "Plan", *, dry_run: bool, yes: bool) -> bool:
+    """True if the steps were run. An obstacle or a failed step makes the command exit 1."""
     for note in plan.notes:
         cli.out.line(Styled(note, DIM))
     for obstacle in plan.obstacles:

@@ -1,13 +1,13 @@
-"""The machine's own time zone, for Windows, which keeps summer times under no name that `zoneinfo` knows."""
+"""The machine's own time zone with its summer times, for Windows, whose zone names `zoneinfo` lacks."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
 
 
 class SystemZone(tzinfo):
-    """`otherwise` is the offset of times that the system will not convert, as those before 1970."""
+    """`fallback` is the offset of times that the system will not convert, such as those before 1970."""
 
-    def __init__(self, otherwise: timedelta) -> None:
-        self._otherwise = otherwise
+    def __init__(self, fallback: timedelta) -> None:
+        self._fallback = fallback
 
     def utcoffset(self, wall: datetime | None) -> timedelta | None:
         return None if wall is None else self._offset_at(wall.replace(tzinfo=None))
@@ -19,7 +19,7 @@ class SystemZone(tzinfo):
         try:
             return moment.astimezone().utcoffset() or timedelta()
         except (OSError, OverflowError, ValueError):
-            return self._otherwise
+            return self._fallback
 
     def dst(self, wall: datetime | None) -> None:
         return None

@@ -9,7 +9,7 @@ from typer.core import TyperOption
 from cryo_daemon.cli import commands
 from cryo_daemon.cli.argparser.parsing import Command, Group
 
-_EVERYWHERE = {"--db": "The store", "--help": "Show help"}
+_GLOBAL_FLAGS = {"--db": "The store", "--help": "Show help"}
 
 
 class Menu(NamedTuple):
@@ -28,7 +28,7 @@ def menus() -> Iterator[Menu]:
     yield Menu(
         "cryo",
         words | {"help": "Explain a command"},
-        _EVERYWHERE | {"--version": "Show the version"},
+        _GLOBAL_FLAGS | {"--version": "Show the version"},
         {"--db": []},
     )
     yield Menu("cryo help", words, {}, {})
@@ -37,7 +37,7 @@ def menus() -> Iterator[Menu]:
 
 
 def _menus(path: str, command: Command | Group) -> Iterator[Menu]:
-    menu = Menu(path, {}, dict(_EVERYWHERE), {"--db": []})
+    menu = Menu(path, {}, dict(_GLOBAL_FLAGS), {"--db": []})
     if isinstance(command, Command):
         for parameter in (one for one in command.parameters if not one.hidden):
             choices = command.choices(parameter)
@@ -61,7 +61,7 @@ def _summary(text: str | None) -> str:
     return (text or "").partition("\n")[0].partition(". ")[0].rstrip(".")
 
 
-def _choosing(tree: list[Menu], offer: Callable[[dict[str, str]], str]) -> Iterator[str]:
+def _shared_body(tree: list[Menu], offer: Callable[[dict[str, str]], str]) -> Iterator[str]:
     """The body that bash and zsh share. It sets `offer` from `typed`, `previous` and `current`."""
     yield '    for word in "${typed[@]}"; do'
     paths = "|".join(shlex.quote(menu.path) for menu in tree)
@@ -87,7 +87,7 @@ def _bash(tree: list[Menu]) -> Iterator[str]:
     yield "_cryo() {"
     yield "    local at=cryo word current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD-1]}"
     yield '    local -a offer=() typed=("${COMP_WORDS[@]:0:COMP_CWORD}")'
-    yield from _choosing(tree, shlex.join)
+    yield from _shared_body(tree, shlex.join)
     yield '    COMPREPLY=($(compgen -W "${offer[*]-}" -- "$current"))'
     yield "}"
     yield "complete -o default -F _cryo cryo cryo-vault"
@@ -98,7 +98,7 @@ def _zsh(tree: list[Menu]) -> Iterator[str]:
     yield "_cryo() {"
     yield "    local at=cryo word current=${words[CURRENT]} previous=${words[CURRENT-1]}"
     yield '    local -a offer typed; typed=("${(@)words[1,CURRENT-1]}")'
-    yield from _choosing(
+    yield from _shared_body(
         tree, lambda words: shlex.join(f"{word}:{text}".rstrip(":") for word, text in words.items())
     )
     yield "    if (( $#offer )); then _describe cryo offer; else _files; fi"

@@ -33,15 +33,15 @@ _HELP = ("-h, --help", "Show this help.")
 _VERSION = ("-V, --version", "Show the version.")
 _MAX_PAGE_WIDTH = 100
 _MAX_TERM_WIDTH = 24
-_NARROWEST_MEANING = 36
+_MIN_DESCRIPTION_WIDTH = 36
 
 
 def write_welcome(out: Output) -> None:
     """For a bare `cryo` on a terminal, where the whole page would scroll away."""
     out.line(_ABOUT.partition("\n")[0], "\n")
     indent = max(len(usage) for usage, _ in _FIRST_STEPS) + 4
-    for usage, meaning in _FIRST_STEPS:
-        out.line("  ", Styled(usage.ljust(indent - 2), CYAN), meaning, hang=indent)
+    for usage, description in _FIRST_STEPS:
+        out.line("  ", Styled(usage.ljust(indent - 2), CYAN), description, hang=indent)
 
 
 def write_help(out: Output, path: list[str], command: Command | Group) -> None:
@@ -52,15 +52,15 @@ def write_help(out: Output, path: list[str], command: Command | Group) -> None:
     for paragraph in about.strip().split("\n\n"):
         out.line(paragraph if paragraph.startswith(" ") else _fill(paragraph, width), "\n")
     out.line(Styled("Usage:", BOLD), " ", " ".join(["cryo", *path, *usage]))
-    # On a narrow page, a long term has its meaning below it.
-    widest_term = min(_MAX_TERM_WIDTH, width - _NARROWEST_MEANING - 4)
+    # On a narrow page, a long term has its description below it.
+    widest_term = min(_MAX_TERM_WIDTH, width - _MIN_DESCRIPTION_WIDTH - 4)
     terms = [term for rows in tables.values() for term, _ in rows if len(term) <= widest_term]
     indent = " " * (max([4, *map(len, terms)]) + 4)
     for heading, rows in tables.items():
         if rows:
             out.line("\n", Styled(f"{heading}:", BOLD))
-        for term, meaning in rows:
-            text = _fill(meaning, width, indent)
+        for term, description in rows:
+            text = _fill(description, width, indent)
             out.write("  ", Styled(term, CYAN), text[len(term) + 2 :] if term in terms else f"\n{text}", "\n")
     if examples:
         out.line("\n", Styled("Examples:", BOLD))
@@ -73,8 +73,8 @@ def _usage_and_tables(path: list[str], command: Command | Group) -> tuple[list[s
         arguments = [parameter for parameter in shown if isinstance(parameter, TyperArgument)]
         options = [parameter for parameter in shown if isinstance(parameter, TyperOption)]
         return ["[OPTIONS]", *map(_argument_usage, arguments)], {
-            "Arguments": [(_metavar(one), _meaning(command, one)) for one in arguments if one.help],
-            "Options": [*((_option_term(one), _meaning(command, one)) for one in options), _STORE, _HELP],
+            "Arguments": [(_metavar(one), _description(command, one)) for one in arguments if one.help],
+            "Options": [*((_option_term(one), _description(command, one)) for one in options), _STORE, _HELP],
         }
     if path:
         verbs = [(name, _summary(verb.help)) for name, verb in command.commands.items() if not verb.hidden]
@@ -82,7 +82,7 @@ def _usage_and_tables(path: list[str], command: Command | Group) -> tuple[list[s
     tables: dict[str, list[Row]] = {section.value: [] for section in commands.Section}
     for name in commands.names():
         if not (listed := commands.load(name)).hidden:
-            tables[commands.section(name).value].append((name, _summary(listed.help)))
+            tables[commands.module_of(name).SECTION.value].append((name, _summary(listed.help)))
     return ["[OPTIONS] COMMAND ..."], {**tables, "Options": [_STORE, _HELP, _VERSION]}
 
 
@@ -109,7 +109,7 @@ def _option_term(option: TyperOption) -> str:
     return aligned if option.is_flag else f"{aligned} {_metavar(option)}"
 
 
-def _meaning(command: Command, parameter: Parameter) -> str:
+def _description(command: Command, parameter: Parameter) -> str:
     sentences = [parameter.help or ""]
     if parameter.required and isinstance(parameter, TyperOption):
         sentences.append("Required.")

@@ -53,7 +53,8 @@ def for_command(path: list[str], word: str, known: Collection[str]) -> str:
         for command in commands
     ]
     if meant:
-        advice = f" Try {' or '.join(f'`{_spelt(path, command)}`' for command in meant)}."
+        prefix = " ".join(["cryo", *path])
+        advice = f" Try {' or '.join(f'`{prefix} {command}`' for command in meant)}."
     elif near := get_close_matches(word.lower(), known, n=1):
         advice = f" Did you mean {near[0]!r}?"
     else:
@@ -65,7 +66,3 @@ def for_option(flag: str, known: Collection[str]) -> str:
     meant = _OPTIONS.get(flag, "")
     near = [meant] if meant.partition(" ")[0] in known else get_close_matches(flag, known, n=1, cutoff=0.75)
     return f"No such option: {flag}" + (f". Did you mean {near[0]}?" if near else "")
-
-
-def _spelt(path: list[str], command: str) -> str:
-    return " ".join(["cryo", *path, command])

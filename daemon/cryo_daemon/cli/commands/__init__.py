@@ -11,6 +11,8 @@ See `stats.py` for a small one. A function:
 - imports the vault inside its body, so that `cryo --help` loads none of it;
 - has a docstring of one summary line, any paragraphs, then `Examples:` and indented command lines;
 - fails by raising a `CryoError` (exit 1) or, for bad usage, by `cli.fail(message)` (exit 2).
+
+A module may also define `on_misuse(cli, arguments, message)`, which is called on bad usage.
 """
 
 import functools
@@ -35,36 +37,19 @@ class Section(Enum):
     SETUP = "Set up"
 
 
+@functools.cache
 def names() -> list[str]:
     return sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__))
 
 
-def section(name: str) -> Section:
-    place: Section = _module(name).SECTION
-    return place
-
-
-def on_misuse(name: str, *details: object) -> None:
-    """A command's module may define `on_misuse(cli, arguments, message)`, to hear of bad usage."""
-    if report := getattr(_module(ALIASES.get(name, name)), "on_misuse", None):
-        report(*details)
-
-
 def find(name: str) -> Command | Group | None:
     name = ALIASES.get(name, name)
-    if not (name.isascii() and name.replace("-", "").isalpha() and name.islower() and name[0] != "-"):
-        return None
-    try:
-        return load(name)
-    except ModuleNotFoundError:
-        if name in names():
-            raise
-        return None
+    return load(name) if name in names() else None
 
 
 @functools.cache
 def load(name: str) -> Command | Group:
-    app = _module(name).app
+    app = module_of(name).app
     for declared in app.registered_commands:
         declared.cls = Command
     group = typer.main.get_group(app)
@@ -73,5 +58,5 @@ def load(name: str) -> Command | Group:
     return Group(name=name, commands=dict(group.commands), help=group.help, add_help_option=False)
 
 
-def _module(name: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+def module_of(name: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{ALIASES.get(name, name).replace('-', '_')}")

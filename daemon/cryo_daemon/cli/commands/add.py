@@ -19,7 +19,7 @@ from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Yes, as_text, input_name
 from cryo_daemon.cli.output import DIM, Styled
 from cryo_daemon.cli.render.formatting import caller_zone, counted
-from cryo_daemon.cli.render.import_report import added_up, write_report
+from cryo_daemon.cli.render.import_report import sum_reports, write_report
 from cryo_daemon.store.records import id_of
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import BadInput
@@ -98,10 +98,10 @@ def add(
     vault = cli.vault(write=not dry_run)
     is_several = len(paths or ()) > 1
     # A person who adds `*.json` wants one report. A rebuild asks about each path in turn.
-    sums_up = is_several and cli.out.is_terminal and not rebuild
+    is_summed = is_several and cli.out.is_terminal and not rebuild
     reports = []
     for given in paths or ["-"]:
-        if is_several and not sums_up:
+        if is_several and not is_summed:
             cli.out.line(Styled(f"{given}:", DIM))
         path, name = readable_path(cli.surroundings.cwd, given), input_name(given)
         try:
@@ -129,13 +129,13 @@ def add(
         except BadInput as refusal:
             cli.error(str(refusal))
         else:
-            if sums_up:
+            if is_summed:
                 reports.append(report)
             else:
                 write_report(cli, report, dry_run)
         cli.caller.flush()
     if reports:
-        write_report(cli, added_up(reports), dry_run)
+        write_report(cli, sum_reports(reports), dry_run)
 
 
 def _surplus(cli: Invocation, path: Path, name: str, options: "Options") -> "Surplus":

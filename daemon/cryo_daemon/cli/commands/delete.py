@@ -6,7 +6,7 @@ from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, DryRun, Yes, as_text
+from cryo_daemon.cli.options import DASHED_TEXT, DryRun, Ids, Yes, as_text
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.listings import write_titles
 from cryo_protocol.archive import Filters
@@ -29,7 +29,7 @@ _MAX_PREVIEWED = 15
 )
 def delete(
     cli: Invocation,
-    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Ids, or their starts.")] = None,
+    ids: Ids = None,
     purge: Annotated[bool, typer.Option("--purge", help="Remove the bytes. It cannot be undone.")] = False,
     deleted: Annotated[
         bool, typer.Option("--deleted", help="With --purge: all that is deleted already.")

@@ -37,7 +37,7 @@ def doctor(
     from cryo_daemon.machine.doctor import examine
 
     if fix:
-        _mend(cli)
+        _apply_fixes(cli)
     findings = []
     for finding in examine(cli.surroundings.store):
         findings.append(finding)
@@ -51,21 +51,21 @@ def doctor(
             _show(cli, finding)
     problems = sum(finding.level == "problem" for finding in findings)
     if not as_json:
-        mendable = sum(bool(finding.auto_fix) for finding in findings)
+        fixable = sum(bool(finding.auto_fix) for finding in findings)
         offer = (
-            f" `cryo doctor --fix` can make {counted(mendable, 'fix', 'fixes')}."
-            if mendable and not fix
+            f" `cryo doctor --fix` can make {counted(fixable, 'fix', 'fixes')}."
+            if fixable and not fix
             else ""
         )
         cli.out.line(f"\n{counted(problems, 'problem') if problems else 'No problems'}.{offer}")
     cli.exit_code = int(bool(problems or cli.exit_code))
 
 
-def _mend(cli: Invocation) -> None:
+def _apply_fixes(cli: Invocation) -> None:
     from cryo_daemon.machine.doctor import examine
     from cryo_daemon.machine.plan import PlanStep
 
-    # Each area is examined only once the one before it is mended.
+    # `examine` is lazy, so each area is examined after the fixes to the one before it.
     for finding in examine(cli.surroundings.store):
         if finding.auto_fix:
             cli.err.line(f"Fixing: {finding.area}: {finding.message}")

@@ -8,13 +8,7 @@ from cryo_daemon.cli.caller_paths import local_path
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import (
-    DASHED_TEXT,
-    Excluded,
-    Masked,
-    SearchMode,
-    as_text,
-)
+from cryo_daemon.cli.options import DASHED_TEXT, Excluded, Masked, SearchMode, as_text
 from cryo_daemon.cli.render.formatting import counted
 from cryo_protocol.archive import Filters, Query
 from cryo_protocol.errors import BadInput, NotFound
@@ -76,7 +70,7 @@ def export(
     """
     from cryo_daemon.cli.atomic_file import replacing
     from cryo_daemon.vault.core.addresses import resolve_address
-    from cryo_daemon.vault.query.api import ExportFormat, export_sessions, select_ids
+    from cryo_daemon.vault.query.api import ExportFormat, export_sessions, search_archive, select_ids
 
     if as_json and format not in (None, "jsonl"):
         cli.fail(f"--json contradicts --format {format}.")
@@ -90,8 +84,6 @@ def export(
     written_as: ExportFormat = _FORMATS.get(named_format, "jsonl")
     reader = cli.reader(masked=masked)
     if query is not None or excluded or filters.roles:
-        from cryo_daemon.vault.query.api import search_archive
-
         asked = Query(as_text(query or ""), mode, filters, exclude=tuple(map(as_text, excluded or ())))
         chosen = [hit.session.id for hit in search_archive(reader, asked).hits]
     else:

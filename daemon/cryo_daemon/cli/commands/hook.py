@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from cryo_daemon.cli.commands import Section
-from cryo_daemon.cli.hooks import Input, called
+from cryo_daemon.cli.hooks import Input, hook_call
 from cryo_daemon.cli.invocation import Invocation
 
 SECTION = Section.AGENTS
@@ -33,7 +33,7 @@ def hook(
         cli.fail(f"No such event. There are {', '.join(EVENTS)}.")
     if part > of:
         cli.fail("--part is more than --of.")
-    call = called(cli, event, given, part, of)
+    call = hook_call(cli, event, given, part, of)
     answer = call.answer()
     if "." in event:
         cli.out.json(answer)

@@ -23,5 +23,5 @@ def importers(cli: Invocation, as_json: Json = False) -> None:
     for importer in known:
         if as_json:
             cli.out.json({key: getattr(importer, key) for key in ("name", "description", "source", "kind")})
-            continue
-        cli.out.line(Styled(importer.name.ljust(indent), CYAN), importer.description, hang=indent)
+        else:
+            cli.out.line(Styled(importer.name.ljust(indent), CYAN), importer.description, hang=indent)

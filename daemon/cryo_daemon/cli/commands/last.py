@@ -1,18 +1,23 @@
-from typing import Literal
+from typing import Annotated, Literal
 
 import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import Count, Json, Limit, Masked, Pager
+from cryo_daemon.cli.options import Json, Masked, Pager
 from cryo_daemon.cli.render.listings import write_listing
 from cryo_protocol.archive import Filters
 
 SECTION = Section.READ
 
+Count = Annotated[int, typer.Argument(metavar="N", min=0, help="How many to list.")]
+Limit = Annotated[int | None, typer.Option("--limit", "-n", metavar="N", min=0, help="The same as N.")]
+
 
 def listing_app(name: Literal["first", "last"], help: str) -> typer.Typer:
+    """Both `cryo first` and `cryo last`. `first.py` exists because commands are found by file name."""
+
     def command(
         cli: Invocation,
         count: Count = 10,

@@ -62,7 +62,7 @@ def parse_flags(arguments: list[str]) -> dict[str, Any]:
     if given := values.get("sources"):
         values["sources"] = [name.strip() for names in given for name in names.split(",") if name.strip()]
         if not values["sources"]:
-            # As from an unset shell variable. It must not come to mean every source.
+            # An unset shell variable gives an empty value, which must not mean every source.
             raise BadInput("--sources names no source.")
     if (project := values.get("project")) is not None:
         values["project"] = project.strip()

@@ -67,7 +67,7 @@ def show(cli: Invocation, id: Id, as_json: Json = False) -> None:
     from cryo_daemon.cli.render import memories
     from cryo_daemon.vault.memory.api import history_of
 
-    memories.write_story(cli, history_of(cli.reader(), as_text(id)), as_json)
+    memories.write_history(cli, history_of(cli.reader(), as_text(id)), as_json)
 
 
 @app.command(context_settings=DASHED_TEXT)
@@ -158,12 +158,12 @@ def forget(
     from cryo_daemon.cli.render import memories
     from cryo_daemon.vault.memory.api import OPERATOR, derived_memories, forget_memory, memories_to_forget
 
-    doomed = memories_to_forget(cli.vault(), OPERATOR, as_text(id))
-    warning = f"This will erase {counted(len(doomed), 'memory', 'memories')}. It cannot be undone."
-    for heir, names in derived_memories(cli.reader(), doomed).items():
-        cli.warn(f"The later revision {heir} stays, and its payload has the same {', '.join(names)}.")
-    if cli.confirm(*map(memories.plain_line, doomed), warning, yes=yes):
-        gone = forget_memory(cli.vault(write=True), OPERATOR, doomed[0].id, as_text(reason), cli.task)
+    targets = memories_to_forget(cli.vault(), OPERATOR, as_text(id))
+    warning = f"This will erase {counted(len(targets), 'memory', 'memories')}. It cannot be undone."
+    for revision, names in derived_memories(cli.reader(), targets).items():
+        cli.warn(f"The later revision {revision} stays, and its payload has the same {', '.join(names)}.")
+    if cli.confirm(*map(memories.plain_line, targets), warning, yes=yes):
+        gone = forget_memory(cli.vault(write=True), OPERATOR, targets[0].id, as_text(reason), cli.task)
         cli.out.line(f"Forgot {counted(len(gone), 'memory', 'memories')}.")
         cli.out.line("Copies may remain in exports, in archived transcripts, in backups until the next")
         cli.out.line("`cryo backup` to each, and in other stores until they merge this one.")
@@ -183,12 +183,12 @@ def dream(
     from cryo_daemon.cli.render import memories
     from cryo_daemon.vault.memory.api import dream_now
 
-    dreamt = dream_now(cli.vault(write=True), cli.task, force=force)
+    result = dream_now(cli.vault(write=True), cli.task, force=force)
     if as_json:
-        return cli.out.json(dreamt)
-    counts = {name: len(getattr(dreamt, name)) for name in ("proposed", "admitted", "expired", "stale")}
+        return cli.out.json(result)
+    counts = {name: len(getattr(result, name)) for name in ("proposed", "admitted", "expired", "stale")}
     cli.out.line("Dreamt: ", ", ".join(f"{count:,} {name}" for name, count in counts.items()), ".")
-    proposed = set(dreamt.proposed)
+    proposed = set(result.proposed)
     return memories.write_list(cli, [record for record in _select(cli) if record.id in proposed], False, "")
 
 
@@ -276,11 +276,11 @@ def import_(
     from cryo_daemon.vault.memory.api import OPERATOR, import_memories
 
     with cli.caller.open(path) as file:
-        taken = import_memories(cli.vault(write=True), OPERATOR, file, input_name(path), cli.task)
-    for problem in taken.problems[:_MAX_PROBLEMS]:
+        result = import_memories(cli.vault(write=True), OPERATOR, file, input_name(path), cli.task)
+    for problem in result.problems[:_MAX_PROBLEMS]:
         cli.error(problem)
-    counts = {name: getattr(taken, name) for name in ("new", "changed", "unchanged", "forgotten")}
-    counts["failed"] = len(taken.problems)
+    counts = {name: getattr(result, name) for name in ("new", "changed", "unchanged", "forgotten")}
+    counts["failed"] = len(result.problems)
     cli.out.line("Imported memories: ", ", ".join(f"{count:,} {name}" for name, count in counts.items()), ".")
 
 

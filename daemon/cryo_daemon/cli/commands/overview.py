@@ -57,12 +57,10 @@ def overview(
         _write_counts(cli, found)
         if not found.message_count:
             explain_nothing(cli, reader, filters)
-    if found.memories or memories == "only":
-        cli.out.line(
-            Styled("\nMemories:" if memories != "only" else "Memories:", BOLD),
-            "" if found.memories else " none",
-        )
-    if memories == "only" and not found.memories:
+    if found.memories:
+        cli.out.line(Styled("Memories:" if memories == "only" else "\nMemories:", BOLD))
+    elif memories == "only":
+        cli.out.line(Styled("Memories:", BOLD), " none")
         cli.out.hint("What agents keep with the memory tools is in `cryo memory list`.")
     for memory in found.memories:
         text = " ".join(memory.text.split())
@@ -74,13 +72,8 @@ def overview(
 def _write_counts(cli: Invocation, found: Overview) -> None:
     out, days = cli.out, list(found.days)
     period = f", from {days[0]} to {days[-1]}" if days else ""
-    out.line(
-        Styled(
-            f"{counted(found.message_count, 'message')} in {counted(found.session_count, 'conversation')}",
-            BOLD,
-        ),
-        period,
-    )
+    total = f"{counted(found.message_count, 'message')} in {counted(found.session_count, 'conversation')}"
+    out.line(Styled(total, BOLD), period)
     for heading, counts in (("Sources", found.sources), ("Roles", found.roles), ("Projects", found.projects)):
         listed = list(counts.items())[: _LABELS_ON_A_TERMINAL if out.is_terminal else None]
         short = project_name if counts is found.projects and out.is_terminal else str
@@ -104,7 +97,7 @@ def _write_counts(cli: Invocation, found: Overview) -> None:
 def _write_chart(cli: Invocation, days: dict[str, int]) -> None:
     from cryo_daemon.vault.navigate.api import periods
 
-    # Quiet days get their rows too, back to where years alone would be too many.
+    # Days without messages get rows too, but only as far back as a chart by years could show.
     first, last = date.fromisoformat(min(days)), date.fromisoformat(max(days))
     span = range(min((last - first).days, 366 * _MAX_BARS), -1, -1)
     counts = periods({str(last - timedelta(back)): 0 for back in span} | days, _MAX_BARS)

@@ -4,7 +4,7 @@ import typer
 
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, as_text
+from cryo_daemon.cli.options import DASHED_TEXT, Ids, as_text
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.listings import write_titles
 
@@ -15,7 +15,7 @@ app = typer.Typer()
 @app.command(context_settings=DASHED_TEXT)
 def private(
     cli: Invocation,
-    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Ids, or their starts.")] = None,
+    ids: Ids = None,
     off: Annotated[bool, typer.Option("--off", help="Let AI clients see them again.")] = False,
 ) -> None:
     """Keep conversations from every AI client, or list those that are.

@@ -29,8 +29,8 @@ def resume(
 
     reader = cli.reader(masked=masked)
     id = resolve_address(reader, as_text(address)).id
-    way = resume_target(reader, id)
+    target = resume_target(reader, id)
     if as_json:
-        cli.out.json({"id": id, "url" if way.startswith("https://") else "command": way})
+        cli.out.json({"id": id, "url" if target.startswith("https://") else "command": target})
     else:
-        cli.out.write(way, "\n")
+        cli.out.write(target, "\n")

@@ -5,7 +5,7 @@ import typer
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun
-from cryo_daemon.cli.run_plan import carry_out
+from cryo_daemon.cli.run_plan import run_plan
 
 SECTION = Section.AGENTS
 app = typer.Typer()
@@ -45,4 +45,4 @@ def rules(
             rule_files.plan_removal(plan, target, change_log)
         else:
             rule_files.plan_writing(plan, target, transcripts.archived(store), store, change_log)
-    carry_out(cli, plan, dry_run=dry_run, yes=True)
+    run_plan(cli, plan, dry_run=dry_run, yes=True)

@@ -6,14 +6,7 @@ from cryo_daemon.cli.advice import explain_no_match, explain_undated
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import (
-    DASHED_TEXT,
-    Excluded,
-    Masked,
-    Pager,
-    SearchMode,
-    as_text,
-)
+from cryo_daemon.cli.options import DASHED_TEXT, Excluded, Masked, Pager, SearchMode, as_text
 from cryo_daemon.cli.output import BOLD, DIM, Styled
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.hits import plain_hit, write_hit
@@ -61,20 +54,20 @@ def search(
         cryo search how did we fix the flaky upload test
         cryo search --mode exact -- --no-verify
     """
-    from cryo_daemon.vault.query.api import search_archive
+    from cryo_daemon.vault.query.api import export_sessions, search_archive
 
-    for_the_eye = cli.out.is_terminal and not as_json
+    on_terminal = cli.out.is_terminal and not as_json
     query = Query(
         text=as_text(" ".join(words)),
         mode=mode,
         filters=filters,
         exclude=tuple(map(as_text, excluded or ())),
-        limit=_HITS_ON_A_TERMINAL if limit is None and for_the_eye else limit,
+        limit=_HITS_ON_A_TERMINAL if limit is None and on_terminal else limit,
         offset=offset,
-        snippets=snippets or for_the_eye,
+        snippets=snippets or on_terminal,
         explain=explain,
-        count=for_the_eye,
-        advise=for_the_eye,
+        count=on_terminal,
+        advise=on_terminal,
     )
     reader = cli.reader(masked=masked)
     results = search_archive(reader, query)
@@ -82,15 +75,13 @@ def search(
         for hit in results.hits:
             cli.out.json(hit)
     elif as_json:
-        from cryo_daemon.vault.query.api import export_sessions
-
         export_sessions(reader, [hit.session.id for hit in results.hits], cli.out.raw_json, "original")
-    elif not results.hits and not (for_the_eye and offset and results.total):
+    elif not results.hits and not (on_terminal and offset and results.total):
         cli.out.line("No matches found.")
         if results.suggestion:
             cli.out.line("Did you mean: ", Styled(one_line(results.suggestion), BOLD))
         explain_no_match(cli, reader, query)
-    elif for_the_eye:
+    elif on_terminal:
         _write_cards(cli, results, offset)
         explain_undated(cli, (hit.session for hit in results.hits), query.filters)
     else:

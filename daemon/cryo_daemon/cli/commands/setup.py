@@ -6,14 +6,14 @@ from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Yes
 from cryo_daemon.cli.output import DIM, Styled
-from cryo_daemon.cli.run_plan import carry_out
+from cryo_daemon.cli.run_plan import run_plan
 
 SECTION = Section.SETUP
 app = typer.Typer()
 
 # T0 is the operator's own.
 Tier = Literal["T1", "T2", "T3"]
-_USUAL_TIER = "T2"
+_DEFAULT_TIER = "T2"
 
 
 @app.command()
@@ -57,7 +57,7 @@ def setup(
     if undo:
         if no_watch or no_service or skills or plugin or tier or memory is not None:
             cli.fail("--undo takes only --client, --dry-run and --yes.")
-        carry_out(cli, planning.plan_undo(store, names), dry_run=dry_run, yes=yes)
+        run_plan(cli, planning.plan_undo(store, names), dry_run=dry_run, yes=yes)
         return
     if tier and memory is False:
         cli.fail("--tier is for the memory tools, which --no-memory takes away.")
@@ -76,11 +76,11 @@ def setup(
             plugin = cli.agrees("Install it?")
         offers_memory = offers_plugin = False
 
-    tools = ["--tools", "all", "--tier", tier or _USUAL_TIER] if memory or tier else None
-    wishes = planning.SetupOptions(
+    tools = ["--tools", "all", "--tier", tier or _DEFAULT_TIER] if memory or tier else None
+    options = planning.SetupOptions(
         names, not no_watch, not no_service, skills, [] if memory is False else tools, plugin
     )
-    if carry_out(cli, planning.plan(store, wishes), dry_run=dry_run, yes=yes):
+    if run_plan(cli, planning.plan(store, options), dry_run=dry_run, yes=yes):
         cli.out.line("Restart any AI client that is open. `cryo setup --undo` takes this back.")
     if offers_memory:
         cli.out.line(Styled("To let agents keep memories as well: cryo setup --memory", DIM))

@@ -47,12 +47,11 @@ def show(
         cryo show 6f1c2a#10-20 --all
     """
     from cryo_daemon.vault.core.addresses import Address, parse_range, resolve_address
+    from cryo_daemon.vault.core.settings import BadSettings
 
     ends = None if numbers is None else parse_range(numbers)
     if numbers is not None and ends is None:
         cli.fail(f"Invalid value for '--range': {numbers!r} is not like 7, 3-7, 3- or -7.")
-    from cryo_daemon.vault.core.settings import BadSettings
-
     reader = cli.reader(masked=masked)
     try:
         wanted = resolve_address(reader, as_text(address))

@@ -31,14 +31,14 @@ def stats(cli: Invocation, as_json: Json = False, masked: Masked = False) -> Non
     if as_json:
         cli.out.json(found)
         return
-    (_write_for_the_eye if cli.out.is_terminal else _write_plainly)(cli, found)
+    (_write_for_terminal if cli.out.is_terminal else _write_for_pipe)(cli, found)
     if found.sources:
         _write_sources(cli, found.sources)
     else:
         explain_nothing(cli, reader)
 
 
-def _write_for_the_eye(cli: Invocation, found: Stats) -> None:
+def _write_for_terminal(cli: Invocation, found: Stats) -> None:
     rows = {
         "Store": short_path(cli.surroundings.store_as_given),
         "Conversations": f"{found.session_count:,}",
@@ -57,11 +57,11 @@ def _write_for_the_eye(cli: Invocation, found: Stats) -> None:
         cli.out.line(Styled(f"{label:15}", DIM), value, hang=15)
 
 
-def _write_plainly(cli: Invocation, found: Stats) -> None:
+def _write_for_pipe(cli: Invocation, found: Stats) -> None:
     rows = {
         "Active File:": found.active_file,
-        "Total Sessions:": found.session_count,
-        "Total Messages:": found.message_count,
+        "Total Sessions:": str(found.session_count),
+        "Total Messages:": str(found.message_count),
         "Disk Usage:": f"{found.stored_bytes / 2**20:.2f} MB",
     }
     if found.min_time is not None and found.max_time is not None:
@@ -69,9 +69,7 @@ def _write_plainly(cli: Invocation, found: Stats) -> None:
     rows["Text Size:"] = size(found.text_bytes)
     rows["Stored Size:"] = size(found.stored_bytes)
     if found.text_bytes > found.stored_bytes > 0:
-        rows["Stored Size:"] = (
-            f"{size(found.stored_bytes)} ({found.stored_bytes / found.text_bytes:.0%} of the text)"
-        )
+        rows["Stored Size:"] += f" ({found.stored_bytes / found.text_bytes:.0%} of the text)"
     rows["Index Size:"] = size(found.index_bytes)
     cli.out.line("Database Statistics\n===================")
     cli.out.lines(f"{label:18}{value}" for label, value in rows.items())

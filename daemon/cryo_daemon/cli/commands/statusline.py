@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from cryo_daemon.cli.commands import Section
-from cryo_daemon.cli.hooks import Input, called
+from cryo_daemon.cli.hooks import Input, hook_call
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import DIM, GREEN, RED, YELLOW, Styled
 
@@ -32,8 +32,8 @@ def statusline(
     from cryo_daemon.vault.claude_hooks.api import CONTEXT_LEVELS, context_level
 
     # The shim runs `after`, in the user's own environment.
-    fill = called(cli, "session.measure", given).session.fill
-    # Claude Code reads a pipe, and shows it on a terminal.
+    fill = hook_call(cli, "session.measure", given).session.fill
+    # Claude Code reads this through a pipe but shows it on a terminal, so it gets colour.
     cli.out.is_terminal, cli.out.has_colour = True, not cli.surroundings.environ.get("NO_COLOR")
     if fill is None:
         cli.out.line(Styled(f"{'░' * _CELLS} context", DIM))

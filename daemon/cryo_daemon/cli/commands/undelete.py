@@ -5,7 +5,7 @@ import typer
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, as_text
+from cryo_daemon.cli.options import DASHED_TEXT, Ids, as_text
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.listings import write_titles
 from cryo_protocol.archive import Filters
@@ -20,7 +20,7 @@ _MAX_ON_A_TERMINAL = 20
 @with_filters(without=("after", "before", "role"))
 def undelete(
     cli: Invocation,
-    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Ids, or their starts.")] = None,
+    ids: Ids = None,
     everything: Annotated[bool, typer.Option("--all", help="All that is deleted.")] = False,
     filters: Filters = NO_FILTERS,
 ) -> None:

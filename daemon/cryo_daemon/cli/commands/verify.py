@@ -26,34 +26,34 @@ def verify(cli: Invocation, as_json: Json = False) -> None:
     """
     from cryo_daemon.vault.admin.api import verify_store
 
-    if not cli.surroundings.store.exists():  # A backup on a drive that is not mounted must not pass.
+    if not cli.surroundings.store.exists():  # Or a backup on an unmounted drive would pass.
         raise BadInput(f"There is no store at {cli.surroundings.store_as_given} to verify.")
-    verdict = verify_store(cli.vault(), cli.task)
+    report = verify_store(cli.vault(), cli.task)
     if as_json:
         damaged = [
             {"id": id_of(one.key), "title": one.title, "lost_messages": one.lost_messages}
-            for one in verdict.damaged
+            for one in report.damaged
         ]
         cli.out.json(
             {
-                "sound": verdict.is_sound,
-                "files": verdict.files,
-                "bytes": verdict.size,
-                "faults": verdict.faults,
-                "losses": list(map(str, verdict.losses)),
+                "sound": report.is_sound,
+                "files": report.files,
+                "bytes": report.size,
+                "faults": report.faults,
+                "losses": list(map(str, report.losses)),
                 "harmed": damaged,
-                "torn_legacy_records": verdict.torn_legacy,
+                "torn_legacy_records": report.torn_legacy,
             }
         )
     else:
-        lines = list(findings(verdict, "Unreadable"))
+        lines = list(findings(report, "Unreadable"))
         if cli.out.is_terminal:
             lines = cut_short(lines, _MAX_ON_A_TERMINAL, "To list them all: cryo verify | more")
         cli.out.lines(lines, hang=2)
-        cli.out.lines(f"Stepped over in a file of Cryo Vault 0.2: {torn}" for torn in verdict.torn_legacy)
-        if verdict.is_sound:
-            cli.out.line(f"✓ Verified {counted(verdict.files, 'file')} ({size(verdict.size)}): no damage.")
-    for finding in verdict.left_out:
+        cli.out.lines(f"Stepped over in a file of Cryo Vault 0.2: {torn}" for torn in report.torn_legacy)
+        if report.is_sound:
+            cli.out.line(f"✓ Verified {counted(report.files, 'file')} ({size(report.size)}): no damage.")
+    for finding in report.left_out:
         cli.error(finding)
-    if not verdict.is_sound:
+    if not report.is_sound:
         cli.error("The store is damaged. Run `cryo repair`.")

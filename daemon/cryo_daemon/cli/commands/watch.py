@@ -91,11 +91,11 @@ def add(
     for folder in added:
         cli.out.line("Watching ", Styled(str(folder), BOLD))
         cli.caller.flush()
-        standing = read_now(vault, folder, cli.task)
-        cli.out.line(f"  Found {_conversations(standing)}.")
-        _write_formats(cli, standing)
-        _write_failures(cli, standing)
-        cli.exit_code |= standing.problem is not None
+        status = read_now(vault, folder, cli.task)
+        cli.out.line(f"  Found {_conversations(status)}.")
+        _write_formats(cli, status)
+        _write_failures(cli, status)
+        cli.exit_code |= status.problem is not None
     if added and not service.is_installed(cli.surroundings.store):
         cli.out.line(Styled("After a reboot, watching resumes with the next cryo command.", DIM))
         cli.out.line(Styled("To have it start at login: cryo daemon install", DIM))
@@ -110,23 +110,23 @@ def list_watches(cli: Invocation, as_json: Json = False) -> None:
     """
     from cryo_daemon.vault.watch.api import watch_statuses
 
-    standings, zone = watch_statuses(cli.vault()), caller_zone(cli.surroundings)
-    if not standings and not as_json:
+    statuses, zone = watch_statuses(cli.vault()), caller_zone(cli.surroundings)
+    if not statuses and not as_json:
         cli.out.line("No folder is watched. Try: cryo watch add ~/Downloads")
-    for standing in standings:
+    for status in statuses:
         if as_json:
-            cli.out.json(standing)
+            cli.out.json(status)
             continue
-        cli.out.line(Styled(one_line(standing.folder), BOLD))
-        if remarks := _remarks(standing):
-            cli.out.line("  Options: ", Styled("; ".join(remarks), DIM), hang=11)
-        cli.out.line(f"  Brought: {_conversations(standing)}")
-        _write_formats(cli, standing)
-        for place, one in enumerate(standing.latest):
+        cli.out.line(Styled(one_line(status.folder), BOLD))
+        if labels := _option_labels(status):
+            cli.out.line("  Options: ", Styled("; ".join(labels), DIM), hang=11)
+        cli.out.line(f"  Brought: {_conversations(status)}")
+        _write_formats(cli, status)
+        for index, one in enumerate(status.latest):
             counts = ", ".join(f"{n:,} {word}" for n, word in ((one.new, "new"), (one.grown, "grown")) if n)
-            label, name = "" if place else "Latest:", one_line(os.path.basename(one.file))
+            label, name = "" if index else "Latest:", one_line(os.path.basename(one.file))
             cli.out.line(f"  {label:9}{local_time(one.at, zone)}  {counts}  ", Styled(name, DIM), hang=11)
-        _write_failures(cli, standing)
+        _write_failures(cli, status)
 
 
 @app.command()
@@ -152,36 +152,36 @@ def _absolute(cli: Invocation, folders: list[str]) -> list[str]:
     return [os.path.abspath(caller_path(cli.surroundings.cwd, folder)) for folder in folders]
 
 
-def _conversations(standing: "WatchStatus") -> str:
-    if not (counts := standing.conversations):
+def _conversations(status: "WatchStatus") -> str:
+    if not (counts := status.conversations):
         return "no conversations yet"
     return counted(sum(counts.values()), "conversation") + (
         f" ({next(iter(counts))})" if len(counts) == 1 else ""
     )
 
 
-def _write_formats(cli: Invocation, standing: "WatchStatus") -> None:
-    if len(standing.conversations) > 1:
-        cli.out.lines(f"  {count:12,}  {name}" for name, count in standing.conversations.items())
+def _write_formats(cli: Invocation, status: "WatchStatus") -> None:
+    if len(status.conversations) > 1:
+        cli.out.lines(f"  {count:12,}  {name}" for name, count in status.conversations.items())
 
 
-def _remarks(standing: "WatchStatus") -> list[str]:
-    watch = standing.watch
+def _option_labels(status: "WatchStatus") -> list[str]:
+    watch = status.watch
     named = {"only": ", ".join(watch.include), "not": ", ".join(watch.exclude), "importer": watch.importer}
     named |= {"source": watch.source, "zone": watch.timezone, "dates": watch.date_order}
-    flags = {"people's chats too": watch.people, "polled": standing.polled}
+    flags = {"people's chats too": watch.people, "polled": status.polled}
     return [f"{name} {value}" for name, value in named.items() if value] + [
         n for n, on in flags.items() if on
     ]
 
 
-def _write_failures(cli: Invocation, standing: "WatchStatus") -> None:
-    if standing.problem:
-        cli.out.line("  ", Styled("Broken:", f"{BOLD};{RED}"), "  ", one_line(standing.problem), hang=11)
-    shown = standing.failed[:_MAX_FAILURES_ON_A_TERMINAL] if cli.out.is_terminal else standing.failed
+def _write_failures(cli: Invocation, status: "WatchStatus") -> None:
+    if status.problem:
+        cli.out.line("  ", Styled("Broken:", f"{BOLD};{RED}"), "  ", one_line(status.problem), hang=11)
+    shown = status.failed[:_MAX_FAILURES_ON_A_TERMINAL] if cli.out.is_terminal else status.failed
     for problem in shown:
         cli.out.line(
             "  ", Styled("Failed:", YELLOW), "  ", one_line(f"{problem.where}: {problem.cause}"), hang=11
         )
-    if rest := len(standing.failed) - len(shown):
+    if rest := len(status.failed) - len(shown):
         cli.out.line(Styled(f"  and {rest:,} more. To list them all: cryo watch list | more", DIM))

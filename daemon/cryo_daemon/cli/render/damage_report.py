@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from cryo_daemon.vault.admin.api import VerifyReport
 
 
-def findings(verdict: "VerifyReport", lost: str) -> Iterator[str]:
+def findings(report: "VerifyReport", lost: str) -> Iterator[str]:
     """`lost` introduces each conversation with text that cannot be read."""
-    faults = [f"{name}: {fault}" for name, faults in verdict.faults.items() for fault in faults]
-    yield from (f"Damaged: {finding}" for finding in dict.fromkeys([*faults, *map(str, verdict.losses)]))
-    for damaged in verdict.damaged:
+    faults = [f"{name}: {fault}" for name, faults in report.faults.items() for fault in faults]
+    yield from (f"Damaged: {finding}" for finding in dict.fromkeys([*faults, *map(str, report.losses)]))
+    for damaged in report.damaged:
         extent = f"{damaged.lost_messages} of {counted(damaged.messages, 'message')}"
         yield f"{lost}: [{one_line(id_of(damaged.key))}] {plain_title(damaged.title)} ({extent})"

@@ -25,7 +25,7 @@ def project_name(project: str | None) -> str | None:
 
 
 def short_path(path: Path | str) -> str:
-    """For the eye only."""
+    """The path with `~` for the home folder. For terminals only."""
     from cryo_daemon.machine import paths
 
     return paths.short(path)
@@ -40,10 +40,10 @@ def tallied(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {word}" for n, (word, count) in enumerate(counts.items()) if count or not n)
 
 
-def cut_short(lines: list[str], most: int, advice: str) -> list[str]:
-    """The first lines, then a count of the rest. A single one over is not worth that."""
-    rest = len(lines) - most
-    return [*lines[:most], f"and {rest:,} more. {advice}"] if rest > 1 else lines
+def cut_short(lines: list[str], limit: int, advice: str) -> list[str]:
+    """The first `limit` lines, then a count of the rest. A single extra line is shown instead."""
+    rest = len(lines) - limit
+    return [*lines[:limit], f"and {rest:,} more. {advice}"] if rest > 1 else lines
 
 
 def size(count: int) -> str:
@@ -54,16 +54,16 @@ def size(count: int) -> str:
     return counted(count, "byte")
 
 
-def caller_zone(around: Surroundings) -> tzinfo:
+def caller_zone(surroundings: Surroundings) -> tzinfo:
     """The caller's zone with its summer times if that can be found, else its present offset."""
     import zoneinfo
 
-    offset = timedelta(seconds=around.utc_offset)
-    if sys.platform == "win32" and "TZ" not in around.environ:
+    offset = timedelta(seconds=surroundings.utc_offset)
+    if sys.platform == "win32" and "TZ" not in surroundings.environ:
         from cryo_daemon.cli.system_zone import SystemZone
 
         return SystemZone(offset)
-    name = around.environ.get("TZ", "/etc/localtime").removeprefix(":")
+    name = surroundings.environ.get("TZ", "/etc/localtime").removeprefix(":")
     if name.startswith("/"):  # A link into the zone database.
         name = os.path.realpath(name).rpartition("/zoneinfo/")[2]
     try:

@@ -1,7 +1,7 @@
 """What an import did: Cryo Vault 0.2's lines for a pipe, and a few for a terminal."""
 
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import DIM, Styled
@@ -19,38 +19,34 @@ _MAX_SKIPPED_ONE_BY_ONE = 3
 def write_report(cli: Invocation, report: "ImportReport", dry_run: bool) -> None:
     tally = report.tally
     kept = tally.new + tally.grown + tally.unchanged
-    if cli.out.is_terminal:
-        _write_for_the_eye(cli, report, kept, dry_run)
-    else:
-        _write_plainly(cli, report, kept, dry_run)
-    _write_removed(cli, tally, dry_run)
+    (_write_for_terminal if cli.out.is_terminal else _write_for_pipe)(cli, report, kept, dry_run)
+    if tally.secrets_removed or tally.results_removed:
+        # Scripts read the lines of a piped standard output, so those stay as they are.
+        (cli.out if cli.out.is_terminal else cli.err).line(
+            f"{'Would redact' if dry_run else 'Redacted'} {counted(tally.secrets_removed, 'secret')} "
+            f"and {counted(tally.results_removed, 'whole tool result')}."
+        )
     skipped = report.skipped
     if cli.err.is_terminal and len(skipped) > _MAX_SKIPPED_ONE_BY_ONE:
-        skipped = _summed(skipped)
-    for line in _briefly(cli, skipped):
+        skipped = _merge_by_cause(skipped)
+    for line in _problem_lines(cli, skipped):
         cli.err.line(Styled(f"Skipped: {line}", DIM), hang=2)
-    for line in _briefly(cli, tally.problems):
+    for line in _problem_lines(cli, tally.problems):
         cli.error(line)
 
 
-def added_up(reports: list["ImportReport"]) -> "ImportReport":
+def sum_reports(reports: list["ImportReport"]) -> "ImportReport":
     from cryo_daemon.vault.write.api import ImportReport
 
     tallies = [report.tally for report in reports]
-    total = Tally(
-        new=sum(tally.new for tally in tallies),
-        grown=sum(tally.grown for tally in tallies),
-        unchanged=sum(tally.unchanged for tally in tallies),
-        failed=sum(tally.failed for tally in tallies),
-        problems=[problem for tally in tallies for problem in tally.problems],
-        secrets_removed=sum(tally.secrets_removed for tally in tallies),
-        results_removed=sum(tally.results_removed for tally in tallies),
-    )
+    counters = ("new", "grown", "unchanged", "failed", "secrets_removed", "results_removed")
+    sums: dict[str, Any] = {name: sum(getattr(tally, name) for tally in tallies) for name in counters}
+    total = Tally(**sums, problems=[problem for tally in tallies for problem in tally.problems])
     importers = sum((Counter(report.importers) for report in reports), Counter[str]())
     return ImportReport(total, importers, skipped=[one for report in reports for one in report.skipped])
 
 
-def _write_for_the_eye(cli: Invocation, report: "ImportReport", kept: int, dry_run: bool) -> None:
+def _write_for_terminal(cli: Invocation, report: "ImportReport", kept: int, dry_run: bool) -> None:
     tally, store = report.tally, short_path(cli.surroundings.store_as_given)
     if report.single and kept and not dry_run:
         cli.out.line(f"Session saved to {store}")
@@ -68,7 +64,7 @@ def _write_for_the_eye(cli: Invocation, report: "ImportReport", kept: int, dry_r
     cli.out.line(f"Dry run: {outcome}. Nothing was stored." if dry_run else f"In {store}: {outcome}.")
 
 
-def _write_plainly(cli: Invocation, report: "ImportReport", kept: int, dry_run: bool) -> None:
+def _write_for_pipe(cli: Invocation, report: "ImportReport", kept: int, dry_run: bool) -> None:
     tally, store = report.tally, cli.surroundings.store_as_given
     if report.single and kept and not dry_run:
         cli.out.line(f"Session saved to {store}")
@@ -93,17 +89,8 @@ def _write_plainly(cli: Invocation, report: "ImportReport", kept: int, dry_run: 
         )
 
 
-def _write_removed(cli: Invocation, tally: Tally, dry_run: bool) -> None:
-    if tally.secrets_removed or tally.results_removed:
-        # Scripts read the lines of a piped standard output, so those stay as they are.
-        (cli.out if cli.out.is_terminal else cli.err).line(
-            f"{'Would redact' if dry_run else 'Redacted'} {counted(tally.secrets_removed, 'secret')} "
-            f"and {counted(tally.results_removed, 'whole tool result')}."
-        )
-
-
-def _summed(skipped: list[Problem]) -> list[Problem]:
-    """One for each cause of the form `WHAT: COUNT` that several files share, and the rest as they are."""
+def _merge_by_cause(skipped: list[Problem]) -> list[Problem]:
+    """Sums causes of the form `WHAT: COUNT` over the files that share them. Others stay as they are."""
     alike: dict[str, list[Problem]] = {}
     for one in skipped:
         what, _, count = one.cause.rpartition(": ")
@@ -118,7 +105,7 @@ def _summed(skipped: list[Problem]) -> list[Problem]:
     ]
 
 
-def _briefly(cli: Invocation, problems: list[Problem]) -> list[str]:
+def _problem_lines(cli: Invocation, problems: list[Problem]) -> list[str]:
     lines = [f"{problem.where}: {problem.cause}" for problem in problems]
     if cli.err.is_terminal:
         lines = cut_short(lines, _MAX_PROBLEMS_ON_A_TERMINAL, "To list them all, run it again with 2>FILE")

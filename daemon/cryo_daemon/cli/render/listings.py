@@ -21,10 +21,10 @@ from cryo_protocol.archive import Filters, Snippet, Summary
 
 _PREVIEW_BYTES = 60
 _SNIPPET_LINES = 2
-_MIN_TITLE = 20
+_MIN_TITLE_WIDTH = 20
 _INDENT = "  "
-# Stands for the space after a snippet's label, or text without spaces would leave the label alone on a line.
-_GLUE = "\ue000"
+# Follows a snippet's label while it is wrapped. Otherwise text without spaces would leave the label alone.
+_NON_BREAKING_SPACE = "\ue000"
 
 
 def write_listing(
@@ -68,7 +68,7 @@ def write_titles(out: Output, summaries: Sequence[Summary]) -> None:
     """`[ID] TITLE` for each. A terminal gets as much of the title as fits on the line."""
     lines = [listing_line(summary) for summary in summaries]
     if out.is_terminal:
-        rooms = (max(out.width - 1, cells(_flat(summary.id)) + _MIN_TITLE) for summary in summaries)
+        rooms = (max(out.width - 1, cells(_flat(summary.id)) + _MIN_TITLE_WIDTH) for summary in summaries)
         lines = list(map(clipped, lines, rooms))
     out.lines(lines)
 
@@ -76,7 +76,7 @@ def write_titles(out: Output, summaries: Sequence[Summary]) -> None:
 def write_card(
     out: Output, summary: Summary, zone: tzinfo, *, number: int | None = None, began: bool = False
 ) -> None:
-    """The title, then a line with the id or the address of message `number`, whole, and what else fits."""
+    """The title, then the uncut id (or the address of message `number`) and as many details as fit."""
     when = (summary.created_at if began else summary.latest_at) or summary.created_at or summary.latest_at
     day = "undated" if when is None else local_time(when, zone, "%Y-%m-%d")
     room = out.width - 1 - len(day) - 2
@@ -103,7 +103,7 @@ def write_snippet(out: Output, snippet: Snippet) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    label = f"{snippet.role}{', hidden' if snippet.hidden else ''}:{_GLUE}"
+    label = f"{snippet.role}{', hidden' if snippet.hidden else ''}:{_NON_BREAKING_SPACE}"
     text, position = Text().append(label, DIM), len(snippet.text) - len(snippet.text.lstrip())
     for start, stop in [*sorted(snippet.highlights), (len(snippet.text), len(snippet.text))]:
         start = max(start, position)
@@ -119,7 +119,7 @@ def write_snippet(out: Output, snippet: Snippet) -> None:
         for span in line.spans:
             pieces += [
                 Styled(line.plain[position : span.start], ""),
-                Styled(line.plain[span.start : span.end].replace(_GLUE, " "), str(span.style)),
+                Styled(line.plain[span.start : span.end].replace(_NON_BREAKING_SPACE, " "), str(span.style)),
             ]
             position = span.end
         cut_short = n == top + _SNIPPET_LINES - 1 < len(lines) - 1

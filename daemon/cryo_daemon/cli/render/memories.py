@@ -23,7 +23,7 @@ from cryo_daemon.vault.memory.api import (
 _COLOURS = {"active": GREEN, "pending": YELLOW, "quarantined": RED}
 _LISTED_LINES = 3
 _SHORT_ID = 8
-_IDS_TOLD = 3
+_MAX_IDS_SHOWN = 3
 
 
 def plain_line(record: Record) -> str:
@@ -48,7 +48,7 @@ def write_queue(cli: Invocation, records: Sequence[Record], as_json: bool) -> No
     if as_json or not cli.out.is_terminal or not records:
         return write_list(cli, records, as_json, "Nothing awaits review.")
     for record, obstacle in zip(records, admission_obstacles(cli.reader(), records), strict=True):
-        # Whole: nobody should accept words that they were not shown.
+        # Show the whole summary, because nobody should accept words that they have not seen.
         _write_card(cli, record, None)
         cli.out.line(Styled(f"  {_sentence(obstacle or 'will be admitted by the next Dream')}\n", DIM))
     return cli.out.line(Styled("Decide with: cryo memory review ID --accept, or --reject", DIM))
@@ -64,15 +64,15 @@ def write_added(cli: Invocation, reply: dict[str, Any], as_json: bool) -> None:
     return cli.warn(_sentence(reply["summary_size"])) if "summary_size" in reply else None
 
 
-def write_story(cli: Invocation, story: MemoryHistory, as_json: bool) -> None:
-    record, closure = story.record, story.record.closure
+def write_history(cli: Invocation, history: MemoryHistory, as_json: bool) -> None:
+    record, closure = history.record, history.record.closure
     if as_json:
         more = {
-            "duplicates": [*map(describe_memory, story.duplicates)],
-            "earlier": [*map(describe_memory, story.earlier)],
+            "duplicates": [*map(describe_memory, history.duplicates)],
+            "earlier": [*map(describe_memory, history.earlier)],
         }
         return cli.out.json(
-            describe_memory(record) | more | {"cites": story.addresses, "payload": story.payload}
+            describe_memory(record) | more | {"cites": history.addresses, "payload": history.payload}
         )
     ends = closure.valid_to if closure else record.expires_at
     rows = [
@@ -81,21 +81,21 @@ def write_story(cli: Invocation, story: MemoryHistory, as_json: bool) -> None:
         ("Layer", record.layer),
         (
             "State",
-            state_of(record) + (f": {story.obstacle}" if story.obstacle else ", stale" * record.is_stale),
+            state_of(record) + (f": {history.obstacle}" if history.obstacle else ", stale" * record.is_stale),
         ),
         ("From", _origin(cli, record)),
-        *(("Also from", f"{_origin(cli, one)}: {one.summary}") for one in story.duplicates),
+        *(("Also from", f"{_origin(cli, one)}: {one.summary}") for one in history.duplicates),
         ("Valid", f"from {_time(cli, record.valid_from)}" + (f" to {_time(cli, ends)}" if ends else "")),
         ("Successor", closure and (closure.superseded_by or closure.merged_into)),
         ("Reason", record.reason),
-        *(("Earlier", f"{one.id[:_SHORT_ID]} ({state_of(one)}) {one.summary}") for one in story.earlier),
-        *(("Source", f"{one.id[:_SHORT_ID]} {one.summary}") for one in story.sources),
-        ("Cites", " ".join(story.addresses)),
+        *(("Earlier", f"{one.id[:_SHORT_ID]} ({state_of(one)}) {one.summary}") for one in history.earlier),
+        *(("Source", f"{one.id[:_SHORT_ID]} {one.summary}") for one in history.sources),
+        ("Cites", " ".join(history.addresses)),
         ("Tags", ", ".join(record.tags)),
         ("Visible to", record.visibility),
         ("Verifier", record.skill_id),
         ("Recalled", counted(record.accesses, "time")),
-        ("Payload", story.payload),
+        ("Payload", history.payload),
     ]
     for label, value in rows:
         if value:
@@ -113,13 +113,13 @@ def write_audit(cli: Invocation, lines: Sequence[str], form: Literal["text", "js
             event = parse_event(line)
             ids = [*event.ids]
             if cli.out.is_terminal:
-                ids = [id[:_SHORT_ID] for id in ids[:_IDS_TOLD]] + ["…"] * (len(ids) > _IDS_TOLD)
+                ids = [id[:_SHORT_ID] for id in ids[:_MAX_IDS_SHOWN]] + ["…"] * (len(ids) > _MAX_IDS_SHOWN)
             facts = filter(None, (event.project, *ids, event.reason and f"({event.reason})"))
-            told = one_line(" ".join([f"{event.tier} {event.action} {event.outcome}", *facts]))
-            cli.out.line(Styled(f"{event.time[:19]}Z ", DIM), told, hang=2)
+            text = one_line(" ".join([f"{event.tier} {event.action} {event.outcome}", *facts]))
+            cli.out.line(Styled(f"{event.time[:19]}Z ", DIM), text, hang=2)
 
 
-def _write_card(cli: Invocation, record: Record, most_lines: int | None) -> None:
+def _write_card(cli: Invocation, record: Record, max_lines: int | None) -> None:
     state = state_of(record)
     cli.out.line(
         Styled(record.id[:_SHORT_ID], CYAN),
@@ -129,13 +129,18 @@ def _write_card(cli: Invocation, record: Record, most_lines: int | None) -> None
         Styled(_time(cli, record.recorded_at), DIM, whole=True),
         hang=2,
     )
-    lines = textwrap.wrap(record.summary, cli.out.width - 3, max_lines=most_lines, placeholder=" …")
+    lines = textwrap.wrap(record.summary, cli.out.width - 3, max_lines=max_lines, placeholder=" …")
     cli.out.lines(f"  {line}" for line in lines)
 
 
 def _origin(cli: Invocation, record: Record) -> str:
-    said = record.provenance
-    facts = (record.tier.name, said.source, said.author_agent, said.task_id and f"task {said.task_id}")
+    provenance = record.provenance
+    facts = (
+        record.tier.name,
+        provenance.source,
+        provenance.author_agent,
+        provenance.task_id and f"task {provenance.task_id}",
+    )
     return ", ".join([*filter(None, facts), _time(cli, record.recorded_at)])
 
 

@@ -10,7 +10,7 @@ from cryo_protocol.sessions import Message, Session
 
 _ROLE_COLOURS = {"user": GREEN, "model": BLUE, "system": YELLOW, "thought": MAGENTA, "tool": YELLOW}
 _MAX_PAGE_WIDTH = 100
-# Rendering is slow work under the daemon's one interpreter lock. The rest goes out as it is.
+# Rendering is slow and holds the daemon's interpreter lock, so text past this much is written as it is.
 _MAX_RENDERED_CHARACTERS = 300_000
 
 
@@ -81,7 +81,7 @@ class Transcript:
         address = printable(one_line(f"{self._session.id}#{message.number}"))
         if cells(who + address) + 4 > self._width:
             address = f"#{message.number}"
-        # Facts give way from the end before the address does, which is there to be copied.
+        # When the line is too long, drop details from the end. The address stays, since users copy it.
         while (spare := self._width - cells(" · ".join([who, *facts]) + address) - 2) < 2 and facts:
             facts.pop()
         self._out.line(

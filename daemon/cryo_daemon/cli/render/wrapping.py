@@ -9,7 +9,7 @@ class Styled(NamedTuple):
     text: str
     # Parameters of the terminal's SGR sequence.
     style: str = ""
-    # Its spaces are no place to break a line.
+    # True if a line must not break at its spaces.
     whole: bool = False
 
 
@@ -26,16 +26,16 @@ def cells(text: str) -> int:
     return cell_len(text)
 
 
-def series(items: Sequence[str], mark: str, style: str = "") -> list[Styled]:
-    """Items with `mark` and a space between them, so that a line breaks only after a mark."""
-    marked = [item + mark for item in items[:-1]] + list(items[-1:])
+def series(items: Sequence[str], separator: str, style: str = "") -> list[Styled]:
+    """Items joined by `separator` and a space. A line may break only after a separator."""
+    marked = [item + separator for item in items[:-1]] + list(items[-1:])
     return [span for item in marked for span in (Styled(" "), Styled(item, style, whole=True))][1:]
 
 
 def wrapped(spans: Sequence[Styled], width: int, hang: int | None = None) -> list[Styled]:
-    """The same words in the same styles. One that is wider than a line is left for the terminal to fold.
+    """The spans with line breaks added. A word wider than a line is left for the terminal to fold.
 
-    A broken line goes on `hang` columns in: by default, as far in as it began.
+    Continuation lines are indented by `hang` columns, or by default as far as the first line.
     """
     shape = "".join(span.text.replace(" ", "_") if span.whole else span.text for span in spans)
     if not (breaks := list(_breaks(shape, width, hang))):
@@ -46,7 +46,7 @@ def wrapped(spans: Sequence[Styled], width: int, hang: int | None = None) -> lis
     rest, broken = 0, []
     for span in spans:
         text = "".join(characters[rest : (rest := rest + len(span.text))])
-        # Each line gets its own colours, as a pager needs.
+        # A pager resets colours at each line, so no styled span may cross a line end.
         broken += [
             Styled(part, "" if part == "\n" else span.style) for part in re.split("(\n)", text) if part
         ]
@@ -54,7 +54,7 @@ def wrapped(spans: Sequence[Styled], width: int, hang: int | None = None) -> lis
 
 
 def wrapped_prose(text: str, width: int) -> str:
-    """Printable text with its long lines broken. Code is left: what is fenced, or indented but no list."""
+    """Breaks long lines of printable text, except code: fenced lines, and indented ones outside lists."""
     lines, is_fenced = [], False
     for line in text.split("\n"):
         is_fenced ^= line.lstrip().startswith("```") and line.count("```") == 1

@@ -1,1 +1,1 @@
-"""From a hit to its context: overviews, drilling, similar messages and resuming."""
+"""From a hit to its context: overviews, the messages behind a memory, and resuming."""

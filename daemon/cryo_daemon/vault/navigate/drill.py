@@ -9,13 +9,14 @@ from cryo_daemon.store.table import HEAD, HIDDEN
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.memory import has_memories
 from cryo_daemon.vault.navigate import inline_memories
+from cryo_daemon.vault.navigate.inline_memories import CoveredRange, InlineMemory
 from cryo_daemon.vault.query.excerpts import excerpt, locate
 from cryo_protocol.errors import NotFound
 from cryo_protocol.recall import Drilled
 
 
 def drill_into(reader: Reader, key: str, *, hidden: bool = False) -> Drilled:
-    if found := _stored_as_message(reader, key.strip(), hidden) or _agent_memory(reader, key.strip(), hidden):
+    if found := _stored_as_message(reader, key.strip(), hidden) or _agent_memory(reader, key.strip()):
         return found
     raise NotFound(f"No memory has the key {key[:80]!r}")
 
@@ -34,10 +35,8 @@ def _stored_as_message(reader: Reader, key: str, hidden: bool) -> Drilled | None
     return Drilled(recollection, [excerpt(reader, id, thread, shown)] if len(shown) else [])
 
 
-def _named(
-    reader: Reader, key: str, every: list[inline_memories.InlineMemory]
-) -> inline_memories.InlineMemory | None:
-    """By `#INDEX`, by the id of the first or last message behind it, or by its own address."""
+def _named(reader: Reader, key: str, every: list[InlineMemory]) -> InlineMemory | None:
+    """Finds a memory by `#RANK`, by the id of the first or last message behind it, or by its address."""
     named = [one for one in every if key in (f"#{one.rank}", str(one.rank))]
     named += [one for one in every if key in (one.span.from_uuid, one.span.to_uuid)]
     if not named and "#" in key:
@@ -47,9 +46,9 @@ def _named(
     return named[0] if named else None
 
 
-def _between_ids(reader: Reader, id: str, thread: Array, span: inline_memories.CoveredRange) -> Array | None:
+def _between_ids(reader: Reader, id: str, thread: Array, span: CoveredRange) -> Array | None:
     """Positions in the thread, or None if either end is not in the archive."""
-    # The messages made of one row have its id, or that and `/1`, `/2`.
+    # Messages that come from one transcript row have that row's id, with `/1`, `/2` added to later ones.
     ids = {number: entry.id or "" for number, entry in reader.conversation(id).entries(thread.tolist())}
     rows = [(name, name.partition("/")[0]) for name in (ids.get(number, "") for number in thread.tolist())]
     firsts, lasts = (
@@ -58,7 +57,7 @@ def _between_ids(reader: Reader, id: str, thread: Array, span: inline_memories.C
     return np.arange(firsts[0], lasts[-1] + 1) if firsts and lasts and firsts[0] <= lasts[-1] else None
 
 
-def _between_times(reader: Reader, memory: inline_memories.InlineMemory, thread: Array) -> Array:
+def _between_times(reader: Reader, memory: InlineMemory, thread: Array) -> Array:
     catalog, span = reader.snapshot.catalog, memory.span
     if span.t_from is None or span.t_to is None:
         return np.arange(0)
@@ -68,7 +67,7 @@ def _between_times(reader: Reader, memory: inline_memories.InlineMemory, thread:
     return np.flatnonzero(np.isin(thread, numbers))
 
 
-def _agent_memory(reader: Reader, key: str, hidden: bool) -> Drilled | None:
+def _agent_memory(reader: Reader, key: str) -> Drilled | None:
     if not has_memories(reader.snapshot):
         return None
     from cryo_daemon.vault.memory import citations

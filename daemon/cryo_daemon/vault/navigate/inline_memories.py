@@ -48,7 +48,7 @@ class _Metadata(Struct):
 
 
 class _Found(NamedTuple):
-    """By the document within a delta, whose head is at 0."""
+    """What one delta record holds, by offset from its header's document number."""
 
     spans: dict[int, CoveredRange]
     peers: list[int]
@@ -61,15 +61,15 @@ _BY_PART: weakref.WeakKeyDictionary[Part, dict[int, _Found]] = weakref.WeakKeyDi
 def inline_memories_of(reader: Reader) -> list[InlineMemory]:
     catalog = reader.snapshot.catalog
     spans = {
-        head + at: span
+        head + offset: span
         for head, found in _deltas(reader)
-        for at, span in found.spans.items()
+        for offset, span in found.spans.items()
         if reader.visible[catalog.conv_of[head]]
     }
     times = catalog.times()[list(spans)].tolist() if spans else []
     dated = sorted(
-        (time, catalog.conv_of.item(at), catalog.numbers.item(at), at)
-        for time, at in zip(times, spans, strict=True)
+        (time, catalog.conv_of.item(doc), catalog.numbers.item(doc), doc)
+        for time, doc in zip(times, spans, strict=True)
     )
     return [
         InlineMemory(rank, conv, number, None if time == NO_TIME else time, spans[doc])
@@ -79,24 +79,26 @@ def inline_memories_of(reader: Reader) -> list[InlineMemory]:
 
 def recollection(reader: Reader, memory: InlineMemory) -> Recollection:
     id = reader.summarise(memory.conv).id
-    text = "".join(said.content for said in reader.messages_at(reader.conversation(id), [memory.number]))
+    text = "".join(
+        message.content for message in reader.messages_at(reader.conversation(id), [memory.number])
+    )
     return Recollection(f"#{memory.rank}", text, memory.created_at, id)
 
 
 def peers(reader: Reader) -> Array:
     """The documents of messages that another agent sent."""
-    return np.array([head + at for head, found in _deltas(reader) for at in found.peers], np.int64)
+    return np.array([head + offset for head, found in _deltas(reader) for offset in found.peers], np.int64)
 
 
 def _deltas(reader: Reader) -> Iterator[tuple[int, _Found]]:
-    """What the deltas hold, each with the document of its head."""
+    """What each candidate delta record holds, with the document number of its header."""
     catalog = reader.snapshot.catalog
     mirrors = catalog.where(lambda labels: labels.importer == "chronicle-mirror")
     sessions = catalog.where(lambda labels: "claude-code" in (labels.importer, labels.source))
     heads = np.flatnonzero(catalog.flags == HEAD)
-    aside = np.flatnonzero((catalog.flags == _OFF_THREAD_NOTE) & sessions[catalog.conv_of])
+    notes = np.flatnonzero((catalog.flags == _OFF_THREAD_NOTE) & sessions[catalog.conv_of])
     for head in np.union1d(
-        heads[mirrors[catalog.conv_of[heads]]], heads[heads.searchsorted(aside) - 1]
+        heads[mirrors[catalog.conv_of[heads]]], heads[heads.searchsorted(notes) - 1]
     ).tolist():
         part, row, _ = catalog.locate(head)
         known = _BY_PART.setdefault(part, {})
@@ -112,11 +114,11 @@ def _deltas(reader: Reader) -> Iterator[tuple[int, _Found]]:
 
 def _read(entries: list[Entry]) -> _Found:
     found = _Found({}, [])
-    for at, entry in enumerate(entries, 1):
+    for offset, entry in enumerate(entries, 1):
         if entry.speaker:
-            found.peers.append(at)
+            found.peers.append(offset)
         if entry.metadata_json:
             with contextlib.suppress(msgspec.DecodeError):
                 span = _METADATA.decode(entry.metadata_json).memory
-                found.spans[at] = span if isinstance(span, CoveredRange) else CoveredRange()
+                found.spans[offset] = span if isinstance(span, CoveredRange) else CoveredRange()
     return found

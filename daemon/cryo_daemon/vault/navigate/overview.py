@@ -1,4 +1,4 @@
-"""What happened between two dates. Only memories make it read any text."""
+"""What happened between two dates. It counts from the catalog, and reads text only for memories."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from cryo_protocol.archive import Filters
 from cryo_protocol.recall import Busy, Memories, Overview
 from cryo_protocol.sessions import LATEST_TIME, ROLES
 
-_BUSIEST = 10
+_MAX_BUSIEST = 10
 _DAY = 86_400
 _QUARTER_HOUR = 900
 
@@ -45,13 +45,13 @@ def message_times(catalog: Catalog) -> Array:
 
 
 def within(times: Array, filters: Filters) -> Array:
-    """What has no time is in no period."""
+    """A mask of the times in the filters' period. A missing time passes only if no period is given."""
     if filters.after is None and filters.before is None:
         return np.ones(len(times), bool)
     return filter_masks.within(times, filters)
 
 
-def _on_the_clock(times: Array, zone: tzinfo) -> Array:
+def _to_local_time(times: Array, zone: tzinfo) -> Array:
     """Each time, moved by the zone's offset at that time. Offsets change only on a quarter hour."""
     if zone is UTC:
         return times
@@ -85,10 +85,10 @@ def _count(reader: Reader, among: Array, filters: Filters, zone: tzinfo) -> Over
         return dict(counts.most_common())
 
     days, day_counts = np.unique(
-        np.clip(_on_the_clock(times, zone), 0, LATEST_TIME) // _DAY, return_counts=True
+        np.clip(_to_local_time(times, zone), 0, LATEST_TIME) // _DAY, return_counts=True
     )
     by_role = Counter(dict(zip(ROLES, np.bincount(roles[docs]).tolist(), strict=False)))
-    busiest = np.lexsort((-catalog.recency, -by_conv))[:_BUSIEST].tolist()
+    busiest = np.lexsort((-catalog.recency, -by_conv))[:_MAX_BUSIEST].tolist()
     return Overview(
         session_count=int(np.count_nonzero(by_conv)),
         message_count=len(docs),

@@ -15,7 +15,7 @@ from cryo_protocol.sessions import Session
 
 _CHATGPT, _CLAUDE_AI, _CLAUDE_CODE = "https://chatgpt.com/c/", "https://claude.ai/chat/", "claude --resume "
 # What goes before the id: by importer, by a Nexus note's provider, or else by source.
-_WAYS = {
+_PREFIXES = {
     "chatgpt": _CHATGPT,
     "chatgpt-export": _CHATGPT,
     "claude": _CLAUDE_AI,
@@ -26,11 +26,11 @@ _WAYS = {
     "gemini-cli": "gemini --resume ",
     "opencode": "opencode --session ",
 }
-# No other id is a real one, and this kind needs no quoting in a URL or in any shell.
+# Real ids have this form, which needs no quoting in a URL or in any shell.
 _PLAIN_ID = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 
 
-class _Facts(msgspec.Struct):
+class _NexusMetadata(msgspec.Struct):
     provider: str = ""
 
 
@@ -40,24 +40,24 @@ def resume_target(reader: Reader, id: str) -> str:
     origin = session.importer or session.source or ""
     if origin == "nexus-markdown":
         with contextlib.suppress(msgspec.DecodeError):
-            origin = msgspec.json.decode(session.metadata_json, type=_Facts).provider.lower()
+            origin = msgspec.json.decode(session.metadata_json, type=_NexusMetadata).provider.lower()
     if session.parent:
         with contextlib.suppress(NotFound):
             session.project = reader.header(session.parent).project
     name = session.parent or session.id
     if origin == "chronicle-mirror":
         name = name.removeprefix("chronicle-")
-    if origin not in _WAYS or not _PLAIN_ID.fullmatch(name):
+    if origin not in _PREFIXES or not _PLAIN_ID.fullmatch(name):
         where = f" in {session.source}" if session.source else ""
         raise Refused(f"There is no known way to reopen this conversation{where}. Read it with `cryo show`.")
-    way = _WAYS[origin] + name
-    return way if way.startswith("https://") else _change_folder(session) + way
+    target = _PREFIXES[origin] + name
+    return target if target.startswith("https://") else _change_folder(session) + target
 
 
 def _change_folder(session: Session) -> str:
     if not session.project or not PurePath(session.project).is_absolute():
         return ""
-    # No quotes hold these: pasted into a terminal, they act as keys.
+    # Quoting does not help here: pasted into a terminal, control characters act as key presses.
     if printable(session.project) != session.project or re.search("[\t\n]", session.project):
         raise Refused("This conversation's folder name holds control characters: no command is safe.")
     if sys.platform == "win32":  # For PowerShell, to which curly quotes are quotes too.

@@ -19,7 +19,7 @@ BUDGET = 5400
 _MAX_LABEL_LENGTH = 120
 _MAX_LABELS = 10
 _MAX_PERIODS = 31
-# What a message costs beside its text, and the least text of one that is worth giving.
+# The size of a message without its text, and the shortest text that is worth giving.
 _OVERHEAD, _MIN_TEXT = 80, 60
 
 
@@ -29,7 +29,7 @@ def of_session(summary: Summary) -> Shape:
 
 
 def of_excerpt(excerpt: Excerpt, tools: bool, budget: int = BUDGET) -> Shape:
-    """Short messages stay whole and long ones share the rest. If too many, those nearest the target stay."""
+    """Long messages are cut to share the budget. If there are too many, those nearest the target stay."""
     shape, messages = of_session(excerpt.session), excerpt.messages
     budget -= size(shape)
     most = max(1, budget // (_OVERHEAD + _MIN_TEXT))
@@ -39,7 +39,7 @@ def of_excerpt(excerpt: Excerpt, tools: bool, budget: int = BUDGET) -> Shape:
     texts = [entry_of(one).text() if tools or one.hidden else one.content for one in kept]
     # The message that was asked for is worth several of its neighbours.
     weights = [4 if message.number == excerpt.target else 1 for message in kept]
-    cut = _shared(texts, weights, budget - _OVERHEAD * len(kept))
+    cut = _truncate_to_fit(texts, weights, budget - _OVERHEAD * len(kept))
     shape["messages"] = [
         _of_message(excerpt, message, part, len(text) - len(part))
         for message, text, part in zip(kept, texts, cut, strict=True)
@@ -53,7 +53,7 @@ def of_excerpt(excerpt: Excerpt, tools: bool, budget: int = BUDGET) -> Shape:
 
 
 def of_drilled(drilled: Drilled, tools: bool) -> Shape:
-    [text] = _shared([drilled.memory.text], [1], BUDGET // 4)
+    [text] = _truncate_to_fit([drilled.memory.text], [1], BUDGET // 4)
     excerpts = drilled.excerpts[:_MAX_LABELS]
     share = (BUDGET - size(text)) // max(1, len(excerpts))
     return {
@@ -71,7 +71,7 @@ def of_overview(overview: Overview) -> Shape:
     shape: Shape = {"session_count": overview.session_count, "message_count": overview.message_count}
     for name in ("sources", "roles", "projects"):
         counts = itertools.islice(getattr(overview, name).items(), _MAX_LABELS)
-        shape[name] = {_ending(label): count for label, count in counts}
+        shape[name] = {_tail_of(label): count for label, count in counts}
     shape["activity"] = periods(overview.days, _MAX_PERIODS)
     busiest = [
         of_session(one.session) | {"messages": one.message_count, "first": one.first}
@@ -79,7 +79,7 @@ def of_overview(overview: Overview) -> Shape:
     ]
     shape["busiest"] = first_that_fit(busiest, BUDGET // 3)
     memories = [
-        {"key": one.key, **_timed(one.created_at), "text": one.text[:240]} for one in overview.memories
+        {"key": one.key, **_time_field(one.created_at), "text": one.text[:240]} for one in overview.memories
     ]
     shape["memories"] = first_that_fit(memories, BUDGET - size(shape))
     if left_out := len(memories) - len(shape["memories"]):
@@ -99,7 +99,7 @@ def periods(days: dict[str, int], most: int) -> dict[str, int]:
 
 
 def first_that_fit(shapes: Sequence[Shape], budget: int = BUDGET) -> list[Shape]:
-    """At least one."""
+    """The longest prefix that fits the budget, but at least one shape."""
     totals = itertools.accumulate(size(shape) + 1 for shape in shapes)
     return list(shapes[: max(1, sum(total <= budget for total in totals))])
 
@@ -121,22 +121,22 @@ def _of_message(excerpt: Excerpt, message: Message, text: str, cut: int) -> Shap
     return {
         "number": message.number,
         "role": message.role,
-        **_timed(message.created_at),
+        **_time_field(message.created_at),
         **given,
         "text": text,
     }
 
 
-def _ending(label: str) -> str:
-    """The end of a path says the most."""
+def _tail_of(label: str) -> str:
+    """Shortens a label from the front, since the end of a path says the most."""
     return label if len(label) <= _MAX_LABEL_LENGTH // 2 else "…" + label[-_MAX_LABEL_LENGTH // 2 :]
 
 
-def _timed(seconds: int | None) -> Shape:
+def _time_field(seconds: int | None) -> Shape:
     return {} if seconds is None else {"time": format_utc(seconds)[:16] + "Z"}
 
 
-def _shared(texts: list[str], weights: list[int], budget: int) -> list[str]:
+def _truncate_to_fit(texts: list[str], weights: list[int], budget: int) -> list[str]:
     """The texts, cut to fit together: each has its share, and what one does not need goes to the others."""
     parts, weight_left = list(texts), sum(weights)
     for index in sorted(range(len(texts)), key=lambda index: len(texts[index]) / weights[index]):

@@ -24,7 +24,7 @@ SPEAKERS: dict[str, Role] = {role: role for role in ROLES} | {
 
 
 class RecallSettings(Struct, frozen=True):
-    # An agent has its own last hours in its context already.
+    # Recent messages from these sources are withheld, since the agent has them in its context already.
     live_sources: tuple[str, ...] = ("chronicle", "claude-code")
     withhold_hours: Annotated[float, Meta(ge=0)] = 6.0
 
@@ -32,7 +32,7 @@ class RecallSettings(Struct, frozen=True):
 class MessageFilter(Struct, frozen=True):
     """Which messages may be hits."""
 
-    # Without roles.
+    # Its `roles` stay empty, because `speakers` takes their place.
     filters: Filters = Filters()
     speakers: tuple[str, ...] = ()
     hidden: bool = False
@@ -46,22 +46,22 @@ def check_sources(reader: Reader, wanted: tuple[str, ...]) -> None:
             raise BadInput(f"Unknown source {one!r}. The archive has: {', '.join(known[:30]) or 'none'}")
 
 
-def chosen_docs(reader: Reader, choice: MessageFilter) -> tuple[Array, Array]:
-    """By document: the messages that may be hits, and those that could but for being so recent."""
+def chosen_docs(reader: Reader, wanted: MessageFilter) -> tuple[Array, Array]:
+    """Two masks by document: the messages that may be hits, and those withheld only for being recent."""
     catalog = reader.snapshot.catalog
     times, roles = overview.message_times(catalog), catalog.flags & ROLE_BITS
-    chosen = overview.within(times, choice.filters)
-    if choice.speakers:
-        if unknown := [name for name in choice.speakers if name not in SPEAKERS]:
+    chosen = overview.within(times, wanted.filters)
+    if wanted.speakers:
+        if unknown := [name for name in wanted.speakers if name not in SPEAKERS]:
             raise BadInput(f"Unknown speaker {unknown[0]!r}. Choose from: {', '.join(SPEAKERS)}")
-        codes = [ROLES.index(SPEAKERS[name]) for name in choice.speakers if name != "peer"]
-        chosen &= np.where(by_peers(reader), "peer" in choice.speakers, np.isin(roles, codes))
-    # Whoever asks for what tools said means what is hidden.
-    if not choice.hidden and not {"tool", "system", "thought"}.intersection(choice.speakers):
+        codes = [ROLES.index(SPEAKERS[name]) for name in wanted.speakers if name != "peer"]
+        chosen &= np.where(by_peers(reader), "peer" in wanted.speakers, np.isin(roles, codes))
+    # Messages of these speakers are usually hidden, so asking for them includes hidden ones.
+    if not wanted.hidden and not {"tool", "system", "thought"}.intersection(wanted.speakers):
         chosen &= catalog.flags & (HIDDEN | BRANCH) == 0
     chosen &= roles != HEAD
     settings = reader.vault.settings.section("recall", RecallSettings)
-    if choice.recent or not settings.withhold_hours or not settings.live_sources:
+    if wanted.recent or not settings.withhold_hours or not settings.live_sources:
         return chosen, np.zeros(len(chosen), bool)
     is_live = catalog.where(lambda labels: label_matches(labels.source, settings.live_sources))
     recent = is_live[catalog.conv_of] & (times > time.time() - 3600 * settings.withhold_hours)
@@ -69,7 +69,7 @@ def chosen_docs(reader: Reader, choice: MessageFilter) -> tuple[Array, Array]:
 
 
 def by_peers(reader: Reader) -> Array:
-    """By document: said by another agent or another person."""
+    """A mask by document of the messages from another agent or another person."""
     catalog = reader.snapshot.catalog
     said: Array = catalog.where(lambda labels: labels.people)[catalog.conv_of]
     said[inline_memories.peers(reader)] = True

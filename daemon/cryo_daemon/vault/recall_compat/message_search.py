@@ -37,71 +37,68 @@ class MessageHit(Struct):
     created_at: int | None
     # Its conversation's rank by each signal that found it, from 1.
     ranks: dict[str, int] = {}
-    # Of an association.
+    # Set only by `associated_messages`.
     cosine: float | None = None
 
 
 class MessageResults(Struct):
-    lines: list[MessageHit]
+    hits: list[MessageHit]
     # How many conversations hold a match in the messages that were withheld.
     withheld: int
     notes: list[str]
 
 
 def search_messages(
-    reader: Reader, text: str, mode: RecallMode, limit: int, choice: MessageFilter
+    reader: Reader, text: str, mode: RecallMode, limit: int, message_filter: MessageFilter
 ) -> MessageResults:
-    return search.here_or_in_worker(reader, _search, text, mode, limit, choice)
+    return search.here_or_in_worker(reader, _search, text, mode, limit, message_filter)
 
 
-def associated_messages(reader: Reader, address: str, count: int, choice: MessageFilter) -> MessageResults:
-    found = semantic.similar_messages(reader, address, count, choice.filters, chosen_docs(reader, choice)[0])
-    line_of = _describer(reader)
-    lines = [
-        structs.replace(line_of(reader.conv(hit.session.id), hit.snippet), cosine=round(hit.score, 2))
+def associated_messages(
+    reader: Reader, address: str, count: int, message_filter: MessageFilter
+) -> MessageResults:
+    found = semantic.similar_messages(
+        reader, address, count, message_filter.filters, chosen_docs(reader, message_filter)[0]
+    )
+    describe = _describer(reader)
+    hits = [
+        structs.replace(describe(reader.conv(hit.session.id), hit.snippet), cosine=round(hit.score, 2))
         for hit in found.hits
         if hit.snippet
     ]
-    return MessageResults(lines, 0, found.notes)
+    return MessageResults(hits, 0, found.notes)
 
 
 def _search(
-    reader: Reader, host: object, text: str, mode: RecallMode, limit: int, choice: MessageFilter
+    reader: Reader, host: object, text: str, mode: RecallMode, limit: int, message_filter: MessageFilter
 ) -> MessageResults:
-    chosen, withheld = chosen_docs(reader, choice)
+    chosen, withheld = chosen_docs(reader, message_filter)
     notes: list[str] = []
-    queries, has_vectors = (
-        _queries(text, mode, limit),
-        vector_file.vector_file_of(reader.vault).content is not None,
-    )
+    queries = _queries(text, mode, limit)
+    has_vectors = vector_file.vector_file_of(reader.vault).content is not None
 
     def find(scope: SearchScope) -> list[MessageHit]:
-        lines = _lines(reader, scope, queries, notes)
+        hits = _find_hits(reader, scope, queries, notes)
         request = query.parse(text)
-        # Hybrid means meaning too, which a lookup of ours leaves out. It fills what room is left.
-        if (
-            mode == "hybrid"
-            and has_vectors
-            and request.is_lookup
-            and not request.required_phrases
-            and len(lines) < limit
-        ):
+        # Hybrid promises search by meaning, which a lookup skips. Such hits fill the room that is left.
+        skips_meaning = request.is_lookup and not request.required_phrases
+        if mode == "hybrid" and has_vectors and skips_meaning and len(hits) < limit:
             try:
-                for key, line in _lines(reader, scope, _queries(text, "vector", limit), notes).items():
-                    lines.setdefault(key, line)
-            except Refused as lack:
-                notes.append(f"Searched by words alone. {lack}")
-        return list(lines.values())
+                for key, match in _find_hits(reader, scope, _queries(text, "vector", limit), notes).items():
+                    hits.setdefault(key, match)
+            except Refused as refusal:
+                notes.append(f"Searched by words alone. {refusal}")
+        return list(hits.values())
 
-    lines = search.with_scope(reader, choice.filters, find, chosen)
+    hits = search.with_scope(reader, message_filter.filters, find, chosen)
 
     def count(scope: SearchScope) -> int:
         return search.rank_query(reader, scope, Query(queries[0].text, queries[0].mode, limit=0), []).total
 
-    held_back = search.with_scope(reader, choice.filters, count, withheld) if withheld.any() else 0
+    held_back = search.with_scope(reader, message_filter.filters, count, withheld) if withheld.any() else 0
     if mode == "hybrid" and not notes and not has_vectors:
         notes.append("Searched by words alone: `cryo embed` turns on search by meaning.")
-    return MessageResults(lines[:limit], held_back, list(dict.fromkeys(notes)))
+    return MessageResults(hits[:limit], held_back, list(dict.fromkeys(notes)))
 
 
 def _queries(text: str, mode: RecallMode, limit: int) -> list[Query]:
@@ -111,45 +108,45 @@ def _queries(text: str, mode: RecallMode, limit: int) -> list[Query]:
     return [Query(text, RECALL_MODES[mode], limit=limit, count=False, advise=True)]
 
 
-def _lines(
+def _find_hits(
     reader: Reader, scope: SearchScope, queries: list[Query], notes: list[str]
 ) -> dict[tuple[int, int], MessageHit]:
-    """By conversation number and number. Those that several queries find come first."""
-    line_of = _describer(reader)
-    lines: dict[tuple[int, int], MessageHit] = {}
+    """Hits by conversation number and message number. Those that several queries find come first."""
+    describe = _describer(reader)
+    hits: dict[tuple[int, int], MessageHit] = {}
     votes: Counter[tuple[int, int]] = Counter()
     for one in queries:
         ranking = search.rank_query(reader, scope, one, notes)
-        for position, hit, snippet in itertools.islice(_in_turn(scope, ranking), one.limit):
-            line = line_of(hit.conv, snippet)
-            line.ranks = _ranks(ranking, hit, position)
-            lines.setdefault((hit.conv, snippet.number), line)
+        for position, hit, snippet in itertools.islice(_interleave(scope, ranking), one.limit):
+            match = describe(hit.conv, snippet)
+            match.ranks = _ranks(ranking, hit, position)
+            hits.setdefault((hit.conv, snippet.number), match)
             votes[hit.conv, snippet.number] += 1
-    return {key: lines[key] for key, _ in votes.most_common()}
+    return {key: hits[key] for key, _ in votes.most_common()}
 
 
 def _describer(reader: Reader) -> Callable[[int, Snippet], MessageHit]:
     catalog = reader.snapshot.catalog
     peers, times = by_peers(reader), overview.message_times(catalog)
 
-    def line_of(conv: int, snippet: Snippet) -> MessageHit:
+    def describe(conv: int, snippet: Snippet) -> MessageHit:
         own = np.flatnonzero(catalog.conv_of == conv)
         doc = own[(catalog.numbers[own] == snippet.number) & (catalog.flags[own] != HEAD)].item(0)
         when = None if times[doc] == NO_TIME else times.item(doc)
         return MessageHit(reader.summarise(conv), snippet, "peer" if peers[doc] else snippet.role, when)
 
-    return line_of
+    return describe
 
 
-def _in_turn(scope: SearchScope, ranking: Ranking) -> Iterator[tuple[int, RankedHit, Snippet]]:
-    """The messages of the conversation of rank r stand at r, 3r, 5r and so on: the best gives several."""
+def _interleave(scope: SearchScope, ranking: Ranking) -> Iterator[tuple[int, RankedHit, Snippet]]:
+    """Interleaves messages. Those of the conversation of rank r get the priorities r, 3r, 5r and so on."""
     snippets = [every_snippet(scope, hit, ranking.plan) for hit in ranking.hits]
     queue = [(rank, rank) for rank in range(1, len(snippets) + 1)]
     while queue:
-        standing, rank = heapq.heappop(queue)
+        priority, rank = heapq.heappop(queue)
         if snippet := next(snippets[rank - 1], None):
             yield rank, ranking.hits[rank - 1], snippet
-            heapq.heappush(queue, (standing + 2 * rank, rank))
+            heapq.heappush(queue, (priority + 2 * rank, rank))
 
 
 def _ranks(ranking: Ranking, hit: RankedHit, position: int) -> dict[str, int]:

@@ -7,6 +7,7 @@ import typer
 from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import as_text
+from cryo_protocol.archive import Filters
 from cryo_protocol.errors import BadInput, Cancelled, CryoError, NotFound
 
 SECTION = Section.AGENTS
@@ -65,6 +66,7 @@ def recall(
     """
     from cryo_daemon.cli.commands.recall.replies import Answers
     from cryo_daemon.vault.core.settings import BadSettings
+    from cryo_daemon.vault.recall_compat.api import MessageFilter
 
     text = as_text(" ".join(words or ()))
     try:
@@ -72,9 +74,9 @@ def recall(
             raise BadInput(f"{action} needs {'a query' if action == 'search' else 'an id'}.")
         if memories_only and no_memories:
             raise BadInput("--memories-only and --no-memories exclude each other.")
-        answers = Answers(
-            cli, _split(sources), _split(speakers), _split(contexts), since, until, hidden, recent
-        )
+        filters = Filters(sources=_split(sources), projects=_split(contexts))
+        chosen = MessageFilter(filters, tuple(map(str.lower, _split(speakers))), hidden, recent)
+        answers = Answers(cli, chosen, since, until)
         lines, data = {
             "search": lambda: answers.search(text, mode, min(max(limit, 1), 40)),
             "around": lambda: answers.around(text, min(before, 30), min(after, 30)),
@@ -88,8 +90,8 @@ def recall(
     except Cancelled:
         raise
     except CryoError as failure:
-        is_callers = isinstance(failure, BadInput | NotFound) and not isinstance(failure, BadSettings)
-        _fail(cli, str(failure), _USAGE if is_callers else _DB, as_json)
+        is_misuse = isinstance(failure, BadInput | NotFound) and not isinstance(failure, BadSettings)
+        _fail(cli, str(failure), _USAGE if is_misuse else _DB, as_json)
         return
     if as_json:
         cli.out.json({"ok": True, "action": action, "text": "\n".join(lines), "data": data})

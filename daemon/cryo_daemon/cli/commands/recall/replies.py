@@ -20,7 +20,6 @@ from cryo_daemon.vault.recall_compat.api import (
     check_sources,
     search_messages,
 )
-from cryo_protocol.archive import Filters
 from cryo_protocol.recall import Excerpt, Memories
 
 Answer = tuple[list[str], Shape]
@@ -30,46 +29,35 @@ _DAY = 86_400
 
 
 class Answers:
-    def __init__(
-        self,
-        cli: Invocation,
-        sources: tuple[str, ...],
-        speakers: tuple[str, ...],
-        contexts: tuple[str, ...],
-        since: str | None,
-        until: str | None,
-        hidden: bool,
-        recent: bool,
-    ) -> None:
+    def __init__(self, cli: Invocation, chosen: MessageFilter, since: str | None, until: str | None) -> None:
         self._zone = caller_zone(cli.surroundings)
         self._reader = cli.reader(masked=True)
-        check_sources(self._reader, sources)
-        filters = Filters(
-            self._bound(since, end=False), self._bound(until, end=True), sources, projects=contexts
-        )
-        self._choice = MessageFilter(filters, tuple(map(str.lower, speakers)), hidden, recent)
+        check_sources(self._reader, chosen.filters.sources)
+        after, before = self._bound(since, end=False), self._bound(until, end=True)
+        filters = structs.replace(chosen.filters, after=after, before=before)
+        self._filter = structs.replace(chosen, filters=filters)
 
     def search(self, text: str, mode: RecallMode, limit: int) -> Answer:
-        return self._listed(search_messages(self._reader, text, mode, limit, self._choice))
+        return self._listed(search_messages(self._reader, text, mode, limit, self._filter))
 
     def associate(self, address: str, count: int) -> Answer:
-        return self._listed(associated_messages(self._reader, address, count, self._choice))
+        return self._listed(associated_messages(self._reader, address, count, self._filter))
 
     def around(self, address: str, before: int, after: int) -> Answer:
-        excerpt = excerpt_around(self._reader, address, before, after, hidden=self._choice.hidden)
-        shape = size_budget.of_excerpt(excerpt, self._choice.hidden)
+        excerpt = excerpt_around(self._reader, address, before, after, hidden=self._filter.hidden)
+        shape = size_budget.of_excerpt(excerpt, self._filter.hidden)
         return self._transcript(excerpt, shape), shape
 
     def drill(self, key: str) -> Answer:
-        drilled = drill_into(self._reader, key, hidden=self._choice.hidden)
-        shape = size_budget.of_drilled(drilled, self._choice.hidden)
+        drilled = drill_into(self._reader, key, hidden=self._filter.hidden)
+        shape = size_budget.of_drilled(drilled, self._filter.hidden)
         lines = [f"Memory {one_line(shape['key'])}: {one_line(shape['memory'])}"]
         for excerpt, brief in zip(drilled.excerpts, shape["excerpts"], strict=False):
             lines += self._transcript(excerpt, brief)
         return lines if drilled.excerpts else [*lines, "The archive holds no messages behind it."], shape
 
     def overview(self, memories: Memories) -> Answer:
-        found = overview_of(self._reader, self._choice.filters, memories, self._zone)
+        found = overview_of(self._reader, self._filter.filters, memories, self._zone)
         shape = size_budget.of_overview(found)
         lines = []
         if memories != "only":
@@ -97,11 +85,11 @@ class Answers:
 
     def stats(self) -> Answer:
         reader = self._reader
-        whole = overview_of(reader, self._choice.filters)
+        whole = overview_of(reader, self._filter.filters)
         vectors = embedding_coverage(reader.vault, reader.visible)
         sources: dict[str, Shape] = {}
         for name in list(filter(None, whole.sources))[:30]:
-            one = overview_of(reader, structs.replace(self._choice.filters, sources=(name,)), "none")
+            one = overview_of(reader, structs.replace(self._filter.filters, sources=(name,)), "none")
             dates = {"from": self._time(one.min_time)[:10], "to": self._time(one.max_time)[:10]}
             sources[name[:80]] = {"messages": one.message_count, "conversations": one.session_count, **dates}
         lines = [
@@ -124,31 +112,31 @@ class Answers:
         }
 
     def _listed(self, found: MessageResults) -> Answer:
-        hits = size_budget.first_that_fit([self._hit(line) for line in found.lines])
+        hits = size_budget.first_that_fit([self._hit(hit) for hit in found.hits])
         lines = []
-        for hit, line in zip(hits, found.lines, strict=False):
-            how = _counts(line.ranks) if line.cosine is None else f"cosine {line.cosine}"
+        for hit, match in zip(hits, found.hits, strict=False):
+            how = _counts(match.ranks) if match.cosine is None else f"cosine {match.cosine}"
             facts = hit["id"], hit.get("source"), hit["time"], _title(hit), hit["speaker"], how
             lines += [one_line(" | ".join(filter(None, facts))), f"  {one_line(hit['snippet'])}"]
         lines = lines or ["No matches."]
-        if left_out := len(found.lines) - len(hits):
+        if left_out := len(found.hits) - len(hits):
             lines.append(f"[capped: {left_out} more did not fit]")
         if found.withheld:
             where = counted(found.withheld, "live session")
             lines.append(f"Withheld: matches in the last hours of {where}; --recent gives them.")
         return [*lines, *found.notes], {"hits": hits, "capped": bool(left_out), "withheld": found.withheld}
 
-    def _hit(self, line: MessageHit) -> Shape:
-        return size_budget.of_session(line.session) | {
-            "id": f"{line.session.id}#{line.snippet.number}",
-            "time": self._time(line.created_at),
-            "speaker": _speaker(line.speaker),
-            "snippet": line.snippet.text,
-            **({"ranks": line.ranks} if line.cosine is None else {"cosine": line.cosine}),
+    def _hit(self, hit: MessageHit) -> Shape:
+        return size_budget.of_session(hit.session) | {
+            "id": f"{hit.session.id}#{hit.snippet.number}",
+            "time": self._time(hit.created_at),
+            "speaker": _speaker(hit.speaker),
+            "snippet": hit.snippet.text,
+            **({"ranks": hit.ranks} if hit.cosine is None else {"cosine": hit.cosine}),
         }
 
     def _transcript(self, excerpt: Excerpt, shape: Shape) -> list[str]:
-        """Stored text is indented, so that none of it can pass for a line of ours."""
+        """Stored text is indented, so that it cannot be mistaken for the reply's own lines."""
         # As in a hit, a message without a time has its conversation's start.
         times = {one.number: one.created_at or excerpt.session.created_at for one in excerpt.messages}
         lines = [one_line(f"{shape['id']} | {shape.get('source', '-')} | {_title(shape)}")]
@@ -171,7 +159,7 @@ class Answers:
         return "undated" if seconds is None else local_time(seconds, self._zone)
 
     def _bound(self, text: str | None, *, end: bool) -> int | None:
-        """A day or a month is the caller's own."""
+        """A day or a month begins and ends in the caller's time zone."""
         if text is None:
             return None
         first, last = parse_bound(text, end=False), parse_bound(text, end=True)
