@@ -78,6 +78,7 @@ class Catalog:
         return part.table.keys[row], part.table.titles[row], self.labels[self.label_of.item(conv)]
 
     def keys(self, convs: Array) -> list[str]:
+        """The keys of these conversations, given by number or as a mask."""
         located = map(self.locate_row, self._head_rows[convs].tolist())
         return [part.table.keys[row] for part, row in located]
 

@@ -185,7 +185,7 @@ def test_problems_are_known_without_a_watcher(store, home):
     watch(store, home / "in")
     assert watches.watch_warning(store.vault.settings) is None
     (home / "in").rmdir()
-    assert watches.problems(store.vault.settings) == {home / "in": "the folder is missing"}
+    assert watches.watch_warning(store.vault.settings) == f"cannot watch {home / 'in'}: the folder is missing"
 
 
 def test_a_passing_fault_does_not_condemn_a_file(store, home, monkeypatch):

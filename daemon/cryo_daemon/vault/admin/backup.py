@@ -44,7 +44,7 @@ def back_up(
     target = disk or Disk(folder)
     with files.io_errors(target), _locked(vault, target):
         import_legacy(vault, task)
-        # Only segments are copied, and a later one could build on what the log has taken since.
+        # Only segments are copied, so no write may come between the flush and the snapshot.
         with vault.store.exclusive():
             vault.store.flush()
             reader = Reader(vault, vault.snapshot, task, OWNER)
@@ -88,7 +88,7 @@ def _copy(reader: Reader, before: Snapshot, target: Disk) -> BackedUp:
     by_stamp = {segment.origin.stamp: segment for segment in before.segments}
     total, passed = sum(segment.file.size for segment in reader.snapshot.segments), 0
     if recovery.sound_manifest(target) is None:
-        # So that what an interrupted run leaves is not taken as live.
+        # Without a manifest, recovery would take the leftovers of an interrupted run for live segments.
         manifest.write(target, before.manifest)
     # Such a leftover could otherwise become the index of a new segment, purged words and all.
     for name in target.names():
@@ -127,9 +127,7 @@ def _copy(reader: Reader, before: Snapshot, target: Disk) -> BackedUp:
 
 
 def _is_sound(segment: Segment) -> bool:
-    return not segment.rebuilt and all(
-        isinstance(found, frames.FileFrame) for found in frames.scan(segment.file)
-    )
+    return not (segment.rebuilt or any(isinstance(found, frames.Gap) for found in frames.scan(segment.file)))
 
 
 def _checked(file: Readable) -> Iterator[bytes]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from cryo_daemon.store import recovery, thread_ranges
 from cryo_daemon.store.conversation import StoredConversation, ignore
 from cryo_daemon.store.disk import Disk
-from cryo_daemon.store.records import MEMORY, PURGED, HeadRecord, id_of, later_mark
+from cryo_daemon.store.records import MEMORY, PURGED, id_of, later_mark
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.tree import Tree
 from cryo_daemon.vault.core import known_backups
@@ -32,9 +32,7 @@ def refuse_to_lose(reader: Reader, backup: Snapshot, folder: Path) -> None:
         example = next((f", such as {id_of(key)}" for key in only_there if not key.startswith(PURGED)), "")
         advice = "Take them in with `cryo merge`, or drop them with --force."
         if _UNRECORDED in only_there.values():
-            advice = (
-                "That release did not record what it purged. Look at them there, then drop them with --force."
-            )
+            advice = "That release did not record what it purged. Check them, then drop them with --force."
         raise Refused(
             f"{folder} holds {len(only_there)} conversations with {kinds} that this store lacks{example}. "
             + advice
@@ -59,12 +57,10 @@ def _missing_kind(
     ours, theirs = store.conversation(key, ignore), backup.conversation(key, ignore)
     assert theirs is not None
     if key.startswith(PURGED):
-        known = ours.head if ours else HeadRecord(0, 0, 0, 0)
+        known = ours.head if ours else tombstones.NEVER_PURGED
         return "purges" if tombstones.unknown_to(known, theirs.head) else None
-    tombstone = tombstones.head_of(backup, key)
-    purges = tombstones.applying_to(
-        theirs.head, tombstones.unknown_to(tombstone, tombstones.head_of(store, key))
-    )
+    tombstone, our_tombstone = tombstones.head_of(backup, key), tombstones.head_of(store, key)
+    purges = tombstones.applying_to(theirs.head, tombstones.unknown_to(tombstone, our_tombstone))
     if tombstones.is_unfinished(theirs.head, tombstone):
         return None
     if key.startswith(MEMORY):
@@ -91,9 +87,8 @@ def _missing_kind(
     entries = [(whole_text(redacted[number]), whole_text(own)) for number, own in ours.entries(redacted)]
     if any(is_redaction(*pair) for pair in (*texts, *entries)):
         return "redactions"
-    if is_own or all(
-        not text or text == own or text in purged or is_redaction(own, text) for text, own in texts
-    ):
+    changed = [text for text, own in texts if text and text != own and not is_redaction(own, text)]
+    if is_own or all(text in purged for text in changed):
         return None
     # A title that would give way to this store's in a merge is an earlier one, and no loss.
     thread = thread_ranges.runs_of(numbers[one] for one in theirs.layout()[0].tolist() if one in numbers)

@@ -24,9 +24,9 @@ DEFAULT_CHUNK_KB = 16
 MAX_CHUNK_KB = 16 << 10
 
 # This many segments of about one size are merged, so each byte is rewritten only a few times.
-_MERGE_WIDTH = 8
-# Once writes pause, fewer are: a search pays for each segment.
-_QUIET_WIDTH = 3
+_MERGE_FAN_IN = 8
+# Once writes pause, this many are enough to merge, because each segment slows a search.
+_QUIET_FAN_IN = 3
 _MIN_TIER_BYTES = 256 << 10
 # Less text than this gains too little from a dictionary of its own to be packed unasked.
 _WORTH_PACKING_BYTES = 4 << 20
@@ -65,9 +65,8 @@ def optimise_store(vault: Vault, chunk_kb: int | None, task: Task = UNATTENDED) 
                 compaction.replace_segments(vault, group, RewriteOptions("Optimising", chunk_kb), task)
         after = vault.snapshot
     blocks = sum(segment.block_count for segment in after.segments)
-    return Optimised(
-        listing.archive_stats(vault.reader()).session_count, blocks, chunk_kb, before, after.stored_bytes
-    )
+    sessions = listing.archive_stats(vault.reader()).session_count
+    return Optimised(sessions, blocks, chunk_kb, before, after.stored_bytes)
 
 
 def reindex_store(vault: Vault, task: Task = UNATTENDED) -> int:
@@ -111,11 +110,11 @@ def _maintain(vault: Vault, settings: StoreSettings, task: Task) -> float | None
     for segment in vault.snapshot.segments:
         vault.indexes.of(segment, task)
     _finish_purges(vault, task)
-    while full := _full_tier(vault, _QUIET_WIDTH if vault.quiet_seconds >= _BUSY_SECONDS else _MERGE_WIDTH):
+    while full := _full_tier(vault, _QUIET_FAN_IN if vault.quiet_seconds >= _BUSY_SECONDS else _MERGE_FAN_IN):
         compaction.replace_segments(vault, full, RewriteOptions(background=True), task)
 
     waits = [settings.flush_after_seconds - vault.quiet_seconds] if vault.snapshot.memtable.count else []
-    if _full_tier(vault, _QUIET_WIDTH):
+    if _full_tier(vault, _QUIET_FAN_IN):
         waits.append(_BUSY_SECONDS - vault.quiet_seconds)
     while loose := _worth_packing(vault):
         if vault.quiet_seconds < settings.pack_after_seconds:
@@ -124,9 +123,8 @@ def _maintain(vault: Vault, settings: StoreSettings, task: Task) -> float | None
         if not settings.pack_on_battery and battery.on_battery():
             waits.append(_RETRY_SECONDS)
             break
-        compaction.replace_segments(
-            vault, loose, RewriteOptions("Packing", DEFAULT_CHUNK_KB, background=True), task
-        )
+        options = RewriteOptions("Packing", DEFAULT_CHUNK_KB, background=True)
+        compaction.replace_segments(vault, loose, options, task)
     return max(0.0, min(waits)) if waits else None
 
 
@@ -144,15 +142,15 @@ def _worth_packing(vault: Vault) -> list[Segment]:
     for group in compaction.size_capped_groups(s for s in vault.snapshot.segments if not s.origin.chunk_kb):
         if sum(segment.text_bytes for segment in group) >= _WORTH_PACKING_BYTES:
             return group
-    # What is dense is left alone, until so many small ones have gathered that they slow searches.
-    return _full_tier(vault, _MERGE_WIDTH, dense=True)
+    # Packed segments are left alone, until so many small ones have gathered that they slow searches.
+    return _full_tier(vault, _MERGE_FAN_IN, dense=True)
 
 
-def _full_tier(vault: Vault, width: int, *, dense: bool = False) -> list[Segment]:
+def _full_tier(vault: Vault, fan_in: int, *, dense: bool = False) -> list[Segment]:
     tiers: defaultdict[int, list[Segment]] = defaultdict(list)
     for segment in vault.snapshot.segments:
         if bool(segment.origin.chunk_kb) == dense and segment.text_bytes <= SEGMENT_TEXT_BYTES // 4:
             size = max(1, segment.text_bytes / _MIN_TIER_BYTES)
-            tiers[int(math.log(size, _MERGE_WIDTH))].append(segment)
-    full = [tiers[tier] for tier in sorted(tiers) if len(tiers[tier]) >= width]
+            tiers[int(math.log(size, _MERGE_FAN_IN))].append(segment)
+    full = [tiers[tier] for tier in sorted(tiers) if len(tiers[tier]) >= fan_in]
     return compaction.size_capped_groups(full[0])[0] if full else []

@@ -1,7 +1,7 @@
 """Taking in another store, so that two converge whichever merges first.
 
 Each part of a conversation merges by a rule that does not depend on order: messages by union, less those
-that either store purged; the thread and title by the greatest copy; and each mark by the later time.
+that either store purged; the thread and title from the latest copy; and each mark by its time.
 The other store is only read, and may be live.
 """
 
@@ -10,14 +10,12 @@ from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from msgspec import Struct, structs
 
 from cryo_daemon.ingest import findings
 from cryo_daemon.ingest.legacy.files import legacy_state
 from cryo_daemon.store import identity
 from cryo_daemon.store.records import CONVERSATION, HeadRecord, conversation_key, id_of, later_mark
-from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy
 from cryo_daemon.vault import memory
@@ -69,7 +67,7 @@ def merge_store(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False
         policy = _MergePolicy(vault.settings, treated_as_absent=set(purges.purged))
     else:
         policy = _MergePolicy(vault.settings)
-        if restores_settings:  # First, so that no text is ever here without them.
+        if restores_settings:  # The settings go first, so that no text is ever here unmasked.
             backup_settings.save(other.settings, vault.disk)
         purges = merged_purges.apply(vault, other.snapshot, task)
 
@@ -79,12 +77,17 @@ def merge_store(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False
     size = sum(segment.text_bytes for segment in other.snapshot.segments)
     is_small = size + sum(size for size, _ in legacy_state(folder).values()) <= INLINE_BYTES
     report = run_import(vault, job, task, is_small=is_small)
-    unread = [] if dry_run else _merge_memories(vault, other.snapshot, task)
+    unread = []
+    if memory.has_memories(other.snapshot) and not dry_run:
+        from cryo_daemon.vault.memory.transfer import merge_memories
+
+        unread = merge_memories(vault, other.snapshot, task)
     report.tally.problems += [Problem(str(folder), str(loss)) for loss in (*other.snapshot.losses, *unread)]
 
     outcomes = dict.fromkeys(purges.hidden, Outcome.DELETED)
     outcomes |= {key: outcome for key, outcome in report.outcomes.items() if outcome is not Outcome.REFUSED}
     deleted = {key for key, outcome in outcomes.items() if outcome is Outcome.DELETED}
+    catalog = before.snapshot.catalog
 
     def summaries(keys: Collection[str]) -> list[Summary]:
         ids = [id_of(key) for key in keys if key.startswith(CONVERSATION) and before.snapshot.revision(key)]
@@ -92,12 +95,12 @@ def merge_store(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False
 
     return Merged(
         report.tally,
-        len(deleted - _deleted_keys(before.snapshot)),
+        len(deleted.difference(catalog.keys(catalog.where(lambda labels: labels.deleted)))),
         len(purges.purged),
         summaries(purges.purged),
         summaries(deleted.intersection(purges.partly_erased)),
         summaries(deleted.intersection(purges.hidden).difference(purges.partly_erased)),
-        not before.snapshot.catalog.size,
+        not catalog.size,
         next((file.path for file in (other.settings, other.settings.backed_up) if file.path.exists()), None),
         restores_settings,
         [] if restores_settings else backup_settings.missing_from(vault.settings, other.settings),
@@ -107,26 +110,14 @@ def merge_store(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False
 def _open(vault: Vault, folder: Path) -> Vault:
     if os.path.realpath(folder) == os.path.realpath(vault.folder):
         raise BadInput(f"{folder} is the store itself.")
+    if not folder.exists():
+        raise BadInput(f"{folder} does not exist.")
     if not folder.is_dir():
-        cause = (
-            "is a file. For an export or a transcript, use `cryo add`"
-            if folder.exists()
-            else "does not exist"
-        )
-        raise BadInput(f"{folder} {cause}.")
+        raise BadInput(f"{folder} is a file. For an export or a transcript, use `cryo add`.")
     other = open_vault(folder, read_only=True)
     if not (other.snapshot.manifest.logs or other.snapshot.segments or legacy_state(folder)):
         raise BadInput(f"{folder} is not a store or a backup. For an export or a transcript, use `cryo add`.")
     return other
-
-
-def _merge_memories(vault: Vault, other: Snapshot, task: Task) -> list[str]:
-    """Returns what of them could not be read."""
-    if not memory.has_memories(other):
-        return []
-    from cryo_daemon.vault.memory import transfer
-
-    return transfer.merge_memories(vault, other, task)
 
 
 class _StoredSession(Session):
@@ -136,17 +127,9 @@ class _StoredSession(Session):
     tombstone: HeadRecord | None = None
     identities: tuple[bytes, ...] = ()
 
-    def as_copy(self) -> Copy:
-        copy, known = Copy.of(self), self.identities
-        # Twins, and what follows a lost message, would otherwise be taken for new ones at every merge.
-        for entry, parent, own in zip(copy.entries, copy.parents, known, strict=True):
-            if identity.identity(entry, identity.ROOT if parent is None else known[parent]) != own:
-                entry.identity = own
-        return copy
-
 
 class _MergePolicy(AdmissionPolicy):
-    """A stored conversation has been through its own store's intake, so it is taken as it is."""
+    """A stored conversation was validated and redacted by its own store, so it is taken as it is."""
 
     def __init__(self, settings: Settings, treated_as_absent: Collection[str] = ()) -> None:
         """A dry run names the conversations that a real one would have purged by now."""
@@ -155,10 +138,12 @@ class _MergePolicy(AdmissionPolicy):
 
     def prepare(self, session: Session, *, extends: bool = False) -> PreparedSession:
         assert isinstance(session, _StoredSession)
-        copy = session.as_copy()
+        copy, known = Copy.of(session), session.identities
+        # Identical siblings, and messages after a lost one, would otherwise count as new at every merge.
+        for entry, parent, own in zip(copy.entries, copy.parents, known, strict=True):
+            if identity.identity(entry, identity.ROOT if parent is None else known[parent]) != own:
+                entry.identity = own
         shorten_labels(copy)  # An earlier release stored labels of any length.
-        if len(copy.entries) > len(session.identities):
-            session.identities = tuple(copy.identities())
         return PreparedSession(conversation_key(session.id), copy)
 
     def store(self, transaction: Transaction, prepared: PreparedSession) -> Outcome:
@@ -177,20 +162,16 @@ class _MergePolicy(AdmissionPolicy):
             is_all_purged = purges and not copy.entries and purged.covers_texts(session)
             if is_all_purged or _may_be_purged_text(theirs, tombstone.head):
                 return Outcome.REFUSED
-            if tombstone.head.deleted > 0:
-                transaction.add(
-                    tombstone.amend(deleted=-tombstone.head.deleted, purged=tombstone.head.deleted)
-                )
+            if (purged_at := tombstone.head.deleted) > 0:
+                transaction.add(tombstone.amend(deleted=-purged_at, purged=purged_at))
         tree = transaction.tree(prepared.key)
         is_new = not tree.exists
         changed = transaction.add(tree.merge(copy, untrusted=theirs.untrusted, spoken_at=theirs.spoken_at))
         if is_new:
             transaction.add(tree.amend(arrived=theirs.arrived, changed_at=theirs.changed_at))
-        marks = {
-            mark: later_mark(getattr(tree.head, mark), getattr(theirs, mark))
-            for mark in ("deleted", "private")
-        }
-        changed |= transaction.add(tree.amend(**marks))
+        deleted = later_mark(tree.head.deleted, theirs.deleted)
+        private = later_mark(tree.head.private, theirs.private)
+        changed |= transaction.add(tree.amend(deleted=deleted, private=private))
         if tree.head.deleted > 0:
             return Outcome.DELETED
         return Outcome.NEW if is_new else Outcome.GROWN if changed else Outcome.UNCHANGED
@@ -199,11 +180,6 @@ class _MergePolicy(AdmissionPolicy):
 def _may_be_purged_text(head: HeadRecord, tombstone: HeadRecord) -> bool:
     """A purge without fingerprints hides a whole copy elsewhere. That copy must not come back here."""
     return 0 < tombstone.deleted == head.deleted and tombstones.purges_of(tombstone)[-1].fingerprints is None
-
-
-def _deleted_keys(snapshot: Snapshot) -> set[str]:
-    deleted = snapshot.catalog.where(lambda labels: labels.space == CONVERSATION and labels.deleted)
-    return set(snapshot.catalog.keys(np.flatnonzero(deleted)))
 
 
 def _findings(folder: Path) -> Iterator[findings.Finding]:
@@ -221,11 +197,8 @@ def _findings(folder: Path) -> Iterator[findings.Finding]:
             yield findings.Failed(f"{folder}, session {id}", met[0])
         else:
             tombstone = tombstones.head_of(reader.snapshot, stored.key)
-            identities = tuple(known[message.number or 0] for message in session.messages)
-            yield findings.Found(
-                _StoredSession(
-                    **structs.asdict(session), head=head, tombstone=tombstone, identities=identities
-                )
-            )
+            ordered = tuple(known[message.number or 0] for message in session.messages)
+            fields = structs.asdict(session)
+            yield findings.Found(_StoredSession(**fields, head=head, tombstone=tombstone, identities=ordered))
     for notice in other.notices:
         yield findings.Failed(str(folder), notice, conversation=False)

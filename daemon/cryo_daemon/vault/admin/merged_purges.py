@@ -8,7 +8,6 @@ by hand brings them back. The purge is recorded last, so the next merge finishes
 from collections.abc import Mapping
 from functools import partial
 
-import numpy as np
 from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
@@ -29,7 +28,7 @@ from cryo_protocol.errors import Damaged
 class PurgePlan(Struct):
     # By the key of a tombstone: the purges that are new to this store, and whether it will be in force.
     tombstones: dict[str, tuple[list[Purge], bool]] = {}
-    # The keys of what goes whole.
+    # The keys of the conversations and memories that are purged whole.
     purged: list[str] = []
     # By key, the purges that leave some of a conversation's text.
     hidden: dict[str, list[Purge]] = {}
@@ -46,23 +45,18 @@ def plan(ours: Snapshot, theirs: Snapshot) -> PurgePlan:
     if not others:
         return planned
     own = _tombstones(ours)
-    keys = ours.catalog.keys(np.flatnonzero(ours.catalog.where(lambda labels: labels.space != PURGED)))
+    keys = ours.catalog.keys(ours.catalog.where(lambda labels: labels.space != PURGED))
     by_tombstone = {identity.purged_key(key): key for key in keys}
     for hashed, other in others.items():
-        tombstone = own.get(hashed, HeadRecord(0, 0, 0, 0))
+        tombstone = own.get(hashed, tombstones.NEVER_PURGED)
         if not (purges := tombstones.unknown_to(tombstone, other)):
             continue
-        stored = ours.conversation(by_tombstone[hashed]) if hashed in by_tombstone else None
+        stored = ours.conversation(by_tombstone[hashed], _ask_for_repair) if hashed in by_tombstone else None
         if stored is None:
             in_force = other.deleted > 0 or tombstone.deleted > 0
         else:
-            try:
-                applying = tombstones.applying_to(stored.head, purges)
-                in_force = tombstones.is_unfinished(stored.head, tombstone) or _is_all_purged(
-                    stored, applying
-                )
-            except Damaged as damage:
-                raise Damaged(f"{damage}. Run `cryo repair`, then try again.") from None
+            applying = tombstones.applying_to(stored.head, purges)
+            in_force = tombstones.is_unfinished(stored.head, tombstone) or _is_all_purged(stored, applying)
             if in_force:
                 planned.purged.append(stored.key)
             elif applying:
@@ -74,7 +68,7 @@ def plan(ours: Snapshot, theirs: Snapshot) -> PurgePlan:
 def apply(vault: Vault, theirs: Snapshot, task: Task) -> PurgePlan:
     planned = PurgePlan()
 
-    def begin(transaction: Transaction) -> None:
+    def begin(transaction: Transaction) -> list[str]:
         nonlocal planned
         planned = plan(transaction.snapshot, theirs)
         recorded_last = set(map(identity.purged_key, planned.hidden))
@@ -87,24 +81,19 @@ def apply(vault: Vault, theirs: Snapshot, task: Task) -> PurgePlan:
             transaction.add(transaction.tree(key).amend(deleted=times[identity.purged_key(key)]))
         for key, purges in planned.hidden.items():
             tree, tombstone = transaction.tree(key), transaction.tree(identity.purged_key(key))
-            transaction.add(
-                tree.amend(deleted=purges[-1].at, **PurgedContent(key, purges).blanked_texts(tree.head))
-            )
-            if tombstone.head.deleted > 0:  # Or what is left could pass for an unfinished purge.
+            blanked = PurgedContent(key, purges).blanked_texts(tree.head)
+            transaction.add(tree.amend(deleted=purges[-1].at, **blanked))
+            if tombstone.head.deleted > 0:  # Otherwise the rest would look like an unfinished purge.
                 transaction.add(tombstone.amend(deleted=-tombstone.head.deleted))
+        return list(planned.hidden)
 
     def finish(transaction: Transaction) -> None:
         for hashed in map(identity.purged_key, planned.hidden):
-            tombstones.record(
-                transaction, transaction.tree(hashed), planned.tombstones[hashed][0], in_force=False
-            )
-
-    def decide() -> list[str]:
-        vault.commit(begin)
-        return list(planned.hidden)
+            purges, _ = planned.tombstones[hashed]
+            tombstones.record(transaction, transaction.tree(hashed), purges, in_force=False)
 
     if plan(vault.snapshot, theirs).tombstones:
-        with vault.rewrites.foreground(task), vault.store.purging(decide):
+        with vault.rewrites.foreground(task), vault.store.purging(lambda: vault.commit(begin)):
             _erase(vault, planned.partly_erased, task)
             vault.commit(finish)
     if unfinished := tombstones.unfinished(vault.snapshot):
@@ -112,10 +101,12 @@ def apply(vault: Vault, theirs: Snapshot, task: Task) -> PurgePlan:
     return structs.replace(planned, purged=unfinished)
 
 
+def _ask_for_repair(damage: Damaged) -> None:
+    raise Damaged(f"{damage}. Run `cryo repair`, then try again.") from None
+
+
 def _tombstones(snapshot: Snapshot) -> dict[str, HeadRecord]:
-    keys = snapshot.catalog.keys(
-        np.flatnonzero(snapshot.catalog.where(lambda labels: labels.space == PURGED))
-    )
+    keys = snapshot.catalog.keys(snapshot.catalog.where(lambda labels: labels.space == PURGED))
     return {key: stored.head for key in keys if (stored := snapshot.conversation(key, ignore))}
 
 

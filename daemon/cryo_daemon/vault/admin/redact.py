@@ -1,20 +1,12 @@
-"""Redacting what is already stored: finding what would go, so that it can be shown before it does."""
+"""Redacts what is already stored, in two steps, so that the user can see the secrets' places first."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-import numpy as np
 from msgspec import Struct, field, structs
 
 from cryo_daemon.store.conversation import StoredConversation
-from cryo_daemon.store.records import (
-    MEMORY,
-    Entry,
-    conversation_key,
-    entry_of,
-    id_of,
-    message_of,
-)
+from cryo_daemon.store.records import MEMORY, Entry, conversation_key, entry_of, id_of, message_of
 from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault.core import privacy
 from cryo_daemon.vault.core.filter_masks import filter_mask
@@ -33,7 +25,7 @@ _PROGRESS_STEP = 200
 
 
 class SecretLocation(Struct):
-    """A message; or without a number a memory, or a conversation's title, project or metadata."""
+    """A message. Without a number, it is a memory or a conversation's title, project or metadata."""
 
     id: str
     number: int | None
@@ -44,7 +36,7 @@ class SecretLocation(Struct):
 
 class FoundSecrets(Struct):
     patches: RedactionPatches = field(default_factory=RedactionPatches)
-    # By id: the words that each memory is to have.
+    # The redacted text of each memory, by id.
     memories: dict[str, MemoryText] = {}
     kinds: Counter[str] = field(default_factory=Counter)
     places: list[SecretLocation] = []
@@ -74,7 +66,7 @@ def keys_to_redact(reader: Reader, ids: Sequence[str], filters: Filters) -> list
         return keys
     catalog = reader.snapshot.catalog
     memories = catalog.where(lambda labels: labels.space == MEMORY and not labels.deleted)
-    return keys + catalog.keys(np.flatnonzero(filter_mask(catalog, memories, filters)))
+    return keys + catalog.keys(filter_mask(catalog, memories, filters))
 
 
 def find_secrets(reader: Reader, keys: Sequence[str], known_secrets: Collection[str]) -> FoundSecrets:

@@ -28,7 +28,7 @@ def repair_store(vault: Vault, task: Task) -> Repaired:
         found = verify_store(vault, task)
         # The log and the manifest are whole in memory, so writing them again mends them.
         store.flush(always=True)
-        # Salvaging takes the evidence away, and the repair may yet be interrupted before it reports.
+        # Salvaging removes every sign of the damage, so record a loss in case the repair is interrupted.
         begun = [_INTERRUPTED] if found.damaged else []
         store.set_losses(list(dict.fromkeys([*found.losses, *begun])))
         vault.commit(lambda transaction: _keep_heads(transaction, found))
@@ -40,9 +40,8 @@ def repair_store(vault: Vault, task: Task) -> Repaired:
                 files.replace(vault.disk, segment.file.name, frames.raw_chunks(segment.file))
             elif segment.file.name in unsound:
                 files.set_aside(vault.disk, segment.number, files.SEGMENT)
-                compaction.replace_segments(
-                    vault, [segment], RewriteOptions("Salvaging", segment.origin.chunk_kb, salvage=True), task
-                )
+                options = RewriteOptions("Salvaging", segment.origin.chunk_kb, salvage=True)
+                compaction.replace_segments(vault, [segment], options, task)
             elif index in unsound:
                 vault.indexes.rebuild(segment, task)
             unsound -= {segment.file.name, index}
@@ -59,8 +58,6 @@ def repair_store(vault: Vault, task: Task) -> Repaired:
 def _keep_heads(transaction: Transaction, found: VerifyReport) -> None:
     """What is left of a conversation keeps its title, thread and marks, even if its newest delta is lost."""
     for damaged in found.damaged:
-        tree = transaction.existing(damaged.key)
-        if tree and (
-            damaged.lost_messages < damaged.messages or tree.head.deleted > 0 or tree.head.private > 0
-        ):
+        tree, has_text = transaction.existing(damaged.key), damaged.lost_messages < damaged.messages
+        if tree and (has_text or tree.head.deleted > 0 or tree.head.private > 0):
             transaction.add(tree.repeat_head())

@@ -42,7 +42,7 @@ class VerifyReport(Struct):
     damaged: list[DamagedConversation] = []
     # Records of Cryo Vault 0.2 that were stepped over. They are no fault of this store.
     torn_legacy: list[str] = []
-    # Why some of its files have not been taken in.
+    # Why some files of Cryo Vault 0.2 have not been imported.
     left_out: list[str] = []
 
     @property
@@ -51,7 +51,7 @@ class VerifyReport(Struct):
 
 
 def verify_store(vault: Vault, task: Task) -> VerifyReport:
-    """Reads the files afresh: what the daemon has in memory proves nothing of them."""
+    """Reads the files again, because what the daemon has in memory may be sound when they are not."""
     reader = vault.reader(task)
     snapshot = reader.snapshot
     left_out = [finding for finding in reader.damage if finding not in map(str, snapshot.losses)]
@@ -63,7 +63,9 @@ def verify_store(vault: Vault, task: Task) -> VerifyReport:
     _separate_recoverable_losses(report, vault.disk, snapshot)
     if snapshot.losses:
         named = {damaged.key for damaged in report.damaged}
-        report.damaged += [one for one in _hit_by_losses(vault.disk, snapshot) if one.key not in named]
+        report.damaged += [
+            one for key, one in _hit_by_losses(vault.disk, snapshot).items() if key not in named
+        ]
     report.left_out = left_out
     report.torn_legacy = legacy_import.torn_records(vault)
     return report
@@ -81,8 +83,8 @@ def _separate_recoverable_losses(report: VerifyReport, disk: Disk, snapshot: Sna
             report.losses.append(loss)
 
 
-def _hit_by_losses(disk: Disk, snapshot: Snapshot) -> Iterator[DamagedConversation]:
-    """As far as can be told: those that a damaged log record seems to name, and those with a hole."""
+def _hit_by_losses(disk: Disk, snapshot: Snapshot) -> dict[str, DamagedConversation]:
+    """The conversations that have a gap in their numbers, or that a damaged log record seems to name."""
     catalog = snapshot.catalog
     counts = np.zeros(catalog.size, np.int64)
     for part in snapshot.parts:
@@ -90,19 +92,18 @@ def _hit_by_losses(disk: Disk, snapshot: Snapshot) -> Iterator[DamagedConversati
     damaged = {}
     for conv in np.flatnonzero(counts > catalog.entry_counts).tolist():
         key, title, _ = catalog.describe(conv)
-        damaged[key] = DamagedConversation(
-            key, title, int(counts[conv] - catalog.entry_counts[conv]), counts.item(conv)
-        )
+        lost = int(counts[conv] - catalog.entry_counts[conv])
+        damaged[key] = DamagedConversation(key, title, lost, counts.item(conv))
     for name in disk.names():
         if (parsed := files.parse(name)) and parsed[1] in (files.LOG, files.SET_ASIDE):
             logged = files.numbered(parsed[0], files.LOG)
             if any(loss.file == logged for loss in snapshot.losses):
                 for delta in log.guess_lost_deltas(disk.open(name)):
-                    guessed = DamagedConversation(
-                        delta.key, delta.head.title, len(delta.entries), delta.head.count
+                    key, head = delta.key, delta.head
+                    damaged.setdefault(
+                        key, DamagedConversation(key, head.title, len(delta.entries), head.count)
                     )
-                    damaged.setdefault(delta.key, guessed)
-    return iter(damaged.values())
+    return damaged
 
 
 def _verify(host: Task, folder: Path, logged: tuple[tuple[int, ...], int]) -> VerifyReport:
@@ -137,9 +138,8 @@ def _verify(host: Task, folder: Path, logged: tuple[tuple[int, ...], int]) -> Ve
     for key, count in lost.items():
         conv = snapshot.convs.find(key)
         assert conv is not None
-        report.damaged.append(
-            DamagedConversation(key, catalog.describe(conv)[1], count, catalog.entry_counts.item(conv))
-        )
+        title = catalog.describe(conv)[1]
+        report.damaged.append(DamagedConversation(key, title, count, catalog.entry_counts.item(conv)))
     return report
 
 
@@ -168,9 +168,9 @@ def _segment_fault(segment: Segment, lost: dict[str, int]) -> str | None:
         builder.add(delta)
         if late_identities(delta) != segment.late_identities(row):
             fault = fault or "its list of identities disagrees with its text"
-    return fault or (
-        None if _same(Table(builder.finish()), segment.table) else "its table disagrees with its text"
-    )
+    if not fault and not _same(Table(builder.finish()), segment.table):
+        return "its table disagrees with its text"
+    return fault
 
 
 def _same(one: Table, other: Table) -> bool:

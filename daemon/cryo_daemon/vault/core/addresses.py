@@ -1,4 +1,4 @@
-"""`ID`, `ID#N` and `ID#N-M`, as every front end takes them."""
+"""Parses the addresses `ID`, `ID#N` and `ID#N-M` for every front end."""
 
 import contextlib
 import re

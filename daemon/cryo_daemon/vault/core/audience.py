@@ -2,7 +2,6 @@
 
 import functools
 
-import numpy as np
 from msgspec import Struct
 
 from cryo_daemon.store.columns import Array
@@ -28,7 +27,7 @@ OWNER, AI_CLIENT = Audience(), Audience(masked=True)
 
 
 class Visibility:
-    """An audience's, of one snapshot. `privacy` is None for an audience that is not masked."""
+    """Which conversations an audience may see in one snapshot. `privacy` is None unless it is masked."""
 
     def __init__(self, audience: Audience, privacy: Privacy | None, snapshot: Snapshot) -> None:
         self._audience = audience
@@ -37,7 +36,7 @@ class Visibility:
         self._snapshot = snapshot
 
     def mask(self) -> Array:
-        """By conversation number."""
+        """Whether each conversation is visible, by conversation number."""
         catalog, rules = self._snapshot.catalog, (self._audience, self._hides_people, self._hides_private)
         return catalog.cached_mask(rules, lambda: catalog.where(self.sees))
 
@@ -64,4 +63,4 @@ class Visibility:
         marked = catalog.cached_mask(
             "private", lambda: with_subagents(catalog, catalog.where(lambda labels: labels.private))
         )
-        return set(catalog.keys(np.flatnonzero(marked)))
+        return set(catalog.keys(marked))

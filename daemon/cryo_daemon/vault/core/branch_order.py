@@ -12,14 +12,14 @@ from cryo_daemon.store.conversation import StoredConversation
 def canonical_order(
     conversation: StoredConversation, thread: Sequence[int], branches: Iterable[int]
 ) -> dict[int, int | None]:
-    """The branches' numbers by where they fork, siblings by time, each with its `follows`. Holds no text.
+    """Maps each branch message's number to its `follows`, ordered by where they fork and then by time.
 
-    `thread` has the numbers of the messages that come before them.
+    `thread` has the numbers of the messages that come before them. No text is kept in memory.
     """
     identities = conversation.identities()
     parents: dict[int, int] = {}
     times: dict[int, int] = {}
-    # What each would be known by, had it no twin.
+    # The identity that each message would have if it had no identical sibling.
     plain: dict[int, bytes] = {}
     for number, entry in conversation.entries(branches):
         parents[number] = parent = number - 1 if entry.follows is None else entry.follows
@@ -36,7 +36,7 @@ def canonical_order(
             duplicates[plain[number]].append(number)
         keys = {}
         for own, numbers in duplicates.items():
-            # Twins are told apart by their order alone, so they must go back in as they first came.
+            # Only their order tells identical siblings apart, so it must stay as it first was.
             ordinals = {identity.digest(own, ordinal): ordinal for ordinal in range(1, len(numbers) + 1)}
             began = min(times[number] for number in numbers)
             for number in numbers:

@@ -15,7 +15,7 @@ from cryo_protocol.sessions import LATEST_TIME, ROLES
 
 
 def filter_mask(catalog: Catalog, among: Array, filters: Filters, mask: Callable[[str], str] = str) -> Array:
-    """By conversation number. A role passes a conversation that has any message in it.
+    """A mask by conversation number. A conversation passes a role filter if any message has that role.
 
     Projects are compared as `mask` shows them, or a pattern could test guesses at a secret in one.
     """
@@ -44,13 +44,11 @@ def filter_mask(catalog: Catalog, among: Array, filters: Filters, mask: Callable
 
 
 def with_subagents(catalog: Catalog, chosen: Array) -> Array:
-    """By conversation number: those chosen, the conversations that they started, those that these started,
-    and so on.
-    """
+    """The mask `chosen`, plus the conversations that those started, at any depth."""
     parents: set[str] = set()
     fresh = chosen
     while fresh.any():
-        parents.update(id_of(key) for key in catalog.keys(np.flatnonzero(fresh)))
+        parents.update(id_of(key) for key in catalog.keys(fresh))
         fresh = ~chosen & catalog.where(lambda labels: labels.parent in parents)
         chosen = chosen | fresh
     return chosen

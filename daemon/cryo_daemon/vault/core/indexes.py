@@ -1,4 +1,4 @@
-"""Seeing that every part has its index: opening it, or making it again if it is missing or damaged."""
+"""Opens the index of each part, and rebuilds one that is missing or damaged."""
 
 import contextlib
 import threading
@@ -19,7 +19,7 @@ from cryo_daemon.vault.core.task import UNATTENDED, Subtask, Task, acquire_or_ca
 from cryo_daemon.vault.core.workers import Worker
 from cryo_protocol.errors import StoreFailure
 
-# Work on less text than this is over sooner than a worker would start.
+# Work on less text than this is done in the daemon, since starting a worker would take longer.
 INLINE_BYTES = 1 << 20
 
 

@@ -11,18 +11,15 @@ from cryo_protocol.sessions import Message
 
 class Masking:
     def __init__(self, redactor: Redactor, snapshot: Snapshot) -> None:
-        self.redactor = redactor
+        # A search caches masked text under `rules`.
+        self.redactor = self.rules = redactor
         self._snapshot = snapshot
-
-    @property
-    def rules(self) -> Redactor:
-        return self.redactor
 
     def text(self, text: str) -> str:
         return self.redactor.text(text)
 
     def entry(self, entries: Sequence[Entry], index: int, key: str, number: int) -> Entry:
-        """`entries[index]`, which has this number in the conversation with this key."""
+        """Mask `entries[index]`, which is message `number` of the conversation `key`."""
 
         def preceding() -> Iterator[Message]:
             yield from (message_of(entries[before]) for before in reversed(range(index)))

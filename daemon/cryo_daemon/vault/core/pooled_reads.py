@@ -5,7 +5,7 @@ The disk may have moved on since the snapshot was taken, so the worker does not 
 1. The daemon sends a `SnapshotDescriptor`: which segments the snapshot has, and how far its log reached.
 2. The worker opens each segment and index that it does not have open already. If a merge or a purge has
    removed the file, it reads through the daemon, whose snapshot still holds the file open.
-3. The log's content comes from the daemon's memory, and only when the view has changed. The log file may
+3. The log's content comes from the daemon's memory, and only when the snapshot has changed. The log file may
    have been flushed away, or may end in a write that was never acknowledged.
 
 The worker keeps its vault, with its indexes and caches, for the next job. `worker_pool.py` says for how long.
@@ -82,9 +82,8 @@ class _SnapshotHost:
         self._files: dict[str, Readable] = {}
 
     def snapshot_memtable(self) -> bytes:
-        return msgpack.encode(
-            [delta for each in self._reader.snapshot.memtable.by_key.values() for delta in each]
-        )
+        by_key = self._reader.snapshot.memtable.by_key
+        return msgpack.encode([delta for deltas in by_key.values() for delta in deltas])
 
     def snapshot_file_size(self, name: str) -> int | None:
         file = self._file(name)
@@ -97,11 +96,11 @@ class _SnapshotHost:
     def _file(self, name: str) -> Readable | None:
         reader = self._reader
         for segment in () if name in self._files else reader.snapshot.segments:
+            is_index = name == files.numbered(segment.number, files.INDEX)
             if name == segment.file.name:
                 self._files[name] = segment.file
-            elif name == files.numbered(segment.number, files.INDEX):  # noqa: SIM102
-                if index := reader.vault.indexes.of(segment, reader.task):
-                    self._files[name] = index.file
+            elif is_index and (index := reader.vault.indexes.of(segment, reader.task)):
+                self._files[name] = index.file
         return self._files.get(name)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
@@ -154,14 +153,10 @@ class _WorkerVault(Vault):
             convs = self.snapshot.convs
             self._segments = {key: self._segments.get(key) or self._open(*key) for key in descriptor.segments}
             segments = tuple(self._segments.values())
-            memtable = Memtable(convs, descriptor.log_stamps).extended(
-                _DELTAS.decode(host.snapshot_memtable())
-            )
-            self.overlay(
-                Snapshot(
-                    convs, descriptor.manifest, segments, memtable, descriptor.log_bytes, descriptor.losses
-                )
-            )
+            deltas = _DELTAS.decode(host.snapshot_memtable())
+            memtable = Memtable(convs, descriptor.log_stamps).extended(deltas)
+            manifest, log_bytes, losses = descriptor.manifest, descriptor.log_bytes, descriptor.losses
+            self.overlay(Snapshot(convs, manifest, segments, memtable, log_bytes, losses))
             self._descriptor = descriptor
         # Vectors are no part of a snapshot: a search in the daemon also uses the latest.
         if (version := self._stat_vectors()) != self._vectors_version:

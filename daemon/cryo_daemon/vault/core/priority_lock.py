@@ -1,4 +1,4 @@
-"""Taking turns at rewriting segments. Work that a user waits for makes background work give way."""
+"""The lock on rewriting segments. Work that a user waits for preempts background work."""
 
 import contextlib
 import threading
@@ -9,7 +9,7 @@ from cryo_protocol.errors import Cancelled
 
 
 class Preempted(Cancelled):
-    """Background work was dropped, because a user is waiting for its turn."""
+    """Background work was dropped, because a user is waiting for the lock."""
 
 
 class PriorityLock:

@@ -1,5 +1,6 @@
 """The settings that say what is kept off the disk, and what is kept from AI clients."""
 
+import contextlib
 import functools
 import os
 import time
@@ -15,7 +16,7 @@ from cryo_protocol.errors import BadInput
 if TYPE_CHECKING:
     from cryo_daemon.text.redaction import Redactor
 
-# A folder's own time says nothing of the files in it, so it is read again this often.
+# A folder's modification time does not change with its files' content, so it is read again this often.
 _FOLDER_SECONDS = 10
 
 
@@ -74,7 +75,7 @@ def redacted_importers(settings: Settings) -> dict[str, bool]:
 
 
 def redactor(settings: Settings, known_secrets: Collection[str] = ()) -> "Redactor":
-    """Knows these secrets and the configured ones. Raises `BadSettings` if those cannot be read."""
+    """A redactor for these secrets and the configured ones. Raises `BadSettings` if those are unreadable."""
     paths = [settings.path.parent / os.path.expanduser(path) for path in privacy(settings).known_secrets]
     try:
         configured = _cached_redactor(tuple((path, _version(path)) for path in paths))
@@ -96,13 +97,8 @@ def _cached_redactor(versions: tuple[tuple[Path, object], ...]) -> "Redactor":
 
 
 def _version(path: Path) -> object:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return (
-        status.st_size,
-        status.st_ctime_ns,
-        status.st_mtime_ns,
-        path.is_dir() and time.time() // _FOLDER_SECONDS,
-    )
+    """A value that changes when the secrets at this path may have."""
+    with contextlib.suppress(OSError):
+        status, period = path.stat(), path.is_dir() and time.time() // _FOLDER_SECONDS
+        return status.st_size, status.st_ctime_ns, status.st_mtime_ns, period
+    return None

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypedDict, TypeVar, Unpack
 
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.conversation import StoredConversation
@@ -24,11 +24,21 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _PREVIEW_CHARACTERS = 240
-_CANDIDATES_LISTED = 5
+_MAX_CANDIDATES = 5
+
+
+class Selection(TypedDict, total=False):
+    """Which messages to read. By default, all those on the thread that are not hidden."""
+
+    hidden: bool
+    branches: bool
+    # Inclusive bounds on their numbers.
+    first: int | None
+    last: int | None
 
 
 class Reader:
-    """For one thread. It steps over damage and notes it: the front end gives what it has, then fails."""
+    """For one thread. Damage is skipped and noted, so a front end can show the rest before it fails."""
 
     def __init__(self, vault: "Vault", snapshot: Snapshot, task: Task, audience: Audience) -> None:
         self.vault = vault
@@ -37,7 +47,7 @@ class Reader:
         self.audience = audience
         self.is_in_worker = False
         self._damage = met = dict.fromkeys(map(str, snapshot.losses))
-        # Not a method: conversations keep it, and a cycle would keep replaced segments open.
+        # Conversations keep this. As a method it would form a cycle, which keeps replaced segments open.
         self.note: Callable[[Damaged | str], None] = lambda damage: met.setdefault(str(damage))
         self._last: StoredConversation | None = None
 
@@ -64,13 +74,17 @@ class Reader:
         return filter_masks.filter_mask(self.snapshot.catalog, self.visible, filters, mask)
 
     def resolve(self, id_or_prefix: str) -> str:
-        """The id itself, or the only one that starts so. Raises `NotFound`, or `BadInput` if several do."""
+        """The id that equals or starts with this text. Raises `NotFound`, or `BadInput` if several do."""
         with contextlib.suppress(NotFound):
             return id_of(self.conversation(id_or_prefix).key)
         found = self.ids_starting(id_or_prefix, self.visible)
         if not found:
             raise NotFound(f"Session not found: {id_or_prefix}")
-        return _only_id(id_or_prefix, found)
+        if len(found) > 1:
+            listed, rest = ", ".join(found[:_MAX_CANDIDATES]), len(found) - _MAX_CANDIDATES
+            more = f" and {rest} more" if rest > 0 else ""
+            raise BadInput(f"Several sessions' ids start with {id_or_prefix}: {listed}{more}")
+        return found[0]
 
     def ids_starting(self, prefix: str, among: Array) -> list[str]:
         start = conversation_key(prefix)
@@ -137,31 +151,15 @@ class Reader:
         )
         return self.masking.redactor.session(session) if self.masking else session
 
-    def numbers(
-        self,
-        id: str,
-        *,
-        hidden: bool = False,
-        branches: bool = False,
-        first: int | None = None,
-        last: int | None = None,
-    ) -> list[int]:
-        """The thread in order, then the branches; `first` and `last` bound the numbers. Decodes no text."""
-        on_thread, off_thread = self._select(id, hidden, branches, first, last)
+    def numbers(self, id: str, **selection: Unpack[Selection]) -> list[int]:
+        """The numbers of the thread's messages in order, then those of the branches. Decodes no text."""
+        on_thread, off_thread = self._select(id, selection)
         return [*on_thread.tolist(), *off_thread.tolist()]
 
-    def messages(
-        self,
-        id: str,
-        *,
-        hidden: bool = False,
-        branches: bool = False,
-        first: int | None = None,
-        last: int | None = None,
-    ) -> Iterator[Message]:
+    def messages(self, id: str, **selection: Unpack[Selection]) -> Iterator[Message]:
         """The messages that `numbers` selects, decoded as they are reached."""
         conversation = self.conversation(id)
-        on_thread, off_thread = self._select(id, hidden, branches, first, last)
+        on_thread, off_thread = self._select(id, selection)
         yield from self.messages_at(conversation, on_thread.tolist())
         for message in self.messages_at(conversation, off_thread.tolist()):
             message.branch = True
@@ -172,23 +170,13 @@ class Reader:
             masked = self.masking.entry(entries, index, conversation.key, number) if self.masking else None
             yield message_of(masked or entries[index], number)
 
-    def session(
-        self,
-        id: str,
-        *,
-        hidden: bool = True,
-        branches: bool = True,
-        first: int | None = None,
-        last: int | None = None,
-    ) -> Session:
-        """By default all of it, and then its branches' order does not depend on when they arrived."""
-        session = self.header(id)
-        if hidden and branches and first is None and last is None:
-            session.messages = list(self.every_message(id))
-        else:
-            session.messages = list(
-                self.messages(id, hidden=hidden, branches=branches, first=first, last=last)
-            )
+    def session(self, id: str, **selection: Unpack[Selection]) -> Session:
+        """By default this reads every message, in the order of `every_message`."""
+        everything = Selection(hidden=True, branches=True, first=None, last=None)
+        session, chosen = self.header(id), everything | selection
+        session.messages = list(
+            self.every_message(id) if chosen == everything else self.messages(id, **chosen)
+        )
         return session
 
     def every_message(self, id: str) -> Iterator[Message]:
@@ -213,7 +201,7 @@ class Reader:
 
     def offload(self, function: Callable[..., T], *arguments: object, host: object = None) -> T:
         """`function(reader, host, *arguments)` in a worker, on this snapshot and for this audience."""
-        if self.vault.is_read_only:  # No daemon is being held up.
+        if self.vault.is_read_only:  # There is no daemon to hold up.
             self.is_in_worker = True
             return function(self, host, *arguments)
         from cryo_daemon.vault.core import pooled_reads
@@ -221,13 +209,12 @@ class Reader:
         result: T = pooled_reads.run(self, function, arguments, host)
         return result
 
-    def _select(
-        self, id: str, hidden: bool, branches: bool, first: int | None, last: int | None
-    ) -> tuple[Array, Array]:
-        on_thread, off_thread, flags = self.conversation(id).layout(first or 1, last)
-        if not branches:
+    def _select(self, id: str, selection: Selection) -> tuple[Array, Array]:
+        first, last = selection.get("first") or 1, selection.get("last")
+        on_thread, off_thread, flags = self.conversation(id).layout(first, last)
+        if not selection.get("branches"):
             off_thread = off_thread[:0]
-        if hidden:
+        if selection.get("hidden"):
             return on_thread, off_thread
         return on_thread[flags[on_thread] & HIDDEN == 0], off_thread[flags[off_thread] & HIDDEN == 0]
 
@@ -238,12 +225,3 @@ class Reader:
 
     def _masked(self, text: str | None) -> str | None:
         return self.masking.text(text) if text and self.masking else text
-
-
-def _only_id(prefix: str, found: Sequence[str]) -> str:
-    if len(found) > 1:
-        more = f" and {len(found) - _CANDIDATES_LISTED} more" if len(found) > _CANDIDATES_LISTED else ""
-        raise BadInput(
-            f"Several sessions' ids start with {prefix}: {', '.join(found[:_CANDIDATES_LISTED])}{more}"
-        )
-    return found[0]

@@ -20,7 +20,7 @@ S = TypeVar("S", bound=msgspec.Struct)
 
 
 class BadSettings(BadInput):
-    """The fault lies in the file, and not in the request that needed it."""
+    """The settings file is wrong, as opposed to the request that needed it."""
 
 
 class Settings:
@@ -61,7 +61,7 @@ class Settings:
             raise BadSettings(f"Cannot read {self.path}: {error}") from None
 
     def _if_present(self, read: Callable[[], T]) -> T | None:
-        """Only a file that is surely absent means the defaults, since they mask less than it may ask."""
+        """None only if the file is surely absent, because the defaults may mask less than it does."""
         try:
             return read()
         except OSError as error:

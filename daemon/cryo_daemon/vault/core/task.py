@@ -1,4 +1,4 @@
-"""How a long operation hears from whoever asked for it."""
+"""Progress reports and cancellation for long operations."""
 
 import contextlib
 import threading
@@ -7,7 +7,7 @@ from typing import Protocol
 
 from cryo_protocol.errors import Cancelled
 
-# How often whoever waits looks whether the task is still wanted.
+# How often a waiting thread checks for cancellation.
 CHECK_SECONDS = 0.05
 
 
@@ -35,7 +35,7 @@ UNATTENDED = Unattended()
 
 
 class CancelWhen:
-    """A task that is also given up once `is_over` says so."""
+    """Wraps a task, and also cancels it once `is_over` returns true."""
 
     def __init__(
         self, task: Task, is_over: Callable[[], object], why: str, kind: type[Cancelled] = Cancelled
@@ -52,7 +52,7 @@ class CancelWhen:
 
 
 class Subtask:
-    """One long step of a task. It has no progress of its own, so whoever waits is told again where it is."""
+    """One long step of a task. It repeats the task's position, so that the client sees signs of life."""
 
     def __init__(self, task: Task, label: str, done: int, total: int) -> None:
         self._task, self._where = task, (label, done, total)

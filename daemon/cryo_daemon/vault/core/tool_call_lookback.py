@@ -1,4 +1,4 @@
-"""What came before a part of a conversation.
+"""Finds the tool calls that precede a part of a conversation.
 
 Whether a tool's result may be stored depends on what its call read, and the call may have come in
 an earlier window of this import, in an earlier import, or in another block.
@@ -42,7 +42,7 @@ class Lookback:
 
 
 def context_for(messages: Iterable[Message], latest_first: Iterator[Message]) -> list[Message]:
-    """Of what precedes the messages, in order, as much as reaches back to the calls that they answer."""
+    """The preceding messages, in order, from the earliest call that these messages answer."""
     wanted, found = _missing_calls(messages), list[Message]()
     while len(found) < (_MAX_LOOKBACK if wanted - {None} else _LOOKBACK_WITHOUT_ID if wanted else 0):
         if (message := next(latest_first, None)) is None:

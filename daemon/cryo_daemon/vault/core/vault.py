@@ -1,4 +1,4 @@
-"""The vault: a store, its indexes and its settings. The operations are the other modules of this package."""
+"""The vault: a store, its indexes and its settings. The operations are in the folders beside `core`."""
 
 import contextlib
 import threading
@@ -38,7 +38,7 @@ class Vault:
         store = content if isinstance(content, Store) else None
         self.indexes = indexes = Indexes(disk, store)
         self.pool = WorkerPool(lambda: indexes.files_of(store.snapshot) if store else set())
-        # Whoever replaces segments takes a turn.
+        # Held by whoever replaces segments.
         self.rewrites = PriorityLock()
         # Called from any thread after a change.
         self.on_change: Callable[[], None] = lambda: None
@@ -122,7 +122,7 @@ class Vault:
 
     @contextlib.contextmanager
     def importing(self) -> Iterator[None]:
-        """Maintenance that can wait does so meanwhile."""
+        """Postpones background maintenance."""
         self._imports.add(threading.get_ident())
         try:
             yield

@@ -1,7 +1,7 @@
 """Worker processes, for work that would otherwise hold the daemon's interpreter or keep its memory.
 
 A worker runs `function(host, *arguments)`, where calls on `host` run on an object in the daemon.
-Workers read the store and write drafts; they publish nothing themselves. A worker exits the moment
+Workers read the store and write temporary files; they publish nothing themselves. A worker exits the moment
 its pipe to the daemon closes, so none outlives a killed daemon.
 """
 
@@ -140,7 +140,7 @@ def serve(background: bool) -> None:
     # The bulk of what workers allocate is trees without cycles, which a collection only walks.
     gc.set_threshold(200_000, 50, 100)
     if sys.platform != "win32":
-        # Even work that somebody awaits gives way to a search.
+        # Even foreground work has a lower priority than a search.
         os.nice(19 if background else 5)
     # Whatever a library prints must not land in the pipe.
     outgoing = os.fdopen(os.dup(1), "wb")
@@ -150,7 +150,7 @@ def serve(background: bool) -> None:
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     channel = _Channel(incoming, outgoing, lambda: os._exit(0))
-    # Loaded while the first call is still on its way.
+    # Import the heavy modules while the daemon is still sending the first call.
     import cryo_daemon.vault.core.indexes  # noqa: F401
 
     while True:

@@ -13,7 +13,7 @@ from cryo_daemon.ingest.legacy.files import legacy_state
 from cryo_daemon.store.records import Delta, conversation_key, id_of
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.transaction import Transaction
-from cryo_daemon.store.tree import Tree, now
+from cryo_daemon.store.tree import now
 from cryo_daemon.vault.core.audience import Audience
 from cryo_daemon.vault.core.filter_masks import with_subagents, within
 from cryo_daemon.vault.core.known_backups import known_backups
@@ -42,10 +42,10 @@ class Purged(Struct):
 def select_with_subagents(
     reader: Reader, ids: Sequence[str], filters: Filters, *, deleted: bool | None = None
 ) -> list[Summary]:
-    """Those of the ids (of all, if none is given) that pass the filters, with their subagents.
+    """The named conversations that pass the filters, with their subagents. No ids means all.
 
     Dates are stricter than in a search: all of a conversation's times must be within them, and it
-    must have one. `deleted` keeps only those that are, or are not.
+    must have one. If `deleted` is given, only conversations in that state are kept.
     """
     catalog = reader.snapshot.catalog
     chosen = reader.passing(structs.replace(filters, after=None, before=None))
@@ -131,14 +131,9 @@ def _drop(delta: Delta) -> None:
 def _mark(vault: Vault, ids: Sequence[str], mark: str, value: bool) -> None:
     def edit(transaction: Transaction) -> None:
         for tree in filter(None, (transaction.existing(conversation_key(id)) for id in ids)):
-            _set(transaction, tree, mark, value)
+            if ((before := getattr(tree.head, mark)) > 0) != value:
+                # It must be later than the mark that it replaces, whose clock may have run ahead.
+                moment = max(now(), abs(before) + 1)
+                transaction.add(tree.amend(**{mark: moment if value else -moment}))
 
     vault.commit(edit)
-
-
-def _set(transaction: Transaction, tree: Tree, mark: str, value: bool) -> None:
-    before: int = getattr(tree.head, mark)
-    if (before > 0) != value:
-        # Later than the mark that it replaces, even if that was set by a clock that runs ahead.
-        moment = max(now(), abs(before) + 1)
-        transaction.add(tree.amend(**{mark: moment if value else -moment}))

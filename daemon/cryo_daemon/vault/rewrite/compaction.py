@@ -1,4 +1,4 @@
-"""Replacing segments by one rewritten from them, index and all. Searches and writes go on meanwhile."""
+"""Rewrites several segments as one, with its index. Searches and writes go on meanwhile."""
 
 import os
 import time
@@ -45,23 +45,14 @@ def size_capped_groups(segments: Iterable[Segment]) -> list[list[Segment]]:
 
 
 def replace_segments(vault: Vault, segments: Sequence[Segment], options: RewriteOptions, task: Task) -> None:
-    """The caller has its turn at `vault.rewrites`."""
+    """The caller holds `vault.rewrites`."""
     numbers = [segment.number for segment in segments]
     with files.io_errors(vault.disk), vault.indexes.temp_file() as temp, vault.indexes.temp_file() as index:
+        job = vault.disk, numbers, options, temp, index
         if sum(segment.text_bytes for segment in segments) <= INLINE_BYTES:
-            is_empty = _write_temp_files(task, vault.disk, numbers, options, temp, index)
+            is_empty = _write_temp_files(task, *job)
         else:
-            is_empty = in_worker(
-                _write_temp_files,
-                vault.disk,
-                numbers,
-                options,
-                temp,
-                index,
-                host=task,
-                task=task,
-                background=options.background,
-            )
+            is_empty = in_worker(_write_temp_files, *job, host=task, task=task, background=options.background)
         with vault.indexes.installing(), vault.store.exclusive():
             vault.store.publish(None if is_empty else temp, replaces=numbers)
             if not is_empty:
@@ -71,7 +62,7 @@ def replace_segments(vault: Vault, segments: Sequence[Segment], options: Rewrite
 def _write_temp_files(
     host: Task, disk: Disk, numbers: list[int], options: RewriteOptions, temp: str, index: str
 ) -> bool:
-    """Write both drafts. Returns whether nothing is left in them."""
+    """Write the new segment and its index. Returns whether the segment is empty."""
     convs, due = ConversationNumbers(), 0.0
     segments = [
         Segment(number, disk.open(files.numbered(number, files.SEGMENT)), convs) for number in numbers
@@ -92,7 +83,7 @@ def _write_temp_files(
         segments,
         chunk_kb=options.chunk_kb,
         threads=1 if options.background else min(_MAX_THREADS, os.cpu_count() or 1),
-        # A purge or a repair keeps the order that it finds, and is the quicker for it.
+        # A purge or a repair keeps the documents in their order, which is quicker.
         ranks=doc_reordering.ranks(segments, lambda: progress(0)) if is_packing else None,
         revise=options.revise,
         salvage=options.salvage,

@@ -31,9 +31,9 @@ HEAD_TEXTS = ("title", "project", "metadata_json")
 
 
 class _Patch(Struct):
-    # By number: a digest of the entry that was seen there, if one was, and what is to stand in its place.
+    # By number: a digest of the stored entry, or None if it could not be read, and its replacement.
     entries: dict[int, tuple[bytes | None, Entry]] = {}
-    # What is to stand for a text of any of its heads.
+    # The replacement for each title, project or metadata in any of its heads.
     texts: dict[str, str] = {}
 
     def texts_of(self, head: HeadRecord) -> dict[str, str | None]:
@@ -41,7 +41,7 @@ class _Patch(Struct):
 
 
 class RedactionPatches:
-    """Picklable. Calling it revises a delta."""
+    """The redactions to make in stored text. It is picklable, and serves `scrub` as its `revise`."""
 
     def __init__(self) -> None:
         self._by_key: dict[str, _Patch] = {}
@@ -58,7 +58,7 @@ class RedactionPatches:
         self._by_key.setdefault(key, _Patch()).texts[old] = new
 
     def compare(self, snapshot: Snapshot, tree: Tree, copy: Copy, redactor: "Redactor | None") -> None:
-        """Where the copy is more redacted than the tree. `redactor` is given if it redacted the copy."""
+        """Note where the copy is more redacted than the tree. `redactor` is the one that redacted it."""
         for name in HEAD_TEXTS:
             old, new = getattr(tree.head, name), getattr(copy.session, name)
             if is_redaction(new, old) or (redactor and old and (new := redactor.json_text(old)) != old):
@@ -88,7 +88,7 @@ class RedactionPatches:
         from cryo_daemon.vault.rewrite.scrub import scrub
 
         with vault.rewrites.foreground(task):
-            # First, because every write meanwhile repeats the head as the writer has it.
+            # The heads go first, because any write during the scrub would repeat the unredacted one.
             vault.commit(self._patch_heads)
             return scrub(vault, self._by_key, self, task, "Redacting")
 
@@ -115,9 +115,8 @@ class RedactionPatches:
                     identity=new.identity,
                     redacted=True,
                 )
-        return Delta(
-            delta.key, structs.replace(delta.head, **patch.texts_of(delta.head)), delta.first, entries
-        )
+        head = structs.replace(delta.head, **patch.texts_of(delta.head))
+        return Delta(delta.key, head, delta.first, entries)
 
 
 def keep_redacted(head: HeadRecord, session: Session, redactor: "Callable[[], Redactor]") -> None:

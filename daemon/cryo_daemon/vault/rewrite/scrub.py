@@ -1,7 +1,7 @@
 """Changing or removing what is already stored, down to the bytes.
 
 The log is flushed, and every segment that holds one of the conversations is rewritten, with a new
-dictionary and a new index. Set-aside damage cannot be rewritten, so a file that may hold one goes whole.
+dictionary and a new index. Set-aside damage cannot be rewritten, so it is deleted if it may hold one.
 """
 
 import itertools
@@ -23,9 +23,7 @@ from cryo_daemon.vault.rewrite.compaction import RewriteOptions
 from cryo_protocol.errors import Damaged
 
 
-def scrub(
-    vault: Vault, keys: Collection[str], revise: Revise, task: Task, label: str = "Scrubbing"
-) -> list[str]:
+def scrub(vault: Vault, keys: Collection[str], revise: Revise, task: Task, label: str) -> list[str]:
     """Pass every delta of these conversations through `revise`, which must be picklable.
 
     Returns the names of the set-aside files that were removed.
@@ -36,7 +34,7 @@ def scrub(
         # A segment that lost blocks with its table may hold them too, unlisted.
         if damaged := [held.losses[0] for held in vault.snapshot.segments if held.losses]:
             raise Damaged(f"{damaged[0]}. Run `cryo repair`, then try again.")
-        # These go first: once the last delta is gone, nothing says that a purge was left unfinished.
+        # Set-aside files go first, because once the last delta is gone an unfinished purge leaves no sign.
         removed = [name for name in vault.disk.names() if _may_be_set_aside_in(vault, name, wanted)]
         for name in removed:
             vault.disk.remove(name)
@@ -53,7 +51,7 @@ def scrub(
 
 
 def without_entries(delta: Delta, is_dropped: Callable[[int], bool]) -> list[Delta]:
-    """Entries keep their numbers, so the delta splits into the runs that are left, or else keeps its head."""
+    """Entries keep their numbers, so each remaining run is a delta. If none remains, the head stays."""
     runs = itertools.groupby(enumerate(delta.entries, delta.first), lambda pair: is_dropped(pair[0]))
     kept = [list(run) for dropped, run in runs if not dropped]
     deltas = [Delta(delta.key, delta.head, run[0][0], [entry for _, entry in run]) for run in kept]

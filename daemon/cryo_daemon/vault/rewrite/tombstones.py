@@ -14,7 +14,6 @@ the purging store had. Another store that learns of the purge erases those and n
 
 from collections.abc import Container, Iterable, Sequence
 
-import numpy as np
 from msgspec import structs
 
 from cryo_daemon.store import identity
@@ -26,6 +25,7 @@ from cryo_daemon.store.tree import Copy, Tree, now
 from cryo_daemon.vault.rewrite.redaction_patches import HEAD_TEXTS
 
 _FINGERPRINT_SIZE = 8
+NEVER_PURGED = HeadRecord(0, 0, 0, 0)
 
 
 class PurgedContent:
@@ -62,15 +62,13 @@ class PurgedContent:
         # For each message, the new index of itself or else of that ancestor.
         nearest: list[int | None] = []
         kept: dict[int, int] = {}
-        for index, (entry, parent, own) in enumerate(
-            zip(copy.entries, copy.parents, copy.identities(start), strict=True)
-        ):
+        for index, own in enumerate(copy.identities(start)):
+            entry, parent = copy.entries[index], copy.parents[index]
             follows = None if parent is None else nearest[parent]
             if own in spared or own not in self:
                 kept[index] = len(entries)
-                entries.append(
-                    entry if parent is None or parent in kept else structs.replace(entry, identity=own)
-                )
+                is_orphan = parent is not None and parent not in kept
+                entries.append(structs.replace(entry, identity=own) if is_orphan else entry)
                 parents.append(follows)
             nearest.append(kept.get(index, follows))
         session = structs.replace(copy.session, **self.blanked_texts(copy.session))
@@ -83,9 +81,9 @@ def fingerprint(key: str, content: bytes | str) -> bytes:
 
 
 def head_of(snapshot: Snapshot, key: str) -> HeadRecord:
-    """The head of this key's tombstone, or a blank one if it was never purged."""
+    """The head of this key's tombstone."""
     tombstone = snapshot.conversation(identity.purged_key(key), ignore)
-    return tombstone.head if tombstone else HeadRecord(0, 0, 0, 0)
+    return tombstone.head if tombstone else NEVER_PURGED
 
 
 def active_tombstone(transaction: Transaction, key: str) -> Tree | None:
@@ -164,14 +162,12 @@ def _fingerprints_of(snapshot: Snapshot, tree: Tree) -> bytes:
 def unfinished(snapshot: Snapshot) -> list[str]:
     """The keys whose purges were begun, and whose bytes are still there."""
     catalog = snapshot.catalog
-    tombstones = catalog.where(lambda labels: labels.space == PURGED and labels.deleted)
-    if not tombstones.any():
+    in_force = set(catalog.keys(catalog.where(lambda labels: labels.space == PURGED and labels.deleted)))
+    if not in_force:
         return []
-    in_force = set(catalog.keys(np.flatnonzero(tombstones)))
-    deleted = catalog.where(lambda labels: labels.space != PURGED and labels.deleted)
     return [
         key
-        for key in catalog.keys(np.flatnonzero(deleted))
+        for key in catalog.keys(catalog.where(lambda labels: labels.space != PURGED and labels.deleted))
         if identity.purged_key(key) in in_force
         and (stored := snapshot.conversation(key, ignore))
         and is_unfinished(stored.head, head_of(snapshot, key))

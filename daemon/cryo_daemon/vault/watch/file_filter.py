@@ -18,7 +18,7 @@ class FileFilter:
 
     def __init__(self, root: str, watch: Watch) -> None:
         self.root = root
-        # The store, and the other watches: each file is read under one set of options.
+        # The store and the other watched folders are excluded, so each file has one set of options.
         self.others: frozenset[str] = frozenset()
         self._exclude, self._include = _pattern(watch.exclude), _pattern(watch.include)
 
@@ -28,7 +28,7 @@ class FileFilter:
         return path[len(inside) :] if path.startswith(inside) else ""
 
     def admits(self, path: str) -> bool:
-        """Judged by the names alone."""
+        """Whether the path may belong to the watch. This does not touch the disk."""
         parts = self.relative(path).split(os.sep)
         return (
             parts != [""]
@@ -37,7 +37,7 @@ class FileFilter:
         )
 
     def files(self, relative: str = "") -> tuple[list[File], list[Failed]]:
-        """All of them, or all in that folder; and the folders that cannot be read."""
+        """The watch's files below `relative`, and the folders there that cannot be read."""
         above = relative and relative + os.sep
         found, failures = folders.files_under(
             Path(self.root, relative), relative or ".", lambda inner: self._excludes(above + inner)
@@ -45,7 +45,7 @@ class FileFilter:
         return [file for file in found if self._includes(file.path)], failures
 
     def files_at(self, path: str) -> list[File]:
-        """Those that an event for this admitted path may concern."""
+        """The files that an event for this path may concern."""
         if path.endswith(folders.DATABASE + folders.DATABASE_LOG):
             path = path.removesuffix(folders.DATABASE_LOG)
         name, is_folder = os.path.basename(path), os.path.isdir(path)

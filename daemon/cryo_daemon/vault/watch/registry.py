@@ -1,4 +1,4 @@
-"""All of a vault's watched folders, and what each has brought."""
+"""All of a vault's watched folders, and what has been imported from each."""
 
 import os
 import threading
@@ -30,7 +30,7 @@ class ImportedCounts(Struct):
 
 
 class WatchStatus(Struct):
-    """How a watch is doing. Files are named from its folder."""
+    """How a watch is doing. File names are relative to its folder."""
 
     folder: str
     watch: Watch
@@ -47,7 +47,7 @@ _CHANGING = threading.Lock()
 
 
 def watched_folders(vault: Vault) -> dict[Path, WatchedFolder]:
-    """As the settings have them now. Raises `BadInput` if those are wrong."""
+    """The folders that the settings name now. Raises `BadInput` if the settings are wrong."""
     with _CHANGING:
         wanted, before = watches.watches(vault.settings), _FOLDERS.get(vault, {})
         if wanted == {path: folder.watch for path, folder in before.items()}:

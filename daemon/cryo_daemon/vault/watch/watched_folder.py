@@ -53,7 +53,7 @@ class WatchedFolder:
         self._had_event = False
         self._listing_changed_at = 0
         self._checked_manifest: object = None
-        # By path: how a waiting file looked, since when, and since when it has waited.
+        # By path: a deferred file's stamp, when that last changed, and when it was first deferred.
         self._deferred: dict[str, tuple[Stamp, float, float]] = {}
         self._backoff_until: dict[str, float] = {}
 
@@ -69,34 +69,28 @@ class WatchedFolder:
         return max(self._retry_at, 0.0 if self._hints else min(self._sweep_at, self._settle_at))
 
     def check_folder(self) -> object:
-        """Check the folder itself. Returns what tells it from another in its place; None while it is away."""
-        self._folder_problem, self.file_filter.root = (
-            watches.folder_problem(self.folder),
-            os.path.realpath(self.folder),
-        )
+        """Returns a value that changes if the folder is replaced, or None while it cannot be read."""
+        self._folder_problem = watches.folder_problem(self.folder)
+        self.file_filter.root = os.path.realpath(self.folder)
         try:
             status = os.stat(self.file_filter.root)
         except OSError:
             return None
-        # A name came or went a while ago, and no event said so: the cheapest sign that none will.
-        if (
-            status.st_mtime_ns != self._listing_changed_at
-            and abs(time.time() - status.st_mtime) > SETTLE_SECONDS
-        ):
+        # If the listing changed a while ago and no event said so, events are probably not arriving.
+        is_settled = abs(time.time() - status.st_mtime) > SETTLE_SECONDS
+        if status.st_mtime_ns != self._listing_changed_at and is_settled:
             if not self._had_event:
                 self._sweep_at = 0.0
             self._listing_changed_at, self._had_event = status.st_mtime_ns, False
-        return (
-            None
-            if self._folder_problem
-            else (self.file_filter.root, status.st_dev, status.st_ino, status.st_mode)
-        )
+        if self._folder_problem:
+            return None
+        return self.file_filter.root, status.st_dev, status.st_ino, status.st_mode
 
     def sweep_soon(self) -> None:
         self._sweep_at, self._has_swept = 0.0, False
 
     def try_again(self) -> None:
-        """What made it fail may have been mended."""
+        """Retry at once, since the cause of a failure may have been mended."""
         self._retry_at = 0.0
 
     def hint(self, paths: Collection[str]) -> None:
@@ -123,25 +117,20 @@ class WatchedFolder:
     def _step(self, vault: Vault, task: Task, now: bool) -> None:
         reading.check(self.watch.options)
         importer = IncrementalImport(vault, automatic_job(vault, self.watch.options))
-        # Copied first: hints go on arriving from another thread.
+        # The hints are copied first, because more go on arriving from another thread.
         self._hints -= (hints := self._hints.copy())
         hints.update(self._deferred)
         # Only a sweep takes a folder off the list of those that cannot be read.
-        concerns_unreadable = not hints.isdisjoint(self._unreadable_paths())
-        if now or concerns_unreadable or time.monotonic() >= self._sweep_at:
+        unreadable = {os.path.join(self.file_filter.root, problem.where) for problem in self.unreadable}
+        if now or hints & unreadable or time.monotonic() >= self._sweep_at:
             pending = self._sweep(vault, importer, hints)
         else:
             found = {file.path: file for hint in hints for file in self.file_filter.files_at(hint)}
             pending = [one for file in found.values() if (one := importer.pending(file, thorough=False))]
-        for path, seconds in import_in_batches(
-            vault, self.watch.options, pending if now else self._ready(pending), task
-        ):
-            self._backoff_until[path] = time.monotonic() + min(
-                _BACKOFF_FACTOR * seconds, _MAX_BACKOFF_SECONDS
-            )
-
-    def _unreadable_paths(self) -> list[str]:
-        return [os.path.join(self.file_filter.root, problem.where) for problem in self.unreadable]
+        ready = pending if now else self._ready(pending)
+        for path, seconds in import_in_batches(vault, self.watch.options, ready, task):
+            pause = min(_BACKOFF_FACTOR * seconds, _MAX_BACKOFF_SECONDS)
+            self._backoff_until[path] = time.monotonic() + pause
 
     def _sweep(self, vault: Vault, importer: IncrementalImport, hints: set[str]) -> list[PendingFile]:
         settings, started = watches.watch_settings(vault.settings), time.thread_time()
@@ -149,7 +138,7 @@ class WatchedFolder:
         found, failures = self.file_filter.files()
         self.unreadable = [Problem(failure.where, failure.cause) for failure in failures]
         pending = [one for file in found if (one := importer.pending(file, thorough=False))]
-        # The lesser of the last two, since one may have loaded the importers.
+        # The cheaper of the last two sweeps sets the pause, since one may have loaded the importers.
         self._sweep_costs = (self._sweep_costs[1], time.thread_time() - started)
         if is_routine and any(self._was_missed(vault, one.file, hints) for one in pending):
             self.is_polled = True
@@ -159,11 +148,8 @@ class WatchedFolder:
         if not is_routine:
             again = {file.path: PendingFile(file) for file in found if importer.could_not_be_read(file)}
             pending = [*(one for one in pending if one.file.path not in again), *again.values()]
-        least, factor = (
-            (settings.poll_seconds, _POLL_FACTOR)
-            if self.is_polled
-            else (settings.rescan_seconds, _SWEEP_FACTOR)
-        )
+        least = settings.poll_seconds if self.is_polled else settings.rescan_seconds
+        factor = _POLL_FACTOR if self.is_polled else _SWEEP_FACTOR
         self._sweep_at = min(self._sweep_at, time.monotonic() + max(least, factor * min(self._sweep_costs)))
         return pending
 
@@ -176,7 +162,7 @@ class WatchedFolder:
         return is_old and not is_announced and (record is None or record.stamp != file.stamp)
 
     def _ready(self, pending: list[PendingFile]) -> list[PendingFile]:
-        """Those that may be read now. The others are left waiting."""
+        """Returns the files that may be read now, and defers the others."""
         now, before, ready = time.monotonic(), self._deferred, []
         self._deferred, self._settle_at = {}, math.inf
         self._backoff_until = {path: until for path, until in self._backoff_until.items() if until > now}
@@ -184,9 +170,8 @@ class WatchedFolder:
             path, stamp = one.file.path, one.file.stamp
             seen, still, began = before.get(path, (stamp, now, now))
             still = min(still if seen == stamp else now, now - (time.time() - stamp.modified))
-            settled = (
-                0.0 if path.endswith(".jsonl") else min(still + SETTLE_SECONDS, began + _MAX_WAIT_SECONDS)
-            )
+            deadline = began + _MAX_WAIT_SECONDS
+            settled = 0.0 if path.endswith(".jsonl") else min(still + SETTLE_SECONDS, deadline)
             if (ready_at := max(settled, self._backoff_until.get(path, 0.0))) <= now:
                 ready.append(one)
             else:

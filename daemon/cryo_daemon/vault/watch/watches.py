@@ -1,4 +1,4 @@
-"""Which folders are watched, and whether they can be. Light enough for every command to ask."""
+"""Which folders are watched, and whether they can be read. Every command asks, so this imports little."""
 
 import os
 from pathlib import Path
@@ -19,7 +19,7 @@ class Watch(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     include: tuple[str, ...] = ()
     # Take chats between people too.
     people: bool = False
-    # Look for changes instead of waiting to be told of them.
+    # Poll for changes instead of waiting for events.
     poll: bool = False
     importer: str | None = None
     source: str | None = None
@@ -36,7 +36,7 @@ class Watch(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
 
 class WatchSettings(Struct, frozen=True):
     folders: tuple[Watch, ...] = ()
-    # The least time between looks at every file: where events come, and where they do not.
+    # The least time between sweeps, for a folder that gets events and for one that is polled.
     rescan_seconds: Annotated[float, Meta(gt=0)] = 300.0
     poll_seconds: Annotated[float, Meta(gt=0)] = 5.0
 
@@ -55,25 +55,16 @@ def watches(settings: Settings) -> dict[Path, Watch]:
     return {watch.folder(settings): watch for watch in watch_settings(settings).folders}
 
 
-def problems(settings: Settings) -> dict[Path, str]:
-    """The watches that are broken, each with the cause. A file that fails does not break one."""
-    reported = REPORTED.get(settings.path, {})
-    causes = {
-        folder: reported[folder] if folder in reported else folder_problem(folder)
-        for folder in watches(settings)
-    }
-    return {folder: cause for folder, cause in causes.items() if cause}
-
-
 def watch_warning(settings: Settings) -> str | None:
-    """One line, while any watch is broken."""
+    """One line, while any watched folder cannot be read. A file that fails does not count."""
+    reported = REPORTED.get(settings.path, {})
     try:
-        broken = problems(settings)
+        causes = {one: reported[one] if one in reported else folder_problem(one) for one in watches(settings)}
     except BadInput as error:
         return f"the watches are held up. {error}" if settings.path in REPORTED else None
-    if not broken:
+    if not (broken := [(folder, cause) for folder, cause in causes.items() if cause]):
         return None
-    folder, cause = next(iter(broken.items()))
+    folder, cause = broken[0]
     more = f" (and {len(broken) - 1} more)" if len(broken) > 1 else ""
     return f"cannot watch {folder}{more}: {cause}"
 

@@ -58,13 +58,8 @@ def rebuild_from_sources(
     with vault.rewrites.foreground(task):
         removals = {key: _off_thread(vault.snapshot, key, stale) for key, stale in surplus.messages.items()}
         if removals := {key: numbers for key, numbers in removals.items() if numbers}:
-            gone = [
-                tombstones.fingerprint(key, known)
-                for key, numbers in removals.items()
-                for known, number in surplus.messages[key].items()
-                if number in numbers
-            ]
-            remember_removed(vault, gone)
+            gone = [(key, known) for key, numbered in removals.items() for known in numbered.values()]
+            remember_removed(vault, (tombstones.fingerprint(*pair) for pair in gone))
             scrub.scrub(vault, removals, partial(_without, removals), task, "Removing")
     return report, sum(map(len, removals.values()))
 
@@ -94,13 +89,13 @@ def _compare(reader: Reader, host: Task, path: Path, name: str, options: Options
     return Surplus({key: unseen for key, unseen in left.items() if unseen})
 
 
-def _off_thread(snapshot: Snapshot, key: str, stale: dict[bytes, int]) -> set[int]:
-    """The numbers of the surplus messages that are unchanged, and still off the thread after the import."""
+def _off_thread(snapshot: Snapshot, key: str, stale: dict[bytes, int]) -> dict[int, bytes]:
+    """The identities, by number, of the surplus messages that are still off the thread after the import."""
     if (stored := snapshot.conversation(key)) is None:
-        return set()
-    identities = stored.identities()
-    return {number for number in stored.layout()[1].tolist() if stale.get(identities[number]) == number}
+        return {}
+    off_thread, identities = set(stored.layout()[1].tolist()), stored.identities()
+    return {n: known for known, n in stale.items() if n in off_thread and identities[n] == known}
 
 
-def _without(removals: dict[str, set[int]], delta: Delta) -> list[Delta]:
+def _without(removals: dict[str, dict[int, bytes]], delta: Delta) -> list[Delta]:
     return scrub.without_entries(delta, removals[delta.key].__contains__)
