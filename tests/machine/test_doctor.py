@@ -19,7 +19,7 @@ def examine(shell, *flags):
     return {one["area"]: one for one in reversed(found) if "PATH" not in str(one["fix"])}
 
 
-def test_a_new_machine_is_well_and_stays_untouched(cryo, tree):
+def test_a_new_machine_passes_and_stays_untouched(cryo, tree):
     said = cryo.ok("doctor", "--fix")
     assert said.endswith("No problems.\n") and "not there yet" in said
     assert cryo.status() is None and not cryo.db.exists() and tree() == {}
@@ -65,7 +65,7 @@ def test_a_wrong_setting_is_named_once(cryo, shell, toml, message):
     assert [area for area, one in found.items() if one["level"] == "problem"] == ["settings"]
 
 
-def test_clients(shell, home):
+def test_each_client_is_checked(shell, home):
     file = home / ".cursor/mcp.json"
     file.parent.mkdir()
     assert examine(shell)["clients"]["fix"] == "cryo setup"

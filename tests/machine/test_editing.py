@@ -170,7 +170,7 @@ def test_a_read_only_file_and_a_newer_write_are_respected(home, tree):
     assert tree() == {"a.json": (0o100444, b'{"theirs": 1}')}
 
 
-def test_a_vast_file_is_refused(home, monkeypatch):
+def test_a_huge_file_is_refused(home, monkeypatch):
     monkeypatch.setattr(textfile, "MAX_BYTES", 4)
     (home / "a.json").write_text('{"a": 1}')
     with pytest.raises(BadInput, match="at most"):
@@ -190,7 +190,7 @@ def test_a_block_is_added_once_and_removed_without_trace(home, tree, content):
 
 
 @pytest.mark.parametrize("lines", [["start"], ["end"], ["start", "start", "end"]])
-def test_a_marker_without_its_partner_swallows_nothing(home, lines):
+def test_a_marker_without_its_partner_removes_no_text(home, lines):
     (home / "rc").write_text("a\n" + "".join(f"{getattr(MARKERS, line)}\nmine\n" for line in lines))
     with pytest.raises(BadInput, match="line 2"):
         MARKERS.with_block(TextFile(home / "rc"), "new")

@@ -93,7 +93,7 @@ def test_a_broken_file_fails_alone_and_the_users_entry_stays(shell, home):
     assert (home / ".cursor/mcp.json").read_text() == '{\n"a" 1}'
 
 
-def test_setting_up_again_keeps_the_guards_that_the_user_added(shell, home):
+def test_setting_up_again_keeps_the_flags_that_the_user_added(shell, home):
     file = home / ".cursor/mcp.json"
     shell.ok(*QUICK, "--yes", "--client", "cursor")
     entry = {"command": "/moved/cryo-vault-mcp", "args": ["--read-only", "--db", "x"], "env": {"A": "b"}}
@@ -103,7 +103,7 @@ def test_setting_up_again_keeps_the_guards_that_the_user_added(shell, home):
     assert read(file)["mcpServers"]["cryo-vault"] == wanted
 
 
-def test_skills_are_copied_but_one_that_the_user_changed_is_theirs(shell, home):
+def test_skills_are_copied_but_one_that_the_user_changed_stays(shell, home):
     write(home / ".agents/skills/recall/SKILL.md", "mine")
     shell.ok(*QUICK, "--yes", "--skills", "--client", "claude-code", "--client", "codex")
     copies = sorted((home / ".claude/skills").glob("*/SKILL.md"))

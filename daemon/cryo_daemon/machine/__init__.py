@@ -1,1 +1,1 @@
-"""The user's machine: launchers, services, AI clients' files, shells, and what is wrong with any of them."""
+"""Installing on the user's machine: launchers, services, AI clients' files, shells, and `cryo doctor`."""

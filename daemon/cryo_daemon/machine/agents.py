@@ -16,27 +16,19 @@ class Agent(NamedTuple):
 
 
 def present() -> list[Agent]:
-    """Those whose folder this machine has."""
-    codex, data = paths.codex(), paths.folder_from("XDG_DATA_HOME", Path.home() / ".local/share")
+    """The agents whose transcript folder exists on this machine."""
+    claude, codex, gemini = paths.claude_code() / "projects", paths.codex(), paths.gemini_cli() / "tmp"
+    cursor = Path.home() / ".cursor/projects"
+    opencode = paths.folder_from("XDG_DATA_HOME", Path.home() / ".local/share") / "opencode"
     known = [
-        Agent(
-            "Claude Code", "claude-code", Watch(str(paths.claude_code() / "projects"), include=("*.jsonl",))
-        ),
+        Agent("Claude Code", "claude-code", Watch(str(claude), include=("*.jsonl",))),
         Agent("Codex", "codex", Watch(str(codex / "sessions"))),
         Agent("Codex (archived)", "codex", Watch(str(codex / "archived_sessions"))),
-        Agent("Gemini CLI", "gemini-cli", Watch(str(paths.gemini_cli() / "tmp"), include=("*/chats/*",))),
-        Agent(
-            "Cursor",
-            "cursor",
-            Watch(str(Path.home() / ".cursor/projects"), include=("*/agent-transcripts/*",)),
-        ),
-        Agent(
-            "opencode", "opencode", Watch(str(data / "opencode"), exclude=("*/*",), include=("opencode.db",))
-        ),
+        Agent("Gemini CLI", "gemini-cli", Watch(str(gemini), include=("*/chats/*",))),
+        Agent("Cursor", "cursor", Watch(str(cursor), include=("*/agent-transcripts/*",))),
+        Agent("opencode", "opencode", Watch(str(opencode), exclude=("*/*",), include=("opencode.db",))),
     ]
     for editor, client in (("Code", "vscode"), ("Code - Insiders", "vscode-insiders")):
-        storage = paths.app_settings() / editor / "User/workspaceStorage"
-        known.append(
-            Agent(f"Copilot in VS {editor}", client, Watch(str(storage), include=("*/chatSessions/*",)))
-        )
+        storage = str(paths.app_settings() / editor / "User/workspaceStorage")
+        known.append(Agent(f"Copilot in VS {editor}", client, Watch(storage, include=("*/chatSessions/*",))))
     return [agent for agent in known if os.path.isdir(agent.watch.path)]

@@ -1,8 +1,7 @@
-"""What Cryo Vault has changed on this machine, so that it can take back that and no more.
+"""A record of what Cryo Vault has changed on this machine, so that it can undo that and no more.
 
-A change is noted before it is made, and forgotten after it is undone. So after a crash the change log may
-name
-a change that was never made, and every undo must allow for that. It goes when it is empty.
+A change is recorded before it is made, and forgotten after it is undone. So after a crash the log may name a
+change that was never made, and every undo must allow for that. The file is removed when it is empty.
 """
 
 import os
@@ -17,7 +16,7 @@ from cryo_protocol.errors import BadInput
 
 
 class Change(msgspec.Struct, omit_defaults=True):
-    # "client", "watch", "service", "skill", "plugin", "rule" or "path".
+    # One of the kinds that `uninstall.py` lists.
     kind: str
     # The file or folder concerned.
     target: str
@@ -30,7 +29,7 @@ class Change(msgspec.Struct, omit_defaults=True):
 
 
 class _Original(msgspec.Struct, omit_defaults=True):
-    """What an undo cannot tell from an edited file."""
+    """Facts about a file before our first edit, which an undo cannot infer from the edited file."""
 
     missing: bool = False
     unterminated: bool = False
@@ -52,7 +51,7 @@ class ChangeLog:
         self._load()
 
     def _load(self) -> None:
-        """Again before each change, since a question to the user may have stood between."""
+        """This is repeated before each change, since the file may have changed while a prompt was open."""
         self._file = TextFile(path())
         try:
             self._record = msgspec.json.decode(self._file.text.strip() or "{}", type=_Record)
@@ -71,7 +70,7 @@ class ChangeLog:
         return next((change for change in same if kind != "watch" or change.store == str(store)), None)
 
     def note(self, kind: str, target: Path, store: Path | None = None, **notes: str) -> None:
-        """A change that is made again keeps its first notes: they describe the way back."""
+        """Record a change. A repeated one keeps its first notes, which describe the original state."""
         self._load()
         self._note(kind, target, store, notes)
 
@@ -80,7 +79,7 @@ class ChangeLog:
             change = Change(kind, str(target), by_setup=self._by_setup, notes=notes)
             self._record.changes.append(change)
         change.store, change.installation = str(store or ""), str(paths.installation())
-        # The folders that are yet to be made go with it, if they are empty by then.
+        # Folders that the change will create are removed by its undo, if they are empty then.
         missing = {str(folder) for folder in target.parents if not os.path.lexists(folder)}
         self._record.folders = sorted({*self._record.folders, *missing})
         self._save()
@@ -102,7 +101,7 @@ class ChangeLog:
     def edit(
         self, kind: str, file: TextFile, text: str, store: Path | None = None, mode: int = 0o600, **notes: str
     ) -> None:
-        """Give a user's file this text. `mode` is for a new file."""
+        """Record a change, then write this text to the user's file. `mode` is for a new file."""
         file.check_writable()
         self._load()
         unterminated = bool(file.text) and not file.text.endswith("\n")
@@ -111,7 +110,7 @@ class ChangeLog:
         file.save(text, mode)
 
     def revert(self, kind: str, file: TextFile, text: str) -> None:
-        """Give a file this text, from which the change has been taken out."""
+        """Write this text, which no longer has the change, and forget the change."""
         original = self._record.files.get(str(file.path), _Original())
         if original.unterminated and file.text.startswith(text) and text != file.text:
             text = text.removesuffix(newline_of(text))

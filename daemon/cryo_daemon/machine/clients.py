@@ -13,14 +13,14 @@ class AiClient(NamedTuple):
     title: str
     file: Path
     # Any one of these shows that the client has been run.
-    signs: tuple[Path, ...]
+    traces: tuple[Path, ...]
     table: str = "mcpServers"
     # What its entries give as their "type", if they have one.
     kind: str | None = None
 
     @property
     def is_present(self) -> bool:
-        return any(path.exists() for path in (self.file, *self.signs))
+        return any(path.exists() for path in (self.file, *self.traces))
 
     def entry(self, command: list[str]) -> dict[str, Any]:
         if self.kind == "local":
@@ -57,7 +57,7 @@ def known() -> list[AiClient]:
 
 def _claude_desktop() -> Path:
     if paths.system() == "win32":
-        # Installed as a package, it sees a copy of AppData of its own.
+        # When it is installed as an MSIX package, it has its own copy of AppData.
         local = paths.folder_from("LOCALAPPDATA", Path.home() / "AppData/Local")
         for folder in sorted(local.glob("Packages/Claude_*/LocalCache/Roaming/Claude")):
             return folder
@@ -67,9 +67,8 @@ def _claude_desktop() -> Path:
 def _antigravity(gemini: Path) -> AiClient:
     shared, earlier = gemini / "config", gemini / "antigravity"
     folder = earlier if earlier.is_dir() and not shared.is_dir() else shared
-    return AiClient(
-        "antigravity", "Antigravity", folder / "mcp_config.json", (earlier, gemini / "antigravity-cli")
-    )
+    traces = (earlier, gemini / "antigravity-cli")
+    return AiClient("antigravity", "Antigravity", folder / "mcp_config.json", traces)
 
 
 def _opencode(folder: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Every section of `config.toml`. Each feature reads only its own, and so cannot notice a misspelt one."""
+"""Checks all of `config.toml`. Each feature reads only its own section, so none notices a misspelt one."""
 
 import difflib
 import pkgutil
@@ -9,7 +9,7 @@ from cryo_daemon.vault.core import privacy
 from cryo_daemon.vault.core.settings import Settings
 from cryo_protocol.errors import BadInput
 
-# By name, since some belong to layers above this one. A test holds this equal to what the code reads.
+# The types are named in strings, since some are in higher layers. A test checks that the list is complete.
 SECTIONS = {
     "daemon": "cryo_daemon.server.settings:DaemonSettings",
     "store": "cryo_daemon.vault.admin.maintenance:StoreSettings",
@@ -29,7 +29,7 @@ def section_type(section: str) -> type[msgspec.Struct]:
 
 
 def mistakes(settings: Settings) -> list[str]:
-    """Each names its key. Raises `BadInput` if the file is not TOML."""
+    """A message for each wrong setting. Raises `BadInput` if the file is not TOML."""
     found = []
     for name in settings.tables():
         try:
@@ -38,7 +38,7 @@ def mistakes(settings: Settings) -> list[str]:
             settings.section(name, section_type(name))
         except BadInput as error:
             found.append(str(error))
-    # These may come from a backup's settings, and they repeat any mistake that concerns privacy.
+    # These may also read a backup's settings. They would repeat a privacy mistake that was found above.
     try:
         privacy.redacted_importers(settings)
         privacy.redactor(settings)

@@ -1,12 +1,12 @@
-"""The half of `install.sh` and `install.ps1` that is the same everywhere.
+"""The part of `install.sh` and `install.ps1` that is the same on every system.
 
 The scripts build a new environment under PREFIX/cryo-envs, beside the one in use, and run this in it:
 
     python -m cryo_daemon.machine.installer check|activate [--no-path]|uninstall
 
-`check` changes nothing, so a build that fails it is simply thrown away. On POSIX everything leads through
-the link `cryo-envs/current`. Moving that link is the upgrade, and an MCP relay that an AI client started
-before it still finds a Python with which to start a daemon.
+`check` changes nothing, so a build that fails it is simply thrown away. On POSIX every launcher goes through
+the link `cryo-envs/current`, and an upgrade moves that link. So an MCP relay that was started before the
+upgrade still finds a Python with which to start a daemon.
 """
 
 import io
@@ -31,6 +31,9 @@ from cryo_protocol.address import choose_store, locate_store
 from cryo_protocol.errors import CryoError, Refused
 from cryo_protocol.version import VERSION
 
+if sys.platform == "win32":
+    from cryo_daemon.machine import windows
+
 SNIPPETS = {"mcp-config.snippet.json": "mcpServers", "mcp-config.vscode.snippet.json": "servers"}
 
 
@@ -38,7 +41,8 @@ def check() -> None:
     """The libraries load, and a daemon starts and answers."""
     if failure := next(library_failures(), None):
         raise CryoError(failure)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, suppress(Refused):  # A sandbox.
+    # A sandbox refuses sockets, which is no fault of the build.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, suppress(Refused):
         store = locate_store(folder)
         try:
             calls.call(store, requests.GetStats())
@@ -52,44 +56,18 @@ def activate(prefix: Path, *, edit_path: bool) -> None:
     stopped = _stop_daemons(change_log)
     _switch_to(environment, prefix)
     (prefix / ".version").write_text(f"v{VERSION}\n")
+    server = {"command": str(paths.launcher("cryo-vault-mcp")), "args": [], "env": {"CRYO_DB_PATH": _store()}}
     for name, table in SNIPPETS.items():
-        server = {
-            "command": str(paths.launcher("cryo-vault-mcp")),
-            "args": [],
-            "env": {"CRYO_DB_PATH": _store()},
-        }
         (prefix / name).write_text(json.dumps({table: {SERVER_NAME: server}}, indent=2) + "\n")
 
-    rest = Plan()
+    plan = Plan()
     if edit_path:
-        _plan_path(rest, prefix, change_log)
-    served = [change.store for change in change_log.changes("service") if change.installation == str(prefix)]
-    for store in served:
-        rest.add(
-            f"Restart the service of {paths.short(store)}", service.install_and_wait, Path(store), change_log
-        )
-    for store in stopped:
-        if store not in served:
-            rest.add(
-                f"Restart the daemon of {paths.short(store)}",
-                launchers.run_cryo,
-                Path(store),
-                "daemon",
-                "start",
-            )
-    for change in change_log.changes("plugin"):
-        # Not if the user has taken its meter out of their status line, which this would put back.
-        with suppress(CryoError):  # `cryo doctor` says what is in the way.
-            status = plugin.status(Path(change.store))
-            if (
-                change.installation == str(prefix)
-                and status.plugin == "stale"
-                and status.status_line != "absent"
-            ):
-                rest.add("Update the Claude Code plug-in", plugin.install, Path(change.store), change_log)
-    _carry_out(rest)
+        _plan_path(plan, prefix, change_log)
+    _plan_restarts(plan, stopped, prefix, change_log)
+    _plan_plugin_update(plan, prefix, change_log)
+    _run_plan(plan)
     _prune(prefix, keep=environment)
-    _welcome(prefix, edit_path)
+    _print_next_steps(prefix, edit_path)
 
 
 def uninstall(prefix: Path) -> bool:
@@ -98,14 +76,12 @@ def uninstall(prefix: Path) -> bool:
     stores = _stores(change_log)
     for path in shells.unlisted(prefix, change_log):
         change_log.note("path", path)
-    if not _carry_out(plan_uninstall(change_log, lambda change: change.installation == str(prefix))):
+    if not _run_plan(plan_uninstall(change_log, lambda change: change.installation == str(prefix))):
         return False
     for store in stores:
         with suppress(CryoError):
             calls.stop(store)
     if sys.platform == "win32":
-        from cryo_daemon.machine import windows
-
         windows.set_on_path(prefix / "bin", False)
         windows.remove_launchers(prefix / "bin")
     for name in (*SNIPPETS, ".version", *(f"bin/{name}" for name in paths.LAUNCHERS)):
@@ -130,13 +106,13 @@ def _stores(change_log: ChangeLog) -> list[str]:
 def _stop_daemons(change_log: ChangeLog) -> list[str]:
     stopped = []
     for store in _stores(change_log):
-        with suppress(CryoError):  # Then the first command of a newer version retires it.
+        with suppress(CryoError):  # If it will not stop, the new version's first command retires it.
             stopped += [store] * calls.stop(store)
     return stopped
 
 
 def _write_completions(folder: Path) -> None:
-    # The commands are a layer above this one.
+    # The CLI is a layer above this one, so it is run and not imported.
     command = paths.without_launcher("cryo")
     folder.mkdir(exist_ok=True)
     for shell in () if sys.platform == "win32" else ("bash", "zsh", "fish"):
@@ -144,11 +120,9 @@ def _write_completions(folder: Path) -> None:
 
 
 def _switch_to(environment: Path, prefix: Path) -> None:
-    # Once a launcher leads here, the scripts must not take this for a failed build and remove it.
+    # This marker tells the scripts that launchers may lead here, so it must not be removed as a failed build.
     in_use = environment.with_name("in-use")
     if sys.platform == "win32":
-        from cryo_daemon.machine import windows
-
         in_use.write_text(environment.name)
         windows.write_launchers(prefix / "versions" / f"v{VERSION}")
         windows.write_launchers(prefix / "bin")
@@ -161,17 +135,32 @@ def _switch_to(environment: Path, prefix: Path) -> None:
 
 def _plan_path(plan: Plan, prefix: Path, change_log: ChangeLog) -> None:
     if sys.platform == "win32":
-        from cryo_daemon.machine import windows
-
         plan.add(f"Put {prefix / 'bin'} on your Path", windows.set_on_path, prefix / "bin", True)
     else:
         for file in shells.startup_files():
-            plan.add(
-                f"Put cryo on the PATH in {paths.short(file)}", shells.add_to_path, file, prefix, change_log
-            )
+            description = f"Put cryo on the PATH in {paths.short(file)}"
+            plan.add(description, shells.add_to_path, file, prefix, change_log)
 
 
-def _carry_out(plan: Plan) -> bool:
+def _plan_restarts(plan: Plan, stopped: list[str], prefix: Path, change_log: ChangeLog) -> None:
+    served = [change.store for change in change_log.changes("service") if change.installation == str(prefix)]
+    for store in map(Path, served):
+        plan.add(f"Restart the service of {paths.short(store)}", service.install_and_wait, store, change_log)
+    for store in (Path(store) for store in stopped if store not in served):
+        plan.add(f"Restart the daemon of {paths.short(store)}", launchers.run_cryo, store, "daemon", "start")
+
+
+def _plan_plugin_update(plan: Plan, prefix: Path, change_log: ChangeLog) -> None:
+    for change in change_log.changes("plugin"):
+        with suppress(CryoError):  # `cryo doctor` says what is in the way.
+            status = plugin.status(Path(change.store))
+            # If the user has taken the meter out of their status line, an update would put it back.
+            is_due = status.plugin == "stale" and status.status_line != "absent"
+            if is_due and change.installation == str(prefix):
+                plan.add("Update the Claude Code plug-in", plugin.install, Path(change.store), change_log)
+
+
+def _run_plan(plan: Plan) -> bool:
     failures = 0
     for step in plan.steps:
         print(f"  {step.description}", flush=True)
@@ -185,14 +174,13 @@ def _prune(prefix: Path, keep: Path) -> None:
     _remove_versions(prefix, keep=f"v{VERSION}")
     for old in keep.parent.iterdir():
         if old != keep and old.name != "installing" and old.is_dir() and not old.is_symlink():
-            with suppress(
-                OSError
-            ):  # Windows refuses the renaming while it is in use; the next upgrade tries again.
+            # Windows refuses the rename while the environment is in use. The next upgrade tries again.
+            with suppress(OSError):
                 shutil.rmtree(old if old.suffix == ".old" else old.rename(f"{old}.old"))
 
 
 def _remove_versions(prefix: Path, keep: str | None) -> None:
-    """Cryo Vault 0.2's too. The prefix may be shared, so only our programs are removed."""
+    """This includes Cryo Vault 0.2's. The prefix may be shared, so only our own programs are removed."""
     for folder in (prefix / "versions").glob("v*"):
         if folder.name == keep or not re.fullmatch(r"v\d[\w.+-]*", folder.name):
             continue
@@ -206,9 +194,9 @@ def _remove_versions(prefix: Path, keep: str | None) -> None:
                 folder.rmdir()
 
 
-def _welcome(prefix: Path, edit_path: bool) -> None:
-    for rival in launchers.rivals():
-        print(f"Warning: there is another cryo on your PATH: {rival}", file=sys.stderr)
+def _print_next_steps(prefix: Path, edit_path: bool) -> None:
+    for other in launchers.other_installations():
+        print(f"Warning: there is another cryo on your PATH: {other}", file=sys.stderr)
     print(f"\nCryo Vault {VERSION} is installed in {paths.short(prefix)}.")
     if str(prefix / "bin") in os.get_exec_path():
         print("Next:")

@@ -1,7 +1,10 @@
-"""Changing one member of a JSON file, which may have comments and trailing commas, and no other byte.
+"""Changes one member of a JSON file, which may have comments and trailing commas, and no other byte.
 
-A new member goes first in its object, where it needs no comma after anyone else's line, and so `remove`
-is the exact inverse of `put`. Everything raises `ValueError` for text that is not such JSON.
+Comments and trailing commas are overwritten with spaces. That gives strict JSON with the same offsets, in
+which the standard decoder finds the member. The edit is then made in the original text.
+
+A new member goes first in its object, so no existing line gains a comma and `remove` is the exact inverse of
+`put`. Every function raises `ValueError` for text that is not such JSON.
 """
 
 import json
@@ -26,7 +29,7 @@ class _Member(NamedTuple):
 
 def parse(text: str) -> dict[str, Any]:
     try:
-        document = json.loads(_plain(text))
+        document = json.loads(_strict(text))
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     if not isinstance(document, dict):
@@ -37,15 +40,15 @@ def parse(text: str) -> dict[str, Any]:
 def put(text: str, keys: Sequence[str], value: object) -> str:
     """Set the member at `keys`, making the objects on the way to it."""
     parse(text)
-    plain, unit = _plain(text), _unit(text)
-    opening = plain.index("{")
+    strict, unit = _strict(text), _indent_unit(text)
+    opening = strict.index("{")
     for depth, key in enumerate(keys):
-        member = _find(plain, opening, key)
+        member = _find(strict, opening, key)
         if member is None:
             for inner in reversed(keys[depth + 1 :]):
                 value = {inner: value}
-            return _insert(text, plain, opening, key, value)
-        if depth < len(keys) - 1 and plain[member.value] != "{":
+            return _insert(text, strict, opening, key, value)
+        if depth < len(keys) - 1 and strict[member.value] != "{":
             raise ValueError(f'"{key}" is not an object')
         opening = member.value
     assert member
@@ -53,14 +56,14 @@ def put(text: str, keys: Sequence[str], value: object) -> str:
     return text[: member.value] + written + text[member.end :]
 
 
-def remove(text: str, keys: Sequence[str], hollow: str = "") -> str:
-    """Take out the member at `keys`, if it is there. If that empties its object, `hollow` is left inside."""
+def remove(text: str, keys: Sequence[str], space: str = "") -> str:
+    """Remove the member at `keys`, if it is there. If that empties its object, `space` is left inside."""
     parse(text)
-    plain = _plain(text)
-    opening = _object_at(plain, keys[:-1])
-    if opening is None or (member := _find(plain, opening, keys[-1])) is None:
+    strict = _strict(text)
+    opening = _object_at(strict, keys[:-1])
+    if opening is None or (member := _find(strict, opening, keys[-1])) is None:
         return text
-    closing = _DECODER.raw_decode(plain, opening)[1] - 1
+    closing = _DECODER.raw_decode(strict, opening)[1] - 1
     bare = _COMMENT.sub(_blank, text)
     start, end = len(text[: member.start].rstrip()), member.end
     if bare[start - 1] != text[start - 1]:
@@ -74,20 +77,19 @@ def remove(text: str, keys: Sequence[str], hollow: str = "") -> str:
     edited = before + after
     closing -= len(text) - len(edited)
     if not edited[opening + 1 : closing].strip():
-        return edited[: opening + 1] + hollow + edited[closing:]
+        return edited[: opening + 1] + space + edited[closing:]
     return edited
 
 
-def hollow(text: str, keys: Sequence[str]) -> str:
+def inner_space(text: str, keys: Sequence[str]) -> str:
     """The white space in the object at `keys`, if it holds nothing else."""
-    plain = _plain(text)
-    opening = _object_at(plain, keys)
+    strict = _strict(text)
+    opening = _object_at(strict, keys)
     found = None if opening is None else re.compile(r"\{(\s*)\}").match(text, opening)
     return found[1] if found else ""
 
 
-def _plain(text: str) -> str:
-    """Strict JSON in which everything is where it was."""
+def _strict(text: str) -> str:
     return _LAST_COMMA.sub(lambda match: match[1] or " ", _COMMENT.sub(_blank, text))
 
 
@@ -96,16 +98,16 @@ def _blank(match: re.Match[str]) -> str:
     return match[0] if match[1] or match[2] is not None else re.sub(r"[^\r\n]", " ", match[0])
 
 
-def _find(plain: str, opening: int, key: str) -> _Member | None:
+def _find(strict: str, opening: int, key: str) -> _Member | None:
     def skip(position: int) -> int:
-        gap = _NEXT.match(plain, position)
+        gap = _NEXT.match(strict, position)
         assert gap
         return gap.end()
 
     found, start = None, skip(opening + 1)
-    while plain[start] != "}":
-        name, after = _DECODER.raw_decode(plain, start)
-        end = _DECODER.raw_decode(plain, skip(after))[1]
+    while strict[start] != "}":
+        name, after = _DECODER.raw_decode(strict, start)
+        end = _DECODER.raw_decode(strict, skip(after))[1]
         if name == key:
             if found:
                 raise ValueError(f'"{key}" occurs twice')
@@ -114,22 +116,22 @@ def _find(plain: str, opening: int, key: str) -> _Member | None:
     return found
 
 
-def _object_at(plain: str, keys: Sequence[str]) -> int | None:
-    opening = plain.index("{")
+def _object_at(strict: str, keys: Sequence[str]) -> int | None:
+    opening = strict.index("{")
     for key in keys:
-        member = _find(plain, opening, key)
-        if member is None or plain[member.value] != "{":
+        member = _find(strict, opening, key)
+        if member is None or strict[member.value] != "{":
             return None
         opening = member.value
     return opening
 
 
-def _insert(text: str, plain: str, opening: int, key: str, value: object) -> str:
-    unit, newline, outer = _unit(text), newline_of(text), _indent(text, opening)
+def _insert(text: str, strict: str, opening: int, key: str, value: object) -> str:
+    unit, newline, outer = _indent_unit(text), newline_of(text), _indent(text, opening)
     inside = opening + 1
-    following = len(plain) - len(plain[inside:].lstrip())
-    is_empty, is_one_line = plain[following] == "}", "\n" not in text[inside:following]
-    if is_one_line and text[inside:following].strip() + plain[following] != "}":
+    following = len(strict) - len(strict[inside:].lstrip())
+    is_empty, is_one_line = strict[following] == "}", "\n" not in text[inside:following]
+    if is_one_line and text[inside:following].strip() + strict[following] != "}":
         member = f"{json.dumps(key)}: {json.dumps(value)}"
     else:
         margin = newline + (outer + unit if is_empty else _indent(text, following))
@@ -142,7 +144,7 @@ def _render(value: object, unit: str, margin: str) -> str:
     return json.dumps(value, indent=unit).replace("\n", margin)
 
 
-def _unit(text: str) -> str:
+def _indent_unit(text: str) -> str:
     first = re.search(r'(?m)^([ \t]+)"', text)
     return first[1] if first else "  "
 

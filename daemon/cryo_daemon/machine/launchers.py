@@ -13,12 +13,12 @@ from cryo_daemon.machine.textfile import write_temp
 from cryo_protocol.errors import CryoError
 from cryo_protocol.version import VERSION
 
-# The least that a supported kernel reads of a script's first line.
+# Older kernels read no more than this of a script's first line.
 _MAX_SHEBANG_LENGTH = 127
 
 
 def script(name: str, python: Path) -> bytes:
-    """As quick to start as can be: it imports nothing, and a shell runs only where `#!` cannot."""
+    """A quick launcher: it imports only the relay, and uses a shell only if `#!` cannot work."""
     shebang = os.fsencode(f"#!{python}")
     if len(shebang) <= _MAX_SHEBANG_LENGTH and not re.search(rb"[^!-~]", shebang):
         entry = paths.LAUNCHERS[name]
@@ -32,16 +32,16 @@ def write_scripts(folder: Path, python: Path) -> None:
 
 
 def link(path: Path, target: str) -> None:
-    """Make `path` a link, in one step whatever file or link it was."""
+    """Make `path` a link, atomically replacing any file or link that was there."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".cryo-{os.getpid()}")
-    draft.unlink(missing_ok=True)
-    draft.symlink_to(target)
-    os.replace(draft, path)
+    temp = path.with_name(f".cryo-{os.getpid()}")
+    temp.unlink(missing_ok=True)
+    temp.symlink_to(target)
+    os.replace(temp, path)
 
 
 def publish(prefix: Path) -> None:
-    """Lead from the prefix's `bin` to the environment in use, by way of Cryo Vault 0.2's `versions`."""
+    """Link the prefix's `bin` to the environment in use, through `versions/` as Cryo Vault 0.2 did."""
     scripts = f"{paths.ENVIRONMENTS}/current/bin"
     write_scripts(prefix / scripts, prefix / scripts / "python")
     link(prefix / f"versions/v{VERSION}", f"../{scripts}")
@@ -49,19 +49,18 @@ def publish(prefix: Path) -> None:
         link(prefix / "bin" / name, f"../versions/v{VERSION}/{name}")
 
 
-def rivals() -> list[Path]:
+def other_installations() -> list[Path]:
     """Each `cryo` on the PATH that belongs to another installation."""
     found = (shutil.which("cryo", path=folder) for folder in os.get_exec_path() if folder)
-    ours = paths.launcher("cryo").resolve()
-    return list(
-        {Path(each).resolve(): Path(each) for each in found if each and Path(each).resolve() != ours}.values()
-    )
+    by_target = {Path(each).resolve(): Path(each) for each in found if each}
+    by_target.pop(paths.launcher("cryo").resolve(), None)
+    return list(by_target.values())
 
 
 def run_cryo(store: Path, *arguments: str, quiet: bool = True) -> None:
-    """Have the daemon do something, as the user would. Only it writes to a store."""
+    """Run a `cryo` command, for work that only the daemon may do."""
     done = subprocess.run(
-        [*paths.command("cryo"), "--db", str(store), *arguments],
+        [*paths.cryo_on(store), *arguments],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL if quiet else sys.stderr,
         stderr=subprocess.PIPE,

@@ -15,16 +15,16 @@ class Markers(NamedTuple):
         """Raises `BadInput` for a marker without its partner: what follows it may be the user's."""
         either = rf"(?m)^[ \t]*(?:({re.escape(self.start)})|{re.escape(self.end)})[ \t]*\r?$\n?"
         found = list(re.finditer(either, file.text))
-        for place, marker in enumerate(found):
+        for index, marker in enumerate(found):
             opens = bool(marker[1])
-            if opens == bool(place % 2) or (opens and place == len(found) - 1):
-                stray = found[place - 1] if opens and place % 2 else marker
+            if opens == bool(index % 2) or (opens and index == len(found) - 1):
+                stray = found[index - 1] if opens and index % 2 else marker
                 line = file.text.count("\n", 0, stray.start()) + 1
                 raise BadInput(f"{file.path}, line {line}: `{stray[0].strip()}` has no partner. Remove it.")
         return [(first.start(), last.end()) for first, last in zip(found[::2], found[1::2], strict=True)]
 
     def with_block(self, file: TextFile, body: str) -> str:
-        """The file's text with one block, in the place of the first old one or else at the end."""
+        """The file's text with one block, in the index of the first old one or else at the end."""
         block = f"{self.start}\n{body.strip()}\n{self.end}\n"
         if not (spans := self.spans(file)):
             return append(file.text, block)

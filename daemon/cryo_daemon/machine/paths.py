@@ -47,13 +47,13 @@ def is_default_store(store: Path) -> bool:
 
 
 def short(path: Path | str) -> str:
-    """For the eye only."""
+    """The path with `~` for the home folder. It is for display only."""
     path = Path(path)
     return str("~" / path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path)
 
 
 def bundled(name: str) -> Path:
-    """A file or folder of the repository that the wheel carries too, by its path in the repository."""
+    """A file or folder that ships in the wheel, named by its path in the repository."""
     package = Path(__file__).parents[1]
     return (package / "bundled" if (package / "bundled").is_dir() else package.parents[1]) / name
 
@@ -65,12 +65,12 @@ def prefix() -> Path | None:
 
 
 def installation() -> Path:
-    """A name for this installation that outlasts its upgrades."""
+    """A path that identifies this installation across upgrades."""
     return prefix() or Path(sys.prefix)
 
 
 def launcher(name: str) -> Path:
-    """A path that outlasts upgrades. Outside the installers, there may be nothing there."""
+    """The launcher's path, which stays the same across upgrades. Without an installer, it may not exist."""
     folder = root / "bin" if (root := prefix()) else Path(sysconfig.get_path("scripts"))
     return folder / (f"{name}.exe" if system() == "win32" else name)
 
@@ -90,7 +90,7 @@ def cryo_on(store: Path) -> list[str]:
 
 
 def can_start(program: Path) -> bool:
-    """False also of a script whose interpreter is gone, or has a space in its path."""
+    """Whether it can be run. A script cannot if its interpreter is gone or has a space in its path."""
     try:
         with program.open("rb") as file:
             first = file.readline(4096)

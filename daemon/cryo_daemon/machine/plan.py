@@ -15,7 +15,7 @@ class PlanStep(NamedTuple):
     action: Callable[[], object]
 
     def run(self) -> str | None:
-        """Why it failed, if it did. One step's failure does not hold up the next."""
+        """Returns why it failed, if it did, so that the caller can go on with the next step."""
         try:
             self.action()
         except CryoError as error:

@@ -1,7 +1,7 @@
-"""The Claude Code plug-in, which comes and goes together with the meter of `status_line.py`.
+"""Installs and removes the Claude Code plug-in, together with the context meter of `status_line.py`.
 
-Claude Code loads a plug-in that lies in its `skills` folder with no further step. The copy there names this
-installation and the store in full, because a hook has neither our PATH nor our environment.
+Claude Code loads a plug-in in its `skills` folder with no further step. The copy there names this
+installation and the store by full paths, because a hook has neither our PATH nor our environment.
 """
 
 import json
@@ -24,7 +24,7 @@ NAME = "cryo-vault"
 _MANIFEST, _HOOKS, _MOD = ".claude-plugin/plugin.json", "hooks/hooks.json", "hooks/register.mjs"
 _SKILL = "skills/squish/SKILL.md"
 _FILES = (_MANIFEST, _HOOKS, _MOD, _SKILL)
-_FAILURES_MATTER_FOR = 7 * 24 * 3600
+_MAX_FAILURE_AGE = 7 * 24 * 3600
 
 
 class PluginStatus(Struct):
@@ -43,13 +43,13 @@ def settings_path() -> Path:
 
 
 def install(store: Path, change_log: ChangeLog) -> None:
-    """Also upgrades. Settings that cannot be edited stop it before anything has changed."""
+    """Install or upgrade. If the settings cannot be edited, it raises before anything has changed."""
     settings = TextFile(settings_path())
     text = status_line.with_meter(settings, store)
     if text != settings.text:
         settings.check_writable()
     if not change_log.find("plugin", folder()):
-        if folder().is_symlink():  # To a checkout, say, whose files must not be written over.
+        if folder().is_symlink():  # It may lead to a checkout, whose files must not be overwritten.
             raise Refused(f"{folder()} is a link of your own. Move it away first.")
         if not _is_ours(folder()) and any((folder() / name).exists() for name in ("SKILL.md", *_FILES)):
             raise Refused(f"{folder()} is not Cryo Vault's plug-in. Move it away first.")
@@ -57,13 +57,13 @@ def install(store: Path, change_log: ChangeLog) -> None:
     for name, content in _files(store).items():
         TextFile(folder() / name).save(content, 0o644)
     if settings.text.strip():
-        change_log.edit("statusline", settings, text, store, hollow=jsonc.hollow(settings.text, ()))
+        change_log.edit("statusline", settings, text, store, hollow=jsonc.inner_space(settings.text, ()))
     else:
         change_log.edit("statusline", settings, text, store, blank=settings.text)
 
 
 def remove(change_log: ChangeLog) -> bool:
-    """Wherever they were put, and gives back the user's own status line. False if there was nothing."""
+    """Remove every copy and restore the user's own status line. Returns False if there was nothing."""
     found = False
     for path in {folder(), *(Path(change.target) for change in change_log.changes("plugin"))}:
         if _is_ours(path):
@@ -76,7 +76,7 @@ def remove(change_log: ChangeLog) -> bool:
     for path in {settings_path(), *(Path(change.target) for change in change_log.changes("statusline"))}:
         settings = TextFile(path)
         notes = change.notes if (change := change_log.find("statusline", path)) else {}
-        # A file that never was ours need not be readable as JSON.
+        # A file without our command is not parsed, so it need not be valid JSON.
         text = status_line.without_meter(settings, notes) if "statusline" in settings.text else settings.text
         found |= text != settings.text
         change_log.revert("statusline", settings, text)
@@ -90,7 +90,7 @@ def status(store: Path) -> PluginStatus:
         is_same = all(TextFile(folder() / name).text == text for name, text in _files(store).items())
         plugin = "current" if is_same else "stale"
     meter = status_line.state(TextFile(settings_path()), store)
-    since = time.time() - _FAILURES_MATTER_FOR
+    since = time.time() - _MAX_FAILURE_AGE
     return PluginStatus(plugin, meter, [each for each in hook_log.failures(str(store)) if each[0] > since])
 
 
@@ -108,7 +108,7 @@ def _files(store: Path) -> dict[str, str]:
 
 
 def _remove_files(path: Path) -> None:
-    """What the user has put beside them stays. The manifest goes last: it is how a second try knows them."""
+    """The user's own files stay. The manifest goes last, because a retry recognises the plug-in by it."""
     for name in (_HOOKS, _MOD, _SKILL):
         (path / name).unlink(missing_ok=True)
     shutil.rmtree((path / _MANIFEST).parent)

@@ -16,7 +16,7 @@ class Registration:
         self.file = TextFile(path)
         self._table = table
         self._syntax = toml_tables if path.suffix == ".toml" else jsonc
-        # Some clients leave an empty file until they have something to say.
+        # Some clients create the file empty.
         self._is_blank = self._syntax is jsonc and not self.file.text.strip()
         self._text = "{}" + newline_of(self.file.text) if self._is_blank else self.file.text
         with self.file.parsing("use"):
@@ -46,8 +46,8 @@ class Registration:
             notes["blank"] = self.file.text
         if self._syntax is jsonc:
             if self._servers is None:
-                notes["outer"] = jsonc.hollow(self._text, ())
-            notes["inner"] = jsonc.hollow(self._text, (self._table,))
+                notes["outer"] = jsonc.inner_space(self._text, ())
+            notes["inner"] = jsonc.inner_space(self._text, (self._table,))
         change_log.edit("client", self.file, text, store, 0o600, **notes)
 
     def remove(self, change: Change, change_log: ChangeLog) -> None:

@@ -1,4 +1,4 @@
-"""The rule that asks an assistant to archive its conversations, unless that already happens without it."""
+"""The rule that asks an assistant to search the archive, and to save chats that nothing else archives."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -22,18 +22,17 @@ class Target(NamedTuple):
     shared_by: str | None = None
 
     def rule(self, archived: Collection[str]) -> str:
-        """`archived` names the clients whose transcripts come in by themselves."""
+        """`archived` names the clients whose transcripts are archived automatically."""
         is_archived = self.client in archived
         paragraphs = [_text("archived" if is_archived and not self.shared_by else "save")]
         if is_archived and self.shared_by:
-            paragraphs[0] += (
-                f"\n- Do not save if you are {self.shared_by}: its transcripts are archived already."
-            )
+            reason = "its transcripts are archived already"
+            paragraphs[0] += f"\n- Do not save if you are {self.shared_by}: {reason}."
         return "\n\n".join([*paragraphs, _text("search")])
 
 
 def targets(project: Path) -> dict[str, Target]:
-    """By the name of the flag that skips each."""
+    """The instruction files, by the name of the flag that skips each."""
     return {
         "claude": Target(paths.claude_code() / "CLAUDE.md", "claude-code"),
         "agents": Target(Path.home() / ".gemini/AGENTS.md", "gemini-cli", "Gemini CLI"),
@@ -62,7 +61,7 @@ def plan_removal(plan: Plan, target: Target, change_log: ChangeLog) -> None:
 
 
 def installed(store: Path, change_log: ChangeLog) -> list[Target]:
-    """Those that hold a rule for this store. In the user's home, it may be one of Cryo Vault 0.2's."""
+    """The targets that have a rule for this store, including any that Cryo Vault 0.2 wrote in the home."""
     noted = {Path(change.target): change.store for change in change_log.changes("rule")}
     projects = [Path.home(), *(file.parent.parent for file in noted)]
     candidates = {target.file: target for project in projects for target in targets(project).values()}

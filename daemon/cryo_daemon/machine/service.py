@@ -3,14 +3,13 @@
 import os
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cryo_daemon.machine import paths
+from cryo_daemon.machine.change_log import ChangeLog
 from cryo_daemon.machine.service_managers import Launchd, ServiceManager, Systemd, TaskScheduler
+from cryo_daemon.machine.textfile import write_temp
+from cryo_protocol import calls
 from cryo_protocol.errors import DaemonFailure, Refused
-
-if TYPE_CHECKING:
-    from cryo_daemon.machine.change_log import ChangeLog
 
 
 def manager(store: Path) -> ServiceManager:
@@ -27,7 +26,7 @@ def is_current(store: Path) -> bool:
     return service.file.is_file() and service.starts_us(service.file.read_bytes())
 
 
-def install(store: Path, change_log: "ChangeLog") -> ServiceManager:
+def install(store: Path, change_log: ChangeLog) -> ServiceManager:
     """Write the service, enable it and (re)start it. If the manager refuses, things are left as they were."""
     service = manager(store)
     if obstacle := service.obstacle():
@@ -46,12 +45,12 @@ def install(store: Path, change_log: "ChangeLog") -> ServiceManager:
     return service
 
 
-def install_and_wait(store: Path, change_log: "ChangeLog") -> None:
+def install_and_wait(store: Path, change_log: ChangeLog) -> None:
     install(store, change_log)
     await_daemon(store)
 
 
-def uninstall(store: Path, change_log: "ChangeLog") -> bool:
+def uninstall(store: Path, change_log: ChangeLog) -> bool:
     """Stop the service and remove it. False if there was none."""
     service = manager(store)
     if existed := service.file.is_file():
@@ -61,9 +60,7 @@ def uninstall(store: Path, change_log: "ChangeLog") -> bool:
 
 
 def await_daemon(store: Path, seconds: float = 20) -> int:
-    """The process that the service has started, once it has taken over."""
-    from cryo_protocol import calls
-
+    """Wait until the service's daemon has taken over, and return its process id."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         running = calls.status(str(store))
@@ -74,8 +71,6 @@ def await_daemon(store: Path, seconds: float = 20) -> int:
 
 
 def _write(file: Path, content: bytes) -> None:
-    from cryo_daemon.machine.textfile import write_temp
-
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         os.replace(write_temp(file, content, 0o644), file)

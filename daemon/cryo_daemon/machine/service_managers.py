@@ -1,4 +1,4 @@
-"""systemd, launchd and the Task Scheduler: what each is given, and what it is told.
+"""The service definition and the commands for each of systemd, launchd and the Task Scheduler.
 
 All three run the daemon in the foreground, where it takes over from one that was started on demand. They
 restart it after a crash, but not after `cryo daemon stop`.
@@ -8,14 +8,16 @@ import os
 import re
 import subprocess
 import sys
+import time
 from abc import ABC, abstractmethod
 from pathlib import Path
 
 from cryo_daemon.machine import paths
+from cryo_protocol import calls
 from cryo_protocol.address import daemon_name
 from cryo_protocol.errors import Refused
 
-_PATIENCE = 60
+_TIMEOUT_SECONDS = 60
 
 
 class ServiceManager(ABC):
@@ -23,9 +25,8 @@ class ServiceManager(ABC):
 
     def __init__(self, store: Path) -> None:
         self.store = store
-        self.name = "cryo-vault" + (
-            "" if paths.is_default_store(store) else f"-{daemon_name(str(store))[-8:]}"
-        )
+        suffix = "" if paths.is_default_store(store) else f"-{daemon_name(str(store))[-8:]}"
+        self.name = f"cryo-vault{suffix}"
 
     @property
     @abstractmethod
@@ -42,14 +43,14 @@ class ServiceManager(ABC):
 
     @abstractmethod
     def remove(self) -> None:
-        """The file goes even if the manager is out of reach."""
+        """The file is removed even if the manager cannot be reached."""
 
     def obstacle(self) -> str | None:
-        """Why no service can be had here."""
+        """Why no service can be installed here, if so."""
         return None
 
     def command(self) -> list[str]:
-        return [*paths.command("cryo"), "--db", str(self.store), "daemon", "run"]
+        return [*paths.cryo_on(self.store), "daemon", "run"]
 
 
 class Systemd(ServiceManager):
@@ -65,7 +66,7 @@ class Systemd(ServiceManager):
 
     def _start_line(self) -> bytes:
         words = self.command()
-        if re.search(r"[^\w /.@+-]", words[0]):  # systemd takes fewer characters in a program's name.
+        if re.search(r"[^\w /.@+-]", words[0]):  # systemd refuses some characters in a program's path.
             words.insert(0, "/usr/bin/env")
         escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$", "\n": "\\n"})
         return os.fsencode("ExecStart=" + " ".join(f'"{word.translate(escapes)}"' for word in words))
@@ -116,8 +117,6 @@ class Launchd(ServiceManager):
             return False
 
     def start(self) -> None:
-        import time
-
         _attempt("launchctl", "bootout", f"{self._domain()}/{self.file.stem}")
         _attempt("launchctl", "enable", f"{self._domain()}/{self.file.stem}")
         # `bootout` returns before the old agent has gone, and until then `bootstrap` fails.
@@ -166,33 +165,29 @@ class TaskScheduler(ServiceManager):
         return definition == self.definition()
 
     def start(self) -> None:
-        from cryo_protocol import calls
-
         _require("schtasks", "/Create", "/F", "/TN", self.name, "/XML", str(self.file))
-        # `/End` would kill it.
+        # The daemon is asked to stop, because `schtasks /End` would kill it.
         calls.stop(str(self.store))
         _require("schtasks", "/Run", "/TN", self.name)
 
     def remove(self) -> None:
-        from cryo_protocol import calls
-
         _attempt("schtasks", "/Delete", "/F", "/TN", self.name)
         self.file.unlink()
         calls.stop(str(self.store))
 
 
 def _attempt(*command: str) -> str | None:
-    """Why it failed, if it did."""
+    """Run a command, and return why it failed, if it did."""
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_PATIENCE
+            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_TIMEOUT_SECONDS
         )
     except OSError as error:
         return f"{command[0]}: {error.strerror}"
     except subprocess.TimeoutExpired:
-        return f"no answer in {_PATIENCE} s"
-    said = " ".join((done.stderr or done.stdout).split())
-    return (said or f"exit code {done.returncode}") if done.returncode else None
+        return f"no answer in {_TIMEOUT_SECONDS} s"
+    output = " ".join((done.stderr or done.stdout).split())
+    return (output or f"exit code {done.returncode}") if done.returncode else None
 
 
 def _require(*command: str) -> None:

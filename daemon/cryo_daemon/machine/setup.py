@@ -15,18 +15,18 @@ from cryo_protocol.errors import BadInput
 
 
 class SetupOptions(NamedTuple):
-    # With none, all that are found.
+    # If this is empty, every client that is found is set up.
     client_names: Collection[str] = ()
     watch: bool = True
     service: bool = True
     skills: bool = False
-    # The flags that choose the server's tools. None leaves those of an entry as they are.
+    # The flags that choose the server's tools. None keeps those that an entry already has.
     tools: list[str] | None = None
     plugin: bool = False
 
 
 class Offers(NamedTuple):
-    """The extras that this machine could have, and has not."""
+    """The extras that `cryo setup` can offer because they are not set up yet."""
 
     memory: bool
     plugin: bool
@@ -37,48 +37,46 @@ def chosen_clients(names: Collection[str]) -> list[clients.AiClient]:
     known = {client.name: client for client in clients.known()}
     if unknown := [name for name in names if name.lower() not in known]:
         raise BadInput(f"There is no client {unknown[0]!r}. The clients are {', '.join(known)}.")
-    return [known[name] for name in dict.fromkeys(map(str.lower, names))] or [
-        client for client in known.values() if client.is_present
-    ]
+    named = [known[name] for name in dict.fromkeys(map(str.lower, names))]
+    return named or [client for client in known.values() if client.is_present]
 
 
 def offers(store: Path, client_names: Collection[str]) -> Offers:
     chosen, flags = chosen_clients(client_names), []
     for client in chosen:
-        with suppress(BadInput):  # The plan says so.
+        with suppress(BadInput):  # The plan reports a file that cannot be read.
             flags += clients.command_of(Registration.of(client).entry or {})
     has_claude_code = any(client.name == "claude-code" for client in chosen)
-    return Offers(
-        bool(chosen) and _without_tools(flags) == flags, has_claude_code and not plugin.folder().exists()
-    )
+    lacks_memory = bool(chosen) and _without_tools(flags) == flags
+    return Offers(lacks_memory, has_claude_code and not plugin.folder().exists())
 
 
-def plan(store: Path, wishes: SetupOptions) -> Plan:
+def plan(store: Path, options: SetupOptions) -> Plan:
     steps, change_log = Plan(), ChangeLog(by_setup=True)
-    chosen = chosen_clients(wishes.client_names)
-    if wishes.plugin:  # It needs the server.
+    chosen = chosen_clients(options.client_names)
+    if options.plugin:  # It needs the server.
         chosen = chosen_clients([*(client.name for client in chosen), "claude-code"])
     names = [client.name for client in chosen]
     if not chosen:
         steps.notes.append("No AI client was found. --client NAME sets one up all the same.")
     for client in chosen:
         with steps.trying(client.title):
-            _plan_client(steps, client, wishes, store, change_log)
+            _plan_client(steps, client, options, store, change_log)
     archived = transcripts.archived(store)
-    if wishes.plugin or ("claude-code" in names and transcripts.has_plugin(store)):
+    if options.plugin or ("claude-code" in names and transcripts.has_plugin(store)):
         with steps.trying("The Claude Code plug-in"):
             _plan_plugin(steps, store, change_log)
             archived.add("claude-code")
-    if wishes.watch:
-        archived |= transcripts.plan_watches(steps, store, names if wishes.client_names else (), change_log)
-    plan_refreshing(steps, archived, store, change_log, skills.folders(names) if wishes.skills else ())
-    if wishes.service:
+    if options.watch:
+        archived |= transcripts.plan_watches(steps, store, names if options.client_names else (), change_log)
+    plan_refreshing(steps, archived, store, change_log, skills.folders(names) if options.skills else ())
+    if options.service:
         _plan_service(steps, store, change_log)
     return steps
 
 
 def plan_undo(store: Path, client_names: Collection[str]) -> Plan:
-    """With names, only what is in those clients' own files."""
+    """If clients are named, only the changes to their own files are undone."""
     chosen = chosen_clients(client_names)
     files, names = {str(client.file) for client in chosen}, {client.name for client in chosen}
 
@@ -124,11 +122,13 @@ def server_command(store: Path, flags: list[str]) -> list[str]:
 
 
 def flags_of(command: list[str]) -> list[str]:
-    """What follows the store in a command of ours: the user may have added guards, which must stay."""
+    """The flags of our server command, except `--db`. The user may have added some, which must stay."""
+    # Without a launcher, the command starts with the four words `python -P -c CODE`.
+    has_launcher = command[1:2] != ["-P"]
     if "--db" not in command:
-        return [] if command[1:2] == ["-P"] else command[1:]
-    place = command.index("--db")
-    return command[4 if command[1:2] == ["-P"] else 1 : place] + command[place + 2 :]
+        return command[1:] if has_launcher else []
+    at = command.index("--db")
+    return command[1 if has_launcher else 4 : at] + command[at + 2 :]
 
 
 def store_of(entry: dict[str, Any]) -> Path:
@@ -144,7 +144,7 @@ def register(client: clients.AiClient, command: list[str], store: Path, change_l
 
 
 def _plan_client(
-    steps: Plan, client: clients.AiClient, wishes: SetupOptions, store: Path, change_log: ChangeLog
+    steps: Plan, client: clients.AiClient, options: SetupOptions, store: Path, change_log: ChangeLog
 ) -> None:
     found, where = Registration.of(client), paths.short(client.file)
     if found.entry is not None and not change_log.find("client", client.file):
@@ -152,13 +152,13 @@ def _plan_client(
         return
     before = clients.command_of(found.entry or {})
     flags = flags_of(before)
-    command = server_command(store, flags if wishes.tools is None else _without_tools(flags) + wishes.tools)
+    command = server_command(store, flags if options.tools is None else _without_tools(flags) + options.tools)
     if command == before:
         steps.notes.append(f"{client.title} is connected.")
         return
-    found.edited(client.entry(command))
+    found.edited(client.entry(command))  # This raises now if the edit would fail.
     verb = "Update the MCP server of" if before else "Add the MCP server to"
-    memory = ", with the memory tools" if wishes.tools else ""
+    memory = ", with the memory tools" if options.tools else ""
     steps.add(f"{verb} {client.title}{memory}, in {where}", register, client, command, store, change_log)
 
 

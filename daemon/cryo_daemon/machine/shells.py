@@ -15,7 +15,7 @@ MARKERS = Markers("# >>> cryo-vault >>>", "# <<< cryo-vault <<<")
 
 
 def startup_files() -> list[Path]:
-    """Those of the user's shell, and any other that exists."""
+    """The start-up files of the user's shell, and those of other shells that exist."""
     home, shell = Path.home(), Path(os.environ.get("SHELL", "")).name
     own = {
         "zsh": paths.folder_from("ZDOTDIR", home) / ".zshrc",
@@ -54,12 +54,9 @@ def undo(change: Change, change_log: ChangeLog) -> None:
 
 
 def _block(path: Path, prefix: Path) -> str:
-    folder, completion = str(prefix / "bin"), str(completions(prefix) / "cryo")
+    folder, completion = str(prefix / "bin"), str(prefix / paths.ENVIRONMENTS / "current/completions/cryo")
     if path.suffix == ".fish":
-        folder, script = (
-            "'" + word.replace("\\", "\\\\").replace("'", "\\'") + "'"
-            for word in (folder, f"{completion}.fish")
-        )
+        folder, script = _fish_quote(folder), _fish_quote(f"{completion}.fish")
         return (
             f"contains -- {folder} $PATH; or set -gx PATH {folder} $PATH\n"
             f"if status is-interactive; and test -r {script}; source {script}; end"
@@ -72,5 +69,5 @@ def _block(path: Path, prefix: Path) -> str:
     )
 
 
-def completions(prefix: Path) -> Path:
-    return prefix / paths.ENVIRONMENTS / "current/completions"
+def _fish_quote(word: str) -> str:
+    return "'" + word.replace("\\", "\\\\").replace("'", "\\'") + "'"

@@ -1,4 +1,4 @@
-"""Copies of our skills in agents' skill folders. One that the user has changed is theirs."""
+"""Copies of our skills in agents' skill folders. A copy that the user has changed is left alone."""
 
 import hashlib
 from collections.abc import Collection
@@ -12,10 +12,8 @@ from cryo_daemon.machine.textfile import TextFile
 
 def folders(clients: Collection[str]) -> list[Path]:
     """Claude Code has a folder of its own; other agents share one."""
-    shared = set(clients) - {"claude-code", "claude-desktop"}
-    return [paths.claude_code() / "skills"] * ("claude-code" in clients) + [
-        Path.home() / ".agents/skills"
-    ] * bool(shared)
+    own = [paths.claude_code() / "skills"] if "claude-code" in clients else []
+    return [*own, Path.home() / ".agents/skills"] if set(clients) - {"claude-code", "claude-desktop"} else own
 
 
 def plan_copies(plan: Plan, folder: Path, store: Path, change_log: ChangeLog) -> None:
@@ -28,9 +26,8 @@ def plan_copies(plan: Plan, folder: Path, store: Path, change_log: ChangeLog) ->
             if file.exists and not _is_as_copied(file, change_log.find("skill", file.path)):
                 plan.notes.append(f"{paths.short(file.path)} is your own, and stays.")
             else:
-                plan.add(
-                    f"Copy the skill {name} to {paths.short(folder)}", _copy, file, text, store, change_log
-                )
+                description = f"Copy the skill {name} to {paths.short(folder)}"
+                plan.add(description, _copy, file, text, store, change_log)
 
 
 def undo(change: Change, change_log: ChangeLog) -> None:
@@ -39,7 +36,7 @@ def undo(change: Change, change_log: ChangeLog) -> None:
 
 
 def _copy(file: TextFile, text: str, store: Path, change_log: ChangeLog) -> None:
-    if file.exists:  # Our earlier copy, whose note is of no more use.
+    if file.exists:  # Our earlier copy is undone first, so that the new checksum is recorded.
         change_log.revert("skill", file, "")
     change_log.edit("skill", TextFile(file.path), text, store, 0o644, sha256=_digest(text))
 

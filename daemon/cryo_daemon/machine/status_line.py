@@ -8,7 +8,7 @@ from cryo_daemon.machine import jsonc, paths
 from cryo_daemon.machine.textfile import TextFile
 from cryo_protocol.errors import BadInput
 
-# "stale" is ours, but of another version, installation or store.
+# "stale" means installed by us, but for another version, installation or store.
 State = Literal["absent", "stale", "current"]
 
 _COMMAND = ("statusLine", "command")
@@ -16,14 +16,14 @@ _COMMAND = ("statusLine", "command")
 
 def state(settings: TextFile, store: Path) -> State:
     command = _status_command(settings)
-    if (own := _users_own(command)) == command:
+    if (own := _own_command(command)) == command:
         return "absent"
     return "current" if command == _meter_command(store, own) else "stale"
 
 
 def with_meter(settings: TextFile, store: Path) -> str:
     before = _status_command(settings)
-    command = _meter_command(store, _users_own(before))
+    command = _meter_command(store, _own_command(before))
     with settings.parsing():
         if before:
             return settings.text if command == before else jsonc.put(settings.text, _COMMAND, command)
@@ -33,7 +33,7 @@ def with_meter(settings: TextFile, store: Path) -> str:
 
 def without_meter(settings: TextFile, notes: dict[str, str]) -> str:
     command = _status_command(settings)
-    if (own := _users_own(command)) == command:
+    if (own := _own_command(command)) == command:
         return settings.text
     with settings.parsing():
         if own:
@@ -55,11 +55,11 @@ def _status_command(settings: TextFile) -> str:
 
 
 def _meter_command(store: Path, own: str) -> str:
-    """The user's command is kept inside ours, so the way back needs no record."""
+    """The user's own command is kept inside ours, so that an undo needs no record of it."""
     return shlex.join([*paths.cryo_on(store), "statusline", *(["--after", own] if own else [])])
 
 
-def _users_own(command: str) -> str:
+def _own_command(command: str) -> str:
     try:
         words = shlex.split(command)
     except ValueError:

@@ -16,21 +16,21 @@ from pathlib import Path
 from cryo_protocol.errors import BadInput, Refused
 
 MAX_BYTES = 256 << 20
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_BOMS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 class TextFile:
-    """A file as it was when this was made. One that is missing has no text."""
+    """A file's content at the time when this object was made. A missing file has empty text."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._content = self._read()
         self.exists = self._content is not None
         content = self._content or b""
-        self._mark = next((mark for mark in _MARKS if content.startswith(mark)), b"")
-        self._encoding = _MARKS.get(self._mark, "utf-8")
+        self._bom = next(filter(content.startswith, _BOMS), b"")
+        self._encoding = _BOMS.get(self._bom, "utf-8")
         try:
-            self.text = content[len(self._mark) :].decode(self._encoding, "surrogateescape")
+            self.text = content[len(self._bom) :].decode(self._encoding, "surrogateescape")
         except UnicodeError as error:
             raise BadInput(f"Cannot read {path}: {error}") from None
 
@@ -54,7 +54,7 @@ class TextFile:
             raise BadInput(f"Cannot {verb} {self.path}: {error}") from None
 
     def check_writable(self) -> None:
-        # A rename would get past the mode, but its owner meant it.
+        # A rename could replace a read-only file, but its owner made it so on purpose.
         if self.exists and not (self.path.stat().st_mode & 0o200 and os.access(self.path, os.W_OK)):
             raise Refused(f"{self.path} is read-only.")
 
@@ -62,7 +62,7 @@ class TextFile:
         if self.exists and text == self.text:
             return
         self.check_writable()
-        content = self._mark + text.encode(self._encoding, "surrogateescape")
+        content = self._bom + text.encode(self._encoding, "surrogateescape")
         target = Path(os.path.realpath(self.path))
         try:
             target.parent.mkdir(parents=True, exist_ok=True)

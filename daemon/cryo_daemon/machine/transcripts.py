@@ -14,7 +14,7 @@ from cryo_protocol.errors import NotFound
 
 
 def archived(store: Path) -> set[str]:
-    """The clients whose conversations reach the store without their help."""
+    """The clients whose conversations are archived automatically, by a watch or the plug-in."""
     watched = {agent.client for agent in agents.present() if _is_covered(agent.watch, store)}
     return watched | {"claude-code"} if has_plugin(store) else watched
 
@@ -34,13 +34,8 @@ def plan_watches(plan: Plan, store: Path, only: Collection[str], change_log: Cha
         if _is_covered(watch, store):
             plan.notes.append(f"{where} is watched.")
         else:
-            plan.add(
-                f"Archive the transcripts of {agent}, old and new, from {where}",
-                _add,
-                watch,
-                store,
-                change_log,
-            )
+            description = f"Archive the transcripts of {agent}, old and new, from {where}"
+            plan.add(description, _add, watch, store, change_log)
             added.add(client)
     return added
 
@@ -60,5 +55,5 @@ def _add(watch: Watch, store: Path, change_log: ChangeLog) -> None:
     store.mkdir(mode=0o700, parents=True, exist_ok=True)
     change_log.note("watch", Path(watch.path), store)
     watches.add(Settings(store), watch)
-    # Any command has a daemon open the store. It then reads the folder in the background.
+    # Any command starts a daemon, which then reads the folder in the background.
     launchers.run_cryo(store, "watch", "list")

@@ -1,4 +1,4 @@
-"""Taking back what the change log lists."""
+"""Undoing the changes that the change log lists."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,23 +8,23 @@ from cryo_daemon.machine.change_log import Change, ChangeLog
 from cryo_daemon.machine.plan import Plan
 
 
-def _plugin(change: Change, change_log: ChangeLog) -> None:
+def _undo_plugin(change: Change, change_log: ChangeLog) -> None:
     plugin.remove(change_log)
 
 
-def _service(change: Change, change_log: ChangeLog) -> None:
+def _undo_service(change: Change, change_log: ChangeLog) -> None:
     service.uninstall(Path(change.store), change_log)
     change_log.forget(change.kind, Path(change.target))
 
 
 _KINDS: dict[str, tuple[str, Callable[[Change, ChangeLog], None]]] = {
     "client": ("Remove the MCP server from", registration.undo),
-    "plugin": ("Remove the Claude Code plug-in", _plugin),
-    "statusline": ("Remove the context meter from", _plugin),
+    "plugin": ("Remove the Claude Code plug-in", _undo_plugin),
+    "statusline": ("Remove the context meter from", _undo_plugin),
     "watch": ("Stop watching", transcripts.undo),
     "skill": ("Remove the skill", skills.undo),
     "rule": ("Remove the rule from", rules.undo),
-    "service": ("Remove the service", _service),
+    "service": ("Remove the service", _undo_service),
     "path": ("Remove the PATH block from", shells.undo),
 }
 

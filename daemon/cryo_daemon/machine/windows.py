@@ -12,11 +12,11 @@ assert sys.platform == "win32"
 import ctypes  # noqa: E402
 import winreg  # noqa: E402
 
-_EVERY_WINDOW, _SETTING_CHANGED, _SKIP_HUNG = 0xFFFF, 0x1A, 2
+_HWND_BROADCAST, _WM_SETTINGCHANGE, _SMTO_ABORTIFHUNG = 0xFFFF, 0x1A, 2
 
 
 def write_launchers(folder: Path) -> None:
-    """AI clients start programs without a shell, which a .cmd file needs. Those are for 0.2's scripts."""
+    """AI clients need .exe files, since they use no shell. The .cmd files are for scripts written for 0.2."""
     from distlib.scripts import ScriptMaker
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -44,7 +44,7 @@ def _set_aside(program: Path) -> None:
 
 
 def set_on_path(folder: Path, wanted: bool) -> None:
-    """Through the registry, so that other entries keep their `%VARIABLES%`."""
+    """Edit the user's Path in the registry, so that other entries keep their `%VARIABLES%`."""
     with winreg.CreateKey(winreg.HKEY_CURRENT_USER, "Environment") as key:
         try:
             value, kind = winreg.QueryValueEx(key, "Path")
@@ -59,5 +59,5 @@ def set_on_path(folder: Path, wanted: bool) -> None:
         else:
             winreg.DeleteValue(key, "Path")
     ctypes.windll.user32.SendMessageTimeoutW(
-        _EVERY_WINDOW, _SETTING_CHANGED, 0, "Environment", _SKIP_HUNG, 2000, None
+        _HWND_BROADCAST, _WM_SETTINGCHANGE, 0, "Environment", _SMTO_ABORTIFHUNG, 2000, None
     )

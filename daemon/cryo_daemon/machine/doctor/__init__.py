@@ -1,4 +1,4 @@
-"""What `cryo doctor` looks at. Looking changes nothing and starts no daemon."""
+"""The checks of `cryo doctor`. They change nothing and start no daemon."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -24,16 +24,16 @@ _AREAS: dict[str, Callable[[Path], Iterator[Finding]]] = {
 
 
 def examine(store: Path) -> Iterator[Finding]:
-    """An area that cannot be examined is a problem of its own, unless its cause has been named."""
-    said = set()
-    for area, look in _AREAS.items():
+    """A check that fails to run is itself reported as a problem, unless its cause was already reported."""
+    reported = set()
+    for area, check in _AREAS.items():
         try:
-            for finding in look(store):
-                said.add(finding.message)
+            for finding in check(store):
+                reported.add(finding.message)
                 yield finding._replace(area=finding.area or area)
         except (CryoError, OSError, ImportError) as error:
-            if str(error) in said:
+            if str(error) in reported:
                 yield Finding("note", "Not checked, for the reason above.", area=area)
             else:
-                said.add(str(error))
-                yield problem(str(error), "Mend that, and run `cryo doctor` again.")._replace(area=area)
+                reported.add(str(error))
+                yield problem(str(error), "Mend that, and run `cryo doctor` again.", area=area)

@@ -15,8 +15,8 @@ from cryo_daemon.machine.paths import short
 from cryo_protocol.errors import BadInput
 
 # Verifying reads all the text, and so is left to `cryo verify` in a store larger than this.
-_MAX_VERIFIED = 24 << 20
-_MIN_ROOM = 200 << 20
+_MAX_VERIFIED_BYTES = 24 << 20
+_MIN_FREE_BYTES = 200 << 20
 
 
 def permissions(folder: Path) -> Iterator[Finding]:
@@ -28,20 +28,15 @@ def permissions(folder: Path) -> Iterator[Finding]:
         return
     ours = [folder, *(path for path in sorted(folder.iterdir()) if _is_ours(path))]
     modes = {path: status for path in ours if (status := _status(path))}
+    wrong = [path for path, status in modes.items() if stat.S_IMODE(status.st_mode) != _private_mode(status)]
     if foreign := [path for path, status in modes.items() if status.st_uid != os.geteuid()]:
         fix = f'sudo chown -R "$USER" {shlex.quote(str(folder))}'
-        yield problem(f"Another user owns {_some(foreign)}.", fix)
-    elif wrong := [
-        path for path, status in modes.items() if stat.S_IMODE(status.st_mode) != _private(status)
-    ]:
+        yield problem(f"Another user owns {_first_and_count(foreign)}.", fix)
+    elif wrong:
         fix = f"chmod -R u+rwX,go= {shlex.quote(str(folder))}"
         is_open = any(modes[path].st_mode & 0o077 for path in wrong)
-        message = (
-            f"Other users are not kept from {_some(wrong)}."
-            if is_open
-            else f"You cannot write {_some(wrong)}."
-        )
-        yield problem(message, fix, partial(_make_private, wrong))
+        fault = "Other users are not kept from" if is_open else "You cannot write"
+        yield problem(f"{fault} {_first_and_count(wrong)}.", fix, partial(_make_private, wrong))
     else:
         yield ok("Only you can read the store")
 
@@ -59,17 +54,17 @@ def _status(path: Path) -> os.stat_result | None:
         return None
 
 
-def _private(status: os.stat_result) -> int:
+def _private_mode(status: os.stat_result) -> int:
     return 0o700 if stat.S_ISDIR(status.st_mode) else 0o600
 
 
 def _make_private(paths: list[Path]) -> None:
     for path in paths:
         if status := _status(path):
-            path.chmod(_private(status))
+            path.chmod(_private_mode(status))
 
 
-def _some(paths: list[Path]) -> str:
+def _first_and_count(paths: list[Path]) -> str:
     return short(paths[0]) + (f" and {len(paths) - 1} more" if paths[1:] else "")
 
 
@@ -78,7 +73,7 @@ def settings(folder: Path) -> Iterator[Finding]:
     from cryo_daemon.vault.core.settings import Settings
 
     file = Settings(folder)
-    mistakes = list(config_sections.mistakes(file))
+    mistakes = config_sections.mistakes(file)
     for mistake in mistakes:
         yield problem(mistake, f"Edit {short(file.path)}; docs/configuration.md lists every setting.")
     if not mistakes:
@@ -94,11 +89,11 @@ def store(folder: Path) -> Iterator[Finding]:
     if not folder.exists():
         yield ok(f"{short(folder)} is not there yet; the first write creates it")
         return
-    if (room := shutil.disk_usage(folder).free) < _MIN_ROOM:
+    if (room := shutil.disk_usage(folder).free) < _MIN_FREE_BYTES:
         yield problem(f"Its disk has only {room >> 20} MB free.", "Make room; until then, writes may fail.")
     vault = open_vault(folder, read_only=True)
     size = vault.snapshot.stored_bytes
-    is_read = size <= _MAX_VERIFIED
+    is_read = size <= _MAX_VERIFIED_BYTES
     verdict = verify_store(vault, UNATTENDED) if is_read else VerifyReport(losses=list(vault.snapshot.losses))
     repair = partial(launchers.run_cryo, folder, "repair", quiet=False)
     faults = {name: f"{name}: {found[0]}" for name, found in verdict.faults.items()}
@@ -109,16 +104,12 @@ def store(folder: Path) -> Iterator[Finding]:
     elif is_read:
         yield ok(f"{short(folder)}, {size / 2**20:.1f} MB, passes every checksum")
     else:
-        yield note(
-            f"{short(folder)} opens. At {size >> 20} MB, it and its index were not read through.",
-            "cryo verify",
-        )
+        message = f"{short(folder)} opens. At {size >> 20} MB, it and its index were not read through."
+        yield note(message, "cryo verify")
     if in_index:
-        yield problem(f"It is damaged. {'; '.join(in_index[:3])}.", "cryo repair", repair)._replace(
-            area="index"
-        )
+        yield problem(f"It is damaged. {'; '.join(in_index[:3])}.", "cryo repair", repair, area="index")
     elif is_read and not in_store:
-        yield ok("Agrees with the text")._replace(area="index")
+        yield ok("Agrees with the text", area="index")
 
 
 def model(folder: Path) -> Iterator[Finding]:

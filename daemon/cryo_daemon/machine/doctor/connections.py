@@ -1,4 +1,4 @@
-"""What joins the archive to AI clients and to the user's folders."""
+"""Checks of watched folders, AI clients, the plug-in, rules and skills."""
 
 import os
 import shlex
@@ -34,9 +34,8 @@ def watches(store: Path) -> Iterator[Finding]:
     reported = status.services.get("watches", {}).get("folders") if status else None
     for facts in reported if isinstance(reported, list) else ():
         if facts["problem"] and not watched.folder_problem(Path(facts["folder"])):
-            yield problem(
-                f"{paths.short(facts['folder'])}: {facts['problem']}", "Mend that; it resumes by itself."
-            )
+            message = f"{paths.short(facts['folder'])}: {facts['problem']}"
+            yield problem(message, "Mend that; it resumes by itself.")
         if failed := facts.get("failed"):
             yield note(f"A file could not be read: {failed[0]}", "`cryo watch list` shows all such files.")
     if not folders:
@@ -67,19 +66,16 @@ def _client(client: known_clients.AiClient, store: Path) -> Finding:
         if not (change := ChangeLog().find("client", client.file)):
             return problem(message, f"In {where}, set the command to {paths.launcher('cryo-vault-mcp')}")
         server = setup.server_command(Path(change.store), setup.flags_of(command))
-        return problem(
-            message, "cryo setup", lambda: setup.register(client, server, Path(change.store), ChangeLog())
-        )
+        register = partial(setup.register, client, server, Path(change.store), ChangeLog())
+        return problem(message, "cryo setup", register)
     if command and (served := setup.store_of(entry)) != store:
-        return note(
-            f"{client.title} uses another store: {paths.short(served)}",
-            f"If that is a mistake, edit {where}",
-        )
+        message = f"{client.title} uses another store: {paths.short(served)}"
+        return note(message, f"If that is a mistake, edit {where}")
     return ok(f"{client.title} is connected")
 
 
 def _can_start(name: str) -> bool:
-    if "${" in name:  # The client fills that in.
+    if "${" in name:  # The client expands this variable, so we cannot check it.
         return True
     found = shutil.which(os.path.expanduser(name))
     return found is not None and paths.can_start(Path(found))
@@ -99,9 +95,8 @@ def claude_plugin(store: Path) -> Iterator[Finding]:
         renew = partial(plugin.install, store, ChangeLog(by_setup=True))
         yield problem("It is of another version or installation.", "cryo setup --plugin", renew)
     elif status.status_line == "absent":
-        yield note(
-            "Without its meter in the status line, it cannot warn of a full context.", "cryo setup --plugin"
-        )
+        message = "Without its meter in the status line, it cannot warn of a full context."
+        yield note(message, "cryo setup --plugin")
     else:
         yield ok(paths.short(plugin.folder()))
     for moment, failure in status.failures:
@@ -111,7 +106,7 @@ def claude_plugin(store: Path) -> Iterator[Finding]:
 
 
 def instructions(store: Path) -> Iterator[Finding]:
-    """Rules and skills that an upgrade, or a watch, has left behind."""
+    """Rules and skills that an upgrade or a new watch has made out of date."""
     plan, change_log = Plan(), ChangeLog()
     setup.plan_refreshing(plan, transcripts.archived(store), store, change_log)
     for obstacle in plan.obstacles:

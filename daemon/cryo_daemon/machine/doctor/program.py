@@ -18,7 +18,7 @@ from cryo_protocol.errors import DaemonFailure, Refused, Unresponsive
 from cryo_protocol.frames import DaemonStatus
 from cryo_protocol.version import VERSION, is_newer
 
-# Those with compiled code, which a new Python or system can break.
+# The libraries with compiled code, which a new Python or system can break.
 _LIBRARIES = ("numpy", "pyroaring", "re2", "Stemmer", "watchfiles", "zstandard", "pydantic_core")
 _REINSTALL = "Run the installer again with --force."
 # Several areas ask for the daemon's status. One run of `doctor` waits for a hung daemon only once.
@@ -47,7 +47,7 @@ def installation(store: Path) -> Iterator[Finding]:
     first = shutil.which("cryo")
     if first is None:
         yield note("cryo is not on this shell's PATH.", f"Open a new terminal, or add {ours.parent} to PATH.")
-    elif Path(first) in launchers.rivals():
+    elif Path(first) in launchers.other_installations():
         yield note(f"`cryo` runs another installation: {first}", f"Remove that, or put {ours.parent} first.")
 
 
@@ -70,7 +70,7 @@ def _status(store: Path) -> DaemonStatus | None:
 def running(store: Path) -> DaemonStatus | None:
     try:
         return _status(store)
-    except (Refused, DaemonFailure):  # `daemon` says why.
+    except (Refused, DaemonFailure):  # The `daemon` check reports why.
         return None
 
 
@@ -90,15 +90,12 @@ def daemon(store: Path) -> Iterator[Finding]:
         restart = partial(launchers.run_cryo, store, "daemon", "start")
         yield problem(f"It is still version {status.version}.", "cryo daemon start", restart)
     elif is_newer(status.version, VERSION):
-        yield note(
-            f"It is version {status.version}, from a newer installation.", "Upgrade this one, or remove it."
-        )
+        message = f"It is version {status.version}, from a newer installation."
+        yield note(message, "Upgrade this one, or remove it.")
     else:
         yield ok(f"Running as process {status.pid}")
-    for trouble in status.problems:
-        yield problem(
-            trouble, f"Mend that; it tries again by itself. See also {paths.short(store / 'daemon.log')}"
-        )
+    fix = f"Mend that; it tries again by itself. See also {paths.short(store / 'daemon.log')}"
+    yield from (problem(message, fix) for message in status.problems)
 
 
 def service(store: Path) -> Iterator[Finding]:
@@ -113,9 +110,8 @@ def service(store: Path) -> Iterator[Finding]:
     elif not services.is_current(store):
         yield problem(f"{where} does not start this installation.", "cryo daemon install", install)
     elif store in _unresponsive:
-        yield note(
-            f"{where} is installed, but the daemon does not answer.", "See the daemon's problem above."
-        )
+        message = f"{where} is installed, but the daemon does not answer."
+        yield note(message, "See the daemon's problem above.")
     elif status is None or status.on_demand:
         yield note(f"{where} is not running.", "cryo daemon install", install)
     else:
