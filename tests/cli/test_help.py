@@ -1,4 +1,5 @@
 import inspect
+import pkgutil
 import re
 import shlex
 from pathlib import Path
@@ -24,6 +25,10 @@ def walk(path, command):
 
 EVERY = dict(found for name in commands.names() for found in walk([name], commands.load(name)))
 LEAVES = [name for name, command in EVERY.items() if isinstance(command, Command)]
+
+
+def test_every_command_module_is_listed_once():
+    assert commands.names() == sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
 
 
 @pytest.mark.parametrize("name", EVERY)

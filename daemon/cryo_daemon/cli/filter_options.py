@@ -19,7 +19,7 @@ _Command = Callable[..., None]
 
 
 def with_filters(*, without: tuple[str, ...] = (), **help_texts: str) -> Callable[[_Command], _Command]:
-    """Put it below `app.command`. `without` omits options by name, and `help_texts` rewords them."""
+    """`without` omits options by name, and `help_texts` rewords them."""
     offered = [argument for argument in FILTER_ARGUMENTS if argument.name not in without]
     options = [_option(argument, help_texts.get(argument.name, argument.help)) for argument in offered]
 

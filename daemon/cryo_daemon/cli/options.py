@@ -6,9 +6,6 @@ import typer
 
 from cryo_protocol.archive import Mode
 
-# `@app.command(context_settings=DASHED_TEXT)`: an argument such as `-rf` is text, not an unknown option.
-DASHED_TEXT = {"ignore_unknown_options": True}
-
 Ids = Annotated[list[str] | None, typer.Argument(metavar="ID", help="Ids, or their starts.")]
 # The shim starts the pager, so commands only declare this option.
 Pager = Annotated[bool, typer.Option("--pager", help="Show it a screen at a time.")]

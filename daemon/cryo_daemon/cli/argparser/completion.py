@@ -23,7 +23,7 @@ class Menu(NamedTuple):
 
 
 def menus() -> Iterator[Menu]:
-    listed = {name: commands.load(name) for name in commands.names() if not commands.load(name).hidden}
+    listed = {name: commands.load(name) for name in commands.names()}
     words = {name: _summary(command.help) for name, command in listed.items()}
     yield Menu(
         "cryo",
@@ -51,7 +51,7 @@ def _menus(path: str, command: Command | Group) -> Iterator[Menu]:
                     menu.values[flag] = choices
     else:
         for verb, inner in command.commands.items():
-            if not inner.hidden and isinstance(inner, Command):
+            if isinstance(inner, Command):
                 menu.words[verb] = _summary(inner.help)
                 yield from _menus(f"{path} {verb}", inner)
     yield menu

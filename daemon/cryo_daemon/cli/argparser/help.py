@@ -77,12 +77,12 @@ def _usage_and_tables(path: list[str], command: Command | Group) -> tuple[list[s
             "Options": [*((_option_term(one), _description(command, one)) for one in options), _STORE, _HELP],
         }
     if path:
-        verbs = [(name, _summary(verb.help)) for name, verb in command.commands.items() if not verb.hidden]
+        verbs = [(name, _summary(verb.help)) for name, verb in command.commands.items()]
         return ["COMMAND ..."], {"Commands": verbs, "Options": [_STORE, _HELP]}
-    tables: dict[str, list[Row]] = {section.value: [] for section in commands.Section}
-    for name in commands.names():
-        if not (listed := commands.load(name)).hidden:
-            tables[commands.module_of(name).SECTION.value].append((name, _summary(listed.help)))
+    tables = {
+        heading: [(name, _summary(commands.load(name).help)) for name in names.split()]
+        for heading, names in commands.SECTIONS.items()
+    }
     return ["[OPTIONS] COMMAND ..."], {**tables, "Options": [_STORE, _HELP, _VERSION]}
 
 

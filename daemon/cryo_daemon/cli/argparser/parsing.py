@@ -102,7 +102,7 @@ class Command(TyperCommand):
         return [*options, "--", *texts]
 
     def _is_dashed_text(self, ctx: Any, word: str) -> bool:
-        """True of `-rf` and `--force push` in a command with `DASHED_TEXT`, but not of `-n5` or `--limt`."""
+        """True of `-rf` and `--force push` where text may be dashed, but not of `-n5` or `--limt`."""
         if not ctx.ignore_unknown_options or word in self._takes_value:
             return False
         if word.startswith("--"):

@@ -1,8 +1,8 @@
 """One module a command, found by its name and imported only when that command is run or listed.
 
-`cryo NAME` is `commands/NAME.py`. It defines `SECTION`, its place in `cryo --help`, and `app`, a
-`typer.Typer` with one function called NAME or, for `cryo NAME VERB`, with `help=` and one function a verb.
-See `stats.py` for a small one. A function:
+`cryo NAME` is the function NAME in `commands/NAME.py`, and is listed in `SECTIONS`. A group's module has a
+function for each of its `_VERBS` instead, and its docstring is the group's help. See `flush.py` for a small
+command. A function:
 
 - takes `cli: Invocation`, through which goes all that it reads and writes;
 - takes parameters of type str, int, bool, Literal or Enum (with `case_sensitive=False`), or lists of those.
@@ -17,29 +17,41 @@ A module may also define `on_misuse(cli, arguments, message)`, which is called o
 
 import functools
 import importlib
-import pkgutil
-from enum import Enum
+import inspect
 from types import ModuleType
-from typing import cast
+from typing import Any, cast
 
 import typer.main
 
 from cryo_daemon.cli.argparser.parsing import Command, Group
 
+# The commands, under their headings in `cryo --help`.
+SECTIONS = {
+    "Fill the archive": "add importers watch",
+    "Find and read": "around associate drill export first last overview resume search show stats",
+    "Look after the archive": (
+        "backup delete embed flush merge optimise redact reindex repair undelete verify"
+    ),
+    "Work with AI clients": "hook mcp memory private recall rules statusline",
+    "Set up": "completion daemon doctor models setup",
+}
+_VERBS = {
+    "daemon": "start run stop status install uninstall",
+    "memory": "list show add review forget dream audit graph export import",
+    "models": "fetch",
+    "watch": "add list remove",
+}
 ALIASES = {"import": "add", "optimize": "optimise"}
-
-
-class Section(Enum):
-    ADD = "Fill the archive"
-    READ = "Find and read"
-    UPKEEP = "Look after the archive"
-    AGENTS = "Work with AI clients"
-    SETUP = "Set up"
+# In these commands, an argument such as `-rf` is text, not an unknown option.
+_DASHED_TEXT = {
+    "around", "associate", "delete", "export", "memory add", "memory list", "private", "resume", "search",
+    "show", "undelete",
+}  # fmt: skip
 
 
 @functools.cache
 def names() -> list[str]:
-    return sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__))
+    return sorted(name for listed in SECTIONS.values() for name in listed.split())
 
 
 def find(name: str) -> Command | Group | None:
@@ -49,14 +61,20 @@ def find(name: str) -> Command | Group | None:
 
 @functools.cache
 def load(name: str) -> Command | Group:
-    app = module_of(name).app
-    for declared in app.registered_commands:
-        declared.cls = Command
-    group = typer.main.get_group(app)
-    if list(group.commands) == [name]:
-        return cast(Command, group.commands[name])
-    return Group(name=name, commands=dict(group.commands), help=group.help, add_help_option=False)
+    if name not in _VERBS:
+        return _command(name)
+    verbs: dict[str, Any] = {verb: _command(name, verb) for verb in _VERBS[name].split()}
+    return Group(name=name, commands=verbs, help=inspect.getdoc(module_of(name)), add_help_option=False)
+
+
+def _command(*path: str) -> Command:
+    module, name, app = module_of(path[0]), path[-1], typer.Typer()
+    # The functions for `list` and `import` end in an underscore.
+    function = getattr(module, name, None) or getattr(module, f"{name}_")
+    settings = {"ignore_unknown_options": True} if " ".join(path) in _DASHED_TEXT else None
+    app.command(name, cls=Command, context_settings=settings)(function)
+    return cast(Command, typer.main.get_group(app).commands[name])
 
 
 def module_of(name: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{ALIASES.get(name, name).replace('-', '_')}")
+    return importlib.import_module(f"{__name__}.{ALIASES.get(name, name)}")

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cryo_daemon.cli.caller_paths import readable_path, with_wildcards_expanded
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.import_options import (
     DateOrder,
     Importer,
@@ -28,13 +27,10 @@ if TYPE_CHECKING:
     from cryo_daemon.ingest.findings import Options
     from cryo_daemon.vault.write.api import Surplus
 
-SECTION = Section.ADD
-app = typer.Typer()
 
 _MAX_NUMBERS = 6
 
 
-@app.command()
 def add(
     cli: Invocation,
     paths: Annotated[

@@ -2,16 +2,11 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, Hidden, Json, Masked, Pager, as_text
+from cryo_daemon.cli.options import Hidden, Json, Masked, Pager, as_text
 from cryo_daemon.cli.render.excerpts import write_excerpt
 
-SECTION = Section.READ
-app = typer.Typer()
 
-
-@app.command(context_settings=DASHED_TEXT)
 def around(
     cli: Invocation,
     address: Annotated[str, typer.Argument(metavar="ID#N", help="A message's address, as search gives it.")],

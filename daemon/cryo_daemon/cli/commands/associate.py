@@ -2,19 +2,14 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, Json, Masked, as_text
+from cryo_daemon.cli.options import Json, Masked, as_text
 from cryo_daemon.cli.output import DIM, Styled
 from cryo_daemon.cli.render.hits import plain_hit, write_hit
 from cryo_protocol.archive import Filters
 
-SECTION = Section.READ
-app = typer.Typer()
 
-
-@app.command(context_settings=DASHED_TEXT)
 @with_filters()
 def associate(
     cli: Invocation,

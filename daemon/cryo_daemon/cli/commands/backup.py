@@ -3,16 +3,11 @@ from typing import Annotated
 import typer
 
 from cryo_daemon.cli.caller_paths import local_path
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.render.formatting import counted, short_path, size
 from cryo_protocol.errors import BadInput
 
-SECTION = Section.UPKEEP
-app = typer.Typer()
 
-
-@app.command()
 def backup(
     cli: Invocation,
     folder: Annotated[str, typer.Argument(metavar="PATH", help="A new folder, or an earlier backup.")],

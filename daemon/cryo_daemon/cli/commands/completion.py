@@ -2,14 +2,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 
-SECTION = Section.SETUP
-app = typer.Typer()
 
-
-@app.command()
 def completion(
     cli: Invocation,
     shell: Annotated[

@@ -1,7 +1,11 @@
-import msgspec
-import typer
+"""Start, stop or ask after the process that serves the store.
 
-from cryo_daemon.cli.commands import Section
+Examples:
+    cryo daemon status
+"""
+
+import msgspec
+
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json
 from cryo_daemon.cli.render.formatting import caller_zone, local_time
@@ -10,13 +14,7 @@ from cryo_protocol.errors import DaemonFailure
 from cryo_protocol.frames import DaemonStatus
 from cryo_protocol.version import VERSION, is_newer
 
-SECTION = Section.SETUP
-app = typer.Typer(
-    help="Start, stop or ask after the process that serves the store.\n\nExamples:\n    cryo daemon status"
-)
 
-
-@app.command()
 def start(cli: Invocation) -> None:
     """Start the daemon in the background. Any other command would, too.
 
@@ -36,7 +34,6 @@ def start(cli: Invocation) -> None:
     cli.out.line(f"Started the daemon (process {running.pid}).")
 
 
-@app.command()
 def run(cli: Invocation) -> None:
     """Be the daemon, in the foreground, until stopped. For service managers.
 
@@ -48,7 +45,6 @@ def run(cli: Invocation) -> None:
     launch.become_daemon(str(cli.surroundings.store))
 
 
-@app.command()
 def stop(cli: Invocation) -> None:
     """Stop the daemon, and wait until the store is free.
 
@@ -59,7 +55,6 @@ def stop(cli: Invocation) -> None:
     cli.out.line("Stopped the daemon." if stopped else "The daemon is not running.")
 
 
-@app.command()
 def status(cli: Invocation, as_json: Json = False) -> None:
     """Say whether the daemon runs, and what it is doing. Never starts it.
 
@@ -76,7 +71,6 @@ def status(cli: Invocation, as_json: Json = False) -> None:
         cli.out.line("The daemon is not running.")
 
 
-@app.command()
 def install(cli: Invocation) -> None:
     """Start the daemon now and at every login, so that watches keep working.
 
@@ -94,7 +88,6 @@ def install(cli: Invocation) -> None:
     cli.out.line(f"The daemon is running (process {service.await_daemon(cli.surroundings.store)}).")
 
 
-@app.command()
 def uninstall(cli: Invocation) -> None:
     """Stop and remove the service. Commands still start a daemon on demand.
 

@@ -3,10 +3,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cryo_daemon.cli.advice import explain_nothing
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, DryRun, Ids, Yes, as_text
+from cryo_daemon.cli.options import DryRun, Ids, Yes, as_text
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.listings import write_titles
 from cryo_protocol.archive import Filters
@@ -15,13 +14,10 @@ from cryo_protocol.errors import BadInput
 if TYPE_CHECKING:
     from cryo_daemon.vault.delete.api import Purged
 
-SECTION = Section.UPKEEP
-app = typer.Typer()
 
 _MAX_PREVIEWED = 15
 
 
-@app.command(context_settings=DASHED_TEXT)
 @with_filters(
     without=("role",),
     after="Only what lies wholly from this time on.",

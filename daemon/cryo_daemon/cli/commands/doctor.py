@@ -2,7 +2,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, as_text
 from cryo_daemon.cli.output import CYAN, GREEN, RED, YELLOW, Styled
@@ -11,13 +10,10 @@ from cryo_daemon.cli.render.formatting import counted
 if TYPE_CHECKING:
     from cryo_daemon.machine.doctor.findings import Finding
 
-SECTION = Section.SETUP
-app = typer.Typer()
 
 _MARKS = {"ok": Styled("✓", GREEN), "note": Styled("!", YELLOW), "problem": Styled("✗", RED)}
 
 
-@app.command()
 def doctor(
     cli: Invocation,
     fix: Annotated[

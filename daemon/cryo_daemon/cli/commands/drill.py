@@ -2,18 +2,13 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Hidden, Json, Masked, Pager, as_text
 from cryo_daemon.cli.output import BOLD, DIM, Styled
 from cryo_daemon.cli.render.excerpts import write_excerpt
 from cryo_daemon.text.printable import one_line
 
-SECTION = Section.READ
-app = typer.Typer()
 
-
-@app.command()
 def drill(
     cli: Invocation,
     key: Annotated[str, typer.Argument(metavar="KEY", help="A memory's key or id.")],

@@ -2,17 +2,12 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun
 from cryo_daemon.cli.output import GREEN, Styled
 from cryo_daemon.cli.render.formatting import counted
 
-SECTION = Section.UPKEEP
-app = typer.Typer()
 
-
-@app.command()
 def embed(
     cli: Invocation,
     limit: Annotated[int | None, typer.Option(metavar="N", min=0, help="Stop after N messages.")] = None,

@@ -5,16 +5,12 @@ import typer
 
 from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.caller_paths import local_path
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, Excluded, Masked, SearchMode, as_text
+from cryo_daemon.cli.options import Excluded, Masked, SearchMode, as_text
 from cryo_daemon.cli.render.formatting import counted
 from cryo_protocol.archive import Filters, Query
 from cryo_protocol.errors import BadInput, NotFound
-
-SECTION = Section.READ
-app = typer.Typer()
 
 # By `--format`, or by the suffix of `--output`.
 _FORMATS: dict[str, Literal["markdown", "html"]] = {
@@ -30,7 +26,6 @@ _OTHER_FORMATS = re.compile(
 )
 
 
-@app.command(context_settings=DASHED_TEXT)
 @with_filters()
 def export(
     cli: Invocation,

@@ -1,8 +1,6 @@
-from cryo_daemon.cli.commands import Section
-from cryo_daemon.cli.commands.last import listing_app
+from cryo_daemon.cli.commands.last import listing_command
 
-SECTION = Section.READ
-app = listing_app(
+first = listing_command(
     "first",
     """List the conversations that began first.
 

@@ -1,13 +1,6 @@
-import typer
-
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 
-SECTION = Section.UPKEEP
-app = typer.Typer()
 
-
-@app.command()
 def flush(cli: Invocation) -> None:
     """Pack recent additions into the compressed store now.
 

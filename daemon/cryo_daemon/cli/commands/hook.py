@@ -2,15 +2,10 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.hooks import Input, hook_call
 from cryo_daemon.cli.invocation import Invocation
 
-SECTION = Section.AGENTS
-app = typer.Typer()
 
-
-@app.command()
 def hook(
     cli: Invocation,
     event: Annotated[str, typer.Argument(metavar="EVENT", help="As Claude Code names it.")],

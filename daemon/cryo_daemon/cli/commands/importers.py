@@ -1,15 +1,8 @@
-import typer
-
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json
 from cryo_daemon.cli.output import CYAN, Styled
 
-SECTION = Section.ADD
-app = typer.Typer()
 
-
-@app.command()
 def importers(cli: Invocation, as_json: Json = False) -> None:
     """List the formats that can be added.
 

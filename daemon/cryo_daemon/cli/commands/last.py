@@ -1,21 +1,19 @@
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, Masked, Pager
 from cryo_daemon.cli.render.listings import write_listing
 from cryo_protocol.archive import Filters
 
-SECTION = Section.READ
-
 Count = Annotated[int, typer.Argument(metavar="N", min=0, help="How many to list.")]
 Limit = Annotated[int | None, typer.Option("--limit", "-n", metavar="N", min=0, help="The same as N.")]
 
 
-def listing_app(name: Literal["first", "last"], help: str) -> typer.Typer:
+def listing_command(name: Literal["first", "last"], help: str) -> Callable[..., None]:
     """Both `cryo first` and `cryo last`. `first.py` exists because commands are found by file name."""
 
     def command(
@@ -29,12 +27,11 @@ def listing_app(name: Literal["first", "last"], help: str) -> typer.Typer:
     ) -> None:
         write_listing(cli, name, count if limit is None else limit, filters, as_json=as_json, masked=masked)
 
-    app = typer.Typer()
-    app.command(name, help=help)(with_filters(without=("role",))(command))
-    return app
+    command.__doc__ = help
+    return with_filters(without=("role",))(command)
 
 
-app = listing_app(
+last = listing_command(
     "last",
     """List the latest conversations, ending with the newest.
 

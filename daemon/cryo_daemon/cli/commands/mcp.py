@@ -8,12 +8,8 @@ from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import as_text
 from cryo_protocol.errors import BadInput
 
-SECTION = commands.Section.AGENTS
-app = typer.Typer()
-
 
 # The shim does the serving, so this only declares its flags. Each is a field of `mcp.toolbox.Access`.
-@app.command()
 def mcp(
     cli: Invocation,
     read_only: Annotated[bool, typer.Option("--read-only", help="Offer no tool that writes.")] = False,

@@ -1,21 +1,24 @@
+"""Look after what agents remember.
+
+These commands act as the operator, tier T0.
+
+Examples:
+    cryo memory list
+    cryo memory review
+"""
+
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, Json, Yes, as_text, input_name
+from cryo_daemon.cli.options import Json, Yes, as_text, input_name
 from cryo_daemon.cli.render.formatting import counted
 
 if TYPE_CHECKING:
     from cryo_daemon.vault.memory.api import Actor, Layer, Record
 
-SECTION = Section.AGENTS
-app = typer.Typer(
-    help="Look after what agents remember.\n\nThese commands act as the operator, tier T0.\n\n"
-    "Examples:\n    cryo memory list\n    cryo memory review"
-)
 
 _MAX_PROBLEMS = 20
 
@@ -32,7 +35,6 @@ OneProject = Annotated[
 Texts = list[str] | None
 
 
-@app.command("list", context_settings=DASHED_TEXT)
 def list_(
     cli: Invocation,
     words: Annotated[
@@ -57,7 +59,6 @@ def list_(
     memories.write_list(cli, records, as_json, "No memories match." if words or project or layers else None)
 
 
-@app.command()
 def show(cli: Invocation, id: Id, as_json: Json = False) -> None:
     """Print a memory with its provenance, history and payload.
 
@@ -70,7 +71,6 @@ def show(cli: Invocation, id: Id, as_json: Json = False) -> None:
     memories.write_history(cli, history_of(cli.reader(), as_text(id)), as_json)
 
 
-@app.command(context_settings=DASHED_TEXT)
 def add(
     cli: Invocation,
     words: Annotated[list[str], typer.Argument(metavar="SUMMARY", help="What to remember.")],
@@ -109,7 +109,6 @@ def add(
     memories.write_added(cli, reply, as_json)
 
 
-@app.command()
 def review(
     cli: Invocation,
     ids: Annotated[Texts, typer.Argument(metavar="ID", help="Without any, list what waits.")] = None,
@@ -143,7 +142,6 @@ def review(
     return cli.out.lines(f"{'Accepted' if accept else 'Rejected'} {record.id}." for record in records)
 
 
-@app.command()
 def forget(
     cli: Invocation,
     id: Id,
@@ -169,7 +167,6 @@ def forget(
         cli.out.line("`cryo backup` to each, and in other stores until they merge this one.")
 
 
-@app.command()
 def dream(
     cli: Invocation,
     force: Annotated[bool, typer.Option("--force", help="Even if it ran in the last half hour.")] = False,
@@ -192,7 +189,6 @@ def dream(
     return memories.write_list(cli, [record for record in _select(cli) if record.id in proposed], False, "")
 
 
-@app.command()
 def audit(
     cli: Invocation,
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the last N events.")] = None,
@@ -219,7 +215,6 @@ def audit(
         cli.out.lines(f"It ends at {tip}." for tip in tips)
 
 
-@app.command()
 def graph(
     cli: Invocation,
     project: OneProject = None,
@@ -248,7 +243,6 @@ def graph(
     (cli.out.raw_text if format == "graphml" else cli.out.raw_json)(text.encode() + b"\n")
 
 
-@app.command()
 def export(cli: Invocation, project: AnyProject = None, layers: Layers = None) -> None:
     """Write memories whole, as JSON Lines for cryo memory import.
 
@@ -261,7 +255,6 @@ def export(cli: Invocation, project: AnyProject = None, layers: Layers = None) -
         cli.out.raw_json(line)
 
 
-@app.command("import")
 def import_(
     cli: Invocation,
     path: Annotated[str, typer.Argument(metavar="FILE", help="Default: standard input.")] = "-",

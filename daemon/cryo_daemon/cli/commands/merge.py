@@ -3,17 +3,12 @@ from typing import Annotated
 import typer
 
 from cryo_daemon.cli.caller_paths import caller_path
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun
 from cryo_daemon.cli.render.formatting import counted, short_path, tallied
 from cryo_daemon.cli.render.listings import write_titles
 
-SECTION = Section.UPKEEP
-app = typer.Typer()
 
-
-@app.command()
 def merge(
     cli: Invocation,
     other: Annotated[

@@ -1,23 +1,18 @@
+"""Manage the model for search by meaning.
+
+Examples:
+    cryo models fetch
+"""
+
 from typing import Annotated
 
 import typer
 
 from cryo_daemon.cli.caller_paths import caller_path
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import GREEN, Styled
 
-SECTION = Section.SETUP
-app = typer.Typer(
-    help="""Manage the model for search by meaning.
 
-    Examples:
-        cryo models fetch
-    """
-)
-
-
-@app.command()
 def fetch(
     cli: Invocation,
     model_dir: Annotated[

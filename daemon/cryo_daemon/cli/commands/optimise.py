@@ -2,17 +2,12 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Yes
 from cryo_daemon.cli.render.formatting import size
 from cryo_protocol.errors import BadInput
 
-SECTION = Section.UPKEEP
-app = typer.Typer()
 
-
-@app.command()
 def optimise(
     cli: Invocation,
     chunk_kb: Annotated[

@@ -4,7 +4,6 @@ from typing import Annotated
 import typer
 
 from cryo_daemon.cli.advice import explain_nothing
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, Masked
@@ -16,16 +15,12 @@ from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Filters
 from cryo_protocol.recall import Memories, Overview
 
-SECTION = Section.READ
-app = typer.Typer()
-
 _MAX_BARS = 31
 _LABELS_ON_A_TERMINAL = 6
 _BUSIEST_ON_A_TERMINAL = 5
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
-@app.command()
 @with_filters(without=("role",))
 def overview(
     cli: Invocation,

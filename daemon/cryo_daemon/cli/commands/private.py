@@ -2,17 +2,12 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, Ids, as_text
+from cryo_daemon.cli.options import Ids, as_text
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.listings import write_titles
 
-SECTION = Section.AGENTS
-app = typer.Typer()
 
-
-@app.command(context_settings=DASHED_TEXT)
 def private(
     cli: Invocation,
     ids: Ids = None,

@@ -2,7 +2,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.import_options import KnownSecrets, known_secrets_in
 from cryo_daemon.cli.invocation import Invocation
@@ -16,13 +15,10 @@ from cryo_protocol.errors import Damaged
 if TYPE_CHECKING:
     from cryo_daemon.vault.admin.api import FoundSecrets
 
-SECTION = Section.UPKEEP
-app = typer.Typer()
 
 _MAX_PLACES_ON_A_TERMINAL = 12
 
 
-@app.command()
 @with_filters(without=("after", "before", "model", "role"))
 def redact(
     cli: Invocation,

@@ -1,15 +1,8 @@
-import typer
-
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Yes
 from cryo_daemon.cli.output import GREEN, Styled
 
-SECTION = Section.UPKEEP
-app = typer.Typer()
 
-
-@app.command()
 def reindex(cli: Invocation, yes: Yes = False) -> None:
     """Rebuild the search index from the stored conversations.
 

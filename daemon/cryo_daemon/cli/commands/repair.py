@@ -1,14 +1,7 @@
-import typer
-
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.render.damage_report import findings
 
-SECTION = Section.UPKEEP
-app = typer.Typer()
 
-
-@app.command()
 def repair(cli: Invocation) -> None:
     """Salvage all that can be read from a damaged store, and name what cannot.
 

@@ -2,15 +2,10 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, Json, Masked, as_text
-
-SECTION = Section.READ
-app = typer.Typer()
+from cryo_daemon.cli.options import Json, Masked, as_text
 
 
-@app.command(context_settings=DASHED_TEXT)
 def resume(
     cli: Invocation,
     address: Annotated[str, typer.Argument(metavar="ID", help="An id, the start of one, or an address.")],

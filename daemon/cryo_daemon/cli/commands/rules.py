@@ -2,16 +2,11 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun
 from cryo_daemon.cli.run_plan import run_plan
 
-SECTION = Section.AGENTS
-app = typer.Typer()
 
-
-@app.command()
 def rules(
     cli: Invocation,
     uninstall: Annotated[bool, typer.Option("--uninstall", help="Remove the rule.")] = False,

@@ -3,23 +3,18 @@ from typing import Annotated
 import typer
 
 from cryo_daemon.cli.advice import explain_no_match, explain_undated
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, Excluded, Masked, Pager, SearchMode, as_text
+from cryo_daemon.cli.options import Excluded, Masked, Pager, SearchMode, as_text
 from cryo_daemon.cli.output import BOLD, DIM, Styled
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.hits import plain_hit, write_hit
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Filters, Hit, Query, Results
 
-SECTION = Section.READ
-app = typer.Typer()
-
 _HITS_ON_A_TERMINAL = 20
 
 
-@app.command(context_settings=DASHED_TEXT)
 @with_filters()
 def search(
     cli: Invocation,

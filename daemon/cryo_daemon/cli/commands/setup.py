@@ -2,21 +2,16 @@ from typing import Annotated, Literal
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Yes
 from cryo_daemon.cli.output import DIM, Styled
 from cryo_daemon.cli.run_plan import run_plan
-
-SECTION = Section.SETUP
-app = typer.Typer()
 
 # T0 is the operator's own.
 Tier = Literal["T1", "T2", "T3"]
 _DEFAULT_TIER = "T2"
 
 
-@app.command()
 def setup(
     cli: Invocation,
     yes: Yes = False,

@@ -3,9 +3,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cryo_daemon.cli.advice import explain_unknown_id
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, Masked, Pager, as_text
+from cryo_daemon.cli.options import Masked, Pager, as_text
 from cryo_daemon.cli.output import DIM, Styled
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.transcript import Transcript
@@ -15,13 +14,10 @@ if TYPE_CHECKING:
     from cryo_daemon.vault.core.addresses import Address
     from cryo_daemon.vault.core.reader import Reader
 
-SECTION = Section.READ
-app = typer.Typer()
 
 _LINES_WORTH_A_PAGER = 100
 
 
-@app.command(context_settings=DASHED_TEXT)
 def show(
     cli: Invocation,
     address: Annotated[

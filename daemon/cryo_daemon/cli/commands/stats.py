@@ -1,7 +1,4 @@
-import typer
-
 from cryo_daemon.cli.advice import explain_nothing
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, Masked
 from cryo_daemon.cli.output import BOLD, DIM, Styled
@@ -10,13 +7,9 @@ from cryo_daemon.text.printable import one_line
 from cryo_daemon.text.times import format_utc
 from cryo_protocol.archive import Stats
 
-SECTION = Section.READ
-app = typer.Typer()
-
 _MAX_SOURCES_ON_A_TERMINAL = 15
 
 
-@app.command()
 def stats(cli: Invocation, as_json: Json = False, masked: Masked = False) -> None:
     """Count what the archive holds, and the room it takes.
 

@@ -2,18 +2,13 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.hooks import Input, hook_call
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import DIM, GREEN, RED, YELLOW, Styled
 
-SECTION = Section.AGENTS
-app = typer.Typer()
-
 _CELLS = 10
 
 
-@app.command()
 def statusline(
     cli: Invocation,
     after: Annotated[

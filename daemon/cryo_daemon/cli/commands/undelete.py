@@ -2,21 +2,16 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DASHED_TEXT, Ids, as_text
+from cryo_daemon.cli.options import Ids, as_text
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.listings import write_titles
 from cryo_protocol.archive import Filters
 
-SECTION = Section.UPKEEP
-app = typer.Typer()
-
 _MAX_ON_A_TERMINAL = 20
 
 
-@app.command(context_settings=DASHED_TEXT)
 @with_filters(without=("after", "before", "role"))
 def undelete(
     cli: Invocation,

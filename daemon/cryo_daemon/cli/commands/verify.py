@@ -1,6 +1,3 @@
-import typer
-
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json
 from cryo_daemon.cli.render.damage_report import findings
@@ -8,13 +5,9 @@ from cryo_daemon.cli.render.formatting import counted, cut_short, size
 from cryo_daemon.store.records import id_of
 from cryo_protocol.errors import BadInput
 
-SECTION = Section.UPKEEP
-app = typer.Typer()
-
 _MAX_ON_A_TERMINAL = 15
 
 
-@app.command()
 def verify(cli: Invocation, as_json: Json = False) -> None:
     """Check every checksum, and that the index agrees with the text.
 

@@ -1,3 +1,11 @@
+"""Archive exports and transcripts as they appear in a folder.
+
+Examples:
+    cryo watch add ~/Downloads
+    cryo watch add --agents
+    cryo watch list
+"""
+
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -5,7 +13,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cryo_daemon.cli.caller_paths import caller_path
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.import_options import DateOrder, Importer, StoredSource, Timezone
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, as_text
@@ -17,16 +24,10 @@ from cryo_protocol.errors import CryoError
 if TYPE_CHECKING:
     from cryo_daemon.vault.watch.api import WatchStatus
 
-SECTION = Section.ADD
-app = typer.Typer(
-    help="Archive exports and transcripts as they appear in a folder.\n\n"
-    "Examples:\n    cryo watch add ~/Downloads\n    cryo watch add --agents\n    cryo watch list"
-)
 
 _MAX_FAILURES_ON_A_TERMINAL = 10
 
 
-@app.command()
 def add(
     cli: Invocation,
     folders: Annotated[list[str] | None, typer.Argument(metavar="DIR", help="A folder to watch.")] = None,
@@ -101,8 +102,7 @@ def add(
         cli.out.line(Styled("To have it start at login: cryo daemon install", DIM))
 
 
-@app.command("list")
-def list_watches(cli: Invocation, as_json: Json = False) -> None:
+def list_(cli: Invocation, as_json: Json = False) -> None:
     """List the watched folders: what came in, when, and what failed.
 
     Examples:
@@ -129,7 +129,6 @@ def list_watches(cli: Invocation, as_json: Json = False) -> None:
         _write_failures(cli, status)
 
 
-@app.command()
 def remove(
     cli: Invocation, folders: Annotated[list[str], typer.Argument(metavar="DIR", help="A watched folder.")]
 ) -> None:

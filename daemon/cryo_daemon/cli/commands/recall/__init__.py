@@ -4,14 +4,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from cryo_daemon.cli.commands import Section
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import as_text
 from cryo_protocol.archive import Filters
 from cryo_protocol.errors import BadInput, Cancelled, CryoError, NotFound
-
-SECTION = Section.AGENTS
-app = typer.Typer()
 
 Action = Literal["search", "around", "overview", "associate", "drill", "stats"]
 _USAGE, _DB = 2, 1
@@ -25,7 +21,6 @@ def _count(help: str) -> object:
     return typer.Option(metavar="N", min=0, help=help)
 
 
-@app.command()
 def recall(
     cli: Invocation,
     action: Annotated[Action, typer.Argument(metavar="ACTION", case_sensitive=False, help="What to ask.")],
