@@ -12,7 +12,7 @@ from cryo_protocol.errors import BadInput
 
 
 @contextlib.contextmanager
-def replacing(path: Path, store: Path) -> Iterator[Callable[[bytes], None]]:
+def replacing(path: Path, store: Path) -> Iterator[Callable[[bytes], object]]:
     target = Path(os.path.realpath(path))
     if names_a_stream(path) or (os.path.exists(target) and not os.path.isfile(target)):
         raise BadInput(f"Cannot write {path}: it is not a plain file.")
@@ -24,11 +24,7 @@ def replacing(path: Path, store: Path) -> Iterator[Callable[[bytes], None]]:
     try:
         descriptor, temp = tempfile.mkstemp(dir=target.parent, prefix=".cryo-", suffix=".part")
         with open(descriptor, "wb") as file:
-
-            def write(data: bytes) -> None:
-                file.write(data)
-
-            yield write
+            yield file.write
             file.flush()
             os.fsync(descriptor)
         os.replace(temp, target)

@@ -1,5 +1,6 @@
 """Paths on the command line, which are the caller's: the daemon has another folder and other streams."""
 
+import glob
 import os
 import re
 from pathlib import Path
@@ -33,7 +34,6 @@ def names_a_stream(path: Path) -> bool:
 
 def with_wildcards_expanded(cwd: Path, paths: list[str]) -> list[str]:
     """Windows's shells leave `*` and `?` to the program. What matches nothing is kept, to be reported."""
-    import glob
 
     def matches(pattern: str) -> list[str]:
         is_wild = "*" in pattern or "?" in pattern

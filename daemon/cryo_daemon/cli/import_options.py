@@ -6,6 +6,7 @@ import typer
 
 from cryo_daemon.cli.caller_paths import readable_path
 from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.text.known_secrets import collect_known_secrets, secrets_in
 from cryo_protocol.errors import BadInput
 
 Importer = Annotated[
@@ -32,8 +33,6 @@ KnownSecrets = Annotated[
 def known_secrets_in(cli: Invocation, paths: list[str] | None) -> set[str]:
     secrets: set[str] = set()
     for given in paths or ():
-        from cryo_daemon.text.known_secrets import collect_known_secrets, secrets_in
-
         if path := readable_path(cli.surroundings.cwd, given):
             found = set(collect_known_secrets([path]))
         else:

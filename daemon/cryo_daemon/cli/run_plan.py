@@ -1,15 +1,11 @@
 """Showing and carrying out a plan of changes to the machine."""
 
-from typing import TYPE_CHECKING
-
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import BOLD, DIM, GREEN, RED, Styled
-
-if TYPE_CHECKING:
-    from cryo_daemon.machine.plan import Plan
+from cryo_daemon.machine.plan import Plan
 
 
-def run_plan(cli: Invocation, plan: "Plan", *, dry_run: bool, yes: bool) -> bool:
+def run_plan(cli: Invocation, plan: Plan, *, dry_run: bool, yes: bool) -> bool:
     """True if the steps were run. An obstacle or a failed step makes the command exit 1."""
     for note in plan.notes:
         cli.out.line(Styled(note, DIM))

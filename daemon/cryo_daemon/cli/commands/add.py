@@ -19,12 +19,12 @@ from cryo_daemon.cli.options import DryRun, Yes, as_text, input_name
 from cryo_daemon.cli.output import DIM, Styled
 from cryo_daemon.cli.render.formatting import caller_zone, counted
 from cryo_daemon.cli.render.import_report import sum_reports, write_report
+from cryo_daemon.ingest.findings import Options
 from cryo_daemon.store.records import id_of
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import BadInput
 
 if TYPE_CHECKING:
-    from cryo_daemon.ingest.findings import Options
     from cryo_daemon.vault.write.api import Surplus
 
 
@@ -80,7 +80,6 @@ def add(
         _add_streams(cli, paths or ["-"])
         return
 
-    from cryo_daemon.ingest.findings import Options
     from cryo_daemon.vault.write.api import import_path, import_stream
 
     options = Options(
@@ -134,7 +133,7 @@ def add(
         write_report(cli, sum_reports(reports), dry_run)
 
 
-def _surplus(cli: Invocation, path: Path, name: str, options: "Options") -> "Surplus":
+def _surplus(cli: Invocation, path: Path, name: str, options: Options) -> "Surplus":
     """What a rebuild would remove, which is also shown."""
     from cryo_daemon.vault.write.api import find_surplus
 
@@ -158,7 +157,7 @@ def _rebuild(
     cli: Invocation,
     path: Path,
     name: str,
-    options: "Options",
+    options: Options,
     surplus: "Surplus",
     secrets: set[str],
     yes: bool,

@@ -6,6 +6,7 @@ from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Ids, as_text
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.listings import write_titles
+from cryo_protocol.archive import Filters
 
 
 def private(
@@ -22,7 +23,6 @@ def private(
     """
     from cryo_daemon.vault.core.addresses import resolve_address
     from cryo_daemon.vault.delete.api import private_sessions, select_with_subagents, set_private
-    from cryo_protocol.archive import Filters
 
     reader = cli.reader()
     if not ids:

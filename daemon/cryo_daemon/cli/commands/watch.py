@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import replace
 
 from cryo_daemon.cli.caller_paths import caller_path
 from cryo_daemon.cli.import_options import DateOrder, Importer, StoredSource, Timezone
@@ -59,8 +60,6 @@ def add(
     """
     if not folders and not agents:
         cli.fail("Name a folder, or pass --agents.")
-
-    from msgspec.structs import replace
 
     from cryo_daemon.ingest import reading, registry
     from cryo_daemon.machine import service, watches

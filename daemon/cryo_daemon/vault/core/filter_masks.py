@@ -1,5 +1,6 @@
 """Which conversations pass a set of filters."""
 
+import fnmatch
 import functools
 import re
 from collections.abc import Callable, Sequence
@@ -68,8 +69,6 @@ def label_matches(label: str | None, wanted: Sequence[str]) -> bool:
 
 @functools.lru_cache(maxsize=32)
 def _pattern(wanted: tuple[str, ...]) -> re.Pattern[str]:
-    import fnmatch
-
     # Only `*` is special.
     return re.compile(
         "|".join(fnmatch.translate(re.sub(r"([?[])", r"[\1]", one.casefold())) for one in wanted)

@@ -6,15 +6,13 @@ import os
 import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from cryo_daemon.text.known_secrets import collect_known_secrets
+from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault.core.settings import BadSettings, Settings
 from cryo_protocol.errors import BadInput
-
-if TYPE_CHECKING:
-    from cryo_daemon.text.redaction import Redactor
 
 # A folder's modification time does not change with its files' content, so it is read again this often.
 _FOLDER_SECONDS = 10
@@ -74,7 +72,7 @@ def redacted_importers(settings: Settings) -> dict[str, bool]:
         raise BadSettings(f"{settings.path}: the setting privacy.redact is wrong: {error}") from None
 
 
-def redactor(settings: Settings, known_secrets: Collection[str] = ()) -> "Redactor":
+def redactor(settings: Settings, known_secrets: Collection[str] = ()) -> Redactor:
     """A redactor for these secrets and the configured ones. Raises `BadSettings` if those are unreadable."""
     paths = [settings.path.parent / os.path.expanduser(path) for path in privacy(settings).known_secrets]
     try:
@@ -89,10 +87,7 @@ def redactor(settings: Settings, known_secrets: Collection[str] = ()) -> "Redact
 
 
 @functools.lru_cache(1)
-def _cached_redactor(versions: tuple[tuple[Path, object], ...]) -> "Redactor":
-    from cryo_daemon.text.known_secrets import collect_known_secrets
-    from cryo_daemon.text.redaction import Redactor
-
+def _cached_redactor(versions: tuple[tuple[Path, object], ...]) -> Redactor:
     return Redactor(collect_known_secrets(path for path, _ in versions))
 
 

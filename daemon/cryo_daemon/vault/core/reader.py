@@ -12,13 +12,14 @@ from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import HIDDEN, NO_TIME
 from cryo_daemon.vault.core import filter_masks, privacy
 from cryo_daemon.vault.core.audience import Audience, Visibility
+from cryo_daemon.vault.core.branch_order import canonical_order
+from cryo_daemon.vault.core.masking import Masking
 from cryo_daemon.vault.core.task import Task
 from cryo_protocol.archive import Filters, Summary
 from cryo_protocol.errors import BadInput, Damaged, NotFound
 from cryo_protocol.sessions import Message, Session
 
 if TYPE_CHECKING:
-    from cryo_daemon.vault.core.masking import Masking
     from cryo_daemon.vault.core.vault import Vault
 
 T = TypeVar("T")
@@ -56,11 +57,9 @@ class Reader:
         return list(self._damage)
 
     @functools.cached_property
-    def masking(self) -> "Masking | None":
+    def masking(self) -> Masking | None:
         if not self.audience.masked:
             return None
-        from cryo_daemon.vault.core.masking import Masking
-
         return Masking(privacy.redactor(self.vault.settings), self.snapshot)
 
     @functools.cached_property
@@ -187,8 +186,6 @@ class Reader:
             thread.append(message.number or 0)
             yield message
         if len(off_thread):
-            from cryo_daemon.vault.core.branch_order import canonical_order
-
             follows = canonical_order(conversation, thread, off_thread.tolist())
             for message in self.messages_at(conversation, list(follows)):
                 message.branch, message.follows = True, follows[message.number or 0]

@@ -1,6 +1,7 @@
 """`config.toml` in the store's folder. Each feature declares its own section as a Struct with defaults."""
 
 import functools
+import json
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -52,8 +53,6 @@ class Settings:
 
     def text(self) -> str | None:
         """None if there is no file. Raises `BadSettings` if it cannot be read."""
-        import json
-
         content = self._if_present(self.path.read_bytes)
         try:
             return None if content is None else content.decode(json.detect_encoding(content))

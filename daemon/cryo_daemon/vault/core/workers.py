@@ -7,11 +7,13 @@ its pipe to the daemon closes, so none outlives a killed daemon.
 
 import contextlib
 import functools
+import gc
 import os
 import pickle
 import queue
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from typing import IO, Any, TypeVar
 
@@ -134,9 +136,6 @@ class _HostProxy:
 
 def serve(background: bool) -> None:
     """The worker's side."""
-    import gc
-    import traceback
-
     # The bulk of what workers allocate is trees without cycles, which a collection only walks.
     gc.set_threshold(200_000, 50, 100)
     if sys.platform != "win32":

@@ -4,6 +4,7 @@ import functools
 import os
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -59,8 +60,6 @@ def embed_messages(
 
     Secrets are masked first, so that no search by meaning can test a guess at one.
     """
-    from concurrent.futures import ThreadPoolExecutor
-
     model, redactor = _load(folder, settings), privacy.redactor(_store_settings(store))
     chunked = [chunks(redactor.text(text), limit) for text, limit in messages]
     if len(_signs_by_hash) > _MAX_CACHED_SIGNS:

@@ -20,7 +20,7 @@ _MESSAGES_AT_ONCE = 16
 
 
 def export_sessions(
-    reader: Reader, ids: Sequence[str], write: Callable[[bytes], None], format: ExportFormat = "jsonl"
+    reader: Reader, ids: Sequence[str], write: Callable[[bytes], object], format: ExportFormat = "jsonl"
 ) -> None:
     """`write` gets UTF-8, cut at whole characters. "original" is the exact shape of Cryo Vault 0.2."""
     max_bytes = _MAX_JSON_IN_THE_DAEMON if format in ("jsonl", "original") else _MAX_DOCUMENT_IN_THE_DAEMON

@@ -7,7 +7,6 @@
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
@@ -17,12 +16,10 @@ from cryo_daemon.store.records import Delta, Entry, HeadRecord, entry_of, messag
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy, Tree
+from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault.core.task import Task
+from cryo_daemon.vault.core.vault import Vault
 from cryo_protocol.sessions import Session
-
-if TYPE_CHECKING:
-    from cryo_daemon.text.redaction import Redactor
-    from cryo_daemon.vault.core.vault import Vault
 
 _MARK_START = "[redacted:"
 MARK = re.compile(r"\[redacted:[\w-]+\]")
@@ -57,7 +54,7 @@ class RedactionPatches:
     def replace_text(self, key: str, old: str, new: str) -> None:
         self._by_key.setdefault(key, _Patch()).texts[old] = new
 
-    def compare(self, snapshot: Snapshot, tree: Tree, copy: Copy, redactor: "Redactor | None") -> None:
+    def compare(self, snapshot: Snapshot, tree: Tree, copy: Copy, redactor: Redactor | None) -> None:
         """Note where the copy is more redacted than the tree. `redactor` is the one that redacted it."""
         for name in HEAD_TEXTS:
             old, new = getattr(tree.head, name), getattr(copy.session, name)
@@ -81,7 +78,7 @@ class RedactionPatches:
             ours.entries |= theirs.entries
             ours.texts |= theirs.texts
 
-    def apply(self, vault: "Vault", task: Task) -> list[str]:
+    def apply(self, vault: Vault, task: Task) -> list[str]:
         """Returns the names of the set-aside files that were removed."""
         if not self._by_key:
             return []
@@ -147,7 +144,7 @@ def whole_text(entry: Entry) -> str:
     return f"{entry.text()}\n{entry.metadata_json}"
 
 
-def _more_redacted(stored: Entry, offered: Entry, redactor: "Redactor | None") -> Entry | None:
+def _more_redacted(stored: Entry, offered: Entry, redactor: Redactor | None) -> Entry | None:
     old, new = whole_text(stored), whole_text(offered)
     if not stored.redacted or is_redaction(new, old):
         return offered
