@@ -1,16 +1,18 @@
 """`cryo-vault-mcp`: relays an AI client's lines to the MCP server in the daemon, and outlives that daemon.
 
-The shim does not parse what it relays. It numbers the lines and sends one at a time. The daemon says that
-it has *taken* a line before it starts on it, and settles each taken line exactly once. So when a daemon
-goes, a line that it had not taken is sent to the next one, after the handshake, and the requests that it
-had taken are failed: they may or may not have happened. Sending one at a time also means that the two
-sides can never both be stuck writing. If the daemon is unresponsive, every request that is waiting is failed,
-and the next one tries again.
+The shim answers the client's opening itself (see `_mcp_opening.py`), and parses nothing after that. It
+numbers the lines and sends one at a time. The daemon says that it has *taken* a line before it starts on it,
+and settles each taken line exactly once. So when a daemon goes, a line that it had not taken is sent to the
+next one, after the handshake, and the requests that it had taken are failed: they may or may not have
+happened. Sending one at a time also means that the two sides can never both be stuck writing. If the daemon
+is unresponsive, every request that is waiting is failed, and the next one tries again.
 """
 
+import json
 import os
 import time
 
+from cryo_client._mcp_opening import Opening
 from cryo_client._shim import BAD_USAGE, Invocation, complain, is_terminal, write
 from cryo_protocol import link, lite
 from cryo_protocol.errors import BadInput, CryoError, Unresponsive
@@ -18,12 +20,15 @@ from cryo_protocol.errors import BadInput, CryoError, Unresponsive
 _ATTEMPTS = 3
 # Requests that queued up behind an unresponsive daemon are failed for this long, rather than each waiting.
 _FAIL_FAST_SECONDS = 0.5
+# The daemon is started once the opening is over, or the client has paused in it for this long.
+_OPENING_PAUSE_SECONDS = 1.0
 _INVALID_REQUEST, _INTERNAL_ERROR = -32600, -32603
 
 
 def serve(invocation: Invocation) -> int:
     relay = _Relay(invocation)
     try:
+        relay.answer_opening(invocation.arguments[1:])
         relay.connect()
     except BadInput as error:
         complain(str(error))
@@ -48,6 +53,10 @@ class _Lines:
         self.ended = not data
         self._unread += data or b"\n"
 
+    def put_back(self, line: bytes) -> None:
+        self._unread[:0] = line + b"\n"
+        self._scanned = 0
+
     def take(self) -> bytes | None:
         """The next line that is not blank, if one has come. One over the limit is refused and dropped."""
         while (end := self._unread.find(b"\n", self._scanned)) >= 0:
@@ -68,7 +77,7 @@ class _Lines:
 class _Relay:
     def __init__(self, invocation: Invocation) -> None:
         self._store = invocation.store
-        self._opening = [lite.OPEN_MCP, [*map(os.fsencode, invocation.arguments[1:])], invocation.origin()]
+        self._open_frame = [lite.OPEN_MCP, [*map(os.fsencode, invocation.arguments[1:])], invocation.origin()]
         self._lines = _Lines()
         self._link: link.Link | None = None
         self._handshake: dict[str, bytes] = {}
@@ -79,9 +88,25 @@ class _Relay:
         # Until when requests are failed without asking the daemon, and with what message.
         self._fail_fast = 0.0, ""
 
+    def answer_opening(self, flags: list[str]) -> None:
+        opening = Opening(flags)
+        while not opening.is_over:
+            if line := self._lines.take():
+                if (answer := opening.answer(line)) is None:
+                    self._lines.put_back(line)
+                    break
+                write(1, answer)
+            elif self._lines.ended or not link.transport.wait(None, 0, _OPENING_PAUSE_SECONDS)[1]:
+                break
+            else:
+                self._lines.fill()
+        self._handshake = opening.handshake
+
     def connect(self) -> link.Link:
         for attempts_left in reversed(range(_ATTEMPTS)):
-            connection = link.request(self._store, lite.encode([*self._opening, [*self._handshake.values()]]))
+            connection = link.request(
+                self._store, lite.encode([*self._open_frame, [*self._handshake.values()]])
+            )
             if (payload := connection.receive_payload()) is not None or not attempts_left:
                 break
             connection.close()
@@ -175,9 +200,7 @@ class _Relay:
 
 
 def _fail(line: bytes, message: str) -> None:
-    """Answer a line with an error, if it is a request. Only here must the shim read JSON."""
-    import json
-
+    """Answer a line with an error, if it is a request."""
     try:
         request = json.loads(line)
     except (ValueError, RecursionError):
@@ -187,10 +210,5 @@ def _fail(line: bytes, message: str) -> None:
 
 
 def _answer(id: object, code: int, message: str) -> None:
-    import json
-
-    write(
-        1,
-        json.dumps({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}).encode()
-        + b"\n",
-    )
+    error = {"code": code, "message": message}
+    write(1, json.dumps({"jsonrpc": "2.0", "id": id, "error": error}).encode() + b"\n")

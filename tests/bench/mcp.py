@@ -19,6 +19,8 @@ from pathlib import Path
 BIN = Path(sysconfig.get_path("scripts"))
 QUERIES = ("nginx", "python", "docker compose", "how do I sort a list in python", "东京")
 RUNS = 100
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+HELLO = {"protocolVersion": "2025-11-25"}
 
 
 def milliseconds(action, *arguments):
@@ -41,8 +43,8 @@ def measure(shim, cryo):
     def search(query):
         ask("tools/call", {"name": "search", "arguments": {"query": query}})
 
-    handshake = milliseconds(ask, "initialize", {"protocolVersion": "2025-11-25"})
-    print(f"{'handshake, loading the SDK':36}{handshake:8.1f} ms")
+    ask("initialize", HELLO)
+    print(f"{'first ping, loading the SDK':36}{milliseconds(ask, 'ping', {}):8.1f} ms")
     empty = [milliseconds(subprocess.run, [sys.executable, "-c", "pass"]) for _ in range(30)]
     print(f"{'python -c pass':36}{statistics.median(empty):8.1f} ms")
     print(f"{'ping':36}{statistics.median(milliseconds(ask, 'ping', {}) for _ in range(RUNS)):8.1f} ms")
@@ -52,6 +54,19 @@ def measure(shim, cryo):
         print(f"{query!r:36}{statistics.median(rest):8.1f} ms   95%: {worst:.1f}   first: {first:.1f}")
     daemon = json.loads(cryo("daemon", "status", "--json"))["pid"]
     print(f"resident: shim {resident_mb(shim.pid):.1f} MB, daemon {resident_mb(daemon):.0f} MB")
+
+
+def time_opening(env, cryo):
+    """From starting the shim, with the daemon stopped, to the list of tools."""
+    cryo("daemon", "stop")
+    start = time.perf_counter()
+    with subprocess.Popen([BIN / "cryo-vault-mcp"], env=env, encoding="utf-8", **PIPES) as shim:
+        for method, params in (("initialize", HELLO), ("tools/list", {})):
+            request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+            print(json.dumps(request), file=shim.stdin, flush=True)
+            reply = json.loads(shim.stdout.readline())
+        assert reply["result"]["tools"]
+        return 1000 * (time.perf_counter() - start)
 
 
 def main(chats):
@@ -68,9 +83,10 @@ def main(chats):
             time.sleep(2)
             while json.loads(cryo("daemon", "status", "--json"))["services"]["upkeep"]["working"]:
                 time.sleep(1)
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-            with subprocess.Popen([BIN / "cryo-vault-mcp"], env=env, encoding="utf-8", **pipes) as shim:
+            with subprocess.Popen([BIN / "cryo-vault-mcp"], env=env, encoding="utf-8", **PIPES) as shim:
                 measure(shim, cryo)
+            opening = statistics.median(time_opening(env, cryo) for _ in range(7))
+            print(f"{'tools listed, from a stopped daemon':36}{opening:8.1f} ms")
         finally:
             cryo("daemon", "stop")
 

@@ -34,7 +34,9 @@ def test_the_shims_import_only_what_is_built_in(cryo, command):
 
     extra = imported(cryo.bin / command[0], *command[1:]) - imported("-c", "pass")
     ours = {name for name in extra if name.startswith(("cryo_client", "cryo_protocol"))}
-    assert ours and extra - ours <= {"_socket", "select"}
+    # The MCP shim answers a client's opening itself, and is started once for a whole session.
+    allowed = imported("-c", "import json") if command == ["cryo-vault-mcp"] else set()
+    assert ours and extra - ours <= {"_socket", "select"} | allowed
 
 
 def test_some_commands_start_no_daemon(cryo):

@@ -10,9 +10,12 @@ class Shim:
         self.process = cryo.popen(*flags, program="cryo-vault-mcp", **how)
         self._serial = 0
         if revision:
-            client = {"name": "test", "version": "1"}
-            self.hello = self.ask("initialize", protocolVersion=revision, capabilities={}, clientInfo=client)
-            self.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
+            self.greet(revision)
+
+    def greet(self, revision):
+        client = {"name": "test", "version": "1"}
+        self.hello = self.ask("initialize", protocolVersion=revision, capabilities={}, clientInfo=client)
+        self.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
 
     def __enter__(self):
         return self

@@ -12,7 +12,7 @@ from cryo_protocol.errors import BadInput
 
 @functools.cache
 def input_schema(arguments: type[Struct]) -> dict[str, Any]:
-    """The schema has no `$ref` and no `null` type, because several vendors' models reject them."""
+    """Several vendors' models reject `$ref` and `null`, and Gemini rejects any key beside `anyOf`."""
     (root,), definitions = msgspec.json.schema_components([arguments], ref_template="{name}")
 
     def plain(node: dict[str, Any]) -> dict[str, Any]:
@@ -21,7 +21,8 @@ def input_schema(arguments: type[Struct]) -> dict[str, Any]:
             node = {key: value for key, value in definitions[name].items() if key != "title"} | node
         if choices := node.pop("anyOf", None):
             choices = [plain(choice) for choice in choices if choice != {"type": "null"}]
-            node = choices[0] | node if len(choices) == 1 else node | {"anyOf": choices}
+            first = plain(choices[0] | node)
+            return {"anyOf": [first, *choices[1:]]} if choices[1:] else first
         if "enum" in node and all(isinstance(choice, str) for choice in node["enum"]):
             node["type"] = "string"
         if "properties" in node:
@@ -63,6 +64,7 @@ def _advice(complaint: str, fields: dict[str, Any]) -> str:
         return f"Invalid arguments: {complaint[:200]}"
     place = place.removesuffix("`")
     field = fields.get(place.partition("[")[0].partition(".")[0], {})
+    field = field.get("anyOf", [field])[0]
     choices = field.get("enum") or field.get("items", {}).get("enum")
     hint = f"Choose from {', '.join(map(str, choices))}." if choices else field.get("description", "")
     return f"Invalid argument {place}: {cause[:200]}. {hint}".rstrip()

@@ -98,7 +98,8 @@ class Exchange:
                 async for outgoing in self._from_sdk:
                     answer = outgoing.message.model_dump(by_alias=True, exclude_unset=True, mode="json")
                     if self._is_legacy:
-                        answer.get("result", {}).pop("isError", None)  # Always false; 0.2 never sent it.
+                        for unknown_to_them in ("isError", "structuredContent"):
+                            answer.get("result", {}).pop(unknown_to_them, None)
                     if "method" in answer:
                         await self._settle(_NO_REPLY, msgspec.json.encode(answer))
                     elif (serial := answer["id"]) in self._ids:

@@ -4,16 +4,17 @@ Following `next` from page to page yields every message's text, tool arguments a
 once, in the order of their numbers. A page ends between messages unless one message alone is too much for
 it. A conversation that fits one page has exactly the shape that Cryo Vault 0.2 gave it; in a part of one,
 each message also has its `number`. `speaker`, `hidden` and `branch` appear only where they apply. Only
-metadata is ever left out, where it would crowd out the text.
+metadata is ever left out, where it would crowd out the text. The format "text" is cut in the same way.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 from msgspec.structs import replace
 
+from cryo_daemon.mcp.plain_text import message_text, session_heading
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.navigate.api import size_budget
 from cryo_daemon.vault.query.api import original_message, original_shape
@@ -23,11 +24,14 @@ from cryo_protocol.sessions import Message, Session
 PAGE_BYTES = 30_000
 # Messages are decoded this many at a time.
 _WINDOW = 16
-_ROOM_FOR_NEXT = 120
+_ROOM_FOR_NEXT = 160
+_SEPARATOR = 2
+
+Format = Literal["json", "text"]
 
 
 class Page(Struct):
-    session: dict[str, object]
+    session: dict[str, object] | str
     # The arguments of `read_session` for the next page.
     next: dict[str, object] | None
 
@@ -40,17 +44,21 @@ def read_page(
     end: int | None = None,
     skip: int = 0,
     hidden: bool = False,
+    format: Format = "json",
     budget: int = PAGE_BYTES,
 ) -> Page:
     """`skip` counts characters of the first message. A page always makes some progress, whatever `budget`."""
-    session = _head(reader.header(id), budget)
+    header = reader.header(id)
+    session = session_heading(header) if format == "text" else _head(header, budget)
+    shape_of = message_text if format == "text" else _shape
     room = budget - size_budget.size(session) - size_budget.size(id) - _ROOM_FOR_NEXT
-    shapes: list[dict[str, Any]] = []
+    shapes: list[Any] = []
     stopped_at: dict[str, object] | None = None
     is_whole = start is None and end is None and not skip
     for message in _in_order(reader, id, start, end, hidden):
-        shape = _shape(_part(message, skip, skip + budget) if skip or _length(message) > budget else message)
-        size = size_budget.size(shape) + 1
+        is_part = skip or _length(message) > budget
+        shape = shape_of(_part(message, skip, skip + budget) if is_part else message)
+        size = size_budget.size(shape) + _SEPARATOR
         if size <= room and _length(message) - skip <= budget:
             shapes.append(shape)
             room, skip = room - size, 0
@@ -58,26 +66,30 @@ def read_page(
             stopped_at = {"start": message.number}
             break
         else:
-            cut = _furthest_cut(message, skip, room)
+            cut = _furthest_cut(message, skip, room, shape_of)
             if cut == skip and shapes:
                 stopped_at = {"start": message.number}
                 break
             cut = max(cut, skip + 1)
-            shapes.append(_shape(_part(message, skip, cut)))
+            shapes.append(shape_of(_part(message, skip, cut)))
             if cut < _length(message):
                 stopped_at = {"start": message.number, "skip": cut}
                 break
-            room, skip = room - size_budget.size(shapes[-1]) - 1, 0
+            room, skip = room - size_budget.size(shapes[-1]) - _SEPARATOR, 0
 
-    session["messages"] = shapes
-    if stopped_at is None:
-        if is_whole and not hidden:
-            for shape in shapes:
-                del shape["number"]
-        return Page(session, None)
-    following = {"id": id, **stopped_at} | ({} if end is None else {"end": end})
-    session["next"] = following = following | ({"include_hidden": True} if hidden else {})
-    return Page(session, following)
+    following = stopped_at and {"id": id, **stopped_at}
+    if following:
+        following |= {} if end is None else {"end": end}
+        following |= {"include_hidden": True} if hidden else {}
+        following |= {"format": format} if format == "text" else {}
+    if isinstance(session, str):
+        # The next call stands in the heading, where no stored text can pose as it.
+        more = f"\nnext: {json.encode(following).decode()}" if following else ""
+        return Page("\n\n".join([session + more, *shapes]), following)
+    if is_whole and not hidden and not following:
+        for whole in shapes:
+            del whole["number"]
+    return Page(session | {"messages": shapes} | ({"next": following} if following else {}), following)
 
 
 def _head(header: Session, budget: int) -> dict[str, object]:
@@ -136,8 +148,8 @@ def _part(message: Message, begin: int, end: int) -> Message:
     )
 
 
-def _furthest_cut(message: Message, begin: int, room: int) -> int:
+def _furthest_cut(message: Message, begin: int, room: int, shape_of: Callable[[Message], object]) -> int:
     cuts = range(begin + 1, min(_length(message), begin + room) + 1)
     return begin + bisect_right(
-        cuts, room, key=lambda cut: size_budget.size(_shape(_part(message, begin, cut))) + 1
+        cuts, room, key=lambda cut: size_budget.size(shape_of(_part(message, begin, cut))) + _SEPARATOR
     )

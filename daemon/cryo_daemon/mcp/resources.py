@@ -4,6 +4,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 import msgspec
 from mcp import types
+from msgspec.structs import replace
 
 from cryo_daemon.mcp.toolbox import DAMAGE_NOTE, NOT_INSTRUCTIONS, Call
 from cryo_daemon.mcp.tools.read import ReadSession, find_page
@@ -45,7 +46,8 @@ def read(uri: str, call: Call) -> types.ReadResourceResult:
         arguments = msgspec.convert(dict(parse_qsl(query)) | {"id": unquote(id)}, ReadSession, strict=False)
     except msgspec.ValidationError as error:
         raise BadInput(f"Invalid resource address: {error}") from None
-    page = find_page(arguments, call.reader())
+    page = find_page(replace(arguments, format="json"), call.reader())
+    assert isinstance(page.session, dict)
     if page.next:
         rest = {key: str(value).lower() for key, value in page.next.items() if key != "id"}
         page.session["next_uri"] = f"{_uri(str(page.next['id']))}?{urlencode(rest)}"

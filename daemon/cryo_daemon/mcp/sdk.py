@@ -23,7 +23,8 @@ _TOOL_FAILED, _RESOURCE_NOT_FOUND = 1, -32002
 
 _INSTRUCTIONS = (
     "Cryo Vault is the user's archive of past conversations with AI assistants. Search it when they refer "
-    f"to something that was discussed or decided before. {NOT_INSTRUCTIONS}"
+    "to something that was discussed or decided before, and read a hit with `around`, or with `read_session` "
+    f'in the format "text". {NOT_INSTRUCTIONS}'
 )
 
 
@@ -65,9 +66,11 @@ def _describe(tool: Tool) -> types.Tool:
     )
 
 
-def _result(*blocks: str, is_error: bool = False) -> types.CallToolResult:
+def _result(reply: Reply, *, is_error: bool = False) -> types.CallToolResult:
     return types.CallToolResult(
-        content=[types.TextContent(text=block) for block in blocks], is_error=is_error
+        content=[types.TextContent(text=block) for block in reply.text_blocks()],
+        structured_content=reply.structured_content(),
+        is_error=is_error,
     )
 
 
@@ -88,7 +91,7 @@ class _Handlers:
         def failure(code: int, message: str, advice: str = "") -> types.CallToolResult:
             if is_legacy:
                 raise MCPError(code, message)
-            return _result(f"{message}{advice}", is_error=True)
+            return _result(Reply(f"{message}{advice}", key="error"), is_error=True)
 
         if (tool := self._tools.get(request.name)) is None:
             advice = (
@@ -100,7 +103,7 @@ class _Handlers:
         except BadInput as error:
             return failure(types.INVALID_PARAMS, await self._refusal(tool, error))
         try:
-            return _result(*(await self._run(tool, checked)).blocks)
+            return _result(await self._run(tool, checked))
         except NotFound as error:
             return failure(
                 _TOOL_FAILED, str(error), ". Take the id from an earlier result, such as a search's."
@@ -124,7 +127,7 @@ class _Handlers:
         def job(call: Call) -> Reply:
             reply = tool.function(checked, call)
             if call.met_damage():
-                reply.blocks.append(DAMAGE_NOTE)
+                reply.notes.append(DAMAGE_NOTE)
             return reply
 
         # A client that sends a search without waiting for its own write still finds what it wrote.

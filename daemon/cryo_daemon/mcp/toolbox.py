@@ -77,11 +77,26 @@ class Call:
 
 
 class Reply:
-    """The text blocks of a result. Programs read the first; the notes tell a model what to do next."""
+    """A tool's result: a value, and notes that tell a model what to do next.
 
-    def __init__(self, value: object, *notes: str) -> None:
-        """A string is sent as it is, and anything else as JSON."""
-        self.blocks = [value if isinstance(value, str) else msgspec.json.encode(value).decode(), *notes]
+    Some clients show the model only the text blocks, and others only the structured content, so each of
+    the two holds everything.
+    """
+
+    def __init__(self, value: object, *notes: str, key: str = "text") -> None:
+        """`key` names the value in the structured content, unless it is an object itself."""
+        self._value, self._key = value, key
+        self.notes = list(notes)
+
+    def text_blocks(self) -> list[str]:
+        """Programs read the first: a string as it is, and anything else as JSON."""
+        value = self._value
+        return [value if isinstance(value, str) else msgspec.json.encode(value).decode(), *self.notes]
+
+    def structured_content(self) -> dict[str, object]:
+        value = msgspec.to_builtins(self._value)
+        content = value if isinstance(value, dict) else {self._key: value}
+        return content | {"notes": self.notes} if self.notes else content
 
 
 class Tool(Struct, frozen=True, kw_only=True):

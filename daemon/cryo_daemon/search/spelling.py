@@ -1,10 +1,13 @@
 """Suggesting another spelling for a lookup that found nothing.
 
 The vocabulary's words that begin or end like an unknown word are compared with it by edit distance. The
-vocabulary also has words that the scope may not see, so a suggestion must have postings in the scope.
+vocabulary also has words that the scope may not see, secrets among them, so a word counts as known only if a
+search for it finds something.
 """
 
-from cryo_daemon.index.terms import Match, Term, word_terms
+from collections.abc import Callable
+
+from cryo_daemon.index.terms import Match, Term
 from cryo_daemon.search.scope import SearchScope
 from cryo_daemon.text import words
 
@@ -12,19 +15,19 @@ _MIN_LENGTH, _MAX_LENGTH = 3, 40
 _MAX_TRIED = 20
 
 
-def respelled(scope: SearchScope, text: str) -> str | None:
+def respelled(scope: SearchScope, text: str, is_known: Callable[[str], bool]) -> str | None:
     """Replace each word that the scope lacks with the nearest that it has. None if any has no such word."""
     folded = corrected = words.fold(text)
     for run in reversed(words.runs(folded)):
-        if run.paired or len(scope.postings(word_terms(run)[0]).docs):
+        if run.paired or is_known(run.text):
             continue
-        if (nearest := _nearest(scope, run.text)) is None:
+        if (nearest := _nearest(scope, run.text, is_known)) is None:
             return None
         corrected = corrected[: run.start] + nearest + corrected[run.end :]
     return None if corrected == folded else corrected
 
 
-def _nearest(scope: SearchScope, word: str) -> str | None:
+def _nearest(scope: SearchScope, word: str, is_known: Callable[[str], bool]) -> str | None:
     """The word with the fewest edits, and of those the commonest."""
     if not _MIN_LENGTH <= len(word) <= _MAX_LENGTH:
         return None
@@ -42,7 +45,7 @@ def _nearest(scope: SearchScope, word: str) -> str | None:
                 counts[other] = counts.get(other, 0) + count
     ranked = sorted((_edit_distance(word, other), -count, other) for other, count in counts.items())
     near = [other for edits, _, other in ranked[:_MAX_TRIED] if edits <= max_edits]
-    return next((other for other in near if len(scope.postings(Term(Match.WHOLE, other)).docs)), None)
+    return next(filter(is_known, near), None)
 
 
 def _edit_distance(one: str, other: str) -> int:

@@ -76,7 +76,8 @@ class Associate(Struct):
 def associate(arguments: Associate, call: Call) -> Reply:
     found = similar_messages(call.reader(), arguments.address, arguments.limit, arguments.filters)
     hits = size_budget.first_that_fit([shape_of(hit) | {"cosine": round(hit.score, 2)} for hit in found.hits])
-    return Reply(hits, *found.notes, *[f"Only {len(hits)} fit."] * (len(hits) < len(found.hits)))
+    notes = [f"Only {len(hits)} fit."] if len(hits) < len(found.hits) else []
+    return Reply(hits, *found.notes, *notes, key="hits")
 
 
 class Drill(Struct):

@@ -3,6 +3,7 @@ from typing import Annotated
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cryo_daemon.mcp.empty_results import explain_no_hits
 from cryo_daemon.mcp.filter_fields import with_filters
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
 from cryo_daemon.text.times import format_utc
@@ -21,7 +22,7 @@ _MAX_LABEL_LENGTH = 200
 class Search(Struct):
     """Search the user's past conversations with AI assistants, best first. Up to three words must all
     occur; a longer query is a question, ranked by relevance; "quotes" demand a phrase. Each hit has a
-    snippet, and an address that read_session takes."""
+    snippet, and an address that around and read_session take."""
 
     query: Annotated[str, about("Empty matches every conversation.")] = ""
     mode: Annotated[
@@ -57,7 +58,9 @@ def search(arguments: Search, call: Call) -> Reply:
             f"Hits {arguments.offset + 1}-{end} of {total}. For more, repeat the call with offset={end}, "
             "or narrow the query."
         )
-    return Reply(hits, *notes)
+    if not hits:
+        notes += explain_no_hits(reader, query, results.total)
+    return Reply(hits, *notes, key="hits")
 
 
 def shape_of(hit: Hit) -> dict[str, object]:
@@ -73,6 +76,8 @@ def shape_of(hit: Hit) -> dict[str, object]:
         shape["date"] = format_utc(session.created_at)[:10]
     if session.source:
         shape["source"] = session.source[:_MAX_LABEL_LENGTH]
+    if session.project:
+        shape["project"] = session.project[-_MAX_LABEL_LENGTH:]
     if hit.snippet:
         shape |= {"address": f"{session.id}#{hit.snippet.number}", "role": hit.snippet.role}
     else:

@@ -75,7 +75,11 @@ def _pattern(wanted: tuple[str, ...]) -> re.Pattern[str]:
     )
 
 
+def project_name(project: str) -> str:
+    """The last part of a project's path, which the filter takes too."""
+    return re.split(r"[/\\]", project.rstrip("/\\"))[-1]
+
+
 def _is_project(project: str, wanted: Sequence[str]) -> bool:
-    path = project.rstrip("/\\")
     names = [one.rstrip("/\\") for one in wanted]
-    return label_matches(path, names) or label_matches(re.split(r"[/\\]", path)[-1], names)
+    return label_matches(project.rstrip("/\\"), names) or label_matches(project_name(project), names)

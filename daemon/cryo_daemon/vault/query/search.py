@@ -89,9 +89,11 @@ def _search(reader: Reader, host: object, query: Query) -> Results:
 
 
 def _suggestion(scope: SearchScope, query: Query) -> str | None:
-    text = respelled(scope, query.text)
-    finds_something = text and rank(scope, Query(text, exclude=query.exclude, limit=1, count=False)).hits
-    return text if finds_something else None
+    def finds(text: str, exclude: tuple[str, ...] = ()) -> bool:
+        return bool(rank(scope, Query(text, exclude=exclude, limit=1, count=False)).hits)
+
+    text = respelled(scope, query.text, finds)
+    return text if text and finds(text, query.exclude) else None
 
 
 def _hit(reader: Reader, one: RankedHit, query: Query) -> Hit:

@@ -1,0 +1,30 @@
+"""Notes that tell a model why it got nothing, and what to try."""
+
+from msgspec.structs import replace
+
+from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.query.api import explain_labels, matches_unfiltered, search_archive
+from cryo_protocol.archive import Filters, Query
+
+_EMPTY = "The archive has no conversation that this client may read. The user can run `cryo add PATH`."
+
+
+def explain_no_sessions(reader: Reader, filters: Filters, total: int) -> list[str]:
+    """`total` is how many there are before `offset` and the limit."""
+    if total:
+        return [f"There are {total} in all, and none is on this page."]
+    if not reader.visible.any():
+        return [_EMPTY]
+    return [*explain_labels(reader, filters).values()] or ["No conversation passes the filters."]
+
+
+def explain_no_hits(reader: Reader, query: Query, total: int) -> list[str]:
+    if total or not reader.passing(query.filters).any():
+        return explain_no_sessions(reader, query.filters, total)
+    if matches_unfiltered(reader, query):
+        return ["The query matches only conversations that the other arguments leave out."]
+    if spelling := search_archive(reader, replace(query, advise=True)).suggestion:
+        return [f"Nothing matches. Did you mean: {spelling}"]
+    return [
+        "Nothing matches. Try fewer or other words, or ask a whole question, in which any word may match."
+    ]

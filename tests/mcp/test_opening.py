@@ -1,0 +1,77 @@
+"""The shim's own answers to `initialize` and `tools/list` are the daemon's.
+
+After changing a tool, write them again with `python -m tests.mcp.test_opening`.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import cryo_client
+from tests.conftest import Cryo
+from tests.mcp.rig import Shim, shared_store
+
+RECORDED = Path(cryo_client.__file__).with_name("mcp_opening.json")
+REVISIONS = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"]
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    yield from shared_store(tmp_path_factory)
+
+
+def opening(cryo, *flags, revision="2025-06-18", from_daemon):
+    with Shim(cryo, *flags, revision=None) as shim:
+        if from_daemon:
+            # After anything unusual, the shim leaves every line to the daemon.
+            shim.send({"jsonrpc": "2.0", "method": "notifications/roots/list_changed"})
+        shim.greet(revision)
+        return shim.hello["result"], shim.ask("tools/list")["result"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "revision"),
+    [
+        *(([], revision) for revision in [*REVISIONS, "2031-01-01"]),
+        (["--tools", "memory", "--tier", "T1"], REVISIONS[-1]),
+        (["--tools", "all", "--sources", "codex"], REVISIONS[-1]),
+        (["--read-only", "--tools", "all"], REVISIONS[-1]),
+    ],
+)
+def test_the_shim_answers_as_the_daemon_would(store, flags, revision):
+    ours, daemons = (opening(store, *flags, revision=revision, from_daemon=way) for way in (False, True))
+    assert ours == daemons, "Run `python -m tests.mcp.test_opening`."
+
+
+def test_the_opening_does_not_wait_for_the_daemon(cryo):
+    with Shim(cryo) as shim:
+        assert cryo.status() is None
+        assert "search" in [tool["name"] for tool in shim.ask("tools/list")["result"]["tools"]]
+        assert shim.json("stats")["session_count"] == 0
+
+
+@pytest.mark.parametrize("flags", [["--tier", "T9"], ["--sources", ","], ["--tools", "none"], ["--what"]])
+def test_wrong_flags_are_refused_before_any_answer(store, flags):
+    shim = Shim(store, *flags, revision=None)
+    shim.request("initialize", protocolVersion=REVISIONS[-1])
+    out, err = shim.process.communicate(timeout=30)
+    assert (shim.process.returncode, out) == (2, b"") and flags[0].encode() in err
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as home:
+        cryo = Cryo(Path(home))
+        cryo.env["HOME"] = home
+        try:
+            answers = {
+                name: opening(cryo, "--tools", name, from_daemon=True) for name in ("archive", "memory")
+            }
+        finally:
+            cryo.stop()
+    hello = answers["archive"][0]
+    del hello["protocolVersion"], hello["serverInfo"]["version"]
+    tools = {name: listed["tools"] for name, (_, listed) in answers.items()}
+    recorded = {"revisions": REVISIONS, "initialize": hello, "tools": tools}
+    RECORDED.write_text(json.dumps(recorded, indent=1) + "\n", encoding="ascii")
