@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.render.formatting import project_name, short_path
+from cryo_daemon.cli.render.formatting import short_path
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Filters, Query, Summary
 
 if TYPE_CHECKING:
     from cryo_daemon.vault.core.reader import Reader
 
-_MAX_LABELS = 12
 _NO_FILTERS = Filters()
 
 
@@ -27,19 +26,19 @@ def explain_nothing(cli: Invocation, reader: "Reader", filters: Filters = _NO_FI
             else f"There is no store at {store} yet"
         )
         cli.err.hint(f"{state}. Add conversations with `cryo add PATH`.")
-    elif not reader.masking:
-        _explain_labels(cli, reader, filters)
+        return
+    from cryo_daemon.vault.query.api import explain_labels
+
+    for kind, sentence in explain_labels(reader, filters).items():
+        if any("," in one for one in getattr(filters, f"{kind}s")):
+            cli.err.hint(f"For several, repeat the option: `--{kind} A --{kind} B`.")
+        cli.err.hint(sentence)
 
 
 def explain_no_match(cli: Invocation, reader: "Reader", query: Query) -> None:
-    from cryo_daemon.vault.query.api import search_archive
+    from cryo_daemon.vault.query.api import matches_unfiltered
 
-    is_narrowed = query.filters != _NO_FILTERS or query.exclude
-    if (
-        cli.out.is_terminal
-        and is_narrowed
-        and search_archive(reader, Query(query.text, query.mode, limit=1, count=False)).hits
-    ):
+    if cli.out.is_terminal and matches_unfiltered(reader, query):
         cli.out.hint("It does match conversations that the options leave out.")
     explain_nothing(cli, reader, query.filters)
 
@@ -63,24 +62,3 @@ def explain_unknown_id(cli: Invocation, reader: "Reader", address: str) -> None:
         cli.err.hint("`cryo search WORDS` and `cryo last` give ids.")
     else:
         explain_nothing(cli, reader)
-
-
-def _explain_labels(cli: Invocation, reader: "Reader", filters: Filters) -> None:
-    from cryo_daemon.vault.query.api import any_pass, labels_in_use
-
-    for kind, wanted, alone in (
-        ("source", filters.sources, Filters(sources=filters.sources)),
-        ("model", filters.models, Filters(models=filters.models)),
-        ("project", filters.projects, Filters(projects=filters.projects)),
-    ):
-        if not wanted or any_pass(reader, alone):
-            continue
-        if any("," in one for one in wanted):
-            cli.err.hint(f"For several, repeat the option: `--{kind} A --{kind} B`.")
-        used = labels_in_use(reader, kind)
-        known = [*dict.fromkeys(filter(None, map(project_name, used)))] if kind == "project" else used
-        alike = [one for one in known if any(part.casefold() in one.casefold() for part in wanted)]
-        offered = alike or known
-        listed = ", ".join(map(one_line, offered[:_MAX_LABELS])) + ", …" * (len(offered) > _MAX_LABELS)
-        offer = f" Did you mean: {listed}" if alike else f" The archive has: {listed}" if known else ""
-        cli.err.hint(f"No conversation has the {kind} {' or '.join(map(repr, wanted))}.{offer}")

@@ -3,9 +3,7 @@
 from cryo_daemon.vault.query.excerpts import excerpt_around
 from cryo_daemon.vault.query.export import ExportFormat, export_sessions, original_message, original_shape
 from cryo_daemon.vault.query.listing import (
-    any_pass,
     archive_stats,
-    labels_in_use,
     newest_sessions,
     oldest_sessions,
     select_ids,

@@ -32,10 +32,6 @@ def select_ids(reader: Reader, filters: Filters = NO_FILTERS) -> list[str]:
     return [id_of(key) for key in catalog.keys(convs[np.argsort(catalog.arrived[convs], kind="stable")])]
 
 
-def any_pass(reader: Reader, filters: Filters) -> bool:
-    return bool(reader.passing(filters).any())
-
-
 def labels_in_use(reader: Reader, kind: str) -> list[str]:
     """Every "source", "model" or "project" of a conversation, the commonest first."""
     return [label for label in _count_by(reader, kind) if label]
