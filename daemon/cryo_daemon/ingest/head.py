@@ -3,8 +3,9 @@
 import json
 import re
 from functools import cached_property
+from pathlib import Path
 
-from cryo_daemon.ingest import limits
+from cryo_daemon.ingest import limits, sqlite
 from cryo_daemon.ingest.jsonstream import BLANK, decode_at, syntax_fault
 from cryo_daemon.ingest.values import Object, objects
 
@@ -34,6 +35,17 @@ class Head:
         self._start = BLANK.match(self.text).end()  # type: ignore[union-attr]
         self.opener = self.text[self._start : self._start + 1]
         self._fault: str | None = None
+        self.is_database = data.startswith(sqlite.MAGIC)
+        # Set for a plain file on disk.
+        self.file: Path | None = None
+
+    @cached_property
+    def schema(self) -> sqlite.Schema:
+        """A database's tables. SQLite is asked, since they may lie anywhere in the file or in its log."""
+        if not (self.is_database and self.file):
+            return {}
+        with sqlite.connect(self.file, self.data) as db:
+            return db.schema
 
     @property
     def is_array(self) -> bool:
@@ -42,6 +54,8 @@ class Head:
     @property
     def can_grow(self) -> bool:
         """Whether a longer head will be tried if no importer recognises this one."""
+        if self.is_database:
+            return False
         return self.partial and len(self.data) < limits.MAX_HEAD and len(self._values) < _VALUES
 
     @cached_property
@@ -91,6 +105,8 @@ class Head:
         for magic, packing in _OTHER_PACKINGS.items():
             if self.data.startswith(magic):
                 return f"it is packed with {packing}: unpack it first (zip and zstd are read as they are)"
+        if self.is_database:
+            return "it is a SQLite database of an unknown shape" if self.file else sqlite.NEEDS_A_FILE
         if self.data.startswith(b"CRYODAT1"):
             return "it is part of a Cryo Vault 0.2 store: take in its folder with `cryo merge`"
         if self.has("role", "content"):

@@ -114,7 +114,7 @@ def _file(
             whole = Path(os.path.abspath(path))
             beside = partial(_neighbour, whole.parent)
             source = Source(file, name, options, path=whole, modified=int(facts.st_mtime), neighbour=beside)
-            source.file, source.resume = path, resume
+            source.file, source.head.file, source.resume = path, path, resume
             reported = 0
             for finding in read_source(source, facts.st_size, among_others=among_others):
                 yield finding

@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing
-from pathlib import Path
 
 from cryo_daemon.ingest.blocks import (
     common_model,
@@ -14,29 +12,28 @@ from cryo_daemon.ingest.blocks import (
     tool_call,
     tool_result,
 )
-from cryo_daemon.ingest.findings import Finding, Found
+from cryo_daemon.ingest.database import Database, TableRows
 from cryo_daemon.ingest.head import Head
-from cryo_daemon.ingest.importer import Documents, Kind
+from cryo_daemon.ingest.importer import Kind
 from cryo_daemon.ingest.source import Source
+from cryo_daemon.ingest.sqlite import Connection
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.values import Object, as_label, as_object, as_text, embedded, objects, placeholder
-from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Message, Role, Session
 
-_SQLITE = b"SQLite format 3\0"
-_SCHEMA_WORDS = (b"`part`", b"`message_id`", b"`session_id`", b"`time_created`")
 
-
-class Opencode(Documents):
+class Opencode(Database):
     name = "opencode"
     description = "opencode sessions: exported JSON, or opencode.db"
     source = "opencode"
     kind: Kind = "agent"
     suffixes = (".json", "opencode.db")
+    path_pattern = r"opencode\.db"
+    schemas = ({"session": {"directory"}, "message": {"session_id", "data"}, "part": {"message_id", "data"}},)
 
     def recognises(self, head: Head) -> bool:
-        if head.data.startswith(_SQLITE):
-            return all(word in head.data for word in _SCHEMA_WORDS)
+        if head.is_database:
+            return super().recognises(head)
         return "messages" in head.first and as_object(head.first.get("info")).keys() >= {"id", "time"}
 
     def convert(self, document: Object, source: Source) -> Session:
@@ -56,41 +53,32 @@ class Opencode(Documents):
             parent=as_label(info.get("parentID")),
         )
 
-    def read(self, source: Source) -> Iterator[Finding]:
-        if not source.head.data.startswith(_SQLITE):
-            yield from super().read(source)
-        elif source.file is None:
-            raise BadInput("a database must be named as a file, not piped or zipped")
-        else:
-            yield from (Found(self.convert(document, source)) for document in _exported(source.file))
+    def conversation_ids(self, db: Connection) -> list[str]:
+        return [row["id"] for row in db.select("select id from session")]
+
+    def rows_of(self, db: Connection, conversation_id: str) -> TableRows:
+        queries = {
+            "session": "select * from session where id = ?",
+            "message": "select * from message where session_id = ? order by time_created, id",
+            "part": "select * from part where session_id = ? order by id",
+        }
+        return {table: db.select(query, conversation_id) for table, query in queries.items()}
+
+    def document(self, rows: TableRows) -> Object:
+        """The session in the shape of an export."""
+        session = rows["session"][0]
+        parts_of = defaultdict(list)
+        for part in rows["part"]:
+            parts_of[part["message_id"]].append(_data(part))
+        time = {"created": session["time_created"], "updated": session["time_updated"]}
+        return {
+            "info": session | {"parentID": session["parent_id"], "time": time},
+            "messages": [{"info": _data(row), "parts": parts_of[row["id"]]} for row in rows["message"]],
+        }
 
 
-def _exported(path: Path) -> Iterator[Object]:
-    """The database's sessions, in the shape of an export."""
-    import sqlite3
-
-    # Without a log nobody has it open, and a plain read would leave files beside it.
-    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
-    try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)) as db:
-            db.text_factory = lambda data: data.decode(errors="replace")
-            sessions = "select id, title, directory, parent_id, time_created, time_updated from session"
-            parts = "select id, message_id, data from part where session_id = ? order by id"
-            messages = "select id, data from message where session_id = ? order by time_created, id"
-            for name, title, directory, parent, created, updated in db.execute(sessions).fetchall():
-                parts_of = defaultdict(list)
-                for key, message, data in db.execute(parts, (name,)):
-                    parts_of[message].append(as_object(embedded(data)) | {"id": key})
-                info = {"id": name, "title": title, "directory": directory, "parentID": parent}
-                yield {
-                    "info": info | {"time": {"created": created, "updated": updated}},
-                    "messages": [
-                        {"info": as_object(embedded(data)) | {"id": key}, "parts": parts_of[key]}
-                        for key, data in db.execute(messages, (name,))
-                    ],
-                }
-    except sqlite3.Error as error:
-        raise BadInput(f"the database cannot be read: {error}") from None
+def _data(row: Object) -> Object:
+    return as_object(embedded(row["data"])) | {"id": row["id"]}
 
 
 def _messages(record: Object) -> Iterator[Message]:
