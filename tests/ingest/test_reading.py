@@ -155,3 +155,21 @@ def test_a_folder_without_the_named_format_says_which(tmp_path):
     (tmp_path / "a.json").write_text('{"messages": [{"role": "user", "content": "Hello"}]}')
     with pytest.raises(Unrecognised, match=r"no file in this folder is in the chatgpt format$"):
         list(read_path(tmp_path, "it", Options(importer="chatgpt")))
+
+
+def test_links_that_lead_out_of_a_folder_are_reported(tmp_path):
+    write(tmp_path, {"out/a.json": native("a", "x"), "out/film.mkv": "", "in/.keep": ""})
+    folder = tmp_path / "in"
+    for name, target in {
+        "door": "out",
+        "a.json": "out/a.json",
+        "film.mkv": "out/film.mkv",
+        "loop": "in",
+    }.items():
+        (folder / name).symlink_to(tmp_path / target)
+    with pytest.raises(Unrecognised, match=r"a\.json \(and 1 more\): it is a link"):
+        read(folder)
+    write(folder, {"b.json": native("b", "x")})
+    findings = read(folder)
+    assert ids(findings) == ["b"]
+    assert [skipped.where[3:] for skipped in only(Skipped, findings)] == ["a.json", "door"]

@@ -29,10 +29,18 @@ def json_samples(text):
     chat = {"name": text, "type": "personal_chat", "id": 7, "messages": [telegram]}
     claude = {"uuid": "c", "summary": text, "chat_messages": [{"uuid": "1", "sender": "human", "text": text}]}
     parts = [{"id": "p", "type": "text", "text": text}]
+    fragment = {"message": {"fragments": [{"type": "REQUEST", "content": text}]}}
+    response = {"response": {"_id": "r", "sender": "human", "message": text}}
+    design = {"role": "user", "content": {"role": "user", "content": text}}
     return {
+        "deepseek": [[{"id": "d", "inserted_at": TIME, "mapping": {"1": fragment}}]],
+        "grok": [{"conversations": [{"conversation": {"id": "g"}, "responses": [response]}]}],
+        "open-webui": [[{"id": "w", "chat": {"history": {"messages": {"1": turns[0]}}, "messages": turns}}]],
+        "librechat": [{"conversationId": "l", "messages": [{"text": text, "isCreatedByUser": True}]}],
+        "ai-studio": [{"runSettings": {}, "chunkedPrompt": {"chunks": [{"text": text, "role": "user"}]}}],
         "native": [native("a", text), [native("a", text)], (native("a", text), native("b", text))],
         "chatgpt": [[chatgpt("a", text), chatgpt("b", text)], {"conversations": [chatgpt("a", text)]}],
-        "claude-ai": [[claude]],
+        "claude-ai": [[claude], {"uuid": "d", "messages": [design]}],
         "claude-code": [(row("1", "user", text), row("2", "assistant", text))],
         "codex": [
             ({"type": "session_meta", "payload": {"id": "x"}}, {"type": "response_item", "payload": item})
@@ -76,6 +84,10 @@ def text_samples(text):
     }
 
 
+def is_read_from_text(importer):
+    return importer.kind != "notes" and not all(suffix.endswith("db") for suffix in importer.suffixes)
+
+
 def files_of(importer, choose):
     """Valid files of that format, spelled in several ways."""
     text = "".join(choose.sample(AWKWARD, len(AWKWARD)))
@@ -90,7 +102,7 @@ def files_of(importer, choose):
         yield sample
 
 
-@pytest.mark.parametrize("importer", [each.name for each in registry.importers() if each.kind != "notes"])
+@pytest.mark.parametrize("importer", [each.name for each in registry.importers() if is_read_from_text(each)])
 def test_a_file_reads_the_same_wherever_its_head_ends(importer, tmp_path, monkeypatch):
     choose = random.Random(importer)
     files = list(files_of(importer, choose))
@@ -187,3 +199,21 @@ def test_a_large_inner_zip_is_counted_and_a_named_importer_opens_it(monkeypatch)
     data = zipped({"conversations.json": [chatgpt("a", "x")], "part2.zip": inner})
     assert only(Skipped, piped(data)) == [Skipped("input", "files that hold no conversations: 1")]
     assert [session.id for session in sessions(piped(data, importer="chatgpt"))] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        [{"id": "x", "mapping": {"1": {"message": {"pieces": [{"content": "Hello"}]}}}}],
+        [{"id": "x", "mapping": {"1": {"message": {"author": {}, "body": {"text": "Hello"}}}}}],
+        [{"uuid": "x", "chat_messages": [{"sender": "human", "body": {"text": "Hello"}}]}],
+    ],
+)
+def test_a_file_that_only_resembles_a_format_fails(content):
+    assert only(Failed, piped(content))
+
+
+def test_a_transcript_whose_messages_are_in_an_unknown_layout_fails_in_a_folder(tmp_path):
+    rows = '{"kind": "new", "message": {"body": [{"text": "Hello"}]}}\n'
+    write(tmp_path, {"a.json": native("a", "x"), "rollout-2026-01-01T00-00-00-x.jsonl": rows})
+    assert len(only(Failed, read(tmp_path))) == 1

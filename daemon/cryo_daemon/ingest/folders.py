@@ -8,11 +8,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from cryo_daemon.ingest.findings import Failed
+from cryo_daemon.ingest.findings import Failed, Skipped
 from cryo_daemon.ingest.unpacking import is_candidate, trouble
 from cryo_daemon.ingest.values import valid_text
 
 _NEVER_ENTERED = {".git", ".hg", ".svn", ".venv", ".Trash", ".trash", "node_modules", "__MACOSX"}
+LINK_NOT_FOLLOWED = "it is a link, and links in a folder are not followed: add or watch it by its own name"
 # SQLite keeps a database's latest changes in a file beside it.
 DATABASE, DATABASE_LOG = ".db", "-wal"
 
@@ -51,20 +52,29 @@ def is_entered(folder_name: str) -> bool:
     return folder_name not in _NEVER_ENTERED and not folder_name.endswith(".download")
 
 
+def is_wanted(path: str) -> bool:
+    """Whether this is a folder to enter or a file to open."""
+    folder, name = os.path.split(path)
+    return is_entered(name) if os.path.isdir(path) else is_candidate(name, os.path.basename(folder))
+
+
 def files_under(
     folder: Path, name: str, is_excluded: Callable[[str], bool] = lambda relative: False
-) -> tuple[list[File], list[Failed]]:
-    """The files in order, and the folders that cannot be read. Links are passed over."""
+) -> tuple[list[File], list[Failed], list[Skipped]]:
+    """The files in order, the folders that cannot be read, and the links, which are never followed."""
     found: list[File] = []
     failures: list[Failed] = []
+    links: list[Skipped] = []
     waiting = [(os.fspath(folder), "")]
     prefix = "" if name == "." else os.path.join(name, "")
     while waiting:
         path, above = waiting.pop()
+        folder_name = os.path.basename(path)
         try:
             with os.scandir(path) as scan:
                 entries = sorted(scan, key=lambda entry: entry.name)
-            files = [e for e in entries if is_candidate(e.name) and e.is_file(follow_symlinks=False)]
+            candidates = [e for e in entries if is_candidate(e.name, folder_name)]
+            files = [e for e in candidates if e.is_file(follow_symlinks=False)]
             folders = [e for e in entries if e.is_dir(follow_symlinks=False) and is_entered(e.name)]
         except OSError as error:
             shown = valid_text(prefix + above[:-1] if above else name)
@@ -73,9 +83,22 @@ def files_under(
         for each in files:
             if not is_excluded(above + each.name) and (stamp := stamp_of(each.path)):
                 found.append(File(each.path, valid_text(prefix + above + each.name), stamp))
+        links += [
+            Skipped(valid_text(prefix + above + each.name), LINK_NOT_FOLLOWED)
+            for each in entries
+            if each.is_symlink() and not is_excluded(above + each.name) and _is_missed(each.path, folder)
+        ]
         waiting += [
             (each.path, above + each.name + os.sep)
             for each in reversed(folders)
             if not is_excluded(above + each.name)
         ]
-    return found, failures
+    return found, failures, links
+
+
+def _is_missed(link: str, folder: Path) -> bool:
+    """Whether a link may lead to conversations that the walk does not reach by another way."""
+    target = Path(os.path.realpath(link))
+    if not is_wanted(link):
+        return False
+    return not (target.is_relative_to(os.path.realpath(folder)) and is_wanted(str(target)))

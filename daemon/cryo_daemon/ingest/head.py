@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cryo_daemon.ingest import limits, sqlite
 from cryo_daemon.ingest.jsonstream import BLANK, decode_at, syntax_fault
-from cryo_daemon.ingest.values import Object, objects
+from cryo_daemon.ingest.values import Object, as_text, objects
 
 _VALUES = 24
 _TOKENS = 10_000
@@ -22,6 +22,7 @@ _OTHER_PACKINGS = {
     b"7z\xbc\xaf": "7-Zip",
     b"Rar!\x1a": "RAR",
 }
+_MESSAGE_KEYS = ("message", "messages", "chat_messages", "mapping", "requests")
 _CLOSERS = {"[": "]", "{": "}"}
 
 
@@ -98,6 +99,20 @@ class Head:
     def has(self, *keys: str) -> bool:
         """Whether one of the first objects has all these keys."""
         return any(all(key in item for key in keys) for item in self.objects)
+
+    @property
+    def has_message_text(self) -> bool:
+        """Whether the first objects hold messages with words in them, in whatever layout."""
+        waiting = [item.get(key) for item in self.objects for key in _MESSAGE_KEYS]
+        while waiting:
+            value = waiting.pop()
+            if isinstance(value, list):
+                waiting += value
+            elif isinstance(value, dict):
+                if any(as_text(value.get(key)).strip() for key in ("text", "content")):
+                    return True
+                waiting += value.values()
+        return False
 
     def why_unknown(self) -> str:
         if not self.opener:

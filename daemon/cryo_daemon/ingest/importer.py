@@ -19,7 +19,7 @@ Kind = Literal["export", "agent", "people", "notes"]
 # The files that hold the conversations of a ChatGPT or claude.ai export. Copies get a number or "copy".
 CONVERSATIONS_JSON = r"conversations(-\d+)?( (- )?copy)?( ?\(\d+\)| \d+)?\.json"
 
-# What code raises when a value is not of the shape that it counted on.
+# What code raises when a value has an unexpected shape.
 MISSHAPEN = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
@@ -39,6 +39,8 @@ class Importer(ABC):
     version: int = 1
     # The files that are worth a look in a folder or zip. A file named by itself may have any suffix.
     suffixes: tuple[str, ...] = (".json", ".jsonl", ".ndjson")
+    # The name of a folder in which this format's files have no suffix.
+    folder: str | None = None
     # A regular expression for how the paths of this format's files end, if no other program names files so.
     # In a folder or zip, such a file that is in no known format is a failure instead of an unrelated file.
     path_pattern: str | None = None

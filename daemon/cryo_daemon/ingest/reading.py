@@ -46,7 +46,7 @@ def read_stream(stream: IO[bytes], name: str, options: Options) -> Iterator[Find
 
 
 def read_files(files: Sequence[Listed], options: Options) -> Iterator[Finding]:
-    """Each is `Entered`, must prove that it holds conversations, and fails alone."""
+    """Yields `Entered` before each file. A file is read only if it is recognised, and fails alone."""
     total, done = sum(file.size for file in files), 0
     for file in files:
         yield Entered(file.name)
@@ -69,11 +69,17 @@ def check(options: Options) -> None:
         registry.importer_named(options.importer)
 
 
-def passed_over(name: str, unrelated: int, total: int, options: Options) -> list[Skipped]:
-    """What to say of a folder's files in no known format. Raises Unrecognised if it has no others."""
+def passed_over(
+    name: str, unrelated: int, total: int, links: list[Skipped], options: Options
+) -> list[Skipped]:
+    """Reports a folder's links and unrelated files. Raises Unrecognised if that is all it has."""
     if unrelated == total:
-        raise Unrecognised(f"no file in this folder is in {sought(options)}")
-    return [Skipped(valid_text(name), f"files in no known format: {unrelated}")] if unrelated else []
+        more = f" (and {len(links) - 1} more)" if links[1:] else ""
+        hint = f". {links[0].where}{more}: {links[0].cause}" if links else ""
+        raise Unrecognised(f"no file in this folder is in {sought(options)}{hint}")
+    return links + (
+        [Skipped(valid_text(name), f"files in no known format: {unrelated}")] if unrelated else []
+    )
 
 
 def refusal(name: str, fault: BadInput) -> BadInput:
@@ -90,7 +96,7 @@ def _whole_input(findings: Iterator[Finding], name: str, options: Options) -> It
 
 
 def _folder(folder: Path, name: str, options: Options) -> Iterator[Finding]:
-    found, failures = files_under(folder, name)
+    found, failures, links = files_under(folder, name)
     yield from failures
     related, entered = set(), ""
     for finding in read_files([Listed(Path(f.path), f.name, f.stamp.size) for f in found], options):
@@ -99,7 +105,7 @@ def _folder(folder: Path, name: str, options: Options) -> Iterator[Finding]:
         else:
             related.add(entered)
             yield finding
-    yield from passed_over(name, len(found) - len(related), len(found) + len(failures), options)
+    yield from passed_over(name, len(found) - len(related), len(found) + len(failures), links, options)
 
 
 def _file(

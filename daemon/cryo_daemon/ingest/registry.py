@@ -13,8 +13,9 @@ ENTRY_POINT_GROUP = "cryo_vault.importers"
 
 # In the order in which they are asked. Each is the IMPORTER of a module of that name in `formats`.
 _BUILT_IN = (
-    *("native", "chatgpt", "claude-ai", "claude-code", "codex", "gemini-cli", "gemini-takeout"),
+    *("native", "deepseek", "chatgpt", "claude-ai", "claude-code", "codex", "gemini-cli", "gemini-takeout"),
     *("vscode-copilot", "cursor", "opencode", "aider", "chronicle-mirror", "nexus-markdown"),
+    *("grok", "open-webui", "librechat", "ai-studio", "llm"),
     *("telegram", "slack", "whatsapp", "sharegpt", "openai-messages", "markdown-folder"),
 )
 
@@ -53,6 +54,12 @@ def suffixes() -> tuple[str, ...]:
     """How the names of files that may hold conversations end, in lower case."""
     packed = (".zip", ".jsonl.zst", ".json.zst", ".jsonl.gz", ".json.gz")
     return (*packed, *{suffix for each in _each() for suffix in each.suffixes})
+
+
+@cache
+def folders() -> frozenset[str]:
+    """The names of the folders in which a file may hold conversations whatever its suffix."""
+    return frozenset(importer.folder for importer in _each() if importer.folder)
 
 
 def _each() -> Iterator[Importer]:

@@ -35,7 +35,7 @@ class Connection:
     def select(self, query: str, *arguments: object) -> list[Object]:
         """Fetches every row at once, because an open cursor keeps some writers waiting."""
         cursor = self._connection.execute(query, arguments)
-        names = [column[0] for column in cursor.description]
+        names = [column[0] for column in cursor.description or ()]
         return [dict(zip(names, row, strict=True)) for row in cursor]
 
     @contextmanager

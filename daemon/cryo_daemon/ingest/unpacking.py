@@ -1,4 +1,4 @@
-"""One source to findings: takes off its packing, picks its importer, and finishes what that gives."""
+"""Reads one source: decompresses it, chooses its importer, and checks and labels the sessions."""
 
 import re
 from collections.abc import Iterator
@@ -24,10 +24,10 @@ UNREADABLE = "it cannot be read"
 _UPLOAD = re.compile(r"file[-_][A-Za-z0-9]{20}")
 
 
-def is_candidate(file_name: str) -> bool:
+def is_candidate(file_name: str, folder_name: str) -> bool:
     """Whether a file in a folder or zip is worth opening."""
     return (
-        file_name.lower().endswith(registry.suffixes())
+        (file_name.lower().endswith(registry.suffixes()) or folder_name in registry.folders())
         and not file_name.startswith("._")
         and not _UPLOAD.match(file_name)
     )
@@ -52,7 +52,7 @@ def read_source(
 ) -> Iterator[Finding]:
     """Raises BadInput, with the cause alone, if it fails before anything was found.
 
-    `among_others`: nobody named this very file, so it must prove that it holds conversations.
+    `among_others`: the file was found in a folder or zip, so it is read only if it is recognised.
     """
     if source.head.data.startswith(ZIP_MAGIC):
         from cryo_daemon.ingest.zips import read_zip
@@ -133,7 +133,8 @@ def _should_be_readable(source: Source, named: Importer | None) -> bool:
         return False
     if suggested[0].kind == "agent":
         # A transcript that has only just begun is empty, or holds nothing but bookkeeping rows.
-        return bool(head.opener) and not head.objects
+        is_mid_line = not head.partial and not head.text.endswith("\n")
+        return bool(head.opener) and (not head.objects or (head.has_message_text and not is_mid_line))
     return suggested[0].kind != "people" or source.options.people
 
 
@@ -141,13 +142,16 @@ def _findings(importer: Importer, source: Source) -> Iterator[Finding]:
     options = source.options
     if importer.kind == "people" and not options.people:
         raise Unrecognised("it is a chat between people, and those were not asked for")
-    opened = False
+    opened = is_accounted_for = False
     passed_over = 0
     try:
         for finding in importer.read(source):
             if not opened and not isinstance(finding, Opened):
                 yield Opened(source.name, importer.name)
             opened = True
+            is_accounted_for |= isinstance(finding, Failed | Skipped) or (
+                isinstance(finding, Found) and bool(finding.session.messages)
+            )
             if not isinstance(finding, Found):
                 yield finding
             elif _wanted(finding.session, options):
@@ -158,8 +162,13 @@ def _findings(importer: Importer, source: Source) -> Iterator[Finding]:
         if not opened:
             raise fault if isinstance(fault, BadInput) else BadInput(cause_of(fault)) from None
         yield Failed(source.name, cause_of(fault), conversation=False)
+        is_accounted_for = True
     if not opened:
         yield Opened(source.name, importer.name)
+    # A resumed read starts after the head, and may rightly find nothing new.
+    if not is_accounted_for and source.resume is None and source.head.has_message_text:
+        cause = f"it resembles the {importer.name} format, but none of its messages could be read"
+        yield Failed(source.name, cause, conversation=False)
     if passed_over:
         yield Skipped(source.name, f"conversations that were not asked for: {passed_over}")
 

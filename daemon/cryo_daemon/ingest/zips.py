@@ -21,7 +21,7 @@ from cryo_protocol.errors import BadInput
 # An unrelated zip must be cheap to pass over, so only this many members are tried, the likeliest first.
 _TRIED = 40
 _LIKELIEST = re.compile(r"(?i)conversations|gemini[^/]*/[^/]*$|_chat\.txt")
-_LIKELY = re.compile(r"(?i)conversation|chat|claude|gemini|\.jsonl|result\.json|\d-\d\d-\d\d\.json")
+_LIKELY = re.compile(r"(?i)conversation|chat|claude|gemini|ai studio|\.jsonl|result\.json|\d-\d\d-\d\d\.json")
 # An inner zip has to be unpacked before its directory can be seen. A larger one needs a likely name.
 _SMALL_ZIP = 8 * limits.MB
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)
@@ -57,7 +57,7 @@ class _Zip:
         members = sorted(filter(_worth_opening, self._archive.infolist()), key=_likeliest_first)
         recognised = False
         unrelated = 0
-        # Until something is recognised, these may be the whole story.
+        # These are held back, because the zip fails as a whole if nothing in it is recognised.
         failures: list[Failed] = []
         for member in members:
             if not recognised and unrelated + len(failures) >= _TRIED and not self._source.options.importer:
@@ -103,7 +103,7 @@ class _Zip:
         try:
             with self._archive.open(member) as stream:
                 yield stream.read(limits.HEAD)
-                # Only a member that is read on counts, and zipfile never gives more than was declared.
+                # A member counts only once it is read past its head. zipfile enforces the declared size.
                 self._expansion.spend(member.file_size)
                 yield from iter(partial(stream.read, limits.MB), b"")
         except _DAMAGE:
@@ -121,7 +121,9 @@ class _Zip:
 
 def _worth_opening(member: zipfile.ZipInfo) -> bool:
     name = member.filename
-    return is_candidate(posixpath.basename(name)) and not re.search("(^|/)(__MACOSX|node_modules)/", name)
+    folder, file_name = posixpath.split(name)
+    is_wanted = bool(file_name) and is_candidate(file_name, posixpath.basename(folder))
+    return is_wanted and not re.search("(^|/)(__MACOSX|node_modules)/", name)
 
 
 def _is_unlikely_zip(member: zipfile.ZipInfo) -> bool:

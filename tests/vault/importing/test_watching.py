@@ -59,11 +59,8 @@ def test_it_takes_ai_conversations_alone_and_changes_no_file(store, home, reads)
     before = {path: path.lstat().st_ctime_ns for path in folder.rglob("*")}
     standing = watch(store, folder)
     turn(store, folder, *before)
-    assert (said(store.vault), standing.conversations, standing.failed) == (
-        {"one": ["quokka"]},
-        {"native": 1},
-        [],
-    )
+    assert (said(store.vault), standing.conversations) == ({"one": ["quokka"]}, {"native": 1})
+    assert [(one.where, "is a link" in one.cause) for one in standing.failed] == [("link.json", True)]
     assert sorted(name for name, _ in reads) == ["WhatsApp Chat with Bo.txt", "a.json", "package.json"]
     assert {path: path.lstat().st_ctime_ns for path in folder.rglob("*")} == before
 

@@ -4,7 +4,7 @@ from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.importer import Documents
 from cryo_daemon.ingest.native import parse_session
 from cryo_daemon.ingest.source import Source
-from cryo_daemon.ingest.values import Object, objects
+from cryo_daemon.ingest.values import Object, as_object, objects
 from cryo_protocol.sessions import Session
 
 _OWN_KEYS = {"id", "title", "source", "created_at", "metadata_json"}
@@ -41,7 +41,14 @@ def _is_session(item: Object, may_be_cut: bool) -> bool:
 
 
 def _has_roles(item: Object) -> bool:
-    return any("role" in message for message in objects(item.get("messages")))
+    has_roles = any("role" in message for message in objects(item.get("messages")))
+    return has_roles and not is_design_chat(item)
+
+
+def is_design_chat(item: Object) -> bool:
+    """claude.ai's design chats look like our sessions, but a message's content is an object of its own."""
+    contents = (as_object(message.get("content")) for message in objects(item.get("messages")))
+    return any(content.keys() & {"role", "contentBlocks"} for content in contents)
 
 
 IMPORTER = Native()

@@ -8,7 +8,6 @@ from pathlib import Path
 from cryo_daemon.ingest import folders
 from cryo_daemon.ingest.findings import Failed
 from cryo_daemon.ingest.folders import File
-from cryo_daemon.ingest.unpacking import is_candidate
 from cryo_daemon.ingest.values import valid_text
 from cryo_daemon.vault.watch.watches import Watch
 
@@ -37,19 +36,24 @@ class FileFilter:
         )
 
     def files(self, relative: str = "") -> tuple[list[File], list[Failed]]:
-        """The watch's files below `relative`, and the folders there that cannot be read."""
+        """The watch's files below `relative`, and the folders and links there that are not read."""
         above = relative and relative + os.sep
-        found, failures = folders.files_under(
+        found, failures, links = folders.files_under(
             Path(self.root, relative), relative or ".", lambda inner: self._excludes(above + inner)
         )
+        for link in links:
+            path = os.path.join(self.root, link.where)
+            is_watched = os.path.realpath(path) in self.others
+            if not is_watched and (os.path.isdir(path) or self._includes(path)):
+                failures.append(Failed(link.where, link.cause, conversation=False))
         return [file for file in found if self._includes(file.path)], failures
 
     def files_at(self, path: str) -> list[File]:
         """The files that an event for this path may concern."""
         if path.endswith(folders.DATABASE + folders.DATABASE_LOG):
             path = path.removesuffix(folders.DATABASE_LOG)
-        name, is_folder = os.path.basename(path), os.path.isdir(path)
-        is_wanted = folders.is_entered(name) if is_folder else is_candidate(name) and self._includes(path)
+        is_folder = os.path.isdir(path)
+        is_wanted = folders.is_wanted(path) and (is_folder or self._includes(path))
         if not (is_wanted and self.admits(path) and os.path.realpath(path) == path):
             return []
         if is_folder:

@@ -120,9 +120,9 @@ class WatchedFolder:
         # The hints are copied first, because more go on arriving from another thread.
         self._hints -= (hints := self._hints.copy())
         hints.update(self._deferred)
-        # Only a sweep takes a folder off the list of those that cannot be read.
+        # Only a sweep updates the list of the folders and links that are not read.
         unreadable = {os.path.join(self.file_filter.root, problem.where) for problem in self.unreadable}
-        if now or hints & unreadable or time.monotonic() >= self._sweep_at:
+        if now or hints & unreadable or any(map(os.path.islink, hints)) or time.monotonic() >= self._sweep_at:
             pending = self._sweep(vault, importer, hints)
         else:
             found = {file.path: file for hint in hints for file in self.file_filter.files_at(hint)}

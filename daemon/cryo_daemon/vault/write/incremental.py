@@ -90,13 +90,14 @@ def import_changes(vault: Vault, job: ImportJob, task: Task, *, everything: bool
             return run_import(vault, job, task, is_small=is_small_file(job.path))
         importer = IncrementalImport(vault, job, everything=everything)
         return importer.import_files([File(real, job.name, stamp)], task)
-    found, failures = files_under(Path(real), job.name)
+    found, failures, links = files_under(Path(real), job.name)
     importer = IncrementalImport(vault, structs.replace(job, path=None), everything=everything)
     report = importer.import_files(found, task)
     report.single &= len(found) - importer.unrelated == 1
     report.tally.problems += [Problem(failure.where, failure.cause) for failure in failures]
     try:
-        skipped = reading.passed_over(job.name, importer.unrelated, len(found) + len(failures), job.options)
+        total = len(found) + len(failures)
+        skipped = reading.passed_over(job.name, importer.unrelated, total, links, job.options)
     except BadInput as fault:
         if Path(real, files.MANIFEST).exists() or legacy_state(Path(real)):
             raise BadInput(f"{job.name} is a store or a backup. Take it in with `cryo merge`.") from None
