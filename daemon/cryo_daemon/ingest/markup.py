@@ -1,4 +1,4 @@
-"""HTML as plain text, and the front matter of Markdown notes."""
+"""HTML and coloured terminal output as plain text, and the front matter of Markdown notes."""
 
 import re
 from html.parser import HTMLParser
@@ -8,6 +8,7 @@ from cryo_daemon.ingest.values import placeholder, valid_text
 _BLOCKS = {"p", "div", "ul", "ol", "table", "blockquote", "hr", "h1", "h2", "h3", "h4", "h5", "h6"}
 _UNSEEN = {"script", "style", "button", "svg"}
 _BLANKS = re.compile(r"[ \t\r\n]+")
+_COLOUR = re.compile(r"\x1b\[[\d;:]*[mK]")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _FIELD = re.compile(r"^([\w-]+):[ \t]*(?:\n *- )?(.*)$", re.MULTILINE)
 
@@ -18,6 +19,11 @@ def html_text(html: str) -> str:
     parser.feed(html)
     parser.close()
     return valid_text("".join(parser.pieces).strip())
+
+
+def without_colours(text: str) -> str:
+    """Text that was saved from a terminal, without its colour codes."""
+    return _COLOUR.sub("", text) if "\x1b" in text else text
 
 
 def front_matter(text: str) -> tuple[dict[str, str], str]:

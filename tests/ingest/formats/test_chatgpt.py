@@ -1,9 +1,11 @@
 import json
 import random
 
+import pytest
+
 from cryo_daemon.ingest.findings import Failed
 from cryo_protocol.sessions import ToolCall
-from tests.ingest.support import chatgpt, node, one, only, piped, sessions, shown, texts
+from tests.ingest.support import chatgpt, node, one, only, piped, sessions, shown, texts, zipped
 
 
 def reply(content, **more):
@@ -119,3 +121,63 @@ def test_empty_conversations_pass_and_malformed_ones_fail_alone():
     findings = piped([*empty, {"id": "c", "mapping": "secret"}, {"id": "d"}, chatgpt("e", "x")])
     assert [session.id for session in sessions(findings)] == ["a", "b", "e"]
     assert [failed.where[-6:] for failed in only(Failed, findings)] == ["(id c)", "(id d)"]
+
+
+def marker(*fields):
+    return "\ue200" + "\ue202".join(fields) + "\ue201"
+
+
+LIST = {
+    "todo": {"list_id": "x", "title": "Boat", "items": [{"id": "a", "text": "Drain", "details": "Frost"}]}
+}
+FORMULA = {"math_block_widget_always_prefetch_v2": {"content": "x^2"}}
+
+
+@pytest.mark.parametrize(
+    ("written", "displayed"),
+    [
+        (f"Try {marker('url', 'Fen', 'https://a.example')}.", "Try [Fen](https://a.example)."),
+        (marker("url", "Fen", "turn0search1"), "[Fen](https://b.example)"),
+        (marker("url", "Fen", "turn0search2"), "Fen"),
+        (marker("genui", json.dumps(FORMULA)), "$$x^2$$"),
+        (marker("genui", json.dumps(LIST)), "Boat\n- Drain — Frost"),
+        (':::writing{id="1" subject="A \\"B\\""}\nDear\n:::\nOK?', 'Subject: A "B"\n\nDear\nOK?'),
+        ("```\n:::note{a=1}\n:::\n```", "```\n:::note{a=1}\n:::\n```"),
+    ],
+)
+def test_markup_becomes_what_the_page_showed(written, displayed):
+    reference = {"matched_text": marker("url", "Fen", "turn0search1"), "item": {"url": "https://b.example"}}
+    session = one(piped(chatgpt("a", reply(written, metadata={"content_references": [reference]}))))
+    assert texts(session) == [displayed]
+
+
+def test_a_research_report_shows_once_wherever_it_is_kept():
+    def state(text):
+        return {"report_message": {"content": {"content_type": "text", "parts": [f"{text}【4†L1】"]}}}
+
+    widget = {"chatgpt_sdk": {"widget_state": json.dumps(state("Lime"))}}
+    carrier = {"role": "tool", "content": "{}", "metadata": widget}
+    library = [
+        {
+            "file_id": name,
+            "library_artifact_type": "deep_research_report",
+            "origination_thread_id": "a",
+            "origination_message_id": "2",
+        }
+        for name in ("file_1", "file_2")
+    ]
+    members = {
+        "conversations.json": [chatgpt("a", "Research", carrier, carrier, reply("More?"))],
+        "library_files.json": library,
+        "file_1.dat": {"widget_state": state("Lime")},
+        "file_2.dat": {"widget_state": state("Sand")},
+    }
+    assert [text for _, text in shown(one(piped(zipped(members))))] == ["Research", "Lime", "Sand", "More?"]
+
+
+def test_a_rewritten_canvas_shows_and_a_patch_does_not():
+    def update(pattern):
+        text = json.dumps({"updates": [{"pattern": pattern, "replacement": "O kiln"}]})
+        return reply(text, recipient="canmore.update_textdoc")
+
+    assert shown(one(piped(chatgpt("a", update(".*"), update("oven"))))) == [("model", "[canvas]\n\nO kiln")]

@@ -2,7 +2,7 @@ import json
 import sqlite3
 from contextlib import closing
 
-from cryo_daemon.ingest.findings import Found
+from cryo_daemon.ingest.findings import Found, Skipped
 from tests.ingest.support import hidden, lines, one, only, piped, read, sessions, shown, texts, write
 
 GEMINI = {"sessionId": "g", "projectHash": "00", "startTime": "2026-01-01T00:00:00Z"}
@@ -207,3 +207,55 @@ def test_chronicle_s_memories_of_one_moment_are_all_kept_and_once(tmp_path):
     write(tmp_path, {"2025-03-14/s.memories.jsonl": lines(*rows, rows[0] | {"t": 1741986500000.0})})
     [session] = sessions(read(tmp_path))
     assert texts(session) == ["I compared kilns", "I chose a glaze"]
+
+
+def test_vscode_s_undone_requests_are_branches_and_each_undo_is_a_newer_copy():
+    def asked(name, second, at=None):
+        request = {
+            "requestId": name,
+            "timestamp": 1_700_000_000_000 + 1000 * second,
+            "message": {"text": name},
+        }
+        return {"kind": 2, "k": ["requests"], "v": [request]} | ({} if at is None else {"i": at})
+
+    rows = [
+        {"kind": 0, "v": {"sessionId": "v", "requests": []}},
+        asked("a", 0),
+        asked("b", 10),
+        {"kind": 1, "k": ["requests", 1, "response"], "v": [{"value": "B"}]},
+        asked("c", 20, at=1),
+        {"kind": 2, "k": ["requests"], "i": 1},
+        {"kind": 2, "k": ["requests"], "i": 0},
+    ]
+    replaced, undone, emptied = (one(piped(lines(*rows[:count]))) for count in (5, 6, 7))
+    assert (shown(replaced), hidden(replaced)) == ([("user", "a"), ("user", "c")], ["b", "B"])
+    assert (shown(undone), shown(emptied), len(emptied.messages)) == ([("user", "a")], [], 4)
+    assert replaced.updated_at < undone.updated_at < emptied.updated_at
+
+
+def test_vscode_s_answers_to_questions_are_the_user_s():
+    carousel = {
+        "kind": "questionCarousel",
+        "questions": [{"id": "q", "title": "Font?", "options": [{"label": "Serif", "value": "s"}]}],
+        "data": {"q": {"selectedValues": ["s"], "freeformValue": "and big"}},
+    }
+    request = {"message": {"text": "A sign"}, "response": [carousel, {"value": "Done"}]}
+    session = one(piped({"sessionId": "v", "requests": [request]}))
+    assert shown(session)[1:] == [("model", "Font?"), ("user", "Serif\n\nand big"), ("model", "Done")]
+
+
+def test_cursor_s_times_context_and_ends_of_turns():
+    stamp = "<timestamp>Thursday, Jan 1, 1970, 2:20 PM (UTC+5:30)</timestamp>"
+    blocks = [
+        {"text": "<open_files>\na.py\n</open_files>"},
+        {"text": f"{stamp}\n<user_query>Plot</user_query>"},
+    ]
+    rows = [
+        {"role": "user", "message": {"content": blocks}},
+        {"role": "assistant", "message": {"content": "Plotted"}},
+        {"type": "turn_ended", "status": "success"},
+    ]
+    findings = piped(lines(*rows))
+    session = one(findings)
+    assert (shown(session), only(Skipped, findings)) == ([("user", "Plot"), ("model", "Plotted")], [])
+    assert {session.created_at, *(message.created_at for message in session.messages)} == {8 * 3600 + 50 * 60}

@@ -134,3 +134,20 @@ def test_a_slack_app_s_message_of_blocks_alone_is_kept(tmp_path):
     write(tmp_path, {"studio/2025-03-04.json": day})
     [session] = sessions(read(tmp_path))
     assert [each.content for each in session.messages] == ["Firing done\n\ncone 6 & hold\n\n@here", "Done"]
+
+
+def test_whatsapp_in_arabic():
+    chat = "\u200f١٤\u200f/١\u200f/١٩٧٠، ٩:٠٥ م - ليلى: وصل\n"
+    (message,) = one(piped(chat, timezone="UTC")).messages
+    assert (message.speaker, message.created_at) == ("ليلى", 13 * 86400 + 21 * 3600 + 300)
+
+
+@pytest.mark.parametrize(
+    "name", ["Wren\xa0Pike", "Wren Pike\xa0", "\x1b[1mWren Pike\x1b[0m", "\u2068Wren Pike\u2069"]
+)
+def test_a_whatsapp_speaker_is_one_however_the_name_is_spaced_or_coloured(name):
+    session = one(piped(f"[14.03.25, 21:05:00] Wren Pike: a\n\x1b[0m[14.03.25,\xa021:06:00] {name}: b\n"))
+    assert [(message.speaker, message.content) for message in session.messages] == [
+        ("Wren Pike", "a"),
+        ("Wren Pike", "b"),
+    ]

@@ -1,8 +1,10 @@
 """ChatGPT's data export."""
 
 import re
+from functools import lru_cache
 
-from cryo_daemon.ingest.blocks import common_model
+from cryo_daemon.ingest.blocks import common_model, first_prompt
+from cryo_daemon.ingest.formats.chatgpt_markup import as_markdown, cited_urls
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.importer import CONVERSATIONS_JSON, Documents
 from cryo_daemon.ingest.source import Source
@@ -32,13 +34,14 @@ _TEXT_KEYS = (
     *("title", "url", "name", "text", "summary", "result", "content"),
     *("user_profile", "user_instructions", "model_set_context", "repo_summary", "structured_context"),
 )
-_MARKER = re.compile(" ?\ue200([^\ue200\ue201]*)\ue201| ?【\\d+(?::\\d+)?†[^【】]*】|[\ue200-\ue206]")
+_REPORT = "/report"
 
 
 class ChatGPT(Documents):
     name = "chatgpt"
     description = "ChatGPT data export: the zip, its folder, or conversations.json"
     source = "chatgpt-export"
+    version = 2
     path_pattern = CONVERSATIONS_JSON
 
     def recognises(self, head: Head) -> bool:
@@ -68,18 +71,25 @@ class ChatGPT(Documents):
             parent, record = as_label(node.get("parent")), node.get("message")
             if record is not None and not isinstance(record, dict):
                 raise BadInput("a message is not a JSON object")
+            if record and not record.keys() & {"author", "content"}:
+                raise BadInput("a message has no author and no content: this may be another program's export")
             message = _message(record, key, parent) if record else None
             nodes[key] = (parent, [message] if message else [])
-        messages = arrange(nodes, as_label(document.get("current_node")))
-        title = document.get("title")
+            if record and (widget := as_object(record.get("metadata")).get("chatgpt_sdk")):
+                nodes[key][1].extend(_report(as_object(widget), key, moment(record.get("create_time"))))
+        leaf = as_label(document.get("current_node"))
+        if name and nodes and (library := source.neighbour("library_files.json")):
+            _add_report_files(_report_files(library).get(name, []), nodes, leaf, source)
+        messages = arrange(nodes, leaf)
+        _hide_repeated_reports(messages)
         gizmo = as_text(document.get("gizmo_id"))
         in_project = gizmo.startswith("g-p-")
         return Session(
             name or "",
-            title if isinstance(title, str) else None,
+            as_text(document.get("title")) or first_prompt(messages),
             model=common_model(messages, as_label(document.get("default_model_slug"))),
             created_at=moment(document.get("create_time")),
-            metadata_json=metadata(gizmo_id=gizmo) if gizmo and not in_project else "",
+            metadata_json=metadata(gizmo_id=not in_project and gizmo, is_starred=document.get("is_starred")),
             messages=messages,
             updated_at=moment(document.get("update_time")),
             project=gizmo if in_project else None,
@@ -115,8 +125,8 @@ def _message(record: Object, key: str, parent: str | None) -> Message | None:
             message.role = "thought"
         elif recipient != "all" and text:
             _address(message, as_text(recipient))
-        elif not text.isascii():
-            _resolve_markers(message, details)
+        elif (shown := as_markdown(text, details)) != text:
+            message.content, message.metadata_json = shown, metadata(sources=cited_urls(details))
     elif role == "tool":
         # A generated image is the reply that the user saw.
         message.hidden = not (kind == "multimodal_text" and text.startswith("[image"))
@@ -151,35 +161,57 @@ def _part(part: object) -> str:
 
 
 def _address(message: Message, recipient: str) -> None:
-    """Makes a tool call of a message. A new Canvas document shows, as it did to the user."""
-    document = as_object(embedded(message.content)) if recipient == "canmore.create_textdoc" else {}
-    if as_text(document.get("content")):
-        message.content = paragraphs(placeholder("canvas", document.get("name")), document["content"])
+    """Turns a message into a tool call. A Canvas document that is written whole stays a reply."""
+    document = as_object(embedded(message.content)) if recipient.startswith("canmore.") else {}
+    rewrites = [each for each in objects(document.get("updates")) if each.get("pattern") == ".*"]
+    if text := as_text(rewrites[-1].get("replacement") if rewrites else document.get("content")):
+        message.content = paragraphs(placeholder("canvas", document.get("name")), text)
     else:
         message.tool_calls = [ToolCall(recipient, message.content)]
         message.content, message.hidden = "", True
 
 
-def _resolve_markers(message: Message, details: Object) -> None:
-    text = message.content
-    if "\ue200" in text or "\ue203" in text or "†" in text:
-        message.content = _MARKER.sub(_marked_words, text)
-        references = objects(details.get("content_references"))
-        cited = [item for each in references for item in (each, *objects(each.get("items")))]
-        cited += [as_object(each.get("metadata")) for each in objects(details.get("citations"))]
-        urls = dict.fromkeys(url for each in cited if (url := as_text(each.get("url"))))
-        message.metadata_json = metadata(sources=list(urls))
+def _report(widget: Object, key: str, time: int | None) -> list[Message]:
+    """The Deep Research report in a widget's state, if there is one."""
+    state = widget.get("widget_state")
+    record = as_object(as_object(embedded(state) or state).get("report_message"))
+    report = _message(record | {"author": {"role": "assistant"}}, key, key)
+    if report is None:
+        return []
+    report.id, report.created_at, report.hidden = key + _REPORT, report.created_at or time, False
+    return [report]
 
 
-def _marked_words(marker: re.Match[str]) -> str:
-    """The part of a marker that belongs to the sentence."""
-    kind, _, rest = (marker[1] or "").partition("\ue202")
-    words = ""
-    if kind.endswith("entity"):
-        words = "".join(map(as_text, as_list(embedded(rest))[1:2]))
-    elif kind in ("url", "link_title", "video"):
-        words = rest.partition("\ue202")[0]
-    return f" {words}" if words and marker[0].startswith(" ") else words
+@lru_cache(1)
+def _report_files(library: bytes) -> dict[str, list[tuple[str, str]]]:
+    """By conversation, each report's file id and the id of the message that it follows."""
+    files: dict[str, list[tuple[str, str]]] = {}
+    for entry in objects(embedded(library)):
+        file_id = as_text(entry.get("file_id"))
+        if entry.get("library_artifact_type") == "deep_research_report" and re.fullmatch(r"[\w-]+", file_id):
+            origin = (file_id, as_text(entry.get("origination_message_id")))
+            files.setdefault(as_text(entry.get("origination_thread_id")), []).append(origin)
+    return files
+
+
+def _add_report_files(
+    files: list[tuple[str, str]], nodes: dict[str, Node], leaf: str | None, source: Source
+) -> None:
+    for file_id, origin in files:
+        key = next(key for key in (origin, leaf, *reversed(nodes)) if key and key in nodes)
+        for report in _report(as_object(embedded(source.neighbour(f"{file_id}.dat"))), file_id, None):
+            if all(message.content != report.content for _, own in nodes.values() for message in own):
+                report.parent_id = key
+                nodes[key][1].append(report)
+
+
+def _hide_repeated_reports(messages: list[Message]) -> None:
+    """A later message can carry the same widget again."""
+    seen = set()
+    for message in messages:
+        if message.id and message.id.endswith(_REPORT):
+            message.hidden = message.content in seen
+            seen.add(message.content)
 
 
 def _add_details(message: Message, details: Object) -> None:

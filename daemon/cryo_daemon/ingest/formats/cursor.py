@@ -1,4 +1,4 @@
-"""Cursor's agent transcripts. They have no ids and no times, so the file's name and date stand in."""
+"""Cursor's agent transcripts. The file's name is the id, and only newer prompts carry a time."""
 
 import re
 from collections.abc import Iterator
@@ -9,11 +9,15 @@ from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.log import Log, Memory
 from cryo_daemon.ingest.rows import Rows
 from cryo_daemon.ingest.source import Source
+from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.transcript import Transcript
-from cryo_daemon.ingest.values import Object, as_object, digest
+from cryo_daemon.ingest.values import Object, as_object, digest, spelled_out
 from cryo_protocol.sessions import Message
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_TIMESTAMP = re.compile(r"<timestamp>([^<]*)</timestamp>")
+# A whole text block of context, such as <open_and_recently_viewed_files>.
+_CONTEXT = re.compile(r"(?s)\s*<(?:[a-z]+_[a-z_]+|timestamp|rules)[ >].*</[a-z_]+>\s*")
 _SPEAKER = re.compile(r"^(user|assistant):[ \t]*$", re.MULTILINE)
 
 
@@ -21,6 +25,7 @@ class Cursor(Transcript):
     name = "cursor"
     description = "Cursor agent transcripts"
     source = "cursor"
+    version = 2
     suffixes = (".jsonl", ".txt")
 
     def recognises(self, head: Head) -> bool:
@@ -31,6 +36,10 @@ class Cursor(Transcript):
 
     def take(self, row: Object, log: Log) -> None:
         role, content = row.get("role"), as_object(row.get("message")).get("content")
+        if row.get("type") == "turn_ended":
+            if log.current and row.get("error"):
+                log.add([injected(spelled_out(row["error"]))], None, log.notes.get("time"))
+            return
         if role not in ("user", "assistant"):
             log.rows.unknown()
             return
@@ -43,9 +52,15 @@ class Cursor(Transcript):
                 conversation.project = path.parts[path.parts.index("agent-transcripts", 1) - 1]
             if path.parent.name == "subagents":
                 conversation.parent = path.parent.parent.name or None
+        blocks = from_content("user" if role == "user" else "model", content)
+        pieces = [piece for block in blocks for piece in _unwrapped(block)]
+        if role == "user":
+            stamps = (_TIMESTAMP.search(piece.content) for piece in pieces if piece.role == "system")
+            stamp = next(filter(None, stamps), None)
+            log.notes["time"] = moment(re.sub("[()]", "", stamp[1]), log.source.zone) if stamp else None
+        # A reply takes the time of its prompt, and the file's date says when the last one ended.
+        log.add(pieces, None, log.notes.get("time"))
         conversation.saw(log.source.modified)
-        pieces = from_content("user" if role == "user" else "model", content)
-        log.add([each for piece in pieces for each in _unwrapped(piece)], None, None)
 
     def read(self, source: Source) -> Iterator[Finding]:
         if not _is_plain(source.head):
@@ -67,8 +82,10 @@ def _is_plain(head: Head) -> bool:
 def _unwrapped(piece: Message) -> list[Message]:
     before, opened, rest = piece.content.partition("<user_query>")
     typed, closed, after = rest.rpartition("</user_query>")
-    if piece.role != "user" or not (opened and closed):
+    if piece.role != "user":
         return [piece]
+    if not (opened and closed):
+        return [injected(piece.content) if _CONTEXT.fullmatch(piece.content) else piece]
     return [injected(before.strip()), Message("user", typed.strip()), injected(after.strip())]
 
 

@@ -1,4 +1,8 @@
-"""Gemini's part of Google Takeout's My Activity. It has no conversation ids, so each prompt stands alone."""
+"""Gemini's part of Google Takeout's My Activity. Each prompt is a conversation of its own.
+
+Only some exports name a prompt's conversation. Its address is kept as metadata and does not decide the id,
+so that a prompt is stored once whichever exports hold it.
+"""
 
 import re
 from collections.abc import Iterator
@@ -16,6 +20,7 @@ from cryo_daemon.ingest.values import (
     as_text,
     digest,
     headline,
+    metadata,
     objects,
     paragraphs,
     placeholder,
@@ -24,7 +29,7 @@ from cryo_protocol.sessions import Message, Session
 
 _PRODUCT = re.compile(r"Gemini|Bard")
 _PROMPTED = re.compile(r"Prompted\s")
-# Labels are localised, so whatever is not known to be no prompt is kept.
+# Labels are translated, so a record counts as a prompt unless its label is one of these.
 _NO_PROMPT = re.compile(r"(Used|Gave feedback|Selected|Cleared)\b")
 _CARD = '<div class="outer-cell'
 _GEMINI_CARD = re.compile(r'mdl-typography--title">[^<]{0,40}(Gemini|Bard)')
@@ -37,6 +42,7 @@ class GeminiTakeout(Documents):
     description = "Gemini's activity from Google Takeout: the zip, MyActivity.json or MyActivity.html"
     source = "gemini"
     path_pattern = r"Gemini Apps/My ?Activity\.(json|html)"
+    version = 2
     suffixes = (".json", ".html")
 
     def recognises(self, head: Head) -> bool:
@@ -53,7 +59,10 @@ class GeminiTakeout(Documents):
             *(html_text(as_text(each.get("html"))) for each in objects(document.get("safeHtmlItem")))
         )
         time = moment(document.get("time"))
-        return _session(as_text(document.get("title")), paragraphs(*notes, *files), reply, str(time), time)
+        session = _session(as_text(document.get("title")), paragraphs(*notes, *files), reply, str(time), time)
+        if session and (details := objects(document.get("details"))):
+            session.metadata_json = metadata(url=details[0].get("url"))
+        return session
 
     def read(self, source: Source) -> Iterator[Finding]:
         if source.head.opener != "<":
@@ -76,7 +85,7 @@ def _is_gemini(record: Object) -> bool:
 
 
 def _session(label: str, notes: str, reply: str, stamp: str, time: int | None) -> Session | None:
-    """The id rests on `stamp`, which must not depend on the reader's time zone."""
+    """The id is derived from `stamp`, which must not depend on the reader's time zone."""
     if not reply and (not label or _NO_PROMPT.match(label)):
         return None
     prompt = label[found.end() :] if (found := _PROMPTED.match(label)) else label

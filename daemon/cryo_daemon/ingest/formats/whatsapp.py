@@ -10,6 +10,7 @@ from msgspec import Struct
 from cryo_daemon.ingest.findings import Finding, Found
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.importer import Importer, Kind
+from cryo_daemon.ingest.markup import without_colours
 from cryo_daemon.ingest.source import Source
 from cryo_daemon.ingest.times import date_order, moment
 from cryo_daemon.ingest.values import digest
@@ -17,10 +18,13 @@ from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Message, Session
 
 _DIRECTION_MARKS = "\u200e\u200f\u202a\u202c"
-_STAMP = r"\d{1,4}[-./] ?\d\d?[-./] ?\d{1,4}[^\d\]]{1,12}\d\d?[:.]\d\d(?:[:.]\d\d)?[^\d\]:]{0,12}?"
-_LINE = re.compile(rf"[{_DIRECTION_MARKS}]*(?:\[({_STAMP})\]|({_STAMP})\s[-–])\s")
+_MARKS = f"[{_DIRECTION_MARKS}\u061c]*"
+_DATE = rf"\d{{1,4}}{_MARKS}[-./]\s?\d\d?{_MARKS}[-./]\s?\d{{1,4}}"
+_STAMP = _DATE + r"[^\d\]]{1,12}\d\d?[:.]\d\d(?:[:.]\d\d)?[^\d\]:]{0,12}?"
+_LINE = re.compile(rf"{_MARKS}(?:\[({_STAMP})\]|({_STAMP})\s[-–])\s")
 # A colon between quotation marks is part of a notice, such as a group's new name.
 _SENDER = re.compile(r'((?:[^:"“]|["“][^:"”]*+["”]){1,80}):(?!//)\s?')
+_INVISIBLE = re.compile("[\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
 _LOG_LEVEL = re.compile(r"(?i)\W*(trace|debug|info|notice|warn|warning|error|fatal|critical)\b")
 _CHAT_NAME = re.compile(r"WhatsApp[ -]Chat(?: with| mit| -)? (.+?)(?: \(\d+\))?(?:\.txt|\.zip)?")
 
@@ -37,17 +41,17 @@ class WhatsApp(Importer):
     source = "whatsapp"
     path_pattern = r"(_chat|WhatsApp Chat [^/]*)\.txt"
     kind: Kind = "people"
+    version = 2
     suffixes = (".txt",)
 
     def recognises(self, head: Head) -> bool:
-        lines = head.text[:8000].lstrip().splitlines() or [""]
+        lines = without_colours(head.text[:8000]).lstrip().splitlines() or [""]
         if not _LINE.match(lines[0]):
             return False
         # Programs' logs look much the same.
         rests = [line[found.end() :] for line in lines if (found := _LINE.match(line))]
-        return any(map(_SENDER.match, rests)) and sum(bool(_LOG_LEVEL.match(r)) for r in rests) * 2 < len(
-            rests
-        )
+        log_lines = sum(bool(_LOG_LEVEL.match(rest)) for rest in rests)
+        return any(map(_SENDER.match, rests)) and log_lines * 2 < len(rests)
 
     def read(self, source: Source) -> Iterator[Finding]:
         entries = _entries(source)
@@ -55,31 +59,35 @@ class WhatsApp(Importer):
         messages = []
         repeats: Counter[str] = Counter()
         for entry, time in zip(entries, times, strict=True):
-            # The same in a later export, whatever was deleted before it.
+            # The id stays the same in a later export, even if earlier messages were deleted.
             name = digest(re.findall(r"\d+", entry.stamp), entry.sender)
             repeats[name] += 1
             text = "\n".join(entry.lines).lstrip(_DIRECTION_MARKS).rstrip()
-            message = Message(
-                "user", text, id=f"{name}-{repeats[name]}", created_at=time, speaker=entry.sender
-            )
+            speaker = entry.sender and _plain(entry.sender)
+            message = Message("user", text, id=f"{name}-{repeats[name]}", created_at=time, speaker=speaker)
             if entry.sender is None:
                 message.role, message.hidden = "system", True
             messages.append(message)
         if not messages:
             raise BadInput("no line begins with a date and a time")
-        # An opening notice is the same in every chat.
+        # The opening notice is the same in every chat, so the first real message gives the id.
         first = next((m for m in messages if m.speaker), messages[0])
         name = f"whatsapp-{digest(first.id, first.content)}"
         yield Found(Session(name, _title(source, messages), created_at=times[0], messages=messages))
 
 
+def _plain(text: str) -> str:
+    """A name or a date, with ordinary spaces and without invisible marks."""
+    return " ".join(_INVISIBLE.sub("", text).split())
+
+
 def _entries(source: Source) -> list[_Entry]:
     entries: list[_Entry] = []
-    for line in source.lines():
+    for line in map(without_colours, source.lines()):
         if found := _LINE.match(line):
             sender = _SENDER.match(line, found.end())
             name = sender[1].strip(_DIRECTION_MARKS + " ") if sender else None
-            entries.append(_Entry(found[1] or found[2], name, [line[(sender or found).end() :]]))
+            entries.append(_Entry(_plain(found[1] or found[2]), name, [line[(sender or found).end() :]]))
         elif entries:
             entries[-1].lines.append(line)
     return entries
