@@ -68,13 +68,12 @@ def test_a_staged_undo_is_a_branch_and_a_fork_s_history_is_no_hit(tmp_path):
     path = change(tmp_path / "opencode.db", NEW, new=FIRST + SECOND)
     session = one(read(change(path, """update session_v2 set revert = '{"messageID": "3"}'""")))
     assert [message.branch for message in session.messages] == [False, False, True, True]
-    fork = one(
-        read(change(path, "update session_v2 set revert = null, fork_session_id = 'p', time_created = 4"))
-    )
-    assert ([message.echo for message in fork.messages], fork.title) == (
-        [True, True, False, False],
-        "Fringe?",
-    )
+    forked = "update session_v2 set revert = null, fork_session_id = 'p', time_created = 4"
+    assert len(shown(one(read(change(path, forked))))) == 4  # Without its origin, this is the only copy.
+    origin = "insert into session_v2 values ('p', '', '', null, null, null, 1, 3)"
+    fork = sessions(read(change(path, origin)))[0]
+    assert [message.echo for message in fork.messages] == [True, True, False, False]
+    assert fork.title == "Fringe?"
 
 
 def test_version_2_s_tools_summaries_and_typed_answers(tmp_path):

@@ -50,7 +50,6 @@ _QUERIES = {
 }
 _SESSION_TABLES = ("session", "session_v2")
 _UNTITLED = re.compile(r"(?:New|Child) session - \d{4}-[\d:.TZ-]+")
-_FORK_TITLE = re.compile(r" \(fork #\d+\)$")
 _REFUSAL = re.compile(r"(?s)The user rejected permission .{0,80}? the following feedback: (.+)")
 
 
@@ -83,10 +82,11 @@ class Opencode(Database):
         return [row["id"] for row in db.select(" union ".join(f"select id from {table}" for table in tables))]
 
     def rows_of(self, db: Connection, conversation_id: str) -> TableRows:
-        return {
+        rows = {
             table: db.select(query, conversation_id) if table in db.schema else []
             for table, query in _QUERIES.items()
         }
+        return rows | {"origin": _origin(db, rows)}
 
     def document(self, rows: TableRows) -> Object:
         """The session in the shape of an export."""
@@ -101,6 +101,7 @@ class Opencode(Database):
         info = {
             "parentID": session["parent_id"],
             "time": {"created": session["time_created"], "updated": session["time_updated"]},
+            "origin": rows["origin"][0]["id"] if rows["origin"] else None,
             "revert": embedded(session.get("revert")),
         }
         return {"info": session | info, "messages": records}
@@ -109,7 +110,7 @@ class Opencode(Database):
         info = as_object(document.get("info"))
         records = [_as_parts(each) if "type" in each else each for each in objects(document.get("messages"))]
         title = as_text(info.get("title"))
-        is_fork = bool(info.get("fork_session_id") or info.get("fork") or _FORK_TITLE.search(title))
+        origin = as_label(info.get("origin"))
         began = _created(info)
         first_undone = as_object(info.get("revert")).get("messageID")
         nodes: dict[str, Node] = {"": (None, [])}
@@ -118,7 +119,7 @@ class Opencode(Database):
         for index, record in enumerate(records):
             header, own = as_object(record.get("info")), list(_messages(record))
             # A fork copies its parent's messages with their times, which are earlier than its own.
-            if is_fork and 0 < _created(header) < began:
+            if origin and 0 < _created(header) < began:
                 for message in own:
                     message.hidden = message.echo = True
             is_undone |= bool(first_undone) and header.get("id") == first_undone
@@ -139,6 +140,24 @@ class Opencode(Database):
             project=as_label(info.get("directory") or as_object(info.get("location")).get("directory")),
             parent=as_label(info.get("parentID")),
         )
+
+
+def _origin(db: Connection, rows: TableRows) -> list[Object]:
+    """The id of the session that this one was forked from, if the database still has it."""
+    if named := rows["session_v2"] and rows["session_v2"][0].get("fork_session_id"):
+        return db.select("select id from session_v2 where id = ?", named)
+    if not (rows["session"] and rows["message"]):
+        return []
+    # Version 1 does not name it, but a fork's first message has the time of the one that it copies.
+    session, began = rows["session"][0], rows["message"][0]["time_created"]
+    if began >= session["time_created"]:
+        return []
+    query = """
+        select s.id from session s where s.time_created < ?1
+        and exists (select 1 from message where session_id = s.id and time_created = ?2)
+        order by s.time_created limit 1
+    """
+    return db.select(query, session["time_created"], began)
 
 
 def _data(row: Object) -> Object:
