@@ -20,7 +20,13 @@ function frozen(value) {
   return value;
 }
 
+function breakdown() {
+  return scene.threshold && { isAutoCompactEnabled: seen.autoCompact, autoCompactThreshold: scene.threshold };
+}
+
 const core = {
+  "prompt.submit": (e) => e,
+  "tool.call": (e) => e,
   "session.start": ({ cwd }) => ({ cwd }),
   "session.measure": ({ changed }) => ({ changed }),
   "session.compact": (e) => {
@@ -38,7 +44,10 @@ function raise(name, e) {
 }
 
 const $ = {
-  session: { id: async () => scene.id, usage: async () => ({ context: scene.context, rateLimits: [] }) },
+  session: {
+    id: async () => scene.id,
+    usage: async (args) => ({ context: { ...scene.context, breakdown: args?.breakdown && breakdown() } }),
+  },
   process: {
     run: async ([program, ...args], { stdin, timeoutMs }) => {
       const done = spawnSync(program, args, { input: stdin, timeout: timeoutMs, encoding: "utf8" });

@@ -50,6 +50,10 @@ def test_every_part_fits_and_the_stretch_is_the_latest_messages_whole(vault, hom
 
     assert 1 <= len(parts) <= count
     assert max(len(part.encode("utf-16-le")) for part in parts) <= 2 * LIMIT
+    assert all("was compacted" in part and f"{transcript.id}#N" in part for part in parts), (
+        "each stands alone"
+    )
+    assert [part for part in parts if "It is the latest" in part] == parts[-1:]
     whole, repeated = "\n".join(parts), {}
     for number, text in RECORD.findall(whole):
         repeated[int(number)] = repeated.get(int(number), "") + text

@@ -52,6 +52,7 @@ def test_each_level_warns_once_between_compactions_even_across_a_restart(cryo):
 
 def test_a_long_turn_is_warned_between_tools_but_a_subagent_is_not(claude):
     tool = {"tool_name": "Bash", "tool_input": {"command": "ls"}, "tool_response": "x" * 300_000}
+    tool["context_window"] = {"context_window_size": 200_000}
     claude.prompt("Go.")
     claude.status(60)
     assert claude.fire("PostToolUse", **tool) == ""

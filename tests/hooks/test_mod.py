@@ -33,7 +33,8 @@ def window_of(turns):
 
 def engine(claude, event, input, *, has_cryo=True, window=1_000_000, **scene):
     path = os.pathsep.join([str(claude.cryo.bin)] * has_cryo + [os.defpath])
-    scene |= {"id": claude.id, "event": event, "input": input, "context": {"window": window, "percent": 81}}
+    context = {"window": window, "percent": 81}
+    scene = {"id": claude.id, "event": event, "input": input, "context": context} | scene
     command = [NODE, Path(__file__).with_name("engine.mjs"), PLUGIN / "hooks/register.mjs"]
     env = claude.cryo.env | {"PATH": path}
     return json.loads(subprocess.check_output(command, input=json.dumps(scene).encode(), env=env))
@@ -130,6 +131,30 @@ def test_squish(claude):
 def test_the_mod_reads_the_fill_where_no_status_line_does(claude):
     engine(claude, "session.measure", {"changed": ["context"]})
     assert "81% full" in claude.prompt("Go.")
+
+
+@needs_node
+@pytest.mark.parametrize("event", ["session.measure", "prompt.submit", "tool.call"])
+def test_every_reading_is_against_the_point_of_compaction(claude, event):
+    def status_line(size):
+        """Claude Code gives the status line a percentage of 400,000, and the mod one of the whole window."""
+        window = {"context_window_size": size, "total_input_tokens": 300_000, "used_percentage": 75}
+        return claude.cryo.ok("statusline", stdin=claude.payload("Status", context_window=window))
+
+    scene = {"context": {"window": 1_000_000, "tokens": 300_000, "percent": 30}, "threshold": 367_000}
+    assert engine(claude, event, {"changed": ["context"]}, **scene)["result"] == {"changed": ["context"]}
+    reading = "81% full (300,000 of 367,000 usable tokens)"
+    assert reading in claude.fire("PostToolUse")
+    assert "81% context" in status_line(1_000_000)
+    assert reading in claude.prompt("Go.")
+    assert "75% context" in status_line(400_000), "the limit was another model's"
+
+    def squish(args):
+        return engine(claude, "command.run", {"command": "squish", "args": args}, **scene)["result"]["text"]
+
+    assert reading in squish("status")
+    squish("auto off")
+    assert "30% context" in status_line(1_000_000)
 
 
 @pytest.mark.parametrize("seed", range(40))

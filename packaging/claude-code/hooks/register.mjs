@@ -1,4 +1,5 @@
-// The mod: a split compaction and a real /squish. `cryo` decides, and this carries out what it says.
+// The mod: a split compaction, a real /squish and the meter's readings.
+// `cryo` decides, and this carries out what it says.
 // Without an answer it steps aside, and the plug-in's ordinary hooks do what they can.
 
 // `cryo setup` puts the whole command here.
@@ -6,15 +7,21 @@ const CRYO = ["cryo"];
 // A command cannot start another until its own hook has returned.
 const AFTER_COMMAND_MS = 500;
 
+function tokenLimit({ breakdown, window }) {
+  if (breakdown === undefined) return undefined;
+  return breakdown.isAutoCompactEnabled ? breakdown.autoCompactThreshold : window;
+}
+
 async function ask($, event, fields) {
   try {
-    const { context } = await $.session.usage();
+    const { context } = await $.session.usage({ breakdown: "summary" });
     const payload = {
       session_id: await $.session.id(),
       context_window: {
         context_window_size: context.window,
         used_percentage: context.percent,
         total_input_tokens: context.tokens,
+        token_limit: tokenLimit(context),
       },
       ...fields,
     };
@@ -26,6 +33,18 @@ async function ask($, event, fields) {
   } catch {
     return {};
   }
+}
+
+let measuredTokens;
+
+// Claude Code raises `session.measure` only when a turn ends, and one turn can fill the window.
+async function measureInTurn($, e, next) {
+  const { context } = await $.session.usage();
+  if (e.agentId === undefined && context.tokens !== measuredTokens) {
+    measuredTokens = context.tokens;
+    await ask($, "session.measure", {});
+  }
+  return next(e);
 }
 
 function shape(message) {
@@ -78,6 +97,7 @@ async function squish($, e) {
   if (plan.auto_compact !== undefined) {
     const { deny } = await $.config.set({ key: "autoCompact", value: plan.auto_compact });
     if (deny !== undefined) return { text: `Automatic compaction was not changed: ${deny}` };
+    await ask($, "session.measure", {});
   }
   if (plan.compact !== undefined) $.clock.after(AFTER_COMMAND_MS, () => startCompaction($, plan.compact));
   return { text: plan.text ?? "Cryo Vault did not answer; `cryo doctor` says why. /compact still works." };
@@ -100,6 +120,12 @@ export function register(on) {
   on("command.run", { command: "squish" }, ($, e) => squish($, e));
   on("command.run", { command: "cryo-vault:squish" }, ($, e) => squish($, e));
   on("session.compact", ($, e, next) => compact($, e, next));
+  on("tool.call", ($, e, next) => measureInTurn($, e, next));
+  // The session may have been resumed, the daemon restarted or the limit changed since the last reading.
+  on("prompt.submit", async ($, e, next) => {
+    await ask($, "session.measure", {});
+    return next(e);
+  });
   on("session.measure", async ($, e, next) => {
     if (e.changed.includes("context")) await ask($, "session.measure", {});
     return next(e);

@@ -1,6 +1,13 @@
-"""How full the context window is, and the one warning at each level."""
+"""How full the context window is, and the one warning at each level.
+
+Claude Code compacts well before the model's window is full, and gives its status line and its mods different
+percentages. So every reading is worked out here from its tokens, against the limit that the mod reports.
+"""
 
 import contextlib
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from cryo_daemon.vault.claude_hooks import notes
 from cryo_daemon.vault.claude_hooks.notes import SessionOutline
@@ -10,15 +17,39 @@ from cryo_protocol.errors import NotFound, StoreFailure
 
 CONTEXT_LEVELS = (75, 90)
 
+_Count = Annotated[float, Meta(ge=0, le=1e12)]
+
+
+class Window(Struct):
+    """A reading, from the status line or the mod."""
+
+    context_window_size: _Count | None = None
+    used_percentage: _Count | None = None
+    total_input_tokens: _Count | None = None
+    # Only from the mod: where Claude Code compacts, or the whole window if it does not.
+    token_limit: _Count | None = None
+
+
+def record(session: SessionState, reading: Window) -> None:
+    if reading.token_limit:
+        session.token_limit = reading.context_window_size, reading.token_limit
+    size, limit = session.token_limit or (None, None)
+    tokens = reading.total_input_tokens
+    if reading.used_percentage is None:
+        session.fill = None
+    elif limit and tokens and size == reading.context_window_size:  # Another size means another model.
+        session.fill = ContextFill(min(100, int(100 * tokens / limit)), (int(tokens), int(limit)))
+    else:
+        session.fill = ContextFill(min(100, int(reading.used_percentage)))
+
 
 def context_level(fill: ContextFill | None) -> int:
     return max((each for each in CONTEXT_LEVELS if fill and fill.percent >= each), default=0)
 
 
 def describe(fill: ContextFill) -> str:
-    return f"The context window is {fill.percent}% full" + (
-        f" ({fill.window:,} tokens in all)." if fill.window else "."
-    )
+    counts = " ({:,} of {:,} usable tokens)".format(*fill.tokens) if fill.tokens else ""
+    return f"The context window is {fill.percent}% full{counts}."
 
 
 def take_warning(vault: Vault, session: SessionState, fill: ContextFill) -> bool:

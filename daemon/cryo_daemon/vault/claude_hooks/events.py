@@ -16,9 +16,9 @@ from cryo_daemon.vault.claude_hooks import (
     split_point,
     transcript_import,
 )
+from cryo_daemon.vault.claude_hooks.context_meter import Window
 from cryo_daemon.vault.claude_hooks.notes import SessionOutline
 from cryo_daemon.vault.claude_hooks.post_compaction import briefing
-from cryo_daemon.vault.claude_hooks.session_state import ContextFill
 from cryo_daemon.vault.claude_hooks.settings import compaction
 from cryo_daemon.vault.core.audience import AI_CLIENT
 from cryo_daemon.vault.core.reader import Reader
@@ -26,16 +26,9 @@ from cryo_daemon.vault.core.vault import Vault
 from cryo_protocol import hook_log
 from cryo_protocol.errors import CryoError
 
-_Count = Annotated[float, Meta(ge=0, le=1e12)]
 # Seconds that a hook waits for a long transcript to be read, well within the shim's timeout.
 _SHORT_WAIT, _LONG_WAIT = 0.8, 5.0
 _SQUISH = re.compile(r"\s*/(?:cryo-vault:)?squish(?:\s|$)")
-
-
-class Window(Struct):
-    context_window_size: _Count | None = None
-    used_percentage: _Count | None = None
-    total_input_tokens: _Count | None = None
 
 
 class HookPayload(Struct):
@@ -82,11 +75,9 @@ class Hook:
         self.session = session_state.session_states(vault).touch(payload.session_id)
         if payload.transcript_path and not payload.agent_id:
             self.session.transcript = Path(os.path.abspath(os.path.expanduser(payload.transcript_path)))
-        if window := payload.context_window:
-            size, used = window.context_window_size, window.used_percentage
-            self.session.fill = (
-                None if used is None else ContextFill(min(100, int(used)), int(size or 0) or None)
-            )
+        # Ordinary hooks may get a `context_window` too, but with only its size.
+        if payload.context_window and "." in event:
+            context_meter.record(self.session, payload.context_window)
 
     def answer(self) -> Answer:
         try:

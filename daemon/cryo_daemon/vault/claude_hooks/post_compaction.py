@@ -56,7 +56,7 @@ class _Briefing:
         self._outline = outline
         self._id = outline.id
         # What is left of a hook's limit beside the tag and a stretch's heading.
-        self._room = _HOOK_LIMIT - 300 - js_length(self._id)
+        self._room = _HOOK_LIMIT - 100 - js_length(self._heading(98, 99))
 
     def parts(self, count: int, kept: int) -> list[str]:
         quoted_note = "\n".join(filter(None, [self._note(self._outline.last_handover()), self._memories()]))
@@ -67,11 +67,21 @@ class _Briefing:
             free -= js_length(stretch[0])
         before = self._start_of_kept(kept) if kept else None
         front = [self._guide(start), quoted_note, *self._mentions(free, before or start, before)]
-        heading = f"The latest prompts and replies of {self._id}, word for word. {_RECORD}\n"
-        texts = ["\n\n".join(filter(None, front)), *(heading + each for each in stretch)]
+        texts = ["\n\n".join(filter(None, front))]
+        texts += [self._heading(at, len(stretch)) + text for at, text in enumerate(stretch, start=1)]
         if count == 1:
             return [tagged("\n\n".join(texts))]
         return [tagged(text, f' part="{at} of {len(texts)}"') for at, text in enumerate(texts, start=1)]
+
+    def _heading(self, place: int, count: int) -> str:
+        """Says what a part of the recent stretch is to a model that has not seen the other parts."""
+        order = "It is the latest one." if place == count else "A later one follows it in time."
+        return (
+            f"This session was compacted. Here is excerpt {place} of {count} of its last prompts and "
+            f"replies, word for word. {order} Excerpts may arrive in any order; the message numbers give "
+            "the true one. Cryo Vault's MCP tool `around` shows more at an address, which is "
+            f"{self._id}#N. {_RECORD}\n"
+        )
 
     def _guide(self, start: int | None) -> str:
         guide = (
@@ -83,8 +93,9 @@ class _Briefing:
         if start is None:
             return guide
         return (
-            f"{guide}\nThe recent stretch is repeated from {self._id}#{start} on. `around` with that address "
-            "reads on from there, and with `include_hidden` it shows the tool traffic, which is left out."
+            f"{guide}\nThe recent stretch is repeated from {self._id}#{start} on, in excerpts that may stand "
+            "before or after this. `around` with that address reads on from there, and with `include_hidden` "
+            "it shows the tool traffic, which is left out."
         )
 
     def _note(self, number: int) -> str:

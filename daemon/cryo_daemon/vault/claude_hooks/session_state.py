@@ -14,10 +14,11 @@ _MAX_SESSIONS = 64
 
 
 class ContextFill(Struct, frozen=True):
-    """How full the context window is."""
+    """How full the context window is. At 100%, Claude Code compacts it."""
 
     percent: int
-    window: int | None = None
+    # The tokens in use and the tokens at 100%, where the mod has reported that limit.
+    tokens: tuple[int, int] | None = None
 
 
 class CachedBriefing(Struct):
@@ -35,6 +36,8 @@ class SessionState:
         self.id = id
         self.transcript: Path | None = None
         self.fill: ContextFill | None = None
+        # The mod's last report: the size of the model's window, and the tokens that fit before a compaction.
+        self.token_limit: tuple[float | None, float] | None = None
         # The highest warning given since the last compaction; None if only the archive knows.
         self.warned: int | None = None
         # The bytes of recent text that the mod keeps in the window through this compaction.
