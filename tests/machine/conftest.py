@@ -24,7 +24,7 @@ collect_ignore_glob = ["test_*.py"] if sys.platform == "win32" else []
 class Managers:
     def __init__(self, folder):
         self.folder = folder
-        for name in ("systemctl", "launchctl", "schtasks", "claude"):
+        for name in ("systemctl", "launchctl", "schtasks"):
             (folder / name).write_text(_STAND_IN)
             (folder / name).chmod(0o755)
 
@@ -46,6 +46,8 @@ def managers(tmp_path_factory, monkeypatch):
     for name in ("APPDATA", "LOCALAPPDATA", "ZDOTDIR", "DBUS_SESSION_BUS_ADDRESS", "OPENCODE_CONFIG"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr("cryo_daemon.machine.paths.system", lambda: "linux")
+    # The developer's own AI clients are on the PATH too.
+    monkeypatch.setattr("cryo_daemon.machine.clients._PROGRAMS", {"codex": "stand-in-for-codex"})
     return Managers(folder)
 
 

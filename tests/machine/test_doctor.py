@@ -109,7 +109,7 @@ def test_watches_and_the_rules_that_they_outdate(cryo, shell, home):
 def test_a_stale_plugin_and_a_hook_that_failed(shell, home):
     hook_log.note(str(home / "db"), "Stop", "the disk is full")
     assert "Stop: the disk is full" in examine(shell)["plug-in"]["message"]
-    shell.ok("setup", "--yes", "--plugin", "--no-service")
+    shell.ok("setup", "--yes", "--plugin", "--no-service", "--no-watch")
     (plugin.folder() / "hooks/hooks.json").write_text("{}")
     assert examine(shell)["plug-in"]["level"] == "problem"
     assert examine(shell, "--fix") == {}

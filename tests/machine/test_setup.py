@@ -134,6 +134,25 @@ def test_what_is_registered_starts_a_working_server(shell, cryo, home, monkeypat
         assert titles_found(mcp) == ["Kept"]
 
 
+def test_a_client_that_has_never_been_run_is_watched(shell, cryo, home, managers):
+    write(managers.folder / "stand-in-for-codex", "")
+    (managers.folder / "stand-in-for-codex").chmod(0o755)
+    (home / ".config/Code/User").mkdir(parents=True)
+    said = shell.ok("setup", "--yes", "--no-service")
+    assert "Add the MCP server to Codex" in said and said.count("once it writes any") == 4
+    assert not (home / ".codex/sessions").exists()
+    listed = cryo.ok("watch", "list")
+    assert listed.count("optional") == 4 and "Broken" not in listed and "Failed" not in listed
+    assert "Cannot watch" not in shell.run("doctor").out
+    assert "Nothing to do" in shell.ok("setup", "--yes", "--no-service")
+
+    chat = {"sessionId": "s", "requests": [{"requestId": "r", "message": {"text": "quokka"}, "response": []}]}
+    write(home / ".config/Code/User/globalStorage/emptyWindowChatSessions/s.json", json.dumps(chat))
+    cryo.until(lambda: cryo.ok("search", "quokka").startswith("[s] "))
+    shell.ok("setup", "--undo", "--yes")
+    assert "No folder is watched" in cryo.ok("watch", "list")
+
+
 def test_transcripts_are_watched_and_the_rule_follows(shell, cryo, home, managers, tree):
     row = {"type": "user", "uuid": "u", "parentUuid": None, "sessionId": "s", "cwd": "/p"}
     row |= {"timestamp": "2025-01-01T00:00:00Z", "message": {"role": "user", "content": "quokka"}}

@@ -1,8 +1,11 @@
 """Where the coding agents keep their transcripts."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from cryo_daemon.machine import paths
 from cryo_daemon.vault.watch.watches import Watch
@@ -15,12 +18,20 @@ class Agent(NamedTuple):
     watch: Watch
 
 
-def present() -> list[Agent]:
-    """The agents whose transcript folder exists on this machine."""
+def present(expected: Collection[str] = ()) -> list[Agent]:
+    """The agents whose transcript folder exists, and optional watches for the `expected` clients' others."""
+    return [
+        agent if exists else agent._replace(watch=replace(agent.watch, optional=True))
+        for agent in known()
+        if (exists := os.path.isdir(agent.watch.path)) or agent.client in expected
+    ]
+
+
+def known() -> list[Agent]:
     claude, codex, gemini = paths.claude_code() / "projects", paths.codex(), paths.gemini_cli() / "tmp"
     cursor = Path.home() / ".cursor/projects"
     opencode = paths.folder_from("XDG_DATA_HOME", Path.home() / ".local/share") / "opencode"
-    known = [
+    agents = [
         Agent("Claude Code", "claude-code", Watch(str(claude), include=("*.jsonl",))),
         Agent("Codex", "codex", Watch(str(codex / "sessions"))),
         Agent("Codex (archived)", "codex", Watch(str(codex / "archived_sessions"))),
@@ -29,6 +40,11 @@ def present() -> list[Agent]:
         Agent("opencode", "opencode", Watch(str(opencode), exclude=("*/*",), include=("opencode.db",))),
     ]
     for editor, client in (("Code", "vscode"), ("Code - Insiders", "vscode-insiders")):
-        storage = str(paths.app_settings() / editor / "User/workspaceStorage")
-        known.append(Agent(f"Copilot in VS {editor}", client, Watch(storage, include=("*/chatSessions/*",))))
-    return [agent for agent in known if os.path.isdir(agent.watch.path)]
+        title, user = f"Copilot in VS {editor}", paths.app_settings() / editor / "User"
+        with_folder = Watch(str(user / "workspaceStorage"), include=("*/chatSessions/*",))
+        without_folder = Watch(str(user / "globalStorage/emptyWindowChatSessions"))
+        agents += [
+            Agent(title, client, with_folder),
+            Agent(f"{title} (no folder open)", client, without_folder),
+        ]
+    return agents

@@ -1,11 +1,13 @@
 """The AI clients that can be given the MCP server: where each keeps its servers, and in what shape."""
 
+import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from cryo_daemon.machine import paths
 
 SERVER_NAME = "cryo-vault"
+_PROGRAMS = {"claude-code": "claude", "codex": "codex", "gemini-cli": "gemini", "opencode": "opencode"}
 
 
 class AiClient(NamedTuple):
@@ -21,6 +23,11 @@ class AiClient(NamedTuple):
     @property
     def is_present(self) -> bool:
         return any(path.exists() for path in (self.file, *self.traces))
+
+    @property
+    def is_on_path(self) -> bool:
+        """This finds a terminal client that is installed, but has never been run."""
+        return self.name in _PROGRAMS and shutil.which(_PROGRAMS[self.name]) is not None
 
     def entry(self, command: list[str]) -> dict[str, Any]:
         if self.kind == "local":

@@ -33,12 +33,12 @@ class Offers(NamedTuple):
 
 
 def chosen_clients(names: Collection[str]) -> list[clients.AiClient]:
-    """Those named, or with no names, those that have been run here."""
+    """Those named, or with no names, those that are installed here."""
     known = {client.name: client for client in clients.known()}
     if unknown := [name for name in names if name.lower() not in known]:
         raise BadInput(f"There is no client {unknown[0]!r}. The clients are {', '.join(known)}.")
     named = [known[name] for name in dict.fromkeys(map(str.lower, names))]
-    return named or [client for client in known.values() if client.is_present]
+    return named or [client for client in known.values() if client.is_present or client.is_on_path]
 
 
 def offers(store: Path, client_names: Collection[str]) -> Offers:
@@ -68,7 +68,7 @@ def plan(store: Path, options: SetupOptions) -> Plan:
             _plan_plugin(steps, store, change_log)
             archived.add("claude-code")
     if options.watch:
-        archived |= transcripts.plan_watches(steps, store, names if options.client_names else (), change_log)
+        archived |= transcripts.plan_watches(steps, store, names, change_log, only=bool(options.client_names))
     plan_refreshing(steps, archived, store, change_log, skills.folders(names) if options.skills else ())
     if options.service:
         _plan_service(steps, store, change_log)

@@ -15,7 +15,7 @@ from cryo_protocol.errors import NotFound
 
 def archived(store: Path) -> set[str]:
     """The clients whose conversations are archived automatically, by a watch or the plug-in."""
-    watched = {agent.client for agent in agents.present() if _is_covered(agent.watch, store)}
+    watched = {agent.client for agent in agents.known() if _is_covered(agent.watch, store)}
     return watched | {"claude-code"} if has_plugin(store) else watched
 
 
@@ -24,17 +24,20 @@ def has_plugin(store: Path) -> bool:
     return change is not None and change.store == str(store) and plugin.folder().exists()
 
 
-def plan_watches(plan: Plan, store: Path, only: Collection[str], change_log: ChangeLog) -> set[str]:
-    """Returns the clients that it would add to `archived`."""
+def plan_watches(
+    plan: Plan, store: Path, clients: Collection[str], change_log: ChangeLog, *, only: bool
+) -> set[str]:
+    """Watch these clients and, unless `only`, any other that has transcripts. Returns those newly watched."""
     added = set()
-    for agent, client, watch in agents.present():
+    for agent, client, watch in agents.present(clients):
         where = paths.short(watch.path)
-        if only and client not in only:
+        if only and client not in clients:
             continue
         if _is_covered(watch, store):
             plan.notes.append(f"{where} is watched.")
         else:
-            description = f"Archive the transcripts of {agent}, old and new, from {where}"
+            which = "once it writes any" if watch.optional else "old and new"
+            description = f"Archive the transcripts of {agent}, {which}, from {where}"
             plan.add(description, _add, watch, store, change_log)
             added.add(client)
     return added

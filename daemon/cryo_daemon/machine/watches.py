@@ -19,7 +19,7 @@ _EDITING = threading.Lock()
 def add(settings: Settings, watch: Watch) -> None:
     """Watch the folder, in place of any watch on it."""
     folder = watch.folder(settings)
-    if cause := folder_problem(folder):
+    if cause := folder_problem(folder, watch):
         raise BadInput(f"Cannot watch {folder}: {cause}.")
     if folder.resolve().is_relative_to(settings.path.parent.resolve()):
         raise BadInput(f"Cannot watch {folder}: that is the store itself.")

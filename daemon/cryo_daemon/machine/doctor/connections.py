@@ -23,8 +23,10 @@ from cryo_protocol.errors import BadInput, Refused
 
 def watches(store: Path) -> Iterator[Finding]:
     folders = watched.watches(Settings(store))
-    for folder in folders:
-        if cause := watched.folder_problem(folder):
+    unreadable = set()
+    for folder, watch in folders.items():
+        if cause := watched.folder_problem(folder, watch):
+            unreadable.add(folder)
             quoted = f'"{folder}"' if paths.system() == "win32" else shlex.quote(str(folder))
             fix = f"Bring it back, or: cryo watch remove {quoted}"
             yield problem(f"Cannot watch {paths.short(folder)}: {cause}.", fix)
@@ -33,7 +35,7 @@ def watches(store: Path) -> Iterator[Finding]:
     status = program.running(store)
     reported = status.services.get("watches", {}).get("folders") if status else None
     for facts in reported if isinstance(reported, list) else ():
-        if facts["problem"] and not watched.folder_problem(Path(facts["folder"])):
+        if facts["problem"] and Path(facts["folder"]) not in unreadable:
             message = f"{paths.short(facts['folder'])}: {facts['problem']}"
             yield problem(message, "Mend that; it resumes by itself.")
         if failed := facts.get("failed"):

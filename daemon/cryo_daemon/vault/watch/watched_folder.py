@@ -43,6 +43,7 @@ class WatchedFolder:
         self.is_retired = False
         self.unreadable: list[Problem] = []
         self._folder_problem: str | None = None
+        self._is_missing = False
         self._failure: str | None = None
         self._working = threading.Lock()
         self._hints: set[str] = set()
@@ -64,18 +65,20 @@ class WatchedFolder:
     @property
     def due_at(self) -> float:
         """When `step` next has something to do, by `time.monotonic`."""
-        if self._folder_problem:
+        if self._folder_problem or self._is_missing:
             return math.inf
         return max(self._retry_at, 0.0 if self._hints else min(self._sweep_at, self._settle_at))
 
     def check_folder(self) -> object:
         """Returns a value that changes if the folder is replaced, or None while it cannot be read."""
-        self._folder_problem = watches.folder_problem(self.folder)
+        self._folder_problem = watches.folder_problem(self.folder, self.watch)
         self.file_filter.root = os.path.realpath(self.folder)
         try:
             status = os.stat(self.file_filter.root)
         except OSError:
+            self._is_missing = True
             return None
+        self._is_missing = False
         # If the listing changed a while ago and no event said so, events are probably not arriving.
         is_settled = abs(time.time() - status.st_mtime) > SETTLE_SECONDS
         if status.st_mtime_ns != self._listing_changed_at and is_settled:

@@ -25,6 +25,8 @@ class Watch(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     source: str | None = None
     timezone: str | None = None
     date_order: DateOrder | None = None
+    # The folder need not exist: a client makes it when it is first used.
+    optional: bool = False
 
     def folder(self, settings: Settings) -> Path:
         return Path(os.path.abspath(settings.path.parent / os.path.expanduser(self.path)))
@@ -59,7 +61,10 @@ def watch_warning(settings: Settings) -> str | None:
     """One line, while any watched folder cannot be read. A file that fails does not count."""
     reported = REPORTED.get(settings.path, {})
     try:
-        causes = {one: reported[one] if one in reported else folder_problem(one) for one in watches(settings)}
+        causes = {
+            folder: reported[folder] if folder in reported else folder_problem(folder, watch)
+            for folder, watch in watches(settings).items()
+        }
     except BadInput as error:
         return f"the watches are held up. {error}" if settings.path in REPORTED else None
     if not (broken := [(folder, cause) for folder, cause in causes.items() if cause]):
@@ -69,11 +74,11 @@ def watch_warning(settings: Settings) -> str | None:
     return f"cannot watch {folder}{more}: {cause}"
 
 
-def folder_problem(folder: Path) -> str | None:
+def folder_problem(folder: Path, watch: Watch) -> str | None:
     try:
         os.scandir(folder).close()
     except FileNotFoundError:
-        return "the folder is missing"
+        return None if watch.optional else "the folder is missing"
     except NotADirectoryError:
         return "it is not a folder"
     except OSError as error:
