@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint packaging/constrain
 LAUNCHERS := $(BIN)/python -c 'import pathlib, sys; from cryo_daemon.machine.launchers import write_scripts; \
 	python = pathlib.Path(sys.executable); write_scripts(python.parent, python)'
 
-.PHONY: install demo test test-install test-windows bench lint clean
+.PHONY: install demo test test-clients test-install test-windows bench lint clean
 
 install: .venv/.installed
 	@$(BIN)/python -m compileall -q $(SOURCE)
@@ -24,6 +24,12 @@ bench: install .venv/.installed-bench
 
 test-install: install .venv/.installed-test .venv/.installed-installers
 	$(BIN)/python -m pytest -q tests/machine/wheels.py tests/machine/real_installs.py
+
+# See docs/testing-clients.md.
+test-clients: export CLIENT_PACKAGES ?= .venv/clients
+test-clients: install .venv/.installed-test
+	$(BIN)/python tests/clients/install.py "$$CLIENT_PACKAGES" $(VERSIONS)
+	$(BIN)/python -m pytest -q --timeout 600 tests/clients/real_*.py -k "$(ONLY)"
 
 test-windows: install
 	$(BIN)/python tests/windows/wine/run.py
