@@ -1,4 +1,4 @@
-"""The shim's own answers to `initialize` and `tools/list` are the daemon's.
+"""The shim's own answers to a client's opening are the daemon's.
 
 After changing a tool, write them again with `python -m tests.mcp.test_opening`.
 """
@@ -15,6 +15,11 @@ from tests.mcp.rig import Shim, shared_store
 
 RECORDED = Path(cryo_client.__file__).with_name("mcp_opening.json")
 REVISIONS = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"]
+# What Codex sends with each request, in place of a handshake.
+META = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +34,26 @@ def opening(cryo, *flags, revision="2025-06-18", from_daemon):
             shim.send({"jsonrpc": "2.0", "method": "notifications/roots/list_changed"})
         shim.greet(revision)
         return shim.hello["result"], shim.ask("tools/list")["result"]
+
+
+def discovery(cryo, meta=META, *, from_daemon):
+    with Shim(cryo, revision=None) as shim:
+        if from_daemon:
+            shim.send({"jsonrpc": "2.0", "method": "notifications/roots/list_changed"})
+        return {method: shim.ask(method, _meta=meta) for method in ("server/discover", "tools/list")}
+
+
+@pytest.mark.parametrize("meta", [META, META | {"io.modelcontextprotocol/protocolVersion": "2031-01-01"}, {}])
+def test_the_shim_answers_a_discovery_as_the_daemon_would(store, meta):
+    assert discovery(store, meta, from_daemon=False) == discovery(store, meta, from_daemon=True)
+
+
+def test_a_discovery_does_not_wait_for_the_daemon(cryo):
+    with Shim(cryo, revision=None) as shim:
+        assert "2026-07-28" in shim.ask("server/discover", _meta=META)["result"]["supportedVersions"]
+        assert cryo.status() is None
+        assert shim.ask("tools/list", _meta=META)["result"]["tools"]
+        assert shim.ask("tools/call", name="stats", _meta=META)["result"]["structuredContent"]
 
 
 @pytest.mark.parametrize(
@@ -68,10 +93,15 @@ if __name__ == "__main__":
             answers = {
                 name: opening(cryo, "--tools", name, from_daemon=True) for name in ("archive", "memory")
             }
+            discovered = discovery(cryo, from_daemon=True)
         finally:
             cryo.stop()
     hello = answers["archive"][0]
     del hello["protocolVersion"], hello["serverInfo"]["version"]
     tools = {name: listed["tools"] for name, (_, listed) in answers.items()}
     recorded = {"revisions": REVISIONS, "initialize": hello, "tools": tools}
+    for method, reply in discovered.items():
+        recorded[method] = {
+            key: value for key, value in reply["result"].items() if key not in ("tools", "_meta")
+        }
     RECORDED.write_text(json.dumps(recorded, indent=1) + "\n", encoding="ascii")
