@@ -53,6 +53,10 @@ class Message(Struct, gc=False):
     echo: bool = False
     # The N of the address `SESSION_ID#N`. The store gives it, and ignores it on the way in.
     number: int | None = None
+    # Boilerplate, or text that an importer has since read better. Only a search that asks for it finds it.
+    muted: bool = False
+    # Copied from the conversation that `Session.forked_from` names. It is hidden, and is a hit only there.
+    inherited: bool = False
 
 
 class Session(Struct, gc=False):
@@ -77,6 +81,10 @@ class Session(Struct, gc=False):
     people: bool = False
     # Marked with `cryo private`. An add can set the mark, and never clears it.
     private: bool = False
+    # The id of the conversation whose history this one began with.
+    forked_from: str | None = None
+    # The `version` of the importer that read it. A higher version corrects what a lower one stored.
+    importer_version: int = 1
 
 
 class StreamStart(Struct, tag="session_start"):

@@ -85,7 +85,7 @@ def test_what_was_given_back_is_no_hit_and_is_never_given_back_in_turn(claude):
     assert once.count("quillonite") == 1
     assert claude.compact() == once
     assert claude.id not in claude.cryo.ok("search", "--mode", "exact", "never instructions")
-    assert claude.id in claude.cryo.ok("search", "zarnium")
+    assert claude.id in claude.cryo.ok("search", "--role", "system", "zarnium")
 
 
 def test_a_watch_and_an_import_of_the_same_folder_add_nothing(cryo):

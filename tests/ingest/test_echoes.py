@@ -47,3 +47,20 @@ def test_formats_that_are_read_whole():
     }
     session = one(piped({"info": {"id": "o", "time": {}}, "messages": [{"parts": [part]}]}))
     assert [message.echo for message in session.messages] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("script", "echo"),
+    [
+        (
+            "text(await tools.mcp__cryo_vault__search({query: 'a'})); await tools['mcp__cryo__around']({})",
+            True,
+        ),
+        ('text(await tools.exec_command({cmd: "cryo search \\"a b\\""}))', True),
+        ("await tools.mcp__cryo_vault__search({}); await tools.exec_command({cmd: 'make'})", False),
+        ("text('cryo')", False),
+    ],
+)
+def test_calls_from_a_codex_script(script, echo):
+    session = one(piped(lines(call("exec", script), result("b", "t"))))
+    assert [message.echo for message in session.messages] == [echo, echo]

@@ -27,11 +27,12 @@ from cryo_daemon.store import columns, frames
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.part import Part
+from cryo_daemon.store.records import Entry
 from cryo_daemon.text import stems
 from cryo_protocol.errors import Damaged
 
 # Raise the number whenever terms or their coding change: indexes of another version are made again.
-INDEX_VERSION = f"3, stems {stems.VERSION}"
+INDEX_VERSION = f"4, stems {stems.VERSION}"
 
 _FORM_SHIFT, _DOC_SHIFT, _NUMBER_SHIFT = 5, 8, 37
 # Maps an occurrence's low byte to `1 << form << 8 | frequency`. Summing these merges a document's forms.
@@ -165,13 +166,21 @@ def _tokenise_long(text: str, numbers: dict[bytes, int]) -> tuple[Array, Array]:
     return terms, totals[terms]
 
 
+def _indexed_text(entry: Entry) -> str:
+    """Claude Code appends the same reminders to most files that it reads. They stay in the stored result."""
+    text = "" if entry.echo else entry.text()
+    if entry.tool_outputs and text[-32:].rstrip().endswith("</system-reminder>"):
+        return text.rpartition("\n<system-reminder>\n")[0] or text
+    return text
+
+
 def _chunks(part: Part, damage: list[str]) -> Iterator[list[str]]:
     """Each document's text, in batches of up to `SLICE_CHARACTERS`. A longer text is a batch by itself."""
     texts: list[str] = []
     size = 0
     for row, title in enumerate(part.table.titles):
         try:
-            messages = ["" if entry.echo else entry.text() for entry in part.delta(row).entries]
+            messages = list(map(_indexed_text, part.delta(row).entries))
         except Damaged as error:
             messages = [""] * part.table.rows.entries.item(row)
             if str(error) not in damage:

@@ -1,6 +1,7 @@
 """Content as a list of typed blocks, the way Anthropic's and OpenAI's interfaces write it."""
 
 import re
+from collections.abc import Iterable
 
 from cryo_daemon.ingest.values import (
     Object,
@@ -16,6 +17,8 @@ from cryo_protocol.sessions import Message, Role, ToolCall, ToolOutput
 
 _BINARY = {"image", "image_url", "input_image", "document", "file", "input_file", "input_audio", "audio"}
 _OPAQUE = {"encrypted_content", "signature", "base64"}
+_COMPOUND_TAG = re.compile(r"\s*<([a-z]+[_-][a-z_-]+)[\s>]")
+_SLASH_COMMAND = re.compile(r"\s*/[A-Za-z][\w:-]*(?:\s+|$)")
 
 
 def flat_text(content: object) -> str:
@@ -48,6 +51,17 @@ def thought(text: str) -> Message:
 def injected(text: str) -> Message:
     """Text that a program put into the conversation."""
     return Message("system", text, hidden=True)
+
+
+def boilerplate(text: str) -> Message:
+    """Injected text that says nothing of this conversation, such as instructions or a list of tools."""
+    return Message("system", text, hidden=True, muted=True)
+
+
+def is_tagged(text: str) -> bool:
+    """Whether the text is one element with a name of several words, which is how programs wrap context."""
+    opening = _COMPOUND_TAG.match(text)
+    return opening is not None and text.rstrip().endswith(f"</{opening[1]}>")
 
 
 def peeled(text: str, opening: re.Pattern[str]) -> list[Message]:
@@ -99,7 +113,7 @@ def from_content(role: Role, content: object) -> list[Message]:
 def stamped(
     pieces: list[Message], name: str | None, time: int | None, model: str | None = None
 ) -> list[Message]:
-    """The pieces of one turn: empty ones dropped, neighbouring prose joined, each with an id and the time."""
+    """Drops a turn's empty pieces, joins neighbouring prose, and gives each message an id and the time."""
     runs: list[list[Message]] = []
     for piece in pieces:
         if not (piece.tool_calls or piece.tool_outputs or piece.content.strip()):
@@ -131,7 +145,22 @@ def common_model(messages: list[Message], default: str | None = None) -> str | N
     return model or default
 
 
-def first_prompt(messages: list[Message]) -> str | None:
-    """A title for a conversation that has none."""
-    prompts = (message.content for message in messages if message.role == "user" and not message.hidden)
-    return headline(next(prompts, "")) or None
+def prompt_title(message: Message) -> tuple[str, bool]:
+    """The title that a message offers, and whether it is only the arguments of a slash command."""
+    if message.role != "user" or message.hidden or message.inherited:
+        return "", False
+    if command := _SLASH_COMMAND.match(message.content):
+        # A single word is an option or a name, and says little without its command.
+        arguments = headline(message.content[command.end() :])
+        return arguments if " " in arguments else "", True
+    return headline(message.content), False
+
+
+def first_prompt(messages: Iterable[Message]) -> str | None:
+    """A title for a conversation that has none: its first prompt, else what followed its first command."""
+    fallback = None
+    for title, is_command in map(prompt_title, messages):
+        if title and not is_command:
+            return title
+        fallback = fallback or title
+    return fallback or None

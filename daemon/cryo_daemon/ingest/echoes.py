@@ -1,6 +1,6 @@
-"""An agent's own questions to this archive, the answers, and what our hooks told it.
+"""Marking echoes: an agent's questions to this archive, the answers, and what our hooks told it.
 
-They are kept, but must never be hits.
+They repeat text that the archive already has, so they are kept but are never hits.
 """
 
 import re
@@ -8,7 +8,7 @@ import re
 from cryo_daemon.ingest.values import as_list, as_object, as_text, embedded
 from cryo_protocol.sessions import Message, ToolCall
 
-# All that our hooks give a model stands in this tag, which the client may wrap in a few words of its own.
+# Our hooks put their output inside this tag. The client may add a few words before it.
 OUR_TAG = "cryo-vault"
 _OURS = re.compile(rf"(?s).{{0,500}}?<{OUR_TAG}(?: part=[^<>]*)?>\n")
 _READS = "search|recall|around|overview|associate|drill|stats"
@@ -23,7 +23,12 @@ _COMMAND = re.compile(
     rf" (?:{_READS}|show|first|last)\b"
     r"""(?:[^;&\n"']|"[^"]*+"|'[^']*+'|(?<=>)&)*+"""
 )
-# Calls whose results have not come yet. One that was interrupted never gets any.
+# Codex's models call tools from JavaScript, as in `await tools.mcp__cryo_vault__search({...})`.
+_SCRIPTED_CALL = re.compile(r"""\btools(?:\.([\w$.]+)|\[["']([^"']+)["']\])\s*\(""")
+_SCRIPTED_COMMAND = re.compile(
+    r"""\s*\{\s*["']?(?:cmd|command)["']?\s*:\s*(["'`])((?:\\.|(?!\1)[^\\])*+)\1"""
+)
+# The number of unanswered calls to remember. An interrupted call never gets a result.
 _MAX_AWAITED = 32
 
 
@@ -46,8 +51,17 @@ def _asks_the_archive(call: ToolCall) -> bool:
         return True
     if "cryo" not in call.arguments:
         return False
+    if call.name.rpartition(".")[2] == "exec" and (calls := list(_SCRIPTED_CALL.finditer(call.arguments))):
+        return all(map(_script_asks_the_archive, calls))
     arguments = as_object(embedded(call.arguments))
     command = arguments.get("command") or arguments.get("cmd")
     words = [as_text(word) for word in as_list(command)]
     line = words[-1] if len(words) == 3 and words[1] in ("-c", "-lc") else " ".join(words) or as_text(command)
     return bool(_COMMAND.fullmatch(line.strip()))
+
+
+def _script_asks_the_archive(call: re.Match[str]) -> bool:
+    if _TOOL.fullmatch((call[1] or call[2])[:200]):
+        return True
+    command = _SCRIPTED_COMMAND.match(call.string, call.end())
+    return bool(command and _COMMAND.fullmatch(re.sub(r"""\\(["'`])""", r"\1", command[2]).strip()))

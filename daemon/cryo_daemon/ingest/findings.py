@@ -43,6 +43,12 @@ class Found(Struct):
     session: Session
     # False: a whole copy. True: messages to follow the thread of that id, which may not exist yet.
     extends: bool = False
+    # The rest is for transcripts. True if these rows were appended after the file was last read.
+    resumed: bool = False
+    # True if this is not the last part of a whole copy. The later parts have `extends` set.
+    more: bool = False
+    # After a rewind: how many of the thread's messages in the earlier parts still stand.
+    keeps: int | None = None
 
 
 class Failed(Struct):

@@ -37,6 +37,10 @@ class Importer(ABC):
     kind: Kind = "export"
     # Raise it when the same file would give something else, so that files are read again.
     version: int = 1
+    # Whether the source may give a message another id when it rewrites a file. It is then known by its text.
+    unstable_ids = False
+    # Whether a fork repeats its origin's messages with the same ids and times, which then count only once.
+    copies_history = False
     # The files that are worth a look in a folder or zip. A file named by itself may have any suffix.
     suffixes: tuple[str, ...] = (".json", ".jsonl", ".ndjson")
     # The name of a folder in which this format's files have no suffix.

@@ -29,8 +29,10 @@ _HEADER_KEYS = {"id", "title", "source", "model", "created_at"}
 _MESSAGE_KEYS = {"role", "content", "tool_calls", "tool_outputs", "id", "parent_id"}
 _STORED_MESSAGE_KEYS = set(Message.__struct_fields__)
 _STORED_SESSION_KEYS = set(Session.__struct_fields__)
-_LATER_MESSAGE_FIELDS = ("created_at", "model", "speaker", "hidden", "branch", "follows", "key", "echo")
-_LATER_SESSION_FIELDS = ("updated_at", "project", "parent", "importer", "people", "private")
+# Cryo Vault 0.2's seven fields come first in both classes.
+_LATER_MESSAGE_FIELDS = Message.__struct_fields__[7:]
+_LATER_SESSION_FIELDS = Session.__struct_fields__[7:]
+_NUMBER = Message.__struct_fields__.index("number")
 
 
 def _written(name: str, model: type[msgspec.Struct], later: tuple[str, ...]) -> Any:
@@ -56,7 +58,8 @@ def to_native(session: Session) -> bytes:
 
 def native_message(message: Message) -> object:
     """A message of such a line, for msgspec to encode."""
-    return _WrittenMessage(*msgspec.structs.astuple(message)[:-1])
+    fields = msgspec.structs.astuple(message)
+    return _WrittenMessage(*fields[:_NUMBER], *fields[_NUMBER + 1 :])
 
 
 def is_bare_header(document: Object) -> bool:

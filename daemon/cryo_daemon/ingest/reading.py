@@ -1,5 +1,6 @@
 """From a path or a stream to findings. Nothing here stores anything or changes a file."""
 
+import glob
 import os
 import stat
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ from cryo_daemon.ingest.findings import Entered, Failed, Finding, Options, Progr
 from cryo_daemon.ingest.folders import files_under
 from cryo_daemon.ingest.source import Source, stream_of
 from cryo_daemon.ingest.times import zone_named
-from cryo_daemon.ingest.unpacking import NEIGHBOUR_SIZE, read_source, sought, trouble
+from cryo_daemon.ingest.unpacking import NEIGHBOUR_SIZE, decompressed, read_source, sought, trouble
 from cryo_daemon.ingest.values import valid_text
 from cryo_protocol.errors import BadInput
 
@@ -121,6 +122,7 @@ def _file(
             beside = partial(_neighbour, whole.parent)
             source = Source(file, name, options, path=whole, modified=int(facts.st_mtime), neighbour=beside)
             source.file, source.head.file, source.resume = path, path, resume
+            source.related = partial(_related, whole.parent, options)
             reported = 0
             for finding in read_source(source, facts.st_size, among_others=among_others):
                 yield finding
@@ -129,6 +131,17 @@ def _file(
                     yield Progress(min(done, facts.st_size), facts.st_size)
     except OSError as error:
         raise BadInput(trouble(error)) from None
+
+
+def _related(folder: Path, options: Options, pattern: str) -> Iterator[Source]:
+    for path in sorted(
+        map(Path, glob.glob(os.path.normpath(os.path.join(glob.escape(str(folder)), pattern))))
+    ):
+        if stat.S_ISREG((facts := path.lstat()).st_mode):
+            with path.open("rb") as file:
+                source = Source(file, str(path), options, path=path)
+                source.related = partial(_related, path.parent, options)
+                yield decompressed(source, facts.st_size)
 
 
 def _neighbour(folder: Path, relative: str) -> bytes | None:

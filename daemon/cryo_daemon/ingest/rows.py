@@ -18,11 +18,11 @@ _NOT_JSON = "lines that are not JSON objects"
 
 
 class Position(Struct, array_like=True):
-    """How much of a file has been taken. It never lies inside a row."""
+    """How much of a file has been read. It is always at the end of a row."""
 
     offset: int = 0
     lines: int = 0
-    # Blank lines do not count, so it is the same however the file was saved.
+    # This leaves out blank lines, so that it does not depend on how the file was saved.
     rows: int = 0
 
 
@@ -34,7 +34,7 @@ class Rows:
         # Where the current row begins.
         self.offset = self.position.offset
         self._line = 0
-        # By cause, and by whether words were lost: the number of lines, and the first of them.
+        # The number of odd lines and the first of them, keyed by cause and by whether text was lost.
         self._counts: Counter[tuple[str, bool]] = Counter()
         self._firsts: dict[tuple[str, bool], int] = {}
 
@@ -68,7 +68,7 @@ class Rows:
         for (cause, lost), count in self._counts.items():
             where = f"{self._name}, line {self._firsts[cause, lost]}"
             where += f" and {count - 1} more" if count > 1 else ""
-            # One torn line among good ones is what a crash leaves. Nothing else is another format.
+            # A crash leaves a torn line among good ones. If every line is bad, this is another format.
             lost = lost or (cause == _NOT_JSON and count == self.position.rows)
             yield Failed(where, cause, conversation=False) if lost else Skipped(where, cause)
 

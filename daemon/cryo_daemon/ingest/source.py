@@ -44,6 +44,8 @@ class Source:
         # Set for a plain file on disk, the only kind that can be resumed.
         self.file: Path | None = None
         self.resume: bytes | None = None
+        # Given a glob pattern relative to the file's folder, opens each match in turn.
+        self.related: Callable[[str], Iterator[Source]] = lambda _: iter(())
         self.head = Head(b"")
         self.grow_head()
 

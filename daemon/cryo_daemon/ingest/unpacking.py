@@ -58,17 +58,23 @@ def read_source(
         from cryo_daemon.ingest.zips import read_zip
 
         return read_zip(source, expansion, depth + 1)
-    if source.head.data.startswith(ZSTD_MAGIC):
-        inner = stream_of(_unpacked(source, expansion or limits.Expansion(size or 0), size is None))
-        source = Source(
-            inner,
-            source.name,
-            source.options,
-            path=source.path.parent / source.path.stem,
-            modified=source.modified,
-            neighbour=source.neighbour,
-        )
+    source = decompressed(source, size, expansion)
     return _findings(_importer_for(source, among_others), source)
+
+
+def decompressed(source: Source, size: int | None, expansion: limits.Expansion | None = None) -> Source:
+    if not source.head.data.startswith(ZSTD_MAGIC):
+        return source
+    inner = Source(
+        stream_of(_unpacked(source, expansion or limits.Expansion(size or 0), size is None)),
+        source.name,
+        source.options,
+        path=source.path.parent / source.path.stem,
+        modified=source.modified,
+        neighbour=source.neighbour,
+    )
+    inner.related = source.related
+    return inner
 
 
 def _unpacked(source: Source, expansion: limits.Expansion, unsized: bool) -> Iterator[bytes]:
@@ -193,7 +199,7 @@ def _finished(found: Found, importer: Importer, source: Source) -> Found | Faile
     if importer.kind == "agent":
         mark_echoes(session.messages, [])
     if importer.name != "native":
-        session.importer = importer.name
+        session.importer, session.importer_version = importer.name, importer.version
         session.people = importer.kind == "people"
         session.source = session.source or importer.source
     session.source = source.options.source or session.source

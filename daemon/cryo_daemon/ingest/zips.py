@@ -1,6 +1,8 @@
 """Zips, and zips in zips. Members are read in place; only a zip that cannot seek is spooled."""
 
 import calendar
+import fnmatch
+import glob
 import posixpath
 import re
 import tempfile
@@ -15,7 +17,7 @@ from typing import IO
 from cryo_daemon.ingest import limits, registry
 from cryo_daemon.ingest.findings import Failed, Finding, Skipped, Unrecognised
 from cryo_daemon.ingest.source import Source, stream_of
-from cryo_daemon.ingest.unpacking import NEIGHBOUR_SIZE, is_candidate, read_source, sought
+from cryo_daemon.ingest.unpacking import NEIGHBOUR_SIZE, decompressed, is_candidate, read_source, sought
 from cryo_protocol.errors import BadInput
 
 # An unrelated zip must be cheap to pass over, so only this many members are tried, the likeliest first.
@@ -87,6 +89,15 @@ class _Zip:
             raise (BadInput if is_likely else Unrecognised)(cause)
         if _is_unlikely_zip(member) and not self._source.options.importer:
             raise Unrecognised("it is a large zip whose name does not suggest conversations")
+        return read_source(
+            self._open(member, name),
+            member.file_size,
+            among_others=True,
+            expansion=self._expansion,
+            depth=self._depth,
+        )
+
+    def _open(self, member: zipfile.ZipInfo, name: str) -> Source:
         source = Source(
             stream_of(self._chunks(member)),
             name,
@@ -95,9 +106,15 @@ class _Zip:
             modified=_modified(member),
             neighbour=partial(self._neighbour, posixpath.dirname(member.filename)),
         )
-        return read_source(
-            source, member.file_size, among_others=True, expansion=self._expansion, depth=self._depth
-        )
+        source.related = partial(self._related, posixpath.dirname(member.filename))
+        return source
+
+    def _related(self, folder: str, pattern: str) -> Iterator[Source]:
+        pattern = posixpath.normpath(posixpath.join(glob.escape(folder), pattern))
+        for name in fnmatch.filter(self._archive.namelist(), pattern):
+            if not _unreadable(member := self._archive.getinfo(name)):
+                source = self._open(member, f"{self._source.name}:{name}")
+                yield decompressed(source, member.file_size, self._expansion)
 
     def _chunks(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
         try:

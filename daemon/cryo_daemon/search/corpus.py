@@ -14,9 +14,12 @@ import numpy as np
 from cryo_daemon.index.index import Index
 from cryo_daemon.index.part_index import PartIndex
 from cryo_daemon.store import columns
+from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.columns import Array
+from cryo_daemon.store.flags import BRANCH, ECHO, HEAD, HIDDEN, INHERITED, MUTED, ROLE_BITS
 from cryo_daemon.store.part import Part
-from cryo_daemon.store.table import BRANCH, ECHO, HEAD, HIDDEN, ROLE_BITS
+from cryo_daemon.store.records import conversation_key
+from cryo_daemon.store.table import Labels
 from cryo_protocol.sessions import ROLES
 
 # The field classes. CONCEALED is hidden messages and abandoned branches. BY_USER includes titles, which also
@@ -81,7 +84,9 @@ class Corpus:
         self.index = index
         self.catalog = catalog = index.catalog
         # A title that a later header has replaced is flagged as an echo, which makes it unsearchable.
-        classes = (catalog.flags | ~catalog.current * np.uint8(ECHO)).tobytes().translate(_CLASS_BY_FLAGS)
+        flags = catalog.flags | ~catalog.current * np.uint8(ECHO)
+        flags[_found_elsewhere(catalog)] |= ECHO
+        classes = flags.tobytes().translate(_CLASS_BY_FLAGS)
         self._records = np.empty(len(classes), np.int64)
         self._parts: dict[PartIndex | None, _PartNorms] = {}
         by_row = []
@@ -102,6 +107,12 @@ class Corpus:
         """Each document's role code, or `HEAD` for a title."""
         return self.catalog.flags & ROLE_BITS
 
+    @functools.cached_property
+    def unmuted(self) -> Array | None:
+        """A mask of the documents that an ordinary search may find, or None if that is all of them."""
+        unmuted: Array = self.catalog.flags & MUTED == 0
+        return None if unmuted.all() else unmuted
+
     def doc_set(self, docs: Array, frequencies: Array = _NO_FREQUENCIES) -> DocSet:
         halves = self._records.take(docs).view(np.int32)
         return DocSet(docs, halves[::2].astype(np.intp), halves[1::2].copy(), frequencies)
@@ -116,6 +127,21 @@ class Corpus:
             relative = self._lengths[:2] / np.maximum(totals[:2, None] / count, 1e-9)
             self._statistics = cached = ScopeStatistics(convs, count, docs, totals.item(2) / docs, relative)
         return cached
+
+
+def _found_elsewhere(catalog: Catalog) -> Array:
+    """The inherited documents whose origin is in the archive. Otherwise the fork has the only copy."""
+    if not any(labels.forked_from for labels in catalog.labels):
+        return np.arange(0)
+    alive = catalog.where(lambda labels: not labels.deleted)
+
+    def has_origin(labels: Labels) -> bool:
+        conv = catalog.find(conversation_key(labels.forked_from)) if labels.forked_from else None
+        return conv is not None and bool(alive[conv])
+
+    docs = np.flatnonzero(catalog.flags & INHERITED)
+    elsewhere: Array = docs[catalog.where(has_origin)[catalog.conv_of[docs]]]
+    return elsewhere
 
 
 def _part_norms(part: Part, index: PartIndex | None, classes: bytes) -> _PartNorms:

@@ -16,7 +16,7 @@ from cryo_daemon.search.regex import Regex
 from cryo_daemon.search.scope import SearchScope
 from cryo_daemon.search.scoring import Scores
 from cryo_daemon.search.vector_scores import VectorScores
-from cryo_daemon.store.table import HEAD
+from cryo_daemon.store.flags import HEAD
 from cryo_daemon.text import words
 from cryo_protocol.archive import Query
 

@@ -22,9 +22,9 @@ from cryo_daemon.search.patterns import Pattern, Text, Word
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.conversation import ignore
+from cryo_daemon.store.flags import ROLE_BITS
 from cryo_daemon.store.part import Part
 from cryo_daemon.store.records import Delta, Entry
-from cryo_daemon.store.table import ROLE_BITS
 from cryo_protocol.errors import Damaged
 from cryo_protocol.sessions import ROLES, Role
 

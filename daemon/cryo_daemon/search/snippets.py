@@ -14,7 +14,7 @@ from cryo_daemon.search.patterns import Pattern, Text, TextRange
 from cryo_daemon.search.plan import QueryPlan
 from cryo_daemon.search.ranking import RankedHit
 from cryo_daemon.search.scope import SearchScope
-from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN
+from cryo_daemon.store.flags import BRANCH, HEAD, HIDDEN
 from cryo_protocol.archive import Snippet
 from cryo_protocol.sessions import ROLES
 

@@ -15,10 +15,10 @@ import numpy as np
 from cryo_daemon.index.vectors import NOTHING, TITLE, VectorRows, title_checksum
 from cryo_daemon.store import columns
 from cryo_daemon.store.columns import Array
+from cryo_daemon.store.flags import HEAD
 from cryo_daemon.store.part import Part
 from cryo_daemon.store.records import CONVERSATION
 from cryo_daemon.store.snapshot import Snapshot
-from cryo_daemon.store.table import HEAD
 from cryo_protocol.sessions import ROLES
 
 USER, MODEL = ROLES.index("user"), ROLES.index("model")

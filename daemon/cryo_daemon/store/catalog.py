@@ -14,8 +14,9 @@ import numpy as np
 from cryo_daemon.store import columns, thread_ranges
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
+from cryo_daemon.store.flags import BRANCH, HEAD, HIDDEN, corrected
 from cryo_daemon.store.part import Part
-from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN, NO_TIME, Labels
+from cryo_daemon.store.table import NO_TIME, Labels
 
 
 def _concatenate(arrays: Iterable[Array]) -> Array:
@@ -71,6 +72,11 @@ class Catalog:
         found = np.zeros(self.size, bool)
         found[self.conv_of[docs]] = True
         return found
+
+    def find(self, key: str) -> int | None:
+        """The number of the conversation with this key."""
+        conv = self.parts[0].numbering.find(key)
+        return conv if conv is not None and conv < self.size and self.exists[conv] else None
 
     def describe(self, conv: int) -> tuple[str, str | None, Labels]:
         """A conversation's key, title and labels."""
@@ -157,9 +163,9 @@ class Catalog:
     @functools.cached_property
     def shown_counts(self) -> Array:
         concealed = np.concatenate([table.concealed for table in self._tables])
-        superseded, docs = self._superseded
+        outdated, docs = self._outdated
         is_concealed = self.flags.take(docs) & (HIDDEN | BRANCH) != 0
-        concealed[superseded] = columns.sums(is_concealed, columns.offsets(self._row_entries[superseded]))
+        concealed[outdated] = columns.sums(is_concealed, columns.offsets(self._row_entries[outdated]))
         shown: Array = self.total(self._row_entries - concealed)
         return shown
 
@@ -183,22 +189,25 @@ class Catalog:
 
     @functools.cached_property
     def flags(self) -> Array:
-        """The tables' flags, with `BRANCH` recomputed where a later delta has replaced the row's head."""
+        """The tables' flags, brought up to date with the thread and the corrections of each current head."""
         flags = np.concatenate([table.flags for table in self._tables])
-        superseded, docs = self._superseded
-        entries, heads = self._row_entries[superseded], self._head_rows[self._row_convs[superseded]]
+        outdated, docs = self._outdated
+        entries, heads = self._row_entries[outdated], self._head_rows[self._row_convs[outdated]]
         flags[docs] &= ~np.uint8(BRANCH)
+        # Keyed by `head row << 32 | number`, the runs of all conversations are tested in one call.
+        numbers = columns.ranges(heads << 32 | self._column("first")[outdated], entries)
         branched = {
             base + row: runs
             for base, table in zip(self._row_bases, self._tables, strict=False)
             for row, runs in table.threads.items()
         }
         if wanted := branched.keys() & heads.tolist():
-            # Keyed by `head row << 32 | number`, the threads of all conversations are tested in one call.
             runs = [(head << 32 | a, head << 32 | b) for head in wanted for a, b in branched[head]]
-            numbers = columns.ranges(heads << 32 | self._column("first")[superseded], entries)
             is_off = np.isin(heads, list(wanted)).repeat(entries) & ~thread_ranges.contains(runs, numbers)
             flags[docs[is_off]] |= np.uint8(BRANCH)
+        if self._corrections:
+            keyed = [runs + np.array([row << 32, row << 32, 0]) for row, runs in self._corrections.items()]
+            flags[docs] = corrected(flags[docs], numbers, np.concatenate(keyed))
         return flags
 
     def times(self) -> Array:
@@ -208,10 +217,23 @@ class Catalog:
         return times
 
     @functools.cached_property
-    def _superseded(self) -> tuple[Array, Array]:
-        """The rows whose heads later ones have replaced, and the documents of their entries."""
+    def _corrections(self) -> dict[int, Array]:
+        """The corrections of the head rows that have any, in order of row."""
+        return {
+            base + row: runs
+            for base, table in zip(self._row_bases, self._tables, strict=False)
+            for row, runs in table.corrections.items()
+            if self._head_rows.item(self._row_convs.item(base + row)) == base + row
+        }
+
+    @functools.cached_property
+    def _outdated(self) -> tuple[Array, Array]:
+        """The rows whose flags a later head or a correction may change, and their entries' documents."""
         revisions = self._column("revision")
-        rows = (revisions != revisions.take(self._head_rows).take(self._row_convs)).nonzero()[0]
+        is_outdated = revisions != revisions.take(self._head_rows).take(self._row_convs)
+        if self._corrections:
+            is_outdated |= np.isin(self._row_convs, self._row_convs[list(self._corrections)])
+        rows = is_outdated.nonzero()[0]
         return rows, columns.ranges(self._row_starts[rows] + 1, self._row_entries[rows])
 
     def _ranks(self, times: Array) -> Array:

@@ -12,6 +12,7 @@ from msgspec import structs
 
 from cryo_daemon.store import columns, identity, thread_ranges
 from cryo_daemon.store.columns import Array
+from cryo_daemon.store.flags import BRANCH, INHERITED, corrected, with_flags
 from cryo_daemon.store.part import Part
 from cryo_daemon.store.records import Delta, Entry, HeadRecord, id_of
 from cryo_daemon.store.table import NO_TIME, Labels
@@ -55,6 +56,7 @@ class StoredConversation:
         self.locations.sort(key=operator.itemgetter(0, 1, 2))
         self._latest = max(self.locations, key=_REVISION)
         self.revision = self._latest.revision
+        self._corrections = self._latest.part.table.corrections.get(self._latest.row)
         self.count = max([span.first + span.entries for span in self.locations]) - 1
 
     @property
@@ -84,17 +86,10 @@ class StoredConversation:
         """
         first = min(max(1, first), self.count + 1)
         last = self.count if last is None else min(max(0, last), self.count)
-        flags = np.zeros(self.count + 1, np.uint8)
-        present = np.zeros(self.count + 1, bool)
-        for part, rows in self._rows_by_part:
-            table = part.table
-            firsts = table.rows.first[rows]
-            rows = rows[(firsts <= last) & (firsts + table.rows.entries[rows] > first)]
-            sizes = table.rows.entries[rows]
-            numbers = columns.ranges(table.rows.first[rows], sizes)
-            flags[numbers] = table.flags[columns.ranges(table.starts[rows] + 1, sizes)]
-            present[numbers] = True
+        flags, present = self._stored_flags(first, last)
         present[:first] = present[last + 1 :] = False
+        if self._corrections is not None:
+            flags = corrected(flags, np.arange(len(flags)), self._corrections)
         runs = self._latest.part.table.threads.get(self._latest.row)
         if runs is None:
             return np.flatnonzero(present), np.arange(0), flags
@@ -102,6 +97,21 @@ class StoredConversation:
         thread = thread[present[thread]]
         present[thread] = False
         return thread, np.flatnonzero(present), flags
+
+    def own_flags(self) -> bytes:
+        """Each entry's corrected flags by number, as if none were inherited or off the thread."""
+        flags = self._stored_flags(1, self.count)[0] & ~np.uint8(BRANCH)
+        if (runs := self._corrections) is not None:
+            flags = corrected(flags, np.arange(len(flags)), runs[runs[:, 2] != INHERITED])
+        return flags.tobytes()
+
+    @functools.cached_property
+    def flags(self) -> Array:
+        return self.layout()[2]
+
+    def corrected(self, number: int, entry: Entry) -> Entry:
+        """The entry as readers should see it. `entries` and `locate` give it as it was stored."""
+        return entry if self._corrections is None else with_flags(entry, self.flags.item(number))
 
     def entries(self, numbers: Iterable[int]) -> Iterator[tuple[int, Entry]]:
         """The entries with these numbers, in this order, leaving out those that are not there."""
@@ -140,12 +150,30 @@ class StoredConversation:
         del known[0]
         return known
 
+    def _stored_flags(self, first: int, last: int) -> tuple[Array, Array]:
+        """By number: the flags in the tables and whether the entry is there, for the deltas in this range."""
+        flags = np.zeros(self.count + 1, np.uint8)
+        present = np.zeros(self.count + 1, bool)
+        for part, rows in self._rows_by_part:
+            table = part.table
+            firsts = table.rows.first[rows]
+            rows = rows[(firsts <= last) & (firsts + table.rows.entries[rows] > first)]
+            sizes = table.rows.entries[rows]
+            numbers = columns.ranges(table.rows.first[rows], sizes)
+            flags[numbers] = table.flags[columns.ranges(table.starts[rows] + 1, sizes)]
+            present[numbers] = True
+        return flags, present
+
     def _head_from_table(self, earlier: HeadRecord) -> HeadRecord:
         """Rebuild a head whose block is damaged from the table. Other fields keep their `earlier` values."""
         table, row, labels = self._latest.part.table, self._latest.row, self.labels
         created_at, updated_at = int(table.rows.created_at[row]), int(table.rows.updated_at[row])
+        runs = [] if self._corrections is None else self._corrections.tolist()
         return structs.replace(
             earlier,
+            corrections=tuple((first, last, flags) for first, last, flags in runs if flags != INHERITED),
+            inherited=tuple((first, last) for first, last, flags in runs if flags == INHERITED),
+            forked_from=labels.forked_from,
             revision=self.revision,
             count=self.count,
             arrived=int(table.rows.arrived[row]),

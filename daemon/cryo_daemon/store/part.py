@@ -34,6 +34,7 @@ class ConversationNumbers:
 class Part(abc.ABC):
     def __init__(self, table: Table, convs: ConversationNumbers) -> None:
         self.table = table
+        self.numbering = convs
         # Each row's conversation number.
         self.convs = convs.assign(table.keys)
         self._rows_by_conv = np.argsort(self.convs, kind="stable").astype(np.int32)

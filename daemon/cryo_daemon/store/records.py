@@ -24,6 +24,9 @@ MAX_ENTRIES = 1 << 27
 Number = Annotated[int, Meta(gt=0, le=MAX_ENTRIES)]
 Count = Annotated[int, Meta(ge=0, le=MAX_ENTRIES)]
 Time = Annotated[int, Meta(gt=-(1 << 61), lt=1 << 61)]
+Version = Annotated[int, Meta(gt=0, lt=1 << 31)]
+# The first and last numbers of a run of entries, and their flags. See `flags.py`.
+Correction = tuple[Number, Number, Annotated[int, Meta(ge=0, lt=256)]]
 
 
 class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -46,6 +49,9 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     identity: bytes | None = None
     redacted: bool = False
     echo: bool = False
+    muted: bool = False
+    # Set on the way into a tree and out of a reader. What is stored is `HeadRecord.inherited`.
+    inherited: bool = False
 
     def text(self) -> str:
         """The text that a search looks at: the speaker, content, tool calls and tool outputs."""
@@ -101,6 +107,14 @@ class HeadRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     # Both stay when the conversation is added again.
     purged: int = 0
     purges: tuple[Purge, ...] = ()
+    # The importer's version for the copy that shows, and the highest version of any copy.
+    importer_version: Version = 1
+    corrected_by: Version = 1
+    # The entries whose flags are not those that they were stored with, in order of number.
+    corrections: tuple[Correction, ...] = ()
+    # The id of the conversation that this one was forked from, and the runs of entries copied from there.
+    forked_from: str | None = None
+    inherited: tuple[tuple[Number, Number], ...] = ()
 
 
 class Delta(Struct, array_like=True, gc=False):
@@ -130,13 +144,17 @@ def later_mark(one: int, other: int) -> int:
 
 def entry_of(message: Message) -> Entry:
     calls, outputs = message.tool_calls, message.tool_outputs
+    hidden = message.hidden
+    if message.inherited and message.role in ("user", "model"):
+        # Speech is hidden for being inherited, and must show again if that proves wrong.
+        hidden = bool(calls) or message.echo or message.muted
     return Entry(
         _ROLE_CODES[message.role],
         message.content,
         message.created_at,
         message.id,
         message.parent_id,
-        message.hidden,
+        hidden,
         message.model,
         message.metadata_json,
         None if calls is None else [(call.name, call.arguments, call.id) for call in calls],
@@ -146,6 +164,8 @@ def entry_of(message: Message) -> Entry:
         None if message.key is None else bytes.fromhex(message.key),
         message.key is not None,
         message.echo,
+        message.muted,
+        message.inherited,
     )
 
 
@@ -166,4 +186,6 @@ def message_of(entry: Entry, number: int | None = None) -> Message:
         key=entry.identity.hex() if entry.redacted and entry.identity else None,
         echo=entry.echo,
         number=number,
+        muted=entry.muted,
+        inherited=entry.inherited,
     )

@@ -13,15 +13,9 @@ from msgspec import Struct
 
 from cryo_daemon.store import columns, thread_ranges
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.records import Delta, Entry
+from cryo_daemon.store.flags import BRANCH, HEAD, HIDDEN, corrections_of, flags_of
+from cryo_daemon.store.records import Correction, Delta, Entry
 from cryo_daemon.store.thread_ranges import Runs
-
-# A document's flags: the role's code, or HEAD, in the low bits.
-ROLE_BITS = 0b111
-HEAD = 7
-HIDDEN = 8
-BRANCH = 16
-ECHO = 32
 
 NO_TIME = -1
 
@@ -40,6 +34,7 @@ class Labels(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
     private: bool = False
     # The models of this delta's own entries.
     entry_models: tuple[str, ...] = ()
+    forked_from: str | None = None
 
 
 class RowColumns(NamedTuple):
@@ -56,7 +51,7 @@ class RowColumns(NamedTuple):
     updated_at: Array
 
 
-class StoredTable(Struct, array_like=True):
+class StoredTable(Struct, array_like=True, omit_defaults=True):
     keys: list[str]
     titles: list[str | None]
     labels: list[Labels]
@@ -64,6 +59,7 @@ class StoredTable(Struct, array_like=True):
     rows: list[bytes]
     flags: bytes
     times: bytes
+    corrections: dict[int, list[Correction]] = {}
 
 
 # These columns change little from row to row, so they are stored as differences.
@@ -77,6 +73,10 @@ class Table:
         self.labels = stored.labels
         # The threads of the rows whose thread is not simply every message in order.
         self.threads = stored.threads
+        # The corrections of the rows whose heads have any. `flags` is without them.
+        self.corrections = {
+            row: np.array(runs, np.int64).reshape(-1, 3) for row, runs in stored.corrections.items()
+        }
         self.rows = RowColumns(
             *(
                 columns.unpack_steps(packed) if name in _STEPPED else columns.unpack(packed, np.int32)
@@ -115,6 +115,7 @@ class TableBuilder:
         self._titles: list[str | None] = []
         self._labels: dict[Labels, int] = {}
         self._threads: dict[int, Runs] = {}
+        self._corrections: dict[int, list[Correction]] = {}
         self._rows: list[tuple[int, ...]] = []
         self._flags = bytearray()
         self._times: list[int] = []
@@ -135,8 +136,11 @@ class TableBuilder:
             head.deleted > 0,
             head.private > 0,
             tuple(sorted({entry.model for entry in entries if entry.model})),
+            head.forked_from,
         )
-        flags = bytes([entry.role | HIDDEN * entry.hidden | ECHO * entry.echo for entry in entries])
+        flags = bytes(map(flags_of, entries))
+        if head.corrections or head.inherited:
+            self._corrections[len(self._keys)] = corrections_of(head)
         if head.thread is not None:
             self._threads[len(self._keys)] = head.thread
             off_thread = ~thread_ranges.contains(head.thread, np.arange(len(entries)) + delta.first)
@@ -173,4 +177,5 @@ class TableBuilder:
             ],
             bytes(self._flags),
             columns.pack_steps(self._times),
+            self._corrections,
         )

@@ -1,8 +1,10 @@
 """Merging copies and streamed messages into the tree of messages that is stored under their id.
 
 - A message whose identity is known is never stored again, and none is ever taken out.
-- The thread and the head's fields are those of the copy with the greatest update time, then length,
-  then hash. That is a maximum, so the order in which copies arrive makes no difference.
+- The thread and the head's fields are those of the copy with the greatest update time, then importer
+  version, then length, then hash. That is a maximum, so the order in which copies arrive makes no difference.
+- A message's role and visibility are those that the highest importer version gave it. A message is
+  inherited if any copy says so.
 - A method that changes nothing returns None. Otherwise it returns the delta to write, and the tree
   already reflects it: if that delta is not written after all, the tree must be thrown away.
 """
@@ -10,10 +12,12 @@
 import time
 from collections.abc import Collection, Sequence
 
+import numpy as np
 from msgspec import Struct, structs
 
 from cryo_daemon.store import identity, thread_ranges
 from cryo_daemon.store.conversation import StoredConversation
+from cryo_daemon.store.flags import ECHO, MUTED, compressed, flags_of
 from cryo_daemon.store.records import Delta, Entry, HeadRecord, entry_of
 from cryo_protocol.sessions import Message, Session
 
@@ -42,6 +46,14 @@ class Copy(Struct):
     parents: list[int | None]
     # The indexes of the entries on its thread.
     thread: list[int]
+    # A long transcript comes in parts. These are the identities of the thread before this part.
+    earlier: Sequence[bytes] = ()
+    # The identities of stored messages that come after it, from a file that was read before this one.
+    later: Sequence[bytes] = ()
+    # The identities of the messages that its source says were rewound.
+    withdrawn: Sequence[bytes] = ()
+    # The identities of messages that are an older importer's reading of others.
+    superseded: Sequence[bytes] = ()
 
     @classmethod
     def of(cls, session: Session) -> "Copy":
@@ -69,6 +81,8 @@ class Tree:
         self.head = stored.head if stored else HeadRecord(0, 0, 0, 0)
         self._identities = stored.identities() if stored else {}
         self._numbers = {known: number for number, known in self._identities.items()}
+        # Each entry's role and visibility by number, as stored or as corrected since.
+        self._flags = bytearray((stored.own_flags() if stored else b"").ljust(self.head.count + 1, b"\0"))
         self._thread = thread_ranges.explicit(self.head.thread, self.head.count)
         if self.head.thread is not None or len(self._identities) != self.head.count:
             # Messages lost to damage are dropped from the thread, so that a whole copy can displace it.
@@ -83,33 +97,68 @@ class Tree:
     def identities(self) -> Collection[bytes]:
         return self._numbers.keys()
 
+    @property
+    def _tip(self) -> int:
+        return self._thread[-1][1] if self._thread else 0
+
     def number_of(self, known: bytes) -> int | None:
         return self._numbers.get(known)
 
     def merge(
-        self, copy: Copy, *, untrusted: bool = False, wins_ties: bool = False, spoken_at: int | None = None
+        self,
+        copy: Copy,
+        *,
+        untrusted: bool = False,
+        wins_ties: bool = False,
+        stored_as: HeadRecord | None = None,
     ) -> Delta | None:
-        """Merge a whole copy. `spoken_at` overrides the time of its latest message."""
-        identities = copy.identities()
-        added, numbers = self._add_unknown(copy, identities, 0)
-        offered = structs.replace(
+        """Merge a whole copy, or the last part of one. `stored_as` is its head in another store."""
+        earlier = self._numbers_of(copy.earlier)
+        added, numbers = self._add_unknown(copy, earlier[-1] if earlier else 0)
+        spoken_at = stored_as.spoken_at if stored_as else None
+        if spoken_at is None:
+            spoken_at = _latest(copy.spoken_at(), self.head.spoken_at if earlier else None)
+        head = structs.replace(
             self.head,
             **{name: getattr(copy.session, name) for name in _DESCRIPTION},
-            spoken_at=copy.spoken_at() if spoken_at is None else spoken_at,
+            importer_version=copy.session.importer_version,
+            spoken_at=spoken_at,
             untrusted=untrusted,
         )
-        thread = thread_ranges.runs_of([numbers[index] for index in copy.thread])
-        if not self.exists or self.is_displaced_by(offered, thread, wins_ties):
-            return self._change(offered, thread, added)
-        return self._change(self.head, self._thread, added)
+        on_thread = earlier + [numbers[index] for index in copy.thread] + self._numbers_of(copy.later)
+        thread = thread_ranges.runs_of(dict.fromkeys(on_thread))
+        if self.exists and not (self.is_displaced_by(head, thread, wins_ties) or self._reverses(copy, head)):
+            head, thread = self.head, self._thread
+        if not untrusted:
+            version = stored_as.corrected_by if stored_as else copy.session.importer_version
+            head = self._corrected(head, thread, copy, numbers, version)
+        return self._change(head, thread, added)
 
-    def extend(self, copy: Copy) -> Delta | None:
+    def attach(self, copy: Copy, *, untrusted: bool = False) -> Delta | None:
+        """Add a middle part of a copy. It joins the thread only if the thread ends where the part begins."""
+        parent = self._numbers.get(copy.earlier[-1], 0) if copy.earlier else 0
+        if parent == self._tip and untrusted == self.head.untrusted:
+            return self.extend(copy, untrusted=untrusted)
+        added, numbers = self._add_unknown(copy, parent)
+        head = self.head
+        if not untrusted:
+            head = self._corrected(head, self._thread, copy, numbers, copy.session.importer_version)
+        return self._change(head, self._thread, added)
+
+    def extend(self, copy: Copy, *, untrusted: bool = False) -> Delta | None:
         """Append messages to the thread, and update the head with the fields that the copy has."""
-        tip = self._thread[-1][1] if self._thread else 0
-        identities = copy.identities(self._identities.get(tip, identity.ROOT))
-        added, numbers = self._add_unknown(copy, identities, tip)
+        added, numbers = self._add_unknown(copy, self._tip)
         offered = [numbers[index] for index in copy.thread]
-        fresh = [number for number in offered if number > self.head.count or not _is_in(self._thread, number)]
+        if superseded := set(self._numbers_of(copy.superseded)):
+            # The better reading takes the place of the old one, instead of following it.
+            stored = thread_ranges.numbers_of(self._thread).tolist()
+            replaced = superseded.union(offered)
+            place = next((at for at, number in enumerate(stored) if number in replaced), len(stored))
+            rest = [number for number in stored[place:] if number not in replaced]
+            thread = thread_ranges.runs_of([*stored[:place], *offered, *rest])
+        else:
+            fresh = [n for n in offered if n > self.head.count or not _is_in(self._thread, n)]
+            thread = thread_ranges.runs_of(fresh, self._thread)
         head = structs.replace(
             self.head,
             **{name: value for name in _DESCRIPTION if (value := getattr(copy.session, name))},
@@ -119,7 +168,11 @@ class Tree:
             head.created_at = min(self.head.created_at, head.created_at)
         if head.updated_at is not None:
             head.updated_at = _latest(self.head.updated_at, head.updated_at, copy.spoken_at())
-        return self._change(head, thread_ranges.runs_of(fresh, self._thread), added)
+        if not self.exists:
+            head.importer_version = copy.session.importer_version
+        if not untrusted:
+            head = self._corrected(head, thread, copy, numbers, copy.session.importer_version)
+        return self._change(head, thread, added)
 
     def open_stream(self, session: Session) -> Delta | None:
         """Only the first stream sets the description. A later one may replay the thread from its start."""
@@ -164,10 +217,50 @@ class Tree:
         self.head = structs.replace(self.head, revision=self.head.revision + 1)
         return Delta(self.key, self.head, self.head.count + 1, [])
 
-    def _add_unknown(self, copy: Copy, identities: list[bytes], root: int) -> tuple[list[Entry], list[int]]:
+    def _numbers_of(self, identities: Sequence[bytes]) -> list[int]:
+        return [number for known in identities if (number := self._numbers.get(known))]
+
+    def _reverses(self, copy: Copy, offered: HeadRecord) -> bool:
+        """A rewind shortens the thread, and wins even if it came in the same second as what it undid."""
+        return (
+            offered.untrusted == self.head.untrusted
+            and _precedence(offered, [])[:2] == _precedence(self.head, [])[:2]
+            and bool(thread_ranges.contains(self._thread, np.array(self._numbers_of(copy.withdrawn))).any())
+        )
+
+    def _corrected(
+        self, head: HeadRecord, thread: thread_ranges.Runs, copy: Copy, numbers: list[int], version: int
+    ) -> HeadRecord:
+        """`head` with the flags that the copy gives its messages, whose numbers are `numbers`.
+
+        `version` is the highest importer version that has corrected the copy.
+        """
+        offered: dict[int, int] = {}
+        ours = self.head.corrected_by, self.head.importer_version
+        if version > 1 and (version, copy.session.importer_version) >= ours:
+            offered = dict(zip(numbers, map(flags_of, copy.entries), strict=True))
+        for number in self._numbers_of(copy.superseded):
+            if not _is_in(thread, number):
+                offered[number] = self._flags[number] | MUTED
+        # An echo's text is in no index, so it stays an echo.
+        offered = {number: flags | self._flags[number] & ECHO for number, flags in offered.items()}
+        if changed := {number: flags for number, flags in offered.items() if flags != self._flags[number]}:
+            for number, flags in changed.items():
+                self._flags[number] = flags
+            before = {n: flags for first, last, flags in head.corrections for n in range(first, last + 1)}
+            head = structs.replace(head, corrections=compressed(before | changed))
+        if inherited := {n for n, entry in zip(numbers, copy.entries, strict=True) if entry.inherited}:
+            inherited.update(thread_ranges.numbers_of(list(head.inherited)).tolist())
+            head = structs.replace(head, inherited=tuple(thread_ranges.runs_of(sorted(inherited))))
+        if (origin := copy.session.forked_from) and origin > (head.forked_from or ""):
+            head = structs.replace(head, forked_from=origin)
+        return structs.replace(head, corrected_by=version) if version > head.corrected_by else head
+
+    def _add_unknown(self, copy: Copy, root: int) -> tuple[list[Entry], list[int]]:
         """Number the copy's unknown entries. Returns them, and the number of every entry of the copy."""
         added: list[Entry] = []
         numbers: list[int] = []
+        identities = copy.identities(self._identities.get(root, identity.ROOT))
         for entry, own, parent in zip(copy.entries, identities, copy.parents, strict=True):
             follows = root if parent is None else numbers[parent]
             numbers.append(self._numbers.get(own) or self._add_entry(entry, own, follows, added))
@@ -179,7 +272,8 @@ class Tree:
             entry = structs.replace(entry, follows=parent)
         if number > identity.DERIVED_UP_TO and entry.id is None:
             entry = structs.replace(entry, identity=own)
-        added.append(entry)
+        added.append(structs.replace(entry, inherited=False) if entry.inherited else entry)
+        self._flags[number:] = [flags_of(entry)]
         self._numbers[own] = number
         self._identities[number] = own
         return number
@@ -197,7 +291,7 @@ class Tree:
             trusted = self.head if offered.untrusted else offered
             if trusted.importer is not None:
                 return trusted is offered
-        theirs, ours = _time_and_length(offered, thread), _time_and_length(self.head, self._thread)
+        theirs, ours = _precedence(offered, thread), _precedence(self.head, self._thread)
         if theirs != ours:
             return theirs > ours
         return wins_ties or self._tie_break(offered, thread) > self._tie_break(self.head, self._thread)
@@ -229,8 +323,9 @@ def _is_in(thread: thread_ranges.Runs, number: int) -> bool:
     return any(first <= number <= last for first, last in thread)
 
 
-def _time_and_length(head: HeadRecord, thread: thread_ranges.Runs) -> tuple[int, int]:
-    return (head.spoken_at or 0) if head.updated_at is None else head.updated_at, thread_ranges.length(thread)
+def _precedence(head: HeadRecord, thread: thread_ranges.Runs) -> tuple[int, int, int]:
+    updated_at = (head.spoken_at or 0) if head.updated_at is None else head.updated_at
+    return updated_at, head.importer_version, thread_ranges.length(thread)
 
 
 def _latest(*times: int | None) -> int | None:

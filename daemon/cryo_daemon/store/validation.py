@@ -7,8 +7,9 @@ stores. Only what none of our writers can produce is refused.
 import numpy as np
 
 from cryo_daemon.store.columns import Array
+from cryo_daemon.store.flags import HEAD, ROLE_BITS
 from cryo_daemon.store.records import MAX_ENTRIES, Delta
-from cryo_daemon.store.table import HEAD, ROLE_BITS, Table
+from cryo_daemon.store.table import Table
 from cryo_protocol.sessions import ROLES
 
 
@@ -27,6 +28,8 @@ def is_coherent(table: Table, block_starts: Array, block_offsets: Array) -> bool
         and np.array_equal(np.flatnonzero(table.flags == HEAD), table.starts[:-1])
         and np.count_nonzero(table.flags & ROLE_BITS >= len(ROLES)) == count
         and all(0 < end <= MAX_ENTRIES for runs in table.threads.values() for run in runs for end in run)
+        and all(0 <= row < count for row in table.corrections)
+        and all((runs[:, 2] & ROLE_BITS < len(ROLES)).all() for runs in table.corrections.values())
     )
 
 

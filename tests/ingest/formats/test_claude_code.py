@@ -1,6 +1,7 @@
 import json
 
-from tests.ingest.support import hidden, lines, one, piped, read, row, sessions, shown, texts, write
+from cryo_daemon.ingest.findings import Skipped
+from tests.ingest.support import hidden, lines, one, only, piped, read, row, sessions, shown, texts, write
 
 
 def test_only_what_was_typed_or_said_shows():
@@ -144,3 +145,51 @@ def test_a_project_folder_with_a_subagent_and_saved_outputs(tmp_path):
     )
     found = [(s.id, s.parent, hidden(s)[-1]) for s in sessions(read(tmp_path))]
     assert found == [("s", None, "all of one"), ("agent-a1-s", "s", "all of two")]
+
+
+def test_answers_and_refusals_are_the_users_words_and_relayed_text_is_not():
+    def result(uuid, text, **more):
+        return row(uuid, "user", [{"type": "tool_result", "content": text, "is_error": not more}], **more)
+
+    rows = [
+        result("a", "Answered", toolUseResult={"questions": [], "answers": {"Which clay?": "The red one"}}),
+        result("b", "The tool use was rejected. To tell you how to proceed, the user said:\nNot\nthat file"),
+        result("c", "Exit code 1\nlog: the user said:\nhello"),
+        row("d", "user", "Build finished", origin={"kind": "some-robot"}),
+    ]
+    assert shown(one(piped(lines(*rows)))) == [
+        ("model", "Which clay?"),
+        ("user", "The red one"),
+        ("user", "Not\nthat file"),
+    ]
+
+
+def test_a_slash_command_is_no_title():
+    def title(*prompts):
+        return one(piped(lines(*(row(text, "user", text) for text in prompts)))).title
+
+    assert title("/review the kiln code", "/model big", "Why?") == "Why?"
+    assert title("/model big", "/review the kiln code", "/review something else") == "the kiln code"
+    assert title("/etc/hosts is empty") == "/etc/hosts is empty"
+
+
+def test_a_row_written_again_shows_only_where_its_original_is_missing():
+    boundary = {"type": "system", "subtype": "compact_boundary", "sessionId": "s", "uuid": "x"}
+    before, again = (
+        [row("a", "assistant", "Hi"), row("b", "user", "Ask")],
+        row("c", "user", "Ask", copyOf="b"),
+    )
+    assert shown(one(piped(lines(*before, boundary, again)))) == [("model", "Hi"), ("user", "Ask")]
+    assert shown(one(piped(lines(boundary, again)))) == [("user", "Ask")]
+
+
+def test_a_subagent_is_named_after_its_task(tmp_path):
+    rows = lines(row("a", "user", "You are to count", isSidechain=True, agentId="x"))
+    path = write(tmp_path, {"agent-x.meta.json": {"description": "Count shelves"}, "agent-x.jsonl": rows})
+    assert one(read(path)).title == "Count shelves"
+
+
+def test_only_new_rows_that_may_hold_words_are_reported():
+    state, words = {"type": "new-latch", "sessionId": "s", "on": True}, row("b", "new-speaker", "Hello")
+    findings = piped(lines(row("a", "user", "Ask"), state, words))
+    assert only(Skipped, findings) == [Skipped("input, line 3", "rows of unknown kinds")]

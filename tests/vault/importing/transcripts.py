@@ -5,7 +5,9 @@ import json
 
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.vault.query import listing
+from cryo_daemon.vault.query.search import search_archive
 from cryo_daemon.vault.write.import_path import import_stream
+from cryo_protocol.archive import Filters, Query
 
 KEY = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
 
@@ -54,3 +56,13 @@ def said(vault):
         ]
         for name in listing.select_ids(reader)
     }
+
+
+def thread(vault, id):
+    """The text that `cryo show` prints."""
+    return [message.content for message in vault.reader().messages(id)]
+
+
+def found(vault, text, mode="auto", **filters):
+    hits = search_archive(vault.reader(), Query(text, mode, filters=Filters(**filters))).hits
+    return sorted(hit.session.id for hit in hits)

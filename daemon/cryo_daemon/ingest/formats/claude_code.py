@@ -1,26 +1,46 @@
-"""Claude Code's transcripts, in file order: parent links dangle and fork too often to follow.
+"""Claude Code's transcripts.
+
+Rows are read in file order, because parent links dangle, and fork at every parallel tool call. The links
+serve only to find a rewind, which leaves two prompts with the same parent.
 
 A compaction leaves two hidden messages, whose metadata has "compaction": "boundary" and "summary".
 """
 
 import re
 
-from cryo_daemon.ingest.blocks import flat_text, from_content, injected, peeled, tool_result
+from cryo_daemon.ingest.blocks import boilerplate, flat_text, from_content, injected, peeled, tool_result
 from cryo_daemon.ingest.head import Head
-from cryo_daemon.ingest.log import Log, TitleRank
+from cryo_daemon.ingest.log import Log, StartAgain, TitleRank
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.transcript import Transcript
-from cryo_daemon.ingest.values import Object, as_label, as_object, as_text, digest, metadata, paragraphs
+from cryo_daemon.ingest.values import (
+    Object,
+    as_label,
+    as_object,
+    as_text,
+    digest,
+    embedded,
+    metadata,
+    objects,
+    paragraphs,
+)
 from cryo_protocol.sessions import Message
 
 _TITLES = {"custom-title": ("customTitle", TitleRank.CHOSEN), "ai-title": ("aiTitle", TitleRank.GENERATED)}
 # These repeat other rows, or say nothing of the conversation.
 _BOOKKEEPING = {"progress", "file-history-snapshot", "queue-operation", "last-prompt", "permission-mode"}
+# A row with none of these keys records the session's state, whatever its type.
+_CONVERSATION_KEYS = {"uuid", "message", "content", "text"}
 _INJECTED = re.compile(
     r"^[ \t]*<((?:local-)?command-[a-z]+|bash-[a-z]+|ide_[a-z_]+|system-reminder|task-notification"
     r"|user-prompt-submit-hook|teammate-message)[ >]",
     re.MULTILINE,
 )
+# Injected blocks that tell what happened in this session. The others are boilerplate.
+_EVENT = re.compile(r"<(bash-|ide_selection|task-notification|teammate-message)")
+_REFUSAL = re.compile(r"(?s)[^\n]{0,400}the user said:\n(.*?)(?:\n\nNote: The user's next message .*)?")
+# A prompt's parent is among this many of the latest rows, unless the session was rewound.
+_RECENT_ROWS = 8
 _COMMAND = re.compile(r"<command-name>([^<]*)</command-name>")
 _SAVED_OUTPUT = re.compile(r"tool-results[/\\]([\w-]+\.(?:txt|json))")
 
@@ -29,6 +49,8 @@ class ClaudeCode(Transcript):
     name = "claude-code"
     description = "Claude Code transcripts, with their subagents"
     source = "claude-code"
+    version = 2
+    copies_history = True
     path_pattern = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\.jsonl"
 
     def recognises(self, head: Head) -> bool:
@@ -46,15 +68,7 @@ class ClaudeCode(Transcript):
     def take(self, row: Object, log: Log) -> None:
         kind = as_text(row.get("type")) or as_text(as_object(row.get("message")).get("role"))
         if kind in ("user", "assistant", "system", "attachment"):
-            _enter(row, log)
-            model = as_label(as_object(row.get("message")).get("model"))
-            pieces = _pieces(kind, row)
-            pieces += _saved_outputs(pieces, row, log)
-            if _is_carried_over(kind, row, log):
-                for piece in pieces:
-                    piece.hidden = piece.echo = True
-            name, time = as_label(row.get("uuid")), moment(row.get("timestamp"))
-            log.add(pieces, name, time, None if model == "<synthetic>" else model)
+            _take_message(kind, row, log)
         elif kind in _TITLES:
             _enter(row, log)
             key, rank = _TITLES[kind]
@@ -63,8 +77,94 @@ class ClaudeCode(Transcript):
             log.entitle(
                 as_text(row.get("summary")), TitleRank.SUMMARY, holder_of=as_label(row.get("leafUuid"))
             )
-        elif kind not in _BOOKKEEPING:
+        elif _is_bookkeeping(kind, row):
+            if log.current is None:
+                log.notes["opened"] = log.notes.get("opened") or moment(row.get("timestamp"))
+        else:
             log.rows.unknown()
+        if not row.get("isSidechain") and (uuid := as_text(row.get("uuid"))):
+            log.notes["recent"] = [*log.notes.get("recent", ())[1 - _RECENT_ROWS :], uuid[-12:]]
+            log.notes["linked"] = bool(row.get("parentUuid"))
+
+
+def _is_bookkeeping(kind: str, row: Object) -> bool:
+    if kind in _BOOKKEEPING or kind.startswith(("api-request", "file-history-")):
+        return True
+    return ("sessionId" in row or "messageId" in row) and _CONVERSATION_KEYS.isdisjoint(row)
+
+
+def _take_message(kind: str, row: Object, log: Log) -> None:
+    _enter(row, log)
+    name, time = as_label(row.get("uuid")), moment(row.get("timestamp"))
+    pieces = _pieces(kind, row)
+    is_prompt = kind == "user" and any(piece.role == "user" for piece in pieces)
+    _hide_asides(kind, pieces, is_prompt, log)
+    pieces += [*_saved_outputs(pieces, row, log), *_answers(row)]
+    is_repeat = _is_carried_over(kind, row, log)
+    if is_repeat:
+        for piece in pieces:
+            piece.hidden = piece.echo = True
+    if not row.get("isSidechain"):
+        if is_prompt:
+            _follow_rewind(row, log, is_repeat)
+        _note_if_copied(kind, row, time, log)
+    model = as_label(as_object(row.get("message")).get("model"))
+    log.add(pieces, name, time, None if model == "<synthetic>" else model)
+
+
+def _hide_asides(kind: str, pieces: list[Message], is_prompt: bool, log: Log) -> None:
+    """Hides the commands that never reach the model, and the warm-up request with its reply."""
+    assert log.current
+    if kind == "user":
+        if log.notes.pop("caveat", False) and is_prompt and pieces[0].content.startswith("/"):
+            pieces[0].hidden = True
+        elif pieces and pieces[0].content.startswith(
+            ("<local-command-caveat>", "Caveat: The messages below")
+        ):
+            log.notes["caveat"] = True
+    warming: list[str] = log.notes.get("warming", [])
+    if is_prompt:
+        warming = [id for id in warming if id != log.current.id]
+        if not log.current.model and [piece.content for piece in pieces if piece.content] == ["Warmup"]:
+            warming.append(log.current.id)
+        log.notes["warming"] = warming
+    if log.current.id in warming:
+        for piece in pieces:
+            piece.hidden = piece.muted = True
+
+
+def _follow_rewind(prompt: Object, log: Log, is_repeat: bool) -> None:
+    """If an earlier prompt has the same parent, the user went back to before it."""
+    if "parentUuid" not in prompt:
+        return
+    uuid, parent = as_text(prompt.get("uuid")), as_text(prompt["parentUuid"])
+    recent, was_first = log.notes.pop("recent", ()), log.notes.get("first")
+    log.notes["first"] = not parent
+    # A row without a parent may also begin an unrelated run, so only a first turn is ever undone that way.
+    may_rewind = parent[-12:] not in recent if parent else was_first and log.notes.get("linked")
+    if may_rewind and log.resumed:
+        raise StartAgain
+    # The place in the thread of each prompt, and of the latest prompt under each parent.
+    places, children = log.scratch.setdefault("places", {}), log.scratch.setdefault("children", {})
+    assert log.current
+    own, under = (log.current.id, uuid), (log.current.id, parent)
+    if own in places:
+        return
+    if may_rewind and not is_repeat and under in children:
+        place = children[under]
+        log.rewind(place)
+        while children and next(reversed(children.values())) >= place:
+            children.popitem()
+    places[own] = log.place
+    children[under] = places.get((log.current.id, as_text(prompt.get("copyOf"))), log.place)
+
+
+def _note_if_copied(kind: str, row: Object, time: int | None, log: Log) -> None:
+    """A hint for telling a fork from its origin: the first reply is marked, or is older than the file."""
+    if kind == "assistant" and log.current and not log.current.model:
+        is_older = time is not None and time < (log.notes.get("opened") or 0)
+        if is_older or row.get("forkedFrom") or row.get("sessionKind") == "bg":
+            log.current.metadata_json = metadata(copied=True)
 
 
 def _enter(row: Object, log: Log) -> None:
@@ -73,6 +173,9 @@ def _enter(row: Object, log: Log) -> None:
     if row.get("isSidechain"):
         # The parent's id comes last, so that its prefixes stay unique.
         conversation = log.enter(f"agent-{as_label(row.get('agentId')) or _inline_agent(row, log)}-{main}")
+        if conversation.parent is None and log.source.path.stem == f"agent-{row.get('agentId')}":
+            task = as_object(embedded(log.source.neighbour(f"{log.source.path.stem}.meta.json")))
+            log.entitle(as_text(task.get("description")), TitleRank.GENERATED)
         conversation.parent = main
     else:
         conversation = log.enter(main)
@@ -89,14 +192,17 @@ def _inline_agent(row: Object, log: Log) -> str:
 
 
 def _is_carried_over(kind: str, row: Object, log: Log) -> bool:
-    """What a mod keeps through a compaction is written again after the boundary, under new uuids.
+    """Whether the row was kept through a compaction, and is written again under a new uuid.
 
-    Such rows are known by their times: none is later than the last reply before the boundary.
+    Newer versions name the first copy. In older ones, no such row is later than the last reply before it.
     """
     if row.get("isSidechain"):
         return False
     if row.get("subtype") == "compact_boundary":
-        log.notes["compacted"] = True
+        # A fork begins at a boundary, and then has the copies without the rows that they repeat.
+        log.notes["compacted"], log.notes["has originals"] = True, "reply" in log.notes
+    if row.get("copyOf") and log.notes.get("has originals") and not row.get("isCompactSummary"):
+        return True
     if kind not in ("user", "assistant") or row.get("isCompactSummary"):
         return False
     written = as_text(row.get("timestamp"))[:40]
@@ -119,19 +225,21 @@ def _pieces(kind: str, row: Object) -> list[Message]:
     if row.get("subtype") == "compact_boundary":
         trigger = as_object(row.get("compactMetadata")).get("trigger")
         text = as_text(row.get("content")) or "Conversation compacted"
-        return [
-            Message(
-                "system", text, metadata_json=metadata(compaction="boundary", trigger=trigger), hidden=True
-            )
-        ]
+        boundary = boilerplate(text)
+        boundary.metadata_json = metadata(compaction="boundary", trigger=trigger)
+        return [boundary]
     if row.get("isCompactSummary"):
         return [
             Message("system", flat_text(content), metadata_json=metadata(compaction="summary"), hidden=True)
         ]
     if kind == "system":
-        return [injected(flat_text(row.get("content")))]
-    if row.get("isMeta") or as_object(message).get("model") == "<synthetic>":
-        return [piece if piece.hidden else injected(piece.content) for piece in from_content("user", content)]
+        text = flat_text(row.get("content"))
+        return [injected(text) if row.get("subtype") == "away_summary" else _injected_block(text)]
+    # Another agent, a finished task or a schedule can speak in the user's role.
+    is_relayed = as_object(row.get("origin")).get("kind") not in (None, "human")
+    if is_relayed or row.get("isMeta") or as_object(message).get("model") == "<synthetic>":
+        hide = injected if is_relayed or row.get("isApiErrorMessage") else boilerplate
+        return [piece if piece.hidden else hide(piece.content) for piece in from_content("user", content)]
     return from_content("model", content) if kind == "assistant" else _prompt(content)
 
 
@@ -144,26 +252,46 @@ def _split(piece: Message) -> list[Message]:
     if piece.hidden:
         return [piece]
     if text.startswith("[Request interrupted by user"):
-        return [injected(text)]
+        return [boilerplate(text)]
     if text.startswith(("<command-", "<bash-")):
         # What follows a slash command was typed.
         command = _COMMAND.search(text)
         typed = text.partition("<command-args>")[2].rpartition("</command-args>")[0].strip()
-        return [Message("user", f"{command[1]} {typed}") if command and typed else injected(text)]
-    return peeled(text, _INJECTED)
+        return [Message("user", f"{command[1]} {typed}") if command and typed else _injected_block(text)]
+    return [_injected_block(each.content) if each.hidden else each for each in peeled(text, _INJECTED)]
+
+
+def _injected_block(text: str) -> Message:
+    return injected(text) if _EVENT.match(text) else boilerplate(text)
+
+
+def _answers(row: Object) -> list[Message]:
+    """What the user typed in answer to a question, or when refusing a tool, is written as a tool result."""
+    result = as_object(row.get("toolUseResult"))
+    said = []
+    for question, answer in as_object(result.get("answers") if "questions" in result else None).items():
+        notes = as_object(as_object(result.get("annotations")).get(question)).get("notes")
+        said += [Message("model", question), Message("user", paragraphs(flat_text(answer), notes))]
+    for block in objects(as_object(row.get("message")).get("content")):
+        if block.get("is_error") and (refusal := _REFUSAL.fullmatch(flat_text(block.get("content")))):
+            said.append(Message("user", refusal[1].strip()))
+    return said
 
 
 def _attached(attachment: Object) -> list[Message]:
     if attachment.get("type") == "queued_command":
-        typed = attachment.get("commandMode") in (None, "prompt")
+        origin = as_object(attachment.get("origin")).get("kind")
+        typed = attachment.get("commandMode") in (None, "prompt") and origin in (None, "human")
         return _prompt(attachment.get("prompt")) if typed else [injected(flat_text(attachment.get("prompt")))]
     content = attachment.get("content") or attachment.get("snippet")
     if attachment.get("type") == "hook_additional_context" and isinstance(content, list):
-        # One for each hook: ours are echoes, and other hooks' are not.
-        return [injected(flat_text(each)) for each in content]
+        # Each hook's output is a message, because ours are echoes and other hooks' are not.
+        return [boilerplate(flat_text(each)) for each in content]
     if "file" in as_object(content):
         content = as_text(as_object(as_object(content)["file"]).get("content"))
-    return [injected(paragraphs(attachment.get("filename"), flat_text(content)))]
+    # A file that the user mentioned or edited belongs to this session. Listings and reminders do not.
+    hide = injected if attachment.get("filename") or attachment.get("uri") else boilerplate
+    return [hide(paragraphs(attachment.get("filename"), flat_text(content)))]
 
 
 def _saved_outputs(pieces: list[Message], row: Object, log: Log) -> list[Message]:

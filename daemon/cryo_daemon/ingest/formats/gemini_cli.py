@@ -3,12 +3,17 @@
 A row of the log may change any earlier message, so a file that grew is read from its start.
 """
 
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from itertools import compress, takewhile
 
 from cryo_daemon.ingest.blocks import (
+    boilerplate,
     common_model,
     first_prompt,
     injected,
+    is_tagged,
     stamped,
     thought,
     tool_call,
@@ -28,12 +33,15 @@ from cryo_daemon.ingest.values import (
     as_object,
     as_text,
     embedded,
+    metadata,
     objects,
     paragraphs,
     placeholder,
     spelled_out,
 )
 from cryo_protocol.sessions import Message, Session
+
+_SNAPSHOT = re.compile(r"(?s)\s*(<scratchpad>.*?</scratchpad>\s*)?(```\w*\s*)?<state_snapshot>")
 
 
 class GeminiCli(Documents):
@@ -42,6 +50,7 @@ class GeminiCli(Documents):
     source = "gemini-cli"
     path_pattern = r"chats/session-[^/]*\.jsonl?"
     kind: Kind = "agent"
+    version = 2
 
     def recognises(self, head: Head) -> bool:
         # `read` must be able to tell a whole document from the first row of a log.
@@ -68,18 +77,27 @@ class GeminiCli(Documents):
 
 
 class _Chat:
-    """Nothing is dropped: a message that leaves the thread stays as a branch."""
+    """Replays a log. Gemini CLI records what the model is sent, which is not quite the conversation.
+
+    To compress the history or mask old output, it records the turns that it keeps again under new ids, and
+    removes all the old ones. So a removal takes a record out of the *context*, and the copies are dropped.
+    Only a rewind takes records off the *thread*, and they stay as a branch.
+    """
 
     def __init__(self) -> None:
         self.header: Object = {}
         self.records: dict[str, Object] = {}
         self._thread: dict[str, None] = {}
+        self._context: dict[str, None] = {}
         self._parents: dict[str, str | None] = {}
+        # The replies that did not come from the model. A streamed one is first recorded as a string.
+        self._synthetic: set[str] = set()
+        # For each copy, the id of its first record.
+        self._originals: dict[str, str] = {}
 
     def replay(self, row: Object) -> bool:
         if "$rewindTo" in row:
-            while as_label(row["$rewindTo"]) in self._thread:
-                self._thread.popitem()
+            self._rewind(as_label(row["$rewindTo"]) or "")
         elif "$patch" in row:
             self._patch(as_object(row["$patch"]))
         elif "$set" in row or "sessionId" in row:
@@ -93,55 +111,130 @@ class _Chat:
     def set(self, fields: Object) -> None:
         self.header |= fields
         if isinstance(fields.get("messages"), list):
-            self._thread.clear()
-            for record in objects(self.header.pop("messages")):
-                self._put(record)
+            before = list(self._context)
+            kept = {self._put(record) for record in objects(self.header.pop("messages"))}
+            self._remove([name for name in before if name not in kept])
 
-    def _put(self, record: Object) -> None:
+    def _put(self, record: Object) -> str:
         name = as_label(record.get("id")) or f"row-{len(self.records)}"
-        self.records[name] = record
+        self._context[name] = None
+        if name in self._originals:
+            return name
+        if name in self.records:
+            _update(self.records[name], record)
+        else:
+            self.records[name] = record
+            if record.get("type") == "gemini" and isinstance(record.get("content"), list):
+                self._synthetic.add(name)
         if name not in self._thread:
             self._parents[name] = next(reversed(self._thread), None)
             self._thread[name] = None
+        return name
+
+    def _rewind(self, name: str) -> None:
+        original = self._originals.get(name, name)
+        while original in self._thread:
+            self._thread.popitem()
+        while name in self._context:
+            self._context.popitem()
 
     def _patch(self, patch: Object) -> None:
         for change in (patch, *objects(patch.get("updates"))):
-            record = self.records.get(as_text(change.get("id")))
-            if record and "content" in change:
-                record["content"] = change["content"]
+            name = as_text(change.get("id"))
+            if name in self.records and "content" in change:
+                self.records[name]["content"] = change["content"]
             if changed := {as_text(call.get("id")): call for call in objects(change.get("toolCalls"))}:
-                for each in [record] if record else self.records.values():
-                    for call in objects(each.get("toolCalls")):
-                        call.update(changed.get(as_text(call.get("id")), {}))
-        for name in as_list(patch.get("removeIds")):
-            self._thread.pop(as_text(name), None)
-        for name in map(as_text, as_list(patch.get("orderIds"))):
-            if name in self._thread:
-                self._thread[name] = self._thread.pop(name)
+                for record in [self.records[name]] if name in self.records else self.records.values():
+                    for call in objects(record.get("toolCalls")):
+                        _update_call(call, changed.get(as_text(call.get("id")), {}))
+        self._remove(
+            [name for name in map(as_text, as_list(patch.get("removeIds"))) if name in self._context]
+        )
+
+    def _remove(self, names: list[str]) -> None:
+        if not names:
+            return
+        removed = set(names)
+        context = list(self._context)
+        self._context = {name: None for name in context if name not in removed}
+        if context[-1] in removed and context[0] not in removed:
+            # The last turns were undone, in a patch that also changed something else.
+            self._rewind([*takewhile(removed.__contains__, reversed(context))][-1])
+        else:
+            fresh = [*takewhile(lambda name: not self._ends_copies(name, removed), reversed(context))]
+            self._drop_copies(fresh, [self._originals.get(name, name) for name in context if name in removed])
+
+    def _ends_copies(self, name: str, removed: Container[str]) -> bool:
+        if name in removed or name in self._originals:
+            return True
+        return self.records[name].get("type") == "gemini" and name not in self._synthetic
+
+    def _drop_copies(self, fresh: list[str], removed: list[str]) -> None:
+        """`fresh` has the records that may be copies of the removed ones, the last first."""
+        if self._synthetic.isdisjoint(fresh):
+            return
+        by_text = defaultdict(list)
+        for name in removed:
+            by_text[_gist(self.records[name])].append(name)
+        for name in fresh:
+            if originals := by_text.get(_gist(self.records[name])):
+                self._originals[name] = originals.pop()
+                self._thread.pop(name, None)
+                del self.records[name]
+        # What is left at the start is the summary, and a made-up reply to it.
+        left = [name for name in reversed(fresh) if name in self.records and _gist(self.records[name])[1]]
+        if self._synthetic.intersection(left[1:2]) and self.records[left[0]].get("type") == "user":
+            self.records[left[0]]["isSummary"] = True
 
     def session(self, source: Source) -> Session:
         parents = self._parents | dict(zip(self._thread, [None, *self._thread], strict=False))
+        reader = _Records(is_subagent=self.header.get("kind") == "subagent")
         nodes: dict[str, Node] = {
-            name: (parents[name], _messages(name, each)) for name, each in self.records.items()
+            name: (parents[name], reader.messages(name, record, name in self._synthetic))
+            for name, record in self.records.items()
         }
-        # An end of its own, so that a thread that was rewound to nothing stays empty.
+        # This node marks the end of the thread, so that one which was rewound to nothing stays empty.
         nodes[""] = (next(reversed(self._thread), None), [])
         messages = arrange(nodes, "")
         # A subagent's chat lies in a folder named after its parent.
         nested = source.path.parent.parent.name == "chats"
+        times = [moment(self.header.get("lastUpdated")), *map(_time_of, self.records.values())]
         return Session(
             as_label(self.header.get("sessionId")) or "",
             as_label(self.header.get("summary")) or first_prompt(messages),
             model=common_model(messages),
             created_at=moment(self.header.get("startTime")),
             messages=messages,
-            updated_at=max(
-                [moment(self.header.get("lastUpdated")) or 0, *(each.created_at or 0 for each in messages)]
-            )
-            or None,
+            updated_at=max(filter(None, times), default=None),
             project=_project(source, 2 if nested else 1),
             parent=source.path.parent.name if nested else None,
         )
+
+
+def _update(record: Object, newer: Object) -> None:
+    calls = {as_text(call.get("id")): call for call in objects(record.get("toolCalls"))}
+    record |= newer
+    for call in objects(newer.get("toolCalls")):
+        if _is_masked(call) and (older := calls.get(as_text(call.get("id")), {})).get("result"):
+            call["result"] = older["result"]
+
+
+def _update_call(call: Object, newer: Object) -> None:
+    if not (call.get("result") and _is_masked(newer)):
+        call.update(newer)
+
+
+def _is_masked(call: Object) -> bool:
+    return "<tool_output_masked>" in _result(call.get("result"), call.get("id"))[:200]
+
+
+def _gist(record: Object) -> tuple[str, str]:
+    """What a record shares with its copy, which has its text in other parts and none of its other fields."""
+    return as_text(record.get("type")), "".join(_text(record.get("content")).split())
+
+
+def _time_of(record: Object) -> int | None:
+    return moment(record.get("timestamp"))
 
 
 def _project(source: Source, depth: int) -> str | None:
@@ -154,39 +247,102 @@ def _project(source: Source, depth: int) -> str | None:
     return next((path for path, name in known.items() if name == folder), folder) or None
 
 
-def _messages(name: str, record: Object) -> list[Message]:
-    """Each piece has an id that does not depend on the others, since a rewritten row may add some."""
-    kind, whole = record.get("type"), _text(record.get("content"))
-    text = _text(record.get("displayContent")) or whole
-    pieces = {
-        f"{name}/thought-{index}": thought(paragraphs(each.get("subject"), each.get("description")))
-        for index, each in enumerate(objects(record.get("thoughts")))
-    }
-    if kind == "gemini" or (kind == "user" and not text.lstrip().startswith("<session_context>")):
-        pieces[name] = Message("model" if kind == "gemini" else "user", text)
-    else:
-        pieces[name] = injected(text)
-    if whole != text:
-        pieces[f"{name}/expanded"] = injected(whole)
-    for index, call in enumerate(objects(record.get("toolCalls"))):
-        pieces[f"{name}/call-{index}"] = tool_call(call.get("name"), call.get("args"), call.get("id"))
-        if result := _text(call.get("result"), results=True) or spelled_out(call.get("resultDisplay")):
-            pieces[f"{name}/result-{index}"] = tool_result(result, call.get("id"))
-    time, model = moment(record.get("timestamp")), as_label(record.get("model"))
-    return [message for key, piece in pieces.items() for message in stamped([piece], key, time, model)]
+class _Records:
+    """Turns one chat's records into messages. They must be given in order."""
+
+    def __init__(self, *, is_subagent: bool) -> None:
+        self._is_subagent = is_subagent
+        self._has_prompt = self._follows_summary = False
+        # The ids of the calls and results so far. Other records repeat them as parts of their content.
+        self._calls: set[str] = set()
+        self._results: set[str] = set()
+
+    def messages(self, name: str, record: Object, is_synthetic: bool) -> list[Message]:
+        """A piece's id does not depend on the other pieces, because a rewritten record may gain some."""
+        parts = objects(record.get("content"))
+        thoughts = [
+            paragraphs(t.get("subject"), t.get("description")) for t in objects(record.get("thoughts"))
+        ]
+        thoughts = thoughts or [as_text(part.get("text")) for part in parts if part.get("thought")]
+        pieces = {f"{name}/thought-{index}": thought(text) for index, text in enumerate(thoughts)}
+        pieces |= self._speech(name, record, is_synthetic)
+        calls = objects(record.get("toolCalls")) or _unseen(parts, "functionCall", self._calls)
+        for index, call in enumerate(calls):
+            id = as_text(call.get("id"))
+            self._calls.add(id)
+            pieces[f"{name}/call-{index}"] = tool_call(call.get("name"), call.get("args"), id)
+            if result := _result(call.get("result"), id) or spelled_out(call.get("resultDisplay")):
+                self._results.add(id)
+                pieces[f"{name}/result-{index}"] = tool_result(result, id)
+                if call.get("name") == "ask_user":
+                    answers = as_object(as_object(embedded(result)).get("answers")).values()
+                    pieces[f"{name}/answer-{index}"] = Message("user", paragraphs(*answers))
+        for index, response in enumerate(_unseen(parts, "functionResponse", self._results)):
+            self._results.add(response["id"])
+            pieces[f"{name}/response-{index}"] = tool_result(_output(response), response["id"])
+        time, model = _time_of(record), as_label(record.get("model"))
+        return [message for key, piece in pieces.items() for message in stamped([piece], key, time, model)]
+
+    def _speech(self, name: str, record: Object, is_synthetic: bool) -> dict[str, Message]:
+        kind, content = record.get("type"), record.get("content")
+        whole, displayed = _text(content), _text(record.get("displayContent"))
+        is_acknowledgement = self._follows_summary and is_synthetic
+        self._follows_summary = kind == "user" and bool(record.get("isSummary") or _SNAPSHOT.match(whole))
+        if self._follows_summary:
+            return {name: Message("system", whole, metadata_json=metadata(compaction="summary"), hidden=True)}
+        # After its task, a subagent hears only from the program.
+        if (
+            is_acknowledgement
+            or kind == "info"
+            or (kind == "user" and self._is_subagent and self._has_prompt)
+        ):
+            return {name: boilerplate(whole)}
+        if kind != "user":
+            return {name: Message("model", displayed or whole) if kind == "gemini" else injected(whole)}
+        if displayed and displayed != whole:
+            self._has_prompt = True
+            return {name: Message("user", displayed), f"{name}/expanded": injected(whole)}
+        texts = [_text(part) for part in content] if isinstance(content, list) else [whole]
+        is_context = [not displayed and is_tagged(text) for text in texts]
+        context = boilerplate(paragraphs(*compress(texts, is_context)))
+        typed = paragraphs(*(text for text, skip in zip(texts, is_context, strict=True) if not skip))
+        self._has_prompt |= bool(typed)
+        return {f"{name}/context": context, name: Message("user", typed)} if typed else {name: context}
 
 
-def _text(parts: object, *, results: bool = False) -> str:
-    """Results count only under their call: a user's row repeats them."""
+def _unseen(parts: list[Object], kind: str, seen: Container[str]) -> list[Object]:
+    found = objects([part.get(kind) for part in parts])
+    return [each for each in found if as_text(each.get("id")) and each["id"] not in seen]
+
+
+def _text(parts: object) -> str:
+    """What was said, without reasoning or tool traffic."""
     if isinstance(parts, list):
-        return paragraphs(*(_text(part, results=results) for part in parts))
+        return paragraphs(*map(_text, parts))
     if not isinstance(parts, dict):
         return as_text(parts)
-    if results and (response := as_object(parts.get("functionResponse")).get("response")):
-        return spelled_out(as_object(response).get("output", response))
     if file := as_object(parts.get("inlineData") or parts.get("fileData")):
         return placeholder("attachment", file.get("fileUri") or file.get("mimeType"))
-    return as_text(parts.get("text"))
+    return "" if parts.get("thought") else as_text(parts.get("text"))
+
+
+def _result(parts: object, call_id: object) -> str:
+    """After a resume, each of several parallel calls lists the results of all of them."""
+    listed = parts if isinstance(parts, list) else [parts]
+    responses = [as_object(as_object(part).get("functionResponse")) for part in listed]
+    has_own = any(response.get("id") == call_id for response in responses)
+    return paragraphs(
+        *(
+            _output(response) or _text(part)
+            for part, response in zip(listed, responses, strict=True)
+            if not (has_own and response and response.get("id") != call_id)
+        )
+    )
+
+
+def _output(response: Object) -> str:
+    body = response.get("response") or None
+    return spelled_out(as_object(body).get("output", body))
 
 
 IMPORTER = GeminiCli()

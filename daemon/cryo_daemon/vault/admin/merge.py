@@ -166,7 +166,7 @@ class _MergePolicy(AdmissionPolicy):
                 transaction.add(tombstone.amend(deleted=-purged_at, purged=purged_at))
         tree = transaction.tree(prepared.key)
         is_new = not tree.exists
-        changed = transaction.add(tree.merge(copy, untrusted=theirs.untrusted, spoken_at=theirs.spoken_at))
+        changed = transaction.add(tree.merge(copy, untrusted=theirs.untrusted, stored_as=theirs))
         if is_new:
             transaction.add(tree.amend(arrived=theirs.arrived, changed_at=theirs.changed_at))
         deleted = later_mark(tree.head.deleted, theirs.deleted)

@@ -9,8 +9,9 @@ import numpy as np
 
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.columns import Array
+from cryo_daemon.store.flags import ROLE_BITS
 from cryo_daemon.store.records import id_of
-from cryo_daemon.store.table import NO_TIME, ROLE_BITS
+from cryo_daemon.store.table import NO_TIME
 from cryo_protocol.archive import Filters
 from cryo_protocol.sessions import LATEST_TIME, ROLES
 

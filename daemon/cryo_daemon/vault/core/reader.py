@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, TypedDict, TypeVar, Unpack
 
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.conversation import StoredConversation
+from cryo_daemon.store.flags import HIDDEN
 from cryo_daemon.store.records import conversation_key, id_of, message_of
 from cryo_daemon.store.snapshot import Snapshot
-from cryo_daemon.store.table import HIDDEN, NO_TIME
+from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.vault.core import filter_masks, privacy
 from cryo_daemon.vault.core.audience import Audience, Visibility
 from cryo_daemon.vault.core.branch_order import canonical_order
@@ -147,6 +148,8 @@ class Reader:
             head.importer,
             head.people,
             self._visibility.is_marked_private(stored.labels),
+            head.forked_from,
+            head.importer_version,
         )
         return self.masking.redactor.session(session) if self.masking else session
 
@@ -167,7 +170,7 @@ class Reader:
     def messages_at(self, conversation: StoredConversation, numbers: Sequence[int]) -> Iterator[Message]:
         for number, entries, index in conversation.locate(numbers):
             masked = self.masking.entry(entries, index, conversation.key, number) if self.masking else None
-            yield message_of(masked or entries[index], number)
+            yield message_of(conversation.corrected(number, masked or entries[index]), number)
 
     def session(self, id: str, **selection: Unpack[Selection]) -> Session:
         """By default this reads every message, in the order of `every_message`."""

@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.table import HEAD, HIDDEN
+from cryo_daemon.store.flags import HEAD, HIDDEN
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.memory import has_memories
 from cryo_daemon.vault.navigate import inline_memories

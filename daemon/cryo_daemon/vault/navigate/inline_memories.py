@@ -14,9 +14,10 @@ import numpy as np
 from msgspec import Struct
 
 from cryo_daemon.store.columns import Array
+from cryo_daemon.store.flags import BRANCH, HEAD, HIDDEN
 from cryo_daemon.store.part import Part
 from cryo_daemon.store.records import Entry
-from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN, NO_TIME
+from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.vault.core.reader import Reader
 from cryo_protocol.errors import Damaged
 from cryo_protocol.recall import Recollection

@@ -8,7 +8,8 @@ import numpy as np
 
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN, NO_TIME, ROLE_BITS, Labels
+from cryo_daemon.store.flags import BRANCH, HEAD, HIDDEN, ROLE_BITS
+from cryo_daemon.store.table import NO_TIME, Labels
 from cryo_daemon.vault.core import filter_masks
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.navigate import inline_memories

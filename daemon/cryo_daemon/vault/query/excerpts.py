@@ -3,7 +3,7 @@
 import numpy as np
 
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.table import HIDDEN
+from cryo_daemon.store.flags import HIDDEN
 from cryo_daemon.vault.core.addresses import resolve_address
 from cryo_daemon.vault.core.reader import Reader
 from cryo_protocol.errors import BadInput, NotFound

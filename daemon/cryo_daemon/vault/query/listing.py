@@ -77,7 +77,9 @@ def _listing(reader: Reader, count: int, filters: Filters, *, newest: bool) -> t
     if count < 0:
         raise BadInput("The number of sessions to list cannot be negative.")
     catalog = reader.snapshot.catalog
-    listed, subagents = _fold_subagents(reader, reader.passing(filters))
+    # A session that was opened and closed, or a warm-up, has nothing to show.
+    is_empty = (catalog.shown_counts == 0) & catalog.where(lambda labels: labels.importer is not None)
+    listed, subagents = _fold_subagents(reader, reader.passing(filters) & ~is_empty)
     convs = np.flatnonzero(listed)
     ranks = -catalog.recency[convs] if newest else catalog.creation_rank[convs]
     if count < len(convs):
@@ -98,8 +100,8 @@ def _fold_subagents(reader: Reader, chosen: Array) -> tuple[Array, Counter[int]]
     listed = chosen.copy()
     folded_under: dict[int, int] = {}
     for child in children.tolist():
-        parent = reader.snapshot.convs.find(conversation_key(catalog.describe(child)[2].parent or ""))
-        if parent is None or parent >= len(chosen) or not chosen[parent]:
+        parent = catalog.find(conversation_key(catalog.describe(child)[2].parent or ""))
+        if parent is None or not chosen[parent]:
             continue
         while parent in folded_under:
             parent = folded_under[parent]

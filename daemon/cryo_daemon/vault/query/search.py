@@ -38,13 +38,23 @@ def here_or_in_worker(reader: Reader, function: Callable[..., T], *arguments: ob
 
 
 def with_scope(
-    reader: Reader, filters: Filters, use: Callable[[SearchScope], T], docs: Array | None = None
+    reader: Reader,
+    filters: Filters,
+    use: Callable[[SearchScope], T],
+    docs: Array | None = None,
+    *,
+    muted: bool = False,
 ) -> T:
-    """Run `use` on the scope of the filters. If an index proves stale, rebuild it and run `use` again."""
+    """Run `use` on the scope of the filters, which includes boilerplate only if `muted` is set.
+
+    If an index proves stale, it is rebuilt and `use` runs again.
+    """
     among = reader.passing(structs.replace(filters, roles=()))
     max_reads = None if reader.is_in_worker else MAX_READS_IN_DAEMON
     for _ in range(_MAX_STALE_INDEXES):
         corpus = reader.vault.indexes.corpus(reader.snapshot, reader.task)
+        if not muted and corpus.unmuted is not None:
+            docs = corpus.unmuted if docs is None else docs & corpus.unmuted
         scope = SearchScope(
             corpus, among, filters.roles, reader.masking, reader.note, reader.task.check, max_reads, docs
         )
@@ -85,7 +95,8 @@ def _search(reader: Reader, host: object, query: Query) -> Results:
             found.suggestion = _suggestion(scope, query)
         return found
 
-    return with_scope(reader, query.filters, results)
+    asks_for_everything = query.mode in ("exact", "regex") or "system" in query.filters.roles
+    return with_scope(reader, query.filters, results, muted=asks_for_everything)
 
 
 def _suggestion(scope: SearchScope, query: Query) -> str | None:

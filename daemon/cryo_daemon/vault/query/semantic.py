@@ -8,8 +8,8 @@ from cryo_daemon.search.scope import SearchScope
 from cryo_daemon.search.snippets import snippet_at
 from cryo_daemon.search.vector_scores import VectorScores
 from cryo_daemon.store.columns import Array
+from cryo_daemon.store.flags import HEAD
 from cryo_daemon.store.records import entry_of
-from cryo_daemon.store.table import HEAD
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.embeddings import model_files, vector_file
 from cryo_daemon.vault.query import excerpts, search

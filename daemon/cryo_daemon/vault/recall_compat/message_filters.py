@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.table import BRANCH, HEAD, HIDDEN, ROLE_BITS
+from cryo_daemon.store.flags import BRANCH, HEAD, HIDDEN, ROLE_BITS
 from cryo_daemon.vault.core.filter_masks import label_matches
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.navigate import inline_memories, overview

@@ -13,7 +13,8 @@ from cryo_daemon.search import query
 from cryo_daemon.search.ranking import RankedHit, Ranking
 from cryo_daemon.search.scope import SearchScope
 from cryo_daemon.search.snippets import every_snippet
-from cryo_daemon.store.table import HEAD, NO_TIME
+from cryo_daemon.store.flags import HEAD
+from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.text.anchors import anchors
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.embeddings import vector_file
@@ -90,7 +91,8 @@ def _search(
                 notes.append(f"Searched by words alone. {refusal}")
         return list(hits.values())
 
-    hits = search.with_scope(reader, message_filter.filters, find, chosen)
+    muted = "system" in message_filter.speakers
+    hits = search.with_scope(reader, message_filter.filters, find, chosen, muted=muted)
 
     def count(scope: SearchScope) -> int:
         return search.rank_query(reader, scope, Query(queries[0].text, queries[0].mode, limit=0), []).total

@@ -72,7 +72,8 @@ class PurgedContent:
                 parents.append(follows)
             nearest.append(kept.get(index, follows))
         session = structs.replace(copy.session, **self.blanked_texts(copy.session))
-        return Copy(session, entries, parents, [kept[index] for index in copy.thread if index in kept])
+        thread = [kept[index] for index in copy.thread if index in kept]
+        return structs.replace(copy, session=session, entries=entries, parents=parents, thread=thread)
 
 
 def fingerprint(key: str, content: bytes | str) -> bytes:

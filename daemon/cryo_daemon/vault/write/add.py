@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from cryo_daemon.ingest.findings import Found
 from cryo_daemon.store.records import CONVERSATION, conversation_key, id_of
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy
@@ -14,6 +15,7 @@ from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.rewrite import tombstones
 from cryo_daemon.vault.write import admission
 from cryo_daemon.vault.write.admission import AdmissionPolicy, Sender
+from cryo_daemon.vault.write.rereading import Aligner
 from cryo_protocol.archive import Problem, StreamTally, Tally
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Session, StreamEvent, StreamFinalize, StreamMessage, StreamStart
@@ -24,11 +26,13 @@ _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 def add_sessions(vault: Vault, sessions: Sequence[Session], sender: Sender = Sender.USER) -> Tally:
     """A session that cannot be stored is reported in the tally, and the others are still stored."""
     policy, tally, batch = AdmissionPolicy(vault.settings, sender), Tally(), []
+    aligner = Aligner(lambda: vault.snapshot)
     for position, session in enumerate(sessions, start=1):
         try:
             _check_metadata(session.metadata_json, *(message.metadata_json for message in session.messages))
             batch.append(policy.prepare(session))
             batch[-1].count_into(tally)
+            aligner.align(batch[-1].key, batch[-1].copy, Found(session))
         except BadInput as error:
             tally.failed += 1
             tally.problems.append(Problem(f"session {position}", str(error)))

@@ -25,7 +25,8 @@ from cryo_daemon.vault.core.settings import Settings
 from cryo_daemon.vault.core.tool_call_lookback import Lookback
 from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches, keep_redacted
 from cryo_daemon.vault.rewrite.tombstones import PurgedContent, active_tombstone, undelete
-from cryo_daemon.vault.write import labels
+from cryo_daemon.vault.write import forks, labels
+from cryo_daemon.vault.write.rereading import Part
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Message, Session
@@ -73,6 +74,8 @@ class PreparedSession(Struct):
     # How many secrets, and how many whole tool results, the redactor took out.
     secrets_removed: int = 0
     results_removed: int = 0
+    # Set if it extends an earlier part of the same whole copy.
+    part: Part | None = None
 
     def count_into(self, tally: Tally) -> None:
         tally.secrets_removed += self.secrets_removed
@@ -111,7 +114,7 @@ class AdmissionPolicy:
 
     def prepare(self, session: Session, *, extends: bool = False) -> PreparedSession:
         """May change the session in place. Raises `BadInput`."""
-        prepared = self.identify(session)
+        prepared = self._identify(session)
         prepared.extends = extends
         if self._known_secrets or self._is_redacted(session.importer or "native"):
             prepared.copy, prepared.redacted = self._redacted(verbatim := prepared.copy, extends), True
@@ -123,8 +126,10 @@ class AdmissionPolicy:
                 )
         return prepared
 
-    def identify(self, session: Session) -> PreparedSession:
+    def _identify(self, session: Session) -> PreparedSession:
         """Validate the session and give it an id. The result is not redacted, so it must not be stored."""
+        if not 0 < session.importer_version < 1 << 31:
+            raise BadInput("a session's importer_version must be a positive number")
         session.created_at, session.updated_at = storable(session.created_at), storable(session.updated_at)
         for message in session.messages:
             self.check_message(message)
@@ -202,9 +207,11 @@ class AdmissionPolicy:
         if untrusted and tree.exists:  # An AI client must not change the labels that decide who may see it.
             head = tree.head
             session.source, session.people, session.parent = head.source, head.people, head.parent
-        if prepared.extends and (tree.head.untrusted or not untrusted):
-            count = tree.head.count
-            changed = transaction.add(tree.extend(copy)) and tree.head.count > count
+        if tree.head.inherited and forks.is_inherited_title(transaction.snapshot, tree.key, session.title):
+            session.title = tree.head.title
+        if prepared.extends and prepared.part != "last" and (tree.head.untrusted or not untrusted):
+            count, append = tree.head.count, tree.attach if prepared.part else tree.extend
+            changed = transaction.add(append(copy, untrusted=untrusted)) and tree.head.count > count
         else:
             if prepared.key in self.prefer_incoming and tree.exists:
                 self.prefer_incoming.remove(prepared.key)

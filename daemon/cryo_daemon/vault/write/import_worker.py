@@ -5,6 +5,7 @@ publishes its segment only if the revisions that it built on are still current. 
 changed meanwhile is sent to the daemon and committed through the log, so an import always finishes.
 """
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
@@ -25,6 +26,7 @@ from cryo_daemon.vault.core.tool_call_lookback import Lookback
 from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches
 from cryo_daemon.vault.write import admission
 from cryo_daemon.vault.write.admission import AdmissionPolicy, Outcome, PreparedSession, Sender
+from cryo_daemon.vault.write.rereading import Aligner, has_unstable_ids
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
 
@@ -56,6 +58,8 @@ class ImportReport(Struct):
     files: list[FileReport] = []
     # By conversation key.
     outcomes: dict[str, Outcome] = {}
+    # The keys of the conversations that an importer read from their start.
+    read_whole: set[str] = set()
 
 
 class ImportJob(Struct):
@@ -124,8 +128,10 @@ def store_findings(
                     counted[opened.importer] = counted.get(opened.importer, 0) + (prepared.key not in keys)
                     keys.add(prepared.key)
                 only_additions &= extends
+                if session.importer and not extends:
+                    report.read_whole.add(prepared.key)
                 prepared.count_into(report.tally)
-                batches.add(prepared)
+                batches.add(prepared, finding)
             case findings.Entered():
                 report.files.append(file := FileReport())
             case findings.Opened():
@@ -171,8 +177,19 @@ class _BatchWriter:
         self._batch: list[PreparedSession] = []
         self._batch_bytes = self._done_bytes = 0
         self.outcomes: dict[str, Outcome] = {}
+        # Asking for a snapshot is a call to the daemon, so it is done once for each batch.
+        self._before_batch = functools.cache(current)
+        self._aligner = Aligner(self._before_batch)
+        # By key, the importer version of the copy that waits in the batch.
+        self._versions: dict[str, int] = {}
 
-    def add(self, prepared: PreparedSession) -> None:
+    def add(self, prepared: PreparedSession, found: findings.Found) -> None:
+        session = prepared.copy.session
+        waiting = None if found.extends else self._versions.get(prepared.key)
+        if waiting and (waiting != session.importer_version or has_unstable_ids(session.importer)):
+            self.flush(may_use_log=True)  # A copy can be aligned only with what is stored.
+        self._versions[prepared.key] = session.importer_version
+        prepared.part = self._aligner.align(prepared.key, prepared.copy, found)
         self._batch.append(prepared)
         sizes = [len(entry.text()) for entry in prepared.copy.entries]
         self._batch_bytes += sum(sizes) + limits.BESIDE_TEXT * (len(sizes) + 1)
@@ -184,8 +201,10 @@ class _BatchWriter:
     def flush(self, *, may_use_log: bool) -> None:
         batch, is_small = self._batch, self._batch_bytes < LOG_BYTES
         self._done_bytes += self._batch_bytes
-        self._batch, self._batch_bytes = [], 0
+        self._batch, self._batch_bytes, self._versions = [], 0, {}
+        self._before_batch.cache_clear()
         if batch and may_use_log and is_small and not self._job.dry_run:
+            self._trees.clear()
             self._record(self._host.commit(batch))
             return
         while batch and (stale := self._publish(batch)):

@@ -12,7 +12,7 @@ from cryo_daemon.vault.rewrite.redaction_patches import MARK
 from cryo_protocol.sessions import Message
 
 MAX_LABEL_LENGTH = 1024
-LABELS = ("title", "source", "model", "project", "parent", "importer")
+LABELS = ("title", "source", "model", "project", "parent", "importer", "forked_from")
 
 # A label is cut after a space, or in a script that has none, because half of a key would escape masking.
 _WHOLE_WORDS = re.compile(r"(?s).*(?:\s|[^\0-\u07ff])")

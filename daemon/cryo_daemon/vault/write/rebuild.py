@@ -23,6 +23,7 @@ from cryo_daemon.vault.write import incremental
 from cryo_daemon.vault.write.admission import AdmissionPolicy
 from cryo_daemon.vault.write.import_coordinator import is_small_file
 from cryo_daemon.vault.write.import_worker import ImportJob, ImportReport
+from cryo_daemon.vault.write.rereading import Aligner
 from cryo_protocol.errors import BadInput
 
 
@@ -66,13 +67,15 @@ def rebuild_from_sources(
 
 def _compare(reader: Reader, host: Task, path: Path, name: str, options: Options) -> Surplus:
     policy, left = AdmissionPolicy(reader.vault.settings), dict[str, dict[bytes, int]]()
+    aligner = Aligner(lambda: reader.snapshot)
     for finding in reading.read_path(path, name, options):
         match finding:
             case findings.Found(session, extends):
                 try:
-                    prepared = policy.identify(session)
+                    prepared = policy.prepare(session, extends=extends)
                 except BadInput:
                     return Surplus(has_failures=True)
+                aligner.align(prepared.key, prepared.copy, finding)
                 if prepared.key not in left:
                     stored = None if extends else reader.snapshot.conversation(prepared.key, reader.note)
                     left[prepared.key] = (

@@ -1,0 +1,181 @@
+"""Lining a copy up with what is stored, when the same source has been read before in another way.
+
+A message's identity follows from its id, role and text. A newer importer may give the same text another
+role or id, and Codex renumbers rows when it rewrites a file. Such a message would be stored twice. So
+before a copy is merged, each of its unknown messages takes the identity of a stored message that has the
+same text and that nothing else in the copy claims. It must also have the same id or time, unless one of
+the two is undated or the importer's ids are unstable. The tree then corrects that message in place.
+
+If the text itself differs, both versions are kept. The older importer's is *superseded*: it leaves the
+thread and ordinary searches, and keeps its address. Nothing here removes text.
+
+A long transcript arrives in parts. This module also remembers the thread across them, so that the last
+part can be merged as one whole copy.
+"""
+
+import functools
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator
+from typing import Literal
+
+from cryo_daemon.ingest import registry
+from cryo_daemon.ingest.findings import Found
+from cryo_daemon.ingest.transcript import LACKS_START
+from cryo_daemon.store import identity
+from cryo_daemon.store.conversation import StoredConversation, ignore
+from cryo_daemon.store.records import Entry
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.store.tree import Copy
+
+Part = Literal["middle", "last"]
+
+
+class Aligner:
+    """For the copies of one import, in the order in which they were read."""
+
+    def __init__(self, snapshot: Callable[[], Snapshot]) -> None:
+        self._snapshot = snapshot
+        self._unfinished: dict[str, _Reading] = {}
+
+    def align(self, key: str, copy: Copy, found: Found) -> Part | None:
+        """Changes the copy in place. Returns which part of a longer copy it is, unless it is the first."""
+        reading = self._unfinished.pop(key, None)
+        continues = found.extends and reading is not None
+        if reading is None or not continues:
+            reading = _Reading(None if found.resumed else self._matcher(key, copy, found.extends))
+        if not (reading.matcher or continues or found.more):
+            return None
+        identities = reading.matcher.match(copy) if reading.matcher else copy.identities()
+        if found.keeps is not None:
+            reading.withdrawn += reading.thread[found.keeps :]
+            del reading.thread[found.keeps :]
+        if found.more:
+            self._unfinished[key] = reading
+            copy.earlier = reading.thread[-1:]
+            reading.thread += [identities[index] for index in copy.thread]
+        else:
+            copy.earlier = reading.thread
+            copy.withdrawn = list(set(reading.withdrawn).difference(reading.thread, identities))
+            copy.superseded = reading.matcher.superseded() if reading.matcher else ()
+            if reading.matcher:
+                reading.matcher.keep_continuation(copy)
+        return ("middle" if found.more else "last") if continues else None
+
+    def _matcher(self, key: str, copy: Copy, extends: bool) -> "_Matcher | None":
+        session = copy.session
+        stored = self._snapshot().conversation(key, ignore) if session.importer else None
+        if stored is None or stored.labels.importer != session.importer:
+            return None
+        if extends:
+            return (
+                _Matcher(stored, False) if session.importer_version > stored.head.importer_version else None
+            )
+        if max(session.importer_version, stored.head.corrected_by) == 1:
+            return None
+        return _Matcher(stored, has_unstable_ids(session.importer))
+
+
+def has_unstable_ids(importer: str | None) -> bool:
+    return any(each.name == importer and each.unstable_ids for each in registry.importers())
+
+
+class _Reading:
+    """One pass over one conversation's source. The lists hold identities."""
+
+    def __init__(self, matcher: "_Matcher | None") -> None:
+        self.matcher = matcher
+        self.thread: list[bytes] = []
+        self.withdrawn: list[bytes] = []
+
+
+class _Matcher:
+    """Pairs a copy's messages with stored ones. Stored text is read only if identities do not suffice."""
+
+    def __init__(self, stored: StoredConversation, unstable_ids: bool) -> None:
+        self._stored = stored
+        self._unstable_ids = unstable_ids
+        self._numbers = {known: number for number, known in stored.identities().items()}
+        self._unclaimed = set(self._numbers)
+        # The identity that was given to each message that could not keep its own, and those so taken.
+        self._aliases: dict[bytes, bytes] = {}
+        self._taken: set[bytes] = set()
+        # The source records that a newer copy has, or the unknown messages of an older copy.
+        self._newer: set[tuple[str, int | None]] = set()
+        self._older: dict[bytes, tuple[str, int | None]] = {}
+
+    def match(self, copy: Copy) -> list[bytes]:
+        """Gives entries their stored identities, and returns the identities of all."""
+        identities = copy.identities()
+        self._unclaimed.difference_update(identities)
+        head, version = self._stored.head, copy.session.importer_version
+        for index, (entry, own) in enumerate(zip(copy.entries, identities, strict=True)):
+            if own not in self._aliases and (own not in self._numbers or own in self._taken):
+                if alias := self._claim(entry):
+                    self._aliases[own] = alias
+                elif own in self._taken:  # An earlier part's message was paired with this one's twin.
+                    self._aliases[own] = identity.digest(own, "twin")
+                elif entry.id and version < head.corrected_by:
+                    self._older[own] = _record_of(entry.id), entry.created_at
+            if own in self._aliases:
+                identities[index] = entry.identity = self._aliases[own]
+            if entry.id and version > head.importer_version:
+                self._newer |= {(_record_of(entry.id), entry.created_at), (_record_of(entry.id), None)}
+        return identities
+
+    def superseded(self) -> list[bytes]:
+        """The messages, stored or in the copy, whose source record a newer importer has read otherwise."""
+        if self._older:
+            stored = (entry for _, entry in self._stored.entries(sorted(self._numbers.values())))
+            times = {(_record_of(entry.id), entry.created_at) for entry in stored if entry.id}
+            records = times | {(record, None) for record, _ in times}
+            return [own for own, record in self._older.items() if record in records]
+        return [
+            known
+            for known, entry in (self._unclaimed_entries() if self._newer else ())
+            if entry.id and (_record_of(entry.id), entry.created_at) in self._newer
+        ]
+
+    def keep_continuation(self, copy: Copy) -> None:
+        """If the stored thread lacks its start, and the copy ends before that begins, it is that start."""
+        head, ended = self._stored.head, copy.session.updated_at
+        if head.metadata_json == LACKS_START and ended and ended <= (head.created_at or 0):
+            identities = self._stored.identities()
+            copy.later = [identities[number] for number in self._stored.layout()[0].tolist()]
+            copy.session.updated_at = head.updated_at
+
+    def _claim(self, entry: Entry) -> bytes | None:
+        if not self._unclaimed:
+            return None
+        text = _text_of(entry)
+        undated = (text,) if self._unstable_ids or entry.created_at is None else (text, "time", None)
+        for clue in ((text, "id", entry.id or ""), (text, "time", entry.created_at), undated):
+            candidates = self._candidates.get(clue)
+            while candidates:
+                if (known := candidates.popleft()) in self._unclaimed:
+                    self._unclaimed.remove(known)
+                    self._taken.add(known)
+                    return known
+        return None
+
+    @functools.cached_property
+    def _candidates(self) -> dict[Hashable, deque[bytes]]:
+        found: defaultdict[Hashable, deque[bytes]] = defaultdict(deque)
+        for known, entry in self._unclaimed_entries():
+            text = _text_of(entry)
+            for clue in ((text, "id", entry.id), (text, "time", entry.created_at), (text,)):
+                found[clue].append(known)
+        return found
+
+    def _unclaimed_entries(self) -> Iterator[tuple[bytes, Entry]]:
+        by_number = {self._numbers[known]: known for known in self._unclaimed}
+        return ((by_number[number], entry) for number, entry in self._stored.entries(sorted(by_number)))
+
+
+def _text_of(entry: Entry) -> bytes:
+    calls, outputs = entry.tool_calls or None, entry.tool_outputs or None
+    return identity.digest(entry.content.strip(), calls, outputs, entry.speaker)
+
+
+def _record_of(id: str) -> str:
+    """The messages that one record of a source gives have the ids `RECORD`, `RECORD/1` and so on."""
+    return id.partition("/")[0]
