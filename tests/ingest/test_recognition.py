@@ -68,6 +68,25 @@ def json_samples(text):
         "slack": [[{"text": text, "type": "message", "user": "U1", "ts": "6.0"}]],
         "sharegpt": [[{"id": 0, "conversations": [{"value": text, "from": "human"}]}]],
         "openai-messages": [({"messages": turns}, {"messages": turns})],
+        "cline": [
+            [{"role": "user", "content": f"<task>{text}</task>"}, turns[1]],
+            {"version": 1, "updated_at": TIME, "agent": "lead", "sessionId": "c", "messages": turns},
+        ],
+        # Up to its "parts", a row is like Claude Code's. They come well within a real head.
+        "qwen-code": [({"message": {"parts": parts}, "sessionId": "q", "uuid": "1", "type": "user"},)],
+        "copilot-cli": [
+            (
+                {"type": "session.start", "data": {"sessionId": "c"}},
+                {"type": "user.message", "data": {"content": text}},
+            )
+        ],
+        "pi": [
+            (
+                {"type": "session", "id": "p", "timestamp": TIME, "cwd": "/"},
+                {"type": "message", "message": turns[0]},
+            )
+        ],
+        "antigravity": [({"source": "USER_EXPLICIT", "created_at": TIME, "content": text},)],
     }
 
 

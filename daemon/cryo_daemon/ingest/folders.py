@@ -15,7 +15,7 @@ from cryo_daemon.ingest.values import valid_text
 _NEVER_ENTERED = {".git", ".hg", ".svn", ".venv", ".Trash", ".trash", "node_modules", "__MACOSX"}
 LINK_NOT_FOLLOWED = "it is a link, and links in a folder are not followed: add or watch it by its own name"
 # SQLite keeps a database's latest changes in a file beside it.
-DATABASE, DATABASE_LOG = ".db", "-wal"
+DATABASE, DATABASE_LOG = (".db", ".vscdb"), "-wal"
 
 
 class Stamp(Struct, frozen=True, array_like=True, gc=False):
@@ -31,6 +31,10 @@ class File(Struct, gc=False):
     # For messages.
     name: str
     stamp: Stamp
+
+    @property
+    def is_database(self) -> bool:
+        return self.path.endswith(DATABASE)
 
 
 def stamp_of(path: str) -> Stamp | None:

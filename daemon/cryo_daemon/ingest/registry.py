@@ -13,9 +13,12 @@ ENTRY_POINT_GROUP = "cryo_vault.importers"
 
 # In the order in which they are asked. Each is the IMPORTER of a module of that name in `formats`.
 _BUILT_IN = (
+    # These two come first because native and claude-code would take their files.
+    *("cline", "qwen-code"),
     *("native", "deepseek", "chatgpt", "claude-ai", "claude-code", "codex", "gemini-cli", "gemini-takeout"),
     *("vscode-copilot", "cursor", "opencode", "aider", "chronicle-mirror", "nexus-markdown"),
     *("grok", "open-webui", "librechat", "ai-studio", "llm"),
+    *("copilot-cli", "pi", "antigravity", "cursor-ide", "goose", "zed"),
     *("telegram", "slack", "whatsapp", "sharegpt", "openai-messages", "markdown-folder"),
 )
 

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import json
 from collections.abc import Callable, Iterator
 from datetime import tzinfo
 from pathlib import Path, PurePath
@@ -62,6 +63,11 @@ class Source:
     @property
     def zone(self) -> tzinfo | None:
         return zone_named(self.options.timezone)
+
+    def neighbour_text(self, relative: str) -> str:
+        """Empty if there is no such file."""
+        data = self.neighbour(relative) or b""
+        return data.decode(json.detect_encoding(data), "replace")
 
     def utf8(self) -> IO[bytes]:
         """The whole content as UTF-8, without a byte order mark."""

@@ -45,7 +45,7 @@ def command_of(entry: dict[str, Any]) -> list[str]:
 def known() -> list[AiClient]:
     home, apps = Path.home(), paths.app_settings()
     claude = paths.folder_from("CLAUDE_CONFIG_DIR", home) / ".claude.json"
-    desktop = _claude_desktop()
+    desktop = claude_desktop()
     codex, gemini = paths.codex(), paths.gemini_cli()
     opencode = paths.xdg_config() / "opencode"
     code, beta = apps / "Code/User", apps / "Code - Insiders/User"
@@ -62,7 +62,7 @@ def known() -> list[AiClient]:
     ]
 
 
-def _claude_desktop() -> Path:
+def claude_desktop() -> Path:
     if paths.system() == "win32":
         # When it is installed as an MSIX package, it has its own copy of AppData.
         local = paths.folder_from("LOCALAPPDATA", Path.home() / "AppData/Local")

@@ -1,13 +1,15 @@
 """The watcher's turns, taken by hand, so that no test waits for a clock."""
 
 import os
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
 from cryo_daemon.ingest import reading
 from cryo_daemon.ingest.findings import Options
-from cryo_daemon.ingest.formats import native
+from cryo_daemon.ingest.formats import cursor_ide, native
 from cryo_daemon.machine import watches as editing
 from cryo_daemon.vault.core.task import UNATTENDED
 from cryo_daemon.vault.watch import registry as watching
@@ -17,6 +19,7 @@ from cryo_daemon.vault.watch.watches import Watch
 from cryo_daemon.vault.write import batch_import, importer_fingerprint, incremental
 from cryo_daemon.vault.write.import_path import import_path
 from cryo_protocol.errors import Cancelled, DaemonFailure
+from tests.ingest.formats import test_agent_databases as databases
 from tests.ingest.support import zipped
 from tests.server.rig import chat
 from tests.vault.importing.transcripts import append, row, said, save
@@ -242,3 +245,20 @@ def test_a_folder_inside_that_can_be_read_again_is_no_longer_listed(store, home,
     folder = turn(store, home / "in", shut)
     assert (watching.watch_status(store.vault, folder).failed, said(store.vault)) == ([], {"one": ["quokka"]})
     assert not folder.is_polled
+
+
+def test_a_database_in_use_gives_its_changes_and_is_not_read_whole_again(store, home, monkeypatch):
+    monkeypatch.setattr(watched, "_BACKOFF_FACTOR", 0)
+    (folder := home / "in").mkdir()
+    with closing(sqlite3.connect(folder / "state.vscdb")) as db:
+        db.executescript(f"pragma journal_mode = wal; {databases.CURSOR}")
+        for name in ("still", "busy"):
+            databases.insert(db, "cursorDiskKV", *databases.chat(name, "a", a={"type": 1, "text": "bilby"}))
+        watch(store, folder)
+        converted, convert = [], cursor_ide.IMPORTER.convert
+        monkeypatch.setattr(cursor_ide.IMPORTER, "convert", lambda *it: converted.append(it) or convert(*it))
+        databases.insert(db, "cursorDiskKV", *databases.chat("busy", "ab", b={"type": 2, "text": "quokka"}))
+        aged(folder / "state.vscdb")
+        turn(store, folder, aged(folder / "state.vscdb-wal"))
+    assert said(store.vault) == {"still": ["bilby"], "busy": ["bilby", "quokka"]}
+    assert len(converted) == 1

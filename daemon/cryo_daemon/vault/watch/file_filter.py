@@ -50,7 +50,7 @@ class FileFilter:
 
     def files_at(self, path: str) -> list[File]:
         """The files that an event for this path may concern."""
-        if path.endswith(folders.DATABASE + folders.DATABASE_LOG):
+        if path.removesuffix(folders.DATABASE_LOG).endswith(folders.DATABASE):
             path = path.removesuffix(folders.DATABASE_LOG)
         is_folder = os.path.isdir(path)
         is_wanted = folders.is_wanted(path) and (is_folder or self._includes(path))

@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 def import_in_batches(
     vault: Vault, options: Options, pending: list[PendingFile], task: Task
 ) -> Iterator[tuple[str, float]]:
-    """Yields each file that cannot be resumed from a checkpoint, with the seconds that reading it took."""
+    """Yields each database and each file without a checkpoint, with the seconds that reading it took."""
     batch: list[PendingFile] = []
     size = 0
     # Sorted as `cryo add` sorts them. If each file holds one day of a conversation, the days stay in order.
@@ -66,5 +66,6 @@ def _read(
     return [
         (one.file.path, per_byte * one.size)
         for one, read in zip(batch, report.files, strict=True)
-        if read.keys and read.resume is None and not read.problems
+        if (one.file.is_database and read.importers)
+        or (read.keys and read.resume is None and not read.problems)
     ]

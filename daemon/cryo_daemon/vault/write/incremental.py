@@ -49,7 +49,9 @@ class PendingFile(Struct):
 
     @property
     def size(self) -> int:
-        return self.file.stamp.size - (self.record.stamp.size if self.record else 0)
+        """A database may have changed anywhere."""
+        already_read = self.record.stamp.size if self.record and not self.file.is_database else 0
+        return self.file.stamp.size - already_read
 
 
 def catch_up(vault: Vault, path: Path, task: Task = UNATTENDED) -> ImportReport:
@@ -159,8 +161,8 @@ class IncrementalImport:
             return PendingFile(file)
         if record.stamp == file.stamp:
             return PendingFile(file) if thorough and self._is_missing_content(record) else None
-        has_grown = record.resume is not None and file.stamp.size > record.stamp.size
-        return PendingFile(file, record if has_grown and not self._is_missing_content(record) else None)
+        can_resume = record.resume is not None and (file.is_database or file.stamp.size > record.stamp.size)
+        return PendingFile(file, record if can_resume and not self._is_missing_content(record) else None)
 
     def could_not_be_read(self, file: File) -> bool:
         """Whether it failed with an I/O error, which may go away although the file does not change."""

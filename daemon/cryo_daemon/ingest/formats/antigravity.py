@@ -1,0 +1,92 @@
+"""Antigravity's logs of steps, in `brain/ID/.system_generated/logs`.
+
+It writes each step up to three times: whole in `transcript_full.jsonl`, cut to about 4 KB in
+`transcript.jsonl`, and again under `chunks`. Only the best of these is read.
+"""
+
+import re
+from collections.abc import Iterator
+
+from cryo_daemon.ingest.blocks import injected, peeled, thought, tool_call, tool_result
+from cryo_daemon.ingest.findings import Finding, Skipped
+from cryo_daemon.ingest.head import Head
+from cryo_daemon.ingest.log import Log
+from cryo_daemon.ingest.source import Source
+from cryo_daemon.ingest.times import moment
+from cryo_daemon.ingest.transcript import Transcript
+from cryo_daemon.ingest.values import Object, as_object, as_text, digest, embedded, objects
+from cryo_protocol.sessions import Message
+
+_LOGS, _WHOLE, _CUT = ".system_generated", "transcript_full.jsonl", "transcript.jsonl"
+_CONTEXT = re.compile(r"<(ADDITIONAL_METADATA|USER_SETTINGS_CHANGE)>")
+
+
+class Antigravity(Transcript):
+    name = "antigravity"
+    description = "Antigravity conversations, from the editor or the CLI"
+    source = "antigravity"
+    path_pattern = r"\.system_generated/logs/transcript(_full)?\.jsonl"
+
+    def recognises(self, head: Head) -> bool:
+        return not head.is_array and any(
+            row.get("source") in ("USER_EXPLICIT", "MODEL") and "created_at" in row for row in head.objects
+        )
+
+    def read(self, source: Source) -> Iterator[Finding]:
+        if _has_better_copy(source):
+            yield Skipped(source.name, "it repeats part of the whole transcript in its `logs` folder")
+        else:
+            yield from super().read(source)
+
+    def take(self, row: Object, log: Log) -> None:
+        if "source" not in row:
+            log.rows.unknown()
+            return
+        parts = log.source.path.parts
+        conversation = log.current or log.enter(
+            parts[parts.index(_LOGS, 1) - 1] if _LOGS in parts[1:] else f"antigravity-{digest(row)}"
+        )
+        # After a rewind, a step's index is used again.
+        time = moment(row.get("created_at"))
+        name = f"{row.get('step_index', log.rows.position.rows)}-{time}"
+        text = as_text(row.get("content"))
+        if row["source"] == "USER_EXPLICIT" and row.get("type", "USER_INPUT") == "USER_INPUT":
+            pieces = _prompt(text)
+        elif row["source"] != "MODEL":
+            pieces = [injected(text)]
+        elif row.get("type", "PLANNER_RESPONSE") == "PLANNER_RESPONSE":
+            pieces = [thought(as_text(row.get("thinking"))), Message("model", text)]
+            # A result does not name its call, but results come in the order of the calls.
+            log.notes["calls"] = []
+            for index, call in enumerate(objects(row.get("tool_calls"))):
+                arguments = {key: _unquoted(value) for key, value in as_object(call.get("args")).items()}
+                conversation.project = conversation.project or as_text(arguments.get("Cwd")) or None
+                log.notes["calls"].append(f"{name}-{index}")
+                pieces.append(tool_call(call.get("name"), arguments, f"{name}-{index}"))
+        else:
+            pieces = [tool_result(text, log.notes["calls"].pop(0) if log.notes.get("calls") else None)]
+        log.add(pieces, name, time)
+
+
+def _has_better_copy(source: Source) -> bool:
+    if _LOGS in source.path.parts and "chunks" in source.path.parts[-3:]:
+        return True
+    if source.path.name != _CUT:
+        return False
+    return source.file.with_name(_WHOLE).is_file() if source.file else source.neighbour(_WHOLE) is not None
+
+
+def _prompt(text: str) -> list[Message]:
+    before, opened, rest = text.partition("<USER_REQUEST>")
+    typed, closed, after = rest.rpartition("</USER_REQUEST>")
+    if not (opened and closed):
+        return peeled(rest or text, _CONTEXT)
+    return [injected(before.strip()), *peeled(typed.strip(), _CONTEXT), injected(after.strip())]
+
+
+def _unquoted(value: object) -> object:
+    """Earlier versions encode each argument as JSON a second time."""
+    return (embedded(value) or value) if as_text(value).startswith('"') else value
+
+
+IMPORTER = Antigravity()
