@@ -16,6 +16,10 @@ def by_title(importer):
     return {session.title: session for session in sessions(read(RECORDED / importer))}
 
 
+def muted(session):
+    return {message.content for message in session.messages if message.muted}
+
+
 def prompts(session):
     return [text for role, text in shown(session) if role == "user"]
 
@@ -101,7 +105,7 @@ def test_qwen_s_titles_notifications_and_answers():
 def test_copilot_takes_an_answer_as_the_user_s_words_and_its_system_prompt_is_no_hit():
     session = by_title("copilot-cli")["Firing: day one's plan"]
     assert shown(session)[1:3] == [("model", "Looking.\n\nWhich kiln?"), ("user", "use the small kiln")]
-    assert [message.content for message in session.messages if message.muted] == ["[vendor text left out]"]
+    assert muted(session) == {"[vendor text left out]"}
 
 
 def test_copilot_tells_a_refusal_from_a_prompt_of_its_own():
@@ -149,6 +153,7 @@ def test_the_cline_extension_s_tags_say_who_spoke(tmp_path):
     ]
     assert (session.id, session.created_at, session.project) == ("1767225600000", 1767225600, "/srv/kiln")
     assert {"Hmm", "<path>a</path>", "<answer>42</answer>", "[ERROR] Use a tool"} <= set(hidden(session))
+    assert {context, "[ERROR] Use a tool"} <= muted(session)
 
 
 def test_roo_s_subtasks_summaries_and_refusals(tmp_path):
@@ -200,6 +205,7 @@ def test_antigravity_is_read_once_from_its_whole_transcript(tmp_path):
     findings = read(tmp_path)
     session = one(findings)
     assert (session.id, session.project) == ("a1", "/srv/kiln")
+    assert muted(session) == {"<ADDITIONAL_METADATA>Noon</ADDITIONAL_METADATA>"}
     assert shown(session) == [("user", "Fire it"), ("model", "Fired")]
     assert hidden(session)[1:] == ["Hmm", '{"CommandLine":"ls","Cwd":"/srv/kiln"}', "plan.md", "So far"]
     assert (len(only(Found, findings)), len(only(Skipped, findings))) == (1, 2)

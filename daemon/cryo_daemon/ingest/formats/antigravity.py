@@ -7,7 +7,7 @@ It writes each step up to three times: whole in `transcript_full.jsonl`, cut to 
 import re
 from collections.abc import Iterator
 
-from cryo_daemon.ingest.blocks import injected, peeled, thought, tool_call, tool_result
+from cryo_daemon.ingest.blocks import boilerplate, injected, peeled, thought, tool_call, tool_result
 from cryo_daemon.ingest.findings import Finding, Skipped
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.log import Log
@@ -19,6 +19,8 @@ from cryo_protocol.sessions import Message
 
 _LOGS, _WHOLE, _CUT = ".system_generated", "transcript_full.jsonl", "transcript.jsonl"
 _CONTEXT = re.compile(r"<(ADDITIONAL_METADATA|USER_SETTINGS_CHANGE)>")
+# Reminders, and summaries of other conversations.
+_BOILERPLATE = ("EPHEMERAL_MESSAGE", "CONVERSATION_HISTORY", "KNOWLEDGE_ARTIFACTS")
 
 
 class Antigravity(Transcript):
@@ -53,7 +55,7 @@ class Antigravity(Transcript):
         if row["source"] == "USER_EXPLICIT" and row.get("type", "USER_INPUT") == "USER_INPUT":
             pieces = _prompt(text)
         elif row["source"] != "MODEL":
-            pieces = [injected(text)]
+            pieces = [boilerplate(text) if row.get("type") in _BOILERPLATE else injected(text)]
         elif row.get("type", "PLANNER_RESPONSE") == "PLANNER_RESPONSE":
             pieces = [thought(as_text(row.get("thinking"))), Message("model", text)]
             # A result does not name its call, but results come in the order of the calls.
@@ -80,8 +82,9 @@ def _prompt(text: str) -> list[Message]:
     before, opened, rest = text.partition("<USER_REQUEST>")
     typed, closed, after = rest.rpartition("</USER_REQUEST>")
     if not (opened and closed):
-        return peeled(rest or text, _CONTEXT)
-    return [injected(before.strip()), *peeled(typed.strip(), _CONTEXT), injected(after.strip())]
+        before, typed, after = "", rest or text, ""
+    pieces = (boilerplate(each.content) if each.hidden else each for each in peeled(typed.strip(), _CONTEXT))
+    return [injected(before.strip()), *pieces, boilerplate(after.strip())]
 
 
 def _unquoted(value: object) -> object:

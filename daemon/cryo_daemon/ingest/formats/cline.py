@@ -38,7 +38,10 @@ _TYPED = re.compile(
     r"(?s)(.{0,400}?(?:^|\n))<(task|user_message|user_input|user_command|feedback|answer)(?: [^<>]*)?>"
     r"(.*)</\2>\s*((?:<[a-z_]+[ >].*)?)"
 )
-_RESULT = re.compile(r"\[[a-z_]+[^\n]*\] Result:")
+_RESULT = re.compile(r"(?s)\[[a-z_]+.{0,4000}?\] Result:")
+_EDITOR_STATE = "<environment_details>"
+# What a mention or an attachment expands to.
+_ATTACHED = re.compile(r"<(?:[a-z]+_content|workspace_diagnostics|terminal_output|git_[a-z_]+)[ >]")
 _FILE_RESULT = "[read_file"
 # A code fence, in which nothing is a call; reasoning; or a tool's tag that opens with a parameter's.
 _XML = re.compile(r"(?m)^[ \t]*(?:(```)|<(thinking)>|<([a-z]+(?:_[a-z]+)+)>(?=\s*<[a-z_]+>))")
@@ -69,7 +72,7 @@ class Cline(Documents):
         if not head.is_array:
             return first.keys() >= {"version", "updated_at", "agent", "sessionId", "messages"}
         opening = flat_text(first.get("content")) if first.get("role") == "user" else ""
-        return opening.startswith(("<task>", "<user_message>")) or "<environment_details>" in opening
+        return opening.startswith(("<task>", "<user_message>")) or _EDITOR_STATE in opening
 
     def read(self, source: Source) -> Iterator[Finding]:
         if not source.head.is_array:
@@ -98,9 +101,7 @@ def _session(document: Object, records: list[Object], source: Source) -> Session
     title = as_text(details.get("title"))
     messages = stamped([boilerplate(as_text(document.get("system_prompt")))], "system", None)
     for record in records:
-        flags = as_object(record.get("metadata"))
-        is_injected = flags.get("userRunSpan") == 0 or flags.get("kind") == "compaction_summary"
-        pieces = _pieces(record, is_typed=True, is_injected=is_injected)
+        pieces = _pieces(record, is_typed=True)
         messages += stamped(pieces, as_label(record.get("id")), moment(record.get("ts")), _model(record))
     return Session(
         str(document["sessionId"]),
@@ -122,7 +123,7 @@ def _task(records: list[Object], source: Source) -> Session:
     item = as_object(embedded(source.neighbour_text("history_item.json")))
     messages: list[Message] = []
     for record in records:
-        pieces = _pieces(record, is_typed=False, is_injected=bool(record.get("isSummary")))
+        pieces = _pieces(record, is_typed=False)
         key = f"{record['ts']}-{record.get('role')}" if record.get("ts") else None
         messages += stamped(pieces, key, moment(record.get("ts")), _model(record))
     folder = _FOLDER.search(flat_text(records[0].get("content")))
@@ -144,11 +145,13 @@ def _model(record: Object) -> str | None:
     return as_label(info.get("id") or info.get("modelId"))
 
 
-def _pieces(record: Object, *, is_typed: bool, is_injected: bool) -> list[Message]:
+def _pieces(record: Object, *, is_typed: bool) -> list[Message]:
     """`is_typed` says whether text in the user's role that stands in no tag is the user's."""
-    content = record.get("content")
-    if is_injected:
+    content, flags = record.get("content"), as_object(record.get("metadata"))
+    if record.get("isSummary") or flags.get("kind") == "compaction_summary":
         return [injected(flat_text(content))]
+    if flags.get("userRunSpan") == 0 and "tool_result" not in (b.get("type") for b in objects(content)):
+        return [boilerplate(flat_text(content))]
     if record.get("role") == "user":
         return list(_input(from_content("user", content), is_typed))
     if isinstance(content, list):
@@ -157,31 +160,37 @@ def _pieces(record: Object, *, is_typed: bool, is_injected: bool) -> list[Messag
 
 
 def _input(pieces: list[Message], is_typed: bool) -> Iterator[Message]:
+    """A result that is plain text has a heading, and may go on in the blocks after it."""
     heading = ""
     for piece in pieces:
         output = piece.tool_outputs[0] if piece.tool_outputs else None
         text = output.content if output else piece.content
-        heading, before = (text if _RESULT.fullmatch(text.strip()) else ""), heading
-        found = None if (before or text).startswith(_FILE_RESULT) else _TYPED.fullmatch(text)
-        if found:
-            yield injected(found[1].strip())
+        if _RESULT.match(text) or text.startswith(_EDITOR_STATE):
+            heading = text if _RESULT.match(text) else ""
+        is_file = heading.startswith(_FILE_RESULT) and not text.startswith("The user")
+        if found := None if is_file else _TYPED.fullmatch(text):
+            yield boilerplate(found[1].strip())
             yield from _without_notice(found[3].strip())
-            yield injected(found[4])
+            yield _context(found[4])
         elif output:
             yield piece
             # Roo reports a refusal or an approval as JSON, with what the user typed beside it.
             verdict = as_object(embedded(text)) if text.startswith('{"status"') else {}
             yield Message("user", as_text(verdict.get("feedback")))
-        elif before or _RESULT.match(text):
+        elif heading:
             yield tool_result(text)
         else:
-            yield piece if is_typed or text == "[image]" else injected(text)
+            yield piece if is_typed or text == "[image]" else _context(text)
+
+
+def _context(text: str) -> Message:
+    return injected(text) if _ATTACHED.search(text) else boilerplate(text)
 
 
 def _without_notice(typed: str) -> list[Message]:
     notice, end, rest = typed.partition("</mode_notice>")
     if notice.startswith("<mode_notice>") and end:
-        return [injected(notice + end), Message("user", rest.strip())]
+        return [boilerplate(notice + end), Message("user", rest.strip())]
     return [Message("user", typed)]
 
 

@@ -98,6 +98,7 @@ def _prompt(parts: list[Object], typed: str) -> list[Message]:
     end = next((index for index, each in enumerate(pieces) if each.content.strip() == _FILES_BEGIN), None)
     attached = "".join(each.content for each in pieces[end:]) if end is not None else ""
     pieces = [each for p in pieces[:end] for each in ([p] if p.hidden else peeled(p.content, _REMINDER))]
+    pieces = [boilerplate(p.content) if p.content.startswith("<system-reminder>") else p for p in pieces]
     if typed and all(each.content != typed for each in pieces):
         pieces = [
             Message("user", typed),
