@@ -8,7 +8,7 @@ from cryo_daemon.ingest.findings import Options
 from cryo_daemon.vault.query import listing
 from cryo_daemon.vault.write.import_path import import_path
 from tests.ingest.formats import test_agent_databases as databases
-from tests.ingest.formats.test_newer_agents import RECORDED, qwen
+from tests.ingest.formats.test_newer_agents import RECORDED, qwen, step
 from tests.ingest.support import lines, shown
 from tests.vault.importing.transcripts import append
 
@@ -90,3 +90,18 @@ def test_copilot_s_rewind_cuts_the_file_and_leaves_a_branch(store, home):
         (home / "events.jsonl").write_text(lines(*rows))
         session = stored(store, home / "events.jsonl")["Fire it"]
     assert (shown(session), branches(session)) == ([("user", "Fire it"), ("user", "Right")], ["Wrong"])
+
+
+def test_antigravity_s_answers_show_and_a_prompt_with_a_used_index_is_a_rewind(store, home):
+    ask = {"name": "ask_question", "args": {"questions": [{"question": "Which kiln?"}]}}
+    steps = [
+        step(0, "USER_EXPLICIT", "USER_INPUT", content="Fire it"),
+        step(1, "MODEL", "PLANNER_RESPONSE", tool_calls=[ask]),
+        step(2, "MODEL", "ASK_QUESTION", content="Created At: noon\nA1: The small one"),
+        step(3, "USER_EXPLICIT", "USER_INPUT", content="Wrong"),
+    ]
+    stored(store, path := append(home / "transcript.jsonl", lines(*steps)))
+    append(path, lines(steps[3] | {"content": "Right", "created_at": "2026-01-01T00:01:00Z"}))
+    session = stored(store, path)["Fire it"]
+    assert [text for _, text in shown(session)] == ["Fire it", "Which kiln?", "The small one", "Right"]
+    assert branches(session) == ["Wrong"]

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from cryo_daemon.ingest.blocks import boilerplate, injected, peeled, thought, tool_call, tool_result
 from cryo_daemon.ingest.findings import Finding, Skipped
 from cryo_daemon.ingest.head import Head
-from cryo_daemon.ingest.log import Log
+from cryo_daemon.ingest.log import Log, StartAgain
 from cryo_daemon.ingest.source import Source
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.transcript import Transcript
@@ -19,6 +19,7 @@ from cryo_protocol.sessions import Message
 
 _LOGS, _WHOLE, _CUT = ".system_generated", "transcript_full.jsonl", "transcript.jsonl"
 _CONTEXT = re.compile(r"<(ADDITIONAL_METADATA|USER_SETTINGS_CHANGE)>")
+_ANSWER = re.compile(r"(?m)^A\d+: ")
 # Reminders, and summaries of other conversations.
 _BOILERPLATE = ("EPHEMERAL_MESSAGE", "CONVERSATION_HISTORY", "KNOWLEDGE_ARTIFACTS")
 
@@ -48,11 +49,11 @@ class Antigravity(Transcript):
         conversation = log.current or log.enter(
             parts[parts.index(_LOGS, 1) - 1] if _LOGS in parts[1:] else f"antigravity-{digest(row)}"
         )
-        # After a rewind, a step's index is used again.
         time = moment(row.get("created_at"))
         name = f"{row.get('step_index', log.rows.position.rows)}-{time}"
         text = as_text(row.get("content"))
         if row["source"] == "USER_EXPLICIT" and row.get("type", "USER_INPUT") == "USER_INPUT":
+            _follow_rewind(row.get("step_index"), name, log)
             pieces = _prompt(text)
         elif row["source"] != "MODEL":
             pieces = [boilerplate(text) if row.get("type") in _BOILERPLATE else injected(text)]
@@ -64,9 +65,14 @@ class Antigravity(Transcript):
                 arguments = {key: _unquoted(value) for key, value in as_object(call.get("args")).items()}
                 conversation.project = conversation.project or as_text(arguments.get("Cwd")) or None
                 log.notes["calls"].append(f"{name}-{index}")
+                if call.get("name") == "ask_question":
+                    questions = objects(arguments.get("questions"))
+                    pieces += [Message("model", as_text(each.get("question"))) for each in questions]
                 pieces.append(tool_call(call.get("name"), arguments, f"{name}-{index}"))
         else:
             pieces = [tool_result(text, log.notes["calls"].pop(0) if log.notes.get("calls") else None)]
+            if row["type"] == "ASK_QUESTION":
+                pieces += [Message("user", answer.strip()) for answer in _ANSWER.split(text)[1:]]
         log.add(pieces, name, time)
 
 
@@ -76,6 +82,22 @@ def _has_better_copy(source: Source) -> bool:
     if source.path.name != _CUT:
         return False
     return source.file.with_name(_WHOLE).is_file() if source.file else source.neighbour(_WHOLE) is not None
+
+
+def _follow_rewind(index: object, name: str, log: Log) -> None:
+    """After a rewind, the next prompt has the index of the one that it replaces."""
+    if not isinstance(index, int):
+        return
+    if index <= log.notes.get("prompt", -1) and log.resumed:
+        raise StartAgain
+    log.notes["prompt"] = index
+    # By index, the name of each prompt on the thread and the place before it.
+    prompts: dict[int, tuple[str, int]] = log.scratch.setdefault("prompts", {})
+    if index in prompts and prompts[index][0] != name:
+        log.rewind(prompts[index][1])
+        while index in prompts:
+            prompts.popitem()
+    prompts.setdefault(index, (name, log.place))
 
 
 def _prompt(text: str) -> list[Message]:
@@ -89,7 +111,7 @@ def _prompt(text: str) -> list[Message]:
 
 def _unquoted(value: object) -> object:
     """Earlier versions encode each argument as JSON a second time."""
-    return (embedded(value) or value) if as_text(value).startswith('"') else value
+    return (embedded(value) or value) if as_text(value).startswith(('"', "[{")) else value
 
 
 IMPORTER = Antigravity()
