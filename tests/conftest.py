@@ -14,7 +14,10 @@ from cryo_protocol.address import locate_store
 
 BIN = Path(sysconfig.get_path("scripts"))
 # Variables through which a test could reach the real user's files, or be coloured by their terminal.
-_LEAKS = ("CRYO_", "XDG_", "CLAUDE_", "CODEX_", "GEMINI_", "NO_COLOR", "FORCE_COLOR", "COLORTERM", "COLUMNS")
+_LEAKS = (
+    *("CRYO_", "XDG_", "CLAUDE_", "CODEX_", "GEMINI_", "COPILOT_", "CLINE_", "QWEN_", "PI_CODING_"),
+    *("NO_COLOR", "FORCE_COLOR", "COLORTERM", "COLUMNS"),
+)
 
 
 @pytest.fixture(autouse=True)
