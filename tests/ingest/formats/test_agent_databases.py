@@ -96,7 +96,9 @@ def test_goose_s_tools_summaries_and_subagents(tmp_path):
     day = "2026-01-01 00:00:00"
     heads = [("1_1", "Firing", None), ("1_2", "CLI Session", None), ("1_3", "", "1_1")]
     heads = [(name, title, "/srv/kiln", day, day, parent) for name, title, parent in heads]
-    main, unnamed, helper = sessions(read(database(tmp_path / "a.db", GOOSE, sessions=heads, messages=messages)))
+    main, unnamed, helper = sessions(
+        read(database(tmp_path / "a.db", GOOSE, sessions=heads, messages=messages))
+    )
     assert shown(main) == [("user", "Fire it"), ("model", "Looking")]
     assert hidden(main) == ['{"command":"ls"}', "plan.md", "So far"]
     assert (main.title, unnamed.title, helper.title) == ("Firing", "Glaze it", "Count the shelves")

@@ -43,7 +43,9 @@ def test_a_goose_fork_is_the_later_session_although_it_goes_on_first(store, home
     said = [("1", 100, "Fire it"), ("2", 100, "Fire it"), ("2", 201, "In a fork"), ("1", 300, "Go on")]
     messages = [databases.goose_message(session, "user", time, text) for session, time, text in said]
     heads = [("1", "", "/", 100, 300, None), ("2", "", "/", 200, 201, None)]
-    found = stored(store, databases.database(home / "a.db", databases.GOOSE, sessions=heads, messages=messages))
+    found = stored(
+        store, databases.database(home / "a.db", databases.GOOSE, sessions=heads, messages=messages)
+    )
     assert {title: len(shown(session)) for title, session in found.items()} == {"Fire it": 2, "In a fork": 1}
 
 
@@ -73,7 +75,9 @@ def test_pi_shows_the_path_to_its_last_entry_wherever_the_user_went(store, home,
 
 
 def test_qwen_s_rewind_is_a_branch_also_in_a_file_that_was_read_before(store, home):
-    path = append(home / "q.jsonl", lines(qwen("a", None, "user", "Fire it"), qwen("b", "a", "user", "Wrong")))
+    path = append(
+        home / "q.jsonl", lines(qwen("a", None, "user", "Fire it"), qwen("b", "a", "user", "Wrong"))
+    )
     stored(store, path)
     append(path, lines(qwen("c", "a", "system", subtype="rewind"), qwen("d", "c", "user", "Right")))
     session = stored(store, path)["Fire it"]

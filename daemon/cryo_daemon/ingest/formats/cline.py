@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 
 from cryo_daemon.ingest.blocks import (
+    boilerplate,
     common_model,
     first_prompt,
     flat_text,
@@ -22,12 +23,19 @@ from cryo_daemon.ingest.blocks import (
 from cryo_daemon.ingest.findings import Failed, Finding, Found
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.importer import Documents, Kind
-from cryo_daemon.ingest.blocks import boilerplate
-from cryo_daemon.ingest.values import metadata
 from cryo_daemon.ingest.jsonstream import JsonStream
 from cryo_daemon.ingest.source import Source
 from cryo_daemon.ingest.times import moment
-from cryo_daemon.ingest.values import Object, as_label, as_object, as_text, digest, embedded, objects
+from cryo_daemon.ingest.values import (
+    Object,
+    as_label,
+    as_object,
+    as_text,
+    digest,
+    embedded,
+    metadata,
+    objects,
+)
 from cryo_protocol.sessions import Message, Session
 
 _TASK_FILE = "api_conversation_history.json"

@@ -5,10 +5,8 @@ A rewind cuts the file short, so the store keeps what was rewound only if it had
 
 import re
 
-from cryo_daemon.ingest.blocks import injected, thought, tool_call, tool_result
+from cryo_daemon.ingest.blocks import boilerplate, injected, thought, tool_call, tool_result
 from cryo_daemon.ingest.head import Head
-from cryo_daemon.ingest.blocks import boilerplate
-from cryo_daemon.ingest.values import metadata
 from cryo_daemon.ingest.log import Conversation, Log, TitleRank
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.transcript import Transcript
@@ -19,6 +17,7 @@ from cryo_daemon.ingest.values import (
     as_text,
     digest,
     embedded,
+    metadata,
     objects,
     placeholder,
 )

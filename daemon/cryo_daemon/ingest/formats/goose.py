@@ -16,12 +16,19 @@ from cryo_daemon.ingest.blocks import (
 )
 from cryo_daemon.ingest.database import Database, TableRows
 from cryo_daemon.ingest.importer import Kind
-from cryo_daemon.ingest.blocks import boilerplate
-from cryo_daemon.ingest.values import metadata
 from cryo_daemon.ingest.source import Source
 from cryo_daemon.ingest.sqlite import Connection
 from cryo_daemon.ingest.times import moment
-from cryo_daemon.ingest.values import Object, as_label, as_object, as_text, digest, embedded, objects
+from cryo_daemon.ingest.values import (
+    Object,
+    as_label,
+    as_object,
+    as_text,
+    digest,
+    embedded,
+    metadata,
+    objects,
+)
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Message, Role, Session
 

@@ -4,14 +4,30 @@ import re
 from copy import copy
 from typing import NamedTuple
 
-from cryo_daemon.ingest.blocks import flat_text, from_block, from_content, injected, peeled, tool_call, tool_result
+from cryo_daemon.ingest.blocks import (
+    boilerplate,
+    flat_text,
+    from_block,
+    from_content,
+    injected,
+    peeled,
+    tool_call,
+    tool_result,
+)
 from cryo_daemon.ingest.head import Head
-from cryo_daemon.ingest.blocks import boilerplate
-from cryo_daemon.ingest.values import metadata
 from cryo_daemon.ingest.log import Log, StartAgain, TitleRank
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.transcript import Transcript
-from cryo_daemon.ingest.values import Object, as_label, as_object, as_text, digest, objects, paragraphs
+from cryo_daemon.ingest.values import (
+    Object,
+    as_label,
+    as_object,
+    as_text,
+    digest,
+    metadata,
+    objects,
+    paragraphs,
+)
 from cryo_protocol.sessions import Message
 
 _BOOKKEEPING = {"model_change", "thinking_level_change", "usage", "custom", "label", "context_edit"}

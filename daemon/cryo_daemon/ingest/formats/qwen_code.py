@@ -2,10 +2,8 @@
 
 import re
 
-from cryo_daemon.ingest.blocks import injected, peeled, thought, tool_call, tool_result
+from cryo_daemon.ingest.blocks import boilerplate, injected, peeled, thought, tool_call, tool_result
 from cryo_daemon.ingest.head import Head
-from cryo_daemon.ingest.blocks import boilerplate
-from cryo_daemon.ingest.values import metadata
 from cryo_daemon.ingest.log import Log, TitleRank
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.transcript import Transcript
@@ -16,6 +14,7 @@ from cryo_daemon.ingest.values import (
     as_text,
     digest,
     embedded,
+    metadata,
     objects,
     placeholder,
     spelled_out,
