@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import PurePath
 from typing import Literal
 
@@ -53,8 +54,12 @@ class Importer(ABC):
     def recognises(self, head: Head) -> bool: ...
 
     def matches_path(self, path: PurePath) -> bool:
-        pattern = self.path_pattern and rf"(?i)(?:^|/)(?:{self.path_pattern})(?:\.zst|\.gz)?$"
-        return bool(pattern and re.search(pattern, path.as_posix()))
+        return bool(self.path_pattern and self._path_regex.search(f"/{path.as_posix()}"))
+
+    @cached_property
+    def _path_regex(self) -> re.Pattern[str]:
+        # A literal first character lets the search skip ahead, which counts in a folder of unrelated files.
+        return re.compile(rf"(?i)/(?:{self.path_pattern})(?:\.zst|\.gz)?$")
 
     def accepts(self, source: Source) -> bool:
         """Whether to read this file of a folder or zip, now that the user has named this importer."""
