@@ -72,8 +72,8 @@ def test_a_staged_undo_is_a_branch_and_a_fork_s_history_is_no_hit(tmp_path):
     assert len(shown(one(read(change(path, forked))))) == 4  # Without its origin, this is the only copy.
     origin = "insert into session_v2 values ('p', '', '', null, null, null, 1, 3)"
     fork = sessions(read(change(path, origin)))[0]
-    assert [message.echo for message in fork.messages] == [True, True, False, False]
-    assert fork.title == "Fringe?"
+    assert [message.inherited for message in fork.messages] == [True, True, False, False]
+    assert (fork.title, fork.forked_from) == ("Fringe?", "p")
 
 
 def test_version_2_s_tools_summaries_and_typed_answers(tmp_path):

@@ -121,7 +121,7 @@ class Opencode(Database):
             # A fork copies its parent's messages with their times, which are earlier than its own.
             if origin and 0 < _created(header) < began:
                 for message in own:
-                    message.hidden = message.echo = True
+                    message.inherited = True
             is_undone |= bool(first_undone) and header.get("id") == first_undone
             is_branch = is_undone or record.get("undone")
             nodes[str(index)], previous = (previous if is_branch else leaf, own), str(index)
@@ -139,6 +139,7 @@ class Opencode(Database):
             ),
             project=as_label(info.get("directory") or as_object(info.get("location")).get("directory")),
             parent=as_label(info.get("parentID")),
+            forked_from=origin,
         )
 
 
