@@ -63,7 +63,7 @@ def test_a_masked_result_does_not_replace_the_real_one():
 
 def test_a_subagent_s_prompt_is_its_task_alone():
     rows = [
-        HEADER | {"kind": "subagent"},
+        HEADER | {"kind": "subagent", "summary": "Nine"},
         typed("a", "<any_context>x</any_context>", "Count"),
         typed("b", "Finish now"),
     ]

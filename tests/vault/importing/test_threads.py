@@ -226,5 +226,5 @@ def test_warm_ups_and_empty_sessions_are_kept_but_not_listed(store, tmp_path):
     files = {"w.jsonl": lines(*warm_up), "e.jsonl": lines(caveat, command), "s.jsonl": lines(*turn(4, None))}
     add(store, write(tmp_path / "project", files).parent)
     summaries, total = listing.newest_sessions(store.vault.reader(), 9)
-    assert ([one.id for one in summaries], total, len(said(store.vault))) == (["s"], 1, 3)
+    assert ([one.id for one in summaries], total, len(said(store.vault))) == (["s"], 2, 3)
     assert found(store.vault, "reply1") == []

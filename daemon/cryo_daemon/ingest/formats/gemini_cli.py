@@ -188,7 +188,8 @@ class _Chat:
 
     def session(self, source: Source) -> Session:
         parents = self._parents | dict(zip(self._thread, [None, *self._thread], strict=False))
-        reader = _Records(is_subagent=self.header.get("kind") == "subagent")
+        is_subagent = self.header.get("kind") == "subagent"
+        reader = _Records(is_subagent=is_subagent)
         nodes: dict[str, Node] = {
             name: (parents[name], reader.messages(name, record, name in self._synthetic))
             for name, record in self.records.items()
@@ -201,7 +202,8 @@ class _Chat:
         times = [moment(self.header.get("lastUpdated")), *map(_time_of, self.records.values())]
         return Session(
             as_label(self.header.get("sessionId")) or "",
-            as_label(self.header.get("summary")) or first_prompt(messages),
+            # A subagent's summary is its result.
+            (None if is_subagent else as_label(self.header.get("summary"))) or first_prompt(messages),
             model=common_model(messages),
             created_at=moment(self.header.get("startTime")),
             messages=messages,

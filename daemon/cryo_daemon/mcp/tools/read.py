@@ -89,7 +89,8 @@ def get_recent_sessions(arguments: GetRecentSessions, call: Call) -> Reply:
     notes = [] if ids or not arguments.count else explain_no_sessions(reader, filters, total)
     if any(page.next for page in pages):
         notes.append('Conversations with a "next" were cut short. Pass it to read_session to go on.')
-    if len(pages) < min(arguments.count, total - offset):
+    # The total includes empty sessions, so it says what is left only if the list was cut off.
+    if len(pages) < min(arguments.count, total - offset if len(ids) == _MAX_RECENT else len(ids)):
         notes.append(
             f"Only {len(pages)} fit. For the rest, repeat the call with offset={offset + len(pages)}."
         )

@@ -77,9 +77,11 @@ def _listing(reader: Reader, count: int, filters: Filters, *, newest: bool) -> t
     if count < 0:
         raise BadInput("The number of sessions to list cannot be negative.")
     catalog = reader.snapshot.catalog
-    # A session that was opened and closed, or a warm-up, has nothing to show.
+    passing = reader.passing(filters)
+    # An unused session or a warm-up has nothing to show. It counts in the total, but takes no place.
     is_empty = (catalog.shown_counts == 0) & catalog.where(lambda labels: labels.importer is not None)
-    listed, subagents = _fold_subagents(reader, reader.passing(filters) & ~is_empty)
+    listed, subagents = _fold_subagents(reader, passing & ~is_empty)
+    unlisted = passing & is_empty & catalog.where(lambda labels: labels.parent is None)
     convs = np.flatnonzero(listed)
     ranks = -catalog.recency[convs] if newest else catalog.creation_rank[convs]
     if count < len(convs):
@@ -89,7 +91,7 @@ def _listing(reader: Reader, count: int, filters: Filters, *, newest: bool) -> t
     for conv in convs[np.argsort(-ranks if newest else ranks)].tolist():
         summaries.append(reader.summarise(conv, preview=True))
         summaries[-1].subagents = subagents[conv]
-    return summaries, int(np.count_nonzero(listed))
+    return summaries, int(np.count_nonzero(listed | unlisted))
 
 
 def _fold_subagents(reader: Reader, chosen: Array) -> tuple[Array, Counter[int]]:
