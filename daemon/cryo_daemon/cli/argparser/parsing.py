@@ -4,7 +4,7 @@ Typer parses, converts and dispatches. The subclasses here override its public m
 
 - help goes to the caller, where typer would print it to the daemon's own standard output;
 - requests may run in many threads at once;
-- text such as `-rf` is an argument, and a mistyped command or option gets a suggestion.
+- text such as `-rf` is an argument, and a mistyped command, option or value gets advice.
 
 The context's `obj` is the request's `Invocation`.
 """
@@ -63,8 +63,16 @@ class Command(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         args = self._options_first(ctx, args)
-        with _PARSING:
-            rest = super().parse_args(ctx, args)
+        try:
+            with _PARSING:
+                rest = super().parse_args(ctx, args)
+        except typer.BadParameter as error:
+            if not error.message:  # It is missing, and typer would give each of its choices a line.
+                ctx.fail(" ".join(error.format_message().split()))
+            assert isinstance(error.param, Parameter)
+            raise typer.BadParameter(
+                f"it must be {self._expected(error.param)}.", param=error.param
+            ) from None
         for parameter in self.parameters:
             value = ctx.params[parameter.name]
             if value in ((), []):
@@ -77,6 +85,13 @@ class Command(TyperCommand):
         # Typer's wrapper keeps a call's values in one dictionary, which all threads would share.
         assert self.callback
         inspect.unwrap(self.callback)(ctx.obj, **ctx.params)
+
+    def _expected(self, parameter: Parameter) -> str:
+        """Only a choice or a number can fail to convert. Typer would report either in pydantic's words."""
+        if choices := self.choices(parameter):
+            return f"one of {', '.join(choices)}"
+        limits = (("at least", parameter.min), ("at most", parameter.max))
+        return ", ".join(["a whole number", *(f"{words} {n}" for words, n in limits if n is not None)])
 
     def _options_first(self, ctx: Any, args: list[str]) -> list[str]:
         """The options, then `--`, then the arguments, so that typer takes no text for an option."""
