@@ -11,6 +11,9 @@ from cryo_daemon.text.secrets.sources import reads_secrets
 
 HARMLESS = [
     "rg self.key src",
+    "sed -i s/a/b/ .env && pytest",
+    "sed -Ei.bak s/a/b/ .env",
+    "cat .env.{example,sample} .env-example .env_sample src/{a,b}.py",
     "grep -n 'event.key' app.js",
     "rg -n -t py -A 3 settings.env src",
     'grep -nE "(config|env)" a.py',
@@ -69,6 +72,14 @@ HARMLESS = [
 ]
 SECRET = [
     "cat .env",
+    "cat .env{,.local}",
+    "cat .env.{example,prod}",
+    "head {api,web}/.env",
+    "cat {README.md,.env}",
+    "cat .env-prod",
+    "cat .env_backup.old",
+    "sed -n -e /i/p .env",
+    "sed -i s/a/b/ .env && cat .env",
     "c'a't \".e\"nv",
     "\\cat \\\n  .env",
     "cat 2>/dev/null .env",

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from cryo_daemon.text.secrets.scan import Scanner
 
 # Raise it whenever the rules change, so that sources are read again.
-REDACTION_VERSION = 3
+REDACTION_VERSION = 4
 
 # Taking one secret out can expose another, so a text is scanned until it is clean. Real texts need two
 # scans; one contrived to need more than this is withheld whole.

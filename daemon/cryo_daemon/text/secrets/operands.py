@@ -31,7 +31,7 @@ _RIPGREP = (
 _SYNTAXES = {
     **dict.fromkeys(("grep", "egrep", "fgrep", "git grep"), _GREP),
     "rg": _Syntax(_GREP.pattern, f"{_CONTEXT} {_RIPGREP}", "-g --glob --iglob", _QUIET),
-    "sed": _Syntax("-e -f --expression --file"),
+    "sed": _Syntax("-e -f --expression --file", quiet="-i --in-place"),
     **dict.fromkeys(("awk", "gawk"), _Syntax("-e -f --source --file", "-F -v")),
     "jq": _Syntax("-f --from-file", "--arg --argjson --indent"),
 }

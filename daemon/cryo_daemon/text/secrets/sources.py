@@ -11,7 +11,7 @@ from cryo_daemon.text.secrets.shell import Command, ShellSyntaxError, simple_com
 
 _SECRET_FILE = re.compile(
     r"""(?ix) (?:^|[/\\=<:])
-    (?: \.env(?:rc|(?:\.[\w*-]+)*) | (?!process\.|import\.meta\.)[\w*-]+\.env | \.dev\.vars
+    (?: \.env(?:rc|(?:[._-][\w*-]++)?(?:\.[\w*-]+)*) | (?!process\.|import\.meta\.)[\w*-]+\.env | \.dev\.vars
       | id_(?:rsa|dsa|ecdsa|ed25519)[\w-]* | [\w.*-]+\.(?:pem|key|p12|pfx|ppk|tfvars|tfstate)
       | [._]netrc | \.npmrc | \.pypirc | \.pgpass | pgpass\.conf | \.my\.cnf
       | \.git-credentials | \.vault-token | id_\w*\* | \.(?:ssh|aws|kube)[/\\]\*
@@ -23,6 +23,7 @@ _SECRET_FILE = re.compile(
 _HARMLESS_FILE = re.compile(
     r"(?i)[._-](?:example|sample|template|dist)\b|(?:cert|chain|public|pub)\.(?:pem|key)$"
 )
+_BRACES = re.compile(r"\{([^{},]*+(?:,[^{},]*+){1,15})\}")
 _SECRET_COMMAND = re.compile(
     r"""(?ix)
       (?:env(?:\ -0|\ -u\ \w+|\ \w+=\S*)*|set|export(?:\ -p)?|declare\ -[px]+)$
@@ -83,7 +84,13 @@ def _fields(parsed: object) -> Iterator[tuple[str, list[str]]]:
 
 def _is_secret_file(path: str) -> bool:
     path = path[-MAX_WORD_LENGTH:]
-    return bool(_SECRET_FILE.search(path)) and not _HARMLESS_FILE.search(re.split(r"[/\\]", path)[-1])
+    # Both a shell and a tool's glob read `.env{,.local}` as two names.
+    braces = _BRACES.search(path)
+    names = [path.replace(braces[0], one, 1) for one in braces[1].split(",")] if braces else []
+    return any(
+        _SECRET_FILE.search(name) and not _HARMLESS_FILE.search(re.split(r"[/\\]", name)[-1])
+        for name in (path, *names)
+    )
 
 
 def _command_line(strings: list[str]) -> str:
