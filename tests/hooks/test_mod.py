@@ -154,7 +154,8 @@ def test_every_reading_is_against_the_point_of_compaction(claude, event):
 
     assert reading in squish("status")
     squish("auto off")
-    assert "30% context" in status_line(1_000_000)
+    assert "30% full (300,000 of 1,000,000 usable tokens)" in claude.prompt("Go.")
+    assert "75% context" in status_line(1_000_000), "the limit has fallen since the mod reported it"
 
 
 @pytest.mark.parametrize("seed", range(40))

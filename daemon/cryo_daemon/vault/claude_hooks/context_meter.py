@@ -33,14 +33,17 @@ class Window(Struct):
 def record(session: SessionState, reading: Window) -> None:
     if reading.token_limit:
         session.token_limit = reading.context_window_size, reading.token_limit
-    size, limit = session.token_limit or (None, None)
-    tokens = reading.total_input_tokens
     if reading.used_percentage is None:
         session.fill = None
-    elif limit and tokens and size == reading.context_window_size:  # Another size means another model.
-        session.fill = ContextFill(min(100, int(100 * tokens / limit)), (int(tokens), int(limit)))
-    else:
-        session.fill = ContextFill(min(100, int(reading.used_percentage)))
+        return
+    session.fill = ContextFill(min(100, int(reading.used_percentage)))
+    size, limit = session.token_limit or (None, None)
+    if limit and (tokens := reading.total_input_tokens) and size == reading.context_window_size:
+        percent = min(100, int(100 * tokens / limit))
+        # The status line can be drawn before the mod reports a new limit. Claude Code's own percentage, which
+        # it rounds, is never the higher one unless the limit has fallen.
+        if percent + 1 >= session.fill.percent:
+            session.fill = ContextFill(percent, (int(tokens), int(limit)))
 
 
 def context_level(fill: ContextFill | None) -> int:
