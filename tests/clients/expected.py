@@ -108,7 +108,7 @@ def subagent(archive):
     parent, child = sessions
     assert child["parent"] == parent["id"]
     assert thread(parent) == turns(1)
-    assert thread(child)[-1:] == turns(2)[-1:]
+    assert thread(child) == turns(2)
     assert archive.hits("porcelain") == [parent["id"]]
     assert re.search("look.into.it|stoneware", child["title"], re.IGNORECASE), child["title"]
 
@@ -125,6 +125,3 @@ def compaction(archive):
     assert branches(session) == []
     assert SUMMARY in json.dumps(session)
     assert _is_titled_by(session, 1), session["title"]
-
-
-CHECKS = {check.__name__: check for check in (tools, resume, fork, subagent, rewind, compaction)}

@@ -115,11 +115,16 @@ class Gemini:
 
     def events(self, body, step):
         if "call" in step:
-            part = {"functionCall": {"name": step["call"], "args": step["input"]}}
+            parts = [{"functionCall": {"name": step["call"], "args": step["input"]}}]
         else:
-            part = {"text": step["say"]}
+            parts = [{"text": step["say"]}]
+            if '"name": "complete_task"' in json.dumps(
+                body.get("tools")
+            ):  # A subagent must end with this call.
+                result = {"response": step["say"]}
+                parts.append({"functionCall": {"name": "complete_task", "args": {"result": result}}})
         yield {
-            "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+            "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
             "usageMetadata": {"promptTokenCount": step["tokens"], "candidatesTokenCount": 10},
         }
 

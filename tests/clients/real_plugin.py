@@ -65,6 +65,7 @@ def test_the_meter_reaches_100_where_claude_code_compacts(claude, sandbox, windo
         sandbox.env["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = str(window)
     sandbox.script(Q1=[{"tokens": 50_000}])
     claude.open()
+    claude.say("Q0 say hello")  # Claude Code settles its limit only with the first reply.
     claude.say("Q1 begin")
     percent, tokens, limit = status(claude)
     assert (percent, tokens) == (100 * 50_000 // limit, 50_000)
@@ -121,6 +122,7 @@ def test_without_automatic_compaction_the_whole_window_counts(claude, sandbox):
     claude.terminal.wait_for("Automatic compaction is off")
     sandbox.script(Q2=[{"tokens": limit + 50_000}])
     claude.say("Q2 go past the limit")
+    claude.terminal.wait_for(f" {100 * (limit + 50_000) // 1_000_000}% context")
     claude.say("Q3 go on")
     percent, tokens, window = reading(told(sandbox.requests("Q3")[0]))
     assert window > tokens == limit + 50_000

@@ -1,8 +1,8 @@
-"""Copies the transcripts of a run into `recorded/`, without the vendors' prose.
+"""Refills each folder `recorded/CLIENT/SCENARIO` with the transcripts of a run, without vendors' prose.
 
 usage: python -m tests.clients.record FOLDER, the CLIENT_TRANSCRIPTS of that run.
 
-A line of text stays only if the scenario wrote it, or if it is as short as a tag, a path or a label.
+A line of text stays only if the scenario wrote it, or if it is a short tag, path or label.
 """
 
 import itertools
@@ -14,39 +14,37 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from tests.clients.expected import CHECKS, PROMPTS
+from tests.clients.expected import PROMPTS
 from tests.clients.mock_model import SUMMARY, TITLE
 
 RECORDED = Path(__file__).with_name("recorded")
 LEFT_OUT = "[vendor text left out]"
 _OURS = re.compile("|".join([*PROMPTS.values(), SUMMARY, TITLE, r"A\d done", "tenmoku", "wollastonite"]))
-_MAX_WORDS, _MAX_LINES, _MAX_BYTES = 3, 12, 1500
+_MAX_WORDS, _MAX_BYTES = 3, 500
 _OPENCODE_TABLES = ("session", "message", "part")
 
 
-def scrubbed(value):
+def scrubbed(value, depth=0):
     if isinstance(value, str):
         return _scrubbed_text(value)
-    if not isinstance(value, dict | list):
-        return value
     if isinstance(value, list):
-        kept = [scrubbed(each) for each in value]
-        # A long list without a word of ours holds tools or skills.
-        return [] if len(text := json.dumps(kept)) > _MAX_BYTES and not _OURS.search(text) else kept
-    return {key: scrubbed(each) for key, each in value.items()}
+        kept = [scrubbed(each, depth + 1) for each in value]
+    elif isinstance(value, dict):
+        kept = {key: scrubbed(each, depth + 1) for key, each in value.items()}
+    else:
+        return value
+    # Whatever is this large and deep in a row, without a word of ours, describes tools, skills or settings.
+    is_bulk = depth > 1 and len(text := json.dumps(kept)) > _MAX_BYTES and not _OURS.search(text)
+    return type(value)() if is_bulk else kept
 
 
 def _scrubbed_text(text):
     lines = text.split("\n")
-    longest = _MAX_WORDS if len(lines) <= _MAX_LINES else 0
 
     def stays(line):
-        return (
-            _OURS.search(line) or re.fullmatch(r"\s*</?[\w-]+>\s*", line) or 0 < len(line.split()) <= longest
-        )
+        is_short = len(line.split()) <= _MAX_WORDS
+        return _OURS.search(line) or (is_short and (len(lines) == 1 or re.match(r"\s*<|[\w ]+:|$", line)))
 
-    if all(stays(line) or not line.strip() for line in lines):
-        return text
     return "\n".join(
         line for line, _ in itertools.groupby(line if stays(line) else LEFT_OUT for line in lines)
     )
@@ -68,12 +66,10 @@ def _opencode_script(path):
 
 
 def main(source):
-    for folder in sorted(source.glob("*/*")):
-        # opencode deletes what is rewound, so its database alone does not show that scenario.
-        if folder.name not in CHECKS or folder.match("opencode/rewind"):
+    for target in sorted(RECORDED.glob("*/*")):
+        if not (folder := source / target.relative_to(RECORDED)).is_dir():
             continue
-        target = RECORDED / folder.relative_to(source)
-        shutil.rmtree(target, ignore_errors=True)
+        shutil.rmtree(target)
         for path in folder.rglob("*"):
             name = path.relative_to(folder)
             if path.suffix == ".jsonl" or path.name.endswith(".meta.json"):

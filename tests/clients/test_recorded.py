@@ -15,7 +15,7 @@ FOLDERS = sorted(RECORDED.glob("*/*"))
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
 def test_a_recorded_scenario(shell, tmp_path, folder):  # noqa: F811
-    check = expected.CHECKS[folder.name]
+    check = getattr(expected, folder.name)
     if (script := folder / "opencode.sql").exists():
         folder = tmp_path
         with closing(sqlite3.connect(folder / "opencode.db")) as db:
@@ -23,7 +23,9 @@ def test_a_recorded_scenario(shell, tmp_path, folder):  # noqa: F811
     if check is expected.tools:
         shell.ok("add", stdin=json.dumps(expected.SEED))
     done = shell.run("add", folder)
-    assert (done.code, done.err) == (0, "")
+    assert done.code == 0, done.err
+    # Claude Code's `.meta.json` is no transcript. Any other remark would be about rows that are not known.
+    assert [line for line in done.err.splitlines() if "files in no known format" not in line] == []
     check(expected.Archive(shell.ok))
 
 
@@ -31,6 +33,6 @@ def test_recording_leaves_out_prose_that_the_scenario_did_not_write():
     text = (
         f"<context>\nYou are a careful assistant.\nAlways answer in full.\n</context>\n{expected.PROMPTS[1]}"
     )
-    row = {"id": "a", "text": text, "tools": [{"name": f"tool{n}"} for n in range(200)]}
+    row = {"id": "a", "text": text, "shape": {"tools": [{"name": f"tool{n}"} for n in range(200)]}}
     kept = f"<context>\n{LEFT_OUT}\n</context>\n{expected.PROMPTS[1]}"
-    assert scrubbed(row) == {"id": "a", "text": kept, "tools": []}
+    assert scrubbed(row) == {"id": "a", "text": kept, "shape": {"tools": []}}
