@@ -13,12 +13,13 @@ from cryo_protocol.errors import StoreFailure
 MANIFEST = "store.manifest"
 LOG = "wal"
 SEGMENT = "seg"
+ORIGINALS = "org"
 # An index is derived from the segment of the same number, and is removed with it.
 INDEX = "idx"
 # A copy of a damaged file, kept in case something can still be read from it.
 SET_ASIDE = "damaged"
 
-_NUMBERED = re.compile(rf"(\d{{8,}})\.({LOG}|{SEGMENT}|{INDEX}|{SET_ASIDE})")
+_NUMBERED = re.compile(rf"(\d{{8,}})\.({LOG}|{SEGMENT}|{ORIGINALS}|{INDEX}|{SET_ASIDE})")
 _TEMP_NAME = re.compile(r"[0-9a-f]{16}\.draft")
 
 

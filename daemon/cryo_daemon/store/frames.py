@@ -20,7 +20,7 @@ from cryo_protocol.errors import Damaged, StoreFailure
 
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2
 
 _MAGIC = b"\xffCV\xfe"
 _FIELDS = struct.Struct("<4sBII")
@@ -47,6 +47,7 @@ class Kind(enum.IntEnum):
     ORIGIN = ord("O")
     STRIPE = ord("S")
     BLOCK = ord("B")
+    ATTACHMENT = ord("A")
     IDENTITIES = ord("K")
     TABLE = ord("T")
     TRAILER = ord("E")

@@ -17,12 +17,22 @@ from cryo_daemon.store import files, frames
 from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.frames import FileFrame, Kind
 from cryo_daemon.store.losses import Loss
+from cryo_daemon.store.originals.lookup import Pending
+from cryo_daemon.store.originals.records import Blob, Chunk
 from cryo_daemon.store.records import Delta
 from cryo_protocol.errors import Damaged
 
-# The final `True` keeps a record from ending in zeros, which would read as a torn write.
-_Record = tuple[list[Delta], bool]
+
+class _Record(msgspec.Struct, array_like=True):
+    deltas: list[Delta]
+    # A final `True` keeps a record from ending in zeros, which would read as a torn write.
+    end: bool
+    # Compressed, so that they do not fill the log sooner than the messages do. Another `True` follows.
+    originals: bytes = b""
+
+
 _RECORD = msgspec.msgpack.Decoder(_Record)
+_ORIGINALS = msgspec.msgpack.Decoder(tuple[list[Chunk], list[Blob]])
 
 STAMP_SIZE = 8
 EMPTY_SIZE = len(frames.version_frame()) + frames.HEADER_SIZE + STAMP_SIZE
@@ -32,6 +42,7 @@ EMPTY_SIZE = len(frames.version_frame()) + frames.HEADER_SIZE + STAMP_SIZE
 class Replay:
     stamp: bytes = b""
     deltas: list[Delta] = field(default_factory=list)
+    originals: list[Chunk | Blob] = field(default_factory=list)
     # Where the log ends, not counting a torn record.
     size: int = 0
     losses: list[Loss] = field(default_factory=list)
@@ -50,7 +61,13 @@ def replay(file: Readable, end: int | None = None) -> Replay:
                     result.stamp = found.payload
                 elif found.kind == Kind.RECORD:
                     where = f"{file.name}: the record at byte {found.offset}"
-                    result.deltas += frames.decode(found.payload, _RECORD, where)[0]
+                    record = frames.decode(found.payload, _RECORD, where)
+                    result.deltas += record.deltas
+                    if record.originals:
+                        chunks, blobs = frames.decode(
+                            frames.decompress(record.originals, where), _ORIGINALS, where
+                        )
+                        result.originals += [*chunks, *blobs]
             elif found.torn:
                 break
             elif found.end > EMPTY_SIZE:
@@ -67,7 +84,7 @@ def guess_lost_deltas(file: Readable) -> Iterator[Delta]:
         if isinstance(found, frames.Gap) and not found.torn:
             with contextlib.suppress(Damaged, OSError):
                 payload = file.read(found.offset, found.end - found.offset)[frames.HEADER_SIZE :]
-                yield from frames.decode(payload, _RECORD, file.name)[0]
+                yield from frames.decode(payload, _RECORD, file.name).deltas
 
 
 def create(disk: Disk, name: str) -> bytes:
@@ -87,9 +104,13 @@ class LogWriter:
         self._needs_truncation = True
         self._truncate_if_needed()
 
-    def append(self, deltas: list[Delta]) -> None:
+    def append(self, deltas: list[Delta], originals: Pending) -> None:
         """Durable on return. A failed append is truncated away, at once or before the next one."""
-        record = frames.frame(Kind.RECORD, msgspec.msgpack.encode((deltas, True)))
+        fields: list[object] = [deltas, True]
+        if originals:
+            packed = msgspec.msgpack.encode(([*originals.chunks()], [*originals.blobs.values()]))
+            fields += [frames.compress(packed, 1), True]
+        record = frames.frame(Kind.RECORD, msgspec.msgpack.encode(fields))
         try:
             self._truncate_if_needed()
             self._file.write(record)

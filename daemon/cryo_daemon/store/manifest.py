@@ -16,6 +16,7 @@ class Manifest(Struct, frozen=True):
     logs: tuple[int, ...] = ()
     # What recovery found to be lost, as `Loss` writes it. Every read reports it until a repair.
     losses: tuple[str, ...] = ()
+    originals: tuple[int, ...] = ()
 
 
 _MANIFEST = msgspec.msgpack.Decoder(Manifest)
@@ -27,6 +28,11 @@ def read(disk: Disk) -> Manifest:
     frames.refuse_newer(file)
     frames.read(file, 0, Kind.VERSION)
     return frames.decode(frames.read(file, len(frames.version_frame()), Kind.MANIFEST), _MANIFEST, file.name)
+
+
+def is_of_this_format(disk: Disk) -> bool:
+    """Writing the manifest again is the whole migration from format 1, whose other files are still valid."""
+    return disk.open(files.MANIFEST).read(0, len(frames.version_frame())) == frames.version_frame()
 
 
 def write(disk: Disk, manifest: Manifest) -> None:

@@ -1,8 +1,10 @@
 """The deltas that are in the log and in no segment yet, held in memory."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+from cryo_daemon.store.originals.lookup import Pending
+from cryo_daemon.store.originals.records import Blob, Chunk
 from cryo_daemon.store.part import ConversationNumbers, Part
 from cryo_daemon.store.records import Delta
 from cryo_daemon.store.segment_writer import by_conversation, grouped, joined
@@ -33,13 +35,17 @@ class Memtable:
         self.logs = logs
         self.by_key: dict[str, tuple[Delta, ...]] = {}
         self.count = 0
+        # Each of these came with a delta, so `count` also says whether there is anything to flush.
+        self.originals = Pending()
         # A part that was already built from the older deltas, and the deltas added since.
         self._base: tuple[MemoryPart, tuple[Delta, ...]] | None = None
 
-    def extended(self, deltas: list[Delta]) -> "Memtable":
+    def extended(self, deltas: list[Delta], originals: Sequence[Chunk | Blob] = ()) -> "Memtable":
         grown = {key: (*self.by_key.get(key, ()), *more) for key, more in grouped(deltas).items()}
         memtable = Memtable(self._convs, self.logs)
         memtable.by_key, memtable.count = self.by_key | grown, self.count + len(deltas)
+        memtable.originals = self.originals.copy() if originals else self.originals
+        memtable.originals.add(originals)
         if (base := self._base) and len(base[1]) + len(deltas) <= _MAX_RECENT:
             memtable._base = base[0], (*base[1], *deltas)
         return memtable

@@ -16,6 +16,7 @@ from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.losses import Loss, LossKind
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.memtable import Memtable
+from cryo_daemon.store.originals.file import OriginalsFile
 from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
@@ -36,11 +37,16 @@ def load(disk: Disk) -> Snapshot:
         while True:
             snapshot = _load(disk, stated, previous)
             # A file that is missing may only have been replaced while we read.
-            again = sound_manifest(disk) if snapshot.losses else stated
+            again = sound_manifest(disk) if snapshot.losses or snapshot.missing_originals else stated
             if again == stated:
                 break
             stated, previous = again, snapshot
-        if stated and snapshot.losses and _is_outdated(disk, stated) and sound_manifest(disk) == stated:
+        if (
+            stated
+            and (snapshot.losses or snapshot.missing_originals)
+            and _is_outdated(disk, stated)
+            and sound_manifest(disk) == stated
+        ):
             return _load(disk, None, snapshot, is_outdated=True)
         return snapshot
 
@@ -59,7 +65,10 @@ def follower(disk: Disk, acknowledged: Callable[[], Extent]) -> Callable[[], Sna
             with files.io_errors(disk, "read"):
                 seen = _load(disk, extent.manifest, seen, log_bytes=extent.log_bytes)
             # A file that is missing may only have been replaced while we read.
-            if not seen.losses or (again := acknowledged()).manifest == extent.manifest:
+            if (
+                not (seen.losses or seen.missing_originals)
+                or (again := acknowledged()).manifest == extent.manifest
+            ):
                 return seen
             extent = again
 
@@ -75,8 +84,9 @@ def sound_manifest(disk: Disk) -> Manifest | None:
 def _is_outdated(disk: Disk, stated: Manifest) -> bool:
     """Detect an old manifest that a sync tool has put back. Trusting it would delete the newer files."""
     found = _manifest_of_all_files(disk)
-    present = {*found.segments, *found.logs}
-    return not present >= {*stated.segments, *stated.logs} and max(present, default=0) >= stated.next_number
+    present = {*found.segments, *found.logs, *found.originals}
+    listed = {*stated.segments, *stated.logs, *stated.originals}
+    return not present >= listed and max(present, default=0) >= stated.next_number
 
 
 def _load(
@@ -98,6 +108,7 @@ def _load(
             opened[number] = opened.get(number) or Segment(number, disk.open(name), convs)
         except FileNotFoundError:
             losses.append(Loss(LossKind.MISSING, name))
+    originals = open_originals(disk, live.originals, previous)
     replays: dict[int, log.Replay] = {}
     for number in live.logs:
         name = files.numbered(number, files.LOG)
@@ -115,21 +126,39 @@ def _load(
         replays[number] = replayed
     if stated is None:
         replaced = {stamp for segment in opened.values() for stamp in segment.origin.replaces}
+        replaced.update(stamp for file in originals for stamp in file.origin.replaces if stamp)
+        originals = tuple(file for file in originals if file.origin.stamp not in replaced)
         live = Manifest(
             live.next_number,
             tuple(n for n in live.segments if n in opened and opened[n].origin.stamp not in replaced),
             tuple(n for n, replayed in replays.items() if replayed.stamp not in replaced),
             (str(Loss(LossKind.OUTDATED, files.MANIFEST)),) if is_outdated else (),
+            tuple(file.number for file in originals),
         )
     segments = tuple(opened[number] for number in live.segments if number in opened)
     logs = [replays[number] for number in live.logs if number in replays]
     losses += [loss for segment in segments for loss in segment.losses]
     losses += [loss for replayed in logs for loss in replayed.losses]
     memtable = Memtable(convs, tuple(replayed.stamp for replayed in logs if replayed.stamp))
-    memtable = memtable.extended([delta for replayed in logs for delta in replayed.deltas])
+    memtable = memtable.extended(
+        [delta for replayed in logs for delta in replayed.deltas],
+        [record for replayed in logs for record in replayed.originals],
+    )
     size = sum(replayed.size for replayed in logs)
     recorded = map(Loss.from_manifest, live.losses)
-    return Snapshot(convs, live, segments, memtable, size, tuple(dict.fromkeys([*recorded, *losses])))
+    return Snapshot(
+        convs, live, segments, memtable, size, tuple(dict.fromkeys([*recorded, *losses])), originals
+    )
+
+
+def open_originals(
+    disk: Disk, numbers: tuple[int, ...], previous: Snapshot | None
+) -> tuple[OriginalsFile, ...]:
+    opened = {file.number: file for file in previous.originals_files} if previous else {}
+    for number in set(numbers) - opened.keys():
+        with contextlib.suppress(FileNotFoundError):
+            opened[number] = OriginalsFile(number, disk.open(files.numbered(number, files.ORIGINALS)))
+    return tuple(opened[number] for number in numbers if number in opened)
 
 
 def _manifest_of_all_files(disk: Disk) -> Manifest:
@@ -138,4 +167,5 @@ def _manifest_of_all_files(disk: Disk) -> Manifest:
         max((number for number, _ in found), default=0) + 1,
         tuple(number for number, kind in found if kind == files.SEGMENT),
         tuple(number for number, kind in found if kind == files.LOG),
+        originals=tuple(number for number, kind in found if kind == files.ORIGINALS),
     )

@@ -9,6 +9,8 @@ from cryo_daemon.store.conversation import StoredConversation, reraise
 from cryo_daemon.store.losses import Loss
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.memtable import MemoryPart, Memtable
+from cryo_daemon.store.originals.file import OriginalsFile
+from cryo_daemon.store.originals.lookup import Originals
 from cryo_daemon.store.part import ConversationNumbers, Part
 from cryo_daemon.store.segment import Segment
 from cryo_protocol.errors import Damaged
@@ -22,6 +24,16 @@ class Snapshot:
     memtable: Memtable
     log_bytes: int
     losses: tuple[Loss, ...]
+    originals_files: tuple[OriginalsFile, ...] = ()
+
+    @property
+    def originals(self) -> Originals:
+        return Originals(self.originals_files, self.memtable.originals)
+
+    @property
+    def missing_originals(self) -> set[int]:
+        """They are not among `losses`, since they cost no message and should fail no ordinary read."""
+        return set(self.manifest.originals) - {file.number for file in self.originals_files}
 
     @property
     def stored_bytes(self) -> int:

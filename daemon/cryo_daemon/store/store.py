@@ -23,6 +23,8 @@ from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.losses import Loss, LossKind
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.memtable import Memtable
+from cryo_daemon.store.originals.file import OriginalsFile
+from cryo_daemon.store.originals.writer import write_originals
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import write_segment
 from cryo_daemon.store.snapshot import Snapshot
@@ -82,13 +84,15 @@ class Store:
         self,
         temp: str | None,
         *,
+        originals: str | None = None,
         replaces: Collection[int] = (),
         revisions: Mapping[str, int] | None = None,
         purges: int = 0,
     ) -> list[str]:
-        """Make the segment in `temp` live, and retire those that it `replaces`. `temp` is always consumed.
+        """Make the segment in `temp` live, and the file of `originals`. Retire the files that they replace.
 
-        This is an optimistic write. `revisions` are those that the segment was built on, and `purges` is what
+        Both temporary files are always consumed. This is an optimistic write.
+        `revisions` are those that the segment was built on, and `purges` is what
         `self.purges` was before they were read. If any of those conversations has changed or been purged
         since, nothing is published and their keys are returned.
         """
@@ -103,15 +107,15 @@ class Store:
                     if key in gone or self.snapshot.revision(key) != seen
                 ]
                 if not stale:
-                    self._switch(temp, replaces, new_log=False)
+                    self._switch(temp, originals, replaces, new_log=False)
                     if replaces:
                         self._trees.clear()
                     else:
                         self._trees.forget(revisions or ())
                 return stale
         finally:
-            if temp:
-                files.discard(self.disk, temp)
+            for name in filter(None, (temp, originals)):
+                files.discard(self.disk, name)
 
     @property
     def purges(self) -> int:
@@ -131,12 +135,13 @@ class Store:
                 self._being_purged.difference_update(keys)
 
     def set_losses(self, losses: Sequence[Loss]) -> None:
-        """Replace the recorded losses, and drop missing segments from the manifest."""
+        """Replace the recorded losses, and drop missing files from the manifest."""
         with self.exclusive():
-            self._switch(None, self.snapshot.missing, new_log=False, losses=tuple(losses))
+            missing = self.snapshot.missing | self.snapshot.missing_originals
+            self._switch(None, None, missing, new_log=False, losses=tuple(losses))
 
     def reopen_missing(self) -> None:
-        """Open the missing segments that have been put back."""
+        """Open the missing files that have been put back."""
         with self.exclusive():
             before, names = self.snapshot, self.disk.names()
             segments, losses = list(before.segments), list(before.losses)
@@ -146,8 +151,11 @@ class Store:
                     losses = [loss for loss in losses if loss != Loss(LossKind.MISSING, name)]
                     losses += segments[-1].losses
             segments.sort(key=lambda segment: segment.number)
+            originals = recovery.open_originals(self.disk, before.manifest.originals, before)
             self._trees.clear()
-            self.snapshot = replace(before, segments=tuple(segments), losses=tuple(losses))
+            self.snapshot = replace(
+                before, segments=tuple(segments), losses=tuple(losses), originals_files=originals
+            )
 
     def sweep(self) -> None:
         """Remove every file of ours that the manifest does not name, durably."""
@@ -192,7 +200,7 @@ class Store:
                 if transaction.deltas:
                     self._refuse_while_incomplete()
                     assert self._log is not None
-                    self._log.append(transaction.deltas)
+                    self._log.append(transaction.deltas, transaction.new_originals)
                     memtable = transaction.snapshot.memtable
                     self.snapshot = replace(self.snapshot, memtable=memtable, log_bytes=self._log.size)
         except BaseException as error:
@@ -211,7 +219,8 @@ class Store:
         """Make the disk agree with the snapshot, and open one undamaged log for appending."""
         live = self.snapshot.manifest
         logs = [files.numbered(number, files.LOG) for number in live.logs]
-        if recovery.sound_manifest(self.disk) != live or self._log is not None:
+        is_current = recovery.sound_manifest(self.disk) == live and manifest.is_of_this_format(self.disk)
+        if not is_current or self._log is not None:
             manifest.write(self.disk, live)
         else:
             self.disk.sync_folder()  # The process that wrote the manifest may have died before syncing.
@@ -228,18 +237,24 @@ class Store:
         self._is_reconciled = True
 
     def _rotate(self) -> None:
-        temp = files.temp_name() if self.snapshot.memtable.count else None
+        memtable = self.snapshot.memtable
+        temp, originals = (
+            files.temp_name() if held else None for held in (memtable.count, memtable.originals)
+        )
         try:
             if temp:
-                write_segment(self.disk, temp, self.snapshot.memtable.deltas(), self.snapshot.memtable.logs)
-            self._switch(temp, (), new_log=True)
+                write_segment(self.disk, temp, memtable.deltas(), memtable.logs)
+            if originals:
+                write_originals(self.disk, originals, memtable.originals)
+            self._switch(temp, originals, (), new_log=True)
         finally:
-            if temp:
-                files.discard(self.disk, temp)
+            for name in filter(None, (temp, originals)):
+                files.discard(self.disk, name)
 
     def _switch(
         self,
         temp: str | None,
+        originals: str | None,
         replaces: Collection[int],
         *,
         new_log: bool,
@@ -252,7 +267,13 @@ class Store:
         missing = before.missing.difference(replaces)
         losses = before.losses if losses is None else losses
         writer, memtable = self._log, before.memtable
+        cold = [file for file in before.originals_files if file.number not in replaces]
         self._is_reconciled = False
+        if originals:
+            name = files.numbered(number, files.ORIGINALS)
+            self.disk.rename(originals, name)
+            cold.append(OriginalsFile(number, self.disk.open(name)))
+            number += 1
         if temp:
             name = files.numbered(number, files.SEGMENT)
             self.disk.rename(temp, name)
@@ -269,18 +290,26 @@ class Store:
         listed = sorted({segment.number for segment in segments} | missing)
         of_missing = {Loss(LossKind.MISSING, files.numbered(gone, files.SEGMENT)) for gone in missing}
         recorded = tuple(str(loss) for loss in losses if loss not in of_missing)
-        live = Manifest(number, tuple(listed), logs, recorded)
+        listed_cold = sorted({file.number for file in cold} | before.missing_originals.difference(replaces))
+        live = Manifest(number, tuple(listed), logs, recorded, tuple(listed_cold))
         manifest.write(self.disk, live)
         if self._log and self._log is not writer:
             self._log.close()
         self._log, self._is_reconciled = writer, True
-        self.snapshot = Snapshot(before.convs, live, tuple(segments), memtable, writer.size, losses)
+        self.snapshot = Snapshot(
+            before.convs, live, tuple(segments), memtable, writer.size, losses, tuple(cold)
+        )
         for name in self._unreferenced():
             files.discard(self.disk, name)
 
     def _unreferenced(self) -> list[str]:
         live = self.snapshot.manifest
-        kept = {files.SEGMENT: live.segments, files.INDEX: live.segments, files.LOG: live.logs}
+        kept = {
+            files.SEGMENT: live.segments,
+            files.INDEX: live.segments,
+            files.LOG: live.logs,
+            files.ORIGINALS: live.originals,
+        }
         return [
             name
             for name in self.disk.names()

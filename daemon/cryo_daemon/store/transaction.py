@@ -1,10 +1,12 @@
 """What an edit works on: the current conversations, and the deltas that it adds."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from cryo_daemon.store.conversation import ignore
+from cryo_daemon.store.originals.lookup import Originals, Pending
+from cryo_daemon.store.originals.records import Blob, Chunk
 from cryo_daemon.store.records import Delta, id_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.tree import Tree
@@ -47,10 +49,23 @@ class Transaction:
         # This includes the deltas of the edits applied so far.
         self.snapshot = snapshot
         self.deltas: list[Delta] = []
+        self.new_originals = Pending()
         self._cache = cache
         self._being_purged = being_purged
         self._trees: dict[str, Tree] = {}
         self._added: list[Delta] = []
+        self._changed_keys: set[str] = set()
+        self._added_originals: list[Chunk | Blob] = []
+        self._originals: Originals | None = None
+
+    @property
+    def originals(self) -> Originals:
+        """These include what the current edit has added."""
+        if self._originals is None:
+            self._originals = Originals(
+                self.snapshot.originals_files, self.snapshot.memtable.originals.copy()
+            )
+        return self._originals
 
     def tree(self, key: str) -> Tree:
         """The conversation with this key, which need not exist. Pass each delta that it returns to `add`."""
@@ -71,17 +86,27 @@ class Transaction:
             if delta.key in self._being_purged:
                 raise Refused(f"{id_of(delta.key)} is being purged. Try again when that has finished.")
             self._added.append(delta)
+            self._changed_keys.add(delta.key)
         return delta is not None
+
+    def add_originals(self, tree: Tree, records: Sequence[Chunk | Blob]) -> None:
+        """They always go with a delta, so that what guards or flushes the conversation covers them too."""
+        if records and tree.key not in self._changed_keys:
+            self.add(tree.repeat_head())
+        self.originals.pending.add(records)
+        self._added_originals += records
 
     def apply(self, edit: "Callable[[Transaction], T]") -> T:
         """Run an edit. If it raises, its deltas and the trees that it changed are dropped."""
         try:
             result = edit(self)
             if self._added:
-                memtable = self.snapshot.memtable.extended(self._added)
+                memtable = self.snapshot.memtable.extended(self._added, self._added_originals)
                 self.snapshot = replace(self.snapshot, memtable=memtable, log_bytes=0)
                 self.deltas += self._added
+                self.new_originals.add(self._added_originals)
             self._cache.keep(self._trees.values())
             return result
         finally:
-            self._trees, self._added = {}, []
+            self._trees, self._added, self._added_originals = {}, [], []
+            self._changed_keys, self._originals = set(), None

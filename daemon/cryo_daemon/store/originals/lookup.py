@@ -1,0 +1,143 @@
+"""All the originals of a snapshot: those in its files, and those that are still in the log.
+
+The same rows may be stored twice, for instance after the loss of a manifest. Readers do not mind that.
+"""
+
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cryo_daemon.store.originals.file import ChunkSummary, OriginalsFile, references_of
+from cryo_daemon.store.originals.records import Blob, Chunk, Row, name_hash
+from cryo_protocol.errors import Damaged
+
+OnDamage = Callable[[Damaged], None]
+
+
+class Pending:
+    """What is in no file yet. Only a transaction changes one, and only its own copy."""
+
+    def __init__(self, records: Iterable[Chunk | Blob] = ()) -> None:
+        self.by_key: dict[str, tuple[Chunk, ...]] = {}
+        self.blobs: dict[bytes, Blob] = {}
+        self.add(records)
+
+    def __bool__(self) -> bool:
+        return bool(self.by_key or self.blobs)
+
+    def add(self, records: Iterable[Chunk | Blob]) -> None:
+        for record in records:
+            if isinstance(record, Blob):
+                self.blobs[record.hash] = record
+            else:
+                self.by_key[record.key] = (*self.by_key.get(record.key, ()), record)
+
+    def copy(self) -> "Pending":
+        pending = Pending()
+        pending.by_key, pending.blobs = dict(self.by_key), dict(self.blobs)
+        return pending
+
+    def chunks(self) -> Iterator[Chunk]:
+        return (chunk for chunks in self.by_key.values() for chunk in chunks)
+
+
+class Located(NamedTuple):
+    """A chunk that need not have been decoded yet."""
+
+    summary: ChunkSummary
+    load: Callable[[], Chunk]
+
+    def read(self, on_damage: OnDamage) -> Chunk | None:
+        try:
+            return self.load()
+        except Damaged as damage:
+            on_damage(damage)
+            return None
+
+
+class Originals:
+    def __init__(self, files: Sequence[OriginalsFile], pending: Pending) -> None:
+        self.files = files
+        self.pending = pending
+
+    def of_conversation(self, key: str) -> list[Located]:
+        """In the order in which they are stored, which is roughly that of their arrival."""
+        hashed = name_hash(key)
+        found = [_located(file, index) for file in self.files for index in file.table.indexes_of(hashed)]
+        return [*found, *map(_in_memory, self.pending.by_key.get(key, ()))]
+
+    def of_series(self, series: int) -> list[Located]:
+        """The chunks of one named file, whichever conversations they belong to."""
+        found = [
+            _located(file, index)
+            for file in self.files
+            for index in np.flatnonzero(file.table.chunks[:, 1] == series).tolist()
+        ]
+        return found + [_in_memory(chunk) for chunk in self.pending.chunks() if chunk.series == series]
+
+    def in_stored_order(self, keys: Iterable[str]) -> list[str]:
+        """Those that have originals. Reading them in this order decodes each block about once."""
+        by_hash = {name_hash(key): key for key in keys}
+        hashes = [hashed for file in self.files for hashed in file.table.chunks[:, 0].tolist()]
+        hashes += map(name_hash, self.pending.by_key)
+        return [by_hash[hashed] for hashed in dict.fromkeys(hashes) if hashed in by_hash]
+
+    def stored_rows(self, offered: Chunk) -> dict[int, Row | None]:
+        """By position, the rows of `offered` that are stored. None stands for one that is just the same."""
+        wanted, found = ChunkSummary.of(offered), dict[int, Row | None]()
+        for located in self.of_conversation(offered.key):
+            summary = located.summary
+            if summary == wanted:
+                return dict.fromkeys(range(offered.first, offered.end))
+            if (
+                summary.series != offered.series
+                or summary.end <= offered.first
+                or offered.end <= summary.first
+            ):
+                continue
+            is_single = summary.end - summary.first == 1
+            if is_single and summary.last_checksum != offered.rows[summary.first - offered.first].checksum:
+                continue
+            if chunk := located.read(lambda damage: None):  # What is damaged is stored again.
+                for position in range(max(chunk.first, offered.first), min(chunk.end, offered.end)):
+                    row = chunk.rows[position - chunk.first]
+                    if row.checksum == offered.rows[position - offered.first].checksum:
+                        found[position] = row if row.text else found.get(position)
+        return found
+
+    def has_blob(self, hash: bytes) -> bool:
+        return hash in self.pending.blobs or any(hash in file.table.stored.blobs for file in self.files)
+
+    def blob(self, hash: bytes, on_damage: OnDamage) -> bytes | None:
+        if blob := self.pending.blobs.get(hash):
+            return blob.data
+        fault = Damaged("An attachment is missing from the store")
+        for file in (file for file in self.files if hash in file.table.stored.blobs):
+            try:
+                return file.blob(hash)
+            except Damaged as damage:
+                fault = damage
+        on_damage(fault)
+        return None
+
+    def unreferenced_blobs(self, *, without: Collection[str] = ()) -> set[bytes]:
+        """The blobs in files that no row refers to, leaving aside the rows of these conversations."""
+        ignored = set(map(name_hash, without))
+        unreferenced = {hash for file in self.files for hash in file.table.stored.blobs}
+        for file in self.files:
+            for index, hashes in file.table.stored.references.items():
+                if file.table.chunks.item(index, 0) not in ignored:
+                    unreferenced.difference_update(hashes)
+        for chunk in (chunk for chunk in self.pending.chunks() if chunk.key not in without):
+            unreferenced.difference_update(references_of(chunk))
+        return unreferenced
+
+
+def _located(file: OriginalsFile, index: int) -> Located:
+    return Located(file.table.summary(index), functools.partial(file.chunk, index))
+
+
+def _in_memory(chunk: Chunk) -> Located:
+    return Located(ChunkSummary.of(chunk), lambda: chunk)

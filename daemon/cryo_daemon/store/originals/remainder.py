@@ -1,0 +1,255 @@
+"""A row's *remainder*: its JSON, with a placeholder for each text that a message already holds.
+
+Text is so stored only once, and redacting a message reaches its original too. A placeholder is U+FDD0, which
+Unicode reserves for a program's own use, and one character that says which text of a message is meant:
+
+    i  its id                     k  the id of its tool call     c  its content
+    o  its tool output            u  that output without the line numbers that Claude Code adds
+    a  its call's arguments       j  the same, as a JSON value instead of a string
+    0 to 9  one of those arguments
+    b  an attachment, in base64   !  U+FDD0 itself
+
+The row lists the messages and the attachments in the order of its placeholders. A string that holds compact
+JSON, as a database's column does, is stored as `{U+FDD0 s: value}`, so that its texts are found too.
+"""
+
+import base64
+import binascii
+import bisect
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from cryo_daemon.store.originals.records import Blob, Row, steps_of
+from cryo_daemon.store.records import Entry
+
+MARK = "\ufdd0"
+PLACEHOLDER = re.compile(f"({MARK}.)")
+LOST = "[lost]"
+LEFT_OUT = "[attachment left out]"
+
+_PLACEHOLDER_IN_JSON = re.compile(f'"{MARK}j"|{MARK}(.)'.encode())
+_EMBEDDED = MARK + "s"
+_ARGUMENT_KEYS = frozenset({"input", "arguments", "args"})
+_ID_KEYS = ("call_id", "callID", "toolCallId", "id")
+_LINE_NUMBER = re.compile(r"^ *\d+[→\t]", re.MULTILINE)
+# PNG, JPEG, GIF, WebP and WAV, and PDF, by how their base64 begins. Any type is taken from a data URL.
+_MEDIA = re.compile(r"(data:[\w.+/-]+;base64,)|iVBORw0KGgo|/9j/|R0lGOD|UklGR|JVBERi")
+# A shorter text could be a word of the format itself, such as "user".
+_MIN_LENGTH = 8
+# A longer string is searched for the next few messages, each of which must start within `_MAX_GAP`.
+_MIN_SEARCHED, _MESSAGES_AHEAD, _MAX_GAP = 40, 4, 4096
+_MAX_DEPTH = 100
+
+
+class Encoder:
+    """Makes the remainders of one batch of rows. In them, a message's number is its index in `entries`."""
+
+    def __init__(self, entries: Sequence[Entry], max_attachment: int = 0) -> None:
+        # What the redactor must look at: the strings and keys that were kept, and other tool calls by id.
+        self.literals: set[str] = set()
+        self.calls: dict[str, object] = {}
+        # The last row's attachments, each with how many of its messages came before.
+        self.attachments: list[tuple[Blob, int]] = []
+        self._max_attachment = max_attachment
+        self._entries = entries
+        self._known: dict[str, tuple[str, list[int]]] = {}
+        self._used: list[int] = []
+        self._last = 0
+        self._unfound: dict[int, tuple[str, str]] = {}
+        for index, entry in enumerate(entries):
+            for code, text in _texts(entry).items():
+                self._learn(text, code, index)
+                if code in "co" and len(text) >= _MIN_LENGTH:
+                    self._unfound[index] = code, text
+
+    def row(self, value: object, checksum: int) -> Row:
+        """`value` is parsed JSON, or the bytes of a line that is to be kept as it is."""
+        self._used, self.attachments = [], []
+        if not isinstance(value, bytes):
+            try:
+                text = msgspec.json.encode(self._encoded(value, 0))
+            except RecursionError:
+                return self.row(msgspec.json.encode(value), checksum)
+            kept = [blob.hash for blob, _ in self.attachments if len(blob.data) <= self._max_attachment]
+            return Row(checksum, text, steps_of(self._used), kept)
+        return Row(checksum, value.replace(MARK.encode(), rb"\ufdd0"))
+
+    def _encoded(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if kind is str:
+            return self._string(value, depth)
+        if depth > _MAX_DEPTH:
+            raise RecursionError
+        if kind is list:
+            return [self._encoded(item, depth + 1) for item in value]
+        if kind is not dict:
+            return value
+        literals, known, encoded = self.literals, self._known, {}
+        for key, item in value.items():
+            if key not in literals:
+                # ChatGPT's keys are ids of messages. Equal placeholders are told apart by their order.
+                if key in known and depth:
+                    return self._with_known_keys(value, depth)
+                literals.add(key)
+            kind = type(item)
+            if key in _ARGUMENT_KEYS and (call := self._call(item, value)):
+                item = call
+            elif kind is str:
+                if item in known or item not in literals or MARK in item:
+                    item = self._string(item, depth)
+            elif kind is dict or kind is list:
+                item = self._encoded(item, depth + 1)
+            encoded[key.replace(MARK, MARK + "!")] = item
+        return encoded
+
+    def _with_known_keys(self, value: dict[str, Any], depth: int) -> msgspec.Raw:
+        encode = msgspec.json.encode
+        members = [
+            encode(self._string(key, _MAX_DEPTH)) + b":" + encode(self._encoded(item, depth + 1))
+            for key, item in value.items()
+        ]
+        return msgspec.Raw(b"{%b}" % b",".join(members))
+
+    def _call(self, arguments: object, holder: dict[str, Any]) -> str | None:
+        """The placeholder for a message's arguments. Any other call is noted, and encoded as usual."""
+        text = msgspec.json.encode(arguments).decode() if type(arguments) is dict else arguments
+        if type(text) is not str:
+            return None
+        if text not in self._known:
+            if call_id := next((holder[key] for key in _ID_KEYS if type(holder.get(key)) is str), None):
+                self.calls[call_id] = text
+            return None
+        if not isinstance(arguments, dict) or self._known[text][0] != "a":
+            return None
+        self._refer(text)
+        for position, argument in zip("0123456789", arguments.values(), strict=False):
+            if type(argument) is str and len(argument) >= _MIN_SEARCHED:
+                self._learn(argument, position, self._last)
+        return MARK + "j"
+
+    def _string(self, text: str, depth: int) -> Any:
+        if text in self._known:
+            return self._refer(text)
+        if len(text) >= _MIN_SEARCHED:
+            if (media := _MEDIA.match(text)) and (attached := self._attachment(text, len(media[1] or ""))):
+                return attached
+            if text.startswith(('{"', '[{"')) and depth < _MAX_DEPTH and (value := _compact_json(text)):
+                return {_EMBEDDED: self._encoded(value, depth + 1)}
+            if spliced := self._spliced(text):
+                return spliced
+        self.literals.add(text)
+        return text.replace(MARK, MARK + "!")
+
+    def _spliced(self, text: str) -> str | None:
+        """Replace the next messages where they are parts of a longer string, as in a chat's text file."""
+        pieces, at, ahead = [], 0, 0
+        while ahead <= _MESSAGES_AHEAD:
+            code, wanted = self._unfound.get(self._last + ahead, ("", ""))
+            if not wanted or (start := text.find(wanted, at, at + len(wanted) + _MAX_GAP)) < 0:
+                ahead += 1
+                continue
+            self._use(self._last + ahead, code)
+            pieces += [text[at:start], MARK + code]
+            at, ahead = start + len(wanted), 1
+        if not pieces:
+            return None
+        pieces.append(text[at:])
+        self.literals.update(pieces[::2])
+        pieces[::2] = [piece.replace(MARK, MARK + "!") for piece in pieces[::2]]
+        return "".join(pieces)
+
+    def _attachment(self, text: str, start: int) -> str | None:
+        try:
+            data = base64.b64decode(text[start:], validate=True)
+        except (binascii.Error, ValueError):
+            return None
+        if base64.b64encode(data[-(len(data) % 3 or 3) :]).decode() != text[-4:]:
+            return None  # It would not be written back in the same way.
+        self.attachments.append((Blob.of(data), len(self._used)))
+        return text[:start] + (MARK + "b" if len(data) <= self._max_attachment else LEFT_OUT)
+
+    def _learn(self, text: str, code: str, index: int) -> None:
+        if len(text) >= _MIN_LENGTH and (known := self._known.setdefault(text, (code, [])))[0] == code:
+            known[1].append(index)
+
+    def _refer(self, text: str) -> str:
+        """Of several messages with this text, take the next one: rows and messages are in the same order."""
+        code, indexes = self._known[text]
+        self._use(indexes[min(bisect.bisect_left(indexes, self._last), len(indexes) - 1)], code)
+        return MARK + code
+
+    def _use(self, index: int, code: str) -> None:
+        self._used.append(index)
+        self._last = index
+        if code in "co":
+            self._unfound.pop(index, None)
+
+
+def expanded(row: Row, entries: Mapping[int, Entry], read_blob: Callable[[bytes], bytes | None]) -> bytes:
+    """The row as its source had it. A message or attachment that is not there reads as `LOST`."""
+    numbers, hashes = iter(row.numbers), iter(row.attachments)
+
+    def replace(match: re.Match[bytes]) -> bytes:
+        code = (match[1] or b"j").decode("latin-1")
+        if code in "!s":
+            return rb"\ufdd0" if code == "!" else match[0]
+        if code == "b":
+            data = read_blob(next(hashes, b""))
+            return LOST.encode() if data is None else base64.b64encode(data)
+        entry = entries.get(next(numbers, 0))
+        text = _text(entry, code) if entry else None
+        if code == "j":
+            return text.encode() if text and text.startswith("{") else msgspec.json.encode({"text": LOST})
+        return msgspec.json.encode(LOST if text is None else text)[1:-1]
+
+    text = _PLACEHOLDER_IN_JSON.sub(replace, row.text)
+    if _EMBEDDED.encode() not in row.text:
+        return text
+    return msgspec.json.encode(json.loads(text, object_hook=_with_json_embedded))
+
+
+def without_line_numbers(output: str) -> str:
+    return _LINE_NUMBER.sub("", output.partition("\n\n<system-reminder>")[0])
+
+
+def _texts(entry: Entry) -> dict[str, str]:
+    texts = {"i": entry.id or "", "c": entry.content}
+    if entry.tool_calls:
+        texts |= {"a": entry.tool_calls[0][1], "k": entry.tool_calls[0][2] or ""}
+    if entry.tool_outputs:
+        texts["o"] = output = entry.tool_outputs[0][1]
+        if _LINE_NUMBER.match(output):
+            texts["u"] = without_line_numbers(output)
+    return texts
+
+
+def _text(entry: Entry, code: str) -> str | None:
+    if code in "ic":
+        return entry.id if code == "i" else entry.content
+    if code in "ou":
+        output = entry.tool_outputs[0][1] if entry.tool_outputs else None
+        return without_line_numbers(output) if output and code == "u" else output
+    _, arguments, call_id = entry.tool_calls[0] if entry.tool_calls else ("", None, None)
+    if not code.isdecimal():
+        return call_id if code == "k" else arguments
+    try:
+        return str([*json.loads(arguments or "").values()][int(code)])
+    except (ValueError, AttributeError, IndexError):
+        return None
+
+
+def _compact_json(text: str) -> object:
+    """The value, if writing it again gives the same text."""
+    try:
+        value = msgspec.json.decode(text)
+        return value if msgspec.json.encode(value).decode() == text else None
+    except (msgspec.DecodeError, RecursionError):
+        return None
+
+
+def _with_json_embedded(members: dict[str, Any]) -> object:
+    return msgspec.json.encode(members[_EMBEDDED]).decode() if _EMBEDDED in members else members
