@@ -39,6 +39,19 @@ class Redactor:
     def with_secrets(self, secrets: Iterable[str]) -> "Redactor":
         return Redactor(self._known.union(secrets))
 
+    @property
+    def knows_numbers(self) -> bool:
+        """Whether a secret may stand in JSON outside any string."""
+        return any(secret.isdigit() for secret in self._known)
+
+    def knows(self, text: str) -> bool:
+        """Whether it holds one of the known secrets."""
+        return any(secret in text for secret in self._known)
+
+    def may_match(self, text: str) -> bool:
+        """A quick test, which is false only if no line or run of lines holds a secret."""
+        return self._scanner.may_match(_encode(text))
+
     def text(self, text: str) -> str:
         data = _encode(text)
         for scan in range(MAX_SCANS):
@@ -56,7 +69,7 @@ class Redactor:
 
         if not layers or not json_strings.is_json(text):
             return self.text(text)
-        suspects = json_strings.strings_to_scan(text, lambda batch: self._scanner.may_match(_encode(batch)))
+        suspects = json_strings.strings_to_scan(text, self.may_match)
         if not suspects:
             return text
 

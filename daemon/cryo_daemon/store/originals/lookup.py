@@ -4,16 +4,17 @@ The same rows may be stored twice, for instance after the loss of a manifest. Re
 """
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from cryo_daemon.store.originals.file import ChunkSummary, OriginalsFile, references_of
-from cryo_daemon.store.originals.records import Blob, Chunk, Row, name_hash
+from cryo_daemon.store.originals.records import Blob, Chunk, Form, Row, name_hash
 from cryo_protocol.errors import Damaged
 
 OnDamage = Callable[[Damaged], None]
+_MARKER = b"[redacted:"
 
 
 class Pending:
@@ -85,8 +86,13 @@ class Originals:
         return [by_hash[hashed] for hashed in dict.fromkeys(hashes) if hashed in by_hash]
 
     def stored_rows(self, offered: Chunk) -> dict[int, Row | None]:
-        """By position, the rows of `offered` that are stored. None stands for one that is just the same."""
+        """By position, the rows of `offered` that are stored. None stands for one that is just the same.
+
+        A transcript that we restored has other checksums from its first redacted row on. Its rows count as
+        stored if they all read the same as those in their places.
+        """
         wanted, found = ChunkSummary.of(offered), dict[int, Row | None]()
+        overlapped, alike = set[int](), set[int]()
         for located in self.of_conversation(offered.key):
             summary = located.summary
             if summary == wanted:
@@ -98,14 +104,22 @@ class Originals:
             ):
                 continue
             is_single = summary.end - summary.first == 1
-            if is_single and summary.last_checksum != offered.rows[summary.first - offered.first].checksum:
+            differs = (
+                is_single and summary.last_checksum != offered.rows[summary.first - offered.first].checksum
+            )
+            if differs and offered.file.form is not Form.ROWS:
                 continue
             if chunk := located.read(lambda damage: None):  # What is damaged is stored again.
                 for position in range(max(chunk.first, offered.first), min(chunk.end, offered.end)):
-                    row = chunk.rows[position - chunk.first]
-                    if row.checksum == offered.rows[position - offered.first].checksum:
-                        found[position] = row if row.text else found.get(position)
-        return found
+                    row, other = chunk.rows[position - chunk.first], offered.rows[position - offered.first]
+                    overlapped.add(position)
+                    if row.checksum == other.checksum:
+                        found[position] = row
+                    elif (row.text, row.steps) == (other.text, other.steps) or (
+                        _MARKER in row.text and _MARKER in other.text
+                    ):
+                        alike.add(position)
+        return dict.fromkeys(alike) | found if overlapped <= alike | found.keys() else found
 
     def has_blob(self, hash: bytes) -> bool:
         return hash in self.pending.blobs or any(hash in file.table.stored.blobs for file in self.files)
@@ -122,17 +136,12 @@ class Originals:
         on_damage(fault)
         return None
 
-    def unreferenced_blobs(self, *, without: Collection[str] = ()) -> set[bytes]:
-        """The blobs in files that no row refers to, leaving aside the rows of these conversations."""
-        ignored = set(map(name_hash, without))
+    def unreferenced_blobs(self) -> set[bytes]:
+        """The blobs in files that no row refers to."""
         unreferenced = {hash for file in self.files for hash in file.table.stored.blobs}
         for file in self.files:
-            for index, hashes in file.table.stored.references.items():
-                if file.table.chunks.item(index, 0) not in ignored:
-                    unreferenced.difference_update(hashes)
-        for chunk in (chunk for chunk in self.pending.chunks() if chunk.key not in without):
-            unreferenced.difference_update(references_of(chunk))
-        return unreferenced
+            unreferenced.difference_update(*file.table.stored.references.values())
+        return unreferenced.difference(*map(references_of, self.pending.chunks()))
 
 
 def _located(file: OriginalsFile, index: int) -> Located:

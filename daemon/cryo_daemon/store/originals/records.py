@@ -53,8 +53,8 @@ class SourceFile(Struct, array_like=True, omit_defaults=True, frozen=True, gc=Fa
 
 class Row(Struct, array_like=True, omit_defaults=True, gc=False):
     checksum: Checksum
-    # JSON with placeholders (see `remainder.py`), or a line that was not valid JSON. Empty in an alias.
-    text: bytes = b""
+    # JSON with placeholders (see `remainder.py`), or a line that was not valid JSON.
+    text: bytes
     # The numbers of the messages that its placeholders stand for, each as the step from the one before.
     steps: list[int] = []
     # The content hashes of the attachments that it refers to, in order.
@@ -70,8 +70,6 @@ class Row(Struct, array_like=True, omit_defaults=True, gc=False):
 
 
 class Chunk(Struct, array_like=True, omit_defaults=True, gc=False):
-    """An *alias* has rows without text. It says that a file with these checksums is one that we restored."""
-
     key: str
     # Chunks of one file have the same series, even if they belong to several conversations.
     series: Hash
@@ -90,10 +88,6 @@ class Chunk(Struct, array_like=True, omit_defaults=True, gc=False):
     @property
     def end(self) -> int:
         return self.first + len(self.rows)
-
-    @property
-    def is_alias(self) -> bool:
-        return not self.rows[0].text
 
     @property
     def size(self) -> int:
@@ -131,6 +125,15 @@ class Blob(Struct, array_like=True, gc=False):
     @classmethod
     def of(cls, data: bytes) -> "Blob":
         return cls(hashlib.sha256(data).digest()[:16], data)
+
+
+class OfferedOriginal(Struct):
+    """Chunks on their way into a store. In their rows, a message's number is its place in `identities`, from 1."""
+
+    key: str
+    chunks: list[Chunk]
+    identities: list[bytes]
+    blobs: list[Blob] = []
 
 
 def name_hash(name: str) -> int:

@@ -3,7 +3,7 @@
 Text is so stored only once, and redacting a message reaches its original too. A placeholder is U+FDD0, which
 Unicode reserves for a program's own use, and one character that says which text of a message is meant:
 
-    i  its id                     k  the id of its tool call     c  its content
+    i  its id                     c  its content
     o  its tool output            u  that output without the line numbers that Claude Code adds
     a  its call's arguments       j  the same, as a JSON value instead of a string
     0 to 9  one of those arguments
@@ -35,6 +35,12 @@ _PLACEHOLDER_IN_JSON = re.compile(f'"{MARK}j"|{MARK}(.)'.encode())
 _EMBEDDED = MARK + "s"
 _ARGUMENT_KEYS = frozenset({"input", "arguments", "args"})
 _ID_KEYS = ("call_id", "callID", "toolCallId", "id")
+# A vendor's signatures and encrypted reasoning. They look like secrets, but a session cannot do without them.
+_OPAQUE_KEYS = frozenset(
+    ["signature", "thoughtSignature", "thought_signature", "thinkingSignature", "encrypted_content", "encryptedContent", "reasoningOpaque", "data"]
+)
+# One alphabet of base64. Vendors' keys are shorter, or have a separator among their first characters.
+_OPAQUE = re.compile(r"[A-Za-z0-9+/]{100,}+={0,2}|[A-Za-z0-9]{7}[\w-]{93,}+={0,2}", re.ASCII)
 _LINE_NUMBER = re.compile(r"^ *\d+[→\t]", re.MULTILINE)
 # PNG, JPEG, GIF, WebP and WAV, and PDF, by how their base64 begins. Any type is taken from a data URL.
 _MEDIA = re.compile(r"(data:[\w.+/-]+;base64,)|iVBORw0KGgo|/9j/|R0lGOD|UklGR|JVBERi")
@@ -46,23 +52,29 @@ _MAX_DEPTH = 100
 
 
 class Encoder:
-    """Makes the remainders of one batch of rows. In them, a message's number is its index in `entries`."""
+    """Makes the remainders of one batch of rows. In them, a message's number is its place in `entries`, from 1."""
 
     def __init__(self, entries: Sequence[Entry], max_attachment: int = 0) -> None:
         # What the redactor must look at: the strings and keys that were kept, and other tool calls by id.
         self.literals: set[str] = set()
-        self.calls: dict[str, object] = {}
+        self.calls: dict[str, str] = {}
+        self.opaque: set[str] = set()
+        # The rows that were kept as they are, and so are not among the above.
+        self.unparsed: set[bytes] = set()
         # The last row's attachments, each with how many of its messages came before.
         self.attachments: list[tuple[Blob, int]] = []
         self._max_attachment = max_attachment
-        self._entries = entries
         self._known: dict[str, tuple[str, list[int]]] = {}
         self._used: list[int] = []
         self._last = 0
         self._unfound: dict[int, tuple[str, str]] = {}
-        for index, entry in enumerate(entries):
+        # A call's id stays in the text, where it shows the redactor which rows belong to the call.
+        call_ids = {id for entry in entries for _, _, id in entry.tool_calls or ()}
+        call_ids.update(id for entry in entries for id, _ in entry.tool_outputs or ())
+        for index, entry in enumerate(entries, 1):
             for code, text in _texts(entry).items():
-                self._learn(text, code, index)
+                if code != "i" or text not in call_ids:
+                    self._learn(text, code, index)
                 if code in "co" and len(text) >= _MIN_LENGTH:
                     self._unfound[index] = code, text
 
@@ -76,7 +88,8 @@ class Encoder:
                 return self.row(msgspec.json.encode(value), checksum)
             kept = [blob.hash for blob, _ in self.attachments if len(blob.data) <= self._max_attachment]
             return Row(checksum, text, steps_of(self._used), kept)
-        return Row(checksum, value.replace(MARK.encode(), rb"\ufdd0"))
+        self.unparsed.add(text := value.replace(MARK.encode(), rb"\ufdd0"))
+        return Row(checksum, text)
 
     def _encoded(self, value: Any, depth: int) -> Any:
         kind = type(value)
@@ -92,14 +105,16 @@ class Encoder:
         for key, item in value.items():
             if key not in literals:
                 # ChatGPT's keys are ids of messages. Equal placeholders are told apart by their order.
-                if key in known and depth:
+                if key in known and known[key][0] == "i":
                     return self._with_known_keys(value, depth)
                 literals.add(key)
             kind = type(item)
             if key in _ARGUMENT_KEYS and (call := self._call(item, value)):
                 item = call
             elif kind is str:
-                if item in known or item not in literals or MARK in item:
+                if key in _OPAQUE_KEYS and is_opaque(key, item):
+                    self.opaque.add(item)
+                elif item in known or item not in literals or MARK in item:
                     item = self._string(item, depth)
             elif kind is dict or kind is list:
                 item = self._encoded(item, depth + 1)
@@ -212,6 +227,13 @@ def expanded(row: Row, entries: Mapping[int, Entry], read_blob: Callable[[bytes]
     return msgspec.json.encode(json.loads(text, object_hook=_with_json_embedded))
 
 
+def is_opaque(key: str, value: str) -> bool:
+    # Of fields called "data", only Anthropic's redacted thinking is opaque, and it starts with E.
+    return (
+        key in _OPAQUE_KEYS and (key != "data" or value[:1] == "E") and _OPAQUE.fullmatch(value) is not None
+    )
+
+
 def without_line_numbers(output: str) -> str:
     return _LINE_NUMBER.sub("", output.partition("\n\n<system-reminder>")[0])
 
@@ -219,7 +241,7 @@ def without_line_numbers(output: str) -> str:
 def _texts(entry: Entry) -> dict[str, str]:
     texts = {"i": entry.id or "", "c": entry.content}
     if entry.tool_calls:
-        texts |= {"a": entry.tool_calls[0][1], "k": entry.tool_calls[0][2] or ""}
+        texts["a"] = entry.tool_calls[0][1]
     if entry.tool_outputs:
         texts["o"] = output = entry.tool_outputs[0][1]
         if _LINE_NUMBER.match(output):
@@ -233,9 +255,9 @@ def _text(entry: Entry, code: str) -> str | None:
     if code in "ou":
         output = entry.tool_outputs[0][1] if entry.tool_outputs else None
         return without_line_numbers(output) if output and code == "u" else output
-    _, arguments, call_id = entry.tool_calls[0] if entry.tool_calls else ("", None, None)
+    arguments = entry.tool_calls[0][1] if entry.tool_calls else None
     if not code.isdecimal():
-        return call_id if code == "k" else arguments
+        return arguments
     try:
         return str([*json.loads(arguments or "").values()][int(code)])
     except (ValueError, AttributeError, IndexError):

@@ -45,7 +45,7 @@ def runs_of(chunks: Iterable[Located], on_damage: OnDamage) -> list[Run]:
             array("I", [r.checksum for r in c.rows]),
         )
         for located in chunks
-        if (c := located.read(on_damage)) and not c.is_alias
+        if (c := located.read(on_damage))
     ]
 
 

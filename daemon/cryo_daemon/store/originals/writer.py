@@ -29,8 +29,8 @@ class Rewrite(Struct, frozen=True):
     """What to change. It must be picklable."""
 
     dense: bool = False
-    # The chunks of these conversations pass through `revise`. Other blocks are then copied as they are.
-    keys: Collection[str] = ()
+    # The chunks of these conversations, or of all, pass through `revise`. Other blocks are then copied as they are.
+    keys: Collection[str] | None = None
     revise: Callable[[Chunk], list[Chunk]] | None = None
     dropped_blobs: Collection[bytes] = ()
     # Leave out what is damaged, instead of raising `Damaged`.
@@ -51,10 +51,15 @@ def write_originals(disk: Disk, name: str, pending: Pending) -> None:
 
 
 def rewrite_originals(
-    disk: Disk, name: str, sources: Sequence[OriginalsFile], how: Rewrite, progress: Callable[[], None]
+    disk: Disk,
+    name: str,
+    sources: Sequence[OriginalsFile],
+    how: Rewrite,
+    progress: Callable[[int, int], None],
 ) -> bool:
     """Write what `sources` hold as the one file `name`. Returns whether anything is left in it."""
-    revised = set(map(name_hash, how.keys))
+    revised = set(map(name_hash, how.keys or ()))
+    ranks, total = dict(how.ranks), sum(block.size for one in sources for block in one.table.stored.blocks)
     # These are kept compressed until they have been sorted, since they can be ten times the files' size.
     loose: list[tuple[tuple[int, ...], bytes]] = []
     with files.temp_file(disk, name) as file:
@@ -68,18 +73,22 @@ def rewrite_originals(
                     with _skipped_if(how.salvage):
                         writer.add_blob(hash, frames.read(source.file, offset, Kind.ATTACHMENT))
             for number, block in enumerate(table.stored.blocks):
-                progress()
+                progress(0, total)
                 indexes = range(*table.block_starts[number : number + 2].tolist())
-                is_revised = not revised.isdisjoint(table.chunks[indexes.start : indexes.stop, 0].tolist())
+                held = table.chunks[indexes.start : indexes.stop, 0].tolist()
+                is_revised = how.revise and (how.keys is None or not revised.isdisjoint(held))
                 with _skipped_if(how.salvage):
                     if not (is_revised or how.salvage) and (how.revise or _is_well_packed(block, how)):
                         writer.copy(source, block, indexes)
                     else:
-                        loose += _loosened(map(source.chunk, indexes), how)
+                        loose += _loosened(map(source.chunk, indexes), how, ranks)
         loose.sort(key=lambda pair: pair[0])
+        done = 0
         for chunk in _joined(_CHUNK.decode(zstandard.decompress(packed)) for _, packed in loose):
-            progress()
             writer.add(chunk)
+            if (done + chunk.size) >> 20 > done >> 20:
+                progress(done, total)
+            done += chunk.size
         return writer.finish()
 
 
@@ -96,12 +105,14 @@ def _is_well_packed(block: Block, how: Rewrite) -> bool:
     return (block.is_dense or not how.dense) and 2 * block.size >= (_DENSE if how.dense else _FAST)[0]
 
 
-def _loosened(chunks: Iterable[Chunk], how: Rewrite) -> Iterator[tuple[tuple[int, ...], bytes]]:
+def _loosened(
+    chunks: Iterable[Chunk], how: Rewrite, ranks: dict[int, int]
+) -> Iterator[tuple[tuple[int, ...], bytes]]:
     for stored in chunks:
-        for chunk in how.revise(stored) if how.revise and stored.key in how.keys else [stored]:
-            key_hash = name_hash(chunk.key)
-            order = (how.ranks[key_hash], chunk.series, chunk.first) if key_hash in how.ranks else ()
-            yield order, zstandard.compress(encode(chunk), 1)
+        is_chosen = how.keys is None or stored.key in how.keys
+        for chunk in how.revise(stored) if how.revise and is_chosen else [stored]:
+            rank = ranks.setdefault(name_hash(chunk.key), len(ranks))
+            yield (rank, chunk.series, chunk.first), zstandard.compress(encode(chunk), 1)
 
 
 def _joined(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
@@ -120,8 +131,8 @@ def _joined(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
 
 
 def _continues(held: Chunk, chunk: Chunk) -> bool:
-    ending = (held.key, held.series, held.end, held.rows[-1].checksum, held.is_alias)
-    return ending == (chunk.key, chunk.series, chunk.first, chunk.previous, chunk.is_alias)
+    ending = (held.key, held.series, held.end, held.rows[-1].checksum)
+    return ending == (chunk.key, chunk.series, chunk.first, chunk.previous)
 
 
 def _join(held: Chunk, chunk: Chunk) -> Chunk:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from cryo_daemon.text.secrets.values import NAME_ENDING, is_secret_value, name_kind
 
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
-_STRING_OR_PIN = re.compile(rf"{_STRING.pattern}|(?<![\w.+-])[0-9]{{4,}}+(?![.eE])")
+STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_STRING_OR_PIN = re.compile(rf"{STRING.pattern}|(?<![\w.+-])[0-9]{{4,}}+(?![.eE])")
 _COLON = re.compile(r"\s*+:")
 _SECRET_NAME = re.compile(rf"(?im){NAME_ENDING}$|authorization$|cookie$")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -31,7 +31,7 @@ def strings_to_scan(text: str, may_match: Callable[[str], bool]) -> set[str]:
 
     They are judged in batches, because a scan of each short string would cost far more.
     """
-    matches, found = _STRING.finditer(text), set[str]()
+    matches, found = STRING.finditer(text), set[str]()
     while batch := [match[0] for match in itertools.islice(matches, _BATCH_SIZE)]:
         strings: list[str] = json.loads(f"[{','.join(batch)}]")
         names = "\n".join([string[-24:] for string in strings if len(string) < 128])
@@ -65,9 +65,13 @@ def redact_strings(text: str, redact: Callable[[str, str], str]) -> str:
     return text if redacted == text else redacted
 
 
+def names_a_secret(name: str) -> bool:
+    return _SECRET_NAME.search(name[-24:]) is not None
+
+
 def kind_by_name(name: str, value: str) -> str | None:
     """The kind of secret that `value` is, given what it is called."""
-    if not _SECRET_NAME.search(name[-24:]):
+    if not names_a_secret(name):
         return None
     sample = value[:160].encode(errors="replace")
     if name.lower().endswith(("authorization", "cookie")):

@@ -49,13 +49,12 @@ class SecretResults:
 
 
 def _without_copies(metadata_json: str) -> str:
-    """Some agents repeat a result in its metadata, under these names."""
-    names = ("content", "stdout", "stderr", "output", "result", "text", "display", "file", "string")
+    """Some agents repeat a result in its metadata."""
     if not is_json(metadata_json):
         return metadata_json
-    return redact_strings(
-        metadata_json,
-        lambda name, string: (
-            WITHHELD if "\n" in string or (string and name.lower().endswith(names)) else string
-        ),
-    )
+    return redact_strings(metadata_json, lambda name, text: WITHHELD if may_be_a_result(name, text) else text)
+
+
+def may_be_a_result(name: str, text: str) -> bool:
+    names = ("content", "stdout", "stderr", "output", "result", "text", "display", "file", "string")
+    return "\n" in text or bool(text and name.lower().endswith(names))

@@ -1,0 +1,196 @@
+"""Redacting the rows of an original.
+
+A text that a message holds is only a placeholder here, and follows the message. Every other string is redacted
+by the usual rules, whatever field it is in, with two additions:
+
+- A vendor's opaque fields are kept, since a session cannot be resumed without them.
+- When a tool's result is withheld, so are its copies. Those are the texts in a row that names the call (in an
+  export's object: in the part that names it), and any string that shares a line with the result.
+
+Going through a row string by string is slow, so only rows with a suspect string get that treatment.
+"""
+
+import contextlib
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from cryo_daemon.store.originals.records import Form, Row
+from cryo_daemon.store.originals.remainder import MARK, PLACEHOLDER, Encoder, is_opaque, without_line_numbers
+from cryo_daemon.store.records import Entry
+from cryo_daemon.text.redaction import Redactor
+from cryo_daemon.text.secrets import json_strings
+from cryo_daemon.text.secrets.results import WITHHELD, may_be_a_result
+from cryo_daemon.text.secrets.sources import reads_secrets
+from cryo_daemon.vault.rewrite.redaction_patches import is_redaction
+
+_UNUSUAL_ESCAPE = re.compile(rb"\\u(?!00[01])|\\/")
+_PATH_KEYS = ("cwd", "path")
+_MIN_SHARED_LINE = 12
+# With more suspects than this, going through every row is quicker than looking for each.
+_MAX_SOUGHT = 32
+_MAX_REMEMBERED_CALLS = 32
+_BATCH_SIZE, _MAX_BATCHED_LENGTH = 128, 200
+
+
+class RowRedactor:
+    """For the rows of one conversation, which it must be given in order."""
+
+    def __init__(self, redactor: Redactor, secret_calls: Iterable[str] = ()) -> None:
+        self._redactor = redactor
+        self._secret_calls = dict.fromkeys(secret_calls)
+        self._secret_lines: set[str] = set()
+
+    @property
+    def secret_calls(self) -> list[str]:
+        return list(self._secret_calls)[-_MAX_REMEMBERED_CALLS:]
+
+    def learn(self, verbatim: Sequence[Entry], redacted: Sequence[Entry]) -> None:
+        """Note which results these messages have lost, and which calls still wait for a secret one."""
+        calls = {id: arguments for entry in verbatim for _, arguments, id in entry.tool_calls or () if id}
+        for old, new in zip(verbatim, redacted, strict=True):
+            for (id, text), (_, kept) in zip(old.tool_outputs or (), new.tool_outputs or (), strict=True):
+                calls.pop(id or "", None)
+                if kept == WITHHELD:
+                    self._secret_calls.update({id: None} if id else {})
+                    lines = map(str.strip, without_line_numbers(text).splitlines())
+                    self._secret_lines.update(line for line in lines if len(line) >= _MIN_SHARED_LINE)
+        self._secret_lines.discard(WITHHELD)
+        self._note_calls(calls)
+
+    def redacted(self, rows: Sequence[Row], form: Form, encoder: Encoder | None = None) -> list[Row]:
+        """`encoder` is the one that made the rows. A row without secrets comes back as the same object."""
+        encoder = encoder or _surveyed(rows)
+        self._note_calls(encoder.calls)
+        named = {*self.secret_calls, *encoder.literals.intersection(self._secret_calls)}
+        calls = [msgspec.json.encode(id)[1:-1] for id in named]
+        suspects = [*self._suspects(encoder.literals), *filter(self._redactor.knows, encoder.opaque)]
+        takes_all = len(suspects) > _MAX_SOUGHT or self._redactor.knows_numbers
+        sought = [msgspec.json.encode(max(re.split(f"{MARK}.?", text), key=len))[1:-1] for text in suspects]
+        redacted = []
+        for row in rows:
+            names_a_call = any(id in row.text for id in calls)
+            if (
+                takes_all
+                or names_a_call
+                or row.text in encoder.unparsed
+                or any(s in row.text for s in sought)
+            ):
+                old = row.text.decode(errors="surrogateescape")
+                if (new := self._row(old, form, names_a_call)) != old:
+                    row = structs.replace(row, text=new.encode(errors="surrogateescape"))
+            redacted.append(row)
+        return redacted
+
+    def _note_calls(self, calls: dict[str, str]) -> None:
+        self._secret_calls.update({id: None for id, arguments in calls.items() if reads_secrets(arguments)})
+
+    def _suspects(self, literals: Collection[str]) -> list[str]:
+        short = [text for text in literals if len(text) <= _MAX_BATCHED_LENGTH]
+        found = [text for text in short if json_strings.names_a_secret(text)]
+        singly = [text for text in literals if len(text) > _MAX_BATCHED_LENGTH or '"' in text]
+        for start in range(0, len(short), _BATCH_SIZE):
+            if self._redactor.may_match("\n".join(batch := short[start : start + _BATCH_SIZE])):
+                singly += batch
+        found += [text for text in singly if self._redactor.json_text(text) is not text]
+        return found + [text for text in literals if self._secret_lines and self._shares_a_line(text)]
+
+    def _shares_a_line(self, text: str) -> bool:
+        lines = without_line_numbers(text).splitlines()
+        return not self._secret_lines.isdisjoint(line.strip() for line in lines) or (
+            not self._secret_lines.isdisjoint(line[1:].strip() for line in lines)  # As in a diff.
+        )
+
+    def _row(self, text: str, form: Form, names_a_call: bool) -> str:
+        if not json_strings.is_json(text):
+            if names_a_call:
+                return WITHHELD
+            # A torn line, or two rows on one. Its whole strings are read first, for the sake of their escapes.
+            with contextlib.suppress(ValueError):
+                text = json_strings.redact_strings(text, self._string)
+            return self._redactor.text(text)
+        if names_a_call:
+            narrowed = text if form is Form.ROWS else json.dumps(self._near_calls(text), ensure_ascii=False)
+            is_narrowed = form is not Form.ROWS and PLACEHOLDER.findall(narrowed) == PLACEHOLDER.findall(text)
+            text = narrowed if is_narrowed else json_strings.redact_strings(text, _without_result)
+        return json_strings.redact_strings(text, self._string)
+
+    def _near_calls(self, text: str) -> Any:
+        def withheld(members: dict[str, Any]) -> Any:
+            if self._secret_calls.keys().isdisjoint(v for v in members.values() if isinstance(v, str)):
+                return {k: _withheld_value(v) if k in self._secret_calls else v for k, v in members.items()}
+            return _withheld_value(members)
+
+        return json.loads(text, object_hook=withheld)
+
+    def _string(self, name: str, string: str) -> str:
+        if is_opaque(name, string) and not self._redactor.knows(string):
+            return string
+        if MARK in string:
+            return _between_placeholders(string, self._plain)
+        string = self._plain(string)
+        kind = None if "[redacted:" in string else json_strings.kind_by_name(name, string)
+        return f"[redacted:{kind}]" if kind else string
+
+    def _plain(self, text: str) -> str:
+        return (
+            WITHHELD if self._secret_lines and self._shares_a_line(text) else self._redactor.json_text(text)
+        )
+
+
+def better_row(stored: Row, offered: Row) -> Row | None:
+    """What should replace `stored`, if `offered` is the same row with less secret or with a lost message."""
+    if 0 in stored.numbers and len(offered.steps) == len(stored.steps) and 0 not in offered.numbers:
+        return better_row(mended := structs.replace(stored, steps=offered.steps), offered) or mended
+    if stored.text == offered.text or b"[redacted:" not in offered.text:
+        return None
+    old, new = (row.text.decode(errors="surrogateescape") for row in (stored, offered))
+    strings = json_strings.STRING.findall(new)
+    if PLACEHOLDER.findall(old) != PLACEHOLDER.findall(new) or len(json_strings.STRING.findall(old)) != len(
+        strings
+    ):
+        return offered if new.count("[redacted:") > old.count("[redacted:") else None
+    # Each may lack a secret that the other has.
+    others = iter(strings)
+    text = json_strings.STRING.sub(lambda own: o if is_redaction(o := next(others), own[0]) else own[0], old)
+    return None if text == old else structs.replace(stored, text=text.encode(errors="surrogateescape"))
+
+
+def _surveyed(rows: Iterable[Row]) -> Encoder:
+    """Encode stored rows once more, only to learn their strings and calls."""
+
+    def with_distinct_keys(members: list[tuple[str, object]]) -> dict[str, object]:
+        return {f"{key}{MARK}{at}" if MARK in key else key: value for at, (key, value) in enumerate(members)}
+
+    encoder = Encoder([])
+    for row in rows:
+        try:
+            is_ours = not _UNUSUAL_ESCAPE.search(row.text)
+            encoder.row(json.loads(row.text, object_pairs_hook=with_distinct_keys), 0)
+        except (ValueError, RecursionError):
+            is_ours = False
+        if not is_ours:  # Its strings may be escaped in another way than they would be looked for.
+            encoder.unparsed.add(row.text)
+    return encoder
+
+
+def _between_placeholders(string: str, redact: Callable[[str], str]) -> str:
+    pieces = PLACEHOLDER.split(string)
+    pieces[::2] = [piece and redact(piece) for piece in pieces[::2]]
+    return "".join(pieces)
+
+
+def _without_result(name: str, string: str) -> str:
+    def withheld(piece: str) -> str:
+        is_text = ("=" in piece or len(piece.split()) > 1) and not name.lower().endswith(_PATH_KEYS)
+        return WITHHELD if (is_text and not is_opaque(name, piece)) or may_be_a_result(name, piece) else piece
+
+    return _between_placeholders(string, withheld)
+
+
+def _withheld_value(value: object) -> Any:
+    return json.loads(json_strings.redact_strings(json.dumps(value, ensure_ascii=False), _without_result))
