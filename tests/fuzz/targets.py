@@ -15,7 +15,7 @@ import trio.testing
 from cryo_daemon.index import builder
 from cryo_daemon.ingest.native import to_native
 from cryo_daemon.server.connection import Connection, Hangup
-from cryo_daemon.store import files, frames, manifest, recovery
+from cryo_daemon.store import files, frames, manifest, recovery, repeats
 from cryo_daemon.store.disk import Disk, MemoryFile
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.manifest import Manifest
@@ -142,6 +142,26 @@ def store_file(name, data):
         read_everything(contents)
 
 
+@functools.cache
+def _segment_with_bases():
+    """The bytes before its last block, and that block, which repeats the one before."""
+    said = [Message("user", f"word {number} " * 300) for number in range(20)]
+    deltas = [Tree("c" + id).merge(Copy.of(Session(id, messages=said))) for id in "ab"]
+    for delta in deltas:
+        delta.head.arrived = delta.head.changed_at = 7
+    disk = MemoryDisk({})
+    write_segment(disk, SEGMENT, deltas)
+    last = [found for found in frames.scan(disk.open(SEGMENT)) if found.kind == Kind.BLOCK][-1]
+    assert repeats.split_payload(last.offset, last.payload)[0]
+    return disk.contents[SEGMENT][: last.offset], last.payload
+
+
+def block_with_bases(data):
+    """The data is the last block's payload as it is stored, so the names of its bases can change."""
+    segment = _segment_with_bases()[0] + frames.frame(Kind.BLOCK, data)
+    read_everything({SEGMENT: segment})
+
+
 _DECODERS = [
     msgspec.msgpack.Decoder(shape)
     for shape in (
@@ -188,4 +208,4 @@ _FILES = {"log": LOG, "segment": SEGMENT, "index": INDEX, "manifest": files.MANI
 TARGETS = {
     target: (functools.partial(store_file, name), functools.partial(seeds, name))
     for target, name in _FILES.items()
-} | {"wire": (wire, wire_seeds)}
+} | {"wire": (wire, wire_seeds), "bases": (block_with_bases, lambda: [_segment_with_bases()[1]])}

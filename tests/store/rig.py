@@ -128,10 +128,10 @@ def insides(folder):
         segment = Segment(0, disk.open(name), ConversationNumbers())
         if trained := None if name.endswith(files.INDEX) else segment.trained_dictionary():
             found[f"{name} dictionary"] = trained.as_bytes()
-        for kind, dictionary in ((Kind.BLOCK, trained), (Kind.TABLE, None)):
-            for frame in frames_of(path, kind):
-                place = f"{name} {kind.name.lower()} {frame.offset}"
-                found[place] = frames.decompress(frame.payload, name, dictionary)
+        for frame in frames_of(path, Kind.BLOCK):
+            found[f"{name} block {frame.offset}"] = segment.decompress(frame.offset, frame.payload)
+        for frame in frames_of(path, Kind.TABLE):
+            found[f"{name} table {frame.offset}"] = frames.decompress(frame.payload, name)
         if name.endswith(files.INDEX):
             with contextlib.suppress(Damaged):
                 owner = Segment(0, disk.open(name.replace(files.INDEX, files.SEGMENT)), ConversationNumbers())

@@ -13,7 +13,6 @@ import zstandard
 from cryo_daemon.store import frames
 
 STRIPES = 16
-_LEVEL = 19
 # A dictionary pays for itself up to about this share of the text, and up to `_MAX_BYTES`.
 _SHARE_OF_TEXT = 1 / 12
 # The minimum implies enough text to put a block between each two stripes.
@@ -24,8 +23,11 @@ _TRIAL_SAMPLES = 64
 _SLICE_BYTES = 8 << 10
 
 
-def train(samples: Sequence[bytes], text_bytes: int) -> bytes | None:
-    """A dictionary for blocks like these samples, or None if one would not save its own size."""
+def train(samples: Sequence[bytes], text_bytes: int, *, known_to_pay: bool = False) -> bytes | None:
+    """A dictionary for blocks like these samples, or None if one would not save its own size.
+
+    The trial that tells takes longer than the training, so a caller that knows can skip it.
+    """
     size = min(_MAX_BYTES, int(text_bytes * _SHARE_OF_TEXT))
     if size < _MIN_BYTES:
         return None
@@ -39,6 +41,8 @@ def train(samples: Sequence[bytes], text_bytes: int) -> bytes | None:
         )
     except zstandard.ZstdError:  # Too few samples, or nothing that they share.
         return None
+    if known_to_pay:
+        return trained.as_bytes()
     plain = zstandard.ZstdCompressor(_TRIAL_LEVEL)
     helped = zstandard.ZstdCompressor(_TRIAL_LEVEL, dict_data=trained)
     tried = samples[:: max(1, len(samples) // _TRIAL_SAMPLES)]
@@ -47,9 +51,9 @@ def train(samples: Sequence[bytes], text_bytes: int) -> bytes | None:
     return trained.as_bytes() if saved * text_bytes / sum(map(len, tried)) > cost else None
 
 
-def to_stripes(dictionary: bytes) -> list[bytes]:
+def to_stripes(dictionary: bytes, level: int) -> list[bytes]:
     """The payloads of the stripe frames. Each starts with its own number; the last is the parity."""
-    packed = frames.compress(dictionary, _LEVEL)
+    packed = frames.compress(dictionary, level)
     packed = len(packed).to_bytes(4, "little") + packed
     grid = np.frombuffer(packed + bytes(-len(packed) % STRIPES), np.uint8).reshape(STRIPES, -1)
     return [

@@ -17,7 +17,7 @@ from cryo_protocol.errors import Damaged
 # Returns what to write in place of a delta, or None to drop it. It must not change its argument.
 Revise = Callable[[Delta], Delta | list[Delta] | None]
 
-_SAMPLED_BYTES = 64 << 20
+_SAMPLED_BYTES, _PROVISIONAL_SAMPLED_BYTES = 64 << 20, 32 << 20
 _ADVICE = "Run `cryo repair`, then try again."
 
 
@@ -27,6 +27,7 @@ def rewrite(
     segments: Sequence[Segment],
     *,
     chunk_kb: int = 0,
+    provisional: bool = False,
     threads: int = 1,
     ranks: Array | None = None,
     revise: Revise | None = None,
@@ -34,6 +35,8 @@ def rewrite(
     progress: Callable[[int], None] = lambda done: None,
 ) -> None:
     """Write the temporary file `name`, densely if `chunk_kb` is given. `progress` gets the text bytes done.
+
+    A `provisional` rewrite of dense segments takes a tenth of the time, and leaves them to be packed again.
 
     Raises `Damaged` unless asked to `salvage`, which leaves damaged deltas out. The dictionary is always
     trained again, on the revised text, so nothing that `revise` removes can survive in it.
@@ -56,11 +59,16 @@ def rewrite(
                 yield from revised if isinstance(revised, list) else [revised]
 
     trained = None
-    if chunk_kb:
-        share = _SAMPLED_BYTES / max(1, sum(segment.text_bytes for segment in segments))
-        trained = dictionary.train(*_samples(deltas(lambda done: progress(0)), share))
+    # A provisional rewrite takes over the old segments' verdict on whether a dictionary pays.
+    if chunk_kb and (not provisional or any(segment.has_dictionary for segment in segments)):
+        sampled = _PROVISIONAL_SAMPLED_BYTES if provisional else _SAMPLED_BYTES
+        share = sampled / max(1, sum(segment.text_bytes for segment in segments))
+        trained = dictionary.train(
+            *_samples(deltas(lambda done: progress(0)), share), known_to_pay=provisional
+        )
     replaces = [segment.origin.stamp for segment in segments]
-    write_segment(disk, name, joined(deltas(progress)), replaces, Packing(chunk_kb, trained, threads))
+    packing = Packing(chunk_kb, trained, threads, provisional)
+    write_segment(disk, name, joined(deltas(progress)), replaces, packing)
 
 
 def _samples(deltas: Iterator[Delta], share: float) -> tuple[list[bytes], int]:

@@ -2,8 +2,9 @@
 
     version, origin, stripe*, block*, identities, table, trailer
 
-Damage costs one block at most. The table and the identities can be rebuilt from the blocks, the table holds
-a second copy of the origin, and the dictionary has parity.
+Damage costs one block at most, and the blocks that repeat its text (see `repeats.py`). The table and the
+identities can be rebuilt from the blocks, the table holds a second copy of the origin, and the dictionary
+has parity.
 """
 
 import bisect
@@ -17,7 +18,7 @@ import numpy as np
 import zstandard
 from msgspec import Raw, Struct
 
-from cryo_daemon.store import columns, dictionary, frames, identity, validation
+from cryo_daemon.store import columns, dictionary, frames, identity, repeats, validation
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.disk import Readable
@@ -29,13 +30,19 @@ from cryo_daemon.store.table import StoredTable, Table, TableBuilder
 from cryo_protocol.errors import Damaged
 
 
-class SegmentOrigin(Struct, array_like=True):
+class SegmentOrigin(Struct, array_like=True, omit_defaults=True):
     # A random id. It names the segment wherever it is copied, whatever number it has there.
     stamp: bytes
     # The stamps of the logs and segments whose content it took over.
     replaces: list[bytes]
     # The compressed block size that it was packed densely for; 0 if it was packed fast.
     chunk_kb: int
+    # It has dense blocks and a dictionary, but was compressed at a quick level, and is to be packed again.
+    provisional: bool = False
+
+    @property
+    def is_dense(self) -> bool:
+        return self.chunk_kb > 0 and not self.provisional
 
 
 class Directory(Struct, array_like=True):
@@ -83,6 +90,10 @@ class Segment(Part):
     def block_count(self) -> int:
         return len(self._block_offsets)
 
+    @property
+    def has_dictionary(self) -> bool:
+        return bool(self._stripes)
+
     @functools.cached_property
     def text_bytes(self) -> int:
         return int(self.table.rows.text_bytes.sum())
@@ -90,11 +101,7 @@ class Segment(Part):
     def delta(self, row: int) -> Delta:
         block = bisect.bisect_right(self._block_starts.data, row) - 1
         offset, *following = self._block_offsets.data[block : block + 2]
-        deltas = BLOCKS.get((self.token, offset))
-        if deltas is None:
-            content = self._decompress(offset, frames.read(self.file, offset, Kind.BLOCK, *following))
-            deltas = frames.decode(content, _BLOCK, self._where(offset))
-            BLOCKS.put((self.token, offset), deltas, len(content))
+        deltas = self._block(offset, *following)
         index = row - self._block_starts.item(block)
         delta = frames.decode(deltas[index], _DELTA, self._where(offset)) if index < len(deltas) else None
         if delta is None or not validation.is_described_by(delta, self.table, row):
@@ -102,11 +109,13 @@ class Segment(Part):
         return delta
 
     def damaged_rows(self, rows: Array) -> Array:
-        """The rows whose blocks fail their checksums on the disk now. Nothing is decoded."""
+        """The rows whose blocks, or their bases, fail their checksums on the disk now. Nothing is decoded."""
         blocks, damaged = self._block_starts.searchsorted(rows, side="right") - 1, []
         for block in np.unique(blocks).tolist():
             try:
-                frames.read(self.file, int(self._block_offsets[block]), Kind.BLOCK)
+                offset = self._block_offsets.item(block)
+                for base in repeats.split_payload(offset, frames.read(self.file, offset, Kind.BLOCK))[0]:
+                    frames.read(self.file, base, Kind.BLOCK)
             except Damaged:
                 damaged.append(block)
         found: Array = rows[np.isin(blocks, damaged)]
@@ -117,6 +126,16 @@ class Segment(Part):
             return super().late_identities(row)
         start, end = self._identity_bounds[row : row + 2]
         return self._identities[start:end]
+
+    def decompress(self, offset: int, payload: bytes, *, is_base: bool = False) -> bytes:
+        """The content of the block frame at `offset`."""
+        bases, compressed = repeats.split_payload(offset, payload)
+        if not bases:
+            return frames.decompress(compressed, self._where(offset), self.trained_dictionary())
+        if is_base:
+            raise Damaged(f"{self._where(offset)} is named as a base, but has bases itself")
+        repeated = repeats.as_dictionary([self._block(base, is_base=True) for base in bases])
+        return frames.decompress(compressed, self._where(offset), repeated)
 
     def trained_dictionary(self) -> zstandard.ZstdCompressionDict | None:
         if not self._stripes:
@@ -150,8 +169,15 @@ class Segment(Part):
     def _where(self, offset: int) -> str:
         return f"{self.file.name}: the block at byte {offset}"
 
-    def _decompress(self, offset: int, payload: bytes) -> bytes:
-        return frames.decompress(payload, self._where(offset), self.trained_dictionary())
+    def _block(self, offset: int, end: int = 0, *, is_base: bool = False) -> list[Raw]:
+        deltas = BLOCKS.get((self.token, offset))
+        if deltas is None:
+            content = self.decompress(
+                offset, frames.read(self.file, offset, Kind.BLOCK, end), is_base=is_base
+            )
+            deltas = frames.decode(content, _BLOCK, self._where(offset))
+            BLOCKS.put((self.token, offset), deltas, len(content))
+        return deltas
 
     def _load_directory(self, directory: Directory) -> Table:
         self.origin = directory.origin
@@ -179,7 +205,7 @@ class Segment(Part):
                     self.origin = frames.decode(found.payload, _ORIGIN, f"{self.file.name}: the origin")
                 elif found.kind == Kind.BLOCK:
                     where = self._where(found.offset)
-                    block = frames.decode(self._decompress(found.offset, found.payload), _BLOCK, where)
+                    block = frames.decode(self.decompress(found.offset, found.payload), _BLOCK, where)
                     deltas = [frames.decode(raw, _DELTA, where) for raw in block]
                     for delta in deltas:
                         builder.add(delta)

@@ -2,6 +2,7 @@
 
 Deltas are gathered into blocks, which a pool of threads compresses. Fast packing cuts blocks at a fixed size.
 Dense packing aims at a compressed size, so it adjusts the cut to the compression ratio seen so far.
+Either way, a block that repeats earlier ones is compressed against them: see `repeats.py`.
 """
 
 import contextlib
@@ -13,9 +14,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import zstandard
 from msgspec import Raw, Struct
-from msgspec.msgpack import encode
+from msgspec.msgpack import Decoder, encode
 
-from cryo_daemon.store import columns, dictionary, files, frames
+from cryo_daemon.store import columns, dictionary, files, frames, repeats
 from cryo_daemon.store.disk import Disk, Writable
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.part import late_identities
@@ -27,13 +28,14 @@ from cryo_daemon.store.table import TableBuilder
 SEGMENT_TEXT_BYTES = 128 << 20
 
 FAST_BLOCK_BYTES = 64 << 10
-_FAST_LEVEL, _DENSE_LEVEL = 3, 19
+_FAST_LEVEL, _PROVISIONAL_LEVEL, _DENSE_LEVEL = 3, 9, 19
 _INITIAL_RATIO = 4
 # However well text compresses, a block holds at most this many times its target, to bound a read.
 _MAX_RATIO = 8
 # This bounds how many short conversations one damaged block takes, unless large blocks were asked for.
 _MAX_DELTAS = 78
 _ENTRY_OVERHEAD = 16
+_BLOCK = Decoder(list[Raw])
 
 
 class Packing(Struct, frozen=True):
@@ -41,16 +43,32 @@ class Packing(Struct, frozen=True):
     chunk_kb: int = 0
     dictionary: bytes | None = None
     threads: int = 1
+    # Whether dense blocks are compressed at a quick level, for now.
+    provisional: bool = False
+
+    @property
+    def level(self) -> int:
+        if not self.chunk_kb:
+            return _FAST_LEVEL
+        return _PROVISIONAL_LEVEL if self.provisional else _DENSE_LEVEL
 
 
 FAST = Packing()
+
+
+class _Compressed(Struct):
+    # The size of the block before compression.
+    size: int
+    zstd_frame: bytes
+    # The numbers of the blocks that it was compressed against.
+    bases: list[int]
 
 
 def write_segment(
     disk: Disk, name: str, deltas: Iterable[Delta], replaces: Iterable[bytes] = (), packing: Packing = FAST
 ) -> None:
     """Write and sync `name`. A conversation's deltas must be consecutive, and in order of number."""
-    origin = SegmentOrigin(os.urandom(8), list(replaces), packing.chunk_kb)
+    origin = SegmentOrigin(os.urandom(8), list(replaces), packing.chunk_kb, packing.provisional)
     with files.temp_file(disk, name) as file, contextlib.closing(_Writer(file, origin, packing)) as writer:
         for delta in deltas:
             writer.add(delta)
@@ -96,7 +114,6 @@ class _Writer:
         self._file = file
         self._origin = origin
         self._packing = packing
-        self._level = _DENSE_LEVEL if packing.chunk_kb else _FAST_LEVEL
         self._size = 0
         self._table = TableBuilder()
         self._identities: list[bytes] = []
@@ -108,11 +125,13 @@ class _Writer:
         self._target = packing.chunk_kb * 1024 * _INITIAL_RATIO or FAST_BLOCK_BYTES
         self._max_deltas = max(_MAX_DELTAS, packing.chunk_kb * 3 // 2)
         self._pool = ThreadPoolExecutor(packing.threads)
-        self._compressing: deque[tuple[int, Future[bytes]]] = deque()
+        # Every block so far, since a later one may need it as a base. Those with an offset are written.
+        self._compressed: list[Future[_Compressed]] = []
+        self._repeats = repeats.RepeatFinder()
         self._per_thread = threading.local()
 
         self._write(frames.version_frame() + frames.frame(Kind.ORIGIN, encode(origin)))
-        stripes = dictionary.to_stripes(packing.dictionary) if packing.dictionary else []
+        stripes = dictionary.to_stripes(packing.dictionary, packing.level) if packing.dictionary else []
         self._unwritten_stripes = deque(stripes)
         self._stripes: list[int] = []
 
@@ -137,7 +156,7 @@ class _Writer:
             self._write(frames.frame(Kind.IDENTITIES, b"".join(self._identities))),
             self._table.finish(),
         )
-        table = self._write(frames.frame(Kind.TABLE, frames.compress(encode(directory), self._level)))
+        table = self._write(frames.frame(Kind.TABLE, frames.compress(encode(directory), self._packing.level)))
         self._write(frames.trailer(table))
 
     def close(self) -> None:
@@ -158,7 +177,11 @@ class _Writer:
     def _add_whole(self, delta: Delta, packed: bytes) -> None:
         if self._block_bytes + len(packed) // 2 > self._target or len(self._block) >= self._max_deltas:
             self._end_block()
+        texts = self._repeats.texts_of(delta)
+        if self._repeats.needs_new_block(texts):
+            self._end_block()
         self._table.add(delta)
+        self._repeats.add(texts)
         self._identities.append(late_identities(delta))
         self._block.append(Raw(packed))
         self._block_bytes += len(packed)
@@ -168,28 +191,39 @@ class _Writer:
             content = encode(self._block)
             self._block_rows.append(len(self._block))
             self._block, self._block_bytes = [], 0
-            self._compressing.append((len(content), self._pool.submit(self._compress, content)))
+            bases = self._repeats.end_block(len(self._compressed), len(content))
+            self._compressed.append(self._pool.submit(self._compress, content, bases))
             self._drain(2 * self._packing.threads)
 
-    def _compress(self, content: bytes) -> bytes:
-        if not hasattr(self._per_thread, "compressor"):
+    def _compress(self, content: bytes, bases: list[int]) -> _Compressed:
+        own = self._per_thread
+        if not hasattr(own, "compressor"):
             trained = self._packing.dictionary
-            self._per_thread.compressor = zstandard.ZstdCompressor(
-                self._level, dict_data=zstandard.ZstdCompressionDict(trained) if trained else None
-            )
-        return frames.frame(Kind.BLOCK, self._per_thread.compressor.compress(content))
+            own.trained = zstandard.ZstdCompressionDict(trained) if trained else None
+            own.compressor = zstandard.ZstdCompressor(self._packing.level, dict_data=own.trained)
+        alone = own.compressor.compress(content)
+        if bases:
+            # The pool starts its jobs in order, so waiting for an earlier block cannot deadlock.
+            packed = [self._compressed[base].result().zstd_frame for base in bases]
+            blocks = [_BLOCK.decode(frames.decompress(one, "a base", own.trained)) for one in packed]
+            against = repeats.compress(content, repeats.as_dictionary(blocks), self._packing.level)
+            # The trained dictionary may hold the same text already.
+            if len(against) < len(alone):
+                return _Compressed(len(content), against, bases)
+        return _Compressed(len(content), alone, [])
 
     def _drain(self, max_pending: int) -> None:
-        while len(self._compressing) > max_pending:
-            size, future = self._compressing.popleft()
-            block = future.result()
-            self._block_offsets.append(self._write(block))
+        while len(self._compressed) - len(self._block_offsets) > max_pending:
+            block = self._compressed[len(self._block_offsets)].result()
+            bases = [self._block_offsets[base] for base in block.bases]
+            payload = repeats.join_payload(self._size, bases, block.zstd_frame)
+            self._block_offsets.append(self._write(frames.frame(Kind.BLOCK, payload)))
             # Stripes alternate with blocks, so that one bad sector cannot damage two stripes.
             if self._unwritten_stripes:
                 self._write_stripe()
-            if self._packing.chunk_kb:
-                self._bytes_in += size
-                self._bytes_out += len(block)
+            if self._packing.chunk_kb and not bases:
+                self._bytes_in += block.size
+                self._bytes_out += frames.HEADER_SIZE + len(payload)
                 ratio = min(_MAX_RATIO, self._bytes_in / self._bytes_out)
                 self._target = int(self._packing.chunk_kb * 1024 * ratio)
 

@@ -28,6 +28,9 @@ _MERGE_FAN_IN = 8
 # Once writes pause, this many are enough to merge, because each segment slows a search.
 _QUIET_FAN_IN = 3
 _MIN_TIER_BYTES = 256 << 10
+# Fast packing seldom shrinks text by more than this, unless it repeats.
+_FAST_RATIO = 4
+_MAX_DISCOUNT = 4
 # Less text than this gains too little from a dictionary of its own to be packed unasked.
 _WORTH_PACKING_BYTES = 4 << 20
 _RETRY_SECONDS = 300.0
@@ -61,7 +64,7 @@ def optimise_store(vault: Vault, chunk_kb: int | None, task: Task = UNATTENDED) 
         vault.store.flush()
         before = vault.snapshot.stored_bytes
         for group in compaction.size_capped_groups(vault.snapshot.segments):
-            if len(group) > 1 or group[0].origin.chunk_kb != chunk_kb:
+            if len(group) > 1 or group[0].origin.chunk_kb != chunk_kb or group[0].origin.provisional:
                 compaction.replace_segments(vault, group, RewriteOptions("Optimising", chunk_kb), task)
         after = vault.snapshot
     blocks = sum(segment.block_count for segment in after.segments)
@@ -123,7 +126,8 @@ def _maintain(vault: Vault, settings: StoreSettings, task: Task) -> float | None
         if not settings.pack_on_battery and battery.on_battery():
             waits.append(_RETRY_SECONDS)
             break
-        options = RewriteOptions("Packing", DEFAULT_CHUNK_KB, background=True)
+        chunk_kb = loose[0].origin.chunk_kb if loose[0].origin.provisional else DEFAULT_CHUNK_KB
+        options = RewriteOptions("Packing", chunk_kb, background=True)
         compaction.replace_segments(vault, loose, options, task)
     return max(0.0, min(waits)) if waits else None
 
@@ -142,6 +146,8 @@ def _worth_packing(vault: Vault) -> list[Segment]:
     for group in compaction.size_capped_groups(s for s in vault.snapshot.segments if not s.origin.chunk_kb):
         if sum(segment.text_bytes for segment in group) >= _WORTH_PACKING_BYTES:
             return group
+    if provisional := [segment for segment in vault.snapshot.segments if segment.origin.provisional]:
+        return provisional[:1]
     # Packed segments are left alone, until so many small ones have gathered that they slow searches.
     return _full_tier(vault, _MERGE_FAN_IN, dense=True)
 
@@ -150,7 +156,17 @@ def _full_tier(vault: Vault, fan_in: int, *, dense: bool = False) -> list[Segmen
     tiers: defaultdict[int, list[Segment]] = defaultdict(list)
     for segment in vault.snapshot.segments:
         if bool(segment.origin.chunk_kb) == dense and segment.text_bytes <= SEGMENT_TEXT_BYTES // 4:
-            size = max(1, segment.text_bytes / _MIN_TIER_BYTES)
+            size = max(1, (segment.text_bytes if dense else _distinct_bytes(segment)) / _MIN_TIER_BYTES)
             tiers[int(math.log(size, _MERGE_FAN_IN))].append(segment)
     full = [tiers[tier] for tier in sorted(tiers) if len(tiers[tier]) >= fan_in]
     return compaction.size_capped_groups(full[0])[0] if full else []
+
+
+def _distinct_bytes(segment: Segment) -> int:
+    """Roughly the text of a fast segment without its repeats.
+
+    Text is stored once only within a segment. Tiers go by this size, so that a segment of copies is still
+    merged with the next copy. The discount is limited, because a merge must read the repeats too.
+    """
+    text = segment.text_bytes
+    return min(text, max(segment.file.size * _FAST_RATIO, text // _MAX_DISCOUNT))

@@ -30,7 +30,7 @@ def _write_index_in_worker(host: object, disk: Disk, segment_name: str, stamp: b
 
 def write_index(disk: Disk, segment: Segment, stamp: bytes, temp: str) -> None:
     with files.temp_file(disk, temp) as file:
-        for chunk in builder.build(segment, stamp, dense=segment.origin.chunk_kb > 0):
+        for chunk in builder.build(segment, stamp, dense=segment.origin.is_dense):
             file.write(chunk)
 
 

@@ -29,6 +29,7 @@ class RewriteOptions(Struct, frozen=True):
     revise: rewriting.Revise | None = None
     salvage: bool = False
     background: bool = False
+    provisional: bool = False
 
 
 def size_capped_groups(segments: Iterable[Segment]) -> list[list[Segment]]:
@@ -82,6 +83,7 @@ def _write_temp_files(
         temp,
         segments,
         chunk_kb=options.chunk_kb,
+        provisional=options.provisional,
         threads=1 if options.background else min(_MAX_THREADS, os.cpu_count() or 1),
         # A purge or a repair keeps the documents in their order, which is quicker.
         ranks=doc_reordering.ranks(segments, lambda: progress(0)) if is_packing else None,

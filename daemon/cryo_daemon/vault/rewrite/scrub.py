@@ -2,6 +2,9 @@
 
 The log is flushed, and every segment that holds one of the conversations is rewritten, with a new
 dictionary and a new index. Set-aside damage cannot be rewritten, so it is deleted if it may hold one.
+
+Packing a large segment densely takes minutes, and the user is waiting. So it is rewritten provisionally, at
+a quick level, and maintenance packs it again when the store is quiet.
 """
 
 import itertools
@@ -22,6 +25,9 @@ from cryo_daemon.vault.rewrite import compaction
 from cryo_daemon.vault.rewrite.compaction import RewriteOptions
 from cryo_protocol.errors import Damaged
 
+# Packing this much text densely takes a few seconds, so it is done at once.
+_PACKED_AT_ONCE_BYTES = 8 << 20
+
 
 def scrub(vault: Vault, keys: Collection[str], revise: Revise, task: Task, label: str) -> list[str]:
     """Pass every delta of these conversations through `revise`, which must be picklable.
@@ -41,7 +47,11 @@ def scrub(vault: Vault, keys: Collection[str], revise: Revise, task: Task, label
         _forget_derived(vault, wanted)
         # The newest go last, so an interruption never uncovers an older head, which may say "not deleted".
         for held in [held for held in vault.snapshot.segments if not wanted.isdisjoint(held.table.keys)]:
-            options = RewriteOptions(label, held.origin.chunk_kb, partial(_revise_only, wanted, revise))
+            chunk_kb = held.origin.chunk_kb
+            provisional = chunk_kb > 0 and held.text_bytes > _PACKED_AT_ONCE_BYTES
+            options = RewriteOptions(
+                label, chunk_kb, partial(_revise_only, wanted, revise), provisional=provisional
+            )
             compaction.replace_segments(vault, [held], options, task)
         # Again, for what searches and maintenance have derived meanwhile.
         _forget_derived(vault, wanted)
