@@ -89,7 +89,7 @@ def test_what_can_be_made_again_costs_nothing(cryo, db):
 
 
 def test_parity_stands_in_for_a_stripe_of_the_dictionary(cryo, db, monkeypatch):
-    monkeypatch.setattr(dictionary, "train", lambda samples, size: samples[0][:4000])
+    monkeypatch.setattr(dictionary, "train", lambda samples, size, **_known: samples[0][:4000])
     do.optimise.do(rig.opened(db))
     [path] = db.glob("*.seg")
     rig.harm(path, Kind.STRIPE, 5)

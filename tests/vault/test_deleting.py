@@ -60,7 +60,6 @@ def test_delete_previews_hides_and_can_be_undone(cryo):
 
 def test_a_purge_leaves_no_word_and_no_id_anywhere(cryo, monkeypatch):
     monkeypatch.setattr(dictionary, "_MIN_BYTES", 1024)
-    monkeypatch.setattr(dictionary, "_LEVEL", 3)
     choose = random.Random(1)
     phrases = [rig.noise(number, 400) for number in range(20)]
     others = [rig.chat(f"other{n}", " ".join(choose.sample(phrases, 10))) for n in range(50)]
