@@ -131,6 +131,10 @@ class Tally(Struct):
     # What redaction took out of the text that was read: single secrets, and whole results of tool calls.
     secrets_removed: int = 0
     results_removed: int = 0
+    # The attachments that were new to the store, their bytes, and those that were only named.
+    attachments: int = 0
+    attachment_bytes: int = 0
+    attachments_left_out: int = 0
 
 
 class StreamTally(Struct):

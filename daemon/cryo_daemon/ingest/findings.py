@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from cryo_daemon.ingest.originals import Original
+from cryo_daemon.store.originals.records import OfferedOriginal
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Session
 
@@ -22,6 +24,10 @@ class Options(Struct, frozen=True):
     date_order: DateOrder | None = None
     # False passes over chats between people.
     people: bool = True
+    # False names attachments without keeping them.
+    attachments: bool = True
+    # A larger attachment is not read. The vault sets this from its settings.
+    max_attachment: int = -1
 
 
 class Entered(Struct):
@@ -49,6 +55,19 @@ class Found(Struct):
     more: bool = False
     # After a rewind: how many of the thread's messages in the earlier parts still stand.
     keeps: int | None = None
+    # What the source itself said. `Documents` and `Transcript` fill it in.
+    originals: list[Original] = []
+
+
+class Attached(Struct):
+    """A file that belongs to the conversation last `Found`."""
+
+    # An index into that session's messages, if the file belongs to one of them.
+    message: int | None
+    name: str
+    size: int
+    # None if it is larger than `Options.max_attachment`.
+    data: bytes | None
 
 
 class Failed(Struct):
@@ -81,7 +100,7 @@ class Checkpoint(Struct):
     resume: bytes
 
 
-Finding = Entered | Opened | Found | Failed | Skipped | Progress | Checkpoint
+Finding = Entered | Opened | Found | Attached | OfferedOriginal | Failed | Skipped | Progress | Checkpoint
 
 
 class Unrecognised(BadInput):

@@ -4,9 +4,10 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import PurePath
+from pathlib import PurePath, PurePosixPath
 from typing import Literal
 
+from cryo_daemon.ingest import originals
 from cryo_daemon.ingest.findings import Failed, Finding, Found, Opened, Skipped
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.jsonstream import JsonStream
@@ -61,6 +62,17 @@ class Importer(ABC):
         # A literal first character lets the search skip ahead, which counts in a folder of unrelated files.
         return re.compile(rf"(?i)/(?:{self.path_pattern})(?:\.zst|\.gz)?$")
 
+    def reread(self, source: Source) -> Iterator[Finding]:
+        """Like `read`, for a file that was made from an original."""
+        return self.read(source)
+
+    def place(self, path: PurePosixPath, session: Session, project: str | None) -> PurePosixPath | None:
+        """Where, in its own folder, the client looks for the file that was at `path`. None if it would not.
+
+        `project` is given if the user's project now lies in another folder than the session's.
+        """
+        return None
+
     def accepts(self, source: Source) -> bool:
         """Whether to read this file of a folder or zip, now that the user has named this importer."""
         return self.recognises(source.head)
@@ -92,6 +104,7 @@ class Documents(Importer):
                     raise document
                 if not isinstance(document, dict):
                     raise BadInput("it is not a JSON object")
+                kept = [] if self.name == "native" else [originals.of_value(document)]
                 session = self.convert(document, source)
             except (BadInput, *MISSHAPEN) as fault:
                 place = stream.place() + _id_of(document)
@@ -104,7 +117,7 @@ class Documents(Importer):
                 else:
                     if alone and self.name == "native" and not stream.peek():
                         yield Opened(source.name, self.name, single=True)
-                    yield Found(session)
+                    yield Found(session, originals=kept)
             alone = False
         if passed_over:
             yield Skipped(source.name, f"records that are no conversations: {passed_over}")

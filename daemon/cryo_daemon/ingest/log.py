@@ -8,6 +8,7 @@ append, so a rewind makes it start again.
 from collections import Counter
 from collections.abc import Callable, Iterator
 from enum import IntEnum
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
@@ -16,6 +17,7 @@ from cryo_daemon.ingest import limits
 from cryo_daemon.ingest.blocks import prompt_title, stamped
 from cryo_daemon.ingest.echoes import mark_echoes
 from cryo_daemon.ingest.findings import Found
+from cryo_daemon.ingest.originals import Original
 from cryo_daemon.ingest.rows import Rows
 from cryo_daemon.ingest.source import Source
 from cryo_protocol.sessions import Message, Session
@@ -93,6 +95,8 @@ class Log:
         self._lengths: Counter[str] = Counter()
         self._titled_at: dict[str, int] = {}
         self._keeps: dict[str, int] = {}
+        # By conversation: the file's own rows and side files that wait to be handed on.
+        self._originals: dict[str, list[Original]] = {}
 
     @property
     def place(self) -> int:
@@ -131,6 +135,27 @@ class Log:
         conversation.saw(time)
         self._waiting.setdefault(conversation.id, {})[name] = messages
         self._lengths[conversation.id] += len(messages)
+
+    def keep_rows(self) -> None:
+        """Gives the rows just read to the current conversation. Until one has a message, they wait."""
+        known = self._memory.conversations
+        with_messages = (one for one in chain([self.current], reversed(known.values())) if one)
+        owner = next((one.id for one in with_messages if one.begun or self._waiting.get(one.id)), None)
+        if owner is None:
+            return
+        original = self.rows.original(f"{next(iter(known))}/{self.source.path.name}")
+        kept = self._originals.setdefault(owner, [])
+        if original.rows and not (kept and kept[-1].continues_with(original)):
+            kept.append(original)
+        # Rows are kept beside the messages, and most of their bytes are gone once they are encoded.
+        self.size += sum([one.size for one in (original, *self.source.side_files)]) // 4
+        kept[:0], self.source.side_files = self.source.side_files, []
+        if kept:
+            self._waiting.setdefault(owner, {})
+
+    @property
+    def has_begun(self) -> bool:
+        return any(one.begun for one in self._memory.conversations.values())
 
     def rewind(self, place: int) -> None:
         """Turns everything since `place` into a branch. In a resumed read, raises `StartAgain` instead."""
@@ -197,4 +222,4 @@ class Log:
         known.begun = True
         if more:
             self._unfinished.add(name)
-        return Found(session, extends, self.resumed and extends, more, self._keeps.pop(name, None))
+        return Found(session, extends, self.resumed and extends, more, self._keeps.pop(name, None), self._originals.pop(name, []))

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from typing import IO
@@ -11,7 +12,9 @@ from msgspec import Struct
 from cryo_daemon.ingest import limits
 from cryo_daemon.ingest.findings import Failed, Skipped
 from cryo_daemon.ingest.importer import MISSHAPEN, cause_of
+from cryo_daemon.ingest.originals import HUGE, Original
 from cryo_daemon.ingest.values import Object, parse_line
+from cryo_daemon.store.originals.records import Form
 from cryo_protocol.errors import BadInput
 
 _NOT_JSON = "lines that are not JSON objects"
@@ -24,6 +27,8 @@ class Position(Struct, array_like=True):
     lines: int = 0
     # This leaves out blank lines, so that it does not depend on how the file was saved.
     rows: int = 0
+    # Of all those rows, without the white space around them.
+    checksum: int = 0
 
 
 class Rows:
@@ -34,6 +39,8 @@ class Rows:
         # Where the current row begins.
         self.offset = self.position.offset
         self._line = 0
+        # The rows that have been read, whether or not they could be parsed, since `original` was last called.
+        self._unclaimed = self._next_original()
         # The number of odd lines and the first of them, keyed by cause and by whether text was lost.
         self._counts: Counter[tuple[str, bool]] = Counter()
         self._firsts: dict[tuple[str, bool], int] = {}
@@ -50,10 +57,21 @@ class Rows:
                 return
             position.offset += len(line)
             position.lines += ended
-            position.rows += not blank
+            if not blank:
+                line = line.removeprefix(codecs.BOM_UTF8).strip()
+                position.rows, position.checksum = position.rows + 1, zlib.crc32(line, position.checksum)
+                self._unclaimed.rows.append(row if row and len(line) >= HUGE else line)
+                self._unclaimed.checksums.append(position.checksum)
+                self._unclaimed.size += len(line) + 1
             del line  # It may be huge, and storing the row takes several more copies.
             if row is not None:
                 yield row
+
+    def original(self, name: str) -> Original:
+        """The rows since the last call. `name` tells their file from the conversation's others."""
+        original, self._unclaimed = self._unclaimed, self._next_original()
+        original.name = name
+        return original
 
     def unknown(self) -> None:
         """The current row is of a kind that the importer does not know."""
@@ -71,6 +89,9 @@ class Rows:
             # A crash leaves a torn line among good ones. If every line is bad, this is another format.
             lost = lost or (cause == _NOT_JSON and count == self.position.rows)
             yield Failed(where, cause, conversation=False) if lost else Skipped(where, cause)
+
+    def _next_original(self) -> Original:
+        return Original(Form.ROWS, first=self.position.rows, previous=self.position.checksum)
 
     def _parsed(self, line: bytes, ended: bool) -> Object | None:
         fault = None

@@ -11,6 +11,7 @@ from typing import IO, Any
 from cryo_daemon.ingest import limits
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.ingest.head import Head
+from cryo_daemon.ingest.originals import Original, of_side_file
 from cryo_daemon.ingest.times import zone_named
 from cryo_daemon.ingest.values import valid_text
 from cryo_protocol.errors import BadInput
@@ -47,6 +48,8 @@ class Source:
         self.resume: bytes | None = None
         # Given a glob pattern relative to the file's folder, opens each match in turn.
         self.related: Callable[[str], Iterator[Source]] = lambda _: iter(())
+        # The side files that have been read, and not yet handed on with their conversation.
+        self.side_files: list[Original] = []
         self.head = Head(b"")
         self.grow_head()
 
@@ -63,6 +66,12 @@ class Source:
     @property
     def zone(self) -> tzinfo | None:
         return zone_named(self.options.timezone)
+
+    def side_file(self, relative: str) -> bytes | None:
+        """Like `neighbour`, for a file that belongs to this conversation alone. It is kept with the original."""
+        if (data := self.neighbour(relative)) is not None:
+            self.side_files.append(of_side_file(data, relative))
+        return data
 
     def neighbour_text(self, relative: str) -> str:
         """Empty if there is no such file."""

@@ -88,13 +88,16 @@ class Transcript(Importer):
             if log.current and log.is_partial and not self.spans_files:
                 log.current.metadata_json = LACKS_START
         except BadInput:
+            if log.rows is rows:
+                log.keep_rows()
             yield from drain()
             raise
         log.is_elsewhere = True
         self.finish(log)
+        log.keep_rows()
         yield from drain()
         yield from rows.report()
-        if resumable:
+        if resumable and log.has_begun:  # Otherwise its rows belong to no conversation yet.
             facts = os.fstat(source.raw.fileno())
             state.size, state.modified_ns = facts.st_size, facts.st_mtime_ns
             state.fingerprint = self._fingerprint(source, state.position.offset)
@@ -106,6 +109,10 @@ class Transcript(Importer):
                 self.take(row, log)
             except (BadInput, *MISSHAPEN) as fault:
                 log.rows.failed(fault)
+            if log.is_elsewhere:
+                log.rows.original("")  # That file's rows are kept when it is read itself.
+            else:
+                log.keep_rows()
             if log.size >= WINDOW:
                 yield from drain(more=True)
 

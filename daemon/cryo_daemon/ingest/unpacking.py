@@ -6,11 +6,13 @@ from pathlib import PureWindowsPath
 
 from cryo_daemon.ingest import limits, registry
 from cryo_daemon.ingest.echoes import mark_echoes
-from cryo_daemon.ingest.findings import Failed, Finding, Found, Opened, Options, Skipped, Unrecognised
+from cryo_daemon.ingest.findings import Attached, Failed, Finding, Found, Opened, Options, Skipped, Unrecognised
 from cryo_daemon.ingest.head import KNOWN_FORMATS
 from cryo_daemon.ingest.importer import MISSHAPEN, Documents, Importer, cause_of
 from cryo_daemon.ingest.native import is_bare_header
 from cryo_daemon.ingest.source import Source, stream_of
+from cryo_daemon.ingest.transcript import Transcript
+from cryo_daemon.store.originals.records import SourceFile
 from cryo_daemon.text.os_errors import reason
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Session
@@ -59,7 +61,7 @@ def read_source(
 
         return read_zip(source, expansion, depth + 1)
     source = decompressed(source, size, expansion)
-    return _findings(_importer_for(source, among_others), source)
+    return findings_of(_importer_for(source, among_others), source)
 
 
 def decompressed(source: Source, size: int | None, expansion: limits.Expansion | None = None) -> Source:
@@ -144,26 +146,30 @@ def _should_be_readable(source: Source, named: Importer | None) -> bool:
     return suggested[0].kind != "people" or source.options.people
 
 
-def _findings(importer: Importer, source: Source) -> Iterator[Finding]:
+def findings_of(importer: Importer, source: Source, *, again: bool = False) -> Iterator[Finding]:
+    """`again` says that the source was made from an original."""
     options = source.options
     if importer.kind == "people" and not options.people:
         raise Unrecognised("it is a chat between people, and those were not asked for")
     opened = is_accounted_for = False
     passed_over = 0
+    last: Found | Failed | None = None
     try:
-        for finding in importer.read(source):
+        for finding in importer.reread(source) if again else importer.read(source):
             if not opened and not isinstance(finding, Opened):
                 yield Opened(source.name, importer.name)
             opened = True
             is_accounted_for |= isinstance(finding, Failed | Skipped) or (
                 isinstance(finding, Found) and bool(finding.session.messages)
             )
-            if not isinstance(finding, Found):
+            if isinstance(finding, Found):
+                if not isinstance(importer, Transcript):
+                    finding.originals, source.side_files = finding.originals + source.side_files, []
+                last = _finished(finding, importer, source) if _wanted(finding.session, options) else None
+                passed_over += last is None
+                yield from [last] if last else []
+            elif isinstance(last, Found) or not isinstance(finding, Attached):
                 yield finding
-            elif _wanted(finding.session, options):
-                yield _finished(finding, importer, source)
-            else:
-                passed_over += 1
     except (BadInput, *MISSHAPEN) as fault:
         if not opened:
             raise fault if isinstance(fault, BadInput) else BadInput(cause_of(fault)) from None
@@ -203,4 +209,9 @@ def _finished(found: Found, importer: Importer, source: Source) -> Found | Faile
         session.people = importer.kind == "people"
         session.source = session.source or importer.source
     session.source = source.options.source or session.source
+    for original in found.originals:
+        path, options = original.relative or (source.path.as_posix() if source.path.name else ""), source.options
+        original.file = SourceFile(
+            original.form, importer.name, importer.version, path, source.modified, options.timezone, options.date_order
+        )
     return found

@@ -15,6 +15,7 @@ SECTIONS = {
     "store": "cryo_daemon.vault.admin.maintenance:StoreSettings",
     "watch": "cryo_daemon.vault.watch.watches:WatchSettings",
     "privacy": "cryo_daemon.vault.core.privacy:Privacy",
+    "originals": "cryo_daemon.vault.write.originals:OriginalSettings",
     "meaning": "cryo_daemon.search.embedding_model:MeaningSettings",
     "recall": "cryo_daemon.vault.recall_compat.message_filters:RecallSettings",
     "memory": "cryo_daemon.vault.memory.rules.settings:MemorySettings",

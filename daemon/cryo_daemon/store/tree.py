@@ -54,6 +54,8 @@ class Copy(Struct):
     withdrawn: Sequence[bytes] = ()
     # The identities of messages that are an older importer's reading of others.
     superseded: Sequence[bytes] = ()
+    # The indexes of the entries that stand for a stored one whose id or white space is different.
+    reworded: Collection[int] = ()
 
     @classmethod
     def of(cls, session: Session) -> "Copy":

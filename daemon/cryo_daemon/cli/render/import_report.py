@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import DIM, Styled
-from cryo_daemon.cli.render.formatting import counted, cut_short, short_path, tallied
+from cryo_daemon.cli.render.formatting import counted, cut_short, short_path, size, tallied
 from cryo_daemon.cli.render.wrapping import series
 from cryo_protocol.archive import Problem, Tally
 
@@ -26,6 +26,12 @@ def write_report(cli: Invocation, report: "ImportReport", dry_run: bool) -> None
             f"{'Would redact' if dry_run else 'Redacted'} {counted(tally.secrets_removed, 'secret')} "
             f"and {counted(tally.results_removed, 'whole tool result')}."
         )
+    if tally.attachments or tally.attachments_left_out:
+        left_out = f" Named and left out: {tally.attachments_left_out:,}." * bool(tally.attachments_left_out)
+        (cli.out if cli.out.is_terminal else cli.err).line(
+            f"{'Would keep' if dry_run else 'Kept'} {counted(tally.attachments, 'new attachment')} "
+            f"({size(tally.attachment_bytes)}).{left_out}"
+        )
     skipped = report.skipped
     if cli.err.is_terminal and len(skipped) > _MAX_SKIPPED_ONE_BY_ONE:
         skipped = _merge_by_cause(skipped)
@@ -39,7 +45,7 @@ def sum_reports(reports: list["ImportReport"]) -> "ImportReport":
     from cryo_daemon.vault.write.api import ImportReport
 
     tallies = [report.tally for report in reports]
-    counters = ("new", "grown", "unchanged", "failed", "secrets_removed", "results_removed")
+    counters = [name for name in Tally.__struct_fields__ if name not in ("problems", "ids")]
     sums: dict[str, Any] = {name: sum(getattr(tally, name) for tally in tallies) for name in counters}
     total = Tally(**sums, problems=[problem for tally in tallies for problem in tally.problems])
     importers = sum((Counter(report.importers) for report in reports), Counter[str]())

@@ -7,6 +7,7 @@ A compaction leaves two hidden messages, whose metadata has "compaction": "bound
 """
 
 import re
+from pathlib import PurePosixPath
 
 from cryo_daemon.ingest.blocks import boilerplate, flat_text, from_content, injected, peeled, tool_result
 from cryo_daemon.ingest.head import Head
@@ -24,7 +25,7 @@ from cryo_daemon.ingest.values import (
     objects,
     paragraphs,
 )
-from cryo_protocol.sessions import Message
+from cryo_protocol.sessions import Message, Session
 
 _TITLES = {"custom-title": ("customTitle", TitleRank.CHOSEN), "ai-title": ("aiTitle", TitleRank.GENERATED)}
 # These repeat other rows, or say nothing of the conversation.
@@ -64,6 +65,17 @@ class ClaudeCode(Transcript):
                 row.get("type") in (*_BOOKKEEPING, *_TITLES) and "sessionId" in row for row in head.objects
             )
         )
+
+    def place(self, path: PurePosixPath, session: Session, project: str | None) -> PurePosixPath | None:
+        main = session.parent or session.id
+        inside = path.parts[path.parts.index(main) :] if main in path.parts else (path.name,)
+        above = path.parts[: -len(inside)]
+        if not session.parent and not re.fullmatch(r"[0-9a-f-]{36}\.jsonl", path.name):
+            inside = (f"{main}.jsonl",)  # It was piped in, or the user had renamed it.
+        if project is None and above[-2:-1] == ("projects",):
+            return PurePosixPath(*above[-2:], *inside)
+        folder = project or session.project
+        return PurePosixPath("projects", re.sub("[^A-Za-z0-9]", "-", folder), *inside) if folder else None
 
     def take(self, row: Object, log: Log) -> None:
         kind = as_text(row.get("type")) or as_text(as_object(row.get("message")).get("role"))
@@ -303,7 +315,7 @@ def _saved_outputs(pieces: list[Message], row: Object, log: Log) -> list[Message
     saved = []
     for output in (output for piece in pieces for output in piece.tool_outputs or ()):
         found = output.content.startswith("<persisted-output>") and _SAVED_OUTPUT.search(output.content)
-        if found and (data := log.source.neighbour(f"{folder}/tool-results/{found[1]}")):
+        if found and (data := log.source.side_file(f"{folder}/tool-results/{found[1]}")):
             saved.append(tool_result(data.decode(errors="replace"), output.tool_call_id))
     return saved
 

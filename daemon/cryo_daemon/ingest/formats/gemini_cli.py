@@ -72,7 +72,8 @@ class GeminiCli(Documents):
             if not chat.replay(row):
                 rows.unknown()
         if chat.records:
-            yield Found(chat.session(source))
+            session = chat.session(source)
+            yield Found(session, originals=[rows.original(f"{session.id}/{source.path.name}")])
         yield from rows.report()
 
 

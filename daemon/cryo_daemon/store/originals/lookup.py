@@ -116,7 +116,7 @@ class Originals:
                     if row.checksum == other.checksum:
                         found[position] = row
                     elif (row.text, row.steps) == (other.text, other.steps) or (
-                        _MARKER in row.text and _MARKER in other.text
+                        _MARKER in row.text and _MARKER in other.text and {*row.numbers} == {*other.numbers}
                     ):
                         alike.add(position)
         return dict.fromkeys(alike) | found if overlapped <= alike | found.keys() else found

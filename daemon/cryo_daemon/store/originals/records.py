@@ -59,6 +59,8 @@ class Row(Struct, array_like=True, omit_defaults=True, gc=False):
     steps: list[int] = []
     # The content hashes of the attachments that it refers to, in order.
     attachments: list[bytes] = []
+    # In the description of an attachment: how many times its text has been redacted.
+    file_redactions: int = 0
 
     @property
     def numbers(self) -> list[int]:
@@ -66,7 +68,7 @@ class Row(Struct, array_like=True, omit_defaults=True, gc=False):
         return list(itertools.accumulate(self.steps))
 
     def renumbered(self, numbers: Iterable[int]) -> "Row":
-        return Row(self.checksum, self.text, steps_of(numbers), self.attachments)
+        return structs.replace(self, steps=steps_of(numbers))
 
 
 class Chunk(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -97,7 +99,7 @@ class Chunk(Struct, array_like=True, omit_defaults=True, gc=False):
         """Changes if a row is redacted, or loses a message."""
         digest = 0
         for row in self.rows:
-            digest = zlib.crc32(row.text, digest + (0 in itertools.accumulate(row.steps)))
+            digest = zlib.crc32(row.text, digest + (0 in itertools.accumulate(row.steps)) + row.file_redactions)
         return digest
 
     def revised(self, revise: Callable[[int, Row], Row | None]) -> list["Chunk"]:
@@ -128,7 +130,7 @@ class Blob(Struct, array_like=True, gc=False):
 
 
 class OfferedOriginal(Struct):
-    """Chunks on their way into a store. In their rows, a message's number is its place in `identities`, from 1."""
+    """Chunks on their way into a store. Their rows number messages by place in `identities`, from 1."""
 
     key: str
     chunks: list[Chunk]

@@ -36,9 +36,10 @@ _EMBEDDED = MARK + "s"
 _ARGUMENT_KEYS = frozenset({"input", "arguments", "args"})
 _ID_KEYS = ("call_id", "callID", "toolCallId", "id")
 # A vendor's signatures and encrypted reasoning. They look like secrets, but a session cannot do without them.
-_OPAQUE_KEYS = frozenset(
-    ["signature", "thoughtSignature", "thought_signature", "thinkingSignature", "encrypted_content", "encryptedContent", "reasoningOpaque", "data"]
-)
+_OPAQUE_KEYS = frozenset({
+    "signature", "thoughtSignature", "thought_signature", "thinkingSignature", "encrypted_content",
+    "encryptedContent", "reasoningOpaque", "data",
+})  # fmt: skip
 # One alphabet of base64. Vendors' keys are shorter, or have a separator among their first characters.
 _OPAQUE = re.compile(r"[A-Za-z0-9+/]{100,}+={0,2}|[A-Za-z0-9]{7}[\w-]{93,}+={0,2}", re.ASCII)
 _LINE_NUMBER = re.compile(r"^ *\d+[→\t]", re.MULTILINE)
@@ -52,7 +53,7 @@ _MAX_DEPTH = 100
 
 
 class Encoder:
-    """Makes the remainders of one batch of rows. In them, a message's number is its place in `entries`, from 1."""
+    """Makes the remainders of one batch of rows. They number messages by place in `entries`, from 1."""
 
     def __init__(self, entries: Sequence[Entry], max_attachment: int = 0) -> None:
         # What the redactor must look at: the strings and keys that were kept, and other tool calls by id.

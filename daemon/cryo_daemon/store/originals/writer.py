@@ -29,7 +29,7 @@ class Rewrite(Struct, frozen=True):
     """What to change. It must be picklable."""
 
     dense: bool = False
-    # The chunks of these conversations, or of all, pass through `revise`. Other blocks are then copied as they are.
+    # The chunks of these conversations, or of all, pass through `revise`. Other blocks are copied.
     keys: Collection[str] | None = None
     revise: Callable[[Chunk], list[Chunk]] | None = None
     dropped_blobs: Collection[bytes] = ()

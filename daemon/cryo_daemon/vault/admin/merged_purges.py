@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import StoredConversation, ignore
+from cryo_daemon.store.originals.records import Chunk
 from cryo_daemon.store.records import CONVERSATION, PURGED, Delta, HeadRecord, Purge
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
@@ -128,8 +129,8 @@ def _erase(vault: Vault, by_key: Mapping[str, list[Purge]], task: Task) -> None:
     edits = {one.key: _Edit.of(one, PurgedContent(one.key, by_key[one.key])) for one in stored}
     # Segments are rewritten one at a time, and an entry in one may derive its identity from another's.
     if spread := [one.key for one in stored if len({span.part for span in one.locations}) > 1]:
-        scrub(vault, spread, partial(_revise, edits, drops=False), task, "Purging")
-    scrub(vault, edits, partial(_revise, edits, drops=True), task, "Purging")
+        scrub(vault, spread, partial(_revise, edits, drops=False), None, task, "Purging")
+    scrub(vault, edits, partial(_revise, edits, drops=True), partial(_revise_chunk, edits), task, "Purging")
 
 
 class _Edit(Struct):
@@ -148,6 +149,16 @@ class _Edit(Struct):
             stays = parent in identities and identities[parent] not in content
             parents[number] = parent if stays else parents.get(parent, 0)
         return cls(content, identities, parents)
+
+
+def _revise_chunk(edits: dict[str, _Edit], chunk: Chunk) -> list[Chunk]:
+    """A row stays only if it belongs to messages that stay. Any other may repeat what was purged."""
+    edit = edits[chunk.key]
+
+    def stays(number: int) -> bool:
+        return number in edit.identities and edit.identities[number] not in edit.content
+
+    return chunk.revised(lambda _, row: row if row.steps and all(map(stays, row.numbers)) else None)
 
 
 def _revise(edits: dict[str, _Edit], delta: Delta, *, drops: bool) -> list[Delta]:

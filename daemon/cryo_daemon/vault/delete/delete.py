@@ -20,7 +20,7 @@ from cryo_daemon.vault.core.known_backups import known_backups
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
-from cryo_daemon.vault.rewrite import scrub, tombstones
+from cryo_daemon.vault.rewrite import originals, scrub, tombstones
 from cryo_daemon.vault.write import incremental
 from cryo_protocol.archive import Filters, Summary
 from cryo_protocol.errors import DaemonFailure, Damaged, Refused, StoreFailure
@@ -109,7 +109,7 @@ def purge_keys(vault: Vault, keys: Collection[str], task: Task) -> list[str]:
     try:
         with vault.rewrites.foreground(task), vault.store.purging(lambda: vault.commit(begin)):
             incremental.forget(vault, keys)
-            return scrub.scrub(vault, keys, _drop, task, "Purging")
+            return scrub.scrub(vault, keys, _drop, originals.drop, task, "Purging")
     except (StoreFailure, Damaged, DaemonFailure) as failure:
         raise type(failure)(f"{str(failure).rstrip('.')}. {_state_of_purge(vault, keys)}") from None
 

@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import ignore
+from cryo_daemon.store.originals.records import Chunk, Row
 from cryo_daemon.store.records import Delta, Entry, HeadRecord, entry_of, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
@@ -32,6 +33,10 @@ class _Patch(Struct):
     entries: dict[int, tuple[bytes | None, Entry]] = {}
     # The replacement for each title, project or metadata in any of its heads.
     texts: dict[str, str] = {}
+    # The replacement for each row of its original, by series, position and checksum.
+    rows: dict[tuple[int, int, int], Row] = {}
+    # The replacement for the path of a source file.
+    paths: dict[str, str] = {}
 
     def texts_of(self, head: HeadRecord) -> dict[str, str | None]:
         return {name: self.texts.get(text := getattr(head, name), text) for name in HEAD_TEXTS}
@@ -53,6 +58,12 @@ class RedactionPatches:
 
     def replace_text(self, key: str, old: str, new: str) -> None:
         self._by_key.setdefault(key, _Patch()).texts[old] = new
+
+    def replace_row(self, chunk: Chunk, position: int, new: Row) -> None:
+        self._by_key.setdefault(chunk.key, _Patch()).rows[chunk.series, position, new.checksum] = new
+
+    def replace_path(self, key: str, old: str, new: str) -> None:
+        self._by_key.setdefault(key, _Patch()).paths[old] = new
 
     def compare(self, snapshot: Snapshot, tree: Tree, copy: Copy, redactor: Redactor | None) -> None:
         """Note where the copy is more redacted than the tree. `redactor` is the one that redacted it."""
@@ -77,6 +88,7 @@ class RedactionPatches:
             ours = self._by_key.setdefault(key, theirs)
             ours.entries |= theirs.entries
             ours.texts |= theirs.texts
+            ours.rows |= theirs.rows
 
     def apply(self, vault: Vault, task: Task) -> list[str]:
         """Returns the names of the set-aside files that were removed."""
@@ -87,7 +99,14 @@ class RedactionPatches:
         with vault.rewrites.foreground(task):
             # The heads go first, because any write during the scrub would repeat the unredacted one.
             vault.commit(self._patch_heads)
-            return scrub(vault, self._by_key, self, task, "Redacting")
+            return scrub(vault, self._by_key, self, self._revise_chunk, task, "Redacting")
+
+    def _revise_chunk(self, chunk: Chunk) -> list[Chunk]:
+        patch = self._by_key[chunk.key]
+        file = structs.replace(chunk.file, path=patch.paths.get(chunk.file.path, chunk.file.path))
+        return structs.replace(chunk, file=file).revised(
+            lambda position, row: patch.rows.get((chunk.series, position, row.checksum), row)
+        )
 
     def _patch_heads(self, transaction: Transaction) -> None:
         for key, patch in self._by_key.items():

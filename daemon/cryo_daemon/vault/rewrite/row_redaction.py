@@ -1,7 +1,7 @@
 """Redacting the rows of an original.
 
-A text that a message holds is only a placeholder here, and follows the message. Every other string is redacted
-by the usual rules, whatever field it is in, with two additions:
+A text that a message holds is only a placeholder here, and follows the message. Every other string is
+redacted by the usual rules, whatever field it is in, with two additions:
 
 - A vendor's opaque fields are kept, since a session cannot be resumed without them.
 - When a tool's result is withheld, so are its copies. Those are the texts in a row that names the call (in an
@@ -19,7 +19,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from cryo_daemon.store.originals.records import Form, Row
+from cryo_daemon.store.originals.records import Blob, Chunk, Form, Row
 from cryo_daemon.store.originals.remainder import MARK, PLACEHOLDER, Encoder, is_opaque, without_line_numbers
 from cryo_daemon.store.records import Entry
 from cryo_daemon.text.redaction import Redactor
@@ -44,10 +44,11 @@ class RowRedactor:
         self._redactor = redactor
         self._secret_calls = dict.fromkeys(secret_calls)
         self._secret_lines: set[str] = set()
-
-    @property
-    def secret_calls(self) -> list[str]:
-        return list(self._secret_calls)[-_MAX_REMEMBERED_CALLS:]
+        # What `survey` found: a row needs a closer look if it holds any of these.
+        self._sought: list[bytes] = []
+        self._calls_sought: list[bytes] = []
+        self._unparsed: set[bytes] = set()
+        self._takes_all = False
 
     def learn(self, verbatim: Sequence[Entry], redacted: Sequence[Entry]) -> None:
         """Note which results these messages have lost, and which calls still wait for a secret one."""
@@ -62,29 +63,32 @@ class RowRedactor:
         self._secret_lines.discard(WITHHELD)
         self._note_calls(calls)
 
-    def redacted(self, rows: Sequence[Row], form: Form, encoder: Encoder | None = None) -> list[Row]:
-        """`encoder` is the one that made the rows. A row without secrets comes back as the same object."""
-        encoder = encoder or _surveyed(rows)
+    def survey(self, encoder: Encoder) -> None:
+        """Find the suspect strings of the next rows, from the encoder that made them."""
         self._note_calls(encoder.calls)
-        named = {*self.secret_calls, *encoder.literals.intersection(self._secret_calls)}
-        calls = [msgspec.json.encode(id)[1:-1] for id in named]
+        named = {*self._recent_calls(), *encoder.literals.intersection(self._secret_calls)}
+        self._calls_sought = [msgspec.json.encode(id)[1:-1] for id in named]
         suspects = [*self._suspects(encoder.literals), *filter(self._redactor.knows, encoder.opaque)]
-        takes_all = len(suspects) > _MAX_SOUGHT or self._redactor.knows_numbers
-        sought = [msgspec.json.encode(max(re.split(f"{MARK}.?", text), key=len))[1:-1] for text in suspects]
-        redacted = []
-        for row in rows:
-            names_a_call = any(id in row.text for id in calls)
-            if (
-                takes_all
-                or names_a_call
-                or row.text in encoder.unparsed
-                or any(s in row.text for s in sought)
-            ):
-                old = row.text.decode(errors="surrogateescape")
-                if (new := self._row(old, form, names_a_call)) != old:
+        self._takes_all = len(suspects) > _MAX_SOUGHT or self._redactor.knows_numbers
+        self._sought = [msgspec.json.encode(max(re.split(f"{MARK}.?", s), key=len))[1:-1] for s in suspects]
+        self._unparsed = encoder.unparsed
+
+    def redacted(self, chunk: Chunk) -> Chunk:
+        """Its rows must have been surveyed. A row without secrets stays the same object."""
+        rows = []
+        for row in chunk.rows:
+            text = row.text
+            names_a_call = any(id in text for id in self._calls_sought)
+            if self._takes_all or names_a_call or any(s in text for s in self._sought) or text in self._unparsed:
+                old = text.decode(errors="surrogateescape")
+                if (new := self._row(old, chunk.file.form, names_a_call)) != old:
                     row = structs.replace(row, text=new.encode(errors="surrogateescape"))
-            redacted.append(row)
-        return redacted
+            rows.append(row)
+        file = structs.replace(chunk.file, path=self._redactor.text(chunk.file.path))
+        return structs.replace(chunk, rows=rows, file=file, secret_calls=self._recent_calls())
+
+    def _recent_calls(self) -> list[str]:
+        return list(self._secret_calls)[-_MAX_REMEMBERED_CALLS:]
 
     def _note_calls(self, calls: dict[str, str]) -> None:
         self._secret_calls.update({id: None for id, arguments in calls.items() if reads_secrets(arguments)})
@@ -109,7 +113,7 @@ class RowRedactor:
         if not json_strings.is_json(text):
             if names_a_call:
                 return WITHHELD
-            # A torn line, or two rows on one. Its whole strings are read first, for the sake of their escapes.
+            # A torn line, or two rows on one. Its whole strings go first, so that their escapes are read.
             with contextlib.suppress(ValueError):
                 text = json_strings.redact_strings(text, self._string)
             return self._redactor.text(text)
@@ -142,10 +146,21 @@ class RowRedactor:
         )
 
 
+def redacted_file(blob: Blob, redactor: Redactor) -> Blob:
+    """An attachment that is not UTF-8 text is kept as it is."""
+    try:
+        text = blob.data.decode()
+    except UnicodeDecodeError:
+        return blob
+    return blob if (clean := redactor.json_text(text)) is text else Blob.of(clean.encode(errors="replace"))
+
+
 def better_row(stored: Row, offered: Row) -> Row | None:
     """What should replace `stored`, if `offered` is the same row with less secret or with a lost message."""
     if 0 in stored.numbers and len(offered.steps) == len(stored.steps) and 0 not in offered.numbers:
         return better_row(mended := structs.replace(stored, steps=offered.steps), offered) or mended
+    if offered.file_redactions > stored.file_redactions:
+        return offered
     if stored.text == offered.text or b"[redacted:" not in offered.text:
         return None
     old, new = (row.text.decode(errors="surrogateescape") for row in (stored, offered))
@@ -160,7 +175,7 @@ def better_row(stored: Row, offered: Row) -> Row | None:
     return None if text == old else structs.replace(stored, text=text.encode(errors="surrogateescape"))
 
 
-def _surveyed(rows: Iterable[Row]) -> Encoder:
+def surveyed(rows: Iterable[Row]) -> Encoder:
     """Encode stored rows once more, only to learn their strings and calls."""
 
     def with_distinct_keys(members: list[tuple[str, object]]) -> dict[str, object]:

@@ -23,14 +23,15 @@ from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.embeddings import embed
 from cryo_daemon.vault.rewrite import compaction
 from cryo_daemon.vault.rewrite.compaction import RewriteOptions
+from cryo_daemon.vault.rewrite.originals import ReviseChunk, scrub_originals
 from cryo_protocol.errors import Damaged
 
 # Packing this much text densely takes a few seconds, so it is done at once.
 _PACKED_AT_ONCE_BYTES = 8 << 20
 
 
-def scrub(vault: Vault, keys: Collection[str], revise: Revise, task: Task, label: str) -> list[str]:
-    """Pass every delta of these conversations through `revise`, which must be picklable.
+def scrub(vault: Vault, keys: Collection[str], revise: Revise, revise_chunk: ReviseChunk | None, task: Task, label: str) -> list[str]:
+    """Pass every delta of these conversations, and every chunk of their originals, through picklable functions.
 
     Returns the names of the set-aside files that were removed.
     """
@@ -45,6 +46,9 @@ def scrub(vault: Vault, keys: Collection[str], revise: Revise, task: Task, label
         for name in removed:
             vault.disk.remove(name)
         _forget_derived(vault, wanted)
+        # Originals go before the messages for the same reason.
+        if revise_chunk:
+            scrub_originals(vault, wanted, revise_chunk, task, label)
         # The newest go last, so an interruption never uncovers an older head, which may say "not deleted".
         for held in [held for held in vault.snapshot.segments if not wanted.isdisjoint(held.table.keys)]:
             chunk_kb = held.origin.chunk_kb

@@ -14,6 +14,7 @@ from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import ignore
+from cryo_daemon.store.originals.records import OfferedOriginal
 from cryo_daemon.store.records import conversation_key, id_of
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.transaction import Transaction
@@ -26,6 +27,7 @@ from cryo_daemon.vault.core.tool_call_lookback import Lookback
 from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches, keep_redacted
 from cryo_daemon.vault.rewrite.tombstones import PurgedContent, active_tombstone, undelete
 from cryo_daemon.vault.write import forks, labels
+from cryo_daemon.vault.write.originals import original_settings, store_original
 from cryo_daemon.vault.write.rereading import Part
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
@@ -82,6 +84,9 @@ class PreparedSession(Struct):
         tally.results_removed += self.results_removed
 
 
+Prepared = PreparedSession | OfferedOriginal
+
+
 class AdmissionPolicy:
     """The rules for one add or import. It is picklable, so that a worker process can apply them too."""
 
@@ -102,6 +107,7 @@ class AdmissionPolicy:
         self.lookback: Lookback | None = None
         # For these keys, the next copy becomes the main thread even if it is older or shorter.
         self.prefer_incoming: set[str] = set()
+        self.originals = original_settings(settings)
         self._force = force
         self._known_secrets = known_secrets
         self._folder = settings.path.parent
@@ -110,7 +116,7 @@ class AdmissionPolicy:
         self._client = client
         self._privacy = privacy.privacy(settings)
         if self._privacy.known_secrets:  # If they are unreadable, fail now instead of once per session.
-            self._loaded_redactor()
+            self.redactor()
 
     def prepare(self, session: Session, *, extends: bool = False) -> PreparedSession:
         """May change the session in place. Raises `BadInput`."""
@@ -165,10 +171,14 @@ class AdmissionPolicy:
             visibility.is_private(stored.labels) or not stored.head.untrusted
         )
 
-    def store_all(self, transaction: Transaction, batch: Sequence[PreparedSession]) -> dict[str, Outcome]:
-        """Returns the outcome for each key."""
+    def store_all(self, transaction: Transaction, batch: Sequence[Prepared]) -> dict[str, Outcome]:
+        """Returns the outcome for the key of each session."""
         outcomes: dict[str, Outcome] = {}
         for prepared in batch:
+            if isinstance(prepared, OfferedOriginal):
+                if self.takes_original(transaction, prepared.key):
+                    store_original(transaction, prepared, self.patches)
+                continue
             if self._is_forbidden(transaction, prepared.key):
                 outcome = Outcome.REFUSED
             else:
@@ -177,15 +187,18 @@ class AdmissionPolicy:
             outcomes[prepared.key] = max(outcome, outcomes.get(prepared.key, outcome))
         return outcomes
 
+    def takes_original(self, transaction: Transaction, key: str) -> bool:
+        return (tree := transaction.existing(key)) is not None and tree.head.deleted <= 0
+
     def _reconcile_redactions(self, transaction: Transaction, prepared: PreparedSession) -> None:
         """Let redacted text replace verbatim text, and never the reverse."""
         if tree := transaction.existing(prepared.key):
             if shorter := labels.replacements(tree.head, prepared.copy):
                 transaction.add(tree.amend(**shorter))
-            keep_redacted(tree.head, prepared.copy.session, self._loaded_redactor)
+            keep_redacted(tree.head, prepared.copy.session, self.redactor)
             # A file that merely claims to be redacted could blank stored text, so only the user may add one.
             if prepared.redacted or self.sender is Sender.USER:
-                redactor = self._loaded_redactor() if prepared.redacted else None
+                redactor = self.redactor() if prepared.redacted else None
                 self.patches.compare(transaction.snapshot, tree, prepared.copy, redactor)
 
     def store(self, transaction: Transaction, prepared: PreparedSession) -> Outcome:
@@ -235,14 +248,14 @@ class AdmissionPolicy:
                 self._redacts[importer] = False
         return self._redacts[importer]
 
-    def _loaded_redactor(self) -> "Redactor":
+    def redactor(self) -> "Redactor":
         self._redactor = self._redactor or privacy.redactor(Settings(self._folder), self._known_secrets)
         return self._redactor
 
     def _redacted(self, copy: Copy, extends: bool) -> Copy:
         """A redacted message keeps its original identity, so importing it again creates no branch."""
         preceding = self.lookback.before(copy.session, extends) if self.lookback else []
-        clean = self._loaded_redactor().session(copy.session, preceding)
+        clean = self.redactor().session(copy.session, preceding)
         if clean is copy.session:
             return copy
         pairs = zip(copy.session.messages, clean.messages, copy.identities(), strict=True)

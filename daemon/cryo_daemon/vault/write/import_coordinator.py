@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from cryo_daemon.ingest.findings import Finding, Found
+from cryo_daemon.ingest.findings import Attached, Finding, Found
 from cryo_daemon.ingest.limits import BESIDE_TEXT, checked_size
 from cryo_daemon.ingest.unpacking import ZIP_MAGIC, ZSTD_MAGIC
 from cryo_daemon.store import files
@@ -23,8 +23,8 @@ from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.core.workers import Worker
 from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches
 from cryo_daemon.vault.write import forks, import_worker
-from cryo_daemon.vault.write.admission import Outcome, PreparedSession, Sender
-from cryo_daemon.vault.write.import_worker import ImportJob, ImportReport
+from cryo_daemon.vault.write.admission import Outcome, Prepared, Sender
+from cryo_daemon.vault.write.import_worker import ImportJob, ImportReport, PreparedFiles
 from cryo_daemon.vault.write.index_pool import IndexPool
 
 # A small file that starts like a zip or a zstd frame may still hold a great deal.
@@ -61,8 +61,11 @@ def _bounded(found: Iterator[Finding]) -> Iterator[Finding]:
     for finding in found:
         if isinstance(finding, Found):
             size += sum([checked_size(message) + BESIDE_TEXT for message in finding.session.messages])
-            if size > 3 * INLINE_BYTES:
-                raise _TooLarge
+            size += sum([original.size for original in finding.originals]) // 4
+        elif isinstance(finding, Attached):
+            size += len(finding.data or b"") // 4
+        if size > 3 * INLINE_BYTES:
+            raise _TooLarge
         yield finding
 
 
@@ -99,7 +102,7 @@ class ImportCoordinator:
         self._task.check()
         self._task.progress("Importing", done, total)
 
-    def commit(self, batch: list[PreparedSession]) -> dict[str, Outcome]:
+    def commit(self, batch: list[Prepared]) -> dict[str, Outcome]:
         return self._vault.commit(lambda transaction: self._job.policy.store_all(transaction, batch))
 
     def add_patches(self, patches: RedactionPatches) -> None:
@@ -115,15 +118,17 @@ class ImportCoordinator:
         self._temps.append(files.temp_name())
         return self._temps[-1]
 
-    def publish(self, temp: str, revisions: dict[str, int]) -> list[str]:
+    def publish(self, prepared: PreparedFiles) -> list[str]:
         store, pending = self._vault.store, self._vault.indexes.pending
         with store.exclusive():
-            number = store.snapshot.manifest.next_number
+            if not all(map(store.snapshot.originals.has_blob, prepared.blobs)):  # A purge has taken one.
+                return list(prepared.revisions)
+            number = store.snapshot.manifest.next_number + bool(prepared.originals)
             pending.add(number)
             try:
-                stale = store.publish(temp, revisions=revisions, purges=self._purges)
+                stale = store.publish(prepared.segment, originals=prepared.originals, revisions=prepared.revisions, purges=self._purges)
             finally:
-                if store.snapshot.manifest.next_number == number:
+                if store.snapshot.manifest.next_number <= number:
                     pending.discard(number)
             if stale:
                 return stale

@@ -10,13 +10,16 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from cryo_daemon.ingest import findings, limits, reading
 from cryo_daemon.ingest.findings import Finding, Options
 from cryo_daemon.ingest.source import stream_of
 from cryo_daemon.store import files, recovery
 from cryo_daemon.store.disk import Disk
+from cryo_daemon.store.originals.file import references_of
+from cryo_daemon.store.originals.records import OfferedOriginal
+from cryo_daemon.store.originals.writer import write_originals
 from cryo_daemon.store.records import id_of
 from cryo_daemon.store.segment_writer import by_conversation, write_segment
 from cryo_daemon.store.snapshot import Snapshot
@@ -25,7 +28,8 @@ from cryo_daemon.store.transaction import Transaction, TreeCache
 from cryo_daemon.vault.core.tool_call_lookback import Lookback
 from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches
 from cryo_daemon.vault.write import admission
-from cryo_daemon.vault.write.admission import AdmissionPolicy, Outcome, PreparedSession, Sender
+from cryo_daemon.vault.write.admission import AdmissionPolicy, Outcome, Prepared, PreparedSession, Sender
+from cryo_daemon.vault.write.originals import OriginalKeeper, OriginalSettings, max_attachment_bytes
 from cryo_daemon.vault.write.rereading import Aligner, has_unstable_ids
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
@@ -75,6 +79,20 @@ class ImportJob(Struct):
     # For input that no importer reads, such as another store. It must be picklable.
     read_findings: Callable[[], Iterator[Finding]] | None = None
 
+    @property
+    def original_settings(self) -> OriginalSettings:
+        settings = self.policy.originals
+        return settings if self.options.attachments else structs.replace(settings, attachments=False)
+
+
+class PreparedFiles(Struct):
+    """The temporary files of one batch, and what they count on being in the store."""
+
+    segment: str
+    originals: str | None
+    revisions: dict[str, int]
+    blobs: set[bytes]
+
 
 class Coordinator(Protocol):
     """The calls that a worker makes to the daemon. See `import_coordinator.py`."""
@@ -83,8 +101,8 @@ class Coordinator(Protocol):
     def progress(self, done: int, total: int | None) -> None: ...
     def acknowledged(self) -> recovery.Extent: ...
     def temp_name(self) -> str: ...
-    def publish(self, temp: str, revisions: dict[str, int]) -> list[str]: ...
-    def commit(self, batch: list[PreparedSession]) -> dict[str, Outcome]: ...
+    def publish(self, prepared: PreparedFiles) -> list[str]: ...
+    def commit(self, batch: list[Prepared]) -> dict[str, Outcome]: ...
     def add_patches(self, patches: RedactionPatches) -> None: ...
 
 
@@ -95,11 +113,12 @@ def run_in_worker(host: Coordinator, disk: Disk, job: ImportJob) -> ImportReport
 def read(host: Coordinator, job: ImportJob) -> Iterator[Finding]:
     if job.read_findings is not None:
         return job.read_findings()
+    options = structs.replace(job.options, max_attachment=max_attachment_bytes(job.original_settings))
     if job.files is not None:
-        return reading.read_files(job.files, job.options)
+        return reading.read_files(job.files, options)
     if job.path is not None:
-        return reading.read_path(job.path, job.name, job.options, job.resume)
-    return reading.read_stream(stream_of(iter(lambda: host.read(1 << 20), b"")), job.name, job.options)
+        return reading.read_path(job.path, job.name, options, job.resume)
+    return reading.read_stream(stream_of(iter(lambda: host.read(1 << 20), b"")), job.name, options)
 
 
 def store_findings(
@@ -123,6 +142,7 @@ def store_findings(
                 except BadInput as error:
                     where = f"{opened.name}, session {session.id[:80]}"
                     _fail(report, file, findings.Failed(where, str(error)))
+                    batches.takes_attachments = False
                     continue
                 for counted, keys in ((report.importers, seen), (file.importers, file.keys)):
                     counted[opened.importer] = counted.get(opened.importer, 0) + (prepared.key not in keys)
@@ -132,6 +152,10 @@ def store_findings(
                     report.read_whole.add(prepared.key)
                 prepared.count_into(report.tally)
                 batches.add(prepared, finding)
+            case findings.Attached():
+                batches.attach(finding)
+            case OfferedOriginal():
+                batches.add_original(finding)
             case findings.Entered():
                 report.files.append(file := FileReport())
             case findings.Opened():
@@ -152,6 +176,7 @@ def store_findings(
     if job.policy.patches and not job.dry_run:
         host.add_patches(job.policy.patches)
     report.outcomes = batches.outcomes
+    batches.count_attachments(report.tally)
     if report.single:
         report.tally.ids = [id_of(key) for key in batches.outcomes]
     admission.count_outcomes(batches.outcomes, report.tally, job.policy.sender)
@@ -174,7 +199,7 @@ class _BatchWriter:
         self._current = current
         self._trees = TreeCache()
         self._temp: str | None = None
-        self._batch: list[PreparedSession] = []
+        self._batch: list[Prepared] = []
         self._batch_bytes = self._done_bytes = 0
         self.outcomes: dict[str, Outcome] = {}
         # Asking for a snapshot is a call to the daemon, so it is done once for each batch.
@@ -182,6 +207,11 @@ class _BatchWriter:
         self._aligner = Aligner(self._before_batch)
         # By key, the importer version of the copy that waits in the batch.
         self._versions: dict[str, int] = {}
+        self._keeper = OriginalKeeper(job.original_settings, self._before_batch)
+        # Whether the last session was accepted, and so its attachments are too.
+        self.takes_attachments = False
+        # By hash, the key and size of each attachment that the store did not have.
+        self._new_blobs: dict[bytes, tuple[str, int]] = {}
 
     def add(self, prepared: PreparedSession, found: findings.Found) -> None:
         session = prepared.copy.session
@@ -193,6 +223,35 @@ class _BatchWriter:
         self._batch.append(prepared)
         sizes = [len(entry.text()) for entry in prepared.copy.entries]
         self._batch_bytes += sum(sizes) + limits.BESIDE_TEXT * (len(sizes) + 1)
+        # What an AI client sends must never become a file that `cryo restore` writes.
+        self.takes_attachments = bool(found.originals) and self._job.policy.sender is not Sender.AI_CLIENT
+        if self.takes_attachments:
+            redactor = self._job.policy.redactor() if prepared.redacted else None
+            self.add_original(self._keeper.offer(prepared.key, prepared.copy, found, redactor))
+        else:
+            self._flush_if_full()
+
+    def attach(self, attached: findings.Attached) -> None:
+        if self.takes_attachments:
+            self.add_original(self._keeper.offer_attachment(attached))
+
+    def add_original(self, offered: OfferedOriginal) -> None:
+        for blob in offered.blobs:
+            if not self._before_batch().originals.has_blob(blob.hash):
+                self._new_blobs[blob.hash] = offered.key, len(blob.data)
+        self._batch.append(offered)
+        # They are not indexed, so they count for less than text does.
+        held = [chunk.size for chunk in offered.chunks] + [len(blob.data) for blob in offered.blobs]
+        self._batch_bytes += sum(held) // 4
+        self._flush_if_full()
+
+    def count_attachments(self, tally: Tally) -> None:
+        refused = (Outcome.REFUSED, Outcome.DELETED)
+        sizes = [size for key, size in self._new_blobs.values() if self.outcomes.get(key) not in refused]
+        tally.attachments, tally.attachment_bytes = len(sizes), sum(sizes)
+        tally.attachments_left_out = self._keeper.attachments_left_out
+
+    def _flush_if_full(self) -> None:
         if self._temp is None and self._batch_bytes > LOG_BYTES and not self._job.dry_run:
             self._temp = self._host.temp_name()  # Asked early, so that the host gets its indexer ready.
         if self._batch_bytes > min(_MAX_BATCH_BYTES, _FIRST_BATCH_BYTES + self._done_bytes * _GROWTH):
@@ -212,7 +271,7 @@ class _BatchWriter:
             self._record(self._host.commit([prepared for prepared in batch if prepared.key in stale]))
             batch = [prepared for prepared in batch if prepared.key not in stale]
 
-    def _publish(self, batch: list[PreparedSession]) -> set[str]:
+    def _publish(self, batch: list[Prepared]) -> set[str]:
         """Returns the keys that were changed meanwhile; if there are any, nothing was stored."""
         transaction = Transaction(self._current(), self._trees)
         outcomes = transaction.apply(lambda transaction: self._job.policy.store_all(transaction, batch))
@@ -221,11 +280,17 @@ class _BatchWriter:
             for delta in transaction.deltas:
                 revisions.setdefault(delta.key, delta.head.revision - 1)
             name, self._temp = self._temp or self._host.temp_name(), None
+            added = transaction.new_originals
+            blobs = {hash for chunk in added.chunks() for hash in references_of(chunk)}.difference(added.blobs)
+            prepared = PreparedFiles(name, self._host.temp_name() if added else None, revisions, blobs)
             with files.io_errors(self._disk):
                 write_segment(self._disk, name, by_conversation(transaction.deltas))
-            if stale := self._host.publish(name, revisions):
+                if prepared.originals:
+                    write_originals(self._disk, prepared.originals, added)
+            if stale := self._host.publish(prepared):
                 # If only a tombstone changed, its key is not in the batch, so the whole batch is stale.
-                return set(stale) & set(outcomes) or set(outcomes)
+                keys = {prepared.key for prepared in batch}
+                return keys.intersection(stale) or keys
         self._record(outcomes)
         return set()
 

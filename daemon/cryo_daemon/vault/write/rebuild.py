@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from cryo_daemon.ingest import findings, reading
 from cryo_daemon.ingest.findings import Options
+from cryo_daemon.store.originals.records import Chunk
 from cryo_daemon.store.records import Delta
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.core.known_backups import remember_removed
@@ -61,7 +62,7 @@ def rebuild_from_sources(
         if removals := {key: numbers for key, numbers in removals.items() if numbers}:
             gone = [(key, known) for key, numbered in removals.items() for known in numbered.values()]
             remember_removed(vault, (tombstones.fingerprint(*pair) for pair in gone))
-            scrub.scrub(vault, removals, partial(_without, removals), task, "Removing")
+            scrub.scrub(vault, removals, partial(_without, removals), partial(_without_rows, removals), task, "Removing")
     return report, sum(map(len, removals.values()))
 
 
@@ -98,6 +99,10 @@ def _off_thread(snapshot: Snapshot, key: str, stale: dict[bytes, int]) -> dict[i
         return {}
     off_thread, identities = set(stored.layout()[1].tolist()), stored.identities()
     return {n: known for known, n in stale.items() if n in off_thread and identities[n] == known}
+
+
+def _without_rows(removals: dict[str, dict[int, bytes]], chunk: Chunk) -> list[Chunk]:
+    return chunk.revised(lambda _, row: row if removals[chunk.key].keys().isdisjoint(row.numbers) else None)
 
 
 def _without(removals: dict[str, dict[int, bytes]], delta: Delta) -> list[Delta]:

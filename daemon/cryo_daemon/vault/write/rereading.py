@@ -70,7 +70,9 @@ class Aligner:
             return (
                 _Matcher(stored, False) if session.importer_version > stored.head.importer_version else None
             )
-        if max(session.importer_version, stored.head.corrected_by) == 1:
+        # A transcript that we restored has markers where its messages had secrets.
+        is_restored = any("[redacted:" in entry.text() and not entry.redacted for entry in copy.entries)
+        if max(session.importer_version, stored.head.corrected_by) == 1 and not (is_restored or found.more):
             return None
         return _Matcher(stored, has_unstable_ids(session.importer))
 
@@ -99,6 +101,8 @@ class _Matcher:
         # The identity that was given to each message that could not keep its own, and those so taken.
         self._aliases: dict[bytes, bytes] = {}
         self._taken: set[bytes] = set()
+        # A digest of each candidate's exact id and content.
+        self._wordings: dict[bytes, bytes] = {}
         # The source records that a newer copy has, or the unknown messages of an older copy.
         self._newer: set[tuple[str, int | None]] = set()
         self._older: dict[bytes, tuple[str, int | None]] = {}
@@ -107,6 +111,7 @@ class _Matcher:
         """Gives entries their stored identities, and returns the identities of all."""
         identities = copy.identities()
         self._unclaimed.difference_update(identities)
+        copy.reworded = reworded = set[int]()
         head, version = self._stored.head, copy.session.importer_version
         for index, (entry, own) in enumerate(zip(copy.entries, identities, strict=True)):
             if own not in self._aliases and (own not in self._numbers or own in self._taken):
@@ -118,6 +123,8 @@ class _Matcher:
                     self._older[own] = _record_of(entry.id), entry.created_at
             if own in self._aliases:
                 identities[index] = entry.identity = self._aliases[own]
+                if self._wordings.get(entry.identity) != identity.digest(entry.id, entry.content):
+                    reworded.add(index)
             if entry.id and version > head.importer_version:
                 self._newer |= {(_record_of(entry.id), entry.created_at), (_record_of(entry.id), None)}
         return identities
@@ -161,7 +168,7 @@ class _Matcher:
     def _candidates(self) -> dict[Hashable, deque[bytes]]:
         found: defaultdict[Hashable, deque[bytes]] = defaultdict(deque)
         for known, entry in self._unclaimed_entries():
-            text = _text_of(entry)
+            text, self._wordings[known] = _text_of(entry), identity.digest(entry.id, entry.content)
             for clue in ((text, "id", entry.id), (text, "time", entry.created_at), (text,)):
                 found[clue].append(known)
         return found
