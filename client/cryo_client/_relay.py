@@ -7,7 +7,7 @@ from cryo_client._shim import Invocation, is_terminal, run_and_exit, write
 from cryo_protocol import link, lite
 
 # These concern the caller's machine or the daemon itself, so they must not start one.
-_LOCAL_COMMANDS = ("help", "completion", "importers", "daemon", "setup", "doctor", "rules")
+_LOCAL_COMMANDS = ("help", "completion", "importers", "daemon", "setup", "doctor", "rules", "restore")
 # The commands that have `--pager`.
 PAGED_COMMANDS = ("around", "drill", "first", "last", "search", "show")
 

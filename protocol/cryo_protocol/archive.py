@@ -110,6 +110,14 @@ class Stats(Struct, kw_only=True):
     max_time: int | None
     # Conversations by source; those without one are under "".
     sources: dict[str, int]
+    # What the originals and the attachments take, and what they took in their sources.
+    original_bytes: int = 0
+    attachment_bytes: int = 0
+    source_bytes: int = 0
+
+    @property
+    def total_bytes(self) -> int:
+        return self.stored_bytes + self.index_bytes + self.original_bytes + self.attachment_bytes
 
 
 class Problem(Struct):

@@ -222,4 +222,11 @@ class Log:
         known.begun = True
         if more:
             self._unfinished.add(name)
-        return Found(session, extends, self.resumed and extends, more, self._keeps.pop(name, None), self._originals.pop(name, []))
+        return Found(
+            session,
+            extends,
+            self.resumed and extends,
+            more,
+            self._keeps.pop(name, None),
+            self._originals.pop(name, []),
+        )

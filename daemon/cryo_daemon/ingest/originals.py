@@ -8,8 +8,8 @@ from msgspec import Struct
 from cryo_daemon.ingest import limits
 from cryo_daemon.store.originals.records import Form, SourceFile
 
-# Rows are held as bytes, which no importer can change by accident. A row of this size is held as the value that
-# was parsed from it, which shares its text with the messages.
+# Rows are held as bytes, which no importer can change by accident. A row of this size is held as the value
+# that was parsed from it, which shares its text with the messages.
 HUGE = 32 * limits.MB
 
 

@@ -68,7 +68,7 @@ class Source:
         return zone_named(self.options.timezone)
 
     def side_file(self, relative: str) -> bytes | None:
-        """Like `neighbour`, for a file that belongs to this conversation alone. It is kept with the original."""
+        """Like `neighbour`, for a file of this conversation alone. It is kept with the original."""
         if (data := self.neighbour(relative)) is not None:
             self.side_files.append(of_side_file(data, relative))
         return data

@@ -6,7 +6,16 @@ from pathlib import PureWindowsPath
 
 from cryo_daemon.ingest import limits, registry
 from cryo_daemon.ingest.echoes import mark_echoes
-from cryo_daemon.ingest.findings import Attached, Failed, Finding, Found, Opened, Options, Skipped, Unrecognised
+from cryo_daemon.ingest.findings import (
+    Attached,
+    Failed,
+    Finding,
+    Found,
+    Opened,
+    Options,
+    Skipped,
+    Unrecognised,
+)
 from cryo_daemon.ingest.head import KNOWN_FORMATS
 from cryo_daemon.ingest.importer import MISSHAPEN, Documents, Importer, cause_of
 from cryo_daemon.ingest.native import is_bare_header
@@ -210,8 +219,17 @@ def _finished(found: Found, importer: Importer, source: Source) -> Found | Faile
         session.source = session.source or importer.source
     session.source = source.options.source or session.source
     for original in found.originals:
-        path, options = original.relative or (source.path.as_posix() if source.path.name else ""), source.options
+        path, options = (
+            original.relative or (source.path.as_posix() if source.path.name else ""),
+            source.options,
+        )
         original.file = SourceFile(
-            original.form, importer.name, importer.version, path, source.modified, options.timezone, options.date_order
+            original.form,
+            importer.name,
+            importer.version,
+            path,
+            source.modified,
+            options.timezone,
+            options.date_order,
         )
     return found

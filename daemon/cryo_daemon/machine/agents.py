@@ -34,6 +34,11 @@ def present(expected: Collection[str] = ()) -> list[Agent]:
     ]
 
 
+def homes() -> dict[str, Path]:
+    """By importer, the folders of the clients that take a restored transcript back."""
+    return {"claude-code": paths.claude_code(), "codex": paths.codex(), "gemini-cli": paths.gemini_cli()}
+
+
 def known() -> list[Agent]:
     claude, codex, gemini = paths.claude_code() / "projects", paths.codex(), paths.gemini_cli() / "tmp"
     cursor = Path.home() / ".cursor/projects"

@@ -4,9 +4,10 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from cryo_daemon.store import files
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.conversation import StoredConversation, reraise
-from cryo_daemon.store.losses import Loss
+from cryo_daemon.store.losses import Loss, LossKind
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.memtable import MemoryPart, Memtable
 from cryo_daemon.store.originals.file import OriginalsFile
@@ -27,6 +28,11 @@ class Snapshot:
     originals_files: tuple[OriginalsFile, ...] = ()
 
     @property
+    def stamped_files(self) -> list[Segment | OriginalsFile]:
+        """The immutable files, which a stamp identifies in any copy of the store."""
+        return [*self.segments, *self.originals_files]
+
+    @property
     def originals(self) -> Originals:
         return Originals(self.originals_files, self.memtable.originals)
 
@@ -35,9 +41,21 @@ class Snapshot:
         """They are not among `losses`, since they cost no message and should fail no ordinary read."""
         return set(self.manifest.originals) - {file.number for file in self.originals_files}
 
+    def damage_to_originals(self) -> list[str]:
+        """What may have taken originals away without a trace. It reads the files' tables."""
+        missing = [Loss(LossKind.MISSING, files.numbered(n, files.ORIGINALS)) for n in self.missing_originals]
+        rebuilt = [one.file.name for one in self.originals_files if one.table and one.rebuilt]
+        return [*map(str, missing), *(f"{name}: its table is damaged" for name in rebuilt)]
+
     @property
     def stored_bytes(self) -> int:
+        """The log and the segments."""
         return self.log_bytes + sum(segment.file.size for segment in self.segments)
+
+    @property
+    def originals_bytes(self) -> int:
+        """The files of originals, attachments included."""
+        return sum(one.file.size for one in self.originals_files)
 
     @property
     def missing(self) -> set[int]:

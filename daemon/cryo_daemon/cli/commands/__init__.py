@@ -27,8 +27,10 @@ from cryo_daemon.cli.argparser.parsing import Command, Group
 
 # The commands, under their headings in `cryo --help`.
 SECTIONS = {
-    "Fill the archive": "add importers watch",
-    "Find and read": "around associate drill export first last overview resume search show stats",
+    "Fill the archive": "add importers reread watch",
+    "Find and read": (
+        "around associate attachments drill export first last overview restore resume search show stats"
+    ),
     "Look after the archive": (
         "backup delete embed flush merge optimise redact reindex repair undelete verify"
     ),
@@ -44,8 +46,8 @@ _VERBS = {
 ALIASES = {"import": "add", "optimize": "optimise"}
 # In these commands, an argument such as `-rf` is text, not an unknown option.
 _DASHED_TEXT = {
-    "around", "associate", "delete", "export", "memory add", "memory list", "private", "resume", "search",
-    "show", "undelete",
+    "around", "associate", "attachments", "delete", "export", "memory add", "memory list", "private",
+    "reread", "restore", "resume", "search", "show", "undelete",
 }  # fmt: skip
 
 

@@ -46,6 +46,9 @@ def add(
     timezone: Timezone = None,
     date_order: DateOrder = None,
     known_secrets: KnownSecrets = None,
+    no_attachments: Annotated[
+        bool, typer.Option("--no-attachments", help="Name images and files, but do not keep them.")
+    ] = False,
     force: Annotated[bool, typer.Option("--force", help="Read files again even if unchanged.")] = False,
     rebuild: Annotated[
         bool, typer.Option("--rebuild", help="Also remove the messages that the files no longer give.")
@@ -64,7 +67,18 @@ def add(
         echo '{"messages": [{"role": "user", "content": "Hello"}]}' | cryo add
     """
     if stream and any(
-        (importer, source, project, timezone, date_order, known_secrets, force, rebuild, dry_run)
+        (
+            importer,
+            source,
+            project,
+            timezone,
+            date_order,
+            known_secrets,
+            no_attachments,
+            force,
+            rebuild,
+            dry_run,
+        )
     ):
         cli.fail("--stream takes no other option.")
     if rebuild and project:
@@ -88,6 +102,7 @@ def add(
         project=project and as_text(project),
         timezone=timezone or getattr(caller_zone(cli.surroundings), "key", None),
         date_order=date_order,
+        attachments=not no_attachments,
     )
     secrets = known_secrets_in(cli, known_secrets)
     vault = cli.vault(write=not dry_run)

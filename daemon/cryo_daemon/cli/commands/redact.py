@@ -77,7 +77,9 @@ def _preview(cli: Invocation, found: "FoundSecrets", what: str) -> None:
     cli.out.lines(f"  {count:7,}  {kind}" for kind, count in found.kinds.most_common())
     shown = found.places[:_MAX_PLACES_ON_A_TERMINAL] if cli.out.is_terminal else found.places
     for place in shown:
-        unnumbered = " (memory)" if place.is_memory else " (title or metadata)"
+        unnumbered = (
+            " (memory)" if place.is_memory else " (original)" if place.is_original else " (title or metadata)"
+        )
         address = one_line(place.id) + (unnumbered if place.number is None else f"#{place.number}")
         excerpt = one_line(place.excerpt)
         if cli.out.is_terminal:

@@ -14,17 +14,22 @@ def resume(
 ) -> None:
     """Print the command or URL that reopens a conversation.
 
-    It runs nothing, and works only while the program that the conversation came from still has it.
+    It runs nothing. If a coding agent has deleted the transcript, cryo restore puts that back.
 
     Examples:
         cryo resume 6f1c2a
     """
+    from cryo_daemon.machine.agents import homes
     from cryo_daemon.vault.core.addresses import resolve_address
     from cryo_daemon.vault.navigate.api import resume_target
+    from cryo_daemon.vault.originals.api import is_gone_from_client
 
     reader = cli.reader(masked=masked)
     id = resolve_address(reader, as_text(address)).id
     target = resume_target(reader, id)
+    if is_gone_from_client(reader, id, homes()):
+        main = reader.header(id).parent or id
+        cli.warn(f"its client no longer has the transcript. First put it back: `cryo restore {main}`")
     if as_json:
         cli.out.json({"id": id, "url" if target.startswith("https://") else "command": target})
     else:

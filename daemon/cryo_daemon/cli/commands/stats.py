@@ -43,9 +43,14 @@ def _write_for_terminal(cli: Invocation, found: Stats) -> None:
             local_time(end, zone, "%Y-%m-%d") for end in (found.min_time, found.max_time)
         )
     rows["Text"] = size(found.text_bytes)
-    rows["On disk"] = size(found.stored_bytes + found.index_bytes)
-    if found.index_bytes:
+    rows["On disk"] = size(found.total_bytes)
+    if found.original_bytes:
+        rows["  text"], rows["  originals"] = size(found.stored_bytes), size(found.original_bytes)
+        rows["  attachments"], rows["  index"] = size(found.attachment_bytes), size(found.index_bytes)
+    elif found.index_bytes:
         rows["On disk"] += f", of which the index is {size(found.index_bytes)}"
+    if found.source_bytes:
+        rows["Sources"] = _against_sources(found)
     for label, value in rows.items():
         cli.out.line(Styled(f"{label:15}", DIM), value, hang=15)
 
@@ -64,8 +69,19 @@ def _write_for_pipe(cli: Invocation, found: Stats) -> None:
     if found.text_bytes > found.stored_bytes > 0:
         rows["Stored Size:"] += f" ({found.stored_bytes / found.text_bytes:.0%} of the text)"
     rows["Index Size:"] = size(found.index_bytes)
+    if found.source_bytes:
+        rows["Originals Size:"], rows["Attachments Size:"] = (
+            size(found.original_bytes),
+            size(found.attachment_bytes),
+        )
+        rows["Sources Size:"] = _against_sources(found)
     cli.out.line("Database Statistics\n===================")
     cli.out.lines(f"{label:18}{value}" for label, value in rows.items())
+
+
+def _against_sources(found: Stats) -> str:
+    share = found.total_bytes / found.source_bytes
+    return size(found.source_bytes) + f" (the whole store is {share:.0%} of that)" * (share < 1)
 
 
 def _write_sources(cli: Invocation, sources: dict[str, int]) -> None:

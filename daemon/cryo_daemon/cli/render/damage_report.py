@@ -18,3 +18,5 @@ def findings(report: "VerifyReport", lost: str) -> Iterator[str]:
     for damaged in report.damaged:
         extent = f"{damaged.lost_messages} of {counted(damaged.messages, 'message')}"
         yield f"{lost}: [{one_line(id_of(damaged.key))}] {plain_title(damaged.title)} ({extent})"
+    for key in report.damaged_originals:
+        yield f"{lost}: [{one_line(id_of(key))}] (some of its original or attachments, and no message)"

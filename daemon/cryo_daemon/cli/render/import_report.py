@@ -32,12 +32,16 @@ def write_report(cli: Invocation, report: "ImportReport", dry_run: bool) -> None
             f"{'Would keep' if dry_run else 'Kept'} {counted(tally.attachments, 'new attachment')} "
             f"({size(tally.attachment_bytes)}).{left_out}"
         )
+    write_problems(cli, report)
+
+
+def write_problems(cli: Invocation, report: "ImportReport") -> None:
     skipped = report.skipped
     if cli.err.is_terminal and len(skipped) > _MAX_SKIPPED_ONE_BY_ONE:
         skipped = _merge_by_cause(skipped)
     for line in _problem_lines(cli, skipped):
         cli.err.line(Styled(f"Skipped: {line}", DIM), hang=2)
-    for line in _problem_lines(cli, tally.problems):
+    for line in _problem_lines(cli, report.tally.problems):
         cli.error(line)
 
 

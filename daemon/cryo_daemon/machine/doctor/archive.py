@@ -92,7 +92,7 @@ def store(folder: Path) -> Iterator[Finding]:
     if (room := shutil.disk_usage(folder).free) < _MIN_FREE_BYTES:
         yield problem(f"Its disk has only {room >> 20} MB free.", "Make room; until then, writes may fail.")
     vault = open_vault(folder, read_only=True)
-    size = vault.snapshot.stored_bytes
+    size = vault.snapshot.stored_bytes + vault.snapshot.originals_bytes
     is_read = size <= _MAX_VERIFIED_BYTES
     verdict = verify_store(vault, UNATTENDED) if is_read else VerifyReport(losses=list(vault.snapshot.losses))
     repair = partial(launchers.run_cryo, folder, "repair", quiet=False)

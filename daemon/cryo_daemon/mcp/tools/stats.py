@@ -20,7 +20,7 @@ def stats(arguments: Stats, call: Call) -> Reply:
             "file_name": found.active_file,
             "session_count": found.session_count,
             "message_count": found.message_count,
-            "total_size_bytes": found.stored_bytes + found.index_bytes,
+            "total_size_bytes": found.total_bytes,
             "data_compressed_bytes": found.stored_bytes,
             "data_uncompressed_bytes": found.text_bytes,
             "min_time": found.min_time or 0,

@@ -19,6 +19,7 @@ SERVICES = {
     "upkeep": "cryo_daemon.server.services.maintenance:Maintenance",
     "embedding": "cryo_daemon.server.services.embedding:Embedding",
     "watches": "cryo_daemon.server.services.watcher:Watcher",
+    "reread": "cryo_daemon.server.services.reread:Reread",
     "hooks": "cryo_daemon.server.services.hook_jobs:HookJobs",
     "memory": "cryo_daemon.server.services.memory:MemoryMaintenance",
     "mcp_http": "cryo_daemon.server.http.service:McpHttp",

@@ -48,6 +48,8 @@ class Located(NamedTuple):
     """A chunk that need not have been decoded yet."""
 
     summary: ChunkSummary
+    # The hashes of the blobs that it refers to.
+    blobs: Sequence[bytes]
     load: Callable[[], Chunk]
 
     def read(self, on_damage: OnDamage) -> Chunk | None:
@@ -145,8 +147,12 @@ class Originals:
 
 
 def _located(file: OriginalsFile, index: int) -> Located:
-    return Located(file.table.summary(index), functools.partial(file.chunk, index))
+    return Located(
+        file.table.summary(index),
+        file.table.stored.references.get(index, ()),
+        functools.partial(file.chunk, index),
+    )
 
 
 def _in_memory(chunk: Chunk) -> Located:
-    return Located(ChunkSummary.of(chunk), lambda: chunk)
+    return Located(ChunkSummary.of(chunk), references_of(chunk), lambda: chunk)

@@ -99,7 +99,9 @@ class Chunk(Struct, array_like=True, omit_defaults=True, gc=False):
         """Changes if a row is redacted, or loses a message."""
         digest = 0
         for row in self.rows:
-            digest = zlib.crc32(row.text, digest + (0 in itertools.accumulate(row.steps)) + row.file_redactions)
+            digest = zlib.crc32(
+                row.text, digest + (0 in itertools.accumulate(row.steps)) + row.file_redactions
+            )
         return digest
 
     def revised(self, revise: Callable[[int, Row], Row | None]) -> list["Chunk"]:
@@ -134,6 +136,7 @@ class OfferedOriginal(Struct):
 
     key: str
     chunks: list[Chunk]
+    # An empty one stands for a number that has no message.
     identities: list[bytes]
     blobs: list[Blob] = []
 

@@ -43,8 +43,10 @@ _OPAQUE_KEYS = frozenset({
 # One alphabet of base64. Vendors' keys are shorter, or have a separator among their first characters.
 _OPAQUE = re.compile(r"[A-Za-z0-9+/]{100,}+={0,2}|[A-Za-z0-9]{7}[\w-]{93,}+={0,2}", re.ASCII)
 _LINE_NUMBER = re.compile(r"^ *\d+[→\t]", re.MULTILINE)
-# PNG, JPEG, GIF, WebP and WAV, and PDF, by how their base64 begins. Any type is taken from a data URL.
-_MEDIA = re.compile(r"(data:[\w.+/-]+;base64,)|iVBORw0KGgo|/9j/|R0lGOD|UklGR|JVBERi")
+# PNG, JPEG, GIF, WebP and WAV, and PDF, by how their base64 begins. A data URL says what it holds.
+_MEDIA = re.compile(
+    r"(data:(?:image|audio|video|application/pdf)[\w.+/-]*;base64,)|iVBORw0KGgo|/9j/|R0lGOD|UklGR|JVBERi"
+)
 # A shorter text could be a word of the format itself, such as "user".
 _MIN_LENGTH = 8
 # A longer string is searched for the next few messages, each of which must start within `_MAX_GAP`.

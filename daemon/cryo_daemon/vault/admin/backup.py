@@ -1,6 +1,6 @@
-"""Backups: a copy of the store's segments that is a store itself.
+"""Backups: a copy of the store's segments and originals that is a store itself.
 
-Segments are immutable and named by their stamps, so a second run copies only those that the backup
+Those files are immutable and named by their stamps, so a second run copies only those that the backup
 lacks. It then drops the others, but only after seeing that the store has every message, mark, purge and
 redaction in them: a new or damaged store must not destroy an old backup, nor one store another.
 """
@@ -16,6 +16,7 @@ from cryo_daemon.store import files, frames, log, manifest, recovery
 from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.lock import LOCK_NAME, StoreLock
 from cryo_daemon.store.manifest import Manifest
+from cryo_daemon.store.originals.file import OriginalsFile
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.admin import backup_coverage, backup_settings
@@ -44,12 +45,12 @@ def back_up(
     target = disk or Disk(folder)
     with files.io_errors(target), _locked(vault, target):
         import_legacy(vault, task)
-        # Only segments are copied, so no write may come between the flush and the snapshot.
+        # The log is not copied, so no write may come between the flush and the snapshot.
         with vault.store.exclusive():
             vault.store.flush()
             reader = Reader(vault, vault.snapshot, task, OWNER)
-        if reader.damage:
-            raise Damaged(f"{reader.damage[0]}. Run `cryo repair` first: a backup must not copy damage.")
+        if damage := reader.damage or reader.snapshot.damage_to_originals():
+            raise Damaged(f"{damage[0]}. Run `cryo repair` first: a backup must not copy damage.")
         before = recovery.load(target)
         if not force:
             backup_coverage.refuse_to_lose(reader, before, folder)
@@ -84,9 +85,10 @@ def _locked(vault: Vault, target: Disk) -> Iterator[None]:
 
 
 def _copy(reader: Reader, before: Snapshot, target: Disk) -> BackedUp:
-    done, number, numbers = BackedUp(), before.manifest.next_number, []
-    by_stamp = {segment.origin.stamp: segment for segment in before.segments}
-    total, passed = sum(segment.file.size for segment in reader.snapshot.segments), 0
+    done, number = BackedUp(), before.manifest.next_number
+    numbers: dict[str, list[int]] = {files.SEGMENT: [], files.ORIGINALS: []}
+    by_stamp = {one.origin.stamp: one for one in before.stamped_files}
+    total, passed = sum(one.file.size for one in reader.snapshot.stamped_files), 0
     if recovery.sound_manifest(target) is None:
         # Without a manifest, recovery would take the leftovers of an interrupted run for live segments.
         manifest.write(target, before.manifest)
@@ -95,39 +97,45 @@ def _copy(reader: Reader, before: Snapshot, target: Disk) -> BackedUp:
         if (parsed := files.parse(name)) and parsed[0] >= number:
             target.remove(name)
     target.sync_folder()
-    for segment in reader.snapshot.segments:
+    for source in reader.snapshot.stamped_files:
+        kind = files.SEGMENT if isinstance(source, Segment) else files.ORIGINALS
         reader.task.check()
         reader.task.progress("Backing up", passed, total)
-        passed += segment.file.size
-        if (kept := by_stamp.get(segment.origin.stamp)) and _is_sound(kept):
-            numbers.append(kept.number)
+        passed += source.file.size
+        if (kept := by_stamp.get(source.origin.stamp)) and _is_sound(kept):
+            numbers[kind].append(kept.number)
             done.kept_files += 1
             continue
-        files.replace(target, files.numbered(number, files.SEGMENT), _checked(segment.file))
+        files.replace(target, files.numbered(number, kind), _checked(source.file))
         done.copied_files += 1
-        done.copied_bytes += segment.file.size
+        done.copied_bytes += source.file.size
         with contextlib.suppress(FileNotFoundError, Damaged):  # The backup can make its own.
-            index = reader.vault.disk.open(files.numbered(segment.number, files.INDEX))
+            index = reader.vault.disk.open(files.numbered(source.number, files.INDEX))
             files.replace(target, files.numbered(number, files.INDEX), _checked(index))
             done.copied_bytes += index.size
-        numbers.append(number)
+        numbers[kind].append(number)
         number += 1
     log.create(target, files.numbered(number, files.LOG))
     target.sync_folder()
-    manifest.write(target, Manifest(number + 1, tuple(sorted(numbers)), (number,)))
+    segments, originals = (tuple(sorted(listed)) for listed in numbers.values())
+    manifest.write(target, Manifest(number + 1, segments, (number,), originals=originals))
 
     live = {files.MANIFEST, files.numbered(number, files.LOG)}
-    live |= {files.numbered(one, kind) for one in numbers for kind in (files.SEGMENT, files.INDEX)}
+    live |= {files.numbered(one, kind) for one in segments for kind in (files.SEGMENT, files.INDEX)}
+    live |= {files.numbered(one, files.ORIGINALS) for one in originals}
     for name in target.names():
         if name not in live and (files.is_temp(name) or files.is_ours(target, name)):
             target.remove(name)
-            done.removed_files += name.endswith(files.SEGMENT)
+            done.removed_files += name.endswith(tuple(numbers))
     target.sync_folder()
     return done
 
 
-def _is_sound(segment: Segment) -> bool:
-    return not (segment.rebuilt or any(isinstance(found, frames.Gap) for found in frames.scan(segment.file)))
+def _is_sound(kept: Segment | OriginalsFile) -> bool:
+    # A file of originals finds out that it was cut short only when its table is read.
+    return not (kept.table and kept.rebuilt) and not any(
+        isinstance(f, frames.Gap) for f in frames.scan(kept.file)
+    )
 
 
 def _checked(file: Readable) -> Iterator[bytes]:

@@ -9,6 +9,7 @@ from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.records import MEMORY, PURGED, id_of, later_mark
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.tree import Tree
+from cryo_daemon.vault.admin.merged_originals import keys_with_more
 from cryo_daemon.vault.core import known_backups
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
 from cryo_daemon.vault.core.reader import Reader
@@ -20,13 +21,15 @@ _UNRECORDED = "text purged by release 0.3.1"
 
 
 def refuse_to_lose(reader: Reader, backup: Snapshot, folder: Path) -> None:
-    stamps = known_backups.segment_stamps(reader.snapshot)
+    stamps = known_backups.file_stamps(reader.snapshot)
     leaving = [segment for segment in backup.segments if segment.origin.stamp not in stamps]
     keys = {*backup.memtable.by_key, *(key for segment in leaving for key in segment.table.keys)}
     if sum(segment.text_bytes for segment in leaving) > INLINE_BYTES:
         only_there = reader.offload(_only_in_backup, folder, keys)
     else:
         only_there = _only_in_backup(reader, None, folder, keys)
+    if {one.origin.stamp for one in backup.originals_files} - stamps or backup.memtable.originals:
+        only_there = dict.fromkeys(keys_with_more(reader.snapshot, backup), "originals") | only_there
     if only_there:
         kinds = " and ".join(dict.fromkeys(only_there.values()))
         example = next((f", such as {id_of(key)}" for key in only_there if not key.startswith(PURGED)), "")

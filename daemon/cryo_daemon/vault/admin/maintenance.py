@@ -7,6 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from cryo_daemon.store.originals.writer import Rewrite
 from cryo_daemon.store.records import PURGED
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import SEGMENT_TEXT_BYTES
@@ -15,7 +16,7 @@ from cryo_daemon.vault.core.priority_lock import Preempted
 from cryo_daemon.vault.core.task import UNATTENDED, Subtask, Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.query import listing
-from cryo_daemon.vault.rewrite import compaction
+from cryo_daemon.vault.rewrite import compaction, originals
 from cryo_daemon.vault.rewrite.compaction import RewriteOptions
 from cryo_daemon.vault.write.open_vault import import_legacy
 from cryo_protocol.errors import BadInput, Damaged, StoreFailure
@@ -62,14 +63,17 @@ def optimise_store(vault: Vault, chunk_kb: int | None, task: Task = UNATTENDED) 
     import_legacy(vault, task)
     with vault.rewrites.foreground(task):
         vault.store.flush()
-        before = vault.snapshot.stored_bytes
+        before = vault.snapshot.stored_bytes + vault.snapshot.originals_bytes
         for group in compaction.size_capped_groups(vault.snapshot.segments):
             if len(group) > 1 or group[0].origin.chunk_kb != chunk_kb or group[0].origin.provisional:
                 compaction.replace_segments(vault, group, RewriteOptions("Optimising", chunk_kb), task)
+        for files in originals.size_capped_groups(vault.snapshot.originals_files):
+            if len(files) > 1 or not originals.is_dense(files[0]):
+                originals.pack(vault, files, task, "Optimising")
         after = vault.snapshot
     blocks = sum(segment.block_count for segment in after.segments)
     sessions = listing.archive_stats(vault.reader()).session_count
-    return Optimised(sessions, blocks, chunk_kb, before, after.stored_bytes)
+    return Optimised(sessions, blocks, chunk_kb, before, after.stored_bytes + after.originals_bytes)
 
 
 def reindex_store(vault: Vault, task: Task = UNATTENDED) -> int:
@@ -115,17 +119,22 @@ def _maintain(vault: Vault, settings: StoreSettings, task: Task) -> float | None
     _finish_purges(vault, task)
     while full := _full_tier(vault, _QUIET_FAN_IN if vault.quiet_seconds >= _BUSY_SECONDS else _MERGE_FAN_IN):
         compaction.replace_segments(vault, full, RewriteOptions(background=True), task)
+    while files := originals.full_tier(vault.snapshot):
+        originals.replace_files(vault, files, Rewrite(), task, "Merging", background=True)
 
     waits = [settings.flush_after_seconds - vault.quiet_seconds] if vault.snapshot.memtable.count else []
     if _full_tier(vault, _QUIET_FAN_IN):
         waits.append(_BUSY_SECONDS - vault.quiet_seconds)
-    while loose := _worth_packing(vault):
+    while (loose := _worth_packing(vault)) or originals.worth_packing(vault.snapshot):
         if vault.quiet_seconds < settings.pack_after_seconds:
             waits.append(settings.pack_after_seconds - vault.quiet_seconds)
             break
         if not settings.pack_on_battery and battery.on_battery():
             waits.append(_RETRY_SECONDS)
             break
+        if not loose:
+            originals.pack(vault, originals.worth_packing(vault.snapshot), task, "Packing", background=True)
+            continue
         chunk_kb = loose[0].origin.chunk_kb if loose[0].origin.provisional else DEFAULT_CHUNK_KB
         options = RewriteOptions("Packing", chunk_kb, background=True)
         compaction.replace_segments(vault, loose, options, task)

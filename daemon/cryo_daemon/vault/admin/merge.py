@@ -14,12 +14,13 @@ from msgspec import Struct, structs
 
 from cryo_daemon.ingest import findings
 from cryo_daemon.ingest.legacy.files import legacy_state
-from cryo_daemon.store import identity
+from cryo_daemon.store import identity, recovery
+from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.records import CONVERSATION, HeadRecord, conversation_key, id_of, later_mark
 from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy
 from cryo_daemon.vault import memory
-from cryo_daemon.vault.admin import backup_settings, merged_purges
+from cryo_daemon.vault.admin import backup_settings, merged_originals, merged_purges
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
 from cryo_daemon.vault.core.settings import Settings
 from cryo_daemon.vault.core.task import Task
@@ -72,9 +73,14 @@ def merge_store(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False
         purges = merged_purges.apply(vault, other.snapshot, task)
 
     job = ImportJob(
-        None, str(folder), findings.Options(), policy, dry_run, read_findings=partial(_findings, folder)
+        None,
+        str(folder),
+        findings.Options(),
+        policy,
+        dry_run,
+        read_findings=partial(_findings, folder, vault.disk),
     )
-    size = sum(segment.text_bytes for segment in other.snapshot.segments)
+    size = sum(segment.text_bytes for segment in other.snapshot.segments) + other.snapshot.originals_bytes
     is_small = size + sum(size for size, _ in legacy_state(folder).values()) <= INLINE_BYTES
     report = run_import(vault, job, task, is_small=is_small)
     unread = []
@@ -146,6 +152,9 @@ class _MergePolicy(AdmissionPolicy):
         shorten_labels(copy)  # An earlier release stored labels of any length.
         return PreparedSession(conversation_key(session.id), copy)
 
+    def takes_original(self, transaction: Transaction, key: str) -> bool:
+        return key not in self._absent
+
     def store(self, transaction: Transaction, prepared: PreparedSession) -> Outcome:
         session = prepared.copy.session
         assert isinstance(session, _StoredSession) and session.head and session.tombstone
@@ -182,7 +191,7 @@ def _may_be_purged_text(head: HeadRecord, tombstone: HeadRecord) -> bool:
     return 0 < tombstone.deleted == head.deleted and tombstones.purges_of(tombstone)[-1].fingerprints is None
 
 
-def _findings(folder: Path) -> Iterator[findings.Finding]:
+def _findings(folder: Path, own: Disk) -> Iterator[findings.Finding]:
     other = open_vault(folder, read_only=True)
     everything = other.reader(audience=delete.WITH_DELETED)
     ids = listing.select_ids(everything)
@@ -200,5 +209,6 @@ def _findings(folder: Path) -> Iterator[findings.Finding]:
             ordered = tuple(known[message.number or 0] for message in session.messages)
             fields = structs.asdict(session)
             yield findings.Found(_StoredSession(**fields, head=head, tombstone=tombstone, identities=ordered))
-    for notice in other.notices:
+    yield from merged_originals.offered_originals(recovery.load(own), other.snapshot, str(folder))
+    for notice in (*other.notices, *other.snapshot.damage_to_originals()):
         yield findings.Failed(str(folder), notice, conversation=False)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from msgspec import Struct, field, structs
 
 from cryo_daemon.store.conversation import StoredConversation
+from cryo_daemon.store.originals.records import ATTACHMENTS, Blob
 from cryo_daemon.store.records import MEMORY, Entry, conversation_key, entry_of, id_of, message_of
 from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault.core import privacy
@@ -18,6 +19,7 @@ from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.delete import delete
 from cryo_daemon.vault.memory.redact import MemoryText, every_text, replace_texts
 from cryo_daemon.vault.rewrite.redaction_patches import HEAD_TEXTS, MARK, RedactionPatches, whole_text
+from cryo_daemon.vault.rewrite.row_redaction import RowRedactor, redacted_file, surveyed
 from cryo_protocol.archive import Filters
 
 _CONTEXT = 30
@@ -25,13 +27,14 @@ _PROGRESS_STEP = 200
 
 
 class SecretLocation(Struct):
-    """A message. Without a number, it is a memory or a conversation's title, project or metadata."""
+    """A message. Without a number, it is a memory, an original, or a title, project or metadata."""
 
     id: str
     number: int | None
     # Its first new mark, with a little of what leads up to it.
     excerpt: str = ""
     is_memory: bool = False
+    is_original: bool = False
 
 
 class FoundSecrets(Struct):
@@ -72,7 +75,12 @@ def keys_to_redact(reader: Reader, ids: Sequence[str], filters: Filters) -> list
 def find_secrets(reader: Reader, keys: Sequence[str], known_secrets: Collection[str]) -> FoundSecrets:
     """Looks at everything in them: hidden messages, branches, earlier titles and payloads."""
     redactor, snapshot = privacy.redactor(reader.vault.settings, known_secrets), reader.snapshot
-    if snapshot.catalog.text_bytes[snapshot.convs.assign(keys)].sum() > INLINE_BYTES:
+    for damage in snapshot.damage_to_originals():
+        reader.note(damage)
+    if (
+        snapshot.catalog.text_bytes[snapshot.convs.assign(keys)].sum() + snapshot.originals_bytes
+        > INLINE_BYTES
+    ):
         return reader.offload(_find_secrets, keys, redactor, host=reader.task)
     return _find_secrets(reader, reader.task, keys, redactor)
 
@@ -92,7 +100,42 @@ def _find_secrets(reader: Reader, host: Task, keys: Sequence[str], redactor: Red
             host.progress("Looking for secrets", done, len(keys))
         if stored := reader.snapshot.conversation(key, reader.note):
             (_examine_memory if key.startswith(MEMORY) else _examine)(stored, redactor, found)
+    with_originals = reader.snapshot.originals.in_stored_order(keys)
+    for done, key in enumerate(with_originals):
+        reader.task.check()
+        host.progress("Looking for secrets in originals", done, len(with_originals))
+        _examine_original(reader, key, redactor, found)
     return found
+
+
+def _examine_original(reader: Reader, key: str, redactor: Redactor, found: FoundSecrets) -> None:
+    rows, originals, patches = RowRedactor(redactor), reader.snapshot.originals, found.patches
+    stored, marks_in_messages = reader.snapshot.conversation(key, reader.note), set[str]()
+    for number, entry in stored.entries(range(1, stored.count + 1)) if stored else ():
+        rows.learn([entry], [clean := patches.entry(key, number) or entry])
+        marks_in_messages.update(MARK.findall(whole_text(clean)) if clean is not entry else ())
+    changes: list[tuple[str, str]] = []
+    for chunk in filter(None, (located.read(reader.note) for located in originals.of_conversation(key))):
+        rows.survey(surveyed(chunk.rows))
+        redacted = rows.redacted(chunk)
+        if redacted.file.path != chunk.file.path:
+            patches.replace_path(key, chunk.file.path, redacted.file.path)
+            changes.append((chunk.file.path, redacted.file.path))
+        for position, (old, new) in enumerate(zip(chunk.rows, redacted.rows, strict=True), chunk.first):
+            for hash in old.attachments if chunk.series == ATTACHMENTS else ():
+                blob = Blob(hash, originals.blob(hash, reader.note) or b"")
+                if (clean_blob := redacted_file(blob, redactor)) is not blob:
+                    new = structs.replace(
+                        new, attachments=[clean_blob.hash], file_redactions=old.file_redactions + 1
+                    )
+                    patches.add_blob(key, clean_blob)
+                    changes.append((blob.data.decode(), clean_blob.data.decode()))
+            if new is not old:
+                patches.replace_row(chunk, position, new)
+                changes.append((old.text.decode(errors="replace"), new.text.decode(errors="replace")))
+    # An original repeats its messages' secrets, which are reported there.
+    if changes := [pair for pair in changes if not marks_in_messages.issuperset(MARK.findall(pair[1]))]:
+        found.note(SecretLocation(id_of(key), None, is_original=True), changes)
 
 
 def _examine_memory(memory: StoredConversation, redactor: Redactor, found: FoundSecrets) -> None:

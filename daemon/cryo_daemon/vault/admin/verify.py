@@ -10,7 +10,9 @@ from msgspec import Struct
 from cryo_daemon.index.part_index import OtherRelease, PartIndex, StaleIndex
 from cryo_daemon.store import files, frames, log, recovery
 from cryo_daemon.store.disk import Disk, Readable
-from cryo_daemon.store.losses import Loss
+from cryo_daemon.store.losses import Loss, LossKind
+from cryo_daemon.store.originals.file import Table as OriginalsTable
+from cryo_daemon.store.originals.records import name_hash
 from cryo_daemon.store.part import late_identities
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
@@ -40,6 +42,8 @@ class VerifyReport(Struct):
     # Content that was found gone when the store was opened.
     losses: list[Loss] = []
     damaged: list[DamagedConversation] = []
+    # The keys of the conversations whose originals or attachments cannot all be read.
+    damaged_originals: list[str] = []
     # Records of Cryo Vault 0.2 that were stepped over. They are no fault of this store.
     torn_legacy: list[str] = []
     # Why some files of Cryo Vault 0.2 have not been imported.
@@ -56,7 +60,8 @@ def verify_store(vault: Vault, task: Task) -> VerifyReport:
     snapshot = reader.snapshot
     left_out = [finding for finding in reader.damage if finding not in map(str, snapshot.losses)]
     logged = snapshot.manifest.logs, snapshot.log_bytes
-    if not vault.is_read_only and sum(segment.text_bytes for segment in snapshot.segments) > INLINE_BYTES:
+    size = sum(segment.text_bytes for segment in snapshot.segments) + snapshot.originals_bytes
+    if not vault.is_read_only and size > INLINE_BYTES:
         report = in_worker(_verify, vault.folder, logged, host=task, task=task)
     else:
         report = _verify(task, vault.folder, logged)
@@ -74,7 +79,7 @@ def verify_store(vault: Vault, task: Task) -> VerifyReport:
 def _separate_recoverable_losses(report: VerifyReport, disk: Disk, snapshot: Snapshot) -> None:
     """The daemon has its whole log in memory, and its segments open: a repair writes those back."""
     whole = {files.numbered(number, files.LOG) for number in snapshot.manifest.logs}
-    whole |= {segment.file.name for segment in snapshot.segments}.difference(disk.names())
+    whole |= {one.file.name for one in snapshot.stamped_files}.difference(disk.names())
     found, report.losses = report.losses, list(snapshot.losses)
     for loss in (loss for loss in found if loss not in snapshot.losses):
         if loss.file in whole:
@@ -111,6 +116,9 @@ def _verify(host: Task, folder: Path, logged: tuple[tuple[int, ...], int]) -> Ve
     vault = Vault.open_read_only(folder)
     disk, snapshot = vault.disk, vault.reader().snapshot
     report = VerifyReport(losses=list(snapshot.losses))
+    report.losses += [
+        Loss(LossKind.MISSING, files.numbered(n, files.ORIGINALS)) for n in snapshot.missing_originals
+    ]
     logs, log_bytes = logged
     if logs and logs == snapshot.manifest.logs and snapshot.log_bytes < log_bytes and not snapshot.losses:
         _add_fault(report, files.numbered(logs[-1], files.LOG), "it is cut short")
@@ -120,7 +128,9 @@ def _verify(host: Task, folder: Path, logged: tuple[tuple[int, ...], int]) -> Ve
         report.files += 1
         report.size += file.size
         # Only a file that is appended to can be torn without being damaged.
-        is_whole = file.name == files.MANIFEST or file.name.endswith((files.SEGMENT, files.INDEX))
+        is_whole = file.name == files.MANIFEST or file.name.endswith(
+            (files.SEGMENT, files.ORIGINALS, files.INDEX)
+        )
         for found in frames.scan(file):
             if isinstance(found, frames.Gap) and (is_whole or not found.torn):
                 _add_fault(report, file.name, f"bytes {found.offset} to {found.end} fail their checksum")
@@ -134,6 +144,7 @@ def _verify(host: Task, folder: Path, logged: tuple[tuple[int, ...], int]) -> Ve
         elif fault := _index_fault(disk, segment):
             _add_fault(report, files.numbered(segment.number, files.INDEX), fault)
         done += segment.text_bytes
+    _verify_originals(host, snapshot, report)
     catalog = snapshot.catalog
     for key, count in lost.items():
         conv = snapshot.convs.find(key)
@@ -141,6 +152,27 @@ def _verify(host: Task, folder: Path, logged: tuple[tuple[int, ...], int]) -> Ve
         title = catalog.describe(conv)[1]
         report.damaged.append(DamagedConversation(key, title, count, catalog.entry_counts.item(conv)))
     return report
+
+
+def _verify_originals(host: Task, snapshot: Snapshot, report: VerifyReport) -> None:
+    lost: set[int] = set()
+    for done, one in enumerate(snapshot.originals_files):
+        host.progress("Verifying originals", done, len(snapshot.originals_files))
+        table, readable = one.table, OriginalsTable(one.rebuild_table())
+        unreadable = {*map(tuple, table.chunks.tolist())}.difference(map(tuple, readable.chunks.tolist()))
+        lost_blobs = table.stored.blobs.keys() - readable.stored.blobs.keys()
+        lost.update(summary[0] for summary in unreadable)
+        for other in snapshot.originals_files if lost_blobs else ():
+            references = other.table.stored.references.items()
+            lost.update(
+                other.table.chunks.item(at, 0) for at, used in references if lost_blobs.intersection(used)
+            )
+        if one.rebuilt or unreadable or lost_blobs:
+            _add_fault(
+                report, one.file.name, "its table is damaged" if one.rebuilt else "some of it cannot be read"
+            )
+    keys = snapshot.catalog.keys(np.flatnonzero(snapshot.catalog.exists)) if lost else []
+    report.damaged_originals = [key for key in keys if name_hash(key) in lost]
 
 
 def _add_fault(report: VerifyReport, name: str, fault: str) -> None:

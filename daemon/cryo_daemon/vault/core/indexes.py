@@ -48,7 +48,8 @@ class Indexes:
 
     def files_of(self, snapshot: Snapshot) -> set[Hashable]:
         """Identifies the files that a reader of the snapshot opens now."""
-        return {*snapshot.manifest.segments, *snapshot.manifest.logs, self._generation}
+        live = snapshot.manifest
+        return {*live.segments, *live.logs, *live.originals, self._generation}
 
     def corpus(self, snapshot: Snapshot, task: Task) -> Corpus:
         total = len(snapshot.parts)

@@ -18,16 +18,16 @@ def known_backups(vault: Vault) -> list[str]:
 def remember_backup(vault: Vault, folder: Path, copied: Snapshot) -> None:
     if str(folder) not in (folders := known_backups(vault)):
         sidecars.write(vault.disk, _FOLDERS, [*folders, str(folder)])
-    sidecars.write(vault.disk, _STAMPS, _copied_stamps(vault) | {str(folder): segment_stamps(copied)})
+    sidecars.write(vault.disk, _STAMPS, _copied_stamps(vault) | {str(folder): file_stamps(copied)})
 
 
 def is_untouched(vault: Vault, folder: Path, backup: Snapshot) -> bool:
     """Whether the backup holds nothing but what this store last copied there."""
-    return not backup.memtable.count and segment_stamps(backup) == _copied_stamps(vault).get(str(folder))
+    return not backup.memtable.count and file_stamps(backup) == _copied_stamps(vault).get(str(folder))
 
 
-def segment_stamps(snapshot: Snapshot) -> set[bytes]:
-    return {segment.origin.stamp for segment in snapshot.segments}
+def file_stamps(snapshot: Snapshot) -> set[bytes]:
+    return {one.origin.stamp for one in snapshot.stamped_files}
 
 
 def removed_messages(vault: Vault) -> set[bytes]:

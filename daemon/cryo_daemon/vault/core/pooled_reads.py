@@ -21,11 +21,12 @@ from typing import Any
 from msgspec import Struct, msgpack
 
 from cryo_daemon.index.vectors import FILE_NAME as VECTORS_NAME
-from cryo_daemon.store import files
+from cryo_daemon.store import files, recovery
 from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.losses import Loss
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.memtable import Memtable
+from cryo_daemon.store.originals.records import Blob, Chunk
 from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.records import Delta
 from cryo_daemon.store.segment import Segment
@@ -36,7 +37,7 @@ from cryo_daemon.vault.core.task import UNATTENDED
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.core.worker_pool import Lease
 
-_DELTAS = msgpack.Decoder(list[Delta])
+_MEMTABLE = msgpack.Decoder(tuple[list[Delta], list[Chunk], list[Blob]])
 
 
 class SnapshotDescriptor(Struct, frozen=True):
@@ -79,11 +80,12 @@ class _SnapshotHost:
 
     def __init__(self, reader: Reader, lease: Lease, host: object) -> None:
         self._reader, self._lease, self._host = reader, lease, host
-        self._files: dict[str, Readable] = {}
+        self._files = {one.file.name: one.file for one in reader.snapshot.originals_files}
 
     def snapshot_memtable(self) -> bytes:
-        by_key = self._reader.snapshot.memtable.by_key
-        return msgpack.encode([delta for deltas in by_key.values() for delta in deltas])
+        memtable = self._reader.snapshot.memtable
+        deltas = [delta for deltas in memtable.by_key.values() for delta in deltas]
+        return msgpack.encode((deltas, [*memtable.originals.chunks()], [*memtable.originals.blobs.values()]))
 
     def snapshot_file_size(self, name: str) -> int | None:
         file = self._file(name)
@@ -153,10 +155,11 @@ class _WorkerVault(Vault):
             convs = self.snapshot.convs
             self._segments = {key: self._segments.get(key) or self._open(*key) for key in descriptor.segments}
             segments = tuple(self._segments.values())
-            deltas = _DELTAS.decode(host.snapshot_memtable())
-            memtable = Memtable(convs, descriptor.log_stamps).extended(deltas)
+            deltas, chunks, blobs = _MEMTABLE.decode(host.snapshot_memtable())
+            memtable = Memtable(convs, descriptor.log_stamps).extended(deltas, [*chunks, *blobs])
             manifest, log_bytes, losses = descriptor.manifest, descriptor.log_bytes, descriptor.losses
-            self.overlay(Snapshot(convs, manifest, segments, memtable, log_bytes, losses))
+            originals = recovery.open_originals(self.disk, manifest.originals, self.snapshot)
+            self.overlay(Snapshot(convs, manifest, segments, memtable, log_bytes, losses, originals))
             self._descriptor = descriptor
         # Vectors are no part of a snapshot: a search in the daemon also uses the latest.
         if (version := self._stat_vectors()) != self._vectors_version:

@@ -100,7 +100,7 @@ def replace_texts(
         revise = _TextReplacement(
             {memory_key(id): (text, masked(text.summary)) for id, text in by_id.items()}
         )
-        return scrub(vault, [memory_key(id) for id in by_id], revise, task, "Redacting")
+        return scrub(vault, [memory_key(id) for id in by_id], revise, None, task, "Redacting")
 
 
 class _TextReplacement(Struct):

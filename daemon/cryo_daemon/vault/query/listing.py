@@ -1,6 +1,7 @@
 """Listing conversations, and counting them."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from cryo_daemon.store import files
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.records import conversation_key, id_of
 from cryo_daemon.store.table import NO_TIME
+from cryo_daemon.vault.core.filter_masks import with_subagents
 from cryo_daemon.vault.core.reader import Reader
 from cryo_protocol.archive import Filters, Stats, Summary
 from cryo_protocol.errors import BadInput
@@ -25,10 +27,18 @@ def newest_sessions(reader: Reader, count: int, filters: Filters = NO_FILTERS) -
     return _listing(reader, count, filters, newest=True)
 
 
-def select_ids(reader: Reader, filters: Filters = NO_FILTERS) -> list[str]:
-    """The ids of the conversations that pass the filters, in order of arrival."""
-    catalog = reader.snapshot.catalog
-    convs = np.flatnonzero(reader.passing(filters))
+def select_ids(
+    reader: Reader,
+    filters: Filters = NO_FILTERS,
+    *,
+    among: Sequence[str] | None = None,
+    subagents: bool = False,
+) -> list[str]:
+    """The ids of the conversations that pass the filters, in order of arrival. `subagents` adds theirs."""
+    catalog, chosen = reader.snapshot.catalog, reader.passing(filters)
+    if among is not None:
+        chosen = chosen & np.isin(np.arange(catalog.size), [*map(reader.conv, among)])
+    convs = np.flatnonzero(with_subagents(catalog, chosen) & reader.visible if subagents else chosen)
     return [id_of(key) for key in catalog.keys(convs[np.argsort(catalog.arrived[convs], kind="stable")])]
 
 
@@ -45,6 +55,9 @@ def archive_stats(reader: Reader) -> Stats:
     names = [segment.file.name for segment in snapshot.segments]
     if snapshot.memtable.count or not names:
         names += [files.numbered(number, files.LOG) for number in live.logs]
+    tables = [file.table.stored for file in snapshot.originals_files]
+    attachment_bytes = sum(size for table in tables for _, size in table.blobs.values())
+    sources = [block for table in tables for block in table.blocks] + [*snapshot.memtable.originals.chunks()]
     return Stats(
         active_file=names[-1] if names else "none",
         session_count=int(np.count_nonzero(visible)),
@@ -52,6 +65,9 @@ def archive_stats(reader: Reader) -> Stats:
         text_bytes=int(catalog.text_bytes[visible].sum()),
         stored_bytes=snapshot.stored_bytes,
         index_bytes=sum(_size(reader, files.numbered(number, files.INDEX)) for number in live.segments),
+        original_bytes=snapshot.originals_bytes - attachment_bytes,
+        attachment_bytes=attachment_bytes,
+        source_bytes=sum(one.source_bytes for one in sources),
         min_time=int(began.min()) if len(began) else None,
         max_time=int(began.max()) if len(began) else None,
         sources=_count_by(reader, "source"),

@@ -41,13 +41,11 @@ def scrub_originals(vault: Vault, keys: Collection[str], revise: ReviseChunk, ta
 
     The caller holds `vault.rewrites` and has flushed the log. `revise` must be picklable.
     """
-    if missing := vault.snapshot.missing_originals:
-        name = files.numbered(min(missing), files.ORIGINALS)
-        raise Damaged(f"{name} is missing. Put it back if you have it, run `cryo repair`, then try again.")
+    if damage := vault.snapshot.damage_to_originals():  # Such a file may hold them, unlisted.
+        raise Damaged(f"{damage[0]}. Run `cryo repair`, then try again.")
     hashes = set(map(name_hash, keys))
     for file in vault.snapshot.originals_files:
-        # A file whose table had to be rebuilt may hold them unlisted. Rewriting it asks for a repair.
-        if not hashes.isdisjoint(file.table.chunks[:, 0].tolist()) or file.rebuilt:
+        if not hashes.isdisjoint(file.table.chunks[:, 0].tolist()):
             replace_files(vault, [file], Rewrite(keys=frozenset(keys), revise=revise), task, label)
     while unused := vault.snapshot.originals.unreferenced_blobs():
         file = next(f for f in vault.snapshot.originals_files if not unused.isdisjoint(f.table.stored.blobs))

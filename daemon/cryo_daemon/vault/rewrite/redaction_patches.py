@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import ignore
-from cryo_daemon.store.originals.records import Chunk, Row
+from cryo_daemon.store.originals.records import Blob, Chunk, Row
 from cryo_daemon.store.records import Delta, Entry, HeadRecord, entry_of, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
@@ -47,6 +47,8 @@ class RedactionPatches:
 
     def __init__(self) -> None:
         self._by_key: dict[str, _Patch] = {}
+        # By key, the redacted attachments that replaced rows refer to.
+        self._blobs: dict[str, list[Blob]] = {}
 
     def __len__(self) -> int:
         return len(self._by_key)
@@ -56,11 +58,19 @@ class RedactionPatches:
         seen = identity.digest(old) if old else None
         self._by_key.setdefault(key, _Patch()).entries[number] = (seen, new)
 
+    def entry(self, key: str, number: int) -> Entry | None:
+        """The replacement for this entry, if it has one."""
+        found = self._by_key[key].entries.get(number) if key in self._by_key else None
+        return found[1] if found else None
+
     def replace_text(self, key: str, old: str, new: str) -> None:
         self._by_key.setdefault(key, _Patch()).texts[old] = new
 
     def replace_row(self, chunk: Chunk, position: int, new: Row) -> None:
         self._by_key.setdefault(chunk.key, _Patch()).rows[chunk.series, position, new.checksum] = new
+
+    def add_blob(self, key: str, blob: Blob) -> None:
+        self._blobs.setdefault(key, []).append(blob)
 
     def replace_path(self, key: str, old: str, new: str) -> None:
         self._by_key.setdefault(key, _Patch()).paths[old] = new
@@ -109,6 +119,9 @@ class RedactionPatches:
         )
 
     def _patch_heads(self, transaction: Transaction) -> None:
+        for key, blobs in self._blobs.items():
+            if tree := transaction.existing(key):
+                transaction.add_originals(tree, blobs)
         for key, patch in self._by_key.items():
             if patch.texts and (tree := transaction.existing(key)):
                 transaction.add(tree.amend(**patch.texts_of(tree.head)))

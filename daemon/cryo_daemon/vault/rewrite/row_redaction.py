@@ -79,7 +79,12 @@ class RowRedactor:
         for row in chunk.rows:
             text = row.text
             names_a_call = any(id in text for id in self._calls_sought)
-            if self._takes_all or names_a_call or any(s in text for s in self._sought) or text in self._unparsed:
+            if (
+                self._takes_all
+                or names_a_call
+                or any(s in text for s in self._sought)
+                or text in self._unparsed
+            ):
                 old = text.decode(errors="surrogateescape")
                 if (new := self._row(old, chunk.file.form, names_a_call)) != old:
                     row = structs.replace(row, text=new.encode(errors="surrogateescape"))

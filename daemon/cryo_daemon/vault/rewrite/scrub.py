@@ -30,8 +30,15 @@ from cryo_protocol.errors import Damaged
 _PACKED_AT_ONCE_BYTES = 8 << 20
 
 
-def scrub(vault: Vault, keys: Collection[str], revise: Revise, revise_chunk: ReviseChunk | None, task: Task, label: str) -> list[str]:
-    """Pass every delta of these conversations, and every chunk of their originals, through picklable functions.
+def scrub(
+    vault: Vault,
+    keys: Collection[str],
+    revise: Revise,
+    revise_chunk: ReviseChunk | None,
+    task: Task,
+    label: str,
+) -> list[str]:
+    """Pass these conversations' deltas, and their originals' chunks, through picklable functions.
 
     Returns the names of the set-aside files that were removed.
     """

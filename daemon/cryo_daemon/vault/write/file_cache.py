@@ -105,6 +105,12 @@ class FileCache:
             self._records.update((record.key, record) for record in records)
             self._rewrite()
 
+    def clear(self) -> None:
+        """Raises `OSError`."""
+        with self._lock:
+            self._records = {}
+            self._rewrite()
+
     def _load(self) -> None:
         written, is_sound = 0, True
         for found in frames.scan(self._disk.open(NAME)):

@@ -114,7 +114,7 @@ class ImportCoordinator:
 
     def temp_name(self) -> str:
         if not self._temps:  # The indexer starts up while the first segment is being written.
-            self._index_pool.add_worker(None if self._is_small else Worker())
+            self._index_pool.add_worker(None if self._is_small else Worker(background=self._job.background))
         self._temps.append(files.temp_name())
         return self._temps[-1]
 
@@ -126,7 +126,12 @@ class ImportCoordinator:
             number = store.snapshot.manifest.next_number + bool(prepared.originals)
             pending.add(number)
             try:
-                stale = store.publish(prepared.segment, originals=prepared.originals, revisions=prepared.revisions, purges=self._purges)
+                stale = store.publish(
+                    prepared.segment,
+                    originals=prepared.originals,
+                    revisions=prepared.revisions,
+                    purges=self._purges,
+                )
             finally:
                 if store.snapshot.manifest.next_number <= number:
                     pending.discard(number)
@@ -145,7 +150,7 @@ class ImportCoordinator:
 
     def in_worker(self) -> ImportReport:
         """Indexing is the slower half, so the worker joins the index pool once it has finished reading."""
-        worker, disk = Worker(), self._vault.disk
+        worker, disk = Worker(background=self._job.background), self._vault.disk
         try:
             report = worker.call(import_worker.run_in_worker, disk, self._job, host=self, task=self._task)
         except BaseException:

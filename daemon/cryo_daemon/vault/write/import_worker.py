@@ -78,6 +78,8 @@ class ImportJob(Struct):
     files: list[reading.Listed] | None = None
     # For input that no importer reads, such as another store. It must be picklable.
     read_findings: Callable[[], Iterator[Finding]] | None = None
+    # Whether nobody waits for it, so that its workers run at the lowest priority.
+    background: bool = False
 
     @property
     def original_settings(self) -> OriginalSettings:
@@ -281,7 +283,9 @@ class _BatchWriter:
                 revisions.setdefault(delta.key, delta.head.revision - 1)
             name, self._temp = self._temp or self._host.temp_name(), None
             added = transaction.new_originals
-            blobs = {hash for chunk in added.chunks() for hash in references_of(chunk)}.difference(added.blobs)
+            blobs = {hash for chunk in added.chunks() for hash in references_of(chunk)}.difference(
+                added.blobs
+            )
             prepared = PreparedFiles(name, self._host.temp_name() if added else None, revisions, blobs)
             with files.io_errors(self._disk):
                 write_segment(self._disk, name, by_conversation(transaction.deltas))

@@ -20,8 +20,21 @@ class ImporterFingerprints:
         # A zone is compared by its offsets, so that naming the machine's own zone changes nothing.
         zone = zone_named(options.timezone)
         offsets = [datetime(2025, month, 1, tzinfo=UTC).astimezone(zone).utcoffset() for month in (1, 7)]
-        asked = (options.importer, options.source, options.project, options.date_order, offsets, options.attachments)
-        self._common = (VERSION, REDACTION_VERSION, asked, privacy.privacy(settings).known_secrets, original_settings(settings))
+        asked = (
+            options.importer,
+            options.source,
+            options.project,
+            options.date_order,
+            offsets,
+            options.attachments,
+        )
+        self._common = (
+            VERSION,
+            REDACTION_VERSION,
+            asked,
+            privacy.privacy(settings).known_secrets,
+            original_settings(settings),
+        )
         self._redacts = privacy.redacted_importers(settings)
         self._known: dict[frozenset[str], bytes] = {}
 

@@ -87,9 +87,14 @@ class OriginalKeeper:
         encoder = Encoder(usable, self._max_attachment)
         for original in found.originals:
             assert original.file
-            rows = [self._row(encoder, *pair, original.form) for pair in zip(original.rows, original.checksums, strict=True)]
+            rows = [
+                self._row(encoder, *pair, original.form)
+                for pair in zip(original.rows, original.checksums, strict=True)
+            ]
             if self._settings.keep.get(original.file.importer, True):
-                offered.chunks.append(_chunk(key, original, rows, session.updated_at or copy.spoken_at() or 0))
+                offered.chunks.append(
+                    _chunk(key, original, rows, session.updated_at or copy.spoken_at() or 0)
+                )
         if redactor:
             rows_redactor = self._row_redactor(key, found, redactor)
             rows_redactor.learn(verbatim, copy.entries)
@@ -103,7 +108,9 @@ class OriginalKeeper:
         offered = OfferedOriginal(before.key, [], before.identities)
         self._last = offered, listing, redactor
         blob = None if attached.data is None else Blob.of(attached.data)
-        self._attach(attached.name, attached.size, blob, 0 if attached.message is None else attached.message + 1)
+        self._attach(
+            attached.name, attached.size, blob, 0 if attached.message is None else attached.message + 1
+        )
         return offered
 
     def _row(self, encoder: Encoder, row: object, checksum: int, form: Form) -> Row:
@@ -133,7 +140,9 @@ class OriginalKeeper:
         self.attachments_left_out += not kept
         text = msgspec.json.encode({"name": name, "size": size, "type": mimetypes.guess_type(name)[0]})
         checksum = zlib.crc32(text + (offered.identities[number - 1] if number else b""), len(kept))
-        row = Row(checksum, text, [number] if number else [], [one.hash for one in kept], int(blob is not verbatim))
+        row = Row(
+            checksum, text, [number] if number else [], [one.hash for one in kept], int(blob is not verbatim)
+        )
         offered.chunks.append(Chunk(offered.key, ATTACHMENTS, listing, [row], source_bytes=size * len(kept)))
         offered.blobs += kept
 
@@ -159,7 +168,7 @@ def store_original(transaction: Transaction, offered: OfferedOriginal, patches: 
     """Add the rows that are new, and note in `patches` where a stored one should give way."""
     if not offered.chunks or (tree := transaction.existing(offered.key)) is None:
         return
-    numbers = [0, *map(tree.number_of, offered.identities)]
+    numbers = [0, *(tree.number_of(known) if known else 0 for known in offered.identities)]
     lacks_messages = None in numbers
 
     def renumbered(position: int, row: Row) -> Row | None:
@@ -173,13 +182,20 @@ def store_original(transaction: Transaction, offered: OfferedOriginal, patches: 
     for chunk in (part for whole in offered.chunks for part in whole.revised(renumbered)):
         originals = transaction.originals
         stored = originals.stored_rows(chunk)
-        needed = [h for position, row in enumerate(chunk.rows, chunk.first) if position not in stored for h in row.attachments]
+        needed = [
+            h
+            for position, row in enumerate(chunk.rows, chunk.first)
+            if position not in stored
+            for h in row.attachments
+        ]
         for position, row in stored.items():
             if row and (better := better_row(row, chunk.rows[position - chunk.first])):
                 patches.replace_row(chunk, position, row := better)
             needed += (row or chunk.rows[position - chunk.first]).attachments
         new = chunk.revised(lambda position, row: None if position in stored else row) if stored else [chunk]  # noqa: B023
-        missing = [blobs[hash] for hash in dict.fromkeys(needed) if hash in blobs and not originals.has_blob(hash)]
+        missing = [
+            blobs[hash] for hash in dict.fromkeys(needed) if hash in blobs and not originals.has_blob(hash)
+        ]
         transaction.add_originals(tree, [*new, *missing])
 
 
@@ -188,7 +204,9 @@ def _chunk(key: str, original: Original, rows: list[Row], updated_at: int) -> Ch
     # A side file's name is unique only within its conversation.
     name = f"{key}/{original.name}" if original.relative else original.name
     series = name_hash(name) if name else WHOLE
-    return Chunk(key, series, original.file, rows, updated_at, original.first, original.previous, [], original.size)
+    return Chunk(
+        key, series, original.file, rows, updated_at, original.first, original.previous, [], original.size
+    )
 
 
 def _suffix(data: bytes) -> str:

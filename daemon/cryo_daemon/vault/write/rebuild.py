@@ -62,7 +62,14 @@ def rebuild_from_sources(
         if removals := {key: numbers for key, numbers in removals.items() if numbers}:
             gone = [(key, known) for key, numbered in removals.items() for known in numbered.values()]
             remember_removed(vault, (tombstones.fingerprint(*pair) for pair in gone))
-            scrub.scrub(vault, removals, partial(_without, removals), partial(_without_rows, removals), task, "Removing")
+            scrub.scrub(
+                vault,
+                removals,
+                partial(_without, removals),
+                partial(_without_rows, removals),
+                task,
+                "Removing",
+            )
     return report, sum(map(len, removals.values()))
 
 

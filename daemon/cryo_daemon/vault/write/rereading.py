@@ -42,7 +42,7 @@ class Aligner:
         reading = self._unfinished.pop(key, None)
         continues = found.extends and reading is not None
         if reading is None or not continues:
-            reading = _Reading(None if found.resumed else self._matcher(key, copy, found.extends))
+            reading = _Reading(None if found.resumed else self._matcher(key, copy, found))
         if not (reading.matcher or continues or found.more):
             return None
         identities = reading.matcher.match(copy) if reading.matcher else copy.identities()
@@ -61,12 +61,12 @@ class Aligner:
                 reading.matcher.keep_continuation(copy)
         return ("middle" if found.more else "last") if continues else None
 
-    def _matcher(self, key: str, copy: Copy, extends: bool) -> "_Matcher | None":
+    def _matcher(self, key: str, copy: Copy, found: Found) -> "_Matcher | None":
         session = copy.session
         stored = self._snapshot().conversation(key, ignore) if session.importer else None
         if stored is None or stored.labels.importer != session.importer:
             return None
-        if extends:
+        if found.extends:
             return (
                 _Matcher(stored, False) if session.importer_version > stored.head.importer_version else None
             )

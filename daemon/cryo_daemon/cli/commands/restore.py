@@ -1,0 +1,64 @@
+import os
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.advice import explain_nothing
+from cryo_daemon.cli.caller_paths import local_path
+from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import Ids, Json, as_text
+from cryo_daemon.cli.render.formatting import counted
+from cryo_daemon.cli.render.written_files import write_outcomes
+from cryo_protocol.archive import Filters
+from cryo_protocol.errors import BadInput
+
+
+@with_filters(without=("role",))
+def restore(
+    cli: Invocation,
+    ids: Ids = None,
+    everything: Annotated[bool, typer.Option("--all", help="All that pass the filters.")] = False,
+    to: Annotated[str | None, typer.Option(metavar="DIR", help="Write into this folder instead.")] = None,
+    project_dir: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Where the project is now, if it has moved.")
+    ] = None,
+    filters: Filters = NO_FILTERS,
+    as_json: Json = False,
+) -> None:
+    """Put a transcript back where its client looks for it.
+
+    Subagents and side files come with it, and secrets stay redacted. It never overwrites a file. With --to,
+    it also gives the vendor's own JSON for a conversation from an export or a database.
+
+    Examples:
+        cryo restore 6f1c2a
+        cryo restore 6f1c2a --project-dir ~/src/kiln
+        cryo restore --all --source chatgpt --to ~/chatgpt-originals
+    """
+    from cryo_daemon.machine.agents import homes
+    from cryo_daemon.vault.core.addresses import resolve_address
+    from cryo_daemon.vault.originals.api import Destination, restore_sessions
+    from cryo_daemon.vault.query.api import select_ids
+
+    if bool(ids) == everything:
+        cli.fail("Name the conversations to restore, or pass --all.")
+    cwd, reader = cli.surroundings.cwd, cli.reader()
+    folder = None if to is None else local_path(cwd, to)
+    if folder and folder.resolve().is_relative_to(cli.surroundings.store.resolve()):
+        raise BadInput(f"Cannot write to {folder}: it is inside the store.")
+    project = project_dir and os.path.realpath(local_path(cwd, project_dir))
+    named = [resolve_address(reader, as_text(one)).id for one in ids or ()]
+    chosen = select_ids(reader, filters, among=named or None, subagents=True)
+    results = restore_sessions(
+        reader, chosen, Destination(homes(), folder, project), only_possible=everything
+    )
+    counts = write_outcomes(cli, results, as_json=as_json)
+    if not counts:
+        cli.err.hint(
+            "Nothing to restore." + " Only coding agents take files back: try --to DIR." * (not folder)
+        )
+        explain_nothing(cli, reader, filters)
+    elif counts["written"] and not as_json:
+        then = f" `cryo resume {named[0]}` says how to go on." if len(named) == 1 and not folder else ""
+        cli.err.hint(f"Restored {counted(counts['written'], 'file')}.{then}")

@@ -1,0 +1,1 @@
+"""What can be done with originals and attachments: restore them, read them again, list and save them."""

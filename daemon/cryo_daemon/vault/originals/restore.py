@@ -1,0 +1,151 @@
+"""Putting source files back, where their client looks for them or into a folder."""
+
+import codecs
+import contextlib
+import functools
+import os
+import posixpath
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+
+import msgspec
+from msgspec import Struct
+
+from cryo_daemon.ingest import registry
+from cryo_daemon.store.originals.records import Form
+from cryo_daemon.store.records import conversation_key, id_of
+from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.originals.safe_files import Written, safe_name, write_new
+from cryo_daemon.vault.originals.stored_files import StoredFile, files_of
+from cryo_protocol.errors import BadInput, Damaged
+
+_SUFFIXES = {Form.ROWS: ".jsonl", Form.OBJECT: ".json"}
+
+
+class Destination(Struct):
+    # By importer, the client's own folder on this machine.
+    homes: Mapping[str, Path]
+    # If it is set, everything goes here instead.
+    folder: Path | None = None
+    # The project's folder, if that is now another than the one that the session was held in.
+    project: str | None = None
+
+
+def restore_sessions(
+    reader: Reader, ids: Sequence[str], destination: Destination, *, only_possible: bool = False
+) -> Iterator[Written]:
+    """One result for each file, and one without a path for each conversation that cannot be restored.
+
+    `only_possible` passes over those that have no original, or no client to take it back.
+    """
+    keys = [conversation_key(id) for id in ids]
+    for damage in reader.snapshot.damage_to_originals():
+        reader.note(damage)
+    stored = reader.snapshot.originals.in_stored_order(keys)
+    for key in () if only_possible else sorted(set(keys).difference(stored)):
+        yield Written(
+            id_of(key), None, "failed", "it has no original. If its file still exists, add that again"
+        )
+    seen: set[tuple[str, int]] = set()
+    for done, key in enumerate(stored):
+        reader.task.progress("Restoring", done, len(stored))
+        try:
+            placed = list(_placed(reader, key, destination))
+        except (BadInput, Damaged) as fault:
+            if not (only_possible and isinstance(fault, BadInput)):
+                yield Written(id_of(key), None, "failed", _explained(fault))
+            continue
+        for file, path, within in placed:
+            if file.identity not in seen:
+                seen.add(file.identity)
+                yield _write(file, path, within)
+
+
+def is_gone_from_client(reader: Reader, id: str, homes: Mapping[str, Path]) -> bool:
+    """Whether the client has lost a transcript that `restore_sessions` could put back."""
+    with contextlib.suppress(BadInput, Damaged):
+        key = conversation_key(reader.header(id).parent or id)
+        return any(
+            file.source.form is not Form.SIDE_FILE and not (path.exists() or _is_in_a_home(file, path))
+            for file, path, _ in _placed(reader, key, Destination(homes))
+        )
+    return False
+
+
+def _is_in_a_home(file: StoredFile, expected: Path) -> bool:
+    """The daemon may not know of a home that the user's shell sets, but then the source is still there."""
+    source = Path(file.source.path)
+    return source.parts[-2:] == expected.parts[-2:] and source.is_file()
+
+
+def _placed(reader: Reader, key: str, destination: Destination) -> Iterator[tuple[StoredFile, Path, Path]]:
+    """Each file with its path, and the folder that the path must not leave."""
+    if reader.snapshot.catalog.find(key) is None:
+        return
+    main = PurePosixPath()
+    root = within = Path()
+    for file in files_of(reader, key):
+        if file.source.form is not Form.SIDE_FILE:
+            root, main = _main_place(reader, file, destination)
+            place = main
+            # A client's `projects` or `sessions` folder may well be a link.
+            within = root if destination.folder else root / safe_name(main.parts[0])
+        elif main.name:
+            place = PurePosixPath(posixpath.normpath(main.parent / file.source.path))
+            if place.parts[:1] != main.parts[:1]:
+                place = main.parent / place.name
+        else:
+            continue
+        yield file, root.joinpath(*map(safe_name, place.parts)), within
+
+
+def _main_place(reader: Reader, file: StoredFile, destination: Destination) -> tuple[Path, PurePosixPath]:
+    source, session, place = file.source, reader.header(id_of(file.key)), None
+    path = PurePosixPath(source.path)
+    with contextlib.suppress(BadInput):  # The importer may be a plug-in that is no longer installed.
+        place = registry.importer_named(source.importer).place(path, session, destination.project)
+    if destination.folder is None:
+        if place is None or source.importer not in destination.homes:
+            raise BadInput(
+                f"{session.source or source.importer} cannot take it back. Name a folder with --to"
+            )
+        return destination.homes[source.importer], place
+    if place:
+        return destination.folder, place.with_name(path.name or place.name)
+    if file.is_named and path.name:
+        return destination.folder, PurePosixPath(source.importer, safe_name(session.id), path.name)
+    suffix = _SUFFIXES.get(source.form) or path.suffix or ".txt"
+    return destination.folder, PurePosixPath(source.importer, safe_name(session.id + suffix))
+
+
+def _write(file: StoredFile, path: Path, within: Path) -> Written:
+    id, lacking = id_of(file.key), file.missing_rows
+    try:
+        is_new = write_new(path, within, file.content(), functools.partial(_is_same, file))
+    except (BadInput, Damaged) as fault:
+        return Written(id, os.fspath(path), "failed", _explained(fault))
+    note = f"it lacks rows that were deleted or lost: {lacking}" if lacking and is_new else None
+    return Written(id, os.fspath(path), "written" if is_new else "present", note)
+
+
+def _is_same(file: StoredFile, path: Path) -> bool:
+    """True also of the source itself, secrets and all, and of a transcript that has grown since."""
+    if file.source.form is not Form.ROWS:
+        found = path.read_bytes()
+        checksums = [zlib.crc32(found)]
+        with contextlib.suppress(ValueError, RecursionError):
+            checksums.append(zlib.crc32(msgspec.json.encode(msgspec.json.decode(found))))
+        return next(file.checksums()) in checksums or found == b"".join(file.content())
+    checksum = 0
+    with path.open("rb") as existing:
+        lines = filter(None, (line.removeprefix(codecs.BOM_UTF8).strip() for line in existing))
+        for row, stored in zip(file.content(), file.checksums(), strict=True):
+            checksum = zlib.crc32(line := next(lines, b""), checksum)
+            if checksum != stored and line != row.strip():
+                return False
+    return True
+
+
+def _explained(fault: Exception) -> str:
+    return f"{fault}. `cryo verify` says more" if isinstance(fault, Damaged) else str(fault)

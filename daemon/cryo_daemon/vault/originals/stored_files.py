@@ -1,0 +1,79 @@
+"""A conversation's source files, put together again from its original and its messages."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+
+import msgspec
+
+from cryo_daemon.store.originals import remainder
+from cryo_daemon.store.originals.records import ATTACHMENTS, WHOLE, Form, SourceFile
+from cryo_daemon.store.originals.versions import Run, newest_version, runs_of
+from cryo_daemon.store.records import id_of
+from cryo_daemon.vault.core.reader import Reader
+from cryo_protocol.errors import Damaged
+
+
+class StoredFile:
+    """The newest version of one file. It may hold rows of several conversations."""
+
+    def __init__(self, reader: Reader, key: str, series: int, version: list[tuple[Run, int]]) -> None:
+        self._reader = reader
+        self._version = version
+        # The conversation that it begins with.
+        self.key = version[0][0].key
+        self.identity = (key if series == WHOLE else "", series)
+        self.source: SourceFile = version[-1][0].file
+        self.is_named = series != WHOLE
+
+    @functools.cached_property
+    def missing_rows(self) -> int:
+        """How many rows before its end were purged or lost, or belong to a deleted conversation."""
+        last, count = self._version[-1]
+        return last.first + count - sum(count for _, count in self._version)
+
+    def checksums(self) -> Iterator[int]:
+        return itertools.chain.from_iterable(run.checksums[:count] for run, count in self._version)
+
+    def content(self) -> Iterator[bytes]:
+        """A row at a time. Raises `Damaged` rather than give a row that is not whole."""
+        read_blob = functools.partial(self._reader.snapshot.originals.blob, on_damage=_fail)
+        for run, count in self._version:
+            self._reader.task.check()
+            rows = run.located.load().rows[:count]
+            numbers = sorted({number for row in rows for number in row.numbers})
+            stored = self._reader.snapshot.conversation(run.key)
+            entries = dict(stored.entries(numbers)) if stored else {}
+            if len(entries) < len(numbers):
+                raise Damaged(f"{id_of(run.key)} has lost messages that its original needs")
+            for row in rows:
+                text = remainder.expanded(row, entries, read_blob)
+                is_text = self.source.form in (Form.TEXT, Form.SIDE_FILE)
+                yield msgspec.json.decode(text).encode() if is_text else text + b"\n"
+
+
+def files_of(reader: Reader, key: str) -> list[StoredFile]:
+    """Main files come before side files, each in order of name. Raises `Damaged`."""
+    originals, found = reader.snapshot.originals, []
+    own = originals.of_conversation(key)
+    for series in {located.summary.series for located in own} - {ATTACHMENTS}:
+        chunks = (
+            [one for one in own if one.summary.series == WHOLE]
+            if series == WHOLE
+            else originals.of_series(series)
+        )
+        runs = [run for run in runs_of(chunks, _fail) if _is_visible(reader, run.key)]
+        if version := newest_version(runs):
+            found.append(StoredFile(reader, key, series, version))
+    return sorted(
+        found, key=lambda one: (one.source.form is Form.SIDE_FILE, one.source.path.rpartition("/")[2])
+    )
+
+
+def _is_visible(reader: Reader, key: str) -> bool:
+    conv = reader.snapshot.catalog.find(key)
+    return conv is not None and bool(reader.visible[conv])
+
+
+def _fail(damage: Damaged) -> None:
+    raise damage
