@@ -223,7 +223,7 @@ def test_the_recall_contract(archive, shell, mirror):
     [
         ("search", "usage", "needs a query"),
         ("", "usage", "Missing"),
-        ("dance", "usage", "not one of"),
+        ("dance", "usage", "must be one of"),
         ("search --limit x a", "usage", "'--limit'"),
         ("search --nope a", "usage", "--nope"),
         ("search --source nope a", "usage", "The archive has: web"),

@@ -97,11 +97,12 @@ class Transcript(Importer):
         log.keep_rows()
         yield from drain()
         yield from rows.report()
-        if resumable and log.has_begun:  # Otherwise its rows belong to no conversation yet.
+        if resumable:
             facts = os.fstat(source.raw.fileno())
             state.size, state.modified_ns = facts.st_size, facts.st_mtime_ns
             state.fingerprint = self._fingerprint(source, state.position.offset)
-            yield Checkpoint(str(source.file), msgspec.msgpack.encode(state))
+            # Rows that belong to no conversation yet have not been kept, so the next read starts afresh.
+            yield Checkpoint(str(source.file), msgspec.msgpack.encode(state) if log.has_begun else b"")
 
     def _take_all(self, log: Log, drain: Callable[..., Iterator[Finding]]) -> Iterator[Finding]:
         for row in log.rows:

@@ -68,7 +68,7 @@ def _describe(tool: Tool) -> types.Tool:
 
 def _result(reply: Reply, *, is_error: bool = False) -> types.CallToolResult:
     return types.CallToolResult(
-        content=[types.TextContent(text=block) for block in reply.text_blocks()],
+        content=[types.TextContent(text=block) for block in reply.blocks],
         structured_content=reply.structured_content(),
         is_error=is_error,
     )

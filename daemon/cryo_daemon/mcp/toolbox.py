@@ -88,7 +88,8 @@ class Reply:
         self._value, self._key = value, key
         self.notes = list(notes)
 
-    def text_blocks(self) -> list[str]:
+    @property
+    def blocks(self) -> list[str]:
         """Programs read the first: a string as it is, and anything else as JSON."""
         value = self._value
         return [value if isinstance(value, str) else msgspec.json.encode(value).decode(), *self.notes]

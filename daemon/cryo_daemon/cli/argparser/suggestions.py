@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from difflib import get_close_matches
 
-# What other programs call the same thing. Spelling alone would send `restore` to `resume`.
+# What other programs call the same thing.
 _COMMANDS = {
     "": {
         "list ls log recent history": ["last"],
@@ -12,7 +12,6 @@ _COMMANDS = {
         "rm del remove": ["delete"],
         "purge": ["delete --purge"],
         "undo": ["undelete"],
-        "restore": ["merge BACKUP", "undelete"],
         "sync": ["merge"],
         "status": ["stats", "daemon status"],
         "start": ["daemon start"],

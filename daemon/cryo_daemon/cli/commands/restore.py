@@ -42,7 +42,10 @@ def restore(
     from cryo_daemon.vault.query.api import select_ids
 
     if bool(ids) == everything:
-        cli.fail("Name the conversations to restore, or pass --all.")
+        cli.fail(
+            "Name the conversations whose files to put back, or pass --all. "
+            "For a backup or a deletion, use `cryo merge BACKUP` or `cryo undelete`."
+        )
     cwd, reader = cli.surroundings.cwd, cli.reader()
     folder = None if to is None else local_path(cwd, to)
     if folder and folder.resolve().is_relative_to(cli.surroundings.store.resolve()):
