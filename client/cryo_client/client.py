@@ -114,9 +114,11 @@ class Client:
         """The message `ID#N` and its neighbours."""
         return self._call(requests.Around(address, before, after, hidden))
 
-    def overview(self, *, filters: Filters = _EVERYTHING, memories: Memories = "include") -> Overview:
-        """What happened in the period that `filters` gives. Days are in UTC."""
-        return self._call(requests.GetOverview(filters, memories))
+    def overview(
+        self, *, filters: Filters = _EVERYTHING, memories: Memories = "include", timezone: str = "UTC"
+    ) -> Overview:
+        """What happened in the period that `filters` gives. Days begin at midnight in `timezone`."""
+        return self._call(requests.GetOverview(filters, memories, timezone))
 
     def associate(self, address: str, *, limit: int = 8, filters: Filters = _EVERYTHING) -> Results:
         """Messages of other conversations that are near `ID#N` in meaning. Each score is a cosine."""

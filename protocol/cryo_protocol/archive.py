@@ -1,8 +1,8 @@
 """What is asked of the archive and what it answers, whichever front end asks."""
 
-from typing import Literal
+from typing import Literal, cast
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from cryo_protocol.sessions import Role
 
@@ -12,15 +12,28 @@ Mode = Literal["auto", "words", "meaning", "exact", "regex"]
 class Filters(Struct, frozen=True, omit_defaults=True):
     """Labels ignore case and may hold `*`. Several values of one filter are alternatives."""
 
-    # Inclusive Unix seconds. A conversation passes if any of its times is within them, or it has none.
-    after: int | None = None
-    before: int | None = None
+    # Inclusive Unix seconds. Text such as "last week" or "2025-03" is turned into them at once.
+    # A conversation passes if any of its times is within them. So does an undated one in the native format.
+    after: int | str | None = None
+    before: int | str | None = None
     sources: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     # A project's whole name, or the last part of its path.
     projects: tuple[str, ...] = ()
     # Only messages in these roles can match.
     roles: tuple[Role, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("after", "before"):
+            if isinstance(text := getattr(self, name), str):
+                from cryo_protocol.times import parse_bound
+
+                structs.force_setattr(self, name, parse_bound(text, end=name == "before"))
+
+    @property
+    def period(self) -> tuple[int | None, int | None]:
+        """`after` and `before`, with the type that they have once the filters are made."""
+        return cast("int | None", self.after), cast("int | None", self.before)
 
 
 class Query(Struct, frozen=True, omit_defaults=True):

@@ -60,6 +60,7 @@ class Around(Request[Excerpt]):
 class GetOverview(Request[Overview]):
     filters: Filters = Filters()
     memories: Memories = "include"
+    timezone: str = "UTC"
 
 
 class Associate(Request[Results]):

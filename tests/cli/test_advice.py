@@ -113,7 +113,7 @@ def test_an_undated_conversation_in_a_period_is_explained(shell, command):
     shell.add(shell.chat("dated", "x", created_at=1_800_000_000))
     assert "Undated" not in said(shell, *command, "--after", "2025-01")
     shell.add(shell.chat("b", "x"))
-    assert "Undated conversations pass" in said(shell, *command, "--after", "2025-01")
+    assert "Undated sessions in" in said(shell, *command, "--after", "2025-01")
     assert "Undated" not in said(shell, *command)
 
 

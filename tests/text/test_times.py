@@ -1,16 +1,19 @@
 import time
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 
-from cryo_daemon.text.times import format_utc, parse_bound
+from cryo_daemon.text.times import format_utc
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import LATEST_TIME
+from cryo_protocol.times import parse_bound
 
 MIDNIGHT = 1_705_276_800  # 2024-01-15
 
 
-def span(text):
-    return parse_bound(text, end=False), parse_bound(text, end=True)
+def span(text, zone=UTC, **more):
+    return tuple(parse_bound(text, end=end, zone=zone, **more) for end in (False, True))
 
 
 @pytest.mark.parametrize(
@@ -59,6 +62,41 @@ def test_ages(monkeypatch, text, age):
     monkeypatch.setattr(time, "time", lambda: MIDNIGHT + 100.5)
     assert span(text) == (MIDNIGHT + 100 - age,) * 2
     assert span("yesterday") == span("2024-01-14")
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "last"),
+    [
+        ("today", "2025-03-10", "2025-03-10"),
+        ("Yesterday", "2025-03-09", "2025-03-09"),  # It has 23 hours.
+        ("monday", "2025-03-10", "2025-03-10"),
+        ("last monday", "2025-03-03", "2025-03-03"),
+        ("tues", "2025-03-04", "2025-03-04"),
+        ("this friday", "2025-03-14", "2025-03-14"),
+        ("this week", "2025-03-10", "2025-03-16"),
+        ("last-week", "2025-03-03", "2025-03-09"),
+        ("this  month", "2025-03-01", "2025-03-31"),
+        ("last month", "2025-02-01", "2025-02-28"),
+        ("last year", "2024-01-01", "2024-12-31"),
+    ],
+)
+def test_words_are_the_users_own_days(monkeypatch, text, first, last):
+    zone = ZoneInfo("America/Los_Angeles")
+    monkeypatch.setattr(time, "time", datetime(2025, 3, 10, 21, 42, tzinfo=zone).timestamp)
+    shown = [datetime.fromtimestamp(bound, zone).strftime("%Y-%m-%d %H:%M:%S") for bound in span(text, zone)]
+    assert shown == [f"{first} 00:00:00", f"{last} 23:59:59"]
+
+
+def test_a_written_date_is_in_utc_unless_a_zone_is_asked_for(monkeypatch):
+    tokyo = ZoneInfo("Asia/Tokyo")
+    assert span("2024-01-15", tokyo)[0] == MIDNIGHT
+    for text in ("2024-01-15", "2024-01-15 00:00"):
+        assert span(text, written_zone=tokyo)[0] == MIDNIGHT - 9 * 3600
+    for text in ("2024-01-15 00:00 UTC", "2024-01-15T00:00Z", str(MIDNIGHT)):
+        assert span(text, written_zone=tokyo)[0] == MIDNIGHT
+    assert span("9999-12-31") == (LATEST_TIME - 86_399, LATEST_TIME)
+    monkeypatch.setattr(time, "time", lambda: MIDNIGHT)
+    assert span("last month") == span("2023-12")
 
 
 def test_bounds_beyond_any_stored_time_stay_just_outside():

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.render.formatting import short_path
+from cryo_daemon.cli.render.formatting import counted, short_path
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Filters, Query, Summary
 
@@ -27,8 +27,10 @@ def explain_nothing(cli: Invocation, reader: "Reader", filters: Filters = _NO_FI
         )
         cli.err.hint(f"{state}. Add conversations with `cryo add PATH`.")
         return
-    from cryo_daemon.vault.query.api import explain_labels
+    from cryo_daemon.vault.query.api import count_undated_imports, explain_labels
 
+    if filters.period != (None, None) and (undated := count_undated_imports(reader)):
+        cli.err.hint(f"--after and --before leave out {counted(undated, 'conversation')} with no date.")
     for kind, sentence in explain_labels(reader, filters).items():
         if any("," in one for one in getattr(filters, f"{kind}s")):
             cli.err.hint(f"For several, repeat the option: `--{kind} A --{kind} B`.")
@@ -46,7 +48,7 @@ def explain_no_match(cli: Invocation, reader: "Reader", query: Query) -> None:
 def explain_undated(cli: Invocation, shown: Iterable[Summary], filters: Filters) -> None:
     has_period = filters.after is not None or filters.before is not None
     if has_period and any(one.created_at is None and one.latest_at is None for one in shown):
-        cli.out.hint("Undated conversations pass every --after and --before.")
+        cli.out.hint("Undated sessions in cryo's own format pass every --after and --before.")
 
 
 def explain_unknown_id(cli: Invocation, reader: "Reader", address: str) -> None:

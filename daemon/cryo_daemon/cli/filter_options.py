@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from datetime import UTC
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -10,17 +11,27 @@ import typer
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import as_text
-from cryo_daemon.vault.core.filter_arguments import FILTER_ARGUMENTS, FilterArgument, parse_filters
+from cryo_daemon.cli.render.formatting import caller_zone
+from cryo_daemon.vault.core.filter_arguments import (
+    FILTER_ARGUMENTS,
+    FilterArgument,
+    parse_filters,
+    zone_of_days,
+)
 from cryo_protocol.archive import Filters
+from cryo_protocol.times import zone_named
 
 NO_FILTERS = Filters()
 
 _Command = Callable[..., None]
+_TIMEZONE = FilterArgument("timezone", "", "ZONE", "Read dates in this zone, or `local`. Default: UTC.")
 
 
 def with_filters(*, without: tuple[str, ...] = (), **help_texts: str) -> Callable[[_Command], _Command]:
     """`without` omits options by name, and `help_texts` rewords them."""
     offered = [argument for argument in FILTER_ARGUMENTS if argument.name not in without]
+    if "after" not in without:
+        offered.append(_TIMEZONE)
     options = [_option(argument, help_texts.get(argument.name, argument.help)) for argument in offered]
 
     def decorate(command: _Command) -> _Command:
@@ -54,7 +65,18 @@ def _parse(cli: Invocation, given: dict[str, Any]) -> Filters:
         if cli.err.is_terminal and (time := given.get(name)) and len(time) == 4 and time.isdecimal():
             advice = f"For the year, say `--{name} {time}-{month}`."
             cli.warn(f"--{name} {time} means {time} seconds into 1970. {advice}")
-    filters = parse_filters(given, as_text)
-    if cli.err.is_terminal and filters.before is not None and (filters.after or 0) > max(filters.before, 0):
+    if (named := given.get("timezone")) is not None:
+        cli.day_zone = (
+            caller_zone(cli.surroundings) if named.lower() == "local" else zone_named(as_text(named))
+        )
+        filters = parse_filters(given, as_text, zone=cli.day_zone, written_zone=cli.day_zone)
+    else:
+        # Finding the caller's zone reads a file, which a plain piped search should not pay for.
+        is_needed = cli.out.is_terminal or given.get("after") or given.get("before")
+        zone = caller_zone(cli.surroundings) if is_needed else UTC
+        filters = parse_filters(given, as_text, zone=zone)
+        cli.day_zone = zone_of_days(given, zone, zone if cli.out.is_terminal else UTC)
+    after, before = filters.period
+    if cli.err.is_terminal and before is not None and (after or 0) > max(before, 0):
         cli.warn("--after is later than --before, so no time lies between them.")
     return filters

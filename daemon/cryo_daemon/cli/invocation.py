@@ -1,6 +1,7 @@
 """One run of one command: all that the command may read and write goes through it."""
 
 import contextlib
+from datetime import UTC, tzinfo
 from typing import TYPE_CHECKING
 
 import typer
@@ -31,6 +32,8 @@ class Invocation(typer.Context):
         self.exit_code = 0
         # The words that name the command, such as ["watch", "add"].
         self.path: list[str] = []
+        # The zone in which a command that takes filters counts by day. `with_filters` sets it.
+        self.day_zone: tzinfo = UTC
         self._readers: list[Reader] = []
         self._vault: Vault | None = None
 

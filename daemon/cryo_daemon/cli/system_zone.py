@@ -1,4 +1,4 @@
-"""The machine's own time zone with its summer times, for Windows, whose zone names `zoneinfo` lacks."""
+"""The machine's own time zone with its summer times, for where it has no name, as on Windows."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 from cryo_daemon.ingest.findings import DateOrder
 from cryo_daemon.text.times import storable
-from cryo_protocol.errors import BadInput
+from cryo_protocol import times
 
 # As seconds this would be the year 5138, and as milliseconds it is 1973.
 _MILLISECONDS_FROM = 1e11
@@ -23,14 +23,7 @@ _OFFSET = re.compile(r"(?:(?:GMT|UTC|Z)|(?:GMT|UTC| )([-+])(\d\d?):?(\d\d)?)\s*$
 
 def zone_named(name: str | None) -> tzinfo | None:
     """None stands for this machine's zone."""
-    if name is None:
-        return None
-    from zoneinfo import ZoneInfo
-
-    try:
-        return UTC if name.upper() == "UTC" else ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise BadInput(f"Unknown time zone {name!r}: give a name such as Europe/Paris") from None
+    return None if name is None else times.zone_named(name)
 
 
 def moment(value: object, zone: tzinfo | None = UTC, order: DateOrder | None = None) -> int | None:

@@ -1,28 +1,42 @@
-"""Giving a tool the filter arguments, as one attribute `filters`."""
+"""Giving a tool the filter arguments, which `filters_of` then parses."""
 
 from collections.abc import Callable
+from datetime import tzinfo
 from typing import Annotated, Any, Literal, TypeVar, cast
 
 from msgspec import Struct, defstruct, structs
 
-from cryo_daemon.mcp.toolbox import about
-from cryo_daemon.vault.core.filter_arguments import FILTER_ARGUMENTS, FilterArgument, parse_filters
+from cryo_daemon.mcp.toolbox import Call, about
+from cryo_daemon.vault.core.filter_arguments import (
+    FILTER_ARGUMENTS,
+    FilterArgument,
+    parse_filters,
+    zone_of_days,
+)
+from cryo_protocol.archive import Filters
 
 S = TypeVar("S", bound=Struct)
 
 
 def with_filters(*, without: tuple[str, ...] = ()) -> Callable[[type[S]], type[S]]:
-    """Replaces a Struct's field `filters` with a field for each filter, and a property that parses those."""
+    """Replaces a Struct's field `filters` with a field for each filter."""
     added = [_field(argument) for argument in FILTER_ARGUMENTS if argument.name not in without]
 
     def decorate(arguments: type[S]) -> type[S]:
         own = [(field.name, field.type, field.default) for field in structs.fields(arguments)]
         fields = [new for old in own for new in (added if old[0] == "filters" else [old])]
-        filters = property(lambda self: parse_filters(structs.asdict(self)))
-        namespace = {"__doc__": arguments.__doc__, "filters": filters}
+        namespace = {"__doc__": arguments.__doc__}
         return cast(type[S], defstruct(arguments.__name__, fields, namespace=namespace))
 
     return decorate
+
+
+def filters_of(arguments: Struct, call: Call) -> Filters:
+    return parse_filters(structs.asdict(arguments), zone=call.zone)
+
+
+def day_zone_of(arguments: Struct, call: Call) -> tzinfo:
+    return zone_of_days(structs.asdict(arguments), call.zone)
 
 
 def _field(argument: FilterArgument) -> tuple[str, Any, Any]:

@@ -17,6 +17,7 @@ function runs in a thread, and fails by raising a `CryoError` whose message tell
 
 import inspect
 from collections.abc import Callable
+from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Any, Literal, get_type_hints
 
@@ -51,13 +52,20 @@ class Call:
     """One call of a tool, by one client."""
 
     def __init__(
-        self, open_vault: Callable[[bool], Vault], access: Access, cwd: Path | None, task: Task
+        self,
+        open_vault: Callable[[bool], Vault],
+        access: Access,
+        cwd: Path | None,
+        task: Task,
+        zone: tzinfo = UTC,
     ) -> None:
         self._open_vault = open_vault
         self.access = access
         # The shim's working folder. None over HTTP, where a client may name no file.
         self.cwd = cwd
         self.task = task
+        # The user's time zone: the shim's, or over HTTP the daemon's.
+        self.zone = zone
         self.audience = Audience(masked=True, sources=access.sources, project=access.project)
         self._readers: list[Reader] = []
 

@@ -31,6 +31,7 @@ from cryo_daemon.vault.write.api import add_events, add_sessions, flush_log, imp
 from cryo_protocol import requests
 from cryo_protocol.errors import BadInput, Damaged
 from cryo_protocol.frames import Call, Frame, Reply
+from cryo_protocol.times import zone_named
 
 if sys.platform != "win32":
     from cryo_daemon.server.keepalive import KeepAlive
@@ -64,8 +65,8 @@ def _read(request: object, reader: Reader) -> object:
             return reader.session(id, hidden=hidden, branches=branches, first=first, last=last)
         case requests.Around(address, before, after, hidden):
             return excerpt_around(reader, address, before, after, hidden=hidden)
-        case requests.GetOverview(filters, memories):
-            return overview_of(reader, filters, memories)
+        case requests.GetOverview(filters, memories, timezone):
+            return overview_of(reader, filters, memories, zone_named(timezone))
         case requests.Associate(address, limit, filters):
             return similar_messages(reader, address, limit, filters)
         case requests.Drill(key, hidden):

@@ -1,6 +1,7 @@
 """Builds an MCP server whose tools run in threads, on the daemon's vault. The first call loads the SDK."""
 
 from collections.abc import Callable
+from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,10 +17,12 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 
 
-async def open_server(vault_handle: VaultHandle, access: Access, cwd: Path | None) -> "Server[Any]":
+async def open_server(
+    vault_handle: VaultHandle, access: Access, cwd: Path | None, zone: tzinfo
+) -> "Server[Any]":
     async def work(job: Callable[[Call], _T]) -> _T:
         def run(task: Task) -> _T:
-            return job(Call(lambda write: vault_handle.vault(write=write), access, cwd, task))
+            return job(Call(lambda write: vault_handle.vault(write=write), access, cwd, task, zone))
 
         try:
             return await cancellable(run)

@@ -11,6 +11,7 @@ import trio
 from msgspec import msgpack
 
 from cryo_daemon.cli.commands.mcp import parse_flags
+from cryo_daemon.cli.render.formatting import caller_zone
 from cryo_daemon.mcp.toolbox import Access
 from cryo_daemon.server.commands import RemoteCaller
 from cryo_daemon.server.connection import Connection, Hangup
@@ -28,7 +29,9 @@ async def serve(connection: Connection, request: OpenMcp, daemon: "Daemon") -> N
     caller = RemoteCaller(connection, run, daemon.store, daemon.vault_handle)
     access = msgspec.convert(parse_flags([*map(os.fsdecode, request.arguments)]), Access)
     await connection.send(McpTaken(0, None))
-    server = await open_server(daemon.vault_handle, access, caller.surroundings.cwd)
+    server = await open_server(
+        daemon.vault_handle, access, caller.surroundings.cwd, caller_zone(caller.surroundings)
+    )
     # Importing this earlier would make the refusal of a wrong flag wait for the SDK to load.
     from cryo_daemon.mcp.lines import Exchange, read_line
 

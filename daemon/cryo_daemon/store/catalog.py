@@ -135,10 +135,15 @@ class Catalog:
         return np.where(spoken != NO_TIME, spoken, updated)
 
     @functools.cached_property
+    def imported(self) -> Array:
+        """Whether an importer read it. If so, when it arrived says nothing of when it took place."""
+        return self.where(lambda labels: labels.importer is not None)
+
+    @functools.cached_property
     def active_at(self) -> Array:
-        """`latest_at`, or for a conversation with no time at all, when it last changed in the store."""
+        """`latest_at`, or for a native session with no time at all, when it last changed in the store."""
         times = self.latest_at.copy()
-        untimed = (times == NO_TIME).nonzero()[0]
+        untimed = ((times == NO_TIME) & ~self.imported).nonzero()[0]
         times[untimed] = self._column("changed_at").take(self._head_rows.take(untimed))
         return times
 
@@ -149,8 +154,10 @@ class Catalog:
 
     @functools.cached_property
     def creation_rank(self) -> Array:
-        """The rank in order of creation. An undated conversation counts as created when it arrived."""
-        return self._ranks(np.where(self.created_at != NO_TIME, self.created_at, self.arrived // 1_000_000))
+        """The rank in order of creation. An undated one goes by its arrival if native, else comes last."""
+        latest = np.where(self.latest_at != NO_TIME, self.latest_at, np.iinfo(np.int64).max)
+        assumed = np.where(self.imported, latest, self.arrived // 1_000_000)
+        return self._ranks(np.where(self.created_at != NO_TIME, self.created_at, assumed))
 
     @functools.cached_property
     def entry_counts(self) -> Array:

@@ -42,9 +42,8 @@ def overview(
     """
     from cryo_daemon.vault.navigate.api import overview_of
 
-    # Days are in UTC, as the filters' are, so that the first and last bars are whole days.
     reader = cli.reader(masked=masked)
-    found = overview_of(reader, filters, memories)
+    found = overview_of(reader, filters, memories, cli.day_zone)
     if as_json:
         cli.out.json(found)
         return

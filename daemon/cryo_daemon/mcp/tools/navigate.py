@@ -2,7 +2,7 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from cryo_daemon.mcp.filter_fields import with_filters
+from cryo_daemon.mcp.filter_fields import day_zone_of, filters_of, with_filters
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
 from cryo_daemon.mcp.tools.search import shape_of
 from cryo_daemon.vault.navigate.api import drill_into, overview_of, size_budget
@@ -56,7 +56,8 @@ class Overview(Struct):
 
 @tool("Overview of a period", returns_archived_text=True, aliases=_FROM_RESONANT_ARCHIVE)
 def overview(arguments: Overview, call: Call) -> Reply:
-    return Reply(size_budget.of_overview(overview_of(call.reader(), arguments.filters, arguments.memories)))
+    filters, zone = filters_of(arguments, call), day_zone_of(arguments, call)
+    return Reply(size_budget.of_overview(overview_of(call.reader(), filters, arguments.memories, zone)))
 
 
 @with_filters(without=("model", "role"))
@@ -74,7 +75,7 @@ class Associate(Struct):
     aliases={"id": "address", "message_id": "address", "k": "limit", **_FROM_RESONANT_ARCHIVE},
 )
 def associate(arguments: Associate, call: Call) -> Reply:
-    found = similar_messages(call.reader(), arguments.address, arguments.limit, arguments.filters)
+    found = similar_messages(call.reader(), arguments.address, arguments.limit, filters_of(arguments, call))
     hits = size_budget.first_that_fit([shape_of(hit) | {"cosine": round(hit.score, 2)} for hit in found.hits])
     notes = [f"Only {len(hits)} fit."] if len(hits) < len(found.hits) else []
     return Reply(hits, *found.notes, *notes, key="hits")

@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Struct
 
 from cryo_daemon.mcp.empty_results import explain_no_sessions
-from cryo_daemon.mcp.filter_fields import with_filters
+from cryo_daemon.mcp.filter_fields import filters_of, with_filters
 from cryo_daemon.mcp.paging import PAGE_BYTES, Format, Page, read_page
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
 from cryo_daemon.vault.core.addresses import resolve_address
@@ -79,7 +79,7 @@ class GetRecentSessions(Struct):
 
 @tool("Recent conversations", returns_archived_text=True, failure="Error getting recent sessions")
 def get_recent_sessions(arguments: GetRecentSessions, call: Call) -> Reply:
-    reader, offset, filters = call.reader(), arguments.offset, arguments.filters
+    reader, offset, filters = call.reader(), arguments.offset, filters_of(arguments, call)
     summaries, total = newest_sessions(reader, offset + min(arguments.count, _MAX_RECENT), filters)
     ids = [summary.id for summary in reversed(summaries)][offset:]
     pages = _pages(reader, ids, arguments.format, share_equally=False)

@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cryo_daemon.mcp.empty_results import explain_no_hits
-from cryo_daemon.mcp.filter_fields import with_filters
+from cryo_daemon.mcp.filter_fields import filters_of, with_filters
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
 from cryo_daemon.text.times import format_utc
 from cryo_daemon.vault.navigate.api import size_budget
@@ -41,7 +41,7 @@ class Search(Struct):
     failure="Search failed",
 )
 def search(arguments: Search, call: Call) -> Reply:
-    filters = arguments.filters
+    filters = filters_of(arguments, call)
     reader, limit = call.reader(), min(arguments.limit or _USUAL_HITS, _MAX_HITS)
     query = Query(arguments.query, arguments.mode, filters, arguments.exclude, limit, arguments.offset, True)
     results = search_archive(reader, query)

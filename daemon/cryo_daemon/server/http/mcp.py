@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from datetime import timedelta
 from pathlib import Path
 
 import msgspec
@@ -9,6 +10,7 @@ import trio
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Message, Receive, Scope, Send
 
+from cryo_daemon.cli.system_zone import SystemZone
 from cryo_daemon.ingest.values import parse_line
 from cryo_daemon.mcp.toolbox import Access
 from cryo_daemon.server.http import asgi, auth
@@ -28,7 +30,8 @@ async def serve(
     """Fills in `status` once the port is open. Returns if the token file becomes unusable."""
     assert settings.port
     auth.read_token(token_file)
-    server = await open_server(vault_handle, Access(settings.read_only, settings.sources), None)
+    access = Access(settings.read_only, settings.sources)
+    server = await open_server(vault_handle, access, None, SystemZone(timedelta()))
     manager = StreamableHTTPSessionManager(
         server, json_response=True, stateless=True, max_request_body_size=lite.MAX_MCP_LINE
     )

@@ -5,12 +5,14 @@ To add a filter, give `cryo_protocol.archive.Filters` a field, add a row below, 
 """
 
 from collections.abc import Callable, Mapping
+from datetime import UTC, tzinfo
 from typing import Any, NamedTuple
 
-from cryo_daemon.text.times import parse_bound
 from cryo_protocol.archive import Filters
+from cryo_protocol.times import is_day_in_words, parse_bound
 
-_TIME = "A date (2025-03-01), an age (7d) or Unix seconds; inclusive."
+_TIME = "A UTC date (2025-03-01), the user's own days (today, monday, last week) or an age (7d); inclusive."
+_BOUNDS = ("after", "before")
 
 
 class FilterArgument(NamedTuple):
@@ -27,7 +29,7 @@ class FilterArgument(NamedTuple):
 
     @property
     def is_repeatable(self) -> bool:
-        return isinstance(getattr(Filters(), self.field), tuple)
+        return isinstance(getattr(Filters(), self.field, None), tuple)
 
 
 FILTER_ARGUMENTS = (
@@ -35,9 +37,8 @@ FILTER_ARGUMENTS = (
         "after",
         "after",
         "TIME",
-        "From this time on: 2025-03-01, 7d, Unix seconds.",
+        "From this time on: 2025-03-01, 7d, monday, 'last week'.",
         _TIME,
-        lambda text: parse_bound(text, end=False),
     ),
     FilterArgument(
         "before",
@@ -45,7 +46,6 @@ FILTER_ARGUMENTS = (
         "TIME",
         "Up to this time. A date includes that day.",
         _TIME,
-        lambda text: parse_bound(text, end=True),
     ),
     FilterArgument(
         "source",
@@ -67,14 +67,37 @@ FILTER_ARGUMENTS = (
 )
 
 
-def parse_filters(given: Mapping[str, Any], as_text: Callable[[Any], str] = str) -> Filters:
-    """`given` is by name, and may hold other arguments too. Raises `BadInput`."""
+def parse_filters(
+    given: Mapping[str, Any],
+    as_text: Callable[[Any], str] = str,
+    *,
+    zone: tzinfo | None = None,
+    written_zone: tzinfo = UTC,
+) -> Filters:
+    """`given` is by name, and may hold other arguments too. `parse_bound` explains the zones."""
     fields: dict[str, Any] = {}
     for argument in FILTER_ARGUMENTS:
         if (value := given.get(argument.name)) is None:
             continue
-        if isinstance(value, list | tuple):
+        if argument.name in _BOUNDS:
+            end = argument.name == "before"
+            fields[argument.field] = parse_bound(
+                as_text(value), end=end, zone=zone, written_zone=written_zone
+            )
+        elif isinstance(value, list | tuple):
             fields[argument.field] = tuple(argument.parse(as_text(one)) for one in value)
         else:
             fields[argument.field] = argument.parse(as_text(value))
     return Filters(**fields)
+
+
+def zone_of_days(given: Mapping[str, Any], zone: tzinfo, default: tzinfo = UTC) -> tzinfo:
+    """The zone in which to count by day, so that the period's first and last days are whole.
+
+    That is `zone` for a period in words, UTC for a written date, and `default` for an age or no period.
+    """
+    bounds = [str(given[name]) for name in _BOUNDS if given.get(name) is not None]
+    if any(map(is_day_in_words, bounds)):
+        return zone
+    spans_days = (parse_bound(text, end=False) < parse_bound(text, end=True) for text in bounds)
+    return UTC if any(spans_days) else default

@@ -41,7 +41,10 @@ def filter_mask(catalog: Catalog, among: Array, filters: Filters, mask: Callable
         )
     if filters.after is not None or filters.before is not None:
         times = catalog.times()
-        chosen = chosen & (catalog.conv_mask(within(times, filters)) | ~catalog.conv_mask(times != NO_TIME))
+        # An undated session in the native format always passes, as in Cryo Vault 0.2.
+        if_undated = ~catalog.imported | within(catalog.latest_at, filters)
+        undated = ~catalog.conv_mask(times != NO_TIME)
+        chosen = chosen & (catalog.conv_mask(within(times, filters)) | (undated & if_undated))
     return chosen
 
 
@@ -58,8 +61,9 @@ def with_subagents(catalog: Catalog, chosen: Array) -> Array:
 
 def within(times: Array, filters: Filters) -> Array:
     """Which of the times are known, and inside the filters' bounds."""
-    earliest = min(max(0, filters.after or 0), LATEST_TIME + 1)
-    latest = LATEST_TIME if filters.before is None else min(max(NO_TIME, filters.before), LATEST_TIME)
+    after, before = filters.period
+    earliest = min(max(0, after or 0), LATEST_TIME + 1)
+    latest = LATEST_TIME if before is None else min(max(NO_TIME, before), LATEST_TIME)
     inside: Array = (times >= earliest) & (times <= latest)
     return inside
 

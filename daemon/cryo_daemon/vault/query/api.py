@@ -4,6 +4,7 @@ from cryo_daemon.vault.query.excerpts import excerpt_around
 from cryo_daemon.vault.query.export import ExportFormat, export_sessions, original_message, original_shape
 from cryo_daemon.vault.query.listing import (
     archive_stats,
+    count_undated_imports,
     newest_sessions,
     oldest_sessions,
     select_ids,

@@ -42,6 +42,12 @@ def select_ids(
     return [id_of(key) for key in catalog.keys(convs[np.argsort(catalog.arrived[convs], kind="stable")])]
 
 
+def count_undated_imports(reader: Reader) -> int:
+    """How many conversations pass no date filter."""
+    catalog = reader.snapshot.catalog
+    return int(np.count_nonzero(reader.visible & catalog.imported & (catalog.latest_at == NO_TIME)))
+
+
 def labels_in_use(reader: Reader, kind: str) -> list[str]:
     """Every "source", "model" or "project" of a conversation, the commonest first."""
     return [label for label in _count_by(reader, kind) if label]
@@ -95,7 +101,7 @@ def _listing(reader: Reader, count: int, filters: Filters, *, newest: bool) -> t
     catalog = reader.snapshot.catalog
     passing = reader.passing(filters)
     # An unused session or a warm-up has nothing to show. It counts in the total, but takes no place.
-    is_empty = (catalog.shown_counts == 0) & catalog.where(lambda labels: labels.importer is not None)
+    is_empty = (catalog.shown_counts == 0) & catalog.imported
     listed, subagents = _fold_subagents(reader, passing & ~is_empty)
     unlisted = passing & is_empty & catalog.where(lambda labels: labels.parent is None)
     convs = np.flatnonzero(listed)

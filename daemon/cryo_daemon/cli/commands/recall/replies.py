@@ -1,13 +1,12 @@
 """The replies of `cryo recall`: lines of text for a model, and the same as data."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC
 
 from msgspec import structs
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.render.formatting import caller_zone, counted, local_time
 from cryo_daemon.text.printable import one_line
-from cryo_daemon.text.times import parse_bound
 from cryo_daemon.vault.embeddings.api import embedding_coverage
 from cryo_daemon.vault.navigate.api import Shape, drill_into, overview_of, size_budget
 from cryo_daemon.vault.query.api import excerpt_around
@@ -21,11 +20,11 @@ from cryo_daemon.vault.recall_compat.api import (
     search_messages,
 )
 from cryo_protocol.recall import Excerpt, Memories
+from cryo_protocol.times import parse_bound
 
 Answer = tuple[list[str], Shape]
 
 _CAPPED = "[capped: ask for less, or for one message with around --before 0 --after 0]"
-_DAY = 86_400
 
 
 class Answers:
@@ -162,11 +161,8 @@ class Answers:
         """A day or a month begins and ends in the caller's time zone."""
         if text is None:
             return None
-        first, last = parse_bound(text, end=False), parse_bound(text, end=True)
-        if last - first < _DAY - 1:
-            return last if end else first
-        wall = datetime.fromtimestamp(last if end else first, UTC).replace(tzinfo=None)
-        return (last if end else first) - int((self._zone.utcoffset(wall) or timedelta()).total_seconds())
+        is_moment = parse_bound(text, end=False) >= parse_bound(text, end=True)
+        return parse_bound(text, end=end, zone=self._zone, written_zone=UTC if is_moment else self._zone)
 
 
 def _speaker(role: str) -> str:

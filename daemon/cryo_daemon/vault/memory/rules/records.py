@@ -12,9 +12,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, structs
 
-from cryo_daemon.text.times import parse_bound
 from cryo_daemon.vault.memory.rules.trust import Layer, Source, Tier
 from cryo_protocol.sessions import LATEST_TIME
+from cryo_protocol.times import parse_bound
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
