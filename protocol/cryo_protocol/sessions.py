@@ -59,6 +59,23 @@ class Message(Struct, gc=False):
     inherited: bool = False
 
 
+class TokenUsage(Struct, gc=False):
+    """The tokens that one reply of a model used, as its source reported them."""
+
+    # Identifies the reply in every conversation that has a copy of it. The store keeps a hash of it.
+    reply: str
+    created_at: int | None = None
+    model: str | None = None
+    # Input that was neither read from the vendor's cache nor written to it.
+    input_tokens: int = 0
+    # Reasoning is included.
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    # Those of `cache_write_tokens` that were kept for an hour, which costs more.
+    cache_write_1h_tokens: int = 0
+
+
 class Session(Struct, gc=False):
     """One copy of a conversation. `messages` holds its thread in order, then any branch messages."""
 
@@ -85,6 +102,8 @@ class Session(Struct, gc=False):
     forked_from: str | None = None
     # The `version` of the importer that read it. A higher version corrects what a lower one stored.
     importer_version: int = 1
+    # Filled in only when the whole conversation is read.
+    token_usage: list[TokenUsage] = []
 
 
 class StreamStart(Struct, tag="session_start"):

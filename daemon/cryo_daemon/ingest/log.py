@@ -20,7 +20,7 @@ from cryo_daemon.ingest.findings import Found
 from cryo_daemon.ingest.originals import Original
 from cryo_daemon.ingest.rows import Rows
 from cryo_daemon.ingest.source import Source
-from cryo_protocol.sessions import Message, Session
+from cryo_protocol.sessions import Message, Session, TokenUsage
 
 
 class TitleRank(IntEnum):
@@ -97,6 +97,7 @@ class Log:
         self._keeps: dict[str, int] = {}
         # By conversation: the file's own rows and side files that wait to be handed on.
         self._originals: dict[str, list[Original]] = {}
+        self._usage: dict[str, list[TokenUsage]] = {}
 
     @property
     def place(self) -> int:
@@ -135,6 +136,12 @@ class Log:
         conversation.saw(time)
         self._waiting.setdefault(conversation.id, {})[name] = messages
         self._lengths[conversation.id] += len(messages)
+
+    def count(self, usage: list[TokenUsage]) -> None:
+        """Adds token counts to the current conversation. A reply may be counted again, as it grows."""
+        if usage and self.current:
+            self._usage.setdefault(self.current.id, []).extend(usage)
+            self._waiting.setdefault(self.current.id, {})
 
     def keep_rows(self) -> None:
         """Gives the rows just read to the current conversation. Until one has a message, they wait."""
@@ -217,6 +224,7 @@ class Log:
             project=known.project,
             parent=known.parent,
             forked_from=known.forked_from,
+            token_usage=self._usage.pop(name, []),
         )
         extends = known.begun or self.is_partial
         known.begun = True

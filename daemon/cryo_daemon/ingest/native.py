@@ -38,7 +38,9 @@ _NUMBER = Message.__struct_fields__.index("number")
 def _written(name: str, model: type[msgspec.Struct], later: tuple[str, ...]) -> Any:
     """A Struct whose leading fields are always written, and whose later ones only when they are set."""
     fields = [
-        (field.name, Any, field.default) if field.name in later else (field.name, Any)
+        (field.name, Any, [] if field.default_factory is list else field.default)
+        if field.name in later
+        else (field.name, Any)
         for field in msgspec.structs.fields(model)
         if field.name != "number"
     ]

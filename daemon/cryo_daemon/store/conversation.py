@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from cryo_daemon.store import columns, identity, thread_ranges
+from cryo_daemon.store import columns, identity, thread_ranges, usage
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.flags import BRANCH, INHERITED, corrected, with_flags
 from cryo_daemon.store.part import Part
-from cryo_daemon.store.records import Delta, Entry, HeadRecord, id_of
+from cryo_daemon.store.records import Delta, Entry, HeadRecord, Reply, id_of
 from cryo_daemon.store.table import NO_TIME, Labels
 from cryo_protocol.errors import Damaged
 
@@ -148,6 +148,14 @@ class StoredConversation:
                 for number, at in zip(range(first, end), range(0, len(packed), identity.SIZE), strict=False):
                     known[number] = packed[at : at + identity.SIZE]
         del known[0]
+        return known
+
+    def replies(self) -> dict[bytes, Reply]:
+        """The token counts of its replies, by key. No block is decoded."""
+        known: dict[bytes, Reply] = {}
+        for part, rows in self._rows_by_part:
+            if len(part.usage.rows):
+                usage.merge_into(known, part.usage.replies_in(rows))
         return known
 
     def _stored_flags(self, first: int, last: int) -> tuple[Array, Array]:

@@ -49,6 +49,7 @@ class Kind(enum.IntEnum):
     BLOCK = ord("B")
     ATTACHMENT = ord("A")
     IDENTITIES = ord("K")
+    USAGE = ord("U")
     TABLE = ord("T")
     TRAILER = ord("E")
     # The payload is defined by the file that holds it: an index, the vectors or a sidecar.

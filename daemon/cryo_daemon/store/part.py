@@ -1,6 +1,7 @@
 """A part is an immutable set of deltas with a table: a segment, or the memtable's content."""
 
 import abc
+import contextlib
 import functools
 import threading
 from collections.abc import Iterable
@@ -9,8 +10,10 @@ import numpy as np
 
 from cryo_daemon.store import columns, identity
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.records import Delta
+from cryo_daemon.store.records import Delta, Reply
 from cryo_daemon.store.table import Table
+from cryo_daemon.store.usage import UsageColumns
+from cryo_protocol.errors import Damaged
 
 
 class ConversationNumbers:
@@ -52,6 +55,17 @@ class Part(abc.ABC):
     @abc.abstractmethod
     def delta(self, row: int) -> Delta:
         """Raises `Damaged`. The delta may be shared, so it must not be changed."""
+
+    @functools.cached_property
+    def usage(self) -> UsageColumns:
+        return self._read_usage()
+
+    def _read_usage(self) -> UsageColumns:
+        listed: list[tuple[int, Reply]] = []
+        for row in range(len(self.convs)):
+            with contextlib.suppress(Damaged):  # Reading that conversation reports it.
+                listed += [(row, reply) for reply in self.delta(row).usage]
+        return UsageColumns.of(listed)
 
     def late_identities(self, row: int) -> bytes:
         return late_identities(self.delta(row))

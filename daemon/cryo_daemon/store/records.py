@@ -25,6 +25,8 @@ Number = Annotated[int, Meta(gt=0, le=MAX_ENTRIES)]
 Count = Annotated[int, Meta(ge=0, le=MAX_ENTRIES)]
 Time = Annotated[int, Meta(gt=-(1 << 61), lt=1 << 61)]
 Version = Annotated[int, Meta(gt=0, lt=1 << 31)]
+MAX_TOKENS = (1 << 31) - 1
+Tokens = Annotated[int, Meta(ge=0, le=MAX_TOKENS)]
 # The first and last numbers of a run of entries, and their flags. See `flags.py`.
 Correction = tuple[Number, Number, Annotated[int, Meta(ge=0, lt=256)]]
 
@@ -117,12 +119,27 @@ class HeadRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     inherited: tuple[tuple[Number, Number], ...] = ()
 
 
-class Delta(Struct, array_like=True, gc=False):
+class Reply(Struct, array_like=True, omit_defaults=True, gc=False):
+    """A stored `TokenUsage`. See `usage.py`."""
+
+    key: Annotated[bytes, Meta(min_length=8, max_length=8)]
+    created_at: Time | None
+    model: str
+    input_tokens: Tokens = 0
+    output_tokens: Tokens = 0
+    cache_read_tokens: Tokens = 0
+    cache_write_tokens: Tokens = 0
+    cache_write_1h_tokens: Tokens = 0
+
+
+class Delta(Struct, array_like=True, omit_defaults=True, gc=False):
     key: str
     head: HeadRecord
     # The number of the first entry; the others follow on.
     first: Number
     entries: list[Entry]
+    # The replies whose token counts are new, or have grown. They need not be among these entries.
+    usage: list[Reply] = []
 
 
 def conversation_key(id: str) -> str:

@@ -1,10 +1,10 @@
 """Reading a segment: an immutable file of compressed blocks of deltas.
 
-    version, origin, stripe*, block*, identities, table, trailer
+    version, origin, stripe*, block*, identities, usage?, table, trailer
 
-Damage costs one block at most, and the blocks that repeat its text (see `repeats.py`). The table and the
-identities can be rebuilt from the blocks, the table holds a second copy of the origin, and the dictionary
-has parity.
+Damage costs one block at most, and the blocks that repeat its text (see `repeats.py`). The table, the
+identities and the usage can be rebuilt from the blocks, the table holds a second copy of the origin, and the
+dictionary has parity.
 """
 
 import bisect
@@ -27,6 +27,7 @@ from cryo_daemon.store.losses import Loss, LossKind
 from cryo_daemon.store.part import ConversationNumbers, Part
 from cryo_daemon.store.records import Delta
 from cryo_daemon.store.table import StoredTable, Table, TableBuilder
+from cryo_daemon.store.usage import NO_USAGE, PackedUsage, UsageColumns
 from cryo_protocol.errors import Damaged
 
 
@@ -54,11 +55,14 @@ class Directory(Struct, array_like=True):
     block_rows: bytes
     identities: int
     table: StoredTable
+    # The offset of the usage frame, or 0 if no delta has any usage.
+    usage: int = 0
 
 
 _DIRECTORY = msgspec.msgpack.Decoder(Directory)
 _ORIGIN = msgspec.msgpack.Decoder(SegmentOrigin)
 _BLOCK = msgspec.msgpack.Decoder(list[Raw])
+_USAGE = msgspec.msgpack.Decoder(PackedUsage)
 _DELTA = msgspec.msgpack.Decoder(Delta)
 
 BLOCKS: Cache[list[Raw]] = Cache(4 << 20)
@@ -166,6 +170,16 @@ class Segment(Part):
         late = np.clip(rows.first + rows.entries - 1 - identity.DERIVED_UP_TO, 0, rows.entries)
         return columns.offsets(late) * identity.SIZE
 
+    def _read_usage(self) -> UsageColumns:
+        if not (self._usage_offset or self.rebuilt):
+            return NO_USAGE
+        with contextlib.suppress(Damaged, ValueError, IndexError):
+            where, payload = self.file.name, frames.read(self.file, self._usage_offset, Kind.USAGE)
+            usage = UsageColumns.unpack(frames.decode(frames.decompress(payload, where), _USAGE, where))
+            if 0 <= usage.rows.min() <= usage.rows.max() < len(self.convs):
+                return usage
+        return super()._read_usage()
+
     def _where(self, offset: int) -> str:
         return f"{self.file.name}: the block at byte {offset}"
 
@@ -183,6 +197,7 @@ class Segment(Part):
         self.origin = directory.origin
         self._stripes = directory.stripes
         self._identities_offset = directory.identities
+        self._usage_offset = directory.usage
         self._block_offsets = columns.unpack_steps(directory.block_offsets)
         self._block_starts = columns.offsets(columns.unpack(directory.block_rows))
         table = Table(directory.table)

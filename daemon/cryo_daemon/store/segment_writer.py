@@ -20,9 +20,10 @@ from cryo_daemon.store import columns, dictionary, files, frames, repeats
 from cryo_daemon.store.disk import Disk, Writable
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.part import late_identities
-from cryo_daemon.store.records import Delta
+from cryo_daemon.store.records import Delta, Reply
 from cryo_daemon.store.segment import Directory, SegmentOrigin
 from cryo_daemon.store.table import TableBuilder
+from cryo_daemon.store.usage import UsageColumns
 
 # A segment is not merged past this much text. It bounds the memory and time of any one rewrite.
 SEGMENT_TEXT_BYTES = 128 << 20
@@ -34,7 +35,7 @@ _INITIAL_RATIO = 4
 _MAX_RATIO = 8
 # This bounds how many short conversations one damaged block takes, unless large blocks were asked for.
 _MAX_DELTAS = 78
-_ENTRY_OVERHEAD = 16
+_ENTRY_OVERHEAD, _REPLY_BYTES = 16, 48
 _BLOCK = Decoder(list[Raw])
 
 
@@ -95,12 +96,15 @@ def joined(deltas: Iterable[Delta]) -> Iterator[Delta]:
         if pending and pending.key == delta.key and size < FAST_BLOCK_BYTES and _continues(pending, delta):
             first = pending.first if pending.entries else delta.first
             head = max(pending.head, delta.head, key=lambda head: head.revision)
-            pending = Delta(pending.key, head, first, pending.entries + delta.entries)
+            pending = Delta(
+                pending.key, head, first, pending.entries + delta.entries, pending.usage + delta.usage
+            )
         else:
             if pending is not None:
                 yield pending
             pending, size = delta, 0
         size += sum([len(entry.content) + _ENTRY_OVERHEAD for entry in delta.entries])
+        size += _REPLY_BYTES * len(delta.usage)
     if pending is not None:
         yield pending
 
@@ -117,6 +121,8 @@ class _Writer:
         self._size = 0
         self._table = TableBuilder()
         self._identities: list[bytes] = []
+        self._usage: list[tuple[int, Reply]] = []
+        self._rows = 0
         self._block: list[Raw] = []
         self._block_bytes = 0
         self._block_offsets: list[int] = []
@@ -155,6 +161,7 @@ class _Writer:
             columns.pack(self._block_rows),
             self._write(frames.frame(Kind.IDENTITIES, b"".join(self._identities))),
             self._table.finish(),
+            self._write_usage(),
         )
         table = self._write(frames.frame(Kind.TABLE, frames.compress(encode(directory), self._packing.level)))
         self._write(frames.trailer(table))
@@ -166,13 +173,19 @@ class _Writer:
         # Each of the new deltas repeats the head, so they are kept several times larger than it.
         room = max(self._target, 4 * len(encode(delta.head)))
         start = size = 0
+
+        def piece(start: int, end: int) -> Delta:
+            low, high = (len(delta.usage) * at // len(delta.entries) for at in (start, end))
+            entries, usage = delta.entries[start:end], delta.usage[low:high]
+            return Delta(delta.key, delta.head, delta.first + start, entries, usage)
+
         for index, entry in enumerate(delta.entries):
             entry_size = len(encode(entry))
             if size and size + entry_size > room:
-                yield Delta(delta.key, delta.head, delta.first + start, delta.entries[start:index])
+                yield piece(start, index)
                 start, size = index, 0
             size += entry_size
-        yield Delta(delta.key, delta.head, delta.first + start, delta.entries[start:])
+        yield piece(start, len(delta.entries))
 
     def _add_whole(self, delta: Delta, packed: bytes) -> None:
         if self._block_bytes + len(packed) // 2 > self._target or len(self._block) >= self._max_deltas:
@@ -183,6 +196,8 @@ class _Writer:
         self._table.add(delta)
         self._repeats.add(texts)
         self._identities.append(late_identities(delta))
+        self._usage += [(self._rows, reply) for reply in delta.usage]
+        self._rows += 1
         self._block.append(Raw(packed))
         self._block_bytes += len(packed)
 
@@ -226,6 +241,12 @@ class _Writer:
                 self._bytes_out += frames.HEADER_SIZE + len(payload)
                 ratio = min(_MAX_RATIO, self._bytes_in / self._bytes_out)
                 self._target = int(self._packing.chunk_kb * 1024 * ratio)
+
+    def _write_usage(self) -> int:
+        if not self._usage:
+            return 0
+        packed = encode(UsageColumns.of(self._usage).pack())
+        return self._write(frames.frame(Kind.USAGE, frames.compress(packed, self._packing.level)))
 
     def _write_stripe(self) -> None:
         self._stripes.append(self._write(frames.frame(Kind.STRIPE, self._unwritten_stripes.popleft())))

@@ -5,6 +5,7 @@
   version, then length, then hash. That is a maximum, so the order in which copies arrive makes no difference.
 - A message's role and visibility are those that the highest importer version gave it. A message is
   inherited if any copy says so.
+- Replies' token counts merge by their greatest values: see `usage.py`.
 - A method that changes nothing returns None. Otherwise it returns the delta to write, and the tree
   already reflects it: if that delta is not written after all, the tree must be thrown away.
 """
@@ -15,7 +16,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from msgspec import Struct, structs
 
-from cryo_daemon.store import identity, thread_ranges
+from cryo_daemon.store import identity, thread_ranges, usage
 from cryo_daemon.store.conversation import StoredConversation
 from cryo_daemon.store.flags import ECHO, MUTED, compressed, flags_of
 from cryo_daemon.store.records import Delta, Entry, HeadRecord, entry_of
@@ -83,6 +84,7 @@ class Tree:
         self.head = stored.head if stored else HeadRecord(0, 0, 0, 0)
         self._identities = stored.identities() if stored else {}
         self._numbers = {known: number for number, known in self._identities.items()}
+        self._replies = stored.replies() if stored else {}
         # Each entry's role and visibility by number, as stored or as corrected since.
         self._flags = bytearray((stored.own_flags() if stored else b"").ljust(self.head.count + 1, b"\0"))
         self._thread = thread_ranges.explicit(self.head.thread, self.head.count)
@@ -134,7 +136,7 @@ class Tree:
         if not untrusted:
             version = stored_as.corrected_by if stored_as else copy.session.importer_version
             head = self._corrected(head, thread, copy, numbers, version)
-        return self._change(head, thread, added)
+        return self._change(head, thread, added, copy)
 
     def attach(self, copy: Copy, *, untrusted: bool = False) -> Delta | None:
         """Add a middle part of a copy. It joins the thread only if the thread ends where the part begins."""
@@ -145,7 +147,7 @@ class Tree:
         head = self.head
         if not untrusted:
             head = self._corrected(head, self._thread, copy, numbers, copy.session.importer_version)
-        return self._change(head, self._thread, added)
+        return self._change(head, self._thread, added, copy)
 
     def extend(self, copy: Copy, *, untrusted: bool = False) -> Delta | None:
         """Append messages to the thread, and update the head with the fields that the copy has."""
@@ -174,7 +176,7 @@ class Tree:
             head.importer_version = copy.session.importer_version
         if not untrusted:
             head = self._corrected(head, thread, copy, numbers, copy.session.importer_version)
-        return self._change(head, thread, added)
+        return self._change(head, thread, added, copy)
 
     def open_stream(self, session: Session) -> Delta | None:
         """Only the first stream sets the description. A later one may replay the thread from its start."""
@@ -304,8 +306,11 @@ class Tree:
         identities = [self._identities[number] for first, last in thread for number in range(first, last + 1)]
         return sum(map(bool, description)), identity.digest(identities, description), not head.untrusted
 
-    def _change(self, head: HeadRecord, thread: thread_ranges.Runs, added: list[Entry]) -> Delta | None:
-        if self.exists and not added and head == self.head and thread == self._thread:
+    def _change(
+        self, head: HeadRecord, thread: thread_ranges.Runs, added: list[Entry], copy: Copy | None = None
+    ) -> Delta | None:
+        used = usage.merge_into(self._replies, map(usage.reply_of, copy.session.token_usage if copy else ()))
+        if self.exists and not (added or used) and head == self.head and thread == self._thread:
             return None
         first, count, moment = self.head.count + 1, self.head.count + len(added), now()
         self._thread = thread
@@ -318,7 +323,7 @@ class Tree:
             changed_at=moment // 1_000_000 if added or not self.exists else head.changed_at,
             thread=None if thread == thread_ranges.explicit(None, count) else thread,
         )
-        return Delta(self.key, self.head, first, added)
+        return Delta(self.key, self.head, first, added, used)
 
 
 def _is_in(thread: thread_ranges.Runs, number: int) -> bool:

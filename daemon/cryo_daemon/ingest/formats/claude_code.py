@@ -14,6 +14,7 @@ from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.log import Log, StartAgain, TitleRank
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.transcript import Transcript
+from cryo_daemon.ingest.usage import anthropic_counts, token_usage
 from cryo_daemon.ingest.values import (
     Object,
     as_label,
@@ -92,6 +93,8 @@ class ClaudeCode(Transcript):
         elif _is_bookkeeping(kind, row):
             if log.current is None:
                 log.notes["opened"] = log.notes.get("opened") or moment(row.get("timestamp"))
+            elif kind == "progress":  # It may relay the reply of a subagent that has no transcript.
+                _count_tokens(as_object(as_object(row.get("data")).get("message")), log)
         else:
             log.rows.unknown()
         if not row.get("isSidechain") and (uuid := as_text(row.get("uuid"))):
@@ -122,6 +125,14 @@ def _take_message(kind: str, row: Object, log: Log) -> None:
         _note_if_copied(kind, row, time, log)
     model = as_label(as_object(row.get("message")).get("model"))
     log.add(pieces, name, time, None if model == "<synthetic>" else model)
+    _count_tokens(row, log)
+
+
+def _count_tokens(row: Object, log: Log) -> None:
+    """Each row of a reply has the reply's id, and its usage so far."""
+    if row.get("type") == "assistant" and (usage := (message := as_object(row.get("message"))).get("usage")):
+        reply, model = as_label(message.get("id") or row.get("uuid")), as_label(message.get("model"))
+        log.count(token_usage(reply, moment(row.get("timestamp")), model, anthropic_counts(usage)))
 
 
 def _hide_asides(kind: str, pieces: list[Message], is_prompt: bool, log: Log) -> None:

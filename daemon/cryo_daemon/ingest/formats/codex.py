@@ -22,6 +22,7 @@ from cryo_daemon.ingest.log import Log, StartAgain, TitleRank
 from cryo_daemon.ingest.source import Source
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.transcript import Transcript
+from cryo_daemon.ingest.usage import openai_counts, token_usage
 from cryo_daemon.ingest.values import (
     Object,
     as_label,
@@ -219,6 +220,8 @@ def _row(kind: str, row: Object, payload: Object, log: Log) -> list[Message]:
         if isinstance(count := payload.get("num_turns"), int) and count > 0:
             _rewind(next(iter(log.scratch.get("turns", [])[-count:]), log.place), log)
             log.current.saw(moment(row.get("timestamp")))
+    elif payload.get("type") == "token_count":
+        _count_tokens(as_object(payload.get("info")), moment(row.get("timestamp")), log)
     elif kind == "event_msg":
         return _event(payload, log)
     elif as_object(row.get("metadata")).get("compaction_output") and payload.get("type") == "message":
@@ -226,6 +229,14 @@ def _row(kind: str, row: Object, payload: Object, log: Log) -> list[Message]:
     elif "record_type" not in row:
         return _item(payload, log, is_wrapped="payload" in row)
     return []
+
+
+def _count_tokens(info: Object, time: int | None, log: Log) -> None:
+    """The event is repeated when only the rate limits change. The running total tells replies apart."""
+    if log.current and not log.notes.get("replaying"):
+        counts = openai_counts(info.get("last_token_usage"))
+        reply = f"{log.current.id} {openai_counts(info.get('total_token_usage'))} {counts}"
+        log.count(token_usage(reply, time, log.notes.get("model"), counts))
 
 
 def _hide_summary(summary: str, log: Log) -> None:
@@ -285,7 +296,7 @@ def _from_another_agent(item: Object, log: Log) -> list[Message]:
 
 
 def _event(event: Object, log: Log) -> list[Message]:
-    """Events of other kinds repeat tool traffic or count tokens."""
+    """Events of other kinds repeat tool traffic."""
     channel = "event"
     if event.get("type") == "item_completed":
         event, channel = as_object(event.get("item")), "completed"

@@ -26,6 +26,7 @@ from cryo_daemon.ingest.rows import Rows
 from cryo_daemon.ingest.source import Source
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.tree import Node, arrange
+from cryo_daemon.ingest.usage import gemini_counts, token_usage
 from cryo_daemon.ingest.values import (
     Object,
     as_label,
@@ -39,7 +40,7 @@ from cryo_daemon.ingest.values import (
     placeholder,
     spelled_out,
 )
-from cryo_protocol.sessions import Message, Session
+from cryo_protocol.sessions import Message, Session, TokenUsage
 
 _SNAPSHOT = re.compile(r"(?s)\s*(<scratchpad>.*?</scratchpad>\s*)?(```\w*\s*)?<state_snapshot>")
 
@@ -211,6 +212,7 @@ class _Chat:
             updated_at=max(filter(None, times), default=None),
             project=_project(source, 2 if nested else 1),
             parent=source.path.parent.name if nested else None,
+            token_usage=[usage for record in self.records.values() for usage in _usage_of(record)],
         )
 
 
@@ -238,6 +240,11 @@ def _gist(record: Object) -> tuple[str, str]:
 
 def _time_of(record: Object) -> int | None:
     return moment(record.get("timestamp"))
+
+
+def _usage_of(record: Object) -> list[TokenUsage]:
+    counts = gemini_counts(record.get("tokens"))
+    return token_usage(as_label(record.get("id")), _time_of(record), as_label(record.get("model")), counts)
 
 
 def _project(source: Source, depth: int) -> str | None:

@@ -27,6 +27,7 @@ from cryo_daemon.ingest.source import Source
 from cryo_daemon.ingest.sqlite import Connection
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.tree import Node, arrange
+from cryo_daemon.ingest.usage import opencode_counts, token_usage
 from cryo_daemon.ingest.values import (
     Object,
     as_label,
@@ -39,7 +40,7 @@ from cryo_daemon.ingest.values import (
     placeholder,
 )
 from cryo_protocol.errors import BadInput
-from cryo_protocol.sessions import Message, Role, Session
+from cryo_protocol.sessions import Message, Role, Session, TokenUsage
 
 _QUERIES = {
     "session": "select * from session where id = ?",
@@ -140,7 +141,16 @@ class Opencode(Database):
             project=as_label(info.get("directory") or as_object(info.get("location")).get("directory")),
             parent=as_label(info.get("parentID")),
             forked_from=origin,
+            token_usage=[usage for record in records for usage in _usage_of(as_object(record.get("info")))],
         )
+
+
+def _usage_of(header: Object) -> list[TokenUsage]:
+    """A fork gives its copies new ids, and keeps their times to the millisecond."""
+    created, model = _created(header), as_label(header.get("modelID"))
+    counts = opencode_counts(header.get("tokens"))
+    reply = f"opencode {created} {model} {counts}" if created else as_label(header.get("id"))
+    return token_usage(reply, moment(created or None), model, counts)
 
 
 def _origin(db: Connection, rows: TableRows) -> list[Object]:

@@ -18,6 +18,7 @@ from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.log import Log, StartAgain, TitleRank
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.transcript import Transcript
+from cryo_daemon.ingest.usage import pi_counts, token_usage
 from cryo_daemon.ingest.values import (
     Object,
     as_label,
@@ -64,6 +65,8 @@ class Pi(Transcript):
         elif kind not in _BOOKKEEPING:
             log.rows.unknown()
         time, model = moment(row.get("timestamp")), as_label(message.get("model"))
+        # An entry's id is too short to be unique in an archive.
+        log.count(token_usage(f"{name} {row.get('timestamp')}", time, model, pi_counts(message.get("usage"))))
         if name and "parentId" in row:
             _add_linked(name, _Entry(as_label(row["parentId"]), pieces, time, model), log)
         else:

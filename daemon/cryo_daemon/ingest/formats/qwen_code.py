@@ -7,6 +7,7 @@ from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.log import Log, TitleRank
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.transcript import Transcript
+from cryo_daemon.ingest.usage import qwen_counts, token_usage
 from cryo_daemon.ingest.values import (
     Object,
     as_label,
@@ -57,7 +58,9 @@ class QwenCode(Transcript):
         if row.get("subtype") == "rewind":
             log.rewind(places.get(as_label(row.get("parentUuid")), log.place))
         name = as_label(row.get("uuid"))
-        log.add(_pieces(row, payload), name, moment(row.get("timestamp")), as_label(row.get("model")))
+        time, model = moment(row.get("timestamp")), as_label(row.get("model"))
+        log.add(_pieces(row, payload), name, time, model)
+        log.count(token_usage(name, time, model, qwen_counts(row.get("usageMetadata"))))
         places[name or ""] = log.place
         if row.get("subtype") == "custom_title" and "forkedFrom" not in row:
             log.entitle(as_text(payload.get("customTitle")), TitleRank.CHOSEN)

@@ -169,5 +169,5 @@ def _revise(edits: dict[str, _Edit], delta: Delta, *, drops: bool) -> list[Delta
         structs.replace(entry, identity=edit.identities[number], follows=edit.parents[number])
         for number, entry in enumerate(delta.entries, delta.first)
     ]
-    detached = Delta(delta.key, head, delta.first, entries)
+    detached = Delta(delta.key, head, delta.first, entries, delta.usage)
     return without_entries(detached, lambda number: drops and edit.identities[number] in edit.content)

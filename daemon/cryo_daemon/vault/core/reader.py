@@ -11,6 +11,7 @@ from cryo_daemon.store.flags import HIDDEN
 from cryo_daemon.store.records import conversation_key, id_of, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import NO_TIME
+from cryo_daemon.store.usage import usage_of
 from cryo_daemon.vault.core import filter_masks, privacy
 from cryo_daemon.vault.core.audience import Audience, Visibility
 from cryo_daemon.vault.core.branch_order import canonical_order
@@ -18,7 +19,7 @@ from cryo_daemon.vault.core.masking import Masking
 from cryo_daemon.vault.core.task import Task
 from cryo_protocol.archive import Filters, Summary
 from cryo_protocol.errors import BadInput, Damaged, NotFound
-from cryo_protocol.sessions import Message, Session
+from cryo_protocol.sessions import Message, Session, TokenUsage
 
 if TYPE_CHECKING:
     from cryo_daemon.vault.core.vault import Vault
@@ -179,7 +180,13 @@ class Reader:
         session.messages = list(
             self.every_message(id) if chosen == everything else self.messages(id, **chosen)
         )
+        session.token_usage = self.token_usage(id) if chosen == everything else []
         return session
+
+    def token_usage(self, id: str) -> list[TokenUsage]:
+        """In an order that is the same in every store."""
+        replies = self.conversation(id).replies().values()
+        return list(map(usage_of, sorted(replies, key=lambda reply: (reply.created_at or 0, reply.key))))
 
     def every_message(self, id: str) -> Iterator[Message]:
         """The thread, then the branches in an order that is the same in every store, with `follows` set."""

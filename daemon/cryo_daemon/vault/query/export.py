@@ -66,7 +66,8 @@ def _pieces(reader: Reader, ids: Sequence[str], format: ExportFormat) -> Iterato
         from cryo_daemon.ingest.native import native_message, to_native
 
         for id in ids:
-            yield from _line(to_native(reader.header(id)), map(native_message, reader.every_message(id)))
+            header = msgspec.structs.replace(reader.header(id), token_usage=reader.token_usage(id))
+            yield from _line(to_native(header), map(native_message, reader.every_message(id)))
     elif format == "original":
         for id in ids:
             # That shape has no way to say that a message is off the thread.

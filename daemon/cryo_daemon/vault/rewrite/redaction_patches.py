@@ -145,7 +145,7 @@ class RedactionPatches:
                     redacted=True,
                 )
         head = structs.replace(delta.head, **patch.texts_of(delta.head))
-        return Delta(delta.key, head, delta.first, entries)
+        return Delta(delta.key, head, delta.first, entries, delta.usage)
 
 
 def keep_redacted(head: HeadRecord, session: Session, redactor: "Callable[[], Redactor]") -> None:

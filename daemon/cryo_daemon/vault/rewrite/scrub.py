@@ -76,7 +76,9 @@ def without_entries(delta: Delta, is_dropped: Callable[[int], bool]) -> list[Del
     runs = itertools.groupby(enumerate(delta.entries, delta.first), lambda pair: is_dropped(pair[0]))
     kept = [list(run) for dropped, run in runs if not dropped]
     deltas = [Delta(delta.key, delta.head, run[0][0], [entry for _, entry in run]) for run in kept]
-    return deltas or [Delta(delta.key, delta.head, delta.first + len(delta.entries), [])]
+    deltas = deltas or [Delta(delta.key, delta.head, delta.first + len(delta.entries), [])]
+    deltas[0].usage = delta.usage
+    return deltas
 
 
 def _forget_derived(vault: Vault, keys: frozenset[str]) -> None:

@@ -141,6 +141,8 @@ class AdmissionPolicy:
             self.check_message(message)
             if session.created_at is None and not message.branch:
                 session.created_at = message.created_at
+        if self.sender is Sender.AI_CLIENT:  # Counts only grow, so a false one could never be corrected.
+            session.token_usage = []
         copy = Copy.of(session)
         session.id = checked_id(session.id or _id_from_content(copy))
         labels.shorten_labels(copy)
