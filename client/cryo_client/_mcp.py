@@ -12,7 +12,7 @@ import json
 import os
 import time
 
-from cryo_client._mcp_opening import Opening
+from cryo_client._mcp_opening import LateAnswer, Opening
 from cryo_client._shim import BAD_USAGE, Invocation, complain, is_terminal, write
 from cryo_protocol import link, lite
 from cryo_protocol.errors import BadInput, CryoError, Unresponsive
@@ -87,6 +87,8 @@ class _Relay:
         self._taken: dict[int, bytes] = {}
         # Until when requests are failed without asking the daemon, and with what message.
         self._fail_fast = 0.0, ""
+        # What the client is told if the daemon is late with its answer to the first line.
+        self._late_answer: LateAnswer | None = None
 
     def answer_opening(self, flags: list[str]) -> None:
         opening = Opening(flags)
@@ -101,6 +103,9 @@ class _Relay:
             else:
                 self._lines.fill()
         self._handshake = opening.handshake
+        if opening.deferred:
+            self._lines.put_back(opening.deferred[0])
+            self._late_answer = LateAnswer(opening.deferred[1])
 
     def connect(self) -> link.Link:
         for attempts_left in reversed(range(_ATTEMPTS)):
@@ -195,6 +200,10 @@ class _Relay:
             self._offered = None
         elif tag == lite.MCP_REPLY:
             self._taken.pop(serial, None)
+            if self._late_answer:
+                self._late_answer.cancel()
+                if serial == 1 and self._late_answer.is_written:
+                    return
             if data:
                 write(1, data + b"\n")
 

@@ -4,11 +4,15 @@ Starting the daemon and loading the MCP SDK takes a second or two, and some clie
 go on without our tools rather than wait. No answer depends on the store, so the daemon's are kept in
 `mcp_opening.json`. `tests/mcp/test_opening.py` holds that file equal to them, and can write it again.
 Anything unusual is left to the daemon.
+
+`claude -p` also asks for the list of resources, and goes on without our tools unless it has that within two
+seconds. The list does depend on the store, so the shim gives an empty one only if the daemon is late.
 """
 
 import json
 import os
 
+from cryo_client._shim import write
 from cryo_protocol.version import VERSION
 
 TYPE_CHECKING = False
@@ -17,6 +21,28 @@ if TYPE_CHECKING:
 
 _FLAGS_WITH_A_VALUE = ("--tools", "--tier", "--project", "--sources", "--source")
 _META = "io.modelcontextprotocol/"
+_RESOURCES_DEADLINE_SECONDS = 1.0
+
+
+class LateAnswer:
+    """An answer that is written unless it is cancelled in time."""
+
+    def __init__(self, answer: bytes) -> None:
+        import threading  # Only one client needs it, and every shim would pay for the import.
+
+        self.is_written = False
+        self._timer = threading.Timer(_RESOURCES_DEADLINE_SECONDS, self._write, [answer])
+        self._timer.daemon = True
+        self._timer.start()
+
+    def cancel(self) -> None:
+        """When this returns, the answer has been written whole or never will be."""
+        self._timer.cancel()
+        self._timer.join()
+
+    def _write(self, answer: bytes) -> None:
+        self.is_written = True
+        write(1, answer)
 
 
 class Opening:
@@ -27,9 +53,11 @@ class Opening:
         # The lines that the daemon must be told of, by method.
         self.handshake: dict[str, bytes] = {}
         self.is_over = self._tools is None
+        # A request for the resources that waits for the daemon, and the answer to give if that is late.
+        self.deferred: tuple[bytes, bytes] | None = None
 
     def answer(self, line: bytes) -> bytes | None:
-        """The answer to a line, which is empty for a notification. None if only the daemon can answer it."""
+        """The answer to a line, or b"" if none is due now. None ends the opening: the daemon must answer."""
         try:
             message = json.loads(line.decode())
         except (ValueError, RecursionError):
@@ -46,7 +74,7 @@ class Opening:
                 self.handshake["notifications/initialized"] = line
                 return b""
             case {"method": "tools/list", "id": int() | str()} if self.handshake:
-                self.is_over = True
+                self._end_unless_resources_follow(line)
                 result = {"tools": self._tools}
             # From revision 2026-07-28 there is no handshake: each request names its revision.
             case {
@@ -54,12 +82,29 @@ class Opening:
                 "id": int() | str(),
                 "params": {"_meta": dict(meta)},
             } if not self.handshake and self._is_supported(meta):
-                self.is_over = method == "tools/list"
-                rest = {"tools": self._tools} if self.is_over else {}
+                rest = {}
+                if method == "tools/list":
+                    self._end_unless_resources_follow(line)
+                    rest = {"tools": self._tools}
                 result = self._recorded[method] | rest | {"_meta": {f"{_META}serverInfo": server}}
+            case {"method": "resources/list", "id": int() | str()} if (
+                not self.deferred and self._is_headless_claude(line)
+            ):
+                # The newer revisions' lists all say how long they may be cached.
+                caching = {} if self.handshake else self._recorded["tools/list"]
+                self.deferred = line, _response(message["id"], caching | {"resources": []})
+                return b""
             case _:
                 return None
-        return json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}).encode() + b"\n"
+        return _response(message["id"], result)
+
+    def _end_unless_resources_follow(self, line: bytes) -> None:
+        self.is_over = bool(self.deferred) or not self._is_headless_claude(line)
+
+    def _is_headless_claude(self, line: bytes) -> bool:
+        """In a terminal, Claude Code does not wait, and shows the resources in a menu when they come."""
+        is_headless = os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
+        return is_headless and b'"claude-code"' in self.handshake.get("initialize", line)
 
     def _is_supported(self, meta: "dict[str, Any]") -> bool:
         is_known = (
@@ -81,3 +126,7 @@ class Opening:
         if tools and "--read-only" in given:
             return [tool for tool in tools if tool["annotations"]["readOnlyHint"]]
         return tools or None
+
+
+def _response(id: object, result: object) -> bytes:
+    return json.dumps({"jsonrpc": "2.0", "id": id, "result": result}).encode() + b"\n"

@@ -94,8 +94,6 @@ class ClaudeCode(Client):
         }
         switches = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER")
         self.sandbox.env |= dict.fromkeys(switches, "1")
-        # `-p` waits only two seconds for our list of resources, which needs the daemon. See docs/mcp.md.
-        self.sandbox.env["CLAUDE_CODE_MCP_STARTUP_WAIT_MS"] = "30000"
         self.sandbox.write(
             ".claude.json",
             {

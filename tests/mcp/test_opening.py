@@ -4,6 +4,8 @@ After changing a tool, write them again with `python -m tests.mcp.test_opening`.
 """
 
 import json
+import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -75,6 +77,29 @@ def test_the_opening_does_not_wait_for_the_daemon(cryo):
         assert cryo.status() is None
         assert "search" in [tool["name"] for tool in shim.ask("tools/list")["result"]["tools"]]
         assert shim.json("stats")["session_count"] == 0
+
+
+@pytest.mark.skipif(os.name == "nt", reason="It pauses the daemon with a signal.")
+@pytest.mark.parametrize("revision", [None, REVISIONS[-1]])
+def test_headless_claude_gets_no_resources_rather_than_wait_for_the_daemon(cryo, revision):
+    client = {"name": "claude-code", "version": "2"}
+    meta = {} if revision else {"_meta": META | {"io.modelcontextprotocol/clientInfo": client}}
+    cryo.add({"id": "s", "messages": [{"role": "user", "content": "kiln"}]})
+    cryo.env["CLAUDE_CODE_ENTRYPOINT"] = "sdk-cli"
+    pid = cryo.status().pid
+    with Shim(cryo, revision=None) as shim:
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            if revision:
+                shim.ask("initialize", protocolVersion=revision, capabilities={}, clientInfo=client)
+                shim.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
+            shim.request("resources/list", **meta)
+            assert shim.ask("tools/list", **meta)["result"]["tools"]
+            assert shim.receive()["result"]["resources"] == []
+        finally:
+            os.kill(pid, signal.SIGCONT)
+        # The daemon's own answer to the first request must not come as well.
+        assert len(shim.ask("resources/list", **meta)["result"]["resources"]) == 1
 
 
 @pytest.mark.parametrize("flags", [["--tier", "T9"], ["--sources", ","], ["--tools", "none"], ["--what"]])
