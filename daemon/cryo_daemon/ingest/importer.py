@@ -85,6 +85,9 @@ class Importer(ABC):
 class Documents(Importer):
     """A format with one JSON object for each conversation: alone, in an array, or one to a line."""
 
+    # The key and a name of each array, beside the wrapped one, that holds the user's work but is not read.
+    unread_arrays: tuple[tuple[str, str], ...] = ()
+
     @abstractmethod
     def convert(self, document: Object, source: Source) -> Session | None:
         """Raises BadInput, with the cause alone, to fail this conversation. None passes it over."""
@@ -121,6 +124,9 @@ class Documents(Importer):
             alone = False
         if passed_over:
             yield Skipped(source.name, f"records that are no conversations: {passed_over}")
+        for key, what in self.unread_arrays:
+            if count := stream.other_arrays().get(key):
+                yield Skipped(source.name, f"{what}, which are no conversations: {count}")
 
 
 def cause_of(fault: Exception) -> str:

@@ -44,6 +44,8 @@ class JsonStream:
         self._began = self._counted = 0
         # Of the element last given, where it is in an array.
         self._ordinal = 0
+        # The length of each other array that has been passed in a wrapper, by its key.
+        self._other_arrays: dict[str, int] = {}
 
     def elements(self, within: tuple[str, ...] = ()) -> Iterator[Any]:
         """Each value at the top level, and of an array its elements. `within` leads to a wrapped array."""
@@ -61,6 +63,14 @@ class JsonStream:
             except _Broken as fault:
                 yield BadInput(str(fault))
                 self._skip_to_next_line()
+
+    def other_arrays(self) -> dict[str, int]:
+        """After the last element of a wrapped array: the length of each other array beside it, by its key."""
+        while self.peek() == ",":
+            self._at += 1
+            self.peek()
+            self._pass_over(self._value())
+        return self._other_arrays
 
     def place(self) -> str:
         """Where the element last given begins."""
@@ -97,12 +107,17 @@ class JsonStream:
     def _descend(self, keys: tuple[str, ...]) -> None:
         for wanted in keys:
             self._expect("{")
-            while self.peek() and self._value() != wanted:
-                self._expect(":")
-                self.peek()
-                self._value()
+            while self.peek() and (key := self._value()) != wanted:
+                self._pass_over(key)
                 self._expect(",")
             self._expect(":")
+
+    def _pass_over(self, key: object) -> None:
+        self._expect(":")
+        if self.peek() == "[":
+            self._other_arrays[str(key)] = sum(1 for _ in self._array())
+        else:
+            self._value()
 
     def _expect(self, mark: str) -> None:
         if self.peek() != mark:

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from cryo_daemon.ingest.findings import Failed, Opened
+from cryo_daemon.ingest.findings import Failed, Opened, Skipped
 from tests.ingest.support import hidden, one, only, piped, read, sessions, shown, write, zipped
 
 
@@ -67,6 +67,18 @@ def test_grok_s_thread(links, leaf, thread):
     session = grok(*links, leaf=leaf)
     assert [text for _, text in shown(session)] == thread.split()
     assert (len(session.messages), session.updated_at) == (len(links), 1_750_000_000 + len(links) - 1)
+
+
+def test_what_else_a_grok_export_holds_is_reported():
+    chat = {"conversation": {"id": "g"}, "responses": [{"response": {"sender": "human", "message": "Hi"}}]}
+    findings = piped(
+        {"projects": [{}], "conversations": [chat], "tasks": [], "media_posts": [{}, {}], "v": 1}
+    )
+    assert shown(one(findings)) == [("user", "Hi")]
+    assert [each.cause for each in only(Skipped, findings)] == [
+        "Imagine posts, which are no conversations: 2",
+        "projects, which are no conversations: 1",
+    ]
 
 
 def test_grok_s_cards_artifacts_and_reasoning():

@@ -31,6 +31,7 @@ class Grok(Documents):
     description = "Grok data export: the zip, its folder, or prod-grok-backend.json"
     source = "grok"
     path_pattern = r"prod-grok-backend\.json"
+    unread_arrays = (("media_posts", "Imagine posts"), ("projects", "projects"), ("tasks", "tasks"))
 
     def recognises(self, head: Head) -> bool:
         listed = objects(head.first.get("conversations"))
