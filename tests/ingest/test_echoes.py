@@ -30,6 +30,52 @@ def test_only_questions_to_the_archive_are_echoes(name, command, echo):
     assert [message.echo for message in session.messages] == [echo, False, echo]
 
 
+@pytest.mark.parametrize(
+    ("name", "given", "echo"),
+    [
+        ("use_mcp_tool", {"server_name": "cryo-vault", "tool_name": "search"}, True),
+        ("use_mcp_tool", {"server_name": "web", "tool_name": "search", "arguments": "cryo"}, False),
+        ("call_mcp_tool", {"ServerName": "vault", "ToolName": "read_session"}, True),
+        ("call_mcp_tool", {"ServerName": "cryo-vault", "ToolName": "add_log"}, False),
+        ("CallMcpTool", {"server": "user-cryo-vault", "toolName": "around"}, True),
+        ("run_command", {"CommandLine": "cryo search kiln"}, True),
+    ],
+)
+def test_calls_through_a_client_s_own_tool(name, given, echo):
+    session = one(piped(lines(call(name, given), result("b", "t"))))
+    assert [message.echo for message in session.messages] == [echo, echo]
+
+
+@pytest.mark.parametrize("server", ["cryo-vault", "web"])
+def test_cline_s_calls_in_xml(server):
+    asking = (
+        f"<use_mcp_tool>\n<server_name>{server}</server_name>\n<tool_name>search</tool_name>\n</use_mcp_tool>"
+    )
+    turns = [
+        ["<task>kiln</task>"],
+        [asking],
+        [f"[use_mcp_tool for '{server}'] Result:", "hits"],
+        ["<read_file>\n<path>a</path>\n</read_file>"],
+        ["[read_file for 'a'] Result:", "text"],
+    ]
+    task = [
+        {"role": ("user", "assistant")[n % 2], "content": [{"type": "text", "text": text} for text in texts]}
+        for n, texts in enumerate(turns)
+    ]
+    echoes = [message.echo for message in one(piped(task)).messages]
+    assert echoes == [False, *[server == "cryo-vault"] * 3, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("output", "echo"),
+    [('[{"created_at":1,"id":"s","message_count":2,"title":"Kiln"}]', True), ('[{"url":"a"}]', False)],
+)
+def test_a_tool_without_its_server_s_name_is_known_by_its_result(output, echo):
+    part = {"type": "tool", "tool": "search", "callID": "c", "state": {"input": {}, "output": output}}
+    session = one(piped({"info": {"id": "o", "time": {}}, "messages": [{"parts": [part]}]}))
+    assert [message.echo for message in session.messages] == [echo, echo]
+
+
 def test_a_result_that_comes_after_a_checkpoint(tmp_path):
     path = write(tmp_path, {"t.jsonl": lines(call("mcp__cryo__search", {}))})
     resume = read(path)[-1].resume

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
 from cryo_daemon.ingest import limits, registry
-from cryo_daemon.ingest.echoes import mark_echoes
+from cryo_daemon.ingest.echoes import mark_echoes, mark_echoes_by_result
 from cryo_daemon.ingest.findings import (
     Attached,
     Failed,
@@ -213,6 +213,8 @@ def _finished(found: Found, importer: Importer, source: Source) -> Found | Faile
         return Failed(f"{source.name} (id {session.id[:80]})" if session.id else source.name, str(fault))
     if importer.kind == "agent":
         mark_echoes(session.messages, [])
+        if not isinstance(importer, Transcript):
+            mark_echoes_by_result(session.messages)
     if importer.name != "native":
         session.importer, session.importer_version = importer.name, importer.version
         session.people = importer.kind == "people"

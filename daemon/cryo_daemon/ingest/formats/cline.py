@@ -20,6 +20,7 @@ from cryo_daemon.ingest.blocks import (
     tool_call,
     tool_result,
 )
+from cryo_daemon.ingest.echoes import asks_the_archive
 from cryo_daemon.ingest.findings import Failed, Finding, Found
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.importer import Documents, Kind
@@ -134,6 +135,7 @@ def _task(records: list[Object], source: Source) -> Session:
         pieces = _pieces(record, is_typed=False)
         key = f"{record['ts']}-{record.get('role')}" if record.get("ts") else None
         messages += stamped(pieces, key, moment(record.get("ts")), _model(record))
+    _mark_xml_echoes(messages)
     folder = _FOLDER.search(flat_text(records[0].get("content")))
     return Session(
         name or f"cline-{digest(records[0])}",
@@ -146,6 +148,16 @@ def _task(records: list[Object], source: Source) -> Session:
         project=as_label(item.get("workspace")) or (folder[1] if folder else None),
         parent=as_label(item.get("parentTaskId")),
     )
+
+
+def _mark_xml_echoes(messages: list[Message]) -> None:
+    """A call in XML has no id. A reply makes only one, so the results that follow it are its own."""
+    is_ours = False
+    for message in messages:
+        if message.tool_calls:
+            is_ours = all(not call.id and asks_the_archive(call) for call in message.tool_calls)
+        elif message.tool_outputs:
+            message.echo = is_ours
 
 
 def _model(record: Object) -> str | None:
