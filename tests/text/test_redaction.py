@@ -186,6 +186,8 @@ def test_a_password_is_known_in_other_languages(place):
         "パスワードはbcryptで保存します",
         "Пароль изменён: 12.03.2024. Пароль должен содержать:\n- цифры",
         "if not password:\n    sha256sum = None",
+        "for c in password:\n    total+=ord(c)",
+        "if c in password:\n\tcount+=1",
         "password:\n  oauth2client:\n",
     ],
 )

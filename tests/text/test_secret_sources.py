@@ -10,6 +10,13 @@ from cryo_daemon.text.secrets.shell import MAX_COMMAND_LENGTH, ShellSyntaxError,
 from cryo_daemon.text.secrets.sources import reads_secrets
 
 HARMLESS = [
+    "cargo test -- env",
+    "npm run test -- set",
+    "pytest -- env",
+    "tox -- -k env",
+    'make test ARGS="-k set"',
+    "git diff --stat -- .env",
+    "git diff --cached --name-only .env",
     "rg self.key src",
     "sed -i s/a/b/ .env && pytest",
     "sed -Ei.bak s/a/b/ .env",
@@ -71,6 +78,14 @@ HARMLESS = [
     "cat ~/.ssh/id_*.pub",
 ]
 SECRET = [
+    "cargo run -- env",
+    "tox exec -- env",
+    "pytest -- a; env",
+    'make run CMD="-c env"',
+    'make test ARGS="-k a; env"',
+    "git diff --stat -p -- .env",
+    "git diff -- .env --stat",
+    "git show --stat HEAD:.env",
     "cat .env",
     "cat .env{,.local}",
     "cat .env.{example,prod}",

@@ -28,6 +28,7 @@ _CALL = re.compile(rb"[a-z_]+(?:(?:\.\w+)*[(\[]|\.env\.)")
 _PLAIN_WORD = re.compile(rb"[A-Z]?[a-z]+(?:[_/-][a-z]+)*")
 
 _LAST_WORD = re.compile(rb"(?m)\S++(?<![:,])[ \t\r]*$")
+_BLOCK_OPENER = re.compile(rb"\b(?:for [\w, ]+ in|(?:if|elif|while) (?:not|\w+ (?:not )?in)) \Z")
 _BRACKETED = re.compile(rb"(?:%s)([!-~]{4,160}+)" % "«|„|“|‘|「|『".encode())
 # A length, a hash's name or a date: `密码 8-16位`, `Passwort SHA256`, `пароль изменён: 12.03.2024`.
 _NOT_A_PASSWORD = re.compile(
@@ -156,8 +157,10 @@ def _translated(data: bytes, start: int, end: int) -> Span | None:
 
 
 def _alone_on_line(data: bytes, start: int, end: int) -> Span | None:
-    """Code follows `if not password:` too, but is seldom a single word."""
-    return _translated(data, start, end) if _LAST_WORD.match(data, end, end + _SAMPLE_SIZE) else None
+    """A password on the line after its label. An indented line after `for c in password:` is code."""
+    is_code = _BLOCK_OPENER.search(data, max(0, start - 80), start) and data[end - 1 : end] in b" \t"
+    is_alone = _LAST_WORD.match(data, end, end + _SAMPLE_SIZE)
+    return _translated(data, start, end) if is_alone and not is_code else None
 
 
 def _authorization(data: bytes, start: int, end: int) -> Span | None:

@@ -17,6 +17,10 @@ INTERPRETER = re.compile(r"python[0-9.]*|node|deno|bun|ruby|perl|php")
 SHELL = re.compile(r"(?:[bd]?a|z|k|t?c|fi|pw|s)?sh|(?:power|\$\{?)?shell\}?|cmd|su")
 _LAUNCHER = re.compile(r"sudo|doas|time|timeout|nice|nohup|env|xargs|watch|wsl|command|builtin|exec|eval")
 _LAUNCHING_WORD = re.compile(r"run|exec|--|-exec(?:dir)?|-[il]*c|--command")
+# What follows `--` in these goes to the tests, as a filter or an option. It is not a command.
+_TEST_RUNNER = re.compile(
+    r"(?:pytest|jest|vitest|(?:cargo|go|npm|pnpm|yarn|dotnet) (?:run )?(?:test|bench)) "
+)
 _CONTAINER_TOOLS = {"docker", "docker-compose", "podman", "nerdctl"}
 # These take a host, a user, a container or a duration before the command.
 _TAKES_OPERAND = {"ssh", "su", "exec", "timeout"}
@@ -30,6 +34,8 @@ _TAKES_ONLY_DATA = re.compile(
 _NOTABLE_PROGRAMS = {"git", "printenv", "gh", "gcloud", "aws", "az", "kubectl", "op", "vault"}
 _KEYWORD_OR_ASSIGNMENT = re.compile(r"(?s)if|then|elif|else|while|until|do|[{!]|\w+=.*")
 _OPTION = re.compile(r"-|/[cCkK]$")
+# A variable that holds options which select tests, as in `make test ARGS="-x -k set"`. It is no script.
+_TEST_FILTER = re.compile(r"\w+=(?:-[\w=-]+ )*?(?:-[km]|-run|--filter|--grep) [\w .=-]+")
 _SHELL_SYNTAX = re.compile(r"[ \t\n;|&<(`]")
 
 
@@ -39,9 +45,15 @@ def invocations(words: list[str]) -> Iterator[list[str]]:
     operands = 0
     launcher, may_be_value, programs = "", False, list[str]()
     for index, word in enumerate(words):
-        if _SHELL_SYNTAX.search(word):
+        if _SHELL_SYNTAX.search(word) and not _TEST_FILTER.fullmatch(word):
             yield ["", *{word, re.sub(r"^[\w-]+=(?!\()", "", word)}]
         program, is_option = _program(word), bool(_OPTION.match(word))
+        if (
+            word == "--"
+            and operands < 0
+            and _passes_to_tests(words[: min(index, 3)], words[index + 1 : index + 2])
+        ):
+            continue
         if operands < 0 and _LAUNCHING_WORD.fullmatch(word):
             launcher, may_be_value = word, False
             operands = int(word == "exec" or (word == "run" and bool(_CONTAINER_TOOLS & {*programs})))
@@ -66,6 +78,12 @@ def invocations(words: list[str]) -> Iterator[list[str]]:
         elif not may_be_value:
             operands -= 1
         may_be_value = False
+
+
+def _passes_to_tests(before: list[str], after: list[str]) -> bool:
+    """Whether `--` between these words starts a test runner's arguments. Tox may run any command after it."""
+    first = " ".join([_program(before[0]), *before[1:]]) + " "
+    return bool(_TEST_RUNNER.match(first) or (first.startswith("tox ") and _OPTION.match("".join(after))))
 
 
 def _program(word: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 
@@ -39,6 +40,7 @@ _PRINTERS = re.compile(
     r"cat|bat|tac|nl|head|tail|less|more|cut|sort|uniq|diff|yq|strings|xxd|od|hexdump|base64"
     r"|type|gc|get-content|findstr|select-string|git (?:show|diff|blame|cat-file)"
 )
+_GIT_SUMMARY = re.compile(r"--(?:(?:short|num)?stat(?:=[\d,]+)?|name-only|name-status|quiet)")
 
 
 def prints_files(program: str) -> bool:
@@ -48,12 +50,22 @@ def prints_files(program: str) -> bool:
 def printed_files(program: str, arguments: list[str]) -> list[str]:
     if program in _SYNTAXES:
         files = _after_pattern(_SYNTAXES[program], iter(arguments))
+    elif program in ("git diff", "git show") and _is_git_summary(arguments):
+        files = []
     elif program == "yq" and len(arguments) > 1 and arguments[0].startswith("."):
         files = arguments[1:]
     else:
         files = [word for last, word in zip(["", *arguments], arguments, strict=False) if last != "-Pattern"]
     # These exclude files, in ripgrep's globs and in Git's paths.
     return [file for file in files if not file.startswith(("!", ":!", ":^", ":(exclude)"))]
+
+
+def _is_git_summary(arguments: list[str]) -> bool:
+    """Whether Git prints only names and counts. `git show HEAD:.env` prints the file whatever the options."""
+    options = [word for word in takewhile("--".__ne__, arguments) if word.startswith("-")]
+    summaries = [word for word in options if _GIT_SUMMARY.fullmatch(word)]
+    is_plain = {*options} <= {*summaries, "--cached", "--staged"} and ":" not in "".join(arguments)
+    return bool(summaries) and is_plain
 
 
 def _after_pattern(syntax: _Syntax, arguments: Iterator[str]) -> list[str]:
