@@ -54,11 +54,11 @@ def start(store: str, patience: float = PATIENCE) -> None:
         raise failure(kind, message)
 
 
-def _read_verdict(output: int, patience: float) -> str:
-    said, deadline = b"", time.monotonic() + patience
+def _read_verdict(output: int, timeout: float) -> str:
+    said, deadline = b"", time.monotonic() + timeout
     while said.count(b"\0") < 2:
         if not transport.wait(None, output, max(0, deadline - time.monotonic()))[1]:
-            message = f"The daemon has not started in {patience:g} s. `cryo daemon run` shows why."
+            message = f"The daemon has not started in {timeout:g} s. `cryo daemon run` shows why."
             raise failure("DaemonFailure", message)
         if not (more := transport.read(output, 1 << 16)):
             break

@@ -73,9 +73,9 @@ def test_records_outlive_a_damaged_header(tmp_path):
     assert session == FIRST
 
 
-@pytest.mark.parametrize("held", [0, segments.HELD])
+@pytest.mark.parametrize("held", [0, segments.MAX_BUFFERED_BYTES])
 def test_a_block_is_given_out_whole_or_not_at_all(tmp_path, monkeypatch, held):
-    monkeypatch.setattr(segments, "HELD", held)
+    monkeypatch.setattr(segments, "MAX_BUFFERED_BYTES", held)
     claims_three = packed(number(1, 4) + number(3) + encoded(TORN) * 2)
     torn, *sessions = read(tmp_path, claims_three + block(FIRST, LAST))
     assert (torn.cause, sessions) == ("a record is cut short", [FIRST, LAST])

@@ -114,7 +114,7 @@ def test_a_second_start_carries_a_stream_on_or_repeats_a_killed_add(tmp_path):
 
 
 def test_a_long_log_is_given_out_as_it_is_read_and_loses_no_late_message(tmp_path, monkeypatch):
-    monkeypatch.setattr(pending, "HELD", 100)
+    monkeypatch.setattr(pending, "MAX_BUFFERED_BYTES", 100)
     log = added(chat("s", "a")) + added(chat("t", "b")) + say("s", "late")
     assert read(tmp_path, log=log) == [chat("s", "a"), chat("t", "b"), chat("s", "late")]
 

@@ -11,10 +11,10 @@ from cryo_protocol.sessions import ROLES, Message, Session, ToolCall, ToolOutput
 
 T = TypeVar("T")
 
-# Both count the memory that the decoded objects take, roughly.
+# Both limits apply to an estimate of the memory that the decoded objects take.
 MAX_SESSION_BYTES = 512 * limits.MB
 MAX_RECORD_BYTES = 4096 * limits.MB
-# Four bytes of zstd can give 128 KB, so a step this small gives 32 MB at most.
+# Four bytes of zstd can expand to 128 KB, so reading this many at a time yields at most 32 MB.
 _STEP = 1024
 
 _MALFORMED = "a record does not hold sessions"
@@ -24,8 +24,8 @@ class Payload:
     """Decodes the `length` bytes at the file's position as it reads them. Any fault raises BadInput."""
 
     def __init__(self, file: BinaryIO, length: int, zstd: zstandard.ZstdDecompressor) -> None:
-        self.weight = 0
-        self._ceiling = MAX_SESSION_BYTES
+        self.decoded_bytes = 0
+        self._max_bytes = MAX_SESSION_BYTES
         self._file = file
         self._unread = length
         self._frame = zstd.decompressobj()
@@ -33,12 +33,12 @@ class Payload:
         self._position = 0
 
     def sessions(self) -> Iterator[Session]:
-        """They are to be trusted only once the last has come without a fault."""
+        """There is no checksum, so trust none of the sessions until the whole record has decoded."""
         variant = self._number(4)
         if variant > 2:
             raise BadInput("a record is of an unknown kind")
         for _ in range(1 if variant == 0 else self._number(8)):
-            self._ceiling = min(self.weight + MAX_SESSION_BYTES, MAX_RECORD_BYTES)
+            self._max_bytes = min(self.decoded_bytes + MAX_SESSION_BYTES, MAX_RECORD_BYTES)
             yield self._session()
         left_over = self._position < len(self._buffer)
         while not left_over and not self._frame.eof:
@@ -47,7 +47,7 @@ class Payload:
             raise BadInput("a record is longer than its sessions")
 
     def _session(self) -> Session:
-        self._weigh(limits.BESIDE_TEXT)
+        self._count(limits.BESIDE_TEXT)
         text, optional = self._text, self._optional
         return Session(
             id=text(),
@@ -82,7 +82,7 @@ class Payload:
 
     def _list(self, item: Callable[[], T]) -> list[T]:
         count = self._number(8)
-        self._weigh(count * limits.BESIDE_TEXT)
+        self._count(count * limits.BESIDE_TEXT)
         return [item() for _ in range(count)]
 
     def _optional(self, item: Callable[[], T]) -> T | None:
@@ -93,7 +93,7 @@ class Payload:
 
     def _text(self) -> str:
         size = self._number(8)
-        self._weigh(size)
+        self._count(size)
         try:
             return self._take(size).decode()
         except UnicodeError:
@@ -102,19 +102,19 @@ class Payload:
     def _number(self, size: int) -> int:
         return int.from_bytes(self._take(size), "little")
 
-    def _weigh(self, size: int) -> None:
-        self.weight += size
-        if self.weight > self._ceiling:
+    def _count(self, size: int) -> None:
+        self.decoded_bytes += size
+        if self.decoded_bytes > self._max_bytes:
             raise BadInput("a record is damaged, or over the limit of 512 MB a session and 4 GB in all")
 
     def _take(self, size: int) -> bytes:
         end = self._position + size
         if end > len(self._buffer):
             pieces = [self._buffer[self._position :]]
-            held = len(pieces[0])
-            while held < size:
+            buffered = len(pieces[0])
+            while buffered < size:
                 pieces.append(self._inflate())
-                held += len(pieces[-1])
+                buffered += len(pieces[-1])
             self._buffer, self._position, end = b"".join(pieces), 0, size
         taken = self._buffer[self._position : end]
         self._position = end

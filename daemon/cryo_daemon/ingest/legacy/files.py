@@ -1,4 +1,4 @@
-"""Which files in a folder are a Cryo Vault 0.2 store. Called often, so it imports next to nothing."""
+"""Which files in a folder are a Cryo Vault 0.2 store. This runs often, so it imports little."""
 
 import os
 import stat
@@ -19,7 +19,7 @@ def legacy_state(folder: Path) -> dict[str, tuple[int, int]]:
         try:
             status = os.stat(folder / name)
         except OSError:
-            # Removed since the listing, or a link to nowhere.
+            # The file was removed since the listing, or is a broken link.
             continue
         if stat.S_ISREG(status.st_mode):
             state[name] = (status.st_size, status.st_mtime_ns)

@@ -1,4 +1,4 @@
-"""Gives back what 0.2 was given, where storing it moved or doubled something."""
+"""Restores sessions to how they were added. 0.2 moved some fields and doubled some messages."""
 
 from itertools import pairwise
 
@@ -12,7 +12,7 @@ _MIN_COPY_LENGTH = 64
 
 
 def mend_session(session: Session, more_metadata: Object) -> Session:
-    """Moves back the fields that a flush hid in the metadata."""
+    """Restores the title, source, model and times, which 0.2's flush moved into the metadata."""
     metadata = _metadata(session.metadata_json)
     for name in ("title", "source", "model"):
         if getattr(session, name) is None and isinstance(metadata.get(name), str):
@@ -21,12 +21,12 @@ def mend_session(session: Session, more_metadata: Object) -> Session:
     if session.created_at is None and type(time) is int and time >= 0:
         session.created_at = metadata.pop("created_at")
     if session.created_at is not None and session.created_at > LATEST_TIME:
-        # Most likely milliseconds.
+        # A time this large is most likely in milliseconds.
         metadata.setdefault("created_at", session.created_at)
         session.created_at = moment(session.created_at)
-    # What `cryo add` makes of the same keys today, so that either copy weighs the same in the store.
-    today = parse_fields({name: metadata.get(name) for name in ("updated_at", "project")})
-    session.updated_at, session.project = today.updated_at, today.project
+    # Read these keys as `cryo add` does, so that this copy and a new import of the same file compare equal.
+    parsed = parse_fields({name: metadata.get(name) for name in ("updated_at", "project")})
+    session.updated_at, session.project = parsed.updated_at, parsed.project
     session.metadata_json = spelled_out(metadata | more_metadata or None)
     return session
 
@@ -38,17 +38,17 @@ def mend_message(message: Message) -> None:
     known: Object = {
         name: metadata[name] for name in ("created_at", "timestamp", "model", "hidden") if name in metadata
     }
-    today = parse_message({"role": message.role, "content": "", **known})
-    message.created_at, message.model, message.hidden = today.created_at, today.model, today.hidden
+    parsed = parse_message({"role": message.role, "content": "", **known})
+    message.created_at, message.model, message.hidden = parsed.created_at, parsed.model, parsed.hidden
     message.metadata_json = spelled_out(metadata or None)
 
 
 def undo_readds(session: Session) -> list[int]:
-    """Cuts a conversation that was added again before a flush, and so doubled, down to its last copy.
+    """Keeps only the last copy of a conversation that was added several times before a flush.
 
-    Left doubled, it would be longer than every later copy, and so would stay the thread that shows. It is
-    cut only where each copy starts with all of the one before, so the last copy and the lengths, which are
-    returned, give back the whole. Anything less certain stays as 0.2 shows it.
+    0.2 joined such copies end to end. The result would be longer than any later import, so it would remain
+    the thread that shows. Copies are dropped only if each is a prefix of the next, so no text is lost.
+    Returns the length of each copy, or an empty list if the session was left as it was.
     """
     messages = session.messages
     said = [_said(message) for message in messages]
@@ -65,8 +65,8 @@ def undo_readds(session: Session) -> list[int]:
     return [len(copy) for copy in copies]
 
 
-def begins_with(messages: list[Message], opening: list[Message]) -> bool:
-    return len(messages) >= len(opening) and all(map(_same, messages, opening))
+def begins_with(messages: list[Message], prefix: list[Message]) -> bool:
+    return len(messages) >= len(prefix) and all(map(_same, messages, prefix))
 
 
 def _said(message: Message) -> tuple[str, str]:

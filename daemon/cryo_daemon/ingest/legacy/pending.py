@@ -13,23 +13,23 @@ from cryo_daemon.ingest.values import embedded, spelled_out
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Session, StreamEvent, StreamFinalize, StreamMessage, StreamStart
 
-# The user's own keys follow these two and may repeat them, where a JSON parser would keep the last.
+# The user's metadata follows these two keys and may repeat them. A JSON parser would keep the wrong values.
 _START = re.compile(rb'\{"type":"session_start","session_id":("(?:[^"\\]++|\\.)*+")(?:,|(?=\}))')
-# Messages may follow a `finalize`, so finalised sessions are held back, up to this many bytes of events.
-HELD = 32 * limits.MB
+# Messages may follow a `finalize`, so finalised sessions are buffered, up to this many bytes of events.
+MAX_BUFFERED_BYTES = 32 * limits.MB
 
 
-class _Run:
-    """One copy of a session, from its start on."""
+class _Stream:
+    """The events of one session, from its `session_start` on."""
 
     def __init__(self, session: Session) -> None:
         self.session = session
         self.size = 0
-        # Where in its messages the session was started again, though never finalised.
+        # The number of messages that it had each time it was started again without having been finalised.
         self.restarts: list[int] = []
 
     def finish(self) -> Session:
-        """A restart carries a stream on, unless it repeats an `add` that was killed: that it replaces."""
+        """Messages after a restart are appended. If they repeat a killed `add`, they replace its messages."""
         messages = self.session.messages
         start = 0
         for restart, end in zip(self.restarts, [*self.restarts[1:], len(messages)], strict=False):
@@ -42,10 +42,11 @@ class _Run:
 
 
 def read_pending(file: BinaryIO) -> Iterator[Session | Torn]:
-    unfinalised: dict[str, _Run] = {}
-    finalised: dict[str, _Run] = {}
-    held = 0
-    # 0.2 ignores a message that has no start. Here one is kept if its start may be gone: torn, or given out.
+    unfinalised: dict[str, _Stream] = {}
+    finalised: dict[str, _Stream] = {}
+    buffered = 0
+    # 0.2 ignores a message whose session has no start event. We keep it if that event may have been in a
+    # damaged record, or belongs to a session that has already been yielded.
     starts_are_missing = False
     for record in read_records(file, 0, b'{"type":"', _decode):
         if isinstance(record, Torn):
@@ -59,22 +60,22 @@ def read_pending(file: BinaryIO) -> Iterator[Session | Torn]:
             run.restarts.append(len(run.session.messages))
         elif isinstance(event, StreamStart):
             if run:
-                held -= run.size
+                buffered -= run.size
                 yield finalised.pop(name).finish()
-            run = unfinalised[name] = _Run(event.session)
+            run = unfinalised[name] = _Stream(event.session)
         elif isinstance(event, StreamMessage):
             if not run and starts_are_missing:
-                run = unfinalised[name] = _Run(Session(name))
+                run = unfinalised[name] = _Stream(Session(name))
             if run:
                 run.session.messages.append(event.message)
         elif isinstance(event, StreamFinalize) and name in unfinalised:
             finalised[name] = unfinalised.pop(name)
         if run:
             run.size += size
-            held += size
-        if held > HELD and finalised:
+            buffered += size
+        if buffered > MAX_BUFFERED_BYTES and finalised:
             starts_are_missing = True
-            held -= sum(run.size for run in finalised.values())
+            buffered -= sum(run.size for run in finalised.values())
             yield from (run.finish() for run in finalised.values())
             finalised.clear()
     for run in (*finalised.values(), *unfinalised.values()):

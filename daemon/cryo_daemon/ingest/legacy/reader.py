@@ -2,13 +2,13 @@
 
 Invariants:
 - Files are only opened for reading, and no lock is taken: 0.2 may go on using them.
-- No bytes make it raise. What does not decode is stepped over, and reported as `Torn`.
-- Memory follows the largest session, and the streams left unfinalised, not the size of the files.
+- Damaged input never raises. Bytes that do not decode are skipped, and reported as `Torn`.
+- Memory use depends on the largest session and on the unfinalised streams, not on the size of the files.
 - A session reads the same before and after 0.2 flushes it.
 
-0.2 kept no checksums, so damage that still decodes cannot be noticed. Nor did it keep update times, and none
-are invented here, since they would outrank every later copy that is added without one. Of two copies the
-longer therefore shows, and the other's messages stay as a branch.
+0.2 kept no checksums, so damage that still decodes cannot be noticed. It kept no update times either. We do
+not invent any, because a copy with one would win over every later copy without. So of two copies the longer
+shows, and the other's messages become a branch.
 """
 
 from collections.abc import Collection, Iterator

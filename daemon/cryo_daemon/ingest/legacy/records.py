@@ -1,8 +1,8 @@
 """The framing of both kinds of file: a 32-bit length, then a body that begins with a known marker.
 
-0.2 appends after a torn record, so a length cannot be trusted until its body has decoded. After one that
-does not, reading resumes at the next marker whose record does. Files are read, not mapped: 0.2 may be
-running, and may shorten them at any moment.
+0.2 goes on appending after a torn record, so a length cannot be trusted until its body has decoded. After
+a bad record, reading resumes at the next marker that begins a good one. Files are read, not mapped: 0.2 may
+be running, and may shorten them at any moment.
 """
 
 import os
@@ -18,7 +18,7 @@ _SEARCH_STEP = 1 << 14
 
 
 class Torn(NamedTuple):
-    """Bytes that were stepped over: the file and place, and what is wrong there."""
+    """Bytes that were skipped: the file and place, and what is wrong there."""
 
     where: str
     cause: str
@@ -32,8 +32,9 @@ def read_records(
     `decode(file, length)` reads one body from the file's position, or raises BadInput.
     """
     size = os.fstat(file.fileno()).st_size
-    # Contrived records can overlap so that each fails only at the end of the file. This keeps that linear.
-    patience = 8 * size + (64 << 20)
+    # Crafted records could overlap so that each fails only at the end of the file, which would take quadratic
+    # time. So we give up after reading this many bytes of records that fail.
+    bytes_left_to_retry = 8 * size + (64 << 20)
     position = searched = start
     fault: tuple[int, str] | None = None
     while position < size:
@@ -51,8 +52,8 @@ def read_records(
             record = decode(file, length)
         except BadInput as error:
             fault = fault or (position, str(error))
-            patience -= file.tell() - position
-            position = _next_record(file, searched, marker, size) if patience > 0 else size
+            bytes_left_to_retry -= file.tell() - position
+            position = _next_record(file, searched, marker, size) if bytes_left_to_retry > 0 else size
             searched = position + 1
             continue
         if fault and fault[0] < position:
@@ -60,7 +61,8 @@ def read_records(
         fault = None
         yield record
         position += _LENGTH + length
-        # A record that lost its last bytes can still decode, with the start of the next in their place.
+        # A record that lost its last bytes may have decoded by using the first bytes of the next record. So
+        # if no record starts here, the search for one begins a little earlier.
         searched = max(position - length, position - _LENGTH - len(marker))
     if fault:
         yield _torn(file, *fault, size)

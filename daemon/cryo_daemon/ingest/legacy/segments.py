@@ -14,9 +14,9 @@ from cryo_protocol.sessions import Session
 
 _HEADER = b"CRYODAT1"
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-# No session is given out before its whole record has decoded. A record heavier than this is decoded
-# twice rather than held.
-HELD = 32 * limits.MB
+# No session is yielded until its whole record has decoded. A record larger than this is not buffered: it is
+# decoded once to check it, and again to yield its sessions.
+MAX_BUFFERED_BYTES = 32 * limits.MB
 
 
 def read_segment(file: BinaryIO) -> Iterator[Session | Torn]:
@@ -25,12 +25,13 @@ def read_segment(file: BinaryIO) -> Iterator[Session | Torn]:
     def decode(file: BinaryIO, length: int) -> Iterable[Session | Torn]:
         start = file.tell()
         payload = Payload(file, length, zstd)
-        held = [session for session in payload.sessions() if payload.weight <= HELD]
-        # A frame that lost a few last bytes may decode, to other text, from the record written after it.
+        buffered = [session for session in payload.sessions() if payload.decoded_bytes <= MAX_BUFFERED_BYTES]
+        # A frame that lost its last few bytes may decode to wrong text by using bytes of the next record. The
+        # next frame's magic number then comes too early.
         file.seek(start + length - 3)
         if _ZSTD_MAGIC in file.read(10):
             raise BadInput("a record is cut short")
-        return held if payload.weight <= HELD else decode_again(start, length)
+        return buffered if payload.decoded_bytes <= MAX_BUFFERED_BYTES else decode_again(start, length)
 
     def decode_again(start: int, length: int) -> Iterator[Session | Torn]:
         file.seek(start)
@@ -47,7 +48,7 @@ def read_segment(file: BinaryIO) -> Iterator[Session | Torn]:
 
 
 def _mended(session: Session) -> Session:
-    # A flush leaves these four empty, and only a flush joins copies.
+    # Only a flush joins copies, and a flushed session is recognised by these four fields being empty.
     if (session.title, session.source, session.model, session.created_at) == (None,) * 4:
         copies = undo_readds(session)
     else:

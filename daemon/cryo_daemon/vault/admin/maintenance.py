@@ -104,10 +104,10 @@ def maintain(vault: Vault, task: Task) -> float | None:
     except Preempted:
         return _BUSY_SECONDS
     except Damaged:
-        _log.warning("Upkeep met damage and waits for `cryo repair`.")
+        _log.warning("Maintenance met damage and waits for `cryo repair`.")
         return None
     except StoreFailure as failure:
-        _log.warning("Upkeep will try again: %s", failure)
+        _log.warning("Maintenance will try again: %s", failure)
         return _RETRY_SECONDS
 
 
