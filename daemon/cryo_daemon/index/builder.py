@@ -29,10 +29,11 @@ from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.part import Part
 from cryo_daemon.store.records import Entry
 from cryo_daemon.text import stems
+from cryo_daemon.text.words import fold
 from cryo_protocol.errors import Damaged
 
 # Raise the number whenever terms or their coding change: indexes of another version are made again.
-INDEX_VERSION = f"4, stems {stems.VERSION}"
+INDEX_VERSION = f"5, stems {stems.VERSION}"
 
 _FORM_SHIFT, _DOC_SHIFT, _NUMBER_SHIFT = 5, 8, 37
 # Maps an occurrence's low byte to `1 << form << 8 | frequency`. Summing these merges a document's forms.
@@ -57,12 +58,16 @@ class Contents(Struct, array_like=True):
     lengths: bytes
     # Damage that kept text out of the index.
     damage: list[str]
+    # The documents that end in a reminder, which is not indexed, and the distinct words of all reminders.
+    reminded: bytes
+    reminder_words: str
 
 
 def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[bytes]:
     """The bytes of the index file, a frame at a time."""
     damage: list[str] = []
-    words, chunks, lengths = _tokenise(part, damage)
+    reminders: dict[int, str] = {}
+    words, chunks, lengths = _tokenise(_chunks(part, damage, reminders))
     lines, occurrences = _sort_by_list(words, chunks)
     del words
     forms, pages = np.bincount(lines.line_of), vocabulary.cut_into_pages(lines.text)
@@ -91,6 +96,8 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
         list(map(vocabulary.outline, pages)),
         columns.pack(lengths),
         damage,
+        columns.pack(list(reminders)),
+        " ".join(sorted({word for text in set(reminders.values()) for word in fold(text).split()})),
     )
     yield frames.frame(Kind.TABLE, frames.compress(encode(contents), level))
     yield frames.trailer(offsets[-1])
@@ -134,11 +141,11 @@ def _encode_block(occurrences: Array, list_starts: Array, lists: Array, firsts: 
     return postings_codec.encode_block(postings, firsts, dense=dense)
 
 
-def _tokenise(part: Part, damage: list[str]) -> tuple[list[bytes], list[Array], Array]:
+def _tokenise(batches: Iterator[list[str]]) -> tuple[list[bytes], list[Array], Array]:
     """Returns the distinct words, their occurrences in chunks, and each document's length."""
     numbers: dict[bytes, int] = {}
     chunks, lengths, base = [], [np.arange(0)], 0
-    for texts in _chunks(part, damage):
+    for texts in batches:
         if len(texts[0]) > tokens.SLICE_CHARACTERS:
             terms, frequencies = _tokenise_long(texts[0], numbers)
             docs = np.zeros_like(terms)
@@ -166,26 +173,32 @@ def _tokenise_long(text: str, numbers: dict[bytes, int]) -> tuple[Array, Array]:
     return terms, totals[terms]
 
 
-def _indexed_text(entry: Entry) -> str:
-    """Claude Code appends the same reminders to most files that it reads. They stay in the stored result."""
+def _split_reminder(entry: Entry) -> tuple[str, str]:
+    """The text to index, and the reminder that Claude Code appends to most files that it reads."""
     text = "" if entry.echo else entry.text()
-    if entry.tool_outputs and text[-32:].rstrip().endswith("</system-reminder>"):
-        return text.rpartition("\n<system-reminder>\n")[0] or text
-    return text
+    has_reminder = entry.tool_outputs and text[-32:].rstrip().endswith("</system-reminder>")
+    if has_reminder and (start := text.rfind("\n<system-reminder>\n")) > 0:
+        return text[:start], text[start:]
+    return text, ""
 
 
-def _chunks(part: Part, damage: list[str]) -> Iterator[list[str]]:
-    """Each document's text, in batches of up to `SLICE_CHARACTERS`. A longer text is a batch by itself."""
+def _chunks(part: Part, damage: list[str], reminders: dict[int, str]) -> Iterator[list[str]]:
+    """Each document's text, in batches of up to `SLICE_CHARACTERS`. A longer text is a batch by itself.
+
+    Fills in `damage`, and `reminders` by document number.
+    """
     texts: list[str] = []
     size = 0
     for row, title in enumerate(part.table.titles):
         try:
-            messages = list(map(_indexed_text, part.delta(row).entries))
+            messages = list(map(_split_reminder, part.delta(row).entries))
         except Damaged as error:
-            messages = [""] * part.table.rows.entries.item(row)
+            messages = [("", "")] * part.table.rows.entries.item(row)
             if str(error) not in damage:
                 damage.append(str(error))
-        for text in (title or "", *messages):
+        for index, (text, reminder) in enumerate([(title or "", ""), *messages]):
+            if reminder:
+                reminders[part.table.starts.item(row) + index] = reminder
             size += len(text) + 1
             if size > tokens.SLICE_CHARACTERS and texts:
                 yield texts

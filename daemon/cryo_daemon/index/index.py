@@ -27,11 +27,12 @@ class Index:
         frequencies = _concatenate([frequencies for _, frequencies in found], np.uint8)
         return self._joined([docs for docs, _ in found]), frequencies
 
-    def intersect(self, terms: Sequence[Term]) -> Array:
-        """A superset of the documents that contain every term, in order."""
+    def intersect(self, terms: Sequence[Term], *, reminders: bool = False) -> Array:
+        """A superset of the documents that contain every term, in order. `reminders` count if it is set."""
         if not terms:
             return np.arange(self.catalog.doc_bases[-1])
-        return self._joined([part.intersect(terms) for part, _ in self._based])
+        intersect = PartIndex.intersect_with_reminders if reminders else PartIndex.intersect
+        return self._joined([intersect(part, terms) for part, _ in self._based])
 
     def _joined(self, by_part: list[Array]) -> Array:
         pairs = zip(by_part, self._based, strict=True)

@@ -130,6 +130,15 @@ class PartIndex:
                 docs = self._filter_by(docs, term, lists)
         return docs
 
+    def intersect_with_reminders(self, terms: Sequence[Term]) -> Array:
+        """Like `intersect`, with the documents that may have some of the terms only in a reminder."""
+        docs = self.intersect(terms)
+        others = [term for term in terms if term.text not in self._reminder_words]
+        if len(others) == len(terms):
+            return docs
+        reminded = np.intersect1d(self._reminded, self.intersect(others)) if others else self._reminded
+        return np.union1d(docs, reminded)
+
     @_or_stale
     def words(self, terms: Iterable[Term]) -> dict[str, int]:
         """Each word that matches any of these terms, and about how many documents contain it."""
@@ -157,6 +166,8 @@ class PartIndex:
         self._bounds: list[int] = columns.unpack_steps(contents.block_bounds).tolist()
         self.lengths: Array = columns.unpack(contents.lengths, np.int32)
         self.damage: list[str] = contents.damage
+        self._reminded: Array = columns.unpack(contents.reminded, np.uint32)
+        self._reminder_words: str = contents.reminder_words
         blocks = len(self._bounds) - 1
         self._block: Callable[[int], bytes] = functools.partial(_frame, file, offsets)
         pages = functools.partial(_frame, file, offsets[blocks:])

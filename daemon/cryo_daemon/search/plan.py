@@ -68,7 +68,8 @@ def make_plan(scope: SearchScope, query: Query, score_vectors: VectorScorer) -> 
 
 def _by_scan(scope: SearchScope, pattern: Exact | Regex) -> QueryPlan:
     # An expression may match the marks that masking leaves, which are not in the index.
-    docs = scope.docs_with_all([] if scope.mask and isinstance(pattern, Regex) else pattern.terms)
+    terms = [] if scope.mask and isinstance(pattern, Regex) else pattern.terms
+    docs = scope.docs_with_all(terms, reminders=True)
     # If the index leaves most of the archive to be read, a worker first tests it a whole delta at a time.
     if 2 * len(docs.docs) > len(scope.corpus.roles) and scope.max_reads is None and pattern.can_prefilter:
         docs = scope.prefilter(docs, pattern)

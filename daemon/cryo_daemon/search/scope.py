@@ -106,14 +106,16 @@ class SearchScope:
                 self._postings[term], dropped = postings.only(~np.isin(postings.convs, masked)), True
         return dropped
 
-    def docs_with_all(self, terms: Sequence[Term], *, any_role: bool = False) -> DocSet:
-        """A superset of the documents that contain all the terms."""
+    def docs_with_all(
+        self, terms: Sequence[Term], *, any_role: bool = False, reminders: bool = False
+    ) -> DocSet:
+        """A superset of the documents that contain all the terms, in `reminders` too if that is set."""
         index = self.corpus.index
         # A phrase's words have mostly been fetched for scoring, and their intersection is often small enough.
         fetched = [self._postings[term].docs for term in set(map(any_form, terms)) if term in self._postings]
         docs = _intersection(fetched) if len(fetched) > 1 and not any_role else None
         if docs is None or len(docs) > min(_FEW_PER_PART * len(index.parts), MAX_MISSES):
-            docs = index.intersect(terms)
+            docs = index.intersect(terms, reminders=reminders)
         doc_set = self.corpus.doc_set(docs)
         return doc_set.only(self.admits(doc_set, any_role=any_role))
 
