@@ -207,6 +207,10 @@ def test_boilerplate_is_found_only_on_request(store, tmp_path):
     ]
     assert found(vault, "dashboard", roles=("system",)) == found(vault, "dashb", mode="exact") == ["s"]
     assert text in said(vault)["s"]
+    for literal in ("MALWARE?", "s it mal", "kiln\n\n<system-reminder>\nIs"):
+        assert found(vault, literal, mode="exact") == ["s"]
+    assert found(vault, r"kiln\s+\S+\s+Is it malw", mode="regex") == ["s"]
+    assert found(vault, "glaze malware", mode="exact") == []
 
 
 def test_warm_ups_and_empty_sessions_are_kept_but_not_listed(store, tmp_path):
@@ -228,3 +232,36 @@ def test_warm_ups_and_empty_sessions_are_kept_but_not_listed(store, tmp_path):
     summaries, total = listing.newest_sessions(store.vault.reader(), 9)
     assert ([one.id for one in summaries], total, len(said(store.vault))) == (["s"], 2, 3)
     assert found(store.vault, "reply1") == []
+
+
+def design_chat():
+    records = [
+        {"uuid": f"m{n}", "role": "user", "content": {"role": "user", "content": text}}
+        for n, text in enumerate(["kiln", "glaze"])
+    ]
+    return {"uuid": "real", "title": "Poster", "created_at": 1000, "messages": records}
+
+
+def cline_session():
+    records = [
+        {"id": f"m{n}", "role": "user", "content": text, "ts": 1000}
+        for n, text in enumerate(["kiln", "glaze"])
+    ]
+    return {"version": 1, "updated_at": 2000, "agent": "lead", "sessionId": "real", "messages": records}
+
+
+@pytest.mark.parametrize("has_shrunk", [False, True])
+@pytest.mark.parametrize("make", [design_chat, cline_session])
+def test_a_copy_that_was_taken_for_our_own_format_gives_way(store, tmp_path, make, has_shrunk):
+    vault, document = store.vault, make()
+    path = write(tmp_path, {"old.json": document})
+    import_path(vault, path, path.name, Options(importer="native"))
+    (old,), before = found(vault, "kiln"), said(vault)
+    delete.set_private(vault, [old], True)
+    document["messages"] = document["messages"][has_shrunk:]
+    add(store, write(tmp_path, {"new.json": document}))
+    assert (found(vault, "kiln"), found(vault, "glaze")) == ([old if has_shrunk else "real"], ["real"])
+    assert said(vault)[old] == before[old]
+    listed = [each.id for each in listing.newest_sessions(vault.reader(), 9)[0]]
+    assert (old in listed) == has_shrunk
+    assert {each.id for each in delete.private_sessions(vault.reader())} == {old, "real"}

@@ -101,7 +101,8 @@ def _listing(reader: Reader, count: int, filters: Filters, *, newest: bool) -> t
     catalog = reader.snapshot.catalog
     passing = reader.passing(filters)
     # An unused session or a warm-up has nothing to show. It counts in the total, but takes no place.
-    is_empty = (catalog.shown_counts == 0) & catalog.imported
+    is_copy = catalog.cached_mask("forks", lambda: catalog.where(lambda labels: bool(labels.forked_from)))
+    is_empty = (catalog.shown_counts == 0) & (catalog.imported | is_copy)
     listed, subagents = _fold_subagents(reader, passing & ~is_empty)
     unlisted = passing & is_empty & catalog.where(lambda labels: labels.parent is None)
     convs = np.flatnonzero(listed)
