@@ -11,10 +11,12 @@ from cryo_protocol import calls, requests
 from cryo_protocol.address import choose_store, locate_store
 from cryo_protocol.archive import Filters, Mode, Problem, Query, Results, Stats, StreamTally, Summary, Tally
 from cryo_protocol.errors import Refused
+from cryo_protocol.exports import CodeBlock, ExportChoice, Format, NoteTally
 from cryo_protocol.recall import Drilled, Excerpt, Memories, Overview
 from cryo_protocol.sessions import Session, StreamEvent
 
 _T = TypeVar("_T")
+_Ids = str | Iterable[str] | None
 _EVERYTHING = Filters()
 _SESSIONS_PER_REQUEST = 100
 _EVENTS_PER_REQUEST = 1000
@@ -136,6 +138,49 @@ class Client:
         """The conversations that were last active, ending with the newest."""
         return self._call(requests.ListSessions(count, True, filters))
 
+    def export(
+        self,
+        ids: _Ids = None,
+        *,
+        format: Format = "jsonl",
+        filters: Filters = _EVERYTHING,
+        search: str | None = None,
+        share: bool = False,
+    ) -> str:
+        """What `cryo export` prints. `share` gives only what shows in each `ID#N-M`, with secrets masked."""
+        return self._call(requests.ExportText(_choice(ids, filters, search, share), format))
+
+    def export_file(
+        self,
+        path: str | os.PathLike[str],
+        ids: _Ids = None,
+        *,
+        format: Format = "jsonl",
+        filters: Filters = _EVERYTHING,
+        search: str | None = None,
+        share: bool = False,
+    ) -> int:
+        """The same, of any size, into a file. Counts the conversations. With none, it writes nothing."""
+        target = os.fsencode(os.path.abspath(path))
+        return self._call(requests.ExportFile(_choice(ids, filters, search, share), format, target))
+
+    def export_notes(
+        self,
+        folder: str | os.PathLike[str],
+        ids: _Ids = None,
+        *,
+        filters: Filters = _EVERYTHING,
+        search: str | None = None,
+        share: bool = False,
+    ) -> NoteTally:
+        """Write or update a Markdown note for each conversation. A note that was edited is left alone."""
+        target = os.fsencode(os.path.abspath(folder))
+        return self._call(requests.ExportNotes(_choice(ids, filters, search, share), target))
+
+    def code_blocks(self, address: str) -> list[CodeBlock]:
+        """The fenced code of `ID#N`, of `ID#N-M` or of a whole conversation."""
+        return self._call(requests.GetCodeBlocks(address))
+
     def stats(self) -> Stats:
         return self._call(requests.GetStats())
 
@@ -143,6 +188,11 @@ class Client:
         if self._closed:
             raise Refused("This client has been closed.")
         return self._caller.call(request)
+
+
+def _choice(ids: _Ids, filters: Filters, search: str | None, share: bool) -> ExportChoice:
+    named = None if ids is None else (ids,) if isinstance(ids, str) else tuple(ids)
+    return ExportChoice(named, filters, None if search is None else Query(search), share)
 
 
 def _sendable(sessions: Iterable[Session], tally: Tally) -> Iterator[tuple[str, Session]]:

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from cryo_protocol.archive import Filters, Query, Results, Stats, StreamTally, Summary, Tally
+from cryo_protocol.exports import CodeBlock, ExportChoice, Format, NoteTally
 from cryo_protocol.recall import Drilled, Excerpt, Memories, Overview
 from cryo_protocol.sessions import Session, StreamEvent
 
@@ -78,6 +79,28 @@ class ListSessions(Request[list[Summary]]):
     count: int
     newest: bool
     filters: Filters = Filters()
+
+
+class ExportText(Request[str]):
+    choice: ExportChoice
+    format: Format
+
+
+class ExportFile(Request[int]):
+    choice: ExportChoice
+    format: Format
+    # Absolute.
+    path: bytes
+
+
+class ExportNotes(Request[NoteTally]):
+    choice: ExportChoice
+    # Absolute.
+    path: bytes
+
+
+class GetCodeBlocks(Request[list[CodeBlock]]):
+    address: str
 
 
 class GetStats(Request[Stats]):

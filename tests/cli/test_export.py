@@ -63,13 +63,13 @@ def test_json_lines_go_back_in_whole(shell, tmp_path):
     other.opened.close()
 
 
-@pytest.mark.parametrize("format", ["jsonl", "html"])
+@pytest.mark.parametrize("format", ["jsonl", "html", "csv"])
 def test_a_worker_writes_the_same(shell, monkeypatch, format):
     shell.add(*(shell.chat(f"s{n}", "é" * 100_000, "**two**") for n in range(4)))
     outputs = []
     for most in (10**9, 0):
         monkeypatch.setattr(export, "_MAX_JSON_IN_THE_DAEMON", most)
-        monkeypatch.setattr(export, "_MAX_DOCUMENT_IN_THE_DAEMON", most)
+        monkeypatch.setattr(export, "MAX_DOCUMENT_IN_THE_DAEMON", most)
         outputs.append(shell.ok("export", "--format", format))
     assert outputs[0] == outputs[1] and outputs[0].count("é") == 400_000
 

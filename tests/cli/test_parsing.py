@@ -26,7 +26,7 @@ from cryo_protocol.version import VERSION
         (["search", "x", "--role", "boss"], "'--role': it must be one of user, model, "),
         (["recall"], "search, around, "),
         (["last", "many"], "Invalid value for 'N': it must be a whole number, at least 0."),
-        (["show", "a", "b"], "(b)"),
+        (["resume", "a", "b"], "(b)"),
         (["show", "a", "--range", "x"], "--range"),
         (["add", "--stream", "--dry-run"], "--stream takes no other option"),
         (["export", "--json", "--format", "html"], "contradicts"),

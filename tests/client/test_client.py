@@ -104,3 +104,22 @@ def test_counting_can_be_spared_and_an_address_can_be_read(cryo):
     assert len(spared.hits) == 2 and spared.total < 9
     for address, numbers in {"s1#2": [2], "s1#2-": [2, 3], "s1#-2": [1, 2]}.items():
         assert [message.number for message in client.read(address).messages] == numbers
+
+
+def test_exports_are_those_of_the_command(cryo, tmp_path):
+    with cryo.client() as client:
+        client.add([session("one", "first", "```sh\nls\n```"), session("two", "other")])
+        assert client.export() == cryo.ok("export")
+        assert client.export("on#2", format="html", share=True) == cryo.ok(
+            "export", "on#2", "--share", "-f", "html"
+        )
+        assert client.export([]) == client.export(search="absent") == ""
+        assert client.export_file(tmp_path / "a.csv", format="csv", search="other") == 1
+        assert (tmp_path / "a.csv").read_bytes().decode("utf-8-sig") == client.export("two", format="csv")
+        assert (client.export_notes(tmp_path / "n").new, client.export_notes(tmp_path / "n").unchanged) == (
+            2,
+            2,
+        )
+        assert [(block.language, block.code) for block in client.code_blocks("one#2")] == [("sh", "ls\n")]
+        with pytest.raises(NotFound):
+            client.export("absent")

@@ -15,12 +15,14 @@ from cryo_daemon.server.connection import UNREADABLE, Connection, as_failure
 from cryo_daemon.server.threads import in_thread
 from cryo_daemon.server.vault_handle import VaultHandle
 from cryo_daemon.vault.core.addresses import resolve_address
+from cryo_daemon.vault.core.audience import Audience
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.navigate.api import drill_into, overview_of
 from cryo_daemon.vault.query.api import (
     archive_stats,
+    code_blocks,
     excerpt_around,
     newest_sessions,
     oldest_sessions,
@@ -73,6 +75,8 @@ def _read(request: object, reader: Reader) -> object:
             return drill_into(reader, key, hidden=hidden)
         case requests.ListSessions(count, newest, filters):
             return (newest_sessions if newest else oldest_sessions)(reader, count, filters)[0]
+        case requests.GetCodeBlocks(address):
+            return code_blocks(reader, resolve_address(reader, address))
         case requests.GetStats():
             return archive_stats(reader)
     raise NotImplementedError
@@ -83,12 +87,21 @@ def _answer(call: Call, vault_handle: VaultHandle, task: Task) -> object:
         request = _REQUESTS.decode(call.request)
     except UNREADABLE as error:
         raise BadInput(f"The daemon cannot use this request: {error}") from None
-    if isinstance(request, requests.ImportPath) and b"\0" in request.path:
+    if (
+        isinstance(request, requests.ImportPath | requests.ExportFile | requests.ExportNotes)
+        and b"\0" in request.path
+    ):
         raise BadInput("A path cannot hold a NUL character.")
     if isinstance(request, _WRITES):
         return _write(request, vault_handle.vault(write=True), task)
-    reader = vault_handle.vault().reader(task)
-    result = _read(request, reader)
+    if isinstance(request, requests.ExportText | requests.ExportFile | requests.ExportNotes):
+        from cryo_daemon.server.api_exports import answer_export
+
+        reader = vault_handle.vault().reader(task, Audience(masked=request.choice.share))
+        result = answer_export(request, reader)
+    else:
+        reader = vault_handle.vault().reader(task)
+        result = _read(request, reader)
     if reader.damage:
         # A program would mistake a partial result for a complete one.
         raise Damaged("\n".join(reader.damage))

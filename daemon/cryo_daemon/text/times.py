@@ -12,3 +12,7 @@ def storable(seconds: int | None) -> int | None:
 
 def format_utc(seconds: int) -> str:
     return (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat(" ") + " UTC"
+
+
+def format_iso(seconds: int) -> str:
+    return (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat() + "Z"

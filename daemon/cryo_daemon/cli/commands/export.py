@@ -1,5 +1,7 @@
+import os
 import re
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -8,20 +10,31 @@ from cryo_daemon.cli.caller_paths import local_path
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Excluded, Masked, SearchMode, as_text
-from cryo_daemon.cli.render.formatting import counted
+from cryo_daemon.cli.render.formatting import counted, cut_short, short_path, tallied
+from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Filters, Query
-from cryo_protocol.errors import BadInput, NotFound
+from cryo_protocol.errors import BadInput
+from cryo_protocol.exports import ExportChoice, Format, NoteTally
+
+if TYPE_CHECKING:
+    from cryo_daemon.vault.core.addresses import Address
+    from cryo_daemon.vault.core.reader import Reader
+
+_MAX_EDITED_SHOWN = 10
 
 # By `--format`, or by the suffix of `--output`.
-_FORMATS: dict[str, Literal["markdown", "html"]] = {
+_FORMATS: dict[str, Format] = {
+    "jsonl": "jsonl",
     "markdown": "markdown",
     "md": "markdown",
     "html": "html",
     "htm": "html",
+    "csv": "csv",
+    "rows": "rows",
 }
-# Suffixes that promise a format which is not written. Any other, such as .bak or .txt, gets JSON Lines.
+# Suffixes that promise a format which is not written. Any other, such as .bak or .txt, gets the default.
 _OTHER_FORMATS = re.compile(
-    r"[ct]sv|pdf|rtf|epub|(doc|xls|ppt)x?|od[ts]|xml|ya?ml|toml|org|rst|tex|parquet|sqlite3?|db"
+    r"tsv|pdf|rtf|epub|(doc|xls|ppt)x?|od[ts]|xml|ya?ml|toml|org|rst|tex|parquet|sqlite3?|db"
     r"|zip|t?gz|zst|xz|bz2|7z|tar|png|jpe?g|svg"
 )
 
@@ -34,17 +47,24 @@ def export(
         typer.Argument(metavar="ID", help="Ids, or their starts. Default: every conversation."),
     ] = None,
     format: Annotated[
-        Literal["jsonl", "markdown", "md", "html"] | None,
+        Literal["jsonl", "markdown", "md", "html", "csv", "rows"] | None,
         typer.Option(
             "--format",
             "-f",
+            metavar="FORMAT",
             case_sensitive=False,
             help="What to write: by default as --output's name says, else jsonl.",
         ),
     ] = None,
     file: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FILE", help="Write it to this file.")
+        str | None,
+        typer.Option(
+            "--output", "-o", metavar="PATH", help="Write it to this file. DIR/ gets a note for each."
+        ),
     ] = None,
+    share: Annotated[
+        bool, typer.Option("--share", help="Only what show shows, in the range named, with secrets masked.")
+    ] = False,
     query: Annotated[
         str | None, typer.Option("--search", metavar="QUERY", help="Only what this search finds.")
     ] = None,
@@ -54,55 +74,94 @@ def export(
     as_json: Annotated[bool, typer.Option("--json", help="The same as --format jsonl.")] = False,
     masked: Masked = False,
 ) -> None:
-    """Write conversations out as JSON Lines, Markdown or HTML.
+    """Write conversations out as JSON Lines, Markdown, HTML or a table.
 
-    JSON Lines holds everything, and cryo add reads it back.
+    JSON Lines holds everything, and cryo add reads it back. csv and rows have a row for each message.
 
     Examples:
         cryo export > archive.jsonl
         cryo export 6f1c2a -o chat.md
+        cryo export 6f1c2a#55-63 --share -o fix.html
+        cryo export --format md -o ~/Obsidian/Chats/
         cryo export --search nginx --after 30d --format html > nginx.html
     """
     from cryo_daemon.cli.atomic_file import replacing
-    from cryo_daemon.vault.core.addresses import resolve_address
-    from cryo_daemon.vault.query.api import ExportFormat, export_sessions, search_archive, select_ids
+    from cryo_daemon.vault.query.api import choose_for_export, export_sessions, file_opening
 
     if as_json and format not in (None, "jsonl"):
         cli.fail(f"--json contradicts --format {format}.")
     output = None if file in (None, "-") else local_path(cli.surroundings.cwd, file)
-    named_format = "jsonl" if as_json else format or (output.suffix[1:].lower() if output else "")
-    if _OTHER_FORMATS.fullmatch(named_format):
-        raise BadInput(
-            f"Cannot export as {named_format}: {file} would not hold what its name says. "
-            "Name a .jsonl, .md or .html file, or choose one of those with --format."
-        )
-    written_as: ExportFormat = _FORMATS.get(named_format, "jsonl")
-    reader = cli.reader(masked=masked)
-    if query is not None or excluded or filters.roles:
-        asked = Query(as_text(query or ""), mode, filters, exclude=tuple(map(as_text, excluded or ())))
-        chosen = [hit.session.id for hit in search_archive(reader, asked).hits]
-    else:
-        chosen = select_ids(reader, filters)
-    if ids:
-        named = []
-        for name in ids:
-            try:
-                named.append(resolve_address(reader, as_text(name)).id)
-            except (NotFound, BadInput) as unknown:
-                cli.error(str(unknown))
-        passing = set(chosen)
-        chosen = [name for name in dict.fromkeys(named) if name in passing]
+    asked = "jsonl" if as_json else format
+    is_folder = output is not None and _names_a_folder(file or "", output, asked)
+    written_as = "markdown" if is_folder else _format_of(asked, output, "markdown" if share else "jsonl")
+    reader = cli.reader(masked=masked or share)
+    search = Query(as_text(query or ""), mode, exclude=tuple(map(as_text, excluded or ())))
+    choice = ExportChoice(
+        tuple(map(as_text, ids)) if ids else None,
+        filters,
+        search if query is not None or excluded else None,
+        share,
+    )
+    chosen = choose_for_export(reader, choice, lambda fault: cli.error(str(fault)))
     if output is None:
-        write = cli.out.raw_json if written_as == "jsonl" else cli.out.raw_text
-        export_sessions(reader, chosen, write, written_as)
+        write = cli.out.raw_json if written_as in ("jsonl", "rows") else cli.out.raw_text
+        export_sessions(reader, chosen, write, written_as, share=share)
+    elif chosen and is_folder:
+        from cryo_daemon.vault.obsidian.api import export_notes
+
+        _report_notes(cli, output, export_notes(reader, chosen, output, share=share))
     elif chosen:
         with replacing(output, cli.surroundings.store) as save:
-            export_sessions(reader, chosen, save, written_as)
+            save(file_opening(written_as))
+            export_sessions(reader, chosen, save, written_as, share=share)
+        cli.err.hint(f"Exported {counted(len({one.id for one in chosen}), 'conversation')} as {written_as}.")
     if not chosen:
         if output:
             cli.error(f"Nothing to export, so {output.name} was not written.")
         elif not cli.exit_code:
             cli.err.hint("Nothing to export.")
         explain_nothing(cli, reader, filters)
-    elif output:
-        cli.err.hint(f"Exported {counted(len(chosen), 'conversation')} as {written_as}.")
+    elif cli.err.is_terminal and not share:
+        _tell_what_else(cli, reader, chosen, written_as)
+
+
+def _names_a_folder(given: str, output: Path, format: str | None) -> bool:
+    if format is None:
+        return given.endswith(("/", os.sep))
+    return _FORMATS.get(format) == "markdown" and (given.endswith(("/", os.sep)) or os.path.isdir(output))
+
+
+def _format_of(asked: str | None, output: Path | None, default: Format) -> Format:
+    name = asked or (output.suffix[1:].lower() if output else "")
+    if output and _OTHER_FORMATS.fullmatch(name):
+        raise BadInput(
+            f"Cannot export as {name}: {output.name} would not hold what its name says. "
+            "Name a .jsonl, .md, .html or .csv file, or choose one of those with --format."
+        )
+    return _FORMATS.get(name, default)
+
+
+def _report_notes(cli: Invocation, folder: Path, tally: NoteTally) -> None:
+    shown = short_path if cli.out.is_terminal else str
+    counts = {"new": tally.new, "updated": tally.updated, "unchanged": tally.unchanged}
+    counts["edited by you"] = len(tally.edited)
+    saved = f" Saved {counted(tally.attachments, 'attachment')}." if tally.attachments else ""
+    cli.out.line(f"Notes in {one_line(shown(folder))}: {tallied(counts)}.{saved}")
+    edited = [f"Out of date, and left as you edited it: {one_line(shown(path))}" for path in tally.edited]
+    advice = "Pipe the output to see them all."
+    cli.out.lines(cut_short(edited, _MAX_EDITED_SHOWN, advice) if cli.out.is_terminal else edited, hang=2)
+    for problem in tally.problems:
+        cli.error(f"Cannot write {one_line(problem.where)}: {problem.cause}.")
+
+
+def _tell_what_else(cli: Invocation, reader: "Reader", chosen: list["Address"], format: Format) -> None:
+    from cryo_daemon.vault.query.api import count_unshown
+
+    extras = []
+    if any(address.first or address.last for address in chosen):
+        extras.append("the messages outside the range")
+    if format != "markdown" and (unshown := count_unshown(reader, chosen)):
+        extras.append(f"{counted(unshown, 'hidden message')} (instructions, tool traffic, other branches)")
+    if extras:
+        secrets = "" if reader.masking else " Secrets are not masked."
+        cli.err.hint(f"It also holds {' and '.join(extras)}.{secrets} For only what shows: add --share.")

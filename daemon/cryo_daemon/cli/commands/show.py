@@ -24,12 +24,16 @@ def show(
         str,
         typer.Argument(metavar="ID", help="An id or the start of one. ID#7 is a message, ID#3-7 a range."),
     ],
+    block: Annotated[
+        int | None, typer.Argument(metavar="K", min=1, help="With --code, only the Kth code block.")
+    ] = None,
     everything: Annotated[
         bool, typer.Option("--all", "-a", help="Include hidden messages, tool calls and abandoned branches.")
     ] = False,
     numbers: Annotated[
         str | None, typer.Option("--range", metavar="N-M", help="Only these messages: 7, 3-7, 3- or -7.")
     ] = None,
+    code: Annotated[bool, typer.Option("--code", help="Print the code blocks and nothing else.")] = False,
     raw: Annotated[bool, typer.Option("--raw", help="Do not render Markdown or wrap lines.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the session as one line of JSON.")] = False,
     masked: Masked = False,
@@ -41,6 +45,7 @@ def show(
         cryo show 6f1c2a --pager
         cryo show 6f1c2a#12
         cryo show 6f1c2a#10-20 --all
+        cryo show 6f1c2a#12 --code 2 > fix.py
     """
     from cryo_daemon.vault.core.addresses import Address, parse_range, resolve_address
     from cryo_daemon.vault.core.settings import BadSettings
@@ -48,12 +53,16 @@ def show(
     ends = None if numbers is None else parse_range(numbers)
     if numbers is not None and ends is None:
         cli.fail(f"Invalid value for '--range': {numbers!r} is not like 7, 3-7, 3- or -7.")
+    if block and not code:
+        cli.fail(f"Got an extra argument. For message {block}, write {address}#{block}.")
     reader = cli.reader(masked=masked)
     try:
         wanted = resolve_address(reader, as_text(address))
     except BadSettings:
         raise
     except (NotFound, BadInput) as unknown:
+        if code:  # The message must not end up in a file or the clipboard.
+            raise
         # Scripts written for Cryo Vault 0.2 expect exit 0, also where an id happens to begin several others.
         (cli.err if as_json else cli.out).line(f"Session not found: {address}")
         if isinstance(unknown, BadInput):
@@ -63,9 +72,37 @@ def show(
         return
     if ends:
         wanted = Address(wanted.id, *ends)
+    if code:
+        _write_code(cli, reader, wanted, block, everything=everything, as_json=as_json)
+        return
     # An address from a search may be that of a hidden message, and whoever names one message wants it.
     everything |= wanted.number is not None
     _write(cli, reader, wanted, everything=everything, raw=raw, as_json=as_json)
+
+
+def _write_code(
+    cli: Invocation,
+    reader: "Reader",
+    wanted: "Address",
+    block: int | None,
+    *,
+    everything: bool,
+    as_json: bool,
+) -> None:
+    from cryo_daemon.vault.query.api import code_blocks
+
+    found = code_blocks(reader, wanted, hidden=everything)
+    if not found:
+        raise NotFound("There is no code block there.")
+    if block and block > len(found):
+        raise NotFound(f"There is no code block {block}: it has {len(found)}.")
+    for position, one in enumerate(found[block - 1 : block] if block else found):
+        if as_json:
+            cli.out.json(one)
+        else:
+            cli.out.write("\n" if position else "", one.code.removesuffix("\n"), "\n")
+    if len(found) > 1 and not block and not as_json:
+        cli.err.hint(f"These are {len(found)} blocks. For only the first: --code 1.")
 
 
 def _write(

@@ -1,7 +1,15 @@
 """The operations of this folder that front ends may call."""
 
+from cryo_daemon.vault.query.code_blocks import code_blocks
 from cryo_daemon.vault.query.excerpts import excerpt_around
-from cryo_daemon.vault.query.export import ExportFormat, export_sessions, original_message, original_shape
+from cryo_daemon.vault.query.export import (
+    ExportFormat,
+    export_sessions,
+    file_opening,
+    original_message,
+    original_shape,
+)
+from cryo_daemon.vault.query.export_choice import choose_for_export, count_unshown
 from cryo_daemon.vault.query.listing import (
     archive_stats,
     count_undated_imports,

@@ -6,6 +6,7 @@ on where code begins and ends, so markup is trusted to be code only where they a
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
@@ -41,23 +42,54 @@ _DOUBTFUL_SPAN = re.compile(r"(?i)`|\\\0|(?:://|www\.)[^ \t\n\0]*+\0|<[^ \t\n<>\
 _TABLE_RULE = re.compile(r"(?m)^[|:> \t\v\f]*+-[|: \t\v\f-]*+$")
 
 
+class Viewer(NamedTuple):
+    """What a kind of viewer acts on, beyond what all of them do."""
+
+    # Markup that is active in prose, and markup that is active in code too.
+    active: re.Pattern[str]
+    active_code: re.Pattern[str] | None
+    # The characters to escape in a title or a name.
+    special: re.Pattern[str]
+
+
+ANY_VIEWER = Viewer(_ACTIVE, None, re.compile(r"[\\`*_\[\]>&~]|^#|#$"))
+# Obsidian hides what follows `%%`. Its Dataview plug-in runs code blocks in its language, and `$= spans`.
+OBSIDIAN = Viewer(
+    re.compile(f"{_ACTIVE.pattern}|%%"),
+    re.compile(r"(?i)(?:```|~~~)[ \t]*+dataview|`[ \t]*+\$="),
+    re.compile(r"[\\`*_\[\]>&~%$]|#(?![0-9]+\b)"),
+)
+
+
 def conversation(session: Session, messages: Iterable[Message]) -> Iterator[str]:
-    yield f"# {_literal(session.title or 'Untitled')}\n\n{_literal(session_facts(session))}\n\n"
-    for message in messages:
-        yield f"## {_literal(f'{speaker(message)} · {message_facts(message)}')}\n\n"
-        if text := message.content:
-            yield f"{text if _is_inert(text) else _code_block(text)}\n\n"
+    yield heading(session)
+    yield from map(section, messages)
 
 
-def _literal(text: str) -> str:
+def heading(session: Session, viewer: Viewer = ANY_VIEWER) -> str:
+    return (
+        f"# {literal(session.title or 'Untitled', viewer)}\n\n{literal(session_facts(session), viewer)}\n\n"
+    )
+
+
+def section(message: Message, viewer: Viewer = ANY_VIEWER) -> str:
+    opening = f"## {literal(f'{speaker(message)} · {message_facts(message)}', viewer)}\n\n"
+    if not (text := message.content):
+        return opening
+    return f"{opening}{text if _is_inert(text, viewer) else _code_block(text)}\n\n"
+
+
+def literal(text: str, viewer: Viewer) -> str:
     # A bare URL swallows a backslash and ends at `<`, so only an entity can escape that character.
-    escaped = re.sub(r"[\\`*_\[\]>&~]|^#|#$", r"\\\g<0>", one_line(text))
+    escaped = viewer.special.sub(r"\\\g<0>", one_line(text))
     return escaped.replace("<", "&lt;")
 
 
-def _is_inert(text: str) -> bool:
+def _is_inert(text: str, viewer: Viewer) -> bool:
+    if viewer.active_code and viewer.active_code.search(text):
+        return False
     text = _LINE_END.sub("\n", text)
-    if not (_FENCE.search(text) or _ACTIVE.search(text) or _DEFINITION.search(text)):
+    if not (_FENCE.search(text) or viewer.active.search(text) or _DEFINITION.search(text)):
         return True
     if not is_safe_to_parse(text) or _EMPTY_TASK.search(text):
         return False
@@ -68,7 +100,7 @@ def _is_inert(text: str) -> bool:
         return False
     prose = "\n".join("" if number in code else line for number, line in enumerate(text.split("\n")))
     return not _DEFINITION.search(prose) and not any(
-        _ACTIVE.search(_without_code_spans(paragraph)) for paragraph in prose.split("\n\n")
+        viewer.active.search(_without_code_spans(paragraph)) for paragraph in prose.split("\n\n")
     )
 
 

@@ -1,0 +1,1 @@
+"""Conversations as a folder of Markdown notes, such as Obsidian keeps."""
