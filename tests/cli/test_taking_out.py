@@ -7,6 +7,8 @@ import json
 import pytest
 
 from cryo_daemon.vault.query.code_blocks import fenced_code
+from cryo_daemon.vault.write.api import add_sessions
+from cryo_protocol.sessions import Message, Session, TokenUsage
 
 SECRET = "ghp_" + "aB3dE5gH7jK9mN1pQ3sT5vW7yZ9bC1dE3fG5"
 
@@ -32,6 +34,32 @@ def test_a_row_has_its_conversations_model_project_and_time(shell, home):
     assert [list(row) for row in cells] == [list(row) for row in rows]
     assert cells[1]["content"] == reply["content"]
     assert (cells[2]["hidden"], cells[2]["tool_names"], cells[2]["tool_arguments"]) == ("true", "Bash", "ls")
+
+
+def test_each_replys_tokens_are_on_one_row(shell):
+    said = [Message("user", "hi", created_at=10), *(Message("model", "so", created_at=at) for at in (11, 20))]
+    used = [
+        TokenUsage("r1", 11, "big", 1, 2),
+        TokenUsage("r2", 21, "big", 3, 4),
+        TokenUsage("r3", 15, "small", 5, 6),
+    ]
+    own = [*said, Message("model", "more", created_at=30)]
+    fork = Session(
+        "fork",
+        model="big",
+        messages=own,
+        forked_from="a",
+        token_usage=[*used, TokenUsage("r4", 30, "big", 7, 8)],
+    )
+    add_sessions(shell.vault(), [fork, Session("a", model="big", messages=said, token_usage=used)])
+    cells = [row for row in table(shell.ok("export", "-f", "csv")) if row["output_tokens"]]
+    assert [(row["conversation"], row["number"], row["model"], row["output_tokens"]) for row in cells] == [
+        ("fork", "4", "big", "8"),
+        ("a", "2", "big", "2"),
+        ("a", "3", "big", "4"),
+        ("a", "", "small", "6"),
+    ]
+    assert len(json.loads(shell.ok("export", "a"))["token_usage"]) == 3
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1+1", "@SUM(A1)", " \n=1", "\tx", "\uff1d1"])

@@ -106,12 +106,15 @@ def _pieces(reader: Reader, chosen: Sequence[Address], format: ExportFormat, sha
         yield html.CLOSING.encode()
     else:
         from cryo_daemon.vault.query.documents import table
+        from cryo_daemon.vault.query.message_tokens import replies_by_message
 
         if format == "csv":
             yield table.CSV_HEADER
+        counted: set[str] = set()
         for header, messages in parts:
+            replies = {} if share else replies_by_message(reader, header, counted)
             yield from map(
-                table.csv_line if format == "csv" else table.json_line, table.rows(header, messages)
+                table.csv_line if format == "csv" else table.json_line, table.rows(header, messages, replies)
             )
 
 
@@ -119,7 +122,7 @@ def _whole(reader: Reader, id: str, format: ExportFormat) -> tuple[Session, Iter
     """As much of a conversation as the format holds."""
     header = reader.header(id)
     if format == "jsonl":
-        return header, reader.every_message(id)
+        return msgspec.structs.replace(header, token_usage=reader.token_usage(id)), reader.every_message(id)
     # The shape of 0.2 has no way to say that a message is off the thread.
     branches = format not in ("markdown", "original")
     return header, reader.messages(id, hidden=format != "markdown", branches=branches)
