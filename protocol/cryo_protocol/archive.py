@@ -4,7 +4,7 @@ from typing import Literal, cast
 
 from msgspec import Struct, structs
 
-from cryo_protocol.sessions import Role
+from cryo_protocol.sessions import Marks, Role
 
 Mode = Literal["auto", "words", "meaning", "exact", "regex"]
 
@@ -22,6 +22,8 @@ class Filters(Struct, frozen=True, omit_defaults=True):
     projects: tuple[str, ...] = ()
     # Only messages in these roles can match.
     roles: tuple[Role, ...] = ()
+    starred: bool = False
+    tags: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name in ("after", "before"):
@@ -70,6 +72,19 @@ class Summary(Struct, gc=False):
     preview: str | None = None
     # How many subagents' transcripts a listing folded under it.
     subagents: int = 0
+    marks: Marks | None = None
+
+
+class MarkChange(Struct, frozen=True, omit_defaults=True):
+    """What to change of a conversation's marks. None leaves a mark as it is, and "" removes it."""
+
+    starred: bool | None = None
+    add_tags: tuple[str, ...] = ()
+    remove_tags: tuple[str, ...] = ()
+    title: str | None = None
+    note: str | None = None
+    # A line for the end of the note.
+    add_to_note: str = ""
 
 
 class Snippet(Struct):

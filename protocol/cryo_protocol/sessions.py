@@ -76,6 +76,20 @@ class TokenUsage(Struct, gc=False):
     cache_write_1h_tokens: int = 0
 
 
+class Marks(Struct, omit_defaults=True, gc=False):
+    """What the user has put on a conversation. An add sets only the marks that the store has never had."""
+
+    starred: bool = False
+    tags: tuple[str, ...] = ()
+    # The user's own title. It is then the session's `title` too.
+    title: str | None = None
+    note: str | None = None
+    # The title that the user's stands in for. Only a whole session has this field and the next.
+    source_title: str | None = None
+    # The identities, in hex, of the messages that were deleted. The messages themselves are left out.
+    deleted_messages: tuple[str, ...] = ()
+
+
 class Session(Struct, gc=False):
     """One copy of a conversation. `messages` holds its thread in order, then any branch messages."""
 
@@ -104,6 +118,7 @@ class Session(Struct, gc=False):
     importer_version: int = 1
     # Filled in only when the whole conversation is read.
     token_usage: list[TokenUsage] = []
+    marks: Marks | None = None
 
 
 class StreamStart(Struct, tag="session_start"):

@@ -51,6 +51,11 @@ def with_filters(*, without: tuple[str, ...] = (), **help_texts: str) -> Callabl
 
 
 def _option(argument: FilterArgument, help: str) -> inspect.Parameter:
+    if argument.is_flag:
+        flag = Annotated[bool, typer.Option(f"--{argument.name}", help=help)]
+        return inspect.Parameter(
+            argument.name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=False, annotation=flag
+        )
     # Typer takes a list of an Enum, but not of a Literal.
     kind: Any = StrEnum(argument.name, argument.choices) if argument.choices else str
     option = typer.Option(f"--{argument.name}", metavar=argument.metavar, case_sensitive=False, help=help)

@@ -189,14 +189,14 @@ def _chunks(part: Part, damage: list[str], reminders: dict[int, str]) -> Iterato
     """
     texts: list[str] = []
     size = 0
-    for row, title in enumerate(part.table.titles):
+    for row in range(len(part.table.keys)):
         try:
             messages = list(map(_split_reminder, part.delta(row).entries))
         except Damaged as error:
             messages = [("", "")] * part.table.rows.entries.item(row)
             if str(error) not in damage:
                 damage.append(str(error))
-        for index, (text, reminder) in enumerate([(title or "", ""), *messages]):
+        for index, (text, reminder) in enumerate([(part.table.head_text(row), ""), *messages]):
             if reminder:
                 reminders[part.table.starts.item(row) + index] = reminder
             size += len(text) + 1

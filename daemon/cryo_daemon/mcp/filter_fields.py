@@ -40,6 +40,8 @@ def day_zone_of(arguments: Struct, call: Call) -> tzinfo:
 
 
 def _field(argument: FilterArgument) -> tuple[str, Any, Any]:
+    if argument.is_flag:
+        return argument.name, Annotated[bool, about(argument.description or argument.help)], False
     value: Any = Literal[argument.choices] if argument.choices else str
     # Models send Unix seconds as a number.
     kind: Any = tuple[value, ...] if argument.is_repeatable else value | int | None

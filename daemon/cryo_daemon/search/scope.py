@@ -131,7 +131,7 @@ class SearchScope:
                 texts = [entry.text() for entry in part.delta(row).entries]
             except Damaged:  # `read` will report it.
                 return True
-            return Text("\n".join([part.table.titles[row] or "", *texts])).contains(pattern)
+            return Text("\n".join([part.table.head_text(row), *texts])).contains(pattern)
 
         return doc_set.only(np.fromiter(map(may_match, rows.tolist()), bool, len(rows))[inverse])
 
@@ -157,9 +157,9 @@ class SearchScope:
         self.require_reads(1)
         self._reads += 1
         if index < 0:
-            title = part.table.titles[row] or ""
-            seen = self.mask.text(title) if self.mask else title
-            return Text(seen), seen is title
+            stored = part.table.head_text(row)
+            seen = part.table.head_text(row, self.mask.text) if self.mask else stored
+            return Text(seen), seen == stored
         if self._last_delta is None or self._last_delta[:2] != (part, row):
             try:
                 self._last_delta = part, row, part.delta(row)

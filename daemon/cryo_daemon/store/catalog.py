@@ -16,6 +16,7 @@ from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.flags import BRANCH, HEAD, HIDDEN, corrected
 from cryo_daemon.store.part import Part
+from cryo_daemon.store.records import Mark
 from cryo_daemon.store.table import NO_TIME, Labels
 
 
@@ -82,6 +83,10 @@ class Catalog:
         """A conversation's key, title and labels."""
         part, row = self.locate_row(self._head_rows.item(conv))
         return part.table.keys[row], part.table.titles[row], self.labels[self.label_of.item(conv)]
+
+    def marks(self, conv: int) -> tuple[Mark, ...]:
+        part, row = self.locate_row(self._head_rows.item(conv))
+        return part.table.marks.get(row, ())
 
     def keys(self, convs: Array) -> list[str]:
         """The keys of these conversations, given by number or as a mask."""

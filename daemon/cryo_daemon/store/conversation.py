@@ -12,9 +12,9 @@ from msgspec import structs
 
 from cryo_daemon.store import columns, identity, thread_ranges, usage
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.flags import BRANCH, INHERITED, corrected, with_flags
+from cryo_daemon.store.flags import BRANCH, INHERITED, REMOVED, corrected, with_flags
 from cryo_daemon.store.part import Part
-from cryo_daemon.store.records import Delta, Entry, HeadRecord, Reply, id_of
+from cryo_daemon.store.records import Delta, Entry, HeadRecord, Mark, Reply, id_of
 from cryo_daemon.store.table import NO_TIME, Labels
 from cryo_protocol.errors import Damaged
 
@@ -56,7 +56,12 @@ class StoredConversation:
         self.locations.sort(key=operator.itemgetter(0, 1, 2))
         self._latest = max(self.locations, key=_REVISION)
         self.revision = self._latest.revision
-        self._corrections = self._latest.part.table.corrections.get(self._latest.row)
+        self._corrections = runs = self._latest.part.table.corrections.get(self._latest.row)
+        # The runs of messages that the user has deleted. Their flags are given as if they were not.
+        self.removed: thread_ranges.Runs = []
+        if runs is not None and (is_removal := runs[:, 2] == REMOVED).any():
+            self._corrections = runs[~is_removal]
+            self.removed = [(first, last) for first, last, _ in runs[is_removal].tolist()]
         self.count = max([span.first + span.entries for span in self.locations]) - 1
 
     @property
@@ -64,6 +69,10 @@ class StoredConversation:
         table = self._latest.part.table
         labels: Labels = table.labels[table.rows.label[self._latest.row]]
         return labels
+
+    @property
+    def marks(self) -> tuple[Mark, ...]:
+        return self._latest.part.table.marks.get(self._latest.row, ())
 
     @functools.cached_property
     def head(self) -> HeadRecord:
@@ -79,15 +88,20 @@ class StoredConversation:
             self._on_damage(Damaged(f"{damage}; it holds text of {id_of(self.key)}"))
             return None
 
-    def layout(self, first: int = 1, last: int | None = None) -> tuple[Array, Array, Array]:
+    def layout(
+        self, first: int = 1, last: int | None = None, *, removed: bool = False
+    ) -> tuple[Array, Array, Array]:
         """The message numbers on the thread in its order, the other numbers, and the flags by number.
 
-        Only numbers from `first` to `last` are given, and deltas outside them cost nothing.
+        Only numbers from `first` to `last` are given, and deltas outside them cost nothing. Deleted
+        messages are left out, unless `removed` is set.
         """
         first = min(max(1, first), self.count + 1)
         last = self.count if last is None else min(max(0, last), self.count)
         flags, present = self._stored_flags(first, last)
         present[:first] = present[last + 1 :] = False
+        for low, high in () if removed else self.removed:
+            present[low : high + 1] = False
         if self._corrections is not None:
             flags = corrected(flags, np.arange(len(flags)), self._corrections)
         runs = self._latest.part.table.threads.get(self._latest.row)
@@ -186,7 +200,10 @@ class StoredConversation:
             count=self.count,
             arrived=int(table.rows.arrived[row]),
             changed_at=int(table.rows.changed_at[row]),
-            title=table.titles[row],
+            title=table.source_titles[row],
+            marks=self.marks,
+            removed=tuple(self.removed),
+            erasing=labels.erasing,
             source=labels.source,
             model=labels.model,
             created_at=None if created_at == NO_TIME else created_at,

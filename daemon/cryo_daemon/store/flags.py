@@ -20,6 +20,8 @@ BRANCH = 16
 ECHO = 32
 MUTED = 64
 INHERITED = 128
+# A deleted message has all of these. It is so neither counted, nor shown, nor a hit.
+REMOVED = HIDDEN | ECHO | MUTED | INHERITED
 
 
 def flags_of(entry: Entry) -> int:
@@ -41,15 +43,21 @@ def with_flags(entry: Entry, flags: int) -> Entry:
 
 def corrections_of(head: HeadRecord) -> list[Correction]:
     """All that a head says about its entries' flags, in the form that a table stores."""
-    return [*head.corrections, *((first, last, INHERITED) for first, last in head.inherited)]
+    return [
+        *head.corrections,
+        *((first, last, INHERITED) for first, last in head.inherited),
+        *((first, last, REMOVED) for first, last in head.removed),
+    ]
 
 
 def corrected(flags: Array, numbers: Array, corrections: Array) -> Array:
     """The flags of the entries with these numbers. `corrections` has rows of (first, last, flags)."""
-    is_inherited = corrections[:, 2] == INHERITED
-    replaced, values = _look_up(corrections[~is_inherited], numbers)
-    inherited, _ = _look_up(corrections[is_inherited], numbers)
+    kinds = corrections[:, 2]
+    replaced, values = _look_up(corrections[kinds & INHERITED == 0], numbers)
+    inherited, _ = _look_up(corrections[kinds == INHERITED], numbers)
     result: Array = np.where(replaced, values | flags & BRANCH, flags) | inherited * (HIDDEN | INHERITED)
+    if len(removed := corrections[kinds == REMOVED]):
+        result |= _look_up(removed, numbers)[0] * REMOVED
     return result.astype(np.uint8)
 
 

@@ -74,6 +74,18 @@ class Purge(Struct, array_like=True, frozen=True, order=True, gc=False):
     fingerprints: bytes | None
 
 
+class Mark(Struct, array_like=True, frozen=True, gc=False):
+    """One decision of the user's about a conversation. `marks.py` has the kinds."""
+
+    kind: int
+    subject: bytes
+    # By `clock.py`, or 0 if it came from a file.
+    at: Time
+    machine: bytes
+    # None if the decision was to clear the mark.
+    value: str | None
+
+
 class HeadRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     """A conversation's state after one change."""
 
@@ -117,6 +129,15 @@ class HeadRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     # The id of the conversation that this one was forked from, and the runs of entries copied from there.
     forked_from: str | None = None
     inherited: tuple[tuple[Number, Number], ...] = ()
+    # The user's marks, and the runs of entries that those delete or purge.
+    marks: tuple[Mark, ...] = ()
+    removed: tuple[tuple[Number, Number], ...] = ()
+    # Whether the text of a purged message may still be on the disk.
+    erasing: bool = False
+
+    def decided_at(self) -> int:
+        """The time of the user's latest decision, by `clock.py`."""
+        return max(abs(self.deleted), abs(self.private), self.purged, *[mark.at for mark in self.marks])
 
 
 class Reply(Struct, array_like=True, omit_defaults=True, gc=False):

@@ -6,15 +6,16 @@ derived from the deltas, so a lost table can be rebuilt.
 """
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from cryo_daemon.store import columns, thread_ranges
+from cryo_daemon.store import columns, marks, thread_ranges
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.flags import BRANCH, HEAD, HIDDEN, corrections_of, flags_of
-from cryo_daemon.store.records import Correction, Delta, Entry
+from cryo_daemon.store.records import Correction, Delta, Entry, Mark, Time
 from cryo_daemon.store.thread_ranges import Runs
 
 NO_TIME = -1
@@ -35,6 +36,9 @@ class Labels(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
     # The models of this delta's own entries.
     entry_models: tuple[str, ...] = ()
     forked_from: str | None = None
+    starred: bool = False
+    tags: tuple[str, ...] = ()
+    erasing: bool = False
 
 
 class RowColumns(NamedTuple):
@@ -60,6 +64,8 @@ class StoredTable(Struct, array_like=True, omit_defaults=True):
     flags: bytes
     times: bytes
     corrections: dict[int, list[Correction]] = {}
+    marks: dict[int, tuple[Mark, ...]] = {}
+    decided_at: Time = 0
 
 
 # These columns change little from row to row, so they are stored as differences.
@@ -69,7 +75,12 @@ _STEPPED = ("arrived", "changed_at", "created_at", "updated_at")
 class Table:
     def __init__(self, stored: StoredTable) -> None:
         self.keys = stored.keys
-        self.titles = stored.titles
+        # The marks of the rows that have any, and the latest time of a decision in any head.
+        self.marks, self.decided_at = stored.marks, stored.decided_at
+        # A title of the user's stands in for the source's.
+        self.titles = self.source_titles = stored.titles
+        if renamed := {row: new for row, own in self.marks.items() if (new := marks.value(own, marks.TITLE))}:
+            self.titles = [renamed.get(row, title) for row, title in enumerate(stored.titles)]
         self.labels = stored.labels
         # The threads of the rows whose thread is not simply every message in order.
         self.threads = stored.threads
@@ -96,6 +107,12 @@ class Table:
             firsts = columns.offsets(self.rows.entries)[:-1]
             self.spoken_at[has_entries] = np.maximum.reduceat(times, firsts[has_entries]).clip(NO_TIME)
 
+    def head_text(self, row: int, mask: Callable[[str], str] = str) -> str:
+        """The text of a head's document: its title, and the user's note."""
+        title = mask(self.titles[row] or "")
+        note = marks.value(self.marks[row], marks.NOTE) if row in self.marks else None
+        return f"{title}\n{mask(note)}" if note else title
+
     @functools.cached_property
     def concealed(self) -> Array:
         """By row: how many entries are hidden, or off the thread of that row's head."""
@@ -116,6 +133,8 @@ class TableBuilder:
         self._labels: dict[Labels, int] = {}
         self._threads: dict[int, Runs] = {}
         self._corrections: dict[int, list[Correction]] = {}
+        self._marks: dict[int, tuple[Mark, ...]] = {}
+        self._decided_at = 0
         self._rows: list[tuple[int, ...]] = []
         self._flags = bytearray()
         self._times: list[int] = []
@@ -137,9 +156,15 @@ class TableBuilder:
             head.private > 0,
             tuple(sorted({entry.model for entry in entries if entry.model})),
             head.forked_from,
+            marks.value(head.marks, marks.STAR) is not None,
+            marks.tags(head.marks),
+            head.erasing,
         )
         flags = bytes(map(flags_of, entries))
-        if head.corrections or head.inherited:
+        if head.marks:
+            self._marks[len(self._keys)] = head.marks
+        self._decided_at = max(self._decided_at, head.decided_at())
+        if head.corrections or head.inherited or head.removed:
             self._corrections[len(self._keys)] = corrections_of(head)
         if head.thread is not None:
             self._threads[len(self._keys)] = head.thread
@@ -178,4 +203,6 @@ class TableBuilder:
             bytes(self._flags),
             columns.pack_steps(self._times),
             self._corrections,
+            self._marks,
+            self._decided_at,
         )

@@ -6,20 +6,21 @@
 - A message's role and visibility are those that the highest importer version gave it. A message is
   inherited if any copy says so.
 - Replies' token counts merge by their greatest values: see `usage.py`.
+- The user's marks are no part of any copy, and outlive them all. See `marks.py`.
 - A method that changes nothing returns None. Otherwise it returns the delta to write, and the tree
   already reflects it: if that delta is not written after all, the tree must be thrown away.
 """
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 from msgspec import Struct, structs
 
-from cryo_daemon.store import identity, thread_ranges, usage
+from cryo_daemon.store import identity, marks, thread_ranges, usage
 from cryo_daemon.store.conversation import StoredConversation
 from cryo_daemon.store.flags import ECHO, MUTED, compressed, flags_of
-from cryo_daemon.store.records import Delta, Entry, HeadRecord, entry_of
+from cryo_daemon.store.records import Delta, Entry, HeadRecord, Mark, entry_of
 from cryo_protocol.sessions import Message, Session
 
 # The fields that a copy brings to the head.
@@ -129,6 +130,7 @@ class Tree:
             spoken_at=spoken_at,
             untrusted=untrusted,
         )
+        head = marks.without_purged_title(head) if head.marks else head
         on_thread = earlier + [numbers[index] for index in copy.thread] + self._numbers_of(copy.later)
         thread = thread_ranges.runs_of(dict.fromkeys(on_thread))
         if self.exists and not (self.is_displaced_by(head, thread, wins_ties) or self._reverses(copy, head)):
@@ -216,6 +218,12 @@ class Tree:
         """Change fields of the head alone."""
         return self._change(structs.replace(self.head, **fields), self._thread, [])
 
+    def mark(self, offered: Iterable[Mark]) -> Delta | None:
+        """Merge marks into the head. Whoever purges a message must then finish the erasing."""
+        after = marks.merged(self.head.marks, offered)
+        purged = marks.values(after, marks.PURGED).keys() - marks.values(self.head.marks, marks.PURGED)
+        return self.amend(marks=after, erasing=self.head.erasing or any(map(self.number_of, purged)))
+
     def repeat_head(self) -> Delta:
         """A delta that repeats the head, for when the one that holds it is about to be dropped."""
         self.head = structs.replace(self.head, revision=self.head.revision + 1)
@@ -265,7 +273,10 @@ class Tree:
         added: list[Entry] = []
         numbers: list[int] = []
         identities = copy.identities(self._identities.get(root, identity.ROOT))
+        purged = marks.values(self.head.marks, marks.PURGED)
         for entry, own, parent in zip(copy.entries, identities, copy.parents, strict=True):
+            if own in purged:
+                entry = marks.erased(entry, own)
             follows = root if parent is None else numbers[parent]
             numbers.append(self._numbers.get(own) or self._add_entry(entry, own, follows, added))
         return added, numbers
@@ -310,6 +321,7 @@ class Tree:
         self, head: HeadRecord, thread: thread_ranges.Runs, added: list[Entry], copy: Copy | None = None
     ) -> Delta | None:
         used = usage.merge_into(self._replies, map(usage.reply_of, copy.session.token_usage if copy else ()))
+        head = marks.applied(head, self._numbers)
         if self.exists and not (added or used) and head == self.head and thread == self._thread:
             return None
         first, count, moment = self.head.count + 1, self.head.count + len(added), now()

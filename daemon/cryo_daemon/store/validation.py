@@ -28,7 +28,7 @@ def is_coherent(table: Table, block_starts: Array, block_offsets: Array) -> bool
         and np.array_equal(np.flatnonzero(table.flags == HEAD), table.starts[:-1])
         and np.count_nonzero(table.flags & ROLE_BITS >= len(ROLES)) == count
         and all(0 < end <= MAX_ENTRIES for runs in table.threads.values() for run in runs for end in run)
-        and all(0 <= row < count for row in table.corrections)
+        and all(0 <= row < count for row in (*table.corrections, *table.marks))
         and all((runs[:, 2] & ROLE_BITS < len(ROLES)).all() for runs in table.corrections.values())
     )
 

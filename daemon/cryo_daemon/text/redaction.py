@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from cryo_protocol.sessions import Message, Session
+from cryo_protocol.sessions import Marks, Message, Session
 
 if TYPE_CHECKING:
     from cryo_daemon.text.secrets.scan import Scanner
@@ -104,8 +104,18 @@ class Redactor:
             project=session.project and self.text(session.project),
             metadata_json=self.json_text(session.metadata_json),
             messages=self.messages(session.messages, earlier),
+            marks=session.marks and self.marks(session.marks),
         )
         return session if redacted == session else redacted
+
+    def marks(self, marks: Marks) -> Marks:
+        return replace(
+            marks,
+            tags=tuple(map(self.text, marks.tags)),
+            title=marks.title and self.text(marks.title),
+            note=marks.note and self.text(marks.note),
+            source_title=marks.source_title and self.text(marks.source_title),
+        )
 
     @cached_property
     def _scanner(self) -> "Scanner":

@@ -31,6 +31,7 @@ SECTIONS = {
     "Find and read": (
         "around associate attachments drill export first last overview restore resume search show stats"
     ),
+    "Put it in order": "note rename star tag",
     "Look after the archive": (
         "backup delete embed flush merge optimise redact reindex repair undelete verify"
     ),
@@ -47,6 +48,7 @@ ALIASES = {"import": "add", "optimize": "optimise"}
 # In these commands, an argument such as `-rf` is text, not an unknown option.
 _DASHED_TEXT = {
     "around", "associate", "attachments", "delete", "export", "memory add", "memory list", "private",
+    "note", "rename", "star", "tag",
     "reread", "restore", "resume", "search", "show", "undelete",
 }  # fmt: skip
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from cryo_daemon.cli.advice import explain_nothing, explain_undated
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.output import BOLD, CYAN, DIM, MATCH, Output, Styled
+from cryo_daemon.cli.output import BOLD, CYAN, DIM, MATCH, YELLOW, Output, Styled
 from cryo_daemon.cli.render.formatting import (
     caller_zone,
     counted,
@@ -18,6 +18,7 @@ from cryo_daemon.cli.render.formatting import (
 from cryo_daemon.cli.render.wrapping import cells
 from cryo_daemon.text.printable import one_line, printable
 from cryo_protocol.archive import Filters, Snippet, Summary
+from cryo_protocol.sessions import Marks
 
 _PREVIEW_BYTES = 60
 _SNIPPET_LINES = 2
@@ -80,8 +81,10 @@ def write_card(
     when = (summary.created_at if began else summary.latest_at) or summary.created_at or summary.latest_at
     day = "undated" if when is None else local_time(when, zone, "%Y-%m-%d")
     room = out.width - 1 - len(day) - 2
-    title = Styled(clipped(plain_title(summary.title).strip() or "Untitled", room), BOLD)
-    out.line(Styled(f"{day}  ", DIM), title)
+    marks = summary.marks or Marks()
+    star = "★ " * marks.starred
+    title = Styled(clipped(plain_title(summary.title).strip() or "Untitled", room - len(star)), BOLD)
+    out.line(Styled(f"{day}  ", DIM), Styled(star, YELLOW), title)
 
     address = one_line(summary.id) + ("" if number is None else f"#{number}")
     facts = ""
@@ -96,6 +99,10 @@ def write_card(
         if cells(printable(_INDENT + address + longer)) < out.width:
             facts = longer
     out.line(_INDENT, Styled(address, CYAN, whole=True), Styled(facts, DIM))
+    if own := "  ".join(
+        [*(f"#{tag}" for tag in marks.tags), *([f"note: {marks.note}"] if marks.note else [])]
+    ):
+        out.line(_INDENT, Styled(clipped(own, out.width - 1 - len(_INDENT)), YELLOW))
 
 
 def write_snippet(out: Output, snippet: Snippet) -> None:

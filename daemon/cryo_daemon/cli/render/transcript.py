@@ -6,7 +6,7 @@ from cryo_daemon.cli.render.formatting import caller_zone, counted, local_time, 
 from cryo_daemon.cli.render.wrapping import cells, series, wrapped_prose
 from cryo_daemon.text.printable import one_line, printable
 from cryo_daemon.text.times import format_utc
-from cryo_protocol.sessions import Message, Session
+from cryo_protocol.sessions import Marks, Message, Session
 
 _ROLE_COLOURS = {"user": GREEN, "model": BLUE, "system": YELLOW, "thought": MAGENTA, "tool": YELLOW}
 _MAX_PAGE_WIDTH = 100
@@ -36,9 +36,16 @@ class Transcript:
                 "private" if session.private else None,
                 counted(count, "message") if among <= count else f"{count:,} of {counted(among, 'message')}",
             )
-            out.line(Styled(plain_title(session.title).strip() or "Untitled", BOLD))
+            marks = session.marks or Marks()
+            title = Styled(plain_title(session.title).strip() or "Untitled", BOLD)
+            out.line(Styled("★ " * marks.starred, YELLOW), title)
             out.line(Styled(one_line(session.id), CYAN, whole=True))
-            out.line(*series([one_line(fact) for fact in facts if fact], " ·", DIM), "\n")
+            out.line(*series([one_line(fact) for fact in facts if fact], " ·", DIM))
+            if marks.tags:
+                out.line(*series([f"#{tag}" for tag in marks.tags], "", YELLOW))
+            if marks.note:
+                out.write(Styled(wrapped_prose(printable(f"Note: {marks.note}"), self._width), YELLOW), "\n")
+            out.line()
             return
         created = (
             None if session.created_at is None else f"{session.created_at} ({format_utc(session.created_at)})"

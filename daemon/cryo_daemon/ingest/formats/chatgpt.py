@@ -24,7 +24,7 @@ from cryo_daemon.ingest.values import (
     spelled_out,
 )
 from cryo_protocol.errors import BadInput
-from cryo_protocol.sessions import Message, Role, Session, ToolCall
+from cryo_protocol.sessions import Marks, Message, Role, Session, ToolCall
 
 _ROLES: dict[str, Role] = {"assistant": "model", "system": "system", "tool": "tool"}
 _SPOKEN = ("text", "multimodal_text", "code", "")
@@ -93,6 +93,7 @@ class ChatGPT(Documents):
             messages=messages,
             updated_at=moment(document.get("update_time")),
             project=gizmo if in_project else None,
+            marks=Marks(starred=True) if document.get("is_starred") is True else None,
         )
 
 

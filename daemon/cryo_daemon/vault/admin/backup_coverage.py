@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from cryo_daemon.store import recovery, thread_ranges
+from cryo_daemon.store import marks, recovery, thread_ranges
 from cryo_daemon.store.conversation import StoredConversation, ignore
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.records import MEMORY, PURGED, id_of, later_mark
@@ -80,22 +80,44 @@ def _missing_kind(
         return "messages"
     if ours is None:
         return None if is_own or purged.covers_texts(theirs.head) else "titles"
-    marks = [("private marks", ours.head.private, theirs.head.private)]
-    marks += [] if purges else [("deletions", ours.head.deleted, theirs.head.deleted)]
-    for kind, own, other in marks:
+    if kind := _missing_kind_of_mark(ours.marks, purged.remaining_marks(theirs.marks)):
+        return kind
+    states = [("private marks", ours.head.private, theirs.head.private)]
+    states += [] if purges else [("deletions", ours.head.deleted, theirs.head.deleted)]
+    for kind, own, other in states:
         if other > 0 >= own and later_mark(own, other) == other:
             return kind
     texts = [(getattr(theirs.head, name), getattr(ours.head, name)) for name in HEAD_TEXTS]
     redacted = {numbers[number]: entry for number, entry in theirs.entries(numbers) if entry.redacted}
-    entries = [(whole_text(redacted[number]), whole_text(own)) for number, own in ours.entries(redacted)]
+    entries = [
+        (whole_text(redacted[number]), whole_text(own))
+        for number, own in ours.entries(redacted)
+        if not marks.is_erased(own)
+    ]
     if any(is_redaction(*pair) for pair in (*texts, *entries)):
         return "redactions"
     changed = [text for text, own in texts if text and text != own and not is_redaction(own, text)]
+    if (
+        marks.without_purged_title(theirs.head, marks.values(ours.marks, marks.PURGED_TEXT))
+        is not theirs.head
+    ):
+        changed = [text for text in changed if text != theirs.head.title]
     if is_own or all(text in purged for text in changed):
         return None
     # A title that would give way to this store's in a merge is an earlier one, and no loss.
-    thread = thread_ranges.runs_of(numbers[one] for one in theirs.layout()[0].tolist() if one in numbers)
+    thread = thread_ranges.runs_of(
+        numbers[one] for one in theirs.layout(removed=True)[0].tolist() if one in numbers
+    )
     return "titles" if tree.is_displaced_by(theirs.head, thread, wins_ties=False) else None
+
+
+def _missing_kind_of_mark(ours: marks.Marks, theirs: marks.Marks) -> str | None:
+    """Only a mark that is set, and would change something in a merge, is a loss."""
+    own = {(mark.kind, mark.subject): mark.value for mark in ours}
+    for mark in marks.merged(ours, theirs):
+        if mark.value is not None and mark.value != own.get((mark.kind, mark.subject)):
+            return "deleted messages" if mark.kind in marks.OF_MESSAGES else "marks"
+    return None
 
 
 def _missing_kind_of_memory(ours: StoredConversation | None, theirs: StoredConversation) -> str | None:

@@ -14,11 +14,11 @@ from msgspec import Struct, structs
 
 from cryo_daemon.ingest import findings
 from cryo_daemon.ingest.legacy.files import legacy_state
-from cryo_daemon.store import identity, recovery
+from cryo_daemon.store import identity, marks, recovery
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.records import CONVERSATION, HeadRecord, conversation_key, id_of, later_mark
 from cryo_daemon.store.transaction import Transaction
-from cryo_daemon.store.tree import Copy
+from cryo_daemon.store.tree import Copy, Tree
 from cryo_daemon.vault import memory
 from cryo_daemon.vault.admin import backup_settings, merged_originals, merged_purges
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
@@ -28,6 +28,7 @@ from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.delete import delete
 from cryo_daemon.vault.query import listing
 from cryo_daemon.vault.rewrite import tombstones
+from cryo_daemon.vault.rewrite.redaction_patches import is_redaction
 from cryo_daemon.vault.rewrite.tombstones import PurgedContent
 from cryo_daemon.vault.write.admission import AdmissionPolicy, Outcome, PreparedSession
 from cryo_daemon.vault.write.import_coordinator import run_import
@@ -167,23 +168,47 @@ class _MergePolicy(AdmissionPolicy):
             purges = tombstones.applying_to(theirs, tombstones.unknown_to(session.tombstone, tombstone.head))
             purged = PurgedContent(prepared.key, purges)
             if purges:
-                copy, theirs = purged.removed_from(copy), structs.replace(theirs, deleted=purges[-1].at)
-            is_all_purged = purges and not copy.entries and purged.covers_texts(session)
+                copy = purged.removed_from(copy)
+                theirs = structs.replace(
+                    theirs, deleted=purges[-1].at, marks=purged.remaining_marks(theirs.marks)
+                )
+            is_all_purged = purges and not copy.entries and purged.covers_texts(theirs)
             if is_all_purged or _may_be_purged_text(theirs, tombstone.head):
                 return Outcome.REFUSED
             if (purged_at := tombstone.head.deleted) > 0:
                 transaction.add(tombstone.amend(deleted=-purged_at, purged=purged_at))
         tree = transaction.tree(prepared.key)
         is_new = not tree.exists
-        changed = transaction.add(tree.merge(copy, untrusted=theirs.untrusted, stored_as=theirs))
+        # The marks go first, so that a title that either store has purged takes no part in choosing a copy.
+        changed = not is_new and self._merge_marks(transaction, tree, theirs.marks, prepared)
+        changed |= transaction.add(tree.merge(copy, untrusted=theirs.untrusted, stored_as=theirs))
         if is_new:
-            transaction.add(tree.amend(arrived=theirs.arrived, changed_at=theirs.changed_at))
+            own = {name: getattr(theirs, name) for name in ("arrived", "changed_at", "marks", "erasing")}
+            transaction.add(tree.amend(**own))
         deleted = later_mark(tree.head.deleted, theirs.deleted)
         private = later_mark(tree.head.private, theirs.private)
         changed |= transaction.add(tree.amend(deleted=deleted, private=private))
         if tree.head.deleted > 0:
             return Outcome.DELETED
         return Outcome.NEW if is_new else Outcome.GROWN if changed else Outcome.UNCHANGED
+
+    def _merge_marks(
+        self, transaction: Transaction, tree: Tree, theirs: marks.Marks, prepared: PreparedSession
+    ) -> bool:
+        if not theirs:
+            return False
+        session = prepared.copy.session
+        assert isinstance(session, _StoredSession)
+        # Another importer version may have given a message another identity here.
+        aliases = dict(zip(session.identities, prepared.copy.identities(), strict=False))
+        offered = [structs.replace(mark, subject=aliases.get(mark.subject, mark.subject)) for mark in theirs]
+        # If the other store has redacted a mark, earlier heads here must lose the secret too.
+        texts = {structs.replace(mark, value=None): mark.value for mark in tree.head.marks}
+        for mark in theirs:
+            own = texts.get(structs.replace(mark, value=None))
+            if own and mark.value and is_redaction(mark.value, own):
+                self.patches.replace_text(tree.key, own, mark.value)
+        return transaction.add(tree.mark(offered))
 
 
 def _may_be_purged_text(head: HeadRecord, tombstone: HeadRecord) -> bool:
@@ -207,7 +232,7 @@ def _findings(folder: Path, own: Disk) -> Iterator[findings.Finding]:
         else:
             tombstone = tombstones.head_of(reader.snapshot, stored.key)
             ordered = tuple(known[message.number or 0] for message in session.messages)
-            fields = structs.asdict(session)
+            fields = structs.asdict(structs.replace(session, title=head.title, marks=None))
             yield findings.Found(_StoredSession(**fields, head=head, tombstone=tombstone, identities=ordered))
     yield from merged_originals.offered_originals(recovery.load(own), other.snapshot, str(folder))
     for notice in (*other.notices, *other.snapshot.damage_to_originals()):

@@ -82,7 +82,7 @@ def apply(vault: Vault, theirs: Snapshot, task: Task) -> PurgePlan:
             transaction.add(transaction.tree(key).amend(deleted=times[identity.purged_key(key)]))
         for key, purges in planned.hidden.items():
             tree, tombstone = transaction.tree(key), transaction.tree(identity.purged_key(key))
-            blanked = PurgedContent(key, purges).blanked_texts(tree.head)
+            blanked = PurgedContent(key, purges).blanked(tree.head)
             transaction.add(tree.amend(deleted=purges[-1].at, **blanked))
             if tombstone.head.deleted > 0:  # Otherwise the rest would look like an unfinished purge.
                 transaction.add(tombstone.amend(deleted=-tombstone.head.deleted))
@@ -164,7 +164,7 @@ def _revise_chunk(edits: dict[str, _Edit], chunk: Chunk) -> list[Chunk]:
 def _revise(edits: dict[str, _Edit], delta: Delta, *, drops: bool) -> list[Delta]:
     """Make every entry independent of the purged ones. With `drops`, also remove those."""
     edit = edits[delta.key]
-    head = structs.replace(delta.head, **edit.content.blanked_texts(delta.head))
+    head = structs.replace(delta.head, **edit.content.blanked(delta.head))
     entries = [
         structs.replace(entry, identity=edit.identities[number], follows=edit.parents[number])
         for number, entry in enumerate(delta.entries, delta.first)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec import Struct, field, structs
 
+from cryo_daemon.store import marks
 from cryo_daemon.store.conversation import StoredConversation
 from cryo_daemon.store.originals.records import ATTACHMENTS, Blob
 from cryo_daemon.store.records import MEMORY, Entry, conversation_key, entry_of, id_of, message_of
@@ -27,7 +28,7 @@ _PROGRESS_STEP = 200
 
 
 class SecretLocation(Struct):
-    """A message. Without a number, it is a memory, an original, or a title, project or metadata."""
+    """A message. Without a number, it is a memory, an original, or a title, note or other label."""
 
     id: str
     number: int | None
@@ -152,6 +153,7 @@ def _examine(conversation: StoredConversation, redactor: Redactor, found: FoundS
     def entries() -> Iterator[tuple[int, Entry]]:
         for delta in filter(None, map(conversation.read, conversation.locations)):
             texts.update(filter(None, (getattr(delta.head, name) for name in HEAD_TEXTS)))
+            texts.update(marks.texts(delta.head.marks))
             yield from enumerate(delta.entries, delta.first)
 
     identities: dict[int, bytes] = {}

@@ -95,7 +95,7 @@ class _Detach:
     def __call__(self, chunk: Chunk) -> list[Chunk]:
         if (stored := self._snapshot.conversation(chunk.key, ignore)) is None:
             return []
-        present = {number for numbers in stored.layout()[:2] for number in numbers.tolist()}
+        present = {number for numbers in stored.layout(removed=True)[:2] for number in numbers.tolist()}
         return chunk.revised(lambda _, row: row.renumbered(n * (n in present) for n in row.numbers))
 
 
@@ -103,5 +103,5 @@ def _keep_heads(transaction: Transaction, found: VerifyReport) -> None:
     """What is left of a conversation keeps its title, thread and marks, even if its newest delta is lost."""
     for damaged in found.damaged:
         tree, has_text = transaction.existing(damaged.key), damaged.lost_messages < damaged.messages
-        if tree and (has_text or tree.head.deleted > 0 or tree.head.private > 0):
+        if tree and (has_text or tree.head.deleted > 0 or tree.head.private > 0 or tree.head.marks):
             transaction.add(tree.repeat_head())

@@ -207,7 +207,7 @@ def _segment_fault(segment: Segment, lost: dict[str, int]) -> str | None:
 
 def _same(one: Table, other: Table) -> bool:
     arrays = zip(*([*table.rows, table.flags, table.times] for table in (one, other)), strict=True)
-    lists = [(table.keys, table.titles, table.labels, table.threads) for table in (one, other)]
+    lists = [(table.keys, table.titles, table.labels, table.threads, table.marks) for table in (one, other)]
     return lists[0] == lists[1] and all(np.array_equal(*pair) for pair in arrays)
 
 

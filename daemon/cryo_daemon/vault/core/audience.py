@@ -17,7 +17,7 @@ class Audience(Struct, frozen=True):
     masked: bool = False
     # If any are given, conversations from other sources do not exist.
     sources: tuple[str, ...] = ()
-    # Conversations that are deleted, but not yet purged, exist too.
+    # Conversations that are deleted, but not yet purged, exist too. So do deleted messages.
     deleted: bool = False
     # If one is given, agents' memories of other projects do not exist.
     project: str | None = None

@@ -31,6 +31,10 @@ class FilterArgument(NamedTuple):
     def is_repeatable(self) -> bool:
         return isinstance(getattr(Filters(), self.field, None), tuple)
 
+    @property
+    def is_flag(self) -> bool:
+        return getattr(Filters(), self.field, None) is False
+
 
 FILTER_ARGUMENTS = (
     FilterArgument(
@@ -56,6 +60,14 @@ FILTER_ARGUMENTS = (
     ),
     FilterArgument("model", "models", "NAME", "Only this model. May be repeated, and hold *."),
     FilterArgument("project", "projects", "NAME", "Only this project. May be repeated, and hold *."),
+    FilterArgument("starred", "starred", "", "Only what is starred.", "Only what the user has starred."),
+    FilterArgument(
+        "tag",
+        "tags",
+        "NAME",
+        "Only this tag. May be repeated, and hold *.",
+        parse=lambda text: text.lstrip("#"),
+    ),
     FilterArgument(
         "role",
         "roles",
@@ -84,6 +96,8 @@ def parse_filters(
             fields[argument.field] = parse_bound(
                 as_text(value), end=end, zone=zone, written_zone=written_zone
             )
+        elif argument.is_flag:
+            fields[argument.field] = bool(value)
         elif isinstance(value, list | tuple):
             fields[argument.field] = tuple(argument.parse(as_text(one)) for one in value)
         else:

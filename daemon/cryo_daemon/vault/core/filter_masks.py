@@ -19,7 +19,7 @@ from cryo_protocol.sessions import LATEST_TIME, ROLES
 def filter_mask(catalog: Catalog, among: Array, filters: Filters, mask: Callable[[str], str] = str) -> Array:
     """A mask by conversation number. A conversation passes a role filter if any message has that role.
 
-    Projects are compared as `mask` shows them, or a pattern could test guesses at a secret in one.
+    Projects and tags are compared as `mask` shows them, or a pattern could test guesses at a secret in one.
     """
     chosen = among
     if filters.sources:
@@ -29,6 +29,11 @@ def filter_mask(catalog: Catalog, among: Array, filters: Filters, mask: Callable
         chosen = chosen & catalog.where(
             lambda labels: labels.project is not None and is_wanted(labels.project)
         )
+    if filters.starred:
+        chosen = chosen & catalog.where(lambda labels: labels.starred)
+    if filters.tags:
+        is_tag = functools.cache(lambda tag: label_matches(mask(tag), filters.tags))
+        chosen = chosen & catalog.where(lambda labels: any(map(is_tag, labels.tags)))
     if filters.models:
         by_head = catalog.where(lambda labels: label_matches(labels.model, filters.models))
         by_message = catalog.where_any_row(

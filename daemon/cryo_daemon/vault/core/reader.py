@@ -11,8 +11,9 @@ from cryo_daemon.store.flags import HIDDEN
 from cryo_daemon.store.records import conversation_key, id_of, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import NO_TIME
+from cryo_daemon.store.thread_ranges import Runs
 from cryo_daemon.store.usage import usage_of
-from cryo_daemon.vault.core import filter_masks, privacy
+from cryo_daemon.vault.core import filter_masks, privacy, session_marks
 from cryo_daemon.vault.core.audience import Audience, Visibility
 from cryo_daemon.vault.core.branch_order import canonical_order
 from cryo_daemon.vault.core.masking import Masking
@@ -71,7 +72,7 @@ class Reader:
 
     def passing(self, filters: Filters) -> Array:
         """By conversation number: the visible conversations that pass the filters."""
-        mask = self.masking.text if filters.projects and self.masking else str
+        mask = self.masking.text if (filters.projects or filters.tags) and self.masking else str
         return filter_masks.filter_mask(self.snapshot.catalog, self.visible, filters, mask)
 
     def resolve(self, id_or_prefix: str) -> str:
@@ -128,6 +129,8 @@ class Reader:
             None if latest_at == NO_TIME else latest_at,
             catalog.shown_counts.item(conv),
         )
+        if marks := session_marks.shown(catalog.marks(conv)):
+            summary.marks = self.masking.redactor.marks(marks) if self.masking else marks
         if preview and (first := next(self.messages(summary.id), None)):
             summary.preview = first.content[:_PREVIEW_CHARACTERS]
         return summary
@@ -135,9 +138,14 @@ class Reader:
     def header(self, id: str) -> Session:
         stored = self.conversation(id)
         head = stored.head
+        marks = (
+            session_marks.shown(head.marks)
+            if self.masking
+            else session_marks.exported(head.marks, head.title)
+        )
         session = Session(
             id,
-            head.title,
+            (marks and marks.title) or head.title,
             head.source,
             head.model,
             head.created_at,
@@ -151,6 +159,7 @@ class Reader:
             self._visibility.is_marked_private(stored.labels),
             head.forked_from,
             head.importer_version,
+            marks=marks,
         )
         return self.masking.redactor.session(session) if self.masking else session
 
@@ -169,9 +178,23 @@ class Reader:
             yield message
 
     def messages_at(self, conversation: StoredConversation, numbers: Sequence[int]) -> Iterator[Message]:
+        """Deleted messages are passed over, unless the audience sees what is deleted."""
+        removed = set() if self.audience.deleted else _numbers_in(conversation.removed)
+        identities = functools.cache(conversation.identities) if removed and not self.masking else None
         for number, entries, index in conversation.locate(numbers):
+            if number in removed:
+                continue
             masked = self.masking.entry(entries, index, conversation.key, number) if self.masking else None
-            yield message_of(conversation.corrected(number, masked or entries[index]), number)
+            entry = conversation.corrected(number, masked or entries[index])
+            message = message_of(entry, number)
+            if (
+                identities
+                and entry.id is None
+                and (number - 1 if entry.follows is None else entry.follows) in removed
+            ):
+                # Its identity follows from its parent's, which is left out.
+                message.key = identities()[number].hex()
+            yield message
 
     def session(self, id: str, **selection: Unpack[Selection]) -> Session:
         """By default this reads every message, in the order of `every_message`."""
@@ -191,7 +214,7 @@ class Reader:
     def every_message(self, id: str) -> Iterator[Message]:
         """The thread, then the branches in an order that is the same in every store, with `follows` set."""
         conversation, thread = self.conversation(id), []
-        on_thread, off_thread, _ = conversation.layout()
+        on_thread, off_thread, _ = conversation.layout(removed=self.audience.deleted)
         for message in self.messages_at(conversation, on_thread.tolist()):
             thread.append(message.number or 0)
             yield message
@@ -218,7 +241,9 @@ class Reader:
 
     def _select(self, id: str, selection: Selection) -> tuple[Array, Array]:
         first, last = selection.get("first") or 1, selection.get("last")
-        on_thread, off_thread, flags = self.conversation(id).layout(first, last)
+        on_thread, off_thread, flags = self.conversation(id).layout(
+            first, last, removed=self.audience.deleted
+        )
         if not selection.get("branches"):
             off_thread = off_thread[:0]
         if selection.get("hidden"):
@@ -232,3 +257,7 @@ class Reader:
 
     def _masked(self, text: str | None) -> str | None:
         return self.masking.text(text) if text and self.masking else text
+
+
+def _numbers_in(runs: Runs) -> set[int]:
+    return {number for first, last in runs for number in range(first, last + 1)}

@@ -10,10 +10,10 @@ import numpy as np
 from msgspec import Struct, structs
 
 from cryo_daemon.ingest.legacy.files import legacy_state
+from cryo_daemon.store import clock
 from cryo_daemon.store.records import Delta, conversation_key, id_of
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.transaction import Transaction
-from cryo_daemon.store.tree import now
 from cryo_daemon.vault.core.audience import Audience
 from cryo_daemon.vault.core.filter_masks import with_subagents, within
 from cryo_daemon.vault.core.known_backups import known_backups
@@ -130,10 +130,10 @@ def _drop(delta: Delta) -> None:
 
 def _mark(vault: Vault, ids: Sequence[str], mark: str, value: bool) -> None:
     def edit(transaction: Transaction) -> None:
-        for tree in filter(None, (transaction.existing(conversation_key(id)) for id in ids)):
-            if ((before := getattr(tree.head, mark)) > 0) != value:
-                # It must be later than the mark that it replaces, whose clock may have run ahead.
-                moment = max(now(), abs(before) + 1)
+        trees = list(filter(None, (transaction.existing(conversation_key(id)) for id in ids)))
+        moment = clock.next_time(transaction.snapshot, *(tree.head for tree in trees))
+        for tree in trees:
+            if (getattr(tree.head, mark) > 0) != value:
                 transaction.add(tree.amend(**{mark: moment if value else -moment}))
 
     vault.commit(edit)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from msgspec import Struct, structs
 
-from cryo_daemon.store import identity
+from cryo_daemon.store import identity, marks
 from cryo_daemon.store.conversation import ignore
 from cryo_daemon.store.originals.records import Blob, Chunk, Row
 from cryo_daemon.store.records import Delta, Entry, HeadRecord, entry_of, message_of
@@ -31,15 +31,16 @@ HEAD_TEXTS = ("title", "project", "metadata_json")
 class _Patch(Struct):
     # By number: a digest of the stored entry, or None if it could not be read, and its replacement.
     entries: dict[int, tuple[bytes | None, Entry]] = {}
-    # The replacement for each title, project or metadata in any of its heads.
+    # The replacement for each title, project, metadata, note or tag in any of its heads.
     texts: dict[str, str] = {}
     # The replacement for each row of its original, by series, position and checksum.
     rows: dict[tuple[int, int, int], Row] = {}
     # The replacement for the path of a source file.
     paths: dict[str, str] = {}
 
-    def texts_of(self, head: HeadRecord) -> dict[str, str | None]:
-        return {name: self.texts.get(text := getattr(head, name), text) for name in HEAD_TEXTS}
+    def texts_of(self, head: HeadRecord) -> dict[str, object]:
+        fields = {name: self.texts.get(text := getattr(head, name), text) for name in HEAD_TEXTS}
+        return fields | {"marks": marks.reworded(head.marks, lambda text: self.texts.get(text, text))}
 
 
 class RedactionPatches:
@@ -84,7 +85,10 @@ class RedactionPatches:
         offered = {
             number: entry
             for entry in copy.entries
-            if entry.redacted and entry.identity and (number := tree.number_of(entry.identity))
+            if entry.redacted
+            and entry.identity
+            and (number := tree.number_of(entry.identity))
+            and not marks.is_erased(entry)  # Only the user's mark purges a message.
         }
         stored = snapshot.conversation(tree.key, ignore) if offered else None
         entries = dict(stored.entries(sorted(offered))) if stored else {}
@@ -178,9 +182,11 @@ def whole_text(entry: Entry) -> str:
 
 def _more_redacted(stored: Entry, offered: Entry, redactor: Redactor | None) -> Entry | None:
     old, new = whole_text(stored), whole_text(offered)
+    if old == new or marks.is_erased(stored):
+        return None
     if not stored.redacted or is_redaction(new, old):
         return offered
-    if redactor is None or old == new:
+    if redactor is None:
         return None
     # Each lacks a secret that the other has.
     [clean] = redactor.messages([message := message_of(stored)])

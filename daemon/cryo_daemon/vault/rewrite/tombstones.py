@@ -1,6 +1,6 @@
 """Tombstones: what remembers a purge, under a hash of the purged key.
 
-A tombstone lists each purge of its key, with the time and a fingerprint of every message and title that
+A tombstone lists each purge of its key, with the time and a fingerprint of every message, title and mark that
 the purging store had. Another store that learns of the purge erases those and no others.
 
 - A tombstone is *in force* while its own `deleted` mark is set. It then keeps automatic senders from
@@ -16,12 +16,12 @@ from collections.abc import Container, Iterable, Sequence
 
 from msgspec import structs
 
-from cryo_daemon.store import identity
+from cryo_daemon.store import clock, identity, marks
 from cryo_daemon.store.conversation import ignore
-from cryo_daemon.store.records import CONVERSATION, PURGED, Entry, HeadRecord, Purge
+from cryo_daemon.store.records import CONVERSATION, PURGED, Entry, HeadRecord, Mark, Purge
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
-from cryo_daemon.store.tree import Copy, Tree, now
+from cryo_daemon.store.tree import Copy, Tree
 from cryo_daemon.vault.rewrite.redaction_patches import HEAD_TEXTS
 
 _FINGERPRINT_SIZE = 8
@@ -51,9 +51,18 @@ class PurgedContent:
             if (text := getattr(described, name)) and text in self
         }
 
-    def covers_texts(self, described: object) -> bool:
-        """Whether a head or a session has no text besides what was purged."""
-        return all(text in self for name in HEAD_TEXTS if (text := getattr(described, name)))
+    def remaining_marks(self, among: Iterable[Mark]) -> marks.Marks:
+        return tuple(mark for mark in among if _name_of(mark) not in self)
+
+    def blanked(self, head: HeadRecord) -> dict[str, object]:
+        """The fields that take all that was purged out of a head."""
+        return {**self.blanked_texts(head), "marks": self.remaining_marks(head.marks)}
+
+    def covers_texts(self, head: HeadRecord) -> bool:
+        """Whether a head has no text besides what was purged."""
+        return not marks.texts(self.remaining_marks(head.marks)) and all(
+            text in self for name in HEAD_TEXTS if (text := getattr(head, name))
+        )
 
     def removed_from(self, copy: Copy, start: bytes = identity.ROOT, spared: Container[bytes] = ()) -> Copy:
         """The copy less what was purged. A message keeps its identity, and follows its nearest ancestor."""
@@ -95,7 +104,7 @@ def active_tombstone(transaction: Transaction, key: str) -> Tree | None:
 def undelete(transaction: Transaction, tree: Tree, tombstone: Tree | None) -> None:
     """Clear both deletion marks. Their negated time lets a merge tell which change came later."""
     if tombstone or tree.head.deleted > 0:
-        moment = max(now(), (tombstone or tree).head.deleted + 1)
+        moment = clock.next_time(transaction.snapshot, (tombstone or tree).head)
         for marked in filter(None, (tree, tombstone)):
             transaction.add(marked.amend(deleted=-moment))
 
@@ -117,11 +126,11 @@ def purges_of(tombstone: HeadRecord) -> list[Purge]:
 
 def unknown_to(tombstone: HeadRecord, other: HeadRecord) -> list[Purge]:
     """The purges of `other` that `tombstone` does not have."""
-    known = {purge.at for purge in tombstone.purges}
+    known = set(tombstone.purges)  # Two stores' clocks may give the same time to different purges.
     return [
         purge
         for purge in purges_of(other)
-        if (purge.at > purged_at(tombstone) if purge.fingerprints is None else purge.at not in known)
+        if (purge.at > purged_at(tombstone) if purge.fingerprints is None else purge not in known)
     ]
 
 
@@ -145,18 +154,25 @@ def begin_purge(transaction: Transaction, tree: Tree) -> None:
         # The bytes go from the oldest segment to the newest, and the mark must be the last of them.
         transaction.add(tree.repeat_head())
         return
-    moment = max(now(), purged_at(tombstone.head) + 1, abs(tree.head.deleted) + 1)
+    moment = clock.next_time(transaction.snapshot, tombstone.head, tree.head)
     # All copies of a memory say the same, so there is nothing to tell apart.
     fingerprints = _fingerprints_of(transaction.snapshot, tree) if tree.key.startswith(CONVERSATION) else None
     transaction.add(tree.amend(deleted=moment))
     record(transaction, tombstone, [Purge(moment, fingerprints)], in_force=True)
 
 
+def _name_of(mark: Mark) -> bytes:
+    """It stays the same when the mark is redacted. Marks from files have no time, so their text counts."""
+    return identity.digest(mark.kind, mark.subject, mark.at, mark.machine, None if mark.at else mark.value)
+
+
 def _fingerprints_of(snapshot: Snapshot, tree: Tree) -> bytes:
     stored = snapshot.conversation(tree.key, ignore)
-    texts = {span.part.table.titles[span.row] for span in stored.locations} if stored else set()
+    rows = [(span.part.table, span.row) for span in stored.locations] if stored else []
+    texts = {table.source_titles[row] for table, row in rows}
+    marked = {_name_of(mark) for table, row in rows for mark in table.marks.get(row, ())}
     texts.update(getattr(tree.head, name) for name in HEAD_TEXTS)
-    content: list[bytes | str] = [*tree.identities, *filter(None, texts)]
+    content: list[bytes | str] = [*tree.identities, *marked, *filter(None, texts)]
     return b"".join(sorted(fingerprint(tree.key, one) for one in content))
 
 

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
-from cryo_daemon.store import identity
+from cryo_daemon.store import clock, identity, marks
 from cryo_daemon.store.conversation import ignore
 from cryo_daemon.store.originals.records import OfferedOriginal
 from cryo_daemon.store.records import conversation_key, id_of
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.transaction import Transaction
-from cryo_daemon.store.tree import Copy, Tree, now
+from cryo_daemon.store.tree import Copy, Tree
 from cryo_daemon.text.times import storable
-from cryo_daemon.vault.core import privacy
+from cryo_daemon.vault.core import privacy, session_marks
 from cryo_daemon.vault.core.audience import AI_CLIENT, Audience, Visibility
 from cryo_daemon.vault.core.settings import Settings
 from cryo_daemon.vault.core.tool_call_lookback import Lookback
@@ -31,7 +31,7 @@ from cryo_daemon.vault.write.originals import original_settings, store_original
 from cryo_daemon.vault.write.rereading import Part
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
-from cryo_protocol.sessions import Message, Session
+from cryo_protocol.sessions import Marks, Message, Session
 
 if TYPE_CHECKING:
     from cryo_daemon.text.redaction import Redactor
@@ -137,6 +137,9 @@ class AdmissionPolicy:
         if not 0 < session.importer_version < 1 << 31:
             raise BadInput("a session's importer_version must be a positive number")
         session.created_at, session.updated_at = storable(session.created_at), storable(session.updated_at)
+        if session.marks:
+            session_marks.imported(session.marks)
+            session.title = session.marks.source_title if session.marks.title else session.title
         for message in session.messages:
             self.check_message(message)
             if session.created_at is None and not message.branch:
@@ -232,13 +235,25 @@ class AdmissionPolicy:
                 self.prefer_incoming.remove(prepared.key)
                 transaction.add(tree.amend(updated_at=NO_TIME))
             changed = transaction.add(tree.merge(copy, untrusted=untrusted, wins_ties=self._force))
+        if session.marks and not untrusted and tree.exists:
+            changed |= self._add_marks(transaction, tree, session.marks)
         if session.private and not tree.head.private and not untrusted:
-            transaction.add(tree.amend(private=now()))
+            transaction.add(tree.amend(private=clock.next_time(transaction.snapshot)))
         if parent and parent.head.deleted > 0 and tree.exists:
             transaction.add(tree.amend(deleted=parent.head.deleted))
             return Outcome.DELETED
         undelete(transaction, tree, tombstone)
         return Outcome.NEW if not existed else Outcome.GROWN if changed else Outcome.UNCHANGED
+
+    def _add_marks(self, transaction: Transaction, tree: Tree, given: Marks) -> bool:
+        """Set the marks that the conversation has never had. Only the user's own file deletes a message."""
+        decided = {(mark.kind, mark.subject) for mark in tree.head.marks}
+        offered = [mark for mark in session_marks.imported(given) if (mark.kind, mark.subject) not in decided]
+        if self.sender is not Sender.USER:
+            tombstone = transaction.existing(identity.purged_key(tree.key))
+            purged = PurgedContent(tree.key, tombstone.head.purges if tombstone else ())
+            offered = [mark for mark in purged.remaining_marks(offered) if mark.kind != marks.DELETED]
+        return transaction.add(tree.mark(offered))
 
     def _is_redacted(self, importer: str) -> bool:
         if importer not in self._redacts:

@@ -104,7 +104,7 @@ def _off_thread(snapshot: Snapshot, key: str, stale: dict[bytes, int]) -> dict[i
     """The identities, by number, of the surplus messages that are still off the thread after the import."""
     if (stored := snapshot.conversation(key)) is None:
         return {}
-    off_thread, identities = set(stored.layout()[1].tolist()), stored.identities()
+    off_thread, identities = set(stored.layout(removed=True)[1].tolist()), stored.identities()
     return {n: known for known, n in stale.items() if n in off_thread and identities[n] == known}
 
 

@@ -147,7 +147,7 @@ class _Matcher:
         head, ended = self._stored.head, copy.session.updated_at
         if head.metadata_json == LACKS_START and ended and ended <= (head.created_at or 0):
             identities = self._stored.identities()
-            copy.later = [identities[number] for number in self._stored.layout()[0].tolist()]
+            copy.later = [identities[number] for number in self._stored.layout(removed=True)[0].tolist()]
             copy.session.updated_at = head.updated_at
 
     def _claim(self, entry: Entry) -> bytes | None:

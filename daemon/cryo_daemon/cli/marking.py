@@ -1,0 +1,26 @@
+"""What `star`, `tag`, `rename` and `note` share."""
+
+from collections.abc import Sequence
+
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import as_text
+from cryo_protocol.archive import MarkChange
+from cryo_protocol.sessions import Marks
+
+
+def named_ids(cli: Invocation, given: Sequence[str]) -> list[str]:
+    """An address, as copied from a hit, stands for its conversation."""
+    from cryo_daemon.vault.core.addresses import resolve_address
+
+    reader = cli.reader()
+    return list(dict.fromkeys(resolve_address(reader, as_text(one)).id for one in given))
+
+
+def marks_of(cli: Invocation, id: str) -> Marks:
+    return cli.reader().header(id).marks or Marks()
+
+
+def change_marks(cli: Invocation, ids: Sequence[str], change: MarkChange) -> None:
+    from cryo_daemon.vault.marks.api import set_marks
+
+    set_marks(cli.vault(write=True), ids, change)

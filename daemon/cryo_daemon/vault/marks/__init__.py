@@ -1,0 +1,1 @@
+"""Stars, tags, titles and notes."""
