@@ -18,6 +18,7 @@ from cryo_protocol.sessions import Message, Role, ToolCall, ToolOutput
 _BINARY = {"image", "image_url", "input_image", "document", "file", "input_file", "input_audio", "audio"}
 _OPAQUE = {"encrypted_content", "signature", "base64"}
 _COMPOUND_TAG = re.compile(r"\s*<([a-z]+[_-][a-z_-]+)[\s>]")
+_ONLY_IMAGES = re.compile(r"(?i)(?:\s*+\[image(?: #\d+)?\])++\s*")
 _SLASH_COMMAND = re.compile(r"\s*/[A-Za-z][\w:-]*(?:\s+|$)")
 
 
@@ -59,9 +60,16 @@ def boilerplate(text: str) -> Message:
 
 
 def is_tagged(text: str) -> bool:
-    """Whether the text is one element with a name of several words, which is how programs wrap context."""
-    opening = _COMPOUND_TAG.match(text)
-    return opening is not None and text.rstrip().endswith(f"</{opening[1]}>")
+    """Whether the text is only elements with names of several words, which is how programs wrap context."""
+    at, last = 0, len(text.rstrip())
+    while opening := _COMPOUND_TAG.match(text, at):
+        closing = f"</{opening[1]}>"
+        if text.endswith(closing, 0, last):
+            return True
+        if (end := text.find(closing, opening.end())) < 0:
+            break
+        at = end + len(closing)
+    return False
 
 
 def peeled(text: str, opening: re.Pattern[str]) -> list[Message]:
@@ -146,21 +154,21 @@ def common_model(messages: list[Message], default: str | None = None) -> str | N
 
 
 def prompt_title(message: Message) -> tuple[str, bool]:
-    """The title that a message offers, and whether it is only the arguments of a slash command."""
+    """The title that a message offers, and whether it is poor: a slash command's arguments, or an image."""
     if message.role != "user" or message.hidden or message.inherited:
         return "", False
     if command := _SLASH_COMMAND.match(message.content):
         # A single word is an option or a name, and says little without its command.
         arguments = headline(message.content[command.end() :])
         return arguments if " " in arguments else "", True
-    return headline(message.content), False
+    return headline(message.content), bool(_ONLY_IMAGES.fullmatch(message.content))
 
 
 def first_prompt(messages: Iterable[Message]) -> str | None:
     """A title for a conversation that has none: its first prompt, else what followed its first command."""
     fallback = None
-    for title, is_command in map(prompt_title, messages):
-        if title and not is_command:
+    for title, is_poor in map(prompt_title, messages):
+        if title and not is_poor:
             return title
         fallback = fallback or title
     return fallback or None

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from cryo_daemon.ingest.findings import Skipped
 from tests.ingest.support import hidden, lines, one, only, piped, read, row, sessions, shown, texts, write
 
@@ -193,3 +195,35 @@ def test_only_new_rows_that_may_hold_words_are_reported():
     state, words = {"type": "new-latch", "sessionId": "s", "on": True}, row("b", "new-speaker", "Hello")
     findings = piped(lines(row("a", "user", "Ask"), state, words))
     assert only(Skipped, findings) == [Skipped("input, line 3", "rows of unknown kinds")]
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "<some-new-event>build failed</some-new-event>",
+        "<first_note>a</first_note>\n<second_note>b</second_note>",
+        "<system_instruction>\nBe brief\n</system_instruction>",
+        "This session is being continued from a previous conversation that ran out of context. In short: a",
+    ],
+)
+def test_a_program_s_text_is_hidden_though_the_row_has_no_flag(opening):
+    session = one(piped(lines(row("a", "user", opening), row("b", "user", "Fire the kiln"))))
+    assert (session.title, shown(session)) == ("Fire the kiln", [("user", "Fire the kiln")])
+    assert hidden(session) == [opening]
+
+
+def test_tags_that_the_user_typed_show():
+    typed = ["<my_notes>a</my_notes>", "<my_notes>a</my_notes> Compare <old_notes>b</old_notes>"]
+    rows = row("a", "user", typed[0], origin={"kind": "human"}), row("b", "user", typed[1])
+    assert shown(one(piped(lines(*rows)))) == [("user", text) for text in typed]
+
+
+def test_the_reason_for_rejecting_a_plan_is_the_user_s():
+    text = "The tool use was rejected. The user provided the following reason for the rejection:  use pnpm"
+    result = {"type": "tool_result", "tool_use_id": "t", "is_error": True, "content": text}
+    assert shown(one(piped(lines(row("a", "user", [result]))))) == [("user", "use pnpm")]
+
+
+def test_an_image_alone_gives_way_to_the_next_prompt_as_title():
+    rows = row("a", "user", [{"type": "image"}]), row("b", "user", "What glaze is this")
+    assert one(piped(lines(*rows))).title == "What glaze is this"

@@ -125,3 +125,14 @@ def test_a_rename_is_seen_by_a_resumed_read(tmp_path):
     resume = read(path)[-1].resume
     write(tmp_path, {"session_index.jsonl": lines({"id": "abc", "thread_name": "Seeds"})})
     assert one(read(path, resume)).title == "Seeds"
+
+
+def test_unlabelled_warnings_and_runs_of_tags_are_not_the_user_s():
+    given = [
+        "Warning: apply_patch was requested via shell.",
+        "<one_tag>a</one_tag><next_tag>b</next_tag>",
+        "Hi",
+    ]
+    items = ({"type": "message", "role": "user", "content": [{"text": text}]} for text in given)
+    session = one(piped(lines(*({"type": "response_item", "payload": each} for each in items))))
+    assert (session.title, shown(session), hidden(session)) == ("Hi", [("user", "Hi")], given[:2])

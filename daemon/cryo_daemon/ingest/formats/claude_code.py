@@ -9,7 +9,15 @@ A compaction leaves two hidden messages, whose metadata has "compaction": "bound
 import re
 from pathlib import PurePosixPath
 
-from cryo_daemon.ingest.blocks import boilerplate, flat_text, from_content, injected, peeled, tool_result
+from cryo_daemon.ingest.blocks import (
+    boilerplate,
+    flat_text,
+    from_content,
+    injected,
+    is_tagged,
+    peeled,
+    tool_result,
+)
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.log import Log, StartAgain, TitleRank
 from cryo_daemon.ingest.times import moment
@@ -35,12 +43,17 @@ _BOOKKEEPING = {"progress", "file-history-snapshot", "queue-operation", "last-pr
 _CONVERSATION_KEYS = {"uuid", "message", "content", "text"}
 _INJECTED = re.compile(
     r"^[ \t]*<((?:local-)?command-[a-z]+|bash-[a-z]+|ide_[a-z_]+|system-reminder|task-notification"
-    r"|user-prompt-submit-hook|teammate-message)[ >]",
+    r"|user-prompt-submit-hook|teammate-message|system[_-]instruction)[ >]",
     re.MULTILINE,
 )
 # Injected blocks that tell what happened in this session. The others are boilerplate.
 _EVENT = re.compile(r"<(bash-|ide_selection|task-notification|teammate-message)")
-_REFUSAL = re.compile(r"(?s)[^\n]{0,400}the user said:\n(.*?)(?:\n\nNote: The user's next message .*)?")
+_REFUSAL = re.compile(
+    r"(?s)[^\n]{0,400}?(?:the user said:\n|The user provided the following reason for the rejection:)"
+    r"(.*?)(?:\n\nNote: The user's next message .*)?"
+)
+# Early versions do not flag a summary.
+_SUMMARY = "This session is being continued from a previous conversation that ran out of context."
 # A prompt's parent is among this many of the latest rows, unless the session was rewound.
 _RECENT_ROWS = 8
 _COMMAND = re.compile(r"<command-name>([^<]*)</command-name>")
@@ -251,7 +264,7 @@ def _pieces(kind: str, row: Object) -> list[Message]:
         boundary = boilerplate(text)
         boundary.metadata_json = metadata(compaction="boundary", trigger=trigger)
         return [boundary]
-    if row.get("isCompactSummary"):
+    if row.get("isCompactSummary") or (kind == "user" and as_text(content).startswith(_SUMMARY)):
         return [
             Message("system", flat_text(content), metadata_json=metadata(compaction="summary"), hidden=True)
         ]
@@ -259,11 +272,18 @@ def _pieces(kind: str, row: Object) -> list[Message]:
         text = flat_text(row.get("content"))
         return [injected(text) if row.get("subtype") == "away_summary" else _injected_block(text)]
     # Another agent, a finished task or a schedule can speak in the user's role.
-    is_relayed = as_object(row.get("origin")).get("kind") not in (None, "human")
+    origin = as_object(row.get("origin")).get("kind")
+    is_relayed = origin not in (None, "human")
     if is_relayed or row.get("isMeta") or as_object(message).get("model") == "<synthetic>":
         hide = injected if is_relayed or row.get("isApiErrorMessage") else boilerplate
         return [piece if piece.hidden else hide(piece.content) for piece in from_content("user", content)]
-    return from_content("model", content) if kind == "assistant" else _prompt(content)
+    if kind == "assistant":
+        return from_content("model", content)
+    # In a row that does not say who wrote it, text that is all inside a tag comes from a program.
+    return [
+        injected(piece.content) if not (origin or piece.hidden) and is_tagged(piece.content) else piece
+        for piece in _prompt(content)
+    ]
 
 
 def _prompt(content: object) -> list[Message]:

@@ -40,7 +40,10 @@ from cryo_protocol.sessions import Message
 _ENVELOPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 # A row of an unknown type that has none of these keys records settings or usage, and is not reported.
 _CONVERSATION_KEYS = {"content", "text", "message", "summary", "output", "input", "arguments"}
-_INSTRUCTIONS = re.compile(r"\s*(<(environment_context|user_instructions|skill)>|# AGENTS\.md instructions)")
+_INSTRUCTIONS = re.compile(
+    r"\s*(<(environment_context|user_instructions|skill|permissions instructions)>|# AGENTS\.md instructions"
+    r"|Warning: (apply_patch was requested|The maximum number of unified exec|Your account was flagged) )"
+)
 # Injected text that tells what happened in this session. The rest is boilerplate.
 _EVENT = re.compile(r"\s*<(user_shell_command|user_action|subagent_notification|goal_context)")
 _IMAGE_TAG = re.compile(r"</?image\b[^>]*>")
