@@ -84,6 +84,20 @@ def test_what_obsidian_would_hide_or_run_is_fenced(shell, home, text):
     assert f"```\n{text}\n```" in note and note.endswith("#2\n\n```\n%%time\n```\n\n")
 
 
+def test_marks_are_in_the_front_matter_and_are_not_shared(shell, home):
+    shell.add(shell.chat("a", "x"))
+    export(shell)
+    for words in (("star", "a"), ("tag", "a", "kilns"), ("note", "a", "ask: why?"), ("rename", "a", "Mine")):
+        shell.ok(*words)
+    assert "1 updated" in export(shell)
+    [note] = notes(home)
+    assert note.read_text().startswith('---\ntitle: "Mine"\n')
+    assert '\nstarred: true\ntags: ["kilns"]\nnote: "ask: why?"\n' in note.read_text()
+    shell.ok("export", "--share", "-o", "shared/")
+    for shared in (next((home / "shared").iterdir()).read_text(), shell.ok("export", "--share", "--json")):
+        assert "Mine" in shared and not re.search("starred|kilns|why", shared)
+
+
 def test_a_shared_note_never_gains_what_was_masked(shell, home):
     shell.add(shell.chat("a", f"use {SECRET}"))
     export(shell, "--share")

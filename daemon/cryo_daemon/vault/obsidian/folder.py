@@ -114,10 +114,10 @@ class _NoteWriter:
         yield markdown.heading(session, markdown.OBSIDIAN)
         for message in messages:
             yield markdown.section(message, markdown.OBSIDIAN)
-            yield from (self._attach(one, note) for one in attached.get(message.number, ()))
-        if None in attached:
-            yield "## Attachments\n\n"
-            yield from (self._attach(one, note) for one in attached[None])
+            yield from (self._attach(one, note) for one in attached.pop(message.number, ()))
+        if attached:
+            yield "## Other attachments\n\n"
+            yield from (self._attach(one, note) for rest in attached.values() for one in rest)
 
     def _attach(self, attachment: Attachment, note: Path) -> str:
         """Saves the file unless it is there already, and returns the link to it."""

@@ -10,7 +10,7 @@ from cryo_daemon.text.printable import one_line
 from cryo_daemon.text.times import format_iso
 from cryo_daemon.vault.originals.attachments import Attachment
 from cryo_daemon.vault.query.documents.markdown import OBSIDIAN, literal
-from cryo_protocol.sessions import Session
+from cryo_protocol.sessions import Marks, Session
 
 # What some file system refuses, and what ends a link in Obsidian.
 _NOT_IN_A_NAME = re.compile(r'[/\\:*?"<>|#^\[\]%]')
@@ -44,7 +44,8 @@ def attachment_link(attachment: Attachment, relative_path: str | None) -> str:
 
 def front_matter(session: Session, updated_at: int | None) -> str:
     """The lines between the two `---`. Values are written as JSON, which YAML reads as it is."""
-    texts = {
+    marks = session.marks or Marks()
+    values = {
         "title": session.title,
         "aliases": [one_line(session.title)] if session.title else None,
         "id": session.id,
@@ -52,9 +53,13 @@ def front_matter(session: Session, updated_at: int | None) -> str:
         "model": session.model,
         "project": session.project,
         "parent": session.parent,
+        "starred": marks.starred,
+        # Obsidian's tags cannot hold spaces.
+        "tags": ["-".join(tag.split()) for tag in marks.tags],
+        "note": marks.note,
     }
     times = {"created": session.created_at, "updated": updated_at}
-    lines = [f"{name}: {_yaml(value)}\n" for name, value in texts.items() if value]
+    lines = [f"{name}: {_yaml(value)}\n" for name, value in values.items() if value]
     lines += [f"{name}: {format_iso(time)}\n" for name, time in times.items() if time is not None]
     return "".join(lines)
 
