@@ -272,6 +272,8 @@ class Store:
         if originals:
             name = files.numbered(number, files.ORIGINALS)
             self.disk.rename(originals, name)
+            # The segment says that it replaces the log, so it must never be on the disk without this file.
+            self.disk.sync_folder()
             cold.append(OriginalsFile(number, self.disk.open(name)))
             number += 1
         if temp:

@@ -69,13 +69,12 @@ class Table:
         self._by_key = np.argsort(self.chunks[:, 0], kind="stable")
         self._sorted_keys = self.chunks[self._by_key, 0]
 
-    def indexes_of(self, key_hash: int) -> list[int]:
+    def indexes_of(self, key_hash: int) -> Array:
         low, high = (
             self._sorted_keys.searchsorted(key_hash),
             self._sorted_keys.searchsorted(key_hash, "right"),
         )
-        found: list[int] = self._by_key[low:high].tolist()
-        return found
+        return self._by_key[low:high]
 
     def summary(self, index: int) -> ChunkSummary:
         return ChunkSummary(*self.chunks[index].tolist())

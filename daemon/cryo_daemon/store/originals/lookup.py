@@ -4,6 +4,7 @@ The same rows may be stored twice, for instance after the loss of a manifest. Re
 """
 
 import functools
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,9 +12,11 @@ import numpy as np
 
 from cryo_daemon.store.originals.file import ChunkSummary, OriginalsFile, references_of
 from cryo_daemon.store.originals.records import Blob, Chunk, Form, Row, name_hash
+from cryo_daemon.store.originals.remainder import MARK
 from cryo_protocol.errors import Damaged
 
 OnDamage = Callable[[Damaged], None]
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 _MARKER = b"[redacted:"
 
 
@@ -68,7 +71,7 @@ class Originals:
     def of_conversation(self, key: str) -> list[Located]:
         """In the order in which they are stored, which is roughly that of their arrival."""
         hashed = name_hash(key)
-        found = [_located(file, index) for file in self.files for index in file.table.indexes_of(hashed)]
+        found = [_located(file, at) for file in self.files for at in file.table.indexes_of(hashed).tolist()]
         return [*found, *map(_in_memory, self.pending.by_key.get(key, ()))]
 
     def of_series(self, series: int) -> list[Located]:
@@ -87,41 +90,44 @@ class Originals:
         hashes += map(name_hash, self.pending.by_key)
         return [by_hash[hashed] for hashed in dict.fromkeys(hashes) if hashed in by_hash]
 
-    def stored_rows(self, offered: Chunk) -> dict[int, Row | None]:
+    def stored_rows(self, offered: Chunk, *, exactly: bool = False) -> dict[int, Row | None]:
         """By position, the rows of `offered` that are stored. None stands for one that is just the same.
 
-        A transcript that we restored has other checksums from its first redacted row on. Its rows count as
-        stored if they all read the same as those in their places.
+        A transcript that we restored has other checksums from its first redacted row on. Unless `exactly` is
+        set, its rows count as stored if they all read the same as those in their places.
         """
         wanted, found = ChunkSummary.of(offered), dict[int, Row | None]()
+        overlapping = self._overlapping(offered, wanted)
+        if any(located.summary == wanted for located in overlapping):
+            return dict.fromkeys(range(offered.first, offered.end))
         overlapped, alike = set[int](), set[int]()
-        for located in self.of_conversation(offered.key):
-            summary = located.summary
-            if summary == wanted:
-                return dict.fromkeys(range(offered.first, offered.end))
-            if (
-                summary.series != offered.series
-                or summary.end <= offered.first
-                or offered.end <= summary.first
-            ):
-                continue
-            is_single = summary.end - summary.first == 1
-            differs = (
-                is_single and summary.last_checksum != offered.rows[summary.first - offered.first].checksum
-            )
-            if differs and offered.file.form is not Form.ROWS:
-                continue
-            if chunk := located.read(lambda damage: None):  # What is damaged is stored again.
-                for position in range(max(chunk.first, offered.first), min(chunk.end, offered.end)):
-                    row, other = chunk.rows[position - chunk.first], offered.rows[position - offered.first]
-                    overlapped.add(position)
-                    if row.checksum == other.checksum:
-                        found[position] = row
-                    elif (row.text, row.steps) == (other.text, other.steps) or (
-                        _MARKER in row.text and _MARKER in other.text and {*row.numbers} == {*other.numbers}
-                    ):
-                        alike.add(position)
+        # What is damaged is stored again.
+        for chunk in filter(None, (located.read(lambda damage: None) for located in overlapping)):
+            for position in range(max(chunk.first, offered.first), min(chunk.end, offered.end)):
+                row, other = chunk.rows[position - chunk.first], offered.rows[position - offered.first]
+                overlapped.add(position)
+                if row.checksum == other.checksum:
+                    found[position] = row
+                elif not exactly and _reads_alike(row, other):
+                    alike.add(position)
         return dict.fromkeys(alike) | found if overlapped <= alike | found.keys() else found
+
+    def _overlapping(self, offered: Chunk, wanted: ChunkSummary) -> list[Located]:
+        """The chunks that may hold some of its rows. A chat can have thousands of attachments to pass by."""
+        is_single, found = offered.file.form is not Form.ROWS, list[Located]()
+        for file in self.files:
+            if len(indexes := file.table.indexes_of(wanted.key_hash)):
+                _, series, first, end, checksum, _ = file.table.chunks[indexes].T
+                chosen = (series == wanted.series) & (first < wanted.end) & (wanted.first < end)
+                chosen &= checksum == wanted.last_checksum if is_single else True
+                found += [_located(file, index) for index in indexes[chosen].tolist()]
+        return found + [
+            _in_memory(chunk)
+            for chunk in self.pending.by_key.get(offered.key, ())
+            if (chunk.rows[0].checksum == wanted.last_checksum if is_single else wanted.first < chunk.end)
+            and chunk.series == wanted.series
+            and chunk.first < wanted.end
+        ]
 
     def has_blob(self, hash: bytes) -> bool:
         return hash in self.pending.blobs or any(hash in file.table.stored.blobs for file in self.files)
@@ -144,6 +150,21 @@ class Originals:
         for file in self.files:
             unreferenced.difference_update(*file.table.stored.references.values())
         return unreferenced.difference(*map(references_of, self.pending.chunks()))
+
+
+def _reads_alike(row: Row, other: Row) -> bool:
+    """Where one has a redacted string, the other may have a placeholder for the same redacted message."""
+    if (row.text, row.steps) == (other.text, other.steps):
+        return True
+
+    def blanked(string: re.Match[bytes]) -> bytes:
+        return b'""' if _MARKER in string[0] or MARK.encode() in string[0] else string[0]
+
+    return (
+        _MARKER in row.text + other.text
+        and {*row.numbers} == {*other.numbers}
+        and _STRING.sub(blanked, row.text) == _STRING.sub(blanked, other.text)
+    )
 
 
 def _located(file: OriginalsFile, index: int) -> Located:

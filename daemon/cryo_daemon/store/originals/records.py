@@ -17,6 +17,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, structs
 
+from cryo_daemon.store.records import Entry
+
 Checksum = Annotated[int, Meta(ge=0, lt=1 << 32)]
 Position = Annotated[int, Meta(ge=0, lt=1 << 40)]
 Hash = Annotated[int, Meta(ge=0)]
@@ -59,7 +61,7 @@ class Row(Struct, array_like=True, omit_defaults=True, gc=False):
     steps: list[int] = []
     # The content hashes of the attachments that it refers to, in order.
     attachments: list[bytes] = []
-    # In the description of an attachment: how many times its text has been redacted.
+    # How many times those attachments have been redacted.
     file_redactions: int = 0
 
     @property
@@ -139,6 +141,8 @@ class OfferedOriginal(Struct):
     # An empty one stands for a number that has no message.
     identities: list[bytes]
     blobs: list[Blob] = []
+    # The messages that are redacted, by that number.
+    redacted: dict[int, Entry] = {}
 
 
 def name_hash(name: str) -> int:

@@ -22,8 +22,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
+from msgspec import structs
 
-from cryo_daemon.store.originals.records import Blob, Row, steps_of
+from cryo_daemon.store.originals.records import Blob, Chunk, Row, steps_of
 from cryo_daemon.store.records import Entry
 
 MARK = "\ufdd0"
@@ -66,13 +67,16 @@ class Encoder:
         self.unparsed: set[bytes] = set()
         # The last row's attachments, each with how many of its messages came before.
         self.attachments: list[tuple[Blob, int]] = []
+        # The messages whose id or text the last row was the first to give. Other rows only quote them.
+        self.introduced: list[int] = []
+        self._given: set[tuple[int, str]] = set()
         self._max_attachment = max_attachment
         self._known: dict[str, tuple[str, list[int]]] = {}
         self._used: list[int] = []
         self._last = 0
         self._unfound: dict[int, tuple[str, str]] = {}
         # A call's id stays in the text, where it shows the redactor which rows belong to the call.
-        call_ids = {id for entry in entries for _, _, id in entry.tool_calls or ()}
+        self._call_ids = call_ids = {id for entry in entries for _, _, id in entry.tool_calls or ()}
         call_ids.update(id for entry in entries for id, _ in entry.tool_outputs or ())
         for index, entry in enumerate(entries, 1):
             for code, text in _texts(entry).items():
@@ -80,10 +84,11 @@ class Encoder:
                     self._learn(text, code, index)
                 if code in "co" and len(text) >= _MIN_LENGTH:
                     self._unfound[index] = code, text
+        self._ids = {text for text, (code, _) in self._known.items() if code == "i"}
 
     def row(self, value: object, checksum: int) -> Row:
         """`value` is parsed JSON, or the bytes of a line that is to be kept as it is."""
-        self._used, self.attachments = [], []
+        self._used, self.attachments, self.introduced = [], [], []
         if not isinstance(value, bytes):
             try:
                 text = msgspec.json.encode(self._encoded(value, 0))
@@ -91,7 +96,7 @@ class Encoder:
                 return self.row(msgspec.json.encode(value), checksum)
             kept = [blob.hash for blob, _ in self.attachments if len(blob.data) <= self._max_attachment]
             return Row(checksum, text, steps_of(self._used), kept)
-        self.unparsed.add(text := value.replace(MARK.encode(), rb"\ufdd0"))
+        self.unparsed.add(text := without_marks(value))
         return Row(checksum, text)
 
     def _encoded(self, value: Any, depth: int) -> Any:
@@ -105,12 +110,10 @@ class Encoder:
         if kind is not dict:
             return value
         literals, known, encoded = self.literals, self._known, {}
+        if not self._ids.isdisjoint(value):
+            return self._with_known_keys(value, depth)
+        literals.update(value)
         for key, item in value.items():
-            if key not in literals:
-                # ChatGPT's keys are ids of messages. Equal placeholders are told apart by their order.
-                if key in known and known[key][0] == "i":
-                    return self._with_known_keys(value, depth)
-                literals.add(key)
             kind = type(item)
             if key in _ARGUMENT_KEYS and (call := self._call(item, value)):
                 item = call
@@ -125,6 +128,7 @@ class Encoder:
         return encoded
 
     def _with_known_keys(self, value: dict[str, Any], depth: int) -> msgspec.Raw:
+        """ChatGPT's keys are ids of messages. Equal placeholders are told apart by their order."""
         encode = msgspec.json.encode
         members = [
             encode(self._string(key, _MAX_DEPTH)) + b":" + encode(self._encoded(item, depth + 1))
@@ -137,8 +141,10 @@ class Encoder:
         text = msgspec.json.encode(arguments).decode() if type(arguments) is dict else arguments
         if type(text) is not str:
             return None
-        if text not in self._known:
-            if call_id := next((holder[key] for key in _ID_KEYS if type(holder.get(key)) is str), None):
+        call_id = next((holder[key] for key in _ID_KEYS if type(holder.get(key)) is str), None)
+        # A subagent's call may have the same arguments as a message's, and only its id tells them apart.
+        if text not in self._known or (call_id and self._call_ids.isdisjoint((call_id, None))):
+            if call_id:
                 self.calls[call_id] = text
             return None
         if not isinstance(arguments, dict) or self._known[text][0] != "a":
@@ -188,6 +194,7 @@ class Encoder:
         if base64.b64encode(data[-(len(data) % 3 or 3) :]).decode() != text[-4:]:
             return None  # It would not be written back in the same way.
         self.attachments.append((Blob.of(data), len(self._used)))
+        self.literals.add(text[:start])
         return text[:start] + (MARK + "b" if len(data) <= self._max_attachment else LEFT_OUT)
 
     def _learn(self, text: str, code: str, index: int) -> None:
@@ -203,6 +210,9 @@ class Encoder:
     def _use(self, index: int, code: str) -> None:
         self._used.append(index)
         self._last = index
+        if (index, code) not in self._given:
+            self._given.add((index, code))
+            self.introduced.append(index)
         if code in "co":
             self._unfound.pop(index, None)
 
@@ -214,20 +224,55 @@ def expanded(row: Row, entries: Mapping[int, Entry], read_blob: Callable[[bytes]
     def replace(match: re.Match[bytes]) -> bytes:
         code = (match[1] or b"j").decode("latin-1")
         if code in "!s":
-            return rb"\ufdd0" if code == "!" else match[0]
+            return match[0]
         if code == "b":
             data = read_blob(next(hashes, b""))
             return LOST.encode() if data is None else base64.b64encode(data)
         entry = entries.get(next(numbers, 0))
         text = _text(entry, code) if entry else None
+        text = text and text.replace(MARK, MARK + "!")
         if code == "j":
             return text.encode() if text and text.startswith("{") else msgspec.json.encode({"text": LOST})
         return msgspec.json.encode(LOST if text is None else text)[1:-1]
 
     text = _PLACEHOLDER_IN_JSON.sub(replace, row.text)
-    if _EMBEDDED.encode() not in row.text:
-        return text
-    return msgspec.json.encode(json.loads(text, object_hook=_with_json_embedded))
+    if _EMBEDDED.encode() in row.text:
+        text = msgspec.json.encode(json.loads(text, object_hook=_with_json_embedded))
+    # This comes last, or a key of the source's own could be taken for the one that marks embedded JSON.
+    return text.replace(f"{MARK}!".encode(), MARK.encode())
+
+
+def without_messages(chunk: Chunk, purged: Mapping[int, str | None]) -> list[Chunk]:
+    """The rows that are left when some messages are purged. `purged` has the id of each, by number.
+
+    A row that refers to no message goes, since it may repeat any of them. A row that only names one as its
+    parent stays, with that id written out.
+    """
+
+    def revise(position: int, row: Row) -> Row | None:
+        numbers, kept = iter(row.numbers), list[int]()
+        if 0 in row.numbers or not row.steps or max(row.numbers) in purged:
+            return None
+
+        def replace(match: re.Match[bytes]) -> bytes:
+            if match[1] not in (b"b", b"!", b"s"):
+                if (number := next(numbers, 0)) in purged and match[1] == b"i":
+                    return msgspec.json.encode((purged[number] or "").replace(MARK, MARK + "!"))[1:-1]
+                kept.append(number)
+            return match[0]
+
+        text = _PLACEHOLDER_IN_JSON.sub(replace, row.text)
+        kept += numbers
+        return (
+            structs.replace(row, text=text, steps=steps_of(kept)) if purged.keys().isdisjoint(kept) else None
+        )
+
+    return chunk.revised(revise)
+
+
+def without_marks(line: bytes) -> bytes:
+    """For a row that is kept as it is, and so must have nothing that reads as a placeholder."""
+    return line.replace(MARK.encode(), rb"\ufdd0")
 
 
 def is_opaque(key: str, value: str) -> bool:

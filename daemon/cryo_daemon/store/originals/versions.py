@@ -7,11 +7,11 @@ the file was one that we restored, the walk goes on with the newest chunk that s
 """
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from cryo_daemon.store.originals.lookup import Located, OnDamage
-from cryo_daemon.store.originals.records import SourceFile
+from cryo_daemon.store.originals.records import Row, SourceFile
 
 
 class Run(NamedTuple):
@@ -24,6 +24,8 @@ class Run(NamedTuple):
     first: int
     previous: int
     checksums: "array[int]"
+    # The indexes of the rows that have lost a message or an attachment.
+    broken: frozenset[int]
 
     @property
     def end(self) -> int:
@@ -33,7 +35,7 @@ class Run(NamedTuple):
         return self.first <= position < self.end and self.checksums[position - self.first] == checksum
 
 
-def runs_of(chunks: Iterable[Located], on_damage: OnDamage) -> list[Run]:
+def runs_of(chunks: Iterable[Located], on_damage: OnDamage, is_whole: Callable[[Row], bool]) -> list[Run]:
     return [
         Run(
             located,
@@ -43,6 +45,7 @@ def runs_of(chunks: Iterable[Located], on_damage: OnDamage) -> list[Run]:
             c.first,
             c.previous,
             array("I", [r.checksum for r in c.rows]),
+            frozenset(index for index, row in enumerate(c.rows) if not is_whole(row)),
         )
         for located in chunks
         if (c := located.read(on_damage))

@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 from cryo_daemon.store import identity
 from cryo_daemon.store.conversation import StoredConversation, ignore
 from cryo_daemon.store.originals.records import Chunk
+from cryo_daemon.store.originals.remainder import without_messages
 from cryo_daemon.store.records import CONVERSATION, PURGED, Delta, HeadRecord, Purge
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
@@ -140,25 +141,23 @@ class _Edit(Struct):
     identities: dict[int, bytes]
     # The nearest ancestor that stays, or 0.
     parents: dict[int, int]
+    purged_ids: dict[int, str | None]
 
     @classmethod
     def of(cls, stored: StoredConversation, content: PurgedContent) -> "_Edit":
         identities, parents = stored.identities(), dict[int, int]()
+        purged_ids: dict[int, str | None] = {}
         for number, entry in stored.entries(sorted(identities)):
             parent = number - 1 if entry.follows is None else entry.follows
             stays = parent in identities and identities[parent] not in content
             parents[number] = parent if stays else parents.get(parent, 0)
-        return cls(content, identities, parents)
+            if identities[number] in content:
+                purged_ids[number] = entry.id
+        return cls(content, identities, parents, purged_ids)
 
 
 def _revise_chunk(edits: dict[str, _Edit], chunk: Chunk) -> list[Chunk]:
-    """A row stays only if it belongs to messages that stay. Any other may repeat what was purged."""
-    edit = edits[chunk.key]
-
-    def stays(number: int) -> bool:
-        return number in edit.identities and edit.identities[number] not in edit.content
-
-    return chunk.revised(lambda _, row: row if row.steps and all(map(stays, row.numbers)) else None)
+    return without_messages(chunk, edits[chunk.key].purged_ids)
 
 
 def _revise(edits: dict[str, _Edit], delta: Delta, *, drops: bool) -> list[Delta]:

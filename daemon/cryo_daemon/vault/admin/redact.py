@@ -7,7 +7,7 @@ from msgspec import Struct, field, structs
 
 from cryo_daemon.store import marks
 from cryo_daemon.store.conversation import StoredConversation
-from cryo_daemon.store.originals.records import ATTACHMENTS, Blob
+from cryo_daemon.store.originals.records import Blob
 from cryo_daemon.store.records import MEMORY, Entry, conversation_key, entry_of, id_of, message_of
 from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault.core import privacy
@@ -123,12 +123,11 @@ def _examine_original(reader: Reader, key: str, redactor: Redactor, found: Found
             patches.replace_path(key, chunk.file.path, redacted.file.path)
             changes.append((chunk.file.path, redacted.file.path))
         for position, (old, new) in enumerate(zip(chunk.rows, redacted.rows, strict=True), chunk.first):
-            for hash in old.attachments if chunk.series == ATTACHMENTS else ():
+            for hash in dict.fromkeys(old.attachments):
                 blob = Blob(hash, originals.blob(hash, reader.note) or b"")
                 if (clean_blob := redacted_file(blob, redactor)) is not blob:
-                    new = structs.replace(
-                        new, attachments=[clean_blob.hash], file_redactions=old.file_redactions + 1
-                    )
+                    hashes = [clean_blob.hash if one == hash else one for one in new.attachments]
+                    new = structs.replace(new, attachments=hashes, file_redactions=old.file_redactions + 1)
                     patches.add_blob(key, clean_blob)
                     changes.append((blob.data.decode(), clean_blob.data.decode()))
             if new is not old:

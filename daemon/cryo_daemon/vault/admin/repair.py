@@ -34,8 +34,9 @@ def repair_store(vault: Vault, task: Task) -> Repaired:
     with vault.rewrites.foreground(task), files.io_errors(vault.disk):
         store.reopen_missing()
         found = verify_store(vault, task)
-        if found.losses or any(name.endswith(files.ORIGINALS) for name in found.faults):
-            # The file cache cannot tell which originals are gone, so every source is to be read again.
+        # The file cache cannot tell which originals are gone, so every source is to be read again.
+        has_lost = found.damaged or found.losses or any(n.endswith(files.ORIGINALS) for n in found.faults)
+        if has_lost:
             file_cache_of(vault).clear()
         # The log and the manifest are whole in memory, so writing them again mends them.
         store.flush(always=True)
@@ -57,6 +58,8 @@ def repair_store(vault: Vault, task: Task) -> Repaired:
                 vault.indexes.rebuild(segment, task)
             unsound -= {segment.file.name, index}
         _repair_originals(vault, found, task)
+        if has_lost:  # A watch may have read its files again while the damaged rows were still listed.
+            file_cache_of(vault).clear()
         for name in unsound - {files.MANIFEST}:
             if files.parse(name) is None:  # Derived, and made again when it is needed.
                 vault.disk.remove(name)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from cryo_daemon.store.originals.records import ATTACHMENTS
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.originals.safe_files import Written, safe_name, write_new
-from cryo_protocol.errors import BadInput, Refused
+from cryo_protocol.errors import BadInput, Damaged, Refused
 
 
 class Attachment(Struct):
@@ -26,17 +26,20 @@ def attachments_of(reader: Reader, id: str) -> list[Attachment]:
     """In the order of their messages."""
     if reader.audience.masked:
         raise Refused("Attachments cannot be masked, so they are not shown to an AI client.")
-    found: dict[tuple[int, str, int], Attachment] = {}
+    found: dict[tuple[int, str, int, str], Attachment] = {}
     for located in reader.snapshot.originals.of_conversation(reader.conversation(id).key):
         if located.summary.series == ATTACHMENTS and (chunk := located.read(reader.note)):
-            [row] = chunk.rows
-            one = msgspec.json.decode(row.text, type=Attachment)
+            row = chunk.rows[0]
+            try:
+                one = msgspec.json.decode(row.text, type=Attachment)
+            except ValueError:
+                reader.note(Damaged(f"The description of an attachment of {id} cannot be decoded"))
+                continue
             one.number, one.hash = sum(row.steps) or None, b"".join(row.attachments).hex() or None
-            place = (one.number or 0, one.name, one.size)
-            # One that was left out at first may have been kept by a later import.
-            if place not in found or one.hash:
-                found[place] = one
-    return [found[place] for place in sorted(found)]
+            found[one.number or 0, one.name, one.size, one.hash or ""] = one
+    # One that was left out at first may have been kept by a later import.
+    kept = {place[:3] for place in found if place[3]}
+    return [found[place] for place in sorted(found) if place[3] or place[:3] not in kept]
 
 
 def attachment_data(reader: Reader, attachment: Attachment) -> bytes | None:

@@ -1,17 +1,16 @@
 """A conversation's source files, put together again from its original and its messages."""
 
 import functools
-import itertools
 from collections.abc import Iterator
 
 import msgspec
 
 from cryo_daemon.store.originals import remainder
-from cryo_daemon.store.originals.records import ATTACHMENTS, WHOLE, Form, SourceFile
+from cryo_daemon.store.originals.records import ATTACHMENTS, WHOLE, Form, Row, SourceFile
 from cryo_daemon.store.originals.versions import Run, newest_version, runs_of
 from cryo_daemon.store.records import id_of
 from cryo_daemon.vault.core.reader import Reader
-from cryo_protocol.errors import Damaged
+from cryo_protocol.errors import Damaged, Refused
 
 
 class StoredFile:
@@ -30,31 +29,42 @@ class StoredFile:
     def missing_rows(self) -> int:
         """How many rows before its end were purged or lost, or belong to a deleted conversation."""
         last, count = self._version[-1]
-        return last.first + count - sum(count for _, count in self._version)
+        return last.first + count - sum(len(_whole_rows(*part)) for part in self._version)
 
     def checksums(self) -> Iterator[int]:
-        return itertools.chain.from_iterable(run.checksums[:count] for run, count in self._version)
+        return (run.checksums[index] for run, count in self._version for index in _whole_rows(run, count))
 
     def content(self) -> Iterator[bytes]:
         """A row at a time. Raises `Damaged` rather than give a row that is not whole."""
         read_blob = functools.partial(self._reader.snapshot.originals.blob, on_damage=_fail)
         for run, count in self._version:
             self._reader.task.check()
-            rows = run.located.load().rows[:count]
+            chunk = run.located.load()
+            rows = [chunk.rows[index] for index in _whole_rows(run, count)]
             numbers = sorted({number for row in rows for number in row.numbers})
             stored = self._reader.snapshot.conversation(run.key)
             entries = dict(stored.entries(numbers)) if stored else {}
             if len(entries) < len(numbers):
                 raise Damaged(f"{id_of(run.key)} has lost messages that its original needs")
             for row in rows:
-                text = remainder.expanded(row, entries, read_blob)
-                is_text = self.source.form in (Form.TEXT, Form.SIDE_FILE)
-                yield msgspec.json.decode(text).encode() if is_text else text + b"\n"
+                try:
+                    text = remainder.expanded(row, entries, read_blob)
+                    is_text = self.source.form in (Form.TEXT, Form.SIDE_FILE)
+                    data = msgspec.json.decode(text, type=str).encode() if is_text else text + b"\n"
+                except (ValueError, RecursionError):
+                    raise Damaged(f"A row of the original of {id_of(run.key)} cannot be decoded") from None
+                yield data
 
 
 def files_of(reader: Reader, key: str) -> list[StoredFile]:
     """Main files come before side files, each in order of name. Raises `Damaged`."""
+    if reader.audience.masked:
+        raise Refused("Originals cannot be masked, so they are not shown to an AI client.")
     originals, found = reader.snapshot.originals, []
+
+    def is_whole(row: Row) -> bool:
+        return 0 not in row.numbers and all(map(originals.has_blob, row.attachments))
+
     own = originals.of_conversation(key)
     for series in {located.summary.series for located in own} - {ATTACHMENTS}:
         chunks = (
@@ -62,12 +72,18 @@ def files_of(reader: Reader, key: str) -> list[StoredFile]:
             if series == WHOLE
             else originals.of_series(series)
         )
-        runs = [run for run in runs_of(chunks, _fail) if _is_visible(reader, run.key)]
+        runs = [run for run in runs_of(chunks, _fail, is_whole) if _is_visible(reader, run.key)]
         if version := newest_version(runs):
+            if not any(_whole_rows(*part) for part in version):
+                raise Damaged(f"{id_of(key)} has lost messages or attachments that its original needs")
             found.append(StoredFile(reader, key, series, version))
     return sorted(
         found, key=lambda one: (one.source.form is Form.SIDE_FILE, one.source.path.rpartition("/")[2])
     )
+
+
+def _whole_rows(run: Run, count: int) -> list[int]:
+    return [index for index in range(count) if index not in run.broken]
 
 
 def _is_visible(reader: Reader, key: str) -> bool:

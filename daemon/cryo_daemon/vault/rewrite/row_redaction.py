@@ -16,17 +16,22 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
-import msgspec
 from msgspec import structs
 
 from cryo_daemon.store.originals.records import Blob, Chunk, Form, Row
-from cryo_daemon.store.originals.remainder import MARK, PLACEHOLDER, Encoder, is_opaque, without_line_numbers
+from cryo_daemon.store.originals.remainder import (
+    MARK,
+    PLACEHOLDER,
+    Encoder,
+    is_opaque,
+    without_line_numbers,
+    without_marks,
+)
 from cryo_daemon.store.records import Entry
 from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.text.secrets import json_strings
 from cryo_daemon.text.secrets.results import WITHHELD, may_be_a_result
 from cryo_daemon.text.secrets.sources import reads_secrets
-from cryo_daemon.vault.rewrite.redaction_patches import is_redaction
 
 _UNUSUAL_ESCAPE = re.compile(rb"\\u(?!00[01])|\\/")
 _PATH_KEYS = ("cwd", "path")
@@ -67,10 +72,10 @@ class RowRedactor:
         """Find the suspect strings of the next rows, from the encoder that made them."""
         self._note_calls(encoder.calls)
         named = {*self._recent_calls(), *encoder.literals.intersection(self._secret_calls)}
-        self._calls_sought = [msgspec.json.encode(id)[1:-1] for id in named]
+        self._calls_sought = list(map(_as_in_json, named))
         suspects = [*self._suspects(encoder.literals), *filter(self._redactor.knows, encoder.opaque)]
         self._takes_all = len(suspects) > _MAX_SOUGHT or self._redactor.knows_numbers
-        self._sought = [msgspec.json.encode(max(re.split(f"{MARK}.?", s), key=len))[1:-1] for s in suspects]
+        self._sought = [_as_in_json(max(re.split(f"{MARK}.?", text), key=len)) for text in suspects]
         self._unparsed = encoder.unparsed
 
     def redacted(self, chunk: Chunk) -> Chunk:
@@ -87,7 +92,8 @@ class RowRedactor:
             ):
                 old = text.decode(errors="surrogateescape")
                 if (new := self._row(old, chunk.file.form, names_a_call)) != old:
-                    row = structs.replace(row, text=new.encode(errors="surrogateescape"))
+                    text = new.encode(errors="surrogateescape")
+                    row = structs.replace(row, text=text if MARK in old else without_marks(text))
             rows.append(row)
         file = structs.replace(chunk.file, path=self._redactor.text(chunk.file.path))
         return structs.replace(chunk, rows=rows, file=file, secret_calls=self._recent_calls())
@@ -116,7 +122,7 @@ class RowRedactor:
 
     def _row(self, text: str, form: Form, names_a_call: bool) -> str:
         if not json_strings.is_json(text):
-            if names_a_call:
+            if names_a_call or any(_as_in_json(line).decode() in text for line in self._secret_lines):
                 return WITHHELD
             # A torn line, or two rows on one. Its whole strings go first, so that their escapes are read.
             with contextlib.suppress(ValueError):
@@ -160,26 +166,6 @@ def redacted_file(blob: Blob, redactor: Redactor) -> Blob:
     return blob if (clean := redactor.json_text(text)) is text else Blob.of(clean.encode(errors="replace"))
 
 
-def better_row(stored: Row, offered: Row) -> Row | None:
-    """What should replace `stored`, if `offered` is the same row with less secret or with a lost message."""
-    if 0 in stored.numbers and len(offered.steps) == len(stored.steps) and 0 not in offered.numbers:
-        return better_row(mended := structs.replace(stored, steps=offered.steps), offered) or mended
-    if offered.file_redactions > stored.file_redactions:
-        return offered
-    if stored.text == offered.text or b"[redacted:" not in offered.text:
-        return None
-    old, new = (row.text.decode(errors="surrogateescape") for row in (stored, offered))
-    strings = json_strings.STRING.findall(new)
-    if PLACEHOLDER.findall(old) != PLACEHOLDER.findall(new) or len(json_strings.STRING.findall(old)) != len(
-        strings
-    ):
-        return offered if new.count("[redacted:") > old.count("[redacted:") else None
-    # Each may lack a secret that the other has.
-    others = iter(strings)
-    text = json_strings.STRING.sub(lambda own: o if is_redaction(o := next(others), own[0]) else own[0], old)
-    return None if text == old else structs.replace(stored, text=text.encode(errors="surrogateescape"))
-
-
 def surveyed(rows: Iterable[Row]) -> Encoder:
     """Encode stored rows once more, only to learn their strings and calls."""
 
@@ -189,13 +175,17 @@ def surveyed(rows: Iterable[Row]) -> Encoder:
     encoder = Encoder([])
     for row in rows:
         try:
-            is_ours = not _UNUSUAL_ESCAPE.search(row.text)
-            encoder.row(json.loads(row.text, object_pairs_hook=with_distinct_keys), 0)
+            again = encoder.row(json.loads(row.text, object_pairs_hook=with_distinct_keys), 0)
+            is_ours = again.text not in encoder.unparsed and not _UNUSUAL_ESCAPE.search(row.text)
         except (ValueError, RecursionError):
             is_ours = False
         if not is_ours:  # Its strings may be escaped in another way than they would be looked for.
             encoder.unparsed.add(row.text)
     return encoder
+
+
+def _as_in_json(text: str) -> bytes:
+    return json.dumps(text, ensure_ascii=False)[1:-1].encode(errors="backslashreplace")
 
 
 def _between_placeholders(string: str, redact: Callable[[str], str]) -> str:

@@ -182,7 +182,7 @@ class AdmissionPolicy:
         for prepared in batch:
             if isinstance(prepared, OfferedOriginal):
                 if self.takes_original(transaction, prepared.key):
-                    store_original(transaction, prepared, self.patches)
+                    store_original(transaction, prepared, self.patches, self.redactor, exactly=self._force)
                 continue
             if self._is_forbidden(transaction, prepared.key):
                 outcome = Outcome.REFUSED

@@ -15,7 +15,9 @@ from msgspec import Meta, Struct, structs
 from cryo_daemon.ingest import limits, registry
 from cryo_daemon.ingest.findings import Attached, Found
 from cryo_daemon.ingest.originals import Original
+from cryo_daemon.ingest.values import valid_text
 from cryo_daemon.store.conversation import ignore
+from cryo_daemon.store.originals.lookup import Originals
 from cryo_daemon.store.originals.records import (
     ATTACHMENTS,
     WHOLE,
@@ -34,8 +36,9 @@ from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy
 from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault.core.settings import BadSettings, Settings
+from cryo_daemon.vault.rewrite.better_rows import better_row
 from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches
-from cryo_daemon.vault.rewrite.row_redaction import RowRedactor, better_row, redacted_file
+from cryo_daemon.vault.rewrite.row_redaction import RowRedactor, redacted_file, surveyed
 from cryo_protocol.errors import BadInput
 
 # Stands in for a message that a row must not refer to.
@@ -76,6 +79,7 @@ class OriginalKeeper:
     def offer(self, key: str, copy: Copy, found: Found, redactor: Redactor | None) -> OfferedOriginal:
         """`copy` is what will be stored of `found`, and `redactor` is the one that redacted it."""
         offered = OfferedOriginal(key, [], copy.identities())
+        offered.redacted = {number: entry for number, entry in enumerate(copy.entries, 1) if entry.redacted}
         session = found.session
         listing = SourceFile(Form.ATTACHMENT, session.importer or "", session.importer_version, "")
         self._last = offered, listing, redactor
@@ -108,9 +112,9 @@ class OriginalKeeper:
         offered = OfferedOriginal(before.key, [], before.identities)
         self._last = offered, listing, redactor
         blob = None if attached.data is None else Blob.of(attached.data)
-        self._attach(
-            attached.name, attached.size, blob, 0 if attached.message is None else attached.message + 1
-        )
+        number = 0 if attached.message is None else attached.message + 1
+        if self._attach(attached.name, attached.size, blob, number).attachments:
+            offered.chunks[-1].source_bytes = attached.size  # One that was in a row is counted with the row.
         return offered
 
     def _row(self, encoder: Encoder, row: object, checksum: int, form: Form) -> Row:
@@ -119,32 +123,38 @@ class OriginalKeeper:
         except (ValueError, RecursionError):
             value = row
         encoded = encoder.row(value, checksum)
-        numbers = encoded.numbers if encoder.attachments else []
+        if not encoder.attachments:
+            return encoded
+        numbers, kept = encoded.numbers, list[Row]()
         for blob, earlier in encoder.attachments:
-            # A transcript's row names its parent before itself, and its own id may come after the image.
-            number = max(numbers, default=0) if form is Form.ROWS else numbers[earlier - 1] if earlier else 0
-            self._attach(None, len(blob.data), blob, number)
+            if form is Form.ROWS:
+                number = min(encoder.introduced, default=0)
+            else:
+                number = numbers[earlier - 1] if earlier else 0
+            kept.append(self._attach(blob.hash.hex()[:8] + _suffix(blob.data), len(blob.data), blob, number))
+        encoded.attachments = [hash for one in kept for hash in one.attachments]
+        encoded.file_redactions = max(one.file_redactions for one in kept)
         return encoded
 
-    def _attach(self, name: str | None, size: int, blob: Blob | None, number: int) -> None:
-        """`name` is None for one that was in a row, which refers to those very bytes."""
+    def _attach(self, name: str, size: int, verbatim: Blob | None, number: int) -> Row:
+        """Offers the attachment, and returns its description."""
         assert self._last
         offered, listing, redactor = self._last
-        verbatim = blob
-        if name is None:
-            assert blob
-            name = blob.hash.hex()[:8] + _suffix(blob.data)
-        elif redactor:
-            name, blob = redactor.text(name), blob and redacted_file(blob, redactor)
-        kept = [blob] if blob and size <= self._max_attachment else []
-        self.attachments_left_out += not kept
-        text = msgspec.json.encode({"name": name, "size": size, "type": mimetypes.guess_type(name)[0]})
-        checksum = zlib.crc32(text + (offered.identities[number - 1] if number else b""), len(kept))
-        row = Row(
-            checksum, text, [number] if number else [], [one.hash for one in kept], int(blob is not verbatim)
+        name, blob = valid_text(name), verbatim if size <= self._max_attachment else None
+        # Like any row, it is known by what it was before redaction.
+        known = (
+            name.encode() + (blob.hash if blob else b"") + (offered.identities[number - 1] if number else b"")
         )
-        offered.chunks.append(Chunk(offered.key, ATTACHMENTS, listing, [row], source_bytes=size * len(kept)))
-        offered.blobs += kept
+        if redactor:
+            name, blob = redactor.text(name), blob and redacted_file(blob, redactor)
+        self.attachments_left_out += not blob
+        text = msgspec.json.encode({"name": name, "size": size, "type": mimetypes.guess_type(name)[0]})
+        row = Row(zlib.crc32(known, size), text, [number] if number else [])
+        if blob:
+            row.attachments, row.file_redactions = [blob.hash], int(blob is not verbatim)
+            offered.blobs.append(blob)
+        offered.chunks.append(Chunk(offered.key, ATTACHMENTS, listing, [row]))
+        return row
 
     def _row_redactor(self, key: str, found: Found, redactor: Redactor) -> RowRedactor:
         if not found.extends:
@@ -153,10 +163,19 @@ class OriginalKeeper:
             if len(self._row_redactors) > 100:
                 del self._row_redactors[next(iter(self._row_redactors))]
             # The rows that were read before may have had a call whose result comes only now.
-            stored = self._snapshot().originals.of_conversation(key) if found.resumed else []
-            last = max(stored, key=lambda located: located.summary.end).read(ignore) if stored else None
-            self._row_redactors[key] = RowRedactor(redactor, last.secret_calls if last else ())
+            calls = self._stored_secret_calls(key, found.originals[-1]) if found.resumed else []
+            self._row_redactors[key] = RowRedactor(redactor, calls)
         return self._row_redactors[key]
+
+    def _stored_secret_calls(self, key: str, original: Original) -> list[str]:
+        """Those of the conversation's last rows before these, in the same version of the file if possible."""
+        series = series_of(key, original)
+        last = max(
+            (one for one in self._snapshot().originals.of_conversation(key) if one.summary.series == series),
+            key=lambda one: (one.summary.last_checksum == original.previous, one.summary.end),
+            default=None,
+        )
+        return chunk.secret_calls if last and (chunk := last.read(ignore)) else []
 
 
 def max_attachment_bytes(settings: OriginalSettings) -> int:
@@ -164,15 +183,23 @@ def max_attachment_bytes(settings: OriginalSettings) -> int:
     return int(settings.max_attachment_mb * limits.MB) if settings.attachments else -1
 
 
-def store_original(transaction: Transaction, offered: OfferedOriginal, patches: RedactionPatches) -> None:
+def store_original(
+    transaction: Transaction,
+    offered: OfferedOriginal,
+    patches: RedactionPatches,
+    redactor: Callable[[], Redactor],
+    *,
+    exactly: bool = False,
+) -> None:
     """Add the rows that are new, and note in `patches` where a stored one should give way."""
     if not offered.chunks or (tree := transaction.existing(offered.key)) is None:
         return
-    numbers = [0, *(tree.number_of(known) if known else 0 for known in offered.identities)]
-    lacks_messages = None in numbers
+    numbers = {at: tree.number_of(known) for at, known in enumerate(offered.identities, 1) if known}
+    lacks_messages = None in numbers.values()
+    redacted = {number: entry for at, entry in offered.redacted.items() if (number := numbers.get(at))}
 
     def renumbered(position: int, row: Row) -> Row | None:
-        own = [numbers[number] for number in row.numbers]
+        own = [numbers.get(number, 0) for number in row.numbers]
         # Some messages were purged. A row that refers to no message may well repeat one of those.
         if lacks_messages and (None in own or not own):
             return None
@@ -181,32 +208,46 @@ def store_original(transaction: Transaction, offered: OfferedOriginal, patches: 
     blobs = {blob.hash: blob for blob in offered.blobs}
     for chunk in (part for whole in offered.chunks for part in whole.revised(renumbered)):
         originals = transaction.originals
-        stored = originals.stored_rows(chunk)
-        needed = [
-            h
-            for position, row in enumerate(chunk.rows, chunk.first)
-            if position not in stored
-            for h in row.attachments
-        ]
-        for position, row in stored.items():
-            if row and (better := better_row(row, chunk.rows[position - chunk.first])):
-                patches.replace_row(chunk, position, row := better)
-            needed += (row or chunk.rows[position - chunk.first]).attachments
-        new = chunk.revised(lambda position, row: None if position in stored else row) if stored else [chunk]  # noqa: B023
+        stored, needed = originals.stored_rows(chunk, exactly=exactly), list[bytes]()
+        for position, row in enumerate(chunk.rows, chunk.first):
+            if (kept := stored.get(position)) and (better := better_row(kept, row, redacted)):
+                patches.replace_row(chunk, position, kept := better)
+            needed += (kept or row).attachments
+        if stored:
+            new = chunk.revised(lambda position, row: None if position in stored else row)  # noqa: B023
+        elif _follows_redacted_version(originals, chunk):
+            rows = RowRedactor(redactor())
+            rows.survey(surveyed(chunk.rows))
+            new = [rows.redacted(chunk)]
+        else:
+            new = [chunk]
         missing = [
             blobs[hash] for hash in dict.fromkeys(needed) if hash in blobs and not originals.has_blob(hash)
         ]
         transaction.add_originals(tree, [*new, *missing])
 
 
-def _chunk(key: str, original: Original, rows: list[Row], updated_at: int) -> Chunk:
-    assert original.file
+def series_of(key: str, original: Original) -> int:
     # A side file's name is unique only within its conversation.
     name = f"{key}/{original.name}" if original.relative else original.name
-    series = name_hash(name) if name else WHOLE
-    return Chunk(
-        key, series, original.file, rows, updated_at, original.first, original.previous, [], original.size
+    return name_hash(valid_text(name)) if name else WHOLE
+
+
+def _follows_redacted_version(originals: Originals, chunk: Chunk) -> bool:
+    """A later export repeats the whole conversation, and so would bring back what `cryo redact` took out."""
+    if chunk.file.form in (Form.ROWS, Form.ATTACHMENT):
+        return False
+    earlier = (one for one in originals.of_conversation(chunk.key) if one.summary.series == chunk.series)
+    return any(b"[redacted:" in old.rows[0].text for one in earlier if (old := one.read(ignore)))
+
+
+def _chunk(key: str, original: Original, rows: list[Row], updated_at: int) -> Chunk:
+    assert original.file
+    file, series = (
+        structs.replace(original.file, path=valid_text(original.file.path)),
+        series_of(key, original),
     )
+    return Chunk(key, series, file, rows, updated_at, original.first, original.previous, [], original.size)
 
 
 def _suffix(data: bytes) -> str:

@@ -4,7 +4,9 @@ Only a conversation that the files give in full is changed. One that they give a
 day, keeps everything. Nothing is removed until its replacement is durable.
 """
 
-from collections.abc import Collection
+from array import array
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from msgspec import Struct
 
 from cryo_daemon.ingest import findings, reading
 from cryo_daemon.ingest.findings import Options
-from cryo_daemon.store.originals.records import Chunk
+from cryo_daemon.store.originals.records import Chunk, Row
 from cryo_daemon.store.records import Delta
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.core.known_backups import remember_removed
@@ -24,6 +26,7 @@ from cryo_daemon.vault.write import incremental
 from cryo_daemon.vault.write.admission import AdmissionPolicy
 from cryo_daemon.vault.write.import_coordinator import is_small_file
 from cryo_daemon.vault.write.import_worker import ImportJob, ImportReport
+from cryo_daemon.vault.write.originals import series_of
 from cryo_daemon.vault.write.rereading import Aligner
 from cryo_protocol.errors import BadInput
 
@@ -31,6 +34,8 @@ from cryo_protocol.errors import BadInput
 class Surplus(Struct):
     # By key, then by identity: the numbers of the stored messages that the files do not give.
     messages: dict[str, dict[bytes, int]] = {}
+    # For the same keys: the series and checksum of each row of an original that its file no longer has.
+    rows: dict[str, set[tuple[int, int]]] = {}
     # Something could not be read, so what is surplus cannot be known.
     has_failures: bool = False
 
@@ -66,7 +71,7 @@ def rebuild_from_sources(
                 vault,
                 removals,
                 partial(_without, removals),
-                partial(_without_rows, removals),
+                partial(_without_rows, removals, surplus.rows),
                 task,
                 "Removing",
             )
@@ -76,6 +81,8 @@ def rebuild_from_sources(
 def _compare(reader: Reader, host: Task, path: Path, name: str, options: Options) -> Surplus:
     policy, left = AdmissionPolicy(reader.vault.settings), dict[str, dict[bytes, int]]()
     aligner = Aligner(lambda: reader.snapshot)
+    # By key, then by series: the checksums of the files' rows.
+    given: defaultdict[str, dict[int, array[int]]] = defaultdict(dict)
     for finding in reading.read_path(path, name, options):
         match finding:
             case findings.Found(session, extends):
@@ -84,6 +91,9 @@ def _compare(reader: Reader, host: Task, path: Path, name: str, options: Options
                 except BadInput:
                     return Surplus(has_failures=True)
                 aligner.align(prepared.key, prepared.copy, finding)
+                for original in finding.originals:
+                    series = series_of(prepared.key, original)
+                    given[prepared.key].setdefault(series, array("I")).extend(original.checksums)
                 if prepared.key not in left:
                     stored = None if extends else reader.snapshot.conversation(prepared.key, reader.note)
                     left[prepared.key] = (
@@ -97,7 +107,16 @@ def _compare(reader: Reader, host: Task, path: Path, name: str, options: Options
                 return Surplus(has_failures=True)
             case findings.Progress(done, total):
                 host.progress("Comparing", done, total)
-    return Surplus({key: unseen for key, unseen in left.items() if unseen})
+    messages = {key: unseen for key, unseen in left.items() if unseen}
+    return Surplus(messages, {key: _stale_rows(reader, key, given[key]) for key in messages})
+
+
+def _stale_rows(reader: Reader, key: str, given: Mapping[int, "array[int]"]) -> set[tuple[int, int]]:
+    stale: set[tuple[int, int]] = set()
+    for located in reader.snapshot.originals.of_conversation(key):
+        if located.summary.series in given and (chunk := located.read(reader.note)):
+            stale.update((chunk.series, row.checksum) for row in chunk.rows)
+    return stale.difference((series, one) for series, checksums in given.items() for one in checksums)
 
 
 def _off_thread(snapshot: Snapshot, key: str, stale: dict[bytes, int]) -> dict[int, bytes]:
@@ -108,8 +127,14 @@ def _off_thread(snapshot: Snapshot, key: str, stale: dict[bytes, int]) -> dict[i
     return {n: known for known, n in stale.items() if n in off_thread and identities[n] == known}
 
 
-def _without_rows(removals: dict[str, dict[int, bytes]], chunk: Chunk) -> list[Chunk]:
-    return chunk.revised(lambda _, row: row if removals[chunk.key].keys().isdisjoint(row.numbers) else None)
+def _without_rows(
+    removals: dict[str, dict[int, bytes]], stale: dict[str, set[tuple[int, int]]], chunk: Chunk
+) -> list[Chunk]:
+    def stays(row: Row) -> bool:
+        is_stale = (chunk.series, row.checksum) in stale[chunk.key]
+        return not is_stale and removals[chunk.key].keys().isdisjoint(row.numbers)
+
+    return chunk.revised(lambda _, row: row if stays(row) else None)
 
 
 def _without(removals: dict[str, dict[int, bytes]], delta: Delta) -> list[Delta]:
