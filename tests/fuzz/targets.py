@@ -4,6 +4,7 @@ The first byte picks a frame of a sound file, and a way to put the other bytes i
 checksums and compression valid again, or the fuzzer would get no further than those.
 """
 
+import base64
 import contextlib
 import functools
 from pathlib import Path
@@ -19,21 +20,32 @@ from cryo_daemon.store import files, frames, manifest, recovery, repeats
 from cryo_daemon.store.disk import Disk, MemoryFile
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.manifest import Manifest
+from cryo_daemon.store.originals.lookup import Pending
+from cryo_daemon.store.originals.records import ATTACHMENTS, WHOLE, Blob, Chunk, Form, Row, SourceFile
+from cryo_daemon.store.originals.remainder import Encoder
+from cryo_daemon.store.originals.writer import Rewrite, rewrite_originals, write_originals
 from cryo_daemon.store.part import ConversationNumbers
+from cryo_daemon.store.records import Entry
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import write_segment
 from cryo_daemon.store.transaction import Transaction, TreeCache
 from cryo_daemon.store.tree import Copy, Tree
+from cryo_daemon.text.redaction import Redactor
+from cryo_daemon.vault.admin import merged_originals, redact
 from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.originals.attachments import attachment_data, attachments_of
+from cryo_daemon.vault.originals.stored_files import files_of
 from cryo_daemon.vault.query import listing, search
+from cryo_daemon.vault.rewrite.originals import keep
 from cryo_protocol import frames as wire_frames
 from cryo_protocol import lite, requests
 from cryo_protocol.archive import Query
-from cryo_protocol.errors import NotFound, StoreFailure
+from cryo_protocol.errors import Damaged, NotFound, StoreFailure
 from cryo_protocol.sessions import Message, Session, ToolCall
 
 SEGMENT, INDEX, LOG = "00000001.seg", "00000001.idx", "00000002.wal"
-_PACKED = (Kind.BLOCK, Kind.TABLE)
+ORIGINALS = "00000003.org"
+_PACKED = (Kind.BLOCK, Kind.TABLE, Kind.ATTACHMENT)
 
 
 class MemoryDisk(Disk):
@@ -59,6 +71,9 @@ class MemoryDisk(Disk):
     def rename(self, old, new):
         self.contents[new] = self.contents.pop(old)
 
+    def remove(self, name):
+        del self.contents[name]
+
     def sync(self):
         pass
 
@@ -83,8 +98,27 @@ def sound_store():
     disk.contents[INDEX] = b"".join(builder.build(segment, segment.stamp))
     records = [frames.frame(Kind.RECORD, msgspec.msgpack.encode(([delta], True))) for delta in logged]
     disk.contents[LOG] = b"".join([frames.version_frame(), frames.frame(Kind.ORIGIN, bytes(8)), *records])
-    manifest.write(disk, Manifest(3, (1,), (2,)))
+    manifest.write(disk, Manifest(4, (1,), (2,), originals=(3,)))
+    write_originals(disk, ORIGINALS, Pending(_sound_originals(packed[0].entries)))
     return disk.contents
+
+
+def _sound_originals(entries):
+    blob, encoder = Blob.of(b"\x89PNG\r\n\x1a\n" + bytes(40)), Encoder(entries, 100)
+    embedded = '{"said":"word one","padding":"..............."}'
+    values = [{"said": "word one", "data": base64.b64encode(blob.data).decode()}, {"a": embedded}, b"{torn"]
+    rows = [encoder.row(value, checksum) for checksum, value in enumerate(values)]
+    transcript, text, listing = (
+        SourceFile(form, "aider", 1, "a") for form in (Form.ROWS, Form.TEXT, Form.ATTACHMENT)
+    )
+    return [
+        Chunk("ca", 7, transcript, rows[:1]),
+        Chunk("cb", 7, transcript, rows[2:], first=1),
+        Chunk("ca", 7, transcript, rows[1:2], first=2, previous=2),
+        Chunk("ca", WHOLE, text, [encoder.row("word one", 5)]),
+        Chunk("ca", ATTACHMENTS, listing, [Row(6, b'{"name":"a","size":48}', [1], [blob.hash])]),
+        blob,
+    ]
 
 
 @functools.cache
@@ -132,6 +166,48 @@ def read_everything(contents):
     listing.archive_stats(reader)
     if not reader.damage:  # Most inputs are damage, and indexing is what takes the time.
         search.search_archive(reader, Query("word", snippets=True))
+
+
+def read_originals(contents):
+    """As restore, attachments, stats, redact, merge, backup, repair and a purge read them."""
+    disk, sound = MemoryDisk(contents), recovery.load(MemoryDisk(sound_store()))
+    try:
+        vault = Vault(disk, recovery.load(disk))
+        reader, snapshot = vault.reader(), vault.snapshot
+        listing.archive_stats(reader)
+    except StoreFailure as refusal:
+        assert "format version" in str(refusal)
+        return
+    for id in "ab":
+        with contextlib.suppress(Damaged):
+            for file in files_of(reader, "c" + id):
+                assert len([*file.content()]) == len([*file.checksums()])
+        for one in attachments_of(reader, id):
+            attachment_data(reader, one)
+        redact._examine_original(reader, "c" + id, _REDACTOR, redact.FoundSecrets())
+    list(merged_originals.offered_originals(sound, snapshot, "there"))
+    merged_originals.keys_with_more(sound, snapshot)
+    for how in (Rewrite(salvage=True), Rewrite(keys=(), revise=keep), Rewrite()):
+        with contextlib.suppress(Damaged):
+            rewrite_originals(disk, "rewritten", snapshot.originals_files, how, lambda *_: None)
+
+
+_REDACTOR = Redactor(["padding"])
+
+
+def originals_file(data):
+    read_originals(sound_store() | {ORIGINALS: _mutated(ORIGINALS, data)})
+
+
+def logged_originals(data):
+    """The data is what a log record holds of originals, before compression."""
+    record = msgspec.msgpack.encode(([], True, frames.compress(data[1:], 1), True))
+    read_originals(sound_store() | {LOG: sound_store()[LOG] + frames.frame(Kind.RECORD, record)})
+
+
+def logged_seeds():
+    *chunks, blob = _sound_originals([Entry(0, "word one")])
+    return [b"\0" + msgspec.msgpack.encode((chunks, [blob]))]
 
 
 def store_file(name, data):
@@ -209,3 +285,7 @@ TARGETS = {
     target: (functools.partial(store_file, name), functools.partial(seeds, name))
     for target, name in _FILES.items()
 } | {"wire": (wire, wire_seeds), "bases": (block_with_bases, lambda: [_segment_with_bases()[1]])}
+TARGETS |= {
+    "originals": (originals_file, functools.partial(seeds, ORIGINALS)),
+    "rows": (logged_originals, logged_seeds),
+}

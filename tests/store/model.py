@@ -3,6 +3,7 @@
 The model is a dict from id to `Chat`. A message is known by its path: the texts from the root to it.
 """
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from cryo_daemon.vault.query import listing
 from cryo_daemon.vault.write.add import add_events, add_sessions, flush_log
 from cryo_daemon.vault.write.admission import Sender
 from cryo_protocol.sessions import Session, StreamFinalize, StreamMessage, StreamStart
+from tests.originals import sources
 from tests.store import rig
 
 
@@ -31,6 +33,9 @@ class Chat:
     paths: frozenset = frozenset()
     deleted: bool = False
     private: bool = False
+    # The rows of its original, as JSON, and the bytes of its attachments.
+    rows: tuple = ()
+    attachments: tuple = ()
 
 
 class Operation(NamedTuple):
@@ -50,9 +55,9 @@ def seen_in(vault):
             else:
                 paths.append(thread := (*thread, message.content))
         assert len(set(paths)) == len(paths), f"{id} holds a message twice"
-        seen[id] = Chat(
-            session.title, session.updated_at, thread, frozenset(paths), labels.deleted, labels.private
-        )
+        marks = labels.deleted, labels.private
+        original = tuple(map(json.dumps, sources.restored(vault, id))), tuple(sources.attached(vault, id))
+        seen[id] = Chat(session.title, session.updated_at, thread, frozenset(paths), *marks, *original)
     return seen
 
 
@@ -90,6 +95,32 @@ def import_(copies, at=1):
 
     return Operation(
         lambda vault: rig.import_all(vault, [_copy(id, texts, at) for id, texts in copies.items()]), expect
+    )
+
+
+def transcript(id, length, *, watched=False, purged=False, note="a note"):
+    """The first prompts of an endless transcript. A watched one goes to the log, and any other to new files.
+
+    Each row has a note that only the original keeps, and a picture that other transcripts share.
+    """
+    texts, pictures = (
+        tuple(f"word number{n}" for n in range(length)),
+        tuple(map(sources.picture, range(length))),
+    )
+    rows = [sources.row(n, texts[n], id, note=note, shown=sources.image(pictures[n])) for n in range(length)]
+    paths = frozenset(texts[: end + 1] for end in range(length))
+
+    def expect(model):
+        chat = model.get(id, Chat())
+        if watched and (purged or chat.deleted):
+            return model
+        if len(chat.rows) < length:
+            original = tuple(map(json.dumps, rows)), pictures
+            chat = Chat(texts[0], sources.EPOCH + length - 1, texts, paths, False, chat.private, *original)
+        return model | {id: replace(chat, deleted=False)}
+
+    return Operation(
+        lambda vault: sources.pipe(vault, rows, Sender.AUTOMATIC if watched else Sender.USER), expect
     )
 
 

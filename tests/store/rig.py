@@ -8,11 +8,12 @@ import tempfile
 from pathlib import Path
 
 from hypothesis import HealthCheck, settings
+from msgspec import msgpack
 
 from cryo_daemon.index.part_index import PartIndex
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.ingest.native import to_native
-from cryo_daemon.store import files, frames
+from cryo_daemon.store import files, frames, log
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.frames import FileFrame, Kind
 from cryo_daemon.store.part import ConversationNumbers
@@ -125,6 +126,10 @@ def insides(folder):
                 with contextlib.suppress(Damaged):
                     found[f"{name} {frame.offset}"] = frames.decompress(frame.payload, name)
             continue
+        for frame in frames_of(path, Kind.ATTACHMENT):
+            found[f"{name} attachment {frame.offset}"] = frames.decompress(frame.payload, name)
+        if name.endswith(files.LOG):
+            found[f"{name} originals"] = msgpack.encode(log.replay(disk.open(name)).originals)
         segment = Segment(0, disk.open(name), ConversationNumbers())
         if trained := None if name.endswith(files.INDEX) else segment.trained_dictionary():
             found[f"{name} dictionary"] = trained.as_bytes()

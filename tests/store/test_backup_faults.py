@@ -25,10 +25,12 @@ def due(request, tmp_path):
     vault, target, old = rig.opened(tmp_path / "db"), FaultyDisk(tmp_path / "backup"), {}
     do.import_({"kept": ["word"]}).do(vault)
     do.import_({"a": ["word"], "gone": ["swordfish"]}).do(vault)
+    do.transcript("t", 1, note="swordfish").do(vault)
     if request.param == "later":
         back_up(vault, target)
         old = do.seen_in(vault)
-    do.purge("gone").do(vault)
+    for operation in (do.purge("gone"), do.purge("t"), do.transcript("s", 1, watched=True)):
+        operation.do(vault)
     do.add("a", "word", "more", at=2).do(vault)
     return vault, target.harshest_image() | {"daemon.lock": b""}, old
 

@@ -16,12 +16,14 @@ from cryo_daemon.vault.write import import_path
 from cryo_daemon.vault.write.add import add_sessions
 from cryo_daemon.vault.write.admission import Sender
 from cryo_protocol.sessions import Message, Session, ToolCall, ToolOutput
+from tests.originals import sources
 from tests.store import model as do
 from tests.store import rig
 from tests.store.faulty import FaultyDisk
 from tests.store.rig import merge
 
 ids = st.sampled_from("ab")
+marked_ids = st.sampled_from("abt")
 times = st.none() | st.integers(1, 3)
 
 
@@ -87,6 +89,7 @@ def converging(vault):
                 json.dumps(one | {"follows": None}, sort_keys=True) for one in messages if one.get("branch")
             )
             found[id] = session, [one for one in messages if not one.get("branch")], branches, marks
+        found[id] += sources.restored(vault, id), sources.attached(vault, id)
     return found
 
 
@@ -98,7 +101,8 @@ changes = st.one_of(
     st.builds(_adding, copies("ab"), st.sampled_from(Sender)),
     st.builds(_adding, copies_with_ids(), st.just(Sender.USER)),
     st.builds(do.stream, ids, st.sampled_from("xyz"), finalize=st.booleans()),
-    *(st.builds(change, ids) for change in (do.delete, do.undelete, do.purge)),
+    st.builds(do.transcript, st.just("t"), st.integers(1, 4), watched=st.booleans()),
+    *(st.builds(change, marked_ids) for change in (do.delete, do.undelete, do.purge)),
     st.builds(do.private, ids, st.booleans()),
 )
 stores = st.integers(0, 2)

@@ -19,6 +19,7 @@ from tests.store.faulty import laid_out
 
 WORDS = ["ant", "bee", "cow"]
 ids = st.sampled_from("abc")
+transcripts = st.sampled_from("st")
 # A long one crosses the number from which identities are stored rather than derived.
 texts = st.builds(
     list.__add__, st.sampled_from([[], [], ["dog"] * 63]), st.lists(st.sampled_from(WORDS), max_size=4)
@@ -63,13 +64,18 @@ class VaultAndModel(RuleBasedStateMachine):
     def stream(self, id, word, finalize):
         self.run(do.stream(id, f"{word} {next(self.serial)}", finalize=finalize))
 
+    @rule(id=transcripts, length=st.integers(1, 4), watched=st.booleans())
+    def transcript(self, id, length, watched):
+        self.run(do.transcript(id, length, watched=watched, purged=id in self.purged))
+
     @rule(
-        id=ids, mark=st.sampled_from([do.delete, do.undelete, do.private, lambda id: do.private(id, False)])
+        id=ids | transcripts,
+        mark=st.sampled_from([do.delete, do.undelete, do.private, lambda id: do.private(id, False)]),
     )
     def mark(self, id, mark):
         self.run(mark(id))
 
-    @rule(id=ids)
+    @rule(id=ids | transcripts)
     def purge(self, id):
         self.purged |= {id} & self.model.keys()
         self.run(do.purge(id))

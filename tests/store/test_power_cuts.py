@@ -16,6 +16,7 @@ from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.rewrite import compaction, tombstones
 from cryo_daemon.vault.write import add
 from cryo_protocol.errors import StoreFailure
+from tests.originals import sources
 from tests.store import model as do
 from tests.store import rig
 from tests.store.faulty import FaultyDisk, FaultyFile, laid_out
@@ -38,12 +39,13 @@ def _set_the_log_aside(vault):
 
 def _make_other(vault):
     other = rig.opened(vault.folder.parent / "other")
-    for operation in (do.add("gone", "word x"), do.purge("gone"), _GROWN):
+    for operation in (do.add("gone", "word x"), do.purge("gone"), _GROWN, _LOGGED):
         operation.do(other)
 
 
 _GROWN = do.import_({"a": ["word a", "more"], "b": ["word b"]}, at=2)
 _SEGMENT_AND_LOG = [do.add("a", "word a"), do.flush, do.add("c", "word c")]
+_LOGGED = do.transcript("t", 1, watched=True)
 STORIES = {
     "first write": Story([], [do.add("a", "word a")]),
     "add": Story(_SEGMENT_AND_LOG, [do.add("a", "word a", "grown", at=2), do.add("a", "edited", at=3)]),
@@ -65,14 +67,21 @@ STORIES = {
         ],
         [do.purge("gone")],
     ),
+    "originals in the log": Story([_LOGGED], [do.transcript("t", 2, watched=True), do.flush]),
+    "import of originals": Story([_LOGGED], [do.transcript("t", 2)]),
+    "packing of originals": Story([do.transcript("s", 1), do.transcript("t", 2)], [do.optimise]),
+    "purge of originals": Story(
+        [do.transcript("gone", 2, watched=True, note="word x"), _LOGGED], [do.purge("gone")]
+    ),
     "merge": Story(
         [do.add("gone", "word x"), *_SEGMENT_AND_LOG, Operation(_make_other)],
-        [Operation(_merge, lambda model: _GROWN.expect(do.purge("gone").expect(model)))],
+        [Operation(_merge, lambda model: _LOGGED.expect(_GROWN.expect(do.purge("gone").expect(model))))],
     ),
 }
 
-# A failure costs a run of the whole story for each step, and these two repeat the steps of others.
-FAILING = [name for name in STORIES if rig.THOROUGH or not name.startswith(("merge", "purge when"))]
+# A failure costs a run of the whole story for each step, and these repeat the steps of others.
+_REPEATING = ("merge", "purge when", "packing", "purge of")
+FAILING = [name for name in STORIES if rig.THOROUGH or not name.startswith(_REPEATING)]
 
 
 @pytest.fixture(autouse=True)
@@ -124,6 +133,7 @@ def check_that_it_works(vault, seen, before):
         del seen["gone"]
     if "gone" in before and "gone" not in seen:
         assert not rig.places_holding(disk.folder, "word x")
+        assert sources.picture(1) not in rig.bytes_of(disk.folder)
     later = do.add("later", "word")
     later.do(vault)
     recovered = laid_out(disk.harshest_image(), disk.folder)
@@ -156,7 +166,7 @@ def test_a_power_cut_at_any_step_loses_nothing(name, tmp_path):
     check_all(found, tmp_path / "cut")
 
 
-@pytest.mark.parametrize("name", ["first write", "flush", "compaction"])
+@pytest.mark.parametrize("name", ["first write", "flush", "compaction", "originals in the log"])
 @pytest.mark.parametrize("manifest", ["kept", "lost"])
 def test_a_second_power_cut_during_recovery_loses_nothing(name, manifest, tmp_path):
     tried = 0
@@ -284,6 +294,8 @@ def test_what_is_added_after_an_interrupted_purge_is_not_purged_with_it(tmp_path
         ("flush", "sync", "replace"),
         ("flush", "sync_folder", "_switch"),
         ("import", "sync_folder", "replace"),
+        ("import of originals", "sync", "write_originals"),
+        ("purge of originals", "sync", "rewrite_originals"),
     ],
 )
 def test_the_harness_catches_a_sync_that_is_left_out(name, kind, caller, tmp_path, monkeypatch):

@@ -18,6 +18,7 @@ from cryo_daemon.vault.query import search
 from cryo_daemon.vault.write import add
 from cryo_daemon.vault.write.admission import Sender
 from cryo_protocol.archive import Query
+from tests.originals import sources
 from tests.store import rig
 
 FIRST = Path(__file__).parent / "formats" / "1"
@@ -116,3 +117,18 @@ def test_version_1_with_a_trained_dictionary_gives_every_word(home, lost_stripe)
     assert hashlib.sha256(said.encode()).hexdigest() == digest
     assert rig.hits(vault, "batch17") == {"firing-17"}
     vault.close()
+
+
+def test_version_2_gives_its_messages_originals_and_attachments(home):
+    second = FIRST.with_name("2")
+    vault = rig.opened(shutil.copytree(second / "store", home / "db"))
+    assert len(vault.snapshot.originals_files) == 2 and vault.snapshot.memtable.originals.blobs
+    for _ in range(2):
+        messages = [json.loads(line) for line, *_ in rig.exported(vault).values()]
+        assert holds(messages, parsed((second / "export.jsonl").read_text(encoding="utf-8")))
+        for id, name in (("s", "s.jsonl"), ("export", "export.json")):
+            assert sources.restored(vault, id) == sources.parsed((second / name).read_bytes())
+        assert sources.attached(vault, "s") == [sources.picture(0), sources.picture(1)]
+        assert sources.attached(vault, "export") == [b"six, ten"]
+        assert verify.verify_store(vault, UNATTENDED).is_sound
+        maintenance.optimise_store(vault, None)
