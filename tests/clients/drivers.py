@@ -4,7 +4,7 @@ import json
 import platform
 
 from tests.clients.mock_model import SUMMARY
-from tests.clients.sandbox import MODEL_URL, PACKAGES, PROJECT, Terminal
+from tests.clients.sandbox import MODEL_URL, PACKAGES, Terminal
 
 KEY = "made-up-key-for-the-mock-model"
 _MODULES = f"{PACKAGES}/node_modules"
@@ -99,7 +99,7 @@ class ClaudeCode(Client):
             {
                 "hasCompletedOnboarding": True,
                 "customApiKeyResponses": {"approved": [KEY[-20:]]},
-                "projects": {PROJECT: {"hasTrustDialogAccepted": True}},
+                "projects": {self.sandbox.cwd: {"hasTrustDialogAccepted": True}},
             },
         )
         permissions = {"allow": ["mcp__cryo-vault"], "defaultMode": "default"}
@@ -152,7 +152,7 @@ base_url = "{MODEL_URL}/v1"
 env_key = "MOCK_KEY"
 wire_api = "responses"
 
-[projects."{PROJECT}"]
+[projects."{self.sandbox.cwd}"]
 trust_level = "trusted"
 """,
         )
@@ -201,7 +201,7 @@ class GeminiCli(Client):
 
     def configure(self):
         self.sandbox.env |= {"GOOGLE_GEMINI_BASE_URL": MODEL_URL, "GEMINI_API_KEY": KEY}
-        self.sandbox.write(".gemini/trustedFolders.json", {PROJECT: "TRUST_FOLDER"})
+        self.sandbox.write(".gemini/trustedFolders.json", {self.sandbox.cwd: "TRUST_FOLDER"})
         self.sandbox.write(
             ".gemini/settings.json",
             {

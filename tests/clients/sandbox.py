@@ -36,9 +36,10 @@ def eventually(check, seconds=60):
 
 
 class Sandbox:
-    def __init__(self, folder, packages):
-        """`home` and `project` are where the test sees HOME and PROJECT."""
-        self.home, self.project, self._mock = folder / "home", folder / "home/project", folder / "mock"
+    def __init__(self, folder, packages, project="project"):
+        """`home` and `project` are where the test sees HOME and `cwd`, which is usually PROJECT."""
+        self.home, self.project, self._mock = folder / "home", folder / "home" / project, folder / "mock"
+        self.packages, self.cwd = packages, f"{HOME}/{project}"
         self.project.mkdir(parents=True)
         self._mock.mkdir()
         self._scripts = {}
@@ -75,7 +76,7 @@ class Sandbox:
         self._unshare.communicate()
 
     def run(self, *command, stdin="", check=True):
-        """Runs a command in PROJECT, and returns its standard output."""
+        """Runs a command in the project, and returns its standard output."""
         enter = [
             "nsenter",
             "--target",
@@ -88,7 +89,7 @@ class Sandbox:
         ]
         variables = [f"{name}={value}" for name, value in self.env.items()]
         done = subprocess.run(
-            [*enter, "env", "-i", "-C", PROJECT, *variables, *command],
+            [*enter, "env", "-i", "-C", self.cwd, *variables, *command],
             input=stdin,
             capture_output=True,
             text=True,

@@ -33,7 +33,8 @@ def test_shards_are_read_and_their_neighbours_are_not(tmp_path):
     write(tmp_path / "unpacked", members)
     for findings in (read(tmp_path / "unpacked"), read(write(tmp_path, {"e.zip": zipped(members)}))):
         assert ids(findings) == ["a", "b"]
-        assert [len(only(kind, findings)) for kind in (Opened, Skipped, Failed)] == [2, 1, 0]
+        assert [len(only(kind, findings)) for kind in (Opened, Skipped, Failed)] == [2, 2, 0]
+        assert "no message refers to, and that were not kept: 1" in str(only(Skipped, findings))
 
 
 def test_a_piped_zip_in_a_zip():

@@ -15,6 +15,9 @@ Hidden = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")]
+ProjectDir = Annotated[
+    str | None, typer.Option(metavar="DIR", help="Where the project is now, if it has moved.")
+]
 Masked = Annotated[
     bool, typer.Option("--masked", help="See what an AI client sees: no secrets, no private chats.")
 ]

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import PurePath, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Literal
 
 from cryo_daemon.ingest import originals
@@ -50,6 +50,12 @@ class Importer(ABC):
     # A regular expression for how the paths of this format's files end, if no other program names files so.
     # In a folder or zip, such a file that is in no known format is a failure instead of an unrelated file.
     path_pattern: str | None = None
+    # The same for `FOLDER/NAME` of its side files, which are then not opened as conversations.
+    side_file_pattern: str | None = None
+    # How many parts at the end of a file's path it reads facts from. `cryo restore --to` keeps them.
+    path_parts = 0
+    # Whether a fork's file leaves out what it shares with its origin, so that the client needs both.
+    fork_needs_origin = False
 
     @abstractmethod
     def recognises(self, head: Head) -> bool: ...
@@ -66,12 +72,23 @@ class Importer(ABC):
         """Like `read`, for a file that was made from an original."""
         return self.read(source)
 
-    def place(self, path: PurePosixPath, session: Session, project: str | None) -> PurePosixPath | None:
+    def place(
+        self, path: PurePosixPath, session: Session, project: str | None, home: Path | None
+    ) -> PurePosixPath | None:
         """Where, in its own folder, the client looks for the file that was at `path`. None if it would not.
 
-        `project` is given if the user's project now lies in another folder than the session's.
+        `project` is given if the user's project now lies in another folder than the session's. `home` is the
+        client's folder, unless the file is going somewhere else.
         """
         return None
+
+    def attachment_patterns(self, source: Source) -> tuple[str, ...]:
+        """Glob patterns, relative to the file's folder, for the files that its messages may refer to."""
+        return ()
+
+    def attachment_key(self, relative: str) -> str:
+        """What a message calls the file at this path. See `Source.references`."""
+        return relative
 
     def accepts(self, source: Source) -> bool:
         """Whether to read this file of a folder or zip, now that the user has named this importer."""
@@ -107,6 +124,7 @@ class Documents(Importer):
                     raise document
                 if not isinstance(document, dict):
                     raise BadInput("it is not a JSON object")
+                source.begin_conversation()
                 kept = [] if self.name == "native" else [originals.of_value(document)]
                 session = self.convert(document, source)
             except (BadInput, *MISSHAPEN) as fault:

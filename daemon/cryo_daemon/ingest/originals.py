@@ -1,6 +1,7 @@
 """A conversation's original, as an importer hands it on: the source's own rows, object or text."""
 
 import zlib
+from collections.abc import Iterable
 
 import msgspec
 from msgspec import Struct
@@ -45,6 +46,17 @@ def of_value(value: object, name: str = "") -> Original:
     """For a JSON value. Call it before anything changes the value."""
     data = msgspec.json.encode(value)
     return Original(Form.OBJECT, [data if len(data) < HUGE else value], [zlib.crc32(data)], len(data), name)
+
+
+def of_rows(values: Iterable[object]) -> Original:
+    """For JSON values that are to be stored as lines. Of a later version, only the new end is stored."""
+    original, checksum = Original(Form.ROWS), 0
+    for value in values:
+        data = msgspec.json.encode(value)
+        original.rows.append(data if len(data) < HUGE else value)
+        original.checksums.append(checksum := zlib.crc32(data, checksum))
+        original.size += len(data) + 1
+    return original
 
 
 def of_text(text: str, name: str = "") -> Original:

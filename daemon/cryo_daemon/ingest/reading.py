@@ -11,11 +11,28 @@ from typing import IO
 from msgspec import Struct
 
 from cryo_daemon.ingest import limits, registry
-from cryo_daemon.ingest.findings import Entered, Failed, Finding, Options, Progress, Skipped, Unrecognised
+from cryo_daemon.ingest.export_files import ExportFiles, FilesOnDisk
+from cryo_daemon.ingest.findings import (
+    Entered,
+    Failed,
+    Finding,
+    Opened,
+    Options,
+    Progress,
+    Skipped,
+    Unrecognised,
+)
 from cryo_daemon.ingest.folders import files_under
 from cryo_daemon.ingest.source import Source, stream_of
 from cryo_daemon.ingest.times import zone_named
-from cryo_daemon.ingest.unpacking import NEIGHBOUR_SIZE, decompressed, read_source, sought, trouble
+from cryo_daemon.ingest.unpacking import (
+    NEIGHBOUR_SIZE,
+    decompressed,
+    is_candidate,
+    read_source,
+    sought,
+    trouble,
+)
 from cryo_daemon.ingest.values import valid_text
 from cryo_protocol.errors import BadInput
 
@@ -37,7 +54,7 @@ def read_path(path: Path, name: str, options: Options, resume: bytes | None = No
 
     Raises Unrecognised if nothing in it is in a known format, and BadInput if it cannot be read at all.
     """
-    findings = _folder(path, name, options) if os.path.isdir(path) else _file(path, name, options, resume)
+    findings = _folder(path, name, options) if os.path.isdir(path) else _alone(path, name, options, resume)
     return _whole_input(findings, name, options)
 
 
@@ -48,11 +65,13 @@ def read_stream(stream: IO[bytes], name: str, options: Options) -> Iterator[Find
 
 def read_files(files: Sequence[Listed], options: Options) -> Iterator[Finding]:
     """Yields `Entered` before each file. A file is read only if it is recognised, and fails alone."""
-    total, done = sum(file.size for file in files), 0
+    total, done, export = sum(file.size for file in files), 0, FilesOnDisk()
     for file in files:
         yield Entered(file.name)
         try:
-            for finding in _file(file.path, file.name, options, file.resume, among_others=True):
+            for finding in _file(
+                file.path, file.name, options, file.resume, export=export, among_others=True
+            ):
                 if isinstance(finding, Progress):
                     finding = Progress(done + max(0, file.size - (finding.total or 0) + finding.done), total)
                 yield finding
@@ -61,6 +80,8 @@ def read_files(files: Sequence[Listed], options: Options) -> Iterator[Finding]:
         except BadInput as fault:
             yield Failed(file.name, str(fault), conversation=False)
         done += file.size
+    if export.sizes:
+        yield from export.report(os.path.commonpath([file.name for file in files]) or ".", is_candidate)
 
 
 def check(options: Options) -> None:
@@ -99,18 +120,30 @@ def _whole_input(findings: Iterator[Finding], name: str, options: Options) -> It
 def _folder(folder: Path, name: str, options: Options) -> Iterator[Finding]:
     found, failures, links = files_under(folder, name)
     yield from failures
-    related, entered = set(), ""
+    related, entered = set[str](), ""
     for finding in read_files([Listed(Path(f.path), f.name, f.stamp.size) for f in found], options):
         if isinstance(finding, Entered):
             entered = finding.name
         else:
-            related.add(entered)
+            related.update([entered] if isinstance(finding, Opened | Failed) else ())
             yield finding
     yield from passed_over(name, len(found) - len(related), len(found) + len(failures), links, options)
 
 
+def _alone(path: Path, name: str, options: Options, resume: bytes | None) -> Iterator[Finding]:
+    export = FilesOnDisk()
+    yield from _file(path, name, options, resume, export=export)
+    yield from export.report(name, is_candidate)
+
+
 def _file(
-    path: Path, name: str, options: Options, resume: bytes | None, *, among_others: bool = False
+    path: Path,
+    name: str,
+    options: Options,
+    resume: bytes | None,
+    *,
+    export: ExportFiles,
+    among_others: bool = False,
 ) -> Iterator[Finding]:
     try:
         with path.open("rb") as file:
@@ -122,7 +155,7 @@ def _file(
             beside = partial(_neighbour, whole.parent)
             source = Source(file, name, options, path=whole, modified=int(facts.st_mtime), neighbour=beside)
             source.file, source.head.file, source.resume = path, path, resume
-            source.related = partial(_related, whole.parent, options)
+            source.related, source.export = partial(_related, whole.parent, options), export
             reported = 0
             for finding in read_source(source, facts.st_size, among_others=among_others):
                 yield finding

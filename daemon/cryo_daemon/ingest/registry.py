@@ -1,5 +1,6 @@
 """The importers that exist. Each is loaded when it is first needed."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
@@ -63,6 +64,12 @@ def suffixes() -> tuple[str, ...]:
 def folders() -> frozenset[str]:
     """The names of the folders in which a file may hold conversations whatever its suffix."""
     return frozenset(importer.folder for importer in _each() if importer.folder)
+
+
+@cache
+def side_files() -> re.Pattern[str]:
+    """Matches the `FOLDER/NAME` of a file that is read with a transcript, and not by itself."""
+    return re.compile("|".join(f"(?:{each.side_file_pattern})" for each in _each() if each.side_file_pattern))
 
 
 def _each() -> Iterator[Importer]:

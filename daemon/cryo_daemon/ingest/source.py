@@ -8,15 +8,20 @@ from datetime import tzinfo
 from pathlib import Path, PurePath
 from typing import IO, Any
 
+import msgspec
+
 from cryo_daemon.ingest import limits
+from cryo_daemon.ingest.export_files import ExportFiles, Reference, joined
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.originals import Original, of_side_file
 from cryo_daemon.ingest.times import zone_named
-from cryo_daemon.ingest.values import valid_text
+from cryo_daemon.ingest.values import digest, embedded, valid_text
 from cryo_protocol.errors import BadInput
 
 _CHUNK = 256 << 10
+# The suffix of a side file that we made, from a list that several conversations share.
+EXCERPT = ".excerpt"
 
 # Given a path relative to a file's folder, the bytes of that small file, or None.
 Neighbours = Callable[[str], bytes | None]
@@ -50,6 +55,9 @@ class Source:
         self.related: Callable[[str], Iterator[Source]] = lambda _: iter(())
         # The side files that have been read, and not yet handed on with their conversation.
         self.side_files: list[Original] = []
+        # The importer adds the attachments that the next conversation mentions.
+        self.references: list[Reference] = []
+        self.export: ExportFiles | None = None
         self.head = Head(b"")
         self.grow_head()
 
@@ -70,20 +78,42 @@ class Source:
     def side_file(self, relative: str) -> bytes | None:
         """Like `neighbour`, for a file of this conversation alone. It is kept with the original."""
         if (data := self.neighbour(relative)) is not None:
-            self.side_files.append(of_side_file(data, relative))
+            self._keep(data, relative)
         return data
 
-    def neighbour_text(self, relative: str) -> str:
-        """Empty if there is no such file."""
-        data = self.neighbour(relative) or b""
-        return data.decode(json.detect_encoding(data), "replace")
+    def side_text(self, relative: str) -> str:
+        """Like `side_file`, for text in any encoding that we read. Empty if there is no such file."""
+        if text := decoded(self.neighbour(relative) or b""):
+            self._keep(text.encode(), relative)
+        return text
+
+    def excerpt(self, relative: str, owner: str, select: Callable[[bytes], object]) -> object:
+        """What `select` takes from a file that several conversations share. Only that is kept.
+
+        It is kept as a JSON side file named after `owner`, which stands in when the shared file is gone.
+        """
+        name = f"{PurePath(relative).stem}-{digest(owner)}{EXCERPT}"
+        shared = self.neighbour(relative)
+        part = embedded(self.neighbour(name)) if shared is None else select(shared)
+        if part:
+            self._keep(msgspec.json.encode(part), name)
+        return part
+
+    def begin_conversation(self) -> None:
+        """Forgets the files of the one before, which may have failed or been passed over."""
+        self.side_files, self.references = [], []
+
+    def _keep(self, data: bytes, relative: str) -> None:
+        self.side_files.append(of_side_file(data, relative))
+        if self.export:
+            self.export.mark_used(joined(self.path.parent.as_posix(), relative))
 
     def utf8(self) -> IO[bytes]:
         """The whole content as UTF-8, without a byte order mark."""
         chunks = self.chunks()
         if self.encoding != "utf-8":
-            decoded = codecs.iterdecode(chunks, self.encoding, error_handler(self.encoding))
-            chunks = (text.encode("utf-8", "surrogateescape") for text in decoded)
+            texts = codecs.iterdecode(chunks, self.encoding, error_handler(self.encoding))
+            chunks = (text.encode("utf-8", "surrogateescape") for text in texts)
         return stream_of(chunks)
 
     def lines(self) -> Iterator[str]:
@@ -107,6 +137,10 @@ class Source:
         yield self.head.data
         while self.head.partial and (chunk := self.raw.read(_CHUNK)):
             yield chunk
+
+
+def decoded(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def error_handler(encoding: str) -> str:

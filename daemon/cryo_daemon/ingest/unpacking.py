@@ -41,6 +41,7 @@ def is_candidate(file_name: str, folder_name: str) -> bool:
         (file_name.lower().endswith(registry.suffixes()) or folder_name in registry.folders())
         and not file_name.startswith("._")
         and not _UPLOAD.match(file_name)
+        and not registry.side_files().fullmatch(f"{folder_name}/{file_name}")
     )
 
 
@@ -84,7 +85,7 @@ def decompressed(source: Source, size: int | None, expansion: limits.Expansion |
         modified=source.modified,
         neighbour=source.neighbour,
     )
-    inner.related = source.related
+    inner.related, inner.export = source.related, source.export
     return inner
 
 
@@ -177,6 +178,7 @@ def findings_of(importer: Importer, source: Source, *, again: bool = False) -> I
                 last = _finished(finding, importer, source) if _wanted(finding.session, options) else None
                 passed_over += last is None
                 yield from [last] if last else []
+                yield from _attached(importer, source, last)
             elif isinstance(last, Found) or not isinstance(finding, Attached):
                 yield finding
     except (BadInput, *MISSHAPEN) as fault:
@@ -192,6 +194,16 @@ def findings_of(importer: Importer, source: Source, *, again: bool = False) -> I
         yield Failed(source.name, cause, conversation=False)
     if passed_over:
         yield Skipped(source.name, f"conversations that were not asked for: {passed_over}")
+
+
+def _attached(importer: Importer, source: Source, last: Found | Failed | None) -> Iterator[Attached | Failed]:
+    references, source.references = source.references, []
+    if source.export and isinstance(last, Found) and (patterns := importer.attachment_patterns(source)):
+        listing = source.export.listing(source.path.parent, patterns, importer.attachment_key)
+        if references:
+            yield from source.export.attached(
+                last.session, references, listing, source.options.max_attachment
+            )
 
 
 def _wanted(session: Session, options: Options) -> bool:

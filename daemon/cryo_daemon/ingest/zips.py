@@ -8,13 +8,14 @@ import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import lru_cache, partial
 from pathlib import PurePosixPath
 from typing import IO
 
 from cryo_daemon.ingest import limits, registry
+from cryo_daemon.ingest.export_files import ExportFiles, joined
 from cryo_daemon.ingest.findings import Failed, Finding, Skipped, Unrecognised
 from cryo_daemon.ingest.source import Source, stream_of
 from cryo_daemon.ingest.unpacking import NEIGHBOUR_SIZE, decompressed, is_candidate, read_source, sought
@@ -45,6 +46,27 @@ def read_zip(source: Source, expansion: limits.Expansion | None, depth: int) -> 
         yield from _Zip(archive, source, expansion, depth).findings()
 
 
+class _FilesInZip(ExportFiles):
+    def __init__(
+        self, root: str, members: list[zipfile.ZipInfo], chunks: Callable[[zipfile.ZipInfo], Iterator[bytes]]
+    ) -> None:
+        super().__init__()
+        self._members = {joined(root, each.filename.lstrip("/")): each for each in members}
+        self._chunks = chunks
+        self.sizes = {path: member.file_size for path, member in self._members.items()}
+
+    def matching(self, folder: str, pattern: str) -> Iterator[tuple[str, int]]:
+        pattern = joined(glob.escape(folder), pattern)
+        for path in fnmatch.filter(self._members, pattern):
+            if path.count("/") == pattern.count("/"):
+                yield path, self.sizes[path]
+
+    def read(self, path: str) -> bytes:
+        if cause := _unreadable(self._members[path]):
+            raise BadInput(cause)
+        return b"".join(self._chunks(self._members[path]))
+
+
 class _Zip:
     def __init__(
         self, archive: zipfile.ZipFile, source: Source, expansion: limits.Expansion, depth: int
@@ -54,9 +76,11 @@ class _Zip:
         self._expansion = expansion
         self._depth = depth
         self._small_file = lru_cache(8)(self._read_small_file)
+        self._files = list(filter(_is_content, archive.infolist()))
+        self._export = _FilesInZip(source.path.as_posix(), self._files, self._chunks)
 
     def findings(self) -> Iterator[Finding]:
-        members = sorted(filter(_worth_opening, self._archive.infolist()), key=_likeliest_first)
+        members = sorted(filter(_worth_opening, self._files), key=_likeliest_first)
         recognised = False
         unrelated = 0
         # These are held back, because the zip fails as a whole if nothing in it is recognised.
@@ -82,6 +106,7 @@ class _Zip:
         yield from failures
         if unrelated:
             yield Skipped(self._source.name, f"files that hold no conversations: {unrelated}")
+        yield from self._export.report(self._source.name, is_candidate)
 
     def _member(self, member: zipfile.ZipInfo, name: str) -> Iterator[Finding]:
         if cause := _unreadable(member):
@@ -107,6 +132,7 @@ class _Zip:
             neighbour=partial(self._neighbour, posixpath.dirname(member.filename)),
         )
         source.related = partial(self._related, posixpath.dirname(member.filename))
+        source.export = self._export
         return source
 
     def _related(self, folder: str, pattern: str) -> Iterator[Source]:
@@ -136,11 +162,13 @@ class _Zip:
         return b"".join(self._chunks(member))
 
 
+def _is_content(member: zipfile.ZipInfo) -> bool:
+    return not re.search(r"(^|/)(__MACOSX/|node_modules/|\.DS_Store$|$)", member.filename)
+
+
 def _worth_opening(member: zipfile.ZipInfo) -> bool:
-    name = member.filename
-    folder, file_name = posixpath.split(name)
-    is_wanted = bool(file_name) and is_candidate(file_name, posixpath.basename(folder))
-    return is_wanted and not re.search("(^|/)(__MACOSX|node_modules)/", name)
+    folder, file_name = posixpath.split(member.filename)
+    return is_candidate(file_name, posixpath.basename(folder))
 
 
 def _is_unlikely_zip(member: zipfile.ZipInfo) -> bool:

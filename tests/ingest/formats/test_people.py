@@ -113,7 +113,7 @@ def test_slack_zipped_or_unpacked(tmp_path):
     }
     write(tmp_path, members)
     findings = piped(zipped(members))
-    assert only(Found, findings) == only(Found, read(tmp_path))
+    assert sessions(findings) == sessions(read(tmp_path))
     assert {(found.session.id, found.extends) for found in only(Found, findings)} == {("slack-C1", True)}
     first, second = sessions(findings)
     assert spoken(first) == [

@@ -1,4 +1,5 @@
 import os
+import shlex
 from typing import Annotated
 
 import typer
@@ -7,7 +8,7 @@ from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.caller_paths import local_path
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import Ids, Json, as_text
+from cryo_daemon.cli.options import Ids, Json, ProjectDir, as_text
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.written_files import write_outcomes
 from cryo_protocol.archive import Filters
@@ -20,9 +21,7 @@ def restore(
     ids: Ids = None,
     everything: Annotated[bool, typer.Option("--all", help="All that pass the filters.")] = False,
     to: Annotated[str | None, typer.Option(metavar="DIR", help="Write into this folder instead.")] = None,
-    project_dir: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Where the project is now, if it has moved.")
-    ] = None,
+    project_dir: ProjectDir = None,
     filters: Filters = NO_FILTERS,
     as_json: Json = False,
 ) -> None:
@@ -63,5 +62,8 @@ def restore(
         )
         explain_nothing(cli, reader, filters)
     elif counts["written"] and not as_json:
-        then = f" `cryo resume {named[0]}` says how to go on." if len(named) == 1 and not folder else ""
+        moved = f" --project-dir {shlex.quote(project)}" if project else ""
+        then = (
+            f" `cryo resume {named[0]}{moved}` says how to go on." if len(named) == 1 and not folder else ""
+        )
         cli.err.hint(f"Restored {counted(counts['written'], 'file')}.{then}")

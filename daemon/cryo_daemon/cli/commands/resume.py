@@ -1,14 +1,18 @@
+import os
+import shlex
 from typing import Annotated
 
 import typer
 
+from cryo_daemon.cli.caller_paths import local_path
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import Json, Masked, as_text
+from cryo_daemon.cli.options import Json, Masked, ProjectDir, as_text
 
 
 def resume(
     cli: Invocation,
     address: Annotated[str, typer.Argument(metavar="ID", help="An id, the start of one, or an address.")],
+    project_dir: ProjectDir = None,
     as_json: Json = False,
     masked: Masked = False,
 ) -> None:
@@ -26,10 +30,12 @@ def resume(
 
     reader = cli.reader(masked=masked)
     id = resolve_address(reader, as_text(address)).id
-    target = resume_target(reader, id)
-    if is_gone_from_client(reader, id, homes()):
+    project = project_dir and os.path.realpath(local_path(cli.surroundings.cwd, project_dir))
+    target = resume_target(reader, id, project)
+    if is_gone_from_client(reader, id, homes(), project):
         main = reader.header(id).parent or id
-        cli.warn(f"its client no longer has the transcript. First put it back: `cryo restore {main}`")
+        moved = f" --project-dir {shlex.quote(project)}" if project else ""
+        cli.warn(f"its client no longer has the transcript. First put it back: `cryo restore {main}{moved}`")
     if as_json:
         cli.out.json({"id": id, "url" if target.startswith("https://") else "command": target})
     else:

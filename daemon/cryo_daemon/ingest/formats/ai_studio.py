@@ -18,6 +18,7 @@ class AiStudio(Documents):
     description = 'Google AI Studio\'s chats, from the folder "Google AI Studio" in Drive'
     source = "ai-studio"
     folder = "Google AI Studio"
+    path_parts = 2
 
     def recognises(self, head: Head) -> bool:
         return head.has("chunkedPrompt")

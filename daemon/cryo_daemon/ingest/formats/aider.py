@@ -10,7 +10,9 @@ messages: commands are written like prompts, and only the first line of a longer
 import re
 from collections.abc import Iterator
 from itertools import pairwise
+from pathlib import PurePath
 
+from cryo_daemon.ingest import originals
 from cryo_daemon.ingest.findings import Finding, Found
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.importer import Importer, Kind
@@ -38,12 +40,14 @@ class Aider(Importer):
     kind: Kind = "agent"
     version = 2
     suffixes = (".md",)
+    path_parts = 1
 
     def recognises(self, head: Head) -> bool:
         return bool(_START.match(without_colours(head.text[:4096]).lstrip()))
 
     def read(self, source: Source) -> Iterator[Finding]:
-        for stamp, lines in _runs(source):
+        for stamp, written in _runs(source):
+            lines = [without_colours(line) for line in (written[1:] if stamp is not None else written)]
             blocks = [(role, block) for role, block in _blocks(lines) if any(block)]
             opening = next((block for role, block in blocks if role != "tool"), None)
             if opening is None:
@@ -51,25 +55,34 @@ class Aider(Importer):
             messages = _messages(blocks)
             prompt = next((m.content for m in messages if m.role == "user" and not m.hidden), "")
             model = _MODEL.search(messages[0].content)
+            name = f"aider-{digest(stamp or '', ' '.join(opening).split())}"
             yield Found(
                 Session(
-                    f"aider-{digest(stamp, ' '.join(opening).split())}",
+                    name,
                     headline(_argument(prompt) or prompt) or None,
                     model=model[1] if model else None,
                     created_at=moment(stamp, source.zone, source.options.date_order),
                     messages=messages,
-                    project=str(source.path.parent) if source.file else None,
-                )
+                    project=_project(source.path, name),
+                ),
+                originals=[originals.of_text("\n".join([*written, ""]))],
             )
 
 
-def _runs(source: Source) -> Iterator[tuple[str, list[str]]]:
-    stamp = ""
+def _project(path: PurePath, name: str) -> str | None:
+    """The file's folder, unless that is in a zip or is one that `cryo restore` made."""
+    is_zipped = any(part.lower().endswith(".zip") for part in path.parts)
+    return str(path.parent) if path.is_absolute() and not is_zipped and path.parent.name != name else None
+
+
+def _runs(source: Source) -> Iterator[tuple[str | None, list[str]]]:
+    """The time in each run's heading, and its lines with that heading. The first may have none."""
+    stamp = None
     lines: list[str] = []
-    for line in map(without_colours, source.lines()):
-        if start := _START.match(line):
+    for line in source.lines():
+        if start := _START.match(without_colours(line)):
             yield stamp, lines
-            stamp, lines = " ".join(line[start.end() :].split()), []
+            stamp, lines = " ".join(start.string[start.end() :].split()), [line]
         else:
             lines.append(line)
     yield stamp, lines

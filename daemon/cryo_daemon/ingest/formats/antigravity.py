@@ -29,6 +29,7 @@ class Antigravity(Transcript):
     description = "Antigravity conversations, from the editor or the CLI"
     source = "antigravity"
     path_pattern = r"\.system_generated/logs/transcript(_full)?\.jsonl"
+    path_parts = 4
 
     def recognises(self, head: Head) -> bool:
         return not head.is_array and any(

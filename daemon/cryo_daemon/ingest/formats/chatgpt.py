@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from cryo_daemon.ingest.blocks import common_model, first_prompt
+from cryo_daemon.ingest.export_files import Reference
 from cryo_daemon.ingest.formats.chatgpt_markup import as_markdown, cited_urls
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.importer import CONVERSATIONS_JSON, Documents
@@ -35,6 +36,8 @@ _TEXT_KEYS = (
     *("user_profile", "user_instructions", "model_set_context", "repo_summary", "structured_context"),
 )
 _REPORT = "/report"
+# A file's name begins with its id, and may go on with the name that it was uploaded under.
+_FILE_ID = re.compile(r"file[-_][A-Za-z0-9]+")
 
 
 class ChatGPT(Documents):
@@ -51,6 +54,14 @@ class ChatGPT(Documents):
     def wrapper(self, head: Head) -> tuple[str, ...]:
         wrapped = not head.is_array and "conversations" in head.first and "mapping" not in head.first
         return ("conversations",) if wrapped else ()
+
+    def attachment_patterns(self, source: Source) -> tuple[str, ...]:
+        """Recordings lie in a folder that is named by their conversation's id."""
+        return "file[-_]*", "dalle-generations/*", "user-*/*", "*-*-*-*-*/*/file[-_]*"
+
+    def attachment_key(self, relative: str) -> str:
+        found = _FILE_ID.match(relative.rpartition("/")[2])
+        return found[0] if found else relative
 
     def convert(self, document: Object, source: Source) -> Session:
         name = as_label(document.get("conversation_id")) or as_label(document.get("id"))
@@ -75,11 +86,17 @@ class ChatGPT(Documents):
                 raise BadInput("a message has no author and no content: this may be another program's export")
             message = _message(record, key, parent) if record else None
             nodes[key] = (parent, [message] if message else [])
+            if record and (files := _files(record)):
+                names = _uploaded_names(source.neighbour("conversation_asset_file_names.json"))
+                for file, given in files.items():
+                    shown = as_label(given) or as_label(names.get(f"{file}.dat"))
+                    source.references.append(Reference(message.id if message else None, file, shown))
             if record and (widget := as_object(record.get("metadata")).get("chatgpt_sdk")):
                 nodes[key][1].extend(_report(as_object(widget), key, moment(record.get("create_time"))))
         leaf = as_label(document.get("current_node"))
-        if name and nodes and (library := source.neighbour("library_files.json")):
-            _add_report_files(_report_files(library).get(name, []), nodes, leaf, source)
+        if name and nodes:
+            reports = source.excerpt("library_files.json", name, lambda data: _report_files(data).get(name))
+            _add_report_files(objects(reports), nodes, leaf, source)
         messages = arrange(nodes, leaf)
         _hide_repeated_reports(messages)
         gizmo = as_text(document.get("gizmo_id"))
@@ -183,24 +200,43 @@ def _report(widget: Object, key: str, time: int | None) -> list[Message]:
     return [report]
 
 
+def _files(record: Object) -> dict[str, object]:
+    """The ids of the files that a message refers to, and their names where it gives them."""
+    files: dict[str, object] = {}
+    for part in objects(as_object(record.get("content")).get("parts")):
+        # A voice or video turn has its pointers one level down.
+        for each in objects([part, *part.values(), *as_list(part.get("frames_asset_pointers"))]):
+            if found := _FILE_ID.match(as_text(each.get("asset_pointer")).rpartition("/")[2]):
+                files[found[0]] = None
+    for upload in objects(as_object(record.get("metadata")).get("attachments")):
+        files[as_text(upload.get("id"))] = upload.get("name")
+    return files
+
+
 @lru_cache(1)
-def _report_files(library: bytes) -> dict[str, list[tuple[str, str]]]:
-    """By conversation, each report's file id and the id of the message that it follows."""
-    files: dict[str, list[tuple[str, str]]] = {}
+def _uploaded_names(listing: bytes | None) -> Object:
+    return as_object(embedded(listing))
+
+
+@lru_cache(1)
+def _report_files(library: bytes) -> dict[str, list[Object]]:
+    """By conversation, the library's entries for its reports."""
+    files: dict[str, list[Object]] = {}
     for entry in objects(embedded(library)):
-        file_id = as_text(entry.get("file_id"))
-        if entry.get("library_artifact_type") == "deep_research_report" and re.fullmatch(r"[\w-]+", file_id):
-            origin = (file_id, as_text(entry.get("origination_message_id")))
-            files.setdefault(as_text(entry.get("origination_thread_id")), []).append(origin)
+        if entry.get("library_artifact_type") == "deep_research_report":
+            files.setdefault(as_text(entry.get("origination_thread_id")), []).append(entry)
     return files
 
 
 def _add_report_files(
-    files: list[tuple[str, str]], nodes: dict[str, Node], leaf: str | None, source: Source
+    entries: list[Object], nodes: dict[str, Node], leaf: str | None, source: Source
 ) -> None:
-    for file_id, origin in files:
+    for entry in entries:
+        file_id, origin = as_text(entry.get("file_id")), as_text(entry.get("origination_message_id"))
+        if not re.fullmatch(r"[\w-]+", file_id):
+            continue
         key = next(key for key in (origin, leaf, *reversed(nodes)) if key and key in nodes)
-        for report in _report(as_object(embedded(source.neighbour(f"{file_id}.dat"))), file_id, None):
+        for report in _report(as_object(embedded(source.side_file(f"{file_id}.dat"))), file_id, None):
             if all(message.content != report.content for _, own in nodes.values() for message in own):
                 report.parent_id = key
                 nodes[key][1].append(report)

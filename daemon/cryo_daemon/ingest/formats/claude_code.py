@@ -7,7 +7,7 @@ A compaction leaves two hidden messages, whose metadata has "compaction": "bound
 """
 
 import re
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from cryo_daemon.ingest.blocks import (
     boilerplate,
@@ -67,6 +67,7 @@ class ClaudeCode(Transcript):
     version = 2
     copies_history = True
     path_pattern = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\.jsonl"
+    side_file_pattern = r"tool-results/.*|.*/agent-.*\.meta\.json"
 
     def recognises(self, head: Head) -> bool:
         signatures = (
@@ -80,7 +81,9 @@ class ClaudeCode(Transcript):
             )
         )
 
-    def place(self, path: PurePosixPath, session: Session, project: str | None) -> PurePosixPath | None:
+    def place(
+        self, path: PurePosixPath, session: Session, project: str | None, home: Path | None
+    ) -> PurePosixPath | None:
         main = session.parent or session.id
         inside = path.parts[path.parts.index(main) :] if main in path.parts else (path.name,)
         above = path.parts[: -len(inside)]
@@ -210,7 +213,7 @@ def _enter(row: Object, log: Log) -> None:
         # The parent's id comes last, so that its prefixes stay unique.
         conversation = log.enter(f"agent-{as_label(row.get('agentId')) or _inline_agent(row, log)}-{main}")
         if conversation.parent is None and log.source.path.stem == f"agent-{row.get('agentId')}":
-            task = as_object(embedded(log.source.neighbour(f"{log.source.path.stem}.meta.json")))
+            task = as_object(embedded(log.source.side_file(f"{log.source.path.stem}.meta.json")))
             log.entitle(as_text(task.get("description")), TitleRank.GENERATED)
         conversation.parent = main
     else:

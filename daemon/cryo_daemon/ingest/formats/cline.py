@@ -8,6 +8,7 @@ their tool calls into their text, as XML.
 import re
 from collections.abc import Iterator
 
+from cryo_daemon.ingest import originals
 from cryo_daemon.ingest.blocks import (
     boilerplate,
     common_model,
@@ -25,7 +26,7 @@ from cryo_daemon.ingest.findings import Failed, Finding, Found
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.importer import Documents, Kind
 from cryo_daemon.ingest.jsonstream import JsonStream
-from cryo_daemon.ingest.source import Source
+from cryo_daemon.ingest.source import Source, decoded
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.values import (
     Object,
@@ -74,6 +75,7 @@ class Cline(Documents):
     copies_history = True
     kind: Kind = "agent"
     suffixes = (".json",)
+    path_parts = 4
     path_pattern = r"api_conversation_history\.json|sessions/[^/]+/[^/]+\.messages\.json"
 
     def recognises(self, head: Head) -> bool:
@@ -93,8 +95,9 @@ class Cline(Documents):
                 records.append(record)
             else:
                 yield Failed(f"{source.name}, {stream.place()}", "it is not a message", conversation=False)
+        original = originals.of_value(records)
         if session := self.convert({"messages": records}, source):
-            yield Found(session)
+            yield Found(session, originals=[original])
 
     def convert(self, document: Object, source: Source) -> Session | None:
         records = objects(document.get("messages"))
@@ -105,8 +108,8 @@ class Cline(Documents):
 
 def _session(document: Object, records: list[Object], source: Source) -> Session:
     parent = as_label(as_object(document.get("origin")).get("parentThreadId"))
-    manifest = as_object(embedded(source.neighbour_text(f"{source.path.parent.name}.json")))
-    details = as_object(manifest.get("metadata")) if document.get("agent") == "lead" else {}
+    manifest = _manifest(document, source)
+    details = as_object(manifest.get("metadata"))
     title = as_text(details.get("title"))
     messages = stamped([boilerplate(as_text(document.get("system_prompt")))], "system", None)
     for record in records:
@@ -125,11 +128,24 @@ def _session(document: Object, records: list[Object], source: Source) -> Session
     )
 
 
+def _manifest(document: Object, source: Source) -> Object:
+    """It describes the lead's session. A subagent takes only its folder and its start from there."""
+
+    def shared(data: bytes) -> Object:
+        fields = as_object(embedded(decoded(data)))
+        return {key: fields[key] for key in ("cwd", "started_at") if key in fields}
+
+    name = f"{source.path.parent.name}.json"
+    if document.get("agent") == "lead":
+        return as_object(embedded(source.side_text(name)))
+    return as_object(source.excerpt(name, str(document["sessionId"]), shared))
+
+
 def _task(records: list[Object], source: Source) -> Session:
     """The file has neither an id nor, in Cline, any time. Its folder is named by one or the other."""
     path = source.path
     name = path.parent.name if path.name == _TASK_FILE and path.parent.parent.name == "tasks" else None
-    item = as_object(embedded(source.neighbour_text("history_item.json")))
+    item = as_object(embedded(source.side_text("history_item.json")))
     messages: list[Message] = []
     for record in records:
         pieces = _pieces(record, is_typed=False)

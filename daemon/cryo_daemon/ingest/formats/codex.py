@@ -7,6 +7,9 @@ A subagent's or an older fork's file begins with a copy of its parent's rows, wh
 
 import re
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path, PurePosixPath
 
 from cryo_daemon.ingest.blocks import (
     boilerplate,
@@ -18,7 +21,7 @@ from cryo_daemon.ingest.blocks import (
     tool_result,
 )
 from cryo_daemon.ingest.head import Head
-from cryo_daemon.ingest.log import Log, StartAgain, TitleRank
+from cryo_daemon.ingest.log import Conversation, Log, StartAgain, TitleRank
 from cryo_daemon.ingest.source import Source
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.transcript import Transcript
@@ -35,7 +38,7 @@ from cryo_daemon.ingest.values import (
     objects,
     paragraphs,
 )
-from cryo_protocol.sessions import Message
+from cryo_protocol.sessions import Message, Session
 
 _ENVELOPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 # A row of an unknown type that has none of these keys records settings or usage, and is not reported.
@@ -50,6 +53,7 @@ _IMAGE_TAG = re.compile(r"</?image\b[^>]*>")
 _REQUEST = re.compile(r"## My request(?: for \w+)?:")
 _TASK = re.compile(r"(?s)Message Type: NEW_TASK\n.*?\nPayload:\n")
 _UUID7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
+_ROLLOUT = re.compile(r"rollout-\d{4}-\d\d-\d\dT.*\.jsonl")
 _FOLDER = re.compile(r"<cwd>([^<]+)</cwd>")
 # A message's copies lie within this many messages of each other.
 _PAIRING_REACH = 16
@@ -64,6 +68,7 @@ class Codex(Transcript):
     version = 2
     # A migration rewrites old files with their rows shifted.
     unstable_ids = True
+    fork_needs_origin = True
     path_pattern = r"rollout-\d{4}-[^/]*\.jsonl"
 
     def recognises(self, head: Head) -> bool:
@@ -73,6 +78,18 @@ class Codex(Transcript):
             or row.keys() >= {"id", "timestamp", "instructions"}
             for row in head.objects
         )
+
+    def place(
+        self, path: PurePosixPath, session: Session, project: str | None, home: Path | None
+    ) -> PurePosixPath | None:
+        """Codex files a session by its date, and resumes it in any folder."""
+        name = path.name
+        if not _ROLLOUT.fullmatch(name):  # It was piped in, or the user had renamed it.
+            began = datetime.fromtimestamp(session.created_at or 0, UTC)
+            name = f"rollout-{began:%Y-%m-%dT%H-%M-%S}-{session.id}.jsonl"
+        if home and any((home / "archived_sessions" / (name + end)).exists() for end in ("", ".zst")):
+            return PurePosixPath("archived_sessions", name)
+        return PurePosixPath("sessions", *name[len("rollout-") :][:10].split("-"), name)
 
     def predecessors(self, source: Source) -> Iterator[Source | None]:
         return _predecessors(source, _MAX_ROLLOUTS)
@@ -116,11 +133,9 @@ class Codex(Transcript):
 
     def finish(self, log: Log) -> None:
         """`/rename` writes to an index beside the sessions, at any time."""
-        if log.current and (home := _home(log.source)):
-            index = log.source.neighbour(f"{home}session_index.jsonl") or b""
-            # A fork starts with its parent's name.
-            if (title := _name_in(index, log.current.id)) != _name_in(index, log.current.forked_from):
-                log.entitle(title, TitleRank.GENERATED)
+        if (thread := log.current) and (home := _home(log.source)):
+            title = log.source.excerpt(f"{home}session_index.jsonl", thread.id, partial(_own_name, thread))
+            log.entitle(as_text(title), TitleRank.GENERATED)
 
 
 def _home(source: Source) -> str | None:
@@ -128,6 +143,12 @@ def _home(source: Source) -> str | None:
     if source.path.parent.name == "archived_sessions":
         return "../"
     return "../../../../" if source.path.parts[-5:-4] == ("sessions",) else None
+
+
+def _own_name(thread: Conversation, index: bytes) -> str:
+    """A fork starts with its parent's name."""
+    name = _name_in(index, thread.id)
+    return "" if name == _name_in(index, thread.forked_from) else name
 
 
 def _name_in(index: bytes, id: str | None) -> str:

@@ -65,10 +65,11 @@ class CopilotCli(Transcript):
             conversation.metadata_json = metadata(copied=True)
 
     def finish(self, log: Log) -> None:
-        # Until it has a better name, a session is named after its first prompt, which may be a command.
-        if log.notes.get("main") and not (name := _workspace_name(log)).startswith("/"):
+        if log.notes.get("main"):
             log.enter(log.notes["main"])
-            log.entitle(name, TitleRank.GENERATED)
+            # Until it has a better name, a session is named after its first prompt, which may be a command.
+            if not (name := _workspace_name(log)).startswith("/"):
+                log.entitle(name, TitleRank.GENERATED)
 
 
 def _enter(row: Object, data: Object, log: Log) -> Conversation:
@@ -141,7 +142,7 @@ def _result(data: Object, log: Log) -> Message:
 
 def _workspace_name(log: Log) -> str:
     """The session's name is in a flat YAML file beside the log."""
-    found = _NAME.search(log.source.neighbour_text("workspace.yaml"))
+    found = _NAME.search(log.source.side_text("workspace.yaml"))
     name = found[1] if found else ""
     if name.startswith("'"):
         return name[1:].removesuffix("'").replace("''", "'")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from cryo_daemon.ingest import originals
 from cryo_daemon.ingest.blocks import from_content, injected
 from cryo_daemon.ingest.findings import Finding
 from cryo_daemon.ingest.head import Head
@@ -27,6 +28,7 @@ class Cursor(Transcript):
     source = "cursor"
     version = 2
     suffixes = (".jsonl", ".txt")
+    path_parts = 5
 
     def recognises(self, head: Head) -> bool:
         return _is_plain(head) or (
@@ -66,12 +68,14 @@ class Cursor(Transcript):
         if not _is_plain(source.head):
             yield from super().read(source)
             return
-        _, *parts = _SPEAKER.split(source.text())
+        _, *parts = _SPEAKER.split(whole := source.text())
         log = Log(source, Rows(source.raw, source.name), Memory())
         for role, text in zip(parts[::2], parts[1::2], strict=True):
             log.rows.position.rows += 1
             self.take({"role": role, "message": {"content": text.strip()}}, log)
-        yield from log.drain(lambda _: None, extend=False)
+        for found in log.drain(lambda _: None, extend=False):
+            found.originals = [originals.of_text(whole + "\n")]
+            yield found
 
 
 def _is_plain(head: Head) -> bool:

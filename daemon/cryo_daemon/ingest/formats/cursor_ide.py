@@ -57,11 +57,11 @@ class CursorIde(Database):
 
     def rows_of(self, db: Connection, conversation_id: str) -> TableRows:
         bubbles = db.select(f"select * {_UNDER} order by rowid", f"bubbleId:{conversation_id}")
-        return {"cursorDiskKV": [*_composer(db, conversation_id), *bubbles]}
+        return {"cursorDiskKV": [*bubbles, *_composer(db, conversation_id)]}
 
     def convert(self, document: Object, source: Source) -> Session | None:
-        first, *rest = document["cursorDiskKV"]
-        chat = _value(first)
+        *rest, composer = document["cursorDiskKV"]
+        chat = _value(composer)
         bubbles = {row["key"].split(":", 2)[2]: _value(row) for row in rest}
         inline = {
             as_label(bubble.get("bubbleId")) or f"row-{index}": bubble
@@ -75,7 +75,7 @@ class CursorIde(Database):
             return None
         times = [moment(chat.get("lastUpdatedAt")), *(message.created_at for message in messages)]
         return Session(
-            first["key"].partition(":")[2],
+            composer["key"].partition(":")[2],
             as_label(chat.get("name")) or first_prompt(messages),
             model=common_model(messages, as_label(as_object(chat.get("modelConfig")).get("modelName"))),
             created_at=moment(chat.get("createdAt")),

@@ -3,10 +3,14 @@
 A row of the log may change any earlier message, so a file that grew is read from its start.
 """
 
+import contextlib
+import os
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterator
-from itertools import compress, takewhile
+from datetime import UTC, datetime
+from itertools import compress, count, takewhile
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from cryo_daemon.ingest.blocks import (
     boilerplate,
@@ -23,7 +27,7 @@ from cryo_daemon.ingest.findings import Finding, Found
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.importer import Documents, Kind
 from cryo_daemon.ingest.rows import Rows
-from cryo_daemon.ingest.source import Source
+from cryo_daemon.ingest.source import Source, decoded
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.tree import Node, arrange
 from cryo_daemon.ingest.usage import gemini_counts, token_usage
@@ -57,6 +61,19 @@ class GeminiCli(Documents):
         # `read` must be able to tell a whole document from the first row of a log.
         is_undecided = head.can_grow and len(head.objects) == 1 and "messages" not in head.first
         return head.has("sessionId", "projectHash") and not is_undecided
+
+    def place(
+        self, path: PurePosixPath, session: Session, project: str | None, home: Path | None
+    ) -> PurePosixPath | None:
+        inside = path.parts[-2:] if session.parent else (path.name,)
+        if not session.parent and not path.name.startswith("session-"):  # It was piped in, or renamed.
+            began = datetime.fromtimestamp(session.created_at or 0, UTC)
+            inside = (f"session-{began:%Y-%m-%dT%H-%M}-{session.id[:8]}{path.suffix or '.jsonl'}",)
+        # Where the project's path is not known, the session's project is the name of this folder.
+        folder = project or session.project
+        if folder and PureWindowsPath(folder).root:
+            folder = _folder_for(folder, home)
+        return PurePosixPath("tmp", folder, "chats", *inside) if folder else None
 
     def convert(self, document: Object, source: Source) -> Session:
         chat = _Chat()
@@ -251,10 +268,34 @@ def _project(source: Source, depth: int) -> str | None:
     if source.path.parts[-depth - 1 : -depth] != ("chats",):
         return None
     folder = source.path.parents[depth].name
-    known = as_object(
-        as_object(embedded(source.neighbour("../" * (depth + 2) + "projects.json"))).get("projects")
-    )
-    return next((path for path, name in known.items() if name == folder), folder) or None
+
+    def own_path(registry: bytes) -> str | None:
+        return next((path for path, name in _projects(registry).items() if name == folder), None)
+
+    return as_text(source.excerpt("../" * (depth + 2) + "projects.json", folder, own_path)) or folder or None
+
+
+def _projects(registry: bytes) -> Object:
+    """By a project's path, the name of its folder."""
+    return as_object(as_object(embedded(registry)).get("projects"))
+
+
+def _folder_for(project: str, home: Path | None) -> str:
+    """The folder that Gemini CLI has given to a project, or else the one that it will give it."""
+    owners: dict[str, str] = {}
+    if home:
+        with contextlib.suppress(OSError):
+            owners = {
+                as_text(name): path for path, name in _projects((home / "projects.json").read_bytes()).items()
+            }
+        for marker in home.glob("tmp/*/.project_root"):
+            with contextlib.suppress(OSError):
+                owners[marker.parent.name] = decoded(marker.read_bytes()).strip()
+    for name, path in owners.items():
+        if os.path.normcase(path) == os.path.normcase(project):
+            return name
+    base = re.sub("[^a-z0-9]+", "-", PureWindowsPath(project).name.lower()).strip("-") or "project"
+    return next(name for number in count() if (name := f"{base}-{number}" if number else base) not in owners)
 
 
 class _Records:

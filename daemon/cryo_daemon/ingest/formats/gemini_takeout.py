@@ -4,10 +4,14 @@ Only some exports name a prompt's conversation. Its address is kept as metadata 
 so that a prompt is stored once whichever exports hold it.
 """
 
+import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from urllib.parse import unquote
 
+from cryo_daemon.ingest import originals
 from cryo_daemon.ingest.blocks import stamped
+from cryo_daemon.ingest.export_files import Reference
 from cryo_daemon.ingest.findings import Finding, Found
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.importer import Documents
@@ -34,6 +38,7 @@ _NO_PROMPT = re.compile(r"(Used|Gave feedback|Selected|Cleared)\b")
 _CARD = '<div class="outer-cell'
 _GEMINI_CARD = re.compile(r'mdl-typography--title">[^<]{0,40}(Gemini|Bard)')
 _CELL = re.compile(r'<div class="content-cell[^>]*>')
+_LINKED_FILE = re.compile(r'(?:href|src)="([^"/:]+)"')
 _DATE_LINE = re.compile(r"<br>([^<]{0,40}\d{4}[^<]{0,20}\d:\d\d:\d\d[^<]{0,20})(?=<|$)")
 
 
@@ -50,16 +55,24 @@ class GeminiTakeout(Documents):
             return _CARD in head.text and bool(_GEMINI_CARD.search(head.text))
         return any("time" in record and _is_gemini(record) for record in head.objects)
 
+    def attachment_patterns(self, source: Source) -> tuple[str, ...]:
+        is_in_export = "Takeout" in source.path.parts or _PRODUCT.search(source.path.parent.name)
+        return ("*",) if is_in_export else ()
+
     def convert(self, document: Object, source: Source) -> Session | None:
         if not _is_gemini(document):
             return None
         files = (placeholder("attachment", name) for name in as_list(document.get("attachedFiles")))
         notes = (each.get("name") for each in objects(document.get("subtitles")))
-        reply = paragraphs(
-            *(html_text(as_text(each.get("html"))) for each in objects(document.get("safeHtmlItem")))
-        )
+        pages = [as_text(each.get("html")) for each in objects(document.get("safeHtmlItem"))]
+        reply = paragraphs(*map(html_text, pages))
         time = moment(document.get("time"))
         session = _session(as_text(document.get("title")), paragraphs(*notes, *files), reply, str(time), time)
+        if session and session.messages:
+            _refer(
+                source, 0, map(as_text, [*as_list(document.get("attachedFiles")), document.get("imageFile")])
+            )
+            _refer(source, len(session.messages) - 1, _linked_files("".join(pages)))
         if session and (details := objects(document.get("details"))):
             session.metadata_json = metadata(url=details[0].get("url"))
         return session
@@ -75,7 +88,19 @@ class GeminiTakeout(Documents):
             asked, stamp, reply = (*_DATE_LINE.split(cells[1], 1), "", "")[:3]
             time = moment(html_text(stamp), source.zone, source.options.date_order)
             if session := _session(html_text(asked), "", html_text(reply), stamp, time):
-                yield Found(session)
+                if session.messages:
+                    # What was uploaded is linked beside the prompt, and shown in a later cell.
+                    _refer(source, 0, _linked_files("".join([asked, *cells[2:]])))
+                    _refer(source, len(session.messages) - 1, _linked_files(reply))
+                yield Found(session, originals=[originals.of_text(_CARD + card)])
+
+
+def _linked_files(page: str) -> list[str]:
+    return [unquote(html.unescape(name)) for name in _LINKED_FILE.findall(page)]
+
+
+def _refer(source: Source, index: int, names: Iterable[str]) -> None:
+    source.references += [Reference(index, name) for name in names if name]
 
 
 def _is_gemini(record: Object) -> bool:

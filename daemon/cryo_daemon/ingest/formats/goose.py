@@ -73,6 +73,9 @@ class Goose(Database):
             )
         return {name: db.select(query, conversation_id) for name, query in queries.items()}
 
+    def dump_order(self, table: str, row: Object) -> float:
+        return table == "sessions"
+
     def convert(self, document: Object, source: Source) -> Session | None:
         session = document["sessions"][0]
         messages: list[Message] = []

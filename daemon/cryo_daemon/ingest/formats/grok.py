@@ -4,6 +4,7 @@ import re
 
 from cryo_daemon.ingest.blocks import stamped, thought, tool_result
 from cryo_daemon.ingest.chats import artifact, attachment, chat_session, cited
+from cryo_daemon.ingest.export_files import Reference
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.importer import Documents
 from cryo_daemon.ingest.source import Source
@@ -41,6 +42,12 @@ class Grok(Documents):
     def wrapper(self, head: Head) -> tuple[str, ...]:
         return ("conversations",)
 
+    def attachment_patterns(self, source: Source) -> tuple[str, ...]:
+        return ("prod-mc-asset-server/*/content",)
+
+    def attachment_key(self, relative: str) -> str:
+        return relative.split("/")[-2]
+
     def convert(self, document: Object, source: Source) -> Session:
         header = document["conversation"]
         records = [each["response"] for each in objects(document.get("responses"))]
@@ -60,6 +67,13 @@ class Grok(Documents):
             requested = as_object(as_object(record.get("metadata")).get("requestModelDetails"))
             model = as_label(record.get("model") or requested.get("modelId"))
             nodes[name] = (parent, stamped(_pieces(record), name, _time(record.get("create_time")), model))
+            shown = next((message.id for message in nodes[name][1] if not message.hidden), None)
+            for file in map(as_text, as_list(record.get("file_attachments"))):
+                source.references.append(Reference(shown, file, file))
+            for url in map(as_text, as_list(record.get("generated_image_urls"))):
+                # It ends in ASSET/image.jpg.
+                asset, _, file = "/".join(url.split("/")[-2:]).partition("/")
+                source.references.append(Reference(shown, asset, f"{asset}-{file}"))
         return chat_session(
             header.get("id") or header.get("conversation_id"),
             header.get("title"),

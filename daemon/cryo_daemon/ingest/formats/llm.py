@@ -30,7 +30,7 @@ _HASHES = """
         union select parent_hash from messages join chain using (hash)
     ) select hash from chain
 """
-_FILES = "a.id, a.type, a.path, a.url"
+_FILES = "a.*"
 _QUERIES = {
     **{
         table: f"select * from {table} where rowid in ({_OWNED.format(table)}) order by rowid"
@@ -43,6 +43,7 @@ _QUERIES = {
     },
     "prompt_attachments": f"select response_id, {_FILES} from prompt_attachments"
     f' join attachments a on a.id = attachment_id where response_id in ({_RESPONSES}) order by "order"',
+    "conversations": "select * from conversations where id = ?1",
     "threads": "select * from threads where id = ?1",
     "turns": "select * from turns where thread_id = ?1 order by id",
     "messages": f"select * from messages where hash in ({_HASHES}) order by rowid",

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import PurePath
 
+from cryo_daemon.ingest import originals
 from cryo_daemon.ingest.findings import Finding, Found, Unrecognised
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.importer import Importer, Kind
@@ -24,6 +26,7 @@ class MarkdownFolder(Importer):
     source = "notes"
     kind: Kind = "notes"
     suffixes = (".md", ".markdown", ".mdx", ".txt")
+    path_parts = 1
 
     def recognises(self, head: Head) -> bool:
         return False
@@ -34,7 +37,7 @@ class MarkdownFolder(Importer):
     def read(self, source: Source) -> Iterator[Finding]:
         if "\0" in source.head.text:
             raise Unrecognised("it is not text")
-        fields, body = front_matter(source.text())
+        fields, body = front_matter(text := source.text())
         messages = [Message("user", passage) for passage in _passages(body)]
         if not messages:
             return
@@ -43,15 +46,22 @@ class MarkdownFolder(Importer):
         times = (moment(stamp, source.zone, order) for stamp in stamps)
         yield Found(
             Session(
-                # By its place, so that an edited note stays the same conversation.
-                f"note-{digest(str(source.path))}" if source.path.name else "",
+                _id_of(source.path),
                 fields.get("title") or source.path.stem or None,
                 created_at=next(filter(None, times), source.modified),
                 metadata_json=metadata(front_matter=fields),
                 messages=messages,
                 updated_at=source.modified,
-            )
+            ),
+            originals=[originals.of_text(text + "\n")],
         )
+
+
+def _id_of(path: PurePath) -> str:
+    """By its place, so that an edited note stays the same conversation."""
+    if re.fullmatch(r"note-[0-9a-f]{16}", path.parent.name):  # `cryo restore --to` has put it there.
+        return path.parent.name
+    return f"note-{digest(str(path))}" if path.name else ""
 
 
 def _passages(text: str) -> list[str]:

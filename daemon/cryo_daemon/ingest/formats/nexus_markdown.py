@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from cryo_daemon.ingest import originals
 from cryo_daemon.ingest.blocks import common_model
 from cryo_daemon.ingest.findings import DateOrder, Finding, Found
 from cryo_daemon.ingest.head import Head
@@ -28,13 +29,14 @@ class NexusMarkdown(Importer):
     description = "Obsidian notes written by the Nexus AI Chat Importer"
     source = "nexus"
     suffixes = (".md",)
+    path_parts = 1
 
     def recognises(self, head: Head) -> bool:
         fields, body = front_matter(re.sub(r"\r\n?", "\n", head.text)) if head.opener == "-" else ({}, "")
         return "conversation_id" in fields and "artifact_id" not in fields and bool(_HEADER.search(body))
 
     def read(self, source: Source) -> Iterator[Finding]:
-        fields, body = front_matter(source.text())
+        fields, body = front_matter(text := source.text())
         headers = list(_HEADER.finditer(body))
         stamps = [header["on"] or header["at"] for header in headers]
         zone = source.zone
@@ -55,7 +57,8 @@ class NexusMarkdown(Importer):
                 metadata_json=metadata(provider=fields.get("provider")),
                 messages=messages,
                 updated_at=moment(fields.get("update_time"), zone, order),
-            )
+            ),
+            originals=[originals.of_text(text + "\n")],
         )
 
 

@@ -5,6 +5,7 @@ which it copies the old sessions under the same message ids but without their pa
 both is read from the old tables, so that it is the same message before and after the upgrade.
 """
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -68,9 +69,8 @@ class Opencode(Database):
     )
 
     def recognises(self, head: Head) -> bool:
-        if head.is_database:
-            return super().recognises(head)
-        return "messages" in head.first and as_object(head.first.get("info")).keys() >= {"id", "time"}
+        is_export = "messages" in head.first and as_object(head.first.get("info")).keys() >= {"id", "time"}
+        return is_export or super().recognises(head)
 
     def read(self, source: Source) -> Iterator[Finding]:
         yield from super().read(source)
@@ -88,6 +88,10 @@ class Opencode(Database):
             for table, query in _QUERIES.items()
         }
         return rows | {"origin": _origin(db, rows)}
+
+    def dump_order(self, table: str, row: Object) -> float:
+        time = row.get("time_created")
+        return math.inf if table in _SESSION_TABLES else time if isinstance(time, int) else 0
 
     def document(self, rows: TableRows) -> Object:
         """The session in the shape of an export."""

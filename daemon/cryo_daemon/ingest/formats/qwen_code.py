@@ -65,7 +65,7 @@ class QwenCode(Transcript):
         if row.get("subtype") == "custom_title" and "forkedFrom" not in row:
             log.entitle(as_text(payload.get("customTitle")), TitleRank.CHOSEN)
         elif agent and not row.get("parentUuid"):
-            details = as_object(embedded(log.source.neighbour_text(f"{log.source.path.stem}.meta.json")))
+            details = as_object(embedded(log.source.side_text(f"{log.source.path.stem}.meta.json")))
             log.entitle(as_text(details.get("description")), TitleRank.GENERATED)
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from cryo_daemon.ingest import originals
+from cryo_daemon.ingest.export_files import Reference
 from cryo_daemon.ingest.findings import Failed, Finding, Found
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.importer import Importer, Kind
@@ -19,6 +21,7 @@ from cryo_daemon.ingest.values import (
     objects,
     paragraphs,
     placeholder,
+    spelled_out,
 )
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Message, Session
@@ -33,32 +36,60 @@ class Slack(Importer):
     description = "A Slack workspace's export: the zip or its folder"
     source = "slack"
     kind: Kind = "people"
+    path_parts = 2
 
     def recognises(self, head: Head) -> bool:
         return head.is_array and any("ts" in each and each.get("type") == "message" for each in head.objects)
 
+    def attachment_patterns(self, source: Source) -> tuple[str, ...]:
+        """Slack's own export only links to files. slackdump downloads them, in one of these layouts."""
+        return "attachments/*", "../__uploads/*/*"
+
+    def attachment_key(self, relative: str) -> str:
+        return relative.split("/")[-2] if "__uploads/" in relative else relative.split("/")[-1].split("-")[0]
+
     def read(self, source: Source) -> Iterator[Finding]:
-        users = _names(source.neighbour("../users.json"))
-        channels = _names(source.neighbour("../channels.json"))
-        messages = []
+        records = []
         stream = JsonStream(source.utf8())
         for record in stream.elements():
             if isinstance(record, BadInput):
                 yield Failed(f"{source.name}, {stream.place()}", str(record), conversation=False)
-            elif (message := _message(as_object(record), users, channels)).content:
+            else:
+                records.append(record)
+        # The links to files carry a token that opens all of the workspace's.
+        text = _ACCESS_TOKEN.sub("", spelled_out(records))
+        folder, words = source.path.parent.name or "channel", set(re.findall(r"[\w-]+", text))
+        users = _used_names(source, "../users.json", words, None)
+        channels = _used_names(source, "../channels.json", words, folder)
+        messages = []
+        for record in objects(records):
+            if (message := _message(record, users, channels)).content:
                 messages.append(message)
+            for file in objects(record.get("files")):
+                source.references.append(
+                    Reference(message.id, as_text(file.get("id")), as_label(file.get("name")))
+                )
         if messages:
-            folder = source.path.parent.name or "channel"
             name = next((key for key, known in channels.items() if known == folder), folder)
             began, ended = messages[0].created_at, messages[-1].created_at
             session = Session(
                 f"slack-{name}", f"#{folder}", created_at=began, messages=messages, updated_at=ended
             )
-            yield Found(session, extends=True)
+            original = originals.of_value(embedded(text), f"{session.id}/{source.path.name}")
+            yield Found(session, extends=True, originals=[original])
+
+
+def _used_names(source: Source, listing: str, ids: set[str], own_name: str | None) -> dict[str, str]:
+    def used(data: bytes) -> dict[str, str]:
+        names = _names(data)
+        own = [key for key, name in names.items() if name == own_name] if own_name else []
+        return {key: names[key] for key in [*own, *sorted(ids & names.keys())]}
+
+    return as_object(source.excerpt(listing, source.path.name, used))
 
 
 @lru_cache(2)
-def _names(listing: bytes | None) -> dict[str, str]:
+def _names(listing: bytes) -> dict[str, str]:
     """The names of users or channels, by id."""
     return {
         as_text(each.get("id")): _name(each.get("profile")) or _name(each)

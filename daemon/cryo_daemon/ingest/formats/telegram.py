@@ -1,5 +1,6 @@
 """Telegram Desktop's result.json: one chat, or a whole account's."""
 
+from cryo_daemon.ingest.export_files import Reference
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.importer import Documents, Kind
 from cryo_daemon.ingest.source import Source
@@ -16,6 +17,16 @@ from cryo_daemon.ingest.values import (
 )
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Message, Session
+
+_MEDIA_FOLDERS = (
+    "photos",
+    "files",
+    "video_files",
+    "voice_messages",
+    "round_video_messages",
+    "stickers",
+    "contacts",
+)
 
 
 class Telegram(Documents):
@@ -36,6 +47,9 @@ class Telegram(Documents):
     def wrapper(self, head: Head) -> tuple[str, ...]:
         return () if "messages" in head.first else ("chats", "list")
 
+    def attachment_patterns(self, source: Source) -> tuple[str, ...]:
+        return tuple(f"{above}{folder}/*" for above in ("", "chats/*/") for folder in _MEDIA_FOLDERS)
+
     def convert(self, document: Object, source: Source) -> Session:
         if not isinstance(document.get("messages"), list):
             raise BadInput('it has no "messages" list')
@@ -53,6 +67,9 @@ def _message(record: Object, source: Source) -> Message:
     message = Message("user", text, id=as_label(record.get("id")), created_at=time)
     message.parent_id = as_label(record.get("reply_to_message_id"))
     message.speaker = as_label(record.get("from") or record.get("actor") or record.get("from_id"))
+    for key in ("photo", "file", "thumbnail", "contact_vcard"):
+        if path := as_text(record.get(key)):
+            source.references.append(Reference(message.id, path))
     if record.get("type") == "service":
         action = as_text(record.get("action")).replace("_", " ")
         message.role, message.hidden, message.content = (

@@ -45,6 +45,7 @@ class VsCodeCopilot(Documents):
     source = "vscode-copilot"
     kind: Kind = "agent"
     version = 2
+    path_parts = 2
 
     def recognises(self, head: Head) -> bool:
         chat = as_object(head.first["v"]) if _is_log(head) else head.first
@@ -67,7 +68,7 @@ class VsCodeCopilot(Documents):
             except MISSHAPEN:
                 rows.unknown()
         if session := _session(as_object(holder.get("chat")), history, source):
-            yield Found(session)
+            yield Found(session, originals=[rows.original(f"{session.id}/{source.path.name}")])
         yield from rows.report()
 
 
@@ -88,7 +89,7 @@ def _session(chat: Object, history: History, source: Source) -> Session | None:
     messages = arrange(nodes, leaf)
     folder = None
     if source.path.parent.name == "chatSessions":
-        folder = as_object(embedded(source.neighbour("../workspace.json"))).get("folder")
+        folder = source.excerpt("../workspace.json", "", lambda data: as_object(embedded(data)).get("folder"))
     # An undo has no time. Each counts as a second, so that this copy displaces the one from before it.
     finished = (_finished(requests[-1]) if requests else None) or 0
     later = [time for _, request in undone.values() if (time := _finished(request) or 0) >= finished]

@@ -7,6 +7,8 @@ from itertools import pairwise
 
 from msgspec import Struct
 
+from cryo_daemon.ingest import originals
+from cryo_daemon.ingest.export_files import Reference
 from cryo_daemon.ingest.findings import Finding, Found
 from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.importer import Importer, Kind
@@ -27,6 +29,8 @@ _SENDER = re.compile(r'((?:[^:"“]|["“][^:"”]*+["”]){1,80}):(?!//)\s?')
 _INVISIBLE = re.compile("[\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
 _LOG_LEVEL = re.compile(r"(?i)\W*(trace|debug|info|notice|warn|warning|error|fatal|critical)\b")
 _CHAT_NAME = re.compile(r"WhatsApp[ -]Chat(?: with| mit| -)? (.+?)(?: \(\d+\))?(?:\.txt|\.zip)?")
+# In every language, iOS writes `<attached: NAME>` and Android begins with `NAME (file attached)`.
+_ATTACHED = re.compile(r"<[^<>:\n]{1,40}: ([^<>\n]+)>|\A([^\n]{1,255}\.\w{1,8}) \([^()\n]{1,40}\)")
 
 
 class _Entry(Struct):
@@ -43,6 +47,7 @@ class WhatsApp(Importer):
     kind: Kind = "people"
     version = 2
     suffixes = (".txt",)
+    path_parts = 2
 
     def recognises(self, head: Head) -> bool:
         lines = without_colours(head.text[:8000]).lstrip().splitlines() or [""]
@@ -53,8 +58,15 @@ class WhatsApp(Importer):
         log_lines = sum(bool(_LOG_LEVEL.match(rest)) for rest in rests)
         return any(map(_SENDER.match, rests)) and log_lines * 2 < len(rests)
 
+    def attachment_patterns(self, source: Source) -> tuple[str, ...]:
+        folder = source.path.parent.name
+        has_own_folder = source.file is None or source.path.name == "_chat.txt" or "WhatsApp" in folder
+        # Among other files, only those that WhatsApp named are the chat's.
+        return ("*",) if has_own_folder else ("???-????????-WA*",)
+
     def read(self, source: Source) -> Iterator[Finding]:
-        entries = _entries(source)
+        lines = list(source.lines())
+        entries = _entries(lines)
         times = _times([entry.stamp for entry in entries], source)
         messages = []
         repeats: Counter[str] = Counter()
@@ -68,12 +80,15 @@ class WhatsApp(Importer):
             if entry.sender is None:
                 message.role, message.hidden = "system", True
             messages.append(message)
+            for file in _ATTACHED.finditer(text):
+                source.references.append(Reference(message.id, _INVISIBLE.sub("", file[1] or file[2])))
         if not messages:
             raise BadInput("no line begins with a date and a time")
         # The opening notice is the same in every chat, so the first real message gives the id.
         first = next((m for m in messages if m.speaker), messages[0])
         name = f"whatsapp-{digest(first.id, first.content)}"
-        yield Found(Session(name, _title(source, messages), created_at=times[0], messages=messages))
+        session = Session(name, _title(source, messages), created_at=times[0], messages=messages)
+        yield Found(session, originals=[originals.of_text("\n".join([*lines, ""]))])
 
 
 def _plain(text: str) -> str:
@@ -81,9 +96,9 @@ def _plain(text: str) -> str:
     return " ".join(_INVISIBLE.sub("", text).split())
 
 
-def _entries(source: Source) -> list[_Entry]:
+def _entries(lines: list[str]) -> list[_Entry]:
     entries: list[_Entry] = []
-    for line in map(without_colours, source.lines()):
+    for line in map(without_colours, lines):
         if found := _LINE.match(line):
             sender = _SENDER.match(line, found.end())
             name = sender[1].strip(_DIRECTION_MARKS + " ") if sender else None

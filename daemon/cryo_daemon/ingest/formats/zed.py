@@ -45,11 +45,16 @@ class Zed(Database):
         )
 
     def rows_of(self, db: Connection, conversation_id: str) -> TableRows:
-        return {"threads": db.select("select * from threads where id = ?", conversation_id)}
+        threads = db.select("select * from threads where id = ?", conversation_id)
+        for row in threads:
+            # Zed reads either form, and only this one can be redacted.
+            if row["data_type"] == "zstd":
+                row["data_type"], row["data"] = "json", _decompressed(row["data"])
+        return {"threads": threads}
 
     def convert(self, document: Object, source: Source) -> Session | None:
         row = document["threads"][0]
-        thread = embedded(_decompressed(row["data"]) if row["data_type"] == "zstd" else row["data"])
+        thread = embedded(row["data"])
         if not isinstance(as_object(thread).get("messages"), list):
             raise BadInput("its data is not a thread in JSON")
         messages = [

@@ -23,8 +23,13 @@ _PREFIXES = {
     "claude-code": _CLAUDE_CODE,
     "chronicle-mirror": _CLAUDE_CODE,
     "codex": "codex resume ",
+    "copilot-cli": "copilot --resume=",
     "gemini-cli": "gemini --resume ",
+    "goose": "goose session --resume --session-id ",
+    "llm": "llm chat --cid ",
     "opencode": "opencode --session ",
+    "pi": "pi --session ",
+    "qwen-code": "qwen --resume ",
 }
 # Real ids have this form, which needs no quoting in a URL or in any shell.
 _PLAIN_ID = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
@@ -34,7 +39,7 @@ class _NexusMetadata(msgspec.Struct):
     provider: str = ""
 
 
-def resume_target(reader: Reader, id: str) -> str:
+def resume_target(reader: Reader, id: str, project: str | None = None) -> str:
     """A subagent cannot be resumed by itself, so its parent is. Raises `Refused` if there is no way."""
     session = reader.header(id)
     origin = session.importer or session.source or ""
@@ -44,7 +49,10 @@ def resume_target(reader: Reader, id: str) -> str:
     if session.parent:
         with contextlib.suppress(NotFound):
             session.project = reader.header(session.parent).project
+    session.project = project or session.project
     name = session.parent or session.id
+    if origin == "goose":
+        name = name.removeprefix("goose-").rpartition("-")[0]
     if origin == "chronicle-mirror":
         name = name.removeprefix("chronicle-")
     if origin not in _PREFIXES or not _PLAIN_ID.fullmatch(name):

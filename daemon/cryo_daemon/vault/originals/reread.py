@@ -87,7 +87,9 @@ def _findings(folder: Path, ids: Sequence[str]) -> Iterator[Finding]:
             for file in files:
                 if file.source.form is not Form.SIDE_FILE and file.identity not in seen:
                     seen.add(file.identity)
-                    yield from _read(reader, file, files)
+                    # A side file belongs to whichever of the file's conversations it was read for.
+                    others = [one for own in file.keys if own != key for one in files_of(reader, own)]
+                    yield from _read(reader, file, files + others)
         except (BadInput, Damaged) as fault:
             yield findings.Failed(f"the original of {id_of(key)}", str(fault))
     if without := len(ids) - len(keys):

@@ -13,12 +13,14 @@ import msgspec
 from msgspec import Struct
 
 from cryo_daemon.ingest import registry
+from cryo_daemon.ingest.importer import Importer
+from cryo_daemon.ingest.source import EXCERPT
 from cryo_daemon.store.originals.records import Form
 from cryo_daemon.store.records import conversation_key, id_of
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.originals.safe_files import Written, safe_name, write_new
 from cryo_daemon.vault.originals.stored_files import StoredFile, files_of
-from cryo_protocol.errors import BadInput, Damaged
+from cryo_protocol.errors import BadInput, Damaged, NotFound
 
 _SUFFIXES = {Form.ROWS: ".jsonl", Form.OBJECT: ".json"}
 
@@ -40,14 +42,15 @@ def restore_sessions(
     `only_possible` passes over those that have no original, or no client to take it back.
     """
     keys = [conversation_key(id) for id in ids]
+    origins = [] if destination.folder else [key for id in ids for key in _origins(reader, id)]
     for damage in reader.snapshot.damage_to_originals():
         reader.note(damage)
-    stored = reader.snapshot.originals.in_stored_order(keys)
+    stored = reader.snapshot.originals.in_stored_order(keys + origins)
     for key in () if only_possible else sorted(set(keys).difference(stored)):
         yield Written(
             id_of(key), None, "failed", "it has no original. If its file still exists, add that again"
         )
-    seen: set[tuple[str, int]] = set()
+    seen: set[object] = set()
     for done, key in enumerate(stored):
         reader.task.progress("Restoring", done, len(stored))
         try:
@@ -57,20 +60,51 @@ def restore_sessions(
                 yield Written(id_of(key), None, "failed", _explained(fault))
             continue
         for file, path, within in placed:
-            if file.identity not in seen:
-                seen.add(file.identity)
-                yield _write(file, path, within)
+            # Several conversations may have the same excerpt.
+            if (identity := path if path.suffix == EXCERPT else file.identity) not in seen:
+                seen.add(identity)
+                # A client deletes a file that is old. Elsewhere, an importer may need the file's date.
+                yield _write(file, path, within, keeps_date=bool(destination.folder))
 
 
-def is_gone_from_client(reader: Reader, id: str, homes: Mapping[str, Path]) -> bool:
+def is_gone_from_client(
+    reader: Reader, id: str, homes: Mapping[str, Path], project: str | None = None
+) -> bool:
     """Whether the client has lost a transcript that `restore_sessions` could put back."""
     with contextlib.suppress(BadInput, Damaged):
         key = conversation_key(reader.header(id).parent or id)
         return any(
-            file.source.form is not Form.SIDE_FILE and not (path.exists() or _is_in_a_home(file, path))
-            for file, path, _ in _placed(reader, key, Destination(homes))
+            file.source.form is not Form.SIDE_FILE
+            and not (path.exists() or _is_compressed(path) or (not project and _is_in_a_home(file, path)))
+            for file, path, _ in _placed(reader, key, Destination(homes, project=project))
         )
     return False
+
+
+def _is_compressed(path: Path) -> bool:
+    """Codex compresses its older transcripts."""
+    return os.path.isfile(f"{path}.zst")
+
+
+def _importer(name: str | None) -> Importer | None:
+    with contextlib.suppress(BadInput):  # It may be a plug-in that is no longer installed.
+        return registry.importer_named(name) if name else None
+    return None
+
+
+def _origins(reader: Reader, id: str) -> list[str]:
+    """The keys of the conversations whose files the client needs in order to resume this one."""
+    found: list[str] = []
+    session = reader.header(id)
+    with contextlib.suppress(NotFound):
+        while session.forked_from and conversation_key(session.forked_from) not in found:
+            if session.parent or not (
+                (importer := _importer(session.importer)) and importer.fork_needs_origin
+            ):
+                break
+            session = reader.header(session.forked_from)
+            found.append(conversation_key(session.id))
+    return found
 
 
 def _is_in_a_home(file: StoredFile, expected: Path) -> bool:
@@ -91,7 +125,7 @@ def _placed(reader: Reader, key: str, destination: Destination) -> Iterator[tupl
             place = main
             # A client's `projects` or `sessions` folder may well be a link.
             within = root if destination.folder else root / safe_name(main.parts[0])
-        elif main.name:
+        elif main.name and (destination.folder or not file.source.path.endswith(EXCERPT)):
             place = PurePosixPath(posixpath.normpath(main.parent / file.source.path))
             if place.parts[:1] != main.parts[:1]:
                 place = main.parent / place.name
@@ -101,28 +135,33 @@ def _placed(reader: Reader, key: str, destination: Destination) -> Iterator[tupl
 
 
 def _main_place(reader: Reader, file: StoredFile, destination: Destination) -> tuple[Path, PurePosixPath]:
-    source, session, place = file.source, reader.header(id_of(file.key)), None
-    path = PurePosixPath(source.path)
-    with contextlib.suppress(BadInput):  # The importer may be a plug-in that is no longer installed.
-        place = registry.importer_named(source.importer).place(path, session, destination.project)
+    source, session = file.source, reader.header(id_of(file.key))
+    path, importer = PurePosixPath(source.path.lstrip("/")), _importer(source.importer)
+    home = None if destination.folder else destination.homes.get(source.importer)
+    place = importer.place(path, session, destination.project, home) if importer else None
     if destination.folder is None:
-        if place is None or source.importer not in destination.homes:
+        if place is None or home is None:
             raise BadInput(
                 f"{session.source or source.importer} cannot take it back. Name a folder with --to"
             )
-        return destination.homes[source.importer], place
+        return home, place
     if place:
         return destination.folder, place.with_name(path.name or place.name)
-    if file.is_named and path.name:
-        return destination.folder, PurePosixPath(source.importer, safe_name(session.id), path.name)
+    if path.name and (parts := max(file.is_named, importer.path_parts if importer else 0)):
+        return destination.folder, PurePosixPath(source.importer, safe_name(session.id), *path.parts[-parts:])
     suffix = _SUFFIXES.get(source.form) or path.suffix or ".txt"
     return destination.folder, PurePosixPath(source.importer, safe_name(session.id + suffix))
 
 
-def _write(file: StoredFile, path: Path, within: Path) -> Written:
+def _write(file: StoredFile, path: Path, within: Path, *, keeps_date: bool) -> Written:
     id, lacking = id_of(file.key), file.missing_rows
+    if _is_compressed(path):
+        return Written(id, f"{path}.zst", "present")
     try:
         is_new = write_new(path, within, file.content(), functools.partial(_is_same, file))
+        if is_new and keeps_date and (modified := file.source.modified):
+            with contextlib.suppress(OSError, OverflowError):
+                os.utime(path, (modified, modified))
     except (BadInput, Damaged) as fault:
         return Written(id, os.fspath(path), "failed", _explained(fault))
     note = f"it lacks rows that were deleted or lost: {lacking}" if lacking and is_new else None

@@ -21,6 +21,7 @@ class StoredFile:
         self._version = version
         # The conversation that it begins with.
         self.key = version[0][0].key
+        self.keys = list(dict.fromkeys(run.key for run, _ in version))
         self.identity = (key if series == WHOLE else "", series)
         self.source: SourceFile = version[-1][0].file
         self.is_named = series != WHOLE
