@@ -1,8 +1,10 @@
 """A session whose transcript is gone is put back by `cryo restore`, and goes on in its client."""
 
 import json
+import os
 import re
 import shutil
+import time
 from functools import partial
 
 import pytest
@@ -97,6 +99,20 @@ def test_a_session_resumes_on_another_machine(client, sandbox, tmp_path):
         assert len(archive_of(other).sessions()) == 2
     finally:
         other.close()
+
+
+def test_a_session_resumes_that_is_older_than_its_client_keeps_them(client, sandbox):
+    client.ask(PROMPTS[1])
+    year = time.gmtime().tm_year
+    for path, text in transcripts(client).items():
+        path.write_text(text.replace(f'"{year}-', f'"{year - 1}-'))
+        os.utime(path, (time.time() - 365 * 86400,) * 2)
+    sandbox.run("cryo", "setup", "--yes", "--no-service")
+    id = eventually(partial(expected.first_turn, archive_of(sandbox)), seconds=20)
+    for path in transcripts(client):
+        path.unlink()
+    sandbox.run("cryo", "restore", id)
+    goes_on(client, id, 1)
 
 
 def test_a_fork_resumes_with_what_it_inherited(client, sandbox):

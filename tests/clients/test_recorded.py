@@ -23,9 +23,7 @@ def test_a_recorded_scenario(shell, tmp_path, folder):  # noqa: F811
     if check is expected.tools:
         shell.ok("add", stdin=json.dumps(expected.SEED))
     done = shell.run("add", folder)
-    assert done.code == 0, done.err
-    # Claude Code's `.meta.json` is no transcript. Any other remark would be about rows that are not known.
-    assert [line for line in done.err.splitlines() if "files in no known format" not in line] == []
+    assert (done.code, done.err) == (0, "")
     check(expected.Archive(shell.ok))
 
 

@@ -3,6 +3,7 @@
 import codecs
 import io
 import json
+import re
 from collections.abc import Callable, Iterator
 from datetime import tzinfo
 from pathlib import Path, PurePath
@@ -58,6 +59,8 @@ class Source:
         # The importer adds the attachments that the next conversation mentions.
         self.references: list[Reference] = []
         self.export: ExportFiles | None = None
+        # Set if it was made from the original of the conversation with this id.
+        self.original_of = ""
         self.head = Head(b"")
         self.grow_head()
 
@@ -98,6 +101,16 @@ class Source:
         if part:
             self._keep(msgspec.json.encode(part), name)
         return part
+
+    def derived_id(self, prefix: str, *parts: object) -> str:
+        """An id for a conversation that has none, made from its text or its place.
+
+        An original keeps its id, although it has been redacted or restored to another place. `cryo restore`
+        names its file or folder by the id.
+        """
+        names = (self.original_of, self.path.stem, *self.path.parts)
+        kept = (name for name in names if re.fullmatch(rf"{prefix}-[0-9a-f]{{16}}", name))
+        return next(kept, None) or f"{prefix}-{digest(*parts)}"
 
     def begin_conversation(self) -> None:
         """Forgets the files of the one before, which may have failed or been passed over."""

@@ -228,6 +228,7 @@ def _finished(found: Found, importer: Importer, source: Source) -> Found | Faile
         if not isinstance(importer, Transcript):
             mark_echoes_by_result(session.messages)
     if importer.name != "native":
+        session.id = session.id or source.original_of
         session.importer, session.importer_version = importer.name, importer.version
         session.people = importer.kind == "people"
         session.source = session.source or importer.source

@@ -9,7 +9,7 @@ from cryo_daemon.ingest.head import Head
 from cryo_daemon.ingest.importer import Documents
 from cryo_daemon.ingest.source import Source
 from cryo_daemon.ingest.times import moment
-from cryo_daemon.ingest.values import Object, as_object, as_text, digest, objects, spelled_out
+from cryo_daemon.ingest.values import Object, as_object, as_text, objects, spelled_out
 from cryo_protocol.sessions import Message, Role, Session
 
 
@@ -39,7 +39,7 @@ class AiStudio(Documents):
         # Older files have no times, so the file's own date stands in.
         modified = None if chunks[-1].get("createTime") else source.modified
         return chat_session(
-            f"ai-studio-{digest(title, opening)}", title, messages, created or modified, modified
+            source.derived_id("ai-studio", title, opening), title, messages, created or modified, modified
         )
 
 

@@ -19,7 +19,7 @@ from cryo_daemon.ingest.importer import Importer, Kind
 from cryo_daemon.ingest.markup import without_colours
 from cryo_daemon.ingest.source import Source
 from cryo_daemon.ingest.times import moment
-from cryo_daemon.ingest.values import digest, headline
+from cryo_daemon.ingest.values import headline
 from cryo_protocol.sessions import Message, Role, Session
 
 _START = re.compile(r"#\saider\schat\sstarted\sat\s")
@@ -55,7 +55,7 @@ class Aider(Importer):
             messages = _messages(blocks)
             prompt = next((m.content for m in messages if m.role == "user" and not m.hidden), "")
             model = _MODEL.search(messages[0].content)
-            name = f"aider-{digest(stamp or '', ' '.join(opening).split())}"
+            name = source.derived_id("aider", stamp or "", " ".join(opening).split())
             yield Found(
                 Session(
                     name,

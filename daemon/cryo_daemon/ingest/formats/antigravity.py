@@ -14,7 +14,7 @@ from cryo_daemon.ingest.log import Log, StartAgain
 from cryo_daemon.ingest.source import Source
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.transcript import Transcript
-from cryo_daemon.ingest.values import Object, as_object, as_text, digest, embedded, objects
+from cryo_daemon.ingest.values import Object, as_object, as_text, embedded, objects
 from cryo_protocol.sessions import Message
 
 _LOGS, _WHOLE, _CUT = ".system_generated", "transcript_full.jsonl", "transcript.jsonl"
@@ -48,7 +48,9 @@ class Antigravity(Transcript):
             return
         parts = log.source.path.parts
         conversation = log.current or log.enter(
-            parts[parts.index(_LOGS, 1) - 1] if _LOGS in parts[1:] else f"antigravity-{digest(row)}"
+            parts[parts.index(_LOGS, 1) - 1]
+            if _LOGS in parts[1:]
+            else log.source.derived_id("antigravity", row)
         )
         time = moment(row.get("created_at"))
         name = f"{row.get('step_index', log.rows.position.rows)}-{time}"

@@ -33,7 +33,6 @@ from cryo_daemon.ingest.values import (
     as_label,
     as_object,
     as_text,
-    digest,
     embedded,
     metadata,
     objects,
@@ -154,7 +153,7 @@ def _task(records: list[Object], source: Source) -> Session:
     _mark_xml_echoes(messages)
     folder = _FOLDER.search(flat_text(records[0].get("content")))
     return Session(
-        name or f"cline-{digest(records[0])}",
+        name or source.derived_id("cline", records[0]),
         first_prompt(messages),
         source=next((_FORKS[part] for part in path.parts if part in _FORKS), None),
         model=common_model(messages),

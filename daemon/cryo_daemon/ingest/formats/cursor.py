@@ -12,7 +12,7 @@ from cryo_daemon.ingest.rows import Rows
 from cryo_daemon.ingest.source import Source
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.transcript import Transcript
-from cryo_daemon.ingest.values import Object, as_object, digest, spelled_out
+from cryo_daemon.ingest.values import Object, as_object, spelled_out
 from cryo_protocol.sessions import Message
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -48,7 +48,7 @@ class Cursor(Transcript):
         path = log.source.path
         if (conversation := log.current) is None:
             conversation = log.enter(
-                path.stem if _UUID.fullmatch(path.stem) else f"cursor-{digest(path.stem, row)}"
+                path.stem if _UUID.fullmatch(path.stem) else log.source.derived_id("cursor", path.stem, row)
             )
             if "agent-transcripts" in path.parts[1:]:
                 conversation.project = path.parts[path.parts.index("agent-transcripts", 1) - 1]

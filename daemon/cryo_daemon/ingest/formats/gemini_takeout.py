@@ -22,7 +22,6 @@ from cryo_daemon.ingest.values import (
     Object,
     as_list,
     as_text,
-    digest,
     headline,
     metadata,
     objects,
@@ -67,7 +66,9 @@ class GeminiTakeout(Documents):
         pages = [as_text(each.get("html")) for each in objects(document.get("safeHtmlItem"))]
         reply = paragraphs(*map(html_text, pages))
         time = moment(document.get("time"))
-        session = _session(as_text(document.get("title")), paragraphs(*notes, *files), reply, str(time), time)
+        session = _session(
+            source, as_text(document.get("title")), paragraphs(*notes, *files), reply, str(time), time
+        )
         if session and session.messages:
             _refer(
                 source, 0, map(as_text, [*as_list(document.get("attachedFiles")), document.get("imageFile")])
@@ -87,7 +88,7 @@ class GeminiTakeout(Documents):
                 continue
             asked, stamp, reply = (*_DATE_LINE.split(cells[1], 1), "", "")[:3]
             time = moment(html_text(stamp), source.zone, source.options.date_order)
-            if session := _session(html_text(asked), "", html_text(reply), stamp, time):
+            if session := _session(source, html_text(asked), "", html_text(reply), stamp, time):
                 if session.messages:
                     # What was uploaded is linked beside the prompt, and shown in a later cell.
                     _refer(source, 0, _linked_files("".join([asked, *cells[2:]])))
@@ -109,14 +110,19 @@ def _is_gemini(record: Object) -> bool:
     )
 
 
-def _session(label: str, notes: str, reply: str, stamp: str, time: int | None) -> Session | None:
+def _session(
+    source: Source, label: str, notes: str, reply: str, stamp: str, time: int | None
+) -> Session | None:
     """The id is derived from `stamp`, which must not depend on the reader's time zone."""
     if not reply and (not label or _NO_PROMPT.match(label)):
         return None
     prompt = label[found.end() :] if (found := _PROMPTED.match(label)) else label
     messages = stamped([Message("user", paragraphs(prompt, notes)), Message("model", reply)], None, time)
     return Session(
-        f"gemini-{digest(stamp, prompt.split())}", headline(prompt), created_at=time, messages=messages
+        source.derived_id("gemini", stamp, prompt.split()),
+        headline(prompt),
+        created_at=time,
+        messages=messages,
     )
 
 

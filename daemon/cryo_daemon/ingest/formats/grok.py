@@ -35,12 +35,12 @@ class Grok(Documents):
     unread_arrays = (("media_posts", "Imagine posts"), ("projects", "projects"), ("tasks", "tasks"))
 
     def recognises(self, head: Head) -> bool:
-        listed = objects(head.first.get("conversations"))
+        listed = objects(head.first.get("conversations")) or head.objects
         is_empty = head.has("conversations", "media_posts")
         return is_empty or any(item.keys() >= {"conversation", "responses"} for item in listed)
 
     def wrapper(self, head: Head) -> tuple[str, ...]:
-        return ("conversations",)
+        return ("conversations",) if "conversations" in head.first else ()
 
     def attachment_patterns(self, source: Source) -> tuple[str, ...]:
         return ("prod-mc-asset-server/*/content",)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import PurePath
 
 from cryo_daemon.ingest import originals
 from cryo_daemon.ingest.findings import Finding, Found, Unrecognised
@@ -11,7 +10,7 @@ from cryo_daemon.ingest.importer import Importer, Kind
 from cryo_daemon.ingest.markup import front_matter
 from cryo_daemon.ingest.source import Source
 from cryo_daemon.ingest.times import date_order, moment
-from cryo_daemon.ingest.values import digest, metadata
+from cryo_daemon.ingest.values import metadata
 from cryo_protocol.sessions import Message, Session
 
 _PASSAGE = 1500
@@ -46,7 +45,8 @@ class MarkdownFolder(Importer):
         times = (moment(stamp, source.zone, order) for stamp in stamps)
         yield Found(
             Session(
-                _id_of(source.path),
+                # By its place, so that an edited note stays the same conversation.
+                source.derived_id("note", str(source.path)) if source.path.name else "",
                 fields.get("title") or source.path.stem or None,
                 created_at=next(filter(None, times), source.modified),
                 metadata_json=metadata(front_matter=fields),
@@ -55,13 +55,6 @@ class MarkdownFolder(Importer):
             ),
             originals=[originals.of_text(text + "\n")],
         )
-
-
-def _id_of(path: PurePath) -> str:
-    """By its place, so that an edited note stays the same conversation."""
-    if re.fullmatch(r"note-[0-9a-f]{16}", path.parent.name):  # `cryo restore --to` has put it there.
-        return path.parent.name
-    return f"note-{digest(str(path))}" if path.name else ""
 
 
 def _passages(text: str) -> list[str]:

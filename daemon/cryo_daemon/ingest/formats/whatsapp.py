@@ -86,7 +86,7 @@ class WhatsApp(Importer):
             raise BadInput("no line begins with a date and a time")
         # The opening notice is the same in every chat, so the first real message gives the id.
         first = next((m for m in messages if m.speaker), messages[0])
-        name = f"whatsapp-{digest(first.id, first.content)}"
+        name = source.derived_id("whatsapp", first.id, first.content)
         session = Session(name, _title(source, messages), created_at=times[0], messages=messages)
         yield Found(session, originals=[originals.of_text("\n".join([*lines, ""]))])
 

@@ -103,6 +103,9 @@ def _read(reader: Reader, file: StoredFile, siblings: list[StoredFile]) -> Itera
         return
     for finding in findings_of(registry.importer_named(file.source.importer), source, again=True):
         if isinstance(finding, findings.Found):
+            if finding.session.id == source.original_of and not finding.session.project:
+                # It may have come from where the file once lay, and this be a copy from elsewhere.
+                finding.session.project = reader.header(source.original_of).project
             yield structs.replace(finding, originals=[])
         elif isinstance(finding, findings.Opened | findings.Failed):
             yield finding
@@ -132,5 +135,5 @@ def _source(reader: Reader, file: StoredFile, siblings: list[StoredFile]) -> Sou
     source = Source(
         stream_of(file.content()), name, options, path=path, modified=described.modified, neighbour=neighbour
     )
-    source.related = related
+    source.related, source.original_of = related, session.id
     return source

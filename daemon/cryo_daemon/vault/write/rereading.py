@@ -66,15 +66,22 @@ class Aligner:
         stored = self._snapshot().conversation(key, ignore) if session.importer else None
         if stored is None or stored.labels.importer != session.importer:
             return None
-        if found.extends:
-            return (
-                _Matcher(stored, False) if session.importer_version > stored.head.importer_version else None
-            )
         # A transcript that we restored has markers where its messages had secrets.
         is_restored = any("[redacted:" in entry.text() and not entry.redacted for entry in copy.entries)
+        if is_restored and _differ_in_their_cut(session.title or "", stored.head.title or ""):
+            session.title = stored.head.title
+        if found.extends:
+            is_newer = session.importer_version > stored.head.importer_version
+            return _Matcher(stored, False) if is_newer or is_restored else None
         if max(session.importer_version, stored.head.corrected_by) == 1 and not (is_restored or found.more):
             return None
         return _Matcher(stored, has_unstable_ids(session.importer))
+
+
+def _differ_in_their_cut(*titles: str) -> bool:
+    """A marker is not as long as its secret, so a title that is made from the prompt ends elsewhere."""
+    shorter, longer = sorted(titles, key=lambda title: len(title.removesuffix("…")))
+    return "[redacted:" in longer and shorter.endswith("…") and longer.startswith(shorter[:-1])
 
 
 def has_unstable_ids(importer: str | None) -> bool:
