@@ -90,15 +90,32 @@ class Client:
         snippets: bool = True,
         explain: bool = False,
         count: bool = True,
+        fuzzy: bool = False,
+        as_you_type: bool = False,
+        fold_subagents: bool = False,
     ) -> Results:
         """The best matches first. `limit=None` gives what `cryo search` gives to a pipe.
 
         `count=False` spares the work of counting the hits beyond `limit`; `total` then leaves them out.
+        `fuzzy` corrects typos, `as_you_type` takes the last word as a prefix, and `fold_subagents` puts
+        subagents' hits under their parent's.
         """
         excluded = (exclude,) if isinstance(exclude, str) else tuple(exclude)
-        return self._call(
-            requests.Search(Query(text, mode, filters, excluded, limit, offset, snippets, explain, count))
+        query = Query(
+            text,
+            mode,
+            filters,
+            excluded,
+            limit,
+            offset,
+            snippets,
+            explain,
+            count,
+            fuzzy=fuzzy,
+            as_you_type=as_you_type,
+            fold_subagents=fold_subagents,
         )
+        return self._call(requests.Search(query))
 
     def read(
         self,

@@ -53,6 +53,14 @@ class Query(Struct, frozen=True, omit_defaults=True):
     count: bool = True
     # For a reader who can act on advice: suggest a spelling, and say if search by meaning is off.
     advise: bool = False
+    # Correct typos, and let meaning add to the few hits of a short query. `Results` says what was corrected.
+    fuzzy: bool = False
+    # The text is still being typed: its last word is a prefix, and meaning is left out.
+    as_you_type: bool = False
+    # Give subagents' hits under their parent's. `limit` and `offset` then count the parents.
+    fold_subagents: bool = False
+    # The filters that the text names, such as `after:today`, if the caller has read them in its time zone.
+    text_filters: Filters | None = None
 
 
 class Summary(Struct, gc=False):
@@ -108,6 +116,10 @@ class Hit(Struct):
     signals: dict[str, float] | None = None
     # With `explain`: how it matched. That decides the order before the score does.
     tier: str | None = None
+    # With `fold_subagents`: the best hits among its subagents. If it is no hit itself, it has no snippet.
+    subagents: list["Hit"] = []
+    # Without it, for a subagent's transcript: the conversation that started it.
+    parent: Summary | None = None
 
 
 class Results(Struct):
@@ -123,6 +135,11 @@ class Results(Struct):
     total_is_least: bool = False
     # With `advise`, if a lookup found nothing: the nearest spelling that finds something.
     suggestion: str | None = None
+    # With `fuzzy`: the text that was searched for instead of the query's, and words that were added to it.
+    corrected: str | None = None
+    also_searched: list[str] = []
+    # A word with a minus sign before it that was searched for, but was probably meant to be excluded.
+    negated: str | None = None
 
 
 class Stats(Struct, kw_only=True):

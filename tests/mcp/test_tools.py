@@ -84,7 +84,8 @@ def test_an_empty_result_says_why(shim, cryo):
 
     assert why(query="quokka", source="note") == "No conversation has the source 'note'. Did you mean: notes"
     assert "other arguments leave out" in why(query="quokka", source="bulk")
-    assert why(query="qoukka") == "Nothing matches. Did you mean: quokka"
+    hits, note = shim.blocks("search", query="qoukka")
+    assert '"id":"pet"' in hits and note.startswith("Searched for: quokka")
     assert "fewer or other words" in why(query="zzzzzz")
     assert "1 in all" in why(query="quokka", offset=5)
     assert why("get_recent_sessions", source="notes", before=5) == "No conversation passes the filters."
@@ -94,7 +95,7 @@ def test_an_empty_result_says_why(shim, cryo):
 
 def test_advice_gives_no_secret_away(store, shim):
     store.add(chat("spill", f"use {TOKEN}", source="leaky", project=f"/work/{TOKEN}", created_at=0))
-    assert "Did you mean" not in shim.blocks("search", query=TOKEN[4:-1] + "x")[1]
+    assert "Searched for" not in shim.blocks("search", query=TOKEN[4:-1] + "x")[1]
     note = shim.blocks("search", project="elsewhere")[1]
     assert "The archive has" in note and TOKEN not in note
 

@@ -38,7 +38,6 @@ def answer(archive, text, **how):
         ("{}", "auto"),
         ("deploy {}", "auto"),
         ("{:.12}", "auto"),
-        ("{:.35}x", "auto"),
         ('"token ghp_{}"', "auto"),
         ("how did we deploy with {}", "auto"),
         ("how did we deploy with ghp_{}", "auto"),
@@ -64,6 +63,48 @@ def test_nor_does_excluding_it_or_asking_for_a_withheld_result(archive):
     assert archive.find("zebra") == ["env"] and archive.find("zebra", masked=True) == []
     assert archive.search("zebre", advise=True).suggestion == "zebra"
     assert archive.search("zebre", advise=True, masked=True).suggestion is None
+
+
+@pytest.mark.parametrize("how", [{}, {"as_you_type": True}, {"fold_subagents": True, "limit": 5}])
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{}",
+        "{:.7}*",
+        "{:.5}x{end}",
+        "deploy {:.5}{end}",
+        "how did we deploy with {:.5}{end}",
+        "{} OR deploy",
+        "title:{}",
+        "{:.6} {end}",
+        "source:notes {:.5}{end}",
+        "{}en",
+    ],
+)
+def test_no_correction_or_operator_reveals_a_secret(archive, template, how):
+    archive.add(
+        "key",
+        "deploy, das ist mein postgres://me:Korvathune@db",
+        title="postgres://me:Korvathune@db",
+        source="notes",
+    )
+    archive.add("open", "deploy it", source="notes")
+
+    def reply(guess, masked):
+        text = template.format(guess, end=guess[6:])
+        return answer(archive, text, fuzzy=True, masked=masked, **how)
+
+    assert reply("korvathune", True) == reply("zelmiquoby", True)
+    assert "korvathune" not in reply("korvathune", True).lower()
+    assert reply("korvathune", False) != reply("zelmiquoby", False)
+
+
+def test_a_secret_is_not_the_commoner_spelling_of_a_word(archive):
+    for n in range(4):
+        archive.add(f"key{n}", "postgres://me:Korvathune@db")
+    archive.add("open", "korvahtune")
+    assert archive.search("korvahtune", fuzzy=True).also_searched == ["korvathune"]
+    assert archive.search("korvahtune", fuzzy=True, masked=True).also_searched == []
 
 
 def test_a_password_that_is_a_word_elsewhere_does_not_lift_its_holder(archive):

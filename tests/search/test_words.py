@@ -172,24 +172,6 @@ def test_limits(archive):
             archive.find("word", **how)
 
 
-@pytest.mark.parametrize(
-    ("typed", "meant"),
-    [
-        ("ngnix", "nginx"),
-        ("kuberentes timeuot", "kubernetes timeout"),
-        ("Jginx", "nginx"),
-        ("nginx pottery", None),
-        ("qqqqq", None),
-    ],
-)
-def test_a_terminal_is_offered_a_spelling_that_finds_something(archive, typed, meant):
-    archive.add("a", "nginx gives a timeout under kubernetes")
-    archive.add("b", "pottery")
-    suggestion = f"Did you mean: {meant}\n" if meant else ""
-    assert archive.shell.screen("search", typed) == f"No matches found.\n{suggestion}"
-    assert archive.shell.ok("search", typed) == "No matches found.\n"
-
-
 def test_an_index_that_fails_while_a_spelling_is_sought_is_made_again(archive, monkeypatch):
     archive.add("a", "nginx gives a timeout under kubernetes")
     archive.shell.ok("flush")

@@ -42,7 +42,7 @@ def explain_no_match(cli: Invocation, reader: "Reader", query: Query) -> None:
 
     if cli.out.is_terminal and matches_unfiltered(reader, query):
         cli.out.hint("It does match conversations that the options leave out.")
-    explain_nothing(cli, reader, query.filters)
+    explain_nothing(cli, reader, query.text_filters or query.filters)
 
 
 def explain_undated(cli: Invocation, shown: Iterable[Summary], filters: Filters) -> None:

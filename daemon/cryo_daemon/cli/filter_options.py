@@ -37,7 +37,7 @@ def with_filters(*, without: tuple[str, ...] = (), **help_texts: str) -> Callabl
     def decorate(command: _Command) -> _Command:
         def call(cli: Invocation, **values: Any) -> None:
             given = {argument.name: values.pop(argument.name) for argument in offered}
-            command(cli, **values, filters=_parse(cli, given))
+            command(cli, **values, filters=parse_options(cli, given))
 
         declared = inspect.signature(command).parameters.values()
         parameters = [new for old in declared for new in (options if old.name == "filters" else [old])]
@@ -65,7 +65,7 @@ def _option(argument: FilterArgument, help: str) -> inspect.Parameter:
     )
 
 
-def _parse(cli: Invocation, given: dict[str, Any]) -> Filters:
+def parse_options(cli: Invocation, given: dict[str, Any]) -> Filters:
     for name, month in (("after", "01"), ("before", "12")):
         if cli.err.is_terminal and (time := given.get(name)) and len(time) == 4 and time.isdecimal():
             advice = f"For the year, say `--{name} {time}-{month}`."

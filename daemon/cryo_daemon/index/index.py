@@ -4,6 +4,7 @@ Each part numbers its documents from 0. Adding the part's base gives the catalog
 bases rise, the concatenated results are in order.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -33,6 +34,13 @@ class Index:
             return np.arange(self.catalog.doc_bases[-1])
         intersect = PartIndex.intersect_with_reminders if reminders else PartIndex.intersect
         return self._joined([intersect(part, terms) for part, _ in self._based])
+
+    def words(self, terms: Sequence[Term]) -> Counter[str]:
+        """Each word that matches any of the terms, and about how many documents hold it. Secrets too."""
+        counts: Counter[str] = Counter()
+        for part, _ in self._based:
+            counts.update(part.words(terms))
+        return counts
 
     def _joined(self, by_part: list[Array]) -> Array:
         pairs = zip(by_part, self._based, strict=True)

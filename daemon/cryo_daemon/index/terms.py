@@ -6,9 +6,10 @@ with that text must contain. Chinese, Japanese and Korean are indexed as pairs o
 """
 
 import enum
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from cryo_daemon.text import stems, words
+from cryo_daemon.text import han, stems, words
 from cryo_daemon.text.words import TextRun
 
 
@@ -24,6 +25,11 @@ class Match(enum.IntEnum):
 class Term(NamedTuple):
     match: Match
     text: str
+    # Further terms whose words count as this one's, such as its spellings in another script.
+    also: tuple["Term", ...] = ()
+
+    def with_words(self, others: Iterable[str]) -> "Term":
+        return self._replace(also=(*self.also, *(Term(Match.WHOLE, word) for word in others)))
 
     @property
     def is_broad(self) -> bool:
@@ -33,7 +39,12 @@ class Term(NamedTuple):
 
 def word_terms(run: TextRun) -> list[Term]:
     """The terms of a message that contains this word in any form."""
-    return _pairs(run) if run.paired else [Term(Match.FORMS, stems.stem(run.text))]
+    if not run.paired:
+        return [Term(Match.FORMS, stems.stem(run.text))]
+    return [
+        pair._replace(also=tuple(Term(pair.match, other) for other in han.other_spellings(pair.text)))
+        for pair in _pairs(run)
+    ]
 
 
 def any_form(term: Term) -> Term:
@@ -42,17 +53,20 @@ def any_form(term: Term) -> Term:
     return Term(Match.FORMS, stems.stem(term.text)) if is_word else term
 
 
-def literal_terms(folded: str, *, whole_words: bool) -> list[Term]:
-    """The terms of every message with this text. Without `whole_words`, its ends may lie inside words."""
+def literal_terms(folded: str, *, whole_words: bool, open_end: bool = False) -> list[Term]:
+    """The terms of every message with this text. Without `whole_words`, its ends may lie inside words.
+
+    With `open_end`, its end may.
+    """
     terms = []
     for run in words.runs(folded):
         if run.paired:
             terms += _pairs(run)
             continue
-        open_start = run.start == 0 and not whole_words
-        open_end = run.end == len(folded) and not whole_words
-        terms.append(Term(_BY_OPEN_ENDS[open_start, open_end], run.text))
-        if not open_end and (sign := folded[run.end : run.end + 1]) and sign in words.SUFFIX_SIGNS:
+        may_start_earlier = run.start == 0 and not whole_words
+        may_go_on = run.end == len(folded) and (open_end or not whole_words)
+        terms.append(Term(_BY_OPEN_ENDS[may_start_earlier, may_go_on], run.text))
+        if (sign := folded[run.end : run.end + 1]) and sign in words.SUFFIX_SIGNS:
             terms.append(Term(Match.WHOLE, sign))
     return list(dict.fromkeys(terms))
 

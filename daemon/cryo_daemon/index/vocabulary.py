@@ -171,6 +171,13 @@ class Vocabulary:
 
     def matching(self, term: Term) -> list[ListRef]:
         """The lists that have a word which matches the term."""
+        if term.also:
+            merged: dict[int, ListRef] = {}
+            for one in (term._replace(also=()), *term.also):
+                for ref in self.matching(one):
+                    earlier = merged.get(ref.position, ref)
+                    merged[ref.position] = ref._replace(wanted=ref.wanted | earlier.wanted)
+            return list(merged.values())
         if term.match is Match.FORMS:
             return [page.list_ref(line, ALL_FORMS) for page, line in self._lines(term)]
         found, text, test = [], term.text.encode(), _TESTS[term.match]

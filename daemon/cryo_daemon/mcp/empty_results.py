@@ -1,9 +1,7 @@
 """Notes that tell a model why it got nothing, and what to try."""
 
-from msgspec.structs import replace
-
 from cryo_daemon.vault.core.reader import Reader
-from cryo_daemon.vault.query.api import explain_labels, matches_unfiltered, search_archive
+from cryo_daemon.vault.query.api import explain_labels, matches_unfiltered
 from cryo_protocol.archive import Filters, Query
 
 _EMPTY = "The archive has no conversation that this client may read. The user can run `cryo add PATH`."
@@ -23,8 +21,6 @@ def explain_no_hits(reader: Reader, query: Query, total: int) -> list[str]:
         return explain_no_sessions(reader, query.filters, total)
     if matches_unfiltered(reader, query):
         return ["The query matches only conversations that the other arguments leave out."]
-    if spelling := search_archive(reader, replace(query, advise=True)).suggestion:
-        return [f"Nothing matches. Did you mean: {spelling}"]
     return [
         "Nothing matches. Try fewer or other words, or ask a whole question, in which any word may match."
     ]

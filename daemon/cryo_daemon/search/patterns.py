@@ -7,6 +7,7 @@ nothing here makes an object for each of its words or characters.
 
 import bisect
 import functools
+import heapq
 import itertools
 import re
 from collections.abc import Callable, Iterator
@@ -92,7 +93,13 @@ class Word:
         self._term = term
 
     def spans(self, folded: str) -> Iterator[TextRange]:
-        match, text = self._term
+        own = self._spans_of(self._term, folded)
+        others = [self._spans_of(other, folded) for other in self._term.also]
+        return heapq.merge(own, *others) if others else own
+
+    @staticmethod
+    def _spans_of(term: Term, folded: str) -> Iterator[TextRange]:
+        match, text, _ = term
         if words.kind_of(text[0]) != words.WORD:
             yield from _occurrences(text, folded)
             return
@@ -114,13 +121,16 @@ class Word:
 class Phrase:
     """These characters in this order, whatever their case and accents, with any white space for a space."""
 
-    fold = staticmethod(words.fold)
-
-    def __init__(self, text: str, *, whole_words: bool = True) -> None:
-        self.text = " ".join(words.fold(text).split())
-        self.terms = literal_terms(self.text, whole_words=whole_words)
+    def __init__(
+        self, text: str, *, whole_words: bool = True, open_end: bool = False, accents: bool = False
+    ) -> None:
+        """With `open_end` the last word may go on. With `accents` they must be the same too."""
+        self.fold: Callable[[str], str] = str.casefold if accents else words.fold
+        self.text = " ".join(self.fold(text).split())
+        folded = words.fold(self.text) if accents else self.text
+        self.terms = literal_terms(folded, whole_words=whole_words, open_end=open_end)
         self._starts_word = whole_words and words.is_word_at(self.text, 0)
-        self._ends_word = whole_words and words.is_word_at(self.text, len(self.text) - 1)
+        self._ends_word = whole_words and not open_end and words.is_word_at(self.text, len(self.text) - 1)
 
     @property
     def is_one_term(self) -> bool:

@@ -5,23 +5,29 @@ a question (more) any of them; docs/search.md lists the tiers of each. Tiers are
 them, so a search that whole words satisfy never scans the vocabulary for words inside others.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from cryo_daemon.index.terms import Term
+from cryo_daemon.index.terms import Match, Term, any_form
 from cryo_daemon.search.candidates import Candidates
-from cryo_daemon.search.patterns import Exact, Phrase, Word
-from cryo_daemon.search.query import parse
+from cryo_daemon.search.patterns import Exact, Pattern, Phrase, Word
+from cryo_daemon.search.query import Token, as_token, parse
 from cryo_daemon.search.regex import Regex
 from cryo_daemon.search.scope import SearchScope
 from cryo_daemon.search.scoring import Scores
 from cryo_daemon.search.vector_scores import VectorScores
+from cryo_daemon.search.word_forms import other_forms
 from cryo_daemon.store.flags import HEAD
 from cryo_daemon.text import words
 from cryo_protocol.archive import Query
 
 # It may load the model, so it is called only if the query uses meaning. None means that there are no vectors.
 VectorScorer = Callable[[], VectorScores | None]
+
+_MAX_INFLECTED = 24
+# With more candidates than this, a search with a limit may give up on `get_user` for `getUser`.
+_MAX_SPLIT_VERIFIED = 100
 
 
 @dataclass
@@ -49,7 +55,10 @@ class QueryPlan:
     excluded: Sequence[Candidates] = ()
 
 
-def make_plan(scope: SearchScope, query: Query, score_vectors: VectorScorer) -> QueryPlan:
+def make_plan(
+    scope: SearchScope, query: Query, score_vectors: VectorScorer, spellings: Mapping[Term, str] = {}
+) -> QueryPlan:
+    """`spellings` gives, for the term of a word that may be misspelt, another word to search for."""
     if query.mode == "exact" and query.text:
         plan = _by_scan(scope, Exact(query.text))
     elif query.mode == "regex" and query.text:
@@ -57,13 +66,21 @@ def make_plan(scope: SearchScope, query: Query, score_vectors: VectorScorer) -> 
     elif query.mode == "meaning" and query.text.strip() and (vectors := score_vectors()):
         plan = _by_meaning(scope, vectors)
     elif words.fold(query.text).strip():
-        plan = _by_words(scope, query, score_vectors)
+        plan = _WordPlanner(scope, query, score_vectors, spellings).plan()
     else:
         docs = scope.docs_with_all([])
         messages = docs.only(scope.corpus.roles.take(docs.docs) != HEAD)
         plan = QueryPlan(lambda: iter([MatchTier("any", [Candidates(scope, [messages], [], indexed=True)])]))
-    plan.excluded = [_exclusion(scope, text) for text in query.exclude if words.fold(text).strip()]
+    plan.excluded = _exclusions(scope, query)
     return plan
+
+
+def literal_plan(scope: SearchScope, query: Query, score_vectors: VectorScorer) -> QueryPlan:
+    """The conversations that hold the query word for word, operators and all."""
+    phrase = Phrase(query.text, whole_words=False)
+    clause = Candidates(scope, [scope.docs_with_all(phrase.terms)], [phrase], indexed=False)
+    tier = MatchTier("phrase", [clause], only_promotes=True)
+    return QueryPlan(lambda: iter([tier]), excluded=_exclusions(scope, query))
 
 
 def _by_scan(scope: SearchScope, pattern: Exact | Regex) -> QueryPlan:
@@ -90,74 +107,195 @@ def _shown_first(name: str, clause: Candidates) -> Iterator[MatchTier]:
     yield MatchTier(f"{name}, hidden", [clause])
 
 
-def _by_words(scope: SearchScope, query: Query, score_vectors: VectorScorer) -> QueryPlan:
-    parsed = parse(query.text)
-    vectors = score_vectors() if query.mode == "auto" and not parsed.is_lookup else None
-    # Tiers share one clause for a phrase, so that no conversation is verified for it twice.
-    clauses: dict[tuple[str, tuple[Term, ...]], Candidates] = {}
+class _WordPlanner:
+    def __init__(
+        self, scope: SearchScope, query: Query, score_vectors: VectorScorer, spellings: Mapping[Term, str]
+    ) -> None:
+        self._scope = scope
+        self._query = query
+        self._parsed = parse(query.text, as_you_type=query.as_you_type)
+        self._score_vectors = score_vectors
+        self._spellings = spellings
+        # Tiers share one clause for a phrase, so that no conversation is verified for it twice.
+        self._phrases: dict[tuple[str, tuple[Term, ...]], Candidates] = {}
 
-    def phrase(wanted: Phrase) -> Candidates:
-        if (key := (wanted.text, tuple(wanted.terms))) not in clauses:
-            docs = scope.docs_with_all(wanted.terms)
-            clauses[key] = Candidates(scope, [docs], [wanted], indexed=wanted.is_one_term)
-        return clauses[key]
+    def plan(self) -> QueryPlan:
+        parsed, scope = self._parsed, self._scope
+        required = list(map(self._phrase, parsed.required_phrases))
+        if parsed.is_lookup:
+            terms = list(dict.fromkeys([*parsed.terms, *parsed.title_terms]))
+            scores = Scores(scope, terms) if terms else None
+            return QueryPlan(
+                lambda: self._in_title(self._lookup()), scores, is_lookup=True, required=required
+            )
+        terms = self._widened(parsed.terms, self._may_be_foreign)
+        scores = Scores(scope, list(dict.fromkeys([*terms, *parsed.title_terms])))
+        uses_meaning = self._query.mode == "auto" and not self._query.as_you_type
+        if vectors := self._score_vectors() if uses_meaning else None:
+            scores.add_meaning(vectors, scope.convs)
+        return QueryPlan(
+            lambda: self._in_title(self._question(terms, vectors)),
+            scores,
+            is_question=True,
+            vector_scores=vectors,
+            required=required,
+        )
 
-    def any_of(*terms: Term) -> Candidates:
-        terms = tuple(dict.fromkeys(terms))
-        return Candidates(scope, list(map(scope.postings, terms)), list(map(Word, terms)), indexed=True)
-
-    def lookup() -> Iterator[MatchTier]:
-        literal = phrase(parsed.literal)
-        if not parsed.required_terms:
+    def _lookup(self) -> Iterator[MatchTier]:
+        parsed = self._parsed
+        if not parsed.literal.text:
+            yield MatchTier("title", [])
+            return
+        literal = self._phrase(parsed.literal)
+        if not parsed.required_words and not parsed.choices:
             yield from _shown_first("phrase", literal)
             return
-        as_words = [any_of(term.as_word) for term in parsed.required_terms]
+        choices = list(map(self._choice, parsed.choices))
+        as_words = [*(self._any_of(word.as_word) for word in parsed.required_words), *choices]
+        if accented := [self._phrase(one).shown for one in parsed.accented]:
+            yield MatchTier("phrase, as typed", [literal.shown, *accented], only_promotes=True)
+            yield MatchTier(
+                "words, as typed", [*(one.shown for one in as_words), *accented], only_promotes=True
+            )
         yield MatchTier("phrase", [literal.shown], only_promotes=True)
-        if anchors := [phrase(anchor) for anchor in parsed.anchors]:
+        if anchors := [self._phrase(anchor) for anchor in parsed.anchors]:
             # A pasted path is most often in tool traffic, and beats its words scattered over a conversation.
             yield MatchTier("phrase, hidden", [literal], only_promotes=True)
             yield MatchTier("anchors", [one.shown for one in (*anchors, *as_words)], only_promotes=True)
             yield MatchTier("anchors, hidden", [*anchors, *as_words], only_promotes=True)
+        identifiers = list(self._identifiers())
+        for tier in identifiers:
+            yield replace(tier, clauses=[one.shown for one in tier.clauses])
+        # Two words often make a name by chance, as `user` and `name` do. Three seldom do.
+        if anchors or len(parsed.required_words) > 2:
+            yield from map(_hidden, identifiers)
         yield MatchTier("words", [word.shown for word in as_words])
         yield MatchTier("phrase, hidden", [literal], only_promotes=True)
+        yield from map(_hidden, identifiers)
         yield MatchTier("words, hidden", as_words)
-        inside = [any_of(term.as_word, term.inside) for term in parsed.required_terms]
-        inside_scores = Scores(scope, list(dict.fromkeys(term.inside for term in parsed.required_terms)))
-        yield MatchTier("inside words", [word.shown for word in inside], scores=inside_scores)
-        yield MatchTier("inside words, hidden", inside, scores=inside_scores)
+        yield from self._loose_tiers(choices)
 
-    def question() -> Iterator[MatchTier]:
-        literal = phrase(parsed.literal)
+    def _loose_tiers(self, choices: Sequence[Candidates]) -> Iterator[MatchTier]:
+        """A lookup's last resorts. Each has scores of its own, because its words are not the plan's."""
+        required = self._parsed.required_words
+        terms = [word.as_word for word in required]
+        widened = self._widened(terms, lambda *_: True)
+        if widened != terms:
+            clauses, scores = [*map(self._any_of, widened), *choices], Scores(self._scope, widened)
+            yield MatchTier("other forms", [one.shown for one in clauses], scores=scores)
+            yield MatchTier("other forms, hidden", clauses, scores=scores)
+        inside = [self._any_of(term, word.inside) for term, word in zip(widened, required, strict=True)]
+        inside += [self._choice(choice, inside=True) for choice in self._parsed.choices]
+        scores = Scores(self._scope, list(dict.fromkeys(word.inside for word in required)))
+        yield MatchTier("inside words", [word.shown for word in inside], scores=scores)
+        yield MatchTier("inside words, hidden", inside, scores=scores)
+
+    def _question(self, terms: Sequence[Term], vectors: VectorScores | None) -> Iterator[MatchTier]:
+        scope, parsed = self._scope, self._parsed
+        literal = self._phrase(parsed.literal)
         yield MatchTier("phrase", [literal.shown], only_promotes=True, is_literal=True)
         # A pasted error line is most often in a tool's output, and is still what the user is after.
         yield MatchTier("phrase, hidden", [literal], only_promotes=True, is_literal=True)
-        anchors = [phrase(anchor) for anchor in parsed.anchors]
+        anchors = [self._phrase(anchor) for anchor in parsed.anchors]
         if len(anchors) > 1:
             yield MatchTier("anchors", anchors, only_promotes=True)
         for rarest in sorted(anchors, key=lambda anchor: len(anchor.doc_sets[0].docs)):
             yield MatchTier("anchor", [rarest], only_promotes=True)
-        any_word = any_of(*parsed.terms)
+        yield from self._identifiers()
+        any_word = self._any_of(*terms)
         if vectors:
             either = [*any_word.shown.doc_sets, scope.corpus.doc_set(vectors.docs)]
             yield MatchTier("words or meaning", [Candidates(scope, either, any_word.patterns, indexed=True)])
         else:
             yield MatchTier("words", [any_word.shown])
         yield MatchTier("words, hidden", [any_word])
-        if query.limit is None:
-            yield MatchTier("inside words", [phrase(Phrase(query.text, whole_words=False))], is_literal=True)
+        if self._query.limit is None:
+            inside = self._phrase(Phrase(self._query.text, whole_words=False))
+            yield MatchTier("inside words", [inside], is_literal=True)
 
-    scores = Scores(scope, parsed.terms) if parsed.terms else None
-    if scores and vectors:
-        scores.add_meaning(vectors, scope.convs)
-    required = list(map(phrase, parsed.required_phrases))
-    if parsed.is_lookup:
-        return QueryPlan(lookup, scores, is_lookup=True, required=required)
-    return QueryPlan(question, scores, is_question=True, vector_scores=vectors, required=required)
+    def _identifiers(self) -> Iterator[MatchTier]:
+        """The tiers of the query's words run together, as in `getUserMedia`, and joined by `_` or `-`."""
+        scope, parsed = self._scope, self._parsed
+        is_open = bool(parsed.plain) and parsed.plain[-1].is_prefix
+        for parts in parsed.identifiers:
+            typed = {token.text for token in parsed.plain}
+            joined = Term(Match.PREFIX if is_open else Match.WHOLE, "".join(parts))
+            if joined.text not in typed and len(scope.postings(joined).docs):
+                yield MatchTier("identifier", [self._any_of(joined)], scores=Scores(scope, [joined]))
+            # Words that were typed as one are also looked for apart, and then have no term in the plan.
+            is_split = joined.text in typed
+            gaps = "_- " if is_split and len(parts) > 2 else "_-"
+            spellings = [Phrase(gap.join(parts), open_end=is_open) for gap in gaps]
+            if len((docs := self._phrase(spellings[0]).doc_sets[0]).docs):
+                clause = Candidates(scope, [docs], spellings, indexed=False)
+                scores = Scores(scope, list(map(any_form, spellings[0].terms))) if is_split else None
+                may_abandon = not is_split or len(docs.docs) > _MAX_SPLIT_VERIFIED
+                yield MatchTier("identifier", [clause], only_promotes=may_abandon, scores=scores)
+
+    def _in_title(self, tiers: Iterator[MatchTier]) -> Iterator[MatchTier]:
+        """The tiers, each with a further clause for each token that must be in the title."""
+        titles = []
+        for token in self._parsed.in_title:
+            terms, pattern, is_indexed = _matcher(token)
+            docs = self._scope.docs_with_all(terms, any_role=True)
+            heads = docs.only(self._scope.corpus.roles.take(docs.docs) == HEAD)
+            titles.append(Candidates(self._scope, [heads], [pattern], indexed=is_indexed))
+        return (replace(tier, clauses=[*tier.clauses, *titles]) for tier in tiers) if titles else tiers
+
+    def _widened(self, terms: Sequence[Term], is_wanted: Callable[[Term, str], bool]) -> list[Term]:
+        """The terms with their other spellings, and those that are wanted with their foreign forms."""
+        parsed = self._parsed
+        widened = {term: term.with_words([word]) for term, word in self._spellings.items()}
+        wanted = ((term, word) for term, word in parsed.inflected.items() if is_wanted(term, word))
+        for term, word in itertools.islice(wanted, _MAX_INFLECTED):
+            forms = other_forms(self._scope, term, word, self._query.text, parsed.languages)
+            widened[term] = widened.get(term, term).with_words(forms)
+        return [widened.get(term, term) for term in terms]
+
+    def _may_be_foreign(self, term: Term, word: str) -> bool:
+        """A test that costs an English question nothing."""
+        return bool(self._parsed.languages) or not word.isascii() or not len(self._scope.postings(term).docs)
+
+    def _choice(self, tokens: Sequence[Token], *, inside: bool = False) -> Candidates:
+        """Any of the tokens that `OR` joins."""
+        matchers = [_matcher(token) for token in tokens]
+        if inside:
+            phrases = [Phrase(one.text, whole_words=False) for one in tokens if not one.is_quoted]
+            matchers += [(phrase.terms, phrase, phrase.is_one_term) for phrase in phrases]
+        terms, patterns, indexed = zip(*matchers, strict=True)
+        return Candidates(
+            self._scope, list(map(self._scope.docs_with_all, terms)), patterns, indexed=all(indexed)
+        )
+
+    def _phrase(self, wanted: Phrase) -> Candidates:
+        if (key := (wanted.text, tuple(wanted.terms))) not in self._phrases:
+            docs = self._scope.docs_with_all(wanted.terms)
+            self._phrases[key] = Candidates(self._scope, [docs], [wanted], indexed=wanted.is_one_term)
+        return self._phrases[key]
+
+    def _any_of(self, *terms: Term) -> Candidates:
+        terms = tuple(dict.fromkeys(terms))
+        postings = list(map(self._scope.postings, terms))
+        return Candidates(self._scope, postings, list(map(Word, terms)), indexed=True)
+
+
+def _hidden(tier: MatchTier) -> MatchTier:
+    return replace(tier, name=f"{tier.name}, hidden")
+
+
+def _matcher(token: Token) -> tuple[Sequence[Term], Pattern, bool]:
+    """A token's terms, its pattern, and whether the terms alone decide. A single word matches in any form."""
+    phrase = token.phrase
+    if phrase.is_one_term and not token.is_quoted:
+        return token.terms, Word(token.terms[0]), True
+    return phrase.terms, phrase, phrase.is_one_term
+
+
+def _exclusions(scope: SearchScope, query: Query) -> list[Candidates]:
+    return [_exclusion(scope, text) for text in query.exclude if words.fold(text).strip()]
 
 
 def _exclusion(scope: SearchScope, text: str) -> Candidates:
     """A single word is excluded in all its forms, and anything longer as a phrase, whoever said it."""
-    parsed = parse(text)
-    is_word = parsed.literal.is_one_term and not parsed.required_phrases
-    docs = scope.docs_with_all(parsed.terms if is_word else parsed.literal.terms, any_role=True)
-    return Candidates(scope, [docs], [Word(parsed.terms[0]) if is_word else parsed.literal], indexed=is_word)
+    terms, pattern, is_indexed = _matcher(as_token(text))
+    return Candidates(scope, [scope.docs_with_all(terms, any_role=True)], [pattern], indexed=is_indexed)

@@ -7,7 +7,7 @@ its hits have. For a masked reader, the search is repeated until no hit owes a p
 
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,7 +45,12 @@ class Ranking:
     total_is_exact: bool
 
 
-def rank(scope: SearchScope, query: Query, score_vectors: VectorScorer = lambda: None) -> Ranking:
+def rank(
+    scope: SearchScope,
+    query: Query,
+    score_vectors: VectorScorer = lambda: None,
+    planner: Callable[[SearchScope, Query, VectorScorer], QueryPlan] = make_plan,
+) -> Ranking:
     """Raises `TooMuchToRead` past the scope's `max_reads`, and `BadInput`."""
     if len(query.text) + sum(map(len, query.exclude)) > MAX_QUERY_LENGTH:
         raise BadInput(f"The query is too long: the limit is {MAX_QUERY_LENGTH:,} characters.")
@@ -53,7 +58,7 @@ def rank(scope: SearchScope, query: Query, score_vectors: VectorScorer = lambda:
         raise BadInput("A search's limit and offset cannot be negative.")
     end = None if query.limit is None else min(query.offset + query.limit, sys.maxsize)
     while True:
-        plan = make_plan(scope, query, score_vectors)
+        plan = planner(scope, query, score_vectors)
         collector = _Collector(scope, plan, has_limit=end is not None)
         hits = list(itertools.islice(collector.hits(), end))
         if not scope.mask or not scope.drop_masked_postings([hit.conv for hit in hits]):

@@ -1,51 +1,137 @@
-"""Suggesting another spelling for a lookup that found nothing.
+"""Correcting the typos in a query, from the words that the archive has.
 
-The vocabulary's words that begin or end like an unknown word are compared with it by edit distance. The
-vocabulary also has words that the scope may not see, secrets among them, so a word counts as known only if a
-search for it finds something.
+A word that the archive lacks is replaced by the nearest that it has, by edit distance. A rare word that it
+does have, such as `recieve`, is kept, and a much commoner one that is a usual slip away is searched for too.
+
+The vocabulary also has words that the reader may not see, secrets among them. So it only proposes words: each
+is then counted by a search, which finds nothing that is masked or private.
 """
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 
 from cryo_daemon.index.terms import Match, Term
+from cryo_daemon.search.query import ParsedQuery, Token, parse
 from cryo_daemon.search.scope import SearchScope
-from cryo_daemon.text import words
+from cryo_daemon.text import stems, words
 
-_MIN_LENGTH, _MAX_LENGTH = 3, 40
+# Counts the conversations that a text finds, up to a limit.
+Counter = Callable[[str, int], int]
+
+_MAX_WORDS = 24
 _MAX_TRIED = 20
+# The least length of a word for one edit, and for two. A question does without a word that the archive lacks,
+# and such a word is often spelt right, so it is corrected less readily.
+_LOOKUP_LENGTHS, _QUESTION_LENGTHS = (3, 6), (5, 10)
+_MIN_KNOWN_LENGTH = 6
+# A word in more documents or conversations than these is taken to be meant.
+_MAX_RARE_DOCS, _MAX_RARE_CONVERSATIONS = 200, 30
+_MAX_RATIO = 20
+_VOWELS = "aeiou"
+_KEY_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 
 
-def respelled(scope: SearchScope, text: str, is_known: Callable[[str], bool]) -> str | None:
-    """Replace each word that the scope lacks with the nearest that it has. None if any has no such word."""
-    folded = corrected = words.fold(text)
-    for run in reversed(words.runs(folded)):
-        if run.paired or is_known(run.text):
+def unknown_words(
+    scope: SearchScope, parsed: ParsedQuery, count: Counter, is_elsewhere: Callable[[str], bool]
+) -> dict[str, str]:
+    """For each word that the scope lacks, the nearest that it has, if there is one.
+
+    `is_elsewhere` says whether the archive has a word outside the scope, which shows that it is no typo.
+    """
+    return {
+        word: nearest
+        for term, word in _correctable(parsed)
+        if not (len(scope.postings(term).docs) or count(word, 1) or is_elsewhere(word))
+        if (nearest := _nearest(scope, word, parsed.is_lookup, count))
+    }
+
+
+def replaced(text: str, corrections: dict[str, str]) -> str:
+    """The query with these words corrected, outside quotes. Other tokens stay as they were typed."""
+    for token in reversed(_unquoted(parse(text)) if corrections else ()):
+        folded = corrected = words.fold(token.typed)
+        for run in reversed(words.runs(folded)):
+            corrected = corrected[: run.start] + corrections.get(run.text, run.text) + corrected[run.end :]
+        if corrected != folded:
+            text = text[: token.start] + corrected + text[token.start + len(token.typed) :]
+    return text
+
+
+def commoner_spellings(scope: SearchScope, parsed: ParsedQuery, count: Counter) -> dict[Term, str]:
+    """For the term of each word that occurs but is probably misspelt, the word that was probably meant."""
+    found = {}
+    for term, word in _correctable(parsed):
+        if len(word) < _MIN_KNOWN_LENGTH or not 0 < len(scope.postings(term).docs) <= _MAX_RARE_DOCS:
             continue
-        if (nearest := _nearest(scope, run.text, is_known)) is None:
-            return None
-        corrected = corrected[: run.start] + nearest + corrected[run.end :]
-    return None if corrected == folded else corrected
+        slips = [Term(Match.WHOLE, slip) for slip in set(_slips(word)) if stems.stem(slip) != term.text]
+        listed = scope.corpus.index.words(slips)
+        if not listed or (own := count(f'"{word}"', _MAX_RARE_CONVERSATIONS + 1)) > _MAX_RARE_CONVERSATIONS:
+            continue
+        needed = own * min(own + 1, _MAX_RATIO)
+        commonest_first = sorted(listed, key=lambda other: (-listed[other], other))
+        if own and (meant := next((w for w in commonest_first if count(f'"{w}"', needed) == needed), None)):
+            found[term] = meant
+    return found
 
 
-def _nearest(scope: SearchScope, word: str, is_known: Callable[[str], bool]) -> str | None:
-    """The word with the fewest edits, and of those the commonest."""
-    if not _MIN_LENGTH <= len(word) <= _MAX_LENGTH:
+def _unquoted(parsed: ParsedQuery) -> list[Token]:
+    tokens = itertools.chain(parsed.plain, parsed.in_title, *parsed.choices)
+    return sorted((token for token in tokens if not token.is_quoted), key=lambda token: token.start)
+
+
+def _correctable(parsed: ParsedQuery) -> list[tuple[Term, str]]:
+    """The words outside quotes. A token with a digit, such as a hash or a version, is meant as it is."""
+    found = {
+        token.terms_of(run)[0]: run.text
+        for token in _unquoted(parsed)
+        if not any(map(str.isdigit, token.text)) and not token.is_starred
+        for run in words.runs(token.text)
+        if not run.paired and len(run.text) <= stems.MAX_LETTERS
+    }
+    searched = {*parsed.terms, *parsed.title_terms}
+    return [(term, word) for term, word in found.items() if term in searched][:_MAX_WORDS]
+
+
+def _nearest(scope: SearchScope, word: str, is_lookup: bool, count: Counter) -> str | None:
+    """The word with the fewest edits; of those, one that is a usual slip away; and then the commonest."""
+    max_edits = sum(len(word) >= least for least in (_LOOKUP_LENGTHS if is_lookup else _QUESTION_LENGTHS))
+    if not max_edits:
         return None
-    max_edits, letters = 1 if len(word) < 6 else 2, set(word)
     # A typo seldom spoils both ends of a word.
-    ends = (
+    ends = [
         Term(Match.PREFIX, word[: 1 if len(word) < 5 else 2]),
         Term(Match.SUFFIX, word[-(2 if len(word) < 6 else 3) :]),
+    ]
+    letters, slips = set(word), set(_slips(word))
+    ranked = sorted(
+        (edits, other not in slips, -docs, other)
+        for other, docs in scope.corpus.index.words(ends).items()
+        # One edit changes the length by at most one, and the set of letters by at most two.
+        if abs(len(other) - len(word)) <= max_edits and len(letters ^ set(other)) <= 2 * max_edits
+        if (edits := _edit_distance(word, other)) <= max_edits
+        if is_lookup or other in slips or _is_likely(word, other)
     )
-    counts: dict[str, int] = {}
-    for part in filter(None, scope.corpus.index.parts):
-        for other, count in part.words(ends).items():
-            # One edit changes the length by at most one, and the set of letters by at most two.
-            if abs(len(other) - len(word)) <= max_edits and len(letters ^ set(other)) <= 2 * max_edits:
-                counts[other] = counts.get(other, 0) + count
-    ranked = sorted((_edit_distance(word, other), -count, other) for other, count in counts.items())
-    near = [other for edits, _, other in ranked[:_MAX_TRIED] if edits <= max_edits]
-    return next(filter(is_known, near), None)
+    return next((other for *_, other in ranked[:_MAX_TRIED] if count(f'"{other}"', 1)), None)
+
+
+def _slips(word: str) -> Iterator[str]:
+    """The word with two letters swapped, a letter doubled or undoubled, or one vowel for another."""
+    for at in range(1, len(word)):
+        start, letter, rest = word[:at], word[at], word[at + 1 :]
+        if rest:
+            yield start + rest[0] + letter + rest[1:]
+            yield start + rest if letter == rest[0] else start + 2 * letter + rest
+            yield from (start + vowel + rest for vowel in _VOWELS if letter in _VOWELS)
+
+
+def _is_likely(word: str, other: str) -> bool:
+    """Whether it is likely a typo for the other. `nerves` is a word of its own beside `serves`."""
+    if word[0] != other[0] or not other.isalpha():
+        return False
+    changed = [mine + theirs for mine, theirs in zip(word, other, strict=False) if mine != theirs]
+    if len(word) != len(other) or len(changed) != 1:
+        return True
+    return any(changed[0] in row or changed[0][::-1] in row for row in _KEY_ROWS)
 
 
 def _edit_distance(one: str, other: str) -> int:

@@ -18,6 +18,7 @@ _IN_UTF8 = {
 }
 # Indexes are sorted by stem, so they are valid only for the stemmer that made them.
 VERSION: str = Stemmer.version()
+LANGUAGES = frozenset(Stemmer.algorithms())
 
 STOP_WORDS = frozenset(
     """
@@ -32,7 +33,7 @@ STOP_WORDS = frozenset(
 
 
 @functools.cache
-def _stemmer(language: str) -> Stemmer.Stemmer:
+def stemmer(language: str) -> Stemmer.Stemmer:
     return Stemmer.Stemmer(language, 0)
 
 
@@ -40,7 +41,7 @@ def _stemmer(language: str) -> Stemmer.Stemmer:
 def stem(word: str) -> str:
     """The stem of a folded word; the word itself in any other script, or with a digit in it."""
     language = "english" if _LATIN.fullmatch(word) else "russian" if _CYRILLIC.fullmatch(word) else None
-    stemmed: str = _stemmer(language).stemWord(word) if language else word
+    stemmed: str = stemmer(language).stemWord(word) if language else word
     return stemmed if len(stemmed) > 1 else word
 
 
@@ -51,7 +52,7 @@ def of_all(words: Sequence[bytes]) -> list[bytes]:
     for language, (pattern, lowest, highest, shortest) in _IN_UTF8.items():
         rows = ((initials >= lowest) & (initials <= highest)).nonzero()[0]
         rows = rows[np.fromiter(map(pattern.fullmatch, stemmed[rows].tolist()), bool, len(rows))]
-        found = _stemmer(language).stemWords(stemmed[rows].tolist())
+        found = stemmer(language).stemWords(stemmed[rows].tolist())
         is_kept = np.fromiter(map(len, found), np.int64, len(rows)) >= shortest
         stemmed[rows[is_kept]] = np.fromiter(found, object, len(rows))[is_kept]
     listed: list[bytes] = stemmed.tolist()

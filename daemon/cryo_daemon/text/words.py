@@ -18,10 +18,14 @@ WORD, PAIRED, SEPARATOR = "w", "p", " "
 # After a word, each of these signs is a term of its own. That tells `c++` and `c#` from `c`.
 SUFFIX_SIGNS = "+#"
 
-# Accents, Hebrew and Arabic vowel points, variation selectors and the soft hyphen.
-_DROPPED = re.compile("[\u0300-\u036f\u05b0-\u05bd\u064b-\u0652\ufe00-\ufe0f\u00ad]")
+# Accents, Hebrew points, Arabic vowels, hamza and tatweel, variation selectors and the soft hyphen.
+_DROPPED = re.compile(
+    "[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0640\u064b-\u065f\u0670\ufe00-\ufe0f\u00ad]"
+)
 # Letters that Unicode does not decompose, and one that must stay whole: й is not an accented и.
 _FOLD_EXCEPTIONS = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "й": "й", "’": "'", "‘": "'", "“": '"', "”": '"'}
+# Alef wasla and alef maksura, which are usually typed as alef and yeh.
+_FOLD_EXCEPTIONS |= {"\u0671": "\u0627", "\u0649": "\u064a"}
 _UNSPACED = (
     (0x0E00, 0x0EFF),  # Thai and Lao
     (0x1000, 0x11FF),  # Myanmar to Hangul Jamo

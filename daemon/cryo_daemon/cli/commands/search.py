@@ -3,10 +3,10 @@ from typing import Annotated
 import typer
 
 from cryo_daemon.cli.advice import explain_no_match, explain_undated
-from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
+from cryo_daemon.cli.filter_options import NO_FILTERS, parse_options, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Excluded, Masked, Pager, SearchMode, as_text
-from cryo_daemon.cli.output import BOLD, DIM, Styled
+from cryo_daemon.cli.output import BOLD, DIM, Output, Styled
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.hits import plain_hit, write_hit
 from cryo_daemon.text.printable import one_line
@@ -35,25 +35,37 @@ def search(
         bool,
         typer.Option("--json", help="Print whole sessions, one a line; with --snippets or --explain, hits."),
     ] = False,
+    fuzzy: Annotated[
+        bool | None,
+        typer.Option("--fuzzy/--no-fuzzy", help="Correct typos, or do not. A terminal does by default."),
+    ] = None,
+    fold: Annotated[
+        bool, typer.Option(" /--no-fold", help="List each subagent on its own, as a pipe does.")
+    ] = True,
     masked: Masked = False,
     pager: Pager = False,
 ) -> None:
     """Find conversations, best first.
 
     Up to three words must all be there, in any form. A longer query is a question, and any of its words may
-    match. Double quotes demand a phrase. Put -- before a query that starts with two dashes.
+    match. Double quotes demand a phrase, OR offers a choice, and a final * matches any ending. title:WORD
+    looks in titles, and a filter can be written as source:NAME. Put -- before a query that starts with two
+    dashes.
 
     Examples:
         cryo search nginx timeout
         cryo search '"connection refused"' --after 30d --not docker
+        cryo search 'nginx OR apache' 'kube*' source:codex
         cryo search how did we fix the flaky upload test
         cryo search --mode exact -- --no-verify
     """
-    from cryo_daemon.vault.query.api import export_sessions, search_archive
+    from cryo_daemon.vault.query.api import export_sessions, search_archive, split_filters
 
     on_terminal = cli.out.is_terminal and not as_json
+    text = as_text(" ".join(words))
+    _, in_text = split_filters(text)
     query = Query(
-        text=as_text(" ".join(words)),
+        text=text,
         mode=mode,
         filters=filters,
         exclude=tuple(map(as_text, excluded or ())),
@@ -63,9 +75,13 @@ def search(
         explain=explain,
         count=on_terminal,
         advise=on_terminal,
+        fuzzy=on_terminal if fuzzy is None else fuzzy,
+        fold_subagents=fold and on_terminal,
+        text_filters=parse_options(cli, in_text) if in_text else None,
     )
     reader = cli.reader(masked=masked)
     results = search_archive(reader, query)
+    _say_corrections(results, cli.out if on_terminal else cli.err)
     if as_json and (snippets or explain):
         for hit in results.hits:
             cli.out.json(hit)
@@ -81,8 +97,18 @@ def search(
         explain_undated(cli, (hit.session for hit in results.hits), query.filters)
     else:
         cli.out.lines(plain_hit(hit, _explanation(hit)) for hit in results.hits)
+    if on_terminal and (word := results.negated):
+        cli.out.hint(f"-{word} was searched for. To leave a word out, say `--not {word}`.")
     for note in results.notes:
         cli.err.line(Styled(note, DIM))
+
+
+def _say_corrections(results: Results, out: Output) -> None:
+    if results.corrected:
+        advice = Styled(" (--no-fuzzy keeps your spelling)", DIM)
+        out.line("Searched for: ", Styled(one_line(results.corrected), BOLD), advice)
+    if results.also_searched:
+        out.line("Also searched for: ", Styled(one_line(", ".join(results.also_searched)), BOLD))
 
 
 def _write_cards(cli: Invocation, results: Results, offset: int) -> None:

@@ -7,8 +7,9 @@ from cryo_daemon.mcp.empty_results import explain_no_hits
 from cryo_daemon.mcp.filter_fields import filters_of, with_filters
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
 from cryo_daemon.text.times import format_utc
+from cryo_daemon.vault.core.filter_arguments import parse_filters
 from cryo_daemon.vault.navigate.api import size_budget
-from cryo_daemon.vault.query.api import search_archive
+from cryo_daemon.vault.query.api import search_archive, split_filters
 from cryo_protocol.archive import Filters, Hit, Mode, Query
 
 # Bytes of hits in one reply. With its note, a reply stays near 6,000 characters.
@@ -21,8 +22,8 @@ _MAX_LABEL_LENGTH = 200
 @with_filters()
 class Search(Struct):
     """Search the user's past conversations with AI assistants, best first. Up to three words must all
-    occur; a longer query is a question, ranked by relevance; "quotes" demand a phrase. Each hit has a
-    snippet, and an address that around and read_session take."""
+    occur; a longer query is a question, ranked by relevance; "quotes" demand a phrase; OR, prefix* and
+    title:word work. Each hit has a snippet, and an address that around and read_session take."""
 
     query: Annotated[str, about("Empty matches every conversation.")] = ""
     mode: Annotated[
@@ -43,7 +44,11 @@ class Search(Struct):
 def search(arguments: Search, call: Call) -> Reply:
     filters = filters_of(arguments, call)
     reader, limit = call.reader(), min(arguments.limit or _USUAL_HITS, _MAX_HITS)
-    query = Query(arguments.query, arguments.mode, filters, arguments.exclude, limit, arguments.offset, True)
+    query = Query(
+        arguments.query, arguments.mode, filters, arguments.exclude, limit, arguments.offset, True, fuzzy=True
+    )
+    if in_text := split_filters(query.text)[1]:
+        query = replace(query, text_filters=parse_filters(in_text, zone=call.zone))
     results = search_archive(reader, query)
     half_empty = size_budget.size([*map(shape_of, results.hits)]) < _BUDGET // 2
     if arguments.limit is None and len(results.hits) == limit and half_empty:
@@ -52,6 +57,14 @@ def search(arguments: Search, call: Call) -> Reply:
 
     hits = size_budget.first_that_fit([*map(shape_of, results.hits)], _BUDGET)
     notes, end = list(results.notes), arguments.offset + len(hits)
+    if results.corrected:
+        notes.append(f"Searched for: {results.corrected[:_MAX_LABEL_LENGTH]} (quotes keep a word's spelling)")
+    if results.also_searched:
+        notes.append(f"Also searched for: {', '.join(results.also_searched)}")
+    if results.negated:
+        notes.append(
+            f"-{results.negated[:_MAX_LABEL_LENGTH]} was searched for. To leave a word out, use exclude."
+        )
     if hits and end < results.total and (len(hits) < len(results.hits) or len(hits) == limit):
         total = results.total if results.total_is_exact else f"at least {results.total}"
         notes.append(
@@ -78,6 +91,8 @@ def shape_of(hit: Hit) -> dict[str, object]:
         shape["source"] = session.source[:_MAX_LABEL_LENGTH]
     if session.project:
         shape["project"] = session.project[-_MAX_LABEL_LENGTH:]
+    if parent := hit.parent:
+        shape |= {"parent": parent.id, "parent_title": parent.title and parent.title[:_MAX_LABEL_LENGTH]}
     if hit.snippet:
         shape |= {"address": f"{session.id}#{hit.snippet.number}", "role": hit.snippet.role}
     else:

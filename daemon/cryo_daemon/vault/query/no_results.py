@@ -6,6 +6,7 @@ from cryo_daemon.text.printable import one_line
 from cryo_daemon.vault.core.filter_masks import project_name
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.query.listing import NO_FILTERS, labels_in_use
+from cryo_daemon.vault.query.operators import split_filters
 from cryo_daemon.vault.query.search import search_archive
 from cryo_protocol.archive import Filters, Query
 
@@ -15,10 +16,9 @@ _MAX_LABEL_LENGTH = 80
 
 def matches_unfiltered(reader: Reader, query: Query) -> bool:
     """Whether the query's text matches conversations that its filters or exclusions leave out."""
-    bare = replace(query, filters=NO_FILTERS, exclude=())
-    return bare != query and bool(
-        search_archive(reader, Query(query.text, query.mode, limit=1, count=False)).hits
-    )
+    text = query.text if query.mode in ("exact", "regex") else split_filters(query.text)[0]
+    bare = replace(query, text=text, filters=NO_FILTERS, exclude=())
+    return bare != query and bool(search_archive(reader, Query(text, query.mode, limit=1, count=False)).hits)
 
 
 def explain_labels(reader: Reader, filters: Filters) -> dict[str, str]:

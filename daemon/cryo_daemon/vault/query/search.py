@@ -1,28 +1,37 @@
 """Searching the archive: making a reader's scope, ranking in it, and building the results."""
 
 import contextlib
+import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from msgspec import structs
 
 from cryo_daemon.index.part_index import StaleIndex
-from cryo_daemon.search.ranking import RankedHit, Ranking, rank
+from cryo_daemon.index.terms import Term
+from cryo_daemon.search import spelling
+from cryo_daemon.search.plan import QueryPlan, literal_plan, make_plan
+from cryo_daemon.search.query import negated_word, parse
+from cryo_daemon.search.ranking import MAX_QUERY_LENGTH, RankedHit, Ranking, rank
 from cryo_daemon.search.scope import SearchScope, TooMuchToRead
 from cryo_daemon.search.snippets import snippets_of
-from cryo_daemon.search.spelling import respelled
 from cryo_daemon.search.vector_scores import VectorScores
 from cryo_daemon.store.columns import Array
+from cryo_daemon.vault.core.filter_arguments import parse_filters
 from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.query import subagents
+from cryo_daemon.vault.query.operators import split_filters
 from cryo_protocol.archive import Filters, Hit, Query, Results
-from cryo_protocol.errors import Damaged
+from cryo_protocol.errors import BadInput, Damaged
 
 T = TypeVar("T")
 
 # A search that must read more messages than this goes to a worker, so that others stay quick.
 MAX_READS_IN_DAEMON = 3000
 _MAX_STALE_INDEXES = 100
+_BY_WORDS = ("auto", "words")
+_SUBAGENT_SNIPPETS = 2
 
 
 def search_archive(reader: Reader, query: Query) -> Results:
@@ -69,48 +78,137 @@ def with_scope(
     raise Damaged("The index is damaged again each time that it is made. Check the disk.")
 
 
-def rank_query(reader: Reader, scope: SearchScope, query: Query, notes: list[str]) -> Ranking:
+def rank_query(
+    reader: Reader, scope: SearchScope, query: Query, notes: list[str], spellings: Mapping[Term, str] = {}
+) -> Ranking:
     """Rank by words and, if the query calls for it, by meaning. `notes` says where meaning was lacking."""
+    return _ranker(reader, scope, query, notes, spellings)(query.limit, query.offset)
+
+
+def _ranker(
+    reader: Reader, scope: SearchScope, query: Query, notes: list[str], spellings: Mapping[Term, str]
+) -> Callable[[int | None, int], Ranking]:
+    """A function from a limit and an offset to the query's ranking. Its calls share the work on meaning."""
+    narrowed, bare = _apply_operators(reader, scope, query)
 
     @functools.cache
     def score_vectors() -> VectorScores | None:
         from cryo_daemon.vault.query import semantic
 
-        return semantic.score_query(reader, scope, query, notes)
+        return semantic.score_query(reader, narrowed, bare, notes)
 
-    return rank(scope, query, score_vectors)
+    planner = functools.partial(make_plan, spellings=spellings)
+    has_fields = bare.text != query.text or (query.mode in _BY_WORDS and "title:" in query.text.lower())
+
+    def page(limit: int | None, offset: int) -> Ranking:
+        if not has_fields:
+            return rank(scope, structs.replace(query, limit=limit, offset=offset), score_vectors, planner)
+        # A pasted line may hold `model:x` by chance, so conversations that hold the text as it is come first.
+        end = None if limit is None else offset + limit
+        literal = rank(scope, structs.replace(query, limit=end, offset=0, count=False), planner=literal_plan)
+        ranking = rank(narrowed, structs.replace(bare, limit=end, offset=0), score_vectors, planner)
+        if offset < 0 or (limit or 0) < 0:
+            raise BadInput("A search's limit and offset cannot be negative.")
+        holders = {hit.conv for hit in literal.hits}
+        others = [hit for hit in ranking.hits if hit.conv not in holders]
+        ranking.total += len(holders) - (len(ranking.hits) - len(others))
+        if holders and end is not None and len(holders) + len(others) >= end:
+            ranking.total_is_exact = False
+        ranking.hits = [*literal.hits, *others][offset:end]
+        return ranking
+
+    return page
+
+
+def _apply_operators(reader: Reader, scope: SearchScope, query: Query) -> tuple[SearchScope, Query]:
+    """The scope within the filters that the query's text names, and the query without them."""
+    text, given = split_filters(query.text)
+    if not given or query.mode in ("exact", "regex"):
+        return scope, query
+    filters = query.text_filters or parse_filters(given)
+    roles = [role for role in filters.roles if not scope.roles or role in scope.roles]
+    convs = (
+        scope.convs & reader.passing(structs.replace(filters, roles=())) & bool(roles or not filters.roles)
+    )
+    narrowed = dataclasses.replace(scope, convs=convs, roles=roles or scope.roles)
+    return narrowed, structs.replace(query, text=text)
 
 
 def _search(reader: Reader, host: object, query: Query) -> Results:
     def results(scope: SearchScope) -> Results:
-        notes: list[str] = []
-        ranking = rank_query(reader, scope, query, notes)
-        hits = [_hit(reader, one, query) for one in ranking.hits]
-        if query.snippets:
-            for hit, one in zip(hits, ranking.hits, strict=True):
-                hit.snippet = next(snippets_of(scope, one, ranking.plan), None)
-        found = Results(hits, ranking.total, ranking.total_is_exact, notes)
+        found = Results([], 0)
+        asked = query
+        spellings: dict[Term, str] = {}
+        if query.fuzzy and query.mode in _BY_WORDS and len(query.text) <= MAX_QUERY_LENGTH:
+            found.corrected, spellings = _corrections(reader, scope, query)
+            found.also_searched = list(spellings.values())
+            asked = structs.replace(query, text=found.corrected or query.text)
+        page = _ranker(reader, scope, asked, found.notes, spellings)
+        if query.fold_subagents:
+            ranking, families = subagents.fold(reader, page, query.limit, query.offset)
+        else:
+            ranking = page(query.limit, query.offset)
+            families = {hit.conv: [hit] for hit in ranking.hits}
+        found.hits = [_hit(reader, scope, query, ranking.plan, *family) for family in families.items()]
+        found.total, found.total_is_exact = ranking.total, ranking.total_is_exact
         found.total_is_least = scope.mask is not None and not ranking.total_is_exact
-        if query.advise and not ranking.total and ranking.plan.is_lookup:
-            found.suggestion = _suggestion(scope, query)
+        if query.advise and not query.fuzzy and not ranking.total and ranking.plan.is_lookup:
+            found.suggestion = _corrections(reader, scope, query)[0]
+        if query.mode in _BY_WORDS and not any(hit.tier.name.startswith("phrase") for hit in ranking.hits):
+            found.negated = negated_word(query.text)
         return found
 
-    asks_for_everything = query.mode in ("exact", "regex") or "system" in query.filters.roles
-    return with_scope(reader, query.filters, results, muted=asks_for_everything)
+    roles = [*query.filters.roles, *split_filters(query.text[:MAX_QUERY_LENGTH])[1].get("role", ())]
+    return with_scope(
+        reader, query.filters, results, muted=query.mode in ("exact", "regex") or "system" in roles
+    )
 
 
-def _suggestion(scope: SearchScope, query: Query) -> str | None:
-    def finds(text: str, exclude: tuple[str, ...] = ()) -> bool:
-        return bool(rank(scope, Query(text, exclude=exclude, limit=1, count=False)).hits)
+def _corrections(reader: Reader, scope: SearchScope, query: Query) -> tuple[str | None, dict[Term, str]]:
+    """The text to search for instead, if any, and further spellings of its words."""
+    narrowed, bare = _apply_operators(reader, scope, query)
+    parsed = parse(bare.text, as_you_type=query.as_you_type)
 
-    text = respelled(scope, query.text, finds)
-    return text if text and finds(text, query.exclude) else None
+    def count(text: str, limit: int, among: SearchScope = narrowed) -> int:
+        return len(rank(among, Query(text, "words", limit=limit, count=False)).hits)
+
+    def is_elsewhere(word: str) -> bool:
+        is_filtered = narrowed is not scope or query.filters != Filters()
+        return is_filtered and bool(with_scope(reader, Filters(), functools.partial(count, word, 1)))
+
+    def finds(text: str) -> bool:
+        probe = structs.replace(query, text=text, mode="words", limit=1, offset=0, count=False)
+        return bool(rank_query(reader, scope, probe, []).hits)
+
+    text = spelling.replaced(query.text, spelling.unknown_words(narrowed, parsed, count, is_elsewhere))
+    # A question finds something with any one word. A lookup is changed only from no hits to some.
+    is_better = text != query.text and (not parsed.is_lookup or (not finds(query.text) and finds(text)))
+    return text if is_better else None, spelling.commoner_spellings(narrowed, parsed, count)
 
 
-def _hit(reader: Reader, one: RankedHit, query: Query) -> Hit:
-    scores = one.scores
-    hit = Hit(reader.summarise(one.conv), scores.total.item(one.conv) if scores else 0.0)
-    if query.explain:
-        hit.tier = one.tier.name
-        hit.signals = {name: share.item(one.conv) for name, share in scores.signals.items()} if scores else {}
+def _hit(
+    reader: Reader, scope: SearchScope, query: Query, plan: QueryPlan, conv: int, family: list[RankedHit]
+) -> Hit:
+    """`family` has the hits that are given under the conversation, best first. It need not be one of them."""
+
+    def describe(one: RankedHit, *, with_snippet: bool = True) -> Hit:
+        scores = one.scores
+        hit = Hit(reader.summarise(one.conv), scores.total.item(one.conv) if scores else 0.0)
+        if query.snippets and with_snippet:
+            hit.snippet = next(snippets_of(scope, one, plan), None)
+        if query.explain:
+            hit.tier = one.tier.name
+            hit.signals = (
+                {name: part.item(one.conv) for name, part in scores.signals.items()} if scores else {}
+            )
+        return hit
+
+    own = next((one for one in family if one.conv == conv), None)
+    hit = describe(own) if own else describe(family[0], with_snippet=False)
+    if not own:
+        hit.session = reader.summarise(conv)
+    folded = [one for one in family if one is not own]
+    hit.subagents = [describe(one, with_snippet=n < _SUBAGENT_SNIPPETS) for n, one in enumerate(folded)]
+    if (parent := subagents.root_of(reader, conv)) != conv:
+        hit.parent = reader.summarise(parent)
     return hit
