@@ -20,11 +20,11 @@ from cryo_daemon.store import files, frames, manifest, recovery, repeats
 from cryo_daemon.store.disk import Disk, MemoryFile
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.manifest import Manifest
+from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.originals.lookup import Pending
 from cryo_daemon.store.originals.records import ATTACHMENTS, WHOLE, Blob, Chunk, Form, Row, SourceFile
 from cryo_daemon.store.originals.remainder import Encoder
 from cryo_daemon.store.originals.writer import Rewrite, rewrite_originals, write_originals
-from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.records import Entry
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import write_segment

@@ -7,7 +7,7 @@ import pytest
 
 from cryo_daemon.index import doc_reordering
 from cryo_daemon.store.memtable import MemoryPart
-from cryo_daemon.store.part import ConversationNumbers
+from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.records import Delta, Entry, HeadRecord
 from cryo_daemon.vault.admin import maintenance
 from cryo_daemon.vault.write import add

@@ -9,7 +9,7 @@ from cryo_daemon.index.part_index import PartIndex, StaleIndex
 from cryo_daemon.index.terms import Match, Term
 from cryo_daemon.store.disk import MemoryFile
 from cryo_daemon.store.memtable import MemoryPart
-from cryo_daemon.store.part import ConversationNumbers
+from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.records import Delta, Entry, HeadRecord
 from cryo_daemon.text import stems
 from cryo_daemon.text.stems import of_all, stem

@@ -16,7 +16,7 @@ from cryo_daemon.ingest.native import to_native
 from cryo_daemon.store import files, frames, log
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.frames import FileFrame, Kind
-from cryo_daemon.store.part import ConversationNumbers
+from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.vault.admin.merge import merge_store
 from cryo_daemon.vault.core.task import UNATTENDED

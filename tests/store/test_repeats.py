@@ -8,7 +8,7 @@ from cryo_daemon.store import frames, repeats
 from cryo_daemon.store import segment as segment_module
 from cryo_daemon.store.disk import MemoryFile
 from cryo_daemon.store.frames import Kind
-from cryo_daemon.store.part import ConversationNumbers
+from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.vault.admin import maintenance, verify
 from cryo_daemon.vault.admin.repair import repair_store

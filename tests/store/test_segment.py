@@ -5,7 +5,7 @@ import pytest
 from cryo_daemon.store import frames
 from cryo_daemon.store.disk import Disk, MemoryFile
 from cryo_daemon.store.frames import Kind
-from cryo_daemon.store.part import ConversationNumbers
+from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import Packing, write_segment
 from cryo_daemon.store.tree import Copy, Tree

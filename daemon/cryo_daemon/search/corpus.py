@@ -1,9 +1,9 @@
 """What ranking needs to know about every document of a snapshot, computed once for all searches on it.
 
-A document is a title or a message. Its *field class* says how much its words weigh, and its *norm* is
-`length << 2 | field_class`, with the length in terms. Postings are sparse, so each array that is looked up
-for a posting costs a cache miss. A document's conversation number and norm are therefore stored side by side,
-as two int32 in one int64, and one lookup fetches both.
+A document is a title or a message. It has a conversation number and a length in terms, which never change,
+and a *field class*, which says how much its words weigh. Like the catalog, the corpus of a snapshot with
+recent writes is an overlay on that of the segments: only the conversations that were written are looked at
+again.
 """
 
 import functools
@@ -12,24 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from cryo_daemon.index.index import Index
-from cryo_daemon.index.part_index import PartIndex
+from cryo_daemon.search.postings import BY_USER, CONCEALED, FIELD_WEIGHTS, SHOWN, UNSEARCHABLE, DocSet, Runs
 from cryo_daemon.store import columns
+from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.flags import BRANCH, ECHO, HEAD, HIDDEN, INHERITED, MUTED, ROLE_BITS
-from cryo_daemon.store.part import Part
 from cryo_daemon.store.records import conversation_key
+from cryo_daemon.store.row_set import RowSet
 from cryo_daemon.store.table import Labels
 from cryo_protocol.sessions import ROLES
-
-# The field classes. CONCEALED is hidden messages and abandoned branches. BY_USER includes titles, which also
-# say what the user was after. BY_USER has the bit of SHOWN set, so `norm & SHOWN` tests for either.
-UNSEARCHABLE, CONCEALED, SHOWN, BY_USER = range(4)
-CLASS_BITS, LENGTH_SHIFT = 0b11, 2
-
-# The weight of a word in each field class is 0, 1/5, 1 and 1. It is scaled so that sums stay integers.
-WEIGHT_SCALE = 5
-FIELD_WEIGHTS = np.array([0, 1, 5, 5])
 
 
 def _field_class(flags: int) -> int:
@@ -41,22 +33,7 @@ def _field_class(flags: int) -> int:
 
 
 _CLASS_BY_FLAGS = bytes(map(_field_class, range(256)))
-_NO_FREQUENCIES = np.zeros(0, np.uint8)
-
-
-class DocSet(NamedTuple):
-    """Some documents, as parallel arrays. `frequencies` is empty unless they are a term's postings."""
-
-    docs: Array
-    convs: Array
-    norms: Array
-    frequencies: Array
-
-    def only(self, mask: Array) -> "DocSet":
-        if np.count_nonzero(mask) == len(mask):
-            return self
-        at = mask.nonzero()[0]
-        return DocSet(*[column.take(at) if len(column) else column for column in self])
+_WEIGHT_BY_CLASS = bytes(FIELD_WEIGHTS.tolist()).ljust(256)
 
 
 class ScopeStatistics(NamedTuple):
@@ -66,41 +43,68 @@ class ScopeStatistics(NamedTuple):
     conversation_count: int
     doc_count: int
     mean_length: float
-    # Each conversation's length divided by the mean. Row 0 measures all of it, and row 1 the user's turns.
-    relative_lengths: Array
+    # A column of two: the mean of each row of `Corpus.level_lengths`.
+    mean_level_lengths: Array
 
 
-class _PartNorms(NamedTuple):
-    classes: bytes
-    # The packed conversation number and norm of each document.
-    records: Array
-    # Three lengths for each row of the part: weighted by field class, of the user's turns, and unweighted.
-    lengths: Array
+class _Fixed(NamedTuple):
+    """A column by document that no write changes, as the segments' share and that of the recent writes."""
+
+    settled: Array
+    recent: Array | None = None
+
+    def take(self, docs: Array) -> Array:
+        values = self.settled.take(docs, mode="clip")
+        if self.recent is not None and len(at := (docs >= len(self.settled)).nonzero()[0]):
+            values[at] = self.recent.take(docs.take(at) - len(self.settled))
+        return values
 
 
 class Corpus:
-    def __init__(self, index: Index, earlier: "Corpus | None" = None) -> None:
-        """Unchanged parts are taken from `earlier`, so a small write costs the next search little."""
+    def __init__(self, index: Index, base: "Corpus | None" = None) -> None:
+        """`base` is the corpus of the catalog's base, with the same indexes."""
         self.index = index
         self.catalog = catalog = index.catalog
-        # A title that a later header has replaced is flagged as an echo, which makes it unsearchable.
-        flags = catalog.flags | ~catalog.current * np.uint8(ECHO)
-        flags[_found_elsewhere(catalog)] |= ECHO
-        classes = flags.tobytes().translate(_CLASS_BY_FLAGS)
-        self._records = np.empty(len(classes), np.int64)
-        self._parts: dict[PartIndex | None, _PartNorms] = {}
-        by_row = []
-        for part, part_index, base in zip(catalog.parts, index.parts, catalog.doc_bases, strict=False):
-            docs = slice(base, base + len(part.table.flags))
-            norms = earlier._parts.get(part_index) if earlier and part_index else None
-            if norms is None or norms.classes != classes[docs]:
-                norms = _part_norms(part, part_index, classes[docs])
-            self._records[docs] = norms.records
-            self._parts[part_index] = norms._replace(records=self._records[docs])
-            by_row.append(norms.lengths)
-        # The three lengths of `_PartNorms`, summed for each conversation.
-        self._lengths = np.stack([catalog.total(row) for row in np.concatenate(by_row, axis=1)])
+        # The grouped postings of common terms. Those of other terms are quick to group again.
+        self.common_runs: Cache[Runs] = Cache(28 << 20)
         self._statistics: ScopeStatistics | None = None
+        self._has_origin = _has_origin(catalog)
+
+        def lengths_of(number: int) -> Array:
+            part_index, table = index.parts[number], catalog.parts[number].table
+            return part_index.lengths if part_index else np.zeros(len(table.flags), np.int32)
+
+        if base and not base._same_origins(self):
+            base = None
+        rows = catalog.changed if base or not catalog.base else RowSet(catalog.parts)
+        lengths, classes = rows.by_doc(lengths_of), self._classes_of(rows)
+        weights = np.frombuffer(classes.tobytes().translate(_WEIGHT_BY_CLASS), np.uint8)
+        by_doc = (lengths * weights, lengths * (classes == BY_USER), lengths)
+        sums = [*(rows.total_of_docs(one, np.int64) for one in by_doc), rows.total(np.diff(rows.starts))]
+        # By conversation: its length weighted by field class, that of the user's turns, its plain length, and
+        # its number of documents less the replaced titles.
+        totals = np.array(sums, np.float32)
+        totals[3] -= rows.total(np.ones(len(rows.slots), np.float32)) - 1
+
+        self._totals: Array
+        self._classes: Array
+        self._convs: _Fixed
+        self.lengths: _Fixed
+        if base is None:
+            self._totals, self._classes = totals, classes
+            self._convs, self.lengths = _Fixed(catalog.conv_of), _Fixed(lengths)
+        else:
+            self._totals = columns.overlaid(base._totals, catalog.size, rows.convs, totals)
+            self._classes = catalog.by_doc(base._classes, classes)
+            recent = list(enumerate(catalog.parts))[len(base.catalog.parts) :]
+            convs = (part.convs.repeat(part.table.rows.entries + 1) for _, part in recent)
+            self._convs = _Fixed(base._convs.settled, columns.joined(convs))
+            self.lengths = _Fixed(base.lengths.settled, columns.joined(lengths_of(n) for n, _ in recent))
+
+    @property
+    def level_lengths(self) -> Array:
+        """By conversation. Row 0 measures all of it, and row 1 the user's turns."""
+        return self._totals[:2]
 
     @functools.cached_property
     def roles(self) -> Array:
@@ -110,46 +114,50 @@ class Corpus:
     @functools.cached_property
     def unmuted(self) -> Array | None:
         """A mask of the documents that an ordinary search may find, or None if that is all of them."""
-        unmuted: Array = self.catalog.flags & MUTED == 0
-        return None if unmuted.all() else unmuted
+        flags = self.catalog.flags
+        return flags & MUTED == 0 if np.bitwise_or.reduce(flags) & MUTED else None
 
-    def doc_set(self, docs: Array, frequencies: Array = _NO_FREQUENCIES) -> DocSet:
-        halves = self._records.take(docs).view(np.int32)
-        return DocSet(docs, halves[::2].astype(np.intp), halves[1::2].copy(), frequencies)
+    def convs_of(self, docs: Array) -> Array:
+        return self._convs.take(docs)
+
+    def doc_set(self, docs: Array) -> DocSet:
+        return DocSet(docs, self._convs.take(docs), self._classes.take(docs))
 
     def statistics(self, convs: Array) -> ScopeStatistics:
         """The last result is cached, because all searches without a filter pass the same mask object."""
         cached = self._statistics
         if cached is None or cached.convs is not convs:
-            count = max(1, int(np.count_nonzero(convs)))
-            docs = count + int(self.catalog.entry_counts @ convs)
-            totals = self._lengths @ convs.astype(np.float32)
-            relative = self._lengths[:2] / np.maximum(totals[:2, None] / count, 1e-9)
-            self._statistics = cached = ScopeStatistics(convs, count, docs, totals.item(2) / docs, relative)
+            count, totals = max(1, int(np.count_nonzero(convs))), self._totals @ convs.astype(np.float32)
+            docs, means = max(1, round(totals.item(3))), np.maximum(totals[:2, None] / count, 1e-9)
+            self._statistics = cached = ScopeStatistics(convs, count, docs, totals.item(2) / docs, means)
         return cached
 
+    def _classes_of(self, rows: RowSet) -> Array:
+        classes = np.frombuffer(bytearray(rows.flags).translate(_CLASS_BY_FLAGS), np.uint8)
+        classes[rows.replaced_heads] = UNSEARCHABLE
+        if self._has_origin is not None:
+            has_origin = self._has_origin[rows.convs].take(rows.slots).repeat(np.diff(rows.starts))
+            classes[has_origin & (rows.flags & INHERITED != 0)] = UNSEARCHABLE
+        return classes
 
-def _found_elsewhere(catalog: Catalog) -> Array:
-    """The inherited documents whose origin is in the archive. Otherwise the fork has the only copy."""
+    def _same_origins(self, later: "Corpus") -> bool:
+        """Whether the later writes left the origins of the other conversations as they were."""
+        changed = later.catalog.changed.convs
+        if later._has_origin is None:
+            return self._has_origin is None
+        before = np.zeros(0, bool) if self._has_origin is None else self._has_origin
+        expected = columns.overlaid(before, len(later._has_origin), changed, later._has_origin[changed])
+        return np.array_equal(expected, later._has_origin)
+
+
+def _has_origin(catalog: Catalog) -> Array | None:
+    """A mask of the forks whose origin is in the archive. Other forks have the only copy of their history."""
     if not any(labels.forked_from for labels in catalog.labels):
-        return np.arange(0)
+        return None
     alive = catalog.where(lambda labels: not labels.deleted)
 
     def has_origin(labels: Labels) -> bool:
         conv = catalog.find(conversation_key(labels.forked_from)) if labels.forked_from else None
         return conv is not None and bool(alive[conv])
 
-    docs = np.flatnonzero(catalog.flags & INHERITED)
-    elsewhere: Array = docs[catalog.where(has_origin)[catalog.conv_of[docs]]]
-    return elsewhere
-
-
-def _part_norms(part: Part, index: PartIndex | None, classes: bytes) -> _PartNorms:
-    codes = np.frombuffer(classes, np.uint8)
-    lengths = index.lengths if index else np.zeros(len(codes), np.int32)
-    halves = np.empty((len(codes), 2), np.int32)
-    halves[:, 0] = part.convs.repeat(part.table.rows.entries + 1)
-    halves[:, 1] = lengths << LENGTH_SHIFT | codes
-    kinds = (FIELD_WEIGHTS.astype(np.int32).take(codes) * lengths, lengths * (codes == BY_USER), lengths)
-    by_row = np.array([columns.sums(by_doc, part.table.starts) for by_doc in kinds], np.float32)
-    return _PartNorms(classes, halves.view(np.int64).ravel(), by_row)
+    return catalog.where(has_origin)

@@ -84,13 +84,18 @@ def literal_plan(scope: SearchScope, query: Query, score_vectors: VectorScorer) 
 
 
 def _by_scan(scope: SearchScope, pattern: Exact | Regex) -> QueryPlan:
-    # An expression may match the marks that masking leaves, which are not in the index.
-    terms = [] if scope.mask and isinstance(pattern, Regex) else pattern.terms
-    docs = scope.docs_with_all(terms, reminders=True)
+    # An expression may match the marks that masking leaves. Only what lies outside them is in the stored
+    # text.
+    stored = (
+        pattern.literals.only(scope.mask.outside_marks)
+        if scope.mask and isinstance(pattern, Regex)
+        else pattern
+    )
+    docs = scope.docs_with_all(stored.terms, reminders=True)
     # If the index leaves most of the archive to be read, a worker first tests it a whole delta at a time.
-    if 2 * len(docs.docs) > len(scope.corpus.roles) and scope.max_reads is None and pattern.can_prefilter:
-        docs = scope.prefilter(docs, pattern)
-    clause = Candidates(scope, [docs], [pattern], indexed=False)
+    if 2 * len(docs.docs) > len(scope.corpus.roles) and scope.max_reads is None and stored.can_prefilter:
+        docs = scope.prefilter(docs, stored)
+    clause = Candidates(scope, [docs], [pattern], indexed=False, in_stored=[stored])
     return QueryPlan(lambda: _shown_first("text", clause))
 
 

@@ -27,7 +27,7 @@ QUESTION_HITS = 20
 _MAX_VERIFIED_FOR_TOTAL = 200
 # An upper bound could reveal a secret, so a masked reader gets a lower bound, of up to this many more hits.
 _MAX_COUNTED_MASKED = 10
-_FIRST_SORTED = 32
+_FIRST_SORTED = 16
 
 
 @dataclass(slots=True)
@@ -35,6 +35,7 @@ class RankedHit:
     conv: int
     tier: MatchTier
     scores: Scores | None
+    score: float = 0.0
 
 
 @dataclass
@@ -91,42 +92,50 @@ class _Collector:
                 continue
             scores = tier.scores or self._plan.scores
             members = self._members(tier, scores, all_wanted=not self._has_limit and not is_capped)
-            for conv in itertools.islice(members, QUESTION_HITS - given if is_capped else None):
+            for conv, score in itertools.islice(members, QUESTION_HITS - given if is_capped else None):
                 self._remaining[conv] = False
-                yield RankedHit(conv, tier, scores)
+                yield RankedHit(conv, tier, scores, score if scores else 0.0)
                 given += 1
 
     def count_rest(self) -> tuple[int, bool]:
         """How many hits were not given, and whether that number is exact rather than a bound."""
         certain = np.zeros(len(self._remaining), bool)
         uncertain: list[tuple[MatchTier, Array]] = []
-        for tier in self._tiers_to_count:
-            if not tier.only_promotes:
-                if self._unverified_clauses(tier):
-                    uncertain.append((tier, self._candidates(tier)))
-                else:
-                    certain |= self._candidates(tier)
+        is_masked, verified = self._scope.mask is not None, 0
+        for tier in (tier for tier in self._tiers_to_count if not tier.only_promotes):
+            if not self._unverified_clauses(tier):
+                certain |= self._candidates(tier)
+            elif not is_masked:
+                uncertain.append((tier, self._candidates(tier)))
+            else:
+                # Later tiers are the costly ones, and are not made if this one has enough.
+                for _ in self._verified(tier, self._candidates(tier), certain):
+                    if (verified := verified + 1) == _MAX_COUNTED_MASKED:
+                        return int(np.count_nonzero(certain)), False
         possible = np.logical_or.reduce([certain, *(candidates for _, candidates in uncertain)])
-        is_masked, count = self._scope.mask is not None, int(np.count_nonzero(certain))
-        if not is_masked and np.count_nonzero(possible & ~certain) > _MAX_VERIFIED_FOR_TOTAL:
+        if np.count_nonzero(possible & ~certain) > _MAX_VERIFIED_FOR_TOTAL:
             return int(np.count_nonzero(possible)), False
-        for tier, candidates in uncertain:
-            for conv in np.flatnonzero(candidates & ~certain).tolist():
-                if self._verify(tier, conv):
-                    certain[conv], count = True, count + 1
-                    if is_masked and count >= _MAX_COUNTED_MASKED:
-                        return count, False
-        return count, True
+        count = int(np.count_nonzero(certain))
+        return count + sum(1 for tier, among in uncertain for _ in self._verified(tier, among, certain)), True
 
-    def _members(self, tier: MatchTier, scores: Scores | None, *, all_wanted: bool) -> Iterator[int]:
+    def _verified(self, tier: MatchTier, candidates: Array, certain: Array) -> Iterator[int]:
+        """Verify the candidates that are not in the mask `certain`, and add those that match to it."""
+        for conv in map(int, np.flatnonzero(candidates & ~certain)):
+            if self._verify(tier, conv):
+                certain[conv] = True
+                yield conv
+
+    def _members(
+        self, tier: MatchTier, scores: Scores | None, *, all_wanted: bool
+    ) -> Iterator[tuple[int, float]]:
         candidates, unverified = self._candidates(tier), self._unverified_clauses(tier)
         for clause in unverified if all_wanted else ():
             clause.verify_all(candidates)
         may_abandon = tier.only_promotes and not all_wanted and not all(c.is_indexed for c in tier.clauses)
         misses = 0
-        for conv in self._best_first(candidates.nonzero()[0], scores):
+        for conv, score in self._best_first(candidates.nonzero()[0], scores):
             if not unverified or self._verify(tier, conv):
-                yield conv
+                yield conv, score
             elif may_abandon and (misses := misses + 1) == MAX_MISSES:
                 return
 
@@ -148,17 +157,27 @@ class _Collector:
         self._remaining[conv] = False  # It would fail in every later tier too.
         return False
 
-    def _best_first(self, convs: Array, scores: Scores | None) -> Iterator[int]:
-        """Most searches want only the first few, so the best 32 are sorted, then the next 512, and so on."""
-        catalog = self._scope.corpus.catalog
-        keys, step = (scores.total if scores else catalog.active_at).take(convs), _FIRST_SORTED
+    def _best_first(self, convs: Array, scores: Scores | None) -> Iterator[tuple[int, float]]:
+        """Most searches want only the first few, so the best 16 are found, then the next 256, and so on.
+
+        The conversations with the highest ceilings are scored first. That sets a threshold, and no
+        conversation whose ceiling is below it is scored in that round.
+        """
+        catalog, step = self._scope.corpus.catalog, _FIRST_SORTED
+        score = scores.of if scores else catalog.active_at.take
         while len(convs):
-            if len(convs) > 4 * step and self._has_limit:
-                is_top = keys >= np.partition(keys, -step)[-step]
+            if len(convs) > 16 * step and self._has_limit:
+                ceilings = (scores.ceilings if scores else catalog.active_at).take(convs)
+                likeliest = convs.compress(ceilings >= np.partition(ceilings, -4 * step)[-4 * step])
+                threshold = np.partition(score(likeliest), -step)[-step]
+                chosen = (ceilings >= threshold).nonzero()[0]
             else:
-                is_top = np.ones(len(convs), bool)
-            top = is_top.nonzero()[0]
-            best = convs.take(top)
-            order = np.lexsort((catalog.arrived.take(best), catalog.active_at.take(best), keys.take(top)))
-            yield from best.take(order)[::-1].tolist()
-            convs, keys, step = convs[~is_top], keys[~is_top], step * 16
+                chosen = np.arange(len(convs))
+            keys = score(convs.take(chosen))
+            if len(keys) > step and self._has_limit:
+                top = (keys >= np.partition(keys, -step)[-step]).nonzero()[0]
+                chosen, keys = chosen.take(top), keys.take(top)
+            best = convs.take(chosen)
+            order = np.lexsort((catalog.arrived.take(best), catalog.active_at.take(best), keys))[::-1]
+            yield from zip(map(int, best.take(order)), map(float, keys.take(order)), strict=True)
+            convs, step = np.delete(convs, chosen), step * 16

@@ -8,7 +8,7 @@ take over about 0.15 s, and once its matching has taken `MAX_SECONDS` in all.
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from cryo_daemon.index.terms import literal_terms
@@ -27,6 +27,25 @@ MAX_STEPS = 5_000_000
 MAX_SECONDS = 0.1
 
 
+class Literals:
+    """Matches a text that contains all these folded texts, in any order. It has no place to highlight."""
+
+    fold = staticmethod(words.fold)
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self.texts = texts
+        self.can_prefilter = bool(texts)
+        terms = (term for text in texts for term in literal_terms(text, whole_words=False))
+        self.terms = [term for term in dict.fromkeys(terms) if not term.is_broad]
+
+    def only(self, pieces_of: Callable[[str], list[str]]) -> "Literals":
+        return Literals([piece for text in self.texts for piece in pieces_of(text)])
+
+    def spans(self, folded: str) -> Iterator[TextRange]:
+        if all(text in folded for text in self.texts):
+            yield 0, 0
+
+
 class Regex:
     """Case is ignored unless the pattern says `(?-i)`."""
 
@@ -42,9 +61,9 @@ class Regex:
         self._expression = _compile(f"(?im){pattern}")
         self._max_characters = MAX_STEPS // self._expression.programsize if bounded else None
         self._seconds = 0.0
-        literals = map(words.fold, regex_prefilter.required(pattern))
-        terms = (term for text in literals for term in literal_terms(text, whole_words=False))
-        self.terms = [term for term in dict.fromkeys(terms) if not term.is_broad]
+        # What every match contains.
+        self.literals = Literals(list(map(words.fold, regex_prefilter.required(pattern))))
+        self.terms = self.literals.terms
 
     def spans(self, folded: str) -> Iterator[TextRange]:
         matches = self._expression.finditer(folded)

@@ -17,8 +17,9 @@ from typing import Protocol
 import numpy as np
 
 from cryo_daemon.index.terms import Term, any_form
-from cryo_daemon.search.corpus import CLASS_BITS, UNSEARCHABLE, Corpus, DocSet
+from cryo_daemon.search.corpus import Corpus
 from cryo_daemon.search.patterns import Pattern, Text, Word
+from cryo_daemon.search.postings import UNSEARCHABLE, DocSet, Postings, Runs
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.conversation import ignore
@@ -35,6 +36,8 @@ TEXT_CACHE: Cache[tuple[Text, bool]] = Cache(4 << 20)
 MAX_MISSES = 20
 # Reading this many candidates in each part costs less than narrowing them further with the index.
 _FEW_PER_PART = 3
+# A term with this many postings is kept grouped for later searches.
+_COMMON_POSTINGS = 50_000
 
 
 class TooMuchToRead(Exception):
@@ -49,6 +52,7 @@ class Mask(Protocol):
         """A value that is equal for masks that hide the same things."""
 
     def text(self, text: str) -> str: ...
+    def outside_marks(self, literal: str) -> list[str]: ...
     def entry(self, entries: Sequence[Entry], index: int, key: str, number: int) -> Entry: ...
 
 
@@ -67,22 +71,22 @@ class SearchScope:
     docs: Array | None = None
 
     _reads: int = field(default=0, init=False)
-    _postings: dict[Term, DocSet] = field(default_factory=dict, init=False)
+    _postings: dict[Term, Postings] = field(default_factory=dict, init=False)
+    _runs: dict[Term, Runs] = field(default_factory=dict, init=False)
     _last_delta: tuple[Part, int, Delta] | None = field(default=None, init=False)
 
-    def postings(self, term: Term) -> DocSet:
+    def postings(self, term: Term) -> Postings:
         if term not in self._postings:
-            postings = self.corpus.doc_set(*self.corpus.index.postings(term))
-            postings = postings.only(self.admits(postings))
-            if self.mask and not self._shows_in(term, postings.docs):
-                postings = postings.only(np.zeros(len(postings.docs), bool))
+            postings = self._stored_postings(term)
+            if self.mask and not self._shows_in(term, postings.each_doc()):
+                postings = Postings(postings.runs, np.zeros_like(self.convs))
             self._postings[term] = postings
         return self._postings[term]
 
-    def admits(self, doc_set: DocSet, *, any_role: bool = False) -> Array:
+    def admits(self, doc_set: DocSet, *, any_role: bool = False, any_conv: bool = False) -> Array:
         """A mask of those of the documents that are in the scope."""
-        admitted: Array = doc_set.norms & CLASS_BITS != UNSEARCHABLE
-        if self._excludes_convs:
+        admitted: Array = doc_set.classes != UNSEARCHABLE
+        if self._excludes_convs and not any_conv:
             admitted &= self.convs.take(doc_set.convs)
         if self.docs is not None:
             admitted &= self.docs.take(doc_set.docs)
@@ -95,15 +99,10 @@ class SearchScope:
     def drop_masked_postings(self, convs: Sequence[int]) -> bool:
         """Drop each term from those conversations that have it only in secrets. Returns whether any did."""
         dropped = False
-        among = np.zeros(len(self.convs), bool)
-        among[list(convs)] = True
         for term, postings in self._postings.items():
-            there = postings.only(among.take(postings.convs))
-            by_conv: dict[int, list[int]] = {}
-            for conv, doc in zip(there.convs.tolist(), there.docs.tolist(), strict=True):
-                by_conv.setdefault(conv, []).append(doc)
-            if masked := [conv for conv, docs in by_conv.items() if not self._shows_in(term, docs)]:
-                self._postings[term], dropped = postings.only(~np.isin(postings.convs, masked)), True
+            there = ((conv, postings.docs_in(conv)) for conv in convs)
+            if masked := [conv for conv, docs in there if len(docs) and not self._shows_in(term, docs)]:
+                self._postings[term], dropped = postings.without(masked, self.convs), True
         return dropped
 
     def docs_with_all(
@@ -111,6 +110,8 @@ class SearchScope:
     ) -> DocSet:
         """A superset of the documents that contain all the terms, in `reminders` too if that is set."""
         index = self.corpus.index
+        if len(terms) == 1 and not any_role and not reminders:
+            return self._stored_postings(terms[0])
         # A phrase's words have mostly been fetched for scoring, and their intersection is often small enough.
         fetched = [self._postings[term].docs for term in set(map(any_form, terms)) if term in self._postings]
         docs = _intersection(fetched) if len(fetched) > 1 and not any_role else None
@@ -141,10 +142,37 @@ class SearchScope:
 
     def read(self, doc: int) -> tuple[Text, bool]:
         """A document's text as this scope may see it, and whether it is just as stored."""
+        return self._cached(doc, self.mask)
+
+    def stored(self, doc: int) -> Text:
+        """A document's text, secrets and all. It may only be used to rule the document out."""
+        return self._cached(doc, None)[0]
+
+    def _stored_postings(self, term: Term) -> Postings:
+        if term not in self._runs:
+            self._runs[term] = self._grouped(term)
+        return Postings(self._runs[term], self.convs if self._excludes_convs else None)
+
+    def _grouped(self, term: Term) -> Runs:
+        corpus = self.corpus
+        is_shared = self.docs is None or self.docs is corpus.unmuted
+        key = corpus.index, term, tuple(self.roles), self.docs is None
+        if is_shared and (runs := corpus.common_runs.get(key)):
+            return runs
+        docs, frequencies = corpus.index.postings(term)
+        doc_set = corpus.doc_set(docs)
+        if np.count_nonzero(admitted := self.admits(doc_set, any_conv=True)) < len(docs):
+            doc_set, frequencies = doc_set.only(admitted), frequencies.compress(admitted)
+        runs = Runs(doc_set, frequencies, corpus.catalog.scattered)
+        if is_shared and len(docs) >= _COMMON_POSTINGS:
+            corpus.common_runs.put(key, runs, runs.nbytes)
+        return runs
+
+    def _cached(self, doc: int, mask: Mask | None) -> tuple[Text, bool]:
         part, row, index = self.corpus.catalog.locate(doc)
-        key = (part.token, row, index, self.mask and self.mask.rules)
+        key = (part.token, row, index, mask and mask.rules)
         seen = TEXT_CACHE.get(key)
-        if seen is None and (seen := self._read(part, row, index)):
+        if seen is None and (seen := self._read(part, row, index, mask)):
             TEXT_CACHE.put(key, seen, 2 * sys.getsizeof(seen[0].raw))  # Doubled for the folded copy.
         return seen or (Text(""), False)
 
@@ -152,13 +180,13 @@ class SearchScope:
         texts = map(self.read, map(int, docs))
         return any(is_unmasked or text.contains(Word(term)) for text, is_unmasked in texts)
 
-    def _read(self, part: Part, row: int, index: int) -> tuple[Text, bool] | None:
+    def _read(self, part: Part, row: int, index: int, mask: Mask | None) -> tuple[Text, bool] | None:
         self.check()
         self.require_reads(1)
         self._reads += 1
         if index < 0:
             stored = part.table.head_text(row)
-            seen = part.table.head_text(row, self.mask.text) if self.mask else stored
+            seen = part.table.head_text(row, mask.text) if mask else stored
             return Text(seen), seen == stored
         if self._last_delta is None or self._last_delta[:2] != (part, row):
             try:
@@ -168,9 +196,9 @@ class SearchScope:
                 return None
         entries = self._last_delta[2].entries
         entry = entries[index]
-        if self.mask:
+        if mask:
             number = part.table.rows.first.item(row) + index
-            entry = self.mask.entry(entries, index, part.table.keys[row], number)
+            entry = mask.entry(entries, index, part.table.keys[row], number)
         return Text(entry.text()), entry is entries[index]
 
     @functools.cached_property

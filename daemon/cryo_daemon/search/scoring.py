@@ -5,6 +5,10 @@ the whole conversation, for the user's turns in it, and for each message, of whi
 two are the *levels*; there, `tf` and `length` are sums over the messages, weighted by field class. The idf is
 taken within the scope, so that in a search of one project the project's name does not count as rare.
 
+The levels take one value for each conversation, and so does a *ceiling* on its best message. Messages are
+scored only in the conversations that `of` is asked about, and ranking asks only about those whose ceiling can
+reach the top. This is the MaxScore idea, with a bound for each conversation rather than for each block.
+
 Meaning is added by z-scores: cosines are rescaled to the standard deviation of the word scores, so the signal
 in which a conversation stands out more counts for more. (Memory fuses by rank: `rank_fusion.py` says why.)
 """
@@ -16,16 +20,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from cryo_daemon.index.terms import Term
-from cryo_daemon.search.corpus import BY_USER, CLASS_BITS, FIELD_WEIGHTS, LENGTH_SHIFT, WEIGHT_SCALE, DocSet
+from cryo_daemon.search.postings import FIELD_WEIGHTS, WEIGHT_SCALE, Postings
 from cryo_daemon.search.scope import SearchScope
 from cryo_daemon.search.vector_scores import VectorScores
+from cryo_daemon.store import columns
 from cryo_daemon.store.columns import Array
 
 _K1, _B = 1.2, 0.75
 _MESSAGE_WEIGHTS = (FIELD_WEIGHTS / WEIGHT_SCALE).astype(np.float32)
-# Each field class's weights at the two levels, as two uint32 in one int64, so that one sum adds up both.
-_USER_WEIGHTS = FIELD_WEIGHTS * (np.arange(4) == BY_USER)
-_LEVEL_WEIGHTS = np.column_stack([FIELD_WEIGHTS, _USER_WEIGHTS]).astype(np.uint32).view(np.int64).ravel()
+# A ceiling is raised by this much, so that rounding never takes a score above it.
+_MARGIN = 1.0001
 
 
 def _max_score(matching: int, population: int) -> float:
@@ -33,7 +37,7 @@ def _max_score(matching: int, population: int) -> float:
     return (_K1 + 1) * math.log(1 + (max(0, population - matching) + 0.5) / (matching + 0.5))
 
 
-def _saturation(frequencies: Array, lengths: Array, inverse_mean: float, scale: float = 1) -> Array:
+def _saturation(frequencies: Array, lengths: Array, inverse_mean: float | Array, scale: float = 1) -> Array:
     """BM25's fraction, computed in place in `lengths`. The frequencies are `tf * scale`."""
     lengths *= scale * _K1 * _B * inverse_mean
     lengths += scale * _K1 * (1 - _B)
@@ -42,72 +46,51 @@ def _saturation(frequencies: Array, lengths: Array, inverse_mean: float, scale: 
     return fractions
 
 
-def _message_scores(scope: SearchScope, postings: DocSet, classes: Array) -> Array:
-    """One term's score in each document of its postings."""
-    stats = scope.corpus.statistics(scope.convs)
-    lengths = (postings.norms >> LENGTH_SHIFT).astype(np.float32)
-    scores = _saturation(postings.frequencies.astype(np.float32), lengths, 1 / max(stats.mean_length, 1e-9))
-    scores *= (_MESSAGE_WEIGHTS * _max_score(len(scores), stats.doc_count)).take(classes)
-    return scores
-
-
-def _level_scores(scope: SearchScope, postings: DocSet, classes: Array) -> tuple[Array, Array]:
-    """Conversation numbers, and one term's scores for them: a row for each level. A repeated number has 0."""
-    # Within a part, a conversation's postings form one run. The weighted frequencies of a run add up to the
-    # cumulative sum at its last posting, less that at the last posting of the run before.
-    is_last = np.ones(len(postings.convs), bool)
-    np.not_equal(postings.convs[1:], postings.convs[:-1], out=is_last[:-1])
-    lasts = is_last.nonzero()[0]
-    convs = postings.convs.take(lasts)
-    weighted = _LEVEL_WEIGHTS.take(classes)
-    weighted *= postings.frequencies
-    sums = weighted.cumsum(out=weighted).take(lasts)
-    sums[1:] -= sums[:-1]
-    # A conversation that lies in several parts has several runs. Their sums are all moved to the first.
-    scattered = scope.corpus.catalog.scattered
-    if scattered is not None and len(runs := scattered.take(convs).nonzero()[0]) > 1:
-        _, firsts, groups = np.unique(convs[runs], return_index=True, return_inverse=True)
-        moved, sums[runs] = sums[runs], 0
-        np.add.at(sums, runs[firsts][groups], moved)
-
-    stats = scope.corpus.statistics(scope.convs)
-    frequencies = sums.view(np.uint32).reshape(-1, 2).T.astype(np.float32, order="C")
-    scores = _saturation(frequencies, stats.relative_lengths.take(convs, axis=1), 1, WEIGHT_SCALE)
-    # Nonzero floats are counted faster when they are viewed as integers.
-    for level, level_scores in zip(frequencies.view(np.int32), scores, strict=True):
-        level_scores *= _max_score(int(np.count_nonzero(level)), stats.conversation_count)
-    return convs, scores
-
-
 class Scores:
-    """`total`, `of_words` and the `signals` are indexed by conversation number, and `of_docs` by document."""
+    """`ceilings`, `total`, `of_words` and the `signals` are indexed by conversation number.
+
+    The last three score every message, so a search by words alone goes by `ceilings` and `of`.
+    """
 
     def __init__(self, scope: SearchScope, terms: Sequence[Term]) -> None:
-        self._catalog = scope.corpus.catalog
-        self._messages: list[tuple[DocSet, Array]] = []
-        self._levels: list[tuple[Array, Array]] = []
-        for postings in map(scope.postings, terms):
-            if len(postings.docs):
-                classes = (postings.norms & CLASS_BITS).astype(np.intp)
-                self._messages.append((postings, _message_scores(scope, postings, classes)))
-                self._levels.append(_level_scores(scope, postings, classes))
-
-        self._best_message = np.zeros(self._catalog.size, np.float32)
-        for postings, of_term in self._messages:
-            of_all_terms = of_term if len(self._messages) == 1 else self.of_docs.take(postings.docs)
-            np.maximum.at(self._best_message, postings.convs, of_all_terms)
-        self.of_words = self._best_message.copy()
-        for convs, (whole, user) in self._levels:
-            np.add.at(self.of_words, convs, whole + user)
-        self.total: Array = self.of_words
+        self._corpus = scope.corpus
+        self._statistics = stats = scope.corpus.statistics(scope.convs)
+        self._postings = [postings for postings in map(scope.postings, terms) if len(postings.run_convs)]
+        self._max_scores = [_max_score(postings.count, stats.doc_count) for postings in self._postings]
         self._meaning: Array | None = None
+        size = self._corpus.catalog.size
+        # These two are filled in for the conversations that are marked in `_is_scored`.
+        self._best_message = np.zeros(size, np.float32)
+        self._of_docs = np.zeros(self._corpus.catalog.doc_bases[-1], np.float32)
+        self._is_scored = np.zeros(size, bool)
+
+    @property
+    def ceilings(self) -> Array:
+        """No conversation's score is above its ceiling."""
+        return self._word_ceilings if self._meaning is None else self.total
+
+    def of(self, convs: Array) -> Array:
+        """The scores of these conversations."""
+        if self._meaning is not None:
+            return self.total.take(convs)
+        self._score_messages(convs)
+        scores: Array = self._of_levels.take(convs) + self._best_message.take(convs)
+        return scores
+
+    def of_docs(self, conv: int, docs: Array) -> Array:
+        """The scores of some documents of one conversation."""
+        self._score_messages(np.array([conv]))
+        return self._of_docs.take(docs)
 
     @functools.cached_property
-    def of_docs(self) -> Array:
-        scores = np.zeros(self._catalog.doc_bases[-1], np.float32)
-        for postings, of_term in self._messages:
-            np.add.at(scores, postings.docs, of_term)
+    def of_words(self) -> Array:
+        self._score_messages(np.arange(len(self._is_scored)))
+        scores: Array = self._of_levels + self._best_message
         return scores
+
+    @functools.cached_property
+    def total(self) -> Array:
+        return self.of_words
 
     @functools.cached_property
     def signals(self) -> dict[str, Array]:
@@ -115,9 +98,9 @@ class Scores:
         if self.total is self._meaning:
             return {"meaning": self.total}
         whole, user = np.zeros((2, len(self.total)), np.float32)
-        for convs, levels in self._levels:
-            np.add.at(whole, convs, levels[0])
-            np.add.at(user, convs, levels[1])
+        for postings in self._postings:
+            for sums, scores in zip((whole, user), self._level_scores(postings), strict=True):
+                np.add.at(sums, postings.run_convs, scores)
         signals = {"conversation": whole, "user turns": user, "best message": self._best_message}
         return signals if self._meaning is None else signals | {"meaning": self._meaning}
 
@@ -134,3 +117,48 @@ class Scores:
 
     def use_only_meaning(self, vectors: VectorScores) -> None:
         self.total = self._meaning = vectors.best.clip(0)
+
+    @functools.cached_property
+    def _of_levels(self) -> Array:
+        sums = np.zeros(len(self._is_scored), np.float32)
+        for postings in self._postings:
+            whole, user = self._level_scores(postings)
+            np.add.at(sums, postings.run_convs, np.add(whole, user, out=whole))
+        return sums
+
+    @functools.cached_property
+    def _word_ceilings(self) -> Array:
+        """At best, one message has all of a conversation's occurrences of the terms, and no length."""
+        ceilings = self._of_levels * _MARGIN
+        for postings, max_score in zip(self._postings, self._max_scores, strict=True):
+            frequencies = postings.levels[0]
+            fractions = frequencies / (frequencies + WEIGHT_SCALE * _K1 * (1 - _B))
+            fractions *= max_score * _MARGIN
+            np.add.at(ceilings, postings.run_convs, fractions)
+        return ceilings
+
+    def _level_scores(self, postings: Postings) -> Array:
+        """One term's scores for its `run_convs`, with a row for each level."""
+        stats, frequencies = self._statistics, postings.levels
+        lengths = self._corpus.level_lengths.take(postings.run_convs, axis=1)
+        scores = _saturation(frequencies, lengths, 1 / stats.mean_level_lengths, WEIGHT_SCALE)
+        # Nonzero floats are counted faster when they are viewed as integers.
+        for level, level_scores in zip(frequencies.view(np.int32), scores, strict=True):
+            level_scores *= _max_score(int(np.count_nonzero(level)), stats.conversation_count)
+        return scores
+
+    def _score_messages(self, convs: Array) -> None:
+        convs = convs.compress(~self._is_scored.take(convs))
+        if not len(convs) or not self._postings:
+            return
+        wanted = np.zeros(len(self._is_scored), bool)
+        self._is_scored[convs] = wanted[convs] = True
+        found = [(postings.runs, postings.places_in(wanted)) for postings in self._postings]
+        docs = columns.joined(runs.docs.take(at) for runs, at in found)
+        frequencies = columns.joined(runs.frequencies.take(at) for runs, at in found).astype(np.float32)
+        lengths = self._corpus.lengths.take(docs).astype(np.float32)
+        scores = _saturation(frequencies, lengths, 1 / max(self._statistics.mean_length, 1e-9))
+        scores *= _MESSAGE_WEIGHTS.take(columns.joined(runs.classes.take(at) for runs, at in found))
+        scores *= np.array(self._max_scores, np.float32).repeat([len(at) for _, at in found])
+        np.add.at(self._of_docs, docs, scores)
+        np.maximum.at(self._best_message, self._corpus.convs_of(docs), self._of_docs.take(docs))

@@ -33,7 +33,7 @@ def snippets_of(scope: SearchScope, hit: RankedHit, plan: QueryPlan) -> Iterator
     docs = np.concatenate([one.docs_in(hit.conv) for one in plan.required or hit.tier.clauses])
     docs = docs[roles.take(docs) != HEAD]
     if hit.scores is not None:
-        docs = docs[np.argsort(-hit.scores.of_docs.take(docs), kind="stable")]
+        docs = docs[np.argsort(-hit.scores.of_docs(hit.conv, docs), kind="stable")]
     vectors = plan.vector_scores if all(one.is_indexed for one in clauses) else None
     if vectors and hit.scores and 2 * hit.scores.of_words[hit.conv] < hit.scores.total[hit.conv]:
         # Most of the score is from meaning, so the nearest messages come first.

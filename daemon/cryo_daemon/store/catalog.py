@@ -1,63 +1,94 @@
 """The tables of all of a snapshot's parts, joined into columns for listing, filtering and ranking.
 
 Rows and documents are numbered consecutively across the parts. A column "by conversation" is indexed by
-conversation number, and its value means nothing where `exists` is false. A conversation's *head row* is the
-last of its rows with the highest revision. Its title, labels and thread are those of that row.
+conversation number, and its value means nothing where `exists` is false. A conversation's title, labels and
+thread are those of its head row (see `row_set.py`).
+
+The segments' catalog is shared by all snapshots until the segments change. A snapshot with recent writes lays
+an *overlay* on it: each column is copied from that `base`, and derived again only for the conversations that
+the writes touched. Every column is made when it is first asked for.
 """
 
 import bisect
 import functools
-from collections.abc import Callable, Hashable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from cryo_daemon.store import columns, thread_ranges
+from cryo_daemon.store import columns, strings
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.flags import BRANCH, HEAD, HIDDEN, corrected
+from cryo_daemon.store.flags import BRANCH, HIDDEN
 from cryo_daemon.store.part import Part
 from cryo_daemon.store.records import Mark
+from cryo_daemon.store.row_set import RowSet
 from cryo_daemon.store.table import NO_TIME, Labels
 
 
-def _concatenate(arrays: Iterable[Array]) -> Array:
-    listed = list(arrays)
-    return listed[0] if len(listed) == 1 else np.concatenate(listed)
+def _by_conv(derive: "Callable[[Catalog, RowSet], Array]") -> "functools.cached_property[Array]":
+    """Makes a column by conversation from a method that derives it for the slots of a row set."""
+
+    @functools.wraps(derive)
+    def column(catalog: "Catalog") -> Array:
+        values = derive(catalog, catalog.changed)
+        if catalog.base is None:
+            return values
+        base = getattr(catalog.base, derive.__name__)
+        return columns.overlaid(base, catalog.size, catalog.changed.convs, values)
+
+    return functools.cached_property(column)
 
 
 class Catalog:
-    def __init__(self, parts: Sequence[Part]) -> None:
+    def __init__(self, parts: Sequence[Part], base: "Catalog | None" = None) -> None:
+        """`base` is the catalog of the first few of the parts."""
         self.parts = parts
+        self.base = base
         self._tables = tables = [part.table for part in parts]
-        self._row_bases: list[int] = columns.offsets([len(table.keys) for table in tables]).tolist()
-        self.doc_bases: list[int] = columns.offsets([len(table.flags) for table in tables]).tolist()
-        self.labels = [labels for table in tables for labels in table.labels]
-        label_bases = columns.offsets([len(table.labels) for table in tables]).tolist()
-
-        self._row_convs = np.concatenate([part.convs for part in parts], dtype=np.intp)
-        self._row_labels = _concatenate(
-            t.rows.label + base for t, base in zip(tables, label_bases, strict=False)
-        )
-        self._row_entries = self._column("entries")
-        self._row_starts = columns.offsets(self._row_entries + 1)
-        self.size = int(self._row_convs.max(initial=-1)) + 1
-
-        # The maximum of `revision << 32 | row` picks each conversation's head row.
-        ranked = self._column("revision").astype(np.int64) << 32 | np.arange(len(self._row_convs))
-        best = self._max_by_conv(ranked)
-        self.exists = best >= 0
-        self._head_rows = np.where(self.exists, best & 0xFFFFFFFF, 0)
-        self.label_of = self._row_labels[self._head_rows]
+        self._row_bases = [0, *itertools.accumulate(len(table.keys) for table in tables)]
+        self.doc_bases = [0, *itertools.accumulate(len(table.flags) for table in tables)]
+        self._label_bases = [0, *itertools.accumulate(len(table.labels) for table in tables)]
+        self.labels = [*itertools.chain.from_iterable(table.labels for table in tables)]
         self._masks: Cache[Array] = Cache(1 << 20)
+        # The rows of the conversations that `base` does not describe in full.
+        self.changed: RowSet
+        self.size: int
+        if base is None:
+            self.changed = RowSet(parts)
+            self.size = self.changed.size
+        else:
+            convs = np.unique(columns.joined(part.convs for part in parts[len(base.parts) :]))
+            self.changed = RowSet(parts, convs)
+            self.size = max(base.size, convs.item(-1) + 1)
 
     def where(self, test: Callable[[Labels], bool]) -> Array:
         """A mask of the conversations whose current labels pass the test."""
-        passing: Array = self._passing(test)[self.label_of] & self.exists
-        return passing
+        passing = self._passing(test)
+        if passing.all() or not passing.any():
+            return self.exists.copy() if passing.all() else np.zeros(self.size, bool)
+        found: Array = passing.take(self.label_of) & self.exists
+        return found
 
     def where_any_row(self, test: Callable[[Labels], bool]) -> Array:
         found = np.zeros(self.size, bool)
-        found[self._row_convs[self._passing(test)[self._row_labels]]] = True
+        for part in self.parts:
+            passing = np.fromiter(map(test, part.table.labels), bool)
+            found[part.convs[passing[part.table.rows.label]]] = True
+        return found
+
+    def active_between(self, earliest: int, latest: int) -> Array:
+        """A mask of the conversations that began, or have a message, within these inclusive bounds."""
+        first, last = self.time_span
+        found: Array = (
+            (last >= earliest) & (first <= latest) if 0 <= earliest <= latest else np.zeros(self.size, bool)
+        )
+        # Only a conversation that began before the period and ended after it may have nothing inside it.
+        if len(around := (found & (first < earliest) & (last > latest)).nonzero()[0]):
+            rows = RowSet(self.parts, around)
+            times = rows.by_doc(lambda index: self._tables[index].times)
+            times[rows.starts[:-1]] = self.created_at[around][rows.slots]
+            found[around] = rows.total_of_docs((times >= earliest) & (times <= latest), np.int64) > 0
         return found
 
     def cached_mask(self, key: Hashable, compute: Callable[[], Array]) -> Array:
@@ -90,16 +121,18 @@ class Catalog:
 
     def keys(self, convs: Array) -> list[str]:
         """The keys of these conversations, given by number or as a mask."""
-        located = map(self.locate_row, self._head_rows[convs].tolist())
-        return [part.table.keys[row] for part, row in located]
+        keys = [table.keys for table in self._tables]
+        return strings.take_across(keys, self._row_bases, self._head_rows[convs])
 
     def rows_at(self, docs: Array) -> Array:
-        return self._row_starts.searchsorted(docs, side="right") - 1
+        return columns.offsets(self._column("entries") + 1).searchsorted(docs, side="right") - 1
 
     def locate(self, doc: int) -> tuple[Part, int, int]:
         """The part and row of a document, and the index of its entry in that delta: -1 for the head."""
-        row = bisect.bisect_right(self._row_starts.data, doc) - 1
-        return *self.locate_row(row), doc - self._row_starts.item(row) - 1
+        index = bisect.bisect_right(self.doc_bases, doc) - 1
+        starts, doc = self._tables[index].starts.data, doc - self.doc_bases[index]
+        row = bisect.bisect_right(starts, doc) - 1
+        return self.parts[index], row, doc - starts[row] - 1
 
     def locate_row(self, row: int) -> tuple[Part, int]:
         index = bisect.bisect_right(self._row_bases, row) - 1
@@ -109,48 +142,67 @@ class Catalog:
         part, row, index = self.locate(doc)
         return int(part.table.rows.first[row]) + index
 
-    def total(self, by_row: Array) -> Array:
-        """Sum a column of rows by conversation."""
-        totals = np.zeros(self.size, by_row.dtype)
-        np.add.at(totals, self._row_convs, by_row)
-        return totals
-
     # Columns by conversation.
 
-    @functools.cached_property
-    def scattered(self) -> Array | None:
-        """Whether other conversations' rows lie between its own. None if all conversations are contiguous."""
-        convs = self._row_convs
-        scattered = np.bincount(convs[np.diff(convs, prepend=-1) != 0], minlength=self.size) > 1
-        return scattered if scattered.any() else None
+    @_by_conv
+    def exists(self, rows: RowSet) -> Array:
+        return rows.exists
 
-    @functools.cached_property
-    def created_at(self) -> Array:
-        return self._head_column("created_at")
+    @_by_conv
+    def label_of(self, rows: RowSet) -> Array:
+        """An index into `labels`."""
+        return rows.at_heads(rows.by_row(lambda table: table.rows.label, self._label_bases))
 
-    @functools.cached_property
-    def arrived(self) -> Array:
-        return self._head_column("arrived")
+    @_by_conv
+    def scattered(self, rows: RowSet) -> Array:
+        """Whether other conversations' rows lie between its own."""
+        starts_run = (np.diff(rows.slots, prepend=-1) != 0) | (
+            np.diff(rows.numbers(self._row_bases), prepend=-1) != 1
+        )
+        return np.bincount(rows.slots[starts_run], minlength=rows.size) > 1
 
-    @functools.cached_property
-    def latest_at(self) -> Array:
+    @_by_conv
+    def created_at(self, rows: RowSet) -> Array:
+        return rows.at_heads(rows.column("created_at"))
+
+    @_by_conv
+    def arrived(self, rows: RowSet) -> Array:
+        return rows.at_heads(rows.column("arrived"))
+
+    @_by_conv
+    def time_span(self, rows: RowSet) -> Array:
+        """Two rows: the earliest and the latest of its start and its messages' times, or `NO_TIME` twice."""
+        created_at = self.created_at[rows.convs]
+        # Viewed as unsigned, `NO_TIME` is later than any time.
+        first = created_at.astype(np.uint64)
+        np.minimum.at(first, rows.slots, rows.by_row(lambda table: table.first_spoken_at).view(np.uint64))
+        last = np.maximum(rows.greatest(rows.by_row(lambda table: table.spoken_at)), created_at)
+        return np.stack([first.view(np.int64), last])
+
+    @_by_conv
+    def latest_at(self, rows: RowSet) -> Array:
         """The time of the latest message, else of the last update or the start, else `NO_TIME`."""
-        spoken = self._max_by_conv(_concatenate(table.spoken_at for table in self._tables))
-        updated = np.maximum(self._head_column("updated_at"), self.created_at)
+        spoken = rows.greatest(rows.by_row(lambda table: table.spoken_at))
+        updated = np.maximum(rows.at_heads(rows.column("updated_at")), self.created_at[rows.convs])
         return np.where(spoken != NO_TIME, spoken, updated)
 
-    @functools.cached_property
-    def imported(self) -> Array:
+    @_by_conv
+    def imported(self, rows: RowSet) -> Array:
         """Whether an importer read it. If so, when it arrived says nothing of when it took place."""
-        return self.where(lambda labels: labels.importer is not None)
+        passing = self._passing(lambda labels: labels.importer is not None)
+        imported: Array = passing.take(self.label_of[rows.convs]) & rows.exists
+        return imported
 
-    @functools.cached_property
-    def active_at(self) -> Array:
+    @_by_conv
+    def active_at(self, rows: RowSet) -> Array:
         """`latest_at`, or for a native session with no time at all, when it last changed in the store."""
-        times = self.latest_at.copy()
-        untimed = ((times == NO_TIME) & ~self.imported).nonzero()[0]
-        times[untimed] = self._column("changed_at").take(self._head_rows.take(untimed))
-        return times
+        times = self.latest_at[rows.convs]
+        is_untimed = (times == NO_TIME) & ~self.imported[rows.convs]
+        return (
+            np.where(is_untimed, rows.at_heads(rows.column("changed_at")), times)
+            if is_untimed.any()
+            else times
+        )
 
     @functools.cached_property
     def recency(self) -> Array:
@@ -164,89 +216,57 @@ class Catalog:
         assumed = np.where(self.imported, latest, self.arrived // 1_000_000)
         return self._ranks(np.where(self.created_at != NO_TIME, self.created_at, assumed))
 
-    @functools.cached_property
-    def entry_counts(self) -> Array:
-        return self.total(self._row_entries.astype(np.int64))
+    @_by_conv
+    def entry_counts(self, rows: RowSet) -> Array:
+        return rows.total(rows.column("entries").astype(np.int64))
 
-    @functools.cached_property
-    def text_bytes(self) -> Array:
-        return self.total(self._column("text_bytes").astype(np.int64))
+    @_by_conv
+    def text_bytes(self, rows: RowSet) -> Array:
+        return rows.total(rows.column("text_bytes").astype(np.int64))
 
-    @functools.cached_property
-    def shown_counts(self) -> Array:
-        concealed = np.concatenate([table.concealed for table in self._tables])
-        outdated, docs = self._outdated
-        is_concealed = self.flags.take(docs) & (HIDDEN | BRANCH) != 0
-        concealed[outdated] = columns.sums(is_concealed, columns.offsets(self._row_entries[outdated]))
-        shown: Array = self.total(self._row_entries - concealed)
-        return shown
+    @_by_conv
+    def shown_counts(self, rows: RowSet) -> Array:
+        is_shown = rows.flags & (HIDDEN | BRANCH) == 0
+        is_shown[rows.starts[:-1]] = False
+        return rows.total_of_docs(is_shown, np.int32)
+
+    @_by_conv
+    def _head_rows(self, rows: RowSet) -> Array:
+        return rows.at_heads(rows.numbers(self._row_bases)).astype(np.int32)
 
     # Columns by document.
 
     @functools.cached_property
     def conv_of(self) -> Array:
-        return np.repeat(self._row_convs.astype(np.int32), self._row_entries + 1)
+        return columns.joined(part.convs for part in self.parts).repeat(self._column("entries") + 1)
 
     @functools.cached_property
     def numbers(self) -> Array:
         """Each entry's number; meaningless at a head."""
-        return columns.ranges(self._column("first") - 1, self._row_entries + 1).astype(np.int32)
+        return columns.ranges(self._column("first") - 1, self._column("entries") + 1).astype(np.int32)
 
     @functools.cached_property
     def current(self) -> Array:
         """False at the heads that later ones have replaced."""
-        current: Array = self.flags != HEAD
-        current[self._row_starts[self._head_rows[self.exists]]] = True
-        return current
+        current = np.ones(len(self.changed.flags), bool)
+        current[self.changed.replaced_heads] = False
+        return self.by_doc(self.base.current, current) if self.base else current
 
     @functools.cached_property
     def flags(self) -> Array:
         """The tables' flags, brought up to date with the thread and the corrections of each current head."""
-        flags = np.concatenate([table.flags for table in self._tables])
-        outdated, docs = self._outdated
-        entries, heads = self._row_entries[outdated], self._head_rows[self._row_convs[outdated]]
-        flags[docs] &= ~np.uint8(BRANCH)
-        # Keyed by `head row << 32 | number`, the runs of all conversations are tested in one call.
-        numbers = columns.ranges(heads << 32 | self._column("first")[outdated], entries)
-        branched = {
-            base + row: runs
-            for base, table in zip(self._row_bases, self._tables, strict=False)
-            for row, runs in table.threads.items()
-        }
-        if wanted := branched.keys() & heads.tolist():
-            runs = [(head << 32 | a, head << 32 | b) for head in wanted for a, b in branched[head]]
-            is_off = np.isin(heads, list(wanted)).repeat(entries) & ~thread_ranges.contains(runs, numbers)
-            flags[docs[is_off]] |= np.uint8(BRANCH)
-        if self._corrections:
-            keyed = [runs + np.array([row << 32, row << 32, 0]) for row, runs in self._corrections.items()]
-            flags[docs] = corrected(flags[docs], numbers, np.concatenate(keyed))
-        return flags
+        return self.by_doc(self.base.flags, self.changed.flags) if self.base else self.changed.flags
 
     def times(self) -> Array:
         """Each entry's own time, and at a head the conversation's start."""
         times = np.concatenate([table.times for table in self._tables])
-        times[self._row_starts[:-1]] = self.created_at[self._row_convs]
+        for part, base in zip(self.parts, self.doc_bases, strict=False):
+            times[part.table.starts[:-1] + base] = self.created_at[part.convs]
         return times
 
-    @functools.cached_property
-    def _corrections(self) -> dict[int, Array]:
-        """The corrections of the head rows that have any, in order of row."""
-        return {
-            base + row: runs
-            for base, table in zip(self._row_bases, self._tables, strict=False)
-            for row, runs in table.corrections.items()
-            if self._head_rows.item(self._row_convs.item(base + row)) == base + row
-        }
-
-    @functools.cached_property
-    def _outdated(self) -> tuple[Array, Array]:
-        """The rows whose flags a later head or a correction may change, and their entries' documents."""
-        revisions = self._column("revision")
-        is_outdated = revisions != revisions.take(self._head_rows).take(self._row_convs)
-        if self._corrections:
-            is_outdated |= np.isin(self._row_convs, self._row_convs[list(self._corrections)])
-        rows = is_outdated.nonzero()[0]
-        return rows, columns.ranges(self._row_starts[rows] + 1, self._row_entries[rows])
+    def by_doc(self, of_base: Array, of_changed: Array) -> Array:
+        """A column by document, from the base's and from the values for the documents of `changed`."""
+        return columns.overlaid(of_base, self.doc_bases[-1], self.changed.docs(self.doc_bases), of_changed)
 
     def _ranks(self, times: Array) -> Array:
         ranks = np.empty(self.size, np.int32)
@@ -254,16 +274,7 @@ class Catalog:
         return ranks
 
     def _column(self, name: str) -> Array:
-        return _concatenate(getattr(table.rows, name) for table in self._tables)
-
-    def _head_column(self, name: str) -> Array:
-        values: Array = self._column(name).take(self._head_rows)
-        return values
-
-    def _max_by_conv(self, by_row: Array) -> Array:
-        greatest = np.full(self.size, -1, np.int64)
-        np.maximum.at(greatest, self._row_convs, by_row)
-        return greatest
+        return columns.joined(getattr(table.rows, name) for table in self._tables)
 
     def _passing(self, test: Callable[[Labels], bool]) -> Array:
         return np.fromiter(map(test, self.labels), bool, len(self.labels))

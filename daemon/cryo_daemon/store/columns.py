@@ -46,6 +46,20 @@ def numbered(keys: Iterable[K], numbers: dict[K, int], dtype: type[np.integer[An
     return np.fromiter(map(numbers.setdefault, keys, iter(numbers.__len__, -1)), dtype)
 
 
+def joined(arrays: Iterable[Array]) -> Array:
+    """The arrays end to end. A single one is not copied."""
+    listed = list(arrays)
+    return listed[0] if len(listed) == 1 else np.concatenate(listed)
+
+
+def overlaid(base: Array, size: int, at: Array | slice, values: Array) -> Array:
+    """A copy of `base`, padded with zeros to `size` along its last axis, with `values` in place."""
+    column = np.empty((*base.shape[:-1], size), base.dtype)
+    column[..., : base.shape[-1]], column[..., base.shape[-1] :] = base, 0
+    column[..., at] = values
+    return column
+
+
 def offsets(sizes: Sequence[int] | Array) -> Array:
     """Where each of these consecutive ranges starts, then where the last ends."""
     bounds = np.zeros(len(sizes) + 1, np.int64)

@@ -3,9 +3,10 @@
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 
+from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.originals.lookup import Pending
 from cryo_daemon.store.originals.records import Blob, Chunk
-from cryo_daemon.store.part import ConversationNumbers, Part
+from cryo_daemon.store.part import Part
 from cryo_daemon.store.records import Delta
 from cryo_daemon.store.segment_writer import by_conversation, grouped, joined
 from cryo_daemon.store.table import Table, TableBuilder

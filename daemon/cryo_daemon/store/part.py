@@ -3,35 +3,16 @@
 import abc
 import contextlib
 import functools
-import threading
-from collections.abc import Iterable
 
 import numpy as np
 
 from cryo_daemon.store import columns, identity
 from cryo_daemon.store.columns import Array
+from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.records import Delta, Reply
 from cryo_daemon.store.table import Table
 from cryo_daemon.store.usage import UsageColumns
 from cryo_protocol.errors import Damaged
-
-
-class ConversationNumbers:
-    """Gives each key a small number for the life of the process. Parts are joined on these numbers.
-
-    The mapping only grows, so all snapshots share it. A snapshot ignores numbers that it has no row for.
-    """
-
-    def __init__(self) -> None:
-        self._convs: dict[str, int] = {}
-        self._lock = threading.Lock()
-
-    def find(self, key: str) -> int | None:
-        return self._convs.get(key)
-
-    def assign(self, keys: Iterable[str]) -> Array:
-        with self._lock:
-            return columns.numbered(keys, self._convs, np.int32)
 
 
 class Part(abc.ABC):
@@ -51,6 +32,15 @@ class Part(abc.ABC):
     def rows_of(self, conv: int) -> Array:
         low, high = self._sorted_convs.searchsorted(np.array((conv, conv + 1), np.int32)).tolist()
         return self._rows_by_conv[low:high]
+
+    def rows_of_many(self, convs: Array) -> Array:
+        """In ascending order."""
+        wanted = convs.astype(np.int32)
+        lows, highs = (
+            self._sorted_convs.searchsorted(wanted),
+            self._sorted_convs.searchsorted(wanted, "right"),
+        )
+        return np.sort(self._rows_by_conv.take(columns.ranges(lows, highs - lows)))
 
     @abc.abstractmethod
     def delta(self, row: int) -> Delta:

@@ -16,8 +16,8 @@ from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.losses import Loss, LossKind
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.memtable import Memtable
+from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.originals.file import OriginalsFile
-from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_protocol.errors import Damaged

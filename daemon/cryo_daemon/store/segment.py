@@ -24,7 +24,8 @@ from cryo_daemon.store.columns import Array
 from cryo_daemon.store.disk import Readable
 from cryo_daemon.store.frames import FileFrame, Kind
 from cryo_daemon.store.losses import Loss, LossKind
-from cryo_daemon.store.part import ConversationNumbers, Part
+from cryo_daemon.store.numbering import ConversationNumbers
+from cryo_daemon.store.part import Part
 from cryo_daemon.store.records import Delta
 from cryo_daemon.store.table import StoredTable, Table, TableBuilder
 from cryo_daemon.store.usage import NO_USAGE, PackedUsage, UsageColumns

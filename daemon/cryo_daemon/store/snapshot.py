@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cryo_daemon.store import files
 from cryo_daemon.store.catalog import Catalog
@@ -10,9 +10,10 @@ from cryo_daemon.store.conversation import StoredConversation, reraise
 from cryo_daemon.store.losses import Loss, LossKind
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.memtable import MemoryPart, Memtable
+from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.originals.file import OriginalsFile
 from cryo_daemon.store.originals.lookup import Originals
-from cryo_daemon.store.part import ConversationNumbers, Part
+from cryo_daemon.store.part import Part
 from cryo_daemon.store.segment import Segment
 from cryo_protocol.errors import Damaged
 
@@ -26,6 +27,8 @@ class Snapshot:
     log_bytes: int
     losses: tuple[Loss, ...]
     originals_files: tuple[OriginalsFile, ...] = ()
+    # The catalog of the segments alone. A write makes its snapshot with `replace`, which hands this on.
+    _settled: dict[tuple[Segment, ...], Catalog] = field(default_factory=dict)
 
     @property
     def stamped_files(self) -> list[Segment | OriginalsFile]:
@@ -69,7 +72,11 @@ class Snapshot:
 
     @functools.cached_property
     def catalog(self) -> Catalog:
-        return Catalog(self.parts)
+        if not any(len(segment.convs) for segment in self.segments):
+            return Catalog(self.parts)
+        settled = self._settled.get(self.segments)
+        settled = settled or self._settled.setdefault(self.segments, Catalog(self.segments))
+        return Catalog(self.parts, settled) if self.memtable.count else settled
 
     def conversation(
         self, key: str, on_damage: Callable[[Damaged], None] = reraise

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from cryo_daemon.store import columns, marks, thread_ranges
+from cryo_daemon.store import columns, marks, strings, thread_ranges
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.flags import BRANCH, HEAD, HIDDEN, corrections_of, flags_of
+from cryo_daemon.store.flags import BRANCH, HEAD, corrections_of, flags_of
 from cryo_daemon.store.records import Correction, Delta, Entry, Mark, Time
 from cryo_daemon.store.thread_ranges import Runs
 
@@ -74,13 +74,13 @@ _STEPPED = ("arrived", "changed_at", "created_at", "updated_at")
 
 class Table:
     def __init__(self, stored: StoredTable) -> None:
-        self.keys = stored.keys
+        self.keys = strings.packed(stored.keys)
         # The marks of the rows that have any, and the latest time of a decision in any head.
         self.marks, self.decided_at = stored.marks, stored.decided_at
         # A title of the user's stands in for the source's.
-        self.titles = self.source_titles = stored.titles
+        self.titles = self.source_titles = strings.packed(stored.titles)
         if renamed := {row: new for row, own in self.marks.items() if (new := marks.value(own, marks.TITLE))}:
-            self.titles = [renamed.get(row, title) for row, title in enumerate(stored.titles)]
+            self.titles = strings.packed([renamed.get(row, old) for row, old in enumerate(stored.titles)])
         self.labels = stored.labels
         # The threads of the rows whose thread is not simply every message in order.
         self.threads = stored.threads
@@ -114,9 +114,15 @@ class Table:
         return f"{title}\n{mask(note)}" if note else title
 
     @functools.cached_property
-    def concealed(self) -> Array:
-        """By row: how many entries are hidden, or off the thread of that row's head."""
-        return columns.sums(self.flags & (HIDDEN | BRANCH) != 0, self.starts).astype(np.int32)
+    def first_spoken_at(self) -> Array:
+        """By row: the earliest time among its entries, or `NO_TIME`."""
+        earliest, has_entries = self.spoken_at.copy(), self.rows.entries > 0
+        if (earliest != NO_TIME).any():
+            # Viewed as unsigned, `NO_TIME` is later than any time.
+            times = columns.unpack_steps(self._packed_times).view(np.uint64)
+            firsts = columns.offsets(self.rows.entries)[:-1]
+            earliest[has_entries] = np.minimum.reduceat(times, firsts[has_entries]).view(np.int64)
+        return earliest
 
     @functools.cached_property
     def times(self) -> Array:

@@ -44,6 +44,15 @@ class Redactor:
         """Whether a secret may stand in JSON outside any string."""
         return any(secret.isdigit() for secret in self._known)
 
+    @cached_property
+    def replacements(self) -> list[str]:
+        """Every text that may take the place of a secret."""
+        from cryo_daemon.text.secrets.results import WITHHELD
+        from cryo_daemon.text.secrets.scan import KINDS
+
+        kinds = {*KINDS, "text", "authorization", "cookie", "password", "secret"}
+        return [WITHHELD, *(f"[redacted:{kind}]" for kind in kinds)]
+
     def knows(self, text: str) -> bool:
         """Whether it holds one of the known secrets."""
         return any(secret in text for secret in self._known)

@@ -17,7 +17,7 @@ from cryo_daemon.text.secrets import contexts, shapes
 
 # Where secrets overlap, the earliest rule here gives its kind to the whole.
 _RULES = [*shapes.RULES, *contexts.RULES, shapes.LONG_TOKEN]
-_KINDS = [*(rule.kind for rule in _RULES), "known"]
+KINDS = [*(rule.kind for rule in _RULES), "known"]
 _LONG_TOKEN = len(_RULES) - 1
 _MARKER = re.compile(rb"\[redacted:[a-z-]{1,24}\]")
 
@@ -66,7 +66,7 @@ def _with_markers(data: bytes, secrets: list[tuple[int, int, int]]) -> bytes:
     # A view and a buffer spare a huge text two more copies.
     view, redacted, position = memoryview(data), io.BytesIO(), 0
     for start, end, rank in secrets:
-        redacted.writelines((view[position:start], f"[redacted:{_KINDS[rank]}]".encode()))
+        redacted.writelines((view[position:start], f"[redacted:{KINDS[rank]}]".encode()))
         position = end
     redacted.write(view[position:])
     return redacted.getvalue()

@@ -45,11 +45,11 @@ def filter_mask(catalog: Catalog, among: Array, filters: Filters, mask: Callable
             np.isin(catalog.flags & ROLE_BITS, list(map(ROLES.index, filters.roles)))
         )
     if filters.after is not None or filters.before is not None:
-        times = catalog.times()
         # An undated session in the native format always passes, as in Cryo Vault 0.2.
-        if_undated = ~catalog.imported | within(catalog.latest_at, filters)
-        undated = ~catalog.conv_mask(times != NO_TIME)
-        chosen = chosen & (catalog.conv_mask(within(times, filters)) | (undated & if_undated))
+        undated = (catalog.time_span[1] == NO_TIME).nonzero()[0]
+        in_period = catalog.active_between(*_bounds(filters))
+        in_period[undated] = ~catalog.imported[undated] | within(catalog.latest_at[undated], filters)
+        chosen = chosen & in_period
     return chosen
 
 
@@ -66,11 +66,15 @@ def with_subagents(catalog: Catalog, chosen: Array) -> Array:
 
 def within(times: Array, filters: Filters) -> Array:
     """Which of the times are known, and inside the filters' bounds."""
-    after, before = filters.period
-    earliest = min(max(0, after or 0), LATEST_TIME + 1)
-    latest = LATEST_TIME if before is None else min(max(NO_TIME, before), LATEST_TIME)
+    earliest, latest = _bounds(filters)
     inside: Array = (times >= earliest) & (times <= latest)
     return inside
+
+
+def _bounds(filters: Filters) -> tuple[int, int]:
+    after, before = filters.period
+    earliest = min(max(0, after or 0), LATEST_TIME + 1)
+    return earliest, LATEST_TIME if before is None else min(max(NO_TIME, before), LATEST_TIME)
 
 
 def label_matches(label: str | None, wanted: Sequence[str]) -> bool:

@@ -10,8 +10,10 @@ from cryo_daemon.index.index import Index
 from cryo_daemon.index.part_index import PartIndex, StaleIndex
 from cryo_daemon.search.corpus import Corpus
 from cryo_daemon.store import files
+from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.disk import Disk, Readable
-from cryo_daemon.store.part import ConversationNumbers, Part
+from cryo_daemon.store.numbering import ConversationNumbers
+from cryo_daemon.store.part import Part
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.store import Store
@@ -34,13 +36,22 @@ def write_index(disk: Disk, segment: Segment, stamp: bytes, temp: str) -> None:
             file.write(chunk)
 
 
+def _corpus(
+    earlier: Corpus | None, catalog: Catalog, parts: list[PartIndex | None], base: Corpus | None = None
+) -> Corpus:
+    is_current = earlier and earlier.catalog is catalog and earlier.index.parts == parts
+    return earlier if earlier and is_current else Corpus(Index(catalog, parts), base)
+
+
 class Indexes:
     def __init__(self, disk: Disk, store: Store | None) -> None:
         self._disk = disk
         self._store = store
         self._open: weakref.WeakKeyDictionary[Part, PartIndex] = weakref.WeakKeyDictionary()
         self._loading = threading.RLock()
-        self._latest: tuple[Snapshot, Corpus] | None = None
+        # The corpus of the segments, and that of the latest snapshot that had writes on top of them.
+        self._settled: Corpus | None = None
+        self._latest: Corpus | None = None
         # The segments that a running import has published, and will index before it returns.
         self.pending: set[int] = set()
         # Replaced whenever an index file is, since the new file has the old one's name.
@@ -54,11 +65,14 @@ class Indexes:
     def corpus(self, snapshot: Snapshot, task: Task) -> Corpus:
         total = len(snapshot.parts)
         parts = [self.of(part, Subtask(task, "Indexing", n, total)) for n, part in enumerate(snapshot.parts)]
-        latest = self._latest
-        if latest is None or latest[0] is not snapshot or latest[1].index.parts != parts:
-            corpus = Corpus(Index(snapshot.catalog, parts), latest[1] if latest else None)
-            self._latest = latest = snapshot, corpus
-        return latest[1]
+        catalog = snapshot.catalog
+        if catalog.base is None:
+            corpus = self._settled = _corpus(self._settled, catalog, parts)
+            self._latest = None
+            return corpus
+        base = self._settled = _corpus(self._settled, catalog.base, parts[: len(catalog.base.parts)])
+        corpus = self._latest = _corpus(self._latest, catalog, parts, base)
+        return corpus
 
     def of(self, part: Part, task: Task = UNATTENDED) -> PartIndex | None:
         """None while an import has yet to index the part."""
@@ -120,7 +134,7 @@ class Indexes:
         """Have searches wait for an index that is about to be installed, rather than make it themselves."""
         with self._loading:
             yield
-            self._latest = None
+            self._settled = self._latest = None
 
     def _read(self, segment: Segment) -> PartIndex:
         index = PartIndex(self._disk.open(files.numbered(segment.number, files.INDEX)), segment.stamp)

@@ -1,5 +1,6 @@
 """Hiding secrets in what goes to an AI client."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from cryo_daemon.store.records import Entry, entry_of, message_of
@@ -17,6 +18,11 @@ class Masking:
 
     def text(self, text: str) -> str:
         return self.redactor.text(text)
+
+    def outside_marks(self, literal: str) -> list[str]:
+        """The pieces of a folded text that are in the stored text too, wherever it is in a masked one."""
+        marks = self.redactor.replacements
+        return [piece for piece in re.split(r"[][]", literal) if not any(piece in mark for mark in marks)]
 
     def entry(self, entries: Sequence[Entry], index: int, key: str, number: int) -> Entry:
         """Mask `entries[index]`, which is message `number` of the conversation `key`."""

@@ -26,8 +26,8 @@ from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.losses import Loss
 from cryo_daemon.store.manifest import Manifest
 from cryo_daemon.store.memtable import Memtable
+from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.originals.records import Blob, Chunk
-from cryo_daemon.store.part import ConversationNumbers
 from cryo_daemon.store.records import Delta
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.snapshot import Snapshot

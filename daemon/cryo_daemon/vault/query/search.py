@@ -193,7 +193,7 @@ def _hit(
 
     def describe(one: RankedHit, *, with_snippet: bool = True) -> Hit:
         scores = one.scores
-        hit = Hit(reader.summarise(one.conv), scores.total.item(one.conv) if scores else 0.0)
+        hit = Hit(reader.summarise(one.conv), one.score)
         if query.snippets and with_snippet:
             hit.snippet = next(snippets_of(scope, one, plan), None)
         if query.explain:

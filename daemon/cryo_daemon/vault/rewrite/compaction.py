@@ -9,7 +9,7 @@ from msgspec import Struct
 from cryo_daemon.index import doc_reordering
 from cryo_daemon.store import files, rewriting
 from cryo_daemon.store.disk import Disk
-from cryo_daemon.store.part import ConversationNumbers
+from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import SEGMENT_TEXT_BYTES
 from cryo_daemon.vault.core.indexes import INLINE_BYTES, write_index

@@ -14,7 +14,7 @@ from functools import partial
 from cryo_daemon.index import part_index
 from cryo_daemon.search import scope
 from cryo_daemon.store import files, segment
-from cryo_daemon.store.part import ConversationNumbers
+from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.records import Delta
 from cryo_daemon.store.rewriting import Revise
 from cryo_daemon.store.segment import Segment

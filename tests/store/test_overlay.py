@@ -1,0 +1,78 @@
+"""A catalog that is laid over the segments' says what one made afresh says, and what the messages say."""
+
+import random
+
+import numpy as np
+import pytest
+
+from cryo_daemon.store import numbering, strings
+from cryo_daemon.store.catalog import Catalog
+from cryo_daemon.vault.delete import delete
+from cryo_daemon.vault.write import add
+from cryo_protocol.sessions import Message
+from tests.search.conftest import archive, shell  # noqa: F401
+
+BY_CONV = [
+    "label_of",
+    "scattered",
+    "created_at",
+    "arrived",
+    "time_span",
+    "latest_at",
+    "imported",
+    "active_at",
+    "entry_counts",
+    "text_bytes",
+    "shown_counts",
+]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_overlay_equals_a_fresh_catalog_and_dates_equal_a_scan(archive, seed):  # noqa: F811
+    choose = random.Random(seed)
+    threads, times, overlays = {}, {}, 0
+    for step in range(45):
+        id = f"c{choose.randrange(9)}"
+        if id in threads and choose.random() < 0.1:
+            delete.delete_sessions(archive.vault, [id])
+        else:
+            at = choose.choice([None, choose.randrange(1000, 1100)]) if id != "c0" else None
+            message = Message("user", f"word n{step}", hidden=choose.random() < 0.3, created_at=at)
+            kept = threads.get(id, [])
+            threads[id] = [*(kept[:-1] if choose.random() < 0.3 else kept), message]
+            archive.add(id, *threads[id], title=f"title {step}", updated_at=2000 + step)
+        if choose.random() < 0.2:
+            add.flush_log(archive.vault)
+
+        catalog = archive.vault.snapshot.catalog
+        fresh, overlays = Catalog(catalog.parts), overlays + (catalog.base is not None)
+        for name in ("exists", "flags", "current"):
+            assert np.array_equal(getattr(catalog, name), getattr(fresh, name)), name
+        for name in BY_CONV:
+            ours, theirs = (getattr(one, name)[..., fresh.exists] for one in (catalog, fresh))
+            assert np.array_equal(ours, theirs), name
+        assert catalog.keys(fresh.exists) == fresh.keys(fresh.exists)
+
+        after, before = sorted(choose.choices(range(990, 1110), k=2))
+        reader = archive.vault.reader()
+        for id in archive.find("word"):
+            session = reader.session(id)
+            times[id] = {session.created_at, *(one.created_at for one in session.messages)} - {None}
+        inside = {id for id in archive.find("word") if any(after <= at <= before for at in times[id])}
+        undated = {id for id in archive.find("word") if not times[id]}
+        assert set(archive.find("word", after=after, before=before)) == inside | undated
+    assert overlays > 10
+
+
+@pytest.mark.parametrize("hash_of", [hash, lambda key: hash(key) % 50])
+def test_keys_are_numbered_as_a_dict_would_even_if_their_hashes_collide(monkeypatch, hash_of):
+    monkeypatch.setattr(numbering, "hash", hash_of, raising=False)
+    monkeypatch.setattr(strings, "MIN_PACKED", 20)
+    choose, numbers, expected = random.Random(1), numbering.ConversationNumbers(), {}
+    for batch in range(40):
+        count = choose.choice([0, 3, 20, 200])
+        keys = [f"c{choose.randrange(2000)}é" if batch % 3 else f"c{batch}-{n}" for n in range(count)]
+        wanted = [expected.setdefault(key, len(expected)) for key in keys]
+        assert numbers.assign(strings.packed(keys)).tolist() == wanted
+    assert {key: numbers.find(key) for key in expected} == expected
+    assert numbers.find("absent") is None
