@@ -1,5 +1,7 @@
 """Format 1 becomes format 2 whole, wherever the power is cut, and the release before then keeps out."""
 
+import shutil
+
 import pytest
 
 from cryo_daemon.store import files, frames, manifest, recovery
@@ -7,6 +9,7 @@ from cryo_daemon.vault.admin import backup, verify
 from cryo_daemon.vault.core.task import UNATTENDED
 from cryo_daemon.vault.core.vault import Vault
 from cryo_protocol.errors import StoreFailure
+from tests.originals import sources
 from tests.store import model as do
 from tests.store import rig
 from tests.store.faulty import laid_out
@@ -71,6 +74,19 @@ def test_a_backup_in_format_1_is_merged_whole_and_not_changed(tmp_path):
     rig.merge(vault, old)
     assert rig.exported(vault) == rig.exported(old)
     assert {path.name: path.read_bytes() for path in old.folder.iterdir()} == FORMAT_1
+
+
+def test_a_conversation_that_format_1_stored_gains_its_original(tmp_path):
+    released = FIRST.parents[2] / "vault" / "importing" / "released"
+    vault = rig.opened(shutil.copytree(released / "store", tmp_path / "db"))
+    for name in ("27-claude-code-answers.jsonl", "31-codex-rollback.jsonl"):
+        before, path = (
+            {id: sources.restored(vault, id) for id in rig.exported(vault)},
+            released / "sources" / name,
+        )
+        assert sources.add(vault, path).new == 0
+        gained = [rows for id in before if (rows := sources.restored(vault, id)) != before[id]]
+        assert gained == [sources.parsed(path.read_bytes())]
 
 
 def test_a_reader_of_format_1_refuses_a_migrated_store_untouched(tmp_path, monkeypatch):

@@ -21,7 +21,7 @@ from cryo_daemon.store.records import Entry
 
 Checksum = Annotated[int, Meta(ge=0, lt=1 << 32)]
 Position = Annotated[int, Meta(ge=0, lt=1 << 40)]
-Hash = Annotated[int, Meta(ge=0)]
+Hash = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
 
 # The series of a conversation's only object or text, and that of its list of attachments.
 WHOLE, ATTACHMENTS = 0, 1
