@@ -9,11 +9,22 @@ from msgspec import msgpack
 
 from cryo_protocol import calls, requests
 from cryo_protocol.address import choose_store, locate_store
-from cryo_protocol.archive import Filters, Mode, Problem, Query, Results, Stats, StreamTally, Summary, Tally
+from cryo_protocol.archive import (
+    Filters,
+    MarkChange,
+    Mode,
+    Problem,
+    Query,
+    Results,
+    Stats,
+    StreamTally,
+    Summary,
+    Tally,
+)
 from cryo_protocol.errors import Refused
 from cryo_protocol.exports import CodeBlock, ExportChoice, Format, NoteTally
 from cryo_protocol.recall import Drilled, Excerpt, Memories, Overview
-from cryo_protocol.sessions import Session, StreamEvent
+from cryo_protocol.sessions import Marks, Session, StreamEvent
 
 _T = TypeVar("_T")
 _Ids = str | Iterable[str] | None
@@ -73,6 +84,37 @@ class Client:
     def import_path(self, path: str | os.PathLike[str], *, source: str | None = None) -> Tally:
         """Import a file, zip or folder in any known format. `source` replaces the label that is stored."""
         return self._call(requests.ImportPath(os.fsencode(os.path.abspath(path)), source))
+
+    def star(self, id: str, starred: bool = True) -> Marks:
+        """This and the next four return the conversation's marks as they now are."""
+        return self._call(requests.SetMarks(id, MarkChange(starred=starred)))
+
+    def tag(self, id: str, *tags: str) -> Marks:
+        return self._call(requests.SetMarks(id, MarkChange(add_tags=tags)))
+
+    def untag(self, id: str, *tags: str) -> Marks:
+        return self._call(requests.SetMarks(id, MarkChange(remove_tags=tags)))
+
+    def rename(self, id: str, title: str | None) -> Marks:
+        """None brings back the source's title."""
+        return self._call(requests.SetMarks(id, MarkChange(title=title or "")))
+
+    def note(self, id: str, text: str | None, *, append: bool = False) -> Marks:
+        """Replace the conversation's note, or add a line to it. None removes it."""
+        change = MarkChange(add_to_note=text or "") if append else MarkChange(note=text or "")
+        return self._call(requests.SetMarks(id, change))
+
+    def tags(self) -> dict[str, int]:
+        """How many conversations have each tag, the commonest first."""
+        return self._call(requests.ListTags())
+
+    def delete_messages(self, address: str, *, purge: bool = False) -> list[str]:
+        """Hide `ID#N` or `ID#N-M`, or with `purge` erase it. Returns their addresses, and their copies'."""
+        return self._call(requests.DeleteMessages(address, purge))
+
+    def undelete_messages(self, address: str) -> list[str]:
+        """Returns the addresses of the messages that came back."""
+        return self._call(requests.UndeleteMessages(address))
 
     def flush(self) -> int:
         """Pack the log into a segment, and count the finalised sessions that it held. Never required."""

@@ -8,10 +8,10 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
-from cryo_protocol.archive import Filters, Query, Results, Stats, StreamTally, Summary, Tally
+from cryo_protocol.archive import Filters, MarkChange, Query, Results, Stats, StreamTally, Summary, Tally
 from cryo_protocol.exports import CodeBlock, ExportChoice, Format, NoteTally
 from cryo_protocol.recall import Drilled, Excerpt, Memories, Overview
-from cryo_protocol.sessions import Session, StreamEvent
+from cryo_protocol.sessions import Marks, Session, StreamEvent
 
 Answer = TypeVar("Answer")
 
@@ -35,6 +35,24 @@ class ImportPath(Request[Tally]):
 
 
 class Flush(Request[int]):
+    pass
+
+
+class SetMarks(Request[Marks]):
+    id: str
+    change: MarkChange
+
+
+class DeleteMessages(Request[list[str]]):
+    address: str
+    purge: bool = False
+
+
+class UndeleteMessages(Request[list[str]]):
+    address: str
+
+
+class ListTags(Request[dict[str, int]]):
     pass
 
 

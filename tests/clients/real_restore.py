@@ -83,6 +83,27 @@ def test_a_deleted_session_resumes(client, sandbox):
     assert len(archive.sessions()) == 2
 
 
+def test_a_session_resumes_with_markers_where_messages_were_purged(client, sandbox):
+    id = hold_a_session(client)
+    stored = json.loads(sandbox.run("cryo", "show", id, "--all", "--json"))["messages"]
+    chosen = [
+        f"{id}#{message['number']}"
+        for message in stored
+        if PROMPTS[1] in message["content"] or message["tool_calls"] or message["tool_outputs"]
+    ]
+    assert len(chosen) >= 3
+    for path in transcripts(client):
+        path.unlink()
+    sandbox.run("cryo", "delete", *chosen, "--purge", "--yes")
+    sandbox.run("cryo", "restore", id)
+    client.resume(id, PROMPTS[3])
+    request = json.dumps(sandbox.requests("Q3")[0])
+    assert "[redacted:deleted-message]" in request and "A1 done." in request and PROMPTS[1] not in request
+    sandbox.run("cryo", "add", f"{HOME}/{client.transcripts}")
+    shown = sandbox.run("cryo", "show", id)
+    assert PROMPTS[3] in shown and "deleted-message" not in shown
+
+
 def test_a_session_resumes_on_another_machine(client, sandbox, tmp_path):
     id = hold_a_session(client)
     sandbox.run("cryo", "backup", f"{HOME}/backup")

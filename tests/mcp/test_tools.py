@@ -338,3 +338,16 @@ def test_a_range_is_read_and_a_message_says_who_spoke_and_whether_it_is_hidden(s
     assert read("marks#1-3", "number") == [1, 3] and read("marks#3", "number") == [3, 4]
     assert read("marks", "speaker") == ["Host", None, None]
     assert read("marks#-3", "hidden", include_hidden=True) == [None, True, None]
+
+
+def test_a_model_can_mark_a_conversation_and_add_to_a_note_that_it_sees_masked(store, shim):
+    store.add(chat("marked", "a numbat", source="notes"))
+    store.ok("note", "marked", f"key {TOKEN}")
+    marks = shim.json("mark_session", id="marked", starred=True, add_tags=["zoo"], add_to_note="fed")["marks"]
+    assert marks == {"starred": True, "tags": ["zoo"], "note": "key [redacted:github-token]\nfed"}
+    assert store.ok("note", "marked") == f"key {TOKEN}\nfed\n"
+    [hit] = shim.json("search", starred=True, tag=["zoo"])
+    assert marks.items() <= hit.items()
+    assert "tags: zoo" in shim.blocks("read_session", id="marked", format="text")[0]
+    store.ok("private", "marked")
+    assert "not found" in shim.refusal("mark_session", id="marked", starred=False)

@@ -8,8 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from cryo_daemon.store.marks import MARKER
 from cryo_daemon.vault.admin import maintenance
+from cryo_daemon.vault.core.addresses import Address
 from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.delete import messages
 from cryo_daemon.vault.delete.delete import (
     WITH_DELETED,
     delete_sessions,
@@ -17,10 +20,12 @@ from cryo_daemon.vault.delete.delete import (
     set_private,
     undelete_sessions,
 )
+from cryo_daemon.vault.marks.marks import set_marks
 from cryo_daemon.vault.query import listing
 from cryo_daemon.vault.write.add import add_events, add_sessions, flush_log
 from cryo_daemon.vault.write.admission import Sender
-from cryo_protocol.sessions import Session, StreamFinalize, StreamMessage, StreamStart
+from cryo_protocol.archive import MarkChange
+from cryo_protocol.sessions import Marks, Session, StreamFinalize, StreamMessage, StreamStart
 from tests.originals import sources
 from tests.store import rig
 
@@ -36,6 +41,17 @@ class Chat:
     # The rows of its original, as JSON, and the bytes of its attachments.
     rows: tuple = ()
     attachments: tuple = ()
+    starred: bool = False
+    tags: tuple = ()
+    own_title: str | None = None
+    note: str | None = None
+    # The paths of the messages that are deleted or purged, and of those that are purged.
+    removed: frozenset = frozenset()
+    erased: frozenset = frozenset()
+
+
+# What each purged message said, by its key. The vault no longer knows, and a path needs it.
+_PURGED_TEXTS = {}
 
 
 class Operation(NamedTuple):
@@ -47,17 +63,33 @@ class Operation(NamedTuple):
 def seen_in(vault):
     reader, seen = vault.reader(audience=WITH_DELETED), {}
     for id in listing.select_ids(reader):
-        session, labels = reader.session(id), reader.conversation(id).labels
+        session, stored = reader.session(id), reader.conversation(id)
         thread, paths = (), []
         for message in session.messages:
+            text = _PURGED_TEXTS[message.key] if message.content == MARKER else message.content
             if message.branch:
-                paths.append((*(() if message.follows is None else paths[message.follows]), message.content))
+                paths.append((*(() if message.follows is None else paths[message.follows]), text))
             else:
-                paths.append(thread := (*thread, message.content))
+                paths.append(thread := (*thread, text))
         assert len(set(paths)) == len(paths), f"{id} holds a message twice"
-        marks = labels.deleted, labels.private
+        marks, shown = session.marks or Marks(), {n for part in stored.layout()[:2] for n in part.tolist()}
+        pairs = list(zip(session.messages, paths, strict=True))
         original = tuple(map(json.dumps, sources.restored(vault, id))), tuple(sources.attached(vault, id))
-        seen[id] = Chat(session.title, session.updated_at, thread, frozenset(paths), *marks, *original)
+        seen[id] = Chat(
+            marks.source_title if marks.title else session.title,
+            session.updated_at,
+            thread,
+            frozenset(paths),
+            stored.labels.deleted,
+            stored.labels.private,
+            *original,
+            marks.starred,
+            marks.tags,
+            marks.title,
+            marks.note,
+            frozenset(path for message, path in pairs if message.number not in shown),
+            frozenset(path for message, path in pairs if message.content == MARKER),
+        )
     return seen
 
 
@@ -66,7 +98,11 @@ def holders(model, word):
     return {
         id
         for id, chat in model.items()
-        if not chat.deleted and any(word in path[-1].split() for path in chat.paths)
+        if not chat.deleted
+        and (
+            word in (chat.own_title, chat.note)
+            or any(word in path[-1].split() for path in chat.paths - chat.removed)
+        )
     }
 
 
@@ -148,6 +184,52 @@ def private(id, value=True):
     return Operation(lambda vault: set_private(vault, [id], value), _marking(id, private=value))
 
 
+def star(id, value=True):
+    return _setting(id, MarkChange(starred=value), lambda chat: replace(chat, starred=value))
+
+
+def tag(id, name, value=True):
+    def change(chat):
+        return replace(chat, tags=tuple(sorted({*chat.tags, name} if value else {*chat.tags} - {name})))
+
+    return _setting(id, MarkChange(add_tags=(name,)) if value else MarkChange(remove_tags=(name,)), change)
+
+
+def rename(id, title):
+    return _setting(id, MarkChange(title=title), lambda chat: replace(chat, own_title=title or None))
+
+
+def note(id, text):
+    return _setting(id, MarkChange(note=text), lambda chat: replace(chat, note=text or None))
+
+
+def remove_message(id, back, how):
+    """`how` is "delete", "undelete" or "purge". The message is `back` places before the thread's last."""
+
+    def do(vault):
+        reader = vault.reader(audience=WITH_DELETED)
+        thread = list(reader.messages(id, hidden=True)) if id in listing.select_ids(reader) else []
+        if back >= len(thread) or (message := thread[-1 - back]).content == MARKER:
+            return
+        chosen = messages.select_messages(reader, [Address(id, message.number, message.number)])
+        if how == "purge":
+            _PURGED_TEXTS[chosen[0].identity.hex()] = message.content
+            messages.purge_messages(vault, chosen, UNATTENDED)
+        else:
+            (messages.delete_messages if how == "delete" else messages.undelete_messages)(vault, chosen)
+
+    def expect(model):
+        chat = model.get(id, Chat())
+        if back >= len(chat.thread) or (path := chat.thread[: len(chat.thread) - back]) in chat.erased:
+            return model
+        removed = chat.removed - {path} if how == "undelete" else chat.removed | {path}
+        return model | {
+            id: replace(chat, removed=removed, erased=chat.erased.union([path] * (how == "purge")))
+        }
+
+    return Operation(do, expect)
+
+
 def purge(id):
     return Operation(
         lambda vault: purge_sessions(vault, [id], UNATTENDED),
@@ -174,6 +256,16 @@ def _absorbed(model, id, texts, at):
     if (at, len(texts)) > (chat.updated_at or 0, len(chat.thread)):
         chat = replace(chat, title=f"copy{at}", updated_at=at, thread=tuple(texts))
     return model | {id: replace(chat, paths=paths, deleted=False)}
+
+
+def _setting(id, change, changed):
+    def do(vault):
+        if id in listing.select_ids(vault.reader()):
+            set_marks(vault, [id], change)
+
+    return Operation(
+        do, lambda model: model | ({id: changed(model[id])} if id in model and not model[id].deleted else {})
+    )
 
 
 def _marking(id, **marks):

@@ -104,6 +104,14 @@ changes = st.one_of(
     st.builds(do.transcript, st.just("t"), st.integers(1, 4), watched=st.booleans()),
     *(st.builds(change, marked_ids) for change in (do.delete, do.undelete, do.purge)),
     st.builds(do.private, ids, st.booleans()),
+    st.builds(do.star, ids, st.booleans()) | st.builds(do.tag, ids, st.sampled_from("pq"), st.booleans()),
+    st.builds(
+        lambda change, id, text: change(id, text),
+        st.sampled_from([do.rename, do.note]),
+        ids,
+        st.sampled_from(["", "p", "q"]),
+    ),
+    st.builds(do.remove_message, ids, st.integers(0, 1), st.sampled_from(["delete", "undelete", "purge"])),
 )
 stores = st.integers(0, 2)
 

@@ -13,6 +13,7 @@ from cryo_daemon.vault.admin import repair, verify
 from cryo_daemon.vault.core.task import UNATTENDED
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.query import listing
+from cryo_protocol.archive import Filters
 from tests.store import model as do
 from tests.store import rig
 from tests.store.faulty import laid_out
@@ -75,6 +76,17 @@ class VaultAndModel(RuleBasedStateMachine):
     def mark(self, id, mark):
         self.run(mark(id))
 
+    @rule(id=ids | transcripts, word=st.sampled_from(WORDS), kind=st.integers(0, 3), is_set=st.booleans())
+    def organise(self, id, word, kind, is_set):
+        text = word * is_set
+        self.run(
+            [do.star(id, is_set), do.tag(id, word, is_set), do.rename(id, text), do.note(id, text)][kind]
+        )
+
+    @rule(id=ids, back=st.integers(0, 2), how=st.sampled_from(["delete", "undelete", "purge"]))
+    def remove_message(self, id, back, how):
+        self.run(do.remove_message(id, back, how))
+
     @rule(id=ids | transcripts)
     def purge(self, id):
         self.purged |= {id} & self.model.keys()
@@ -106,6 +118,8 @@ class VaultAndModel(RuleBasedStateMachine):
         assert do.seen_in(self.vault) == self.model
         for word in WORDS:
             assert rig.hits(self.vault, word) == do.holders(self.model, word)
+            tagged = {id for id, chat in self.model.items() if word in chat.tags and not chat.deleted}
+            assert set(listing.select_ids(self.vault.reader(), Filters(tags=(word,)))) == tagged
         shown = [chat for chat in self.model.values() if not chat.deleted]
         stats = listing.archive_stats(self.vault.reader())
         assert (stats.session_count, stats.message_count) == (len(shown), sum(len(c.paths) for c in shown))

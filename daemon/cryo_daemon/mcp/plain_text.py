@@ -4,21 +4,26 @@ import re
 
 from cryo_daemon.text.printable import one_line
 from cryo_daemon.text.times import format_utc
-from cryo_protocol.sessions import Message, Session
+from cryo_protocol.sessions import Marks, Message, Session
 
-_MAX_LABEL_LENGTH = 200
+_MAX_LABEL_LENGTH, _MAX_NOTE_LENGTH = 200, 1000
 # Stored text that looks like a marker line gets a backslash, so that it cannot pose as another message.
 _LIKE_A_MARKER = re.compile(r"(?=\[#\d+ [a-z]|\[conversation )")
 
 
 def session_heading(session: Session) -> str:
+    marks = session.marks or Marks()
     labels = {
         "title": session.title,
         "source": session.source,
         "project": session.project,
         "model": session.model,
+        "starred": "yes" * marks.starred,
+        "tags": ", ".join(marks.tags),
     }
     lines = [f"{name}: {one_line(text[:_MAX_LABEL_LENGTH])}" for name, text in labels.items() if text]
+    if marks.note:
+        lines.append(f"the user's note: {one_line(marks.note[:_MAX_NOTE_LENGTH])}")
     if session.created_at is not None:
         lines.append(f"began: {_minute(session.created_at)} UTC")
     return "\n".join([f"[conversation {_escaped(one_line(session.id))}]", *map(_escaped, lines)])

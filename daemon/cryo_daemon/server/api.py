@@ -14,11 +14,19 @@ from cryo_daemon.server import log
 from cryo_daemon.server.connection import UNREADABLE, Connection, as_failure
 from cryo_daemon.server.threads import in_thread
 from cryo_daemon.server.vault_handle import VaultHandle
-from cryo_daemon.vault.core.addresses import resolve_address
+from cryo_daemon.vault.core.addresses import Address, resolve_address
 from cryo_daemon.vault.core.audience import Audience
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.delete.api import (
+    ChosenMessage,
+    delete_messages,
+    purge_messages,
+    select_messages,
+    undelete_messages,
+)
+from cryo_daemon.vault.marks.api import set_marks, tags_in_use
 from cryo_daemon.vault.navigate.api import drill_into, overview_of
 from cryo_daemon.vault.query.api import (
     archive_stats,
@@ -33,13 +41,22 @@ from cryo_daemon.vault.write.api import add_events, add_sessions, flush_log, imp
 from cryo_protocol import requests
 from cryo_protocol.errors import BadInput, Damaged
 from cryo_protocol.frames import Call, Frame, Reply
+from cryo_protocol.sessions import Marks
 from cryo_protocol.times import zone_named
 
 if sys.platform != "win32":
     from cryo_daemon.server.keepalive import KeepAlive
 
 _REQUESTS = msgpack.Decoder(Union[*requests.Request.__subclasses__()])
-_WRITES = (requests.AddSessions, requests.AddEvents, requests.ImportPath, requests.Flush)
+_WRITES = (
+    requests.AddSessions,
+    requests.AddEvents,
+    requests.ImportPath,
+    requests.Flush,
+    requests.SetMarks,
+    requests.DeleteMessages,
+    requests.UndeleteMessages,
+)
 
 
 def _write(request: object, vault: Vault, task: Task) -> object:
@@ -53,7 +70,27 @@ def _write(request: object, vault: Vault, task: Task) -> object:
             return import_path(vault, file, str(file), Options(source=source), task).tally
         case requests.Flush():
             return len(flush_log(vault))
+        case requests.SetMarks(address, change):
+            id = resolve_address(vault.reader(task), address).id
+            set_marks(vault, [id], change)
+            return vault.reader(task).summary(id).marks or Marks()
+        case requests.DeleteMessages(address, purge):
+            chosen = _messages_at(address, vault, task)
+            if purge:
+                purge_messages(vault, chosen, task)
+            else:
+                delete_messages(vault, chosen)
+            return [one.address for one in chosen]
+        case requests.UndeleteMessages(address):
+            return [one.address for one in undelete_messages(vault, _messages_at(address, vault, task))]
     raise NotImplementedError
+
+
+def _messages_at(address: str, vault: Vault, task: Task) -> list[ChosenMessage]:
+    reader = vault.reader(task, Audience(deleted=True))
+    if (named := resolve_address(reader, address)) == Address(named.id):
+        raise BadInput(f"{address} is a whole conversation. A message is ID#7, and a range is ID#3-7.")
+    return select_messages(reader, [named])
 
 
 def _read(request: object, reader: Reader) -> object:
@@ -77,6 +114,8 @@ def _read(request: object, reader: Reader) -> object:
             return (newest_sessions if newest else oldest_sessions)(reader, count, filters)[0]
         case requests.GetCodeBlocks(address):
             return code_blocks(reader, resolve_address(reader, address))
+        case requests.ListTags():
+            return tags_in_use(reader)
         case requests.GetStats():
             return archive_stats(reader)
     raise NotImplementedError

@@ -1,19 +1,15 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from cryo_daemon.cli.advice import explain_nothing
+from cryo_daemon.cli.deleting_messages import delete_named, names_messages, report_purge
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Ids, Yes, as_text
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.listings import write_titles
 from cryo_protocol.archive import Filters
-from cryo_protocol.errors import BadInput
-
-if TYPE_CHECKING:
-    from cryo_daemon.vault.delete.api import Purged
-
 
 _MAX_PREVIEWED = 15
 
@@ -34,18 +30,26 @@ def delete(
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
-    """Hide conversations, or with --purge remove them for good.
+    """Hide conversations or messages, or with --purge remove them for good.
 
     A deleted conversation does not come back from a watched folder. Until it is purged, cryo undelete
     brings it back. Subagents' transcripts go with their conversation.
+    ID#7 is one message, and ID#3-7 a range.
 
     Examples:
         cryo delete 6f1c2a
+        cryo delete 6f1c2a#14 --purge
         cryo delete --source whatsapp --before 2024-12-31
         cryo delete --deleted --purge
     """
-    from cryo_daemon.vault.core.addresses import Address, resolve_address
-    from cryo_daemon.vault.delete.api import delete_sessions, purge_sessions, select_with_subagents
+    from cryo_daemon.vault.core.addresses import resolve_address
+    from cryo_daemon.vault.delete.api import (
+        delete_sessions,
+        deleted_messages,
+        purge_sessions,
+        select_messages,
+        select_with_subagents,
+    )
 
     if deleted and not purge:
         cli.fail("--deleted goes with --purge.")
@@ -54,9 +58,18 @@ def delete(
     reader = cli.reader(deleted=True)
     state = True if deleted else None if purge else False
     named = [resolve_address(reader, as_text(one)) for one in ids or ()]
-    if partial := next((one for one in named if one != Address(one.id)), None):
-        raise BadInput(f"Only a whole conversation can be deleted. For this one, name {partial.id}")
-    chosen = select_with_subagents(reader, [one.id for one in named], filters, deleted=state)
+    if names_messages(cli, named, filters):
+        messages = [one for one in select_messages(reader, named) if one.is_deleted or not deleted]
+        delete_named(cli, messages, purge=purge, dry_run=dry_run, yes=yes)
+        return
+    wanted = [one.id for one in named]
+    chosen = select_with_subagents(reader, wanted, filters, deleted=state)
+    if deleted:
+        holders = select_with_subagents(reader, wanted, filters, deleted=False)
+        if messages := deleted_messages(reader, [summary.id for summary in holders]):
+            delete_named(cli, messages, purge=True, dry_run=dry_run, yes=yes)
+            if not chosen:
+                return
     if not chosen:
         cli.out.line("Nothing to delete.")
         explain_nothing(cli, reader, filters)
@@ -75,20 +88,7 @@ def delete(
         return
     vault, chosen_ids = cli.vault(write=True), [summary.id for summary in chosen]
     if purge:
-        _report(cli, what, purge_sessions(vault, chosen_ids, cli.task))
+        report_purge(cli, what, purge_sessions(vault, chosen_ids, cli.task))
     else:
         delete_sessions(vault, chosen_ids)
         cli.out.line(f"Deleted {what}. Until a purge, `cryo undelete` undoes this.")
-
-
-def _report(cli: Invocation, what: str, purged: "Purged") -> None:
-    cli.out.line(f"Purged {what}.")
-    cli.out.lines(
-        f"Removed the set-aside damage {name}, which may have held a copy." for name in purged.set_aside
-    )
-    cli.out.line("Copies that a purge cannot touch may remain in:")
-    cli.out.line(f"  the source files that they came from ({', '.join(purged.importers)})")
-    cli.out.lines(f"    {path}" for path in purged.sources)
-    cli.out.lines(f"  {path}, a file of Cryo Vault 0.2" for path in purged.legacy_files)
-    cli.out.lines(f"  the backup {path}, until the next `cryo backup` to it" for path in purged.backups)
-    cli.out.line("  exports, other backups, and other stores until they merge this one")

@@ -8,6 +8,7 @@ from cryo_daemon.cli.options import Masked, Pager, as_text
 from cryo_daemon.cli.output import DIM, Styled
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.transcript import Transcript
+from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import BadInput, NotFound
 
 if TYPE_CHECKING:
@@ -127,5 +128,8 @@ def _write(
         cli.out.line(Styled(f"{counted(left_out, 'message')} hidden or on other branches: add --all.", DIM))
     elif not count and (every := reader.numbers(name, hidden=True, branches=True)):
         cli.out.line(Styled(f"Its messages are numbered from {min(every)} to {max(every)}.", DIM))
+    if deleted := reader.deleted_count(name, first, last):
+        advice = f"`cryo undelete {one_line(name)}` lists those that can come back."
+        cli.out.line(Styled(f"{counted(deleted, 'message')} deleted. {advice}", DIM))
     if cli.out.lines_shown > _LINES_WORTH_A_PAGER and not cli.surroundings.in_pager:
         cli.out.hint("To read it from the top, a screen at a time: add --pager.")

@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from cryo_daemon.cli.deleting_messages import names_messages, undelete_named, write_messages
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Ids, as_text
@@ -19,26 +20,41 @@ def undelete(
     everything: Annotated[bool, typer.Option("--all", help="All that is deleted.")] = False,
     filters: Filters = NO_FILTERS,
 ) -> None:
-    """Bring back deleted conversations, or list them.
+    """Bring back deleted conversations or messages, or list them.
 
     Examples:
         cryo undelete
         cryo undelete 6f1c2a
+        cryo undelete 6f1c2a#14
         cryo undelete --source whatsapp
     """
     from cryo_daemon.vault.core.addresses import resolve_address
-    from cryo_daemon.vault.delete.api import select_with_subagents, undelete_sessions
+    from cryo_daemon.vault.delete.api import (
+        deleted_messages,
+        select_messages,
+        select_with_subagents,
+        undelete_sessions,
+    )
 
     reader = cli.reader(deleted=True)
-    chosen = select_with_subagents(
-        reader, [resolve_address(reader, as_text(one)).id for one in ids or ()], filters, deleted=True
-    )
-    if not chosen:
+    named = [resolve_address(reader, as_text(one)) for one in ids or ()]
+    if names_messages(cli, named, filters):
+        undelete_named(cli, select_messages(reader, named))
+        return
+    wanted = [one.id for one in named]
+    chosen = select_with_subagents(reader, wanted, filters, deleted=True)
+    holders = select_with_subagents(reader, wanted, filters, deleted=False)
+    messages = deleted_messages(reader, [summary.id for summary in holders])
+    if not (chosen or messages):
         cli.out.line("Nothing to bring back.")
-    elif ids or everything or filters != NO_FILTERS:
-        undelete_sessions(cli.vault(write=True), [summary.id for summary in chosen])
-        cli.out.line(f"Restored {counted(len(chosen), 'session')}.")
+    elif everything or (chosen and (ids or filters != NO_FILTERS)):
+        if chosen:
+            undelete_sessions(cli.vault(write=True), [summary.id for summary in chosen])
+            cli.out.line(f"Restored {counted(len(chosen), 'session')}.")
+        if everything and messages:
+            undelete_named(cli, messages)
     else:
+        write_messages(cli, messages)
         shown = chosen[-_MAX_ON_A_TERMINAL:] if cli.out.is_terminal else chosen
         write_titles(cli.out, shown)
         if rest := len(chosen) - len(shown):

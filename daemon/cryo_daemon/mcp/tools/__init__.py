@@ -5,7 +5,16 @@ import importlib
 from cryo_daemon.mcp.toolbox import Access, Tool
 
 _SETS = {
-    "archive": ["add_log", "search", "read", "stats", "navigate", "archive_aliases", "save_handover"],
+    "archive": [
+        "add_log",
+        "search",
+        "read",
+        "stats",
+        "navigate",
+        "archive_aliases",
+        "save_handover",
+        "organise",
+    ],
     "memory": ["memory"],
 }
 _SETS["all"] = _SETS["archive"] + _SETS["memory"]

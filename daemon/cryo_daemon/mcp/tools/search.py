@@ -16,7 +16,7 @@ from cryo_protocol.archive import Filters, Hit, Mode, Query
 _BUDGET = 5700
 # Each hit costs a snippet and its masking. About 10 usually fit a reply, and 50 if they are all short.
 _USUAL_HITS, _MAX_HITS = 10, 50
-_MAX_LABEL_LENGTH = 200
+_MAX_LABEL_LENGTH, _MAX_TAGS = 200, 10
 
 
 @with_filters()
@@ -93,6 +93,10 @@ def shape_of(hit: Hit) -> dict[str, object]:
         shape["project"] = session.project[-_MAX_LABEL_LENGTH:]
     if parent := hit.parent:
         shape |= {"parent": parent.id, "parent_title": parent.title and parent.title[:_MAX_LABEL_LENGTH]}
+    if marks := session.marks:
+        note = (marks.note or "")[:_MAX_LABEL_LENGTH]
+        own = {"starred": marks.starred, "tags": marks.tags[:_MAX_TAGS], "note": note}
+        shape |= {name: value for name, value in own.items() if value}
     if hit.snippet:
         shape |= {"address": f"{session.id}#{hit.snippet.number}", "role": hit.snippet.role}
     else:

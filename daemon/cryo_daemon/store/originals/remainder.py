@@ -24,6 +24,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
+from cryo_daemon.store.marks import MARKER, MARKER_ARGUMENTS
 from cryo_daemon.store.originals.records import Blob, Chunk, Row, steps_of
 from cryo_daemon.store.records import Entry
 
@@ -306,6 +307,8 @@ def _text(entry: Entry, code: str) -> str | None:
     arguments = entry.tool_calls[0][1] if entry.tool_calls else None
     if not code.isdecimal():
         return arguments
+    if arguments == MARKER_ARGUMENTS:
+        return MARKER
     try:
         return str([*json.loads(arguments or "").values()][int(code)])
     except (ValueError, AttributeError, IndexError):

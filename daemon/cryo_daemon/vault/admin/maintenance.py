@@ -149,6 +149,10 @@ def _finish_purges(vault: Vault, task: Task) -> None:
 
         if keys := tombstones.unfinished(vault.snapshot):
             delete.purge_keys(vault, keys, task)
+    if any(labels.erasing for part in vault.snapshot.parts for labels in part.table.labels):
+        from cryo_daemon.vault.rewrite import erasure
+
+        erasure.finish_erasing(vault, task)
 
 
 def _worth_packing(vault: Vault) -> list[Segment]:

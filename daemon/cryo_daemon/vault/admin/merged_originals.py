@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from cryo_daemon.ingest import findings
+from cryo_daemon.store import marks
 from cryo_daemon.store.conversation import StoredConversation, ignore
 from cryo_daemon.store.originals.file import references_of
 from cryo_daemon.store.originals.lookup import Located
@@ -12,6 +13,7 @@ from cryo_daemon.store.records import CONVERSATION, id_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.rewrite import tombstones
 from cryo_daemon.vault.rewrite.better_rows import better_row
+from cryo_daemon.vault.rewrite.erasure import eraser_for
 from cryo_protocol.errors import Damaged
 
 # Chunks are read from one store and then looked up in the other, this much at a time, because only one
@@ -98,8 +100,12 @@ def _not_purged(
         sorted(number for number, one in stored.identities().items() if one in content) if purges else []
     )
     purged = {number: entry.id for number, entry in stored.entries(numbers)}
-    for chunk in filter(None, (located.read(on_damage) for located in chunks)):
-        yield from without_messages(chunk, purged) if purged else [chunk]
+    # Of a single message that is purged here, only they still have the text to look for.
+    own_marks = here.marks if (here := ours.conversation(stored.key, ignore)) else ()
+    eraser = eraser_for(theirs, stored, marks.values(own_marks, marks.PURGED), own_marks)
+    for whole in filter(None, (located.read(on_damage) for located in chunks)):
+        for chunk in eraser.erased(whole) if eraser else [whole]:
+            yield from without_messages(chunk, purged) if purged else [chunk]
 
 
 def _not_identical(ours: Snapshot, theirs: Snapshot) -> Iterator[tuple[str, list[Located]]]:

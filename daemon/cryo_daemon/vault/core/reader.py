@@ -168,6 +168,11 @@ class Reader:
         on_thread, off_thread = self._select(id, selection)
         return [*on_thread.tolist(), *off_thread.tolist()]
 
+    def deleted_count(self, id: str, first: int | None = None, last: int | None = None) -> int:
+        """How many messages in this range are deleted or purged. An AI client is not told."""
+        removed = () if self.masking else _numbers_in(self.conversation(id).removed)
+        return sum((first or 0) <= number <= (number if last is None else last) for number in removed)
+
     def messages(self, id: str, **selection: Unpack[Selection]) -> Iterator[Message]:
         """The messages that `numbers` selects, decoded as they are reached."""
         conversation = self.conversation(id)

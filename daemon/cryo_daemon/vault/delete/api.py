@@ -9,3 +9,12 @@ from cryo_daemon.vault.delete.delete import (
     set_private,
     undelete_sessions,
 )
+from cryo_daemon.vault.delete.messages import (
+    ChosenMessage,
+    delete_messages,
+    deleted_messages,
+    purge_messages,
+    quotations,
+    select_messages,
+    undelete_messages,
+)

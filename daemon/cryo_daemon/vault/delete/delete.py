@@ -90,12 +90,17 @@ def set_private(vault: Vault, ids: Sequence[str], private: bool) -> None:
 
 def purge_sessions(vault: Vault, ids: Sequence[str], task: Task) -> Purged:
     keys = [conversation_key(id) for id in ids]
+    report = copies_out_of_reach(vault, keys)
+    report.set_aside = purge_keys(vault, keys, task)
+    return report
+
+
+def copies_out_of_reach(vault: Vault, keys: Sequence[str]) -> Purged:
     stored = filter(None, map(vault.snapshot.conversation, keys))
     importers = sorted({conversation.labels.importer or "native" for conversation in stored})
     source_files = incremental.source_files_of(vault, keys)
-    set_aside = purge_keys(vault, keys, task)
     legacy_files = [str(vault.folder / name) for name in legacy_state(vault.folder)]
-    return Purged(set_aside, importers, legacy_files, known_backups(vault), source_files)
+    return Purged([], importers, legacy_files, known_backups(vault), source_files)
 
 
 def purge_keys(vault: Vault, keys: Collection[str], task: Task) -> list[str]:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from cryo_daemon.store.originals.records import ATTACHMENTS
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.originals.safe_files import Written, safe_name, write_new
+from cryo_daemon.vault.originals.stored_files import eraser_of_deleted
 from cryo_protocol.errors import BadInput, Damaged, Refused
 
 
@@ -27,9 +28,12 @@ def attachments_of(reader: Reader, id: str) -> list[Attachment]:
     if reader.audience.masked:
         raise Refused("Attachments cannot be masked, so they are not shown to an AI client.")
     found: dict[tuple[int, str, int, str], Attachment] = {}
+    eraser = eraser_of_deleted(reader, reader.conversation(id).key)
     for located in reader.snapshot.originals.of_conversation(reader.conversation(id).key):
         if located.summary.series == ATTACHMENTS and (chunk := located.read(reader.note)):
             row = chunk.rows[0]
+            if eraser and not eraser.keeps_attachment(row):
+                continue
             try:
                 one = msgspec.json.decode(row.text, type=Attachment)
             except ValueError:

@@ -116,7 +116,7 @@ def _source(reader: Reader, file: StoredFile, siblings: list[StoredFile]) -> Sou
     side_files = {one.source.path: one for one in siblings if one.source.form is Form.SIDE_FILE}
 
     def neighbour(relative: str) -> bytes | None:
-        return b"".join(side_files[relative].content()) if relative in side_files else None
+        return b"".join(side_files[relative].content(deleted=True)) if relative in side_files else None
 
     def related(pattern: str) -> Iterator[Source]:
         """The files of this conversation, and of the one that it was forked from, by their names alone."""
@@ -133,7 +133,12 @@ def _source(reader: Reader, file: StoredFile, siblings: list[StoredFile]) -> Sou
     )
     name, path = f"the original of {session.id}", PurePosixPath(described.path)
     source = Source(
-        stream_of(file.content()), name, options, path=path, modified=described.modified, neighbour=neighbour
+        stream_of(file.content(deleted=True)),
+        name,
+        options,
+        path=path,
+        modified=described.modified,
+        neighbour=neighbour,
     )
     source.related, source.original_of = related, session.id
     return source

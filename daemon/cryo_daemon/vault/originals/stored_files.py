@@ -5,11 +5,14 @@ from collections.abc import Iterator
 
 import msgspec
 
+from cryo_daemon.store import marks
 from cryo_daemon.store.originals import remainder
 from cryo_daemon.store.originals.records import ATTACHMENTS, WHOLE, Form, Row, SourceFile
 from cryo_daemon.store.originals.versions import Run, newest_version, runs_of
 from cryo_daemon.store.records import id_of
 from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.rewrite.erasure import eraser_for
+from cryo_daemon.vault.rewrite.row_erasure import RowEraser
 from cryo_protocol.errors import Damaged, Refused
 
 
@@ -35,18 +38,26 @@ class StoredFile:
     def checksums(self) -> Iterator[int]:
         return (run.checksums[index] for run, count in self._version for index in _whole_rows(run, count))
 
-    def content(self) -> Iterator[bytes]:
-        """A row at a time. Raises `Damaged` rather than give a row that is not whole."""
+    def content(self, *, deleted: bool = False) -> Iterator[bytes]:
+        """A row at a time. Raises `Damaged` rather than give a row that is not whole.
+
+        A deleted message reads as if it were purged, unless `deleted` is set.
+        """
+        eraser_of = functools.cache(functools.partial(eraser_of_deleted, self._reader))
         read_blob = functools.partial(self._reader.snapshot.originals.blob, on_damage=_fail)
         for run, count in self._version:
             self._reader.task.check()
             chunk = run.located.load()
             rows = [chunk.rows[index] for index in _whole_rows(run, count)]
+            if eraser := None if deleted else eraser_of(run.key):
+                rows = [eraser.erased_row(row, run.file.form) for row in rows]
             numbers = sorted({number for row in rows for number in row.numbers})
             stored = self._reader.snapshot.conversation(run.key)
             entries = dict(stored.entries(numbers)) if stored else {}
             if len(entries) < len(numbers):
                 raise Damaged(f"{id_of(run.key)} has lost messages that its original needs")
+            for number in eraser.numbers.intersection(entries) if eraser else ():
+                entries[number] = marks.erased(entries[number], b"")
             for row in rows:
                 try:
                     text = remainder.expanded(row, entries, read_blob)
@@ -81,6 +92,16 @@ def files_of(reader: Reader, key: str) -> list[StoredFile]:
     return sorted(
         found, key=lambda one: (one.source.form is Form.SIDE_FILE, one.source.path.rpartition("/")[2])
     )
+
+
+def eraser_of_deleted(reader: Reader, key: str) -> RowEraser | None:
+    """A purge that is still being carried out counts as a deletion."""
+    if (stored := reader.snapshot.conversation(key)) is None:
+        return None
+    hidden = (
+        marks.removed(stored.marks) if stored.labels.erasing else marks.values(stored.marks, marks.DELETED)
+    )
+    return eraser_for(reader.snapshot, stored, hidden, stored.marks)
 
 
 def _whole_rows(run: Run, count: int) -> list[int]:

@@ -118,9 +118,13 @@ class RedactionPatches:
     def _revise_chunk(self, chunk: Chunk) -> list[Chunk]:
         patch = self._by_key[chunk.key]
         file = structs.replace(chunk.file, path=patch.paths.get(chunk.file.path, chunk.file.path))
-        return structs.replace(chunk, file=file).revised(
-            lambda position, row: patch.rows.get((chunk.series, position, row.checksum), row)
-        )
+
+        def patched(position: int, row: Row) -> Row:
+            new, marker = patch.rows.get((chunk.series, position, row.checksum), row), marks.MARKER.encode()
+            # A message may have been purged since the patch was made.
+            return row if new.text.count(marker) < row.text.count(marker) else new
+
+        return structs.replace(chunk, file=file).revised(patched)
 
     def _patch_heads(self, transaction: Transaction) -> None:
         for key, blobs in self._blobs.items():

@@ -26,7 +26,7 @@ from cryo_daemon.vault.core.settings import Settings
 from cryo_daemon.vault.core.tool_call_lookback import Lookback
 from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches, keep_redacted
 from cryo_daemon.vault.rewrite.tombstones import PurgedContent, active_tombstone, undelete
-from cryo_daemon.vault.write import forks, labels
+from cryo_daemon.vault.write import deleted_messages, forks, labels
 from cryo_daemon.vault.write.originals import original_settings, store_original
 from cryo_daemon.vault.write.rereading import Part
 from cryo_protocol.archive import Problem, Tally
@@ -179,16 +179,23 @@ class AdmissionPolicy:
     def store_all(self, transaction: Transaction, batch: Sequence[Prepared]) -> dict[str, Outcome]:
         """Returns the outcome for the key of each session."""
         outcomes: dict[str, Outcome] = {}
+        # An original follows the copy that was read from it.
+        copies: dict[str, Copy] = {}
         for prepared in batch:
             if isinstance(prepared, OfferedOriginal):
                 if self.takes_original(transaction, prepared.key):
-                    store_original(transaction, prepared, self.patches, self.redactor, exactly=self._force)
+                    copy = copies.pop(prepared.key, None)
+                    store_original(
+                        transaction, prepared, self.patches, self.redactor, copy, exactly=self._force
+                    )
                 continue
             if self._is_forbidden(transaction, prepared.key):
                 outcome = Outcome.REFUSED
             else:
                 self._reconcile_redactions(transaction, prepared)
-                outcome = self.store(transaction, prepared)
+                if tree := transaction.existing(prepared.key):
+                    deleted_messages.mark_repeats(transaction, tree, prepared.copy)
+                outcome, copies[prepared.key] = self.store(transaction, prepared), prepared.copy
             outcomes[prepared.key] = max(outcome, outcomes.get(prepared.key, outcome))
         return outcomes
 

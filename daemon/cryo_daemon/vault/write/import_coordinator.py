@@ -21,8 +21,9 @@ from cryo_daemon.vault.core.indexes import INLINE_BYTES
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.core.workers import Worker
+from cryo_daemon.vault.rewrite import erasure
 from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches
-from cryo_daemon.vault.write import forks, import_worker, misread
+from cryo_daemon.vault.write import deleted_messages, forks, import_worker, misread
 from cryo_daemon.vault.write.admission import Outcome, Prepared, Sender
 from cryo_daemon.vault.write.import_worker import ImportJob, ImportReport, PreparedFiles
 from cryo_daemon.vault.write.index_pool import IndexPool
@@ -90,9 +91,12 @@ class ImportCoordinator:
             report = self._in_process() if self._is_small else self.in_worker()
             if not self._job.dry_run and self._job.policy.sender is not Sender.AI_CLIENT:
                 forks.link(self._vault, report.read_whole, report.outcomes)
+                deleted_messages.spread_to_forks(self._vault, report.outcomes)
                 new = [key for key, outcome in report.outcomes.items() if outcome is Outcome.NEW]
                 misread.retire_copies(self._vault, new)
             self._index_pool.wait(self._task)
+            if not self._job.dry_run:  # A merge or a fork may have brought a purge of a message.
+                erasure.finish_erasing(self._vault, self._task)
             self._job.policy.patches.apply(self._vault, self._task)
             return report
 

@@ -39,6 +39,7 @@ from cryo_daemon.vault.core.settings import BadSettings, Settings
 from cryo_daemon.vault.rewrite.better_rows import better_row
 from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches
 from cryo_daemon.vault.rewrite.row_redaction import RowRedactor, redacted_file, surveyed
+from cryo_daemon.vault.write.deleted_messages import eraser_of_arrivals
 from cryo_protocol.errors import BadInput
 
 # Stands in for a message that a row must not refer to.
@@ -188,10 +189,14 @@ def store_original(
     offered: OfferedOriginal,
     patches: RedactionPatches,
     redactor: Callable[[], Redactor],
+    copy: Copy | None,
     *,
     exactly: bool = False,
 ) -> None:
-    """Add the rows that are new, and note in `patches` where a stored one should give way."""
+    """Add the rows that are new, and note in `patches` where a stored one should give way.
+
+    `copy` is what was read from these rows. It has the text of any purged message that they repeat.
+    """
     if not offered.chunks or (tree := transaction.existing(offered.key)) is None:
         return
     numbers = {at: tree.number_of(known) for at, known in enumerate(offered.identities, 1) if known}
@@ -206,7 +211,11 @@ def store_original(
         return row.renumbered(number or 0 for number in own) if own else row
 
     blobs = {blob.hash: blob for blob in offered.blobs}
-    for chunk in (part for whole in offered.chunks for part in whole.revised(renumbered)):
+    chunks = [part for whole in offered.chunks for part in whole.revised(renumbered)]
+    if eraser := eraser_of_arrivals(transaction, tree, copy):
+        eraser.survey(chunks)
+        chunks = [part for whole in chunks for part in eraser.erased(whole)]
+    for chunk in chunks:
         originals = transaction.originals
         stored, needed = originals.stored_rows(chunk, exactly=exactly), list[bytes]()
         for position, row in enumerate(chunk.rows, chunk.first):

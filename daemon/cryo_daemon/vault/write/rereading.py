@@ -21,7 +21,7 @@ from typing import Literal
 from cryo_daemon.ingest import registry
 from cryo_daemon.ingest.findings import Found
 from cryo_daemon.ingest.transcript import LACKS_START
-from cryo_daemon.store import identity
+from cryo_daemon.store import identity, marks
 from cryo_daemon.store.conversation import StoredConversation, ignore
 from cryo_daemon.store.records import Entry
 from cryo_daemon.store.snapshot import Snapshot
@@ -160,7 +160,7 @@ class _Matcher:
     def _claim(self, entry: Entry) -> bytes | None:
         if not self._unclaimed:
             return None
-        text = _text_of(entry)
+        text = marks.wording(entry)
         undated = (text,) if self._unstable_ids or entry.created_at is None else (text, "time", None)
         for clue in ((text, "id", entry.id or ""), (text, "time", entry.created_at), undated):
             candidates = self._candidates.get(clue)
@@ -175,7 +175,7 @@ class _Matcher:
     def _candidates(self) -> dict[Hashable, deque[bytes]]:
         found: defaultdict[Hashable, deque[bytes]] = defaultdict(deque)
         for known, entry in self._unclaimed_entries():
-            text, self._wordings[known] = _text_of(entry), identity.digest(entry.id, entry.content)
+            text, self._wordings[known] = marks.wording(entry), identity.digest(entry.id, entry.content)
             for clue in ((text, "id", entry.id), (text, "time", entry.created_at), (text,)):
                 found[clue].append(known)
         return found
@@ -183,11 +183,6 @@ class _Matcher:
     def _unclaimed_entries(self) -> Iterator[tuple[bytes, Entry]]:
         by_number = {self._numbers[known]: known for known in self._unclaimed}
         return ((by_number[number], entry) for number, entry in self._stored.entries(sorted(by_number)))
-
-
-def _text_of(entry: Entry) -> bytes:
-    calls, outputs = entry.tool_calls or None, entry.tool_outputs or None
-    return identity.digest(entry.content.strip(), calls, outputs, entry.speaker)
 
 
 def _record_of(id: str) -> str:
