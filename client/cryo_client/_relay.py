@@ -9,7 +9,7 @@ from cryo_protocol import link, lite
 # These concern the caller's machine or the daemon itself, so they must not start one.
 _LOCAL_COMMANDS = ("help", "completion", "importers", "daemon", "setup", "doctor", "rules", "restore")
 # The commands that have `--pager`.
-PAGED_COMMANDS = ("around", "drill", "first", "last", "search", "show")
+PAGED_COMMANDS = ("around", "commands", "drill", "files", "first", "fixes", "last", "search", "show")
 
 
 def main() -> None:

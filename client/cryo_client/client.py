@@ -8,6 +8,17 @@ from typing import Self, TypeVar
 from msgspec import msgpack
 
 from cryo_protocol import calls, requests
+from cryo_protocol.activity import (
+    HANDOVER_BUDGET,
+    FileHistory,
+    Fix,
+    Grouping,
+    Handover,
+    Project,
+    Step,
+    TouchedFile,
+    Usage,
+)
 from cryo_protocol.address import choose_store, locate_store
 from cryo_protocol.archive import (
     Filters,
@@ -239,6 +250,48 @@ class Client:
     def code_blocks(self, address: str) -> list[CodeBlock]:
         """The fenced code of `ID#N`, of `ID#N-M` or of a whole conversation."""
         return self._call(requests.GetCodeBlocks(address))
+
+    def steps(self, address: str, *, diffs: bool = False) -> list[Step]:
+        """The tool calls of a session, or of `ID#N-M`, in one shape for every client."""
+        return self._call(requests.ListSteps(address, diffs))
+
+    def files(self, id: str | None = None, *, filters: Filters = _EVERYTHING) -> list[TouchedFile]:
+        """The files that a session touched, or that all sessions did. Edited files come first."""
+        return self._call(requests.ListFiles(id, filters))
+
+    def file_history(
+        self, path: str, *, filters: Filters = _EVERYTHING, limit: int = 20, diffs: bool = False
+    ) -> FileHistory:
+        """The latest edits to a file, given by its whole path or its last parts."""
+        return self._call(requests.GetFileHistory(path, filters, limit, diffs))
+
+    def commands(
+        self,
+        text: str = "",
+        *,
+        filters: Filters = _EVERYTHING,
+        id: str | None = None,
+        failed: bool = False,
+        limit: int = 20,
+    ) -> list[Step]:
+        """The latest commands that contain the text, ending with the newest."""
+        return self._call(requests.ListCommands(text, filters, id, failed, limit))
+
+    def fixes(self, error: str, *, filters: Filters = _EVERYTHING, limit: int = 3) -> list[Fix]:
+        """Where an error occurred before, and what was run and edited next."""
+        return self._call(requests.FindFixes(error, filters, limit))
+
+    def usage(self, by: Grouping = "day", *, filters: Filters = _EVERYTHING, timezone: str = "UTC") -> Usage:
+        """The tokens that replies used, and their estimated cost. Days begin at midnight in `timezone`."""
+        return self._call(requests.GetUsage(by, filters, timezone))
+
+    def projects(self, *, filters: Filters = _EVERYTHING) -> list[Project]:
+        """The one that was last active comes first."""
+        return self._call(requests.ListProjects(filters))
+
+    def handover(self, id: str, *, budget: int = HANDOVER_BUDGET) -> Handover:
+        """A masked account of a session for another agent. Its `text` has at most `budget` characters."""
+        return self._call(requests.GetHandover(id, budget))
 
     def stats(self) -> Stats:
         return self._call(requests.GetStats())

@@ -24,6 +24,10 @@ class Filters(Struct, frozen=True, omit_defaults=True):
     roles: tuple[Role, ...] = ()
     starred: bool = False
     tags: tuple[str, ...] = ()
+    # An agent edited one of these files. Each is a whole path or its last parts. A folder ends in "/".
+    edited: tuple[str, ...] = ()
+    # An agent read or edited one of these.
+    files: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name in ("after", "before"):

@@ -9,6 +9,17 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from cryo_protocol.archive import Filters, MarkChange, Query, Results, Stats, StreamTally, Summary, Tally
+from cryo_protocol.activity import (
+    HANDOVER_BUDGET,
+    FileHistory,
+    Fix,
+    Grouping,
+    Handover,
+    Project,
+    Step,
+    TouchedFile,
+    Usage,
+)
 from cryo_protocol.exports import CodeBlock, ExportChoice, Format, NoteTally
 from cryo_protocol.recall import Drilled, Excerpt, Memories, Overview
 from cryo_protocol.sessions import Marks, Session, StreamEvent
@@ -119,6 +130,52 @@ class ExportNotes(Request[NoteTally]):
 
 class GetCodeBlocks(Request[list[CodeBlock]]):
     address: str
+
+
+class ListSteps(Request[list[Step]]):
+    address: str
+    diffs: bool = False
+
+
+class ListFiles(Request[list[TouchedFile]]):
+    id: str | None = None
+    filters: Filters = Filters()
+
+
+class GetFileHistory(Request[FileHistory]):
+    path: str
+    filters: Filters = Filters()
+    limit: int = 20
+    diffs: bool = False
+
+
+class ListCommands(Request[list[Step]]):
+    text: str = ""
+    filters: Filters = Filters()
+    id: str | None = None
+    failed: bool = False
+    limit: int = 20
+
+
+class FindFixes(Request[list[Fix]]):
+    error: str
+    filters: Filters = Filters()
+    limit: int = 3
+
+
+class GetUsage(Request[Usage]):
+    by: Grouping = "day"
+    filters: Filters = Filters()
+    timezone: str = "UTC"
+
+
+class ListProjects(Request[list[Project]]):
+    filters: Filters = Filters()
+
+
+class GetHandover(Request[Handover]):
+    id: str
+    budget: int = HANDOVER_BUDGET
 
 
 class GetStats(Request[Stats]):

@@ -15,6 +15,7 @@ from cryo_daemon.cli.render.formatting import caller_zone
 from cryo_daemon.vault.core.filter_arguments import (
     FILTER_ARGUMENTS,
     FilterArgument,
+    names_relative_paths,
     parse_filters,
     zone_of_days,
 )
@@ -84,4 +85,8 @@ def parse_options(cli: Invocation, given: dict[str, Any]) -> Filters:
     after, before = filters.period
     if cli.err.is_terminal and before is not None and (after or 0) > max(before, 0):
         cli.warn("--after is later than --before, so no time lies between them.")
+    if names_relative_paths(filters):
+        from cryo_daemon.vault.activity.api import with_paths_from
+
+        return with_paths_from(cli.surroundings.cwd, filters, cli.reader())
     return filters

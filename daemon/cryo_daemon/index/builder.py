@@ -1,6 +1,6 @@
 """Building the inverted index of one part.
 
-    version, postings block*, vocabulary page*, table, trailer
+    version, postings block*, vocabulary page*, calls, table, trailer
 
 Documents are numbered as in the part's table: each row's title, then its messages. The method is sort-based
 inversion. Each *occurrence*, meaning one word in one document, is packed into a 64-bit integer:
@@ -22,18 +22,19 @@ from msgspec import Struct
 from msgspec.msgpack import encode
 
 from cryo_daemon.index import postings_codec, tokens, vocabulary
+from cryo_daemon.index.calls import CallCollector
 from cryo_daemon.index.vocabulary_layout import Lines, arrange
 from cryo_daemon.store import columns, frames
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.part import Part
 from cryo_daemon.store.records import Entry
-from cryo_daemon.text import stems
+from cryo_daemon.text import stems, tool_calls
 from cryo_daemon.text.words import fold
 from cryo_protocol.errors import Damaged
 
 # Raise the number whenever terms or their coding change: indexes of another version are made again.
-INDEX_VERSION = f"5, stems {stems.VERSION}"
+INDEX_VERSION = f"5, stems {stems.VERSION}, calls {tool_calls.VERSION}"
 
 _FORM_SHIFT, _DOC_SHIFT, _NUMBER_SHIFT = 5, 8, 37
 # Maps an occurrence's low byte to `1 << form << 8 | frequency`. Summing these merges a document's forms.
@@ -49,7 +50,7 @@ class Contents(Struct, array_like=True):
     version: str
     # The stamp of the segment that this indexes.
     stamp: bytes
-    # The file offset of each block, then of each page, then of this table.
+    # The file offset of each block, then of each page, then of the calls.
     offsets: bytes
     # The position of each block's first posting, then the number of postings.
     block_bounds: bytes
@@ -67,7 +68,8 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
     """The bytes of the index file, a frame at a time."""
     damage: list[str] = []
     reminders: dict[int, str] = {}
-    words, chunks, lengths = _tokenise(_chunks(part, damage, reminders))
+    calls = CallCollector()
+    words, chunks, lengths = _tokenise(_chunks(part, damage, reminders, calls))
     lines, occurrences = _sort_by_list(words, chunks)
     del words
     forms, pages = np.bincount(lines.line_of), vocabulary.cut_into_pages(lines.text)
@@ -88,6 +90,8 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
     for payload in itertools.chain(blocks, vocabulary.encode_pages(pages, counts, kinds, level)):
         offsets.append(offsets[-1] + frames.HEADER_SIZE + len(payload))
         yield frames.frame(Kind.DERIVED, payload)
+    calls_frame = frames.frame(Kind.DERIVED, frames.compress(encode(calls.finish()), level))
+    yield calls_frame
     contents = Contents(
         INDEX_VERSION,
         stamp,
@@ -100,7 +104,7 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
         " ".join(sorted({word for text in set(reminders.values()) for word in fold(text).split()})),
     )
     yield frames.frame(Kind.TABLE, frames.compress(encode(contents), level))
-    yield frames.trailer(offsets[-1])
+    yield frames.trailer(offsets[-1] + len(calls_frame))
 
 
 def _sort_by_list(words: list[bytes], chunks: list[Array]) -> tuple[Lines, Array]:
@@ -182,16 +186,20 @@ def _split_reminder(entry: Entry) -> tuple[str, str]:
     return text, ""
 
 
-def _chunks(part: Part, damage: list[str], reminders: dict[int, str]) -> Iterator[list[str]]:
+def _chunks(
+    part: Part, damage: list[str], reminders: dict[int, str], calls: CallCollector
+) -> Iterator[list[str]]:
     """Each document's text, in batches of up to `SLICE_CHARACTERS`. A longer text is a batch by itself.
 
-    Fills in `damage`, and `reminders` by document number.
+    Fills in `damage`, `calls`, and `reminders` by document number.
     """
     texts: list[str] = []
     size = 0
     for row in range(len(part.table.keys)):
         try:
-            messages = list(map(_split_reminder, part.delta(row).entries))
+            delta = part.delta(row)
+            messages = list(map(_split_reminder, delta.entries))
+            calls.add(delta, part.table.starts.item(row))
         except Damaged as error:
             messages = [("", "")] * part.table.rows.entries.item(row)
             if str(error) not in damage:

@@ -21,6 +21,7 @@ import numpy as np
 from pyroaring import BitMap
 
 from cryo_daemon.index import builder, postings_codec
+from cryo_daemon.index.calls import PackedCalls, PartCalls
 from cryo_daemon.index.postings_codec import Postings
 from cryo_daemon.index.terms import Term
 from cryo_daemon.index.vocabulary import ALL_FORMS, PAGES, ListRef, Vocabulary
@@ -43,6 +44,7 @@ class _Versioned(msgspec.Struct, array_like=True):
 
 
 _VERSION = msgspec.msgpack.Decoder(_Versioned)
+_CALLS = msgspec.msgpack.Decoder(PackedCalls)
 _CONTENTS = msgspec.msgpack.Decoder(builder.Contents)
 # With fewer postings than one in this many documents, sorting them beats counting over all documents.
 _SPARSE = 4
@@ -95,6 +97,7 @@ class PartIndex:
     def __init__(self, file: Readable, stamp: bytes) -> None:
         self.file = file
         self._token = object()
+        self._calls: PartCalls | None = None
         self._open(stamp)
 
     @classmethod
@@ -145,8 +148,17 @@ class PartIndex:
         return {word.decode(): count for term in terms for word, count in self.vocabulary.words(term)}
 
     @_or_stale
+    def calls(self) -> PartCalls:
+        """The commands, reads and edits. They are read from the file when they are first asked for."""
+        if self._calls is None:
+            self._calls = PartCalls.unpack(self._packed_calls(), len(self.lengths))
+        return self._calls
+
+    @_or_stale
     def same_content(self, other: "PartIndex") -> bool:
-        """Whether both have the same words, postings and document lengths."""
+        """Whether both have the same words, postings, calls and document lengths."""
+        if self._packed_calls() != other._packed_calls():
+            return False
         ours, theirs = self.vocabulary, other.vocabulary
         if ours.packed != theirs.packed or list(ours.every_list()) != list(theirs.every_list()):
             return False
@@ -168,10 +180,15 @@ class PartIndex:
         self.damage: list[str] = contents.damage
         self._reminded: Array = columns.unpack(contents.reminded, np.uint32)
         self._reminder_words: str = contents.reminder_words
+        self._calls_offset: int = offsets[-1]
         blocks = len(self._bounds) - 1
         self._block: Callable[[int], bytes] = functools.partial(_frame, file, offsets)
         pages = functools.partial(_frame, file, offsets[blocks:])
         self.vocabulary: Vocabulary = Vocabulary(contents.pages, pages, file.name)
+
+    def _packed_calls(self) -> PackedCalls:
+        name, payload = self.file.name, frames.read(self.file, self._calls_offset, Kind.DERIVED)
+        return frames.decode(frames.decompress(payload, name), _CALLS, name)
 
     def _filter_by(self, docs: Array, term: Term, lists: list[ListRef]) -> Array:
         """Those of the documents that hold the term."""

@@ -16,7 +16,8 @@ _READS = "search|recall|around|overview|associate|drill|stats"
 # Clients put the server's name before an MCP tool's, each in its own way. Some leave it out.
 _TOOL = re.compile(
     rf"(?i)(?:.*(?:cryo|chronicle).*[_.:/-](?:{_READS})"
-    rf"|(?:.*[_.:/-])?(?:archive_(?:{_READS})|read_session|get_recent_sessions))"
+    rf"|(?:.*[_.:/-])?(?:archive_(?:{_READS})|read_session|get_recent_sessions"
+    r"|file_edits|past_commands|past_fixes|read_handover))"
 )
 # Zed gives only the tool's name, and other servers have a `search` too. Ours return these keys.
 _BARE_TOOL = re.compile(_READS)
@@ -29,7 +30,7 @@ _XML_ARGUMENT = re.compile(r"<(server_name|tool_name|command)>([^<]*)</\1>")
 # A command line must do nothing but run `cryo`, or the output of its other commands would be lost to search.
 _COMMAND = re.compile(
     rf"(?:cd [^;&|\n]+&& *)?(?:\w+=\S* )*(?:\S*/)?cryo(?:-vault)?(?: --db[ =]\S+)?"
-    rf" (?:{_READS}|show|first|last)\b"
+    rf" (?:{_READS}|show|first|last|files|commands|fixes|handover)\b"
     r"""(?:[^;&\n"']|"[^"]*+"|'[^']*+'|(?<=>)&)*+"""
 )
 # Codex's models call tools from JavaScript, as in `await tools.mcp__cryo_vault__search({...})`.

@@ -7,9 +7,11 @@ from typing import Annotated, Any, Literal, TypeVar, cast
 from msgspec import Struct, defstruct, structs
 
 from cryo_daemon.mcp.toolbox import Call, about
+from cryo_daemon.vault.activity.api import with_paths_from
 from cryo_daemon.vault.core.filter_arguments import (
     FILTER_ARGUMENTS,
     FilterArgument,
+    names_relative_paths,
     parse_filters,
     zone_of_days,
 )
@@ -32,7 +34,10 @@ def with_filters(*, without: tuple[str, ...] = ()) -> Callable[[type[S]], type[S
 
 
 def filters_of(arguments: Struct, call: Call) -> Filters:
-    return parse_filters(structs.asdict(arguments), zone=call.zone)
+    filters = parse_filters(structs.asdict(arguments), zone=call.zone)
+    if call.cwd and names_relative_paths(filters):
+        return with_paths_from(call.cwd, filters, call.reader())
+    return filters
 
 
 def day_zone_of(arguments: Struct, call: Call) -> tzinfo:

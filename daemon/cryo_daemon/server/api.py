@@ -15,6 +15,7 @@ from cryo_daemon.server.connection import UNREADABLE, Connection, as_failure
 from cryo_daemon.server.threads import in_thread
 from cryo_daemon.server.vault_handle import VaultHandle
 from cryo_daemon.vault.core.addresses import Address, resolve_address
+from cryo_daemon.vault.activity import api as activity
 from cryo_daemon.vault.core.audience import Audience
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import Task
@@ -116,6 +117,23 @@ def _read(request: object, reader: Reader) -> object:
             return code_blocks(reader, resolve_address(reader, address))
         case requests.ListTags():
             return tags_in_use(reader)
+        case requests.ListSteps(address, diffs):
+            return activity.session_steps(reader, *resolve_address(reader, address), diffs=diffs)
+        case requests.ListFiles(name, filters):
+            return activity.files_touched(reader, filters, id=None if name is None else reader.resolve(name))
+        case requests.GetFileHistory(path, filters, limit, diffs):
+            return activity.file_history(reader, path, filters, limit=limit, diffs=diffs)
+        case requests.ListCommands(text, filters, name, failed, limit):
+            session = None if name is None else reader.resolve(name)
+            return activity.commands_run(reader, text, filters, id=session, failed=failed, limit=limit)
+        case requests.FindFixes(error, filters, limit):
+            return activity.fixes_for(reader, error, filters, limit=limit)
+        case requests.GetUsage(by, filters, timezone):
+            return activity.usage_report(reader, by, filters, zone_named(timezone))
+        case requests.ListProjects(filters):
+            return activity.list_projects(reader, filters)
+        case requests.GetHandover(id, budget):
+            return activity.handover_of(reader, id, budget)
         case requests.GetStats():
             return archive_stats(reader)
     raise NotImplementedError

@@ -87,7 +87,7 @@ class UsageColumns(NamedTuple):
         """`listed` has each reply with the row of its delta."""
         names: dict[str, int] = {}
         models = columns.numbered((reply.model for _, reply in listed), names, np.int32)
-        counts = np.array([structs.astuple(reply)[3:] for _, reply in listed], np.int64)
+        counts = np.array([structs.astuple(reply)[3:] for _, reply in listed], np.int32)
         return cls(
             np.array([row for row, _ in listed], np.int64),
             np.frombuffer(b"".join([reply.key for _, reply in listed]), "<u8"),
@@ -106,7 +106,7 @@ class UsageColumns(NamedTuple):
             columns.unpack_steps(packed.times),
             packed.model_names,
             columns.unpack(packed.models, np.int32),
-            np.stack([columns.unpack(column) for column in packed.counts]),
+            np.stack([columns.unpack(column, np.int32) for column in packed.counts]),
         )
         if {len(usage.rows), len(usage.times), len(usage.models)} != {len(usage.keys)}:
             raise ValueError("the columns of usage differ in length")

@@ -1,4 +1,8 @@
-"""Completion scripts. Each holds the whole tree of commands, so that a key press starts no Python."""
+"""Completion scripts. Each holds the whole tree of commands, so that a key press starts no Python.
+
+Only the values of filters come from the archive, through `cryo labels`. They are stored text, so no script
+lets its shell expand them.
+"""
 
 import shlex
 from collections.abc import Callable, Iterator
@@ -10,6 +14,8 @@ from cryo_daemon.cli import commands
 from cryo_daemon.cli.argparser.parsing import Command, Group
 
 _GLOBAL_FLAGS = {"--db": "The store", "--help": "Show help"}
+
+_LABEL_FLAGS = ("--project", "--source", "--model", "--tag")
 
 
 class Menu(NamedTuple):
@@ -67,6 +73,7 @@ def _shared_body(tree: list[Menu], offer: Callable[[dict[str, str]], str]) -> It
     paths = "|".join(shlex.quote(menu.path) for menu in tree)
     yield f'        case "$at $word" in {paths}) at="$at $word" ;; esac'
     yield "    done"
+    yield f'    case "$previous" in {"|".join(_LABEL_FLAGS)}) _cryo_labels "${{previous#--}}"; return ;; esac'
     yield '    case "$at/$previous/$current" in'
     for menu in tree:
         for flag, choices in menu.values.items():
@@ -84,6 +91,14 @@ def _shared_body(tree: list[Menu], offer: Callable[[dict[str, str]], str]) -> It
 
 
 def _bash(tree: list[Menu]) -> Iterator[str]:
+    yield "_cryo_labels() {"
+    yield "    local label quoted; COMPREPLY=()"
+    yield "    while IFS= read -r label; do"
+    yield '        printf -v quoted %q "$label"'
+    yield '        if [[ $quoted == "$current"* ]]; then COMPREPLY+=("$quoted"); fi'
+    yield '    done <<< "$(cryo labels "$1" 2>/dev/null)"'
+    yield """    if [[ ${COMPREPLY[0]-} == "''" ]]; then COMPREPLY=(); fi"""
+    yield "}"
     yield "_cryo() {"
     yield "    local at=cryo word current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD-1]}"
     yield '    local -a offer=() typed=("${COMP_WORDS[@]:0:COMP_CWORD}")'
@@ -95,6 +110,7 @@ def _bash(tree: list[Menu]) -> Iterator[str]:
 
 def _zsh(tree: list[Menu]) -> Iterator[str]:
     yield "#compdef cryo cryo-vault"
+    yield '_cryo_labels() { compadd -- ${(f)"$(cryo labels "$1" 2>/dev/null)"} }'
     yield "_cryo() {"
     yield "    local at=cryo word current=${words[CURRENT]} previous=${words[CURRENT-1]}"
     yield '    local -a offer typed; typed=("${(@)words[1,CURRENT-1]}")'
@@ -127,6 +143,8 @@ def _fish(tree: list[Menu]) -> Iterator[str]:
         for flag, text in menu.flags.items():
             choices = menu.values.get(flag)
             value = f" -x -a {quoted(' '.join(choices))}" if choices else " -r -F" * (flag in menu.values)
+            if flag in _LABEL_FLAGS:
+                value = f" -x -a '(cryo labels {flag[2:]} 2>/dev/null)'"
             yield f"{start} -l {flag[2:]}{value} -d {quoted(text)}"
 
 
@@ -140,6 +158,13 @@ def _powershell(tree: list[Menu]) -> Iterator[str]:
             yield f"        '{menu.path}/{flag}' = '{' '.join(choices)}'"
     yield "    }"
     yield "    $typed = @($command.CommandElements | Where-Object { $_.Extent.EndOffset -lt $cursor })"
+    yield f'    if ("$($typed[-1])" -in {", ".join(map(repr, _LABEL_FLAGS))}) {{'
+    yield '        return cryo labels "$($typed[-1])".Substring(2) 2>$null |'
+    yield """            Where-Object { $_.StartsWith($current.Trim("'")) } | ForEach-Object {"""
+    yield "            $quoting = [Management.Automation.Language.CodeGeneration]"
+    yield "            $escaped = $quoting::EscapeSingleQuotedStringContent($_)"
+    yield """            if ($_ -match '^\\w[\\w.-]*$') { $_ } else { "'$escaped'" } }"""
+    yield "    }"
     yield "    $at = 'cryo'"
     yield '    foreach ($word in $typed) { if ($menus.ContainsKey("$at $word")) { $at = "$at $word" } }'
     yield '    $key = "$at/$($typed[-1])"'

@@ -31,12 +31,13 @@ SECTIONS = {
     "Find and read": (
         "around associate attachments drill export first last overview restore resume search show stats"
     ),
+    "See what agents did": "commands files fixes handover projects usage",
     "Put it in order": "note rename star tag",
     "Look after the archive": (
         "backup delete embed flush merge optimise redact reindex repair undelete verify"
     ),
     "Work with AI clients": "hook mcp memory private recall rules statusline",
-    "Set up": "completion daemon doctor models setup",
+    "Set up": "completion daemon doctor labels models setup",
 }
 _VERBS = {
     "daemon": "start run stop status install uninstall",
@@ -49,6 +50,7 @@ ALIASES = {"import": "add", "optimize": "optimise"}
 _DASHED_TEXT = {
     "around", "associate", "attachments", "delete", "export", "memory add", "memory list", "private",
     "note", "rename", "star", "tag",
+    "commands", "files", "fixes", "handover",
     "reread", "restore", "resume", "search", "show", "undelete",
 }  # fmt: skip
 

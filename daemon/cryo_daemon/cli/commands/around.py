@@ -5,6 +5,7 @@ import typer
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Hidden, Json, Masked, Pager, as_text
 from cryo_daemon.cli.render.excerpts import write_excerpt
+from cryo_daemon.cli.render.steps import StepsBetween
 
 
 def around(
@@ -33,8 +34,14 @@ def around(
     from cryo_daemon.vault.query.api import excerpt_around
 
     before, after = (context if side is None else side for side in (before, after))
-    excerpt = excerpt_around(cli.reader(masked=masked), as_text(address), before, after, hidden=hidden)
+    reader = cli.reader(masked=masked)
+    excerpt = excerpt_around(reader, as_text(address), before, after, hidden=hidden)
     if as_json:
         cli.out.json(excerpt)
-    else:
-        write_excerpt(cli, excerpt, tools=hidden)
+        return
+    steps, numbers = None, [message.number or 0 for message in excerpt.messages]
+    if cli.out.is_terminal and numbers and not (hidden or any(one.branch for one in excerpt.messages)):
+        steps = StepsBetween(
+            reader, excerpt.session.id, min(numbers), None if excerpt.at_end else max(numbers)
+        )
+    write_excerpt(cli, excerpt, tools=hidden, steps=steps)

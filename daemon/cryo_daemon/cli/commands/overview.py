@@ -10,6 +10,7 @@ from cryo_daemon.cli.options import Json, Masked
 from cryo_daemon.cli.output import BOLD, CYAN, DIM, GREEN, Styled
 from cryo_daemon.cli.render.formatting import caller_zone, counted, listing_line, project_name
 from cryo_daemon.cli.render.listings import clipped, write_card
+from cryo_daemon.cli.render.tables import bar
 from cryo_daemon.cli.render.wrapping import series
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Filters
@@ -18,7 +19,6 @@ from cryo_protocol.recall import Memories, Overview
 _MAX_BARS = 31
 _LABELS_ON_A_TERMINAL = 6
 _BUSIEST_ON_A_TERMINAL = 5
-_EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
 @with_filters(without=("role",))
@@ -99,6 +99,5 @@ def _write_chart(cli: Invocation, days: dict[str, int]) -> None:
     cells = max(4, min(cli.out.width, 100) - len(f"{max(counts)}  {most:,}") - 4)
     cli.out.line()
     for label, count in counts.items():
-        whole, part = divmod(max(8 * cells * count // most, count > 0), 8)
-        bar = ("█" * whole + _EIGHTHS[part]).rstrip()
-        cli.out.line("  ", Styled(label, DIM), " ", Styled(bar, GREEN), f" {count:,}" if count else "")
+        drawn = Styled(bar(count, most, cells), GREEN)
+        cli.out.line("  ", Styled(label, DIM), " ", drawn, f" {count:,}" if count else "")

@@ -7,6 +7,7 @@ from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Masked, Pager, as_text
 from cryo_daemon.cli.output import DIM, Styled
 from cryo_daemon.cli.render.formatting import counted
+from cryo_daemon.cli.render.steps import StepsBetween
 from cryo_daemon.cli.render.transcript import Transcript
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import BadInput, NotFound
@@ -119,8 +120,11 @@ def _write(
     transcript.write_heading(
         count, len(reader.numbers(name, hidden=everything, branches=everything)) if is_part else 0
     )
+    steps = StepsBetween(reader, name, first, last) if cli.out.is_terminal and not everything else None
     for message in reader.messages(name, hidden=everything, branches=everything, first=first, last=last):
-        transcript.write_message(message)
+        transcript.write_steps(steps.before(message.number) if steps else ())
+        transcript.write_message(message, steps.at(message.number) if steps else ())
+    transcript.write_steps(steps.before(None) if steps else ())
     if not cli.out.is_terminal:
         return
     left_out = len(reader.numbers(name, hidden=True, branches=True, first=first, last=last)) - count

@@ -3,12 +3,15 @@
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import BOLD, DIM, YELLOW, Styled
 from cryo_daemon.cli.render.formatting import counted
+from cryo_daemon.cli.render.steps import StepsBetween
 from cryo_daemon.cli.render.transcript import Transcript
 from cryo_protocol.recall import Excerpt
 from cryo_protocol.sessions import Session
 
 
-def write_excerpt(cli: Invocation, excerpt: Excerpt, *, tools: bool) -> None:
+def write_excerpt(
+    cli: Invocation, excerpt: Excerpt, *, tools: bool, steps: StepsBetween | None = None
+) -> None:
     summary = excerpt.session
     header = Session(summary.id, summary.title, summary.source, summary.model, summary.created_at)
     header.project = summary.project
@@ -21,10 +24,13 @@ def write_excerpt(cli: Invocation, excerpt: Excerpt, *, tools: bool) -> None:
     if excerpt.at_start:
         remark("start of the conversation")
     for message in excerpt.messages:
-        if passed := excerpt.passed_over.get(message.number or 0):
+        if between := steps.before(message.number) if steps else ():
+            plain.write_steps(between)
+        elif passed := excerpt.passed_over.get(message.number or 0):
             remark(counted(passed, "hidden message"))
         if is_target := message.number == excerpt.target:
             cli.out.line(Styled(">>> this one", f"{BOLD};{YELLOW}"))
-        (in_full if is_target else plain).write_message(message)
+        (in_full if is_target else plain).write_message(message, steps.at(message.number) if steps else ())
+    plain.write_steps(steps.before(None) if steps else ())
     if excerpt.at_end:
         cli.out.line(Styled("[end of the conversation]", DIM))

@@ -1,12 +1,16 @@
 """One conversation, written out: Cryo Vault 0.2's lines for a pipe, and a page to read on a terminal."""
 
+from collections.abc import Sequence
+
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, YELLOW, Styled
 from cryo_daemon.cli.render.formatting import caller_zone, counted, local_time, plain_title, project_name
+from cryo_daemon.cli.render.steps import write_diff, write_step
 from cryo_daemon.cli.render.wrapping import cells, series, wrapped_prose
 from cryo_daemon.text.printable import one_line, printable
 from cryo_daemon.text.times import format_utc
-from cryo_protocol.sessions import Marks, Message, Session
+from cryo_protocol.activity import Step
+from cryo_protocol.sessions import Marks, Message, Session, ToolCall
 
 _ROLE_COLOURS = {"user": GREEN, "model": BLUE, "system": YELLOW, "thought": MAGENTA, "tool": YELLOW}
 _MAX_PAGE_WIDTH = 100
@@ -19,6 +23,7 @@ class Transcript:
         self._out = cli.out
         self._session = session
         self._tools = tools
+        self._raw = raw
         self._zone = caller_zone(cli.surroundings) if cli.out.is_terminal else None
         self._width = min(cli.out.width, _MAX_PAGE_WIDTH) - 1
         self._still_to_render = _MAX_RENDERED_CHARACTERS if cli.out.is_terminal and not raw else 0
@@ -60,7 +65,8 @@ class Transcript:
         out.lines(f"{name}: {value}" for name, value in fields.items() if value is not None)
         out.line(f"\nMessages ({count}):\n")
 
-    def write_message(self, message: Message) -> None:
+    def write_message(self, message: Message, steps: Sequence[Step] = ()) -> None:
+        """`steps` stand for the message's own calls, where those are not written out."""
         marks = ["hidden"] * message.hidden + ["branch"] * message.branch
         if self._zone:
             when = None if message.created_at is None else local_time(message.created_at, self._zone)
@@ -74,14 +80,41 @@ class Transcript:
             self._write_content(message)
         if self._tools:
             for call in message.tool_calls or ():
-                self._out.write(
-                    Styled(f"[tool call: {one_line(call.name)}]", YELLOW), "\n", call.arguments, "\n"
-                )
+                self._write_call(call)
             for output in message.tool_outputs or ():
                 self._out.write(Styled("[tool output]", YELLOW), "\n", output.content, "\n")
-        elif has_tools and self._zone:
-            self._out.line(Styled("[tool traffic: add --all to see it]", DIM))
+        elif self._zone:
+            for step in steps:
+                write_step(self._out, step, self._session.project)
+            if has_tools and not steps:
+                self._out.line(Styled("[tool traffic: add --all to see it]", DIM))
         self._out.line()
+
+    def write_steps(self, steps: Sequence[Step]) -> None:
+        """A line for each of the calls that lie between two messages."""
+        for step in steps:
+            write_step(self._out, step, self._session.project, lead="  ", tail=f"#{step.number}")
+        if steps:
+            self._out.line()
+
+    def _write_call(self, call: ToolCall) -> None:
+        """A terminal gets an edit as a diff and a command as it was typed."""
+        self._out.write(Styled(f"[tool call: {one_line(call.name)}]", YELLOW), "\n")
+        steps = []
+        if self._zone and not self._raw:
+            from cryo_daemon.vault.activity.api import steps_in
+
+            steps = steps_in(call, self._session.project, diffs=True)
+        # The arguments of a script say more than the commands in it.
+        if call.name == "exec" or not any(step.diff or step.kind == "command" for step in steps):
+            self._out.write(call.arguments, "\n")
+            return
+        for step in steps:
+            if step.kind == "command":
+                self._out.write(Styled("$ ", YELLOW), step.subject, "\n")
+            else:
+                write_step(self._out, step, self._session.project)
+                write_diff(self._out, step.diff)
 
     def _write_rule(self, message: Message, facts: list[str]) -> None:
         who = printable(one_line(message.speaker or message.role.title()))

@@ -11,6 +11,7 @@ _SETS = {
         "read",
         "stats",
         "navigate",
+        "activity",
         "archive_aliases",
         "save_handover",
         "organise",

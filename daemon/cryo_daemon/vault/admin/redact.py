@@ -66,7 +66,7 @@ class Redacted(Struct):
 def keys_to_redact(reader: Reader, ids: Sequence[str], filters: Filters) -> list[str]:
     """The keys of these conversations, or of all that pass. Memories have a project, but no source."""
     keys = [conversation_key(summary.id) for summary in delete.select_with_subagents(reader, ids, filters)]
-    if ids or filters.sources:
+    if ids or filters.sources or filters.edited or filters.files:
         return keys
     catalog = reader.snapshot.catalog
     memories = catalog.where(lambda labels: labels.space == MEMORY and not labels.deleted)

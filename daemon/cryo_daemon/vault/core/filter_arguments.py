@@ -59,7 +59,7 @@ FILTER_ARGUMENTS = (
         "Only these sources, as stats lists them; * is a wildcard.",
     ),
     FilterArgument("model", "models", "NAME", "Only this model. May be repeated, and hold *."),
-    FilterArgument("project", "projects", "NAME", "Only this project. May be repeated, and hold *."),
+    FilterArgument("project", "projects", "NAME", "Only this project. May be repeated, hold *, or be `.`"),
     FilterArgument("starred", "starred", "", "Only what is starred.", "Only what the user has starred."),
     FilterArgument(
         "tag",
@@ -69,6 +69,14 @@ FILTER_ARGUMENTS = (
         parse=lambda text: text.lstrip("#"),
     ),
     FilterArgument(
+        "edited",
+        "edited",
+        "PATH",
+        "Only sessions that edited this file.",
+        "Only sessions that edited these files: whole paths or their last parts.",
+    ),
+    FilterArgument("file", "files", "PATH", "Only sessions that read or edited it.", "Or that read them."),
+    FilterArgument(
         "role",
         "roles",
         "ROLE",
@@ -77,6 +85,11 @@ FILTER_ARGUMENTS = (
         choices=("user", "model", "assistant", "system", "thought", "tool"),
     ),
 )
+
+
+def names_relative_paths(filters: Filters) -> bool:
+    """A quick test of whether the caller's folder may be needed, as it is for `--project .`."""
+    return any(one.startswith(".") for one in (*filters.projects, *filters.edited, *filters.files))
 
 
 def parse_filters(

@@ -73,7 +73,12 @@ class Reader:
     def passing(self, filters: Filters) -> Array:
         """By conversation number: the visible conversations that pass the filters."""
         mask = self.masking.text if (filters.projects or filters.tags) and self.masking else str
-        return filter_masks.filter_mask(self.snapshot.catalog, self.visible, filters, mask)
+        passing = filter_masks.filter_mask(self.snapshot.catalog, self.visible, filters, mask)
+        if filters.edited or filters.files:
+            from cryo_daemon.vault.core.call_table import passing_file_filters
+
+            return passing_file_filters(self, passing, filters)
+        return passing
 
     def resolve(self, id_or_prefix: str) -> str:
         """The id that equals or starts with this text. Raises `NotFound`, or `BadInput` if several do."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import UTC, tzinfo
 
 import numpy as np
 
@@ -11,15 +11,14 @@ from cryo_daemon.store.columns import Array
 from cryo_daemon.store.flags import BRANCH, HEAD, HIDDEN, ROLE_BITS
 from cryo_daemon.store.table import NO_TIME, Labels
 from cryo_daemon.vault.core import filter_masks
+from cryo_daemon.vault.core.local_days import date_of, local_days
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.navigate import inline_memories
 from cryo_protocol.archive import Filters
 from cryo_protocol.recall import Busy, Memories, Overview
-from cryo_protocol.sessions import LATEST_TIME, ROLES
+from cryo_protocol.sessions import ROLES
 
 _MAX_BUSIEST = 10
-_DAY = 86_400
-_QUARTER_HOUR = 900
 
 
 def overview_of(
@@ -52,20 +51,6 @@ def within(times: Array, filters: Filters) -> Array:
     return filter_masks.within(times, filters)
 
 
-def _to_local_time(times: Array, zone: tzinfo) -> Array:
-    """Each time, moved by the zone's offset at that time. Offsets change only on a quarter hour."""
-    if zone is UTC:
-        return times
-    quarters, which = np.unique(
-        np.clip(times, _DAY, LATEST_TIME - _DAY) // _QUARTER_HOUR, return_inverse=True
-    )
-    offsets = [datetime.fromtimestamp(one * _QUARTER_HOUR, zone).utcoffset() for one in quarters.tolist()]
-    moved: Array = (
-        times + np.array([(one or timedelta()).total_seconds() for one in offsets], np.int64)[which]
-    )
-    return moved
-
-
 def _count(reader: Reader, among: Array, filters: Filters, zone: tzinfo) -> Overview:
     catalog = reader.snapshot.catalog
     times, roles = message_times(catalog), catalog.flags & ROLE_BITS
@@ -85,9 +70,7 @@ def _count(reader: Reader, among: Array, filters: Filters, zone: tzinfo) -> Over
                 counts[reader.masking.text(name) if reader.masking else name] += count
         return dict(counts.most_common())
 
-    days, day_counts = np.unique(
-        np.clip(_to_local_time(times, zone), 0, LATEST_TIME) // _DAY, return_counts=True
-    )
+    days, day_counts = np.unique(local_days(times, zone), return_counts=True)
     by_role = Counter(dict(zip(ROLES, np.bincount(roles[docs]).tolist(), strict=False)))
     busiest = np.lexsort((-catalog.recency, -by_conv))[:_MAX_BUSIEST].tolist()
     return Overview(
@@ -99,8 +82,7 @@ def _count(reader: Reader, among: Array, filters: Filters, zone: tzinfo) -> Over
         roles=dict((+by_role).most_common()),
         projects=by(lambda labels: labels.project),
         days={
-            str(date(1970, 1, 1) + timedelta(day)): count
-            for day, count in zip(days.tolist(), day_counts.tolist(), strict=True)
+            str(date_of(day)): count for day, count in zip(days.tolist(), day_counts.tolist(), strict=True)
         },
         busiest=[
             Busy(reader.summarise(conv), by_conv.item(conv), int(catalog.numbers[docs[convs == conv]].min()))

@@ -13,6 +13,7 @@ from cryo_daemon.vault.query.export_choice import choose_for_export, count_unsho
 from cryo_daemon.vault.query.listing import (
     archive_stats,
     count_undated_imports,
+    filter_values,
     newest_sessions,
     oldest_sessions,
     select_ids,

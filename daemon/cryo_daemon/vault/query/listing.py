@@ -9,7 +9,7 @@ from cryo_daemon.store import files
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.records import conversation_key, id_of
 from cryo_daemon.store.table import NO_TIME
-from cryo_daemon.vault.core.filter_masks import with_subagents
+from cryo_daemon.vault.core.filter_masks import project_name, with_subagents
 from cryo_daemon.vault.core.reader import Reader
 from cryo_protocol.archive import Filters, Stats, Summary
 from cryo_protocol.errors import BadInput
@@ -51,6 +51,16 @@ def count_undated_imports(reader: Reader) -> int:
 def labels_in_use(reader: Reader, kind: str) -> list[str]:
     """Every "source", "model" or "project" of a conversation, the commonest first."""
     return [label for label in _count_by(reader, kind) if label]
+
+
+def filter_values(reader: Reader, kind: str) -> list[str]:
+    """What the filter of this name can be given, the commonest first. A project goes by its short name."""
+    values = [reader.masking.text(one) if reader.masking else one for one in labels_in_use(reader, kind)]
+    if kind == "model":
+        catalog = reader.snapshot.catalog
+        used = {model for labels in catalog.labels for model in labels.entry_models}.difference(values)
+        values += [model for model in sorted(used) if reader.passing(Filters(models=(model,))).any()]
+    return [*dict.fromkeys(filter(None, map(project_name, values) if kind == "project" else values))]
 
 
 def archive_stats(reader: Reader) -> Stats:

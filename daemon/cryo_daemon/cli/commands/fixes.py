@@ -1,0 +1,84 @@
+import io
+from collections import deque
+from datetime import tzinfo
+from typing import Annotated
+
+import typer
+
+from cryo_daemon.cli.advice import explain_nothing
+from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
+from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.options import Json, Masked, Pager, as_text
+from cryo_daemon.cli.output import DIM, GREEN, RED, Output, Styled
+from cryo_daemon.cli.render.formatting import caller_zone, counted
+from cryo_daemon.cli.render.steps import write_session_line, write_step
+from cryo_protocol.activity import Fix
+from cryo_protocol.archive import Filters
+
+# Of a long log, only the end is kept.
+_MAX_PASTED_LINES = 400
+
+
+@with_filters(without=("role",))
+def fixes(
+    cli: Invocation,
+    error: Annotated[
+        list[str] | None, typer.Argument(metavar="ERROR", help="The error. By default, standard input.")
+    ] = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=0, help="How many to show.")] = 3,
+    filters: Filters = NO_FILTERS,
+    as_json: Json = False,
+    masked: Masked = False,
+    pager: Pager = False,
+) -> None:
+    """Given an error, show what was run and edited after it before.
+
+    Line numbers, addresses and durations need not match.
+
+    Examples:
+        cryo fixes 'undefined: paths.EntireDir'
+        make 2>&1 | cryo fixes
+    """
+    from cryo_daemon.vault.activity.api import fixes_for
+
+    text = as_text(" ".join(error)) if error and error != ["-"] else _pasted(cli)
+    reader = cli.reader(masked=masked)
+    found = fixes_for(reader, text, filters, limit=limit)
+    for fix in found:
+        if as_json:
+            cli.out.json(fix)
+        else:
+            _write(cli.out, fix, caller_zone(cli.surroundings))
+    if not found and not as_json:
+        cli.err.line("No command gave that error, and no prompt has it.")
+        cli.err.hint("Try a shorter part of it, without the paths of this machine.")
+        explain_nothing(cli, reader, filters)
+
+
+def _pasted(cli: Invocation) -> str:
+    if cli.surroundings.stdin_is_terminal:
+        cli.err.line("Paste the error, then press Ctrl-D.")
+    with cli.caller.open("-") as stream:
+        return "".join(deque(io.TextIOWrapper(stream, "utf-8-sig", "replace"), _MAX_PASTED_LINES))
+
+
+def _write(out: Output, fix: Fix, zone: tzinfo) -> None:
+    session = fix.session
+    write_session_line(out, session.id, session.title, fix.created_at, zone)
+    if fix.cause:
+        write_step(out, fix.cause, session.project, lead=f"  #{fix.cause.number} ")
+    for turn, style in ((fix.error, RED), (fix.remark, "")):
+        if turn:
+            who = "" if turn.role == "tool" else f"{turn.role}: "
+            out.line(
+                Styled(f"  #{turn.number} {who}", DIM), Styled(" ".join(turn.text.split()), style), hang=4
+            )
+    for step in fix.steps:
+        if fix.steps_left_out and step is fix.steps[-1]:
+            out.line(Styled(f"  [{counted(fix.steps_left_out, 'more step')}]", DIM))
+        write_step(out, step, session.project, lead=f"  #{step.number} ")
+    if fix.resolved:
+        out.line(Styled("  The command then ran without the error.", GREEN))
+    elif not fix.steps:
+        out.line(Styled("  Nothing was run or edited after it.", DIM))
+    out.line()
