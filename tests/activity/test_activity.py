@@ -6,14 +6,13 @@ import subprocess
 
 import pytest
 
-from cryo_daemon.index.part_index import PartIndex
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.vault.activity import api as activity
 from cryo_daemon.vault.core.audience import AI_CLIENT
 from cryo_daemon.vault.query.api import select_ids
 from cryo_protocol.archive import Filters
 from tests.activity.rig import START, Transcript
-from tests.mcp.rig import Mcp
+from tests.mcp.rig import Shim
 from tests.store import rig
 from tests.vault.importing.transcripts import KEY
 
@@ -44,7 +43,11 @@ def test_a_file_is_named_by_its_whole_path_or_its_last_parts(home, shell):
         "c:\\kiln\\src\\domain.py": "b", "src/": "ab", "*.py": "abc", "README": "", "[m]ain.py": "", "": "",
     }.items():  # fmt: skip
         assert editors(vault, path) == list(ids), path
-    assert shell.found("last", "--file", "README") == shell.found("search", "a", "--edited", "src/main.py") == ["a"]
+    assert (
+        shell.found("last", "--file", "README")
+        == shell.found("search", "a", "--edited", "src/main.py")
+        == ["a"]
+    )
     assert shell.found("last", "--edited", "./main.py") == ["c"]
 
 
@@ -98,12 +101,18 @@ def test_commands_are_found_by_text_outcome_and_time(home, vault):
 
     assert found("O BUILD", limit=4) == ["repair#16", "later#4", "later#9", "later#16"]
     assert found("| tail") == ["repair#4", "later#4"] and found("build go") == found(limit=0) == []
-    assert found(failed=True, id="repair") == found("", Filters(before=START + 500), failed=True) == ["repair#9"]
+    assert (
+        found(failed=True, id="repair") == found("", Filters(before=START + 500), failed=True) == ["repair#9"]
+    )
 
 
 @pytest.mark.parametrize(
     "paste",
-    [ERROR, "\x1b[31mkiln/fire.go:88:9:\x1b[0m  \"os\" imported and not used\r\n", f"# oven\nother/{ERROR}\nFAIL"],
+    [
+        ERROR,
+        '\x1b[31mkiln/fire.go:88:9:\x1b[0m  "os" imported and not used\r\n',
+        f"# oven\nother/{ERROR}\nFAIL",
+    ],
 )
 def test_an_error_leads_to_what_was_done_next(home, shell, paste):
     repair(home).add_to(shell.vault())
@@ -123,7 +132,12 @@ def test_the_project_that_you_are_in(home, shell):
         Transcript(home, id, cwd=str(home / folder)).prompt(id).add_to(shell.vault())
     Transcript(home, "home", cwd=str(home), start=START + 9).prompt("home").add_to(shell.vault())
     (home / "repo/.git").mkdir()
-    for folder, ids in {"./repo/docs/deep": ["inner", "root"], "./plain/deep": ["plain"], ".": ["home"], "./x": []}.items():
+    for folder, ids in {
+        "./repo/docs/deep": ["inner", "root"],
+        "./plain/deep": ["plain"],
+        ".": ["home"],
+        "./x": [],
+    }.items():
         assert sorted(shell.found("last", "--project", folder)) == ids
     assert shell.ok("projects").splitlines()[0] == str(home)
     assert len(shell.ok("projects", "--project", "./repo").splitlines()) == 2
@@ -148,7 +162,11 @@ def test_a_handover_is_bounded_and_masked(home, shell, budget):
 def test_an_ai_client_cannot_see_or_guess_a_secret(shell):
     calls = [("Edit", {"file_path": f"/keys/{KEY}.txt"}), ("Bash", {"command": f"login {KEY}"})]
     tool_calls = [{"name": name, "arguments": json.dumps(arguments), "id": name} for name, arguments in calls]
-    output = {"role": "tool", "content": "", "tool_outputs": [{"tool_call_id": "Bash", "content": f"bad {KEY}"}]}
+    output = {
+        "role": "tool",
+        "content": "",
+        "tool_outputs": [{"tool_call_id": "Bash", "content": f"bad {KEY}"}],
+    }
     shell.add(shell.chat("s", "go", {"content": "", "tool_calls": tool_calls}, output))
     for command in (("last", "--edited", f"{KEY[:9]}*"), ("commands", KEY[:9]), ("fixes", f"bad {KEY[:9]}")):
         assert shell.ok(*command, "--json") and not shell.ok(*command, "--json", "--masked")
@@ -192,7 +210,7 @@ def test_the_client_mcp_and_completion_offer_them(cryo):
         assert client.commands(failed=True)[0].exit_status == 1 and client.fixes(ERROR)[0].resolved
         assert client.usage("model").total.estimated_cost_usd == pytest.approx(5 * 15e-6)
         assert client.projects()[0].name == "kiln" and "git push" in client.handover("rep").text
-    with Mcp(cryo) as mcp:
+    with Shim(cryo) as mcp:
         assert mcp.json("file_edits", path="fire.go")[0]["prompt"] == "Try the other one"
         assert mcp.json("past_commands", text="push")[0]["step"] == "$ git push"
         assert mcp.json("past_fixes", error=ERROR)[0]["command_then_passed"]
@@ -200,7 +218,8 @@ def test_the_client_mcp_and_completion_offer_them(cryo):
         assert "## Files changed" in mcp.blocks("read_handover", id="rep")[0]
         assert [hit["id"] for hit in mcp.json("search", query="build", edited=["fire.go"])] == ["repair"]
     if bash := shutil.which("bash"):
-        ask = 'COMP_WORDS=(cryo last --project ""); COMP_CWORD=3; _cryo; eval "printf \'%s\\n\' ${COMPREPLY[*]}"'
+        ask = 'COMP_WORDS=(cryo last --project ""); COMP_CWORD=3; _cryo; '
+        ask += "eval \"printf '%s\\n' ${COMPREPLY[*]}\""
         env = cryo.env | {"PATH": f"{cryo.bin}:{cryo.env['PATH']}"}
         script = cryo.ok("completion", "bash") + ask
         done = subprocess.run([bash], input=script, env=env, cwd=cryo.home, capture_output=True, text=True)

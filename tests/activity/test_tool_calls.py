@@ -12,9 +12,8 @@ from cryo_daemon.vault.activity.steps import describe, steps_in
 from cryo_protocol.sessions import ToolCall
 from tests.store.rig import QUICK
 
-PATCH = (
-    "*** Begin Patch\n*** Update File: a.py\n@@ def f\n-old\n+new\n+more\n*** Add File: b.py\n+b\n*** End Patch"
-)
+PATCH = "*** Begin Patch\n*** Update File: a.py\n@@ def f\n-old\n+new\n+more\n"
+PATCH += "*** Add File: b.py\n+b\n*** End Patch"
 PATCHED = ["Edit a.py +2 −1", "Edit b.py +1"]
 BLOCKS = "------- SEARCH\nx\n=======\ny\nz\n+++++++ REPLACE"
 
@@ -38,7 +37,11 @@ BLOCKS = "------- SEARCH\nx\n=======\ny\nz\n+++++++ REPLACE"
         ("apply_patch", "*** Begin Patch\n*** Update File: a\n*** Move to: b\n+x\n", ["Edit a", "Edit b +1"]),
         ("Write", {"file_path": "/p/notes.md", "content": PATCH}, ["Edit notes.md +9"]),
         ("Edit", {"file_path": "/p/a", "old_string": "x\ny", "new_string": "x\nz"}, ["Edit a +1 −1"]),
-        ("MultiEdit", {"file_path": "a", "edits": [{"old_string": "x", "new_string": "y"}] * 2}, ["Edit a +2 −2"]),
+        (
+            "MultiEdit",
+            {"file_path": "a", "edits": [{"old_string": "x", "new_string": "y"}] * 2},
+            ["Edit a +2 −2"],
+        ),
         ("edit", {"filePath": "/q/a", "oldString": "x", "newString": ""}, ["Edit /q/a −1"]),
         ("replace_in_file", f"<path>a</path>\n<diff>\n{BLOCKS}\n</diff>", ["Edit a +2 −1"]),
         ("str_replace_editor", {"command": "view", "path": "a"}, ["Read a"]),
@@ -75,8 +78,10 @@ def test_results_give_an_outcome(kind, result, outcome):
 
 VALUES = st.recursive(
     st.none() | st.integers() | st.text(max_size=5) | st.just(PATCH),
-    lambda inner: st.lists(inner, max_size=3)
-    | st.dictionaries(st.sampled_from(["command", "path", "edits", "diff", "input", "old_string"]), inner),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["command", "path", "edits", "diff", "input", "old_string"]), inner)
+    ),
     max_leaves=6,
 )
 

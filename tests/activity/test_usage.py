@@ -44,7 +44,9 @@ def test_a_reply_counts_once_across_rows_reads_and_forks(home, vault):
 
 
 def test_a_subagents_replies_count_once_for_its_parent(home, vault):
-    helper = Transcript(home, "helper").prompt("look").reply("seen", "sub", "claude-haiku-4-5", output_tokens=7)
+    helper = (
+        Transcript(home, "helper").prompt("look").reply("seen", "sub", "claude-haiku-4-5", output_tokens=7)
+    )
     main = Transcript(home, "main").prompt("go").reply("so", output_tokens=1)
     main.row("progress", data={"message": helper.rows[1]}).add_to(vault)
     assert outputs(vault, "model") == {MODEL: 1, "claude-haiku-4-5": 7}
@@ -113,10 +115,14 @@ def test_an_ai_client_counts_nothing_private(home, shell):
 def test_periods_and_their_filters_go_by_each_reply(home, shell):
     session = Transcript(home, "s").prompt("go").reply("a", output_tokens=1)
     session.clock += 4 * 86_400
-    session.reply("b", output_tokens=20).reply("c", None, "kiln-9000", output_tokens=300).add_to(shell.vault())
+    session.reply("b", output_tokens=20).reply("c", None, "kiln-9000", output_tokens=300).add_to(
+        shell.vault()
+    )
     assert outputs(shell.vault(), "week") == {"2025-12-29": 1, "2026-01-05": 320}
     assert outputs(shell.vault(), "day", Filters(before="2026-01-02")) == {"2026-01-01": 1}
-    rows = list(map(json.loads, shell.ok("usage", "--json", "--timezone", "America/Los_Angeles").splitlines()))
+    rows = list(
+        map(json.loads, shell.ok("usage", "--json", "--timezone", "America/Los_Angeles").splitlines())
+    )
     assert [(row["day"], row["unpriced_replies"]) for row in rows] == [("2025-12-31", 0), ("2026-01-04", 1)]
     by_model = usage_report(shell.vault().reader(), "model")
     assert [row.estimated_cost_usd for row in by_model.rows] == [None, pytest.approx(21 * 15e-6)]
@@ -172,7 +178,13 @@ OTHER_AGENTS = {
         },
     ],
     "qwen-code": [
-        {"type": "assistant", "sessionId": "s", "uuid": "r", "model": "m", "message": {"parts": [{"text": "so"}]}}
+        {
+            "type": "assistant",
+            "sessionId": "s",
+            "uuid": "r",
+            "model": "m",
+            "message": {"parts": [{"text": "so"}]},
+        }
         | {"usageMetadata": {"promptTokenCount": 100, "cachedContentTokenCount": 60, "totalTokenCount": 107}}
     ],
 }

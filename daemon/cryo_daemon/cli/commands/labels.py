@@ -4,7 +4,6 @@ import typer
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Masked
-from cryo_daemon.text.printable import printable
 
 
 def labels(
