@@ -98,7 +98,8 @@ def test_counts_survive_rewrites_and_a_damaged_frame(home, shell):
     assert shell.run("delete", "gone", "--purge", "--yes").code == 0
     assert outputs(shell.vault()) == {"long": sum(range(60))}
     shell.opened.close()
-    shell.opened, [segment] = None, (home / "db").glob("*.seg")
+    shell.opened = None
+    [segment] = [path for path in (home / "db").glob("*.seg") if rig.frames_of(path, Kind.USAGE)]
     rig.harm(segment, Kind.USAGE)
     assert outputs(shell.vault()) == {"long": sum(range(60))}
     assert shell.run("verify").code == 1

@@ -56,7 +56,7 @@ def export(
             help="What to write: by default as --output's name says, else jsonl.",
         ),
     ] = None,
-    file: Annotated[
+    destination: Annotated[
         str | None,
         typer.Option(
             "--output", "-o", metavar="PATH", help="Write it to this file. DIR/ gets a note for each."
@@ -90,9 +90,9 @@ def export(
 
     if as_json and format not in (None, "jsonl"):
         cli.fail(f"--json contradicts --format {format}.")
-    output = None if file in (None, "-") else local_path(cli.surroundings.cwd, file)
+    output = None if destination in (None, "-") else local_path(cli.surroundings.cwd, destination)
     asked = "jsonl" if as_json else format
-    is_folder = output is not None and _names_a_folder(file or "", output, asked)
+    is_folder = output is not None and _names_a_folder(destination or "", output, asked)
     written_as = "markdown" if is_folder else _format_of(asked, output, "markdown" if share else "jsonl")
     reader = cli.reader(masked=masked or share)
     search = Query(as_text(query or ""), mode, exclude=tuple(map(as_text, excluded or ())))

@@ -28,7 +28,7 @@ def handover(
 
     Examples:
         cryo handover 6f1c2a
-        codex "$(cryo handover --project . --source claude-code)"
+        cryo handover --project . --source claude-code > handover.md
     """
     from cryo_daemon.vault.activity.api import handover_of
     from cryo_daemon.vault.query.api import newest_sessions

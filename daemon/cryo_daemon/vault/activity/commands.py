@@ -9,7 +9,6 @@ from cryo_daemon.index.terms import Term
 from cryo_daemon.search.patterns import Phrase, Text
 from cryo_daemon.store.columns import Array
 from cryo_daemon.vault.activity.steps import chosen_docs, steps_of_docs, time_order
-from cryo_daemon.vault.core.call_table import call_table
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.query.listing import NO_FILTERS
 from cryo_daemon.vault.query.search import with_scope
@@ -29,7 +28,7 @@ def commands_run(
 ) -> list[Step]:
     """The latest commands that contain the text, ending with the newest. `id` keeps one session's."""
     check_limit(limit)
-    table, phrase = call_table(reader), Phrase(text, whole_words=False)
+    table, phrase = reader.calls, Phrase(text, whole_words=False)
     docs = np.unique(table.docs[(table.kinds == COMMAND) & (table.failed | (not failed))])
     if phrase.terms:
         docs = np.intersect1d(docs, docs_with(reader, phrase.terms), assume_unique=True)

@@ -16,7 +16,7 @@ from cryo_daemon.vault.activity.steps import (
     time_order,
     times_of,
 )
-from cryo_daemon.vault.core.call_table import call_table, path_matcher
+from cryo_daemon.vault.core.call_table import path_matcher
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.query.listing import NO_FILTERS
 from cryo_protocol.activity import FileEdit, FileHistory, TouchedFile, Turn
@@ -33,10 +33,10 @@ def files_touched(
 
     `id` keeps the files of one session and its subagents. Without it, no text is decoded.
     """
-    table = call_table(reader)
+    table = reader.calls
     is_chosen = (table.kinds != COMMAND) & ~table.failed & chosen_docs(reader, table.docs, filters, id)
     if patterns := filters.edited + filters.files:
-        is_chosen &= table.touching(reader, patterns)
+        is_chosen &= table.touching(patterns, reader.masking)
     chosen = np.flatnonzero(is_chosen)
     chosen = chosen[time_order(reader, table.docs[chosen])]
     # With edits after reads, the last position of a path is its latest edit, or else its latest read.
@@ -75,8 +75,8 @@ def file_history(
 ) -> FileHistory:
     """The edits to the files that `path` matches, as `Filters.edited` would."""
     check_limit(limit)
-    table = call_table(reader)
-    docs = table.docs[table.touching(reader, [path]) & (table.kinds == EDIT)]
+    table = reader.calls
+    docs = table.docs[table.touching([path], reader.masking, edits=True)]
     docs = docs[chosen_docs(reader, docs, filters)]
     distinct = np.unique(docs)
     latest = distinct[time_order(reader, distinct)][max(0, len(distinct) - limit) :]

@@ -8,12 +8,11 @@ import fnmatch
 import re
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cryo_daemon.index.calls import COMMAND, EDIT, KINDS, PartCalls
-from cryo_daemon.index.part_index import StaleIndex
+from cryo_daemon.index.part_index import PartIndex, StaleIndex
 from cryo_daemon.store import columns
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.columns import Array
@@ -22,10 +21,9 @@ from cryo_daemon.store.flags import ECHO, INHERITED, MUTED
 from cryo_daemon.store.part import Part
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.text.tool_calls import full_path, is_absolute, outcome_of
-from cryo_protocol.archive import Filters
-
-if TYPE_CHECKING:
-    from cryo_daemon.vault.core.reader import Reader
+from cryo_daemon.vault.core.indexes import Indexes
+from cryo_daemon.vault.core.masking import Masking
+from cryo_daemon.vault.core.task import Task
 
 # The flags of a message that is not this conversation's own work.
 NOT_OWN = ECHO | MUTED | INHERITED
@@ -36,9 +34,11 @@ MAX_RESULT_DISTANCE = 64
 class CallTable:
     """Each array has a value for each call, in order of document."""
 
-    def __init__(self, snapshot: Snapshot, parts: list[tuple[PartCalls, int]]) -> None:
+    def __init__(self, snapshot: Snapshot, parts: list[tuple[PartCalls, int]], damage: list[str]) -> None:
         """`parts` has the calls of each part, with the number of its first document."""
         catalog = snapshot.catalog
+        # What kept calls out of the indexes.
+        self.damage = damage
         numbers = {"": 0}
 
         def joined(arrays: list[Array], dtype: type) -> Array:
@@ -57,14 +57,16 @@ class CallTable:
             for stray in calls.strays:
                 self._fail_call_of(snapshot, stray + base)
 
-    def touching(self, reader: "Reader", patterns: Sequence[str]) -> Array:
-        """A mask of the reads and edits of these files that did not fail."""
+    def touching(self, patterns: Sequence[str], masking: Masking | None, *, edits: bool = False) -> Array:
+        """A mask of the edits, or the reads and edits, of these files that did not fail."""
         matches = path_matcher(patterns)
         is_wanted = np.fromiter(map(matches, self.paths), bool, len(self.paths))
-        if reader.masking:  # Otherwise a pattern could test guesses at a secret in a path.
+        if masking:  # Otherwise a pattern could test guesses at a secret in a path.
             for at in np.flatnonzero(is_wanted).tolist():
-                is_wanted[at] = matches(reader.masking.text(self.paths[at]))
-        found: Array = is_wanted[self.path_of] & (self.kinds != COMMAND) & ~self.failed
+                is_wanted[at] = matches(masking.text(self.paths[at]))
+        found: Array = (
+            is_wanted[self.path_of] & ~self.failed & (self.kinds == EDIT if edits else self.kinds != COMMAND)
+        )
         return found
 
     def _fail_call_of(self, snapshot: Snapshot, result_doc: int) -> None:
@@ -84,27 +86,18 @@ class CallTable:
 _TABLES: weakref.WeakKeyDictionary[Catalog, CallTable] = weakref.WeakKeyDictionary()
 
 
-def call_table(reader: "Reader") -> CallTable:
-    catalog = reader.snapshot.catalog
+def call_table(snapshot: Snapshot, indexes: Indexes, task: Task) -> CallTable:
+    catalog = snapshot.catalog
     if (table := _TABLES.get(catalog)) is None:
-        listed = zip([_calls_in(reader, part) for part in catalog.parts], catalog.doc_bases, strict=False)
-        indexed = [(calls, base) for calls, base in listed if calls]
-        table = CallTable(reader.snapshot, indexed)
+        listed = zip(
+            [_index_of(part, indexes, task) for part in catalog.parts], catalog.doc_bases, strict=False
+        )
+        indexed = [(index, base) for index, base in listed if index]
+        damage = [damage for index, _ in indexed for damage in index.damage]
+        table = CallTable(snapshot, [(index.calls(), base) for index, base in indexed], damage)
         if len(indexed) == len(catalog.parts):  # Otherwise a running import has yet to index the rest.
             _TABLES[catalog] = table
     return table
-
-
-def passing_file_filters(reader: "Reader", among: Array, filters: Filters) -> Array:
-    """The mask `among`, less the conversations that fail `edited` or `files`."""
-    table, catalog = call_table(reader), reader.snapshot.catalog
-    if filters.edited:
-        among = among & catalog.conv_mask(
-            table.docs[table.touching(reader, filters.edited) & (table.kinds == EDIT)]
-        )
-    if filters.files:
-        among = among & catalog.conv_mask(table.docs[table.touching(reader, filters.files)])
-    return among
 
 
 def path_matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
@@ -129,15 +122,11 @@ def path_matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
     return matches
 
 
-def _calls_in(reader: "Reader", part: Part) -> PartCalls | None:
-    indexes = reader.vault.indexes
+def _index_of(part: Part, indexes: Indexes, task: Task) -> PartIndex | None:
+    """The index is made again if its calls cannot be read."""
     try:
-        index = indexes.of(part, reader.task)
-        calls = index.calls() if index else None
+        if index := indexes.of(part, task):
+            index.calls()
     except StaleIndex as stale:
-        indexes.replace(stale.index, reader.task)
-        index = indexes.of(part, reader.task)
-        calls = index.calls() if index else None
-    for damage in index.damage if index else ():
-        reader.note(damage)
-    return calls
+        indexes.replace(stale.index, task)
+    return indexes.of(part, task)

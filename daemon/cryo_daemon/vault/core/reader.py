@@ -23,6 +23,7 @@ from cryo_protocol.errors import BadInput, Damaged, NotFound
 from cryo_protocol.sessions import Message, Session, TokenUsage
 
 if TYPE_CHECKING:
+    from cryo_daemon.vault.core.call_table import CallTable
     from cryo_daemon.vault.core.vault import Vault
 
 T = TypeVar("T")
@@ -74,11 +75,21 @@ class Reader:
         """By conversation number: the visible conversations that pass the filters."""
         mask = self.masking.text if (filters.projects or filters.tags) and self.masking else str
         passing = filter_masks.filter_mask(self.snapshot.catalog, self.visible, filters, mask)
-        if filters.edited or filters.files:
-            from cryo_daemon.vault.core.call_table import passing_file_filters
-
-            return passing_file_filters(self, passing, filters)
+        for paths, edits in ((filters.edited, True), (filters.files, False)):
+            if paths:
+                touching = self.calls.touching(paths, self.masking, edits=edits)
+                passing = passing & self.snapshot.catalog.conv_mask(self.calls.docs[touching])
         return passing
+
+    @functools.cached_property
+    def calls(self) -> "CallTable":
+        """The commands, reads and edits of all conversations, visible or not."""
+        from cryo_daemon.vault.core.call_table import call_table
+
+        table = call_table(self.snapshot, self.vault.indexes, self.task)
+        for damage in table.damage:
+            self.note(damage)
+        return table
 
     def resolve(self, id_or_prefix: str) -> str:
         """The id that equals or starts with this text. Raises `NotFound`, or `BadInput` if several do."""
