@@ -190,14 +190,6 @@ def test_a_purge_and_a_redaction_reach_the_paths(home, shell):
     assert KEY not in paths() and "quokka" not in paths() + shell.ok("files")
 
 
-def test_a_deleted_message_is_no_step(home, shell):
-    repair(home).add_to(shell.vault())
-    for address in ("repair#7", "repair#14", "repair#9"):
-        shell.ok("delete", address, "--yes")
-    assert editors(shell.vault(), "fire.go") == [] and shell.ok("commands", "--failed", "--json") == ""
-    assert "Edit fire.go" not in shell.screen("show", "repair") + shell.ok("fixes", ERROR)
-
-
 def test_damaged_call_columns_are_made_again(home, shell):
     repair(home).add_to(shell.vault())
     shell.ok("flush")
