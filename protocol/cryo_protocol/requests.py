@@ -8,7 +8,6 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
-from cryo_protocol.archive import Filters, MarkChange, Query, Results, Stats, StreamTally, Summary, Tally
 from cryo_protocol.activity import (
     HANDOVER_BUDGET,
     FileHistory,
@@ -20,6 +19,7 @@ from cryo_protocol.activity import (
     TouchedFile,
     Usage,
 )
+from cryo_protocol.archive import Filters, MarkChange, Query, Results, Stats, StreamTally, Summary, Tally
 from cryo_protocol.exports import CodeBlock, ExportChoice, Format, NoteTally
 from cryo_protocol.recall import Drilled, Excerpt, Memories, Overview
 from cryo_protocol.sessions import Marks, Session, StreamEvent

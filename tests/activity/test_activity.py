@@ -224,3 +224,11 @@ def test_the_client_mcp_and_completion_offer_them(cryo):
         script = cryo.ok("completion", "bash") + ask
         done = subprocess.run([bash], input=script, env=env, cwd=cryo.home, capture_output=True, text=True)
         assert sorted(done.stdout.splitlines()) == [odd, "kiln"] and not (cryo.home / "ran").exists()
+
+
+def test_a_deleted_message_is_no_step(home, shell):
+    repair(home).add_to(shell.vault())
+    for address in ("repair#7", "repair#14", "repair#9"):
+        shell.ok("delete", address, "--yes")
+    assert editors(shell.vault(), "fire.go") == [] and shell.ok("commands", "--failed", "--json") == ""
+    assert "Edit fire.go" not in shell.screen("show", "repair") + shell.ok("fixes", ERROR)

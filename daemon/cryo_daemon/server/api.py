@@ -14,8 +14,8 @@ from cryo_daemon.server import log
 from cryo_daemon.server.connection import UNREADABLE, Connection, as_failure
 from cryo_daemon.server.threads import in_thread
 from cryo_daemon.server.vault_handle import VaultHandle
-from cryo_daemon.vault.core.addresses import Address, resolve_address
 from cryo_daemon.vault.activity import api as activity
+from cryo_daemon.vault.core.addresses import Address, resolve_address
 from cryo_daemon.vault.core.audience import Audience
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.task import Task
