@@ -110,8 +110,7 @@ def test_a_sample_with_a_secret(name, value, tmp_path):
     )
     suffix = importer.suffixes[-1] if isinstance(value, str) else importer.suffixes[0]
     write(tmp_path / "source", {PATHS.get(name, f"chat{suffix}"): text, **NEIGHBOURS.get(name, {})})
-    # Notes are never recognised, and one line of `messages` is taken for a session of our own.
-    options = Options(importer=name if name in ("markdown-folder", "openai-messages") else None)
+    options = Options(importer=name if importer.kind == "notes" else None)
     sessions, restored = round_trip.check(tmp_path / "source", tmp_path, options)
     assert {session["importer"] for session in sessions.values()} == {name}
 

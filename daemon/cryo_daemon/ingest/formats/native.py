@@ -8,6 +8,8 @@ from cryo_daemon.ingest.values import Object, as_object, objects
 from cryo_protocol.sessions import Session
 
 _OWN_KEYS = {"id", "title", "source", "created_at", "metadata_json"}
+# Where `cryo restore --to` puts one line of a data set in OpenAI's style.
+_RESTORED_LINE = "openai-messages/*-*-*-*-*.json"
 
 
 class Native(Documents):
@@ -24,9 +26,8 @@ class Native(Documents):
         if not any(_is_session(item, head.partial) for item in head.objects):
             return False
         # Lines of nothing but messages are a data set in OpenAI's style.
-        return (
-            head.is_array or len(head.objects) == 1 or any(item.keys() & _OWN_KEYS for item in head.objects)
-        )
+        is_alone = len(head.objects) == 1 and not (head.file and head.file.match(_RESTORED_LINE))
+        return head.is_array or is_alone or any(item.keys() & _OWN_KEYS for item in head.objects)
 
     def convert(self, document: Object, source: Source) -> Session:
         return parse_session(document)
