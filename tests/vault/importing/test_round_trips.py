@@ -8,6 +8,9 @@ import pytest
 
 from cryo_daemon.ingest import registry
 from cryo_daemon.ingest.findings import Options
+from cryo_daemon.store.records import conversation_key
+from cryo_daemon.vault.originals.api import Destination, restore_sessions
+from cryo_daemon.vault.write.import_path import import_path
 from tests.ingest.formats.test_agent_databases import CURSOR, GOOSE, ZED, database, thread, typed
 from tests.ingest.support import lines, write
 from tests.ingest.test_recognition import TIME, json_samples, text_samples
@@ -84,6 +87,27 @@ SAMPLES = [
 
 def contents(folder):
     return [path.read_text(encoding="utf-8") for path in folder.rglob("*") if path.is_file()]
+
+
+def test_a_growing_database_stores_its_earlier_rows_once(tmp_path):
+    session = ("1", "Kilns", "/srv", TIME, TIME, None)
+    path = database(tmp_path / "sessions.db", GOOSE, sessions=[session])
+    with round_trip.opened(tmp_path / "store") as vault:
+        for n in range(1, 21):
+            message = (n, None, "1", "user", [{"type": "text", "text": f"Turn {n}"}], 1741986300 + n, None)
+            database(path, f"update sessions set updated_at = {1741986300 + n}", messages=[message])
+            import_path(vault, path, path.name, Options())
+        [id] = round_trip.ids(vault)
+        stored = vault.snapshot.originals.of_conversation(conversation_key(id))
+        # The header, and for each change its message and the session's row.
+        assert sum(each.summary.end - each.summary.first for each in stored) == 1 + 2 * 20
+        list(restore_sessions(vault.reader(), [id], Destination({}, tmp_path / "restored")))
+    [dump] = contents(tmp_path / "restored")
+    assert [json.loads(line).get("table") for line in dump.splitlines()] == [
+        None,
+        *["messages"] * 20,
+        "sessions",
+    ]
 
 
 def test_every_importer_is_tried():
