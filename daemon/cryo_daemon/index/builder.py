@@ -1,6 +1,6 @@
 """Building the inverted index of one part.
 
-    version, postings block*, vocabulary page*, calls, table, trailer
+    version, postings block*, vocabulary page*, block of pairs*, calls, table, trailer
 
 Documents are numbered as in the part's table: each row's title, then its messages. The method is sort-based
 inversion. Each *occurrence*, meaning one word in one document, is packed into a 64-bit integer:
@@ -23,6 +23,7 @@ from msgspec.msgpack import encode
 
 from cryo_daemon.index import postings_codec, tokens, vocabulary
 from cryo_daemon.index.calls import CallCollector
+from cryo_daemon.index.pairs import PairCollector, PairDirectory
 from cryo_daemon.index.vocabulary_layout import Lines, arrange
 from cryo_daemon.store import columns, frames
 from cryo_daemon.store.columns import Array
@@ -34,7 +35,7 @@ from cryo_daemon.text.words import fold
 from cryo_protocol.errors import Damaged
 
 # Raise the number whenever terms or their coding change: indexes of another version are made again.
-INDEX_VERSION = f"5, stems {stems.VERSION}, calls {tool_calls.VERSION}"
+INDEX_VERSION = f"6, stems {stems.VERSION}, calls {tool_calls.VERSION}"
 
 _FORM_SHIFT, _DOC_SHIFT, _NUMBER_SHIFT = 5, 8, 37
 # Maps an occurrence's low byte to `1 << form << 8 | frequency`. Summing these merges a document's forms.
@@ -50,7 +51,7 @@ class Contents(Struct, array_like=True):
     version: str
     # The stamp of the segment that this indexes.
     stamp: bytes
-    # The file offset of each block, then of each page, then of the calls.
+    # The file offset of each block, then of each page, then of each block of pairs, then of the calls.
     offsets: bytes
     # The position of each block's first posting, then the number of postings.
     block_bounds: bytes
@@ -62,6 +63,7 @@ class Contents(Struct, array_like=True):
     # The documents that end in a reminder, which is not indexed, and the distinct words of all reminders.
     reminded: bytes
     reminder_words: str
+    pairs: PairDirectory
 
 
 def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[bytes]:
@@ -69,7 +71,9 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
     damage: list[str] = []
     reminders: dict[int, str] = {}
     calls = CallCollector()
-    words, chunks, lengths = _tokenise(_chunks(part, damage, reminders, calls))
+    level, collector = 19 if dense else 1, PairCollector()
+    words, chunks, lengths = _tokenise(_chunks(part, damage, reminders, calls), collector)
+    pairs, pair_blocks = collector.finish(words, lengths, level)
     lines, occurrences = _sort_by_list(words, chunks)
     del words
     forms, pages = np.bincount(lines.line_of), vocabulary.cut_into_pages(lines.text)
@@ -84,10 +88,9 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
         for start, end in itertools.pairwise(firsts.searchsorted(bounds).tolist())
     )
 
-    level = 19 if dense else 1
     offsets = [len(frames.version_frame())]
     yield frames.version_frame()
-    for payload in itertools.chain(blocks, vocabulary.encode_pages(pages, counts, kinds, level)):
+    for payload in itertools.chain(blocks, vocabulary.encode_pages(pages, counts, kinds, level), pair_blocks):
         offsets.append(offsets[-1] + frames.HEADER_SIZE + len(payload))
         yield frames.frame(Kind.DERIVED, payload)
     calls_frame = frames.frame(Kind.DERIVED, frames.compress(encode(calls.finish()), level))
@@ -102,6 +105,7 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
         damage,
         columns.pack(list(reminders)),
         " ".join(sorted({word for text in set(reminders.values()) for word in fold(text).split()})),
+        pairs,
     )
     yield frames.frame(Kind.TABLE, frames.compress(encode(contents), level))
     yield frames.trailer(offsets[-1] + len(calls_frame))
@@ -145,7 +149,9 @@ def _encode_block(occurrences: Array, list_starts: Array, lists: Array, firsts: 
     return postings_codec.encode_block(postings, firsts, dense=dense)
 
 
-def _tokenise(batches: Iterator[list[str]]) -> tuple[list[bytes], list[Array], Array]:
+def _tokenise(
+    batches: Iterator[list[str]], collector: PairCollector
+) -> tuple[list[bytes], list[Array], Array]:
     """Returns the distinct words, their occurrences in chunks, and each document's length."""
     numbers: dict[bytes, int] = {}
     chunks, lengths, base = [], [np.arange(0)], 0
@@ -153,15 +159,19 @@ def _tokenise(batches: Iterator[list[str]]) -> tuple[list[bytes], list[Array], A
         if len(texts[0]) > tokens.SLICE_CHARACTERS:
             terms, frequencies = _tokenise_long(texts[0], numbers)
             docs = np.zeros_like(terms)
+            lengths.append(frequencies.sum(keepdims=True))
+            collector.unlisted.append(base)
         else:
             counts = tokens.count_terms(texts)
-            terms, docs, frequencies = counts.numbered(numbers), counts.texts, counts.frequencies
+            numbered = columns.numbered(counts.vocabulary, numbers, np.int64)
+            terms, docs, frequencies = numbered.take(counts.terms), counts.texts, counts.frequencies
+            lengths.append(np.bincount(docs, frequencies, len(texts)).astype(np.int64))
+            collector.add(counts, numbered, base, lengths[-1])
         chunks.append(
             terms << _NUMBER_SHIFT
             | docs + base << _DOC_SHIFT
             | np.minimum(frequencies, postings_codec.MAX_FREQUENCY)
         )
-        lengths.append(np.bincount(docs, frequencies, len(texts)).astype(np.int64))
         base += len(texts)
     return list(numbers), chunks, np.concatenate(lengths)
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cryo_daemon.index.pairs import Pair
 from cryo_daemon.index.part_index import PartIndex
 from cryo_daemon.index.terms import Term
 from cryo_daemon.store.catalog import Catalog
@@ -28,12 +29,14 @@ class Index:
         frequencies = _concatenate([frequencies for _, frequencies in found], np.uint8)
         return self._joined([docs for docs, _ in found]), frequencies
 
-    def intersect(self, terms: Sequence[Term], *, reminders: bool = False) -> Array:
-        """A superset of the documents that contain every term, in order. `reminders` count if it is set."""
+    def intersect(
+        self, terms: Sequence[Term], pairs: Sequence[Pair] = (), *, reminders: bool = False
+    ) -> Array:
+        """A superset of the documents with every term and pair, in order. `reminders` count if it is set."""
         if not terms:
             return np.arange(self.catalog.doc_bases[-1])
         intersect = PartIndex.intersect_with_reminders if reminders else PartIndex.intersect
-        return self._joined([intersect(part, terms) for part, _ in self._based])
+        return self._joined([intersect(part, terms, pairs) for part, _ in self._based])
 
     def words(self, terms: Sequence[Term]) -> Counter[str]:
         """Each word that matches any of the terms, and about how many documents hold it. Secrets too."""

@@ -6,6 +6,7 @@ lists and which of their forms match. Only the blocks that hold those lists are 
 Decoded postings are cached: as arrays for scoring, and as roaring bitmaps for intersecting, where the
 commonest words take one bit a document. An intersection only finds candidates for a phrase, which are then
 checked in the text. So it goes from the rarest term up, and skips a term that costs more than it saves.
+If much text is still left to read, the index of pairs narrows it further.
 """
 
 import array
@@ -22,9 +23,10 @@ from pyroaring import BitMap
 
 from cryo_daemon.index import builder, postings_codec
 from cryo_daemon.index.calls import PackedCalls, PartCalls
+from cryo_daemon.index.pairs import Pair, PairIndex
 from cryo_daemon.index.postings_codec import Postings
-from cryo_daemon.index.terms import Term
-from cryo_daemon.index.vocabulary import ALL_FORMS, PAGES, ListRef, Vocabulary
+from cryo_daemon.index.terms import Match, Term
+from cryo_daemon.index.vocabulary import ALL_FORMS, PAGES, TESTS, ListRef, Vocabulary
 from cryo_daemon.store import columns, frames
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
@@ -55,6 +57,11 @@ _POSTINGS_PER_READ = 8000
 _FEW_CANDIDATES = 4
 # A word in this share of documents is in nearly every longer message, so it is not worth decoding.
 _NEARLY_EVERYWHERE = 0.3
+# Reading candidates with fewer terms than this in all is about as quick as looking up a pair.
+MIN_TERMS_FOR_PAIRS = 10_000
+_MAX_PAIRS_LOOKED_UP = 64
+# Searching a page of the vocabulary takes about as long as reading text with this many terms.
+_TERMS_PER_PAGE = 1000
 
 _EMPTY = Postings(np.zeros(0, np.uint32), np.zeros(0, np.uint8), np.zeros(0, np.uint8))
 _POSTINGS: Cache[Postings] = Cache(6 << 20)
@@ -115,27 +122,23 @@ class PartIndex:
         return postings.docs, postings.frequencies
 
     @_or_stale
-    def intersect(self, terms: Sequence[Term]) -> Array:
-        """A superset of the documents that contain every term, in order."""
-        wanted = []
-        for term in [term for term in terms if not term.is_broad] or terms[:1]:
-            if not (lists := self.vocabulary.matching(term)):
-                return _EMPTY.docs
-            wanted.append((sum([ref.size for ref in lists]), term, lists))
-        (_, _, lists), *commoner = sorted(wanted)
-        docs = self._union(lists).docs
-        for size, term, lists in commoner:
-            if len(docs) <= _FEW_CANDIDATES and size > (len(docs) - 1) * _POSTINGS_PER_READ:
-                break
-            # A list's size is a fair estimate only for its commonest form, which is bit 0.
-            is_size_known = len(lists) == 1 and lists[0].wanted & 1
-            if not (is_size_known and size > max(_POSTINGS_PER_READ, len(self.lengths) * _NEARLY_EVERYWHERE)):
-                docs = self._filter_by(docs, term, lists)
+    def intersect(self, terms: Sequence[Term], pairs: Sequence[Pair] = ()) -> Array:
+        """A superset of the documents that contain every term and every pair, in order."""
+        terms = [term for term in terms if not term.is_broad] or list(terms[:1])
+        # A term with an open start is looked for in all of the vocabulary, which may cost more than it saves.
+        scanned = [term for term in terms if term.match in (Match.SUFFIX, Match.INSIDE)]
+        direct = [term for term in terms if term not in scanned]
+        lists: dict[Term, list[ListRef]] = {}
+        docs = self._with_all(direct or scanned, lists)
+        docs = self._with_pairs(docs, [pair for pair in pairs if pair.first in lists], lists)
+        if direct and scanned and self._terms_in(docs) > self.vocabulary.page_count * _TERMS_PER_PAGE:
+            docs = self._with_all(scanned, lists, docs)
+            docs = self._with_pairs(docs, [pair for pair in pairs if pair.first in scanned], lists)
         return docs
 
-    def intersect_with_reminders(self, terms: Sequence[Term]) -> Array:
+    def intersect_with_reminders(self, terms: Sequence[Term], pairs: Sequence[Pair] = ()) -> Array:
         """Like `intersect`, with the documents that may have some of the terms only in a reminder."""
-        docs = self.intersect(terms)
+        docs = self.intersect(terms, pairs)
         others = [term for term in terms if term.text not in self._reminder_words]
         if len(others) == len(terms):
             return docs
@@ -162,6 +165,8 @@ class PartIndex:
         ours, theirs = self.vocabulary, other.vocabulary
         if ours.packed != theirs.packed or list(ours.every_list()) != list(theirs.every_list()):
             return False
+        if self._pairs.directory != other._pairs.directory:
+            return False
         pairs = itertools.zip_longest(self._every_column(), other._every_column(), fillvalue=np.zeros(0))
         return all(itertools.starmap(np.array_equal, pairs))
 
@@ -185,6 +190,61 @@ class PartIndex:
         self._block: Callable[[int], bytes] = functools.partial(_frame, file, offsets)
         pages = functools.partial(_frame, file, offsets[blocks:])
         self.vocabulary: Vocabulary = Vocabulary(contents.pages, pages, file.name)
+        pair_blocks = functools.partial(_frame, file, offsets[blocks + len(contents.pages) :])
+        self._pairs: PairIndex = PairIndex(contents.pairs, pair_blocks, file.name)
+
+    def _with_all(
+        self, terms: Sequence[Term], found: dict[Term, list[ListRef]], docs: Array | None = None
+    ) -> Array:
+        """Those of the documents, or of all, that may have the terms. Their lists are added to `found`."""
+        wanted = []
+        for term in terms:
+            if not (lists := found.setdefault(term, self.vocabulary.matching(term))):
+                return _EMPTY.docs
+            wanted.append((sum([ref.size for ref in lists]), term, lists))
+        wanted.sort()
+        if docs is None:
+            docs = self._union(wanted.pop(0)[2]).docs
+        for size, term, lists in wanted:
+            if len(docs) <= _FEW_CANDIDATES and size > (len(docs) - 1) * _POSTINGS_PER_READ:
+                break
+            # A list's size is a fair estimate only for its commonest form, which is bit 0.
+            is_size_known = len(lists) == 1 and lists[0].wanted & 1
+            if not (is_size_known and size > max(_POSTINGS_PER_READ, len(self.lengths) * _NEARLY_EVERYWHERE)):
+                docs = self._filter_by(docs, term, lists)
+        return docs
+
+    def _with_pairs(self, docs: Array, pairs: Sequence[Pair], found: dict[Term, list[ListRef]]) -> Array:
+        """Those of the documents that may have the pairs. Only a pair whose terms were `found` is used."""
+        for first, second, is_spaced in pairs if self._pairs.common else ():
+            ends = [(term, self._common_words(term)) for term in (first, second) if term in found]
+            if len(ends) < 2 or not 0 < len(ends[0][1]) * len(ends[1][1]) <= _MAX_PAIRS_LOOKED_UP:
+                continue
+            if self._terms_in(docs) < MIN_TERMS_FOR_PAIRS:
+                break
+            kept = self._pairs.may_have(docs, ends[0][1], ends[1][1], is_spaced)
+            # An open end may also be a word that is not common, whose pairs are not listed.
+            for term, common in ends:
+                if term.match is not Match.WHOLE and not kept.all():
+                    kept |= np.isin(docs, self._union(self._without(found[term], common)).docs)
+            docs = docs.compress(kept)
+        return docs
+
+    def _common_words(self, term: Term) -> list[bytes]:
+        text, common = term.text.encode(), self._pairs.common
+        if term.match is Match.WHOLE:
+            return [text] if text in common else []
+        return [word for word in common if text in word and TESTS[term.match](word, text)]
+
+    def _without(self, lists: list[ListRef], words: list[bytes]) -> list[ListRef]:
+        wanted = {ref.position: ref.wanted for ref in lists}
+        for word in words:
+            for ref in self.vocabulary.matching(Term(Match.WHOLE, word.decode())):
+                wanted[ref.position] &= ~ref.wanted
+        return [ref._replace(wanted=wanted[ref.position]) for ref in lists if wanted[ref.position]]
+
+    def _terms_in(self, docs: Array) -> int:
+        return int(self.lengths.take(docs).sum())
 
     def _packed_calls(self) -> PackedCalls:
         name, payload = self.file.name, frames.read(self.file, self._calls_offset, Kind.DERIVED)
@@ -219,6 +279,8 @@ class PartIndex:
     def _merged(self, lists: list[ListRef]) -> Postings:
         _, sizes, wanted = zip(*lists, strict=True)
         docs, frequencies, _ = _with_forms(self._decode(lists), np.array(wanted, np.uint8).repeat(sizes))
+        if not len(docs):
+            return _EMPTY
         self._check(docs.max())
         if len(docs) * _SPARSE < len(self.lengths):
             keys = np.sort(docs << 8 | frequencies)
@@ -249,6 +311,7 @@ class PartIndex:
 
     def _every_column(self) -> Iterator[Array]:
         yield self.lengths
+        yield from self._pairs.every_block()
         for start, end in itertools.pairwise(self._bounds):
             yield from self._decode([ListRef(start, end - start, ALL_FORMS)])
 

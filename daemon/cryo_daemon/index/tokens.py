@@ -20,7 +20,7 @@ from cryo_daemon.store import columns
 from cryo_daemon.store.columns import Array
 from cryo_daemon.text import words
 
-_END_OF_TEXT, _SPACE = 1, 32
+_END_OF_TEXT, _PUNCTUATION, _SPACE = 1, 31, 32
 _SIGNS = {sign: code for code, sign in enumerate(words.SUFFIX_SIGNS, start=2)}
 # Flags in a code: the character is indexed in pairs, or it does not fold to exactly one character.
 _PAIRED, _UNEVEN = 1 << 30, 1 << 31
@@ -39,13 +39,23 @@ def _code(character: str) -> int:
         return _UNEVEN
     kind = words.kind_of(folded)
     if kind == words.SEPARATOR:
-        return _SIGNS.get(folded, _SPACE)
+        return _SIGNS.get(folded, _SPACE if folded.isspace() else _PUNCTUATION)
     return ord(folded) | (_PAIRED if kind == words.PAIRED else 0)
 
 
 _ASCII_CODES = bytes(_code(chr(code)) for code in range(128)).ljust(256)
 # Zero until a character is first met.
 _CODES = np.zeros(0x110000, np.uint32)
+
+
+class Tokens(NamedTuple):
+    """Every token in order: its term, and whether the gap after it starts and ends with white space."""
+
+    terms: Array
+    is_spaced: Array
+    # The texts in the order in which their tokens come, and how many each has.
+    texts: Array
+    per_text: Array
 
 
 class Counts(NamedTuple):
@@ -55,6 +65,7 @@ class Counts(NamedTuple):
     terms: Array
     texts: Array
     frequencies: Array
+    tokens: Tokens | None = None
 
     def numbered(self, numbers: dict[bytes, int]) -> Array:
         """Renumber the terms by a shared vocabulary, to which new ones are added."""
@@ -83,9 +94,10 @@ def count_terms(texts: Sequence[str]) -> Counts:
     pairs.sort()
     firsts = np.flatnonzero(np.concatenate((pairs[:1] == pairs[:1], pairs[1:] != pairs[:-1])))
     distinct = pairs[firsts].astype(np.int64)
-    return Counts(
-        vocabulary, distinct >> shift, distinct & (1 << shift) - 1, np.diff(firsts, append=len(pairs))
-    )
+    is_spaced = following == _SPACE
+    is_spaced[:-1] &= codes.take(starts[1:] - 1) == _SPACE
+    frequencies, in_order = np.diff(firsts, append=len(pairs)), Tokens(term_of, is_spaced, owners, per_text)
+    return Counts(vocabulary, distinct >> shift, distinct & (1 << shift) - 1, frequencies, in_order)
 
 
 def count_slices(text: str) -> Iterator[Counts]:
@@ -136,7 +148,7 @@ def _fold(texts: Sequence[str]) -> tuple[bytes, Array]:
     other_texts = [at for at, text in enumerate(texts) if not text.isascii()]
 
     def joined(indexes: list[int]) -> str:
-        return "\0".join([*(texts[at].replace("\0", " ") for at in indexes), ""])
+        return "\0".join([*(texts[at].replace("\0", ".") for at in indexes), ""])
 
     chunks = [b" ", joined(ascii_texts).encode().translate(_ASCII_CODES)]
     owners = ascii_texts + other_texts

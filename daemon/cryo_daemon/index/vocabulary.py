@@ -31,6 +31,7 @@ MAX_FIRST_STEM_BYTES = 1024
 ALL_FORMS = (1 << postings_codec.MAX_FORMS) - 1
 
 _PAGE = msgspec.msgpack.Decoder(tuple[bytes, bytes, list[int]])
+_LAST_SEPARATOR = ord(" ")
 _STEM = re.compile(rb"[^\t\n ]*")
 
 
@@ -132,10 +133,15 @@ class _Page:
             end += 1
         return range(first, end)
 
-    def lines_containing(self, fragment: bytes) -> Iterator[int]:
-        """The lines in which the fragment occurs, even if only in the stem."""
-        at = 0
-        while (at := self.text.find(fragment, at)) >= 0:
+    def lines_containing(self, fragment: bytes, match: Match) -> Iterator[int]:
+        """The lines in which the fragment is a prefix, a suffix or inside, even if only of the stem."""
+        text, at = self.text, 0
+        # The offset of the byte that must be a separator.
+        edge = {Match.PREFIX: -1, Match.SUFFIX: len(fragment)}.get(match)
+        while (at := text.find(fragment, at)) >= 0:
+            if edge is not None and text[at + edge] > _LAST_SEPARATOR:
+                at += 1
+                continue
             line = bisect.bisect_right(self._columns.starts, at)
             yield line - 1
             at = self._columns.starts[line]
@@ -143,7 +149,7 @@ class _Page:
 
 PAGES: Cache[_Page] = Cache(28 << 20)
 
-_TESTS: dict[Match, Callable[[bytes, bytes], bool]] = {
+TESTS: dict[Match, Callable[[bytes, bytes], bool]] = {
     Match.WHOLE: bytes.__eq__,
     Match.PREFIX: bytes.startswith,
     Match.SUFFIX: bytes.endswith,
@@ -165,6 +171,10 @@ class Vocabulary:
         """Every line, between line breaks."""
         return b"".join([self._page(index).text[:-1] for index in range(len(self._first_stems))]) + b"\n"
 
+    @property
+    def page_count(self) -> int:
+        return len(self._first_stems)
+
     def every_list(self) -> Iterator[ListRef]:
         for page in map(self._page, range(len(self._first_stems))):
             yield from (page.list_ref(line, ALL_FORMS) for line in range(len(page)))
@@ -180,7 +190,7 @@ class Vocabulary:
             return list(merged.values())
         if term.match is Match.FORMS:
             return [page.list_ref(line, ALL_FORMS) for page, line in self._lines(term)]
-        found, text, test = [], term.text.encode(), _TESTS[term.match]
+        found, text, test = [], term.text.encode(), TESTS[term.match]
         for page, line in self._lines(term):
             forms = page.forms(line)
             if wanted := sum([test(word, text) << form for form, word in enumerate(forms)]):
@@ -189,7 +199,7 @@ class Vocabulary:
 
     def words(self, term: Term) -> Iterator[tuple[bytes, int]]:
         """Each word that matches, and a guess at its documents: half as many as for the form before."""
-        text, test = term.text.encode(), _TESTS[term.match]
+        text, test = term.text.encode(), TESTS[term.match]
         for page, line in self._lines(term):
             size = page.list_ref(line, ALL_FORMS).size
             for form, word in enumerate(page.forms(line)):
@@ -207,7 +217,7 @@ class Vocabulary:
         initial = term.text[0].encode() if term.match is Match.PREFIX else b""
         indexes = self._pages_between(initial, initial + b"\xff")
         pages = map(self._page, [at for at in indexes if not text.translate(None, self._alphabets[at])])
-        return [(page, line) for page in pages for line in page.lines_containing(text)]
+        return [(page, line) for page in pages for line in page.lines_containing(text, term.match)]
 
     def _pages_between(self, lowest: bytes, highest: bytes) -> range:
         """The pages that may hold a stem from `lowest` to `highest`."""

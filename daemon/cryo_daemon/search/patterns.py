@@ -13,6 +13,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
+from cryo_daemon.index.pairs import literal_pairs
 from cryo_daemon.index.terms import Match, Term, literal_terms
 from cryo_daemon.text import stems, words
 
@@ -125,10 +126,11 @@ class Phrase:
         self, text: str, *, whole_words: bool = True, open_end: bool = False, accents: bool = False
     ) -> None:
         """With `open_end` the last word may go on. With `accents` they must be the same too."""
-        self.fold: Callable[[str], str] = str.casefold if accents else words.fold
+        self.fold: Callable[[str], str] = words.without_case if accents else words.fold
         self.text = " ".join(self.fold(text).split())
         folded = words.fold(self.text) if accents else self.text
         self.terms = literal_terms(folded, whole_words=whole_words, open_end=open_end)
+        self.pairs = literal_pairs(folded, self.terms)
         self._starts_word = whole_words and words.is_word_at(self.text, 0)
         self._ends_word = whole_words and not open_end and words.is_word_at(self.text, len(self.text) - 1)
 
@@ -187,13 +189,14 @@ def _start_of(pieces: list[str], text: str, start: int) -> int:
 class Exact:
     """A substring, ignoring case alone."""
 
-    fold = staticmethod(str.casefold)
+    fold = staticmethod(words.without_case)
     # Whether it still matches when a matching text is joined to others by line breaks.
     can_prefilter = True
 
     def __init__(self, text: str) -> None:
         self._needle = text.casefold()
         self.terms = literal_terms(words.fold(text), whole_words=False)
+        self.pairs = literal_pairs(words.fold(text), self.terms)
 
     def spans(self, folded: str) -> Iterator[TextRange]:
         return _occurrences(self._needle, folded)

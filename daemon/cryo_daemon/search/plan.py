@@ -78,7 +78,7 @@ def make_plan(
 def literal_plan(scope: SearchScope, query: Query, score_vectors: VectorScorer) -> QueryPlan:
     """The conversations that hold the query word for word, operators and all."""
     phrase = Phrase(query.text, whole_words=False)
-    clause = Candidates(scope, [scope.docs_with_all(phrase.terms)], [phrase], indexed=False)
+    clause = Candidates(scope, [scope.docs_with_all(phrase.terms, phrase.pairs)], [phrase], indexed=False)
     tier = MatchTier("phrase", [clause], only_promotes=True)
     return QueryPlan(lambda: iter([tier]), excluded=_exclusions(scope, query))
 
@@ -91,7 +91,7 @@ def _by_scan(scope: SearchScope, pattern: Exact | Regex) -> QueryPlan:
         if scope.mask and isinstance(pattern, Regex)
         else pattern
     )
-    docs = scope.docs_with_all(stored.terms, reminders=True)
+    docs = scope.docs_with_all(stored.terms, stored.pairs, reminders=True)
     # If the index leaves most of the archive to be read, a worker first tests it a whole delta at a time.
     if 2 * len(docs.docs) > len(scope.corpus.roles) and scope.max_reads is None and stored.can_prefilter:
         docs = scope.prefilter(docs, stored)
@@ -231,10 +231,12 @@ class _WordPlanner:
             is_split = joined.text in typed
             gaps = "_- " if is_split and len(parts) > 2 else "_-"
             spellings = [Phrase(gap.join(parts), open_end=is_open) for gap in gaps]
-            if len((docs := self._phrase(spellings[0]).doc_sets[0]).docs):
-                clause = Candidates(scope, [docs], spellings, indexed=False)
+            # The index does not tell `_` from `-`, so those two have the same candidates.
+            doc_sets = [self._phrase(one).doc_sets[0] for one in spellings[::2]]
+            if any(len(one.docs) for one in doc_sets):
+                clause = Candidates(scope, doc_sets, spellings, indexed=False)
                 scores = Scores(scope, list(map(any_form, spellings[0].terms))) if is_split else None
-                may_abandon = not is_split or len(docs.docs) > _MAX_SPLIT_VERIFIED
+                may_abandon = not is_split or sum(len(one.docs) for one in doc_sets) > _MAX_SPLIT_VERIFIED
                 yield MatchTier("identifier", [clause], only_promotes=may_abandon, scores=scores)
 
     def _in_title(self, tiers: Iterator[MatchTier]) -> Iterator[MatchTier]:
@@ -274,7 +276,7 @@ class _WordPlanner:
 
     def _phrase(self, wanted: Phrase) -> Candidates:
         if (key := (wanted.text, tuple(wanted.terms))) not in self._phrases:
-            docs = self._scope.docs_with_all(wanted.terms)
+            docs = self._scope.docs_with_all(wanted.terms, wanted.pairs)
             self._phrases[key] = Candidates(self._scope, [docs], [wanted], indexed=wanted.is_one_term)
         return self._phrases[key]
 

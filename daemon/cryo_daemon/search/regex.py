@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from cryo_daemon.index.pairs import literal_pairs
 from cryo_daemon.index.terms import literal_terms
 from cryo_daemon.search import regex_prefilter
 from cryo_daemon.search.patterns import TextRange
@@ -37,6 +38,9 @@ class Literals:
         self.can_prefilter = bool(texts)
         terms = (term for text in texts for term in literal_terms(text, whole_words=False))
         self.terms = [term for term in dict.fromkeys(terms) if not term.is_broad]
+        self.pairs = [
+            pair for text in texts for pair in literal_pairs(text, literal_terms(text, whole_words=False))
+        ]
 
     def only(self, pieces_of: Callable[[str], list[str]]) -> "Literals":
         return Literals([piece for text in self.texts for piece in pieces_of(text)])
@@ -63,7 +67,7 @@ class Regex:
         self._seconds = 0.0
         # What every match contains.
         self.literals = Literals(list(map(words.fold, regex_prefilter.required(pattern))))
-        self.terms = self.literals.terms
+        self.terms, self.pairs = self.literals.terms, self.literals.pairs
 
     def spans(self, folded: str) -> Iterator[TextRange]:
         matches = self._expression.finditer(folded)

@@ -16,6 +16,7 @@ from typing import Protocol
 
 import numpy as np
 
+from cryo_daemon.index.pairs import Pair
 from cryo_daemon.index.terms import Term, any_form
 from cryo_daemon.search.corpus import Corpus
 from cryo_daemon.search.patterns import Pattern, Text, Word
@@ -106,17 +107,22 @@ class SearchScope:
         return dropped
 
     def docs_with_all(
-        self, terms: Sequence[Term], *, any_role: bool = False, reminders: bool = False
+        self,
+        terms: Sequence[Term],
+        pairs: Sequence[Pair] = (),
+        *,
+        any_role: bool = False,
+        reminders: bool = False,
     ) -> DocSet:
-        """A superset of the documents that contain all the terms, in `reminders` too if that is set."""
+        """A superset of the documents that have all the terms and pairs, in `reminders` too if it is set."""
         index = self.corpus.index
-        if len(terms) == 1 and not any_role and not reminders:
+        if len(terms) == 1 and not pairs and not any_role and not reminders:
             return self._stored_postings(terms[0])
         # A phrase's words have mostly been fetched for scoring, and their intersection is often small enough.
         fetched = [self._postings[term].docs for term in set(map(any_form, terms)) if term in self._postings]
         docs = _intersection(fetched) if len(fetched) > 1 and not any_role else None
         if docs is None or len(docs) > min(_FEW_PER_PART * len(index.parts), MAX_MISSES):
-            docs = index.intersect(terms, reminders=reminders)
+            docs = index.intersect(terms, pairs, reminders=reminders)
         doc_set = self.corpus.doc_set(docs)
         return doc_set.only(self.admits(doc_set, any_role=any_role))
 

@@ -7,7 +7,6 @@ Scripts that are written without spaces have no words to find. Their runs are cu
 pairs of characters, and the last character alone, so that every character starts exactly one term.
 """
 
-import codecs
 import re
 import unicodedata
 from collections.abc import Callable
@@ -38,6 +37,7 @@ _UNSPACED = (
 )
 _GEORGIAN = range(0x10A0, 0x1100)
 _SLICE_CHARACTERS = 1 << 20
+_ASCII, _MAX_REPLACED = bytes(range(128)), 64
 _RUN = re.compile(f"{WORD}+|{PAIRED}+")
 
 
@@ -64,7 +64,8 @@ def kind_of(character: str) -> str:
     return PAIRED if any(low <= code <= high for low, high in _UNSPACED) and code not in _GEORGIAN else WORD
 
 
-_PLAIN, _KINDS = _LazyTable(_without_accents), _LazyTable(kind_of)
+_FOLDED = _LazyTable(lambda character: "".join(map(_without_accents, character.casefold())))
+_CASELESS, _KINDS = _LazyTable(str.casefold), _LazyTable(kind_of)
 
 
 class TextRun(NamedTuple):
@@ -79,24 +80,30 @@ class TextRun(NamedTuple):
         return self.start + len(self.text)
 
 
-def _fold_beyond_ascii(error: UnicodeError) -> tuple[bytes, int]:
-    assert isinstance(error, UnicodeEncodeError)
-    plain = error.object[error.start : error.end].casefold().translate(_PLAIN)
-    return plain.encode(errors="surrogatepass"), error.end
-
-
-codecs.register_error(__name__, _fold_beyond_ascii)
-
-
 def fold(text: str) -> str:
     """The text without case or accents."""
-    if text.isascii():
-        return text.lower()
-    if len(text) > _SLICE_CHARACTERS:  # Folding takes several temporary copies.
+    return text.lower() if text.isascii() else _mapped(text, _FOLDED)
+
+
+def without_case(text: str) -> str:
+    """The same as `str.casefold`, and quicker on text that is mostly ASCII."""
+    return text.lower() if text.isascii() else _mapped(text, _CASELESS)
+
+
+def _mapped(text: str, table: _LazyTable) -> str:
+    """Few distinct characters beyond ASCII change, so replacing each in turn beats looking at every one."""
+    if len(text) > _SLICE_CHARACTERS:  # This takes several temporary copies.
         starts = range(0, len(text), _SLICE_CHARACTERS)
-        return "".join([fold(text[start : start + _SLICE_CHARACTERS]) for start in starts])
-    # Most text has few non-ASCII characters. The encoder skips quickly to them and calls our error handler.
-    return text.encode("ascii", __name__).lower().decode(errors="surrogatepass")
+        return "".join([_mapped(text[start : start + _SLICE_CHARACTERS], table) for start in starts])
+    encoded = text.encode(errors="surrogatepass")
+    others = set(encoded.translate(None, _ASCII).decode(errors="surrogatepass"))
+    changing = [character for character in others if table[ord(character)] != character]
+    if len(changing) > _MAX_REPLACED:
+        return text.translate(table)
+    mapped = encoded.lower().decode(errors="surrogatepass")
+    for character in changing:
+        mapped = mapped.replace(character, table[ord(character)])
+    return mapped
 
 
 def is_word_at(folded: str, offset: int) -> bool:
