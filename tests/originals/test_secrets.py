@@ -224,3 +224,13 @@ def test_an_attached_text_and_its_name_are_redacted(vault, other):
     for one in (vault, other):
         do.flush.do(one)
         assert not leaks(one, GITHUB) and sources.attached(one) == [b"key: [redacted:github-token]\n"]
+
+
+@pytest.mark.parametrize("way", ["on arrival", "redact"])
+def test_a_secret_in_a_projects_path_stays_in_no_checkpoint(way, vault, path):
+    if way == "redact":
+        sources.configure(vault, sources.VERBATIM)
+    add(vault, path, [PROMPT | {"cwd": f"/work/{GITHUB}"}])
+    if way == "redact":
+        redact_all(vault)
+    assert not leaks(vault, GITHUB)

@@ -208,7 +208,7 @@ def test_a_local_name_may_hold_a_colon(cryo):
 
 def test_an_export_is_not_written_under_the_name_of_another_format(cryo):
     cryo.ok("add", stdin=rig.lines([rig.chat("a", "alpha")]))
-    for name in ("x.csv", "x.PDF", "x.jsonl.gz"):
+    for name in ("x.docx", "x.PDF", "x.jsonl.gz"):
         assert "would not hold what its name says" in refusal(cryo, "export", "-o", name)
         assert not (cryo.home / name).exists()
     for arguments in (["x.bak"], ["x.csv", "--format", "jsonl"]):

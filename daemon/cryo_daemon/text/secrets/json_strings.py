@@ -11,6 +11,7 @@ STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _STRING_OR_PIN = re.compile(rf"{STRING.pattern}|(?<![\w.+-])[0-9]{{4,}}+(?![.eE])")
 _COLON = re.compile(r"\s*+:")
 _SECRET_NAME = re.compile(rf"(?im){NAME_ENDING}$|authorization$|cookie$")
+_SECRET_WORD = re.compile("pass|pwd|secret|token|key|credential|auth|cookie")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _JSON_START = re.compile(r'\s*+[{\["]')
 _BATCH_SIZE = 256
@@ -65,13 +66,18 @@ def redact_strings(text: str, redact: Callable[[str, str], str]) -> str:
     return text if redacted == text else redacted
 
 
-def names_a_secret(name: str) -> bool:
+def secret_names(strings: list[str]) -> list[str]:
+    """Those that would make the value after them a secret. Most fail the first, quick test."""
+    return [name for name in strings if _SECRET_WORD.search(name[-24:].casefold()) and _names_a_secret(name)]
+
+
+def _names_a_secret(name: str) -> bool:
     return _SECRET_NAME.search(name[-24:]) is not None
 
 
 def kind_by_name(name: str, value: str) -> str | None:
     """The kind of secret that `value` is, given what it is called."""
-    if not names_a_secret(name):
+    if not _names_a_secret(name):
         return None
     sample = value[:160].encode(errors="replace")
     if name.lower().endswith(("authorization", "cookie")):

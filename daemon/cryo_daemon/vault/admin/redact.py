@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec import Struct, field, structs
 
-from cryo_daemon.store import marks
+from cryo_daemon.store import files, marks
 from cryo_daemon.store.conversation import StoredConversation
 from cryo_daemon.store.originals.records import Blob
 from cryo_daemon.store.records import MEMORY, Entry, conversation_key, entry_of, id_of, message_of
@@ -21,6 +21,7 @@ from cryo_daemon.vault.delete import delete
 from cryo_daemon.vault.memory.redact import MemoryText, every_text, replace_texts
 from cryo_daemon.vault.rewrite.redaction_patches import HEAD_TEXTS, MARK, RedactionPatches, whole_text
 from cryo_daemon.vault.rewrite.row_redaction import RowRedactor, redacted_file, surveyed
+from cryo_daemon.vault.write.file_cache import file_cache_of
 from cryo_protocol.archive import Filters
 
 _CONTEXT = 30
@@ -87,6 +88,9 @@ def find_secrets(reader: Reader, keys: Sequence[str], known_secrets: Collection[
 
 
 def redact_stored(vault: Vault, found: FoundSecrets, task: Task) -> Redacted:
+    if any(place.number is None and not (place.is_memory or place.is_original) for place in found.places):
+        with files.io_errors(vault.disk):
+            file_cache_of(vault).clear()  # Its checkpoints name projects.
     set_aside = found.patches.apply(vault, task)
     if found.memories:
         set_aside += replace_texts(vault, found.memories, task)

@@ -106,7 +106,7 @@ class RowRedactor:
 
     def _suspects(self, literals: Collection[str]) -> list[str]:
         short = [text for text in literals if len(text) <= _MAX_BATCHED_LENGTH]
-        found = [text for text in short if json_strings.names_a_secret(text)]
+        found = json_strings.secret_names(short)
         singly = [text for text in literals if len(text) > _MAX_BATCHED_LENGTH or '"' in text]
         for start in range(0, len(short), _BATCH_SIZE):
             if self._redactor.may_match("\n".join(batch := short[start : start + _BATCH_SIZE])):

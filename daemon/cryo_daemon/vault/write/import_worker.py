@@ -46,6 +46,8 @@ class FileReport(Struct):
     importers: dict[str, int] = {}
     problems: list[Problem] = []
     passed_over: bool = False
+    # A checkpoint names the project as it was, so a file with a secret there is always read from its start.
+    has_secret_project: bool = False
     # For a growing file: where the next read may start.
     resume: bytes | None = None
 
@@ -150,6 +152,7 @@ def store_findings(
                     counted[opened.importer] = counted.get(opened.importer, 0) + (prepared.key not in keys)
                     keys.add(prepared.key)
                 only_additions &= extends
+                file.has_secret_project |= prepared.copy.session.project != session.project
                 if session.importer and not extends:
                     report.read_whole.add(prepared.key)
                 prepared.count_into(report.tally)
@@ -172,7 +175,7 @@ def store_findings(
             case findings.Progress(done, total):
                 host.progress(done, total)
             case findings.Checkpoint(_, resume):
-                file.resume = resume
+                file.resume = None if file.has_secret_project else resume
     # As in Cryo Vault 0.2, one session goes to the log and a list that the user adds goes to a segment.
     batches.flush(may_use_log=report.single or only_additions or job.policy.sender is not Sender.USER)
     if job.policy.patches and not job.dry_run:

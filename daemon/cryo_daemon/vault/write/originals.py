@@ -84,6 +84,9 @@ class OriginalKeeper:
         session = found.session
         listing = SourceFile(Form.ATTACHMENT, session.importer or "", session.importer_version, "")
         self._last = offered, listing, redactor
+        is_kept = self._settings.keep.get(listing.importer, True)
+        if not (is_kept or self._settings.attachments):
+            return offered
         verbatim = [entry_of(message) for message in session.messages]
         usable = [
             _UNUSABLE if index in copy.reworded or (found.extends and entry.id is None) else entry
@@ -96,11 +99,11 @@ class OriginalKeeper:
                 self._row(encoder, *pair, original.form)
                 for pair in zip(original.rows, original.checksums, strict=True)
             ]
-            if self._settings.keep.get(original.file.importer, True):
+            if is_kept:
                 offered.chunks.append(
                     _chunk(key, original, rows, session.updated_at or copy.spoken_at() or 0)
                 )
-        if redactor:
+        if redactor and is_kept:
             rows_redactor = self._row_redactor(key, found, redactor)
             rows_redactor.learn(verbatim, copy.entries)
             rows_redactor.survey(encoder)
