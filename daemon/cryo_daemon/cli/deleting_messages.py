@@ -53,9 +53,7 @@ def delete_named(
             cli.out.lines(f"  {one_line(address)}" for address in quoting)
     else:
         delete_messages(cli.vault(write=True), chosen)
-        cli.out.line(
-            f"Deleted {what}. Until a purge, `cryo undelete {one_line(chosen[0].address)}` undoes this."
-        )
+        cli.out.line(f"Deleted {what}. Until a purge, `cryo undelete` undoes this.")
     for id in dict.fromkeys(one_line(one.id) for one in chosen if one.gave_the_title):
         state = "is gone too" if purge else "still shows"
         cli.out.line(f"A title was made from it, and {state}. `cryo rename {id} TITLE` gives a new one.")

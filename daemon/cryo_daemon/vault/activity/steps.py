@@ -49,6 +49,8 @@ def steps_at(reader: Reader, id: str, numbers: Sequence[int], *, diffs: bool = F
 
     for number, entries, index in conversation.locate(to_read()):
         reader.task.check()
+        if any(first <= number <= last for first, last in conversation.removed):
+            continue  # The user has deleted it, so it is no call's outcome either.
         entry = entries[index]
         if entry.tool_calls and number in wanted:
             shown = (
