@@ -34,11 +34,14 @@ def outputs(vault, by="session", filters=Filters(), **how):  # noqa: B008
 def test_a_reply_counts_once_across_rows_reads_and_forks(home, vault):
     origin = Transcript(home, "origin").prompt("go").reply("so", "one", output_tokens=1).add_to(vault)
     vault.store.flush()
+    assert outputs(vault) == {"origin": 1}
     origin.reply("then", "one", output_tokens=40).reply("more", "two", output_tokens=2)
     origin.fork("fork").prompt("else").reply("own", output_tokens=500).add_to(vault)
     origin.add_to(vault)
     assert outputs(vault) == {"origin": 42, "fork": 500}
     assert usage_report(vault.reader()).total.replies == 3
+    vault.store.flush()
+    assert outputs(vault) == {"origin": 42, "fork": 500}
     before = vault.snapshot.revision("corigin")
     assert origin.add_to(vault) and vault.snapshot.revision("corigin") == before
 
@@ -108,6 +111,7 @@ def test_counts_survive_rewrites_and_a_damaged_frame(home, shell):
 def test_an_ai_client_counts_nothing_private(home, shell):
     for id in ("open", "secret"):
         Transcript(home, id).prompt(id).reply("so", output_tokens=3).add_to(shell.vault())
+    shell.ok("flush")
     shell.ok("private", "secret")
     assert outputs(shell.vault()) == {"open": 3, "secret": 3}
     assert outputs(shell.vault(), audience=AI_CLIENT) == {"open": 3}

@@ -3,7 +3,7 @@
     python -m tests.bench.activity TRANSCRIPTS
 
 TRANSCRIPTS is a folder of coding agents' transcripts. "First" is the first run after the daemon has started
-and answered `stats`. "After a write" is a run straight after one session was added.
+and answered `stats`. "After a write" is a run straight after a session with token counts was added.
 """
 
 import argparse
@@ -60,7 +60,9 @@ def measure(run, question):
     empty, warm = map(statistics.median, zip(*pairs, strict=True))
     after = []
     for _ in range(5):
-        session = {"messages": [{"role": "user", "content": str(time.time())}]}
+        now = str(time.time())
+        session = {"metadata_json": "", "messages": [{"role": "user", "content": now}]}
+        session["token_usage"] = [{"reply": now, "model": "claude-sonnet-4-5", "output_tokens": 1}]
         run(LAUNCHER, "add", stdin=json.dumps(session).encode())
         after.append(run(LAUNCHER, *question)[0])
     print(

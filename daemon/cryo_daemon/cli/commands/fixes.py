@@ -1,4 +1,6 @@
-import io
+import codecs
+import itertools
+import json
 from collections import deque
 from datetime import tzinfo
 from typing import Annotated
@@ -16,7 +18,7 @@ from cryo_protocol.activity import Fix
 from cryo_protocol.archive import Filters
 
 # Of a long log, only the end is kept.
-_MAX_PASTED_LINES = 400
+_KEPT_BYTES = 1 << 16
 
 
 @with_filters(without=("role",))
@@ -59,7 +61,9 @@ def _pasted(cli: Invocation) -> str:
     if cli.surroundings.stdin_is_terminal:
         cli.err.line("Paste the error, then press Ctrl-D.")
     with cli.caller.open("-") as stream:
-        return "".join(deque(io.TextIOWrapper(stream, "utf-8-sig", "replace"), _MAX_PASTED_LINES))
+        start = stream.read(4)
+        chunks = itertools.chain([start], iter(lambda: stream.read(_KEPT_BYTES), b""))
+        return "".join(deque(codecs.iterdecode(chunks, json.detect_encoding(start), "replace"), 2))
 
 
 def _write(out: Output, fix: Fix, zone: tzinfo) -> None:
