@@ -66,6 +66,37 @@ def test_meaning_joins_questions_but_not_lookups(archive):
     assert dog.dtype == np.float32 and dog @ puppy == pytest.approx(1) and abs(dog @ kiln) < 0.2
 
 
+def test_meaning_follows_the_few_hits_of_a_forgiving_lookup(archive, model):
+    archive.add("words", "a hound, and then a canine, beside a kiln with clay and glaze and pottery")
+    archive.add("near", "filler words", "ok", "My puppy is ill")
+    archive.add("far", "bread")
+    embed.embed_archive(archive.vault)
+    results = archive.search("canine hound", fuzzy=True, snippets=True)
+    assert [hit.session.id for hit in results.hits] == ["words", "near"] and results.total == 2
+    assert "puppy" in results.hits[1].snippet.text and "The last hit was found by meaning" in results.notes[0]
+    assert archive.find("vet", fuzzy=True)[0] == "near"
+    for text, how in (
+        ("canine hound", {"fuzzy": False}),
+        ("canine hound", {"mode": "words"}),
+        ("canine hound", {"as_you_type": True}),
+        ('"canine" hound', {}),
+        ("canine", {}),
+    ):
+        assert archive.find(text, **{"fuzzy": True} | how) == ["words"], (text, how)
+
+
+def test_meaning_gives_way_to_words_that_are_sure_and_overrules_those_that_are_not(archive, model):
+    archive.add("chance", "bread on tuesday")
+    archive.add("exact", "loaf " * 9 + "ledger: the vet invoice is due")
+    archive.add("near", "puppy vet ledger")
+    for n in range(10):
+        archive.add(f"other{n}", "kiln " * 60)
+    embed.embed_archive(archive.vault)
+    assert archive.find("due invoice vet ledger")[0] == "exact"
+    assert archive.find("tuesday hound seemed poorly", mode="words") == ["chance"]
+    assert archive.find("tuesday hound seemed poorly")[0] == "near"
+
+
 def test_meaning_orders_hits_whose_words_are_alike_even_below_the_average(archive, model):
     for n in range(6):
         archive.add(f"dog{n}", "mine " + "dog " * (7 - n) + "kiln " * n)

@@ -9,6 +9,8 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from cryo_daemon.index.terms import Match, Term, any_form
 from cryo_daemon.search.candidates import Candidates
 from cryo_daemon.search.patterns import Exact, Pattern, Phrase, Word
@@ -25,6 +27,9 @@ from cryo_protocol.archive import Query
 # It may load the model, so it is called only if the query uses meaning. None means that there are no vectors.
 VectorScorer = Callable[[], VectorScores | None]
 
+# The name of a lookup's last tier.
+MEANING_ALONE = "meaning alone"
+_FEW_HITS = 10
 _MAX_INFLECTED = 24
 # With more candidates than this, a search with a limit may give up on `get_user` for `getUser`.
 _MAX_SPLIT_VERIFIED = 100
@@ -38,8 +43,9 @@ class MatchTier:
     only_promotes: bool = False
     # It matches the query word for word, so all its hits are given even where a question's are capped.
     is_literal: bool = False
-    # The scores that order it, if not the plan's.
+    # The scores that order it, and the cosines behind them, if not the plan's.
     scores: Scores | None = None
+    vector_scores: VectorScores | None = None
 
 
 @dataclass
@@ -137,7 +143,7 @@ class _WordPlanner:
         scores = Scores(scope, list(dict.fromkeys([*terms, *parsed.title_terms])))
         uses_meaning = self._query.mode == "auto" and not self._query.as_you_type
         if vectors := self._score_vectors() if uses_meaning else None:
-            scores.add_meaning(vectors, scope.convs)
+            scores.add_meaning(vectors)
         return QueryPlan(
             lambda: self._in_title(self._question(terms, vectors)),
             scores,
@@ -194,6 +200,26 @@ class _WordPlanner:
         scores = Scores(self._scope, list(dict.fromkeys(word.inside for word in required)))
         yield MatchTier("inside words", [word.shown for word in inside], scores=scores)
         yield MatchTier("inside words, hidden", inside, scores=scores)
+        if self._may_use_meaning and (tier := self._meaning_tier(inside)):
+            yield tier
+
+    @property
+    def _may_use_meaning(self) -> bool:
+        """Whether a lookup is ordinary words. Quotes, operators and anchors all ask for the very text."""
+        query, parsed = self._query, self._parsed
+        is_exact = parsed.required_phrases or parsed.choices or parsed.anchors
+        is_partial = query.as_you_type or any(token.is_prefix for token in parsed.plain)
+        return query.fuzzy and query.mode == "auto" and not is_exact and not is_partial
+
+    def _meaning_tier(self, by_words: Sequence[Candidates]) -> MatchTier | None:
+        """What is near in meaning, if the words leave room. One word that finds anything is enough."""
+        found = np.count_nonzero(np.logical_and.reduce([clause.convs for clause in by_words]))
+        if found >= (_FEW_HITS if len(by_words) > 1 else 1) or not (vectors := self._score_vectors()):
+            return None
+        scores = Scores(self._scope, [])
+        scores.use_only_meaning(vectors)
+        nearest = Candidates(self._scope, [self._scope.corpus.doc_set(vectors.sure_docs)], [], indexed=True)
+        return MatchTier(MEANING_ALONE, [nearest], scores=scores, vector_scores=vectors)
 
     def _question(self, terms: Sequence[Term], vectors: VectorScores | None) -> Iterator[MatchTier]:
         scope, parsed = self._scope, self._parsed

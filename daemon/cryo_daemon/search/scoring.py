@@ -9,8 +9,10 @@ The levels take one value for each conversation, and so does a *ceiling* on its 
 scored only in the conversations that `of` is asked about, and ranking asks only about those whose ceiling can
 reach the top. This is the MaxScore idea, with a bound for each conversation rather than for each block.
 
-Meaning is added by z-scores: cosines are rescaled to the standard deviation of the word scores, so the signal
-in which a conversation stands out more counts for more. (Memory fuses by rank: `rank_fusion.py` says why.)
+Meaning is added as a conversation's cosine less the mean cosine, in units of the best word score. Its weight
+is the product of how sure meaning is and how unsure the words are; `add_meaning` says how each is judged. A
+fixed weight helps a paraphrase, but sinks a remembered detail that no vector covers. (Memory fuses by rank:
+`rank_fusion.py` says why.)
 """
 
 import functools
@@ -19,7 +21,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cryo_daemon.index.terms import Term
+from cryo_daemon.index.terms import Match, Term
 from cryo_daemon.search.postings import FIELD_WEIGHTS, WEIGHT_SCALE, Postings
 from cryo_daemon.search.scope import SearchScope
 from cryo_daemon.search.vector_scores import VectorScores
@@ -30,6 +32,12 @@ _K1, _B = 1.2, 0.75
 _MESSAGE_WEIGHTS = (FIELD_WEIGHTS / WEIGHT_SCALE).astype(np.float32)
 # A ceiling is raised by this much, so that rounding never takes a score above it.
 _MARGIN = 1.0001
+# These were chosen on the dev part of `tests/bench/half_remembered.py` and on LongMemEval. Neither factor
+# reaches 0, so meaning still orders the hits that the words cannot tell apart.
+_MEANING_WEIGHT = 3
+_DOUBT_BY_COVERAGE = (0.3, 0.5), (1, 0.02)
+_TRUST_BY_LEAD = (0.08, 0.25), (0.15, 1)
+_RIVALS = 10
 
 
 def _max_score(matching: int, population: int) -> float:
@@ -57,6 +65,7 @@ class Scores:
         self._statistics = stats = scope.corpus.statistics(scope.convs)
         self._postings = [postings for postings in map(scope.postings, terms) if len(postings.run_convs)]
         self._max_scores = [_max_score(postings.count, stats.doc_count) for postings in self._postings]
+        self._absent_words = sum(t.match is Match.FORMS and not len(scope.postings(t).run_convs) for t in terms)
         self._meaning: Array | None = None
         size = self._corpus.catalog.size
         # These two are filled in for the conversations that are marked in `_is_scored`.
@@ -104,14 +113,21 @@ class Scores:
         signals = {"conversation": whole, "user turns": user, "best message": self._best_message}
         return signals if self._meaning is None else signals | {"meaning": self._meaning}
 
-    def add_meaning(self, vectors: VectorScores, in_scope: Array) -> None:
-        """A conversation that has no vectors yet counts as average."""
+    def add_meaning(self, vectors: VectorScores) -> None:
+        """A conversation that has no vectors yet counts as average.
+
+        The words are sure if one message of their best hit covers the query: it has a large share of the score
+        that all the terms could give. Meaning is sure if its best hit stands well above its tenth.
+        """
         embedded = vectors.best > -1
         if not embedded.any():
             return
-        cosines = vectors.best[embedded]
-        # Among a few conversations a deviation can be tiny by chance, so each has a floor.
-        scale = max(float(self.of_words[in_scope].std()), 0.1) / max(float(cosines.std()), 0.05)
+        cosines, best = vectors.best[embedded], int(self.of_words.argmax())
+        possible = sum(self._max_scores) + self._absent_words * _max_score(0, self._statistics.doc_count)
+        coverage = self._best_message.item(best) / max(possible, 1e-9)
+        lead = np.ptp(np.sort(cosines)[-_RIVALS:])
+        weight = float(np.interp(coverage, *_DOUBT_BY_COVERAGE) * np.interp(lead, *_TRUST_BY_LEAD))
+        scale = _MEANING_WEIGHT * weight * max(self.of_words.item(best), 1)
         self._meaning = (vectors.best - cosines.mean()) * embedded * scale
         self.total = self.of_words + self._meaning
 

@@ -16,6 +16,8 @@ from cryo_daemon.store.columns import Array
 # Every text is somewhat near every other. Below this cosine, meaning alone makes no hit.
 _MIN_COSINE = 0.15
 _MAX_CONVERSATIONS = 200
+# A lookup takes only a few conversations by meaning: near in themselves, and not far behind the nearest.
+_MAX_SURE, _MIN_SURE_COSINE, _MAX_SURE_GAP = 5, 0.35, 0.15
 
 
 class VectorScores:
@@ -38,7 +40,15 @@ class VectorScores:
     @functools.cached_property
     def docs(self) -> Array:
         """The documents that match by meaning, nearest first: all as near as the 200th conversation is."""
-        threshold = np.sort(self.best[self.best >= _MIN_COSINE])[-_MAX_CONVERSATIONS:].min(initial=np.inf)
+        return self._nearest(_MIN_COSINE, _MAX_CONVERSATIONS)
+
+    @property
+    def sure_docs(self) -> Array:
+        """Those of them that are near enough to stand beside hits that have all of a query's words."""
+        return self._nearest(max(_MIN_SURE_COSINE, self.best.max(initial=0) - _MAX_SURE_GAP), _MAX_SURE)
+
+    def _nearest(self, min_cosine: float, conversations: int) -> Array:
+        threshold = np.sort(self.best[self.best >= min_cosine])[-conversations:].min(initial=np.inf)
         near = np.flatnonzero(self._cosines >= threshold)
         nearest_first = self._docs[near[np.argsort(-self._cosines[near], kind="stable")]]
         docs: Array = nearest_first[np.sort(np.unique(nearest_first, return_index=True)[1])]

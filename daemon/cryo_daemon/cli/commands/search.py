@@ -37,7 +37,7 @@ def search(
     ] = False,
     fuzzy: Annotated[
         bool | None,
-        typer.Option("--fuzzy/--no-fuzzy", help="Correct typos, or do not. A terminal does by default."),
+        typer.Option("--fuzzy/--no-fuzzy", help="Correct typos, and add hits by meaning. On for a terminal."),
     ] = None,
     fold: Annotated[
         bool, typer.Option(" /--no-fold", help="List each subagent on its own, as a pipe does.")

@@ -11,7 +11,7 @@ from msgspec import structs
 from cryo_daemon.index.part_index import StaleIndex
 from cryo_daemon.index.terms import Term
 from cryo_daemon.search import spelling
-from cryo_daemon.search.plan import QueryPlan, literal_plan, make_plan
+from cryo_daemon.search.plan import MEANING_ALONE, QueryPlan, literal_plan, make_plan
 from cryo_daemon.search.query import negated_word, parse
 from cryo_daemon.search.ranking import MAX_QUERY_LENGTH, RankedHit, Ranking, rank
 from cryo_daemon.search.scope import SearchScope, TooMuchToRead
@@ -152,6 +152,9 @@ def _search(reader: Reader, host: object, query: Query) -> Results:
         found.hits = [_hit(reader, scope, query, ranking.plan, *family) for family in families.items()]
         found.total, found.total_is_exact = ranking.total, ranking.total_is_exact
         found.total_is_least = scope.mask is not None and not ranking.total_is_exact
+        if by_meaning := sum(family[0].tier.name == MEANING_ALONE for family in families.values()):
+            which = "The last hit was" if by_meaning == 1 else f"The last {by_meaning} hits were"
+            found.notes.append(f"{which} found by meaning, and may not have these words.")
         if query.advise and not query.fuzzy and not ranking.total and ranking.plan.is_lookup:
             found.suggestion = _corrections(reader, scope, query)[0]
         if query.mode in _BY_WORDS and not any(hit.tier.name.startswith("phrase") for hit in ranking.hits):

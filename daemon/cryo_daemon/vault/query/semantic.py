@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from cryo_daemon.search.query import parse
 from cryo_daemon.search.scope import SearchScope
 from cryo_daemon.search.snippets import snippet_at
 from cryo_daemon.search.vector_scores import VectorScores
@@ -30,7 +31,7 @@ def score_query(reader: Reader, scope: SearchScope, query: Query, notes: list[st
             raise Refused(str(lack)) from None
         if vector_file.vector_file_of(reader.vault).content is not None:
             notes.append(f"Searched by words alone. {lack}")
-        elif query.advise and (pending := _pending(reader, scope)):
+        elif query.advise and not parse(query.text).is_lookup and (pending := _pending(reader, scope)):
             notes.append(
                 f"Searched by words alone. {pending} pending: `cryo embed` turns on search by meaning."
             )
