@@ -5,8 +5,8 @@
 DATA is a folder with `corpus/chats.jsonl.xz` and `agents/claude-code.tar.xz`. The store gets the agents'
 sessions and a fifth of the corpus, chosen by id, so that embedding takes minutes.
 
-`half_remembered.tsv` has 150 queries, each with its part and its conversation's id. They are model-labelled: a
-model read excerpts of a conversation and wrote what its owner might type months later. Only that conversation
+`half_remembered.tsv` has 150 queries, each with its part and its conversation's id. They are model-labelled:
+a model read excerpts of a conversation and wrote what its owner might type months later. Only that one
 counts, although others may fit. Tune on `dev`, and keep `test` for the end.
 
 Those queries favour meaning. The *details* favour words: each is four words from deep in a reply, which has

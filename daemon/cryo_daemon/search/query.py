@@ -43,13 +43,10 @@ class Token(NamedTuple):
     start: int
     # Folded, and without the punctuation around it.
     text: str
+    runs: list[TextRun]
     is_quoted: bool = False
     # Whether its last word may be only the start of a word.
     is_prefix: bool = False
-
-    @property
-    def has_words(self) -> bool:
-        return self.text[:1].isalnum() or bool(words.runs(self.text))
 
     @property
     def is_starred(self) -> bool:
@@ -57,7 +54,7 @@ class Token(NamedTuple):
 
     @property
     def terms(self) -> list[Term]:
-        return [term for run in words.runs(self.text) for term in self.terms_of(run)]
+        return [term for run in self.runs for term in self.terms_of(run)]
 
     @property
     def phrase(self) -> Phrase:
@@ -121,12 +118,12 @@ def parse(text: str, *, as_you_type: bool = False) -> ParsedQuery:
     tokens = [token for group in groups for token in group]
     single = [group[0] for group in groups if len(group) == 1]
     choices = [group for group in groups if len(group) > 1]
-    plain = [token for token in single if not token.is_quoted and token.has_words]
-    pieces = [piece for token in single for piece in _pieces(token)]
+    plain = [token for token in single if not token.is_quoted and token.runs]
+    pieces = [piece for token in single for piece in _pieces(token) if piece.runs]
     is_lookup = sum(map(_word_count, pieces)) + len(choices) <= MAX_LOOKUP_WORDS
 
     whole = " ".join(token.text if token.is_quoted else words.fold(token.typed) for token in found)
-    has_words = any(token.has_words for token in tokens)
+    has_words = any(token.runs for token in tokens)
     is_open = as_you_type and len(found) > 1 and found[-1].is_prefix
     literal = Phrase(_strip_punctuation(whole) if has_words else "" if in_title else text, open_end=is_open)
     phrases = [Phrase(token.text) for token in single if token.is_quoted]
@@ -134,13 +131,14 @@ def parse(text: str, *, as_you_type: bool = False) -> ParsedQuery:
         # A query without any word, such as `->`, can only be looked for as it is.
         phrases = phrases or [literal]
 
-    runs = [(token, run) for token in tokens for run in words.runs(token.text)]
+    runs = [(token, run) for token in tokens for run in token.runs]
     spoken = [] if is_lookup else languages.detect(run.text for _, run in runs)
     if is_lookup:
         phrases += [piece.phrase for piece in pieces if _needs_literal_match(piece)]
     else:
         runs = [(token, run) for token, run in runs if run.text not in stems.STOP_WORDS] or runs
-    terms = [term for token, run in runs for term in token.terms_of(run)]
+    by_run = [(token, run, token.terms_of(run)) for token, run in runs]
+    terms = [term for _, _, own in by_run for term in own]
     if not is_lookup:
         terms += _joined_windows(plain)
     return ParsedQuery(
@@ -155,8 +153,8 @@ def parse(text: str, *, as_you_type: bool = False) -> ParsedQuery:
         _identifiers(plain, is_lookup) if len(plain) == len(tokens) or not is_lookup else [],
         plain,
         {
-            word_terms(run)[0]: run.text
-            for token, run in runs
+            own[0]: run.text
+            for token, run, own in by_run
             if not (run.paired or token.is_quoted or token.is_open_at(run))
         },
         spoken,
@@ -168,7 +166,7 @@ def as_token(text: str) -> Token:
     found = TOKEN.fullmatch(text.strip())
     is_quoted = bool(found and found["quoted"] and not found["field"])
     token = _token(found["quoted"] if found and is_quoted else text.strip(), 0, is_quoted, False)
-    return token if token.has_words else Token(text, 0, words.fold(text), is_quoted=True)
+    return token if token.runs else Token(text, 0, words.fold(text), [], is_quoted=True)
 
 
 def negated_word(text: str) -> str | None:
@@ -185,7 +183,7 @@ def _tokens(text: str, *, is_last_open: bool) -> tuple[list[Token], list[Token]]
         is_open = is_last_open and found.end() == len(text)
         group = "quoted" if found["quoted"] else "bare"
         value = _token(found[group], found.start(group), group == "quoted", is_open)
-        if (found["field"] or "").lower() == "title" and value.has_words:
+        if (found["field"] or "").lower() == "title" and value.runs:
             in_title.append(value)
         elif found["field"]:
             pieces = _UNSPACED.finditer(text, *found.span())
@@ -200,12 +198,13 @@ def _tokens(text: str, *, is_last_open: bool) -> tuple[list[Token], list[Token]]
 def _token(typed: str, start: int, is_quoted: bool, is_open: bool) -> Token:
     folded = words.fold(typed)
     if is_quoted:
-        return Token(typed, start, folded, is_quoted=True)
+        return Token(typed, start, folded, words.runs(folded), is_quoted=True)
     bare = _strip_punctuation(folded)
     # Markdown's `*word*` is no prefix.
     if bare.endswith("*") and "*" not in bare[:-1] and bare[-2:-1].isalnum():
-        return Token(typed, start, bare[:-1], is_prefix=True)
-    return Token(typed, start, bare, is_prefix=is_open and words.is_word_at(folded, len(folded) - 1))
+        return Token(typed, start, bare[:-1], words.runs(bare), is_prefix=True)
+    is_prefix = is_open and words.is_word_at(folded, len(folded) - 1)
+    return Token(typed, start, bare, words.runs(bare), is_prefix=is_prefix)
 
 
 def _grouped_by_or(tokens: Sequence[Token]) -> list[list[Token]]:
@@ -214,7 +213,7 @@ def _grouped_by_or(tokens: Sequence[Token]) -> list[list[Token]]:
     at = 0
     while at < len(tokens):
         is_or = tokens[at].typed == "OR" and not tokens[at].is_quoted and 0 < at < len(tokens) - 1
-        if is_or and tokens[at - 1].has_words and tokens[at + 1].has_words:
+        if is_or and tokens[at - 1].runs and tokens[at + 1].runs:
             groups[-1].append(tokens[at + 1])
             at += 2
         else:
@@ -224,11 +223,10 @@ def _grouped_by_or(tokens: Sequence[Token]) -> list[list[Token]]:
 
 
 def _pieces(token: Token) -> list[Token]:
-    """A quotation's own tokens, or the token itself. Those without a word are left out."""
-    pieces = (
+    """A quotation's own tokens, or the token itself."""
+    return (
         [_token(one, token.start, False, False) for one in token.text.split()] if token.is_quoted else [token]
     )
-    return [piece for piece in pieces if piece.has_words]
 
 
 def _strip_punctuation(token: str) -> str:
@@ -237,7 +235,7 @@ def _strip_punctuation(token: str) -> str:
 
 def _word_count(token: Token) -> int:
     """A token is one word, but an unspaced script has a word for about every two characters."""
-    runs = words.runs(token.text)
+    runs = token.runs
     return sum((len(run.text) + 1) // 2 for run in runs if run.paired) + any(not run.paired for run in runs)
 
 
@@ -246,14 +244,14 @@ def _required_words(token: Token) -> list[RequiredWord]:
     # While the first letters of a word are typed, nearly every word has them inside.
     return [
         RequiredWord(term, term if run.paired or term.is_broad or token.is_starred else inside[run.text])
-        for run in words.runs(token.text)
+        for run in token.runs
         for term in token.terms_of(run)
     ]
 
 
 def _needs_literal_match(token: Token) -> bool:
     """Whether the token's words say too little without its punctuation, as in `c++`, `-rf` and `a:b`."""
-    runs = words.runs(token.text)
+    runs = token.runs
     has_signs = not token.is_quoted and sum(len(run.text) for run in runs) < len(token.text)
     return has_signs and (token.text[-1] in words.SUFFIX_SIGNS or all(len(run.text) <= 2 for run in runs))
 
@@ -266,13 +264,16 @@ def _anchors(text: str) -> list[Phrase]:
 
 def _identifiers(plain: Sequence[Token], is_lookup: bool) -> list[list[str]]:
     """The words of the whole query, and in a question those of each token in camel case or snake case."""
-    split = [words.runs(words.fold(_CAMEL_HUMP.sub(" ", token.typed))) for token in plain]
+    split = [
+        token.runs if token.typed[1:].islower() else words.runs(words.fold(_CAMEL_HUMP.sub(" ", token.typed)))
+        for token in plain
+    ]
     wanted = [list(itertools.chain(*split))]
     if not is_lookup:
         wanted += [
             runs
             for token, runs in zip(plain, split, strict=True)
-            if "_" in token.text or len(runs) > len(words.runs(token.text))
+            if "_" in token.text or len(runs) > len(token.runs)
         ]
     return [
         [run.text for run in runs]

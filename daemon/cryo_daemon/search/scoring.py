@@ -65,7 +65,9 @@ class Scores:
         self._statistics = stats = scope.corpus.statistics(scope.convs)
         self._postings = [postings for postings in map(scope.postings, terms) if len(postings.run_convs)]
         self._max_scores = [_max_score(postings.count, stats.doc_count) for postings in self._postings]
-        self._absent_words = sum(t.match is Match.FORMS and not len(scope.postings(t).run_convs) for t in terms)
+        self._absent_words = sum(
+            t.match is Match.FORMS and not len(scope.postings(t).run_convs) for t in terms
+        )
         self._meaning: Array | None = None
         size = self._corpus.catalog.size
         # These two are filled in for the conversations that are marked in `_is_scored`.
@@ -116,8 +118,8 @@ class Scores:
     def add_meaning(self, vectors: VectorScores) -> None:
         """A conversation that has no vectors yet counts as average.
 
-        The words are sure if one message of their best hit covers the query: it has a large share of the score
-        that all the terms could give. Meaning is sure if its best hit stands well above its tenth.
+        The words are sure if one message of their best hit covers the query: it has a large share of the
+        score that all the terms could give. Meaning is sure if its best hit stands well above its tenth.
         """
         embedded = vectors.best > -1
         if not embedded.any():

@@ -34,7 +34,9 @@ def snippets_of(scope: SearchScope, hit: RankedHit, plan: QueryPlan) -> Iterator
     docs = docs[roles.take(docs) != HEAD]
     if hit.scores is not None:
         docs = docs[np.argsort(-hit.scores.of_docs(hit.conv, docs), kind="stable")]
-    vectors = (hit.tier.vector_scores or plan.vector_scores) if all(one.is_indexed for one in clauses) else None
+    vectors = (
+        (hit.tier.vector_scores or plan.vector_scores) if all(one.is_indexed for one in clauses) else None
+    )
     if vectors and hit.scores and 2 * hit.scores.of_words[hit.conv] < hit.scores.total[hit.conv]:
         # Most of the score is from meaning, so the nearest messages come first.
         docs = np.concatenate([vectors.docs[np.isin(vectors.docs, docs)], docs])

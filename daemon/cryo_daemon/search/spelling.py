@@ -85,7 +85,7 @@ def _correctable(parsed: ParsedQuery) -> list[tuple[Term, str]]:
         token.terms_of(run)[0]: run.text
         for token in _unquoted(parsed)
         if not any(map(str.isdigit, token.text)) and not token.is_starred
-        for run in words.runs(token.text)
+        for run in token.runs
         if not run.paired and len(run.text) <= stems.MAX_LETTERS
     }
     searched = {*parsed.terms, *parsed.title_terms}

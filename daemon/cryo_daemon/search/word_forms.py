@@ -7,6 +7,7 @@ Occurrences are read through the scope, so a masked reader learns nothing from a
 """
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 
 from cryo_daemon.index.terms import Match, Term
@@ -19,6 +20,7 @@ _MAX_FORMS = 12
 _MAX_TRIED = 24
 _SAMPLES = 3
 _CONTEXT_CHARACTERS = 100
+_LETTERS = re.compile("[a-z]+")
 
 
 def other_forms(scope: SearchScope, term: Term, word: str, typed: str, spoken: Sequence[str]) -> list[str]:
@@ -85,16 +87,21 @@ def _same_stem(scope: SearchScope, word: str, among: Sequence[str]) -> dict[str,
 
 def _used_in(scope: SearchScope, term: Term) -> set[str] | None:
     """The languages in which it occurs: none if most samples are English, and None if it does not occur."""
-    samples = [_languages_of(around) for _, around in _occurrences(scope, term)]
-    if not samples:
-        return None
-    return set().union(*samples) if 2 * sum(map(bool, samples)) >= len(samples) else set()
+    english, foreign = 0, []
+    for _, around in _occurrences(scope, term):
+        if found := _languages_of(around):
+            foreign.append(found)
+        elif (english := english + 1) > _SAMPLES / 2:
+            break
+    if english > len(foreign):
+        return set()
+    return set().union(*foreign) or None
 
 
 def _languages_of(text: str) -> Sequence[str]:
     """A text with accents and no function word at all may be in any language but English."""
     folded = words.fold(text)
-    found = {run.text for run in words.runs(folded)}
+    found = set(_LETTERS.findall(folded))
     is_foreign = folded.isascii() and not text.isascii() and not found & stems.STOP_WORDS
     return languages.detect(found) or (languages.LATIN if is_foreign else ())
 

@@ -56,9 +56,11 @@ _MAX_DIGRAPHS = 4
 def detect(folded_words: Iterable[str]) -> list[str]:
     """The languages whose function words are most of those here. Empty if English has as many as any."""
     distinct = set(folded_words)
-    votes = collections.Counter(name for word in distinct for name in _LANGUAGES_OF_WORD.get(word, ()))
+    if not (foreign := _LANGUAGES_OF_WORD.keys() & distinct):
+        return []
+    votes = collections.Counter(name for word in sorted(foreign) for name in _LANGUAGES_OF_WORD[word])
     most = max(votes.values(), default=0)
-    is_english = len(distinct & stems.STOP_WORDS - _LANGUAGES_OF_WORD.keys()) >= most
+    is_english = len((distinct - foreign) & stems.STOP_WORDS) >= most
     return [] if is_english else [language for language, count in votes.items() if 2 * count > most]
 
 
