@@ -170,6 +170,27 @@ class Client:
         )
         return self._call(requests.Search(query))
 
+    def search_messages(
+        self,
+        text: str,
+        *,
+        within: str | None = None,
+        mode: Mode = "auto",
+        filters: Filters = _EVERYTHING,
+        exclude: Sequence[str] = (),
+        limit: int | None = 20,
+        offset: int = 0,
+        fuzzy: bool = False,
+        as_you_type: bool = False,
+    ) -> Results:
+        """A hit for each matching message: the best conversation first, and its messages in order.
+
+        `within` names one conversation, or `ID#N-M`. Without it, `total` may be only a lower bound.
+        """
+        excluded = (exclude,) if isinstance(exclude, str) else tuple(exclude)
+        query = Query(text, mode, filters, excluded, limit, offset, fuzzy=fuzzy, as_you_type=as_you_type)
+        return self._call(requests.SearchMessages(query, within))
+
     def read(
         self,
         id: str,

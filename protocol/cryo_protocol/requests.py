@@ -71,6 +71,12 @@ class Search(Request[Results]):
     query: Query
 
 
+class SearchMessages(Request[Results]):
+    query: Query
+    # An id, a prefix or `ID#N-M`. None searches every conversation.
+    within: str | None = None
+
+
 class ReadSession(Request[Session]):
     id: str
     hidden: bool = True

@@ -36,6 +36,7 @@ from cryo_daemon.vault.query.api import (
     newest_sessions,
     oldest_sessions,
     search_archive,
+    search_messages,
     similar_messages,
 )
 from cryo_daemon.vault.write.api import add_events, add_sessions, flush_log, import_path
@@ -98,6 +99,8 @@ def _read(request: object, reader: Reader) -> object:
     match request:
         case requests.Search(query):
             return search_archive(reader, query)
+        case requests.SearchMessages(query, within):
+            return search_messages(reader, query, within)
         case requests.ReadSession(address, hidden, branches):
             id, first, last = resolve_address(reader, address)
             if request.first is not None or request.last is not None:

@@ -9,6 +9,7 @@ from cryo_daemon.cli.options import Excluded, Masked, Pager, SearchMode, as_text
 from cryo_daemon.cli.output import BOLD, DIM, Output, Styled
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.hits import plain_hit, write_hit
+from cryo_daemon.cli.render.message_hits import write_message_hits
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Filters, Hit, Query, Results
 
@@ -22,6 +23,12 @@ def search(
     mode: SearchMode = "auto",
     excluded: Excluded = None,
     filters: Filters = NO_FILTERS,
+    within: Annotated[
+        str | None, typer.Option("--in", metavar="ID", help="List the matching messages of one conversation.")
+    ] = None,
+    messages: Annotated[
+        bool, typer.Option("--messages", help="List every matching message, as grep does.")
+    ] = False,
     limit: Annotated[
         int | None,
         typer.Option("--limit", "-n", metavar="N", min=1, help="At most N hits. A terminal gets 20."),
@@ -57,10 +64,14 @@ def search(
         cryo search '"connection refused"' --after 30d --not docker
         cryo search 'nginx OR apache' 'kube*' source:codex
         cryo search how did we fix the flaky upload test
+        cryo search timeout --in 6f1c2a
         cryo search --mode exact -- --no-verify
     """
-    from cryo_daemon.vault.query.api import export_sessions, search_archive, split_filters
+    from cryo_daemon.vault.query.api import export_sessions, search_archive, search_messages, split_filters
 
+    messages |= within is not None
+    if messages and explain:
+        cli.fail("--explain is about the order of conversations. It does not go with --in or --messages.")
     on_terminal = cli.out.is_terminal and not as_json
     text = as_text(" ".join(words))
     _, in_text = split_filters(text)
@@ -80,9 +91,12 @@ def search(
         text_filters=parse_options(cli, in_text) if in_text else None,
     )
     reader = cli.reader(masked=masked)
-    results = search_archive(reader, query)
+    if messages:
+        results = search_messages(reader, query, within and as_text(within))
+    else:
+        results = search_archive(reader, query)
     _say_corrections(results, cli.out if on_terminal else cli.err)
-    if as_json and (snippets or explain):
+    if as_json and (snippets or explain or messages):
         for hit in results.hits:
             cli.out.json(hit)
     elif as_json:
@@ -92,6 +106,8 @@ def search(
         if results.suggestion:
             cli.out.line("Did you mean: ", Styled(one_line(results.suggestion), BOLD))
         explain_no_match(cli, reader, query)
+    elif messages:
+        write_message_hits(cli, results, offset)
     elif on_terminal:
         _write_cards(cli, results, offset)
         explain_undated(cli, (hit.session for hit in results.hits), query.filters)

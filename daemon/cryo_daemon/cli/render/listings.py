@@ -105,13 +105,14 @@ def write_card(
         out.line(_INDENT, Styled(clipped(own, out.width - 1 - len(_INDENT)), YELLOW))
 
 
-def write_snippet(out: Output, snippet: Snippet) -> None:
+def write_snippet(out: Output, snippet: Snippet, *, numbered: bool = False) -> None:
     """Who said it and the words around the match, wrapped."""
     from rich.console import Console
     from rich.text import Text
 
     label = f"{snippet.role}{', hidden' if snippet.hidden else ''}:{_NON_BREAKING_SPACE}"
-    text, position = Text().append(label, DIM), len(snippet.text) - len(snippet.text.lstrip())
+    text = Text().append(f"#{snippet.number} " * numbered, CYAN).append(label, DIM)
+    position = len(snippet.text) - len(snippet.text.lstrip())
     for start, stop in [*sorted(snippet.highlights), (len(snippet.text), len(snippet.text))]:
         start = max(start, position)
         text.append(_flat(snippet.text[position:start])).append(_flat(snippet.text[start:stop]), MATCH)

@@ -9,8 +9,8 @@ from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
 from cryo_daemon.text.times import format_utc
 from cryo_daemon.vault.core.filter_arguments import parse_filters
 from cryo_daemon.vault.navigate.api import size_budget
-from cryo_daemon.vault.query.api import search_archive, split_filters
-from cryo_protocol.archive import Filters, Hit, Mode, Query
+from cryo_daemon.vault.query.api import search_archive, search_messages, split_filters
+from cryo_protocol.archive import Filters, Hit, Mode, Query, Results
 
 # Bytes of hits in one reply. With its note, a reply stays near 6,000 characters.
 _BUDGET = 5700
@@ -31,6 +31,8 @@ class Search(Struct):
     ] = "auto"
     filters: Filters = Filters()
     exclude: Annotated[tuple[str, ...], about("Leave out conversations that hold any of these.")] = ()
+    within: Annotated[str, about("A conversation's id: list its matching messages.")] | None = None
+    messages: Annotated[bool, about("A hit for every matching message, as grep gives.")] = False
     limit: Annotated[int, about("At most this many hits; fewer if the reply is full.", ge=1)] | None = None
     offset: Annotated[int, about("Hits to skip, for the next page.", ge=0, le=10**9)] = 0
 
@@ -38,7 +40,7 @@ class Search(Struct):
 @tool(
     "Search past conversations",
     returns_archived_text=True,
-    aliases={"not": "exclude"},
+    aliases={"not": "exclude", "in": "within"},
     failure="Search failed",
 )
 def search(arguments: Search, call: Call) -> Reply:
@@ -49,11 +51,17 @@ def search(arguments: Search, call: Call) -> Reply:
     )
     if in_text := split_filters(query.text)[1]:
         query = replace(query, text_filters=parse_filters(in_text, zone=call.zone))
-    results = search_archive(reader, query)
+
+    def find(query: Query) -> Results:
+        if arguments.within or arguments.messages:
+            return search_messages(reader, query, arguments.within or None)
+        return search_archive(reader, query)
+
+    results = find(query)
     half_empty = size_budget.size([*map(shape_of, results.hits)]) < _BUDGET // 2
     if arguments.limit is None and len(results.hits) == limit and half_empty:
         limit = _MAX_HITS
-        results = search_archive(reader, replace(query, limit=limit))
+        results = find(replace(query, limit=limit))
 
     hits = size_budget.first_that_fit([*map(shape_of, results.hits)], _BUDGET)
     notes, end = list(results.notes), arguments.offset + len(hits)

@@ -137,12 +137,7 @@ def _apply_operators(reader: Reader, scope: SearchScope, query: Query) -> tuple[
 def _search(reader: Reader, host: object, query: Query) -> Results:
     def results(scope: SearchScope) -> Results:
         found = Results([], 0)
-        asked = query
-        spellings: dict[Term, str] = {}
-        if query.fuzzy and query.mode in _BY_WORDS and len(query.text) <= MAX_QUERY_LENGTH:
-            found.corrected, spellings = _corrections(reader, scope, query)
-            found.also_searched = list(spellings.values())
-            asked = structs.replace(query, text=found.corrected or query.text)
+        asked, spellings = corrected(reader, scope, query, found)
         page = _ranker(reader, scope, asked, found.notes, spellings)
         if query.fold_subagents:
             ranking, families = subagents.fold(reader, page, query.limit, query.offset)
@@ -161,10 +156,23 @@ def _search(reader: Reader, host: object, query: Query) -> Results:
             found.negated = negated_word(query.text)
         return found
 
+    return with_query_scope(reader, query, results)
+
+
+def with_query_scope(reader: Reader, query: Query, use: Callable[[SearchScope], T]) -> T:
     roles = [*query.filters.roles, *split_filters(query.text[:MAX_QUERY_LENGTH])[1].get("role", ())]
-    return with_scope(
-        reader, query.filters, results, muted=query.mode in ("exact", "regex") or "system" in roles
-    )
+    return with_scope(reader, query.filters, use, muted=query.mode in ("exact", "regex") or "system" in roles)
+
+
+def corrected(
+    reader: Reader, scope: SearchScope, query: Query, found: Results
+) -> tuple[Query, dict[Term, str]]:
+    """The query to run, and further spellings of its words. What was corrected is noted in `found`."""
+    if not query.fuzzy or query.mode not in _BY_WORDS or len(query.text) > MAX_QUERY_LENGTH:
+        return query, {}
+    found.corrected, spellings = _corrections(reader, scope, query)
+    found.also_searched = list(spellings.values())
+    return structs.replace(query, text=found.corrected or query.text), spellings
 
 
 def _corrections(reader: Reader, scope: SearchScope, query: Query) -> tuple[str | None, dict[Term, str]]:
