@@ -10,6 +10,8 @@ import pytest
 
 from cryo_daemon.ingest import transcript
 from cryo_daemon.store.originals.records import ATTACHMENTS
+from cryo_daemon.store.originals.remainder import Encoder, expanded
+from cryo_daemon.store.records import Entry
 from cryo_daemon.vault.admin import verify
 from cryo_daemon.vault.core.task import UNATTENDED
 from tests.originals import sources
@@ -158,3 +160,12 @@ def test_a_file_of_several_conversations_comes_back_whole_but_for_the_deleted(va
 def test_a_file_whose_name_is_not_unicode_is_kept(vault, home):
     append(vault, home / os.fsdecode(b"caf\xe9.jsonl"), [row(0, "The first prompt")])
     assert restored(vault) == [row(0, "The first prompt")]
+
+
+def test_a_chats_text_is_stored_once_in_spite_of_short_messages():
+    said = [*["ok"] * 20, "a message that is long enough to be replaced"] * 3
+    text = "".join(f"1/2/26, 10:{n:02} - A: {one}\n" for n, one in enumerate(said))
+    entries = [Entry(0, one) for one in said]
+    row = Encoder(entries).row(text, 0)
+    assert b"long enough" not in row.text
+    assert json.loads(expanded(row, dict(enumerate(entries, 1)), lambda hash: None)) == text

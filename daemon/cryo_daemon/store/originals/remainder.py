@@ -53,6 +53,8 @@ _MEDIA = re.compile(
 _MIN_LENGTH = 8
 # A longer string is searched for the next few messages, each of which must start within `_MAX_GAP`.
 _MIN_SEARCHED, _MESSAGES_AHEAD, _MAX_GAP = 40, 4, 4096
+# A chat in a text file can have long runs of messages that are too short to be replaced.
+_MESSAGES_AHEAD_IN_TEXT = 100
 _MAX_DEPTH = 100
 
 
@@ -164,15 +166,15 @@ class Encoder:
                 return attached
             if text.startswith(('{"', '[{"')) and depth < _MAX_DEPTH and (value := _compact_json(text)):
                 return {_EMBEDDED: self._encoded(value, depth + 1)}
-            if spliced := self._spliced(text):
+            if spliced := self._spliced(text, _MESSAGES_AHEAD if depth else _MESSAGES_AHEAD_IN_TEXT):
                 return spliced
         self.literals.add(text)
         return text.replace(MARK, MARK + "!")
 
-    def _spliced(self, text: str) -> str | None:
+    def _spliced(self, text: str, max_ahead: int) -> str | None:
         """Replace the next messages where they are parts of a longer string, as in a chat's text file."""
         pieces, at, ahead = [], 0, 0
-        while ahead <= _MESSAGES_AHEAD:
+        while ahead <= max_ahead:
             code, wanted = self._unfound.get(self._last + ahead, ("", ""))
             if not wanted or (start := text.find(wanted, at, at + len(wanted) + _MAX_GAP)) < 0:
                 ahead += 1
