@@ -29,7 +29,7 @@ from cryo_daemon.cli.argparser.parsing import Command, Group
 SECTIONS = {
     "Fill the archive": "add importers reread watch",
     "Find and read": (
-        "around associate attachments drill export first last overview restore resume search show stats"
+        "around associate attachments drill export first last overview pick restore resume search show stats"
     ),
     "See what agents did": "commands files fixes handover projects usage",
     "Put it in order": "note rename star tag",
@@ -49,7 +49,7 @@ ALIASES = {"import": "add", "optimize": "optimise"}
 # In these commands, an argument such as `-rf` is text, not an unknown option.
 _DASHED_TEXT = {
     "around", "associate", "attachments", "delete", "export", "memory add", "memory list", "private",
-    "note", "rename", "star", "tag",
+    "note", "pick", "rename", "star", "tag",
     "commands", "files", "fixes", "handover",
     "reread", "restore", "resume", "search", "show", "undelete",
 }  # fmt: skip
