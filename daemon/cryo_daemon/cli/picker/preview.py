@@ -69,9 +69,12 @@ class Preview:
             # Show the message from its heading if the match is then in the upper half.
             self.scroll(-(height // 2))
             self._top = max(self._top, heading)
-            # At a conversation's end, what came before fills the pane.
-            self.scroll(len(list(itertools.islice(self._downwards(), height))) - height)
-        return [row for _, row in itertools.islice(self._downwards(), height)]
+        shown = list(itertools.islice(self._downwards(), height))
+        if self.at_end and len(shown) < height:
+            # What came before fills the pane.
+            self.scroll(len(shown) - height)
+            shown = list(itertools.islice(self._downwards(), height))
+        return [row for _, row in shown]
 
     def scroll(self, count: int) -> None:
         """Move by that many rows, but not so far as to leave the pane's end empty."""

@@ -92,7 +92,7 @@ def _conversations(
 def _matches(
     scope: SearchScope, hit: RankedHit, plan: QueryPlan, tiers: list[MatchTier]
 ) -> Iterator[MessageMatch | Snippet]:
-    """If the query's words never meet in one message, the messages that have any of them are given."""
+    """If the query's words never meet in one message, the messages that make it a hit together are given."""
     # A hit by meaning has no words to look for. Its snippets are cut where its meaning is nearest.
     tiers = [] if plan.vector_scores else [hit.tier, *tiers]
     matches = matching_messages(scope, hit.conv, tiers, plan.required)
