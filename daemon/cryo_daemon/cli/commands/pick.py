@@ -30,7 +30,7 @@ def pick(
     Examples:
         cryo pick
         cryo pick nginx --after 30d
-        cryo around "$(cryo pick timeout)"
+        cryo pick timeout | xargs cryo around
     """
     here = cli.surroundings
     has_screen = (cli.out.is_terminal or cli.err.is_terminal) and here.environ.get("TERM") != "dumb"

@@ -3,6 +3,7 @@
 A message may hold megabytes, so its text is cut into paragraphs, and only those in view are wrapped.
 """
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -128,14 +129,19 @@ class Preview:
             yield from ((index, number) for number in reversed(range(count)))
 
     def _wrapped(self, paragraph: _Paragraph) -> list[StyleAndTextTuples]:
-        text = Text(one_line(printable(paragraph.text.removesuffix("\r"))).expandtabs(4))
-        if self._marked and not paragraph.style:
-            text.highlight_regex(self._marked, "match")
-        rows = []
-        for line in text.wrap(_CONSOLE, self._width, overflow="fold"):
-            ranges = [(span.start, span.end) for span in line.spans]
-            rows.append(highlighted(line.plain, ranges, paragraph.style))
-        return rows
+        return _wrap(paragraph.text, paragraph.style, self._marked, self._width)
+
+
+# The screen is drawn several times for each keystroke, mostly with the same text.
+@functools.lru_cache(maxsize=512)
+def _wrap(raw: str, style: str, marked: str | None, width: int) -> list[StyleAndTextTuples]:
+    text = Text(one_line(printable(raw.removesuffix("\r"))).expandtabs(4))
+    if marked and not style:
+        text.highlight_regex(marked, "match")
+    return [
+        highlighted(line.plain, [(span.start, span.end) for span in line.spans], style)
+        for line in text.wrap(_CONSOLE, width, overflow="fold")
+    ]
 
 
 def highlighted(text: str, ranges: list[tuple[int, int]], style: str = "") -> StyleAndTextTuples:
