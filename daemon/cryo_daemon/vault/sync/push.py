@@ -1,0 +1,112 @@
+"""Deciding what to send, and committing it locally. `upload.py` then brings the remote up to the manifest."""
+
+from msgspec import Struct, structs
+
+from cryo_daemon.store import identity
+from cryo_daemon.store.recovery import Extent
+from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.vault.core import sync_notes
+from cryo_daemon.vault.core.indexes import INLINE_BYTES
+from cryo_daemon.vault.core.workers import in_worker
+from cryo_daemon.vault.sync import packing
+from cryo_daemon.vault.sync.link import Link
+from cryo_daemon.vault.sync.packing import Packed, PackingJob
+from cryo_daemon.vault.sync.records import Checkpoint
+from cryo_daemon.vault.sync.settings import SyncSettings, sync_settings
+from cryo_daemon.vault.sync.state import OUTDATED, Ledger, Sent, Trouble
+from cryo_daemon.vault.sync.survey import Survey
+from cryo_daemon.vault.sync.upload import revise
+
+_MAX_INLINE_KEYS = 200
+
+
+class Pushed(Struct):
+    conversations: int = 0
+    wrote_checkpoint: bool = False
+    troubles: list[Trouble] = []
+
+
+def signature(snapshot: Snapshot, settings: SyncSettings) -> bytes:
+    """It changes with every write, and costs the same however much the store holds."""
+    stamps = [one.origin.stamp for one in snapshot.segments]
+    return identity.digest(stamps, snapshot.manifest.originals, snapshot.memtable.logs, snapshot.log_bytes, settings)
+
+
+def push(link: Link, found: Survey) -> Pushed:
+    vault, state = link.vault, link.state
+    settings, rewrites = sync_settings(vault.settings), sync_notes.rewrites(vault.folder)
+    if rewrites:
+        with vault.rewrites.foreground(link.task):  # One that is noted may still be running.
+            rewrites = sync_notes.rewrites(vault.folder)
+    snapshot = vault.snapshot
+    is_asked = rewrites or state.wanted or state.owed or state.is_checkpoint_due
+    if not is_asked and state.pushed == signature(snapshot, settings):
+        return Pushed()
+
+    ledger = link.folder.ledger(state)
+    state.is_checkpoint_due |= _is_in_old_packs(link, ledger, rewrites, found)
+    for hashed in {*rewrites, *state.owed}:
+        unknown = Sent(OUTDATED, is_shared=hashed in state.owed)
+        ledger[hashed] = structs.replace(ledger.get(hashed, unknown), revision=OUTDATED)
+    job = PackingJob(
+        link.folder.outbox, link.key, state.manifest, state.token, state.order + 1,
+        settings, ledger, state.wanted, state.is_checkpoint_due,
+    )  # fmt: skip
+    packed = _pack(link, snapshot, job)
+
+    if new := [*packed.checkpoint, *packed.changes]:
+        checkpoint = state.manifest.checkpoint
+        if packed.checkpoint:
+            checkpoint = Checkpoint(new[0].first, packed.checkpoint[-1].last, dict(state.read))
+            state.is_checkpoint_due = False
+        state.order = job.order
+        state.mark_read(state.machine, [pack.last for pack in new])
+        revise(state, packs=(*state.manifest.packs, *new), latest=new[-1].last, checkpoint=checkpoint)
+    state.pushed = b"" if packed.troubles else signature(snapshot, settings)
+    state.wanted, state.owed, state.has_pulled = set(), set(), False
+    link.folder.save(state, packed.ledger)
+    if rewrites:
+        with vault.rewrites.foreground(link.task):
+            sync_notes.clear_rewrites(vault.folder, rewrites)
+    return Pushed(packed.conversations, bool(packed.checkpoint), packed.troubles)
+
+
+def _is_in_old_packs(link: Link, ledger: Ledger, rewrites: sync_notes.Rewrites, found: Survey) -> bool:
+    """Whether it falls to this machine to take purged or redacted text off the remote.
+
+    The machine that decided replaces every pack that it has read. Another need only act if it has
+    sent some of the conversation since.
+    """
+    replaced = found.replaced.get(link.state.machine, 0)
+    for hashed, (_, is_own) in rewrites.items():
+        if (sent := ledger.get(hashed)) is None:
+            # It may have come with a pull. A ledger that is empty may also have been lost.
+            if is_own and (link.state.has_pulled or (not ledger and any(link.state.read.values()))):
+                return True
+        elif sent.is_shared if is_own else sent.pack > replaced:
+            return True
+    return False
+
+
+def _pack(link: Link, snapshot: Snapshot, job: PackingJob) -> Packed:
+    host, everything = _Host(link), packing.listed(snapshot, job.settings)
+    chosen = [one for one in everything if job.with_checkpoint or one.differs_from(job.ledger.get(one.hashed))]
+    sent = [job.ledger.get(one.hashed) for one in chosen if not job.with_checkpoint]
+    known = sum(one.text_bytes for one in sent if one and one.revision != OUTDATED)
+    if len(chosen) <= _MAX_INLINE_KEYS and sum(one.text_bytes for one in chosen) - known <= INLINE_BYTES:
+        return packing.pack(snapshot, everything, job, host.progress)
+    disk, background = link.vault.disk, link.is_background
+    return in_worker(packing.pack_in_worker, disk, job, host=host, task=link.task, background=background)
+
+
+class _Host:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def acknowledged(self) -> Extent:
+        snapshot = self._link.vault.snapshot
+        return Extent(snapshot.manifest, snapshot.log_bytes)
+
+    def progress(self, done: int, total: int) -> None:
+        self._link.task.check()
+        self._link.task.progress("Packing", done, total)

@@ -1,0 +1,183 @@
+"""One sync: survey the remote, pull, push, upload.
+
+Each machine appends numbered packs under its own id, and lists them in a manifest that only it writes. Applying
+a pack is a merge, so machines that have read the same packs hold the same.
+
+- A machine pulls before it pushes, so it sends nothing that it could have known to be purged.
+- A pack is deleted only after a *checkpoint* is on the remote: the whole archive of a machine that had read it.
+  That one step takes purged text off the remote, replaces damaged packs and forgets machines.
+- Nothing that is absent from the remote changes the store. Only a line in a pack does.
+- A store that may be a copy takes a new id, so no two stores write the same object.
+"""
+
+import contextlib
+import threading
+import time
+
+from msgspec import Struct
+
+from cryo_daemon.vault.core import sync_notes
+from cryo_daemon.vault.core.per_vault import PerVault
+from cryo_daemon.vault.core.task import Task, acquire_or_cancel
+from cryo_daemon.vault.core.vault import Vault
+from cryo_daemon.vault.delete import delete
+from cryo_daemon.vault.rewrite import erasure, tombstones
+from cryo_daemon.vault.sync import membership, remotes
+from cryo_daemon.vault.sync.link import Link
+from cryo_daemon.vault.sync.packs import Key
+from cryo_daemon.vault.sync.pull import Pulled, pull
+from cryo_daemon.vault.sync.push import push
+from cryo_daemon.vault.sync.records import manifest_path
+from cryo_daemon.vault.sync.state import State, SyncFolder, Trouble
+from cryo_daemon.vault.sync.survey import Survey, check_marker, survey
+from cryo_daemon.vault.sync.upload import upload
+from cryo_protocol.errors import BadInput, Cancelled, CryoError, NotFound, Refused, StoreFailure
+
+
+class Synced(Struct):
+    # Conversations that arrived, changed or were purged here, and those that were sent.
+    new: int
+    changed: int
+    purged: int
+    sent: int
+    downloaded_bytes: int
+    uploaded_bytes: int
+    wrote_checkpoint: bool
+    # What was left undone. The rest went on.
+    troubles: list[Trouble]
+
+
+_lock_of = PerVault(lambda vault: threading.Lock())
+
+
+def sync_now(
+    vault: Vault,
+    task: Task,
+    *,
+    compact: bool = False,
+    forget: str | None = None,
+    force: bool = False,
+    is_background: bool = False,
+) -> Synced:
+    """`compact` writes a checkpoint. So does `forget`, which names a machine to take off the remote.
+
+    With `force`, that machine's packs go even if they could not be read.
+    """
+    folder = SyncFolder(vault.folder)
+    with acquire_or_cancel(_lock_of(vault), task):
+        connection = folder.connection()
+        folder.create()
+        if folder.state() is None:
+            folder.save(folder.new_state(sync_notes.machine_name(vault.folder) or membership.host_name()))
+        state = folder.state()
+        assert state
+        retired = _machine_named(state, forget) if forget else None
+        try:
+            remote, key = remotes.open_remote(connection.remote, connection.options), Key(connection.key)
+            check_marker(remote, key, connection.remote)
+            link = Link(vault, folder, remote, key, state, task, is_background)
+            done = _sync(link, compact=compact, retired=retired, force=force)
+        except CryoError as failure:
+            # What this attempt has changed in memory is dropped.
+            if not isinstance(failure, Cancelled) and (saved := folder.state()):
+                with contextlib.suppress(StoreFailure):
+                    _record(folder, saved, [Trouble(str(failure), isinstance(failure, StoreFailure))])
+            raise
+        _record(folder, link.state, done.troubles)
+        return done
+
+
+def leave(vault: Vault, task: Task) -> str:
+    """Stop syncing. Returns the remote, which is left as it is."""
+    with acquire_or_cancel(_lock_of(vault), task), vault.rewrites.foreground(task):
+        return membership.remove(vault.folder)
+
+
+def _sync(link: Link, *, compact: bool, retired: str | None, force: bool) -> Synced:
+    vault, pulled = link.vault, Pulled()
+    found = survey(link.remote, link.key, link.state)
+    _take_new_id_if_copied(link, found)
+    state = link.state
+    if (loss := sync_notes.last_loss(vault.folder)) != state.loss:
+        state.read, state.read_ahead, state.loss = {}, {}, loss
+    if not state.pushed or vault.snapshot.memtable.count or sync_notes.rewrites(vault.folder):
+        _finish_purges(vault, link.task)
+
+    pull(link, found, pulled)
+    if pulled.troubles and (again := survey(link.remote, link.key, state)).manifests != found.manifests:
+        pull(link, found := again, pulled)  # A machine was replacing its packs meanwhile.
+    if retired:
+        _require_all_read(state, retired, force=force)
+    state.is_checkpoint_due |= compact or retired is not None
+    pushed = push(link, found)
+    uploaded = upload(link, found)
+    troubles = [*pulled.troubles, *pushed.troubles, *uploaded.troubles]
+    if pushed.wrote_checkpoint and not uploaded.troubles and retired:
+        _remove_manifest(link, retired)
+    return Synced(
+        pulled.new, pulled.changed, pulled.purged, pushed.conversations, pulled.downloaded_bytes,
+        uploaded.uploaded_bytes, pushed.wrote_checkpoint, list(dict.fromkeys(troubles)),
+    )  # fmt: skip
+
+
+def _finish_purges(vault: Vault, task: Task) -> None:
+    """If the pull finished an interrupted one, it would pass for another machine's decision."""
+    if unfinished := tombstones.unfinished(vault.snapshot):
+        delete.purge_keys(vault, unfinished, task)
+    erasure.finish_erasing(vault, task)
+
+
+def _take_new_id_if_copied(link: Link, found: Survey) -> None:
+    """A copy has another anchor. A whole disk that was cloned or rolled back meets a manifest not its own."""
+    old, own = link.state, link.state.manifest
+    listed = found.manifests.get(old.machine)
+    is_overtaken = listed is not None and listed.generation >= own.generation and listed != own
+    if old.anchor == link.folder.anchor() and not is_overtaken:
+        return
+    taken = {manifest.name for manifest in found.manifests.values()}
+    link.state = new = link.folder.new_state(membership.unused_name(membership.host_name(), taken))
+    new.is_checkpoint_due, new.loss = old.is_checkpoint_due, old.loss
+    if listed and old.published == own.generation and (listed == own or listed.generation > own.generation):
+        # All that the old id had sent is on the remote, so nothing need be sent or read again.
+        for name in ("token", "read", "read_ahead", "order", "peers", "ledger", "wanted", "owed", "has_pulled"):
+            setattr(new, name, getattr(old, name))
+    link.folder.save(new)
+
+
+def _machine_named(state: State, name: str) -> str:
+    if name in (state.machine, state.manifest.name):
+        raise BadInput(f"{name} is this machine. Run `cryo sync leave` here, and forget it on another.")
+    found = [machine for machine, peer in state.peers.items() if name in (machine, peer.name)]
+    if not found:
+        raise NotFound(f"No machine is called {name}. `cryo sync status` lists them.")
+    if len(found) > 1:
+        raise BadInput(f"Several machines are called {name}. Name one by its id: {', '.join(found)}")
+    return found[0]
+
+
+def _require_all_read(state: State, machine: str, *, force: bool) -> None:
+    if (peer := state.peers.get(machine)) and state.read.get(machine, 0) < peer.latest:
+        if not force:
+            raise Refused(
+                f"Some packs of {peer.name} could not be read: `cryo sync` names them. "
+                "To give up what they hold, pass --force."
+            )
+        state.mark_read(machine, up_to=peer.latest)
+
+
+def _remove_manifest(link: Link, machine: str) -> None:
+    """If that machine is still in use, its next sync writes the manifest again."""
+    listed = survey(link.remote, link.key, link.state).manifests.get(machine)
+    if listed and listed.latest > link.state.read.get(machine, 0):
+        raise Refused(f"{listed.name} has just sent more, so it is still in use.")
+    link.remote.delete(manifest_path(machine))
+    link.state.peers.pop(machine, None)
+
+
+def _record(folder: SyncFolder, state: State, troubles: list[Trouble]) -> None:
+    state.troubles = troubles
+    if troubles:
+        state.failed_at = int(time.time())
+    else:
+        state.synced_at = int(time.time())
+    folder.save(state)
