@@ -35,6 +35,11 @@ def _route(invocation: Invocation) -> int:
     command = invocation.arguments[0] if invocation.arguments else "help"
     if command in _LOCAL_COMMANDS or command.startswith("-") or invocation.has_flag("-h", "--help"):
         return _run_here(invocation, None)
+    if invocation.arguments[:2] in (
+        ["sync", "init"],
+        ["sync", "join"],
+    ):  # They read the caller's credentials.
+        return _run_here(invocation, None)
     if command in ("hook", "statusline"):
         from cryo_client._hook import run
 

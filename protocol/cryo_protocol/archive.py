@@ -28,6 +28,8 @@ class Filters(Struct, frozen=True, omit_defaults=True):
     edited: tuple[str, ...] = ()
     # An agent read or edited one of these.
     files: tuple[str, ...] = ()
+    # The synced machines on which conversations began. "here" is the one that the store is on.
+    machines: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name in ("after", "before"):

@@ -166,6 +166,10 @@ class Catalog:
         return rows.at_heads(rows.column("created_at"))
 
     @_by_conv
+    def revisions(self, rows: RowSet) -> Array:
+        return rows.at_heads(rows.column("revision"))
+
+    @_by_conv
     def arrived(self, rows: RowSet) -> Array:
         return rows.at_heads(rows.column("arrived"))
 

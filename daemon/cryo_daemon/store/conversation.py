@@ -204,6 +204,7 @@ class StoredConversation:
             marks=self.marks,
             removed=tuple(self.removed),
             erasing=labels.erasing,
+            machine=labels.machine,
             source=labels.source,
             model=labels.model,
             created_at=None if created_at == NO_TIME else created_at,

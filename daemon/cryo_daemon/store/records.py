@@ -134,6 +134,10 @@ class HeadRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     removed: tuple[tuple[Number, Number], ...] = ()
     # Whether the text of a purged message may still be on the disk.
     erasing: bool = False
+    # The name of the machine that sync first brought it from. None if it began on this one.
+    machine: str | None = None
+    # Set when sync takes in a change: `State.token`, and the revision that the remote has all of, or 0.
+    received: tuple[int, int] | None = None
 
     def decided_at(self) -> int:
         """The time of the user's latest decision, by `clock.py`."""

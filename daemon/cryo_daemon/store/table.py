@@ -39,6 +39,7 @@ class Labels(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
     starred: bool = False
     tags: tuple[str, ...] = ()
     erasing: bool = False
+    machine: str | None = None
 
 
 class RowColumns(NamedTuple):
@@ -165,6 +166,7 @@ class TableBuilder:
             marks.value(head.marks, marks.STAR) is not None,
             marks.tags(head.marks),
             head.erasing,
+            head.machine,
         )
         flags = bytes(map(flags_of, entries))
         if head.marks:

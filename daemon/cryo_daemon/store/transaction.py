@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from cryo_daemon.store.conversation import ignore
+from cryo_daemon.store.conversation import StoredConversation, ignore
 from cryo_daemon.store.originals.lookup import Originals, Pending
 from cryo_daemon.store.originals.records import Blob, Chunk
 from cryo_daemon.store.records import Delta, id_of
@@ -79,6 +79,11 @@ class Transaction:
         convs, pending = self.snapshot.convs, self.snapshot.memtable.by_key
         known = key in self._trees or key in pending or convs.find(key) is not None
         return tree if known and (tree := self.tree(key)).exists else None
+
+    def conversation(self, key: str) -> StoredConversation | None:
+        """As it is with what the current edit has added, which `snapshot` lacks."""
+        memtable = self.snapshot.memtable.extended([delta for delta in self._added if delta.key == key])
+        return replace(self.snapshot, memtable=memtable).conversation(key, ignore)
 
     def add(self, delta: Delta | None) -> bool:
         """Returns whether there was anything to add."""

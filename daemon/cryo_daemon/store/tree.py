@@ -12,7 +12,7 @@
 """
 
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct, structs
@@ -24,7 +24,7 @@ from cryo_daemon.store.records import Delta, Entry, HeadRecord, Mark, entry_of
 from cryo_protocol.sessions import Message, Session
 
 # The fields that a copy brings to the head.
-_DESCRIPTION = (
+DESCRIPTION = (
     "title", "source", "model", "created_at", "updated_at",
     "importer", "metadata_json", "project", "parent", "people",
 )  # fmt: skip
@@ -58,6 +58,8 @@ class Copy(Struct):
     superseded: Sequence[bytes] = ()
     # The indexes of the entries that stand for a stored one whose id or white space is different.
     reworded: Collection[int] = ()
+    # By the identity of an entry whose parent is stored, and is not in the copy: that parent's identity.
+    stored_parents: Mapping[bytes, bytes] = {}
 
     @classmethod
     def of(cls, session: Session) -> "Copy":
@@ -109,6 +111,9 @@ class Tree:
     def number_of(self, known: bytes) -> int | None:
         return self._numbers.get(known)
 
+    def thread_identities(self) -> list[bytes]:
+        return [self._identities[number] for number in thread_ranges.numbers_of(self._thread).tolist()]
+
     def merge(
         self,
         copy: Copy,
@@ -125,7 +130,7 @@ class Tree:
             spoken_at = _latest(copy.spoken_at(), self.head.spoken_at if earlier else None)
         head = structs.replace(
             self.head,
-            **{name: getattr(copy.session, name) for name in _DESCRIPTION},
+            **{name: getattr(copy.session, name) for name in DESCRIPTION},
             importer_version=copy.session.importer_version,
             spoken_at=spoken_at,
             untrusted=untrusted,
@@ -167,7 +172,7 @@ class Tree:
             thread = thread_ranges.runs_of(fresh, self._thread)
         head = structs.replace(
             self.head,
-            **{name: value for name in _DESCRIPTION if (value := getattr(copy.session, name))},
+            **{name: value for name in DESCRIPTION if (value := getattr(copy.session, name))},
             spoken_at=_latest(self.head.spoken_at, copy.spoken_at()),
         )
         if self.head.created_at is not None and head.created_at is not None:
@@ -184,7 +189,7 @@ class Tree:
         """Only the first stream sets the description. A later one may replay the thread from its start."""
         if self.head.streamed is not None:
             return None
-        described = {} if self.exists else {name: getattr(session, name) for name in _DESCRIPTION}
+        described = {} if self.exists else {name: getattr(session, name) for name in DESCRIPTION}
         return self.amend(**described, streamed=0)
 
     def stream(self, messages: Sequence[Message]) -> Delta | None:
@@ -278,6 +283,8 @@ class Tree:
             if own in purged:
                 entry = marks.erased(entry, own)
             follows = root if parent is None else numbers[parent]
+            if own in copy.stored_parents:
+                follows = self._numbers.get(copy.stored_parents[own], 0)
             numbers.append(self._numbers.get(own) or self._add_entry(entry, own, follows, added))
         return added, numbers
 
@@ -313,7 +320,7 @@ class Tree:
 
     def _tie_break(self, head: HeadRecord, thread: thread_ranges.Runs) -> tuple[int, bytes, bool]:
         """If two copies have the same time and length, more description wins, then the greater hash."""
-        description = [getattr(head, name) for name in _DESCRIPTION]
+        description = [getattr(head, name) for name in DESCRIPTION]
         identities = [self._identities[number] for first, last in thread for number in range(first, last + 1)]
         return sum(map(bool, description)), identity.digest(identities, description), not head.untrusted
 

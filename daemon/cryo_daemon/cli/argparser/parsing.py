@@ -134,7 +134,11 @@ class Command(TyperCommand):
 class Group(TyperGroup):
     """Build it with `add_help_option=False`: it passes a request for help down to the command named."""
 
+    default_verb: str | None = None
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if self.default_verb and all(word.startswith("-") and word not in _HELP_FLAGS for word in args):
+            args = [self.default_verb, *args]
         rest = list(itertools.dropwhile(("help", *_HELP_FLAGS).__contains__, args))
         if not rest:
             raise HelpWanted(self, is_explicit=bool(args))

@@ -34,7 +34,7 @@ SECTIONS = {
     "See what agents did": "commands files fixes handover projects usage",
     "Put it in order": "note rename star tag",
     "Look after the archive": (
-        "backup delete embed flush merge optimise redact reindex repair undelete verify"
+        "backup delete embed flush merge optimise redact reindex repair sync undelete verify"
     ),
     "Work with AI clients": "hook mcp memory private recall rules statusline",
     "Set up": "completion daemon doctor labels models setup",
@@ -43,8 +43,11 @@ _VERBS = {
     "daemon": "start run stop status install uninstall",
     "memory": "list show add review forget dream audit graph export import",
     "models": "fetch",
+    "sync": "now init join status key compact forget leave",
     "watch": "add list remove",
 }
+# What a group does when it is named alone.
+_DEFAULT_VERBS = {"sync": "now"}
 ALIASES = {"import": "add", "optimize": "optimise"}
 # In these commands, an argument such as `-rf` is text, not an unknown option.
 _DASHED_TEXT = {
@@ -70,7 +73,9 @@ def load(name: str) -> Command | Group:
     if name not in _VERBS:
         return _command(name)
     verbs: dict[str, Any] = {verb: _command(name, verb) for verb in _VERBS[name].split()}
-    return Group(name=name, commands=verbs, help=inspect.getdoc(module_of(name)), add_help_option=False)
+    group = Group(name=name, commands=verbs, help=inspect.getdoc(module_of(name)), add_help_option=False)
+    group.default_verb = _DEFAULT_VERBS.get(name)
+    return group
 
 
 def _command(*path: str) -> Command:

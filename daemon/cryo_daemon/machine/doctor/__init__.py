@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from cryo_daemon.machine.doctor import archive, connections, program
+from cryo_daemon.machine.doctor import archive, connections, program, sync
 from cryo_daemon.machine.doctor.findings import Finding, problem
 from cryo_protocol.errors import CryoError
 
@@ -16,6 +16,7 @@ _AREAS: dict[str, Callable[[Path], Iterator[Finding]]] = {
     "store": archive.store,
     "model": archive.model,
     "watches": connections.watches,
+    "sync": sync.standing,
     "service": program.service,
     "clients": connections.clients,
     "plug-in": connections.claude_plugin,

@@ -22,6 +22,7 @@ SERVICES = {
     "reread": "cryo_daemon.server.services.reread:Reread",
     "hooks": "cryo_daemon.server.services.hook_jobs:HookJobs",
     "memory": "cryo_daemon.server.services.memory:MemoryMaintenance",
+    "sync": "cryo_daemon.server.services.sync:Sync",
     "mcp_http": "cryo_daemon.server.http.service:McpHttp",
 }
 

@@ -12,7 +12,9 @@ from cryo_daemon.store.originals.records import Chunk
 from cryo_daemon.store.originals.writer import Rewrite
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
+from cryo_daemon.vault.admin import merged_segments
 from cryo_daemon.vault.admin.verify import VerifyReport, verify_store
+from cryo_daemon.vault.core import sync_notes
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.rewrite import compaction, originals
@@ -38,6 +40,7 @@ def repair_store(vault: Vault, task: Task) -> Repaired:
         has_lost = found.damaged or found.losses or any(n.endswith(files.ORIGINALS) for n in found.faults)
         if has_lost:
             file_cache_of(vault).clear()
+            merged_segments.forget(vault)
         # The log and the manifest are whole in memory, so writing them again mends them.
         store.flush(always=True)
         # Salvaging removes every sign of the damage, so record a loss in case the repair is interrupted.
@@ -60,6 +63,7 @@ def repair_store(vault: Vault, task: Task) -> Repaired:
         _repair_originals(vault, found, task)
         if has_lost:  # A watch may have read its files again while the damaged rows were still listed.
             file_cache_of(vault).clear()
+            sync_notes.note_loss(vault.folder)
         for name in unsound - {files.MANIFEST}:
             if files.parse(name) is None:  # Derived, and made again when it is needed.
                 vault.disk.remove(name)

@@ -60,6 +60,12 @@ FILTER_ARGUMENTS = (
     ),
     FilterArgument("model", "models", "NAME", "Only this model. May be repeated, and hold *."),
     FilterArgument("project", "projects", "NAME", "Only this project. May be repeated, hold *, or be `.`"),
+    FilterArgument(
+        "machine",
+        "machines",
+        "NAME",
+        "Only what began on this synced machine, or 'here'. May be repeated, and hold *.",
+    ),
     FilterArgument("starred", "starred", "", "Only what is starred.", "Only what the user has starred."),
     FilterArgument(
         "tag",

@@ -15,6 +15,9 @@ from cryo_daemon.store.table import NO_TIME
 from cryo_protocol.archive import Filters
 from cryo_protocol.sessions import LATEST_TIME, ROLES
 
+# In a filter, it stands for the machine that the store is on.
+HERE = "here"
+
 
 def filter_mask(catalog: Catalog, among: Array, filters: Filters, mask: Callable[[str], str] = str) -> Array:
     """A mask by conversation number. A conversation passes a role filter if any message has that role.
@@ -28,6 +31,10 @@ def filter_mask(catalog: Catalog, among: Array, filters: Filters, mask: Callable
         is_wanted = functools.cache(lambda project: _is_project(mask(project), filters.projects))
         chosen = chosen & catalog.where(
             lambda labels: labels.project is not None and is_wanted(labels.project)
+        )
+    if filters.machines:
+        chosen = chosen & catalog.where(
+            lambda labels: label_matches(labels.machine or HERE, filters.machines)
         )
     if filters.starred:
         chosen = chosen & catalog.where(lambda labels: labels.starred)

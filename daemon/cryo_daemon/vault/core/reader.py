@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypedDict, TypeVar, Unpack
 
+from msgspec import structs
+
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.conversation import StoredConversation
 from cryo_daemon.store.flags import HIDDEN
@@ -13,7 +15,7 @@ from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.thread_ranges import Runs
 from cryo_daemon.store.usage import usage_of
-from cryo_daemon.vault.core import filter_masks, privacy, session_marks
+from cryo_daemon.vault.core import filter_masks, privacy, session_marks, sync_notes
 from cryo_daemon.vault.core.audience import Audience, Visibility
 from cryo_daemon.vault.core.branch_order import canonical_order
 from cryo_daemon.vault.core.masking import Masking
@@ -74,6 +76,9 @@ class Reader:
     def passing(self, filters: Filters) -> Array:
         """By conversation number: the visible conversations that pass the filters."""
         mask = self.masking.text if (filters.projects or filters.tags) and self.masking else str
+        own_name = sync_notes.machine_name(self.vault.folder) if filters.machines else None
+        if filter_masks.label_matches(own_name, filters.machines):
+            filters = structs.replace(filters, machines=(*filters.machines, filter_masks.HERE))
         passing = filter_masks.filter_mask(self.snapshot.catalog, self.visible, filters, mask)
         for paths, edits in ((filters.edited, True), (filters.files, False)):
             if paths:

@@ -18,6 +18,7 @@ from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.records import Delta
 from cryo_daemon.store.rewriting import Revise
 from cryo_daemon.store.segment import Segment
+from cryo_daemon.vault.core import sync_notes
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.embeddings import embed
@@ -48,6 +49,7 @@ def scrub(
         # A segment that lost blocks with its table may hold them too, unlisted.
         if damaged := [held.losses[0] for held in vault.snapshot.segments if held.losses]:
             raise Damaged(f"{damaged[0]}. Run `cryo repair`, then try again.")
+        sync_notes.note_rewrite(vault.folder, wanted)
         # Set-aside files go first, because once the last delta is gone an unfinished purge leaves no sign.
         removed = [name for name in vault.disk.names() if _may_be_set_aside_in(vault, name, wanted)]
         for name in removed:

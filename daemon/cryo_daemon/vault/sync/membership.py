@@ -11,6 +11,7 @@ from pathlib import Path
 from cryo_daemon.store import files
 from cryo_daemon.text.os_errors import reason
 from cryo_daemon.vault.core import sync_notes
+from cryo_daemon.vault.core.filter_masks import HERE
 from cryo_daemon.vault.sync import packs, remotes
 from cryo_daemon.vault.sync.packs import Key
 from cryo_daemon.vault.sync.records import FORMAT, MANIFEST_NAME, MARKER, Versioned
@@ -18,8 +19,6 @@ from cryo_daemon.vault.sync.state import Connection, SyncFolder
 from cryo_daemon.vault.sync.survey import check_marker, survey
 from cryo_protocol.errors import BadInput, Damaged, Refused, StoreFailure
 
-# In a filter, this stands for the machine that the store is on.
-_RESERVED_NAME = "here"
 _MAX_NAME_LENGTH = 64
 
 
@@ -93,12 +92,14 @@ def host_name() -> str:
 
 def unused_name(wanted: str, taken: Collection[str]) -> str:
     names = itertools.chain([wanted], (f"{wanted}-{number}" for number in itertools.count(2)))
-    return next(name for name in names if name not in taken and name.casefold() != _RESERVED_NAME)
+    return next(name for name in names if name not in taken and name.casefold() != HERE)
 
 
 def _checked_name(name: str) -> str:
-    if not name.isprintable() or len(name) > _MAX_NAME_LENGTH or name.casefold() == _RESERVED_NAME:
-        raise BadInput(f"A machine's name has up to {_MAX_NAME_LENGTH} printable characters, and is not `here`.")
+    if not name.isprintable() or len(name) > _MAX_NAME_LENGTH or name.casefold() == HERE:
+        raise BadInput(
+            f"A machine's name has up to {_MAX_NAME_LENGTH} printable characters, and is not `here`."
+        )
     return name
 
 
@@ -116,4 +117,6 @@ def _options(store: Path, location: str, endpoint: str | None, environ: Mapping[
 
 
 def _already_set_up(folder: SyncFolder) -> Refused:
-    return Refused(f"This store already syncs with {folder.connection().remote}. First run `cryo sync leave`.")
+    return Refused(
+        f"This store already syncs with {folder.connection().remote}. First run `cryo sync leave`."
+    )

@@ -161,4 +161,6 @@ def _with_aws_files(options: Mapping[str, str]) -> dict[str, str]:
 
 
 def _gcloud_credentials() -> Path:
-    return Path(os.environ.get("APPDATA") or Path.home() / ".config", "gcloud/application_default_credentials.json")
+    return Path(
+        os.environ.get("APPDATA") or Path.home() / ".config", "gcloud/application_default_credentials.json"
+    )

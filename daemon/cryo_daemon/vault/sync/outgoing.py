@@ -45,7 +45,9 @@ def sent_now(snapshot: Snapshot, stored: StoredConversation, text_bytes: int, pa
     return Sent(stored.revision, text_bytes, stored.count, pack, head.thread, _corrections(head), rows)
 
 
-def lines_of(snapshot: Snapshot, stored: StoredConversation, since: Sent | None, machine: str) -> Iterator[Line]:
+def lines_of(
+    snapshot: Snapshot, stored: StoredConversation, since: Sent | None, machine: str
+) -> Iterator[Line]:
     """All of it, or what is new since `since`. `machine` is this one's name. Raises `Damaged`."""
     if not stored.key.startswith(CONVERSATION):
         entries = [entry for _, entry in stored.entries(range(1, stored.count + 1))]
@@ -58,17 +60,30 @@ def lines_of(snapshot: Snapshot, stored: StoredConversation, since: Sent | None,
 
 
 def _conversation(
-    snapshot: Snapshot, stored: StoredConversation, identities: dict[int, bytes], since: Sent | None, machine: str
+    snapshot: Snapshot,
+    stored: StoredConversation,
+    identities: dict[int, bytes],
+    since: Sent | None,
+    machine: str,
 ) -> Iterator[Conversation]:
     on_thread, off_thread, _ = stored.layout(removed=True)
     thread = [identities[number] for number in on_thread.tolist()]
     position = _shared_start(on_thread, since) if since else 0
-    numbers = [*on_thread[position:].tolist(), *off_thread[off_thread > (since.count if since else 0)].tolist()]
+    numbers = [
+        *on_thread[position:].tolist(),
+        *off_thread[off_thread > (since.count if since else 0)].tolist(),
+    ]
     head, tombstone = stored.head, tombstones.head_of(snapshot, stored.key)
     session = Session(id_of(stored.key), **{name: getattr(head, name) for name in DESCRIPTION})
     session.forked_from, session.importer_version = head.forked_from, head.importer_version
     portable = structs.replace(
-        head, thread=None, corrections=(), inherited=(), removed=(), received=None, machine=head.machine or machine
+        head,
+        thread=None,
+        corrections=(),
+        inherited=(),
+        removed=(),
+        received=None,
+        machine=head.machine or machine,
     )
 
     def line(*, is_last: bool) -> Conversation:
@@ -127,7 +142,9 @@ def _corrections(head: HeadRecord) -> bytes:
     return identity.digest(head.corrections, head.inherited) if head.corrections or head.inherited else b""
 
 
-def _originals(snapshot: Snapshot, key: str, identities: dict[int, bytes], sent: set[int]) -> Iterator[Original]:
+def _originals(
+    snapshot: Snapshot, key: str, identities: dict[int, bytes], sent: set[int]
+) -> Iterator[Original]:
     chunks: list[Chunk] = []
     blobs: list[Blob] = []
     hashes, size = set[bytes](), 0
@@ -166,7 +183,9 @@ def _original(key: str, chunks: Sequence[Chunk], blobs: list[Blob], identities: 
         except UnicodeDecodeError:
             return SentRow(row.checksum, "", steps, row.attachments, row.file_redactions, row.text)
 
-    portable = [SentChunk(**structs.asdict(chunk) | {"rows": list(map(sent, chunk.rows))}) for chunk in chunks]
+    portable = [
+        SentChunk(**structs.asdict(chunk) | {"rows": list(map(sent, chunk.rows))}) for chunk in chunks
+    ]
     return Original(key, portable, [identities.get(number, b"") for number in numbers], blobs)
 
 

@@ -73,7 +73,9 @@ def pack_in_worker(host: Host, disk: Disk, job: PackingJob) -> Packed:
     return pack(snapshot, listed(snapshot, job.settings), job, host.progress)
 
 
-def pack(snapshot: Snapshot, everything: list[Listed], job: PackingJob, progress: Callable[[int, int], None]) -> Packed:
+def pack(
+    snapshot: Snapshot, everything: list[Listed], job: PackingJob, progress: Callable[[int, int], None]
+) -> Packed:
     return _Packer(snapshot, job, progress).run(everything)
 
 
@@ -96,7 +98,9 @@ class _Packer:
                 done.troubles.append(Trouble(f"Old packs are kept, since the store is not whole: {fault}"))
         # The changes are written even beside a checkpoint, so that a reader who is up to date can skip that.
         writer = self._writer(job.manifest.latest + len(done.checkpoint) + 1, job.order)
-        for one in self._in_order([one for one in everything if one.differs_from(job.ledger.get(one.hashed))]):
+        for one in self._in_order(
+            [one for one in everything if one.differs_from(job.ledger.get(one.hashed))]
+        ):
             try:
                 self._write_changes(writer, one, done)
             except Damaged as fault:

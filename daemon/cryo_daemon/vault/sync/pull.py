@@ -81,14 +81,19 @@ def pull(link: Link, found: Survey, done: Pulled) -> None:
             _apply(link, arrived, done)
         _skip_replaced(state, found)
         link.folder.save(state)
-    empty(link.folder.inbox, [one.file_name for one in arrived if not state.has_read(one.machine, one.pack.last)])
+    empty(
+        link.folder.inbox,
+        [one.file_name for one in arrived if not state.has_read(one.machine, one.pack.last)],
+    )
 
 
 def _meet_peers(state: State, found: Survey) -> Iterator[Trouble]:
     """Note what each manifest says, and report those that should be there and are not."""
     for machine, manifest in found.manifests.items():
         if machine != state.machine:
-            state.peers[machine] = Peer(manifest.name, manifest.generation, manifest.written_at, manifest.latest)
+            state.peers[machine] = Peer(
+                manifest.name, manifest.generation, manifest.written_at, manifest.latest
+            )
     replaced, expected = found.replaced, defaultdict[str, int](int)
     for machine, number in itertools.chain(
         ((machine, peer.latest) for machine, peer in state.peers.items()),
@@ -168,7 +173,9 @@ def _apply(link: Link, arrived: list[_Arrived], done: Pulled) -> None:
     sent = {hashed: one.revision for hashed, one in ledger.items() if not one.is_withheld}
     policy = incoming.PullPolicy(vault.settings, state.token, sent, lacks_packs=lacks_packs)
     read = partial(_findings, inbox, link.key, arrived, state.manifest.name)
-    job = ImportJob(None, "sync", findings.Options(), policy, read_findings=read, background=link.is_background)
+    job = ImportJob(
+        None, "sync", findings.Options(), policy, read_findings=read, background=link.is_background
+    )
     is_small = sum(one.pack.unpacked_size for one in arrived) <= INLINE_BYTES
     report = run_import(vault, job, link.task, is_small=is_small)
     if withheld := [other for other in others if isinstance(other, Withheld)]:

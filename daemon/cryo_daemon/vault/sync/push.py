@@ -29,7 +29,9 @@ class Pushed(Struct):
 def signature(snapshot: Snapshot, settings: SyncSettings) -> bytes:
     """It changes with every write, and costs the same however much the store holds."""
     stamps = [one.origin.stamp for one in snapshot.segments]
-    return identity.digest(stamps, snapshot.manifest.originals, snapshot.memtable.logs, snapshot.log_bytes, settings)
+    return identity.digest(
+        stamps, snapshot.manifest.originals, snapshot.memtable.logs, snapshot.log_bytes, settings
+    )
 
 
 def push(link: Link, found: Survey) -> Pushed:
@@ -90,7 +92,9 @@ def _is_in_old_packs(link: Link, ledger: Ledger, rewrites: sync_notes.Rewrites, 
 
 def _pack(link: Link, snapshot: Snapshot, job: PackingJob) -> Packed:
     host, everything = _Host(link), packing.listed(snapshot, job.settings)
-    chosen = [one for one in everything if job.with_checkpoint or one.differs_from(job.ledger.get(one.hashed))]
+    chosen = [
+        one for one in everything if job.with_checkpoint or one.differs_from(job.ledger.get(one.hashed))
+    ]
     sent = [job.ledger.get(one.hashed) for one in chosen if not job.with_checkpoint]
     known = sum(one.text_bytes for one in sent if one and one.revision != OUTDATED)
     if len(chosen) <= _MAX_INLINE_KEYS and sum(one.text_bytes for one in chosen) - known <= INLINE_BYTES:

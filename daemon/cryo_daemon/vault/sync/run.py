@@ -139,7 +139,17 @@ def _take_new_id_if_copied(link: Link, found: Survey) -> None:
     new.is_checkpoint_due, new.loss = old.is_checkpoint_due, old.loss
     if listed and old.published == own.generation and (listed == own or listed.generation > own.generation):
         # All that the old id had sent is on the remote, so nothing need be sent or read again.
-        for name in ("token", "read", "read_ahead", "order", "peers", "ledger", "wanted", "owed", "has_pulled"):
+        for name in (
+            "token",
+            "read",
+            "read_ahead",
+            "order",
+            "peers",
+            "ledger",
+            "wanted",
+            "owed",
+            "has_pulled",
+        ):
             setattr(new, name, getattr(old, name))
     link.folder.save(new)
 

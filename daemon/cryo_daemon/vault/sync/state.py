@@ -1,10 +1,10 @@
 """What a machine keeps for sync, in the folder `sync` of its store. No backup copies it.
 
-    connection.json   the remote, its credentials and the key
-    state.note        `State`. Replacing it commits a push or a pull
-    ledger-N.note     `Ledger`. It is large, so it is read only when the store has changed
-    anchor            an empty file, whose inode and time of change no copy of it shares
-    outbox/, inbox/   packs on their way, encrypted
+connection.json   the remote, its credentials and the key
+state.note        `State`. Replacing it commits a push or a pull
+ledger-N.note     `Ledger`. It is large, so it is read only when the store has changed
+anchor            an empty file, whose inode and time of change no copy of it shares
+outbox/, inbox/   packs on their way, encrypted
 """
 
 import contextlib
@@ -137,7 +137,9 @@ class SyncFolder:
     def connection(self) -> Connection:
         path = self.disk.folder / sync_notes.CONNECTION
         if not path.exists():
-            raise Refused("Sync is not set up. Begin with `cryo sync init REMOTE` or `cryo sync join REMOTE`.")
+            raise Refused(
+                "Sync is not set up. Begin with `cryo sync init REMOTE` or `cryo sync join REMOTE`."
+            )
         try:
             with files.io_errors(self.disk, "read"):
                 return msgspec.json.decode(path.read_bytes(), type=Connection)

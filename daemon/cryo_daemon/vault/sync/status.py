@@ -66,7 +66,9 @@ def _count_unsent(vault: Vault, folder: SyncFolder, state: State, settings: Sync
     changed = [
         one
         for one in packing.listed(snapshot, settings)
-        if one.key.startswith(CONVERSATION) and not one.is_excluded and one.differs_from(ledger.get(one.hashed))
+        if one.key.startswith(CONVERSATION)
+        and not one.is_excluded
+        and one.differs_from(ledger.get(one.hashed))
     ]
     if not state.has_pulled:
         return len(changed)

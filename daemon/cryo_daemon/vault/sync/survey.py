@@ -49,7 +49,9 @@ def check_marker(remote: Remote, key: Key, location: str) -> None:
     try:
         packs.open_document(key, sealed, Versioned)
     except Damaged:
-        raise Refused(f"The key does not open {location}: it is another archive's, or {MARKER} is damaged.") from None
+        raise Refused(
+            f"The key does not open {location}: it is another archive's, or {MARKER} is damaged."
+        ) from None
     except Refused as newer:
         raise Refused(f"Cannot use {location}: {newer}.") from None
 

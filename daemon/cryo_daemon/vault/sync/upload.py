@@ -83,7 +83,8 @@ def _publish(link: Link, found: Survey, done: Uploaded) -> None:
 def _lacks_checkpoint(manifest: Manifest, found: Survey) -> bool:
     numbers = manifest.checkpoint.numbers if manifest.checkpoint else ()
     return any(
-        pack.last in numbers and found.sizes.get(manifest.path_of(pack)) != pack.size for pack in manifest.packs
+        pack.last in numbers and found.sizes.get(manifest.path_of(pack)) != pack.size
+        for pack in manifest.packs
     )
 
 
@@ -110,7 +111,9 @@ def _merge_small_packs(link: Link, replaced: int, done: Uploaded) -> bool:
         content = b"".join(
             line
             for pack in chosen
-            for header, line in packs.lines_of(link.key, manifest.machine, pack, fetch(link.remote, manifest, pack))
+            for header, line in packs.lines_of(
+                link.key, manifest.machine, pack, fetch(link.remote, manifest, pack)
+            )
             if header.number > replaced
         )
     except PackFault as fault:

@@ -56,6 +56,8 @@ class Outcome(enum.IntEnum):
     UNCHANGED = enum.auto()
     GROWN = enum.auto()
     NEW = enum.auto()
+    # In a sync: the change builds on messages that this store lacks.
+    INCOMPLETE = enum.auto()
 
 
 _REFUSALS = {
