@@ -35,7 +35,12 @@ def resume(
     if is_gone_from_client(reader, id, homes(), project):
         main = reader.header(id).parent or id
         moved = f" --project-dir {shlex.quote(project)}" if project else ""
-        cli.warn(f"its client no longer has the transcript. First put it back: `cryo restore {main}{moved}`")
+        labels, cause = reader.conversation(id).labels, "its client no longer has the transcript"
+        if labels.machine:
+            cause = f"it began on {labels.machine}, and the client here lacks the transcript"
+            if not project and labels.project and not os.path.isdir(labels.project):
+                moved = " --project-dir DIR"
+        cli.warn(f"{cause}. First put it back: `cryo restore {main}{moved}`")
     if as_json:
         cli.out.json({"id": id, "url" if target.startswith("https://") else "command": target})
     else:
