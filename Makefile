@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint packaging/constrain
 LAUNCHERS := $(BIN)/python -c 'import pathlib, sys; from cryo_daemon.machine.launchers import write_scripts; \
 	python = pathlib.Path(sys.executable); write_scripts(python.parent, python)'
 
-.PHONY: install demo test test-clients test-install test-windows bench lint clean
+.PHONY: install demo test test-clients test-install test-sync test-windows bench lint clean
 
 install: .venv/.installed
 	@$(BIN)/python -m compileall -q $(SOURCE)
@@ -30,6 +30,12 @@ test-clients: export CLIENT_PACKAGES ?= .venv/clients
 test-clients: install .venv/.installed-test
 	$(BIN)/python tests/clients/install.py "$$CLIENT_PACKAGES" $(VERSIONS)
 	$(BIN)/python -m pytest -q --timeout 600 tests/clients/real_*.py -k "$(ONLY)"
+
+# See docs/sync.md. The server and the tests get a network of their own, with nothing but loopback.
+test-sync: export WEED ?= .venv/seaweedfs/bin/weed
+test-sync: install .venv/.installed-test
+	test -x "$$WEED" || micromamba create -y -q -p .venv/seaweedfs -c conda-forge --file tests/sync/versions.txt
+	unshare --map-root-user --net $(BIN)/python -m tests.sync.real_s3
 
 test-windows: install
 	$(BIN)/python tests/windows/wine/run.py

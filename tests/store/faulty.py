@@ -36,7 +36,7 @@ class FaultyDisk(Disk):
     def __init__(self, folder):
         super().__init__(folder)
         folder.mkdir(exist_ok=True)
-        found = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+        found = {path.name: path.read_bytes() for path in folder.iterdir()}
         self._files = {name: _Content(data, data) for name, data in found.items()}
         self._synced_names = dict(self._files)
         # Since the folder was last synced. Each maps names to their new content, or to None.

@@ -17,17 +17,19 @@ from cryo_daemon.vault.sync.remotes import Folder
 from cryo_daemon.vault.write.add import add_sessions
 from cryo_daemon.vault.write.import_path import import_path
 from cryo_protocol.errors import StoreFailure
-from tests.store.rig import exported, opened
+from tests.store.rig import exported
+from cryo_daemon.vault.write.open_vault import open_vault
 
 
 class Machine:
     def __init__(self, folder):
         self.folder = folder
-        self.vault = opened(folder)
+        folder.mkdir(exist_ok=True)
+        self.vault = open_vault(folder)
 
     def restart(self):
         self.vault.close()
-        self.vault = opened(self.folder)
+        self.vault = open_vault(self.folder)
 
     def configure(self, toml):
         (self.folder / "config.toml").write_text(f"[sync]\n{toml}\n")
@@ -42,7 +44,9 @@ class Machine:
         delete.purge_sessions(self.vault, [id], UNATTENDED)
 
     def choose(self, id, number):
-        return messages.select_messages(self.vault.reader(audience=delete.WITH_DELETED), [Address(id, number, number)])
+        return messages.select_messages(
+            self.vault.reader(audience=delete.WITH_DELETED), [Address(id, number, number)]
+        )
 
     def try_sync(self, **how):
         return api.sync_now(self.vault, UNATTENDED, **how)
@@ -139,6 +143,9 @@ def failing_at(step, *, after=False):
         return call
 
     with contextlib.ExitStack() as stack:
-        for owner, name in [*((Folder, name) for name in ("sizes", "get", "put", "delete")), (sidecars, "write")]:
+        for owner, name in [
+            *((Folder, name) for name in ("sizes", "get", "put", "delete")),
+            (sidecars, "write"),
+        ]:
             stack.enter_context(mock.patch.object(owner, name, wrapped(getattr(owner, name))))
         yield steps

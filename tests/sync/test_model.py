@@ -57,7 +57,7 @@ class World:
         session = chat(id, *(one.content for one in thread), *fresh, title=self.random.choice("xyz"))
         session.updated_at = 1_700_000_000 + next(self._serials) + self.random.randint(-9, 9)
         session.token_usage = [TokenUsage(self.random.choice("rs"), output_tokens=self.random.randrange(99))]
-        print('   ', [message.content for message in session.messages], session.updated_at)
+        print("   ", [message.content for message in session.messages], session.updated_at)
         machine.add(session)
 
     def mark(self, machine, id):
@@ -93,7 +93,10 @@ class World:
         machine.sync()
 
     def fail(self, machine, id):
-        with failing_at(self.random.randrange(16), after=self.random.random() < 0.5), contextlib.suppress(StoreFailure):
+        with (
+            failing_at(self.random.randrange(16), after=self.random.random() < 0.5),
+            contextlib.suppress(StoreFailure),
+        ):
             machine.try_sync(compact=self.random.random() < 0.2)
 
     def compact(self, machine, id):

@@ -78,9 +78,13 @@ def report_purge(cli: Invocation, what: str, purged: "Purged") -> None:
     cli.out.lines(
         f"Removed the set-aside damage {name}, which may have held a copy." for name in purged.set_aside
     )
+    from cryo_daemon.vault.core import sync_notes
+
     cli.out.line("Copies that a purge cannot touch may remain in:")
     cli.out.line(f"  the source files that they came from ({', '.join(purged.importers)})")
     cli.out.lines(f"    {path}" for path in purged.sources)
     cli.out.lines(f"  {path}, a file of Cryo Vault 0.2" for path in purged.legacy_files)
     cli.out.lines(f"  the backup {path}, until the next `cryo backup` to it" for path in purged.backups)
+    if sync_notes.is_set_up(cli.surroundings.store):
+        cli.out.line("  the remote and your other machines, until they sync")
     cli.out.line("  exports, other backups, and other stores until they merge this one")

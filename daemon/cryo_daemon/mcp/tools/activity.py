@@ -11,7 +11,7 @@ from cryo_protocol.activity import Grouping, Step, Turn
 from cryo_protocol.archive import Filters
 
 _LINE_LENGTH = 200
-_FEW_FILTERS = ("model", "role", "edited", "file", "starred", "tag")
+_FEW_FILTERS = ("model", "role", "edited", "file", "starred", "tag", "machine")
 _WHOLE = "read_session gives any address whole, with include_hidden."
 
 

@@ -46,7 +46,7 @@ def around(arguments: Around, call: Call) -> Reply:
     return Reply(shape, *[_CUT] * size_budget.is_cut(shape))
 
 
-@with_filters(without=("model", "role", "edited", "file"))
+@with_filters(without=("model", "role", "edited", "file", "machine"))
 class Overview(Struct):
     """What happened between two dates: counts of messages, the busiest conversations, and memories."""
 
@@ -60,7 +60,7 @@ def overview(arguments: Overview, call: Call) -> Reply:
     return Reply(size_budget.of_overview(overview_of(call.reader(), filters, arguments.memories, zone)))
 
 
-@with_filters(without=("model", "role", "edited", "file"))
+@with_filters(without=("model", "role", "edited", "file", "machine"))
 class Associate(Struct):
     """Messages of other conversations that are near in meaning to this one."""
 

@@ -12,7 +12,7 @@ from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.vault.admin.merge_policy import MergePolicy, StoredSession
 from cryo_daemon.vault.core.settings import Settings
 from cryo_daemon.vault.rewrite import tombstones
-from cryo_daemon.vault.sync.records import Conversation, Original, SentRow, ThreadStart
+from cryo_daemon.vault.sync.records import Conversation, Original, SentRow, ThreadStart, recast
 from cryo_daemon.vault.write.admission import Outcome, Prepared, PreparedSession
 from cryo_protocol.sessions import Session
 
@@ -27,10 +27,12 @@ class _SentSession(StoredSession):
 def finding_of(line: Conversation | Original, machine: str) -> findings.Finding:
     """`machine` is this one's name."""
     if isinstance(line, Original):
-        chunks = [Chunk(**structs.asdict(one) | {"rows": list(map(_row, one.rows))}) for one in line.chunks]
+        chunks = [recast(one, Chunk, rows=list(map(_row, one.rows))) for one in line.chunks]
         return OfferedOriginal(line.key, chunks, line.identities, line.attachments)
-    session = _SentSession(
-        **structs.asdict(line.session) | {"messages": line.messages},
+    session = recast(
+        line.session,
+        _SentSession,
+        messages=line.messages,
         head=structs.replace(line.head, machine=None) if line.head.machine == machine else line.head,
         tombstone=line.tombstone or tombstones.NEVER_PURGED,
         identities=tuple(message.identity for message in line.messages),

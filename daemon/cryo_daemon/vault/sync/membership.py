@@ -65,7 +65,7 @@ def join_remote(
         found = survey(remote, key, folder.new_state(host_name()))
         taken = {manifest.name for manifest in found.manifests.values()}
         if name in taken:
-            raise BadInput(f"Another machine is called {name}. Choose another name.")
+            raise BadInput(f"Another machine is called {name}. Choose another name, or forget that one.")
         folder.save(folder.new_state(name or unused_name(host_name(), taken)))
     folder.save_connection(Connection(location, key.text, options))
     return sync_notes.machine_name(store) or host_name()

@@ -1,23 +1,29 @@
 """S3 and its kin, Google Cloud Storage and Azure Blob Storage, through obstore.
 
-A daemon that a service started has none of the user's variables, so those that name credentials are saved when
-sync is set up. With no credentials at all, obstore would ask a cloud's metadata address. That is refused.
+A daemon that a service started has none of the user's variables, so those that name credentials are saved
+when sync is set up. With no credentials at all, obstore would ask a cloud's metadata address. That is
+refused.
 """
 
 import configparser
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import obstore
 import obstore.store
 from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 
+from cryo_daemon.vault.core.task import CHECK_SECONDS, UNATTENDED, Task
 from cryo_protocol.errors import BadInput, StoreFailure
+
+T = TypeVar("T")
 
 # By scheme: each of our options, with the variables that may set it. Most are obstore's options too.
 _VARIABLES = {
@@ -83,8 +89,8 @@ def options_from(url: str, endpoint: str | None, environ: Mapping[str, str]) -> 
 
 
 class ObjectStore:
-    def __init__(self, url: str, options: Mapping[str, str]) -> None:
-        self._url, scheme = url, url.partition("://")[0]
+    def __init__(self, url: str, options: Mapping[str, str], task: Task = UNATTENDED) -> None:
+        self._url, self._task, scheme = url, task, url.partition("://")[0]
         config = _with_aws_files(options) if scheme == "s3" else dict(options)
         if scheme == "gs" and not config and (default := _gcloud_credentials()).exists():
             config["application_credentials"] = str(default)
@@ -93,16 +99,15 @@ class ObjectStore:
             raise StoreFailure(f"There are no credentials for {url}. {advice}.")
         client = _CLIENT | {"allow_http": config.get("endpoint", "").startswith("http://")}
         settings: dict[str, Any] = {"config": config, "client_options": client, "retry_config": _RETRIES}
-        with self._errors("open"):
-            self._store = obstore.store.from_url(url, **settings)
+        self._store = self._call("open", lambda: obstore.store.from_url(url, **settings))
 
     def sizes(self) -> dict[str, int]:
-        with self._errors("list"):
-            return {one["path"]: one["size"] for one in obstore.list(self._store).collect()}
+        listed = self._call("list", lambda: obstore.list(self._store).collect())
+        return {one["path"]: one["size"] for one in listed}
 
     def get(self, path: str, limit: int) -> bytes | None:
-        content = bytearray()
-        with self._errors("read"):
+        def read() -> bytes | None:
+            content = bytearray()
             try:
                 for piece in obstore.get(self._store, path).stream(1 << 20):
                     content += piece
@@ -110,21 +115,36 @@ class ObjectStore:
                         break
             except FileNotFoundError:
                 return None
-        return bytes(content)
+            return bytes(content)
+
+        return self._call("read", read)
 
     def put(self, path: str, content: bytes) -> None:
         # An interrupted multipart upload would leave hidden parts in the bucket, which the user pays for.
-        with self._errors("write to"):
-            obstore.put(self._store, path, content, use_multipart=False)
+        self._call("write to", lambda: obstore.put(self._store, path, content, use_multipart=False))
 
     def delete(self, path: str) -> None:
-        with self._errors("delete from"), contextlib.suppress(FileNotFoundError):
-            obstore.delete(self._store, path)
+        def remove() -> None:
+            with contextlib.suppress(FileNotFoundError):
+                obstore.delete(self._store, path)
 
-    @contextlib.contextmanager
-    def _errors(self, action: str) -> Iterator[None]:
+        self._call("delete from", remove)
+
+    def _call(self, action: str, request: Callable[[], T]) -> T:
+        """A request cannot be interrupted. It runs in a thread that Ctrl-C or a stopping daemon abandons."""
+        result: Future[T] = Future()
+
+        def run() -> None:
+            try:
+                result.set_result(request())
+            except BaseException as error:
+                result.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        while not wait([result], CHECK_SECONDS).done:
+            self._task.check()
         try:
-            yield
+            return result.result()
         except (BaseError, OSError, ValueError) as error:
             raise StoreFailure(f"Cannot {action} the remote {self._url}: {_explained(error)}") from None
 

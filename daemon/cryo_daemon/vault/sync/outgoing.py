@@ -1,8 +1,9 @@
 """Turning a stored conversation into the lines that bring the remote up to date with it.
 
-Messages are numbered in order of arrival, so the new ones are those above the count that was last sent. A thread
-is sent as the start that it shares with the one last sent, and the rest. Each row of an original has a checksum
-of all rows before it, so the last row that was sent marks the place however chunks have been joined since.
+Messages are numbered in order of arrival, so the new ones are those above the count that was last sent. A
+thread is sent as the start that it shares with the one last sent, and the rest. Each row of an original has a
+checksum of all rows before it, so the last row that was sent marks the place however chunks have been joined
+since.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,6 +30,7 @@ from cryo_daemon.vault.sync.records import (
     SentRow,
     Stored,
     ThreadStart,
+    recast,
 )
 from cryo_daemon.vault.sync.state import Sent
 from cryo_protocol.sessions import Session
@@ -183,9 +185,7 @@ def _original(key: str, chunks: Sequence[Chunk], blobs: list[Blob], identities: 
         except UnicodeDecodeError:
             return SentRow(row.checksum, "", steps, row.attachments, row.file_redactions, row.text)
 
-    portable = [
-        SentChunk(**structs.asdict(chunk) | {"rows": list(map(sent, chunk.rows))}) for chunk in chunks
-    ]
+    portable = [recast(chunk, SentChunk, rows=list(map(sent, chunk.rows))) for chunk in chunks]
     return Original(key, portable, [identities.get(number, b"") for number in numbers], blobs)
 
 

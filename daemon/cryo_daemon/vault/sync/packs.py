@@ -67,7 +67,7 @@ class Key:
         except (pyrage.DecryptError, OSError):
             raise Damaged("it is cut short, changed, or under another key") from None
         try:
-            with io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(packed), 1 << 16) as stream:  # type: ignore[type-var]
+            with io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(packed), 1 << 16) as stream:
                 while line := stream.readline(limit + 1):
                     if (limit := limit - len(line)) < 0:
                         raise Damaged("it unpacks to more than it may")

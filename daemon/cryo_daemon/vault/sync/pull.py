@@ -1,8 +1,9 @@
 """Taking in the packs that this store has not read.
 
-Packs are downloaded and checked first, so a lost connection interrupts no merge and costs no finished download.
-Purges are then applied before any text, as in `cryo merge`. Lines are applied in their headers' order, so each
-comes after those that it builds on. A pack is marked as read last: applying it again changes nothing.
+Packs are downloaded and checked first, so a lost connection interrupts no merge and costs no finished
+download. Purges are then applied before any text, as in `cryo merge`. Lines are applied in their headers'
+order, so each comes after those that it builds on. A pack is marked as read last: applying it again changes
+nothing.
 """
 
 import heapq

@@ -4,13 +4,15 @@ Bytes are in base64. A reader ignores fields that it does not know. Any other ch
 """
 
 import re
-from typing import Annotated
+from typing import Annotated, TypeVar
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from cryo_daemon.store.originals.records import Blob, Chunk
 from cryo_daemon.store.records import Delta, HeadRecord
 from cryo_protocol.sessions import Message, Session
+
+S = TypeVar("S", bound=Struct)
 
 FORMAT = 1
 # It shows that a remote is ours, and that a key is the right one.
@@ -174,3 +176,8 @@ class Wanted(Struct, tag="wanted"):
 
 Other = Stored | Withheld | Wanted
 Line = Conversation | Original | Other
+
+
+def recast(value: Struct, kind: type[S], **fields: object) -> S:
+    """The same fields in a related type, with these added or replaced."""
+    return kind(**structs.asdict(value) | fields)

@@ -9,6 +9,7 @@ from typing import Protocol
 from cryo_daemon.store import files
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.text.os_errors import reason
+from cryo_daemon.vault.core.task import UNATTENDED, Task
 from cryo_protocol.errors import StoreFailure
 
 
@@ -32,12 +33,12 @@ def is_url(location: str) -> bool:
     return "://" in location
 
 
-def open_remote(location: str, options: Mapping[str, str]) -> Remote:
+def open_remote(location: str, options: Mapping[str, str], task: Task = UNATTENDED) -> Remote:
     if not is_url(location):
         return Folder(Path(location))
     from cryo_daemon.vault.sync.object_store import ObjectStore
 
-    return ObjectStore(location, options)
+    return ObjectStore(location, options, task)
 
 
 class Folder:

@@ -1,11 +1,11 @@
 """One sync: survey the remote, pull, push, upload.
 
-Each machine appends numbered packs under its own id, and lists them in a manifest that only it writes. Applying
-a pack is a merge, so machines that have read the same packs hold the same.
+Each machine appends numbered packs under its own id, and lists them in a manifest that only it writes.
+Applying a pack is a merge, so machines that have read the same packs hold the same.
 
 - A machine pulls before it pushes, so it sends nothing that it could have known to be purged.
-- A pack is deleted only after a *checkpoint* is on the remote: the whole archive of a machine that had read it.
-  That one step takes purged text off the remote, replaces damaged packs and forgets machines.
+- A pack is deleted only after a *checkpoint* is on the remote: the whole archive of a machine that had
+  read it. That one step takes purged text off the remote, replaces damaged packs and forgets machines.
 - Nothing that is absent from the remote changes the store. Only a line in a pack does.
 - A store that may be a copy takes a new id, so no two stores write the same object.
 """
@@ -73,7 +73,7 @@ def sync_now(
         assert state
         retired = _machine_named(state, forget) if forget else None
         try:
-            remote, key = remotes.open_remote(connection.remote, connection.options), Key(connection.key)
+            remote, key = remotes.open_remote(connection.remote, connection.options, task), Key(connection.key)
             check_marker(remote, key, connection.remote)
             link = Link(vault, folder, remote, key, state, task, is_background)
             done = _sync(link, compact=compact, retired=retired, force=force)
@@ -100,8 +100,8 @@ def _sync(link: Link, *, compact: bool, retired: str | None, force: bool) -> Syn
     state = link.state
     if (loss := sync_notes.last_loss(vault.folder)) != state.loss:
         state.read, state.read_ahead, state.loss = {}, {}, loss
-    if not state.pushed or vault.snapshot.memtable.count or sync_notes.rewrites(vault.folder):
-        _finish_purges(vault, link.task)
+    vault.before_read(vault, link.task)
+    _finish_purges(vault, link.task)
 
     pull(link, found, pulled)
     if pulled.troubles and (again := survey(link.remote, link.key, state)).manifests != found.manifests:

@@ -1,7 +1,7 @@
 """Bringing the remote up to this machine's manifest, and keeping its packs few.
 
-Packs go first, then the manifest, and only then is anything deleted. Each step looks at what the remote has, so
-an interrupted upload goes on where it stopped, with the same bytes.
+Packs go first, then the manifest, and only then is anything deleted. Each step looks at what the remote has,
+so an interrupted upload goes on where it stopped, with the same bytes.
 """
 
 import itertools
