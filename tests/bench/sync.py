@@ -2,8 +2,9 @@
 
     python -m tests.bench.sync SOURCE [--chats N]
 
-SOURCE is anything that `cryo add` reads. The remote is a folder. CPU time is that of the daemon and its workers,
-and memory is their sum. With --chats, an idle sync is timed on N generated chats and on ten times as many.
+SOURCE is anything that `cryo add` reads. The remote is a folder. CPU time is that of the daemon
+and its workers, and memory is their sum. With --chats, an idle sync is timed on N generated chats and on ten
+times as many.
 """
 
 import argparse
@@ -27,7 +28,9 @@ class Machine(Cryo):
             settings.write("[sync]\nautomatic = false\n")
 
     def feed(self, text, *arguments):
-        subprocess.run([LAUNCHER, *arguments], env=self.env, input=text.encode(), check=True, capture_output=True)
+        subprocess.run(
+            [LAUNCHER, *arguments], env=self.env, input=text.encode(), check=True, capture_output=True
+        )
 
     def measure(self, label, *arguments):
         """It includes the merging of segments that follows."""
@@ -58,7 +61,10 @@ def on_a_source(machine, folder, source, optimise):
     second.feed(key, "sync", "join", remote)
     print(f"  {second.measure('first pull', 'sync') / imported:.2f} of the import")
     print(f"  it added {1e6 * (megabytes_on_disk(remote) - size):.0f} bytes to the remote")
-    print("  both export the same:", len({hash(frozenset(one.cryo("export").splitlines())) for one in (first, second)}) == 1)
+    print(
+        "  both export the same:",
+        len({hash(frozenset(one.cryo("export").splitlines())) for one in (first, second)}) == 1,
+    )
 
     texts = [f"message {number} of a long chat" for number in range(500)]
     for count in (499, 500):
@@ -83,7 +89,9 @@ def idle(machine, folder, chats):
         one.cryo("sync")
     actions = [lambda _, one=one: one.cryo("sync") for one in machines]
     few, many = map(statistics.median, in_turns(actions, range(60), step=5))
-    print(f"idle sync: {few:.1f} ms for {chats:,} chats, {many:.1f} ms for ten times as many: {many / few:.2f}")
+    print(
+        f"idle sync: {few:.1f} ms for {chats:,} chats, {many:.1f} ms for ten times as many: {many / few:.2f}"
+    )
 
 
 def main():

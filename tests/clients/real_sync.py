@@ -21,7 +21,9 @@ def deliver(sender, receiver):
 @pytest.mark.parametrize("client", [ClaudeCode, Codex, GeminiCli], indirect=True, ids=lambda kind: kind.name)
 def test_a_session_begun_on_the_desktop_resumes_on_the_laptop(client, sandbox, tmp_path):
     id = hold_a_session(client)
-    [key] = re.findall(r"AGE-SECRET-KEY-\S+", sandbox.run("cryo", "sync", "init", REMOTE, "--name", "desktop"))
+    [key] = re.findall(
+        r"AGE-SECRET-KEY-\S+", sandbox.run("cryo", "sync", "init", REMOTE, "--name", "desktop")
+    )
     sandbox.run("cryo", "sync")
     laptop = Sandbox(tmp_path / "laptop", sandbox.packages, project="work/kiln")
     try:

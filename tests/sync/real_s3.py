@@ -1,11 +1,9 @@
 """Sync against a real S3 server, SeaweedFS. `make test-sync` runs this in a network with only loopback."""
 
-import fcntl
 import json
 import os
 import signal
 import socket
-import struct
 import subprocess
 import sys
 import threading
@@ -51,7 +49,9 @@ class Server:
         assert self._process.poll() is None, (self._folder / "log").read_text()[-2000:]
         try:
             # The filer's folders are the buckets.
-            urllib.request.urlopen(urllib.request.Request("http://127.0.0.1:8888/buckets/vault/", method="POST"))
+            urllib.request.urlopen(
+                urllib.request.Request("http://127.0.0.1:8888/buckets/vault/", method="POST")
+            )
         except urllib.error.HTTPError:  # It is there already.
             pass
         except OSError:
@@ -76,7 +76,9 @@ def bucket(url):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    assert [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))] == [], "use make test-sync"
+    assert [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))] == [], (
+        "use make test-sync"
+    )
     server = Server(tmp_path_factory.mktemp("weed"))
     try:
         server.start()
@@ -196,7 +198,9 @@ def test_no_credentials_and_no_bucket(fleet, url):
     with pytest.raises(StoreFailure, match="no credentials"):
         api.join_remote(fleet.folder / "new", url, fleet.key, endpoint=ENDPOINT, environ={})
     with pytest.raises(Refused, match="holds no archive"):
-        api.join_remote(fleet.folder / "new", "s3://absent", fleet.key, endpoint=ENDPOINT, environ=CREDENTIALS)
+        api.join_remote(
+            fleet.folder / "new", "s3://absent", fleet.key, endpoint=ENDPOINT, environ=CREDENTIALS
+        )
 
 
 @pytest.mark.parametrize("source", ["variables", "profile"])

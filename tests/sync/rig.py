@@ -16,9 +16,9 @@ from cryo_daemon.vault.sync.packs import Key
 from cryo_daemon.vault.sync.remotes import Folder
 from cryo_daemon.vault.write.add import add_sessions
 from cryo_daemon.vault.write.import_path import import_path
+from cryo_daemon.vault.write.open_vault import open_vault
 from cryo_protocol.errors import StoreFailure
 from tests.store.rig import exported
-from cryo_daemon.vault.write.open_vault import open_vault
 
 
 class Machine:

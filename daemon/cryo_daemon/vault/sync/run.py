@@ -73,7 +73,10 @@ def sync_now(
         assert state
         retired = _machine_named(state, forget) if forget else None
         try:
-            remote, key = remotes.open_remote(connection.remote, connection.options, task), Key(connection.key)
+            remote, key = (
+                remotes.open_remote(connection.remote, connection.options, task),
+                Key(connection.key),
+            )
             check_marker(remote, key, connection.remote)
             link = Link(vault, folder, remote, key, state, task, is_background)
             done = _sync(link, compact=compact, retired=retired, force=force)
