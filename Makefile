@@ -19,8 +19,10 @@ test: install .venv/.installed-test
 	$(BIN)/python -m pytest -q -n auto
 
 bench: install .venv/.installed-bench
-	@test -n "$(CORPUS)" || { echo "Name a corpus: make bench CORPUS=chats.jsonl.xz [SCALE=10]" >&2; exit 2; }
+	@test -n "$(CORPUS)" || { echo "Name a corpus: make bench CORPUS=chats.jsonl.xz [SCALE=10] [TRANSCRIPTS=folder]" >&2; exit 2; }
 	@$(BIN)/python -m tests.bench.compare "$(CORPUS)" --scale $(or $(SCALE),1)
+	@$(BIN)/python -m tests.bench.compare.growth "$(CORPUS)"
+	@test -z "$(TRANSCRIPTS)" || $(BIN)/python -m tests.bench.compare.transcripts "$(TRANSCRIPTS)"
 
 test-install: install .venv/.installed-test .venv/.installed-installers
 	$(BIN)/python -m pytest -q tests/machine/wheels.py tests/machine/real_installs.py

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from cryo_daemon.index import pairs, part_index
-from cryo_daemon.search import ranking, scope
+from cryo_daemon.search import ranking, scope, scoring
 from cryo_daemon.text import words
 from cryo_daemon.vault.write import add
 from cryo_protocol.sessions import Message, Session
@@ -75,6 +75,7 @@ def test_a_rare_phrase_of_common_words_reads_little(archive, monkeypatch):
 @pytest.mark.parametrize("seed", range(2))
 def test_the_top_hits_are_those_of_scoring_everything(archive, monkeypatch, seed):
     monkeypatch.setattr(ranking, "_FIRST_SORTED", 1)
+    monkeypatch.setattr(scoring, "_FEW_POSTINGS", 0)
     monkeypatch.setattr(scope, "_COMMON_POSTINGS", 100)
     choose, vocabulary = random.Random(seed), [f"w{n}" for n in range(12)]
 

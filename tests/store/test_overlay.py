@@ -5,11 +5,11 @@ import random
 import numpy as np
 import pytest
 
-from cryo_daemon.store import numbering, strings
+from cryo_daemon.store import numbering, strings, table
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.vault.delete import delete
 from cryo_daemon.vault.write import add
-from cryo_protocol.sessions import Message
+from cryo_protocol.sessions import Message, Session
 from tests.search.conftest import archive, shell  # noqa: F401
 
 BY_CONV = [
@@ -64,15 +64,27 @@ def test_an_overlay_equals_a_fresh_catalog_and_dates_equal_a_scan(archive, seed)
     assert overlays > 10
 
 
-@pytest.mark.parametrize("hash_of", [hash, lambda key: hash(key) % 50])
+@pytest.mark.parametrize("hash_of", [numbering.key_hash, lambda key: sum(key.encode()) % 50])
 def test_keys_are_numbered_as_a_dict_would_even_if_their_hashes_collide(monkeypatch, hash_of):
-    monkeypatch.setattr(numbering, "hash", hash_of, raising=False)
-    monkeypatch.setattr(strings, "MIN_PACKED", 20)
+    monkeypatch.setattr(numbering, "key_hash", hash_of)
     choose, numbers, expected = random.Random(1), numbering.ConversationNumbers(), {}
     for batch in range(40):
         count = choose.choice([0, 3, 20, 200])
         keys = [f"c{choose.randrange(2000)}é" if batch % 3 else f"c{batch}-{n}" for n in range(count)]
         wanted = [expected.setdefault(key, len(expected)) for key in keys]
-        assert numbers.assign(strings.packed(keys)).tolist() == wanted
+        assert numbers.assign(keys, numbering.key_hashes(keys) if count > 3 else None).tolist() == wanted
     assert {key: numbers.find(key) for key in expected} == expected
     assert numbers.find("absent") is None
+
+
+def test_a_large_table_opens_without_decoding_its_ids_and_titles(archive, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(table, "MIN_PAGED_ROWS", 50)
+    said = [Session(f"s{n}", f"Title {n}", messages=[Message("user", f"w{n}")]) for n in range(200)]
+    add.add_sessions(archive.vault, said)
+    archive.restart()
+    page, decoded = strings.Strings._page, []
+    monkeypatch.setattr(strings.Strings, "_page", lambda *given: decoded.append(0) or page(*given))
+    [hit] = archive.search("w137", limit=1).hits
+    assert (hit.session.id, hit.session.title) == ("s137", "Title 137") and len(decoded) == 2
+    archive.add("s7", "w7", "more")
+    assert archive.find("w7 more") == ["s7"] and archive.vault.snapshot.catalog.size == 200

@@ -59,6 +59,10 @@ class Candidates:
         return convs
 
     @property
+    def is_empty(self) -> bool:
+        return not any(len(doc_set.conversations()) for doc_set in self._doc_sets)
+
+    @property
     def shown(self) -> "Candidates":
         """These candidates without hidden messages and abandoned branches."""
         return self._only_shown or self

@@ -54,8 +54,10 @@ class _Fixed(NamedTuple):
     recent: Array | None = None
 
     def take(self, docs: Array) -> Array:
+        if self.recent is None:
+            return self.settled.take(docs)
         values = self.settled.take(docs, mode="clip")
-        if self.recent is not None and len(at := (docs >= len(self.settled)).nonzero()[0]):
+        if len(at := (docs >= len(self.settled)).nonzero()[0]):
             values[at] = self.recent.take(docs.take(at) - len(self.settled))
         return values
 

@@ -64,12 +64,15 @@ class Runs:
     def __init__(self, doc_set: DocSet, frequencies: Array, scattered: Array) -> None:
         """`scattered` is the catalog's mask of the conversations that may have several runs."""
         self.docs, self.classes, self.frequencies = (
-            doc_set.docs.astype(np.int32),
+            doc_set.docs,
             doc_set.classes,
             frequencies,
         )
         self.is_all_shown = doc_set.is_all_shown
         self._scattered = scattered
+        # Whether later searches share it. If so, scoring notes a mean length, and each run's best at that.
+        self.is_kept = False
+        self.peaks: tuple[float, Array] | None = None
         convs = doc_set.convs
         is_bound = np.ones(len(convs) + 1, bool)
         np.not_equal(convs[1:], convs[:-1], out=is_bound[1:-1])
@@ -80,11 +83,13 @@ class Runs:
     @property
     def nbytes(self) -> int:
         """Once everything has been derived."""
-        return int(self.docs.nbytes) + 2 * len(self.docs) + 41 * len(self.convs)
+        return int(self.docs.nbytes) + 2 * len(self.docs) + 45 * len(self.convs)
 
     @functools.cached_property
     def has_shown(self) -> Array:
-        shown: Array = np.maximum.reduceat(self.classes, self.bounds[:-1]) >= SHOWN
+        hidden = (self.classes < SHOWN).nonzero()[0]
+        counts = np.bincount(self.bounds.searchsorted(hidden, side="right") - 1, minlength=len(self.convs))
+        shown: Array = counts < self.bounds[1:] - self.bounds[:-1]
         return shown
 
     @functools.cached_property
@@ -126,7 +131,7 @@ class Postings(DocSet):
         kept = None if among is None else among.take(runs.convs)
         # The runs that count, or None for all.
         self._kept = None if kept is None or np.count_nonzero(kept) == len(kept) else kept.nonzero()[0]
-        self.run_convs = self._of_runs(runs.convs)
+        self.run_convs = self.of_runs(runs.convs)
 
     @property
     def count(self) -> int:
@@ -135,17 +140,20 @@ class Postings(DocSet):
 
     @property
     def levels(self) -> Array:
-        return self._of_runs(self.runs.levels)
+        return self.of_runs(self.runs.levels)
+
+    @functools.cached_property
+    def places(self) -> Array:
+        """Where in `runs` the postings are."""
+        return np.arange(len(self.runs.docs)) if self._kept is None else self.runs.places(self._kept)
 
     @functools.cached_property
     def docs(self) -> Array:  # type: ignore[override]
-        return self.runs.docs if self._kept is None else self.runs.docs.take(self.runs.places(self._kept))
+        return self.runs.docs if self._kept is None else self.runs.docs.take(self.places)
 
     @functools.cached_property
     def classes(self) -> Array:  # type: ignore[override]
-        return (
-            self.runs.classes if self._kept is None else self.runs.classes.take(self.runs.places(self._kept))
-        )
+        return self.runs.classes if self._kept is None else self.runs.classes.take(self.places)
 
     @functools.cached_property
     def convs(self) -> Array:  # type: ignore[override]
@@ -160,7 +168,7 @@ class Postings(DocSet):
     def conversations(self, *, shown: bool = False) -> Array:
         if not shown or self.is_all_shown:
             return self.run_convs
-        return self.run_convs.compress(self._of_runs(self.runs.has_shown))
+        return self.run_convs.compress(self.of_runs(self.runs.has_shown))
 
     def docs_in(self, conv: int, *, shown: bool = False) -> Array:
         runs, (order, convs) = self.runs, self.runs.by_conv
@@ -181,7 +189,7 @@ class Postings(DocSet):
 
     @functools.cached_property
     def _sizes(self) -> Array:
-        return self._of_runs(self.runs.bounds[1:] - self.runs.bounds[:-1])
+        return self.of_runs(self.runs.bounds[1:] - self.runs.bounds[:-1])
 
-    def _of_runs(self, by_run: Array) -> Array:
+    def of_runs(self, by_run: Array) -> Array:
         return by_run if self._kept is None else by_run.take(self._kept, axis=-1)

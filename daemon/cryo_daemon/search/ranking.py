@@ -128,6 +128,8 @@ class _Collector:
     def _members(
         self, tier: MatchTier, scores: Scores | None, *, all_wanted: bool
     ) -> Iterator[tuple[int, float]]:
+        if any(clause.is_empty for clause in tier.clauses):
+            return
         candidates, unverified = self._candidates(tier), self._unverified_clauses(tier)
         for clause in unverified if all_wanted else ():
             clause.verify_all(candidates)
@@ -174,10 +176,10 @@ class _Collector:
             else:
                 chosen = np.arange(len(convs))
             keys = score(convs.take(chosen))
-            if len(keys) > step and self._has_limit:
+            if len(convs) > 16 * step and self._has_limit:
                 top = (keys >= np.partition(keys, -step)[-step]).nonzero()[0]
                 chosen, keys = chosen.take(top), keys.take(top)
             best = convs.take(chosen)
             order = np.lexsort((catalog.arrived.take(best), catalog.active_at.take(best), keys))[::-1]
             yield from zip(map(int, best.take(order)), map(float, keys.take(order)), strict=True)
-            convs, step = np.delete(convs, chosen), step * 16
+            convs, step = np.delete(convs, chosen) if len(chosen) < len(convs) else convs[:0], step * 16

@@ -171,6 +171,7 @@ class SearchScope:
             doc_set, frequencies = doc_set.only(admitted), frequencies.compress(admitted)
         runs = Runs(doc_set, frequencies, corpus.catalog.scattered)
         if is_shared and len(docs) >= _COMMON_POSTINGS:
+            runs.is_kept, runs.docs = True, runs.docs.astype(np.int32)
             corpus.common_runs.put(key, runs, runs.nbytes)
         return runs
 

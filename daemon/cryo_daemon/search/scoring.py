@@ -22,7 +22,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cryo_daemon.index.terms import Match, Term
-from cryo_daemon.search.postings import FIELD_WEIGHTS, WEIGHT_SCALE, Postings
+from cryo_daemon.search.postings import FIELD_WEIGHTS, WEIGHT_SCALE, Postings, Runs
 from cryo_daemon.search.scope import SearchScope
 from cryo_daemon.search.vector_scores import VectorScores
 from cryo_daemon.store import columns
@@ -32,6 +32,8 @@ _K1, _B = 1.2, 0.75
 _MESSAGE_WEIGHTS = (FIELD_WEIGHTS / WEIGHT_SCALE).astype(np.float32)
 # A ceiling is raised by this much, so that rounding never takes a score above it.
 _MARGIN = 1.0001
+# Scoring this many postings takes no longer than choosing among them.
+_FEW_POSTINGS = 4000
 # These were chosen on the dev part of `tests/bench/half_remembered.py` and on LongMemEval. Neither factor
 # reaches 0, so meaning still orders the hits that the words cannot tell apart.
 _MEANING_WEIGHT = 3
@@ -68,17 +70,17 @@ class Scores:
         self._absent_words = sum(
             t.match is Match.FORMS and not len(scope.postings(t).run_convs) for t in terms
         )
+        self._has_few_postings = sum(len(postings.runs.docs) for postings in self._postings) < _FEW_POSTINGS
         self._meaning: Array | None = None
         size = self._corpus.catalog.size
-        # These two are filled in for the conversations that are marked in `_is_scored`.
+        # This and `_of_docs` are filled in for the conversations that are marked in `_is_scored`.
         self._best_message = np.zeros(size, np.float32)
-        self._of_docs = np.zeros(self._corpus.catalog.doc_bases[-1], np.float32)
         self._is_scored = np.zeros(size, bool)
 
     @property
     def ceilings(self) -> Array:
         """No conversation's score is above its ceiling."""
-        return self._word_ceilings if self._meaning is None else self.total
+        return self._word_ceilings if self._meaning is None and not self._has_few_postings else self.total
 
     def of(self, convs: Array) -> Array:
         """The scores of these conversations."""
@@ -95,7 +97,7 @@ class Scores:
 
     @functools.cached_property
     def of_words(self) -> Array:
-        self._score_messages(np.arange(len(self._is_scored)))
+        self._score_messages(None)
         scores: Array = self._of_levels + self._best_message
         return scores
 
@@ -137,6 +139,10 @@ class Scores:
         self.total = self._meaning = vectors.best.clip(0)
 
     @functools.cached_property
+    def _of_docs(self) -> Array:
+        return np.zeros(self._corpus.catalog.doc_bases[-1], np.float32)
+
+    @functools.cached_property
     def _of_levels(self) -> Array:
         sums = np.zeros(len(self._is_scored), np.float32)
         for postings in self._postings:
@@ -146,14 +152,33 @@ class Scores:
 
     @functools.cached_property
     def _word_ceilings(self) -> Array:
-        """At best, one message has all of a conversation's occurrences of the terms, and no length."""
         ceilings = self._of_levels * _MARGIN
         for postings, max_score in zip(self._postings, self._max_scores, strict=True):
-            frequencies = postings.levels[0]
-            fractions = frequencies / (frequencies + WEIGHT_SCALE * _K1 * (1 - _B))
-            fractions *= max_score * _MARGIN
-            np.add.at(ceilings, postings.run_convs, fractions)
+            if len(self._postings) == 1 and postings.runs.is_kept:
+                fractions = postings.of_runs(self._peaks(postings.runs))
+            else:
+                # At best, one message has all of a conversation's occurrences of the term, and no length.
+                frequencies = postings.levels[0]
+                fractions = frequencies / (frequencies + WEIGHT_SCALE * _K1 * (1 - _B))
+            np.add.at(ceilings, postings.run_convs, fractions * (max_score * _MARGIN))
         return ceilings
+
+    def _peaks(self, runs: Runs) -> Array:
+        """A tight bound on each run's fractions. With one common term, a loose one would skip little."""
+        mean_length = self._statistics.mean_length
+        if runs.peaks is None:
+            fractions = self._fractions(runs.docs, runs.frequencies, runs.classes)
+            runs.peaks = mean_length, np.maximum.reduceat(fractions, runs.bounds[:-1])
+        # They were taken in some other scope. A fraction grows no faster than the mean length.
+        taken_at, peaks = runs.peaks
+        return peaks if mean_length <= taken_at else peaks * (mean_length / taken_at)
+
+    def _fractions(self, docs: Array, frequencies: Array, classes: Array) -> Array:
+        """BM25's fraction for some postings, weighted by field class."""
+        lengths, inverse_mean = self._corpus.lengths.take(docs), 1 / max(self._statistics.mean_length, 1e-9)
+        fractions = _saturation(frequencies.astype(np.float32), lengths.astype(np.float32), inverse_mean)
+        fractions *= _MESSAGE_WEIGHTS.take(classes)
+        return fractions
 
     def _level_scores(self, postings: Postings) -> Array:
         """One term's scores for its `run_convs`, with a row for each level."""
@@ -165,18 +190,22 @@ class Scores:
             level_scores *= _max_score(int(np.count_nonzero(level)), stats.conversation_count)
         return scores
 
-    def _score_messages(self, convs: Array) -> None:
-        convs = convs.compress(~self._is_scored.take(convs))
-        if not len(convs) or not self._postings:
+    def _score_messages(self, convs: Array | None) -> None:
+        """None stands for all."""
+        if not self._postings or (self._is_scored if convs is None else self._is_scored.take(convs)).all():
             return
-        wanted = np.zeros(len(self._is_scored), bool)
-        self._is_scored[convs] = wanted[convs] = True
-        found = [(postings.runs, postings.places_in(wanted)) for postings in self._postings]
+        if self._has_few_postings:
+            self._is_scored[:] = True
+            found = [(postings.runs, postings.places) for postings in self._postings]
+        else:
+            wanted = np.zeros(len(self._is_scored), bool)
+            wanted[slice(None) if convs is None else convs] = True
+            wanted &= ~self._is_scored
+            self._is_scored |= wanted
+            found = [(postings.runs, postings.places_in(wanted)) for postings in self._postings]
         docs = columns.joined(runs.docs.take(at) for runs, at in found)
-        frequencies = columns.joined(runs.frequencies.take(at) for runs, at in found).astype(np.float32)
-        lengths = self._corpus.lengths.take(docs).astype(np.float32)
-        scores = _saturation(frequencies, lengths, 1 / max(self._statistics.mean_length, 1e-9))
-        scores *= _MESSAGE_WEIGHTS.take(columns.joined(runs.classes.take(at) for runs, at in found))
+        frequencies = columns.joined(runs.frequencies.take(at) for runs, at in found)
+        scores = self._fractions(docs, frequencies, columns.joined(runs.classes.take(at) for runs, at in found))
         scores *= np.array(self._max_scores, np.float32).repeat([len(at) for _, at in found])
         np.add.at(self._of_docs, docs, scores)
         np.maximum.at(self._best_message, self._corpus.convs_of(docs), self._of_docs.take(docs))

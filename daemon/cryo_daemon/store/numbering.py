@@ -1,15 +1,16 @@
 """Gives each key a small number for the life of the process. Parts are joined on these numbers.
 
-A dict of every key would be most of an idle daemon's memory. So only the keys of small parts are in one.
-Those of a large part stay packed, and are found through a sorted array of their hashes. A hash only suggests
-a number: the key that has that number is always compared.
+A dict of every key would be much of a cold start, and of an idle daemon's memory. So only the keys of small
+tables are in one. A large table stores a hash of each key, and its keys are found through a sorted array of
+those. A hash only suggests: wherever two are equal, the keys are decoded and compared.
 
 The numbering only grows, so all snapshots share it. A snapshot ignores numbers that it has no row for.
 """
 
 import bisect
+import hashlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,42 +19,52 @@ from cryo_daemon.store import columns, strings
 from cryo_daemon.store.columns import Array
 
 
-class _Packed(NamedTuple):
+def key_hash(key: str) -> int:
+    return int.from_bytes(hashlib.sha256(key.encode(errors="surrogatepass")).digest()[:4], "little")
+
+
+def key_hashes(keys: Iterable[str]) -> Array:
+    return np.fromiter(map(key_hash, keys), np.uint32)
+
+
+class _Hashed(NamedTuple):
     """It is replaced as a whole, so that `find` needs no lock."""
 
-    # The keys' hashes in ascending order, and the number that goes with each.
+    # In ascending order, with each one's number, and the place of its key among those of all the `lists`.
     hashes: Array
     convs: Array
-    # Lists of keys with consecutive numbers, and the first number of each list.
-    lists: tuple[Sequence[str], ...]
-    bases: tuple[int, ...]
+    places: Array
+    lists: tuple[Sequence[str], ...] = ()
+    # The place of each list's first key, and then the next place.
+    bases: tuple[int, ...] = (0,)
 
 
 class ConversationNumbers:
     def __init__(self) -> None:
         self._count = 0
         self._loose: dict[str, int] = {}
-        self._packed = _Packed(np.zeros(0, np.int64), np.zeros(0, np.int32), (), ())
+        self._loose_hashes: list[int] = []
+        self._hashed = _Hashed(np.zeros(0, np.uint32), np.zeros(0, np.int32), np.zeros(0, np.uint32))
         self._lock = threading.Lock()
 
     def find(self, key: str) -> int | None:
-        hashes, convs, lists, bases = self._packed
+        hashes, convs, places, lists, bases = self._hashed
         if (conv := self._loose.get(key)) is not None or not lists:
             return conv
-        at = bisect.bisect_left(hashes.data, hashed := hash(key))
+        at = bisect.bisect_left(hashes.data, hashed := key_hash(key))
         while at < len(hashes) and hashes.item(at) == hashed:
-            which = bisect.bisect_right(bases, conv := int(convs[at])) - 1
-            if lists[which][conv - bases[which]] == key:
-                return conv
+            which = bisect.bisect_right(bases, place := places.item(at)) - 1
+            if lists[which][place - bases[which]] == key:
+                return int(convs[at])
             at += 1
         return None
 
-    def assign(self, keys: Sequence[str]) -> Array:
+    def assign(self, keys: Sequence[str], hashes: Array | None = None) -> Array:
         """Each key's number. New keys get the next ones, in order."""
         with self._lock:
-            if len(keys) < strings.MIN_PACKED:
+            if hashes is None:
                 return np.fromiter(map(self._assign_one, keys), np.int32, len(keys))
-            return self._assign_many(keys)
+            return self._assign_hashed(keys, hashes)
 
     def _assign_one(self, key: str) -> int:
         if (conv := self.find(key)) is None:
@@ -61,40 +72,40 @@ class ConversationNumbers:
             self._count += 1
         return conv
 
-    def _assign_many(self, keys: Sequence[str]) -> Array:
-        packed, distinct = self._packed, list(keys)
-        hashes = np.fromiter(map(hash, distinct), np.int64, len(distinct))
-        order = hashes.argsort()
-        if not np.diff(hashes.take(order)).all():
-            places: dict[str, int] = {}
-            place_of = columns.numbered(distinct, places, np.int32)
-            distinct = list(places)
-            hashes = np.fromiter(map(hash, distinct), np.int64, len(distinct))
-            order = hashes.argsort()
-        else:
-            place_of = np.arange(len(distinct))
-        ascending = hashes.take(order)
+    def _assign_hashed(self, keys: Sequence[str], hashes: Array) -> Array:
+        old = self._hashed
+        keyed = np.sort(hashes.astype(np.uint64) << np.uint64(32) | np.arange(len(hashes), dtype=np.uint64))
+        order, ascending = keyed.astype(np.uint32).astype(np.intp), (keyed >> np.uint64(32)).astype(np.uint32)
+        lows = old.hashes.searchsorted(ascending)
+        matches = old.hashes.searchsorted(ascending, "right") - lows
+        self._loose_hashes += map(key_hash, list(self._loose)[len(self._loose_hashes) :])
 
-        lows = packed.hashes.searchsorted(ascending)
-        suggested = packed.convs[columns.ranges(lows, packed.hashes.searchsorted(ascending, "right") - lows)]
-        suggested_keys = strings.take_across(packed.lists, packed.bases, suggested)
-        known = self._loose | dict(zip(suggested_keys, suggested.tolist(), strict=True))
-        convs = np.full(len(distinct), -1, np.int32)
-        if not known.keys().isdisjoint(distinct):
-            convs[:] = [known.get(key, -1) for key in distinct]
+        # A row whose hash is met nowhere else has a new key for certain. The others' keys are looked at.
+        is_repeat = np.append(False, ascending[1:] == ascending[:-1])
+        is_doubtful = (
+            (matches > 0) | is_repeat | np.roll(is_repeat, -1) | np.isin(ascending, self._loose_hashes)
+        )
+        doubtful = np.sort(order[is_doubtful])
+        suggested = columns.ranges(lows, matches * ~is_repeat)
+        suggested_keys = strings.take_across(old.lists, old.bases, old.places[suggested])
+        known = self._loose | dict(zip(suggested_keys, old.convs[suggested].tolist(), strict=True))
+        # For a known key this is its number. For a new one it is `~row`, of the first row that has it.
+        found = ~np.arange(len(hashes))
+        found[doubtful] = list(
+            map(known.setdefault, strings.take_across([keys], [0], doubtful), (~doubtful).tolist())
+        )
 
-        is_new = convs < 0
-        if count := int(np.count_nonzero(is_new)):
-            convs[is_new] = np.arange(self._count, self._count + count)
-            added = (
-                keys if count == len(keys) else strings.packed(strings.take(distinct, is_new.nonzero()[0]))
+        is_first = found == ~np.arange(len(hashes))
+        fresh = is_first.cumsum() + (self._count - 1)
+        convs = np.where(found < 0, fresh.take(~found, mode="clip"), found).astype(np.int32)
+        if len(added := is_first.take(order).nonzero()[0]):
+            at, rows = lows.take(added), order.take(added)
+            self._hashed = _Hashed(
+                np.insert(old.hashes, at, ascending.take(added)),
+                np.insert(old.convs, at, convs.take(rows)),
+                np.insert(old.places, at, rows + old.bases[-1]),
+                (*old.lists, keys),
+                (*old.bases, old.bases[-1] + len(keys)),
             )
-            fresh = is_new.take(order)
-            self._packed = _Packed(
-                np.insert(packed.hashes, lows[fresh], ascending[fresh]),
-                np.insert(packed.convs, lows[fresh], convs.take(order)[fresh]),
-                (*packed.lists, added),
-                (*packed.bases, self._count),
-            )
-            self._count += count
-        return convs.take(place_of)
+            self._count += len(added)
+        return convs

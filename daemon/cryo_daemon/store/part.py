@@ -20,7 +20,7 @@ class Part(abc.ABC):
         self.table = table
         self.numbering = convs
         # Each row's conversation number.
-        self.convs = convs.assign(table.keys)
+        self.convs = convs.assign(table.keys, table.key_hashes)
         self._rows_by_conv = np.argsort(self.convs, kind="stable").astype(np.int32)
         self._sorted_convs = self.convs[self._rows_by_conv]
 

@@ -6,19 +6,23 @@ derived from the deltas, so a lost table can be rebuilt.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from cryo_daemon.store import columns, marks, strings, thread_ranges
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.flags import BRANCH, HEAD, corrections_of, flags_of
+from cryo_daemon.store.numbering import key_hashes
 from cryo_daemon.store.records import Correction, Delta, Entry, Mark, Time
 from cryo_daemon.store.thread_ranges import Runs
 
 NO_TIME = -1
+# A table with this many rows has its keys and titles in pages.
+MIN_PAGED_ROWS = 1024
+_KEYS, _TITLES = msgpack.Decoder(list[str]), msgpack.Decoder(list[str | None])
 
 
 class Labels(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -56,6 +60,14 @@ class RowColumns(NamedTuple):
     updated_at: Array
 
 
+class Pages(Struct, array_like=True):
+    """A large table's keys and titles, which opening it need not decode."""
+
+    keys: list[bytes]
+    titles: list[bytes]
+    key_hashes: bytes
+
+
 class StoredTable(Struct, array_like=True, omit_defaults=True):
     keys: list[str]
     titles: list[str | None]
@@ -67,6 +79,8 @@ class StoredTable(Struct, array_like=True, omit_defaults=True):
     corrections: dict[int, list[Correction]] = {}
     marks: dict[int, tuple[Mark, ...]] = {}
     decided_at: Time = 0
+    # If there are pages, `keys` and `titles` are empty.
+    pages: Pages | None = None
 
 
 # These columns change little from row to row, so they are stored as differences.
@@ -75,13 +89,19 @@ _STEPPED = ("arrived", "changed_at", "created_at", "updated_at")
 
 class Table:
     def __init__(self, stored: StoredTable) -> None:
-        self.keys = strings.packed(stored.keys)
+        self.keys: Sequence[str] = stored.keys
+        self.source_titles: Sequence[str | None] = stored.titles
+        self.key_hashes: Array | None = None
+        if pages := stored.pages:
+            self.key_hashes = hashes = np.frombuffer(pages.key_hashes, "<u4")
+            self.keys = strings.Strings(pages.keys, len(hashes), _KEYS)
+            self.source_titles = strings.Strings(pages.titles, len(hashes), _TITLES)
         # The marks of the rows that have any, and the latest time of a decision in any head.
         self.marks, self.decided_at = stored.marks, stored.decided_at
         # A title of the user's stands in for the source's.
-        self.titles = self.source_titles = strings.packed(stored.titles)
+        self.titles = self.source_titles
         if renamed := {row: new for row, own in self.marks.items() if (new := marks.value(own, marks.TITLE))}:
-            self.titles = strings.packed([renamed.get(row, old) for row, old in enumerate(stored.titles)])
+            self.titles = [renamed.get(row, old) for row, old in enumerate(self.source_titles)]
         self.labels = stored.labels
         # The threads of the rows whose thread is not simply every message in order.
         self.threads = stored.threads
@@ -199,9 +219,13 @@ class TableBuilder:
 
     def finish(self) -> StoredTable:
         rows = np.array(self._rows, np.int64).reshape(-1, len(RowColumns._fields)).T
+        pages = None
+        if len(self._keys) >= MIN_PAGED_ROWS:
+            hashes = key_hashes(self._keys).astype("<u4").tobytes()
+            pages = Pages(strings.paged(self._keys), strings.paged(self._titles), hashes)
         return StoredTable(
-            self._keys,
-            self._titles,
+            [] if pages else self._keys,
+            [] if pages else self._titles,
             list(self._labels),
             self._threads,
             [
@@ -213,4 +237,5 @@ class TableBuilder:
             self._corrections,
             self._marks,
             self._decided_at,
+            pages,
         )

@@ -23,7 +23,7 @@ class Cryo:
 
     def __init__(self, home):
         self.db = home / "db"
-        self.db.mkdir(parents=True)
+        self.db.mkdir(parents=True, exist_ok=True)
         # Packing in the background would disturb whatever is measured three minutes in.
         (self.db / "config.toml").write_text("[store]\npack_after_seconds = 86400\n")
         self.env = {"PATH": os.environ["PATH"], "HOME": str(home), "CRYO_DB_PATH": str(self.db)}
@@ -41,6 +41,28 @@ class Cryo:
     def pid(self):
         self.cryo("daemon", "start")
         return json.loads(self.cryo("daemon", "status", "--json"))["pid"]
+
+    def fill(self, path):
+        """Import what `path()` gives, unless an earlier run has."""
+        if not self.client.stats().session_count:
+            self.cryo("add", path())
+        self.settle()
+
+    @contextlib.contextmanager
+    def mcp(self):
+        """Yields a function that calls a tool through the shim."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+        with subprocess.Popen([LAUNCHER.with_name("cryo-vault-mcp")], env=self.env, **pipes) as shim:
+
+            def ask(method, **params):
+                request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+                print(json.dumps(request), file=shim.stdin, flush=True)
+                result = json.loads(shim.stdout.readline())["result"]
+                assert not result.get("isError"), result
+
+            ask("initialize", protocolVersion="2025-11-25")
+            ask("ping")
+            yield lambda name, **arguments: ask("tools/call", name=name, arguments=arguments)
 
     def settle(self):
         """Wait for the merges that follow an import."""

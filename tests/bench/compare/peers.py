@@ -12,7 +12,15 @@ from tests.bench.compare.timing import megabytes_on_disk
 class Peer:
     def __init__(self, folder):
         self.folder = folder
-        folder.mkdir()
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def open(self, texts):
+        """Load the texts, unless an earlier run has."""
+        if (done := self.folder / "loaded").exists():
+            self.reopen()
+        else:
+            self.load(texts)
+            done.touch()
 
     def megabytes(self):
         return megabytes_on_disk(self.folder)
@@ -40,6 +48,9 @@ class Fts5(Peer):
         self.db.executemany("insert into t values (?)", ((text,) for text in texts))
         self.db.commit()
 
+    def reopen(self):
+        self.db = sqlite3.connect(self.folder / "db")
+
     def search(self, query):
         return self.db.execute(self.statement, [self.expression(query)]).fetchall()
 
@@ -55,21 +66,31 @@ class Tantivy(Peer):
     )
 
     def load(self, texts):
+        """A message's place among the others stands for its date."""
         schema = tantivy.SchemaBuilder()
         schema.add_text_field("body", stored=True, tokenizer_name="en_stem")
+        schema.add_integer_field("place", fast=True, indexed=True)
         self.index = tantivy.Index(schema.build(), path=str(self.folder))
+        self.add(texts)
+
+    def reopen(self):
+        self.index = tantivy.Index.open(str(self.folder))
+        self.searcher = self.index.searcher()
+
+    def add(self, texts):
         writer = self.index.writer()
-        for text in texts:
-            writer.add_document(tantivy.Document(body=text))
+        for place, text in enumerate(texts):
+            writer.add_document(tantivy.Document(body=text, place=place))
         writer.commit()
         writer.wait_merging_threads()
         self.index.reload()
         self.searcher = self.index.searcher()
 
     def search(self, query):
-        hits = self.searcher.search(
-            self.index.parse_query(self.expression(query), ["body"]), 10, count=False
-        ).hits
+        return self.top_ten(self.expression(query))
+
+    def top_ten(self, expression):
+        hits = self.searcher.search(self.index.parse_query(expression, ["body"]), 10, count=False).hits
         return [self.searcher.doc(address)["body"][0][:60] for _, address in hits]
 
 

@@ -27,10 +27,23 @@ def in_turns(actions, inputs, step=20):
     return times
 
 
+def percentile(values, share):
+    return sorted(values)[(share * len(values) - 1) // 100]
+
+
+def table_row(*cells):
+    """Printed as soon as it is known."""
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def table_head(*names):
+    table_row("", *names)
+    print("|" + "---|" * (len(names) + 1))
+
+
 def spread(milliseconds):
     """The median and the 99th percentile."""
-    ordered = sorted(milliseconds)
-    return f"{statistics.median(ordered):.1f} / {ordered[(99 * len(ordered) - 1) // 100]:.1f}"
+    return f"{statistics.median(milliseconds):.1f} / {percentile(milliseconds, 99):.1f}"
 
 
 def megabytes_on_disk(folder):

@@ -11,6 +11,7 @@ from cryo_daemon.index.part_index import OtherRelease, PartIndex, StaleIndex
 from cryo_daemon.store import files, frames, log, recovery
 from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.losses import Loss, LossKind
+from cryo_daemon.store.numbering import key_hashes
 from cryo_daemon.store.originals.file import Table as OriginalsTable
 from cryo_daemon.store.originals.records import name_hash
 from cryo_daemon.store.part import late_identities
@@ -207,7 +208,11 @@ def _segment_fault(segment: Segment, lost: dict[str, int]) -> str | None:
 
 def _same(one: Table, other: Table) -> bool:
     arrays = zip(*([*table.rows, table.flags, table.times] for table in (one, other)), strict=True)
-    lists = [(table.keys, table.titles, table.labels, table.threads, table.marks) for table in (one, other)]
+    lists = [
+        ([*table.keys], [*table.titles], table.labels, table.threads, table.marks) for table in (one, other)
+    ]
+    if other.key_hashes is not None and not np.array_equal(other.key_hashes, key_hashes(one.keys)):
+        return False
     return lists[0] == lists[1] and all(np.array_equal(*pair) for pair in arrays)
 
 
