@@ -81,6 +81,8 @@ def test_a_large_table_opens_without_decoding_its_ids_and_titles(archive, monkey
     monkeypatch.setattr(table, "MIN_PAGED_ROWS", 50)
     said = [Session(f"s{n}", f"Title {n}", messages=[Message("user", f"w{n}")]) for n in range(200)]
     add.add_sessions(archive.vault, said)
+    add.flush_log(archive.vault)
+    assert archive.find("w0", limit=1) == ["s0"]
     archive.restart()
     page, decoded = strings.Strings._page, []
     monkeypatch.setattr(strings.Strings, "_page", lambda *given: decoded.append(0) or page(*given))

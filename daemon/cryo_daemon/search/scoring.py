@@ -205,7 +205,9 @@ class Scores:
             found = [(postings.runs, postings.places_in(wanted)) for postings in self._postings]
         docs = columns.joined(runs.docs.take(at) for runs, at in found)
         frequencies = columns.joined(runs.frequencies.take(at) for runs, at in found)
-        scores = self._fractions(docs, frequencies, columns.joined(runs.classes.take(at) for runs, at in found))
+        scores = self._fractions(
+            docs, frequencies, columns.joined(runs.classes.take(at) for runs, at in found)
+        )
         scores *= np.array(self._max_scores, np.float32).repeat([len(at) for _, at in found])
         np.add.at(self._of_docs, docs, scores)
         np.maximum.at(self._best_message, self._corpus.convs_of(docs), self._of_docs.take(docs))

@@ -81,19 +81,18 @@ class ConversationNumbers:
         self._loose_hashes += map(key_hash, list(self._loose)[len(self._loose_hashes) :])
 
         # A row whose hash is met nowhere else has a new key for certain. The others' keys are looked at.
+        is_loose = np.isin(ascending, np.array(self._loose_hashes, np.uint32))
         is_repeat = np.append(False, ascending[1:] == ascending[:-1])
-        is_doubtful = (
-            (matches > 0) | is_repeat | np.roll(is_repeat, -1) | np.isin(ascending, self._loose_hashes)
-        )
+        is_doubtful = (matches > 0) | is_repeat | np.roll(is_repeat, -1) | is_loose
         doubtful = np.sort(order[is_doubtful])
-        suggested = columns.ranges(lows, matches * ~is_repeat)
+        matched = ((matches > 0) & ~is_repeat).nonzero()[0]
+        suggested = columns.ranges(lows.take(matched), matches.take(matched))
         suggested_keys = strings.take_across(old.lists, old.bases, old.places[suggested])
         known = self._loose | dict(zip(suggested_keys, old.convs[suggested].tolist(), strict=True))
         # For a known key this is its number. For a new one it is `~row`, of the first row that has it.
         found = ~np.arange(len(hashes))
-        found[doubtful] = list(
-            map(known.setdefault, strings.take_across([keys], [0], doubtful), (~doubtful).tolist())
-        )
+        doubtful_keys = zip(strings.take_across([keys], [0], doubtful), doubtful.tolist(), strict=True)
+        found[doubtful] = [known.setdefault(key, ~row) for key, row in doubtful_keys]
 
         is_first = found == ~np.arange(len(hashes))
         fresh = is_first.cumsum() + (self._count - 1)

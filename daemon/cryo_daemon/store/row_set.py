@@ -76,7 +76,7 @@ class RowSet:
         return totals
 
     def total_of_docs(self, by_doc: Array, dtype: type[np.number]) -> Array:
-        return self.total(np.add.reduceat(by_doc, self.starts[:-1], dtype=dtype))
+        return self.total(np.add.reduceat(by_doc, self.starts[:-1], dtype=np.int32).astype(dtype))
 
     def greatest(self, by_row: Array) -> Array:
         """It is -1 where there is no row."""

@@ -38,7 +38,9 @@ class Archive:
         self.tantivy, self.fts5 = peers.Tantivy(folder / "tantivy"), peers.Fts5(folder / "fts5")
         for peer in (self.tantivy, self.fts5):
             peer.open(corpus.texts(corpus.scaled(sessions, scale)))
-        self._later_half = Filters(after=statistics.median_low(one.get("created_at") or 0 for one in sessions))
+        self._later_half = Filters(
+            after=statistics.median_low(one.get("created_at") or 0 for one in sessions)
+        )
         self._ids = (f"written-{time.time_ns()}-{number}" for number in itertools.count())
 
     def ours_dated(self, query):
@@ -86,7 +88,10 @@ def measure(archives, sessions):
         1,
     )
     empty = statistics.median(python[0] + python[1])
-    report("a warm command, against an empty Python", *([[t / empty for t in own] for own in c] for c in commands))
+    report(
+        "a warm command, against an empty Python",
+        *([[t / empty for t in own] for own in c] for c in commands),
+    )
     time.sleep(IDLE_SECONDS)
     report("idle memory, MB", [[resident_mb(archive.cryo.pid())] for archive in archives])
     starts = [[archive.cryo.cold_start(query) for archive in archives] for query in fresh[:18:2]]
@@ -98,7 +103,9 @@ def measure(archives, sessions):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("corpus", type=Path, help="native sessions, one a line; may be under xz")
     parser.add_argument("--keep", type=Path, help="keep the stores in this folder, for the next run")
     options = parser.parse_args()

@@ -24,19 +24,37 @@ from tests.bench.compare.timing import in_turns, latencies, percentile, table_he
 
 QUERIES = {
     '`"self return"`': ("auto", ['"self return"']),
-    "other phrases of two common words": ("auto", ['"if not"', '"return self"', '"none def"', '"for if"', '"is in"']),
+    "other phrases of two common words": (
+        "auto",
+        ['"if not"', '"return self"', '"none def"', '"for if"', '"is in"'],
+    ),
     "phrases of three": ("auto", ['"none if self"', '"is not none"', '"if not self"', '"self is not"']),
-    "an identifier": ("auto", ["_check_closed", "max_size", "os.path.join", "getLogger", "__init_subclass__"]),
+    "an identifier": (
+        "auto",
+        ["_check_closed", "max_size", "os.path.join", "getLogger", "__init_subclass__"],
+    ),
     "an exact string": (
         "exact",
         ["raise ValueError(", "self._lock.acquire()", "import socket", "return self.name", "is not a valid"],
     ),
     "a regex with a literal": (
         "regex",
-        [r"def \w+_cache\(", r"class \w+Error\(Exception", r"timeout=\d+", r"import \w+ as _\w+", r"errno\.E\w+"],
+        [
+            r"def \w+_cache\(",
+            r"class \w+Error\(Exception",
+            r"timeout=\d+",
+            r"import \w+ as _\w+",
+            r"errno\.E\w+",
+        ],
     ),
 }
-TYPED = ("socket timeout", "decode the header", "threading lock", "how is a temporary file closed", "parse_args")
+TYPED = (
+    "socket timeout",
+    "decode the header",
+    "threading lock",
+    "how is a temporary file closed",
+    "parse_args",
+)
 GROWING, SECONDS_BETWEEN_ROWS, SECONDS_BETWEEN_KEYS = 20, 1.0, 0.12
 
 
@@ -113,7 +131,9 @@ def typing(cryo, folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("transcripts", type=Path)
     parser.add_argument("--keep", type=Path, help="keep the stores in this folder, for the next run")
     parser.add_argument("--without-tantivy", action="store_true")
