@@ -83,6 +83,7 @@ def test_an_empty_result_says_why(shim, cryo):
         return note
 
     assert why(query="quokka", source="note") == "No conversation has the source 'note'. Did you mean: notes"
+    assert why(query="quokka source:note") == why(query="quokka", source="note")
     assert "other arguments leave out" in why(query="quokka", source="bulk")
     hits, note = shim.blocks("search", query="qoukka")
     assert '"id":"pet"' in hits and note.startswith("Searched for: quokka")

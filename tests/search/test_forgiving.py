@@ -41,15 +41,16 @@ def test_a_terminal_corrects_and_says_so_and_a_pipe_only_if_asked(archive, shell
 
 
 def test_a_misspelling_that_is_in_the_archive_finds_both_spellings(archive):
-    archive.add("typo", "I cannot recieve mail")
+    archive.add("typo", "I recieved no mail")
     for n in range(3):
         archive.add(f"right{n}", "you receive mail")
+    archive.add("form", "receiving mail")
     for text in ("recieve", "why do we not recieve anything"):
         results = archive.search(text, fuzzy=True, snippets=True)
-        assert (results.also_searched, results.total) == (["receive"], 4)
+        assert (results.also_searched, results.total) == (["receive"], 5)
         assert all(hit.snippet.highlights for hit in results.hits)
     assert archive.find("recieve", fuzzy=True)[0] == "typo" and archive.find("recieve") == ["typo"]
-    assert archive.search("receive", fuzzy=True).total == 3
+    assert archive.search("receive", fuzzy=True).total == 4
 
 
 @pytest.mark.parametrize("name", ["fetchTideTable", "fetch_tide_table", "FETCH-TIDE-TABLE"])

@@ -38,6 +38,7 @@ def test_what_each_operator_finds(archive):
         'title:"proxy notes"': "n",
         "title:prox* timeout": "n",
         "title:nginx": "",
+        "title:servers OR title:nginx OR kubernetes": "ak",
         "title:proxy role:model raise": "n",
         "title:proxy why did the timeout happen": "n",
         "timeout source:CODEX": "n",

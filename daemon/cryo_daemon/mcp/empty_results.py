@@ -17,8 +17,9 @@ def explain_no_sessions(reader: Reader, filters: Filters, total: int) -> list[st
 
 
 def explain_no_hits(reader: Reader, query: Query, total: int) -> list[str]:
-    if total or not reader.passing(query.filters).any():
-        return explain_no_sessions(reader, query.filters, total)
+    for filters in filter(None, (query.filters, query.text_filters)):
+        if total or not reader.passing(filters).any():
+            return explain_no_sessions(reader, filters, total)
     if matches_unfiltered(reader, query):
         return ["The query matches only conversations that the other arguments leave out."]
     return [

@@ -34,7 +34,11 @@ def with_filters(*, without: tuple[str, ...] = ()) -> Callable[[type[S]], type[S
 
 
 def filters_of(arguments: Struct, call: Call) -> Filters:
-    filters = parse_filters(structs.asdict(arguments), zone=call.zone)
+    return parse_given(structs.asdict(arguments), call)
+
+
+def parse_given(given: dict[str, object], call: Call) -> Filters:
+    filters = parse_filters(given, zone=call.zone)
     if call.cwd and names_relative_paths(filters):
         return with_paths_from(call.cwd, filters, call.reader())
     return filters

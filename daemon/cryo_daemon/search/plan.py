@@ -14,6 +14,7 @@ import numpy as np
 from cryo_daemon.index.terms import Match, Term, any_form
 from cryo_daemon.search.candidates import Candidates
 from cryo_daemon.search.patterns import Exact, Pattern, Phrase, Word
+from cryo_daemon.search.postings import DocSet
 from cryo_daemon.search.query import Token, as_token, parse
 from cryo_daemon.search.regex import Regex
 from cryo_daemon.search.scope import SearchScope
@@ -266,19 +267,17 @@ class _WordPlanner:
                 yield MatchTier("identifier", [clause], only_promotes=may_abandon, scores=scores)
 
     def _in_title(self, tiers: Iterator[MatchTier]) -> Iterator[MatchTier]:
-        """The tiers, each with a further clause for each token that must be in the title."""
-        titles = []
-        for token in self._parsed.in_title:
-            terms, pattern, is_indexed = _matcher(token)
-            docs = self._scope.docs_with_all(terms, any_role=True)
-            heads = docs.only(self._scope.corpus.roles.take(docs.docs) == HEAD)
-            titles.append(Candidates(self._scope, [heads], [pattern], indexed=is_indexed))
+        """The tiers, each with a further clause for each use of `title:`."""
+        titles = list(map(self._choice, self._parsed.in_title))
         return (replace(tier, clauses=[*tier.clauses, *titles]) for tier in tiers) if titles else tiers
 
     def _widened(self, terms: Sequence[Term], is_wanted: Callable[[Term, str], bool]) -> list[Term]:
         """The terms with their other spellings, and those that are wanted with their foreign forms."""
         parsed = self._parsed
-        widened = {term: term.with_words([word]) for term, word in self._spellings.items()}
+        widened = {
+            term: term._replace(also=(*term.also, any_form(Term(Match.WHOLE, word))))
+            for term, word in self._spellings.items()
+        }
         wanted = ((term, word) for term, word in parsed.inflected.items() if is_wanted(term, word))
         for term, word in itertools.islice(wanted, _MAX_INFLECTED):
             forms = other_forms(self._scope, term, word, self._query.text, parsed.languages)
@@ -292,13 +291,19 @@ class _WordPlanner:
     def _choice(self, tokens: Sequence[Token], *, inside: bool = False) -> Candidates:
         """Any of the tokens that `OR` joins."""
         matchers = [_matcher(token) for token in tokens]
-        if inside:
-            phrases = [Phrase(one.text, whole_words=False) for one in tokens if not one.is_quoted]
-            matchers += [(phrase.terms, phrase, phrase.is_one_term) for phrase in phrases]
+        unquoted = [token for token in tokens if inside and not token.is_quoted and not token.is_starred]
+        phrases = [Phrase(token.text, whole_words=False) for token in unquoted]
+        matchers += [(phrase.terms, phrase, phrase.is_one_term) for phrase in phrases]
         terms, patterns, indexed = zip(*matchers, strict=True)
-        return Candidates(
-            self._scope, list(map(self._scope.docs_with_all, terms)), patterns, indexed=all(indexed)
-        )
+        doc_sets = [
+            self._titles_with(own) if token.is_title else self._scope.docs_with_all(own)
+            for own, token in zip(terms, [*tokens, *unquoted], strict=True)
+        ]
+        return Candidates(self._scope, doc_sets, patterns, indexed=all(indexed))
+
+    def _titles_with(self, terms: Sequence[Term]) -> DocSet:
+        docs = self._scope.docs_with_all(terms, any_role=True)
+        return docs.only(self._scope.corpus.roles.take(docs.docs) == HEAD)
 
     def _phrase(self, wanted: Phrase) -> Candidates:
         if (key := (wanted.text, tuple(wanted.terms))) not in self._phrases:

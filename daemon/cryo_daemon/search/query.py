@@ -47,6 +47,8 @@ class Token(NamedTuple):
     is_quoted: bool = False
     # Whether its last word may be only the start of a word.
     is_prefix: bool = False
+    # Whether it matches only in a title.
+    is_title: bool = False
 
     @property
     def is_starred(self) -> bool:
@@ -88,7 +90,8 @@ class ParsedQuery(NamedTuple):
     required_phrases: list[Phrase]
     # For each use of `OR`, the tokens of which one is required.
     choices: list[list[Token]]
-    in_title: list[Token]
+    # The same where `title:` is among them, or stands alone. A question requires these too.
+    in_title: list[list[Token]]
     # The URLs, paths, hashes and the like in the query.
     anchors: list[Phrase]
     # The words of each identifier that the query may be another spelling of.
@@ -102,7 +105,7 @@ class ParsedQuery(NamedTuple):
 
     @property
     def title_terms(self) -> list[Term]:
-        return [term for token in self.in_title for term in token.terms]
+        return [term for group in self.in_title for token in group for term in token.terms]
 
     @property
     def accented(self) -> list[Phrase]:
@@ -113,8 +116,12 @@ class ParsedQuery(NamedTuple):
 
 
 def parse(text: str, *, as_you_type: bool = False) -> ParsedQuery:
-    found, in_title = _tokens(text, is_last_open=as_you_type)
+    found = _tokens(text, is_last_open=as_you_type)
     groups = _grouped_by_or(found[:-1] if as_you_type and found[1:] and found[-1].typed == "OR" else found)
+    in_title = [group for group in groups if any(token.is_title for token in group)]
+    if in_title:
+        groups = [group for group in groups if not any(token.is_title for token in group)]
+        found = [token for group in groups for token in group]
     tokens = [token for group in groups for token in group]
     single = [group[0] for group in groups if len(group) == 1]
     choices = [group for group in groups if len(group) > 1]
@@ -175,24 +182,22 @@ def negated_word(text: str) -> str | None:
     return found[1] if found else None
 
 
-def _tokens(text: str, *, is_last_open: bool) -> tuple[list[Token], list[Token]]:
-    """The tokens that may be anywhere, and those that must be in the title."""
-    anywhere: list[Token] = []
-    in_title: list[Token] = []
+def _tokens(text: str, *, is_last_open: bool) -> list[Token]:
+    tokens: list[Token] = []
     for found in TOKEN.finditer(text):
         is_open = is_last_open and found.end() == len(text)
         group = "quoted" if found["quoted"] else "bare"
         value = _token(found[group], found.start(group), group == "quoted", is_open)
         if (found["field"] or "").lower() == "title" and value.runs:
-            in_title.append(value)
+            tokens.append(value._replace(is_title=True))
         elif found["field"]:
             pieces = _UNSPACED.finditer(text, *found.span())
-            anywhere += [
+            tokens += [
                 _token(one[0], one.start(), False, is_open and one.end() == len(text)) for one in pieces
             ]
         else:
-            anywhere.append(value)
-    return anywhere, in_title
+            tokens.append(value)
+    return tokens
 
 
 def _token(typed: str, start: int, is_quoted: bool, is_open: bool) -> Token:

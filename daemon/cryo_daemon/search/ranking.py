@@ -46,6 +46,13 @@ class Ranking:
     total_is_exact: bool
 
 
+def check_bounds(query: Query) -> None:
+    if len(query.text) + sum(map(len, query.exclude)) > MAX_QUERY_LENGTH:
+        raise BadInput(f"The query is too long: the limit is {MAX_QUERY_LENGTH:,} characters.")
+    if query.offset < 0 or (query.limit is not None and query.limit < 0):
+        raise BadInput("A search's limit and offset cannot be negative.")
+
+
 def rank(
     scope: SearchScope,
     query: Query,
@@ -53,10 +60,7 @@ def rank(
     planner: Callable[[SearchScope, Query, VectorScorer], QueryPlan] = make_plan,
 ) -> Ranking:
     """Raises `TooMuchToRead` past the scope's `max_reads`, and `BadInput`."""
-    if len(query.text) + sum(map(len, query.exclude)) > MAX_QUERY_LENGTH:
-        raise BadInput(f"The query is too long: the limit is {MAX_QUERY_LENGTH:,} characters.")
-    if query.offset < 0 or (query.limit is not None and query.limit < 0):
-        raise BadInput("A search's limit and offset cannot be negative.")
+    check_bounds(query)
     end = None if query.limit is None else min(query.offset + query.limit, sys.maxsize)
     while True:
         plan = planner(scope, query, score_vectors)

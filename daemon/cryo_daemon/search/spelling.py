@@ -65,7 +65,7 @@ def commoner_spellings(scope: SearchScope, parsed: ParsedQuery, count: Counter) 
             continue
         slips = [Term(Match.WHOLE, slip) for slip in set(_slips(word)) if stems.stem(slip) != term.text]
         listed = scope.corpus.index.words(slips)
-        if not listed or (own := count(f'"{word}"', _MAX_RARE_CONVERSATIONS + 1)) > _MAX_RARE_CONVERSATIONS:
+        if not listed or (own := count(word, _MAX_RARE_CONVERSATIONS + 1)) > _MAX_RARE_CONVERSATIONS:
             continue
         needed = own * min(own + 1, _MAX_RATIO)
         commonest_first = sorted(listed, key=lambda other: (-listed[other], other))
@@ -75,7 +75,7 @@ def commoner_spellings(scope: SearchScope, parsed: ParsedQuery, count: Counter) 
 
 
 def _unquoted(parsed: ParsedQuery) -> list[Token]:
-    tokens = itertools.chain(parsed.plain, parsed.in_title, *parsed.choices)
+    tokens = itertools.chain(parsed.plain, *parsed.in_title, *parsed.choices)
     return sorted((token for token in tokens if not token.is_quoted), key=lambda token: token.start)
 
 

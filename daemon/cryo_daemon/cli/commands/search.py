@@ -74,7 +74,7 @@ def search(
         cli.fail("--explain is about the order of conversations. It does not go with --in or --messages.")
     on_terminal = cli.out.is_terminal and not as_json
     text = as_text(" ".join(words))
-    _, in_text = split_filters(text)
+    _, in_text = split_filters(text, mode)
     query = Query(
         text=text,
         mode=mode,

@@ -4,10 +4,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cryo_daemon.mcp.empty_results import explain_no_hits
-from cryo_daemon.mcp.filter_fields import filters_of, with_filters
+from cryo_daemon.mcp.filter_fields import filters_of, parse_given, with_filters
 from cryo_daemon.mcp.toolbox import Call, Reply, about, tool
 from cryo_daemon.text.times import format_utc
-from cryo_daemon.vault.core.filter_arguments import parse_filters
 from cryo_daemon.vault.navigate.api import size_budget
 from cryo_daemon.vault.query.api import search_archive, search_messages, split_filters
 from cryo_protocol.archive import Filters, Hit, Mode, Query, Results
@@ -49,8 +48,8 @@ def search(arguments: Search, call: Call) -> Reply:
     query = Query(
         arguments.query, arguments.mode, filters, arguments.exclude, limit, arguments.offset, True, fuzzy=True
     )
-    if in_text := split_filters(query.text)[1]:
-        query = replace(query, text_filters=parse_filters(in_text, zone=call.zone))
+    if in_text := split_filters(query.text, query.mode)[1]:
+        query = replace(query, text_filters=parse_given(in_text, call))
 
     def find(query: Query) -> Results:
         if arguments.within or arguments.messages:

@@ -16,7 +16,7 @@ _MAX_LABEL_LENGTH = 80
 
 def matches_unfiltered(reader: Reader, query: Query) -> bool:
     """Whether the query's text matches conversations that its filters or exclusions leave out."""
-    text = query.text if query.mode in ("exact", "regex") else split_filters(query.text)[0]
+    text = split_filters(query.text, query.mode)[0]
     bare = replace(query, text=text, filters=NO_FILTERS, exclude=())
     return bare != query and bool(search_archive(reader, Query(text, query.mode, limit=1, count=False)).hits)
 

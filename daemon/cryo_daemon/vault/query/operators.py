@@ -6,19 +6,28 @@ in the text.
 """
 
 import contextlib
+import dataclasses
 import re
+from collections.abc import Callable
 from typing import Any
 
+from msgspec import structs
+
+from cryo_daemon.search.plan import literal_plan
 from cryo_daemon.search.query import TOKEN
+from cryo_daemon.search.ranking import Ranking, rank
+from cryo_daemon.search.scope import SearchScope
 from cryo_daemon.vault.core.filter_arguments import FILTER_ARGUMENTS, parse_filters
+from cryo_daemon.vault.core.reader import Reader
+from cryo_protocol.archive import Mode, Query
 from cryo_protocol.errors import BadInput
 
 
-def split_filters(text: str) -> tuple[str, dict[str, Any]]:
+def split_filters(text: str, mode: Mode = "auto") -> tuple[str, dict[str, Any]]:
     """The text without its filters, and those as `parse_filters` takes them. Repeats are alternatives."""
     given: dict[str, Any] = {}
     kept, end = [], 0
-    for token in TOKEN.finditer(text) if ":" in text else ():
+    for token in TOKEN.finditer(text) if ":" in text and mode not in ("exact", "regex") else ():
         if (found := _argument(token)) is None:
             continue
         name, value = found
@@ -28,6 +37,39 @@ def split_filters(text: str) -> tuple[str, dict[str, Any]]:
         given[name] = given.get(name, []) + value if isinstance(value, list) else value
         end = token.end()
     return "".join([*kept, text[end:]]), given
+
+
+def narrow(reader: Reader, scope: SearchScope, query: Query) -> tuple[SearchScope, Query]:
+    """The scope within the filters that the query's text names, and the query without them."""
+    text, given = split_filters(query.text, query.mode)
+    if not given:
+        return scope, query
+    filters = query.text_filters or parse_filters(given)
+    roles = [role for role in filters.roles if not scope.roles or role in scope.roles]
+    convs = (
+        scope.convs & reader.passing(structs.replace(filters, roles=())) & bool(roles or not filters.roles)
+    )
+    narrowed = dataclasses.replace(scope, convs=convs, roles=roles or scope.roles)
+    return narrowed, structs.replace(query, text=text)
+
+
+def literal_first(
+    scope: SearchScope, query: Query, rank_narrowed: Callable[[int | None], Ranking]
+) -> Ranking:
+    """Put the conversations that hold the query as it is before the hits that its operators ask for.
+
+    A pasted line may hold `model:x` by chance. `rank_narrowed` gives those other hits, up to a limit.
+    """
+    end = None if query.limit is None else query.offset + query.limit
+    literal = rank(scope, structs.replace(query, limit=end, offset=0, count=False), planner=literal_plan)
+    ranking = rank_narrowed(end)
+    holders = {hit.conv for hit in literal.hits}
+    others = [hit for hit in ranking.hits if hit.conv not in holders]
+    ranking.total += len(holders) - (len(ranking.hits) - len(others))
+    if holders and end is not None and len(holders) + len(others) >= end:
+        ranking.total_is_exact = False
+    ranking.hits = [*literal.hits, *others][query.offset : end]
+    return ranking
 
 
 def _argument(token: re.Match[str]) -> tuple[str, object] | None:

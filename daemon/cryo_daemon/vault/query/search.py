@@ -1,7 +1,6 @@
 """Searching the archive: making a reader's scope, ranking in it, and building the results."""
 
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from typing import TypeVar
@@ -11,19 +10,17 @@ from msgspec import structs
 from cryo_daemon.index.part_index import StaleIndex
 from cryo_daemon.index.terms import Term
 from cryo_daemon.search import spelling
-from cryo_daemon.search.plan import MEANING_ALONE, QueryPlan, literal_plan, make_plan
+from cryo_daemon.search.plan import MEANING_ALONE, QueryPlan, make_plan
 from cryo_daemon.search.query import negated_word, parse
-from cryo_daemon.search.ranking import MAX_QUERY_LENGTH, RankedHit, Ranking, rank
+from cryo_daemon.search.ranking import RankedHit, Ranking, check_bounds, rank
 from cryo_daemon.search.scope import SearchScope, TooMuchToRead
 from cryo_daemon.search.snippets import snippets_of
 from cryo_daemon.search.vector_scores import VectorScores
 from cryo_daemon.store.columns import Array
-from cryo_daemon.vault.core.filter_arguments import parse_filters
 from cryo_daemon.vault.core.reader import Reader
-from cryo_daemon.vault.query import subagents
-from cryo_daemon.vault.query.operators import split_filters
+from cryo_daemon.vault.query import operators, subagents
 from cryo_protocol.archive import Filters, Hit, Query, Results
-from cryo_protocol.errors import BadInput, Damaged
+from cryo_protocol.errors import Damaged
 
 T = TypeVar("T")
 
@@ -89,7 +86,7 @@ def _ranker(
     reader: Reader, scope: SearchScope, query: Query, notes: list[str], spellings: Mapping[Term, str]
 ) -> Callable[[int | None, int], Ranking]:
     """A function from a limit and an offset to the query's ranking. Its calls share the work on meaning."""
-    narrowed, bare = _apply_operators(reader, scope, query)
+    narrowed, bare = operators.narrow(reader, scope, query)
 
     @functools.cache
     def score_vectors() -> VectorScores | None:
@@ -103,35 +100,13 @@ def _ranker(
     def page(limit: int | None, offset: int) -> Ranking:
         if not has_fields:
             return rank(scope, structs.replace(query, limit=limit, offset=offset), score_vectors, planner)
-        # A pasted line may hold `model:x` by chance, so conversations that hold the text as it is come first.
-        end = None if limit is None else offset + limit
-        literal = rank(scope, structs.replace(query, limit=end, offset=0, count=False), planner=literal_plan)
-        ranking = rank(narrowed, structs.replace(bare, limit=end, offset=0), score_vectors, planner)
-        if offset < 0 or (limit or 0) < 0:
-            raise BadInput("A search's limit and offset cannot be negative.")
-        holders = {hit.conv for hit in literal.hits}
-        others = [hit for hit in ranking.hits if hit.conv not in holders]
-        ranking.total += len(holders) - (len(ranking.hits) - len(others))
-        if holders and end is not None and len(holders) + len(others) >= end:
-            ranking.total_is_exact = False
-        ranking.hits = [*literal.hits, *others][offset:end]
-        return ranking
+        return operators.literal_first(
+            scope,
+            structs.replace(query, limit=limit, offset=offset),
+            lambda end: rank(narrowed, structs.replace(bare, limit=end, offset=0), score_vectors, planner),
+        )
 
     return page
-
-
-def _apply_operators(reader: Reader, scope: SearchScope, query: Query) -> tuple[SearchScope, Query]:
-    """The scope within the filters that the query's text names, and the query without them."""
-    text, given = split_filters(query.text)
-    if not given or query.mode in ("exact", "regex"):
-        return scope, query
-    filters = query.text_filters or parse_filters(given)
-    roles = [role for role in filters.roles if not scope.roles or role in scope.roles]
-    convs = (
-        scope.convs & reader.passing(structs.replace(filters, roles=())) & bool(roles or not filters.roles)
-    )
-    narrowed = dataclasses.replace(scope, convs=convs, roles=roles or scope.roles)
-    return narrowed, structs.replace(query, text=text)
 
 
 def _search(reader: Reader, host: object, query: Query) -> Results:
@@ -160,7 +135,8 @@ def _search(reader: Reader, host: object, query: Query) -> Results:
 
 
 def with_query_scope(reader: Reader, query: Query, use: Callable[[SearchScope], T]) -> T:
-    roles = [*query.filters.roles, *split_filters(query.text[:MAX_QUERY_LENGTH])[1].get("role", ())]
+    check_bounds(query)
+    roles = [*query.filters.roles, *operators.split_filters(query.text, query.mode)[1].get("role", ())]
     return with_scope(reader, query.filters, use, muted=query.mode in ("exact", "regex") or "system" in roles)
 
 
@@ -168,7 +144,7 @@ def corrected(
     reader: Reader, scope: SearchScope, query: Query, found: Results
 ) -> tuple[Query, dict[Term, str]]:
     """The query to run, and further spellings of its words. What was corrected is noted in `found`."""
-    if not query.fuzzy or query.mode not in _BY_WORDS or len(query.text) > MAX_QUERY_LENGTH:
+    if not query.fuzzy or query.mode not in _BY_WORDS:
         return query, {}
     found.corrected, spellings = _corrections(reader, scope, query)
     found.also_searched = list(spellings.values())
@@ -177,7 +153,7 @@ def corrected(
 
 def _corrections(reader: Reader, scope: SearchScope, query: Query) -> tuple[str | None, dict[Term, str]]:
     """The text to search for instead, if any, and further spellings of its words."""
-    narrowed, bare = _apply_operators(reader, scope, query)
+    narrowed, bare = operators.narrow(reader, scope, query)
     parsed = parse(bare.text, as_you_type=query.as_you_type)
 
     def count(text: str, limit: int, among: SearchScope = narrowed) -> int:

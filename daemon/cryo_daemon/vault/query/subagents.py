@@ -5,7 +5,6 @@ from collections.abc import Callable
 from cryo_daemon.search.ranking import RankedHit, Ranking
 from cryo_daemon.store.records import conversation_key
 from cryo_daemon.vault.core.reader import Reader
-from cryo_protocol.errors import BadInput
 
 _GROWTH = 4
 
@@ -32,8 +31,6 @@ def fold(
     Hits are ranked from the start, in growing numbers, until they fill the page. The total counts each family
     that was met once, and every hit beyond those on its own.
     """
-    if offset < 0 or (limit or 0) < 0:
-        raise BadInput("A search's limit and offset cannot be negative.")
     wanted = end = None if limit is None else offset + limit
     while True:
         ranking = page(wanted, 0)
