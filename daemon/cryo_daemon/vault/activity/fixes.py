@@ -58,7 +58,7 @@ def fixes_for(reader: Reader, error: str, filters: Filters = NO_FILTERS, *, limi
 
 def _telling_lines(paste: str) -> list[str]:
     """The lines that report a fault, with and without the place in a file that they start with."""
-    lines = [line.strip() for line in paste.splitlines()]
+    lines = [" ".join(line.split()) for line in paste.splitlines()]
     telling = [line for line in lines if _tells(line)][-_MAX_LINES_TRIED:] or [max(lines, key=len)]
     forms = dict.fromkeys(form for line in telling for form in (line, _PLACE.sub("", line)))
     return [form for form in forms if form != paste and len(_terms(form)) > 1]
