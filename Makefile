@@ -3,11 +3,12 @@ BIN := .venv/bin
 SOURCE := protocol client daemon
 INPUTS := pyproject.toml packaging/constraints.txt $(wildcard packaging/bin/*)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint packaging/constraints.txt --editable
+NODE_TOOLS := tests/ui/node_modules/.installed
 # pip's launchers cannot start from a folder whose path holds a space.
 LAUNCHERS := $(BIN)/python -c 'import pathlib, sys; from cryo_daemon.machine.launchers import write_scripts; \
 	python = pathlib.Path(sys.executable); write_scripts(python.parent, python)'
 
-.PHONY: install demo test test-clients test-install test-sync test-windows bench lint clean
+.PHONY: install demo test test-clients test-install test-page test-sync test-windows bench lint lint-page clean
 
 install: .venv/.installed
 	@$(BIN)/python -m compileall -q $(SOURCE)
@@ -39,6 +40,10 @@ test-sync: install .venv/.installed-test
 	test -x "$$WEED" || micromamba create -y -q -p .venv/seaweedfs -c conda-forge --file tests/sync/versions.txt
 	unshare --map-root-user --net $(BIN)/python -m tests.sync.real_s3
 
+# It needs Chromium and npm. ONLY is an expression of markers, such as "not thorough".
+test-page: install .venv/.installed-test .venv/.installed-browser $(NODE_TOOLS)
+	$(BIN)/python -m pytest -q tests/ui/browser_*.py -m "$(ONLY)"
+
 test-windows: install
 	$(BIN)/python tests/windows/wine/run.py
 
@@ -51,8 +56,16 @@ lint: .venv/.installed-lint
 	$(BIN)/lint-imports
 	git ls-files -z '*.sh' .ci/run | xargs -0 $(BIN)/shellcheck
 
+lint-page: $(NODE_TOOLS)
+	tests/ui/node_modules/.bin/biome ci --error-on-warnings --config-path .biome.json daemon/cryo_daemon/ui/static
+	tests/ui/node_modules/.bin/tsc --project tests/ui
+
 clean:
-	rm -rf .venv
+	rm -rf .venv tests/ui/node_modules
+
+$(NODE_TOOLS): tests/ui/package.json
+	npm install --prefix tests/ui --no-package-lock --no-audit --no-fund --ignore-scripts --loglevel error
+	@touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Cryo Vault needs Python 3.11 or later: try make PYTHON=python3.11")'

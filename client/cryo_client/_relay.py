@@ -7,8 +7,19 @@ from cryo_client._shim import Invocation, is_terminal, run_and_exit, write
 from cryo_protocol import link, lite
 
 # These concern the caller's machine or the daemon itself, so they must not start one.
-# `pick` needs the caller's keyboard, and starts the daemon through the Python client.
-_LOCAL_COMMANDS = ("help", "completion", "importers", "daemon", "setup", "doctor", "rules", "restore", "pick")
+# `pick` needs the caller's keyboard and `ui` its browser. They start the daemon themselves.
+_LOCAL_COMMANDS = (
+    "help",
+    "completion",
+    "importers",
+    "daemon",
+    "setup",
+    "doctor",
+    "rules",
+    "restore",
+    "pick",
+    "ui",
+)
 # The commands that have `--pager`.
 PAGED_COMMANDS = ("around", "commands", "drill", "files", "first", "fixes", "last", "search", "show")
 

@@ -1,5 +1,6 @@
-"""`make demo`: import a small invented ChatGPT export into a throwaway store, and search it."""
+"""`make demo`: import an invented ChatGPT export into a throwaway store, search it, and offer the page."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -38,11 +39,24 @@ def main() -> None:
                 print(f"\n\x1b[32m{prompt}\x1b[0m" if has_colour() else f"\n{prompt}", flush=True)
                 if subprocess.run([*cryo, *arguments], cwd=folder, env=environment).returncode:
                     sys.exit("The demo failed.")
+            if sys.stdin.isatty() and sys.stdout.isatty():
+                offer_page(cryo, folder, environment)
         finally:
             subprocess.run([*cryo, "daemon", "stop"], cwd=folder, env=environment, stdout=subprocess.DEVNULL)
     print(
         f"\nThe demo's store is gone again. Now with your own:\n  {os.path.relpath(CRYO)} add YOUR-EXPORT.zip"
     )
+
+
+def offer_page(cryo: list[str], folder: str, environment: dict[str, str]) -> None:
+    with contextlib.suppress(EOFError, KeyboardInterrupt):
+        if input("\nSee it in your browser, as `cryo ui` shows it? (Y/n): ").strip().lower().startswith("n"):
+            return
+        # The daemon keeps its throwaway home, but the browser needs the real one.
+        subprocess.run([*cryo, "daemon", "start"], cwd=folder, env=environment, stdout=subprocess.DEVNULL)
+        agents = dict.fromkeys(("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"), folder)
+        subprocess.run([*cryo, "ui"], cwd=folder, env=os.environ | agents)
+        input("Press Enter to end the demo. ")
 
 
 def has_colour() -> bool:

@@ -134,6 +134,17 @@ class ExportNotes(Request[NoteTally]):
     path: bytes
 
 
+class OpenPage(Request[str]):
+    """The answer is a link that works once."""
+
+    # By importer: the caller's folders of the clients that take a restored transcript back.
+    homes: dict[str, bytes] = {}
+
+
+class ClosePage(Request[bool]):
+    """The answer is whether it was open."""
+
+
 class GetCodeBlocks(Request[list[CodeBlock]]):
     address: str
 

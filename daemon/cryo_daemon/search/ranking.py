@@ -44,6 +44,8 @@ class Ranking:
     hits: list[RankedHit]
     total: int
     total_is_exact: bool
+    # A mask of the conversations that `total` counts beyond the hits that were ranked.
+    rest: Array | None = None
 
 
 def check_bounds(query: Query) -> None:
@@ -69,8 +71,9 @@ def rank(
         if not scope.mask or not scope.drop_masked_postings([hit.conv for hit in hits]):
             break
     may_be_more = end is None or len(hits) == end
-    more, is_exact = collector.count_rest() if query.count and may_be_more else (0, True)
-    return Ranking(plan, hits[query.offset :], len(hits) + more, is_exact)
+    rest, is_exact = collector.count_rest() if query.count and may_be_more else (None, True)
+    more = 0 if rest is None else int(np.count_nonzero(rest))
+    return Ranking(plan, hits[query.offset :], len(hits) + more, is_exact, rest)
 
 
 class _Collector:
@@ -101,8 +104,8 @@ class _Collector:
                 yield RankedHit(conv, tier, scores, score if scores else 0.0)
                 given += 1
 
-    def count_rest(self) -> tuple[int, bool]:
-        """How many hits were not given, and whether that number is exact rather than a bound."""
+    def count_rest(self) -> tuple[Array, bool]:
+        """A mask of the hits that were not given, and whether it is exact rather than a bound."""
         certain = np.zeros(len(self._remaining), bool)
         uncertain: list[tuple[MatchTier, Array]] = []
         is_masked, verified = self._scope.mask is not None, 0
@@ -115,12 +118,13 @@ class _Collector:
                 # Later tiers are the costly ones, and are not made if this one has enough.
                 for _ in self._verified(tier, self._candidates(tier), certain):
                     if (verified := verified + 1) == _MAX_COUNTED_MASKED:
-                        return int(np.count_nonzero(certain)), False
+                        return certain, False
         possible = np.logical_or.reduce([certain, *(candidates for _, candidates in uncertain)])
         if np.count_nonzero(possible & ~certain) > _MAX_VERIFIED_FOR_TOTAL:
-            return int(np.count_nonzero(possible)), False
-        count = int(np.count_nonzero(certain))
-        return count + sum(1 for tier, among in uncertain for _ in self._verified(tier, among, certain)), True
+            return possible, False
+        for tier, among in uncertain:
+            list(self._verified(tier, among, certain))
+        return certain, True
 
     def _verified(self, tier: MatchTier, candidates: Array, certain: Array) -> Iterator[int]:
         """Verify the candidates that are not in the mask `certain`, and add those that match to it."""

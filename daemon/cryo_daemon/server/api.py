@@ -152,6 +152,11 @@ def _answer(call: Call, vault_handle: VaultHandle, task: Task) -> object:
         and b"\0" in request.path
     ):
         raise BadInput("A path cannot hold a NUL character.")
+    if isinstance(request, requests.OpenPage | requests.ClosePage):
+        from cryo_daemon.ui.access import page_access
+
+        access = page_access(vault_handle.vault(write=True))
+        return access.open(request.homes) if isinstance(request, requests.OpenPage) else access.close()
     if isinstance(request, _WRITES):
         return _write(request, vault_handle.vault(write=True), task)
     if isinstance(request, requests.ExportText | requests.ExportFile | requests.ExportNotes):

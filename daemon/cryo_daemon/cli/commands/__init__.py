@@ -29,7 +29,8 @@ from cryo_daemon.cli.argparser.parsing import Command, Group
 SECTIONS = {
     "Fill the archive": "add importers reread watch",
     "Find and read": (
-        "around associate attachments drill export first last overview pick restore resume search show stats"
+        "around associate attachments drill export first last overview pick restore resume "
+        "search show stats ui"
     ),
     "See what agents did": "commands files fixes handover projects usage",
     "Put it in order": "note rename star tag",

@@ -44,7 +44,7 @@ def permissions(folder: Path) -> Iterator[Finding]:
 def _is_ours(path: Path) -> bool:
     from cryo_daemon.store import files
 
-    return path.name in (files.MANIFEST, "mcp-token") or files.parse(path.name) is not None
+    return path.name in (files.MANIFEST, "mcp-token", "page-key") or files.parse(path.name) is not None
 
 
 def _status(path: Path) -> os.stat_result | None:

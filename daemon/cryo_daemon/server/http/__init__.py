@@ -1,1 +1,1 @@
-"""MCP over HTTP. Only `service.py` is loaded until `config.toml` names a port."""
+"""MCP and the page over HTTP. Only the two services are loaded until a port is in use."""

@@ -21,7 +21,9 @@ _TIMEOUT = 30.0
 _HANGUP_GRACE = 2.0
 
 
-async def serve(listeners: list[trio.SocketListener], app: ASGIApp, check: RequestCheck) -> None:
+async def serve(
+    listeners: list[trio.SocketListener], app: ASGIApp, check: RequestCheck, grace: float = _HANGUP_GRACE
+) -> None:
     connections: set[trio.SocketStream] = set()
 
     async def handle(stream: trio.SocketStream) -> None:
@@ -29,7 +31,7 @@ async def serve(listeners: list[trio.SocketListener], app: ASGIApp, check: Reque
             return
         connections.add(stream)
         try:
-            await _HttpConnection(stream).serve(app, check)
+            await _HttpConnection(stream, grace).serve(app, check)
         except* (h11.ProtocolError, trio.BrokenResourceError, trio.TooSlowError):
             pass
         except* Exception as errors:
@@ -41,8 +43,13 @@ async def serve(listeners: list[trio.SocketListener], app: ASGIApp, check: Reque
 
 
 class _HttpConnection:
-    def __init__(self, stream: trio.SocketStream) -> None:
+    def __init__(self, stream: trio.SocketStream, grace: float) -> None:
         self._stream = stream
+        self._grace = grace
+        try:
+            self._peer = stream.socket.getpeername()
+        except OSError:
+            raise trio.BrokenResourceError from None
         self._http = h11.Connection(h11.SERVER)
         self._body_read = trio.Event()
         self._answered = trio.Event()
@@ -63,6 +70,7 @@ class _HttpConnection:
                 "path": path,
                 "query_string": query.encode("latin-1"),
                 "headers": list(request.headers),
+                "client": self._peer,
             }
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._cancel_on_hangup, nursery.cancel_scope)
@@ -80,7 +88,7 @@ class _HttpConnection:
         data = await self._stream.receive_some()
         self._http.receive_data(data)
         if not data:
-            request.deadline = trio.current_time() + _HANGUP_GRACE
+            request.deadline = trio.current_time() + self._grace
 
     async def _next_event(self) -> object:
         with trio.fail_after(_TIMEOUT):

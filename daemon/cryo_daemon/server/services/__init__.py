@@ -24,6 +24,7 @@ SERVICES = {
     "memory": "cryo_daemon.server.services.memory:MemoryMaintenance",
     "sync": "cryo_daemon.server.services.sync:Sync",
     "mcp_http": "cryo_daemon.server.http.service:McpHttp",
+    "page": "cryo_daemon.server.http.page_service:Page",
 }
 
 _START_DELAY_SECONDS = 0.25

@@ -27,6 +27,12 @@ def newest_sessions(reader: Reader, count: int, filters: Filters = NO_FILTERS) -
     return _listing(reader, count, filters, newest=True)
 
 
+def latest_sessions(reader: Reader, count: int, offset: int, filters: Filters) -> tuple[list[Summary], int]:
+    """One page of the conversations, the newest first, and how many there are in all."""
+    summaries, total = _listing(reader, offset + count, filters, newest=True, skip=offset)
+    return summaries[::-1], total
+
+
 def select_ids(
     reader: Reader,
     filters: Filters = NO_FILTERS,
@@ -105,7 +111,9 @@ def _size(reader: Reader, name: str) -> int:
         return 0
 
 
-def _listing(reader: Reader, count: int, filters: Filters, *, newest: bool) -> tuple[list[Summary], int]:
+def _listing(
+    reader: Reader, count: int, filters: Filters, *, newest: bool, skip: int = 0
+) -> tuple[list[Summary], int]:
     if count < 0:
         raise BadInput("The number of sessions to list cannot be negative.")
     catalog = reader.snapshot.catalog
@@ -121,7 +129,7 @@ def _listing(reader: Reader, count: int, filters: Filters, *, newest: bool) -> t
         nearest = np.argpartition(ranks, count)[:count]
         convs, ranks = convs[nearest], ranks[nearest]
     summaries = []
-    for conv in convs[np.argsort(-ranks if newest else ranks)].tolist():
+    for conv in convs[np.argsort(ranks)][skip:][:: -1 if newest else 1].tolist():
         summaries.append(reader.summarise(conv, preview=True))
         summaries[-1].subagents = subagents[conv]
     return summaries, int(np.count_nonzero(listed | unlisted))

@@ -35,6 +35,11 @@ def search_archive(reader: Reader, query: Query) -> Results:
     return here_or_in_worker(reader, _search, query)
 
 
+def hits_mask(reader: Reader, query: Query) -> Array:
+    """By conversation number: the hits that the query's total counts."""
+    return here_or_in_worker(reader, _hits_mask, query)
+
+
 def here_or_in_worker(reader: Reader, function: Callable[..., T], *arguments: object) -> T:
     """Run a search in this process, and again in a worker if it turns out to be too much work."""
     # The retry is outside any `except` block, whose traceback would keep all that was read in memory.
@@ -149,6 +154,15 @@ def corrected(
     found.corrected, spellings = _corrections(reader, scope, query)
     found.also_searched = list(spellings.values())
     return structs.replace(query, text=found.corrected or query.text), spellings
+
+
+def _hits_mask(reader: Reader, host: object, query: Query) -> Array:
+    def mask(scope: SearchScope) -> Array:
+        rest = _ranker(reader, scope, structs.replace(query, count=True), [], {})(0, 0).rest
+        assert rest is not None
+        return rest
+
+    return with_query_scope(reader, query, mask)
 
 
 def _corrections(reader: Reader, scope: SearchScope, query: Query) -> tuple[str | None, dict[Term, str]]:

@@ -44,7 +44,14 @@ from cryo_protocol.errors import BadInput
 
 # Stands in for a message that a row must not refer to.
 _UNUSABLE = Entry(0, "")
-_SIGNATURES = {b"\x89PNG": ".png", b"\xff\xd8": ".jpg", b"GIF8": ".gif", b"%PDF": ".pdf", b"RIFF": ".webp"}
+_SIGNATURES = {
+    b"\x89PNG": ".png",
+    b"\xff\xd8": ".jpg",
+    b"GIF8": ".gif",
+    b"%PDF": ".pdf",
+    b"RIFF": ".webp",
+    b"<svg": ".svg",
+}
 
 
 class OriginalSettings(Struct, frozen=True):

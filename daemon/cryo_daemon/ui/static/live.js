@@ -1,0 +1,52 @@
+/** Following the archive as it changes, and finding the daemon again after a restart. */
+
+import { Failure, request } from "./daemon.js";
+import { all, one, pause, view } from "./dom.js";
+import { refresh, shownState } from "./navigation.js";
+import { fetchPart } from "./parts.js";
+import { unpin } from "./place.js";
+
+const RETRY_MILLISECONDS = 1000;
+// A browser has six connections for all its tabs, so one that is out of sight does not keep a request open.
+const HIDDEN_MILLISECONDS = 45_000;
+
+/** @param {string} state */
+async function catchUp(state) {
+  const tail = one("[data-tail]", view);
+  const isInUse =
+    scrollY > 0 || one(".row > :checked, .menu[open], dialog[open], .fold[open], .row:focus-within");
+  if (view.ariaBusy || state === shownState) return;
+  if (tail) {
+    const isAtEnd = scrollY > 0 && tail.getBoundingClientRect().top <= innerHeight;
+    const added = await fetchPart(tail, tail.dataset.tail ?? "", true);
+    if (!isAtEnd || !added || added.length < 2) return;
+    unpin();
+    added.at(-1)?.scrollIntoView({ block: "nearest" });
+  } else if (shownState === null || (one("[data-live]", view) && !isInUse)) await refresh();
+}
+
+const untilVisible = () =>
+  new Promise((resolve) => {
+    const waiting = new AbortController();
+    document.addEventListener("visibilitychange", resolve, { once: true, signal: waiting.signal });
+    setTimeout(() => resolve(waiting.abort()), HIDDEN_MILLISECONDS);
+  });
+
+export async function follow() {
+  const notice = /** @type {HTMLElement} */ (one("#offline"));
+  let since = shownState ?? "";
+  for (;;) {
+    try {
+      if (document.hidden) await untilVisible();
+      const state = await (await request(`/part/changes?since=${document.hidden ? "" : since}`)).json();
+      if (!notice.hidden) for (const button of all(".retry", view)) button.click();
+      notice.hidden = true;
+      if (state !== since) await catchUp(state);
+      since = state;
+    } catch (error) {
+      notice.hidden = error instanceof Failure && error.status > 0;
+      since = "";
+    }
+    await pause(RETRY_MILLISECONDS);
+  }
+}

@@ -1,0 +1,1 @@
+"""Reading a conversation a window at a time, with its branches, steps and relatives."""

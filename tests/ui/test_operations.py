@@ -1,0 +1,122 @@
+"""The vault's operations that the page brought: counts, pages of a listing and windows."""
+
+import random
+from datetime import UTC
+from zoneinfo import ZoneInfo
+
+import pytest
+from msgspec import structs
+
+from cryo_daemon.ui.visit import period_bounds
+from cryo_daemon.vault.core.audience import AI_CLIENT
+from cryo_daemon.vault.marks.api import set_marks
+from cryo_daemon.vault.query.api import (
+    facets_of,
+    latest_sessions,
+    search_archive,
+    sessions_by_period,
+)
+from cryo_daemon.vault.reading.api import outline_of, read_window
+from cryo_daemon.vault.write.api import add_sessions
+from cryo_daemon.vault.write.open_vault import open_vault
+from cryo_protocol.archive import Filters, MarkChange, Query
+from cryo_protocol.errors import NotFound, Refused
+from cryo_protocol.sessions import Message, Session
+from tests.ui.rig import BEGAN
+
+
+@pytest.fixture
+def vault(home):
+    (home / "db").mkdir()
+    vault = open_vault(home / "db")
+    yield vault
+    vault.close()
+
+
+def session(id, *texts, **fields):
+    return Session(
+        id, messages=[Message(("user", "model")[n % 2], text) for n, text in enumerate(texts)], **fields
+    )
+
+
+def test_each_count_is_what_its_filter_then_finds(vault):
+    chance = random.Random(20)
+    sessions = []
+    for n in range(80):
+        one = session(f"s{n}", *chance.choices(["red kiln", "blue kiln", "red clay", "glaze"], k=2))
+        one.source, one.model, one.project = (chance.choice([f"{kind}1", f"{kind}2", None]) for kind in "smp")
+        one.created_at = BEGAN - chance.randrange(800) * 86_400
+        one.messages[1].created_at = one.created_at + chance.randrange(200) * 86_400
+        one.messages[1].model = chance.choice([None, None, "m1", "m3"])
+        one.parent = f"s{chance.randrange(10)}" if n >= 70 else None
+        sessions.append(one)
+    add_sessions(vault, sessions)
+    set_marks(vault, [f"s{n}" for n in range(0, 80, 3)], MarkChange(starred=True, add_tags=("t",)))
+    reader = vault.reader()
+    for text in ("", "kiln", '"red kiln"', "source:s1 red"):
+        facets = facets_of(reader, Query(text), UTC)
+        fields = {
+            "sources": facets.sources,
+            "models": facets.models,
+            "projects": facets.projects,
+            "tags": facets.tags,
+        }
+        assert all(fields.values()) and len(facets.periods) > 1
+        claims = [
+            (Filters(**{field: (value,)}), n)
+            for field, counts in fields.items()
+            for value, n in counts.items()
+        ]
+        claims += [(Filters(**period_bounds(period)), n) for period, n in facets.periods.items()]
+        for filters, count in [*claims, (Filters(starred=True), facets.starred)]:
+            assert (
+                len(search_archive(reader, Query(text, filters=filters, fold_subagents=True)).hits) == count
+            )
+    with pytest.raises(Refused):
+        facets_of(vault.reader(audience=AI_CLIENT), Query("kiln"), UTC)
+    whole, total = latest_sessions(reader, 100, 0, Filters())
+    assert [
+        one for start in range(0, 80, 7) for one in latest_sessions(reader, 7, start, Filters())[0]
+    ] == whole
+    assert total == len(whole) == 70 and whole[0].latest_at > whole[-1].latest_at
+
+
+def test_days_are_the_zones(vault):
+    add_sessions(vault, [session("a", "x", created_at=BEGAN)])
+    assert sessions_by_period(vault.reader(), "day", Filters(), ZoneInfo("Pacific/Auckland")) == {
+        "2026-01-02": 1
+    }
+
+
+def test_windows_follow_the_thread_or_a_branch(vault):
+    first = session("a", "ask", "old kiln", "more", "old end", updated_at=1)
+    for copy in (
+        first,
+        structs.replace(session("a", "ask", "new", "kiln again"), updated_at=2),
+        session("b", "kiln"),
+    ):
+        add_sessions(vault, [copy])
+    reader = vault.reader()
+
+    def shown(*arguments, **how):
+        return [
+            (one.message.content, one.versions) for one in read_window(reader, "a", *arguments, **how).items
+        ]
+
+    assert shown(None, 9, 9) == [("ask", []), ("new", [2, 5]), ("kiln again", [])]
+    assert (
+        shown(3, 9, 9)
+        == shown(1, 9, 9, via=2)
+        == [("ask", []), ("old kiln", [2, 5]), ("more", []), ("old end", [])]
+    )
+    middle = read_window(reader, "a", 3, 1, 0)
+    assert (middle.first, middle.last, middle.earlier, middle.later, middle.is_on_thread) == (
+        2,
+        3,
+        True,
+        True,
+        False,
+    )
+    with pytest.raises(NotFound):
+        read_window(reader, "a", 7, 1, 1)
+    assert [one.text for one in outline_of(reader, "a", 5).prompts] == ["ask", "kiln again"]
