@@ -80,6 +80,17 @@ def test_the_files_of_a_session_and_the_history_of_a_file(home, shell):
     assert shell.run("files", "--before", "2025").out == ""
 
 
+def test_a_path_stays_one_field_of_a_pipe(home, shell):
+    Transcript(home, "odd").prompt("go").edit("a\tb\nc.py").add_to(shell.vault())
+    assert shell.ok("files", "odd") == "edit\t/work/kiln/a b c.py\todd#2\n"
+
+
+def test_diffs_need_a_path(home, shell):
+    repair(home).add_to(shell.vault())
+    done = shell.run("files", "repair", "--diff")
+    assert done.code == 2 and "--diff goes with a file's path" in done.err
+
+
 def test_a_terminal_gets_a_line_for_each_call_and_a_pipe_does_not(home, shell):
     repair(home).run("echo \x1b[2J").add_to(shell.vault())
     screen = shell.screen("show", "repair")

@@ -126,9 +126,14 @@ def export(
 
 
 def _names_a_folder(given: str, output: Path, format: str | None) -> bool:
+    has_slash = given.endswith(("/", os.sep))
     if format is None:
-        return given.endswith(("/", os.sep))
-    return _FORMATS.get(format) == "markdown" and (given.endswith(("/", os.sep)) or os.path.isdir(output))
+        return has_slash
+    if _FORMATS[format] == "markdown":
+        return has_slash or os.path.isdir(output)
+    if has_slash:
+        raise BadInput(f"{given} names a folder, and only Markdown goes into one. For {format}, name a file.")
+    return False
 
 
 def _format_of(asked: str | None, output: Path | None, default: Format) -> Format:

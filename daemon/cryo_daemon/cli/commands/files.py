@@ -11,6 +11,7 @@ from cryo_daemon.cli.output import DIM, GREEN, YELLOW, Styled
 from cryo_daemon.cli.render.formatting import caller_zone, counted
 from cryo_daemon.cli.render.listings import clipped
 from cryo_daemon.cli.render.steps import write_diff, write_session_line, write_step
+from cryo_daemon.cli.render.tables import tab_separated
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.activity import FileHistory, TouchedFile
 from cryo_protocol.archive import Filters
@@ -53,6 +54,8 @@ def files(
     if limit is None:
         limit = _ON_A_TERMINAL if cli.out.is_terminal and not as_json else _EVERYTHING
     id = _session_named(reader, text)
+    if diffs and (id or not text):
+        cli.fail("--diff goes with a file's path. For a session's diffs, use `cryo show ID --all`.")
     if text and id is None:
         history = file_history(
             reader, path_from(cli.surroundings.cwd, text), filters, limit=limit, diffs=diffs
@@ -90,7 +93,7 @@ def _write_files(cli: Invocation, touched: list[TouchedFile], project: str | Non
     for file in touched:
         verb = "Edit" if file.edits else "Read"
         if not cli.out.is_terminal:
-            cli.out.line(f"{verb.lower()}\t{one_line(file.path)}\t{one_line(file.address)}")
+            cli.out.line(tab_separated([verb.lower(), file.path, file.address]))
             continue
         counts = [counted(file.edits, "edit")] * bool(file.edits) + [counted(file.reads, "read")] * bool(
             file.reads

@@ -9,7 +9,7 @@ from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, Masked
 from cryo_daemon.cli.output import BOLD, DIM, GREEN, Styled
 from cryo_daemon.cli.render.formatting import counted, project_name
-from cryo_daemon.cli.render.tables import aligned, bar
+from cryo_daemon.cli.render.tables import aligned, bar, tab_separated
 from cryo_daemon.cli.render.wrapping import cells
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.activity import Grouping, Usage, UsageRow
@@ -56,10 +56,7 @@ def usage(
             cli.out.json({by: fields.pop("group"), **fields})
     elif not cli.out.is_terminal:
         names = UsageRow.__struct_fields__[1:7]
-        values = ([one_line(row.group or "").replace("\t", " "), *structs.astuple(row)[1:7]] for row in rows)
-        cli.out.lines(
-            "\t".join("" if one is None else str(one) for one in line) for line in ([by, *names], *values)
-        )
+        cli.out.lines(map(tab_separated, ([by, *names], *(structs.astuple(row)[:7] for row in rows))))
     elif rows:
         _write_chart(cli, found, rows)
     else:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from cryo_daemon.cli.render.listings import clipped
 from cryo_daemon.cli.render.wrapping import cells
+from cryo_daemon.text.printable import one_line
 
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _MIN_LABEL_WIDTH = 10
@@ -25,3 +26,8 @@ def bar(value: float, most: float, width: int) -> str:
     """A value above zero always shows."""
     whole, part = divmod(max(int(8 * width * value / (most or 1)), value > 0), 8)
     return ("█" * whole + _EIGHTHS[part]).rstrip()
+
+
+def tab_separated(values: Sequence[object]) -> str:
+    """A line for a pipe. A tab or a line break inside a value becomes a space."""
+    return "\t".join("" if one is None else one_line(str(one)).replace("\t", " ") for one in values)
