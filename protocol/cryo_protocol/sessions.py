@@ -84,10 +84,12 @@ class Marks(Struct, omit_defaults=True, gc=False):
     # The user's own title. It is then the session's `title` too.
     title: str | None = None
     note: str | None = None
-    # The title that the user's stands in for. Only a whole session has this field and the next.
+    # The title that the user's stands in for. Only a whole session has this field and the next two.
     source_title: str | None = None
     # The identities, in hex, of the messages that were deleted. The messages themselves are left out.
     deleted_messages: tuple[str, ...] = ()
+    # The same for those that were purged.
+    purged_messages: tuple[str, ...] = ()
 
 
 class Session(Struct, gc=False):

@@ -56,10 +56,12 @@ class Copy(Struct):
     withdrawn: Sequence[bytes] = ()
     # The identities of messages that are an older importer's reading of others.
     superseded: Sequence[bytes] = ()
-    # The indexes of the entries that stand for a stored one whose id or white space is different.
+    # The indexes of the entries that stand for a stored one whose id or exact text is different.
     reworded: Collection[int] = ()
     # By the identity of an entry whose parent is stored, and is not in the copy: that parent's identity.
     stored_parents: Mapping[bytes, bytes] = {}
+    # Those of them that have the stored one's id, and the marker of a deleted message for its text.
+    markers: Collection[int] = ()
 
     @classmethod
     def of(cls, session: Session) -> "Copy":

@@ -17,6 +17,7 @@ from cryo_daemon.vault.delete.delete import WITH_DELETED
 from cryo_daemon.vault.originals.attachments import attachments_of
 from cryo_daemon.vault.originals.reread import reread_sessions
 from cryo_daemon.vault.originals.stored_files import files_of
+from cryo_daemon.vault.query.export import export_sessions
 from cryo_daemon.vault.rewrite import compaction, erasure
 from cryo_daemon.vault.write.import_path import import_path
 from cryo_protocol.errors import Refused, StoreFailure
@@ -66,6 +67,10 @@ def purge(vault, id, first, last=None):
 def restored(vault, id):
     [file] = files_of(vault.reader(), "c" + id)
     return b"".join(file.content()).decode()
+
+
+def rows_of(text):
+    return list(map(json.loads, text.splitlines()))
 
 
 def traces(vault, word="wombat"):
@@ -234,3 +239,39 @@ def test_chatgpts_star_carries_over_until_the_user_takes_it_away(home):
     do.star("gpt", False).do(vault)
     add(vault, chatgpt(home / "b.json", "What is this?", "A quokka", is_starred=True))
     assert vault.reader().summary("gpt").marks is None
+
+
+@pytest.mark.parametrize("undeleted_first", [False, True])
+def test_a_restored_transcript_does_not_put_its_markers_in_the_place_of_messages(
+    vault, home, undeleted_first
+):
+    title, said = vault.reader().header("live").title, thread(vault, "live")
+    messages.delete_messages(vault, choose(vault, "live", 1, 5))
+    (home / "back").mkdir()
+    resumed = append(home / "back/live.jsonl", restored(vault, "live"), row(6, "And in winter?"))
+    assert MARKER in resumed.read_text()
+    if undeleted_first:
+        messages.undelete_messages(vault, choose(vault, "live", 1, 5))
+    add(vault, resumed)
+    messages.undelete_messages(vault, choose(vault, "live", 1, 5))
+    assert thread(vault, "live") == [*said, "And in winter?"]
+    assert vault.reader().header("live").title == title
+    assert vault.reader().numbers("live", hidden=True, branches=True) == [1, 2, 3, 4, 5, 6]
+    assert rows_of(restored(vault, "live")) == rows_of("".join([*transcript(), row(6, "And in winter?")]))
+
+
+def test_an_export_keeps_a_purged_message_out_of_another_store(vault, home):
+    for number in (1, 2, 3, 4):
+        purge(vault, "live", number)
+    with (home / "export.jsonl").open("wb") as file:
+        export_sessions(vault.reader(), ["live"], file.write)
+    fresh, older = rig.opened(home / "fresh"), rig.opened(home / "older")
+    for name in ("export.jsonl", "live.jsonl"):
+        add(fresh, home / name)
+    assert not traces(fresh) and thread(fresh, "live") == thread(vault, "live")
+
+    for name in ("live.jsonl", "export.jsonl"):
+        add(older, home / name)
+    assert thread(older, "live") == thread(vault, "live")
+    messages.undelete_messages(older, choose(older, "live", 1))
+    assert PROMPT in thread(older, "live")[0]

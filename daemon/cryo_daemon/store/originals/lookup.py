@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cryo_daemon.store import marks
 from cryo_daemon.store.originals.file import ChunkSummary, OriginalsFile, references_of
 from cryo_daemon.store.originals.records import Blob, Chunk, Form, Row, name_hash
 from cryo_daemon.store.originals.remainder import MARK
@@ -18,6 +19,7 @@ from cryo_protocol.errors import Damaged
 OnDamage = Callable[[Damaged], None]
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 _MARKER = b"[redacted:"
+_DELETED = marks.MARKER.encode()
 
 
 class Pending:
@@ -155,6 +157,9 @@ class Originals:
 def _reads_alike(row: Row, other: Row) -> bool:
     """Where one has a redacted string, the other may have a placeholder for the same redacted message."""
     if (row.text, row.steps) == (other.text, other.steps):
+        return True
+    # We restored it while a message was deleted, so the stored row is the better one.
+    if _DELETED in other.text:
         return True
 
     def blanked(string: re.Match[bytes]) -> bytes:

@@ -64,6 +64,12 @@ def texts_of(entry: Entry) -> Iterator[str]:
         yield from (string.text.strip() for string in strings_in(parsed(arguments.encode()), keys=False))
 
 
+def is_only_a_marker(entry: Entry) -> bool:
+    """Whether it is what a transcript that we restored has in the place of a deleted message."""
+    texts = [text for text in texts_of(entry) if text and text != marks.MARKER_ARGUMENTS]
+    return bool(texts) and not any(text.replace(marks.MARKER, "").strip() for text in texts)
+
+
 class RowEraser:
     """For the rows of one conversation. It is picklable."""
 

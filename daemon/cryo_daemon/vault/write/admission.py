@@ -207,6 +207,8 @@ class AdmissionPolicy:
     def _reconcile_redactions(self, transaction: Transaction, prepared: PreparedSession) -> None:
         """Let redacted text replace verbatim text, and never the reverse."""
         if tree := transaction.existing(prepared.key):
+            if marks.MARKER in (prepared.copy.session.title or ""):  # It was made from a deleted prompt.
+                prepared.copy.session.title = tree.head.title
             if shorter := labels.replacements(tree.head, prepared.copy):
                 transaction.add(tree.amend(**shorter))
             keep_redacted(tree.head, prepared.copy.session, self.redactor)
@@ -257,11 +259,18 @@ class AdmissionPolicy:
     def _add_marks(self, transaction: Transaction, tree: Tree, given: Marks) -> bool:
         """Set the marks that the conversation has never had. Only the user's own file deletes a message."""
         decided = {(mark.kind, mark.subject) for mark in tree.head.marks}
-        offered = [mark for mark in session_marks.imported(given) if (mark.kind, mark.subject) not in decided]
+        offered = [
+            # A file can keep a purged message from arriving, but it only hides one that is stored.
+            structs.replace(mark, kind=marks.DELETED)
+            if mark.kind == marks.PURGED and tree.number_of(mark.subject)
+            else mark
+            for mark in session_marks.imported(given)
+            if (mark.kind, mark.subject) not in decided
+        ]
         if self.sender is not Sender.USER:
             tombstone = transaction.existing(identity.purged_key(tree.key))
             purged = PurgedContent(tree.key, tombstone.head.purges if tombstone else ())
-            offered = [mark for mark in purged.remaining_marks(offered) if mark.kind != marks.DELETED]
+            offered = [mark for mark in purged.remaining_marks(offered) if mark.kind not in marks.OF_MESSAGES]
         return transaction.add(tree.mark(offered))
 
     def _is_redacted(self, importer: str) -> bool:

@@ -16,7 +16,7 @@ from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.store.tree import Copy, Tree
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.rewrite.erasure import Repeats, text_marks
-from cryo_daemon.vault.rewrite.row_erasure import RowEraser, record_of, texts_of
+from cryo_daemon.vault.rewrite.row_erasure import RowEraser, is_only_a_marker, record_of
 from cryo_daemon.vault.write.rereading import has_unstable_ids
 
 
@@ -27,7 +27,7 @@ def has_stable_ids(importer: str | None) -> bool:
 
 def mark_repeats(transaction: Transaction, tree: Tree, copy: Copy) -> None:
     """Call it before the copy is stored, so that a repeat of a purged message never reaches the disk."""
-    if not tree.head.removed:
+    if not marks.removed(tree.head.marks):
         return
     arriving = dict(zip(copy.identities(), copy.entries, strict=True))
     unknown = {known: entry for known, entry in arriving.items() if not tree.number_of(known)}
@@ -46,10 +46,8 @@ def mark_repeats(transaction: Transaction, tree: Tree, copy: Copy) -> None:
             for known, entry in unknown.items()
             if repeats.includes(entry, ids_are_stable=is_stable)
             or (entry.created_at in times and repeats.has_wording(entry))
-            # A transcript that we restored has the marker in the message's place.
             or (
-                _is_only_a_marker(entry)
-                and (record_of(entry) in records or (stored and kind == marks.PURGED))
+                is_only_a_marker(entry) and (record_of(entry) in records or (stored and kind == marks.PURGED))
             )
         ]
     purged = marks.values((*tree.head.marks, *offered), marks.PURGED)
@@ -116,8 +114,3 @@ def _stored_entries(
     by_number = {number: known for known in identities if (number := tree.number_of(known))}
     stored = transaction.snapshot.conversation(tree.key, ignore) if by_number else None
     return {by_number[number]: entry for number, entry in stored.entries(sorted(by_number))} if stored else {}
-
-
-def _is_only_a_marker(entry: Entry) -> bool:
-    texts = [text for text in texts_of(entry) if text and text != marks.MARKER_ARGUMENTS]
-    return bool(texts) and not any(text.replace(marks.MARKER, "").strip() for text in texts)

@@ -99,6 +99,8 @@ class OriginalKeeper:
             _UNUSABLE if index in copy.reworded or (found.extends and entry.id is None) else entry
             for index, entry in enumerate(verbatim)
         ]
+        for index in copy.markers:
+            usable[index] = structs.replace(_UNUSABLE, id=verbatim[index].id)
         encoder = Encoder(usable, self._max_attachment)
         for original in found.originals:
             assert original.file

@@ -23,9 +23,11 @@ from cryo_daemon.ingest.findings import Found
 from cryo_daemon.ingest.transcript import LACKS_START
 from cryo_daemon.store import identity, marks
 from cryo_daemon.store.conversation import StoredConversation, ignore
+from cryo_daemon.store.flags import with_flags
 from cryo_daemon.store.records import Entry
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.tree import Copy
+from cryo_daemon.vault.rewrite.row_erasure import is_only_a_marker, record_of
 
 Part = Literal["middle", "last"]
 
@@ -110,6 +112,7 @@ class _Matcher:
         self._taken: set[bytes] = set()
         # A digest of each candidate's exact id and content.
         self._wordings: dict[bytes, bytes] = {}
+        self._ids: dict[bytes, str | None] = {}
         # The source records that a newer copy has, or the unknown messages of an older copy.
         self._newer: set[tuple[str, int | None]] = set()
         self._older: dict[bytes, tuple[str, int | None]] = {}
@@ -119,34 +122,41 @@ class _Matcher:
         identities = copy.identities()
         self._unclaimed.difference_update(identities)
         copy.reworded = reworded = set[int]()
+        copy.markers = markers = set[int]()
         head, version = self._stored.head, copy.session.importer_version
         for index, (entry, own) in enumerate(zip(copy.entries, identities, strict=True)):
             if own not in self._aliases and (own not in self._numbers or own in self._taken):
                 if alias := self._claim(entry):
                     self._aliases[own] = alias
+                    if _is_marker(entry):  # The marker of a thought or a reminder reads as plain text.
+                        flags = self._stored.own_flags()[self._numbers[alias]]
+                        copy.entries[index] = entry = with_flags(entry, flags)
                 elif own in self._taken:  # An earlier part's message was paired with this one's twin.
                     self._aliases[own] = identity.digest(own, "twin")
                 elif entry.id and version < head.corrected_by:
-                    self._older[own] = _record_of(entry.id), entry.created_at
+                    self._older[own] = record_of(entry), entry.created_at
             if own in self._aliases:
                 identities[index] = entry.identity = self._aliases[own]
-                if self._wordings.get(entry.identity) != identity.digest(entry.id, entry.content):
+                wording = identity.digest(entry.id, entry.content)
+                if self._wordings.get(entry.identity) != wording or _is_marker(entry):
                     reworded.add(index)
+                if _is_marker(entry) and self._ids.get(entry.identity) == entry.id:
+                    markers.add(index)
             if entry.id and version > head.importer_version:
-                self._newer |= {(_record_of(entry.id), entry.created_at), (_record_of(entry.id), None)}
+                self._newer |= {(record_of(entry), entry.created_at), (record_of(entry), None)}
         return identities
 
     def superseded(self) -> list[bytes]:
         """The messages, stored or in the copy, whose source record a newer importer has read otherwise."""
         if self._older:
             stored = (entry for _, entry in self._stored.entries(sorted(self._numbers.values())))
-            times = {(_record_of(entry.id), entry.created_at) for entry in stored if entry.id}
+            times = {(record_of(entry), entry.created_at) for entry in stored if entry.id}
             records = times | {(record, None) for record, _ in times}
             return [own for own, record in self._older.items() if record in records]
         return [
             known
             for known, entry in (self._unclaimed_entries() if self._newer else ())
-            if entry.id and (_record_of(entry.id), entry.created_at) in self._newer
+            if entry.id and (record_of(entry), entry.created_at) in self._newer
         ]
 
     def keep_continuation(self, copy: Copy) -> None:
@@ -162,7 +172,11 @@ class _Matcher:
             return None
         text = marks.wording(entry)
         undated = (text,) if self._unstable_ids or entry.created_at is None else (text, "time", None)
-        for clue in ((text, "id", entry.id or ""), (text, "time", entry.created_at), undated):
+        clues: list[Hashable] = [(text, "id", entry.id or ""), (text, "time", entry.created_at), undated]
+        # A marker stands for the message that was in its place, which the user may yet undelete.
+        if (entry.id or entry.created_at) and _is_marker(entry):
+            clues.append((entry.id, entry.created_at))
+        for clue in clues:
             candidates = self._candidates.get(clue)
             while candidates:
                 if (known := candidates.popleft()) in self._unclaimed:
@@ -176,7 +190,8 @@ class _Matcher:
         found: defaultdict[Hashable, deque[bytes]] = defaultdict(deque)
         for known, entry in self._unclaimed_entries():
             text, self._wordings[known] = marks.wording(entry), identity.digest(entry.id, entry.content)
-            for clue in ((text, "id", entry.id), (text, "time", entry.created_at), (text,)):
+            self._ids[known], place = entry.id, (entry.id, entry.created_at)
+            for clue in ((text, "id", entry.id), (text, "time", entry.created_at), (text,), place):
                 found[clue].append(known)
         return found
 
@@ -185,6 +200,6 @@ class _Matcher:
         return ((by_number[number], entry) for number, entry in self._stored.entries(sorted(by_number)))
 
 
-def _record_of(id: str) -> str:
-    """The messages that one record of a source gives have the ids `RECORD`, `RECORD/1` and so on."""
-    return id.partition("/")[0]
+def _is_marker(entry: Entry) -> bool:
+    """A tool's result may keep the JSON around its markers."""
+    return marks.MARKER in entry.text() and (bool(entry.tool_outputs) or is_only_a_marker(entry))
