@@ -60,7 +60,7 @@ class Copy(Struct):
     reworded: Collection[int] = ()
     # By the identity of an entry whose parent is stored, and is not in the copy: that parent's identity.
     stored_parents: Mapping[bytes, bytes] = {}
-    # Those of them that have the stored one's id, and the marker of a deleted message for its text.
+    # Those of `reworded` that have the stored one's id, and the marker of a deleted message for their text.
     markers: Collection[int] = ()
 
     @classmethod
