@@ -61,6 +61,7 @@ def measure(cryo, browser):
         r"^\[\S+\] (\w+ \w+)", cryo.ok("search", "the", "--limit", "3000", timeout=600), re.MULTILINE
     )
     queries = [title.lower()[:14] for title in chance.sample(titles, QUERIES)]
+    print("queries:", ", ".join(queries))
     for count, word in ((20_000, "quokkalong"), (20, "quokkashort")):
         texts = [" ".join(chance.choices(titles, k=40)) for _ in range(count)]
         texts[count * 3 // 4] += f" {word}"

@@ -15,7 +15,7 @@ async function catchUp(state) {
   const tail = one("[data-tail]", view);
   const isInUse =
     scrollY > 0 || one(".row > :checked, .menu[open], dialog[open], .fold[open], .row:focus-within");
-  if (view.ariaBusy || state === shownState) return;
+  if (state === shownState) return;
   if (tail) {
     const isAtEnd = scrollY > 0 && tail.getBoundingClientRect().top <= innerHeight;
     const added = await fetchPart(tail, tail.dataset.tail ?? "", true);
@@ -41,8 +41,11 @@ export async function follow() {
       const state = await (await request(`/part/changes?since=${document.hidden ? "" : since}`)).json();
       if (!notice.hidden) for (const button of all(".retry", view)) button.click();
       notice.hidden = true;
-      if (state !== since) await catchUp(state);
-      since = state;
+      // A view that is on its way may be older than this change, so the change is taken up after it.
+      if (state !== since && !view.ariaBusy) {
+        await catchUp(state);
+        since = state;
+      }
     } catch (error) {
       notice.hidden = error instanceof Failure && error.status > 0;
       since = "";
