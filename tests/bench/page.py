@@ -28,7 +28,7 @@ from tests.conftest import Cryo
 from tests.ui import chromium
 from tests.ui.rig import Port, chat
 
-QUERIES, OPENINGS = 12, 15
+QUERIES, OPENINGS = 10, 9
 # It leaves in `window.painted` the milliseconds from the next such event until a new view has been painted.
 STOPWATCH = """type => { window.painted = new Promise(resolve => {
   let start;

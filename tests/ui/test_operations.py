@@ -120,3 +120,9 @@ def test_windows_follow_the_thread_or_a_branch(vault):
     with pytest.raises(NotFound):
         read_window(reader, "a", 7, 1, 1)
     assert [one.text for one in outline_of(reader, "a", 5).prompts] == ["ask", "kiln again"]
+
+
+def test_two_letters_are_sought_inside_words_only_once_the_typing_has_ended(vault):
+    add_sessions(vault, [session("a", "postgresql")])
+    queries = [Query("ql", as_you_type=True), Query("sql", as_you_type=True), Query("ql")]
+    assert [search_archive(vault.reader(), query).total for query in queries] == [0, 1, 1]

@@ -43,6 +43,7 @@ def test_only_the_holder_of_the_key_reads_or_changes_anything(cryo, port):
     for path in ("/?at=-1", "/?after=someday", "/?role=cook", "/activity?year=1", "/c/quokka?at=" + "9" * 30):
         assert port.ask("GET", path).status == 400
     assert port.data("/")["results"]["total"] == 2
+    assert [port.data("/", q="secret j", whole=whole)["results"]["total"] for whole in ("", "1")] == [1, 0]
 
     shared = port.do("export", id="quokka", share=1, first=2, **{"as": "md"}).text
     assert "password" in shared and "Zx81kQpl09vvT3" not in shared and "wombat" not in shared

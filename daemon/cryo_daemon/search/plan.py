@@ -32,6 +32,8 @@ VectorScorer = Callable[[], VectorScores | None]
 MEANING_ALONE = "meaning alone"
 _FEW_HITS = 10
 _MAX_INFLECTED = 24
+# Fewer letters are inside so many words that finding those takes seconds, which a keystroke cannot wait for.
+_MIN_TYPED_INSIDE = 3
 # With more candidates than this, a search with a limit may give up on `get_user` for `getUser`.
 _MAX_SPLIT_VERIFIED = 100
 
@@ -196,6 +198,8 @@ class _WordPlanner:
             clauses, scores = [*map(self._any_of, widened), *choices], Scores(self._scope, widened)
             yield MatchTier("other forms", [one.shown for one in clauses], scores=scores)
             yield MatchTier("other forms, hidden", clauses, scores=scores)
+        if self._query.as_you_type and any(len(word.inside.text) < _MIN_TYPED_INSIDE for word in required):
+            return
         inside = [self._any_of(term, word.inside) for term, word in zip(widened, required, strict=True)]
         inside += [self._choice(choice, inside=True) for choice in self._parsed.choices]
         scores = Scores(self._scope, list(dict.fromkeys(word.inside for word in required)))

@@ -1,5 +1,7 @@
 """Lists of conversations: the latest, a search's hits, and the deleted."""
 
+import re
+
 from msgspec import structs
 
 from cryo_daemon.ui.visit import View, Visit
@@ -11,13 +13,16 @@ from cryo_protocol.archive import Filters, Hit, Query, Results
 # A screenful, so that a keystroke pays for little that is not seen.
 _FIRST_ROWS = 10
 _MORE_ROWS = 30
+# One letter begins words in nearly every conversation, so a word counts from its second letter.
+_FIRST_LETTER = re.compile(r"(?<!\S)[A-Za-z\u0370-\u06ff]\Z")
 
 
 def query_of(visit: Visit) -> Query:
-    text = visit.text("q")
-    named = parse_filters(split_filters(text)[1], zone=visit.zone, written_zone=visit.zone)
     # `whole` is set once Enter has said that the text is complete.
-    return Query(text, filters=visit.filters(), as_you_type=not visit.text("whole"), text_filters=named)
+    is_whole = bool(visit.text("whole"))
+    text = visit.text("q") if is_whole else _FIRST_LETTER.sub("", visit.text("q"))
+    named = parse_filters(split_filters(text)[1], zone=visit.zone, written_zone=visit.zone)
+    return Query(text, filters=visit.filters(), as_you_type=not is_whole, text_filters=named)
 
 
 def search(visit: Visit) -> View:
@@ -70,6 +75,7 @@ def _listing(visit: Visit, template: str, results: Results, start: int, count: i
     return View(
         "rows" if side else template,
         results=results,
+        searched=results.corrected or query_of(visit).text,
         start=start,
         earlier=start if start and side != "later" else None,
         later=end if len(results.hits) == count and end < results.total and side != "earlier" else None,
