@@ -90,3 +90,13 @@ def test_a_large_table_opens_without_decoding_its_ids_and_titles(archive, monkey
     assert (hit.session.id, hit.session.title) == ("s137", "Title 137") and len(decoded) == 2
     archive.add("s7", "w7", "more")
     assert archive.find("w7 more") == ["s7"] and archive.vault.snapshot.catalog.size == 200
+
+
+def test_deleting_an_origin_in_the_log_reaches_a_fork_that_lies_in_a_segment(archive):  # noqa: F811
+    archive.add("origin", "walrus")
+    archive.add("fork", Message("user", "walrus", inherited=True), "narwhal", forked_from="origin")
+    add.flush_log(archive.vault)
+    archive.add("other", "seal")
+    assert archive.find("walrus") == ["origin"]
+    delete.delete_sessions(archive.vault, ["origin"])
+    assert archive.find("walrus") == ["fork"]
