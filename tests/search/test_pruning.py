@@ -102,3 +102,14 @@ def test_the_top_hits_are_those_of_scoring_everything(archive, monkeypatch, seed
         limit = choose.choice([1, 10, 40])
         top = [(hit.session.id, hit.score) for hit in archive.search(query, limit=limit, **how).hits]
         assert top == everything[:limit] and top, query
+
+
+@pytest.mark.usefixtures("small_zones")
+def test_the_first_letters_typed_find_common_words_in_a_large_part_and_later_ones_find_all(
+    archive, monkeypatch
+):
+    monkeypatch.setattr(part_index, "MAX_PAGES_WHILE_TYPING", 0)
+    fill(archive, {f"c{n}": [f"self return x{n}"] for n in range(120)} | {"rare": ["sesame quince"]})
+    assert "rare" not in archive.find("se", as_you_type=True, limit=120)
+    assert archive.find("ses", as_you_type=True) == archive.find("q", as_you_type=True) == ["rare"]
+    assert len(archive.find("se*")) == 121

@@ -15,6 +15,7 @@ The keys are sorted, and stored as differences in blocks. A part with no common 
 """
 
 import bisect
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -133,6 +134,15 @@ class PairIndex:
         self._read_block = read_block
         self._where = where
 
+    def matching(self, term: Term) -> list[bytes]:
+        """The common words that are the term, or start or end with it. The commonest come first."""
+        text = term.text.encode()
+        if term.match is Match.WHOLE:
+            return [text] if text in self.common else []
+        is_prefix = term.match is Match.PREFIX
+        alike = self._by_edge.get((is_prefix, text[0 if is_prefix else -1]), ())
+        return [word for word in alike if (word.startswith(text) if is_prefix else word.endswith(text))]
+
     def may_have(
         self, docs: Array, firsts: Sequence[bytes], seconds: Sequence[bytes], is_spaced: bool
     ) -> Array:
@@ -157,6 +167,15 @@ class PairIndex:
 
     def every_block(self) -> Iterator[Array]:
         return map(self._keys, range(len(self.directory.firsts)))
+
+    @functools.cached_property
+    def _by_edge(self) -> dict[tuple[bool, int], list[bytes]]:
+        """The common words by their first byte (True) and by their last (False)."""
+        found: dict[tuple[bool, int], list[bytes]] = {}
+        for word in self.common:
+            found.setdefault((True, word[0]), []).append(word)
+            found.setdefault((False, word[-1]), []).append(word)
+        return found
 
     def _keys(self, block: int) -> Array:
         steps = columns.unpack(frames.decompress(self._read_block(block), self._where))

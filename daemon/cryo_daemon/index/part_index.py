@@ -26,7 +26,7 @@ from cryo_daemon.index.calls import PackedCalls, PartCalls
 from cryo_daemon.index.pairs import Pair, PairIndex
 from cryo_daemon.index.postings_codec import Postings
 from cryo_daemon.index.terms import Match, Term
-from cryo_daemon.index.vocabulary import ALL_FORMS, PAGES, TESTS, ListRef, Vocabulary
+from cryo_daemon.index.vocabulary import ALL_FORMS, PAGES, ListRef, Vocabulary
 from cryo_daemon.store import columns, frames
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
@@ -62,6 +62,7 @@ MIN_TERMS_FOR_PAIRS = 10_000
 _MAX_PAIRS_LOOKED_UP = 64
 # Searching a page of the vocabulary takes about as long as reading text with this many terms.
 _TERMS_PER_PAGE = 1000
+MAX_PAGES_WHILE_TYPING, _MAX_COMPLETIONS = 32, 8
 
 _EMPTY = Postings(np.zeros(0, np.uint32), np.zeros(0, np.uint8), np.zeros(0, np.uint8))
 _POSTINGS: Cache[Postings] = Cache(6 << 20)
@@ -115,7 +116,7 @@ class PartIndex:
     def postings(self, term: Term) -> tuple[Array, Array]:
         """The documents that hold the term in any form, in order, and how often each does."""
         if (postings := _POSTINGS.get((self._token, term))) is None:
-            lists = self.vocabulary.matching(term)
+            lists = self.vocabulary.matching(self._likeliest(term))
             postings = self._union(lists)
             if len(lists) != 1:
                 self._cache(term, postings)
@@ -217,7 +218,7 @@ class PartIndex:
     def _with_pairs(self, docs: Array, pairs: Sequence[Pair], found: dict[Term, list[ListRef]]) -> Array:
         """Those of the documents that may have the pairs. Only a pair whose terms were `found` is used."""
         for first, second, is_spaced in pairs if self._pairs.common else ():
-            ends = [(term, self._common_words(term)) for term in (first, second) if term in found]
+            ends = [(term, self._pairs.matching(term)) for term in (first, second) if term in found]
             if len(ends) < 2 or not 0 < len(ends[0][1]) * len(ends[1][1]) <= _MAX_PAIRS_LOOKED_UP:
                 continue
             if self._terms_in(docs) < MIN_TERMS_FOR_PAIRS:
@@ -230,11 +231,16 @@ class PartIndex:
             docs = docs.compress(kept)
         return docs
 
-    def _common_words(self, term: Term) -> list[bytes]:
-        text, common = term.text.encode(), self._pairs.common
-        if term.match is Match.WHOLE:
-            return [text] if text in common else []
-        return [word for word in common if text in word and TESTS[term.match](word, text)]
+    def _likeliest(self, term: Term) -> Term:
+        """A word's first letter or two may start many thousands of hashes. Common words then stand for it."""
+        if not (
+            term.is_being_typed and term.is_broad and self.vocabulary.page_count > MAX_PAGES_WHILE_TYPING
+        ):
+            return term
+        common = self._pairs.matching(term)[:_MAX_COMPLETIONS]
+        return (
+            Term(Match.WHOLE, term.text, term.also).with_words(map(bytes.decode, common)) if common else term
+        )
 
     def _without(self, lists: list[ListRef], words: list[bytes]) -> list[ListRef]:
         wanted = {ref.position: ref.wanted for ref in lists}

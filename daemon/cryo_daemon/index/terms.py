@@ -32,6 +32,11 @@ class Term(NamedTuple):
         return self._replace(also=(*self.also, *(Term(Match.WHOLE, word) for word in others)))
 
     @property
+    def is_being_typed(self) -> bool:
+        """Of all prefixes, only that of a word which may be complete already has further terms."""
+        return self.match is Match.PREFIX and any(other.match is Match.FORMS for other in self.also)
+
+    @property
     def is_broad(self) -> bool:
         """Whether it matches so many words that it costs more than it narrows."""
         return self.match not in (Match.WHOLE, Match.FORMS) and len(self.text.encode()) < 3

@@ -149,7 +149,7 @@ class _Page:
 
 PAGES: Cache[_Page] = Cache(28 << 20)
 
-TESTS: dict[Match, Callable[[bytes, bytes], bool]] = {
+_TESTS: dict[Match, Callable[[bytes, bytes], bool]] = {
     Match.WHOLE: bytes.__eq__,
     Match.PREFIX: bytes.startswith,
     Match.SUFFIX: bytes.endswith,
@@ -190,7 +190,7 @@ class Vocabulary:
             return list(merged.values())
         if term.match is Match.FORMS:
             return [page.list_ref(line, ALL_FORMS) for page, line in self._lines(term)]
-        found, text, test = [], term.text.encode(), TESTS[term.match]
+        found, text, test = [], term.text.encode(), _TESTS[term.match]
         for page, line in self._lines(term):
             forms = page.forms(line)
             if wanted := sum([test(word, text) << form for form, word in enumerate(forms)]):
@@ -199,7 +199,7 @@ class Vocabulary:
 
     def words(self, term: Term) -> Iterator[tuple[bytes, int]]:
         """Each word that matches, and a guess at its documents: half as many as for the form before."""
-        text, test = term.text.encode(), TESTS[term.match]
+        text, test = term.text.encode(), _TESTS[term.match]
         for page, line in self._lines(term):
             size = page.list_ref(line, ALL_FORMS).size
             for form, word in enumerate(page.forms(line)):
