@@ -87,7 +87,9 @@ def merge_store(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False
         unread = merge_memories(vault, other.snapshot, task)
     report.tally.problems += [Problem(str(folder), str(loss)) for loss in (*other.snapshot.losses, *unread)]
     report.tally.unchanged += pending.unchanged
-    if not (dry_run or report.tally.problems):
+    # A small merge that changes nothing is quick anyway, and writes nothing at all.
+    is_worth_noting = vault.snapshot is not before.snapshot or not is_small
+    if is_worth_noting and not (dry_run or report.tally.problems):
         merged_segments.remember(vault, folder, other.snapshot)
 
     outcomes = dict.fromkeys(purges.hidden, Outcome.DELETED)
