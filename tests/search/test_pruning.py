@@ -8,6 +8,7 @@ import pytest
 from cryo_daemon.index import pairs, part_index
 from cryo_daemon.search import ranking, scope, scoring
 from cryo_daemon.text import words
+from cryo_daemon.vault.core import indexes
 from cryo_daemon.vault.write import add
 from cryo_protocol.sessions import Message, Session
 
@@ -113,3 +114,12 @@ def test_the_first_letters_typed_find_common_words_in_a_large_part_and_later_one
     assert "rare" not in archive.find("se", as_you_type=True, limit=120)
     assert archive.find("ses", as_you_type=True) == archive.find("q", as_you_type=True) == ["rare"]
     assert len(archive.find("se*")) == 121
+
+
+def test_caches_are_emptied_once_when_searches_pause(archive, monkeypatch):
+    archive.add("one", "amber birch")
+    assert archive.find('"amber birch"') == ["one"] and not archive.vault.indexes.release_if_idle()
+    monkeypatch.setattr(indexes, "IDLE_SECONDS", 0)
+    assert archive.vault.indexes.release_if_idle() and not archive.vault.indexes.release_if_idle()
+    assert not scope.TEXT_CACHE._items and not part_index.PAGES._items
+    assert archive.find('"amber birch"') == ["one"]

@@ -179,7 +179,8 @@ class Daemon:
             if not await self._listener.ensure_bound():
                 self.stop("its socket is lost")
             self._reread_settings()
-            if time.process_time() > trimmed_at + _CPU_SECONDS_BETWEEN_TRIMS:
+            has_released = (vault := self.vault_handle.opened) and vault.indexes.release_if_idle()
+            if has_released or time.process_time() > trimmed_at + _CPU_SECONDS_BETWEEN_TRIMS:
                 await in_thread(platform.return_free_memory)
                 trimmed_at = time.process_time()
             if self.clients or any(each.keeps_daemon() for each in self._services.running.values()):

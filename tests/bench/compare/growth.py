@@ -13,6 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from cryo_daemon.vault.core.indexes import IDLE_SECONDS
 from cryo_protocol.archive import Filters
 from cryo_protocol.sessions import Message, Session
 from tests.bench.compare import corpus, ours, peers
@@ -21,8 +22,8 @@ from tests.bench.compare.timing import in_turns, resident_mb, seconds, table_hea
 SCALES = (1, 10)
 EVERYWHERE = corpus.Ranked("the")
 RUNS = 60
-# The daemon gives back free memory at one of its checks, which come every two seconds.
-IDLE_SECONDS = 5
+# The daemon gives memory back at one of its checks, which come every two seconds.
+CHECK_SECONDS = 5
 
 
 class Archive:
@@ -92,8 +93,12 @@ def measure(archives, sessions):
         "a warm command, against an empty Python",
         *([[t / empty for t in own] for own in c] for c in commands),
     )
-    time.sleep(IDLE_SECONDS)
-    report("idle memory, MB", [[resident_mb(archive.cryo.pid())] for archive in archives])
+    for label, pause in (
+        ("memory after these searches, MB", CHECK_SECONDS),
+        ("idle memory, MB", IDLE_SECONDS),
+    ):
+        time.sleep(pause)
+        report(label, [[resident_mb(archive.cryo.pid())] for archive in archives])
     starts = [[archive.cryo.cold_start(query) for archive in archives] for query in fresh[:18:2]]
     report("cold start, ms", list(zip(*starts, strict=True)))
 

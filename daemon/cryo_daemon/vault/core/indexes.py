@@ -2,19 +2,21 @@
 
 import contextlib
 import threading
+import time
 import weakref
 from collections.abc import Hashable, Iterator
 
-from cryo_daemon.index import builder
+from cryo_daemon.index import builder, part_index
 from cryo_daemon.index.index import Index
 from cryo_daemon.index.part_index import PartIndex, StaleIndex
 from cryo_daemon.search.corpus import Corpus
+from cryo_daemon.search.scope import TEXT_CACHE
 from cryo_daemon.store import files
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.disk import Disk, Readable
 from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.part import Part
-from cryo_daemon.store.segment import Segment
+from cryo_daemon.store.segment import BLOCKS, Segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.store import Store
 from cryo_daemon.vault.core.task import UNATTENDED, Subtask, Task, acquire_or_cancel
@@ -23,6 +25,8 @@ from cryo_protocol.errors import StoreFailure
 
 # Work on less text than this is done in the daemon, since starting a worker would take longer.
 INLINE_BYTES = 1 << 20
+# After this long without a search, what searches have cached is given back.
+IDLE_SECONDS = 30.0
 
 
 def _write_index_in_worker(host: object, disk: Disk, segment_name: str, stamp: bytes, temp: str) -> None:
@@ -52,6 +56,7 @@ class Indexes:
         # The corpus of the segments, and that of the latest snapshot that had writes on top of them.
         self._settled: Corpus | None = None
         self._latest: Corpus | None = None
+        self._searched_at: float | None = None
         # The segments that a running import has published, and will index before it returns.
         self.pending: set[int] = set()
         # Replaced whenever an index file is, since the new file has the old one's name.
@@ -63,7 +68,7 @@ class Indexes:
         return {*live.segments, *live.logs, *live.originals, self._generation}
 
     def corpus(self, snapshot: Snapshot, task: Task) -> Corpus:
-        total = len(snapshot.parts)
+        self._searched_at, total = time.monotonic(), len(snapshot.parts)
         parts = [self.of(part, Subtask(task, "Indexing", n, total)) for n, part in enumerate(snapshot.parts)]
         catalog = snapshot.catalog
         if catalog.base is None:
@@ -73,6 +78,18 @@ class Indexes:
         base = self._settled = _corpus(self._settled, catalog.base, parts[: len(catalog.base.parts)])
         corpus = self._latest = _corpus(self._latest, catalog, parts, base)
         return corpus
+
+    def release_if_idle(self) -> bool:
+        """Empty the caches if searches have paused. Returns whether it did."""
+        if self._searched_at is None or time.monotonic() < self._searched_at + IDLE_SECONDS:
+            return False
+        self._searched_at = None
+        part_index.forget()
+        BLOCKS.clear()
+        TEXT_CACHE.clear()
+        for corpus in filter(None, (self._settled, self._latest)):
+            corpus.common_runs.clear()
+        return True
 
     def of(self, part: Part, task: Task = UNATTENDED) -> PartIndex | None:
         """None while an import has yet to index the part."""
