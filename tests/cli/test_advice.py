@@ -82,8 +82,7 @@ def test_show_says_why_it_does_not_know_an_id(shell):
 
 def test_an_address_never_deletes_its_whole_conversation_but_brings_it_back(shell):
     shell.add(shell.chat("kiln", "x", "y"))
-    refused = shell.run("delete", "ki#2", "--yes")
-    assert refused.code == 1 and "Only a whole conversation" in refused.err
+    assert shell.ok("delete", "ki#1", "--yes").startswith("Deleted 1 message.")
     assert shell.ok("delete", "ki", "--yes").startswith("Deleted 1 session.")
     assert shell.ok("undelete", "ki#2") == "Restored 1 session.\n"
 

@@ -161,7 +161,7 @@ def test_a_bad_line_of_an_import_fails_alone(site, other):
 
 
 def test_a_write_that_the_disk_refuses_leaves_no_trace(site, monkeypatch):
-    def refuse(self, pieces):
+    def refuse(self, deltas, originals):
         raise OSError(28, "No space left on device")
 
     site.t1.commit("The first firing")
