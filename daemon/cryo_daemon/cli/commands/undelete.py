@@ -38,11 +38,13 @@ def undelete(
 
     reader = cli.reader(deleted=True)
     named = [resolve_address(reader, as_text(one)) for one in ids or ()]
-    if names_messages(cli, named, filters):
-        undelete_named(cli, select_messages(reader, named))
-        return
     wanted = [one.id for one in named]
     chosen = select_with_subagents(reader, wanted, filters, deleted=True)
+    # The address of a message in a deleted conversation stands for that conversation.
+    is_deleted = {summary.id for summary in chosen}.issuperset(wanted)
+    if not is_deleted and names_messages(cli, named, filters):
+        undelete_named(cli, select_messages(reader, named))
+        return
     holders = select_with_subagents(reader, wanted, filters, deleted=False)
     messages = deleted_messages(reader, [summary.id for summary in holders])
     if not (chosen or messages):
