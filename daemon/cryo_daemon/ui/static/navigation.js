@@ -39,6 +39,16 @@ export async function show({ typing = false, refreshing = false } = {}) {
     return;
   }
   // The old counts stay until the new ones come, so that the column does not flicker.
+  // Their links must keep what has been typed since.
+  for (const link of all("#facets a[href]", view)) {
+    const url = new URL(link.getAttribute("href") ?? "", location.href);
+    for (const name of ["q", "whole", "literal"]) {
+      const value = fields.get(name);
+      if (value === null) url.searchParams.delete(name);
+      else url.searchParams.set(name, value);
+    }
+    link.setAttribute("href", url.pathname + url.search);
+  }
   one("#facets", content)?.append(...(one("#facets")?.childNodes ?? []));
   const unfolded = refreshing ? all(".fold[open] > summary[id]", view).map((summary) => summary.id) : [];
   const selected = refreshing ? all(".row > :checked", view).map((box) => box.getAttribute("value")) : [];
