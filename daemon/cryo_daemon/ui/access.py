@@ -114,12 +114,16 @@ class PageAccess:
         with self._lock:
             was_open = self._file.exists()
             self._file.unlink(missing_ok=True)
+            self.release_port()
+        self.on_change()
+        return was_open
+
+    def release_port(self) -> None:
+        with self._lock:
             if self._socket:
                 self._socket.close()
             self._socket = self._saved = self._problem = None
             self._tickets.clear()
-        self.on_change()
-        return was_open
 
     def check_origin(self, path: str, headers: dict[str, str]) -> tuple[int, str] | None:
         """Refuses another site's name for this address, and requests that other pages make."""
