@@ -129,7 +129,7 @@ def test_narrowing_applies_without_a_restart_and_a_readable_token_closes_the_por
     def refuses_writes():
         try:
             return "Unknown tool" in post(store, "add_log", {})[1]
-        except ConnectionError:
+        except (ConnectionError, http.client.IncompleteRead):  # Narrowing cuts off requests that are running.
             return False
 
     store.until(refuses_writes)

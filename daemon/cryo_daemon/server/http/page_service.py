@@ -55,12 +55,16 @@ class Page(Service):
     async def run(self) -> None:
         loop = trio.lowlevel.current_trio_token()
         self.access.on_change = lambda: loop.run_sync_soon(lambda: self._serving.cancel())
-        await in_thread(self.access.reopen)
-        while True:
-            with trio.CancelScope() as self._serving:
-                if listening := self.access.listener():
-                    await self._serve(listening)
-                await trio.sleep_forever()
+        try:
+            await in_thread(self.access.reopen)
+            while True:
+                with trio.CancelScope() as self._serving:
+                    if listening := self.access.listener():
+                        await self._serve(listening)
+                    await trio.sleep_forever()
+        finally:
+            # The next daemon may start before this process has exited, and it must find the port free.
+            self.access.release_port()
 
     async def _serve(self, listening: socket.socket) -> None:
         async with trio.SocketListener(trio.socket.from_stdlib_socket(listening)) as listener:
