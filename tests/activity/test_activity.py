@@ -88,7 +88,7 @@ def test_a_path_stays_one_field_of_a_pipe(home, shell):
 def test_diffs_need_a_path(home, shell):
     repair(home).add_to(shell.vault())
     done = shell.run("files", "repair", "--diff")
-    assert done.code == 2 and "--diff goes with a file's path" in done.err
+    assert done.code == 2 and "--diff needs a file's path" in done.err
 
 
 def test_a_terminal_gets_a_line_for_each_call_and_a_pipe_does_not(home, shell):

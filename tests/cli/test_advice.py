@@ -117,7 +117,7 @@ def test_an_undated_conversation_in_a_period_is_explained(shell, command):
 
 
 def test_help_says_which_option_is_required(shell):
-    assert "which keeps it. Required." in said(shell, "memory", "forget", "--help")
+    assert "keeps this text. Required." in said(shell, "memory", "forget", "--help")
 
 
 def test_a_search_says_when_only_its_options_stand_in_the_way(shell):

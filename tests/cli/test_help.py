@@ -81,6 +81,12 @@ def test_each_command_is_in_the_manual_and_explains_its_options(name):
         assert parameter.help or parameter.hidden or parameter.param_type_name == "argument", parameter.name
 
 
+def test_the_front_page_opens_with_ten_commands(shell):
+    opening = shell.ok("--help").partition("Start here:\n")[2].partition("\n\n")[0]
+    assert [line.split()[0] for line in opening.splitlines()][:3] == ["setup", "add", "search"]
+    assert len(opening.splitlines()) == 10
+
+
 def test_the_front_page_lists_every_command_within_eighty_columns(shell):
     page = shell.ok("--help")
     assert {name for name in EVERY if " " not in name} <= set(re.findall(r"(?m)^  ([a-z-]+)  ", page))

@@ -48,7 +48,7 @@ def test_a_section_may_be_written_in_any_letter_case(cryo, setting, section):
         ("[privcy]\n", "belongs under [privacy]"),
         ("[privacy]\n[daemon]\n", "known_secrets"),
         ('[[watch.folders]]\npath = "x"\n', "belongs under [privacy]"),
-        ("[privacy]\n[Privacy]\n", "stands twice"),
+        ("[privacy]\n[Privacy]\n", "appears twice"),
     ],
 )
 def test_a_misplaced_setting_shows_nothing(cryo, setting, before, cause):

@@ -20,7 +20,7 @@ def names_messages(cli: Invocation, named: Sequence["Address"], filters: Filters
     """Fails if messages are named beside whole conversations or filters, which is likely to be a slip."""
     is_part = [(one.first, one.last) != (None, None) for one in named]
     if any(is_part) and not (all(is_part) and filters == Filters()):
-        cli.fail("Name either messages, as ID#N, or whole conversations. Filters go with the latter.")
+        cli.fail("Name either messages (ID#N) or whole conversations. Filters apply only to conversations.")
     return any(is_part)
 
 

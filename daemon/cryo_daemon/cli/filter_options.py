@@ -25,7 +25,9 @@ from cryo_protocol.times import zone_named
 NO_FILTERS = Filters()
 
 _Command = Callable[..., None]
-_TIMEZONE = FilterArgument("timezone", "", "ZONE", "Read dates in this zone, or `local`. Default: UTC.")
+_TIMEZONE = FilterArgument(
+    "timezone", "", "ZONE", "The time zone of dates, such as Europe/Paris or local. Default: UTC."
+)
 
 
 def with_filters(*, without: tuple[str, ...] = (), **help_texts: str) -> Callable[[_Command], _Command]:

@@ -11,22 +11,29 @@ from cryo_protocol.errors import BadInput
 
 Importer = Annotated[
     str | None,
-    typer.Option("--importer", metavar="NAME", help="Read it as this format. See: cryo importers."),
+    typer.Option(
+        "--importer", metavar="NAME", help="Read files as this format. `cryo importers` lists them."
+    ),
 ]
 StoredSource = Annotated[
-    str | None, typer.Option("--source", "--namespace", metavar="NAME", help="Store it under this source.")
+    str | None,
+    typer.Option("--source", "--namespace", metavar="NAME", help="Label the conversations with this source."),
 ]
 Timezone = Annotated[
     str | None,
-    typer.Option("--timezone", metavar="ZONE", help="The zone of times that name none. Default: yours."),
+    typer.Option("--timezone", metavar="ZONE", help="The time zone of times that have none. Default: yours."),
 ]
 DateOrder = Annotated[
     Literal["dmy", "mdy", "ymd"] | None,
-    typer.Option("--date-order", metavar="ORDER", case_sensitive=False, help="How to read 01/02/03."),
+    typer.Option(
+        "--date-order", metavar="ORDER", case_sensitive=False, help="How to read a date like 01/02/03."
+    ),
 ]
 KnownSecrets = Annotated[
     list[str] | None,
-    typer.Option("--known-secrets", metavar="PATH", help="Also redact the keys in this file or folder."),
+    typer.Option(
+        "--known-secrets", metavar="PATH", help="Also redact the secrets found in this file or folder."
+    ),
 ]
 
 
@@ -40,8 +47,8 @@ def known_secrets_in(cli: Invocation, paths: list[str] | None) -> set[str]:
                 found = secrets_in(file, given)
         if not found:
             raise BadInput(
-                f"{given} holds no known secret. One is an assigned value of 12 characters or a token of 24, "
-                "with a capital or four digits."
+                f"{given} holds no known secret. To count as one, a value needs a capital letter or four "
+                "digits, and at least 12 characters (24 if it is not written as NAME=VALUE)."
             )
         secrets |= found
     return secrets

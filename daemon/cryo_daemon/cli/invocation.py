@@ -91,4 +91,4 @@ class Invocation(typer.Context):
         if len(damage) > _MAX_DAMAGE_SHOWN:
             self.error(f"and {len(damage) - _MAX_DAMAGE_SHOWN} more damaged places")
         if damage:
-            self.err.line("Run `cryo verify` to see all of the damage, and `cryo repair` to mend it.")
+            self.err.line("Run `cryo verify` to see all of the damage, and `cryo repair` to fix it.")

@@ -6,26 +6,32 @@ import typer
 
 from cryo_protocol.archive import Mode
 
-Ids = Annotated[list[str] | None, typer.Argument(metavar="ID", help="Ids, or their starts.")]
+Ids = Annotated[
+    list[str] | None, typer.Argument(metavar="ID", help="Conversation ids. The start of an id is enough.")
+]
+Id = Annotated[str, typer.Argument(metavar="ID", help="A conversation's id. Its start is enough.")]
+OptionalId = Annotated[
+    str | None, typer.Argument(metavar="ID", help="A conversation's id. Its start is enough.")
+]
 # The shim starts the pager, so commands only declare this option.
-Pager = Annotated[bool, typer.Option("--pager", help="Show it a screen at a time.")]
+Pager = Annotated[bool, typer.Option("--pager", help="Show the output a screen at a time.")]
 Hidden = Annotated[
     bool, typer.Option("--all", "--hidden", "-a", help="Include hidden messages and tool calls.")
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object per line.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")]
 ProjectDir = Annotated[
     str | None, typer.Option(metavar="DIR", help="Where the project is now, if it has moved.")
 ]
 Masked = Annotated[
-    bool, typer.Option("--masked", help="See what an AI client sees: no secrets, no private chats.")
+    bool, typer.Option("--masked", help="Mask secrets and leave out private chats, as for an AI client.")
 ]
 SearchMode = Annotated[
     Mode, typer.Option("--mode", metavar="MODE", case_sensitive=False, help="How to match the query.")
 ]
 Excluded = Annotated[
-    list[str] | None, typer.Option("--not", metavar="WORD", help="Leave out conversations that hold this.")
+    list[str] | None, typer.Option("--not", metavar="WORD", help="Leave out conversations that contain this.")
 ]
 
 

@@ -58,7 +58,7 @@ class ChangeLog:
         except (msgspec.DecodeError, UnicodeError) as error:
             raise BadInput(
                 f"Cannot read {path()}: {error}. It lists what `cryo setup --undo` takes back; "
-                "mend it, or delete it to start afresh."
+                "fix it, or delete it to start again."
             ) from None
 
     def changes(self, kind: str | None = None) -> list[Change]:

@@ -20,7 +20,9 @@ class Markers(NamedTuple):
             if opens == bool(index % 2) or (opens and index == len(found) - 1):
                 stray = found[index - 1] if opens and index % 2 else marker
                 line = file.text.count("\n", 0, stray.start()) + 1
-                raise BadInput(f"{file.path}, line {line}: `{stray[0].strip()}` has no partner. Remove it.")
+                raise BadInput(
+                    f"{file.path}, line {line}: `{stray[0].strip()}` has no matching marker. Remove it."
+                )
         return [(first.start(), last.end()) for first, last in zip(found[::2], found[1::2], strict=True)]
 
     def with_block(self, file: TextFile, body: str) -> str:

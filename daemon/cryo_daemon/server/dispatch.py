@@ -68,7 +68,7 @@ async def _dispatch(daemon: "Daemon", connection: Connection) -> None:
             )
         if len(daemon.clients) > daemon.settings.max_clients:
             raise DaemonFailure(
-                f"The daemon already has {daemon.settings.max_clients} clients, which is daemon.max_clients."
+                f"The daemon already has {daemon.settings.max_clients} clients (see daemon.max_clients)."
             )
         if isinstance(request, Run):
             await commands.serve(connection, request, daemon.store, daemon.vault_handle)

@@ -153,7 +153,7 @@ class Segment(Part):
                     stripes.append(frames.read(self.file, offset, Kind.STRIPE))
             content = dictionary.from_stripes(stripes, f"{self.file.name}: the dictionary")
             if content is None:
-                raise Damaged(f"{self.file.name}: the dictionary is damaged beyond what its parity can mend")
+                raise Damaged(f"{self.file.name}: the dictionary is damaged beyond repair")
             trained = zstandard.ZstdCompressionDict(content)
             _DICTIONARIES.put(self.token, trained, len(content))
         return trained

@@ -13,7 +13,7 @@ from typer.core import TyperOption
 from cryo_daemon.cli import commands
 from cryo_daemon.cli.argparser.parsing import Command, Group
 
-_GLOBAL_FLAGS = {"--db": "The store", "--help": "Show help"}
+_GLOBAL_FLAGS = {"--db": "The store's folder", "--help": "Show help"}
 
 _LABEL_FLAGS = ("--project", "--source", "--model", "--tag")
 

@@ -16,19 +16,22 @@ Row = tuple[str, str]
 
 _ABOUT = """One private archive of your AI conversations.
 
+To see a command's options and examples, run `cryo help COMMAND`.
+
 Examples:
     cryo add ~/Downloads/chatgpt-export.zip
     cryo search nginx
     cryo help search"""
 _FIRST_STEPS = [
+    ("cryo setup", "Connect your AI clients, and archive their chats."),
     ("cryo add PATH", "Archive an export, or a folder of transcripts."),
     ("cryo search WORDS", "Find conversations."),
-    ("cryo show ID", "Read one."),
-    ("cryo last", "List the latest."),
-    ("cryo setup", "Connect your AI clients."),
+    ("cryo show ID", "Read a conversation."),
+    ("cryo last", "List the latest conversations."),
+    ("cryo ui", "Open the archive in your browser."),
     ("cryo help", "List every command."),
 ]
-_STORE = ("    --db DIR", "The store. Default: $CRYO_DB_PATH, else ~/.cryo.")
+_STORE = ("    --db DIR", "The store's folder. Default: $CRYO_DB_PATH, or ~/.cryo.")
 _HELP = ("-h, --help", "Show this help.")
 _VERSION = ("-V, --version", "Show the version.")
 _MAX_PAGE_WIDTH = 100

@@ -12,7 +12,6 @@ _COMMANDS = {
         "rm del remove": ["delete"],
         "purge": ["delete --purge"],
         "undo": ["undelete"],
-        "sync": ["merge"],
         "status": ["stats", "daemon status"],
         "start": ["daemon start"],
         "stop": ["daemon stop"],

@@ -25,20 +25,17 @@ import typer.main
 
 from cryo_daemon.cli.argparser.parsing import Command, Group
 
-# The commands, under their headings in `cryo --help`.
+# The commands, in the order and under the headings of `cryo --help`.
 SECTIONS = {
-    "Fill the archive": "add importers reread watch",
-    "Find and read": (
-        "around associate attachments drill export first last overview pick restore resume "
-        "search show stats ui"
-    ),
-    "See what agents did": "commands files fixes handover projects usage",
-    "Put it in order": "note rename star tag",
-    "Look after the archive": (
-        "backup delete embed flush merge optimise redact reindex repair sync undelete verify"
-    ),
-    "Work with AI clients": "hook mcp memory private recall rules statusline",
-    "Set up": "completion daemon doctor labels models setup",
+    "Start here": "setup add search show last ui resume export backup doctor",
+    "Bring in more": "watch sync merge importers reread",
+    "Find and read": "pick around associate overview first attachments stats",
+    "See what coding agents did": "projects files commands fixes usage handover restore",
+    "Organise": "star tag rename note",
+    "Hide and remove": "private redact delete undelete",
+    "Work with AI clients": "memory drill rules mcp",
+    "Maintain the archive": "daemon embed models verify repair reindex optimise flush",
+    "For other programs": "completion labels hook statusline recall",
 }
 _VERBS = {
     "daemon": "start run stop status install uninstall",

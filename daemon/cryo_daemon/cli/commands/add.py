@@ -35,10 +35,10 @@ def add(
     cli: Invocation,
     paths: Annotated[
         list[str] | None,
-        typer.Argument(metavar="PATH", help="A file, zip or folder. Default: -, standard input."),
+        typer.Argument(metavar="PATH", help="A file, zip or folder. Default: standard input."),
     ] = None,
     stream: Annotated[
-        bool, typer.Option("--stream", help="Read session events, one a line, as they come.")
+        bool, typer.Option("--stream", help="Read a live stream of session events, one per line.")
     ] = False,
     importer: Importer = None,
     source: StoredSource = None,
@@ -47,19 +47,19 @@ def add(
     date_order: DateOrder = None,
     known_secrets: KnownSecrets = None,
     no_attachments: Annotated[
-        bool, typer.Option("--no-attachments", help="Name images and files, but do not keep them.")
+        bool, typer.Option("--no-attachments", help="Keep only the names of images and files.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Read files again even if unchanged.")] = False,
     rebuild: Annotated[
-        bool, typer.Option("--rebuild", help="Also remove the messages that the files no longer give.")
+        bool, typer.Option("--rebuild", help="Also remove stored messages that the files no longer contain.")
     ] = False,
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
-    """Archive exports, transcripts or sessions (also: import).
+    """Add exports or transcripts to the archive (alias: import).
 
-    The format is recognised by content. Adding something twice stores it once, and a newer copy of a
-    conversation adds only its new messages.
+    The format is detected automatically. It is safe to add the same thing twice: only messages that are
+    new are stored.
 
     Examples:
         cryo add ~/Downloads/chatgpt-export.zip

@@ -10,22 +10,22 @@ from cryo_daemon.cli.render.steps import StepsBetween
 
 def around(
     cli: Invocation,
-    address: Annotated[str, typer.Argument(metavar="ID#N", help="A message's address, as search gives it.")],
+    address: Annotated[str, typer.Argument(metavar="ID#N", help="A conversation's id and a message number.")],
     before: Annotated[
-        int | None, typer.Option("--before", "-B", metavar="N", min=0, help="Messages before it.")
+        int | None, typer.Option("--before", "-B", metavar="N", min=0, help="Show N messages before it.")
     ] = None,
     after: Annotated[
-        int | None, typer.Option("--after", "-A", metavar="N", min=0, help="Messages after it.")
+        int | None, typer.Option("--after", "-A", metavar="N", min=0, help="Show N messages after it.")
     ] = None,
     context: Annotated[
-        int, typer.Option("--context", "-C", metavar="N", min=0, help="Messages on each side.")
+        int, typer.Option("--context", "-C", metavar="N", min=0, help="Show N messages on each side.")
     ] = 4,
     hidden: Hidden = False,
     as_json: Json = False,
     masked: Masked = False,
     pager: Pager = False,
 ) -> None:
-    """Read a message with its neighbours.
+    """Read a message with the ones before and after it.
 
     Examples:
         cryo around 6f1c2a#12

@@ -13,15 +13,17 @@ from cryo_protocol.archive import Filters
 @with_filters()
 def associate(
     cli: Invocation,
-    address: Annotated[str, typer.Argument(metavar="ID#N", help="A message; a bare id means the first.")],
-    limit: Annotated[int, typer.Option("--limit", "--k", "-n", metavar="N", min=0, help="At most N.")] = 8,
+    address: Annotated[str, typer.Argument(metavar="ID#N", help="A message. Without #N, the first one.")],
+    limit: Annotated[
+        int, typer.Option("--limit", "--k", "-n", metavar="N", min=0, help="List at most N.")
+    ] = 8,
     filters: Filters = NO_FILTERS,
     as_json: Json = False,
     masked: Masked = False,
 ) -> None:
-    """Find messages near in meaning, in other conversations.
+    """Find similar messages in other conversations.
 
-    It needs the vectors that `cryo embed` makes.
+    Messages are compared by meaning, so run `cryo embed` once first.
 
     Examples:
         cryo associate 6f1c2a#12

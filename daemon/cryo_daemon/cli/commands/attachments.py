@@ -14,7 +14,7 @@ from cryo_daemon.text.printable import one_line
 
 def attachments(
     cli: Invocation,
-    address: Annotated[str, typer.Argument(metavar="ID", help="An id, the start of one, or an address.")],
+    address: Annotated[str, typer.Argument(metavar="ID", help="A conversation, or ID#N for one message.")],
     save: Annotated[str | None, typer.Option(metavar="DIR", help="Save them in this folder.")] = None,
     as_json: Json = False,
 ) -> None:

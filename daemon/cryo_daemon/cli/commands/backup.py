@@ -11,11 +11,14 @@ from cryo_protocol.errors import BadInput
 def backup(
     cli: Invocation,
     folder: Annotated[str, typer.Argument(metavar="PATH", help="A new folder, or an earlier backup.")],
-    force: Annotated[bool, typer.Option("--force", help="Drop what only the backup holds.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Go ahead even if the backup has data that this store lacks.")
+    ] = False,
 ) -> None:
-    """Copy the store, even while it is in use, to a folder that opens as a store.
+    """Back up the archive to a folder.
 
-    Run again, it copies only what is new and drops what was purged. To restore, use cryo merge.
+    This is safe while the archive is in use. A later backup to the same folder copies only what is new, and
+    removes what you have purged. You can read a backup with --db, and restore it with `cryo merge`.
 
     Examples:
         cryo backup /mnt/backup/cryo

@@ -19,9 +19,9 @@ def commands(
     text: Annotated[
         list[str] | None, typer.Argument(metavar="TEXT", help="Only commands that contain this.")
     ] = None,
-    failed: Annotated[bool, typer.Option("--failed", help="Only those that failed or were refused.")] = False,
+    failed: Annotated[bool, typer.Option("--failed", help="Only failed or refused commands.")] = False,
     session: Annotated[
-        str | None, typer.Option("--session", metavar="ID", help="Only this session's.")
+        str | None, typer.Option("--session", metavar="ID", help="Only this session's commands.")
     ] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=0, help="How many to list.")] = 20,
     filters: Filters = NO_FILTERS,
@@ -29,7 +29,7 @@ def commands(
     masked: Masked = False,
     pager: Pager = False,
 ) -> None:
-    """List the commands that agents ran, ending with the newest.
+    """List the shell commands that agents ran, newest last.
 
     Examples:
         cryo commands 'git rebase'
@@ -58,4 +58,4 @@ def commands(
             for step in own:
                 write_step(out, step, None, lead=f"  #{step.number} ")
             out.line()
-        out.hint("To see one whole, with its output: cryo around ID#N --all -B 0")
+        out.hint("To see a whole command and its output: cryo around ID#N --all -B 0")

@@ -12,10 +12,10 @@ def completion(
         typer.Argument(metavar="SHELL", case_sensitive=False, help="Which shell."),
     ],
 ) -> None:
-    """Print a script that lets a shell complete commands and options.
+    """Print a tab-completion script for your shell.
 
-    install.sh has your shell load it already. Otherwise save it where your shell looks, and again after an
-    upgrade.
+    If you used install.sh, completion is already set up. Otherwise, save the script where your shell looks
+    for completions, and save it again after each upgrade.
 
     Examples:
         cryo completion bash > ~/.local/share/bash-completion/completions/cryo

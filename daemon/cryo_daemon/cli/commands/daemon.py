@@ -1,4 +1,6 @@
-"""Start, stop or ask after the process that serves the store.
+"""Start, stop or check the background process.
+
+The daemon is the process that keeps the archive open. It starts by itself when a command needs it.
 
 Examples:
     cryo daemon status
@@ -16,7 +18,7 @@ from cryo_protocol.version import VERSION, is_newer
 
 
 def start(cli: Invocation) -> None:
-    """Start the daemon in the background. Any other command would, too.
+    """Start the daemon in the background.
 
     Examples:
         cryo daemon start
@@ -35,9 +37,9 @@ def start(cli: Invocation) -> None:
 
 
 def run(cli: Invocation) -> None:
-    """Be the daemon, in the foreground, until stopped. For service managers.
+    """Run the daemon in the foreground, as a service manager needs.
 
-    It takes over from a daemon that was started on demand, and never exits for idleness.
+    It replaces a daemon that was started on demand, and keeps running even when it is idle.
 
     Examples:
         cryo daemon run
@@ -46,7 +48,7 @@ def run(cli: Invocation) -> None:
 
 
 def stop(cli: Invocation) -> None:
-    """Stop the daemon, and wait until the store is free.
+    """Stop the daemon, and wait until it has closed the store.
 
     Examples:
         cryo daemon stop
@@ -56,7 +58,7 @@ def stop(cli: Invocation) -> None:
 
 
 def status(cli: Invocation, as_json: Json = False) -> None:
-    """Say whether the daemon runs, and what it is doing. Never starts it.
+    """Show whether the daemon is running, without starting it.
 
     Examples:
         cryo daemon status
@@ -72,7 +74,7 @@ def status(cli: Invocation, as_json: Json = False) -> None:
 
 
 def install(cli: Invocation) -> None:
-    """Start the daemon now and at every login, so that watches keep working.
+    """Start the daemon now and at every login, to keep watching folders.
 
     It becomes a systemd user unit on Linux, a launchd agent on macOS and a logon task on Windows.
 

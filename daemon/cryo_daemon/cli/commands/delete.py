@@ -16,25 +16,28 @@ _MAX_PREVIEWED = 15
 
 @with_filters(
     without=("role",),
-    after="Only what lies wholly from this time on.",
-    before="Only what lies wholly up to this time.",
+    after="Only conversations with no message before this time.",
+    before="Only conversations with no message after this time.",
 )
 def delete(
     cli: Invocation,
     ids: Ids = None,
-    purge: Annotated[bool, typer.Option("--purge", help="Remove the bytes. It cannot be undone.")] = False,
+    purge: Annotated[
+        bool, typer.Option("--purge", help="Erase it from the disk. This cannot be undone.")
+    ] = False,
     deleted: Annotated[
-        bool, typer.Option("--deleted", help="With --purge: all that is deleted already.")
+        bool, typer.Option("--deleted", help="With --purge, erase everything that you deleted earlier.")
     ] = False,
     filters: Filters = NO_FILTERS,
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
-    """Hide conversations or messages, or with --purge remove them for good.
+    """Delete conversations or messages, or erase them with --purge.
 
-    A deleted conversation does not come back from a watched folder. Until it is purged, cryo undelete
-    brings it back. Subagents' transcripts go with their conversation.
-    ID#7 is one message, and ID#3-7 a range.
+    Without --purge they are only hidden, and `cryo undelete` brings them back. A watched folder never does.
+    Deleting a conversation also deletes its subagents' transcripts.
+
+    To delete one message, write ID#7. For a range, write ID#3-7.
 
     Examples:
         cryo delete 6f1c2a

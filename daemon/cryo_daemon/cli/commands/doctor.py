@@ -17,14 +17,14 @@ _MARKS = {"ok": Styled("✓", GREEN), "note": Styled("!", YELLOW), "problem": St
 def doctor(
     cli: Invocation,
     fix: Annotated[
-        bool, typer.Option("--fix", help="Make the fixes that need no decision of yours.")
+        bool, typer.Option("--fix", help="Fix the problems that can be fixed automatically.")
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Check that all is well, and say how to fix what is not.
+    """Check for problems, and say how to fix them.
 
     It looks at the installation, permissions, settings, daemon, store, index, model, watches, service and AI
-    clients. It exits 1 if a problem remains.
+    clients. The exit code is 1 if a problem remains.
 
     Examples:
         cryo doctor

@@ -11,13 +11,15 @@ from cryo_daemon.text.printable import one_line
 
 def drill(
     cli: Invocation,
-    key: Annotated[str, typer.Argument(metavar="KEY", help="A memory's key or id.")],
+    key: Annotated[str, typer.Argument(metavar="KEY", help="A memory's number or id.")],
     hidden: Hidden = False,
     as_json: Json = False,
     masked: Masked = False,
     pager: Pager = False,
 ) -> None:
-    """Read the messages behind a memory.
+    """Read the messages that a memory was made from.
+
+    `cryo overview` numbers the memories that sessions wrote. `cryo memory list` gives the ids of the others.
 
     Examples:
         cryo drill 3

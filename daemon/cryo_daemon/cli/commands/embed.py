@@ -12,12 +12,13 @@ def embed(
     cli: Invocation,
     limit: Annotated[int | None, typer.Option(metavar="N", min=0, help="Stop after N messages.")] = None,
     dry_run: DryRun = False,
-    off: Annotated[bool, typer.Option("--off", help="Remove all vectors, and make no more.")] = False,
+    off: Annotated[bool, typer.Option("--off", help="Turn it off, and remove the stored vectors.")] = False,
 ) -> None:
     """Turn on search by meaning.
 
-    Gives each message a vector, on this machine; the first run fetches a small model for English. It can be
-    interrupted and run again. Once it has finished, new messages follow by themselves.
+    The first run downloads a small model for English. The model computes a vector for each message, on this
+    machine. You can interrupt it and run it again. Once it has finished, new messages get their vectors
+    automatically.
 
     Examples:
         cryo embed

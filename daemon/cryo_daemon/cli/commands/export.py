@@ -44,7 +44,7 @@ def export(
     cli: Invocation,
     ids: Annotated[
         list[str] | None,
-        typer.Argument(metavar="ID", help="Ids, or their starts. Default: every conversation."),
+        typer.Argument(metavar="ID", help="Conversation ids. Default: every conversation."),
     ] = None,
     format: Annotated[
         Literal["jsonl", "markdown", "md", "html", "csv", "rows"] | None,
@@ -53,17 +53,23 @@ def export(
             "-f",
             metavar="FORMAT",
             case_sensitive=False,
-            help="What to write: by default as --output's name says, else jsonl.",
+            help="The format. Default: by the extension of --output, or jsonl.",
         ),
     ] = None,
     destination: Annotated[
         str | None,
         typer.Option(
-            "--output", "-o", metavar="PATH", help="Write it to this file. DIR/ gets a note for each."
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="Write to this file. A folder (DIR/) gets one Markdown note per conversation.",
         ),
     ] = None,
     share: Annotated[
-        bool, typer.Option("--share", help="Only what show shows, in the range named, with secrets masked.")
+        bool,
+        typer.Option(
+            "--share", help="Mask secrets, and leave out hidden messages and any outside the range."
+        ),
     ] = False,
     query: Annotated[
         str | None, typer.Option("--search", metavar="QUERY", help="Only what this search finds.")
@@ -74,9 +80,11 @@ def export(
     as_json: Annotated[bool, typer.Option("--json", help="The same as --format jsonl.")] = False,
     masked: Masked = False,
 ) -> None:
-    """Write conversations out as JSON Lines, Markdown, HTML or a table.
+    """Export conversations as JSON Lines, Markdown, HTML or CSV.
 
-    JSON Lines holds everything, and cryo add reads it back. csv and rows have a row for each message.
+    The jsonl format has one whole conversation per line, and `cryo add` can read it back. The csv format has
+    one row per message, and rows is the same table as JSON Lines. Use --share for a file that you will give
+    to someone else.
 
     Examples:
         cryo export > archive.jsonl
@@ -169,4 +177,4 @@ def _tell_what_else(cli: Invocation, reader: "Reader", chosen: list["Address"], 
         extras.append(f"{counted(unshown, 'hidden message')} (instructions, tool traffic, other branches)")
     if extras:
         secrets = "" if reader.masking else " Secrets are not masked."
-        cli.err.hint(f"It also holds {' and '.join(extras)}.{secrets} For only what shows: add --share.")
+        cli.err.hint(f"It also holds {' and '.join(extras)}.{secrets} To leave these out, add --share.")

@@ -28,20 +28,31 @@ _EVERYTHING = 1 << 31
 def files(
     cli: Invocation,
     target: Annotated[
-        str | None, typer.Argument(metavar="ID|PATH", help="A session, or a file's path or its last parts.")
+        str | None,
+        typer.Argument(
+            metavar="ID|PATH", help="A session's id, or a file's path. The end of a path is enough."
+        ),
     ] = None,
     diffs: Annotated[bool, typer.Option("--diff", help="Show what each edit of PATH changed.")] = False,
     limit: Annotated[
-        int | None, typer.Option("--limit", "-n", metavar="N", min=0, help="At most N. A terminal gets 40.")
+        int | None,
+        typer.Option(
+            "--limit",
+            "-n",
+            metavar="N",
+            min=0,
+            help="List at most N. Default: 40 on a terminal, all in a pipe.",
+        ),
     ] = None,
     filters: Filters = NO_FILTERS,
     as_json: Json = False,
     masked: Masked = False,
     pager: Pager = False,
 ) -> None:
-    """List the files that a session touched, or the edits to a file.
+    """List the files a session touched, or the edits to one file.
 
-    With neither, it lists the files of every session that passes the filters.
+    With no argument, it lists the files of every session that matches the filters. With ID#7 or ID#3-7,
+    it lists only the files that those messages touched.
 
     Examples:
         cryo files 6f1c2a
@@ -55,7 +66,7 @@ def files(
         limit = _ON_A_TERMINAL if cli.out.is_terminal and not as_json else _EVERYTHING
     id = _session_named(reader, text)
     if diffs and (id or not text):
-        cli.fail("--diff goes with a file's path. For a session's diffs, use `cryo show ID --all`.")
+        cli.fail("--diff needs a file's path. For a session's diffs, use `cryo show ID --all`.")
     if text and id is None:
         history = file_history(
             reader, path_from(cli.surroundings.cwd, text), filters, limit=limit, diffs=diffs

@@ -2,7 +2,7 @@ from cryo_daemon.cli.commands.last import listing_command
 
 first = listing_command(
     "first",
-    """List the conversations that began first.
+    """List the oldest conversations.
 
     Examples:
         cryo first

@@ -25,7 +25,7 @@ _KEPT_BYTES = 1 << 16
 def fixes(
     cli: Invocation,
     error: Annotated[
-        list[str] | None, typer.Argument(metavar="ERROR", help="The error. By default, standard input.")
+        list[str] | None, typer.Argument(metavar="ERROR", help="The error message. Default: standard input.")
     ] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=0, help="How many to show.")] = 3,
     filters: Filters = NO_FILTERS,
@@ -33,9 +33,10 @@ def fixes(
     masked: Masked = False,
     pager: Pager = False,
 ) -> None:
-    """Given an error, show what was run and edited after it before.
+    """Show how agents dealt with an error when they met it before.
 
-    Line numbers, addresses and durations need not match.
+    It finds the error in past sessions, and lists the commands and edits that followed. Line numbers, memory
+    addresses and durations in the error need not match.
 
     Examples:
         cryo fixes 'undefined: paths.EntireDir'
@@ -52,7 +53,7 @@ def fixes(
         else:
             _write(cli.out, fix, caller_zone(cli.surroundings))
     if not found and not as_json:
-        cli.err.line("No command gave that error, and no prompt has it.")
+        cli.err.line("That error is not in any command's output, or in any prompt.")
         cli.err.hint("Try a shorter part of it, without the paths of this machine.")
         explain_nothing(cli, reader, filters)
 

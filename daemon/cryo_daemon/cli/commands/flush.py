@@ -2,9 +2,9 @@ from cryo_daemon.cli.invocation import Invocation
 
 
 def flush(cli: Invocation) -> None:
-    """Pack recent additions into the compressed store now.
+    """Compress recent additions now.
 
-    This also happens by itself. Whatever was added is safe and searchable before it is flushed.
+    This also happens automatically. What you add is safe and searchable even before it is flushed.
 
     Examples:
         cryo flush

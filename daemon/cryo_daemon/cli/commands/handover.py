@@ -15,16 +15,16 @@ def handover(
     cli: Invocation,
     address: Annotated[
         str | None,
-        typer.Argument(metavar="ID", help="A session. By default, the latest that passes the filters."),
+        typer.Argument(metavar="ID", help="A session. Default: the latest that matches the filters."),
     ] = None,
-    budget: Annotated[int, typer.Option(metavar="N", help="At most this many characters.")] = HANDOVER_BUDGET,
+    budget: Annotated[int, typer.Option(metavar="N", help="Print at most N characters.")] = HANDOVER_BUDGET,
     filters: Filters = NO_FILTERS,
     as_json: Json = False,
 ) -> None:
-    """Print a short account of a session, for another agent to go on from.
+    """Summarise a session so that another agent can continue it.
 
-    It has the prompts, the files changed, the last commands and the last turns. Secrets are masked, and no
-    model is called.
+    The summary has the prompts, the changed files, the last commands and the last turns. Secrets are masked,
+    and no model is called.
 
     Examples:
         cryo handover 6f1c2a

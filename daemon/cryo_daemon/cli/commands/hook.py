@@ -8,15 +8,17 @@ from cryo_daemon.cli.invocation import Invocation
 
 def hook(
     cli: Invocation,
-    event: Annotated[str, typer.Argument(metavar="EVENT", help="As Claude Code names it.")],
-    part: Annotated[int, typer.Option(min=1, help="Which part to give after a compaction.")] = 1,
-    of: Annotated[int, typer.Option(min=1, max=32, help="How many hooks each give a part.")] = 1,
+    event: Annotated[str, typer.Argument(metavar="EVENT", help="The event, as Claude Code names it.")],
+    part: Annotated[
+        int, typer.Option(min=1, help="Which part of the context to restore after a compaction.")
+    ] = 1,
+    of: Annotated[int, typer.Option(min=1, max=32, help="How many parts that context is split into.")] = 1,
     given: Input = "",
 ) -> None:
     """Answer one of Claude Code's hooks.
 
-    The plug-in that `cryo setup` installs runs this, with the payload on standard input. It always exits 0,
-    and `cryo doctor` shows what went wrong.
+    The plug-in from `cryo setup --plugin` runs this, with the hook's JSON on standard input. The exit code is
+    always 0, so use `cryo doctor` to see failures.
 
     Examples:
         cryo hook Stop < payload.json

@@ -4,7 +4,7 @@ from cryo_daemon.cli.output import CYAN, Styled
 
 
 def importers(cli: Invocation, as_json: Json = False) -> None:
-    """List the formats that can be added.
+    """List the formats that `cryo add` can read.
 
     Examples:
         cryo importers

@@ -10,11 +10,11 @@ def labels(
     cli: Invocation,
     kind: Annotated[
         Literal["project", "source", "model", "tag"],
-        typer.Argument(metavar="FILTER", case_sensitive=False, help="Whose values to list."),
+        typer.Argument(metavar="FILTER", case_sensitive=False, help="Which filter."),
     ],
     masked: Masked = False,
 ) -> None:
-    """List the values that a filter can take. Completion offers these.
+    """List the values of a filter, for tab completion.
 
     Examples:
         cryo labels source

@@ -33,7 +33,7 @@ def listing_command(name: Literal["first", "last"], help: str) -> Callable[..., 
 
 last = listing_command(
     "last",
-    """List the latest conversations, ending with the newest.
+    """List the latest conversations, newest last.
 
     Examples:
         cryo last

@@ -19,7 +19,7 @@ def mcp(
             "--sources",
             "--source",
             metavar="A,B",
-            help="Show only these sources. May be repeated, and hold *.",
+            help="Show only these sources. Repeatable; * is a wildcard.",
         ),
     ] = None,
     tools: Annotated[
@@ -28,16 +28,21 @@ def mcp(
     ] = "archive",
     tier: Annotated[
         Literal["T0", "T1", "T2", "T3"],
-        typer.Option(metavar="TIER", case_sensitive=False, help="How far memory trusts this client."),
+        typer.Option(
+            metavar="TIER",
+            case_sensitive=False,
+            help="How far this client's memories are trusted, from T0 (most) to T3.",
+        ),
     ] = "T2",
     project: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Keep this client to one project's memories.")
+        str | None, typer.Option(metavar="NAME", help="Limit this client to one project's memories.")
     ] = None,
 ) -> None:
-    """Serve the archive to an AI client over MCP (also: cryo-vault-mcp).
+    """Serve the archive to an AI client over MCP.
 
-    An AI client starts this and speaks to it on standard input and output. Secrets are masked in all that
-    it is shown, and private conversations are left out.
+    `cryo setup` configures your clients to run this, under its other name, cryo-vault-mcp. It speaks the
+    Model Context Protocol on standard input and output. Secrets are masked, and private conversations are
+    left out.
 
     Examples:
         claude mcp add --scope user cryo-vault -- cryo-vault-mcp

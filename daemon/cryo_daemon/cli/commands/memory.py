@@ -1,6 +1,8 @@
-"""Look after what agents remember.
+"""List, review and edit what agents remember.
 
-These commands act as the operator, tier T0.
+Agents save memories with the tools that `cryo setup --memory` gives them. Each memory is in one of four
+layers: episodic (events), semantic (facts), procedural (recipes) or execution (plans). Its tier says how far
+its writer is trusted, from T0 (you) to T3 (untrusted). These commands act as T0.
 
 Examples:
     cryo memory list
@@ -26,7 +28,7 @@ LayerName = StrEnum("LayerName", ["episodic", "semantic", "procedural", "executi
 Id = Annotated[str, typer.Argument(metavar="ID", help="A memory's id, or its start.")]
 Layers = Annotated[
     list[LayerName] | None,
-    typer.Option("--layer", metavar="LAYER", case_sensitive=False, help="Only this layer. May be repeated."),
+    typer.Option("--layer", metavar="LAYER", case_sensitive=False, help="Only this layer. Repeatable."),
 ]
 AnyProject = Annotated[str | None, typer.Option("--project", metavar="NAME", help="Only this project.")]
 OneProject = Annotated[
@@ -38,12 +40,12 @@ Texts = list[str] | None
 def list_(
     cli: Invocation,
     words: Annotated[
-        Texts, typer.Argument(metavar="WORD", help="Only summaries that hold all these.")
+        Texts, typer.Argument(metavar="WORD", help="Only memories whose summary has all these words.")
     ] = None,
     project: AnyProject = None,
     layers: Layers = None,
     everything: Annotated[
-        bool, typer.Option("--all", "-a", help="Also the superseded, merged, expired and rejected.")
+        bool, typer.Option("--all", "-a", help="Include superseded, merged, expired and rejected memories.")
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -60,7 +62,7 @@ def list_(
 
 
 def show(cli: Invocation, id: Id, as_json: Json = False) -> None:
-    """Print a memory with its provenance, history and payload.
+    """Show a memory, with who wrote it and how it has changed.
 
     Examples:
         cryo memory show 3f2a9c1e
@@ -78,12 +80,16 @@ def add(
         LayerName, typer.Option(metavar="LAYER", case_sensitive=False, help="Its layer.")
     ] = LayerName.episodic,
     project: OneProject = None,
-    force: Annotated[bool, typer.Option("--force", help="Admit a fact or a procedure at once.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Accept a fact or a procedure without review.")
+    ] = False,
     cites: Annotated[
         Texts, typer.Option("--cite", metavar="ID#N", help="A message that it came from.")
     ] = None,
-    tags: Annotated[Texts, typer.Option("--tag", metavar="TAG", help="May be repeated.")] = None,
-    verifier: Annotated[str | None, typer.Option(metavar="NAME", help="A procedure's verifier.")] = None,
+    tags: Annotated[Texts, typer.Option("--tag", metavar="TAG", help="A tag for it. Repeatable.")] = None,
+    verifier: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The registered check that verifies a procedure.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Add a memory of your own.
@@ -111,17 +117,19 @@ def add(
 
 def review(
     cli: Invocation,
-    ids: Annotated[Texts, typer.Argument(metavar="ID", help="Without any, list what waits.")] = None,
-    accept: Annotated[bool, typer.Option("--accept", help="Make them recallable.")] = False,
+    ids: Annotated[
+        Texts, typer.Argument(metavar="ID", help="Memory ids. Default: list those that await review.")
+    ] = None,
+    accept: Annotated[bool, typer.Option("--accept", help="Let agents recall them.")] = False,
     reject: Annotated[bool, typer.Option("--reject", help="Keep them from ever being recalled.")] = False,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="For the audit log.")] = None,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the audit log.")] = None,
     project: AnyProject = None,
     as_json: Json = False,
 ) -> None:
-    """List, accept or reject what awaits your review.
+    """List, accept or reject the memories that await your review.
 
-    That is quarantined episodes, proposed facts and candidate procedures. An active memory can be rejected
-    too. Accepting never changes a tier.
+    These are events recorded by untrusted clients, proposed facts and unverified procedures. You can also
+    reject a memory that is already in use. Accepting a memory does not change its tier.
 
     Examples:
         cryo memory review
@@ -145,10 +153,10 @@ def review(
 def forget(
     cli: Invocation,
     id: Id,
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="For the audit log, which keeps it.")],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. The audit log keeps this text.")],
     yes: Yes = False,
 ) -> None:
-    """Erase a memory for good, with the records that hold its words.
+    """Erase a memory for good, with the records that repeat its text.
 
     Examples:
         cryo memory forget 3f2a9c1e --reason "It held a customer's address"
@@ -169,10 +177,12 @@ def forget(
 
 def dream(
     cli: Invocation,
-    force: Annotated[bool, typer.Option("--force", help="Even if it ran in the last half hour.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Run even if it ran in the last half hour.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Propose facts from episodes, expire checkpoints and mark what is stale.
+    """Tidy up the memories.
+
+    It proposes facts from recorded events, expires old plans, and marks stale memories.
 
     Examples:
         cryo memory dream --force
@@ -192,10 +202,13 @@ def dream(
 def audit(
     cli: Invocation,
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the last N events.")] = None,
-    ecl: Annotated[bool, typer.Option("--ecl", help="Print ECL envelopes, one a line.")] = False,
+    ecl: Annotated[
+        bool,
+        typer.Option("--ecl", help="Print each event as an ECL envelope, a JSON record with a checksum."),
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Print the audit log, and check its chain of hashes.
+    """Print the audit log, and check that it has not been altered.
 
     Examples:
         cryo memory audit --limit 20
@@ -223,9 +236,11 @@ def graph(
         typer.Option("--format", "-f", case_sensitive=False, help="What to write."),
     ] = "json",
     layers: Layers = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, max=10_000, help="The newest N records.")] = 5000,
+    limit: Annotated[
+        int, typer.Option(metavar="N", min=1, max=10_000, help="Only the newest N memories.")
+    ] = 5000,
     everything: Annotated[
-        bool, typer.Option("--all", "-a", help="Also the quarantined, superseded and deprecated.")
+        bool, typer.Option("--all", "-a", help="Include quarantined, superseded and deprecated memories.")
     ] = False,
 ) -> None:
     """Write a project's memories as a graph, with secrets masked.
@@ -244,7 +259,7 @@ def graph(
 
 
 def export(cli: Invocation, project: AnyProject = None, layers: Layers = None) -> None:
-    """Write memories whole, as JSON Lines for cryo memory import.
+    """Export memories as JSON Lines, for `cryo memory import`.
 
     Examples:
         cryo memory export --project kiln > kiln.jsonl
@@ -259,9 +274,9 @@ def import_(
     cli: Invocation,
     path: Annotated[str, typer.Argument(metavar="FILE", help="Default: standard input.")] = "-",
 ) -> None:
-    """Take in an export of memories.
+    """Import memories from `cryo memory export`.
 
-    Each keeps the tier and the review that the file gives it, so import only files that you trust.
+    Each memory keeps the tier and review status in the file, so import only files that you trust.
 
     Examples:
         cryo memory import kiln.jsonl

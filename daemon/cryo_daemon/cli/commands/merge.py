@@ -16,10 +16,11 @@ def merge(
     ],
     dry_run: DryRun = False,
 ) -> None:
-    """Take in another store or a backup, with its deletions and purges.
+    """Merge another store or a backup into this one.
 
-    Two stores that have each merged the other hold the same. A purge erases only the messages that the
-    purging store had. Any others are kept as a deleted conversation.
+    What was deleted or purged in the other store is deleted or purged here too. A purge erases only the
+    messages that the other store had; any others stay here, in a deleted conversation. After two stores have
+    merged each other, they have the same contents.
 
     Examples:
         cryo merge /mnt/stick/laptop --dry-run
@@ -70,7 +71,7 @@ def merge(
         cli.err.hint("No settings came with it. If the old store had a config.toml, copy that too.")
     if done.missing_settings:
         cli.warn(
-            f"{settings} keeps back more than this store's settings do. It has "
+            f"{settings} hides more from AI clients than this store's settings do. It has "
             f"{', '.join(done.missing_settings)}. Copy what you need, or AI clients may see those secrets."
         )
     for problem in tally.problems:

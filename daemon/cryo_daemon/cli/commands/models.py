@@ -18,7 +18,7 @@ def fetch(
     model_dir: Annotated[
         str | None, typer.Option(metavar="DIR", help="Keep the model in this folder, and use it from there.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Download it even if it is there.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Download it again.")] = False,
 ) -> None:
     """Download the model from Hugging Face, and check its SHA-256.
 

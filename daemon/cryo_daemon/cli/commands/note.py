@@ -4,21 +4,22 @@ import typer
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.marking import change_marks, marks_of, named_ids
-from cryo_daemon.cli.options import as_text
+from cryo_daemon.cli.options import OptionalId, as_text
 from cryo_daemon.cli.render.formatting import listing_line
 from cryo_protocol.archive import MarkChange
 
 
 def note(
     cli: Invocation,
-    id: Annotated[str | None, typer.Argument(metavar="ID", help="An id, or its start.")] = None,
+    id: OptionalId = None,
     words: Annotated[list[str] | None, typer.Argument(metavar="TEXT", help="The note.")] = None,
     append: Annotated[bool, typer.Option("--append", "-a", help="Add a line to the note.")] = False,
     off: Annotated[bool, typer.Option("--off", help="Remove the note.")] = False,
 ) -> None:
     """Write a note on a conversation, or read notes.
 
-    A conversation has one note, which searches find. With no TEXT this prints it, and with no ID every note.
+    Each conversation can have one note, and searches look in it. Without TEXT, this prints the note. Without
+    an ID, it prints every note.
 
     Examples:
         cryo note 6f1c2a "The second recipe worked."
@@ -27,7 +28,7 @@ def note(
     """
     text = as_text(" ".join(words or ())).strip()
     if off and (id is None or words or append):
-        cli.fail("--off goes with an ID alone.")
+        cli.fail("--off takes an ID and nothing else.")
     if (words or append) and not text:
         cli.fail("Give the note's text. To remove a note, use --off.")
     if id is None:

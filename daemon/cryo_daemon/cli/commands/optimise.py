@@ -13,12 +13,12 @@ def optimise(
     chunk_kb: Annotated[
         int | None,
         typer.Option(
-            metavar="K", min=0, help="The size of a compressed block. Larger is denser, but slower."
+            metavar="K", min=0, help="Block size in KB. Larger blocks save space, but are slower to read."
         ),
     ] = None,
     yes: Yes = False,
 ) -> None:
-    """Rewrite the store in as little room as it can take.
+    """Compress the store as far as possible.
 
     Examples:
         cryo optimise --yes

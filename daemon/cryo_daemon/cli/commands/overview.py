@@ -34,7 +34,7 @@ def overview(
     as_json: Json = False,
     masked: Masked = False,
 ) -> None:
-    """See what happened between two dates.
+    """Summarise a period by day, source and project.
 
     Examples:
         cryo overview --after 7d

@@ -14,7 +14,9 @@ def private(
     ids: Ids = None,
     off: Annotated[bool, typer.Option("--off", help="Let AI clients see them again.")] = False,
 ) -> None:
-    """Keep conversations from every AI client, or list those that are.
+    """Hide conversations from AI clients.
+
+    You can still search and read them yourself. Without an ID, this lists the private conversations.
 
     Examples:
         cryo private 6f1c2a

@@ -13,9 +13,9 @@ from cryo_protocol.archive import Filters
 def projects(
     cli: Invocation, filters: Filters = NO_FILTERS, as_json: Json = False, masked: Masked = False
 ) -> None:
-    """List the projects, starting with the one last worked on.
+    """List the projects that agents worked in, most recent first.
 
-    Give --project a whole path, its last part, or . for the project that you are in.
+    In any command, --project takes one of these paths, its last folder, or . for the project that you are in.
 
     Examples:
         cryo projects

@@ -30,10 +30,10 @@ def redact(
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
-    """Take keys and passwords out of what is already stored.
+    """Remove keys and passwords from stored conversations.
 
-    Shows what it found and asks first. Each secret becomes [redacted:KIND], down to the bytes on disk.
-    That cannot be undone, not even by importing the conversation again.
+    It shows what it found, and asks first. Each secret is replaced on disk by [redacted:KIND]. This cannot
+    be undone, not even by importing the conversation again.
 
     Examples:
         cryo redact --dry-run

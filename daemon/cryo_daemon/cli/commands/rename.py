@@ -4,16 +4,16 @@ import typer
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.marking import change_marks, named_ids
-from cryo_daemon.cli.options import as_text
+from cryo_daemon.cli.options import Id, as_text
 from cryo_daemon.cli.render.listings import write_titles
 from cryo_protocol.archive import MarkChange
 
 
 def rename(
     cli: Invocation,
-    id: Annotated[str, typer.Argument(metavar="ID", help="An id, or its start.")],
+    id: Id,
     words: Annotated[list[str] | None, typer.Argument(metavar="TITLE", help="The new title.")] = None,
-    off: Annotated[bool, typer.Option("--off", help="Go back to the source's title.")] = False,
+    off: Annotated[bool, typer.Option("--off", help="Go back to the original title.")] = False,
 ) -> None:
     """Give a conversation a title of your own.
 

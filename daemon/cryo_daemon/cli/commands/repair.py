@@ -3,9 +3,10 @@ from cryo_daemon.cli.render.damage_report import findings
 
 
 def repair(cli: Invocation) -> None:
-    """Salvage all that can be read from a damaged store, and name what cannot.
+    """Repair a damaged store, and report anything that is lost.
 
-    Whatever is derived is made again. Damaged files are set aside, not deleted.
+    It keeps everything that can still be read, and rebuilds the index. Damaged files are set aside, not
+    deleted.
 
     Examples:
         cryo repair

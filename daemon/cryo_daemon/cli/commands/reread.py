@@ -8,10 +8,10 @@ from cryo_protocol.archive import Filters
 
 @with_filters(without=("role",))
 def reread(cli: Invocation, ids: Ids = None, filters: Filters = NO_FILTERS, dry_run: DryRun = False) -> None:
-    """Run today's importers over the stored originals.
+    """Import the stored copies of your source files again.
 
-    It adds what an older importer passed over, and corrects what shows. It removes no text. The daemon does
-    this by itself after an upgrade.
+    The archive keeps a copy of what you imported. This reads it with the current importers, to pick up what
+    an older version missed or misread. No text is removed. It also happens automatically after an upgrade.
 
     Examples:
         cryo reread

@@ -19,16 +19,21 @@ from cryo_protocol.errors import BadInput
 def restore(
     cli: Invocation,
     ids: Ids = None,
-    everything: Annotated[bool, typer.Option("--all", help="All that pass the filters.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Restore everything that matches the filters.")
+    ] = False,
     to: Annotated[str | None, typer.Option(metavar="DIR", help="Write into this folder instead.")] = None,
     project_dir: ProjectDir = None,
     filters: Filters = NO_FILTERS,
     as_json: Json = False,
 ) -> None:
-    """Put a transcript back where its client looks for it.
+    """Put back a transcript that a coding agent has deleted.
 
-    Subagents and side files come with it, and secrets stay redacted. It never overwrites a file. With --to,
-    it also gives the vendor's own JSON for a conversation from an export or a database.
+    The transcript is written where the agent looks for it, with its subagents' transcripts and related files.
+    Redacted secrets stay redacted, and no file is ever overwritten.
+
+    With --to, it also works for conversations that came from an export or a database, and writes their
+    original JSON.
 
     Examples:
         cryo restore 6f1c2a
@@ -58,12 +63,15 @@ def restore(
     counts = write_outcomes(cli, results, as_json=as_json)
     if not counts:
         cli.err.hint(
-            "Nothing to restore." + " Only coding agents take files back: try --to DIR." * (not folder)
+            "Nothing to restore."
+            + " Only coding agents' transcripts can be put back. For others, use --to DIR." * (not folder)
         )
         explain_nothing(cli, reader, filters)
     elif counts["written"] and not as_json:
         moved = f" --project-dir {shlex.quote(project)}" if project else ""
         then = (
-            f" `cryo resume {named[0]}{moved}` says how to go on." if len(named) == 1 and not folder else ""
+            f" `cryo resume {named[0]}{moved}` prints the command that reopens it."
+            if len(named) == 1 and not folder
+            else ""
         )
         cli.err.hint(f"Restored {counted(counts['written'], 'file')}.{then}")

@@ -1,24 +1,21 @@
 import os
 import shlex
-from typing import Annotated
-
-import typer
 
 from cryo_daemon.cli.caller_paths import local_path
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import Json, Masked, ProjectDir, as_text
+from cryo_daemon.cli.options import Id, Json, Masked, ProjectDir, as_text
 
 
 def resume(
     cli: Invocation,
-    address: Annotated[str, typer.Argument(metavar="ID", help="An id, the start of one, or an address.")],
+    address: Id,
     project_dir: ProjectDir = None,
     as_json: Json = False,
     masked: Masked = False,
 ) -> None:
     """Print the command or URL that reopens a conversation.
 
-    It runs nothing. If a coding agent has deleted the transcript, cryo restore puts that back.
+    It does not run the command. If a coding agent has deleted the transcript, use `cryo restore` first.
 
     Examples:
         cryo resume 6f1c2a

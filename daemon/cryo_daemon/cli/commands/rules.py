@@ -11,15 +11,20 @@ def rules(
     cli: Invocation,
     uninstall: Annotated[bool, typer.Option("--uninstall", help="Remove the rule.")] = False,
     dry_run: DryRun = False,
-    skip_claude: Annotated[bool, typer.Option("--skip-claude", help="Leave ~/.claude/CLAUDE.md.")] = False,
-    skip_agents: Annotated[bool, typer.Option("--skip-agents", help="Leave ~/.gemini/AGENTS.md.")] = False,
+    skip_claude: Annotated[
+        bool, typer.Option("--skip-claude", help="Do not change ~/.claude/CLAUDE.md.")
+    ] = False,
+    skip_agents: Annotated[
+        bool, typer.Option("--skip-agents", help="Do not change ~/.gemini/AGENTS.md.")
+    ] = False,
     skip_copilot: Annotated[
-        bool, typer.Option("--skip-copilot", help="Leave ./.github/copilot-instructions.md.")
+        bool, typer.Option("--skip-copilot", help="Do not change ./.github/copilot-instructions.md.")
     ] = False,
 ) -> None:
-    """Ask assistants, in their instruction files, to archive their chats.
+    """Add a rule that asks assistants to archive their chats.
 
-    Where a client's transcripts are archived already, the rule tells it not to save them again.
+    The rule goes in their instruction files, such as CLAUDE.md. If a client's transcripts are already being
+    archived, the rule tells it not to save them again.
 
     Examples:
         cryo rules --dry-run

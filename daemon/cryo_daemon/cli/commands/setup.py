@@ -16,12 +16,15 @@ def setup(
     cli: Invocation,
     yes: Yes = False,
     dry_run: DryRun = False,
-    undo: Annotated[bool, typer.Option("--undo", help="Take back what setup did for this store.")] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Undo what setup did for this store.")] = False,
     clients: Annotated[
-        list[str] | None, typer.Option("--client", metavar="NAME", help="Only this client. May be repeated.")
+        list[str] | None,
+        typer.Option("--client", metavar="NAME", help="Set up only this client. Repeatable."),
     ] = None,
-    no_watch: Annotated[bool, typer.Option("--no-watch", help="Watch no transcripts.")] = False,
-    no_service: Annotated[bool, typer.Option("--no-service", help="Do not start at login.")] = False,
+    no_watch: Annotated[bool, typer.Option("--no-watch", help="Do not watch transcript folders.")] = False,
+    no_service: Annotated[
+        bool, typer.Option("--no-service", help="Do not start the daemon at login.")
+    ] = False,
     memory: Annotated[
         bool | None,
         typer.Option("--memory/--no-memory", help="Give clients the memory tools, or take them away."),
@@ -29,16 +32,21 @@ def setup(
     tier: Annotated[
         Tier | None,
         typer.Option(
-            metavar="T", case_sensitive=False, help="How far memory trusts them; T2 unless you say."
+            metavar="T",
+            case_sensitive=False,
+            help="How far the clients' memories are trusted. T1 is the most. Default: T2.",
         ),
     ] = None,
     plugin: Annotated[bool, typer.Option("--plugin", help="Install the Claude Code plug-in.")] = False,
-    skills: Annotated[bool, typer.Option("--skills", help="Copy our skills to agents' folders.")] = False,
+    skills: Annotated[
+        bool, typer.Option("--skills", help="Install the agent skills for using the archive.")
+    ] = False,
 ) -> None:
-    """Connect your AI clients, and watch their transcripts.
+    """Connect your AI clients, and archive their chats from now on.
 
-    It shows what it would change, and asks. All else in a client's file stays as it is, and a file that
-    cannot be parsed is left alone.
+    It lets each client search the archive, and watches the folders where coding agents keep transcripts. It
+    shows every change and asks first. Your other settings stay as they are, and a settings file that cannot
+    be parsed is left alone.
 
     Examples:
         cryo setup
@@ -65,7 +73,7 @@ def setup(
             tier = _ask_for_tier(cli)
         if offers_plugin:
             cli.out.line(
-                "The Claude Code plug-in keeps the thread when a conversation is compacted, "
+                "The Claude Code plug-in restores recent context after a conversation is compacted, "
                 "and adds a context meter to your status line."
             )
             plugin = cli.agrees("Install it?")

@@ -24,10 +24,12 @@ def show(
     cli: Invocation,
     address: Annotated[
         str,
-        typer.Argument(metavar="ID", help="An id or the start of one. ID#7 is a message, ID#3-7 a range."),
+        typer.Argument(
+            metavar="ID", help="A conversation's id, or its start. ID#7 is one message, and ID#3-7 a range."
+        ),
     ],
     block: Annotated[
-        int | None, typer.Argument(metavar="K", min=1, help="With --code, only the Kth code block.")
+        int | None, typer.Argument(metavar="K", min=1, help="With --code, print only code block K.")
     ] = None,
     everything: Annotated[
         bool, typer.Option("--all", "-a", help="Include hidden messages, tool calls and abandoned branches.")

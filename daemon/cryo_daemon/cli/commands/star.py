@@ -13,7 +13,7 @@ from cryo_protocol.archive import MarkChange
 def star(
     cli: Invocation,
     ids: Ids = None,
-    off: Annotated[bool, typer.Option("--off", help="Take the star away.")] = False,
+    off: Annotated[bool, typer.Option("--off", help="Remove the star.")] = False,
 ) -> None:
     """Star conversations, or list those that are starred.
 

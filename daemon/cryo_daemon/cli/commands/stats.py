@@ -11,7 +11,7 @@ _MAX_SOURCES_ON_A_TERMINAL = 15
 
 
 def stats(cli: Invocation, as_json: Json = False, masked: Masked = False) -> None:
-    """Count what the archive holds, and the room it takes.
+    """Show how much the archive holds, and its size on disk.
 
     Examples:
         cryo stats

@@ -12,13 +12,17 @@ _CELLS = 10
 def statusline(
     cli: Invocation,
     after: Annotated[
-        str, typer.Option(metavar="COMMAND", help="Your own status line, which the meter follows.")
+        str,
+        typer.Option(
+            metavar="COMMAND", help="Your own status line command. The meter comes after its output."
+        ),
     ] = "",
     given: Input = "",
 ) -> None:
     """Show in Claude Code how full its context window is.
 
-    `cryo setup` makes this the status line's command. The hooks learn the fill from it.
+    `cryo setup --plugin` makes this Claude Code's status line. It also tells the plug-in's hooks how full the
+    window is.
 
     Examples:
         cryo statusline < status.json

@@ -4,15 +4,17 @@ import typer
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.marking import change_marks, marks_of, named_ids
-from cryo_daemon.cli.options import as_text
+from cryo_daemon.cli.options import OptionalId, as_text
 from cryo_protocol.archive import MarkChange
 
 
 def tag(
     cli: Invocation,
-    id: Annotated[str | None, typer.Argument(metavar="ID", help="An id, or its start.")] = None,
-    names: Annotated[list[str] | None, typer.Argument(metavar="TAG", help="One word each.")] = None,
-    off: Annotated[bool, typer.Option("--off", help="Take these tags away.")] = False,
+    id: OptionalId = None,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="TAG", help="Tags to add. Each is one word.")
+    ] = None,
+    off: Annotated[bool, typer.Option("--off", help="Remove these tags.")] = False,
 ) -> None:
     """Tag a conversation, or list tags.
 

@@ -14,9 +14,11 @@ _DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
 def ui(
     cli: Invocation,
     no_open: Annotated[bool, typer.Option("--no-open", help="Only print the link.")] = False,
-    stop: Annotated[bool, typer.Option("--stop", help="Close the page, and sign every browser out.")] = False,
+    stop: Annotated[
+        bool, typer.Option("--stop", help="Stop serving the page, and sign every browser out.")
+    ] = False,
 ) -> None:
-    """Read, search and keep the archive in your browser.
+    """Open the archive in your browser.
 
     The page is served on this machine only. Its link works once, within ten minutes. That browser then
     stays signed in, so its bookmarks work whenever the daemon runs.

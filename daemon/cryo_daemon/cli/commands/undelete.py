@@ -17,10 +17,12 @@ _MAX_ON_A_TERMINAL = 20
 def undelete(
     cli: Invocation,
     ids: Ids = None,
-    everything: Annotated[bool, typer.Option("--all", help="All that is deleted.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Bring back everything that is deleted.")] = False,
     filters: Filters = NO_FILTERS,
 ) -> None:
-    """Bring back deleted conversations or messages, or list them.
+    """Bring back deleted conversations or messages.
+
+    With no arguments, it lists what can be brought back.
 
     Examples:
         cryo undelete

@@ -24,7 +24,7 @@ _SHORT_ID = 8
 def usage(
     cli: Invocation,
     by: Annotated[
-        Grouping, typer.Option(metavar="GROUP", case_sensitive=False, help="What each row sums up.")
+        Grouping, typer.Option(metavar="GROUP", case_sensitive=False, help="How to group the rows.")
     ] = "day",
     limit: Annotated[
         int | None,
@@ -34,7 +34,7 @@ def usage(
     as_json: Json = False,
     masked: Masked = False,
 ) -> None:
-    """Count the tokens that coding agents used, and estimate their cost.
+    """Count the tokens that agents used, and estimate the cost.
 
     The cost is at the vendors' list prices, which is not what a subscription charges.
 
@@ -61,7 +61,7 @@ def usage(
         _write_chart(cli, found, rows)
     else:
         cli.out.line("No token counts.")
-        cli.out.hint("They come from agents' transcripts. `cryo reread` finds those of stored ones.")
+        cli.out.hint("Only coding agents' transcripts have them. For older imports, try `cryo reread`.")
         explain_nothing(cli, reader, filters)
 
 

@@ -9,9 +9,10 @@ _MAX_ON_A_TERMINAL = 15
 
 
 def verify(cli: Invocation, as_json: Json = False) -> None:
-    """Check every checksum, and that the index agrees with the text.
+    """Check the store for damage.
 
-    It changes nothing, and exits 1 if anything is damaged.
+    It checks every checksum, and that the search index agrees with the text. It changes nothing. The exit
+    code is 1 if anything is damaged.
 
     Examples:
         cryo verify

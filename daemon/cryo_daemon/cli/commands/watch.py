@@ -37,13 +37,17 @@ def add(
     ] = False,
     exclude: Annotated[
         list[str] | None,
-        typer.Option(metavar="PATTERN", help="Pass over these names or paths. May be repeated."),
+        typer.Option(metavar="PATTERN", help="Skip names or paths that match this. Repeatable."),
     ] = None,
     include: Annotated[
-        list[str] | None, typer.Option(metavar="PATTERN", help="Read only such files. May be repeated.")
+        list[str] | None, typer.Option(metavar="PATTERN", help="Read only files that match this. Repeatable.")
     ] = None,
-    people: Annotated[bool, typer.Option("--people", help="Take chats between people too.")] = False,
-    poll: Annotated[bool, typer.Option("--poll", help="Look for changes: for a network drive.")] = False,
+    people: Annotated[
+        bool, typer.Option("--people", help="Also archive chats between people, such as WhatsApp's.")
+    ] = False,
+    poll: Annotated[
+        bool, typer.Option("--poll", help="Check for changes at intervals. A network drive needs this.")
+    ] = False,
     importer: Importer = None,
     source: StoredSource = None,
     timezone: Timezone = None,
@@ -51,8 +55,8 @@ def add(
 ) -> None:
     """Watch a folder, and archive what it holds now.
 
-    Only AI conversations are taken, and your files are never changed. Adding a folder again replaces its
-    options. After Ctrl-C the daemon carries on by itself.
+    Only AI conversations are archived, and your files are never changed. Adding a folder again replaces its
+    options. If you press Ctrl-C, the import continues in the background.
 
     Examples:
         cryo watch add ~/Downloads --exclude 'datasets'
@@ -102,7 +106,7 @@ def add(
 
 
 def list_(cli: Invocation, as_json: Json = False) -> None:
-    """List the watched folders: what came in, when, and what failed.
+    """List the watched folders, with their imports and failures.
 
     Examples:
         cryo watch list

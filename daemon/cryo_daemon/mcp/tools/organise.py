@@ -25,7 +25,7 @@ class MarkSession(Struct):
 @tool("Star, tag or rename a conversation", writes=True, returns_archived_text=True)
 def mark_session(arguments: MarkSession, call: Call) -> Reply:
     if call.access.tier == "T3":
-        raise Refused("A client of tier T3 may not change the user's marks.")
+        raise Refused("A client of tier T3 may not change the user's stars, tags, titles or notes.")
     id = resolve_address(call.reader(), arguments.id).id
     # A model sees the note masked, so it may add to it but never write it back.
     change = MarkChange(

@@ -45,7 +45,7 @@ def fixes_for(reader: Reader, error: str, filters: Filters = NO_FILTERS, *, limi
     check_limit(limit)
     paste = _COLOUR.sub("", error[-_MAX_PASTE:]).strip()
     if not _terms(paste):
-        raise BadInput("Give some words of the error.")
+        raise BadInput("Give the error message, or a few words from it.")
     fixes: list[Fix] = []
     _collect(reader, paste, _candidates(reader, paste, filters), fixes, limit)
     tried = [(_candidates(reader, line, filters), line) for line in _telling_lines(paste)]

@@ -36,7 +36,9 @@ def handover_of(reader: Reader, address: str, budget: int = HANDOVER_BUDGET) -> 
     try:
         masked.conversation(id)
     except NotFound:
-        raise NotFound(f"{id} is private, or a chat between people, so it is not for an AI client.") from None
+        raise NotFound(
+            f"{id} is private, or a chat between people, so it cannot be handed to an AI client."
+        ) from None
     return _handover(masked, id, budget)
 
 

@@ -41,7 +41,7 @@ FILTER_ARGUMENTS = (
         "after",
         "after",
         "TIME",
-        "From this time on: 2025-03-01, 7d, monday, 'last week'.",
+        "From this time on, such as 2025-03-01, 7d, monday or 'last week'.",
         _TIME,
     ),
     FilterArgument(
@@ -55,23 +55,30 @@ FILTER_ARGUMENTS = (
         "source",
         "sources",
         "NAME",
-        "Only this source. May be repeated, and hold *.",
+        "Only this source, such as chatgpt. Repeatable; * is a wildcard.",
         "Only these sources, as stats lists them; * is a wildcard.",
     ),
-    FilterArgument("model", "models", "NAME", "Only this model. May be repeated, and hold *."),
-    FilterArgument("project", "projects", "NAME", "Only this project. May be repeated, hold *, or be `.`"),
+    FilterArgument("model", "models", "NAME", "Only this model. Repeatable; * is a wildcard."),
+    FilterArgument(
+        "project",
+        "projects",
+        "NAME",
+        "Only this project, or . for the current one. Repeatable; * is a wildcard.",
+    ),
     FilterArgument(
         "machine",
         "machines",
         "NAME",
-        "Only what began on this synced machine, or 'here'. May be repeated, and hold *.",
+        "Only conversations that began on this synced machine, or 'here'. Repeatable; * is a wildcard.",
     ),
-    FilterArgument("starred", "starred", "", "Only what is starred.", "Only what the user has starred."),
+    FilterArgument(
+        "starred", "starred", "", "Only starred conversations.", "Only what the user has starred."
+    ),
     FilterArgument(
         "tag",
         "tags",
         "NAME",
-        "Only this tag. May be repeated, and hold *.",
+        "Only this tag. Repeatable; * is a wildcard.",
         parse=lambda text: text.lstrip("#"),
     ),
     FilterArgument(
@@ -81,7 +88,9 @@ FILTER_ARGUMENTS = (
         "Only sessions that edited this file.",
         "Only sessions that edited these files: whole paths or their last parts.",
     ),
-    FilterArgument("file", "files", "PATH", "Only sessions that read or edited it.", "Or that read them."),
+    FilterArgument(
+        "file", "files", "PATH", "Only sessions that read or edited this file.", "Or that read them."
+    ),
     FilterArgument(
         "role",
         "roles",

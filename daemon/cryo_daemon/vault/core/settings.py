@@ -93,7 +93,7 @@ class Settings:
         folded: dict[str, Any] = {}
         for name, table in tables.items():
             if name.lower() in folded:
-                raise BadSettings(f"{self.path}: [{name.lower()}] stands twice, in different letter case")
+                raise BadSettings(f"{self.path}: [{name.lower()}] appears twice, in different letter case")
             folded[name.lower()] = table
         return folded
 

@@ -125,7 +125,7 @@ def _state_of_purge(vault: Vault, keys: Collection[str]) -> str:
         return "Nothing was purged."
     return (
         "The purge has begun: the text is hidden and cannot be brought back, but may still be on the disk. "
-        "Once the cause is mended, the daemon finishes the purge by itself."
+        "Once the cause is fixed, the daemon finishes the purge by itself."
     )
 
 

@@ -106,7 +106,7 @@ def purge_messages(vault: Vault, chosen: Sequence[ChosenMessage], task: Task) ->
     except (StoreFailure, Damaged, DaemonFailure) as failure:
         raise type(failure)(
             f"{str(failure).rstrip('.')}. The text is hidden and cannot be brought back, but may still be on "
-            "the disk. Once the cause is mended, the daemon finishes the purge by itself."
+            "the disk. Once the cause is fixed, the daemon finishes the purge by itself."
         ) from None
     return report
 

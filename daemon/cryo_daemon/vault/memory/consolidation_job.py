@@ -43,7 +43,9 @@ def dream_now(vault: Vault, task: Task, *, force: bool) -> consolidation.DreamRe
     repository = repository_of(vault)
     if not force and (wait := _cooldown_left(repository)) > 0:
         raise Denied(
-            f"Dream ran lately, and rests for {wait:.0f} s more.", "--force runs it now.", code="RATE_LIMIT"
+            f"Dream ran recently, and can run again in {wait:.0f} s.",
+            "--force runs it now.",
+            code="RATE_LIMIT",
         )
     return _run(vault, task, may_admit=True)
 

@@ -142,7 +142,7 @@ def _main_place(reader: Reader, file: StoredFile, destination: Destination) -> t
     if destination.folder is None:
         if place is None or home is None:
             raise BadInput(
-                f"{session.source or source.importer} cannot take it back. Name a folder with --to"
+                f"{session.source or source.importer} has no place for it. Name a folder with --to"
             )
         return home, place
     if place:

@@ -81,5 +81,5 @@ def _shareable(reader: Reader, text: str) -> Address:
     except NotFound as unknown:
         raise NotFound(f"{unknown}. Private conversations and chats between people are not shared.") from None
     if next(shared_part(reader, address)[1], None) is None:
-        raise BadInput(f"{text} has no message that shows, so there is nothing to share.")
+        raise BadInput(f"{text} has no visible message, so there is nothing to share.")
     return address

@@ -33,26 +33,40 @@ def recall(
     ] = None,
     contexts: Annotated[list[str] | None, _names("--context", "Only these projects.")] = None,
     since: Annotated[
-        str | None, typer.Option("--from", metavar="DAY", help="From this local day on.")
+        str | None, typer.Option("--from", metavar="DAY", help="From this day on, in local time.")
     ] = None,
-    until: Annotated[str | None, typer.Option("--to", metavar="DAY", help="Up to and with this day.")] = None,
-    limit: Annotated[int, _count("Hits of search, at most 40.")] = 10,
+    until: Annotated[
+        str | None, typer.Option("--to", metavar="DAY", help="Up to and including this day.")
+    ] = None,
+    limit: Annotated[int, _count("For search: how many hits, at most 40.")] = 10,
     mode: Annotated[
         Literal["hybrid", "fts", "vector", "anchor"],
         typer.Option("--mode", metavar="MODE", case_sensitive=False, help="How to match."),
     ] = "hybrid",
-    hidden: Annotated[bool, typer.Option("--hidden", help="Include tool traffic and summaries.")] = False,
+    hidden: Annotated[bool, typer.Option("--hidden", help="Include tool calls and summaries.")] = False,
     recent: Annotated[bool, typer.Option("--recent", help="Include a live session's last hours.")] = False,
-    before: Annotated[int, _count("Messages before, in around; at most 30.")] = 4,
-    after: Annotated[int, _count("Messages after, in around; at most 30.")] = 4,
-    k: Annotated[int, typer.Option("--k", metavar="N", min=0, help="Hits of associate, at most 20.")] = 8,
-    memories_only: Annotated[bool, typer.Option("--memories-only", help="In overview, only those.")] = False,
-    no_memories: Annotated[bool, typer.Option("--no-memories", help="In overview, leave them out.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print ok, action, text and data.")] = False,
+    before: Annotated[int, _count("For around: how many messages before, at most 30.")] = 4,
+    after: Annotated[int, _count("For around: how many messages after, at most 30.")] = 4,
+    k: Annotated[
+        int, typer.Option("--k", metavar="N", min=0, help="For associate: how many hits, at most 20.")
+    ] = 8,
+    memories_only: Annotated[
+        bool, typer.Option("--memories-only", help="For overview: list only memories.")
+    ] = False,
+    no_memories: Annotated[
+        bool, typer.Option("--no-memories", help="For overview: leave out memories.")
+    ] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON object, with ok, action, text and data.")
+    ] = False,
 ) -> None:
-    """Answer an agent as resonant-archive's recall command does.
+    """Answer queries from tools written for another chat archive.
 
-    Replies are masked, and cut near 6,000 characters. The chronicle mod can use it as its archive.
+    resonant-archive is a separate program that also archives chats. This command takes the same arguments as
+    its recall command, and answers in the same form. That lets chronicle, a memory add-on for Claude Code,
+    use Cryo Vault in its place. Secrets are masked, and replies are cut at about 6,000 characters.
+
+    If you use neither, you want `cryo search`.
 
     Examples:
         cryo recall --json search --source chronicle -- retry logic
