@@ -246,12 +246,15 @@ class Client:
         path: str | os.PathLike[str],
         ids: _Ids = None,
         *,
-        format: Format = "jsonl",
+        format: Format | None = None,
         filters: Filters = _EVERYTHING,
         search: str | None = None,
         share: bool = False,
     ) -> int:
-        """The same, of any size, into a file. Counts the conversations. With none, it writes nothing."""
+        """Export to a file, in the format that its extension names, as `cryo export -o` does.
+
+        Returns the number of conversations. If there are none, no file is written.
+        """
         target = os.fsencode(os.path.abspath(path))
         return self._call(requests.ExportFile(_choice(ids, filters, search, share), format, target))
 
@@ -277,7 +280,7 @@ class Client:
         return self._call(requests.ListSteps(address, diffs))
 
     def files(self, id: str | None = None, *, filters: Filters = _EVERYTHING) -> list[TouchedFile]:
-        """The files that a session touched, or that all sessions did. Edited files come first."""
+        """The files that a session, `ID#N-M` or all sessions touched. Edited files come first."""
         return self._call(requests.ListFiles(id, filters))
 
     def file_history(

@@ -123,7 +123,8 @@ class ExportText(Request[str]):
 
 class ExportFile(Request[int]):
     choice: ExportChoice
-    format: Format
+    # None goes by the file's extension.
+    format: Format | None
     # Absolute.
     path: bytes
 

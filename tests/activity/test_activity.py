@@ -8,6 +8,7 @@ import pytest
 
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.vault.activity import api as activity
+from cryo_daemon.vault.core.addresses import Address
 from cryo_daemon.vault.core.audience import AI_CLIENT
 from cryo_daemon.vault.query.api import select_ids
 from cryo_protocol.archive import Filters
@@ -80,6 +81,31 @@ def test_the_files_of_a_session_and_the_history_of_a_file(home, shell):
     assert shell.run("files", "--before", "2025").out == ""
 
 
+def test_a_message_number_limits_files_and_commands_to_those_messages(home, shell):
+    repair(home).add_to(shell.vault())
+    assert shell.ok("files", "repair#7") == "edit\t/work/kiln/fire.go\trepair#7\n"
+    assert shell.ok("files", "repair#-6") == "read\t/work/kiln/log.txt\trepair#2\n"
+    [later] = map(json.loads, shell.ok("files", "repair#8-", "--json").splitlines())
+    assert (later["edits"], later["added"], later["removed"]) == (1, 2, 1)
+    assert shell.run("files", f"repair#{10**17}").err == "No files were read or edited.\n"
+    assert shell.ok("commands", "--session", "repair#8-13").count("repair#") == 1
+
+
+@pytest.mark.parametrize("command", ["handover", "restore", "reread"])
+def test_a_named_session_that_the_filters_exclude_is_an_error(home, shell, command):
+    repair(home).add_to(shell.vault())
+    done = shell.run(command, "rep", "--source", "codex")
+    assert done.code == 1 and "repair does not match the filters." in done.err
+    assert "Make it build" not in done.out
+    assert "does not match" not in shell.run(command, "rep", "--source", "claude-code").err
+
+
+@pytest.mark.parametrize("command", ["fixes", "commands"])
+def test_a_limit_of_zero_is_refused_rather_than_reported_as_no_match(shell, command):
+    done = shell.run(command, "go build", "-n", 0)
+    assert done.code == 2 and "at least 1" in done.err
+
+
 def test_a_path_stays_one_field_of_a_pipe(home, shell):
     Transcript(home, "odd").prompt("go").edit("a\tb\nc.py").add_to(shell.vault())
     assert shell.ok("files", "odd") == "edit\t/work/kiln/a b c.py\todd#2\n"
@@ -113,7 +139,9 @@ def test_commands_are_found_by_text_outcome_and_time(home, vault):
     assert found("O BUILD", limit=4) == ["repair#16", "later#4", "later#9", "later#16"]
     assert found("| tail") == ["repair#4", "later#4"] and found("build go") == found(limit=0) == []
     assert (
-        found(failed=True, id="repair") == found("", Filters(before=START + 500), failed=True) == ["repair#9"]
+        found(failed=True, within=Address("repair"))
+        == found("", Filters(before=START + 500), failed=True)
+        == ["repair#9"]
     )
 
 

@@ -55,6 +55,19 @@ def test_a_note_cannot_steer_a_terminal(shell):
         assert "\x1b" not in shell.screen(*command.split())
 
 
+def test_stats_do_not_count_deleted_or_purged_messages(shell):
+    def count():
+        return json.loads(shell.ok("stats", "--json"))["message_count"]
+
+    before = count()
+    shell.ok("delete", "one#2-3", "--yes")
+    assert count() == before - 2
+    shell.ok("delete", "one#2", "--purge", "--yes")
+    assert count() == before - 2
+    shell.ok("undelete", "one#3")
+    assert count() == before - 1
+
+
 def test_a_message_is_deleted_listed_brought_back_and_purged(shell):
     assert "one#2 model: an embarrassing" in shell.ok("delete", "one#2", stdin="n\n")
     shell.ok("delete", "one#2", "--yes")

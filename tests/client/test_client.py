@@ -114,8 +114,12 @@ def test_exports_are_those_of_the_command(cryo, tmp_path):
             "export", "on#2", "--share", "-f", "html"
         )
         assert client.export([]) == client.export(search="absent") == ""
-        assert client.export_file(tmp_path / "a.csv", format="csv", search="other") == 1
+        assert client.export_file(tmp_path / "a.csv", search="other") == 1
         assert (tmp_path / "a.csv").read_bytes().decode("utf-8-sig") == client.export("two", format="csv")
+        assert client.export_file(tmp_path / "b.csv", format="jsonl") == 2
+        assert (tmp_path / "b.csv").read_text() == client.export()
+        with pytest.raises(BadInput, match="Cannot export as pdf"):
+            client.export_file(tmp_path / "a.pdf")
         assert (client.export_notes(tmp_path / "n").new, client.export_notes(tmp_path / "n").unchanged) == (
             2,
             2,

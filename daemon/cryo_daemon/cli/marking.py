@@ -3,17 +3,8 @@
 from collections.abc import Sequence
 
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import as_text
 from cryo_protocol.archive import MarkChange
 from cryo_protocol.sessions import Marks
-
-
-def named_ids(cli: Invocation, given: Sequence[str]) -> list[str]:
-    """An address, as copied from a hit, stands for its conversation."""
-    from cryo_daemon.vault.core.addresses import resolve_address
-
-    reader = cli.reader()
-    return list(dict.fromkeys(resolve_address(reader, as_text(one)).id for one in given))
 
 
 def marks_of(cli: Invocation, id: str) -> Marks:

@@ -123,12 +123,13 @@ def _read(request: object, reader: Reader) -> object:
         case requests.ListSteps(address, diffs):
             return activity.session_steps(reader, *resolve_address(reader, address), diffs=diffs)
         case requests.ListFiles(name, filters):
-            return activity.files_touched(reader, filters, id=None if name is None else reader.resolve(name))
+            session = None if name is None else resolve_address(reader, name)
+            return activity.files_touched(reader, filters, within=session)
         case requests.GetFileHistory(path, filters, limit, diffs):
             return activity.file_history(reader, path, filters, limit=limit, diffs=diffs)
         case requests.ListCommands(text, filters, name, failed, limit):
-            session = None if name is None else reader.resolve(name)
-            return activity.commands_run(reader, text, filters, id=session, failed=failed, limit=limit)
+            session = None if name is None else resolve_address(reader, name)
+            return activity.commands_run(reader, text, filters, within=session, failed=failed, limit=limit)
         case requests.FindFixes(error, filters, limit):
             return activity.fixes_for(reader, error, filters, limit=limit)
         case requests.GetUsage(by, filters, timezone):

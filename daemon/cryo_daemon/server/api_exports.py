@@ -6,7 +6,7 @@ from pathlib import Path
 from cryo_daemon.cli.atomic_file import replacing
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.obsidian.api import export_notes
-from cryo_daemon.vault.query.api import choose_for_export, export_sessions, file_opening
+from cryo_daemon.vault.query.api import choose_for_export, export_format, export_sessions, file_opening
 from cryo_protocol.errors import BadInput
 from cryo_protocol.requests import ExportFile, ExportNotes, ExportText
 
@@ -19,10 +19,12 @@ def answer_export(request: ExportText | ExportFile | ExportNotes, reader: Reader
     if isinstance(request, ExportNotes):
         return export_notes(reader, chosen, Path(os.fsdecode(request.path)), share=share)
     if isinstance(request, ExportFile):
+        path = Path(os.fsdecode(request.path))
+        format = export_format(request.format, path, share=share)
         if chosen:
-            with replacing(Path(os.fsdecode(request.path)), reader.vault.folder) as save:
-                save(file_opening(request.format))
-                export_sessions(reader, chosen, save, request.format, share=share)
+            with replacing(path, reader.vault.folder) as save:
+                save(file_opening(format))
+                export_sessions(reader, chosen, save, format, share=share)
         return len({address.id for address in chosen})
     text = bytearray()
 

@@ -225,6 +225,12 @@ class Catalog:
         return rows.total(rows.column("entries").astype(np.int64))
 
     @_by_conv
+    def message_counts(self, rows: RowSet) -> Array:
+        """The entries that are neither deleted nor purged."""
+        counts: Array = self.entry_counts[rows.convs] - rows.removed_counts()
+        return counts
+
+    @_by_conv
     def text_bytes(self, rows: RowSet) -> Array:
         return rows.total(rows.column("text_bytes").astype(np.int64))
 

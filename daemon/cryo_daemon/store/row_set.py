@@ -15,7 +15,7 @@ import numpy as np
 
 from cryo_daemon.store import columns, thread_ranges
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.flags import BRANCH, corrected
+from cryo_daemon.store.flags import BRANCH, REMOVED, corrected
 from cryo_daemon.store.part import Part
 from cryo_daemon.store.table import Table
 
@@ -83,6 +83,14 @@ class RowSet:
         greatest = np.full(self.size, -1, np.int64)
         np.maximum.at(greatest, self.slots, by_row)
         return greatest
+
+    def removed_counts(self) -> Array:
+        """How many messages are deleted or purged."""
+        counts = np.zeros(self.size, np.int64)
+        for row, runs in self._of_heads(lambda table: table.corrections).items():
+            first, last, _ = runs[runs[:, 2] == REMOVED].T
+            counts[self.slots[row]] = (last - first + 1).sum()
+        return counts
 
     # Columns by document. They hold the documents of the set's rows, in order.
 

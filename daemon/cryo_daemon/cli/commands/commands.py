@@ -21,9 +21,10 @@ def commands(
     ] = None,
     failed: Annotated[bool, typer.Option("--failed", help="Only failed or refused commands.")] = False,
     session: Annotated[
-        str | None, typer.Option("--session", metavar="ID", help="Only this session's commands.")
+        str | None,
+        typer.Option("--session", metavar="ID", help="Only this session, or ID#3-7 for part of it."),
     ] = None,
-    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=0, help="How many to list.")] = 20,
+    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many to list.")] = 20,
     filters: Filters = NO_FILTERS,
     as_json: Json = False,
     masked: Masked = False,
@@ -39,8 +40,9 @@ def commands(
     from cryo_daemon.vault.core.addresses import resolve_address
 
     out, reader = cli.out, cli.reader(masked=masked)
-    id = None if session is None else resolve_address(reader, as_text(session)).id
-    steps = commands_run(reader, as_text(" ".join(text or ())), filters, id=id, failed=failed, limit=limit)
+    within = None if session is None else resolve_address(reader, as_text(session))
+    wanted = as_text(" ".join(text or ()))
+    steps = commands_run(reader, wanted, filters, within=within, failed=failed, limit=limit)
     if as_json:
         for step in steps:
             out.json(step)

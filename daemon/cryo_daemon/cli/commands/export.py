@@ -1,5 +1,4 @@
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -21,22 +20,6 @@ if TYPE_CHECKING:
     from cryo_daemon.vault.core.reader import Reader
 
 _MAX_EDITED_SHOWN = 10
-
-# By `--format`, or by the suffix of `--output`.
-_FORMATS: dict[str, Format] = {
-    "jsonl": "jsonl",
-    "markdown": "markdown",
-    "md": "markdown",
-    "html": "html",
-    "htm": "html",
-    "csv": "csv",
-    "rows": "rows",
-}
-# Suffixes that promise a format which is not written. Any other, such as .bak or .txt, gets the default.
-_OTHER_FORMATS = re.compile(
-    r"tsv|pdf|rtf|epub|(doc|xls|ppt)x?|od[ts]|xml|ya?ml|toml|org|rst|tex|parquet|sqlite3?|db"
-    r"|zip|t?gz|zst|xz|bz2|7z|tar|png|jpe?g|svg"
-)
 
 
 @with_filters()
@@ -94,14 +77,14 @@ def export(
         cryo export --search nginx --after 30d --format html > nginx.html
     """
     from cryo_daemon.cli.atomic_file import replacing
-    from cryo_daemon.vault.query.api import choose_for_export, export_sessions, file_opening
+    from cryo_daemon.vault.query.api import choose_for_export, export_format, export_sessions, file_opening
 
     if as_json and format not in (None, "jsonl"):
         cli.fail(f"--json contradicts --format {format}.")
     output = None if destination in (None, "-") else local_path(cli.surroundings.cwd, destination)
     asked = "jsonl" if as_json else format
     is_folder = output is not None and _names_a_folder(destination or "", output, asked)
-    written_as = "markdown" if is_folder else _format_of(asked, output, "markdown" if share else "jsonl")
+    written_as = "markdown" if is_folder else export_format(asked, output, share=share)
     reader = cli.reader(masked=masked or share)
     search = Query(as_text(query or ""), mode, exclude=tuple(map(as_text, excluded or ())))
     choice = ExportChoice(
@@ -137,21 +120,11 @@ def _names_a_folder(given: str, output: Path, format: str | None) -> bool:
     has_slash = given.endswith(("/", os.sep))
     if format is None:
         return has_slash
-    if _FORMATS[format] == "markdown":
+    if format in ("markdown", "md"):
         return has_slash or os.path.isdir(output)
     if has_slash:
         raise BadInput(f"{given} names a folder, and only Markdown goes into one. For {format}, name a file.")
     return False
-
-
-def _format_of(asked: str | None, output: Path | None, default: Format) -> Format:
-    name = asked or (output.suffix[1:].lower() if output else "")
-    if output and _OTHER_FORMATS.fullmatch(name):
-        raise BadInput(
-            f"Cannot export as {name}: {output.name} would not hold what its name says. "
-            "Name a .jsonl, .md, .html or .csv file, or choose one of those with --format."
-        )
-    return _FORMATS.get(name, default)
 
 
 def _report_notes(cli: Invocation, folder: Path, tally: NoteTally) -> None:

@@ -18,6 +18,7 @@ from cryo_protocol.archive import Filters
 from cryo_protocol.errors import NotFound
 
 if TYPE_CHECKING:
+    from cryo_daemon.vault.core.addresses import Address
     from cryo_daemon.vault.core.reader import Reader
 
 _ON_A_TERMINAL = 40
@@ -64,10 +65,10 @@ def files(
     reader, text = cli.reader(masked=masked), as_text(target or "")
     if limit is None:
         limit = _ON_A_TERMINAL if cli.out.is_terminal and not as_json else _EVERYTHING
-    id = _session_named(reader, text)
-    if diffs and (id or not text):
+    session = _session_named(reader, text)
+    if diffs and (session or not text):
         cli.fail("--diff needs a file's path. For a session's diffs, use `cryo show ID --all`.")
-    if text and id is None:
+    if text and session is None:
         history = file_history(
             reader, path_from(cli.surroundings.cwd, text), filters, limit=limit, diffs=diffs
         )
@@ -76,10 +77,11 @@ def files(
         if not as_json:
             _write_history(cli, history)
     else:
-        touched = files_touched(reader, filters, id=id)
+        touched = files_touched(reader, filters, within=session)
         listed, total, nothing = list(touched[:limit]), len(touched), "No files were read or edited."
         if not as_json:
-            _write_files(cli, touched[:limit], reader.summarise(reader.conv(id)).project if id else None)
+            project = reader.summarise(reader.conv(session.id)).project if session else None
+            _write_files(cli, touched[:limit], project)
     if as_json:
         for one in listed:
             cli.out.json(one)
@@ -90,11 +92,11 @@ def files(
         cli.out.hint(f"These are {len(listed):,} of {total:,}. For more, raise --limit.")
 
 
-def _session_named(reader: "Reader", text: str) -> str | None:
+def _session_named(reader: "Reader", text: str) -> "Address | None":
     from cryo_daemon.vault.core.addresses import resolve_address
 
     with contextlib.suppress(NotFound):
-        return resolve_address(reader, text).id if text else None
+        return resolve_address(reader, text) if text else None
     return None
 
 

@@ -27,7 +27,7 @@ def fixes(
     error: Annotated[
         list[str] | None, typer.Argument(metavar="ERROR", help="The error message. Default: standard input.")
     ] = None,
-    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=0, help="How many to show.")] = 3,
+    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many to show.")] = 3,
     filters: Filters = NO_FILTERS,
     as_json: Json = False,
     masked: Masked = False,

@@ -5,6 +5,7 @@ import typer
 from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.named_ids import named_ids
 from cryo_daemon.cli.options import Json, as_text
 from cryo_protocol.activity import HANDOVER_BUDGET
 from cryo_protocol.archive import Filters
@@ -40,6 +41,8 @@ def handover(
             explain_nothing(cli, reader, filters)
             return
         address = latest[0].id
+    elif not named_ids(cli, [address], filters):
+        return
     found = handover_of(cli.reader(), as_text(address), budget)
     if as_json:
         cli.out.json(found)

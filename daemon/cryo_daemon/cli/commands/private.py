@@ -3,7 +3,8 @@ from typing import Annotated
 import typer
 
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import Ids, as_text
+from cryo_daemon.cli.named_ids import named_ids
+from cryo_daemon.cli.options import Ids
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.listings import write_titles
 from cryo_protocol.archive import Filters
@@ -23,7 +24,6 @@ def private(
         cryo private 6f1c2a --off
         cryo private
     """
-    from cryo_daemon.vault.core.addresses import resolve_address
     from cryo_daemon.vault.delete.api import private_sessions, select_with_subagents, set_private
 
     reader = cli.reader()
@@ -35,8 +35,6 @@ def private(
         else:
             cli.out.line("No session is private.")
         return
-    chosen = select_with_subagents(
-        reader, [resolve_address(reader, as_text(one)).id for one in ids], Filters()
-    )
+    chosen = select_with_subagents(reader, named_ids(cli, ids), Filters())
     set_private(cli.vault(write=True), [summary.id for summary in chosen], not off)
     cli.out.line(f"AI clients can {'again' if off else 'no longer'} see {counted(len(chosen), 'session')}.")

@@ -1,6 +1,7 @@
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import DryRun, Ids, as_text
+from cryo_daemon.cli.named_ids import named_ids
+from cryo_daemon.cli.options import DryRun, Ids
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.import_report import write_problems
 from cryo_protocol.archive import Filters
@@ -17,13 +18,11 @@ def reread(cli: Invocation, ids: Ids = None, filters: Filters = NO_FILTERS, dry_
         cryo reread
         cryo reread --source claude-code --dry-run
     """
-    from cryo_daemon.vault.core.addresses import resolve_address
     from cryo_daemon.vault.originals.api import reread_sessions
     from cryo_daemon.vault.query.api import select_ids
 
-    reader = cli.reader()
-    named = [resolve_address(reader, as_text(one)).id for one in ids or ()]
-    chosen = select_ids(reader, filters, among=named or None, subagents=True)
+    named = named_ids(cli, ids, filters) if ids else None
+    chosen = select_ids(cli.reader(), filters, among=named, subagents=True)
     report = reread_sessions(cli.vault(write=not dry_run), chosen, cli.task, dry_run=dry_run)
     tally = report.tally
     read = counted(tally.new + tally.grown + tally.unchanged, "conversation")

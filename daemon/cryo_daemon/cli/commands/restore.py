@@ -8,7 +8,8 @@ from cryo_daemon.cli.advice import explain_nothing
 from cryo_daemon.cli.caller_paths import local_path
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.options import Ids, Json, ProjectDir, as_text
+from cryo_daemon.cli.named_ids import named_ids
+from cryo_daemon.cli.options import Ids, Json, ProjectDir
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.written_files import write_outcomes
 from cryo_protocol.archive import Filters
@@ -41,7 +42,6 @@ def restore(
         cryo restore --all --source chatgpt --to ~/chatgpt-originals
     """
     from cryo_daemon.machine.agents import homes
-    from cryo_daemon.vault.core.addresses import resolve_address
     from cryo_daemon.vault.originals.api import Destination, restore_sessions
     from cryo_daemon.vault.query.api import select_ids
 
@@ -55,14 +55,16 @@ def restore(
     if folder and folder.resolve().is_relative_to(cli.surroundings.store.resolve()):
         raise BadInput(f"Cannot write to {folder}: it is inside the store.")
     project = project_dir and os.path.realpath(local_path(cwd, project_dir))
-    named = [resolve_address(reader, as_text(one)).id for one in ids or ()]
+    named = named_ids(cli, ids or (), filters)
+    if ids and not named:
+        return
     chosen = select_ids(reader, filters, among=named or None, subagents=True)
     results = restore_sessions(
         reader, chosen, Destination(homes(), folder, project), only_possible=everything
     )
     counts = write_outcomes(cli, results, as_json=as_json)
     if not counts:
-        cli.err.hint(
+        cli.err.line(
             "Nothing to restore."
             + " Only coding agents' transcripts can be put back. For others, use --to DIR." * (not folder)
         )

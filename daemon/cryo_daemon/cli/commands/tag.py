@@ -3,7 +3,8 @@ from typing import Annotated
 import typer
 
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.marking import change_marks, marks_of, named_ids
+from cryo_daemon.cli.marking import change_marks, marks_of
+from cryo_daemon.cli.named_ids import named_ids
 from cryo_daemon.cli.options import OptionalId, as_text
 from cryo_protocol.archive import MarkChange
 

@@ -9,6 +9,7 @@ from cryo_daemon.index.terms import Term
 from cryo_daemon.search.patterns import Phrase, Text
 from cryo_daemon.store.columns import Array
 from cryo_daemon.vault.activity.steps import chosen_docs, steps_of_docs, time_order
+from cryo_daemon.vault.core.addresses import Address
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.query.listing import NO_FILTERS
 from cryo_daemon.vault.query.search import with_scope
@@ -22,17 +23,17 @@ def commands_run(
     text: str = "",
     filters: Filters = NO_FILTERS,
     *,
-    id: str | None = None,
+    within: Address | None = None,
     failed: bool = False,
     limit: int = 20,
 ) -> list[Step]:
-    """The latest commands that contain the text, ending with the newest. `id` keeps one session's."""
+    """The latest commands that contain the text, ending with the newest."""
     check_limit(limit)
     table, phrase = reader.calls, Phrase(text, whole_words=False)
     docs = np.unique(table.docs[(table.kinds == COMMAND) & (table.failed | (not failed))])
     if phrase.terms:
         docs = np.intersect1d(docs, docs_with(reader, phrase.terms), assume_unique=True)
-    docs = docs[chosen_docs(reader, docs, filters, id)]
+    docs = docs[chosen_docs(reader, docs, filters, within)]
     docs = docs[time_order(reader, docs)]
     found: list[Step] = []
     end, batch = len(docs), limit

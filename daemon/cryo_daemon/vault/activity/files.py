@@ -16,6 +16,7 @@ from cryo_daemon.vault.activity.steps import (
     time_order,
     times_of,
 )
+from cryo_daemon.vault.core.addresses import Address
 from cryo_daemon.vault.core.call_table import path_matcher
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.query.listing import NO_FILTERS
@@ -27,14 +28,14 @@ _PROMPT_LENGTH = 300
 
 
 def files_touched(
-    reader: Reader, filters: Filters = NO_FILTERS, *, id: str | None = None
+    reader: Reader, filters: Filters = NO_FILTERS, *, within: Address | None = None
 ) -> list[TouchedFile]:
     """Edited files first, then those that were only read, each with the latest first.
 
-    `id` keeps the files of one session and its subagents. Without it, no text is decoded.
+    Changed lines are counted only `within` a session, since that needs the text to be decoded.
     """
     table = reader.calls
-    is_chosen = (table.kinds != COMMAND) & ~table.failed & chosen_docs(reader, table.docs, filters, id)
+    is_chosen = (table.kinds != COMMAND) & ~table.failed & chosen_docs(reader, table.docs, filters, within)
     if patterns := filters.edited + filters.files:
         is_chosen &= table.touching(patterns, reader.masking)
     chosen = np.flatnonzero(is_chosen)
@@ -62,7 +63,7 @@ def files_touched(
         )
         for path, doc, time in listed
     ]
-    if id is not None:
+    if within:
         by_path = {file.path: file for file in files}
         for step in steps_of_docs(reader, np.unique(docs[is_edit])):
             if step.kind == "edit" and not step.failed and (file := by_path.get(step.subject)):

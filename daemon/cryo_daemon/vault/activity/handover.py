@@ -13,7 +13,7 @@ from cryo_daemon.text.times import format_utc
 from cryo_daemon.vault.activity.commands import commands_run
 from cryo_daemon.vault.activity.files import files_touched, prompt_numbers, turn_at
 from cryo_daemon.vault.activity.steps import describe, line_counts, shortened, within_project
-from cryo_daemon.vault.core.addresses import resolve_address
+from cryo_daemon.vault.core.addresses import Address, resolve_address
 from cryo_daemon.vault.core.reader import Reader
 from cryo_protocol.activity import HANDOVER_BUDGET, Handover, Step, TouchedFile, Turn
 from cryo_protocol.errors import BadInput, NotFound
@@ -45,7 +45,7 @@ def handover_of(reader: Reader, address: str, budget: int = HANDOVER_BUDGET) -> 
 def _handover(reader: Reader, id: str, budget: int) -> Handover:
     summary = reader.summarise(reader.conv(id))
     numbers = prompt_numbers(reader, id, branches=False)
-    edited = [file for file in files_touched(reader, id=id) if file.edits]
+    edited = [file for file in files_touched(reader, within=Address(id)) if file.edits]
     found = Handover(summary, [], len(numbers), [], len(edited), [], [])
     room = budget - len(_markdown(found))
 
@@ -54,7 +54,7 @@ def _handover(reader: Reader, id: str, budget: int) -> Handover:
     found.prompts = _fitting(filter(None, prompts), _prompt_line, room * _PROMPTS_SHARE)
     found.prompts.sort(key=lambda prompt: prompt.number)
     found.files = _fitting(edited, lambda file: _file_line(file, summary.project), room * _FILES_SHARE)
-    commands = commands_run(reader, id=id, limit=_MAX_COMMANDS)[::-1]
+    commands = commands_run(reader, within=Address(id), limit=_MAX_COMMANDS)[::-1]
     for command in commands:
         command.subject = _flat(command.subject)
     found.commands = _fitting(commands, _command_line, room * _COMMANDS_SHARE)[::-1]

@@ -11,6 +11,7 @@ from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.text.tool_calls import actions_of, full_path, outcome_of
 from cryo_daemon.vault.activity.diffs import diff_lines
 from cryo_daemon.vault.core import filter_masks
+from cryo_daemon.vault.core.addresses import Address
 from cryo_daemon.vault.core.call_table import MAX_RESULT_DISTANCE
 from cryo_daemon.vault.core.reader import Reader
 from cryo_protocol.activity import Step
@@ -109,12 +110,22 @@ def times_of(reader: Reader, docs: Array) -> Array:
     return np.where(times == NO_TIME, catalog.created_at[catalog.conv_of[docs]], times)
 
 
-def chosen_docs(reader: Reader, docs: Array, filters: Filters, id: str | None = None) -> Array:
-    """A mask of the documents that pass the filters by their own time. `id` keeps one session's."""
+def chosen_docs(reader: Reader, docs: Array, filters: Filters, within: Address | None = None) -> Array:
+    """A mask of the documents that pass the filters, each by its own time.
+
+    `within` limits them to a range of messages, or to a whole session with its subagents.
+    """
     catalog, among = reader.snapshot.catalog, reader.passing(filters)
-    if id is not None:
-        among = among & filter_masks.with_subagents(catalog, np.arange(catalog.size) == reader.conv(id))
     chosen: Array = among[catalog.conv_of[docs]]
+    if within:
+        is_named = np.arange(catalog.size) == reader.conv(within.id)
+        if within.first is None and within.last is None:
+            is_named = filter_masks.with_subagents(catalog, is_named)
+        chosen &= is_named[catalog.conv_of[docs]]
+        if within.first is not None:
+            chosen &= catalog.numbers[docs] >= within.first
+        if within.last is not None:
+            chosen &= catalog.numbers[docs] <= within.last
     if filters.after is not None or filters.before is not None:
         chosen &= filter_masks.within(times_of(reader, docs), filters)
     return chosen

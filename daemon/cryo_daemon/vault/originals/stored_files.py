@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from cryo_daemon.store import marks
+from cryo_daemon.store.conversation import reraise
 from cryo_daemon.store.originals import remainder
 from cryo_daemon.store.originals.records import ATTACHMENTS, WHOLE, Form, Row, SourceFile
 from cryo_daemon.store.originals.versions import Run, newest_version, runs_of
@@ -44,7 +45,7 @@ class StoredFile:
         A deleted message reads as if it were purged, unless `deleted` is set.
         """
         eraser_of = functools.cache(functools.partial(eraser_of_deleted, self._reader))
-        read_blob = functools.partial(self._reader.snapshot.originals.blob, on_damage=_fail)
+        read_blob = functools.partial(self._reader.snapshot.originals.blob, on_damage=reraise)
         for run, count in self._version:
             self._reader.task.check()
             chunk = run.located.load()
@@ -84,7 +85,7 @@ def files_of(reader: Reader, key: str) -> list[StoredFile]:
             if series == WHOLE
             else originals.of_series(series)
         )
-        runs = [run for run in runs_of(chunks, _fail, is_whole) if _is_visible(reader, run.key)]
+        runs = [run for run in runs_of(chunks, reraise, is_whole) if _is_visible(reader, run.key)]
         if version := newest_version(runs):
             if not any(_whole_rows(*part) for part in version):
                 raise Damaged(f"{id_of(key)} has lost messages or attachments that its original needs")
@@ -111,7 +112,3 @@ def _whole_rows(run: Run, count: int) -> list[int]:
 def _is_visible(reader: Reader, key: str) -> bool:
     conv = reader.snapshot.catalog.find(key)
     return conv is not None and bool(reader.visible[conv])
-
-
-def _fail(damage: Damaged) -> None:
-    raise damage

@@ -10,6 +10,7 @@ from cryo_daemon.vault.query.export import (
     original_shape,
 )
 from cryo_daemon.vault.query.export_choice import choose_for_export, count_unshown
+from cryo_daemon.vault.query.export_format import export_format
 from cryo_daemon.vault.query.facets import facets_of, sessions_by_period
 from cryo_daemon.vault.query.listing import (
     archive_stats,

@@ -44,7 +44,7 @@ def count_unshown(reader: Reader, chosen: Sequence[Address]) -> int:
     """How many of these conversations' messages are hidden or on other branches."""
     catalog = reader.snapshot.catalog
     convs = [reader.conv(address.id) for address in chosen]
-    return int((catalog.entry_counts[convs] - catalog.shown_counts[convs]).sum())
+    return int((catalog.message_counts[convs] - catalog.shown_counts[convs]).sum())
 
 
 def shared_part(reader: Reader, address: Address) -> tuple[Session, Iterator[Message]]:

@@ -83,7 +83,7 @@ def archive_stats(reader: Reader) -> Stats:
     return Stats(
         active_file=names[-1] if names else "none",
         session_count=int(np.count_nonzero(visible)),
-        message_count=int(catalog.entry_counts[visible].sum()),
+        message_count=int(catalog.message_counts[visible].sum()),
         text_bytes=int(catalog.text_bytes[visible].sum()),
         stored_bytes=snapshot.stored_bytes,
         index_bytes=sum(_size(reader, files.numbered(number, files.INDEX)) for number in live.segments),
