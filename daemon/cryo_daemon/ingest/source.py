@@ -96,8 +96,10 @@ class Source:
         It is kept as a JSON side file named after `owner`, which stands in when the shared file is gone.
         """
         name = f"{PurePath(relative).stem}-{digest(owner)}{EXCERPT}"
-        shared = self.neighbour(relative)
-        part = embedded(self.neighbour(name)) if shared is None else select(shared)
+        if (shared := self.neighbour(relative)) is not None:
+            part = select(shared)
+        else:
+            part = (kept := self.neighbour(name)) and embedded(kept)
         if part:
             self._keep(msgspec.json.encode(part), name)
         return part

@@ -76,9 +76,12 @@ class Transaction:
 
     def existing(self, key: str) -> Tree | None:
         """Like `tree`, but quickly returns None for a conversation that does not exist."""
-        convs, pending = self.snapshot.convs, self.snapshot.memtable.by_key
-        known = key in self._trees or key in pending or convs.find(key) is not None
+        known = key in self._trees or self.was_stored(key)
         return tree if known and (tree := self.tree(key)).exists else None
+
+    def was_stored(self, key: str) -> bool:
+        """False only if nothing was stored under the key before the current edit."""
+        return key in self.snapshot.memtable.by_key or self.snapshot.convs.find(key) is not None
 
     def conversation(self, key: str) -> StoredConversation | None:
         """As it is with what the current edit has added, which `snapshot` lacks."""

@@ -11,6 +11,8 @@ from functools import partial
 from cryo_daemon.ingest.values import Object, as_list, as_object, as_text, embedded, objects, paragraphs
 
 _MARKER = re.compile("( ?)(\ue200[^\ue200\ue201]*\ue201)| ?【\\d+(?::\\d+)?†[^【】]*】|[\ue200-\ue206]")
+# Every marker has one of these. Looking for them is many times as quick as trying `_MARKER` at each place.
+_SIGNS = "†\ue200\ue201\ue202\ue203\ue204\ue205\ue206"
 _DRAFT = re.compile(r":::\w+\{(.*)\}\s*")
 _ATTRIBUTE = re.compile(r'\b(title|subject|recipients?|to|cc|bcc)="((?:[^"\\]|\\.)*+)"')
 # The fields of a widget that steer it and are not displayed.
@@ -19,7 +21,7 @@ _NOT_DISPLAYED = re.compile(r"(?:^|_)(?:ids?|type|kind|status|variant|refs?|layo
 
 def as_markdown(text: str, details: Object) -> str:
     """`details` is the message's metadata, which explains some markers."""
-    if not text.isascii():
+    if not text.isascii() and any(map(text.__contains__, _SIGNS)):
         references = {as_text(each.get("matched_text")): each for each in _references(details)}
         text = _MARKER.sub(partial(_displayed, references), text)
     return "\n".join(_without_draft_fences(text)) if ":::" in text else text

@@ -34,7 +34,7 @@ LOST = "[lost]"
 LEFT_OUT = "[attachment left out]"
 
 _PLACEHOLDER_IN_JSON = re.compile(f'"{MARK}j"|{MARK}(.)'.encode())
-_EMBEDDED = MARK + "s"
+_EMBEDDED, _ID = MARK + "s", MARK + "i"
 _ARGUMENT_KEYS = frozenset({"input", "arguments", "args"})
 _ID_KEYS = ("call_id", "callID", "toolCallId", "id")
 # A vendor's signatures and encrypted reasoning. They look like secrets, but a session cannot do without them.
@@ -70,12 +70,15 @@ class Encoder:
         self.unparsed: set[bytes] = set()
         # The last row's attachments, each with how many of its messages came before.
         self.attachments: list[tuple[Blob, int]] = []
-        # The messages whose id or text the last row was the first to give. Other rows only quote them.
-        self.introduced: list[int] = []
-        self._given: set[tuple[int, str]] = set()
         self._max_attachment = max_attachment
+        # By text: its placeholder, and the messages that have it.
         self._known: dict[str, tuple[str, list[int]]] = {}
+        # The keys that are known to be stored just as they are.
+        self._plain_keys: set[str] = set()
+        # The message and the placeholder of each reference in the last row, and of those in earlier rows.
         self._used: list[int] = []
+        self._placeholders: list[str] = []
+        self._given: set[tuple[int, str]] = set()
         self._last = 0
         self._unfound: dict[int, tuple[str, str]] = {}
         # A call's id stays in the text, where it shows the redactor which rows belong to the call.
@@ -87,11 +90,17 @@ class Encoder:
                     self._learn(text, code, index)
                 if code in "co" and len(text) >= _MIN_LENGTH:
                     self._unfound[index] = code, text
-        self._ids = {text for text, (code, _) in self._known.items() if code == "i"}
+        self._ids = {text for text, (placeholder, _) in self._known.items() if placeholder == _ID}
+
+    @property
+    def introduced(self) -> list[int]:
+        """The messages whose id or text the last row was the first to give. Other rows only quote them."""
+        return [use[0] for use in zip(self._used, self._placeholders, strict=True) if use not in self._given]
 
     def row(self, value: object, checksum: int) -> Row:
         """`value` is parsed JSON, or the bytes of a line that is to be kept as it is."""
-        self._used, self.attachments, self.introduced = [], [], []
+        self._given.update(zip(self._used, self._placeholders, strict=True))
+        self._used, self._placeholders, self.attachments = [], [], []
         if not isinstance(value, bytes):
             try:
                 text = msgspec.json.encode(self._encoded(value, 0))
@@ -112,23 +121,28 @@ class Encoder:
             return [self._encoded(item, depth + 1) for item in value]
         if kind is not dict:
             return value
-        literals, known, encoded = self.literals, self._known, {}
-        if not self._ids.isdisjoint(value):
-            return self._with_known_keys(value, depth)
-        literals.update(value)
+        literals, known, has_mark = self.literals, self._known, False
+        if not self._plain_keys.issuperset(value):
+            if not self._ids.isdisjoint(value):
+                return self._with_known_keys(value, depth)
+            literals.update(value)
+            if not (has_mark := MARK in "".join(value)):
+                self._plain_keys.update(value)
+        encoded = value.copy()
         for key, item in value.items():
             kind = type(item)
             if key in _ARGUMENT_KEYS and (call := self._call(item, value)):
-                item = call
+                encoded[key] = call
             elif kind is str:
                 if key in _OPAQUE_KEYS and is_opaque(key, item):
                     self.opaque.add(item)
-                elif item in known or item not in literals or MARK in item:
-                    item = self._string(item, depth)
+                elif item in known:
+                    encoded[key] = self._refer(item)
+                elif item not in literals or MARK in item:
+                    encoded[key] = self._string(item, depth)
             elif kind is dict or kind is list:
-                item = self._encoded(item, depth + 1)
-            encoded[key.replace(MARK, MARK + "!")] = item
-        return encoded
+                encoded[key] = self._encoded(item, depth + 1)
+        return {key.replace(MARK, MARK + "!"): item for key, item in encoded.items()} if has_mark else encoded
 
     def _with_known_keys(self, value: dict[str, Any], depth: int) -> msgspec.Raw:
         """ChatGPT's keys are ids of messages. Equal placeholders are told apart by their order."""
@@ -150,7 +164,7 @@ class Encoder:
             if call_id:
                 self.calls[call_id] = text
             return None
-        if not isinstance(arguments, dict) or self._known[text][0] != "a":
+        if not isinstance(arguments, dict) or self._known[text][0] != MARK + "a":
             return None
         self._refer(text)
         for position, argument in zip("0123456789", arguments.values(), strict=False):
@@ -179,7 +193,10 @@ class Encoder:
             if not wanted or (start := text.find(wanted, at, at + len(wanted) + _MAX_GAP)) < 0:
                 ahead += 1
                 continue
-            self._use(self._last + ahead, code)
+            self._last += ahead
+            self._used.append(self._last)
+            self._placeholders.append(MARK + code)
+            del self._unfound[self._last]
             pieces += [text[at:start], MARK + code]
             at, ahead = start + len(wanted), 1
         if not pieces:
@@ -201,23 +218,20 @@ class Encoder:
         return text[:start] + (MARK + "b" if len(data) <= self._max_attachment else LEFT_OUT)
 
     def _learn(self, text: str, code: str, index: int) -> None:
-        if len(text) >= _MIN_LENGTH and (known := self._known.setdefault(text, (code, [])))[0] == code:
-            known[1].append(index)
+        if len(text) >= _MIN_LENGTH:
+            placeholder, indexes = self._known.setdefault(text, (MARK + code, []))
+            if placeholder[1] == code:
+                indexes.append(index)
 
     def _refer(self, text: str) -> str:
         """Of several messages with this text, take the next one: rows and messages are in the same order."""
-        code, indexes = self._known[text]
-        self._use(indexes[min(bisect.bisect_left(indexes, self._last), len(indexes) - 1)], code)
-        return MARK + code
-
-    def _use(self, index: int, code: str) -> None:
+        placeholder, indexes = self._known[text]
+        self._last = index = indexes[bisect.bisect_left(indexes, self._last, 0, len(indexes) - 1)]
         self._used.append(index)
-        self._last = index
-        if (index, code) not in self._given:
-            self._given.add((index, code))
-            self.introduced.append(index)
-        if code in "co":
+        self._placeholders.append(placeholder)
+        if placeholder[1] in "co":
             self._unfound.pop(index, None)
+        return placeholder
 
 
 def expanded(row: Row, entries: Mapping[int, Entry], read_blob: Callable[[bytes], bytes | None]) -> bytes:

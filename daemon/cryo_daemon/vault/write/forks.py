@@ -45,6 +45,7 @@ def link(vault: Vault, read_whole: Collection[str], extended: Collection[str]) -
     changed = [
         conv
         for keys, among in ((read_whole, eligible), (extended, eligible & is_fork))
+        if among.any()
         for conv in map(catalog.find, keys)
         if conv is not None and among[conv]
     ]

@@ -229,7 +229,9 @@ def store_original(
         chunks = [part for whole in chunks for part in eraser.erased(whole)]
     for chunk in chunks:
         originals = transaction.originals
-        stored, needed = originals.stored_rows(chunk, exactly=exactly), list[bytes]()
+        may_be_stored = chunk.key in originals.pending.by_key or transaction.was_stored(chunk.key)
+        stored = originals.stored_rows(chunk, exactly=exactly) if may_be_stored else {}
+        needed: list[bytes] = []
         for position, row in enumerate(chunk.rows, chunk.first):
             if (kept := stored.get(position)) and (better := better_row(kept, row, redacted)):
                 patches.replace_row(chunk, position, kept := better)
