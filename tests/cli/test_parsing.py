@@ -95,7 +95,7 @@ assert not loaded("numpy", "trio", "pydantic", "cryo_daemon.vault.core.vault")
 shell.add(shell.chat("a", "one", "two"))
 for command in (["search", "one", "--limit", 10], ["show", "a"], ["last"], ["stats"]):
     shell.ok(*command)
-assert not loaded("rich", "markdown_it"), loaded("rich", "markdown_it")
+assert not loaded("rich", "pydantic", "markdown_it"), loaded("rich", "pydantic", "markdown_it")
 shell.opened.close()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -64,7 +64,7 @@ def run(arguments: list[str], caller: Caller) -> int:
 def warm_up() -> None:
     """Have typer build the commands that are most likely to come first."""
     for name in ("search", "show"):
-        commands.load(name).make_context(name, ["text"])
+        commands.load(name)
 
 
 def _warn_of_broken_watches(cli: Invocation) -> None:

@@ -1,6 +1,6 @@
 """Typer's commands and groups, adapted to run in a daemon.
 
-Typer parses, converts and dispatches. The subclasses here override its public methods to add three things:
+Typer declares, parses and dispatches. The subclasses here override its public methods to add three things:
 
 - help goes to the caller, where typer would print it to the daemon's own standard output;
 - requests may run in many threads at once;
@@ -9,10 +9,10 @@ Typer parses, converts and dispatches. The subclasses here override its public m
 The context's `obj` is the request's `Invocation`.
 """
 
+import contextlib
 import functools
 import inspect
 import itertools
-import threading
 from typing import Any
 
 import typer
@@ -20,6 +20,7 @@ from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
 from cryo_daemon.cli.argparser import suggestions
 from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.text.printable import one_line
 from cryo_protocol.version import VERSION
 
 Parameter = TyperArgument | TyperOption
@@ -27,8 +28,6 @@ Parameter = TyperArgument | TyperOption
 _HELP_FLAGS = ["-h", "--help"]
 # Sums of such numbers still fit the 64-bit integers of numpy and MessagePack.
 _MAX_NUMBER = 10**18
-# Typer builds a command's help option and converters on first use, which two threads must not do at once.
-_PARSING = threading.Lock()
 
 
 class HelpWanted(Exception):
@@ -40,6 +39,8 @@ class HelpWanted(Exception):
 
 
 class Command(TyperCommand):
+    """Build it with `add_help_option=False`."""
+
     @functools.cached_property
     def parameters(self) -> list[Parameter]:
         return [parameter for parameter in self.params if isinstance(parameter, Parameter)]
@@ -55,43 +56,27 @@ class Command(TyperCommand):
         """Empty if the parameter takes any value."""
         return [choice.value for choice in parameter.shell_complete(typer.Context(self), "")]
 
-    def get_help_option_names(self, ctx: Any) -> list[str]:
-        return _HELP_FLAGS
-
-    def get_help(self, ctx: Any) -> str:
-        raise HelpWanted(self)
-
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        args = self._options_first(ctx, args)
-        try:
-            with _PARSING:
-                rest = super().parse_args(ctx, args)
-        except typer.BadParameter as error:
-            if not error.message:  # It is missing, and typer would give each of its choices a line.
-                ctx.fail(" ".join(error.format_message().split()))
-            assert isinstance(error.param, Parameter)
-            raise typer.BadParameter(
-                f"it must be {self._expected(error.param)}.", param=error.param
-            ) from None
+        given, extra, _ = self.make_parser(ctx).parse_args(self._options_first(ctx, args))
         for parameter in self.parameters:
-            value = ctx.params[parameter.name]
-            if value in ((), []):
-                ctx.params[parameter.name] = None
-            elif isinstance(value, int) and value > _MAX_NUMBER:
-                raise typer.BadParameter(f"{value} is more than {_MAX_NUMBER}.", param=parameter)
-        return rest
+            value = given.get(parameter.name)
+            if isinstance(value, str):
+                value = _converted(parameter, value)
+            elif isinstance(value, list | tuple):
+                value = [_converted(parameter, text) for text in value] or None
+            if value is None and parameter.required and not ctx.resilient_parsing:
+                choices = ", ".join(self.choices(parameter))
+                missing = f"Missing {parameter.param_type_name} {parameter.get_error_hint()}."
+                ctx.fail(missing + (choices and f" Choose from: {choices}"))
+            ctx.params[parameter.name] = parameter.default if value is None else value
+        if extra:
+            ctx.fail(f"Got unexpected extra argument(s) ({one_line(' '.join(extra))})")
+        return []
 
     def invoke(self, ctx: Any) -> None:
         # Typer's wrapper keeps a call's values in one dictionary, which all threads would share.
         assert self.callback
         inspect.unwrap(self.callback)(ctx.obj, **ctx.params)
-
-    def _expected(self, parameter: Parameter) -> str:
-        """Only a choice or a number can fail to convert. Typer would report either in pydantic's words."""
-        if choices := self.choices(parameter):
-            return f"one of {', '.join(choices)}"
-        limits = (("at least", parameter.min), ("at most", parameter.max))
-        return ", ".join(["a whole number", *(f"{words} {n}" for words, n in limits if n is not None)])
 
     def _options_first(self, ctx: Any, args: list[str]) -> list[str]:
         """The options, then `--`, then the arguments, so that typer takes no text for an option."""
@@ -102,6 +87,8 @@ class Command(TyperCommand):
             flag = word.partition("=")[0]
             if word == "--":
                 texts += words
+            elif word in _HELP_FLAGS:
+                raise HelpWanted(self)
             elif not word.startswith("-") or word == "-" or self._is_dashed_text(ctx, word):
                 texts.append(word)
                 if ctx.ignore_unknown_options:
@@ -129,6 +116,26 @@ class Command(TyperCommand):
         is_dashed = word.startswith(("-", "\N{EN DASH}", "\N{EM DASH}"))
         if is_dashed and cli.err.is_terminal and (meant := f"--{word[1:]}") in self._takes_value:
             cli.warn(f"{word} is taken as text. The option is {meant}.")
+
+
+def _converted(parameter: Parameter, text: str) -> object:
+    """Typer would convert with pydantic, and loading that would take a quarter of the daemon's start."""
+    described = parameter.type_descriptor
+    if choices := described.choices:
+        by_name = {str(choice).lower(): choice for choice in choices}
+        if text.lower() not in by_name:
+            raise typer.BadParameter(f"it must be one of {', '.join(map(str, choices))}.", param=parameter)
+        return by_name[text.lower()]
+    if described.annotation not in (int, list[int]):
+        return text
+    least, most = parameter.min, parameter.max
+    with contextlib.suppress(ValueError):
+        if (number := int(text)) > _MAX_NUMBER and most is None:
+            raise typer.BadParameter(f"{number} is more than {_MAX_NUMBER}.", param=parameter)
+        if (least is None or number >= least) and (most is None or number <= most):
+            return number
+    limits = [f", {words} {n}" for words, n in (("at least", least), ("at most", most)) if n is not None]
+    raise typer.BadParameter(f"it must be a whole number{''.join(limits)}.", param=parameter)
 
 
 class Group(TyperGroup):

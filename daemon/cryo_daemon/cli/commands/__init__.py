@@ -81,7 +81,7 @@ def _command(*path: str) -> Command:
     # The functions for `list` and `import` end in an underscore.
     function = getattr(module, name, None) or getattr(module, f"{name}_")
     settings = {"ignore_unknown_options": True} if " ".join(path) in _DASHED_TEXT else None
-    app.command(name, cls=Command, context_settings=settings)(function)
+    app.command(name, cls=Command, context_settings=settings, add_help_option=False)(function)
     return cast(Command, typer.main.get_group(app).commands[name])
 
 
