@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from typing import Any
+from urllib.parse import unquote
 
 import msgspec
 
@@ -37,6 +38,12 @@ def as_label(value: object) -> str | None:
     if isinstance(value, str):
         return value or None
     return str(value) if type(value) is int else None
+
+
+def path_of_uri(uri: object) -> str:
+    """The path of an editor's `file://` URI. Windows's `file:///c%3A/src` is `c:\\src`."""
+    path = unquote(as_text(uri).removeprefix("file://"))
+    return path[1:].replace("/", "\\") if re.match(r"/[A-Za-z]:/", path) else path
 
 
 def spelled_out(value: object) -> str:

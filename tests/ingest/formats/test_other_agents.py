@@ -81,6 +81,8 @@ def test_vscode_s_log_replays_to_its_export(tmp_path):
         tmp_path, {"workspace.json": {"folder": "file:///srv/my%20kiln"}, "chatSessions/v.jsonl": log}
     )
     assert one(read(path)).project == "/srv/my kiln"
+    on_windows = {"workspace.json": {"folder": "file:///c%3A/src/kiln"}, "chatSessions/v.jsonl": log}
+    assert one(read(write(tmp_path / "windows", on_windows))).project == "c:\\src\\kiln"
 
 
 def test_cursor_in_both_layouts(tmp_path):

@@ -7,7 +7,6 @@ listed one.
 
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import unquote
 
 from cryo_daemon.ingest.blocks import (
     common_model,
@@ -24,7 +23,17 @@ from cryo_daemon.ingest.source import Source
 from cryo_daemon.ingest.sqlite import Connection
 from cryo_daemon.ingest.times import moment
 from cryo_daemon.ingest.tree import Node, arrange
-from cryo_daemon.ingest.values import Object, as_label, as_list, as_object, as_text, digest, embedded, objects
+from cryo_daemon.ingest.values import (
+    Object,
+    as_label,
+    as_list,
+    as_object,
+    as_text,
+    digest,
+    embedded,
+    objects,
+    path_of_uri,
+)
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Message, Session
 
@@ -145,8 +154,8 @@ def _messages(name: str, bubble: Object) -> list[Message]:
 
 
 def _project(bubble: Object) -> str:
-    uri = as_text(next(iter(as_list(bubble.get("workspaceUris"))), None))
-    return unquote(uri.removeprefix("file://")) or as_text(bubble.get("workspaceProjectDir"))
+    uri = next(iter(as_list(bubble.get("workspaceUris"))), None)
+    return path_of_uri(uri) or as_text(bubble.get("workspaceProjectDir"))
 
 
 IMPORTER = CursorIde()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
 
 from cryo_daemon.ingest.blocks import (
     common_model,
@@ -30,6 +29,7 @@ from cryo_daemon.ingest.values import (
     embedded,
     objects,
     paragraphs,
+    path_of_uri,
 )
 from cryo_protocol.sessions import Message, Session
 
@@ -100,7 +100,7 @@ def _session(chat: Object, history: History, source: Source) -> Session | None:
         created_at=moment(chat.get("creationDate") or first.get("timestamp")),
         messages=messages,
         updated_at=max([finished, *later]) + len(later) if finished or any(later) else None,
-        project=unquote(as_text(folder).removeprefix("file://")) or None,
+        project=path_of_uri(folder) or None,
     )
 
 
