@@ -154,7 +154,7 @@ def common_model(messages: list[Message], default: str | None = None) -> str | N
 
 
 def prompt_title(message: Message) -> tuple[str, bool]:
-    """The title that a message offers, and whether it is poor: a slash command's arguments, or an image."""
+    """The title that a message offers, and whether it is weak: a slash command's arguments, or an image."""
     if message.role != "user" or message.hidden or message.inherited:
         return "", False
     if command := _SLASH_COMMAND.match(message.content):
@@ -167,8 +167,8 @@ def prompt_title(message: Message) -> tuple[str, bool]:
 def first_prompt(messages: Iterable[Message]) -> str | None:
     """A title for a conversation that has none: its first prompt, else what followed its first command."""
     fallback = None
-    for title, is_poor in map(prompt_title, messages):
-        if title and not is_poor:
+    for title, is_weak in map(prompt_title, messages):
+        if title and not is_weak:
             return title
         fallback = fallback or title
     return fallback or None

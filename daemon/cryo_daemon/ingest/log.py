@@ -129,9 +129,9 @@ class Log:
             if message.model == conversation.model:
                 message.model = None
             if conversation.title_rank < TitleRank.PROMPT:
-                title, is_poor = prompt_title(message)
-                if not (is_poor and conversation.title_rank):
-                    self.entitle(title, TitleRank.COMMAND if is_poor else TitleRank.PROMPT)
+                title, is_weak = prompt_title(message)
+                if not (is_weak and conversation.title_rank):
+                    self.entitle(title, TitleRank.COMMAND if is_weak else TitleRank.PROMPT)
         mark_echoes(messages, self._memory.awaited)
         conversation.saw(time)
         self._waiting.setdefault(conversation.id, {})[name] = messages

@@ -5,7 +5,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 from msgspec import structs
@@ -24,6 +24,11 @@ _FIRST, _REVISION = operator.attrgetter("first"), operator.attrgetter("revision"
 def reraise(damage: Damaged) -> None:
     """An `on_damage` for a caller that needs everything."""
     raise damage
+
+
+def ask_for_repair(damage: object) -> NoReturn:
+    """An `on_damage` for a rewrite, which would otherwise lose what it cannot read."""
+    raise Damaged(f"{damage}. Run `cryo repair`, then try again.") from None
 
 
 def ignore(damage: Damaged) -> None:

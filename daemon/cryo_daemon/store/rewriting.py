@@ -7,6 +7,7 @@ from msgspec.msgpack import encode
 
 from cryo_daemon.store import dictionary
 from cryo_daemon.store.columns import Array
+from cryo_daemon.store.conversation import ask_for_repair
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.ordering import rows_in_order
 from cryo_daemon.store.records import Delta
@@ -18,7 +19,6 @@ from cryo_protocol.errors import Damaged
 Revise = Callable[[Delta], Delta | list[Delta] | None]
 
 _SAMPLED_BYTES, _PROVISIONAL_SAMPLED_BYTES = 64 << 20, 32 << 20
-_ADVICE = "Run `cryo repair`, then try again."
 
 
 def rewrite(
@@ -42,7 +42,7 @@ def rewrite(
     trained again, on the revised text, so nothing that `revise` removes can survive in it.
     """
     if not salvage and (losses := [loss for segment in segments for loss in segment.losses]):
-        raise Damaged(f"{losses[0]}. {_ADVICE}")
+        ask_for_repair(losses[0])
 
     def deltas(report: Callable[[int], None]) -> Iterator[Delta]:
         done = 0
@@ -54,7 +54,7 @@ def rewrite(
             except Damaged as damage:
                 if salvage:
                     continue
-                raise Damaged(f"{damage}. {_ADVICE}") from None
+                ask_for_repair(damage)
             if revised := revise(delta) if revise else delta:
                 yield from revised if isinstance(revised, list) else [revised]
 

@@ -1,17 +1,16 @@
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from cryo_daemon.cli.advice import explain_nothing
-from cryo_daemon.cli.deleting_messages import delete_named, names_messages, report_purge
+from cryo_daemon.cli.deleting import confirm_deletion, delete_named, names_messages, report_purge
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Ids, Yes, as_text
 from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.listings import write_titles
 from cryo_protocol.archive import Filters
-
-_MAX_PREVIEWED = 15
 
 
 @with_filters(
@@ -78,16 +77,7 @@ def delete(
         explain_nothing(cli, reader, filters)
         return
     what = counted(len(chosen), "session")
-    if dry_run:
-        write_titles(cli.out, chosen)
-        cli.out.line(f"Would {'purge' if purge else 'delete'} {what}.")
-        return
-    if not yes:
-        write_titles(cli.out, chosen[:_MAX_PREVIEWED])
-        if len(chosen) > _MAX_PREVIEWED:
-            cli.out.line(f"... and {len(chosen) - _MAX_PREVIEWED:,} more; --dry-run lists them all.")
-    warning = f"This will purge {what}. It cannot be undone." if purge else f"This will delete {what}."
-    if not cli.confirm(warning, yes=yes):
+    if not confirm_deletion(cli, chosen, partial(write_titles, cli.out), what, purge, dry_run, yes):
         return
     vault, chosen_ids = cli.vault(write=True), [summary.id for summary in chosen]
     if purge:

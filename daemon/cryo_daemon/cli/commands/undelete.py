@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.deleting_messages import names_messages, undelete_named, write_messages
+from cryo_daemon.cli.deleting import names_messages, undelete_named, write_messages
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Ids, as_text

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cryo_daemon.cli.caller import Surroundings
 from cryo_daemon.text.printable import one_line
+from cryo_daemon.text.projects import project_name as project_name
 from cryo_protocol.archive import Summary
 
 
@@ -17,11 +18,6 @@ def plain_title(title: str | None) -> str:
 def listing_line(summary: Summary) -> str:
     """Cryo Vault 0.2's `[ID] TITLE`. Scripts count these lines, so it is always one."""
     return f"[{one_line(summary.id)}] {plain_title(summary.title)}"
-
-
-def project_name(project: str | None) -> str | None:
-    """The last part of its path, which `--project` takes too."""
-    return project and project.replace("\\", "/").rstrip("/").rpartition("/")[2]
 
 
 def short_path(path: Path | str) -> str:

@@ -1,6 +1,6 @@
 """Given a pasted error, finding where it occurred before and what was run and edited next.
 
-1. The paste is looked for whole, and then by its most telling line. Line numbers, addresses and durations
+1. The paste is looked for whole, and then by its rarest error line. Line numbers, addresses and durations
    differ from run to run, so they are ignored.
 2. An occurrence counts if the user pasted it or a call gave it. A file that was read, or searched, does not.
 3. The steps after it are followed until the same command runs without the error, or the window ends.
@@ -34,10 +34,12 @@ _TEXT_LENGTH = 300
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _VARYING = re.compile(r"0x[0-9a-f]+|(?<=[:(,])\d+|(?<=line )\d+|(?<!\d)\d+\.\d+|\d{5,}")
-_ALARM = re.compile(r"(?i)error|exception|panic|fatal|fail|undefined|cannot|can't|not found|denied|invalid")
-_PLACE = re.compile(r"^\S{1,300}(?::\d+|\(\d+,\d+\)):? ")
+_ERROR_WORDS = re.compile(
+    r"(?i)error|exception|panic|fatal|fail|undefined|cannot|can't|not found|denied|invalid"
+)
+_FILE_AND_LINE = re.compile(r"^\S{1,300}(?::\d+|\(\d+,\d+\)):? ")
 # What only redirects or trims a command's output.
-_PLUMBING = re.compile(r" 2>&1| \| *(?:head|tail|grep|tee)\b.*")
+_REDIRECTION = re.compile(r" 2>&1| \| *(?:head|tail|grep|tee)\b.*")
 
 
 def fixes_for(reader: Reader, error: str, filters: Filters = NO_FILTERS, *, limit: int = 3) -> list[Fix]:
@@ -48,7 +50,7 @@ def fixes_for(reader: Reader, error: str, filters: Filters = NO_FILTERS, *, limi
         raise BadInput("Give the error message, or a few words from it.")
     fixes: list[Fix] = []
     _collect(reader, paste, _candidates(reader, paste, filters), fixes, limit)
-    tried = [(_candidates(reader, line, filters), line) for line in _telling_lines(paste)]
+    tried = [(_candidates(reader, line, filters), line) for line in _error_lines(paste)]
     # The best of them is the rarest that occurs at all.
     for docs, line in sorted(tried, key=lambda pair: (len(pair[0]), -len(pair[1]))):
         if _collect(reader, line, docs, fixes, limit):
@@ -56,27 +58,27 @@ def fixes_for(reader: Reader, error: str, filters: Filters = NO_FILTERS, *, limi
     return sorted(fixes, key=lambda fix: (not fix.resolved, not fix.steps))[:limit]
 
 
-def _telling_lines(paste: str) -> list[str]:
+def _error_lines(paste: str) -> list[str]:
     """The lines that report a fault, with and without the place in a file that they start with."""
     lines = [" ".join(line.split()) for line in paste.splitlines()]
-    telling = [line for line in lines if _tells(line)][-_MAX_LINES_TRIED:] or [max(lines, key=len)]
-    forms = dict.fromkeys(form for line in telling for form in (line, _PLACE.sub("", line)))
+    errors = [line for line in lines if _is_error_line(line)][-_MAX_LINES_TRIED:] or [max(lines, key=len)]
+    forms = dict.fromkeys(form for line in errors for form in (line, _FILE_AND_LINE.sub("", line)))
     return [form for form in forms if form != paste and len(_terms(form)) > 1]
 
 
-def _tells(line: str) -> bool:
-    return bool(_ALARM.search(line) or _PLACE.match(line.strip()))
+def _is_error_line(line: str) -> bool:
+    return bool(_ERROR_WORDS.search(line) or _FILE_AND_LINE.match(line.strip()))
 
 
-def _shape(text: str) -> str:
+def _normalised(text: str) -> str:
     return _VARYING.sub("0", " ".join(words.fold(_COLOUR.sub("", text)).split()))
 
 
 def _terms(text: str) -> list[Term]:
     terms = literal_terms(" ".join(words.fold(text).split()), whole_words=False)
-    steady = [term for term in terms if not re.match(r"\d|.*(?:\d{5}|\d$|0x)", term.text)]
+    stable = [term for term in terms if not re.match(r"\d|.*(?:\d{5}|\d$|0x)", term.text)]
     # A lone code such as TS2345 has nothing else to go by.
-    return sorted(steady or terms, key=lambda term: -len(term.text))[:_MAX_TERMS]
+    return sorted(stable or terms, key=lambda term: -len(term.text))[:_MAX_TERMS]
 
 
 def _candidates(reader: Reader, text: str, filters: Filters) -> Array:
@@ -93,7 +95,7 @@ def _candidates(reader: Reader, text: str, filters: Filters) -> Array:
 
 def _collect(reader: Reader, text: str, docs: Array, fixes: list[Fix], limit: int) -> bool:
     """Adds to `fixes` until `limit` of them are resolved. Returns whether the text occurs at all."""
-    shape, occurs = _shape(text), False
+    wanted, occurs = _normalised(text), False
     by_session: dict[str, list[int]] = {}
     for doc in docs[::-1][:_MAX_CANDIDATES].tolist():
         id, number = address_of(reader, doc)
@@ -102,7 +104,7 @@ def _collect(reader: Reader, text: str, docs: Array, fixes: list[Fix], limit: in
         if sum(fix.resolved for fix in fixes) >= limit:
             return True
         messages = reader.messages_at(reader.conversation(id), sorted(numbers))
-        with_error = {one.number or 0: one for one in messages if shape in _shape(_text_of(one))}
+        with_error = {one.number or 0: one for one in messages if wanted in _normalised(_text_of(one))}
         for number, message in with_error.items():
             if any(fix.session.id == id and _covers(fix, number) for fix in fixes):
                 occurs = True
@@ -165,13 +167,15 @@ def _fix(reader: Reader, id: str, message: Message, text: str, with_error: set[i
 def _is_rerun(step: Step, cause: Step) -> bool:
     """Also if other commands are chained to it."""
     old, new = (
-        {_PLUMBING.sub("", part).strip() for part in one.subject.split("&&")} for one in (cause, step)
+        {_REDIRECTION.sub("", part).strip() for part in one.subject.split("&&")} for one in (cause, step)
     )
     return step.kind == cause.kind == "command" and old <= new
 
 
 def _matching_line(found: str, text: str) -> str:
     lines = text.splitlines()
-    wanted = _shape(next((line for line in reversed(lines) if _tells(line)), max(lines, key=len)))
-    line = next((line for line in found.splitlines() if wanted in _shape(line)), text)
+    wanted = _normalised(
+        next((line for line in reversed(lines) if _is_error_line(line)), max(lines, key=len))
+    )
+    line = next((line for line in found.splitlines() if wanted in _normalised(line)), text)
     return shortened(_COLOUR.sub("", line).strip(), _TEXT_LENGTH)

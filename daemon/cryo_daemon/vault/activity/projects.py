@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from cryo_daemon.store.table import NO_TIME
-from cryo_daemon.vault.core.filter_masks import project_name
+from cryo_daemon.text.projects import project_name
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.query.listing import NO_FILTERS, labels_in_use
 from cryo_protocol.activity import Project

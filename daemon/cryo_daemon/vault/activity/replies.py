@@ -41,11 +41,11 @@ class Replies(NamedTuple):
 
 
 # At most one entry: the segments' distinct replies, under all that they depend on.
-_SETTLED: PerVault[dict[Hashable, Replies]] = PerVault(lambda vault: {})
+_IN_SEGMENTS: PerVault[dict[Hashable, Replies]] = PerVault(lambda vault: {})
 
 
 def distinct_replies(reader: Reader) -> Replies:
-    catalog, segments, cache = reader.snapshot.catalog, reader.snapshot.segments, _SETTLED(reader.vault)
+    catalog, segments, cache = reader.snapshot.catalog, reader.snapshot.segments, _IN_SEGMENTS(reader.vault)
     # An origin comes before its forks. A subagent comes before the parent that only relayed its replies.
     fork_depths = ancestry(catalog, reader.visible, lambda labels: labels.forked_from)[1]
     is_main = catalog.where(lambda labels: labels.parent is None)
@@ -55,19 +55,19 @@ def distinct_replies(reader: Reader) -> Replies:
         has_usage[segment.convs[segment.usage.rows]] = True
     claimants = by_claim[(has_usage & reader.visible)[by_claim]]
     state = tuple(segment.token for segment in segments), claimants.tobytes()
-    if (settled := cache.get(state)) is None:
-        settled = _distinct(reader, _joined([_listed(one.usage, one.convs) for one in segments]), by_claim)
+    if (flushed := cache.get(state)) is None:
+        flushed = _distinct(reader, _joined([_listed(one.usage, one.convs) for one in segments]), by_claim)
         cache.clear()
-        cache[state] = settled
+        cache[state] = flushed
 
     recent = _joined([_listed(part.usage, part.convs) for part in catalog.parts if part not in segments])
     if not len(recent.keys):
-        return settled
-    low, high = (settled.keys.searchsorted(recent.keys, side) for side in ("left", "right"))
-    is_repeated = np.zeros(len(settled.keys), bool)
+        return flushed
+    low, high = (flushed.keys.searchsorted(recent.keys, side) for side in ("left", "right"))
+    is_repeated = np.zeros(len(flushed.keys), bool)
     is_repeated[low[low < high]] = True
-    recent = _distinct(reader, _joined([settled.take(np.flatnonzero(is_repeated)), recent]), by_claim)
-    return _joined([settled.take(np.flatnonzero(~is_repeated)) if is_repeated.any() else settled, recent])
+    recent = _distinct(reader, _joined([flushed.take(np.flatnonzero(is_repeated)), recent]), by_claim)
+    return _joined([flushed.take(np.flatnonzero(~is_repeated)) if is_repeated.any() else flushed, recent])
 
 
 def ancestry(catalog: Catalog, visible: Array, link: Callable[[Labels], str | None]) -> tuple[Array, Array]:

@@ -56,7 +56,7 @@ def _only_in_backup(reader: Reader, host: object, folder: Path, keys: Collection
 def _missing_kind(
     store: Snapshot, backup: Snapshot, key: str, removed: set[bytes], is_own: bool
 ) -> str | None:
-    """`is_own` says that the backup holds only what this store wrote there, so its titles are no news."""
+    """`is_own` says that the backup holds only what this store wrote there, so its titles cannot be newer."""
     ours, theirs = store.conversation(key, ignore), backup.conversation(key, ignore)
     assert theirs is not None
     if key.startswith(PURGED):

@@ -1,8 +1,6 @@
 """Keeping the store small and quick: on request, and by itself when it is quiet."""
 
 import logging
-import math
-from collections import defaultdict
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -18,15 +16,14 @@ from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.query import listing
 from cryo_daemon.vault.rewrite import compaction, originals
 from cryo_daemon.vault.rewrite.compaction import RewriteOptions
+from cryo_daemon.vault.rewrite.size_tiers import FAN_IN, smallest_full_tier
 from cryo_daemon.vault.write.open_vault import import_legacy
 from cryo_protocol.errors import BadInput, Damaged, StoreFailure
 
 DEFAULT_CHUNK_KB = 16
 MAX_CHUNK_KB = 16 << 10
 
-# This many segments of about one size are merged, so each byte is rewritten only a few times.
-_MERGE_FAN_IN = 8
-# Once writes pause, this many are enough to merge, because each segment slows a search.
+# Once writes pause, this many segments of one size are enough to merge, because each segment slows a search.
 _QUIET_FAN_IN = 3
 _MIN_TIER_BYTES = 256 << 10
 # Fast packing seldom shrinks text by more than this, unless it repeats.
@@ -117,7 +114,7 @@ def _maintain(vault: Vault, settings: StoreSettings, task: Task) -> float | None
     for segment in vault.snapshot.segments:
         vault.indexes.of(segment, task)
     _finish_purges(vault, task)
-    while full := _full_tier(vault, _QUIET_FAN_IN if vault.quiet_seconds >= _BUSY_SECONDS else _MERGE_FAN_IN):
+    while full := _full_tier(vault, _QUIET_FAN_IN if vault.quiet_seconds >= _BUSY_SECONDS else FAN_IN):
         compaction.replace_segments(vault, full, RewriteOptions(background=True), task)
     while files := originals.full_tier(vault.snapshot):
         originals.replace_files(vault, files, Rewrite(), task, "Merging", background=True)
@@ -162,17 +159,15 @@ def _worth_packing(vault: Vault) -> list[Segment]:
     if provisional := [segment for segment in vault.snapshot.segments if segment.origin.provisional]:
         return provisional[:1]
     # Packed segments are left alone, until so many small ones have gathered that they slow searches.
-    return _full_tier(vault, _MERGE_FAN_IN, dense=True)
+    return _full_tier(vault, FAN_IN, dense=True)
 
 
 def _full_tier(vault: Vault, fan_in: int, *, dense: bool = False) -> list[Segment]:
-    tiers: defaultdict[int, list[Segment]] = defaultdict(list)
-    for segment in vault.snapshot.segments:
-        if bool(segment.origin.chunk_kb) == dense and segment.text_bytes <= SEGMENT_TEXT_BYTES // 4:
-            size = max(1, (segment.text_bytes if dense else _distinct_bytes(segment)) / _MIN_TIER_BYTES)
-            tiers[int(math.log(size, _MERGE_FAN_IN))].append(segment)
-    full = [tiers[tier] for tier in sorted(tiers) if len(tiers[tier]) >= fan_in]
-    return compaction.size_capped_groups(full[0])[0] if full else []
+    alike = (segment for segment in vault.snapshot.segments if bool(segment.origin.chunk_kb) == dense)
+    small = (segment for segment in alike if segment.text_bytes <= SEGMENT_TEXT_BYTES // 4)
+    size_of = (lambda segment: segment.text_bytes) if dense else _distinct_bytes
+    tier = smallest_full_tier(small, size_of, _MIN_TIER_BYTES, fan_in)
+    return tier and compaction.size_capped_groups(tier)[0]
 
 
 def _distinct_bytes(segment: Segment) -> int:

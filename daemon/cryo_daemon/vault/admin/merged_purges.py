@@ -11,7 +11,7 @@ from functools import partial
 from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
-from cryo_daemon.store.conversation import StoredConversation, ignore
+from cryo_daemon.store.conversation import StoredConversation, ask_for_repair, ignore
 from cryo_daemon.store.originals.records import Chunk
 from cryo_daemon.store.originals.remainder import without_messages
 from cryo_daemon.store.records import CONVERSATION, PURGED, Delta, HeadRecord, Purge
@@ -24,7 +24,6 @@ from cryo_daemon.vault.rewrite import tombstones
 from cryo_daemon.vault.rewrite.scrub import scrub, without_entries
 from cryo_daemon.vault.rewrite.tombstones import PurgedContent
 from cryo_daemon.vault.write import incremental
-from cryo_protocol.errors import Damaged
 
 
 class PurgePlan(Struct):
@@ -53,7 +52,7 @@ def plan(ours: Snapshot, theirs: Snapshot) -> PurgePlan:
         tombstone = own.get(hashed, tombstones.NEVER_PURGED)
         if not (purges := tombstones.unknown_to(tombstone, other)):
             continue
-        stored = ours.conversation(by_tombstone[hashed], _ask_for_repair) if hashed in by_tombstone else None
+        stored = ours.conversation(by_tombstone[hashed], ask_for_repair) if hashed in by_tombstone else None
         if stored is None:
             in_force = other.deleted > 0 or tombstone.deleted > 0
         else:
@@ -101,10 +100,6 @@ def apply(vault: Vault, theirs: Snapshot, task: Task) -> PurgePlan:
     if unfinished := tombstones.unfinished(vault.snapshot):
         delete.purge_keys(vault, unfinished, task)
     return structs.replace(planned, purged=unfinished)
-
-
-def _ask_for_repair(damage: Damaged) -> None:
-    raise Damaged(f"{damage}. Run `cryo repair`, then try again.") from None
 
 
 def _tombstones(snapshot: Snapshot) -> dict[str, HeadRecord]:

@@ -12,6 +12,7 @@ from cryo_daemon.store.columns import Array
 from cryo_daemon.store.flags import ROLE_BITS
 from cryo_daemon.store.records import id_of
 from cryo_daemon.store.table import NO_TIME
+from cryo_daemon.text.projects import project_name as project_name
 from cryo_protocol.archive import Filters
 from cryo_protocol.sessions import LATEST_TIME, ROLES
 
@@ -94,11 +95,6 @@ def _pattern(wanted: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile(
         "|".join(fnmatch.translate(re.sub(r"([?[])", r"[\1]", one.casefold())) for one in wanted)
     )
-
-
-def project_name(project: str) -> str:
-    """The last part of a project's path, which the filter takes too."""
-    return re.split(r"[/\\]", project.rstrip("/\\"))[-1]
 
 
 def _is_project(project: str, wanted: Sequence[str]) -> bool:

@@ -3,7 +3,6 @@
 from cryo_daemon.vault.query.code_blocks import code_blocks
 from cryo_daemon.vault.query.excerpts import excerpt_around
 from cryo_daemon.vault.query.export import (
-    ExportFormat,
     export_sessions,
     file_opening,
     original_message,

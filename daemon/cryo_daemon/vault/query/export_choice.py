@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import structs
 
+from cryo_daemon.text.projects import project_name
 from cryo_daemon.vault.core.addresses import Address, resolve_address
-from cryo_daemon.vault.core.filter_masks import project_name
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.settings import BadSettings
 from cryo_daemon.vault.query.listing import select_ids

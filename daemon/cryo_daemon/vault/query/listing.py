@@ -9,7 +9,8 @@ from cryo_daemon.store import files
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.records import conversation_key, id_of
 from cryo_daemon.store.table import NO_TIME
-from cryo_daemon.vault.core.filter_masks import project_name, with_subagents
+from cryo_daemon.text.projects import project_name
+from cryo_daemon.vault.core.filter_masks import with_subagents
 from cryo_daemon.vault.core.reader import Reader
 from cryo_protocol.archive import Filters, Stats, Summary
 from cryo_protocol.errors import BadInput

@@ -14,10 +14,9 @@ from cryo_daemon.store.originals.records import Row, steps_of
 from cryo_daemon.store.originals.remainder import LEFT_OUT, MARK, PLACEHOLDER, expanded
 from cryo_daemon.store.records import Entry
 from cryo_daemon.text.secrets.json_strings import STRING
-from cryo_daemon.vault.rewrite.redaction_patches import is_redaction
+from cryo_daemon.vault.rewrite.redaction_patches import MARK_START, is_redaction
 
 _STRING = re.compile(f"({STRING.pattern})")
-_MARKER = "[redacted:"
 
 
 class _Piece(NamedTuple):
@@ -33,7 +32,7 @@ def better_row(stored: Row, offered: Row, redacted: Mapping[int, Entry]) -> Row 
     has_cleaner_files = offered.file_redactions > stored.file_redactions
     has_lost_messages = 0 in stored.numbers
     has_redacted_messages = not redacted.keys().isdisjoint(offered.numbers)
-    has_more = _MARKER.encode() in offered.text or len(offered.attachments) > len(stored.attachments)
+    has_more = MARK_START.encode() in offered.text or len(offered.attachments) > len(stored.attachments)
     if not (has_cleaner_files or has_lost_messages) and (
         stored.text == offered.text or not (has_more or has_redacted_messages)
     ):
@@ -42,7 +41,7 @@ def better_row(stored: Row, offered: Row, redacted: Mapping[int, Entry]) -> Row 
     if len(old) != len(new):
         own, other = _joined(old), _joined(new)
         is_better = _is_better(own, other, redacted, has_cleaner_files) or (
-            has_redacted_messages and _MARKER not in own.text and 0 not in other.numbers
+            has_redacted_messages and MARK_START not in own.text and 0 not in other.numbers
         )
         return offered if is_better else None
     pairs = zip(old, new, strict=True)
@@ -70,7 +69,7 @@ def _is_better(own: _Piece, other: _Piece, redacted: Mapping[int, Entry], has_cl
         if is_redaction(whole.decode(errors="surrogateescape"), own.text):
             return True
     # A string that is only a placeholder follows its message, and needs nothing more.
-    return PLACEHOLDER.sub("", own.text) != '""' and other.text.count(_MARKER) > own.text.count(_MARKER)
+    return PLACEHOLDER.sub("", own.text) != '""' and other.text.count(MARK_START) > own.text.count(MARK_START)
 
 
 def _pieces(row: Row) -> list[_Piece]:

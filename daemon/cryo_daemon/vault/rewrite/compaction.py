@@ -16,6 +16,7 @@ from cryo_daemon.vault.core.indexes import INLINE_BYTES, write_index
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.core.workers import in_worker
+from cryo_daemon.vault.rewrite.size_tiers import capped_groups
 
 _PROGRESS_SECONDS = 0.1
 _MAX_THREADS = 4
@@ -34,15 +35,7 @@ class RewriteOptions(Struct, frozen=True):
 
 def size_capped_groups(segments: Iterable[Segment]) -> list[list[Segment]]:
     """The segments in order, in lists that each fit in one."""
-    grouped: list[list[Segment]] = []
-    room = 0
-    for segment in segments:
-        if not grouped or segment.text_bytes > room:
-            grouped.append([])
-            room = SEGMENT_TEXT_BYTES
-        grouped[-1].append(segment)
-        room -= segment.text_bytes
-    return grouped
+    return capped_groups(segments, lambda segment: segment.text_bytes, SEGMENT_TEXT_BYTES)
 
 
 def replace_segments(vault: Vault, segments: Sequence[Segment], options: RewriteOptions, task: Task) -> None:

@@ -12,7 +12,7 @@ from functools import partial
 from msgspec import Struct, structs
 
 from cryo_daemon.store import marks
-from cryo_daemon.store.conversation import StoredConversation, ignore
+from cryo_daemon.store.conversation import StoredConversation, ask_for_repair, ignore
 from cryo_daemon.store.originals.records import Chunk
 from cryo_daemon.store.records import Delta, Entry, Mark
 from cryo_daemon.store.snapshot import Snapshot
@@ -20,7 +20,6 @@ from cryo_daemon.store.transaction import Transaction
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.rewrite.row_erasure import RowEraser, record_of, start_of
-from cryo_protocol.errors import Damaged
 from cryo_protocol.sessions import ROLES
 
 # A shorter title may begin a message by chance.
@@ -137,9 +136,6 @@ class _Edit(Struct):
 
 
 def _being_erased(snapshot: Snapshot) -> Iterator[StoredConversation]:
-    def ask_for_repair(damage: Damaged) -> None:
-        raise Damaged(f"{damage}. Run `cryo repair`, then try again.") from None
-
     return filter(None, (snapshot.conversation(key, ask_for_repair) for key in unfinished(snapshot)))
 
 

@@ -1,10 +1,9 @@
 """Rewriting files of originals: to merge and pack them, and to change or remove what they hold."""
 
-import math
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from cryo_daemon.store import files
+from cryo_daemon.store.conversation import ask_for_repair
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.originals import file as originals_file
 from cryo_daemon.store.originals.file import OriginalsFile
@@ -15,13 +14,12 @@ from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.core.workers import in_worker
-from cryo_protocol.errors import Damaged
+from cryo_daemon.vault.rewrite.size_tiers import FAN_IN, capped_groups, smallest_full_tier
 
 ReviseChunk = Callable[[Chunk], list[Chunk]]
 
 # Files are not merged past this size, which bounds the memory and time of one rewrite.
 _MAX_FILE_BYTES = 48 << 20
-_MERGE_FAN_IN = 8
 _MIN_TIER_BYTES = 64 << 10
 _WORTH_PACKING_BYTES = 1 << 20
 # Smaller files are rewritten in the daemon itself.
@@ -42,7 +40,7 @@ def scrub_originals(vault: Vault, keys: Collection[str], revise: ReviseChunk, ta
     The caller holds `vault.rewrites` and has flushed the log. `revise` must be picklable.
     """
     if damage := vault.snapshot.damage_to_originals():  # Such a file may hold them, unlisted.
-        raise Damaged(f"{damage[0]}. Run `cryo repair`, then try again.")
+        ask_for_repair(damage[0])
     hashes = set(map(name_hash, keys))
     for file in vault.snapshot.originals_files:
         if not hashes.isdisjoint(file.table.chunks[:, 0].tolist()):
@@ -66,7 +64,7 @@ def replace_files(
     numbers = [file.number for file in old]
     with files.io_errors(vault.disk), vault.indexes.temp_file() as temp:
         arguments = (vault.disk, numbers, how, temp, label)
-        if sum(file.file.size for file in old) <= _INLINE_BYTES:
+        if sum(map(_size, old)) <= _INLINE_BYTES:
             is_needed = _write_temp_file(task, *arguments)
         else:
             is_needed = in_worker(_write_temp_file, *arguments, host=task, task=task, background=background)
@@ -87,15 +85,7 @@ def pack(
 
 
 def size_capped_groups(candidates: Iterable[OriginalsFile]) -> list[list[OriginalsFile]]:
-    groups: list[list[OriginalsFile]] = []
-    room = 0
-    for file in candidates:
-        if not groups or file.file.size > room:
-            groups.append([])
-            room = _MAX_FILE_BYTES
-        groups[-1].append(file)
-        room -= file.file.size
-    return groups
+    return capped_groups(candidates, _size, _MAX_FILE_BYTES)
 
 
 def is_dense(file: OriginalsFile) -> bool:
@@ -104,19 +94,21 @@ def is_dense(file: OriginalsFile) -> bool:
 
 def full_tier(snapshot: Snapshot, *, dense: bool = False) -> list[OriginalsFile]:
     """Enough files of about one size to merge, if there are any."""
-    tiers: defaultdict[int, list[OriginalsFile]] = defaultdict(list)
-    for file in snapshot.originals_files:
-        if is_dense(file) == dense and file.file.size <= _MAX_FILE_BYTES // _MERGE_FAN_IN:
-            tiers[int(math.log(max(1, file.file.size / _MIN_TIER_BYTES), _MERGE_FAN_IN))].append(file)
-    full = [tiers[tier] for tier in sorted(tiers) if len(tiers[tier]) >= _MERGE_FAN_IN]
-    return size_capped_groups(full[0])[0] if full else []
+    alike = (file for file in snapshot.originals_files if is_dense(file) == dense)
+    small = (file for file in alike if _size(file) <= _MAX_FILE_BYTES // FAN_IN)
+    tier = smallest_full_tier(small, _size, _MIN_TIER_BYTES)
+    return tier and size_capped_groups(tier)[0]
 
 
 def worth_packing(snapshot: Snapshot) -> list[OriginalsFile]:
     for group in size_capped_groups(file for file in snapshot.originals_files if not is_dense(file)):
-        if sum(file.file.size for file in group) >= _WORTH_PACKING_BYTES:
+        if sum(map(_size, group)) >= _WORTH_PACKING_BYTES:
             return group
     return full_tier(snapshot, dense=True)
+
+
+def _size(file: OriginalsFile) -> int:
+    return file.file.size
 
 
 def _ranks(snapshot: Snapshot) -> dict[int, int]:

@@ -22,7 +22,7 @@ from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_protocol.sessions import Session
 
-_MARK_START = "[redacted:"
+MARK_START = "[redacted:"
 MARK = re.compile(r"\[redacted:[\w-]+\]")
 # The fields of a head that a redactor looks at.
 HEAD_TEXTS = ("title", "project", "metadata_json")
@@ -160,13 +160,13 @@ def keep_redacted(head: HeadRecord, session: Session, redactor: "Callable[[], Re
     """Keep the session from putting back what was taken out of the head's texts."""
     for name in HEAD_TEXTS:
         stored, offered = getattr(head, name), getattr(session, name)
-        if stored and offered and stored != offered and _MARK_START in stored:
+        if stored and offered and stored != offered and MARK_START in stored:
             setattr(session, name, stored if is_redaction(stored, offered) else redactor().json_text(offered))
 
 
 def is_redaction(text: str | None, of: str | None) -> bool:
     """Whether `text` is `of` with marks in the place of some of it."""
-    if not text or not of or _MARK_START not in text or text == of:
+    if not text or not of or MARK_START not in text or text == of:
         return False
     first, *middle = MARK.split(text)
     if not middle or not of.startswith(first):

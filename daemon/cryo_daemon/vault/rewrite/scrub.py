@@ -14,6 +14,7 @@ from functools import partial
 from cryo_daemon.index import part_index
 from cryo_daemon.search import scope
 from cryo_daemon.store import files, segment
+from cryo_daemon.store.conversation import ask_for_repair
 from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.records import Delta
 from cryo_daemon.store.rewriting import Revise
@@ -25,7 +26,6 @@ from cryo_daemon.vault.embeddings import embed
 from cryo_daemon.vault.rewrite import compaction
 from cryo_daemon.vault.rewrite.compaction import RewriteOptions
 from cryo_daemon.vault.rewrite.originals import ReviseChunk, scrub_originals
-from cryo_protocol.errors import Damaged
 
 # Packing this much text densely takes a few seconds, so it is done at once.
 _PACKED_AT_ONCE_BYTES = 8 << 20
@@ -48,7 +48,7 @@ def scrub(
         vault.store.flush()
         # A segment that lost blocks with its table may hold them too, unlisted.
         if damaged := [held.losses[0] for held in vault.snapshot.segments if held.losses]:
-            raise Damaged(f"{damaged[0]}. Run `cryo repair`, then try again.")
+            ask_for_repair(damaged[0])
         sync_notes.note_rewrite(vault.folder, wanted)
         # Set-aside files go first, because once the last delta is gone an unfinished purge leaves no sign.
         removed = [name for name in vault.disk.names() if _may_be_set_aside_in(vault, name, wanted)]

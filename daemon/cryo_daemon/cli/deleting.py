@@ -1,7 +1,8 @@
-"""`cryo delete` and `cryo undelete`, when they are given the addresses of messages."""
+"""What `cryo delete` and `cryo undelete` ask and print, for conversations and for single messages."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.render.formatting import counted
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from cryo_daemon.vault.core.addresses import Address
     from cryo_daemon.vault.delete.api import ChosenMessage, Purged
 
+T = TypeVar("T")
+
 _MAX_PREVIEWED = 15
 
 
@@ -22,6 +25,28 @@ def names_messages(cli: Invocation, named: Sequence["Address"], filters: Filters
     if any(is_part) and not (all(is_part) and filters == Filters()):
         cli.fail("Name either messages (ID#N) or whole conversations. Filters apply only to conversations.")
     return any(is_part)
+
+
+def confirm_deletion(
+    cli: Invocation,
+    chosen: list[T],
+    write: Callable[[list[T]], None],
+    what: str,
+    purge: bool,
+    dry_run: bool,
+    yes: bool,
+) -> bool:
+    """List what would go, and ask. A dry run lists all of it, and never goes ahead."""
+    if dry_run:
+        write(chosen)
+        cli.out.line(f"Would {'purge' if purge else 'delete'} {what}.")
+        return False
+    if not yes:
+        write(chosen[:_MAX_PREVIEWED])
+        if len(chosen) > _MAX_PREVIEWED:
+            cli.out.line(f"... and {len(chosen) - _MAX_PREVIEWED:,} more; --dry-run lists them all.")
+    warning = f"This will purge {what}. It cannot be undone." if purge else f"This will delete {what}."
+    return cli.confirm(warning, yes=yes)
 
 
 def delete_named(
@@ -35,16 +60,7 @@ def delete_named(
         cli.out.line("Nothing to delete.")
         return
     what = counted(len(chosen), "message")
-    if dry_run:
-        write_messages(cli, chosen)
-        cli.out.line(f"Would {'purge' if purge else 'delete'} {what}.")
-        return
-    if not yes:
-        write_messages(cli, chosen[:_MAX_PREVIEWED])
-        if len(chosen) > _MAX_PREVIEWED:
-            cli.out.line(f"... and {len(chosen) - _MAX_PREVIEWED:,} more; --dry-run lists them all.")
-    warning = f"This will purge {what}. It cannot be undone." if purge else f"This will delete {what}."
-    if not cli.confirm(warning, yes=yes):
+    if not confirm_deletion(cli, chosen, partial(write_messages, cli), what, purge, dry_run, yes):
         return
     if purge:
         report_purge(cli, what, purge_messages(cli.vault(write=True), chosen, cli.task))
