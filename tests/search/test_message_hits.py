@@ -53,6 +53,33 @@ def test_the_messages_of_one_conversation(archive, text, within, numbers):
     assert [hit.snippet.number for hit in results(archive, text, within).hits] == numbers
 
 
+def test_the_words_of_a_quotation_count_only_together(archive):
+    apart = ["refused a connection"] * 12
+    log = Message("tool", "connection refused " + "and more " * 20, hidden=True)
+    archive.add("log", *apart, log, "nginx", log)
+    archive.add("titled", *apart, "nginx", title="Connection refused")
+    for text, within, numbers in [
+        ('"connection refused"', "log", [13, 15]),
+        ('"connection refused" nginx', "log", [13, 14, 15]),
+        ('"connection refused"', "titled", []),
+        ('"connection refused" nginx', "titled", [13]),
+    ]:
+        assert [hit.snippet.number for hit in results(archive, text, within).hits] == numbers, text
+        for masked in (False, True):
+            hits = archive.search(text, snippets=True, masked=masked).hits
+            assert {hit.session.id: hit.snippet and hit.snippet.highlights for hit in hits} == {
+                "log": [(0, 18)],
+                "titled": None,
+            }
+
+
+def test_a_snippet_is_cut_at_the_quotation(archive):
+    archive.add("far", "nginx " + "and more " * 50 + "connection refused")
+    assert (
+        archive.search('"connection refused" nginx', snippets=True).hits[0].snippet.text.endswith("refused")
+    )
+
+
 @pytest.mark.usefixtures("chats")
 def test_a_word_that_only_other_conversations_have_is_no_typo(archive):
     archive.add("other", "many tanks")

@@ -13,6 +13,7 @@ from cryo_daemon.search.candidates import Candidates
 from cryo_daemon.search.patterns import Pattern
 from cryo_daemon.search.plan import MatchTier
 from cryo_daemon.search.scope import SearchScope
+from cryo_daemon.search.snippets import with_required
 from cryo_daemon.store.flags import HEAD
 
 
@@ -41,7 +42,7 @@ def matching_messages(
     # For each document, the clauses of each tier in which the index allows it.
     ways: dict[int, list[list[Candidates]]] = {}
     for tier in tiers:
-        clauses = [*required, *tier.clauses]
+        clauses = with_required(required, tier.clauses)
         if not all(clause.convs[conv] for clause in clauses):
             continue
         in_messages = list(filter(candidates, clauses))

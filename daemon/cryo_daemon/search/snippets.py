@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cryo_daemon.search.patterns import Pattern, Text, TextRange
+from cryo_daemon.search.candidates import Candidates
+from cryo_daemon.search.patterns import Pattern, Phrase, Text, TextRange
 from cryo_daemon.search.plan import QueryPlan
 from cryo_daemon.search.ranking import RankedHit
 from cryo_daemon.search.scope import SearchScope
@@ -26,10 +27,14 @@ _SPACES = re.compile(r"\s+")
 
 
 def snippets_of(scope: SearchScope, hit: RankedHit, plan: QueryPlan) -> Iterator[Snippet]:
-    """A snippet of each message that matches, best first. There is none if only the title matched."""
+    """A snippet of each message that matches, best first. There is none if only the title matched.
+
+    If the query demands phrases, a message must have one of them.
+    """
     roles = scope.corpus.roles
-    clauses = [*plan.required, *hit.tier.clauses]
+    clauses = with_required(plan.required, hit.tier.clauses)
     patterns = [pattern for one in clauses for pattern in one.patterns]
+    needed = [pattern for one in plan.required for pattern in one.patterns]
     docs = np.concatenate([one.docs_in(hit.conv) for one in plan.required or hit.tier.clauses])
     docs = docs[roles.take(docs) != HEAD]
     if hit.scores is not None:
@@ -51,14 +56,24 @@ def snippets_of(scope: SearchScope, hit: RankedHit, plan: QueryPlan) -> Iterator
             continue
         tried.add(doc)
         text, _ = scope.read(doc)
-        if any(map(text.contains, patterns)):
-            yield snippet_at(scope, doc, text, patterns)
+        if any(map(text.contains, needed or patterns)):
+            yield snippet_at(scope, doc, text, patterns, needed=needed)
         elif vectors and doc in vectors.docs:
             yield snippet_at(scope, doc, text, [], vectors.nearest_chunk(doc)[1])
         elif not patterns:
             yield snippet_at(scope, doc, text, [])
         else:
             misses += 1
+
+
+def with_required(required: Sequence[Candidates], clauses: Sequence[Candidates]) -> list[Candidates]:
+    """The required phrases, and the other clauses but for those of the phrases' own words."""
+    phrases = [Text(one.text) for clause in required for one in clause.patterns if isinstance(one, Phrase)]
+
+    def is_implied(clause: Candidates) -> bool:
+        return bool(clause.patterns) and any(all(map(text.contains, clause.patterns)) for text in phrases)
+
+    return [*required, *itertools.filterfalse(is_implied, clauses)]
 
 
 def every_snippet(scope: SearchScope, hit: RankedHit, plan: QueryPlan) -> Iterator[Snippet]:
@@ -77,17 +92,27 @@ def every_snippet(scope: SearchScope, hit: RankedHit, plan: QueryPlan) -> Iterat
 
 
 def snippet_at(
-    scope: SearchScope, doc: int, text: Text, patterns: Sequence[Pattern], start: int = 0
+    scope: SearchScope,
+    doc: int,
+    text: Text,
+    patterns: Sequence[Pattern],
+    start: int = 0,
+    needed: Sequence[Pattern] = (),
 ) -> Snippet:
     corpus = scope.corpus
-    line, highlights = cut(text, patterns, start)
+    line, highlights = cut(text, patterns, start, needed)
     number, role = corpus.catalog.number_at(doc), ROLES[corpus.roles.item(doc)]
     is_hidden = corpus.catalog.flags.item(doc) & (HIDDEN | BRANCH) != 0
     return Snippet(number, role, is_hidden, line, highlights)
 
 
-def cut(text: Text, patterns: Sequence[Pattern], default_focus: int = 0) -> tuple[str, list[TextRange]]:
-    """The line to show, and the ranges to highlight in it. With no match, it is cut at `default_focus`."""
+def cut(
+    text: Text, patterns: Sequence[Pattern], default_focus: int = 0, needed: Sequence[Pattern] = ()
+) -> tuple[str, list[TextRange]]:
+    """The line to show, and the ranges to highlight in it. With no match, it is cut at `default_focus`.
+
+    If some of the patterns are `needed`, the line is cut at one of those.
+    """
     found = sorted(
         (*span, which) for which, pattern in enumerate(patterns) for span in text.find(pattern, _MAX_SPANS)
     )
@@ -96,7 +121,8 @@ def cut(text: Text, patterns: Sequence[Pattern], default_focus: int = 0) -> tupl
         reach = found[first][0] + WIDTH - _LEAD
         return len({span[2] for span in itertools.takewhile(lambda span: span[0] < reach, found[first:])})
 
-    focus = found[max(range(len(found)), key=variety)][0] if found else default_focus
+    places = [at for at, span in enumerate(found) if not needed or patterns[span[2]] in needed]
+    focus = found[max(places, key=variety)][0] if places else default_focus
     start, end = _window(text.raw, focus)
     line, highlights, done = "…" * (start > 0), [], start
     for low, high, _ in found:

@@ -13,7 +13,7 @@ from cryo_daemon.search.matching_messages import MessageMatch, matching_messages
 from cryo_daemon.search.plan import MatchTier, QueryPlan
 from cryo_daemon.search.ranking import RankedHit, Ranking
 from cryo_daemon.search.scope import SearchScope
-from cryo_daemon.search.snippets import snippet_at, snippets_of
+from cryo_daemon.search.snippets import snippet_at, snippets_of, with_required
 from cryo_daemon.vault.core.addresses import Address, resolve_address
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.query.search import corrected, here_or_in_worker, rank_query, with_query_scope
@@ -48,12 +48,13 @@ def _search(reader: Reader, host: object, query: Query, within: Address | None) 
         found = Results([], 0)
         # A word is no typo merely because this conversation lacks it, so the whole scope judges spelling.
         asked, spellings = corrected(reader, scope, query, found)
+        advice = list(found.notes)
         if id is not None:
             only = np.arange(len(scope.convs)) == reader.conv(id)
             scope = dataclasses.replace(scope, convs=scope.convs & only)
 
         def rank(limit: int | None) -> Ranking:
-            found.notes.clear()
+            found.notes[:] = advice
             page = structs.replace(asked, limit=limit, offset=0, count=False)
             return rank_query(reader, scope, page, found.notes, spellings)
 
@@ -93,12 +94,14 @@ def _matches(
     scope: SearchScope, hit: RankedHit, plan: QueryPlan, tiers: list[MatchTier]
 ) -> Iterator[MessageMatch | Snippet]:
     """If the query's words never meet in one message, the messages that make it a hit together are given."""
-    # A hit by meaning has no words to look for. Its snippets are cut where its meaning is nearest.
-    tiers = [] if plan.vector_scores else [hit.tier, *tiers]
-    matches = matching_messages(scope, hit.conv, tiers, plan.required)
+    if plan.vector_scores:
+        # A hit by meaning has no words to look for. Its snippets are cut where its meaning is nearest.
+        return iter(sorted(snippets_of(scope, hit, plan), key=lambda snippet: snippet.number))
+    matches = matching_messages(scope, hit.conv, [hit.tier, *tiers], plan.required)
     if first := next(matches, None):
         return itertools.chain([first], matches)
-    return iter(sorted(snippets_of(scope, hit, plan), key=lambda snippet: snippet.number))
+    each_alone = [MatchTier(hit.tier.name, [one]) for one in with_required(plan.required, hit.tier.clauses)]
+    return matching_messages(scope, hit.conv, each_alone, [])
 
 
 def _snippet(scope: SearchScope, match: MessageMatch | Snippet) -> Snippet:
