@@ -13,6 +13,7 @@ from cryo_protocol.sessions import Message, ToolOutput
         ("kuberentes timeuot", "kubernetes timeout"),
         ("Jginx", "nginx"),
         ("ngnix OR Apache source:web", "nginx OR Apache source:web"),
+        ("pottery OR ngnix", "pottery OR nginx"),
         ("why does kuberentes give a timout", "why does kubernetes give a timeout"),
         ("why is it that my nerves give a timeout", None),
         ('"ngnix"', None),
@@ -51,6 +52,17 @@ def test_a_misspelling_that_is_in_the_archive_finds_both_spellings(archive):
         assert all(hit.snippet.highlights for hit in results.hits)
     assert archive.find("recieve", fuzzy=True)[0] == "typo" and archive.find("recieve") == ["typo"]
     assert archive.search("receive", fuzzy=True).total == 4
+
+
+def test_a_lookup_allows_for_a_missing_letter_in_a_word_that_the_archive_has(archive):
+    archive.add("typo", "the enviroment variable")
+    for n in range(19):
+        archive.add(f"right{n}", "an environment variable")
+    assert archive.find("enviroment variable", fuzzy=True) == ["typo"]
+    archive.add("twentieth", "an environment variable")
+    results = archive.search("enviroment variable", fuzzy=True)
+    assert (results.also_searched, results.total, results.hits[0].session.id) == (["environment"], 21, "typo")
+    assert archive.search("how is the enviroment kept", fuzzy=True).also_searched == []
 
 
 @pytest.mark.parametrize("name", ["fetchTideTable", "fetch_tide_table", "FETCH-TIDE-TABLE"])

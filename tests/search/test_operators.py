@@ -85,6 +85,35 @@ def test_a_conversation_that_holds_the_query_literally_is_still_first(archive, q
     assert archive.find(query, limit=5, offset=1) == whole[1:] and len(set(whole)) == len(whole)
 
 
+def test_a_final_star_does_not_lose_the_text_inside_a_word(archive):
+    archive.add("pointer", "takes a uint* p")
+    archive.add("prefix", "an integer")
+    archive.add("neither", "print it")
+    assert archive.find("int*") == ["prefix", "pointer"]
+
+
+@pytest.mark.usefixtures("servers")
+def test_a_year_in_the_query_is_a_year(archive):
+    assert archive.find("timeout after:2025 before:2025") == ["n"]
+    assert archive.find("timeout before:2024") == ["a"]
+    assert archive.find("timeout after:2026") == []
+
+
+@pytest.mark.usefixtures("servers")
+def test_what_is_not_an_operator_here_is_explained(archive):
+    for text, found, advice in [
+        ("timeout OR source:codex", ["n"], "OR joins"),
+        ("source:web OR after:2025", [], "OR joins"),
+        ("source:web OR source:codex OR timeout nginx", ["n"], "OR joins"),
+        ("timeout -source:codex", [], "cannot be negated"),
+    ]:
+        results = archive.search(text, fuzzy=True)
+        assert [hit.session.id for hit in results.hits] == found, text
+        assert advice in results.notes[0], text
+    for text in ("source:web OR source:codex", "nginx OR apache source:web", "java -Xlog:gc"):
+        assert archive.search(text, fuzzy=True).notes == []
+
+
 def test_every_filter_is_an_operator():
     for argument in FILTER_ARGUMENTS:
         value = (*argument.choices, "2025-03-14")[0]

@@ -205,6 +205,11 @@ class _WordPlanner:
         scores = Scores(self._scope, list(dict.fromkeys(word.inside for word in required)))
         yield MatchTier("inside words", [word.shown for word in inside], scores=scores)
         yield MatchTier("inside words, hidden", inside, scores=scores)
+        if self._query.limit is None and any(token.is_starred for token in self._parsed.plain):
+            # Pasted code may end in `*` by chance, and `int*` is also in `uint*`.
+            yield MatchTier(
+                "inside words, hidden", [self._phrase(Phrase(self._query.text, whole_words=False))]
+            )
         if self._may_use_meaning and (tier := self._meaning_tier(inside)):
             yield tier
 

@@ -2,6 +2,8 @@
 
 A word that the archive lacks is replaced by the nearest that it has, by edit distance. A rare word that it
 does have, such as `recieve`, is kept, and a much commoner one that is a usual slip away is searched for too.
+In a lookup, so is one with a further letter, as for `enviroment`. That guess is wrong more often (`statins`,
+`stations`), and a lookup ranks it last, whereas a question would mix the two words.
 
 The vocabulary also has words that the reader may not see, secrets among them. So it only proposes words: each
 is then counted by a search, which finds nothing that is masked or private.
@@ -27,6 +29,8 @@ _MIN_KNOWN_LENGTH = 6
 # A word in more documents or conversations than these is taken to be meant.
 _MAX_RARE_DOCS, _MAX_RARE_CONVERSATIONS = 200, 30
 _MAX_RATIO = 20
+# A letter may have been left out of a word that is this long and this rare, but not out of its first few.
+_MIN_SHORTENED_LENGTH, _MAX_SHORTENED_CONVERSATIONS, _INTACT_LETTERS = 7, 3, 3
 _VOWELS = "aeiou"
 _KEY_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 
@@ -63,14 +67,19 @@ def commoner_spellings(scope: SearchScope, parsed: ParsedQuery, count: Counter) 
     for term, word in _correctable(parsed):
         if len(word) < _MIN_KNOWN_LENGTH or not 0 < len(scope.postings(term).docs) <= _MAX_RARE_DOCS:
             continue
-        slips = [Term(Match.WHOLE, slip) for slip in set(_slips(word)) if stems.stem(slip) != term.text]
-        listed = scope.corpus.index.words(slips)
-        if not listed or (own := count(word, _MAX_RARE_CONVERSATIONS + 1)) > _MAX_RARE_CONVERSATIONS:
+        slips = scope.corpus.index.words([Term(Match.WHOLE, slip) for slip in set(_slips(word))])
+        longer = _with_another_letter(scope, word) if parsed.is_lookup else {}
+        listed = {
+            other: docs for other, docs in {**slips, **longer}.items() if stems.stem(other) != term.text
+        }
+        if not listed or not 0 < (own := count(word, _MAX_RARE_CONVERSATIONS + 1)) <= _MAX_RARE_CONVERSATIONS:
             continue
-        needed = own * min(own + 1, _MAX_RATIO)
-        commonest_first = sorted(listed, key=lambda other: (-listed[other], other))
-        if own and (meant := next((w for w in commonest_first if count(f'"{w}"', needed) == needed), None)):
-            found[term] = meant
+        for other in sorted(listed, key=lambda other: (-listed[other], other)):
+            needed = own * (min(own + 1, _MAX_RATIO) if other in slips else _MAX_RATIO)
+            is_rare_enough = other in slips or own <= _MAX_SHORTENED_CONVERSATIONS
+            if is_rare_enough and count(f'"{other}"', needed) == needed:
+                found[term] = other
+                break
     return found
 
 
@@ -122,6 +131,18 @@ def _slips(word: str) -> Iterator[str]:
             yield start + rest[0] + letter + rest[1:]
             yield start + rest if letter == rest[0] else start + 2 * letter + rest
             yield from (start + vowel + rest for vowel in _VOWELS if letter in _VOWELS)
+
+
+def _with_another_letter(scope: SearchScope, word: str) -> dict[str, int]:
+    """The words that have one more letter inside, and about how many documents hold each."""
+    if len(word) < _MIN_SHORTENED_LENGTH:
+        return {}
+    return {
+        other: docs
+        for other, docs in scope.corpus.index.words([Term(Match.PREFIX, word[:_INTACT_LETTERS])]).items()
+        if len(other) == len(word) + 1 and other.isalpha()
+        if any(other[:at] + other[at + 1 :] == word for at in range(_INTACT_LETTERS, len(word)))
+    }
 
 
 def _is_likely(word: str, other: str) -> bool:

@@ -22,21 +22,39 @@ from cryo_daemon.vault.core.reader import Reader
 from cryo_protocol.archive import Mode, Query
 from cryo_protocol.errors import BadInput
 
+# The options read a bare number as Unix seconds, as they always have. In a query, `after:2024` is a year.
+_YEAR = re.compile(r"(19|20)[0-9]{2}")
+_MONTH_FOR_A_YEAR = {"after": "-01", "before": "-12"}
+
 
 def split_filters(text: str, mode: Mode = "auto") -> tuple[str, dict[str, Any]]:
     """The text without its filters, and those as `parse_filters` takes them. Repeats are alternatives."""
     given: dict[str, Any] = {}
     kept, end = [], 0
-    for token in TOKEN.finditer(text) if ":" in text and mode not in ("exact", "regex") else ():
-        if (found := _argument(token)) is None:
-            continue
-        name, value = found
-        between = text[end : token.start()]
-        if not (name in given and between.strip() == "OR"):
-            kept.append(between)
-        given[name] = given.get(name, []) + value if isinstance(value, list) else value
-        end = token.end()
+    tokens = _tokens(text, mode)
+    found = [None, *map(_argument, tokens), None]
+    for token, before, own, after in zip(tokens, found, found[1:], found[2:], strict=False):
+        if own:
+            name, value = own
+            given[name] = given.get(name, []) + value if isinstance(value, list) else value
+        # An `OR` beside a filter is not a word to search for.
+        if own or (token[0] == "OR" and (before or after)):
+            kept.append(text[end : token.start()])
+            end = token.end()
     return "".join([*kept, text[end:]]), given
+
+
+def advice(text: str, mode: Mode) -> list[str]:
+    """Notes on filters that are written as in other search boxes, and mean something else here."""
+    tokens, notes = _tokens(text, mode), []
+    names = [None, *(found and found[0] for found in map(_argument, tokens)), None]
+    neighbours = zip(tokens, names, names[2:], strict=False)
+    if any(token[0] == "OR" and before != after for token, before, after in neighbours):
+        notes.append("OR joins two words, or two values of one filter. Here both of its sides were required.")
+    negated = (TOKEN.match(text, token.start() + 1) for token in tokens if token[0].startswith("-"))
+    if any(token and _argument(token) for token in negated):
+        notes.append("A filter cannot be negated, so the one with a minus sign was searched for as text.")
+    return notes
 
 
 def narrow(reader: Reader, scope: SearchScope, query: Query) -> tuple[SearchScope, Query]:
@@ -72,9 +90,16 @@ def literal_first(
     return ranking
 
 
+def _tokens(text: str, mode: Mode) -> list[re.Match[str]]:
+    """There are none if the text can have no filter."""
+    return list(TOKEN.finditer(text)) if ":" in text and mode not in ("exact", "regex") else []
+
+
 def _argument(token: re.Match[str]) -> tuple[str, object] | None:
     """The name of the filter that the token sets, and its value."""
     field, value = (token["field"] or "").lower(), token["quoted"] or token["bare"]
+    if field in _MONTH_FOR_A_YEAR and _YEAR.fullmatch(value):
+        value += _MONTH_FOR_A_YEAR[field]
     for argument in FILTER_ARGUMENTS if field else ():
         if argument.is_flag:
             if (field, value.lower()) == ("is", argument.name):

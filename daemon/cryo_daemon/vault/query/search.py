@@ -151,6 +151,7 @@ def corrected(
     """The query to run, and further spellings of its words. What was corrected is noted in `found`."""
     if not query.fuzzy or query.mode not in _BY_WORDS:
         return query, {}
+    found.notes += operators.advice(query.text, query.mode)
     found.corrected, spellings = _corrections(reader, scope, query)
     found.also_searched = list(spellings.values())
     return structs.replace(query, text=found.corrected or query.text), spellings
@@ -182,8 +183,11 @@ def _corrections(reader: Reader, scope: SearchScope, query: Query) -> tuple[str 
         return bool(rank_query(reader, scope, probe, []).hits)
 
     text = spelling.replaced(query.text, spelling.unknown_words(narrowed, parsed, count, is_elsewhere))
-    # A question finds something with any one word. A lookup is changed only from no hits to some.
-    is_better = text != query.text and (not parsed.is_lookup or (not finds(query.text) and finds(text)))
+    # A question finds something with any one word. A lookup is changed only from no hits to some, unless
+    # `OR` lets it do without the misspelt word.
+    is_better = text != query.text and (
+        not parsed.is_lookup or ((bool(parsed.choices) or not finds(query.text)) and finds(text))
+    )
     return text if is_better else None, spelling.commoner_spellings(narrowed, parsed, count)
 
 
