@@ -118,3 +118,15 @@ def test_resuming_runs_the_client_in_the_project(cryo, terminal):
     terminal.shows("There is no known way to reopen")
     terminal.press("C-u", "kiln", "C-r")
     terminal.shows("claude got --resume abc in my project", "exit=0")
+
+
+def test_filters_in_the_query_know_the_folder_and_an_empty_list_does_not_blame_the_store(cryo, terminal):
+    (project := cryo.home / "my project").mkdir()
+    with cryo.client() as client:
+        client.add([chat("here", "Ours", "kiln", project=str(project)), chat("far", "Theirs", "kiln")])
+    terminal.start("cd my*; cryo pick --starred; cryo pick kiln")
+    terminal.shows("No matches.")
+    terminal.press("C-c")
+    terminal.shows("Ours", "Theirs")
+    terminal.press(" project:.")
+    terminal.shows("project:.", "Ours", "1/1", "1 match", without="Theirs")

@@ -1,16 +1,19 @@
+import functools
+import re
 from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
+from cryo_daemon.cli.filter_options import NO_FILTERS, parse_options, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Excluded, SearchMode, as_text
 from cryo_daemon.cli.render.formatting import caller_zone
-from cryo_protocol.archive import Filters
+from cryo_protocol.archive import Filters, Mode
 from cryo_protocol.errors import Refused
 
 # As in fzf, so that a script can tell that nothing was chosen.
 _NOTHING_CHOSEN = 130
+_RELATIVE_FILTER = re.compile(r'(?<!\S)(project|edited|file):(?:\.\S*|"\.[^"]*")', re.IGNORECASE)
 
 
 @with_filters()
@@ -43,7 +46,8 @@ def pick(
     from cryo_daemon.cli.picker.state import Picker
 
     with Client(here.store) as client:
-        picker = Picker(client, mode, filters, [*map(as_text, excluded or ())])
+        expand = functools.partial(_with_full_paths, cli, mode)
+        picker = Picker(client, mode, filters, [*map(as_text, excluded or ())], expand)
         text = as_text(" ".join(words or ()))
         choice = Screen(picker, text, caller_zone(here), is_piped=not cli.out.is_terminal).run()
     if choice is None:
@@ -53,3 +57,16 @@ def pick(
     if choice.resumes and cli.out.is_terminal:
         cli.caller.flush()
         cli.exit_code = desktop.reopen(choice.text)
+
+
+def _with_full_paths(cli: Invocation, mode: Mode, text: str) -> str:
+    """Write out `project:.` and `file:./x`, because the daemon does not know this process's folder."""
+
+    def in_full(token: re.Match[str]) -> str:
+        from cryo_daemon.vault.query.api import split_filters
+
+        filters = parse_options(cli, split_filters(token[0], mode)[1])
+        paths = (*filters.projects, *filters.edited, *filters.files)
+        return " ".join(f'{token[1]}:"{path}"' for path in paths) or token[0]
+
+    return _RELATIVE_FILTER.sub(in_full, text)

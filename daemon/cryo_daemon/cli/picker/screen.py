@@ -223,7 +223,9 @@ class Screen:
     def _hit_rows(self, width: int, height: int) -> Rows:
         picker, results = self._picker, self._picker.results
         if not results.hits:
-            nothing = "No matches." if self._query.text else "No conversations. Add some with: cryo add PATH"
+            nothing = (
+                "No matches." if picker.is_narrowed else "No conversations. Add some with: cryo add PATH"
+            )
             return [] if picker.is_searching or picker.notice else [[("class:dim", f"  {nothing}")]]
         spellings = ", ".join(filter(None, [results.corrected, *results.also_searched]))
         label = "  Searched for: " if results.corrected else "  Also searched for: "

@@ -32,9 +32,18 @@ _SEARCHES_AT_ONCE = 2
 
 
 class Picker:
-    def __init__(self, client: Client, mode: Mode, filters: Filters, exclude: list[str]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        mode: Mode,
+        filters: Filters,
+        exclude: list[str],
+        expand: Callable[[str], str] = str,
+    ) -> None:
+        """`expand` turns what was typed into the text that the daemon is asked for."""
         self.client = client
         self._mode, self._filters, self._exclude = mode, filters, exclude
+        self._expand = expand
         self.on_change: Callable[[], None] = lambda: None
         self.results = Results([], 0)
         self.selected = 0
@@ -56,6 +65,11 @@ class Picker:
     @property
     def is_searching(self) -> bool:
         return self._searching is None or not self._searching.done()
+
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether a query or the options may leave conversations out."""
+        return bool(self._text or self._exclude) or self._filters != Filters()
 
     @property
     def hit(self) -> Hit | None:
@@ -173,7 +187,7 @@ class Picker:
     async def _fetch_hits(self, text: str, limit: int) -> Results:
         def fetch() -> Results:
             return self.client.search(
-                text,
+                self._expand(text),
                 mode=self._mode,
                 filters=self._filters,
                 exclude=self._exclude,
@@ -191,7 +205,7 @@ class Picker:
         text, id = self._text, matching_part(self.hit).session.id
         return await self.call(
             lambda: self.client.search_messages(
-                text,
+                self._expand(text),
                 within=id,
                 mode=self._mode,
                 filters=self._filters,
