@@ -92,10 +92,9 @@ def inflected(choose):
     ]
 
 
-def test_stems_in_bulk_are_the_same_and_keep_the_first_letter():
+def test_stems_in_bulk_are_the_same():
     words = inflected(random.Random(2))
     assert of_all([word.encode() for word in words]) == [stem(word).encode() for word in words]
-    assert [stem(word)[0] for word in words] == [word[0] for word in words]
 
 
 @pytest.mark.parametrize("page_lines", [1, 7, 8192])
@@ -121,6 +120,15 @@ def test_every_kind_of_term_finds_what_a_scan_does(monkeypatch, page_lines):
     for held in filter(None, said[:100]):
         scanned = {doc for doc, other in enumerate(said, 1) if set(held) <= set(other)}
         assert scanned <= set(index.intersect([Term(Match.WHOLE, word) for word in held]).tolist())
+
+
+def test_a_prefix_finds_words_whose_stems_lie_on_other_pages(monkeypatch):
+    monkeypatch.setattr(vocabulary, "PAGE_LINES", 1)
+    words = [*inflected(random.Random(3)), "possibility", "possibilities", "possibim", "early", "earlx"]
+    index = PartIndex.in_memory(part_of(words))
+    for prefix in {word[:end] for word in words for end in range(1, len(word) + 1)}:
+        scanned = [doc for doc, word in enumerate(words, 1) if word.startswith(prefix)]
+        assert matching_docs(index, Match.PREFIX, prefix) == scanned, prefix
 
 
 def test_the_forms_of_a_word_add_up_to_its_frequency():

@@ -5,7 +5,8 @@ stored in compressed pages, which are decoded when first needed and kept in a bo
 of each page stays in memory.
 
 A whole word or a stem is found by binary search, first among the pages and then within one. Part of a word is
-found with `bytes.find` in each page that has all of its bytes, so no n-gram index is needed.
+found with `bytes.find` in each page that has all of its bytes, so no n-gram index is needed. For a prefix,
+only the pages of the stems that its words can have are searched.
 """
 
 import bisect
@@ -213,9 +214,10 @@ class Vocabulary:
             stem = text if term.match is Match.FORMS else stems.stem(term.text).encode()
             pages = map(self._page, self._pages_between(stem, stem))
             return [(page, line) for page in pages for line in page.lines_with_stem(stem)]
-        # A stem keeps its word's first letter, so a prefix can only be on that letter's pages.
-        initial = term.text[0].encode() if term.match is Match.PREFIX else b""
-        indexes = self._pages_between(initial, initial + b"\xff")
+        indexes: Sequence[int] = range(self.page_count)
+        if term.match is Match.PREFIX:
+            shorter = (self._pages_between(stem, stem) for stem in stems.shorter_stems(term.text))
+            indexes = sorted({*self._pages_between(text, text + b"\xff")}.union(*shorter))
         pages = map(self._page, [at for at in indexes if not text.translate(None, self._alphabets[at])])
         return [(page, line) for page in pages for line in page.lines_containing(text, term.match)]
 

@@ -33,7 +33,7 @@ _MESSAGE_WEIGHTS = (FIELD_WEIGHTS / WEIGHT_SCALE).astype(np.float32)
 # A ceiling is raised by this much, so that rounding never takes a score above it.
 _MARGIN = 1.0001
 # Scoring this many postings takes no longer than choosing among them.
-_FEW_POSTINGS = 4000
+_FEW_POSTINGS = 16_000
 # These were chosen on the dev part of `tests/bench/half_remembered.py` and on LongMemEval. Neither factor
 # reaches 0, so meaning still orders the hits that the words cannot tell apart.
 _MEANING_WEIGHT = 3

@@ -18,6 +18,8 @@ _IN_UTF8 = {
 }
 # Indexes are sorted by stem, so they are valid only for the stemmer that made them.
 VERSION: str = Stemmer.version()
+# What the stemmer may put in place of the ending that it takes off. See `prefixes`.
+_NEW_ENDINGS = ("", "e", "i", "l", "y", "ie")
 LANGUAGES = frozenset(Stemmer.algorithms())
 
 STOP_WORDS = frozenset(
@@ -57,6 +59,15 @@ def of_all(words: Sequence[bytes]) -> list[bytes]:
         stemmed[rows[is_kept]] = np.fromiter(found, object, len(rows))[is_kept]
     listed: list[bytes] = stemmed.tolist()
     return listed
+
+
+@functools.lru_cache(64)
+def shorter_stems(prefix: str) -> list[bytes]:
+    """In UTF-8, every stem that a word with this prefix can have, unless that stem has the prefix too."""
+    if not (_LATIN.fullmatch(prefix) or _CYRILLIC.fullmatch(prefix)):
+        return []
+    starts = (prefix[:length] for length in range(1, len(prefix)))
+    return [(start + ending).encode() for start in starts for ending in _NEW_ENDINGS]
 
 
 def prefixes(stemmed: str) -> tuple[str, ...]:
