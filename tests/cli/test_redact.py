@@ -10,7 +10,7 @@ def test_it_previews_without_the_secret_and_asks(shell):
         assert shell.found("search", KEY) != []
     assert "Redacted 1 secret in 1 conversation." in shell.ok("redact", "--source", "other", stdin="y\n")
     assert shell.found("search", KEY) == ["one"]
-    shell.ok("redact", "one", "--yes")
+    shell.ok("redact", "one#2", "--yes")
     assert shell.ok("redact") == "Found no secrets in 2 conversations.\n"
 
 

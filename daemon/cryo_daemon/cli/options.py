@@ -28,7 +28,13 @@ Masked = Annotated[
     bool, typer.Option("--masked", help="Mask secrets and leave out private chats, as for an AI client.")
 ]
 SearchMode = Annotated[
-    Mode, typer.Option("--mode", metavar="MODE", case_sensitive=False, help="How to match the query.")
+    Mode,
+    typer.Option(
+        "--mode",
+        metavar="MODE",
+        case_sensitive=False,
+        help="How to match the query. exact finds literal text, and meaning needs `cryo embed`.",
+    ),
 ]
 Excluded = Annotated[
     list[str] | None, typer.Option("--not", metavar="WORD", help="Leave out conversations that contain this.")

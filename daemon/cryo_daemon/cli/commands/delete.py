@@ -33,8 +33,8 @@ def delete(
 ) -> None:
     """Delete conversations or messages, or erase them with --purge.
 
-    Without --purge they are only hidden, and `cryo undelete` brings them back. A watched folder never does.
-    Deleting a conversation also deletes its subagents' transcripts.
+    Without --purge they are only hidden, and `cryo undelete` brings them back. A watched folder does not
+    import them again. Deleting a conversation also deletes its subagents' transcripts.
 
     To delete one message, write ID#7. For a range, write ID#3-7.
 

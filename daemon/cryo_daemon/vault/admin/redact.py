@@ -11,6 +11,7 @@ from cryo_daemon.store.originals.records import Blob
 from cryo_daemon.store.records import MEMORY, Entry, conversation_key, entry_of, id_of, message_of
 from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault.core import privacy
+from cryo_daemon.vault.core.addresses import resolve_address
 from cryo_daemon.vault.core.filter_masks import filter_mask
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
 from cryo_daemon.vault.core.known_backups import known_backups
@@ -66,6 +67,7 @@ class Redacted(Struct):
 
 def keys_to_redact(reader: Reader, ids: Sequence[str], filters: Filters) -> list[str]:
     """The keys of these conversations, or of all that pass. Memories have a project, but no source."""
+    ids = [resolve_address(reader, one).id for one in ids]  # The preview lists places as `ID#N`.
     keys = [conversation_key(summary.id) for summary in delete.select_with_subagents(reader, ids, filters)]
     if ids or filters.sources or filters.edited or filters.files:
         return keys
