@@ -126,9 +126,9 @@ class Corpus:
         return DocSet(docs, self._convs.take(docs), self._classes.take(docs))
 
     def statistics(self, convs: Array) -> ScopeStatistics:
-        """The last result is cached, because all searches without a filter pass the same mask object."""
+        """The last result is cached, because one search after another has the same filters."""
         cached = self._statistics
-        if cached is None or cached.convs is not convs:
+        if cached is None or not (cached.convs is convs or np.array_equal(cached.convs, convs)):
             count, totals = max(1, int(np.count_nonzero(convs))), self._totals @ convs.astype(np.float32)
             docs, means = max(1, round(totals.item(3))), np.maximum(totals[:2, None] / count, 1e-9)
             self._statistics = cached = ScopeStatistics(convs, count, docs, totals.item(2) / docs, means)

@@ -57,9 +57,9 @@ def search(arguments: Search, call: Call) -> Reply:
         return search_archive(reader, query)
 
     results = find(query)
-    half_empty = size_budget.size([*map(shape_of, results.hits)]) < _BUDGET // 2
-    if arguments.limit is None and len(results.hits) == limit and half_empty:
-        limit = _MAX_HITS
+    size = size_budget.size([*map(shape_of, results.hits)])
+    if arguments.limit is None and len(results.hits) == limit and size < _BUDGET // 2:
+        limit = min(limit * _BUDGET // size + 1, _MAX_HITS)
         results = find(replace(query, limit=limit))
 
     hits = size_budget.first_that_fit([*map(shape_of, results.hits)], _BUDGET)

@@ -53,12 +53,17 @@ def filter_mask(catalog: Catalog, among: Array, filters: Filters, mask: Callable
             np.isin(catalog.flags & ROLE_BITS, list(map(ROLES.index, filters.roles)))
         )
     if filters.after is not None or filters.before is not None:
-        # An undated session in the native format always passes, as in Cryo Vault 0.2.
-        undated = (catalog.time_span[1] == NO_TIME).nonzero()[0]
-        in_period = catalog.active_between(*_bounds(filters))
-        in_period[undated] = ~catalog.imported[undated] | within(catalog.latest_at[undated], filters)
-        chosen = chosen & in_period
+        # Each keystroke and each further page asks for the same period again.
+        chosen = chosen & catalog.cached_mask(_bounds(filters), lambda: _in_period(catalog, filters))
     return chosen
+
+
+def _in_period(catalog: Catalog, filters: Filters) -> Array:
+    # An undated session in the native format always passes, as in Cryo Vault 0.2.
+    undated = (catalog.time_span[1] == NO_TIME).nonzero()[0]
+    in_period = catalog.active_between(*_bounds(filters))
+    in_period[undated] = ~catalog.imported[undated] | within(catalog.latest_at[undated], filters)
+    return in_period
 
 
 def with_subagents(catalog: Catalog, chosen: Array) -> Array:
