@@ -31,33 +31,43 @@ def search(
     ] = False,
     limit: Annotated[
         int | None,
-        typer.Option("--limit", "-n", metavar="N", min=1, help="At most N hits. A terminal gets 20."),
+        typer.Option(
+            "--limit", "-n", metavar="N", min=1, help="Show at most N hits. A terminal shows 20 by default."
+        ),
     ] = None,
-    offset: Annotated[int, typer.Option(metavar="N", min=0, help="Pass over the N best hits.")] = 0,
+    offset: Annotated[int, typer.Option(metavar="N", min=0, help="Skip the first N hits.")] = 0,
     snippets: Annotated[
-        bool, typer.Option("--snippets", help="Give the matching text and its address in a pipe too.")
+        bool, typer.Option("--snippets", help="Print the matching text, even when output is piped.")
     ] = False,
     explain: Annotated[bool, typer.Option("--explain", help="Say how each hit got its score.")] = False,
     as_json: Annotated[
         bool,
-        typer.Option("--json", help="Print whole sessions, one a line; with --snippets or --explain, hits."),
+        typer.Option(
+            "--json",
+            help="Print each conversation as a line of JSON. With --snippets or --explain, print the hits instead.",
+        ),
     ] = False,
     fuzzy: Annotated[
         bool | None,
-        typer.Option("--fuzzy/--no-fuzzy", help="Correct typos, and add hits by meaning. On for a terminal."),
+        typer.Option(
+            "--fuzzy/--no-fuzzy",
+            help="Correct typos, and add hits by meaning. A terminal does this by default.",
+        ),
     ] = None,
     fold: Annotated[
-        bool, typer.Option(" /--no-fold", help="List each subagent on its own, as a pipe does.")
+        bool, typer.Option(" /--no-fold", help="List subagents separately instead of under their parent.")
     ] = True,
     masked: Masked = False,
     pager: Pager = False,
 ) -> None:
     """Find conversations, best first.
 
-    Up to three words must all be there, in any form. A longer query is a question, and any of its words may
-    match. Double quotes demand a phrase, OR offers a choice, and a final * matches any ending. title:WORD
-    looks in titles, and a filter can be written as source:NAME. Put -- before a query that starts with two
-    dashes.
+    With up to three words, a conversation must contain all of them. A longer query is taken as a question,
+    and any of its words may match.
+
+    Put an exact phrase in double quotes. Write OR between two words to accept either, and end a word with *
+    to accept any ending. title:WORD looks only in titles, and filters can be written as source:NAME. Put --
+    before a query that starts with two dashes.
 
     Examples:
         cryo search nginx timeout

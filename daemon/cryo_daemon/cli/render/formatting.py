@@ -7,7 +7,6 @@ from pathlib import Path
 
 from cryo_daemon.cli.caller import Surroundings
 from cryo_daemon.text.printable import one_line
-from cryo_daemon.text.projects import project_name as project_name
 from cryo_protocol.archive import Summary
 
 

@@ -13,10 +13,10 @@ from cryo_daemon.cli.render.formatting import (
     listing_line,
     local_time,
     plain_title,
-    project_name,
 )
 from cryo_daemon.cli.render.wrapping import cells
 from cryo_daemon.text.printable import one_line, printable
+from cryo_daemon.text.projects import project_name
 from cryo_protocol.archive import Filters, Snippet, Summary
 from cryo_protocol.sessions import Marks
 

@@ -10,6 +10,7 @@ from msgspec import Raw, Struct, structs
 from msgspec.msgpack import encode
 
 from cryo_daemon.store import files, frames
+from cryo_daemon.store.conversation import ask_for_repair
 from cryo_daemon.store.disk import Disk, Writable
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.originals.file import Block, ChunkSummary, OriginalsFile, TableBuilder, references_of
@@ -67,7 +68,7 @@ def rewrite_originals(
         for source in sources:
             table = source.table
             if source.rebuilt and not how.salvage:
-                raise Damaged(f"{source.file.name}: its table is damaged. Run `cryo repair`, then try again.")
+                ask_for_repair(f"{source.file.name}: its table is damaged")
             for hash, (offset, _) in table.stored.blobs.items():
                 if hash not in how.dropped_blobs:
                     with _skipped_if(how.salvage):
@@ -98,7 +99,7 @@ def _skipped_if(salvage: bool) -> Iterator[None]:
         yield
     except Damaged as damage:
         if not salvage:
-            raise Damaged(f"{damage}. Run `cryo repair`, then try again.") from None
+            ask_for_repair(damage)
 
 
 def _is_well_packed(block: Block, how: Rewrite) -> bool:

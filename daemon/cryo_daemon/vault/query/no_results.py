@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from cryo_daemon.text.printable import one_line
-from cryo_daemon.vault.core.filter_masks import project_name
+from cryo_daemon.text.projects import project_name
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.query.listing import NO_FILTERS, labels_in_use
 from cryo_daemon.vault.query.operators import split_filters

@@ -1,8 +1,8 @@
 """Keeping deleted and purged messages from coming back with what arrives later.
 
-The tree knows the very same message by its identity. This module deals with its other guises: another
-importer version's reading of it, a repeat of its row, a title made from it, the rows of an original, and a
-fork's copy. The marks that it adds have the time 0, so that any decision of the user's outranks them.
+The tree recognises the same message by its identity. But its text can also arrive in other forms, which this
+module handles: as another importer version reads it, in a repeated row, in a title, in the rows of an
+original, or in a fork. The marks that it adds have the time 0, so any decision of the user's overrides them.
 """
 
 from collections import defaultdict

@@ -6,7 +6,7 @@ after an import we look for conversations that share messages, whichever came fi
 1. A fork's earliest message is also in its origin. The catalog's times give the candidates without any
    text being read, and the identities of each candidate's first messages confirm them.
 2. Conversations that are connected in this way form a family, which is put in order of age.
-3. A message belongs to the eldest conversation that has it. In the others it is marked as inherited.
+3. A message belongs to the oldest conversation that has it. In the others it is marked as inherited.
 """
 
 import functools
@@ -72,8 +72,8 @@ def is_inherited_title(snapshot: Snapshot, key: str, title: str | None) -> bool:
 def _inherited_titles(
     snapshot: Snapshot, stored: StoredConversation, inherited: Array, origin: str | None
 ) -> set[str | None]:
-    elder = snapshot.conversation(conversation_key(origin or ""), ignore)
-    return {None, _title_from(stored, inherited), elder.head.title if elder else None}
+    older = snapshot.conversation(conversation_key(origin or ""), ignore)
+    return {None, _title_from(stored, inherited), older.head.title if older else None}
 
 
 def _title_from(stored: StoredConversation, numbers: Array) -> str | None:
@@ -98,7 +98,7 @@ class _Families:
         for conv, time in zip(convs[matching].tolist(), times[matching].tolist(), strict=True):
             self._holders[time].add(conv)
             self._held[conv].add(time)
-        self._kin: defaultdict[int, set[int]] = defaultdict(set)
+        self._related: defaultdict[int, set[int]] = defaultdict(set)
         self._identities = functools.lru_cache(32)(self._read_identities)
 
     def changes(self, changed: list[int]) -> Iterator[tuple[str, dict[str, object]]]:
@@ -112,9 +112,9 @@ class _Families:
                     family.append(member)
                     for time in self._held[member]:
                         self._compare(time)
-                    waiting += self._kin[member]
+                    waiting += self._related[member]
             if len(family) > 1:
-                yield from self._apportion(sorted(family, key=self._age))
+                yield from self._mark_inherited(sorted(family, key=self._age))
 
     def _compare(self, time: int) -> None:
         """Connect the conversations that start at this time with those that have their first messages."""
@@ -127,17 +127,17 @@ class _Families:
                 probes.update(dict.fromkeys(islice(self._identities(conv), _PROBES), conv))
         for conv in holders:
             for other in {probes[known] for known in probes.keys() & self._identities(conv).keys()} - {conv}:
-                self._kin[conv].add(other)
-                self._kin[other].add(conv)
+                self._related[conv].add(other)
+                self._related[other].add(conv)
 
     def _age(self, conv: int) -> tuple[int, bool, list[int], str]:
-        """Lowest for the eldest. Of two that start together and say nothing else, the first to go on is."""
+        """A sort key, oldest first. If two start together, the one whose next message came first is older."""
         stored = self._stored(conv)
         is_copy = stored.head.forked_from or as_object(embedded(stored.head.metadata_json)).get("copied")
         docs = np.flatnonzero((self._catalog.conv_of == conv) & (self._catalog.flags != HEAD))
         return self._starts.item(conv), bool(is_copy), sorted(self._times[docs].tolist()), stored.key
 
-    def _apportion(self, family: list[int]) -> Iterator[tuple[str, dict[str, object]]]:
+    def _mark_inherited(self, family: list[int]) -> Iterator[tuple[str, dict[str, object]]]:
         owners: dict[bytes, str] = {}
         for conv in family:
             stored, numbers = self._stored(conv), self._identities(conv)
