@@ -18,7 +18,8 @@ import pytest
 
 from cryo_daemon.vault.sync import api, packs, upload
 from cryo_daemon.vault.sync.object_store import ObjectStore, options_from
-from cryo_protocol.errors import Refused, StoreFailure
+from cryo_daemon.vault.sync.state import SyncFolder
+from cryo_protocol.errors import StoreFailure
 from tests.conftest import Cryo
 from tests.store.rig import chat, import_all, noise
 from tests.sync.rig import Fleet, settle
@@ -197,7 +198,7 @@ def test_no_credentials_and_no_bucket(fleet, url):
     fleet.join("desktop")
     with pytest.raises(StoreFailure, match="no credentials"):
         api.join_remote(fleet.folder / "new", url, fleet.key, endpoint=ENDPOINT, environ={})
-    with pytest.raises(Refused, match="holds no archive"):
+    with pytest.raises(StoreFailure, match="no such bucket"):
         api.join_remote(
             fleet.folder / "new", "s3://absent", fleet.key, endpoint=ENDPOINT, environ=CREDENTIALS
         )
@@ -213,8 +214,14 @@ def test_a_daemon_that_has_none_of_the_users_variables_finds_the_credentials(cry
         (cryo.home / ".aws/credentials").write_text("\n".join(["[archive]", *lines]))
         variables = {"AWS_PROFILE": "archive"}
     cryo.ok("sync", "init", url, "--endpoint", ENDPOINT, env=variables)
-    # Nobody asks for this sync.
-    cryo.until(lambda: any(path.endswith("manifest.age") for path in bucket(url).sizes()), 120)
+
+    # Nobody asks for this sync. Its first attempt counts, so that a failure is shown and not waited out.
+    def attempted():
+        state = SyncFolder(cryo.db).state()
+        return (state.synced_at or state.failed_at) and state
+
+    assert cryo.until(attempted, 300).troubles == []
+    assert any(path.endswith("manifest.age") for path in bucket(url).sizes())
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import trio.testing
 
 from cryo_daemon.server.services.sync import Sync
 from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.sync.state import SyncFolder
 from tests.conftest import Cryo
 from tests.store.rig import chat
 
@@ -72,6 +73,7 @@ print([name for name in sys.modules if name.startswith(("cryo_daemon.vault.sync"
 
 def test_the_service_syncs_after_changes_and_in_between_and_backs_off(fleet):
     desktop, laptop = fleet("desktop", "laptop")
+    desktop.configure("exclude_privat = true")
     service, attempts = Sync(None, desktop.vault), []
 
     async def work(job):
@@ -83,6 +85,9 @@ def test_the_service_syncs_after_changes_and_in_between_and_backs_off(fleet):
         async with trio.open_nursery() as nursery:
             nursery.start_soon(service.run)
             await trio.sleep(30)
+            assert "exclude_privat" in SyncFolder(desktop.folder).state().troubles[0].message
+            desktop.configure("")
+            await trio.sleep(60)
             desktop.add(chat("a", "from the desktop"))
             await trio.sleep(30)
             assert laptop.sync().new == 1 and service.keeps_daemon()
@@ -98,6 +103,11 @@ def test_the_service_syncs_after_changes_and_in_between_and_backs_off(fleet):
             away.rename(fleet.remote)
             await trio.sleep(1900)
             assert desktop.status.troubles == []
+
+            fleet.packs(laptop)[0].unlink()
+            attempts.clear()
+            await trio.sleep(3600)
+            assert len(attempts) > 15 and service.status()["failing"]
 
             desktop.configure("automatic = false")
             attempts.clear()

@@ -12,6 +12,7 @@ from cryo_daemon.vault.core.task import UNATTENDED
 from cryo_daemon.vault.sync import api, packs
 from cryo_daemon.vault.sync.packs import Key
 from cryo_daemon.vault.sync.records import FORMAT, Manifest
+from cryo_daemon.vault.sync.remotes import Folder
 from cryo_daemon.vault.sync.state import SyncFolder
 from cryo_protocol.errors import BadInput, Damaged, Refused, StoreFailure
 from tests.store.rig import chat, flip, harm, import_all
@@ -60,7 +61,7 @@ def test_a_change_waits_for_the_pack_that_it_builds_on(fleet):
     laptop.sync()
     late = (fleet.remote / desktop.id).rename(fleet.folder / "late")
     [trouble] = third.try_sync().troubles
-    assert f"{desktop.id}/manifest.age is missing" in trouble.message and third.held() == {}
+    assert f"{desktop.id}/manifest.age: it is missing" in trouble.message and third.held() == {}
     late.rename(fleet.remote / desktop.id)
     third.sync()
     assert third.held() == laptop.held()
@@ -226,3 +227,106 @@ def test_moving_to_a_new_key_sends_everything_again(fleet):
     newcomer.sync()
     assert newcomer.held() == desktop.held()
     moved.close()
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda path: path.unlink(), lambda path: flip(path, 250)], ids=["lost", "changed"]
+)
+def test_a_dead_machines_packs_are_read_without_its_manifest(fleet, spoil):
+    desktop, laptop = three_packs(fleet)
+    desktop.add(chat("a", "about a", "more"))
+    desktop.sync()
+    spoil(fleet.remote / desktop.id / "manifest.age")
+    [trouble] = laptop.try_sync().troubles
+    assert f"`cryo sync forget {desktop.id}`" in trouble.message
+    laptop.sync(forget=desktop.id)
+    newcomer = fleet.join("newcomer")
+    newcomer.sync()
+    assert newcomer.held() == desktop.held() and list((fleet.remote / desktop.id).iterdir()) == []
+
+
+def test_without_a_manifest_a_swapped_pack_is_still_not_used(fleet):
+    desktop, laptop = three_packs(fleet)
+    desktop.add(chat("b", "about b", "more"))
+    desktop.sync()
+    (fleet.remote / desktop.id / "manifest.age").unlink()
+    fleet.packs()[0].write_bytes(fleet.packs()[2].read_bytes())
+    with pytest.raises(Refused, match="--force"):
+        laptop.try_sync(forget=desktop.id)
+    laptop.sync(forget=desktop.id, force=True)
+    assert laptop.held().keys() == {"b", "c"} and laptop.texts("b") == ["about b", "more"]
+
+
+def test_giving_up_a_pack_keeps_the_messages_that_came_after_it(fleet):
+    desktop, laptop = three_packs(fleet)
+    desktop.add(chat("a", "about a", "later"))
+    desktop.sync()
+    fleet.packs()[0].unlink()
+    laptop.try_sync()
+    laptop.try_sync(forget="desktop", force=True)
+    assert laptop.texts("a") == ["later"]
+
+
+def test_a_pack_that_is_lost_after_it_was_read_is_reported_and_replaced(fleet):
+    desktop, laptop = three_packs(fleet)
+    laptop.sync()
+    (path := fleet.packs()[1]).unlink()
+    [trouble] = laptop.try_sync().troubles
+    assert path.name in trouble.message and "`cryo sync compact` here" in trouble.message
+    laptop.sync(compact=True)
+    newcomer = fleet.join("newcomer")
+    newcomer.sync()
+    assert newcomer.held() == desktop.held()
+
+
+def test_a_pack_that_arrives_after_the_listing_is_no_trouble(fleet, monkeypatch):
+    _, laptop = three_packs(fleet)
+    real, early = (
+        Folder.sizes,
+        [{path: size for path, size in Folder(fleet.remote).sizes().items() if "/00000003" not in path}],
+    )
+    monkeypatch.setattr(Folder, "sizes", lambda remote: early.pop() if early else real(remote))
+    assert laptop.sync().new == 3
+
+
+def test_a_store_whose_older_files_were_put_back_reads_the_remote_again(fleet):
+    [desktop] = fleet("desktop")
+    desktop.add(chat("a", "one"))
+    desktop.sync()
+    shutil.copytree(desktop.folder, fleet.folder / "older", ignore=shutil.ignore_patterns("sync"))
+    desktop.add(chat("a", "one", "two"), chat("b", "precious"))
+    desktop.sync()
+    before = desktop.held()
+    desktop.vault.close()
+    (desktop.folder / "sync").rename(fleet.folder / "older/sync")
+    restored = fleet.open("older")
+    restored.sync(compact=True)
+    assert restored.held() == before and "precious" in fleet.plain_text()
+
+
+def test_cloned_disks_that_have_both_written_under_one_id_lose_nothing(fleet):
+    desktop, laptop = three_packs(fleet)
+    shutil.copytree(desktop.folder, fleet.folder / "clone")
+    clone, folder = fleet.open("clone"), SyncFolder(fleet.folder / "clone")
+    folder.save(structs.replace(folder.state(), anchor=folder.anchor()))
+    # Each writes into its own copy of a synced drive, and the drive keeps the desktop's.
+    own = fleet.remote / desktop.id
+    shutil.copytree(own, fleet.folder / "offline")
+    clone.add(chat("clone's", "own"))
+    clone.sync()
+    laptop.sync()
+    shutil.rmtree(own)
+    (fleet.folder / "offline").rename(own)
+    for id in "de":
+        desktop.add(chat(id, "own"))
+        desktop.sync()
+    newcomer = fleet.join("newcomer")
+    settle(clone, desktop, laptop, newcomer)
+    for machine in (clone, desktop, laptop, newcomer):
+        assert machine.held().keys() == {*"abcde", "clone's"}
+
+
+def test_joining_again_does_not_pass_over_a_new_name(fleet):
+    [desktop] = fleet("desktop")
+    with pytest.raises(BadInput, match="has joined as desktop"):
+        api.join_remote(desktop.folder, str(fleet.remote), fleet.key, name="tower")

@@ -22,6 +22,12 @@ from tests.sync.rig import failing_at, settle
 IDS = "abcd"
 
 
+def sync(machine, **how):
+    """Another machine's first upload may have been cut off before its manifest. Nothing else may be wrong."""
+    troubles = machine.try_sync(**how).troubles
+    assert [one for one in troubles if "manifest.age: it is missing" not in one.message] == []
+
+
 class World:
     def __init__(self, fleet, seed):
         self.random, self.machines = random.Random(seed), fleet("one", "two", "three")
@@ -90,7 +96,7 @@ class World:
                 messages.purge_messages(machine.vault, chosen, UNATTENDED)
 
     def sync(self, machine, id):
-        machine.sync()
+        sync(machine)
 
     def fail(self, machine, id):
         with (
@@ -100,11 +106,11 @@ class World:
             machine.try_sync(compact=self.random.random() < 0.2)
 
     def compact(self, machine, id):
-        machine.sync(compact=True)
+        sync(machine, compact=True)
 
     def forget(self, machine, id):
         if others := machine.status.machines[1:]:
-            machine.sync(forget=self.random.choice(others).id)
+            sync(machine, forget=self.random.choice(others).id)
 
     def restart(self, machine, id):
         machine.restart()
@@ -119,6 +125,8 @@ def test_three_machines_end_equal(fleet, monkeypatch, seed):
     world = World(fleet, seed)
     for _ in range(70):
         world.step()
+    for machine in world.machines:
+        sync(machine)
     settle(*world.machines)
     newcomer = fleet.join("newcomer")
     settle(newcomer, *world.machines)

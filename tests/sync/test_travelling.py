@@ -10,11 +10,11 @@ import pytest
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.vault.admin import api as admin
 from cryo_daemon.vault.core.task import UNATTENDED
-from cryo_daemon.vault.delete import delete, messages
-from cryo_daemon.vault.marks.marks import set_marks
+from cryo_daemon.vault.delete import messages
 from cryo_daemon.vault.originals.attachments import attachment_data, attachments_of
 from cryo_daemon.vault.query import listing
-from cryo_protocol.archive import Filters, MarkChange
+from cryo_daemon.vault.sync import api, push
+from cryo_protocol.archive import Filters
 from tests.memory.rig import Site
 from tests.store.rig import bytes_of, chat, import_all, noise
 from tests.sync.rig import failing_at, settle
@@ -179,45 +179,36 @@ def test_text_that_is_sent_while_it_is_being_purged_leaves_the_remote_too(fleet)
     desktop.sync()
     late.rename(fleet.remote / laptop.id)
     desktop.sync()
-    assert desktop.held() == {} and "wombat" in fleet.plain_text()
+    assert desktop.held() == {} and "wombat" not in fleet.plain_text()
     settle(laptop, desktop)
     assert laptop.held() == {} and "wombat" not in fleet.plain_text()
 
 
-def test_what_the_settings_exclude_stays_here(fleet):
-    desktop, laptop = fleet("desktop", "laptop")
-    desktop.configure('exclude_sources = ["whats*"]\nexclude_projects = ["work"]\nexclude_private = true')
-    desktop.add(
-        chat("open", "hello"),
-        chat("s", "wombat", source="whatsapp"),
-        chat("p", "wombat", project="/src/work"),
-        chat("sub", "wombat", parent="p"),
-        chat("m", "wombat", private=True),
+def test_text_that_was_purged_before_joining_leaves_the_remote(fleet):
+    [desktop] = fleet("desktop")
+    desktop.add(chat("a", "wombat"), chat("b", "hello"))
+    desktop.sync()
+    api.leave(desktop.vault, UNATTENDED)
+    desktop.purge("a")
+    api.join_remote(desktop.folder, str(fleet.remote), fleet.key)
+    desktop.sync()
+    assert "wombat" not in fleet.plain_text() and "hello" in fleet.plain_text()
+
+
+def test_a_purge_that_runs_while_a_worker_starts_to_pack_leaves_the_remote(fleet, monkeypatch):
+    [desktop] = fleet("desktop")
+    desktop.add(chat("a", "wombat"))
+    desktop.sync()
+    desktop.add(chat("b", "hello"))
+    real = push.in_worker
+    monkeypatch.setattr(push, "_MAX_INLINE_KEYS", 0)
+    monkeypatch.setattr(
+        push, "in_worker", lambda *given, **named: desktop.purge("a") or real(*given, **named)
     )
-    desktop.sync(compact=True)
-    settle(desktop, laptop)
-    assert laptop.held().keys() == {"open"} and "wombat" not in fleet.plain_text()
-    assert (desktop.status.excluded, desktop.status.unsent) == (4, 0)
-    desktop.purge("m")
-    assert not desktop.sync().wrote_checkpoint
-    desktop.configure("")
-    settle(desktop, laptop)
-    assert laptop.held() == desktop.held()
-
-
-def test_of_a_conversation_made_private_later_only_the_mark_travels(fleet):
-    desktop, laptop = fleet("desktop", "laptop")
-    desktop.configure("exclude_private = true")
-    laptop.add(chat("a", "hello"))
-    settle(desktop, laptop)
-    delete.set_private(desktop.vault, ["a"], True)
-    desktop.add(chat("a", "hello", "wombat"))
-    set_marks(desktop.vault, ["a"], MarkChange(note="wombat"))
-    desktop.sync(compact=True)
-    third = fleet.join("third")
-    settle(laptop, desktop, third)
+    desktop.sync()
+    monkeypatch.setattr(push, "_MAX_INLINE_KEYS", 10)
+    desktop.sync()
     assert "wombat" not in fleet.plain_text()
-    assert third.held() == laptop.held() and third.texts("a") == ["hello"] and third.held()["a"][2]
 
 
 @pytest.mark.skipif(not all(map(shutil.which, ("age", "zstd"))), reason="needs the programs age and zstd")

@@ -20,7 +20,7 @@ SECTIONS = {
     "recall": "cryo_daemon.vault.recall_compat.message_filters:RecallSettings",
     "memory": "cryo_daemon.vault.memory.rules.settings:MemorySettings",
     "compaction": "cryo_daemon.vault.claude_hooks.settings:Compaction",
-    "sync": "cryo_daemon.vault.sync.settings:SyncSettings",
+    "sync": "cryo_daemon.vault.core.sync_settings:SyncSettings",
     "mcp_http": "cryo_daemon.server.settings:McpHttpSettings",
 }
 

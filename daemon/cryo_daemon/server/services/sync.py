@@ -5,7 +5,7 @@ import trio
 from cryo_daemon.server.services.service import Service
 from cryo_daemon.vault.core import sync_notes
 from cryo_daemon.vault.core.task import Task
-from cryo_protocol.errors import Cancelled, CryoError
+from cryo_protocol.errors import BadInput, Cancelled, CryoError
 
 # A live transcript changes every few seconds, and each sync that sends something makes a pack.
 _DEBOUNCE_SECONDS = 20.0
@@ -28,8 +28,7 @@ class Sync(Service):
             # The command that started the daemon, or that made the change, goes first.
             await trio.sleep(_DEBOUNCE_SECONDS)
             await self.next_change(0, debounce=0)
-            self._has_failed = not await self.work(self._sync)
-            if self._has_failed:
+            if not await self.work(self._sync):
                 await trio.sleep(backoff)
                 backoff = min(2 * backoff, _MAX_BACKOFF_SECONDS)
             else:
@@ -48,16 +47,22 @@ class Sync(Service):
     def _read_settings(self, task: Task) -> None:
         from cryo_daemon.vault.sync.api import sync_settings
 
-        self._is_automatic = sync_settings(self.vault.settings).automatic
+        try:
+            self._is_automatic = sync_settings(self.vault.settings).automatic
+        except BadInput:  # The sync meets the same mistake before it does anything, and records it.
+            self._is_automatic = True
 
     def _sync(self, task: Task) -> bool:
-        """Returns whether all went well. `cryo sync status` shows what did not."""
+        """Returns whether it ran to its end. One bad pack must not slow down all the rest."""
         from cryo_daemon.vault.sync.api import sync_now
 
         try:
             self._read_settings(task)
-            return not (self._is_automatic and sync_now(self.vault, task, is_background=True).troubles)
+            done = sync_now(self.vault, task, is_background=True) if self._is_automatic else None
         except Cancelled:
             raise
         except CryoError:
+            self._has_failed = True
             return False
+        self._has_failed = bool(done and done.troubles)
+        return True

@@ -1,7 +1,7 @@
 """The copy of `config.toml` that a backup holds, and that a restored store takes from it.
 
-The copy has a name of its own, and only its `[privacy]` section is ever in force. With the rest, a look
-into a backup would start watching folders and writing to it.
+The copy has a name of its own, and only its `[privacy]` section and the exclusions of `[sync]` are ever in
+force. With the rest, a look into a backup would start watching folders and writing to it.
 """
 
 import msgspec
@@ -10,6 +10,7 @@ from cryo_daemon.store import files
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.vault.core.privacy import Privacy, privacy
 from cryo_daemon.vault.core.settings import BACKUP_CONFIG_NAME, CONFIG_NAME, BadSettings, Settings
+from cryo_daemon.vault.core.sync_settings import SyncSettings, sync_settings
 from cryo_daemon.vault.core.vault import Vault
 from cryo_protocol.errors import Refused
 
@@ -21,7 +22,8 @@ def save(settings: Settings, target: Disk) -> None:
         import tomlkit
 
         tables = inherited if text is None else settings.tables()
-        text = tomlkit.dumps(tables | {"privacy": msgspec.to_builtins(privacy(settings))})
+        in_force = {"privacy": privacy(settings), "sync": sync_settings(settings)}
+        text = tomlkit.dumps(tables | msgspec.to_builtins(in_force))
     if text is not None:
         with files.io_errors(target):
             files.replace(target, BACKUP_CONFIG_NAME, [text.encode()])
@@ -46,7 +48,7 @@ def can_restore(vault: Vault, other: Settings) -> bool:
     if vault.snapshot.catalog.size or vault.settings.backed_up.text() is not None:
         return False
     try:
-        return privacy(other) != Privacy()
+        return privacy(other) != Privacy() or sync_settings(other) != SyncSettings()
     except BadSettings:  # `missing_from` reports it.
         return False
 

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
 from msgspec import Struct
@@ -33,12 +33,7 @@ def privacy(settings: Settings) -> Privacy:
 
     Raises `BadSettings` also if a setting stands in another section, where it would protect nothing.
     """
-    tables = {name: table for name, table in settings.tables().items() if name != "privacy"}
-    if misplaced := next(_redaction_keys(tables), None):
-        raise BadSettings(
-            f"{settings.path}: there is no setting {'.'.join(misplaced)}; "
-            f"{misplaced[-1].lower()} belongs under [privacy]"
-        )
+    settings.refuse_outside("privacy", ("known_secrets", "redact"))
     own, inherited = settings.section("privacy", Privacy), settings.backed_up.section("privacy", Privacy)
     stated = settings.tables().get("privacy", {})
     return Privacy(
@@ -47,17 +42,6 @@ def privacy(settings: Settings) -> Privacy:
         inherited.redact | own.redact,
         tuple(dict.fromkeys(inherited.known_secrets + own.known_secrets)),
     )
-
-
-def _redaction_keys(table: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
-    if isinstance(table, dict):
-        for key, value in table.items():
-            if key.lower().replace("-", "_") in ("known_secrets", "redact"):
-                yield (*path, key)
-            yield from _redaction_keys(value, (*path, key))
-    elif isinstance(table, list):
-        for item in table:
-            yield from _redaction_keys(item, path)
 
 
 def redacted_importers(settings: Settings) -> dict[str, bool]:

@@ -3,7 +3,7 @@
 import functools
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -44,6 +44,16 @@ class Settings:
                 self._sections[name, shape] = self._convert(name, shape)
             section: S = self._sections[name, shape]
             return section
+
+    def refuse_outside(self, section: str, keys: Collection[str]) -> None:
+        """Raises `BadSettings` if one of these keys stands anywhere but in its section."""
+        others = {name: table for name, table in self.tables().items() if name != section}
+        for path in _paths(others):
+            if path[-1].lower().replace("-", "_") in keys:
+                raise BadSettings(
+                    f"{self.path}: there is no setting {'.'.join(path)}; "
+                    f"{path[-1].lower()} belongs under [{section}]"
+                )
 
     def tables(self) -> dict[str, Any]:
         """The file as it was parsed, unchecked, with the sections' names in lower case."""
@@ -111,6 +121,16 @@ class Settings:
             raise BadSettings(
                 f"{self.path}: the setting {name}{place.rstrip('`')} is wrong: {cause}"
             ) from None
+
+
+def _paths(value: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield (*path, key)
+            yield from _paths(inner, (*path, key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _paths(item, path)
 
 
 def _check_depth(value: object, allowed: int) -> None:

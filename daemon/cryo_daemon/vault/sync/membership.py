@@ -58,6 +58,10 @@ def join_remote(
     if before and before.remote == location:
         endpoint = endpoint or before.options.get("endpoint")
     options, name = _options(store, location, endpoint, environ), name and _checked_name(name)
+    if before and name and name != (own := sync_notes.machine_name(store)):
+        raise BadInput(
+            f"This machine has joined as {own}. To take another name, first run `cryo sync leave`."
+        )
     remote = remotes.open_remote(location, options)
     check_marker(remote, key, location)
     if before is None:

@@ -68,6 +68,15 @@ _CREDENTIALS = {
         "Set AZURE_STORAGE_ACCOUNT_NAME, and AZURE_STORAGE_ACCOUNT_KEY or AZURE_STORAGE_SAS_TOKEN",
     ),
 }
+# S3's errors whose status would mislead. It redirects to a bucket's region without saying where that is.
+_CAUSES = {
+    "RequestTimeTooSkewed": "it says that this machine's clock is wrong. Set the clock",
+    "redirect without LOCATION|PermanentRedirect|AuthorizationHeaderMalformed|IllegalLocationConstraint": (
+        "the bucket is in another region. Set AWS_REGION, and run `cryo sync init` or `join` again"
+    ),
+    "InvalidObjectState": "an object has been moved to archive storage. Restore it, and turn that rule off",
+    "NoSuchBucket": "there is no such bucket",
+}
 # obstore would otherwise try for three minutes. The daemon has a longer back-off of its own.
 _RETRIES = {"max_retries": 3, "retry_timeout": timedelta(seconds=20)}
 # The timeout is for a whole request, so it must let a pack through a slow line.
@@ -81,6 +90,8 @@ def options_from(url: str, endpoint: str | None, environ: Mapping[str, str]) -> 
         raise BadInput(f"{url} is no remote. Name a folder, or s3://BUCKET, gs://BUCKET or az://CONTAINER.")
     if endpoint and (scheme == "gs" or not endpoint.startswith(("http://", "https://"))):
         raise BadInput("--endpoint takes an https:// or http:// address, for an s3:// or az:// remote.")
+    if any(re.search(r"://[^/]*:.*@", address) for address in (url, endpoint or "")):
+        raise BadInput(f"Leave the credentials out of the address. {_CREDENTIALS[scheme][1]}.")
     options = {}
     for option, names in _VARIABLES[scheme].items():
         if value := next(filter(None, map(environ.get, names.split())), None):
@@ -97,6 +108,8 @@ class ObjectStore:
         enough, advice = _CREDENTIALS[scheme]
         if not any(needed <= config.keys() for needed in enough):
             raise StoreFailure(f"There are no credentials for {url}. {advice}.")
+        if scheme == "s3":  # Not every S3 service has the bulk form, and we delete one object at a time.
+            config["disable_bulk_delete"] = "true"
         client = _CLIENT | {"allow_http": config.get("endpoint", "").startswith("http://")}
         settings: dict[str, Any] = {"config": config, "client_options": client, "retry_config": _RETRIES}
         self._store = self._call("open", lambda: obstore.store.from_url(url, **settings))
@@ -113,7 +126,9 @@ class ObjectStore:
                     content += piece
                     if len(content) > limit:
                         break
-            except FileNotFoundError:
+            except FileNotFoundError as error:
+                if "NoSuchBucket" in str(error):
+                    raise
                 return None
             return bytes(content)
 
@@ -153,8 +168,10 @@ def _explained(error: Exception) -> str:
     # A dump of the Rust error follows the message, and a URL's query may hold a signature.
     text = re.sub(r"\?\S+", "", " ".join(str(error).partition("\n\nDebug source")[0].split()))
     code = re.search(r"<Code>(\w+)</Code>", text)
+    if cause := next((cause for sign, cause in _CAUSES.items() if re.search(sign, text)), None):
+        return cause
     is_denied = isinstance(error, PermissionDeniedError | UnauthenticatedError)
-    if is_denied or re.search(r"status code: 40[13]", text):
+    if is_denied or re.search(r"status code: 40[13]|<Code>(ExpiredToken|InvalidToken)<", text):
         cause = f" ({code[1]})" if code else ""
         return f"it refused the credentials{cause}. To change them, set them and run `cryo sync join` again"
     return f"it answered {code[1]}" if code else text[:400]

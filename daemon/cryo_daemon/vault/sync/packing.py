@@ -6,17 +6,18 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from msgspec import Struct, structs
 
-from cryo_daemon.store import recovery
+from cryo_daemon.store import marks, recovery
 from cryo_daemon.store.conversation import StoredConversation
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.originals.records import name_hash
 from cryo_daemon.store.records import CONVERSATION
 from cryo_daemon.store.snapshot import Snapshot
+from cryo_daemon.vault.core.sync_settings import SyncSettings
 from cryo_daemon.vault.rewrite import tombstones
 from cryo_daemon.vault.sync import outgoing
+from cryo_daemon.vault.sync.exclusion import excluded
 from cryo_daemon.vault.sync.packs import Key, PackWriter
 from cryo_daemon.vault.sync.records import Manifest, Pack, Wanted, Withheld
-from cryo_daemon.vault.sync.settings import SyncSettings
 from cryo_daemon.vault.sync.state import OUTDATED, Ledger, Sent, Trouble
 from cryo_protocol.errors import Damaged
 
@@ -28,6 +29,7 @@ class PackingJob(Struct):
     token: int
     order: int
     settings: SyncSettings
+    kept: set[int]
     ledger: Ledger
     wanted: set[int]
     with_checkpoint: bool
@@ -61,16 +63,19 @@ class Host(Protocol):
     def progress(self, done: int, total: int) -> None: ...
 
 
-def listed(snapshot: Snapshot, settings: SyncSettings) -> list[Listed]:
+def listed(snapshot: Snapshot, settings: SyncSettings, kept: set[int]) -> list[Listed]:
     catalog = snapshot.catalog
     convs = np.flatnonzero(catalog.exists)
-    keys, columns = catalog.keys(convs), (catalog.revisions, catalog.text_bytes, settings.excluded(catalog))
+    keys, columns = (
+        catalog.keys(convs),
+        (catalog.revisions, catalog.text_bytes, excluded(catalog, settings, kept)),
+    )
     return list(map(Listed, keys, map(name_hash, keys), *(column[convs].tolist() for column in columns)))
 
 
 def pack_in_worker(host: Host, disk: Disk, job: PackingJob) -> Packed:
     snapshot = recovery.follower(disk, host.acknowledged)()
-    return pack(snapshot, listed(snapshot, job.settings), job, host.progress)
+    return pack(snapshot, listed(snapshot, job.settings, job.kept), job, host.progress)
 
 
 def pack(
@@ -89,7 +94,11 @@ class _Packer:
 
     def run(self, everything: list[Listed]) -> Packed:
         job = self._job
-        done = Packed({one.hashed: job.ledger[one.hashed] for one in everything if one.hashed in job.ledger})
+        # A key that was purged since the job was made keeps its entry, so that the next push acts on that.
+        present = {one.hashed for one in everything}
+        done = Packed(
+            {at: sent for at, sent in job.ledger.items() if at in present or sent.revision != OUTDATED}
+        )
         if job.with_checkpoint:
             try:
                 done.checkpoint = self._write_checkpoint(everything)
@@ -179,5 +188,6 @@ class _Packer:
 
 def _withheld(stored: StoredConversation) -> list[Withheld]:
     head = stored.head
-    is_marked = stored.key.startswith(CONVERSATION) and (head.deleted or head.private)
-    return [Withheld(stored.key, head.deleted, head.private)] if is_marked else []
+    removals = tuple(mark for mark in head.marks if mark.kind in marks.OF_MESSAGES)
+    is_marked = stored.key.startswith(CONVERSATION) and (head.deleted or head.private or removals)
+    return [Withheld(stored.key, head.deleted, head.private, removals)] if is_marked else []

@@ -25,6 +25,7 @@ from cryo_daemon.vault.sync.records import (
     Other,
     Pack,
     Versioned,
+    Withheld,
 )
 from cryo_protocol.errors import BadInput, Damaged, Refused
 
@@ -139,6 +140,7 @@ class PackWriter:
             self._size += len(encoded)
             self._alone &= not isinstance(line, Conversation) or (line.total is None and not line.is_part)
             self._alone &= bool(self._lines[:-1]) or not isinstance(line, Original)
+            self._alone &= not isinstance(line, Withheld)
             self._others |= isinstance(line, Other)
 
     def flush(self, *, even_if_empty: bool = False) -> None:

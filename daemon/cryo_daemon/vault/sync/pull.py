@@ -29,12 +29,14 @@ from cryo_daemon.vault import memory
 from cryo_daemon.vault.admin import merged_purges
 from cryo_daemon.vault.core import sync_notes
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
-from cryo_daemon.vault.sync import incoming, packs
+from cryo_daemon.vault.core.sync_settings import sync_settings
+from cryo_daemon.vault.rewrite import erasure
+from cryo_daemon.vault.sync import exclusion, incoming, packs
 from cryo_daemon.vault.sync.link import Link
 from cryo_daemon.vault.sync.packs import Key
-from cryo_daemon.vault.sync.records import Header, Manifest, Pack, Stored, Wanted, Withheld, manifest_path
+from cryo_daemon.vault.sync.records import Header, Manifest, Pack, Stored, Wanted, Withheld
 from cryo_daemon.vault.sync.state import Peer, State, Trouble, content_of, empty
-from cryo_daemon.vault.sync.survey import PackFault, Survey, fetch
+from cryo_daemon.vault.sync.survey import PackFault, Survey, fetch, manifest_trouble, pack_trouble
 from cryo_daemon.vault.write.admission import Outcome
 from cryo_daemon.vault.write.import_coordinator import run_import
 from cryo_daemon.vault.write.import_worker import ImportJob
@@ -47,6 +49,8 @@ class Pulled(Struct):
     purged: int = 0
     downloaded_bytes: int = 0
     troubles: list[Trouble] = []
+    # The paths of the packs that are missing, or not what their manifest lists.
+    faulty: set[str] = set()
 
 
 class _Arrived(Struct, frozen=True):
@@ -76,10 +80,13 @@ def pull(link: Link, found: Survey, done: Pulled) -> None:
     done.troubles = [*found.troubles.values(), *_meet_peers(state, found)]
     _skip_replaced(state, found)
     if arrived := _download(link, found, done):
-        state.has_pulled = True
+        state.has_pulled, settings = True, sync_settings(link.vault.settings)
+        # A purge or another machine's copy can change a conversation's project. That must not let it out.
+        state.kept |= exclusion.by_origin(link.vault.snapshot.catalog, settings)
         link.folder.save(state)
         with sync_notes.pulling():
             _apply(link, arrived, done)
+        state.kept -= exclusion.by_origin(link.vault.snapshot.catalog, settings)
         _skip_replaced(state, found)
         link.folder.save(state)
     empty(
@@ -97,6 +104,7 @@ def _meet_peers(state: State, found: Survey) -> Iterator[Trouble]:
             )
     replaced, expected = found.replaced, defaultdict[str, int](int)
     for machine, number in itertools.chain(
+        ((one.machine, one.last) for one in found.pack_objects if one.machine not in found.manifests),
         ((machine, peer.latest) for machine, peer in state.peers.items()),
         *(manifest.read.items() for manifest in found.manifests.values()),
     ):
@@ -106,10 +114,23 @@ def _meet_peers(state: State, found: Survey) -> Iterator[Trouble]:
         if machine == state.machine or machine in found.troubles:
             continue
         if number > max(listed.latest if listed else 0, replaced.get(machine, 0)):
-            fault = "is not the latest" if listed else "is missing"
-            yield Trouble(f"{manifest_path(machine)} {fault}. It may still be on its way.", may_pass=True)
+            yield manifest_trouble(machine, "it is not the latest" if listed else "it is missing")
         elif listed is None:  # It was forgotten.
             state.peers.pop(machine, None)
+
+
+def gone_since_read(state: State, found: Survey) -> Iterator[Trouble]:
+    """This store does not need these packs, but a new machine would."""
+    replaced = found.replaced
+    for machine, manifest in found.manifests.items():
+        for pack in manifest.packs if machine != state.machine else ():
+            size = found.sizes.get(manifest.path_of(pack))
+            if (
+                size != pack.size
+                and pack.last > replaced.get(machine, 0)
+                and state.has_read(machine, pack.last)
+            ):
+                yield pack_trouble(manifest, pack, size, is_held_here=True)
 
 
 def _skip_replaced(state: State, found: Survey) -> None:
@@ -144,6 +165,7 @@ def _download(link: Link, found: Survey, done: Pulled) -> list[_Arrived]:
                 sealed = fetch(link.remote, manifest, one.pack)
             except PackFault as fault:
                 done.troubles.append(fault.trouble)
+                done.faulty.add(one.path)
                 continue
             with files.io_errors(inbox):
                 files.replace(inbox, one.file_name, [sealed])
@@ -181,6 +203,7 @@ def _apply(link: Link, arrived: list[_Arrived], done: Pulled) -> None:
     report = run_import(vault, job, link.task, is_small=is_small)
     if withheld := [other for other in others if isinstance(other, Withheld)]:
         vault.commit(partial(_merge_withheld, withheld))
+        erasure.finish_erasing(vault, link.task)
 
     outcomes = list(report.outcomes.values())
     done.new += outcomes.count(Outcome.NEW)
@@ -189,6 +212,8 @@ def _apply(link: Link, arrived: list[_Arrived], done: Pulled) -> None:
     done.troubles += map(Trouble, failures)
     state.wanted.update(name_hash(key) for key, one in report.outcomes.items() if one is Outcome.INCOMPLETE)
     state.owed.update(*(other.hashes for other in others if isinstance(other, Wanted)))
+    # A pack holds purged text, and the machine that wrote it may never sync again.
+    state.is_checkpoint_due |= Outcome.REFUSED in outcomes and not done.troubles
     unreadable = {problem.where for problem in report.tally.problems}
     for one in arrived:
         is_settled = one.pack.stands_alone or not (lacks_packs or unreadable)
@@ -262,3 +287,4 @@ def _merge_withheld(withheld: list[Withheld], transaction: Transaction) -> None:
         if tree := transaction.existing(theirs.key):
             deleted, private = later_mark(tree.head.deleted, theirs.deleted), tree.head.private
             transaction.add(tree.amend(deleted=deleted, private=later_mark(private, theirs.private)))
+            transaction.add(tree.mark(theirs.removals))

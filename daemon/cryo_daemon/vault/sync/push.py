@@ -7,12 +7,12 @@ from cryo_daemon.store.recovery import Extent
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.core import sync_notes
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
+from cryo_daemon.vault.core.sync_settings import SyncSettings, sync_settings
 from cryo_daemon.vault.core.workers import in_worker
 from cryo_daemon.vault.sync import packing
 from cryo_daemon.vault.sync.link import Link
-from cryo_daemon.vault.sync.packing import Packed, PackingJob
+from cryo_daemon.vault.sync.packing import Listed, Packed, PackingJob
 from cryo_daemon.vault.sync.records import Checkpoint
-from cryo_daemon.vault.sync.settings import SyncSettings, sync_settings
 from cryo_daemon.vault.sync.state import OUTDATED, Ledger, Sent, Trouble
 from cryo_daemon.vault.sync.survey import Survey
 from cryo_daemon.vault.sync.upload import revise
@@ -34,7 +34,8 @@ def signature(snapshot: Snapshot, settings: SyncSettings) -> bytes:
     )
 
 
-def push(link: Link, found: Survey) -> Pushed:
+def push(link: Link, found: Survey) -> Pushed | None:
+    """Returns None, and sends nothing, if the remote must first give back what the store has lost."""
     vault, state = link.vault, link.state
     settings, rewrites = sync_settings(vault.settings), sync_notes.rewrites(vault.folder)
     if rewrites:
@@ -45,16 +46,22 @@ def push(link: Link, found: Survey) -> Pushed:
     if not is_asked and state.pushed == signature(snapshot, settings):
         return Pushed()
 
-    ledger = link.folder.ledger(state)
+    ledger, everything = link.folder.ledger(state), packing.listed(snapshot, settings, state.kept)
+    if lost := _lost(link, ledger, everything):
+        state.read, state.read_ahead = {}, {}
+        link.folder.save(state, {hashed: sent for hashed, sent in ledger.items() if hashed not in lost})
+        return None
+    if state.has_diverged:  # Nothing counts as received any longer, so all is sent.
+        state.token, state.has_diverged = state.token ^ 1, False
     state.is_checkpoint_due |= _is_in_old_packs(link, ledger, rewrites, found)
     for hashed in {*rewrites, *state.owed}:
         unknown = Sent(OUTDATED, is_shared=hashed in state.owed)
         ledger[hashed] = structs.replace(ledger.get(hashed, unknown), revision=OUTDATED)
     job = PackingJob(
         link.folder.outbox, link.key, state.manifest, state.token, state.order + 1,
-        settings, ledger, state.wanted, state.is_checkpoint_due,
+        settings, state.kept, ledger, state.wanted, state.is_checkpoint_due,
     )  # fmt: skip
-    packed = _pack(link, snapshot, job)
+    packed = _pack(link, snapshot, everything, job)
 
     if new := [*packed.checkpoint, *packed.changes]:
         checkpoint = state.manifest.checkpoint
@@ -71,6 +78,16 @@ def push(link: Link, found: Survey) -> Pushed:
         with vault.rewrites.foreground(link.task):
             sync_notes.clear_rewrites(vault.folder, rewrites)
     return Pushed(packed.conversations, bool(packed.checkpoint), packed.troubles)
+
+
+def _lost(link: Link, ledger: Ledger, everything: list[Listed]) -> set[int]:
+    """The keys that are older in the store than in the ledger, as when older files have been put back.
+
+    A checkpoint of such a store would delete the only copy. A purge is noted before its key goes.
+    """
+    revisions = {one.hashed: one.revision for one in everything}
+    older = {hashed for hashed, sent in ledger.items() if revisions.get(hashed, 0) < sent.revision}
+    return older.difference(sync_notes.rewrites(link.vault.folder))
 
 
 def _is_in_old_packs(link: Link, ledger: Ledger, rewrites: sync_notes.Rewrites, found: Survey) -> bool:
@@ -90,8 +107,8 @@ def _is_in_old_packs(link: Link, ledger: Ledger, rewrites: sync_notes.Rewrites, 
     return False
 
 
-def _pack(link: Link, snapshot: Snapshot, job: PackingJob) -> Packed:
-    host, everything = _Host(link), packing.listed(snapshot, job.settings)
+def _pack(link: Link, snapshot: Snapshot, everything: list[Listed], job: PackingJob) -> Packed:
+    host = _Host(link)
     chosen = [
         one for one in everything if job.with_checkpoint or one.differs_from(job.ledger.get(one.hashed))
     ]

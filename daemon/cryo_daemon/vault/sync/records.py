@@ -9,7 +9,7 @@ from typing import Annotated, TypeVar
 from msgspec import Meta, Struct, structs
 
 from cryo_daemon.store.originals.records import Blob, Chunk
-from cryo_daemon.store.records import Delta, HeadRecord
+from cryo_daemon.store.records import Delta, HeadRecord, Mark
 from cryo_protocol.sessions import Message, Session
 
 S = TypeVar("S", bound=Struct)
@@ -20,8 +20,9 @@ MARKER = "cryo-sync.age"
 # One attachment or one message can be this large, in base64 or escaped.
 MAX_PACK_BYTES = 2 << 30
 
-MANIFEST_NAME = re.compile(r"([0-9a-f]{16})/manifest\.age")
-PACK_NAME = re.compile(r"([0-9a-f]{16})/\d{8,}-(\d{8,})-[0-9a-f]{8}\.age")
+MACHINE_ID = re.compile(r"[0-9a-f]{16}")
+MANIFEST_NAME = re.compile(rf"({MACHINE_ID.pattern})/manifest\.age")
+PACK_NAME = re.compile(r"([0-9a-f]{16})/(\d{8,12})-(\d{8,12})-[0-9a-f]{8}\.age")
 
 Size = Annotated[int, Meta(gt=0, le=MAX_PACK_BYTES)]
 # By machine id, a pack's number. It stands for that pack and all before it.
@@ -166,6 +167,8 @@ class Withheld(Struct, tag="withheld"):
     key: str
     deleted: int
     private: int
+    # The marks that delete or purge its messages. They hold hashes, and no text.
+    removals: tuple[Mark, ...] = ()
 
 
 class Wanted(Struct, tag="wanted"):

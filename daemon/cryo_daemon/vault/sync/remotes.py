@@ -10,6 +10,7 @@ from cryo_daemon.store import files
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.text.os_errors import reason
 from cryo_daemon.vault.core.task import UNATTENDED, Task
+from cryo_daemon.vault.sync.records import MACHINE_ID
 from cryo_protocol.errors import StoreFailure
 
 
@@ -51,9 +52,9 @@ class Folder:
         found = {}
         with self._errors("read"):
             for entry in list(self._root.iterdir()):
-                # A drive's `lost+found` is closed to us, and another machine may be deleting files.
-                with contextlib.suppress(PermissionError, FileNotFoundError):
-                    for path in list(entry.iterdir()) if entry.is_dir() else [entry]:
+                # Another machine may be deleting files. Other folders, such as `lost+found`, are not ours.
+                with contextlib.suppress(FileNotFoundError):
+                    for path in list(entry.iterdir()) if MACHINE_ID.fullmatch(entry.name) else [entry]:
                         with contextlib.suppress(FileNotFoundError):
                             found[path.relative_to(self._root).as_posix()] = path.stat().st_size
         return found

@@ -18,20 +18,20 @@ from msgspec import Struct
 
 from cryo_daemon.vault.core import sync_notes
 from cryo_daemon.vault.core.per_vault import PerVault
+from cryo_daemon.vault.core.sync_settings import sync_settings
 from cryo_daemon.vault.core.task import Task, acquire_or_cancel
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.delete import delete
 from cryo_daemon.vault.rewrite import erasure, tombstones
-from cryo_daemon.vault.sync import membership, remotes
+from cryo_daemon.vault.sync import forgetting, membership, remotes
 from cryo_daemon.vault.sync.link import Link
 from cryo_daemon.vault.sync.packs import Key
-from cryo_daemon.vault.sync.pull import Pulled, pull
+from cryo_daemon.vault.sync.pull import Pulled, gone_since_read, pull
 from cryo_daemon.vault.sync.push import push
-from cryo_daemon.vault.sync.records import manifest_path
 from cryo_daemon.vault.sync.state import State, SyncFolder, Trouble
 from cryo_daemon.vault.sync.survey import Survey, check_marker, survey
 from cryo_daemon.vault.sync.upload import upload
-from cryo_protocol.errors import BadInput, Cancelled, CryoError, NotFound, Refused, StoreFailure
+from cryo_protocol.errors import BadInput, Cancelled, CryoError, NotFound, StoreFailure
 
 
 class Synced(Struct):
@@ -71,18 +71,20 @@ def sync_now(
             folder.save(folder.new_state(sync_notes.machine_name(vault.folder) or membership.host_name()))
         state = folder.state()
         assert state
-        retired = _machine_named(state, forget) if forget else None
+        if forget in (state.machine, state.manifest.name):
+            raise BadInput(f"{forget} is this machine. Run `cryo sync leave` here, and forget it on another.")
         try:
+            sync_settings(vault.settings)  # With a mistake in them, not even the remote is asked.
             remote, key = (
                 remotes.open_remote(connection.remote, connection.options, task),
                 Key(connection.key),
             )
             check_marker(remote, key, connection.remote)
             link = Link(vault, folder, remote, key, state, task, is_background)
-            done = _sync(link, compact=compact, retired=retired, force=force)
+            done = _sync(link, compact=compact, forget=forget, force=force)
         except CryoError as failure:
             # What this attempt has changed in memory is dropped.
-            if not isinstance(failure, Cancelled) and (saved := folder.state()):
+            if not isinstance(failure, Cancelled | NotFound) and (saved := folder.state()):
                 with contextlib.suppress(StoreFailure):
                     _record(folder, saved, [Trouble(str(failure), isinstance(failure, StoreFailure))])
             raise
@@ -96,7 +98,7 @@ def leave(vault: Vault, task: Task) -> str:
         return membership.remove(vault.folder)
 
 
-def _sync(link: Link, *, compact: bool, retired: str | None, force: bool) -> Synced:
+def _sync(link: Link, *, compact: bool, forget: str | None, force: bool) -> Synced:
     vault, pulled = link.vault, Pulled()
     found = survey(link.remote, link.key, link.state)
     _take_new_id_if_copied(link, found)
@@ -105,21 +107,34 @@ def _sync(link: Link, *, compact: bool, retired: str | None, force: bool) -> Syn
         state.read, state.read_ahead, state.loss = {}, {}, loss
     vault.before_read(vault, link.task)
     _finish_purges(vault, link.task)
+    retired = forgetting.machine_named(state, found, forget) if forget else None
+    if retired and retired not in found.manifests:
+        forgetting.rebuild_manifest(link, found, retired)
 
     pull(link, found, pulled)
-    if pulled.troubles and (again := survey(link.remote, link.key, state)).manifests != found.manifests:
+    if (
+        pulled.troubles
+        and not retired
+        and (again := survey(link.remote, link.key, state)).manifests != found.manifests
+    ):
         pull(link, found := again, pulled)  # A machine was replacing its packs meanwhile.
-    if retired:
-        _require_all_read(state, retired, force=force)
-    state.is_checkpoint_due |= compact or retired is not None
-    pushed = push(link, found)
+    while True:
+        if retired:
+            forgetting.require_all_read(link, found, retired, pulled, force=force)
+        state.is_checkpoint_due |= compact or retired is not None
+        if (pushed := push(link, found)) is not None:
+            break
+        pull(link, found, pulled)
     uploaded = upload(link, found)
-    troubles = [*pulled.troubles, *pushed.troubles, *uploaded.troubles]
-    if pushed.wrote_checkpoint and not uploaded.troubles and retired:
-        _remove_manifest(link, retired)
+    is_replaced = pushed.wrote_checkpoint and not uploaded.troubles
+    if missing := set(gone_since_read(state, found)):  # The listing may be older than a manifest.
+        missing &= set(gone_since_read(state, survey(link.remote, link.key, state)))
+    troubles = [*pulled.troubles, *sorted(missing, key=str), *pushed.troubles, *uploaded.troubles]
+    if is_replaced and retired:
+        forgetting.remove_machine(link, retired)
     return Synced(
         pulled.new, pulled.changed, pulled.purged, pushed.conversations, pulled.downloaded_bytes,
-        uploaded.uploaded_bytes, pushed.wrote_checkpoint, list(dict.fromkeys(troubles)),
+        uploaded.uploaded_bytes, is_replaced, list(dict.fromkeys(troubles)),
     )  # fmt: skip
 
 
@@ -135,12 +150,17 @@ def _take_new_id_if_copied(link: Link, found: Survey) -> None:
     old, own = link.state, link.state.manifest
     listed = found.manifests.get(old.machine)
     is_overtaken = listed is not None and listed.generation >= own.generation and listed != own
-    if old.anchor == link.folder.anchor() and not is_overtaken:
+    if old.anchor == (anchor := link.folder.anchor()) and not is_overtaken:
         return
     taken = {manifest.name for manifest in found.manifests.values()}
     link.state = new = link.folder.new_state(membership.unused_name(membership.host_name(), taken))
-    new.is_checkpoint_due, new.loss = old.is_checkpoint_due, old.loss
-    if listed and old.published == own.generation and (listed == own or listed.generation > own.generation):
+    new.is_checkpoint_due, new.loss, new.kept = old.is_checkpoint_due, old.loss, old.kept
+    # If both stores of a cloned disk have written, the manifest that won lacks the other's packs.
+    new.has_diverged = old.anchor == anchor and listed is not None and not set(own.packs) <= set(listed.packs)
+    is_on_remote = (
+        listed and old.published == own.generation and (listed == own or listed.generation > own.generation)
+    )
+    if is_on_remote and not new.has_diverged:
         # All that the old id had sent is on the remote, so nothing need be sent or read again.
         for name in (
             "token",
@@ -155,36 +175,6 @@ def _take_new_id_if_copied(link: Link, found: Survey) -> None:
         ):
             setattr(new, name, getattr(old, name))
     link.folder.save(new)
-
-
-def _machine_named(state: State, name: str) -> str:
-    if name in (state.machine, state.manifest.name):
-        raise BadInput(f"{name} is this machine. Run `cryo sync leave` here, and forget it on another.")
-    found = [machine for machine, peer in state.peers.items() if name in (machine, peer.name)]
-    if not found:
-        raise NotFound(f"No machine is called {name}. `cryo sync status` lists them.")
-    if len(found) > 1:
-        raise BadInput(f"Several machines are called {name}. Name one by its id: {', '.join(found)}")
-    return found[0]
-
-
-def _require_all_read(state: State, machine: str, *, force: bool) -> None:
-    if (peer := state.peers.get(machine)) and state.read.get(machine, 0) < peer.latest:
-        if not force:
-            raise Refused(
-                f"Some packs of {peer.name} could not be read: `cryo sync` names them. "
-                "To give up what they hold, pass --force."
-            )
-        state.mark_read(machine, up_to=peer.latest)
-
-
-def _remove_manifest(link: Link, machine: str) -> None:
-    """If that machine is still in use, its next sync writes the manifest again."""
-    listed = survey(link.remote, link.key, link.state).manifests.get(machine)
-    if listed and listed.latest > link.state.read.get(machine, 0):
-        raise Refused(f"{listed.name} has just sent more, so it is still in use.")
-    link.remote.delete(manifest_path(machine))
-    link.state.peers.pop(machine, None)
 
 
 def _record(folder: SyncFolder, state: State, troubles: list[Trouble]) -> None:

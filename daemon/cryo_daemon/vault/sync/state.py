@@ -95,9 +95,13 @@ class State(Struct):
     # Whether a pull may have brought conversations that the ledger does not list yet.
     has_pulled: bool = False
     is_checkpoint_due: bool = False
+    # Whether two stores have written under the old id. No machine may have read what both of them wrote.
+    has_diverged: bool = False
     # Hashes of keys: those to ask the others for, and those that they have asked for.
     wanted: set[int] = set()
     owed: set[int] = set()
+    # Hashes of the keys that an excluded source or project covered until a pull changed them.
+    kept: set[int] = set()
     # The latest `sync_notes.last_loss` that was acted on.
     loss: int = 0
     # When a sync last ended without trouble, when one last ended with some, and what that was.

@@ -5,10 +5,11 @@ from msgspec import Struct
 from cryo_daemon.store.conversation import ignore
 from cryo_daemon.store.records import CONVERSATION
 from cryo_daemon.vault.core import sync_notes
+from cryo_daemon.vault.core.sync_settings import SyncSettings, sync_settings
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.sync import packing
+from cryo_daemon.vault.sync.exclusion import excluded
 from cryo_daemon.vault.sync.push import signature
-from cryo_daemon.vault.sync.settings import SyncSettings, sync_settings
 from cryo_daemon.vault.sync.state import State, SyncFolder, Trouble
 
 
@@ -52,7 +53,7 @@ def sync_status(vault: Vault) -> SyncStatus | None:
         status.machines.append(MachineStatus(machine, peer.name, False, peer.written_at, max(0, unread)))
     catalog = vault.snapshot.catalog
     conversations = catalog.where(lambda labels: labels.space == CONVERSATION)
-    status.excluded = int((settings.excluded(catalog) & conversations).sum())
+    status.excluded = int((excluded(catalog, settings, state.kept) & conversations).sum())
     status.unsent = _count_unsent(vault, folder, state, settings)
     status.synced_at, status.failed_at, status.troubles = state.synced_at, state.failed_at, state.troubles
     return status
@@ -65,7 +66,7 @@ def _count_unsent(vault: Vault, folder: SyncFolder, state: State, settings: Sync
     ledger = folder.ledger(state)
     changed = [
         one
-        for one in packing.listed(snapshot, settings)
+        for one in packing.listed(snapshot, settings, state.kept)
         if one.key.startswith(CONVERSATION)
         and not one.is_excluded
         and one.differs_from(ledger.get(one.hashed))

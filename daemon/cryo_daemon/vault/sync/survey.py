@@ -1,5 +1,7 @@
 """What the remote holds now: one listing, and each machine's manifest."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 
 from cryo_daemon.vault.sync import packs
@@ -7,6 +9,7 @@ from cryo_daemon.vault.sync.packs import MAX_DOCUMENT_BYTES, Key
 from cryo_daemon.vault.sync.records import (
     MANIFEST_NAME,
     MARKER,
+    PACK_NAME,
     Manifest,
     Pack,
     Positions,
@@ -18,12 +21,23 @@ from cryo_daemon.vault.sync.state import State, Trouble
 from cryo_protocol.errors import Damaged, Refused
 
 
+class PackObject(NamedTuple):
+    """An object that is named as a pack, whether or not a manifest lists it."""
+
+    path: str
+    machine: str
+    first: int
+    last: int
+
+
 class Survey(Struct):
     sizes: dict[str, int]
     # By machine id, this one's included. Those that cannot be believed are left out.
     manifests: dict[str, Manifest]
     # By machine id, what is wrong with its manifest.
     troubles: dict[str, Trouble]
+    # The machines whose manifests a newer release wrote.
+    newer: set[str] = set()
 
     @property
     def replaced(self) -> Positions:
@@ -33,6 +47,11 @@ class Survey(Struct):
             for machine, number in checkpoint.replaces.items():
                 found[machine] = max(number, found.get(machine, 0))
         return found
+
+    @property
+    def pack_objects(self) -> list[PackObject]:
+        matches = filter(None, map(PACK_NAME.fullmatch, self.sizes))
+        return [PackObject(match[0], match[1], int(match[2]), int(match[3])) for match in matches]
 
 
 class PackFault(Exception):
@@ -44,7 +63,8 @@ def check_marker(remote: Remote, key: Key, location: str) -> None:
     if (sealed := remote.get(MARKER, MAX_DOCUMENT_BYTES)) is None:
         raise Refused(
             f"{location} holds no archive: {MARKER} is not there. If it is on a drive, see that the drive is "
-            "mounted and up to date. Nothing was changed here."
+            "mounted and up to date. Nothing was changed here. If it was emptied for good, begin again with "
+            "`cryo sync leave` and `cryo sync init`."
         )
     try:
         packs.open_document(key, sealed, Versioned)
@@ -64,13 +84,19 @@ def survey(remote: Remote, key: Key, state: State) -> Survey:
             continue
         try:
             manifest = packs.open_document(key, sealed, Manifest)
-        except (Damaged, Refused) as fault:
-            found.troubles[machine] = Trouble(f"{path}: {fault}.", may_pass=isinstance(fault, Damaged))
+        except Damaged as fault:
+            found.troubles[machine] = manifest_trouble(machine, str(fault))
+            continue
+        except Refused as newer:
+            found.troubles[machine] = Trouble(f"{path}: {newer}.")
+            found.newer.add(machine)
             continue
         if manifest.machine != machine:
-            found.troubles[machine] = Trouble(f"{path}: it is another machine's manifest.")
+            found.troubles[machine] = manifest_trouble(machine, "it is another machine's", may_pass=False)
         elif machine in state.peers and manifest.generation < state.peers[machine].generation:
-            found.troubles[machine] = Trouble(f"{path}: it is older than one that was read before.")
+            found.troubles[machine] = manifest_trouble(
+                machine, "it is older than one that was read", may_pass=False
+            )
         else:
             found.manifests[machine] = manifest
     # This machine's own is simply written again, and it knows best what that says.
@@ -86,8 +112,17 @@ def fetch(remote: Remote, manifest: Manifest, pack: Pack) -> bytes:
     return sealed
 
 
-def pack_trouble(manifest: Manifest, pack: Pack, size: int | None) -> Trouble:
-    path, cure = manifest.path_of(pack), f"`cryo sync compact` on {manifest.name} replaces it."
+def manifest_trouble(machine: str, fault: str, *, may_pass: bool = True) -> Trouble:
+    return Trouble(
+        f"{manifest_path(machine)}: {fault}. It may be on its way, or come with that machine's next sync. "
+        f"If the machine is gone, `cryo sync forget {machine}` takes in its packs without it.",
+        may_pass,
+    )
+
+
+def pack_trouble(manifest: Manifest, pack: Pack, size: int | None, *, is_held_here: bool = False) -> Trouble:
+    place = "here" if is_held_here else f"on {manifest.name}"
+    path, cure = manifest.path_of(pack), f"`cryo sync compact` {place} replaces it."
     if size is not None and size >= pack.size:
         return Trouble(f"{path} is not what {manifest.name} wrote, so it is not used. {cure}")
     fault = "is missing" if size is None else f"has only {size:,} of its {pack.size:,} bytes"

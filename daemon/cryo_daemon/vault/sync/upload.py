@@ -98,7 +98,7 @@ def _needless(manifest: Manifest, found: Survey) -> Iterator[str]:
         if machine == manifest.machine:
             if path not in live and (match or files.is_temp(name)):
                 yield path
-        elif match and int(match[2]) <= replaces.get(machine, 0):
+        elif match and int(match[3]) <= replaces.get(machine, 0):
             yield path
 
 

@@ -1,0 +1,85 @@
+"""Taking a retired machine off the remote: read all that it sent, write a checkpoint, delete its manifest."""
+
+from msgspec import structs
+
+from cryo_daemon.store import files
+from cryo_daemon.vault.sync import packs
+from cryo_daemon.vault.sync.link import Link
+from cryo_daemon.vault.sync.pull import Pulled, pull
+from cryo_daemon.vault.sync.records import FORMAT, MAX_PACK_BYTES, Manifest, Pack, manifest_path
+from cryo_daemon.vault.sync.state import Peer, State
+from cryo_daemon.vault.sync.survey import PackObject, Survey, survey
+from cryo_protocol.errors import BadInput, Damaged, NotFound, Refused
+
+
+def machine_named(state: State, found: Survey, name: str) -> str:
+    names = {machine: machine for machine in (*found.troubles, *(one.machine for one in found.pack_objects))}
+    names |= {machine: one.name for known in (state.peers, found.manifests) for machine, one in known.items()}
+    named = [machine for machine in names if name in (machine, names[machine]) and machine != state.machine]
+    if not named:
+        raise NotFound(f"No machine is called {name}. `cryo sync status` lists them.")
+    if len(named) > 1:
+        raise BadInput(f"Several machines are called {name}. Name one by its id: {', '.join(named)}")
+    return named[0]
+
+
+def rebuild_manifest(link: Link, found: Survey, machine: str) -> None:
+    """Put one in the place of a manifest that is lost or damaged, for this sync only."""
+    if machine in found.newer:
+        raise Refused(found.troubles[machine].message)
+    peer = link.state.peers.get(machine, Peer(machine, 0, 0, 0))
+    objects = sorted(one for one in found.pack_objects if one.machine == machine)
+    read_by_others = [other.read.get(machine, 0) for other in found.manifests.values()]
+    latest = max([peer.latest, *read_by_others, *(one.last for one in objects)])
+    sound = tuple(filter(None, (_described(link, one) for one in objects)))
+    found.manifests[machine] = Manifest(
+        FORMAT, machine, peer.name, peer.generation, peer.written_at, latest, sound
+    )
+    found.troubles.pop(machine, None)
+
+
+def _described(link: Link, listed: PackObject) -> Pack | None:
+    """None unless it opens with the key, and holds the very packs that its name says."""
+    link.task.check()
+    sealed = link.remote.get(listed.path, MAX_PACK_BYTES) or b""
+    pack = Pack(listed.first, listed.last, len(sealed), MAX_PACK_BYTES, packs.digest_of(sealed), False, True)
+    numbers, size = set[int](), 0
+    try:
+        for header, line in packs.lines_of(link.key, listed.machine, pack, sealed):
+            numbers.add(header.number)
+            size += len(line)
+    except Damaged:
+        return None
+    return (
+        structs.replace(pack, unpacked_size=size)
+        if len(numbers) == len(pack.numbers) and listed.path.endswith(pack.file_name)
+        else None
+    )
+
+
+def require_all_read(link: Link, found: Survey, machine: str, pulled: Pulled, *, force: bool) -> None:
+    state, retired = link.state, found.manifests[machine]
+    if state.read.get(retired.machine, 0) >= retired.latest:
+        return
+    if not force:
+        raise Refused(
+            f"Some packs of {retired.name} are missing or cannot be read. "
+            "To give up what they hold, pass --force."
+        )
+    # Lines that build on a missing pack have been waiting for it. They are now stored as well as they can be.
+    sound = tuple(pack for pack in retired.packs if retired.path_of(pack) not in pulled.faulty)
+    found.manifests[retired.machine] = structs.replace(retired, packs=sound)
+    pull(link, found, pulled)
+    state.mark_read(retired.machine, up_to=retired.latest)
+
+
+def remove_machine(link: Link, machine: str) -> None:
+    """If that machine is still in use, its next sync writes the manifest again."""
+    found = survey(link.remote, link.key, link.state)
+    if (listed := found.manifests.get(machine)) and listed.latest > link.state.read.get(machine, 0):
+        raise Refused(f"{listed.name} has just sent more, so it is still in use.")
+    for path in found.sizes:
+        if path.startswith(f"{machine}/") and files.is_temp(path.partition("/")[2]):
+            link.remote.delete(path)
+    link.remote.delete(manifest_path(machine))
+    link.state.peers.pop(machine, None)
