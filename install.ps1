@@ -29,7 +29,7 @@ Remove what was installed and set up. The archive stays.
 .EXAMPLE
 iwr -useb URL/install.ps1 | iex
 .EXAMPLE
-& ([scriptblock]::Create((iwr -useb URL/install.ps1))) -Version 0.3.0
+& ([scriptblock]::Create((iwr -useb URL/install.ps1))) -Version 0.4.0
 #>
 [CmdletBinding()]
 param(

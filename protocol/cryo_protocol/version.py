@@ -1,6 +1,6 @@
 """The versions that a hello carries."""
 
-VERSION = "0.3.2"
+VERSION = "0.4.0"
 
 # Raised only when a frame changes in a way that an older peer would misread.
 PROTOCOL = 1
