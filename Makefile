@@ -28,13 +28,13 @@ bench: install .venv/.installed-bench
 test-install: install .venv/.installed-test .venv/.installed-installers
 	$(BIN)/python -m pytest -q tests/machine/wheels.py tests/machine/real_installs.py
 
-# See docs/testing-clients.md.
+# See docs/internals/testing.md.
 test-clients: export CLIENT_PACKAGES ?= .venv/clients
 test-clients: install .venv/.installed-test
 	$(BIN)/python tests/clients/install.py "$$CLIENT_PACKAGES" $(VERSIONS)
 	$(BIN)/python -m pytest -q --timeout 600 tests/clients/real_*.py -k "$(ONLY)"
 
-# See docs/sync.md. The server and the tests get a network of their own, with nothing but loopback.
+# See docs/internals/testing.md. The server and the tests get a network of their own, with nothing but loopback.
 test-sync: export WEED ?= .venv/seaweedfs/bin/weed
 test-sync: install .venv/.installed-test
 	test -x "$$WEED" || micromamba create -y -q -p .venv/seaweedfs -c conda-forge --file tests/sync/versions.txt

@@ -1,6 +1,6 @@
 <#
 .SYNOPSIS
-Installs, upgrades or removes Cryo Vault on Windows. See docs/installing.md.
+Installs, upgrades or removes Cryo Vault on Windows. See docs/guide/install.md.
 
 .DESCRIPTION
 This finds a Python and a source, and builds a new environment beside the one in use. The rest is done

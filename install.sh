@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs, upgrades or removes Cryo Vault on Linux and macOS. See docs/installing.md.
+# Installs, upgrades or removes Cryo Vault on Linux and macOS. See docs/guide/install.md.
 #
 # This finds a Python and a source, and builds a new environment beside the one in use. The rest is done
 # from inside that environment, by cryo_daemon/machine/installer.py, which install.ps1 uses too.
@@ -197,7 +197,7 @@ add_with_libraries() {
     fi
     say "Trying again, compiling the libraries that have no wheel for this Python and system..."
     add_package "$package" && return
-    say "If a library has no wheel, Python 3.13 may help: name it with --python. See docs/installing.md." >&2
+    say "If a library has no wheel, Python 3.13 may help: name it with --python. See docs/reference/tested.md." >&2
     return 1
 }
 

@@ -1,4 +1,4 @@
-"""The Python client of Cryo Vault, and the shims. See docs/python-client.md."""
+"""The Python client of Cryo Vault, and the shims. See docs/reference/python.md."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -97,17 +97,19 @@ class Client:
         return self._call(requests.ImportPath(os.fsencode(os.path.abspath(path)), source))
 
     def star(self, id: str, starred: bool = True) -> Marks:
-        """This and the next four return the conversation's marks as they now are."""
+        """Star a conversation. Like the next four, it returns the marks as they now are."""
         return self._call(requests.SetMarks(id, MarkChange(starred=starred)))
 
     def tag(self, id: str, *tags: str) -> Marks:
+        """Add tags."""
         return self._call(requests.SetMarks(id, MarkChange(add_tags=tags)))
 
     def untag(self, id: str, *tags: str) -> Marks:
+        """Remove tags."""
         return self._call(requests.SetMarks(id, MarkChange(remove_tags=tags)))
 
     def rename(self, id: str, title: str | None) -> Marks:
-        """None brings back the source's title."""
+        """Give it a title of your own. None brings back the source's title."""
         return self._call(requests.SetMarks(id, MarkChange(title=title or "")))
 
     def note(self, id: str, text: str | None, *, append: bool = False) -> Marks:
@@ -124,7 +126,7 @@ class Client:
         return self._call(requests.DeleteMessages(address, purge))
 
     def undelete_messages(self, address: str) -> list[str]:
-        """Returns the addresses of the messages that came back."""
+        """Bring back deleted messages, and return their addresses."""
         return self._call(requests.UndeleteMessages(address))
 
     def flush(self) -> int:
@@ -310,7 +312,7 @@ class Client:
         return self._call(requests.GetUsage(by, filters, timezone))
 
     def projects(self, *, filters: Filters = _EVERYTHING) -> list[Project]:
-        """The one that was last active comes first."""
+        """The projects, starting with the one that was last active."""
         return self._call(requests.ListProjects(filters))
 
     def handover(self, id: str, *, budget: int = HANDOVER_BUDGET) -> Handover:
@@ -318,6 +320,7 @@ class Client:
         return self._call(requests.GetHandover(id, budget))
 
     def stats(self) -> Stats:
+        """What the archive holds, and the room that it takes."""
         return self._call(requests.GetStats())
 
     def _call(self, request: requests.Request[_T]) -> _T:

@@ -1,1 +1,1 @@
-"""The Cryo Vault daemon. docs/architecture.md is the map."""
+"""The Cryo Vault daemon. docs/internals/architecture.md is the map."""

@@ -1,4 +1,4 @@
-"""The answers about what coding agents did. See docs/activity.md."""
+"""The answers about what coding agents did. See docs/guide/agents.md."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""The answers of `around`, `overview` and `drill`. See docs/recall.md."""
+"""The answers of `around`, `overview` and `drill`."""
 
 from typing import Literal
 

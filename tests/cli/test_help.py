@@ -11,7 +11,7 @@ from cryo_daemon.cli.argparser.parsing import Command, Group
 from cryo_daemon.cli.invocation import Invocation
 
 DOCS = "\n".join(
-    page.read_text(encoding="utf-8") for page in (Path(__file__).parents[2] / "docs").glob("*.md")
+    page.read_text(encoding="utf-8") for page in (Path(__file__).parents[2] / "docs").rglob("*.md")
 )
 
 

@@ -1,4 +1,4 @@
-"""Fixtures of the scenarios in `real_*.py`, which `make test-clients` runs. See docs/testing-clients.md."""
+"""Fixtures of the scenarios in `real_*.py`, which `make test-clients` runs. See docs/internals/testing.md."""
 
 import os
 import shutil

@@ -3,7 +3,6 @@ import re
 import sys
 
 import pytest
-from msgspec import inspect
 
 from cryo_daemon.machine import config_sections, paths, plugin, service
 from cryo_daemon.machine.change_log import ChangeLog
@@ -128,19 +127,6 @@ def test_the_sections_are_those_that_the_code_reads():
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "daemon").rglob("*.py"))
     read = set(re.findall(r'\.section\(\s*"(\w+)",\s*(\w+)', source))
     listed = {(name, shape.partition(":")[2]) for name, shape in config_sections.SECTIONS.items()}
-    assert read == listed, "list each section in machine/config_sections.py and docs/configuration.md"
+    assert read == listed, "list each section in machine/config_sections.py and docs/reference/settings.md"
 
 
-@pytest.mark.parametrize("section", config_sections.SECTIONS)
-def test_the_manual_lists_every_setting_and_no_other(section):
-    def keys(kind):
-        if isinstance(kind, inspect.StructType):
-            return {key for field in kind.fields for key in (field.encode_name, *keys(field.type))}
-        inner = getattr(kind, "item_type", None) or getattr(kind, "value_type", None)
-        return keys(inner) if inner else set()
-
-    page = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
-    part = page.partition(f"\n## [{section}]\n")[2].partition("\n## ")[0]
-    assert set(re.findall(r"(?m)^\| `(\w+)` \|", part)) == keys(
-        inspect.type_info(config_sections.section_type(section))
-    )

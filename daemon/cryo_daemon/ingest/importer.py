@@ -1,4 +1,4 @@
-"""What an importer is. docs/importing.md shows how to write one."""
+"""What an importer is. docs/reference/formats.md shows how to write one."""
 
 import re
 from abc import ABC, abstractmethod

@@ -1,4 +1,4 @@
-"""How much input is too much. docs/importing.md states the same figures."""
+"""How much input is too much. docs/reference/limits.md states the same figures."""
 
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Message

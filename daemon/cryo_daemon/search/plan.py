@@ -1,8 +1,8 @@
 """A search as a sequence of tiers: every hit of one tier ranks above every hit of the next.
 
 A tier is a conjunction of clauses, each a `Candidates`. A lookup (a few words) must match all its words, and
-a question (more) any of them; docs/search.md lists the tiers of each. Tiers are generated as ranking reaches
-them, so a search that whole words satisfy never scans the vocabulary for words inside others.
+a question (more) any of them; docs/reference/search.md outlines the tiers. They are generated as ranking
+reaches them, so a search that whole words satisfy never scans the vocabulary for words inside others.
 """
 
 import itertools

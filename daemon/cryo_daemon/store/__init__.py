@@ -1,1 +1,1 @@
-"""The log, segments and manifest, from which all else is derived. See docs/storage-format.md."""
+"""The log, segments and manifest, from which all else is derived. See docs/internals/storage-format.md."""

@@ -1,1 +1,1 @@
-"""The page: a front end for browsers. See docs/page.md."""
+"""The page: a front end for browsers. See docs/guide/find.md."""

@@ -75,7 +75,7 @@ def settings(folder: Path) -> Iterator[Finding]:
     file = Settings(folder)
     mistakes = config_sections.mistakes(file)
     for mistake in mistakes:
-        yield problem(mistake, f"Edit {short(file.path)}; docs/configuration.md lists every setting.")
+        yield problem(mistake, f"Edit {short(file.path)}; docs/reference/settings.md lists every setting.")
     if not mistakes:
         yield ok(short(file.path) if file.path.exists() else "All at their defaults")
 

@@ -1,4 +1,4 @@
-"""`cryo recall`, which keeps the contract of resonant-archive's command. See docs/recall.md."""
+"""`cryo recall`, which keeps the contract of resonant-archive's command. See docs/reference/commands.md."""
 
 from typing import Annotated, Literal
 
