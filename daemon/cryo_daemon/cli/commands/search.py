@@ -44,7 +44,7 @@ def search(
         bool,
         typer.Option(
             "--json",
-            help="Print each conversation as a line of JSON. With --snippets or --explain, print the hits instead.",
+            help="Print conversations as lines of JSON, or hits with --snippets or --explain.",
         ),
     ] = False,
     fuzzy: Annotated[
