@@ -128,5 +128,3 @@ def test_the_sections_are_those_that_the_code_reads():
     read = set(re.findall(r'\.section\(\s*"(\w+)",\s*(\w+)', source))
     listed = {(name, shape.partition(":")[2]) for name, shape in config_sections.SECTIONS.items()}
     assert read == listed, "list each section in machine/config_sections.py and docs/reference/settings.md"
-
-

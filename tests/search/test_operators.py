@@ -152,6 +152,18 @@ def test_as_you_type_finds_a_conversation_at_every_keystroke(archive):
     assert archive.search("conection refu", as_you_type=True, fuzzy=True).corrected == "connection refu"
 
 
+def test_a_keystroke_does_not_read_all_of_a_long_session_for_a_phrase(archive):
+    archive.add("long", *(f"refused {n}, no connection" for n in range(50)), "connection refused")
+    archive.add("short", "connection refused")
+
+    def tiers(**how):
+        hits = archive.search("connection refused", limit=10, explain=True, **how).hits
+        return {hit.session.id: hit.tier for hit in hits}
+
+    assert tiers(as_you_type=True) == {"short": "phrase", "long": "words"}
+    assert tiers() == {"short": "phrase", "long": "phrase"}
+
+
 @pytest.mark.usefixtures("servers")
 def test_no_mixture_of_operators_is_an_error(archive):
     rng = random.Random(19)

@@ -86,6 +86,11 @@ class Candidates:
     def matches(self, conv: int) -> bool:
         return bool(self.convs[conv]) and (self.is_certain or self.first_match(conv) is not None)
 
+    def misses_in(self, conv: int, most: int) -> int:
+        """0 if one of the conversation's first `most` candidates matches, and else how many were read."""
+        docs = () if self.is_certain else self.docs_in(conv)[:most].tolist()
+        return 0 if any(map(self._verify, docs)) else len(docs)
+
     def first_match(self, conv: int) -> int | None:
         if conv not in self._first_matches:
             self._first_matches[conv] = next(filter(self._verify, map(int, self.docs_in(conv))), None)

@@ -187,7 +187,8 @@ class _WordPlanner:
         yield MatchTier("phrase, hidden", [literal], only_promotes=True)
         yield from map(_hidden, identifiers)
         yield MatchTier("words, hidden", as_words)
-        yield from self._loose_tiers(choices)
+        if parsed.plain or choices:  # What is quoted must be there as whole words.
+            yield from self._loose_tiers(choices)
 
     def _loose_tiers(self, choices: Sequence[Candidates]) -> Iterator[MatchTier]:
         """A lookup's last resorts. Each has scores of its own, because its words are not the plan's."""

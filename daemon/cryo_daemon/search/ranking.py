@@ -28,6 +28,7 @@ _MAX_VERIFIED_FOR_TOTAL = 200
 # An upper bound could reveal a secret, so a masked reader gets a lower bound, of up to this many more hits.
 _MAX_COUNTED_MASKED = 10
 _FIRST_SORTED = 16
+_MAX_READ_WHILE_TYPING = 5
 
 
 @dataclass(slots=True)
@@ -66,7 +67,7 @@ def rank(
     end = None if query.limit is None else min(query.offset + query.limit, sys.maxsize)
     while True:
         plan = planner(scope, query, score_vectors)
-        collector = _Collector(scope, plan, has_limit=end is not None)
+        collector = _Collector(scope, plan, has_limit=end is not None, is_typing=query.as_you_type)
         hits = list(itertools.islice(collector.hits(), end))
         if not scope.mask or not scope.drop_masked_postings([hit.conv for hit in hits]):
             break
@@ -77,10 +78,11 @@ def rank(
 
 
 class _Collector:
-    def __init__(self, scope: SearchScope, plan: QueryPlan, *, has_limit: bool) -> None:
+    def __init__(self, scope: SearchScope, plan: QueryPlan, *, has_limit: bool, is_typing: bool) -> None:
         self._plan = plan
         self._scope = scope
         self._has_limit = has_limit
+        self._is_typing = is_typing
         # `hits` stops early, and `count_rest` needs all the tiers, including those already generated.
         self._tiers, self._tiers_to_count = itertools.tee(plan.tiers())
         # A mask of the conversations that have been neither given as hits nor ruled out.
@@ -144,10 +146,17 @@ class _Collector:
         may_abandon = tier.only_promotes and not all_wanted and not all(c.is_indexed for c in tier.clauses)
         misses = 0
         for conv, score in self._best_first(candidates.nonzero()[0], scores):
-            if not unverified or self._verify(tier, conv):
+            missed = self._missed_while_typing(tier, conv) if may_abandon and self._is_typing else 0
+            if not missed and (not unverified or self._verify(tier, conv)):
                 yield conv, score
-            elif may_abandon and (misses := misses + 1) == MAX_MISSES:
+            elif may_abandon and (misses := misses + max(missed, 1)) >= MAX_MISSES:
                 return
+
+    def _missed_while_typing(self, tier: MatchTier, conv: int) -> int:
+        """A long session can have hundreds of candidates. A keystroke reads a few, and each is a miss."""
+        return next(
+            filter(None, (clause.misses_in(conv, _MAX_READ_WHILE_TYPING) for clause in tier.clauses)), 0
+        )
 
     def _candidates(self, tier: MatchTier) -> Array:
         candidates = self._remaining.copy()
