@@ -34,6 +34,7 @@ def test_two_machines_from_setting_up_to_leaving(cryo, laptop, home):
     cryo.ok("sync")
 
     assert "not the key" in laptop.run("sync", "join", key).stderr
+    assert "No key came" in laptop.run("sync", "join", remote, stdin=b"").stderr
     saved_by_powershell = f"# created: today\r\n{key}\r\n".encode("utf-16")
     assert "as laptop" in laptop.ok("sync", "join", remote, "--name", "laptop", stdin=saved_by_powershell)
     assert json.loads(laptop.ok("sync", "--json"))["troubles"] == []

@@ -43,6 +43,24 @@ def test_a_transcript_travels_with_its_original_and_attachment_as_it_grows(fleet
     assert attachment_data(reader, attachment) == PICTURE
 
 
+@pytest.mark.parametrize("by_sender", [True, False])
+def test_an_original_that_is_added_after_its_messages_travels(fleet, tmp_path, by_sender):
+    desktop, laptop = fleet("desktop", "laptop")
+    path = append(tmp_path / "live.jsonl", row(1, "hello"))
+    (desktop.folder / "config.toml").write_text("[originals.keep]\nclaude-code = false\n")
+    desktop.read(path)
+    settle(desktop, laptop)
+    assert laptop.originals() == {}
+    desktop.configure("")
+    reader = desktop if by_sender else laptop
+    reader.read(path)
+    settle(desktop, laptop)
+    assert laptop.originals() == desktop.originals() != {}
+    (laptop if by_sender else desktop).read(append(path, '{"type": "last-prompt", "sessionId": "live"}\n'))
+    settle(desktop, laptop)
+    assert laptop.originals() == desktop.originals() and b"last-prompt" in laptop.originals()["live", str(path)]
+
+
 def test_going_on_with_another_machines_long_chat_costs_only_the_new_message(fleet):
     desktop, laptop = fleet("desktop", "laptop")
     texts = [noise(n, 500) for n in range(200)]

@@ -62,7 +62,7 @@ def merge(
     if done.restored_settings:
         cli.err.line(
             f"{'Would restore' if dry_run else 'Restored'} the [privacy] section of {settings}. "
-            "It is in force from this store's config.backup.toml. "
+            "It is in force from this store's config.backup.toml, as is what [sync] excludes. "
             "Copy any other settings that you want, such as watched folders, to this store's config.toml."
         )
     elif done.was_new and done.settings_file:

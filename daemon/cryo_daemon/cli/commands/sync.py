@@ -207,6 +207,8 @@ def _read_key(cli: Invocation) -> str:
     with cli.caller.open("-") as file:
         content = file.read(_MAX_KEY_FILE_BYTES)
     words = content.decode(json.detect_encoding(content), errors="replace").split()
+    if not words:
+        raise BadInput("No key came on standard input. Run this in a terminal, or add `< key.txt`.")
     return next((word for word in words if word.upper().startswith("AGE-SECRET-KEY-")), "")
 
 
