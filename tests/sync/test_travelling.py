@@ -58,7 +58,8 @@ def test_an_original_that_is_added_after_its_messages_travels(fleet, tmp_path, b
     assert laptop.originals() == desktop.originals() != {}
     (laptop if by_sender else desktop).read(append(path, '{"type": "last-prompt", "sessionId": "live"}\n'))
     settle(desktop, laptop)
-    assert laptop.originals() == desktop.originals() and b"last-prompt" in laptop.originals()["live", str(path)]
+    assert laptop.originals() == desktop.originals()
+    assert b"last-prompt" in laptop.originals()["live", str(path)]
 
 
 def test_going_on_with_another_machines_long_chat_costs_only_the_new_message(fleet):
