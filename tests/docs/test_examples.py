@@ -10,11 +10,17 @@ import pytest
 
 from cryo_daemon.cli import commands
 from cryo_daemon.cli.argparser.parsing import Group
-from tests.docs.manual import PAGES, blocks, prose, read
+from tests.docs.manual import PAGES, blocks, prose
 from tests.docs.reader import Reader, write_export, write_transcript
 
 STEP = re.compile(r"(?m)^(laptop)?\$ (.*)\n((?:(?!(?:laptop)?\$ ).*\n)*)")
-ADD_EXPORT = "cryo add ~/Downloads/chatgpt-export.zip"
+BRING_IN = "docs/guide/bring-in.md"
+# These share one store, since a daemon for each page would be slow. So the order matters.
+GUIDE = [
+    f"docs/guide/{name}.md"
+    for name in ("agents", "restore", "share", "find", "clients", "backup", "delete", "sync")
+]
+READING_A_REMOTE = "docs/internals/sync-format.md"
 
 
 @pytest.fixture
@@ -38,21 +44,35 @@ def matches(expected, printed):
     return re.fullmatch(".*".join(pieces), "".join(printed.split()))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")])
-def test_commands_print_what_the_page_shows(machines, page):
-    if "age -d" in read(page) and not all(map(shutil.which, ("age", "zstd", "jq"))):
-        pytest.skip("It needs age, zstd and jq.")
+def follow(machines, page):
     desktop, laptop = machines
-    if ADD_EXPORT not in read(page):
-        desktop.ok("add", "Downloads/chatgpt-export.zip", ".claude/projects")
     steps = STEP.findall("".join(blocks(page, "console")))
     assert steps
     keys = []
     for on_laptop, command, expected in steps:
         answers = keys if "sync join" in command else re.findall(r"\(y/N\): (\w+)", expected)
         code, printed = (laptop if on_laptop else desktop).type(command, answers)
-        assert code == 0 and matches(expected, printed), f"$ {command}\n{printed}"
+        assert code == 0 and matches(expected, printed), f"{page}\n$ {command}\n{printed}"
         keys += re.findall(r"AGE-SECRET-KEY-\w+", printed)
+
+
+def test_bringing_chats_in(machines):
+    follow(machines, BRING_IN)
+
+
+def test_the_rest_of_the_guide(machines):
+    follow(machines, "README.md")
+    machines[0].ok("add", ".claude/projects")
+    for page in GUIDE:
+        follow(machines, page)
+    if not all(map(shutil.which, ("age", "zstd", "jq"))):
+        pytest.skip("The guide passed, but reading its remote needs age, zstd and jq.")
+    follow(machines, READING_A_REMOTE)
+
+
+def test_no_page_with_commands_to_run_is_left_out():
+    followed = {"README.md", BRING_IN, *GUIDE, READING_A_REMOTE}
+    assert {page for page in PAGES if blocks(page, "console")} == followed
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -9,7 +9,13 @@ from msgspec import inspect
 
 from cryo_daemon.ingest.registry import importers
 from cryo_daemon.machine import config_sections
+from tests.docs.generate import regenerated
 from tests.docs.manual import PAGES, blocks, read
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "<!-- generated" in read(page)])
+def test_the_generated_lists_are_current(page):
+    assert read(page) == regenerated(page), "Run `python -m tests.docs.generate`."
 
 
 def keys(kind):
