@@ -47,7 +47,12 @@ def archive(tmp_path_factory):
     agent = Transcript(cryo.home, "agent").prompt("Mend the relay")
     agent.reply([{"type": "thinking", "thinking": "Perhaps the coil."}], output_tokens=1200)
     agent.run("make test", "thermocouple is cold").edit("/work/kiln/relay.py", "off", "on").reply("Mended.")
-    cryo.ok("add", agent.save())
+    brief = "Measure the coil.\n\nReport ohms."
+    agent.call("Task", description="Check the coil", prompt=brief).result("Sound.")
+    helper = Transcript(cryo.home, "helper").prompt(brief).reply("Ninety ohms.")
+    helper.id, helper.rows = "agent", [row | {"isSidechain": True, "agentId": "a"} for row in helper.rows]
+    for transcript in (agent, helper):
+        cryo.ok("add", transcript.save())
     cryo.ok("memory", "add", "--layer", "semantic", "--project", "kiln", "The relay sticks")
     yield cryo
     cryo.stop()
@@ -120,6 +125,28 @@ def choose(page, name):
     button(page, name).click()
 
 
+def settled(page):
+    """Wait until the view, and the counts beside a list, have come."""
+    expect(page.locator("main h1")).to_be_visible()
+    expect(page.locator("[aria-busy=true], .side[open] #facets[data-load]")).to_have_count(0)
+
+
+@contextmanager
+def held_back(page, pattern):
+    """Holds matching requests until the block ends. It yields a function that waits for the first."""
+    held = []
+
+    def hold(route):
+        held.append(route)
+        page.evaluate("document.body.dataset.held = ''")
+
+    page.route(re.compile(pattern), hold)
+    yield lambda: page.wait_for_selector("body[data-held]")
+    for route in held:
+        route.continue_()
+    page.unroute_all(behavior="ignoreErrors")
+
+
 def test_searching_narrowing_and_keeping_the_place(page):
     assert page.url == f"{page.port.origin}/"
     page.keyboard.press("/")
@@ -127,6 +154,8 @@ def test_searching_narrowing_and_keeping_the_place(page):
     expect(page.locator("main h1")).to_have_text("90 conversations")
     expect(page.locator(".row mark").first).to_have_text("glaz")
     expect(page.locator(".row time").first).to_have_text("2 Jan 2026")
+    expect(page).to_have_url("/?q=glaz")
+    settled(page)
     page.get_by_role("link", name="kind1 45").click()
     expect(page.locator("main h1")).to_have_text("45 conversations")
     page.locator('[data-at="30"]').scroll_into_view_if_needed()
@@ -144,18 +173,40 @@ def test_searching_narrowing_and_keeping_the_place(page):
     expect(page.locator(".remark")).to_contain_text("Showing results for marmalade")
 
 
-def test_a_late_answer_never_replaces_a_newer_one(page):
-    held, cancelled = [], []
-    page.route(re.compile(r"/\?q=glaze$"), lambda route: held.append(route))
-    page.on("requestfailed", lambda request: cancelled.append(request.url))
-    with page.expect_request(re.compile("q=glaze$")):
+def test_an_overtaken_search_is_cancelled(page):
+    with held_back(page, r"/\?q=glaze$") as until_held:
         page.fill("#query", "glaze")
-    page.fill("#query", "marmalade")
-    expect(page.locator("main h1")).to_have_text("1 conversation")
-    assert f"{page.port.origin}/?q=glaze" in cancelled
-    held[0].fulfill(body="<h1>late</h1>")
+        until_held()
+        with page.expect_event("requestfailed", lambda request: request.url.endswith("/?q=glaze")):
+            page.fill("#query", "marmalade")
+        expect(page.locator("main h1")).to_have_text("1 conversation")
     expect(page.locator("#facets")).to_have_text(re.compile(r"invented 1\b"))
     expect(page.locator("main h1")).to_have_text("1 conversation")
+
+
+def test_a_count_of_an_earlier_query_narrows_the_present_one(page):
+    settled(page)
+    with held_back(page, "/part/facets"):
+        page.fill("#query", "marmalade")
+        expect(page.locator("main h1")).to_have_text("1 conversation")
+        page.locator("#facets a", has_text="invented").click()
+        expect(page).to_have_url("/?source=invented&q=marmalade")
+
+
+def test_a_slow_view_leaves_the_focus_in_the_search_box(page):
+    with held_back(page, "/activity") as until_held:
+        page.get_by_role("link", name="Activity").click()
+        until_held()
+        page.keyboard.press("/")
+    expect(page.locator("main h1")).to_have_text("Activity")
+    expect(page.locator("#query")).to_be_focused()
+
+
+def test_a_list_takes_up_a_new_conversation(page, archive):
+    page.goto("/?q=saggar")
+    expect(page.locator("main")).to_contain_text("Nothing matches")
+    archive.add([chat("fresh", "a saggar")])
+    expect(page.locator(".row h2")).to_have_text("fresh")
 
 
 def test_reading_a_hit_by_keyboard_and_watching_it_grow(page, archive):
@@ -168,6 +219,8 @@ def test_reading_a_hit_by_keyboard_and_watching_it_grow(page, archive):
         expect(page.locator(f".target #message-{number}")).to_be_in_viewport()
         assert page.evaluate("[...CSS.highlights.get('match')].map(String)") == ["marmalade"]
         assert page.locator(".message").count() < 150
+        if number == 151:
+            expect(page.locator(".outline [aria-current]")).to_have_text("turn 151 marmalade")
         page.keyboard.press("n")
     page.goto("/c/long?at=300")
     expect(page.locator("#message-300")).to_be_in_viewport()
@@ -187,6 +240,10 @@ def test_markdown_branches_and_tool_calls(page):
     expect(page.locator(".message.model")).to_contain_text("first try")
 
     page.goto("/c/agent")
+    page.get_by_text("Check the coil").click()
+    page.get_by_role("link", name="Open the subagent").click()
+    expect(page.locator(".thread")).to_contain_text("Ninety ohms.")
+    page.get_by_role("link", name="The conversation that started it").click()
     page.get_by_text("Reasoning").click()
     expect(page.locator(".fold .body").first).to_have_text("Perhaps the coil.")
     page.get_by_text("relay.py").click()
@@ -243,6 +300,7 @@ def test_keeping(page, archive):
         expect(page.locator(".row")).to_have_count(1)
         if undo:
             page.keyboard.press("z")
+            expect(page.locator("#toast")).to_contain_text("Brought back 2")
             expect(page.locator(".row")).to_have_count(3)
     page.goto("/deleted")
     page.get_by_label("Select keep1").check()
@@ -251,6 +309,15 @@ def test_keeping(page, archive):
     button(page, "Purge").click()
     expect(page.locator("dialog[open]")).to_contain_text("Purged 1")
     assert "keep1" not in (deleted := archive.ok("undelete")) and "keep2" in deleted
+    button(page, "Close").click()
+    button(page, "Bring back keep2").click()
+    expect(page.locator("main")).to_contain_text("Nothing is deleted")
+
+    page.goto("/?q=teapot")
+    page.get_by_role("link", name="keep2").click()
+    choose(page, "Delete")
+    expect(page.locator("main h1")).to_have_text("1 conversation")
+    expect(page.locator("#query")).to_have_value("teapot")
 
 
 def test_stored_text_neither_runs_nor_fetches_and_other_servers_get_nothing(page, archive):
@@ -300,20 +367,39 @@ def test_activity_leads_to_conversations_and_a_transcript_is_restored(page, arch
     choose(page, "Resume…")
     expect(page.locator("dialog[open]")).to_contain_text("claude --resume agent")
     button(page, "Restore the transcript").click()
-    expect(page.locator("dialog[open]")).to_contain_text("Restored 1 file")
+    expect(page.locator("dialog[open]")).to_contain_text("Restored 2 files")
     assert list(archive.home.glob(".claude/projects/*/agent.jsonl"))
+
+
+@pytest.fixture(scope="module")
+def busy_archive(archive):
+    """It gives the status and the deleted list something of each kind to show."""
+    (watched := archive.home / "watched").mkdir()
+    (watched / "chats.json").write_text(json.dumps([chat("seen", "hello"), chat("odd", messages=7)]))
+    archive.run("watch", "add", watched)
+    archive.ok("sync", "init", archive.home / "remote", "--name", "desk")
+    archive.add([chat("gone", "old news"), chat("cut", "stays", "goes")])
+    for address in ("gone", "cut#2"):
+        archive.ok("delete", address, "--yes")
+
+
+@pytest.mark.thorough
+def test_the_status_shows_failures_and_sync(page, busy_archive):
+    page.goto("/status")
+    expect(page.locator(".card .problem")).to_contain_text("chats.json")
+    expect(page.locator("main")).to_contain_text("desk (this machine)")
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 380)])
-def test_every_view_is_accessible_and_fits(page, scheme, width):
+def test_every_view_is_accessible_and_fits(page, busy_archive, scheme, width):
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 800})
     faults = {}
     views = "/ /?q=glaze&source=kind0 /?q=zzzzzz /c/rich /c/agent?q=cold&at=4 /activity /file?path=relay.py"
     for path in [*views.split(), "/add", "/status", "/memories", "/deleted", "/?keys"]:
         page.goto(path)
-        expect(page.locator("main h1")).to_be_visible()
+        settled(page)
         if path == "/?keys":
             page.keyboard.press("?")
         page.evaluate(AXE.read_text())

@@ -1,7 +1,8 @@
 """The vault's operations that the page brought: counts, pages of a listing and windows."""
 
 import random
-from datetime import UTC
+from collections import Counter
+from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -21,7 +22,7 @@ from cryo_daemon.vault.write.api import add_sessions
 from cryo_daemon.vault.write.open_vault import open_vault
 from cryo_protocol.archive import Filters, MarkChange, Query
 from cryo_protocol.errors import NotFound, Refused
-from cryo_protocol.sessions import Message, Session
+from cryo_protocol.sessions import LATEST_TIME, Message, Session
 from tests.ui.rig import BEGAN
 
 
@@ -81,11 +82,20 @@ def test_each_count_is_what_its_filter_then_finds(vault):
     assert total == len(whole) == 70 and whole[0].latest_at > whole[-1].latest_at
 
 
-def test_days_are_the_zones(vault):
-    add_sessions(vault, [session("a", "x", created_at=BEGAN)])
-    assert sessions_by_period(vault.reader(), "day", Filters(), ZoneInfo("Pacific/Auckland")) == {
-        "2026-01-02": 1
-    }
+@pytest.mark.parametrize("name", ["America/Santiago", "Asia/Kathmandu", "Pacific/Kiritimati"])
+def test_periods_agree_with_the_calendar_of_the_zone(vault, name):
+    chance, zone = random.Random(20), ZoneInfo(name)
+    # Two a day, over a year in which Santiago's clocks skip a midnight.
+    times = [BEGAN + day * 43_200 + chance.randrange(-5, 6) * 3600 for day in range(-2, 730)]
+    add_sessions(vault, [session(f"s{n}", "x", created_at=time) for n, time in enumerate(times)])
+    for by, length in (("day", 10), ("month", 7), ("year", 4)):
+        expected = Counter(datetime.fromtimestamp(time, zone).isoformat()[:length] for time in times)
+        assert sessions_by_period(vault.reader(), by, Filters(), zone) == expected
+
+
+def test_the_first_and_the_last_possible_time_have_a_year(vault):
+    add_sessions(vault, [session("a", "x", created_at=1), session("b", "y", created_at=LATEST_TIME)])
+    assert sessions_by_period(vault.reader(), "year", Filters(), UTC) == {"1970": 1, "9999": 1}
 
 
 def test_windows_follow_the_thread_or_a_branch(vault):

@@ -65,13 +65,15 @@ def _image_type(attachment: Attachment) -> str | None:
 
 
 def _distinct_names(paths: Iterable[str | None]) -> dict[str, str]:
-    """For each path, the fewest of its last parts that tell it from the others."""
+    """For each path, the fewest of its last parts that tell it from the others. A number alone is no name."""
     parts = {path: tuple(re.split(r"[/\\]", path.rstrip("/\\"))) for path in paths if path}
     endings = Counter(own[start:] for own in parts.values() for start in range(len(own)))
-    return {
-        path: "/".join(next((own[at:] for at in reversed(range(len(own))) if endings[own[at:]] == 1), own))
-        for path, own in parts.items()
-    }
+
+    def shortest(own: tuple[str, ...]) -> tuple[str, ...]:
+        candidates = (own[at:] for at in reversed(range(len(own))) if not own[at].isdigit())
+        return next((ending for ending in candidates if endings[ending] == 1), own)
+
+    return {path: "/".join(shortest(own)) for path, own in parts.items()}
 
 
 def _indented(arguments: str) -> str:

@@ -100,12 +100,14 @@ class Visit:
         names = {one.name for one in FILTER_ARGUMENTS}
         return [(name, value) for name, value in self.fields.multi_items() if name in names and value]
 
+    @functools.cached_property
+    def search(self) -> list[tuple[str, str]]:
+        """The fields that decide what a list holds."""
+        return [*((name, self.text(name)) for name in ("q", "whole", "literal")), *self.narrowing()]
+
     def link(self, path: str = "/", **changes: object) -> str:
         """An address with this one's query and filters. None takes a field out."""
-        kept = [
-            (name, value) for name, value in [("q", self.text("q")), *self.narrowing()] if name not in changes
-        ]
-        return address(path, *kept, **changes)
+        return address(path, *(pair for pair in self.search if pair[0] not in changes), **changes)
 
 
 def address(path: str, /, *pairs: tuple[str, object], **fields: object) -> str:

@@ -2,7 +2,7 @@
 
 import { messageOf, request } from "./daemon.js";
 import { all, counted, make, on, one, parse, toast, view } from "./dom.js";
-import { go, refresh } from "./navigation.js";
+import { go, refresh, suspend } from "./navigation.js";
 
 /** @type {string[]} What the open dialog is about. */
 let askedAbout = [];
@@ -50,13 +50,19 @@ async function save(response) {
  */
 async function post(action, ids, fields = []) {
   const body = new URLSearchParams([...ids.map((id) => ["id", id]), ...fields]);
-  const response = await request(`/do/${action}`, { method: "POST", body });
+  const endsView = (action === "delete" || action === "purge") && one(".reading", view);
+  if (endsView) suspend();
+  const response = await request(`/do/${action}`, { method: "POST", body }).catch((error) => {
+    if (endsView) refresh();
+    throw error;
+  });
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   if (action === "export") return save(response);
   /** @type {{message: string, details?: string[], undo?: string}} */
   const { message, details, undo } = await response.json();
-  const hasGone = (action === "delete" || action === "purge") && one(".reading", view);
-  await (hasGone ? go("/", { replace: true }) : refresh());
+  if (!endsView) await refresh();
+  else if (history.state?.cameFrom === "/") history.back();
+  else await go("/", { replace: true });
   if (!details) return toast(message, undo ? () => act(undo, ids) : undefined);
   const report = ask("report", []);
   one("h2", report)?.replaceChildren(message);
@@ -94,7 +100,7 @@ async function copy(button, text) {
   try {
     await navigator.clipboard.writeText(await text());
     button.textContent = "Copied";
-    setTimeout(() => button.replaceChildren("Copy"), 1500);
+    button.onblur = button.onpointerleave = () => button.replaceChildren("Copy");
   } catch (error) {
     toast(`Nothing was copied. ${messageOf(error)}`);
   }

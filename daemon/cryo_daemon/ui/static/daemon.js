@@ -19,9 +19,11 @@ export const messageOf = (error) => (error instanceof Error ? error.message : St
 // While the daemon is away another program could take its port, so the key is held back until it is known again.
 let isLost = false;
 
+const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+
 export const headers = () => ({
   authorization: `Bearer ${localStorage.getItem(KEY) ?? ""}`,
-  "x-time-zone": Intl.DateTimeFormat().resolvedOptions().timeZone,
+  "x-time-zone": ZONE,
 });
 
 /**

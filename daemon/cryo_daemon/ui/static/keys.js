@@ -26,7 +26,7 @@ function leave() {
     one("summary", menu)?.focus();
   } else if (document.activeElement === queryBox) view.focus({ preventScroll: true });
   else if (selection().length) selectAll(false);
-  else if (location.pathname !== "/") history.state?.hasBack ? history.back() : go("/");
+  else if (location.pathname !== "/") history.state?.cameFrom ? history.back() : go("/");
   else if (queryBox.value) {
     queryBox.value = "";
     search(false);

@@ -2,7 +2,7 @@
 
 import { Failure, request } from "./daemon.js";
 import { all, one, pause, view } from "./dom.js";
-import { refresh, shownState } from "./navigation.js";
+import { refresh, refreshUnless, shown } from "./navigation.js";
 import { fetchPart } from "./parts.js";
 import { unpin } from "./place.js";
 
@@ -10,19 +10,22 @@ const RETRY_MILLISECONDS = 1000;
 // A browser has six connections for all its tabs, so one that is out of sight does not keep a request open.
 const HIDDEN_MILLISECONDS = 45_000;
 
+const isInUse = () =>
+  scrollY > 0 ||
+  !!one(".row > :checked, .menu[open], dialog[open], .fold[open], .row:focus-within, main :active");
+
 /** @param {string} state */
 async function catchUp(state) {
   const tail = one("[data-tail]", view);
-  const isInUse =
-    scrollY > 0 || one(".row > :checked, .menu[open], dialog[open], .fold[open], .row:focus-within");
-  if (state === shownState) return;
+  if (state === shown?.state) return;
   if (tail) {
     const isAtEnd = scrollY > 0 && tail.getBoundingClientRect().top <= innerHeight;
     const added = await fetchPart(tail, tail.dataset.tail ?? "", true);
     if (!isAtEnd || !added || added.length < 2) return;
     unpin();
     added.at(-1)?.scrollIntoView({ block: "nearest" });
-  } else if (shownState === null || (one("[data-live]", view) && !isInUse)) await refresh();
+  } else if (!shown) await refresh();
+  else if (one("[data-live]", view)) await refreshUnless(isInUse);
 }
 
 const untilVisible = () =>
@@ -34,15 +37,15 @@ const untilVisible = () =>
 
 export async function follow() {
   const notice = /** @type {HTMLElement} */ (one("#offline"));
-  let since = shownState ?? "";
+  let since = shown?.state ?? "";
   for (;;) {
     try {
       if (document.hidden) await untilVisible();
       const state = await (await request(`/part/changes?since=${document.hidden ? "" : since}`)).json();
       if (!notice.hidden) for (const button of all(".retry", view)) button.click();
       notice.hidden = true;
-      // A view that is on its way may be older than this change, so the change is taken up after it.
-      if (state !== since && !view.ariaBusy) {
+      // A view or a stretch that is on its way may be older than this change, so the change is taken up after it.
+      if (state !== since && !one("[aria-busy]:is(main, [data-more], [data-tail])")) {
         await catchUp(state);
         since = state;
       }

@@ -1,4 +1,5 @@
 import "./keys.js";
+import "./outline.js";
 import "./uploads.js";
 import { signIn } from "./daemon.js";
 import { follow } from "./live.js";

@@ -10,6 +10,23 @@ import { all, covered, one, view } from "./dom.js";
 /** @type {{item: HTMLElement, top: number, scrolled: number} | null} Held in place until the reader scrolls. */
 let pinned = null;
 let timer = 0;
+/** @type {URL | null} The view's address, while the history still has an older one. */
+let postponed = null;
+
+export const address = () => new URL(postponed ?? location.href);
+
+/**
+ * A change to the history costs a browser as much as the rest of a keystroke, so it waits for `writeAddress`.
+ * @param {string | URL | null} url Null drops the address that was waiting.
+ */
+export function postponeAddress(url) {
+  postponed = url === null ? null : new URL(url, location.href);
+}
+
+export function writeAddress() {
+  if (postponed) history.replaceState({ cameFrom: history.state?.cameFrom }, "", postponed);
+  postponed = null;
+}
 
 /** @param {number | string} at */
 export const itemAt = (at) => one(`[data-at="${Number(at)}"], [data-result="${Number(at)}"]`, view);
@@ -39,6 +56,7 @@ export function unpin() {
 /** Writes the place into the address and the history. */
 export function remember() {
   clearTimeout(timer);
+  writeAddress();
   // A view that is on its way has its address already, and this one's place does not belong in that.
   if (view.ariaBusy === "true") return;
   const url = new URL(location.href);
@@ -65,4 +83,5 @@ addEventListener("scroll", () => {
   clearTimeout(timer);
   timer = setTimeout(remember, 200);
 });
+addEventListener("resize", hold);
 history.scrollRestoration = "manual";

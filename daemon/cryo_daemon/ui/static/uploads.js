@@ -9,6 +9,9 @@ const uploads = make("div");
 let waiting = 0;
 let queue = Promise.resolve();
 
+/** @param {number} bytes */
+const megabytes = (bytes) => Math.ceil(bytes / 2 ** 20).toLocaleString();
+
 /**
  * `fetch` does not say how much has been sent.
  * @param {string} url
@@ -36,7 +39,7 @@ function send(url, file, onProgress) {
  */
 async function add(file, card) {
   const id = crypto.randomUUID();
-  const label = make("p", { textContent: `Reading ${file.name}…` });
+  const label = make("p", { textContent: `Reading ${file.name}…`, ariaLive: "off" });
   const bar = make("progress", { max: 1, value: 0, ariaLabel: file.name });
   card.replaceChildren(label, bar);
   // A zip is read only once all of it has come, so from then on the daemon is asked how far it is.
@@ -56,6 +59,7 @@ async function add(file, card) {
       file,
       (sent) => {
         bar.value = sent / (file.size || 1);
+        label.textContent = `Reading ${file.name}: ${megabytes(sent)} of ${megabytes(file.size)} MB`;
         // If the daemon cannot be asked, the upload fails too and says so.
         if (sent === file.size) follow().catch(() => {});
       },

@@ -31,7 +31,7 @@ def activity(visit: Visit) -> View:
         days=sessions_by_period(reader, "day", filters, zone),
         by_model=usage_report(reader, "model", filters, zone),
         by_project=usage_report(reader, "project", filters, zone),
-        projects=list_projects(reader, filters),
+        projects=[project for project in list_projects(reader, filters) if project.session_count],
         files=sorted(edited, key=lambda file: -file.edits)[:_FILES],
     )
 

@@ -52,7 +52,8 @@ def deleted(visit: Visit) -> View:
     results = Results([Hit(session, 0) for session in sessions[start : start + count]], len(sessions))
     view = _listing(visit, "deleted", results, start, count)
     if view.template == "deleted":
-        view.data["messages"] = deleted_messages(reader, select_ids(visit.reader()))
+        view.data["messages"] = messages = deleted_messages(reader, select_ids(visit.reader()))
+        view.data["conversations"] = {one.id: reader.summary(one.id) for one in messages}
     return view
 
 

@@ -2,21 +2,21 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import tzinfo
+from datetime import datetime, time, tzinfo
 from typing import Literal
 
 import numpy as np
 from msgspec import Struct
 
 from cryo_daemon.store.columns import Array
-from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.vault.core import filter_masks
-from cryo_daemon.vault.core.local_days import local_days
+from cryo_daemon.vault.core.local_days import DAY
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.query import subagents
 from cryo_daemon.vault.query.search import hits_mask
 from cryo_protocol.archive import Filters, Query
 from cryo_protocol.errors import Refused
+from cryo_protocol.sessions import LATEST_TIME
 
 Period = Literal["day", "month", "year"]
 _UNITS = {"day": "datetime64[D]", "month": "datetime64[M]", "year": "datetime64[Y]"}
@@ -64,6 +64,7 @@ def facets_of(reader: Reader, query: Query, zone: tzinfo) -> Facets:
     models = count([[one.model] for one in labels])
     # The model filter also passes a conversation in which the model wrote only some of the replies.
     for model in {model for one in labels for model in one.entry_models}:
+        reader.task.check()
         passing = chosen & catalog.where_any_row(lambda one, model=model: model in one.entry_models)  # type: ignore[misc]
         if passing.any():
             passing |= chosen & catalog.where(lambda one, model=model: one.model == model)  # type: ignore[misc]
@@ -98,12 +99,22 @@ def _roots(reader: Reader, chosen: Array) -> Array:
 def _by_period(
     reader: Reader, chosen: Array, roots: Array, filters: Filters, by: Period, zone: tzinfo
 ) -> dict[str, int]:
+    reader.task.check()
     catalog = reader.snapshot.catalog
     times = catalog.times()
-    docs = np.flatnonzero(chosen[catalog.conv_of] & (times != NO_TIME) & filter_masks.within(times, filters))
-    periods = local_days(times[docs], zone).astype("datetime64[D]").astype(_UNITS[by]).astype(np.int64)
-    pairs = periods << 32 | roots[catalog.conv_of[docs]]
-    # Neighbouring messages mostly repeat a pair, and dropping those leaves far less to sort.
-    pairs = np.unique(pairs[np.diff(pairs, prepend=-1) != 0])
+    is_counted = chosen[catalog.conv_of] & filter_masks.within(times, filters)
+    times, convs = times[is_counted], catalog.conv_of[is_counted]
+    if not len(times):
+        return {}
+    reader.task.check()
+    # The zone is asked only when each period begins. The day before and the day after cover every zone.
+    ends = np.clip([times.min() - DAY, times.max() + DAY], 0, LATEST_TIME)
+    first, last = ends.astype("datetime64[s]").astype(_UNITS[by])
+    periods = np.arange(first, last + 1)
+    starts = [datetime.combine(day, time(), zone).timestamp() for day in periods[1:].tolist()]
+    places = np.searchsorted(np.array(starts, np.int64), times, side="right")
+    # Neighbouring messages mostly repeat a period and a conversation, and dropping those leaves less to sort.
+    is_new = np.concatenate([[True], (places[1:] != places[:-1]) | (convs[1:] != convs[:-1])])
+    pairs = np.unique(places[is_new].astype(np.int64) << 32 | roots[convs[is_new]])
     used, counts = np.unique(pairs >> 32, return_counts=True)
-    return dict(zip(map(str, used.astype(_UNITS[by])), counts.tolist(), strict=True))
+    return dict(zip(map(str, periods[used]), counts.tolist(), strict=True))
