@@ -5,11 +5,17 @@ import { all, covered, one, view } from "./dom.js";
 function markPrompt() {
   const outline = one(".outline", view);
   if (!outline) return;
-  // An item that only touches the top of the window has been read already.
-  const edge = covered() + 24;
-  const item = all("[data-at]", view).find((each) => each.getBoundingClientRect().bottom > edge);
+  // The message that was asked for counts while it shows, and otherwise the first that does.
+  const edge = covered();
+  const item = [...all(".target", view), ...all("[data-at]", view)]
+    .find((each) => {
+      const { top, bottom } = each.getBoundingClientRect();
+      return bottom > edge && top < innerHeight;
+    })
+    ?.closest("[data-at]");
   const links = all("[data-jump]", outline);
-  const read = links.findLast((link) => Number(link.dataset.jump) <= Number(item?.dataset.at)) ?? links[0];
+  const read =
+    links.findLast((link) => Number(link.dataset.jump) <= Number(item?.getAttribute("data-at"))) ?? links[0];
   if (!read || read.ariaCurrent) return;
   for (const link of links) link.ariaCurrent = link === read ? "location" : null;
   const [inner, outer] = [read.getBoundingClientRect(), outline.getBoundingClientRect()];

@@ -83,5 +83,4 @@ addEventListener("scroll", () => {
   clearTimeout(timer);
   timer = setTimeout(remember, 200);
 });
-addEventListener("resize", hold);
 history.scrollRestoration = "manual";
