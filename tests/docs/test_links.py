@@ -21,6 +21,13 @@ def test_every_link_leads_somewhere(page):
         assert not anchor or anchor in anchors(path), f"{target}#{anchor}"
 
 
+def test_every_module_that_a_page_names_exists():
+    modules = [path.as_posix() for folder in SOURCES for path in (ROOT / folder).rglob("*.py")]
+    named = {name for page in PAGES for name in re.findall(r"`([\w/]+\.py)`", prose(page))} - {"src/main.py"}
+    assert named
+    assert [name for name in named if not any(path.endswith(f"/{name}") for path in modules)] == []
+
+
 def test_the_readme_links_to_every_page():
     assert [page for page in PAGES[1:] if f"]({page})" not in read("README.md")] == []
 
