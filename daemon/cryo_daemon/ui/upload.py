@@ -12,9 +12,6 @@ from cryo_protocol.errors import Cancelled
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-# Each chunk passes between two threads, which is slow on a busy machine.
-_CHUNK_BYTES = 1 << 20
-
 
 class Upload(io.RawIOBase):
     """Only what the import asks for is received, so a file of any size takes little memory."""
@@ -46,13 +43,10 @@ class Upload(io.RawIOBase):
         while not self._has_ended:
             await self._next()
 
-    async def _next(self) -> bytearray:
-        chunk = bytearray()
-        while len(chunk) < _CHUNK_BYTES and not self._has_ended:
-            message = await self._receive()
-            self._has_ended = not message.get("more_body")
-            chunk += message.get("body", b"")
-        return chunk
+    async def _next(self) -> bytes:
+        message = await self._receive()
+        self._has_ended = not message.get("more_body")
+        return bytes(message.get("body", b""))
 
 
 class Reporting:
