@@ -120,7 +120,7 @@ class Scores:
     def add_meaning(self, vectors: VectorScores) -> None:
         """A conversation that has no vectors yet counts as average.
 
-        The words are sure if one message of their best hit covers the query: it has a large share of the
+        The words are sure if one message of their ten best hits covers the query: it has a large share of the
         score that all the terms could give. Meaning is sure if its best hit stands well above its tenth.
         """
         embedded = vectors.best > -1
@@ -128,7 +128,8 @@ class Scores:
             return
         cosines, best = vectors.best[embedded], int(self.of_words.argmax())
         possible = sum(self._max_scores) + self._absent_words * _max_score(0, self._statistics.doc_count)
-        coverage = self._best_message.item(best) / max(possible, 1e-9)
+        leaders = np.argpartition(self.of_words, -min(_RIVALS, len(self.of_words)))[-_RIVALS:]
+        coverage = self._best_message.take(leaders).max() / max(possible, 1e-9)
         lead = np.ptp(np.sort(cosines)[-_RIVALS:])
         weight = float(np.interp(coverage, *_DOUBT_BY_COVERAGE) * np.interp(lead, *_TRUST_BY_LEAD))
         scale = _MEANING_WEIGHT * weight * max(self.of_words.item(best), 1)
