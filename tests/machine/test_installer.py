@@ -84,6 +84,7 @@ def test_the_life_of_an_installation(user, managers, tmp_path):
 
         user.in_new_shell("cryo setup --yes --no-service")
         assert str(user.prefix / "bin/cryo-vault-mcp") in (user.home / ".cursor/mcp.json").read_text()
+        assert "cryo add" in first.stdout and "stay connected" in piped("--force").stdout
         old_block = f'{shells.MARKERS.start}\nexport PATH="{user.prefix}/bin:$PATH"\n{shells.MARKERS.end}\n'
         (user.home / ".bash_login").write_text(f"mine\n\n{old_block}")
         before[".bash_login"] = b"mine\n"

@@ -67,7 +67,8 @@ def activate(prefix: Path, *, edit_path: bool) -> None:
     _plan_plugin_update(plan, prefix, change_log)
     _run_plan(plan)
     _prune(prefix, keep=environment)
-    _print_next_steps(prefix, edit_path)
+    is_set_up = any(change.installation == str(prefix) for change in change_log.changes("client"))
+    _print_next_steps(prefix, edit_path, is_set_up)
 
 
 def uninstall(prefix: Path) -> bool:
@@ -194,10 +195,13 @@ def _remove_versions(prefix: Path, keep: str | None) -> None:
                 folder.rmdir()
 
 
-def _print_next_steps(prefix: Path, edit_path: bool) -> None:
+def _print_next_steps(prefix: Path, edit_path: bool, is_set_up: bool) -> None:
     for other in launchers.other_installations():
         print(f"Warning: there is another cryo on your PATH: {other}", file=sys.stderr)
     print(f"\nCryo Vault {VERSION} is installed in {paths.short(prefix)}.")
+    if is_set_up:
+        print("Your AI clients stay connected. `cryo setup` shows whether this version can connect more.")
+        return
     if str(prefix / "bin") in os.get_exec_path():
         print("Next:")
     else:
