@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.render.formatting import counted, short_path
+from cryo_daemon.cli.render.formatting import short_path
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Filters, Query, Summary
 

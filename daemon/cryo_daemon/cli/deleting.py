@@ -5,8 +5,8 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.listings import clipped
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Filters
 

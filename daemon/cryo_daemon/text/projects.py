@@ -1,6 +1,22 @@
 """A project's short name."""
 
+import re
+from collections import Counter
+from collections.abc import Iterable
+
 
 def project_name(project: str | None) -> str:
     """The last part of a project's path, from any system. The project filter accepts it too."""
     return (project or "").replace("\\", "/").rstrip("/").rpartition("/")[2]
+
+
+def distinct_names(paths: Iterable[str | None]) -> dict[str, str]:
+    """For each path, the fewest of its last parts that tell it from the others. A number alone is no name."""
+    parts = {path: tuple(re.split(r"[/\\]", path.rstrip("/\\"))) for path in paths if path}
+    endings = Counter(own[start:] for own in parts.values() for start in range(len(own)))
+
+    def shortest(own: tuple[str, ...]) -> tuple[str, ...]:
+        candidates = (own[at:] for at in reversed(range(len(own))) if not own[at].isdigit())
+        return next((ending for ending in candidates if endings[ending] == 1), own)
+
+    return {path: "/".join(shortest(own)) for path, own in parts.items()}

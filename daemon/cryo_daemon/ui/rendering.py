@@ -3,9 +3,6 @@
 import calendar
 import functools
 import itertools
-import re
-from collections import Counter
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,10 +10,11 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
+from cryo_daemon.text.plurals import counted
+from cryo_daemon.text.projects import distinct_names, project_name
 from cryo_daemon.ui import markup
 from cryo_daemon.ui.visit import View, Visit, address, period_bounds, session_address
 from cryo_daemon.vault.activity.api import describe, within_project
-from cryo_daemon.vault.core.filter_masks import project_name
 from cryo_daemon.vault.originals.api import Attachment
 from cryo_protocol.sessions import LATEST_TIME
 
@@ -32,10 +30,6 @@ _IMAGE_TYPES = {
 
 def render(view: View, visit: Visit | None = None) -> str:
     return _ENVIRONMENT.get_template(f"{view.template}.html").render(view.data, visit=visit)
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def _scaled(count: float, step: int, units: tuple[str, ...]) -> str:
@@ -62,18 +56,6 @@ def _image_type(attachment: Attachment) -> str | None:
     stated = (attachment.type or "").lower()
     type = stated if stated in _IMAGE_TYPES.values() else _IMAGE_TYPES.get(suffix)
     return type if attachment.size <= _MAX_IMAGE_BYTES else None
-
-
-def _distinct_names(paths: Iterable[str | None]) -> dict[str, str]:
-    """For each path, the fewest of its last parts that tell it from the others. A number alone is no name."""
-    parts = {path: tuple(re.split(r"[/\\]", path.rstrip("/\\"))) for path in paths if path}
-    endings = Counter(own[start:] for own in parts.values() for start in range(len(own)))
-
-    def shortest(own: tuple[str, ...]) -> tuple[str, ...]:
-        candidates = (own[at:] for at in reversed(range(len(own))) if not own[at].isdigit())
-        return next((ending for ending in candidates if endings[ending] == 1), own)
-
-    return {path: "/".join(shortest(own)) for path, own in parts.items()}
 
 
 def _indented(arguments: str) -> str:
@@ -110,7 +92,7 @@ _ENVIRONMENT.filters.update(
     project_name=project_name,
     within_project=within_project,
     image_type=_image_type,
-    distinct_names=_distinct_names,
+    distinct_names=distinct_names,
     indented=_indented,
     head=lambda values, count: [*itertools.islice(values, count)],
     number="{:,}".format,

@@ -17,10 +17,11 @@ from cryo_daemon.cli.import_options import (
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Yes, as_text, input_name
 from cryo_daemon.cli.output import DIM, Styled
-from cryo_daemon.cli.render.formatting import caller_zone, counted
+from cryo_daemon.cli.render.formatting import caller_zone
 from cryo_daemon.cli.render.import_report import sum_reports, write_report
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.store.records import id_of
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import BadInput
 

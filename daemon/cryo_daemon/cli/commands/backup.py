@@ -4,7 +4,8 @@ import typer
 
 from cryo_daemon.cli.caller_paths import local_path
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.render.formatting import counted, short_path, size
+from cryo_daemon.cli.render.formatting import short_path, size
+from cryo_daemon.text.plurals import counted
 from cryo_protocol.errors import BadInput
 
 

@@ -8,8 +8,8 @@ from cryo_daemon.cli.deleting import confirm_deletion, delete_named, names_messa
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Ids, Yes, as_text
-from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.listings import write_titles
+from cryo_daemon.text.plurals import counted
 from cryo_protocol.archive import Filters
 
 

@@ -5,7 +5,7 @@ import typer
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, as_text
 from cryo_daemon.cli.output import CYAN, GREEN, RED, YELLOW, Styled
-from cryo_daemon.cli.render.formatting import counted
+from cryo_daemon.text.plurals import counted
 
 if TYPE_CHECKING:
     from cryo_daemon.machine.doctor.findings import Finding

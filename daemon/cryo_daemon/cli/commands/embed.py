@@ -5,7 +5,7 @@ import typer
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun
 from cryo_daemon.cli.output import GREEN, Styled
-from cryo_daemon.cli.render.formatting import counted
+from cryo_daemon.text.plurals import counted
 
 
 def embed(

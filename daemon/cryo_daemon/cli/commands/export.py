@@ -9,7 +9,8 @@ from cryo_daemon.cli.caller_paths import local_path
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Excluded, Masked, SearchMode, as_text
-from cryo_daemon.cli.render.formatting import counted, cut_short, short_path, tallied
+from cryo_daemon.cli.render.formatting import cut_short, short_path, tallied
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Filters, Query
 from cryo_protocol.errors import BadInput

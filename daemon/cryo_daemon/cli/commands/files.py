@@ -8,10 +8,11 @@ from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, Masked, Pager, as_text
 from cryo_daemon.cli.output import DIM, GREEN, YELLOW, Styled
-from cryo_daemon.cli.render.formatting import caller_zone, counted
+from cryo_daemon.cli.render.formatting import caller_zone
 from cryo_daemon.cli.render.listings import clipped
 from cryo_daemon.cli.render.steps import write_diff, write_session_line, write_step
 from cryo_daemon.cli.render.tables import tab_separated
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.activity import FileHistory, TouchedFile
 from cryo_protocol.archive import Filters

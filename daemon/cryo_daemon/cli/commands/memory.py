@@ -16,7 +16,7 @@ import typer
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, Yes, as_text, input_name
-from cryo_daemon.cli.render.formatting import counted
+from cryo_daemon.text.plurals import counted
 
 if TYPE_CHECKING:
     from cryo_daemon.vault.memory.api import Actor, Layer, Record

@@ -5,8 +5,9 @@ import typer
 from cryo_daemon.cli.caller_paths import caller_path
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun
-from cryo_daemon.cli.render.formatting import counted, short_path, tallied
+from cryo_daemon.cli.render.formatting import short_path, tallied
 from cryo_daemon.cli.render.listings import write_titles
+from cryo_daemon.text.plurals import counted
 
 
 def merge(

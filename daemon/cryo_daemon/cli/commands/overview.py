@@ -8,10 +8,11 @@ from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, Masked
 from cryo_daemon.cli.output import BOLD, CYAN, DIM, GREEN, Styled
-from cryo_daemon.cli.render.formatting import caller_zone, counted, listing_line
+from cryo_daemon.cli.render.formatting import caller_zone, listing_line
 from cryo_daemon.cli.render.listings import clipped, write_card
 from cryo_daemon.cli.render.tables import bar
 from cryo_daemon.cli.render.wrapping import series
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 from cryo_daemon.text.projects import project_name
 from cryo_protocol.archive import Filters

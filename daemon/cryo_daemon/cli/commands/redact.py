@@ -7,7 +7,7 @@ from cryo_daemon.cli.import_options import KnownSecrets, known_secrets_in
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import DryRun, Yes, as_text
 from cryo_daemon.cli.output import DIM, Styled
-from cryo_daemon.cli.render.formatting import counted
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Filters
 from cryo_protocol.errors import Damaged

@@ -2,8 +2,8 @@ from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.named_ids import named_ids
 from cryo_daemon.cli.options import DryRun, Ids
-from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.import_report import write_problems
+from cryo_daemon.text.plurals import counted
 from cryo_protocol.archive import Filters
 
 

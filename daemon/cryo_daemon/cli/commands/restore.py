@@ -10,8 +10,8 @@ from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.named_ids import named_ids
 from cryo_daemon.cli.options import Ids, Json, ProjectDir
-from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.written_files import write_outcomes
+from cryo_daemon.text.plurals import counted
 from cryo_protocol.archive import Filters
 from cryo_protocol.errors import BadInput
 

@@ -7,9 +7,9 @@ from cryo_daemon.cli.filter_options import NO_FILTERS, parse_options, with_filte
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Excluded, Masked, Pager, SearchMode, as_text
 from cryo_daemon.cli.output import BOLD, DIM, Output, Styled
-from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.hits import plain_hit, write_hit
 from cryo_daemon.cli.render.message_hits import write_message_hits
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Filters, Hit, Query, Results
 

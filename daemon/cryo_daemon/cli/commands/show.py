@@ -6,9 +6,9 @@ from cryo_daemon.cli.advice import explain_unknown_id
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Masked, Pager, as_text
 from cryo_daemon.cli.output import DIM, Styled
-from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.steps import StepsBetween
 from cryo_daemon.cli.render.transcript import Transcript
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import BadInput, NotFound
 

@@ -6,8 +6,8 @@ from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.marking import change_marks
 from cryo_daemon.cli.named_ids import named_ids
 from cryo_daemon.cli.options import Ids
-from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.listings import write_titles
+from cryo_daemon.text.plurals import counted
 from cryo_protocol.archive import MarkChange
 
 

@@ -17,7 +17,8 @@ from cryo_daemon.cli.caller_paths import local_path
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, Yes, as_text
 from cryo_daemon.cli.output import BOLD, DIM, YELLOW, Styled
-from cryo_daemon.cli.render.formatting import caller_zone, counted, local_time, size
+from cryo_daemon.cli.render.formatting import caller_zone, local_time, size
+from cryo_daemon.text.plurals import counted
 from cryo_protocol.errors import BadInput, CryoError
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from cryo_daemon.cli.deleting import names_messages, undelete_named, write_messa
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Ids, as_text
-from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.listings import write_titles
+from cryo_daemon.text.plurals import counted
 from cryo_protocol.archive import Filters
 
 _MAX_ON_A_TERMINAL = 20

@@ -8,9 +8,9 @@ from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, Masked
 from cryo_daemon.cli.output import BOLD, DIM, GREEN, Styled
-from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.tables import aligned, bar, tab_separated
 from cryo_daemon.cli.render.wrapping import cells
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 from cryo_daemon.text.projects import project_name
 from cryo_protocol.activity import Grouping, Usage, UsageRow

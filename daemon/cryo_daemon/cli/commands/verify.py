@@ -1,8 +1,9 @@
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json
 from cryo_daemon.cli.render.damage_report import findings
-from cryo_daemon.cli.render.formatting import counted, cut_short, size
+from cryo_daemon.cli.render.formatting import cut_short, size
 from cryo_daemon.store.records import id_of
+from cryo_daemon.text.plurals import counted
 from cryo_protocol.errors import BadInput
 
 _MAX_ON_A_TERMINAL = 15

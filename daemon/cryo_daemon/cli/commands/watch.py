@@ -18,7 +18,8 @@ from cryo_daemon.cli.import_options import DateOrder, Importer, StoredSource, Ti
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, as_text
 from cryo_daemon.cli.output import BOLD, DIM, RED, YELLOW, Styled
-from cryo_daemon.cli.render.formatting import caller_zone, counted, local_time
+from cryo_daemon.cli.render.formatting import caller_zone, local_time
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import CryoError
 

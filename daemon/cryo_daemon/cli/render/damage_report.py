@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from cryo_daemon.cli.render.formatting import counted, plain_title
+from cryo_daemon.cli.render.formatting import plain_title
 from cryo_daemon.store.records import id_of
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 
 if TYPE_CHECKING:

@@ -2,9 +2,9 @@
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import BOLD, DIM, YELLOW, Styled
-from cryo_daemon.cli.render.formatting import counted
 from cryo_daemon.cli.render.steps import StepsBetween
 from cryo_daemon.cli.render.transcript import Transcript
+from cryo_daemon.text.plurals import counted
 from cryo_protocol.recall import Excerpt
 from cryo_protocol.sessions import Session
 

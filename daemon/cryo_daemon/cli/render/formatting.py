@@ -6,6 +6,7 @@ from datetime import datetime, timedelta, timezone, tzinfo
 from pathlib import Path
 
 from cryo_daemon.cli.caller import Surroundings
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Summary
 
@@ -24,10 +25,6 @@ def short_path(path: Path | str) -> str:
     from cryo_daemon.machine import paths
 
     return paths.short(path)
-
-
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def tallied(counts: dict[str, int]) -> str:

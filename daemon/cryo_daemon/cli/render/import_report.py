@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import DIM, Styled
-from cryo_daemon.cli.render.formatting import counted, cut_short, short_path, size, tallied
+from cryo_daemon.cli.render.formatting import cut_short, short_path, size, tallied
 from cryo_daemon.cli.render.wrapping import series
+from cryo_daemon.text.plurals import counted
 from cryo_protocol.archive import Problem, Tally
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import BOLD, CYAN, DIM, GREEN, RED, YELLOW, Styled
-from cryo_daemon.cli.render.formatting import caller_zone, counted, local_time
+from cryo_daemon.cli.render.formatting import caller_zone, local_time
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 from cryo_daemon.vault.memory.api import (
     SECOND,

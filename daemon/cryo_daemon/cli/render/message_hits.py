@@ -3,8 +3,9 @@
 import itertools
 
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.render.formatting import caller_zone, counted
+from cryo_daemon.cli.render.formatting import caller_zone
 from cryo_daemon.cli.render.listings import write_card, write_snippet
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Results
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from cryo_daemon.ui.rendering import counted
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.ui.visit import Outcome, Visit
 from cryo_daemon.vault.core.addresses import resolve_address
 from cryo_daemon.vault.delete import api as deleting

@@ -12,7 +12,7 @@ from cryo_daemon.store.columns import Array
 from cryo_daemon.store.flags import ROLE_BITS
 from cryo_daemon.store.records import id_of
 from cryo_daemon.store.table import NO_TIME
-from cryo_daemon.text.projects import project_name as project_name
+from cryo_daemon.text.projects import project_name
 from cryo_protocol.archive import Filters
 from cryo_protocol.sessions import LATEST_TIME, ROLES
 

@@ -5,7 +5,8 @@ from datetime import UTC
 from msgspec import structs
 
 from cryo_daemon.cli.invocation import Invocation
-from cryo_daemon.cli.render.formatting import caller_zone, counted, local_time
+from cryo_daemon.cli.render.formatting import caller_zone, local_time
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 from cryo_daemon.vault.embeddings.api import embedding_coverage
 from cryo_daemon.vault.navigate.api import Shape, drill_into, overview_of, size_budget
