@@ -50,6 +50,9 @@ def test_two_machines_from_setting_up_to_leaving(cryo, laptop, home):
     remote.rename(home / "unmounted")
     failed = laptop.run("sync")
     assert failed.returncode == 1 and "holds no archive" in failed.stderr
+    assert "sync leave" in " ".join(failed.stderr.split())
+    mistaken = " ".join(laptop.run("sync", "join", home / "backup", stdin=key).stderr.split())
+    assert "your first machine gave to" in mistaken and "sync leave" not in mistaken
     examined = laptop.run("doctor").stdout
     assert "holds no archive" in " ".join(examined.split()) and "desktop was last seen" in examined
     laptop.ok("sync", "leave", "--yes")

@@ -97,7 +97,8 @@ def report_purge(cli: Invocation, what: str, purged: "Purged") -> None:
     from cryo_daemon.vault.core import sync_notes
 
     cli.out.line("Copies that a purge cannot touch may remain in:")
-    cli.out.line(f"  the source files that they came from ({', '.join(purged.importers)})")
+    names = one_line(", ".join(purged.source_labels if cli.out.is_terminal else purged.importers))
+    cli.out.line("  the source files that they came from", f" ({names})" if names else "")
     cli.out.lines(f"    {path}" for path in purged.sources)
     cli.out.lines(f"  {path}, a file of Cryo Vault 0.2" for path in purged.legacy_files)
     cli.out.lines(f"  the backup {path}, until the next `cryo backup` to it" for path in purged.backups)

@@ -36,6 +36,8 @@ class Output:
         )
         self.width = surroundings.width
         self.lines_shown = 0
+        # Scripts read the word "session" in lines that earlier releases printed to a pipe.
+        self.conversation_noun = "conversation" if self.is_terminal else "session"
 
     def line(self, *pieces: Piece, hang: int | None = None) -> None:
         """Write the pieces and a newline. A terminal gets them wrapped, with a hanging indent of `hang`."""

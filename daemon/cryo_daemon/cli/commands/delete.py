@@ -76,7 +76,7 @@ def delete(
         cli.out.line("Nothing to delete.")
         explain_nothing(cli, reader, filters)
         return
-    what = counted(len(chosen), "session")
+    what = counted(len(chosen), cli.out.conversation_noun)
     if not confirm_deletion(cli, chosen, partial(write_titles, cli.out), what, purge, dry_run, yes):
         return
     vault, chosen_ids = cli.vault(write=True), [summary.id for summary in chosen]

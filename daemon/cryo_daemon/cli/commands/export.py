@@ -151,4 +151,5 @@ def _tell_what_else(cli: Invocation, reader: "Reader", chosen: list["Address"], 
         extras.append(f"{counted(unshown, 'hidden message')} (instructions, tool traffic, other branches)")
     if extras:
         secrets = "" if reader.masking else " Secrets are not masked."
-        cli.err.hint(f"It also holds {' and '.join(extras)}.{secrets} To leave these out, add --share.")
+        held = " and ".join(extras)
+        cli.err.hint(f"The export also holds {held}.{secrets} To leave these out, add --share.")

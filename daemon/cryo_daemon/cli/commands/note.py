@@ -57,4 +57,4 @@ def _write_every_note(cli: Invocation) -> None:
         cli.out.line(listing_line(summary))
         cli.out.lines(f"  {line}" for line in text.splitlines())
     if not notes:
-        cli.out.line("No session has a note.")
+        cli.out.line("No conversation has a note.")

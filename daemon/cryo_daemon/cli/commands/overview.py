@@ -14,7 +14,7 @@ from cryo_daemon.cli.render.tables import bar
 from cryo_daemon.cli.render.wrapping import series
 from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
-from cryo_daemon.text.projects import project_name
+from cryo_daemon.text.projects import distinct_names
 from cryo_protocol.archive import Filters
 from cryo_protocol.recall import Memories, Overview
 
@@ -72,8 +72,8 @@ def _write_counts(cli: Invocation, found: Overview) -> None:
     out.line(Styled(total, BOLD), period)
     for heading, counts in (("Sources", found.sources), ("Roles", found.roles), ("Projects", found.projects)):
         listed = list(counts.items())[: _LABELS_ON_A_TERMINAL if out.is_terminal else None]
-        short = project_name if counts is found.projects and out.is_terminal else str
-        parts = [f"{one_line(short(name) or '(none)')} {count:,}" for name, count in listed]
+        short = distinct_names(counts) if counts is found.projects and out.is_terminal else {}
+        parts = [f"{one_line(short.get(name, name) or '(none)')} {count:,}" for name, count in listed]
         if rest := len(counts) - len(listed):
             parts.append(f"and {rest:,} more")
         if parts:

@@ -33,8 +33,9 @@ def private(
         if marked := private_sessions(reader):
             write_titles(cli.out, marked)
         else:
-            cli.out.line("No session is private.")
+            cli.out.line(f"No {cli.out.conversation_noun} is private.")
         return
     chosen = select_with_subagents(reader, named_ids(cli, ids), Filters())
     set_private(cli.vault(write=True), [summary.id for summary in chosen], not off)
-    cli.out.line(f"AI clients can {'again' if off else 'no longer'} see {counted(len(chosen), 'session')}.")
+    what = counted(len(chosen), cli.out.conversation_noun)
+    cli.out.line(f"AI clients can {'again' if off else 'no longer'} see {what}.")

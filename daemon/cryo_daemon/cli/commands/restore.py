@@ -39,7 +39,7 @@ def restore(
     Examples:
         cryo restore 6f1c2a
         cryo restore 6f1c2a --project-dir ~/src/kiln
-        cryo restore --all --source chatgpt --to ~/chatgpt-originals
+        cryo restore --all --source chatgpt-export --to ~/originals
     """
     from cryo_daemon.machine.agents import homes
     from cryo_daemon.vault.originals.api import Destination, restore_sessions
@@ -77,3 +77,5 @@ def restore(
             else ""
         )
         cli.err.hint(f"Restored {counted(counts['written'], 'file')}.{then}")
+    elif counts.keys() == {"present"} and not as_json:
+        cli.err.hint("Nothing was missing, so nothing was written.")

@@ -28,10 +28,10 @@ def star(
     if ids:
         chosen = named_ids(cli, ids)
         change_marks(cli, chosen, MarkChange(starred=not off))
-        cli.out.line(f"{'Unstarred' if off else 'Starred'} {counted(len(chosen), 'session')}.")
+        cli.out.line(f"{'Unstarred' if off else 'Starred'} {counted(len(chosen), 'conversation')}.")
     elif off:
         cli.fail("Name the conversations that should lose their star.")
     elif starred := [one for one in marked_sessions(cli.reader()) if one.marks and one.marks.starred]:
         write_titles(cli.out, starred)
     else:
-        cli.out.line("No session is starred.")
+        cli.out.line("No conversation is starred.")

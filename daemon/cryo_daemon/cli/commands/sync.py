@@ -1,4 +1,7 @@
-"""Keep one archive on all your machines, through encrypted storage of your own.
+"""Keep the same archive on all your machines.
+
+The machines exchange encrypted files, called packs, through a remote. That is a folder that they share, such
+as one in Dropbox, or a bucket. Run `init` on the first machine, and `join` on each of the others.
 
 Examples:
     cryo sync init ~/Dropbox/cryo
@@ -31,13 +34,18 @@ Name = Annotated[
     str | None,
     typer.Option("--name", metavar="NAME", help="What to call this machine. By default, its host name."),
 ]
-Endpoint = Annotated[str | None, typer.Option(metavar="URL", help="For R2, B2 and other S3 services.")]
+Endpoint = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="The address of an S3 service other than AWS, such as R2 or B2."),
+]
 
 _MAX_KEY_FILE_BYTES = 4096
 
 
 def now(cli: Invocation, as_json: Json = False) -> None:
-    """Sync now. cryo sync alone does the same.
+    """Send and receive changes now.
+
+    `cryo sync` alone does the same. The daemon also syncs by itself, about 20 seconds after a change.
 
     Examples:
         cryo sync now
@@ -48,13 +56,14 @@ def now(cli: Invocation, as_json: Json = False) -> None:
 
 
 def init(cli: Invocation, remote: Remote, name: Name = None, endpoint: Endpoint = None) -> None:
-    """Begin a new remote, and show its key.
+    """Set up sync on your first machine, and show the new key.
 
-    An object store's credentials are taken from its usual variables or files, and saved for the daemon.
+    For a bucket, the credentials come from the provider's usual environment variables or files. They are
+    saved in the store, so that the daemon can use them.
 
     Examples:
         cryo sync init ~/Dropbox/cryo --name desktop
-        cryo sync init s3://my-bucket/cryo --endpoint https://ACCOUNT.r2.cloudflarestorage.com
+        cryo sync init s3://my-bucket/cryo --endpoint https://s3.example.com
     """
     from cryo_daemon.vault.sync.api import create_remote
 
@@ -63,17 +72,19 @@ def init(cli: Invocation, remote: Remote, name: Name = None, endpoint: Endpoint 
     cli.out.line(f"Set up {location}. This is its key:")
     cli.out.write("\n    ", Styled(secret, BOLD), "\n\n")
     cli.out.line(
-        "Put it in your password manager now. Whoever has the key and the remote can read the archive. "
-        "If you lose it and your machines, nobody can. No backup holds it; `cryo sync key` shows it again."
+        "Put it in your password manager now. Anyone who has the key and the remote can read the archive, "
+        "and without the key the remote cannot be read at all. No backup holds the key. "
+        "`cryo sync key` shows it again."
     )
     cli.out.line("On each other machine, run `cryo sync join` with this remote.")
     _hand_over(cli)
 
 
 def join(cli: Invocation, remote: Remote, name: Name = None, endpoint: Endpoint = None) -> None:
-    """Join a remote that another machine began. It asks for the key.
+    """Set up sync on another machine, with the first one's key.
 
-    Run it again to change the credentials, or after moving the remote.
+    It asks for the key, which `cryo sync key` shows on a machine that already syncs. Run it again to change
+    a bucket's credentials, or after you move the remote.
 
     Examples:
         cryo sync join ~/Dropbox/cryo --name laptop
@@ -88,7 +99,7 @@ def join(cli: Invocation, remote: Remote, name: Name = None, endpoint: Endpoint 
 
 
 def status(cli: Invocation, as_json: Json = False) -> None:
-    """Show each machine, what waits, and the last failure.
+    """Show when each machine last synced, and any problems.
 
     Examples:
         cryo sync status
@@ -130,7 +141,7 @@ def status(cli: Invocation, as_json: Json = False) -> None:
 
 
 def key(cli: Invocation) -> None:
-    """Show the key.
+    """Show the key, which another machine needs in order to join.
 
     Examples:
         cryo sync key
@@ -141,9 +152,10 @@ def key(cli: Invocation) -> None:
 
 
 def compact(cli: Invocation) -> None:
-    """Replace all packs by a fresh copy of the archive.
+    """Upload the whole archive again, and delete the old packs.
 
-    It mends a remote that has lost or damaged packs. A purge or a redaction does it by itself.
+    Use this if packs on the remote are lost or damaged. It happens by itself after a purge or a redaction,
+    unless you made that while sync was not set up.
 
     Examples:
         cryo sync compact
@@ -156,11 +168,14 @@ def compact(cli: Invocation) -> None:
 def forget(
     cli: Invocation,
     machine: Annotated[str, typer.Argument(metavar="MACHINE", help="Its name or id.")],
-    force: Annotated[bool, typer.Option("--force", help="Even if some of its packs cannot be read.")] = False,
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="Give up its unreadable packs. Use this only if it is really gone."),
+    ] = False,
 ) -> None:
-    """Take a retired machine off the remote. Its conversations stay.
+    """Remove a machine that you no longer use from the remote.
 
-    That machine still has the key, and comes back if it syncs again.
+    Its conversations stay in the archive. That machine still has the key, and comes back if it syncs again.
 
     Examples:
         cryo sync forget old-laptop
@@ -176,7 +191,7 @@ def forget(
 def leave(cli: Invocation, yes: Yes = False) -> None:
     """Stop syncing, and remove the key from this machine.
 
-    The conversations here and the remote stay as they are.
+    Nothing is deleted from this archive or from the remote.
 
     Examples:
         cryo sync leave
@@ -220,7 +235,7 @@ def _hand_over(cli: Invocation) -> None:
     cli.caller.flush()
     with contextlib.suppress(CryoError, OSError):
         launchers.run_cryo(cli.surroundings.store, "sync", "status")
-    cli.err.hint("The daemon syncs by itself from now on. `cryo sync` does it at once, with progress.")
+    cli.err.hint("The daemon syncs by itself from now on. To sync at once, run `cryo sync`.")
 
 
 def _report(cli: Invocation, done: "Synced", *, as_json: bool = False) -> None:

@@ -32,11 +32,15 @@ def tag(
         cli.fail("Name the conversation, and the tags to take away.")
     if id is None:
         counts = tags_in_use(cli.reader())
-        cli.out.lines([f"{count:>7}  {name}" for name, count in counts.items()] or ["No session has a tag."])
+        cli.out.lines(
+            [f"{count:>7}  {name}" for name, count in counts.items()] or ["No conversation has a tag."]
+        )
         return
     [chosen] = named_ids(cli, [id])
     if not names:
-        cli.out.lines(marks_of(cli, chosen).tags)
+        cli.out.lines(tags := marks_of(cli, chosen).tags)
+        if not tags:
+            cli.out.hint("It has no tags.")
         return
     given = tuple(one for name in names for one in as_text(name).strip(",").split(","))
     change_marks(cli, [chosen], MarkChange(remove_tags=given) if off else MarkChange(add_tags=given))

@@ -54,7 +54,7 @@ def undelete(
     elif everything or (chosen and (ids or filters != NO_FILTERS)):
         if chosen:
             undelete_sessions(cli.vault(write=True), [summary.id for summary in chosen])
-            cli.out.line(f"Restored {counted(len(chosen), 'session')}.")
+            cli.out.line(f"Restored {counted(len(chosen), cli.out.conversation_noun)}.")
         if everything and messages:
             undelete_named(cli, messages)
     else:

@@ -12,13 +12,14 @@ from cryo_daemon.cli.render.tables import aligned, bar, tab_separated
 from cryo_daemon.cli.render.wrapping import cells
 from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
-from cryo_daemon.text.projects import project_name
+from cryo_daemon.text.projects import distinct_names
 from cryo_protocol.activity import Grouping, Usage, UsageRow
 from cryo_protocol.archive import Filters
 
 _ROWS_ON_A_TERMINAL = 31
-_MAX_WIDTH, _MIN_BAR_WIDTH = 120, 7
+_MAX_WIDTH, _MIN_BAR_WIDTH = 120, 6
 _SHORT_ID = 8
+_PERIODS = ("day", "week", "month")
 
 
 @with_filters(without=("role",))
@@ -48,7 +49,7 @@ def usage(
     reader = cli.reader(masked=masked)
     found = usage_report(reader, by, filters, cli.day_zone)
     limit = limit or (_ROWS_ON_A_TERMINAL if cli.out.is_terminal and not as_json else len(found.rows))
-    rows = found.rows[-limit:] if by in ("day", "week", "month") else found.rows[:limit]
+    rows = found.rows[-limit:] if by in _PERIODS else found.rows[:limit]
     if as_json:
         for row in rows:
             fields = structs.asdict(row)
@@ -68,20 +69,18 @@ def usage(
 
 def _write_chart(cli: Invocation, found: Usage, rows: list[UsageRow]) -> None:
     out, width = cli.out, min(cli.out.width, _MAX_WIDTH) - 1
-    names = [project_name(row.group) for row in rows]
-    labels = [
-        _label(found.by, row, is_unique=names.count(name) == 1) for row, name in zip(rows, names, strict=True)
-    ]
+    names = distinct_names(row.group for row in rows) if found.by == "project" else {}
+    labels = [names.get(row.group or "") or _label(found.by, row) for row in rows]
     table = [
         [found.by.title(), "Replies", "Input", "Output", "Cached", "Est. cost"],
         *([label, *_figures(row)] for label, row in zip(labels, rows, strict=True)),
         ["Total", *_figures(found.total)],
     ]
-    heading, *lines, total = aligned(table, width - _MIN_BAR_WIDTH - 1)
-    most, room = max(row.total_tokens for row in rows), width - cells(heading) - 1
-    out.write(Styled(heading + " Tokens" * (room >= len("Tokens")), DIM), "\n")
+    heading, *lines, total = aligned(table, width - _MIN_BAR_WIDTH - 2)
+    most, room = max(row.total_tokens for row in rows), width - cells(heading) - 2
+    out.write(Styled(heading + "  Tokens" * (room >= len("Tokens")), DIM), "\n")
     for line, row in zip(lines, rows, strict=True):
-        out.write(line, " ", Styled(bar(row.total_tokens, most, max(room, 1)), GREEN), "\n")
+        out.write(line, "  ", Styled(bar(row.total_tokens, most, max(room, 1)), GREEN), "\n")
     out.write(Styled(total, BOLD), "\n")
     if rest := len(found.rows) - len(rows):
         out.hint(f"The total includes {counted(rest, 'more row')}: raise --limit to see them.")
@@ -90,14 +89,14 @@ def _write_chart(cli: Invocation, found: Usage, rows: list[UsageRow]) -> None:
         out.hint(f"No price is known for: {one_line(', '.join(found.unpriced_models))}")
 
 
-def _label(by: Grouping, row: UsageRow, *, is_unique: bool) -> str:
+def _label(by: Grouping, row: UsageRow) -> str:
     if row.group is None:
-        return "(none)"
+        return "(undated)" if by in _PERIODS else "(none)"
     if by == "session":
         # Only an id that starts with a random number is told apart by its start.
         is_random = row.group[_SHORT_ID : _SHORT_ID + 1] == "-" and row.group[14:15] == "4"
         return f"{row.group[:_SHORT_ID] if is_random else row.group} {row.title or ''}"
-    return (project_name(row.group) or row.group) if by == "project" and is_unique else row.group
+    return row.group
 
 
 def _figures(row: UsageRow) -> list[str]:

@@ -60,7 +60,7 @@ def sum_reports(reports: list["ImportReport"]) -> "ImportReport":
 def _write_for_terminal(cli: Invocation, report: "ImportReport", kept: int, dry_run: bool) -> None:
     tally, store = report.tally, short_path(cli.surroundings.store_as_given)
     if report.single and kept and not dry_run:
-        cli.out.line(f"Session saved to {store}")
+        cli.out.line(f"Conversation saved to {store}")
         if tally.ids:
             cli.out.hint(f"Its id is {tally.ids[0]}")
         return

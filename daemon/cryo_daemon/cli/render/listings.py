@@ -54,6 +54,8 @@ def write_listing(
     part = f"The {end} {len(summaries):,} of " if len(summaries) < total else ""
     if total:
         out.hint(f"{part}{counted(total, 'conversation')}. Read one with: cryo show ID")
+        if len(summaries) < min(count, total):
+            out.hint("The rest have no messages to show.")
     else:
         out.line("No conversations.")
         explain_nothing(cli, reader, filters)

@@ -37,6 +37,8 @@ class Purged(Struct):
     legacy_files: list[str]
     backups: list[str]
     sources: list[str]
+    # The labels that listings show and `--source` takes, which are not always the importers' names.
+    source_labels: list[str]
 
 
 def select_with_subagents(
@@ -96,11 +98,12 @@ def purge_sessions(vault: Vault, ids: Sequence[str], task: Task) -> Purged:
 
 
 def copies_out_of_reach(vault: Vault, keys: Sequence[str]) -> Purged:
-    stored = filter(None, map(vault.snapshot.conversation, keys))
-    importers = sorted({conversation.labels.importer or "native" for conversation in stored})
+    labels = [conversation.labels for conversation in filter(None, map(vault.snapshot.conversation, keys))]
+    importers = sorted({one.importer or "native" for one in labels})
+    source_labels = sorted({one.source for one in labels if one.source})
     source_files = incremental.source_files_of(vault, keys)
     legacy_files = [str(vault.folder / name) for name in legacy_state(vault.folder)]
-    return Purged([], importers, legacy_files, known_backups(vault), source_files)
+    return Purged([], importers, legacy_files, known_backups(vault), source_files, source_labels)
 
 
 def purge_keys(vault: Vault, keys: Collection[str], task: Task) -> list[str]:

@@ -142,7 +142,8 @@ def _main_place(reader: Reader, file: StoredFile, destination: Destination) -> t
     if destination.folder is None:
         if place is None or home is None:
             raise BadInput(
-                f"{session.source or source.importer} has no place for it. Name a folder with --to"
+                f"It came from {session.source or source.importer}, so it cannot be put back in a client. "
+                "To save its original, name a folder with --to"
             )
         return home, place
     if place:

@@ -63,7 +63,7 @@ def join_remote(
             f"This machine has joined as {own}. To take another name, first run `cryo sync leave`."
         )
     remote = remotes.open_remote(location, options)
-    check_marker(remote, key, location)
+    check_marker(remote, key, location, is_joining=True)
     if before is None:
         folder.create()
         found = survey(remote, key, folder.new_state(host_name()))

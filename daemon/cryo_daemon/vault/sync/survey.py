@@ -59,12 +59,16 @@ class PackFault(Exception):
         self.trouble = trouble
 
 
-def check_marker(remote: Remote, key: Key, location: str) -> None:
+def check_marker(remote: Remote, key: Key, location: str, *, is_joining: bool = False) -> None:
     if (sealed := remote.get(MARKER, MAX_DOCUMENT_BYTES)) is None:
+        advice = (
+            "Check that it is the remote that your first machine gave to `cryo sync init`."
+            if is_joining
+            else "If it was emptied for good, begin again with `cryo sync leave` and `cryo sync init`."
+        )
         raise Refused(
             f"{location} holds no archive: {MARKER} is not there. If it is on a drive, see that the drive is "
-            "mounted and up to date. Nothing was changed here. If it was emptied for good, begin again with "
-            "`cryo sync leave` and `cryo sync init`."
+            f"mounted and up to date. Nothing was changed here. {advice}"
         )
     try:
         packs.open_document(key, sealed, Versioned)
