@@ -147,6 +147,17 @@ def test_a_change_beside_a_redacted_string_is_a_new_version(vault, path):
         assert restored(vault) == rows
 
 
+def test_a_watched_subagent_keeps_its_details_as_they_were_when_it_finished(vault, home):
+    path, details = home / "agent-a.jsonl", home / "agent-a.meta.json"
+    rows = [row(n, f"Prompt number {n}", isSidechain=True, agentId="a") for n in range(3)]
+    for n, one in enumerate(rows):
+        task = {"description": "Look into it", "finished": n == 2}
+        details.write_text(json.dumps(task))
+        append(vault, path, [one])
+        assert restored(vault, "agent-a-s") == [*rows[: n + 1], task]
+    assert vault.reader().session("agent-a-s").title == "Look into it"
+
+
 def test_a_file_of_several_conversations_comes_back_whole_but_for_the_deleted(vault, path):
     rows = [row(n, f"Prompt number {n}", "st"[n // 2 % 2]) for n in range(7)]
     for one in rows:

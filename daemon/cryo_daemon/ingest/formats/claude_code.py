@@ -212,9 +212,11 @@ def _enter(row: Object, log: Log) -> None:
     if row.get("isSidechain"):
         # The parent's id comes last, so that its prefixes stay unique.
         conversation = log.enter(f"agent-{as_label(row.get('agentId')) or _inline_agent(row, log)}-{main}")
-        if conversation.parent is None and log.source.path.stem == f"agent-{row.get('agentId')}":
-            task = as_object(embedded(log.source.side_file(f"{log.source.path.stem}.meta.json")))
-            log.entitle(as_text(task.get("description")), TitleRank.GENERATED)
+        # Claude Code rewrites this file when the subagent finishes, so every read keeps it again.
+        if "task" not in log.scratch and log.source.path.stem == f"agent-{row.get('agentId')}":
+            log.scratch["task"] = embedded(log.source.side_file(f"{log.source.path.stem}.meta.json"))
+            if conversation.parent is None:
+                log.entitle(as_text(as_object(log.scratch["task"]).get("description")), TitleRank.GENERATED)
         conversation.parent = main
     else:
         conversation = log.enter(main)
