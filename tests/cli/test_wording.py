@@ -56,3 +56,19 @@ def test_a_command_with_nothing_to_do_says_so(shell, home):
     shell.ok("add", home / ".claude/projects")
     assert (shell.screen("tag", "a032"), shell.ok("tag", "a032")) == ("It has no tags.\n", "")
     assert "Nothing was missing" in said(shell, "restore", "a032")
+
+
+def test_a_rebuild_says_what_the_files_no_longer_have(shell, home):
+    note = home / "notes/kiln.md"
+    note.parent.mkdir()
+    note.write_text("# Kiln\nold")
+    add = ("add", "--importer", "markdown-folder", note.parent)
+    shell.ok(*add)
+    assert "the files still have every stored message" in said(shell, *add, "--rebuild", "--yes")
+    note.write_text("# Kiln\nnewer")
+    assert "The files no longer have 1 stored message:" in said(shell, *add, "--rebuild", "--yes")
+
+
+def test_restore_given_a_backup_points_to_merge(shell):
+    done = shell.run("restore", "my-backup")
+    assert done.code == 1 and "`cryo merge BACKUP`" in done.err

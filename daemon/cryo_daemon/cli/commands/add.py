@@ -157,10 +157,15 @@ def _surplus(cli: Invocation, path: Path, name: str, options: Options) -> "Surpl
     if surplus.has_failures:
         cli.out.line("Some of it cannot be read, so nothing will be removed.")
     elif not surplus.messages:
-        cli.out.line("Nothing to remove: it still gives every stored message of its conversations.")
-    else:
         cli.out.line(
-            f"It no longer gives {counted(sum(map(len, surplus.messages.values())), 'stored message')}:"
+            "Nothing to remove: the files still have every stored message."
+            if cli.out.is_terminal
+            else "Nothing to remove: it still gives every stored message of its conversations."
+        )
+    else:
+        what = counted(sum(map(len, surplus.messages.values())), "stored message")
+        cli.out.line(
+            f"The files no longer have {what}:" if cli.out.is_terminal else f"It no longer gives {what}:"
         )
         for key, numbers in surplus.messages.items():
             listed = " ".join(f"#{number}" for number in sorted(numbers.values())[:_MAX_NUMBERS])

@@ -13,7 +13,9 @@ from cryo_daemon.cli.options import Ids, Json, ProjectDir
 from cryo_daemon.cli.render.written_files import write_outcomes
 from cryo_daemon.text.plurals import counted
 from cryo_protocol.archive import Filters
-from cryo_protocol.errors import BadInput
+from cryo_protocol.errors import BadInput, NotFound
+
+_OTHER_COMMANDS = "For a backup or a deletion, use `cryo merge BACKUP` or `cryo undelete`."
 
 
 @with_filters(without=("role",))
@@ -46,16 +48,16 @@ def restore(
     from cryo_daemon.vault.query.api import select_ids
 
     if bool(ids) == everything:
-        cli.fail(
-            "Name the conversations whose files to put back, or pass --all. "
-            "For a backup or a deletion, use `cryo merge BACKUP` or `cryo undelete`."
-        )
+        cli.fail(f"Name the conversations whose files to put back, or pass --all. {_OTHER_COMMANDS}")
     cwd, reader = cli.surroundings.cwd, cli.reader()
     folder = None if to is None else local_path(cwd, to)
     if folder and folder.resolve().is_relative_to(cli.surroundings.store.resolve()):
         raise BadInput(f"Cannot write to {folder}: it is inside the store.")
     project = project_dir and os.path.realpath(local_path(cwd, project_dir))
-    named = named_ids(cli, ids or (), filters)
+    try:
+        named = named_ids(cli, ids or (), filters)
+    except NotFound as unknown:
+        raise NotFound(f"{unknown}. {_OTHER_COMMANDS}") from None
     if ids and not named:
         return
     chosen = select_ids(reader, filters, among=named or None, subagents=True)
