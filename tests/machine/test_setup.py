@@ -142,7 +142,7 @@ def test_a_client_that_has_never_been_run_is_watched(shell, cryo, home, managers
     assert "Add the MCP server to Codex" in said and said.count("once it writes any") == 4
     assert not (home / ".codex/sessions").exists()
     listed = cryo.ok("watch", "list")
-    assert listed.count("optional") == 4 and "Broken" not in listed and "Failed" not in listed
+    assert listed.count("may be absent") == 4 and "Broken" not in listed and "Failed" not in listed
     assert "Cannot watch" not in shell.run("doctor").out
     assert "Nothing to do" in shell.ok("setup", "--yes", "--no-service")
 

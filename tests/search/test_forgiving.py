@@ -162,3 +162,9 @@ def test_a_parent_that_the_reader_cannot_see_is_not_named(archive):
     for fold in (False, True):
         assert "Private" not in str(archive.search("kiln", masked=True, fold_subagents=fold))
         assert "Private" in str(archive.search("kiln", fold_subagents=fold))
+
+
+def test_an_option_is_not_corrected(archive):
+    archive.add("a", "run the source code with verbose output")
+    assert archive.search("run verbse", fuzzy=True).corrected == "run verbose"
+    assert archive.search("run -source:codex", fuzzy=True).corrected is None

@@ -89,11 +89,12 @@ def _unquoted(parsed: ParsedQuery) -> list[Token]:
 
 
 def _correctable(parsed: ParsedQuery) -> list[tuple[Term, str]]:
-    """The words outside quotes. A token with a digit, such as a hash or a version, is meant as it is."""
+    """The words outside quotes. An option, or a token with a digit such as a hash, is meant as it is."""
     found = {
         token.terms_of(run)[0]: run.text
         for token in _unquoted(parsed)
         if not any(map(str.isdigit, token.text)) and not token.is_starred
+        if not token.typed.startswith("-")
         for run in token.runs
         if not run.paired and len(run.text) <= stems.MAX_LETTERS
     }

@@ -172,7 +172,7 @@ def _option_labels(status: "WatchStatus") -> list[str]:
     watch = status.watch
     named = {"only": ", ".join(watch.include), "not": ", ".join(watch.exclude), "importer": watch.importer}
     named |= {"source": watch.source, "zone": watch.timezone, "dates": watch.date_order}
-    flags = {"people's chats too": watch.people, "polled": status.polled, "optional": watch.optional}
+    flags = {"people's chats too": watch.people, "polled": status.polled, "may be absent": watch.optional}
     return [f"{name} {value}" for name, value in named.items() if value] + [
         n for n, on in flags.items() if on
     ]

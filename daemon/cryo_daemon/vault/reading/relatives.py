@@ -12,6 +12,8 @@ from cryo_protocol.archive import Query, Summary
 from cryo_protocol.errors import BadInput, Refused
 
 _MAX_WORDS = 16
+# The best hit is the conversation itself. One that scores far below it only has a word or two in common.
+_MIN_SCORE_SHARE = 1 / 3
 
 
 def subagents_of(reader: Reader, id: str) -> list[Summary]:
@@ -33,4 +35,6 @@ def related_sessions(reader: Reader, id: str, count: int) -> list[Summary]:
     if not words:
         return []
     query = Query(" ".join([*words][:_MAX_WORDS]), "words", limit=count + 1, count=False, fold_subagents=True)
-    return [hit.session for hit in search_archive(reader, query).hits if hit.session.id != id][:count]
+    hits = search_archive(reader, query).hits
+    floor = _MIN_SCORE_SHARE * max((hit.score for hit in hits), default=0)
+    return [hit.session for hit in hits if hit.session.id != id and hit.score >= floor][:count]
