@@ -40,7 +40,8 @@ def test_any_cutting_gives_the_same_elements(monkeypatch, chunk):
     [
         (b'{"a": nope, "b": "]"}', "not valid JSON"),
         (b'{"a": "caf\xe9"}', "UTF-8"),
-        pytest.param(b'{"a":' + b"[" * 50_000 + b"]" * 50_000 + b"}", "too deep", id="deep"),
+        # From Python 3.14, only the size of the stack limits the depth.
+        pytest.param(b'{"a":' + b"[" * 100_000 + b"]" * 100_000 + b"}", "too deep", id="deep"),
         (b'{"a":' + b"9" * 5000 + b"}", "digits"),
     ],
 )
