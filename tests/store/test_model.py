@@ -122,7 +122,8 @@ class VaultAndModel(RuleBasedStateMachine):
             assert set(listing.select_ids(self.vault.reader(), Filters(tags=(word,)))) == tagged
         shown = [chat for chat in self.model.values() if not chat.deleted]
         stats = listing.archive_stats(self.vault.reader())
-        assert (stats.session_count, stats.message_count) == (len(shown), sum(len(c.paths) for c in shown))
+        assert stats.session_count == len(shown)
+        assert stats.message_count == sum(len(chat.paths - chat.removed) for chat in shown)
 
 
 TestVaultAndModel = VaultAndModel.TestCase
