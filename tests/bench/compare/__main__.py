@@ -2,7 +2,7 @@
 
     make bench CORPUS=chats.jsonl.xz [SCALE=10]
 
-docs/internals/performance.md says what each row means. Run it on a machine that is otherwise idle.
+docs/internals/performance.md has the method. Run it on a machine that is otherwise idle.
 """
 
 import argparse
