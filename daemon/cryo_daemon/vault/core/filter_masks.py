@@ -66,13 +66,15 @@ def _in_period(catalog: Catalog, filters: Filters) -> Array:
     return in_period
 
 
-def with_subagents(catalog: Catalog, chosen: Array) -> Array:
-    """The mask `chosen`, plus the conversations that those started, at any depth."""
+def with_subagents(catalog: Catalog, chosen: Array, *, forks: bool = False) -> Array:
+    """The mask `chosen`, plus the conversations that those started, at any depth, and perhaps their forks."""
     parents: set[str] = set()
     fresh = chosen
     while fresh.any():
         parents.update(id_of(key) for key in catalog.keys(fresh))
-        fresh = ~chosen & catalog.where(lambda labels: labels.parent in parents)
+        fresh = ~chosen & catalog.where(
+            lambda labels: labels.parent in parents or (forks and labels.forked_from in parents)
+        )
         chosen = chosen | fresh
     return chosen
 

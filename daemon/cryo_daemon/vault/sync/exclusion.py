@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -12,8 +11,9 @@ from cryo_daemon.store import identity
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.originals.records import name_hash
-from cryo_daemon.store.records import MEMORY, conversation_key, id_of
-from cryo_daemon.vault.core.filter_masks import label_matches
+from cryo_daemon.store.records import MEMORY, conversation_key
+from cryo_daemon.text.projects import path_parts
+from cryo_daemon.vault.core.filter_masks import label_matches, with_subagents
 from cryo_daemon.vault.core.sync_settings import SyncSettings
 
 
@@ -37,12 +37,7 @@ def excluded(catalog: Catalog, settings: SyncSettings, kept: Collection[int] = (
         chosen |= catalog.where(
             lambda labels: labels.parent is not None and _is_purged(catalog, labels.parent)
         )
-    ids, fresh = set[str](), chosen
-    while fresh.any():
-        ids.update(map(id_of, catalog.keys(fresh)))
-        fresh = ~chosen & catalog.where(lambda labels: labels.parent in ids or labels.forked_from in ids)
-        chosen = chosen | fresh
-    return chosen
+    return with_subagents(catalog, chosen, forks=True)
 
 
 def by_origin(catalog: Catalog, settings: SyncSettings) -> set[int]:
@@ -58,12 +53,12 @@ def _is_purged(catalog: Catalog, id: str) -> bool:
 
 def _in_projects(catalog: Catalog, projects: Sequence[str]) -> Array:
     """A project takes in the folders below it. A memory's project is only the name of a folder."""
-    patterns = ["/".join(_parts(os.path.expanduser(project))) for project in projects]
+    patterns = ["/".join(path_parts(os.path.expanduser(project))) for project in projects]
 
     @functools.cache
     def excluded_parts(project: str | None) -> list[str]:
         """The end of the path, from the first folder that a pattern names."""
-        parts = _parts(project) if project else []
+        parts = path_parts(project) if project else []
         for end, name in enumerate(parts):
             # A pattern such as `clients/acme` may begin at any folder.
             if name and any(label_matches("/".join(parts[at : end + 1]), patterns) for at in range(end + 1)):
@@ -73,11 +68,7 @@ def _in_projects(catalog: Catalog, projects: Sequence[str]) -> Array:
     chosen = catalog.where(lambda labels: bool(excluded_parts(labels.project)))
     used = {catalog.describe(conv)[2].project for conv in np.flatnonzero(chosen).tolist()}
     names = [name for project in used for name in excluded_parts(project)]
-    names += [name for pattern in patterns if (name := _parts(pattern)[-1]) != "*"]
+    names += [name for pattern in patterns if (name := path_parts(pattern)[-1]) != "*"]
     return chosen | catalog.where(
         lambda labels: labels.space == MEMORY and label_matches(labels.project, names)
     )
-
-
-def _parts(path: str) -> list[str]:
-    return re.split(r"[/\\]", path.rstrip("/\\"))
