@@ -153,3 +153,51 @@ def test_of_a_conversation_made_private_later_only_the_mark_travels(fleet):
     settle(laptop, desktop, third)
     assert "wombat" not in fleet.plain_text()
     assert third.held() == laptop.held() and third.texts("a") == ["hello"] and third.held()["a"][2]
+
+
+def test_a_fork_stays_when_its_private_conversation_is_purged(fleet):
+    [desktop] = fleet("desktop")
+    desktop.configure("exclude_private = true")
+    desktop.add(chat("a", "wombat", private=True), chat("fork", "wombat", "and on", forked_from="a"))
+    desktop.purge("a")
+    desktop.sync()
+    assert "wombat" in desktop.texts("fork") and "wombat" not in fleet.plain_text()
+
+
+def test_what_a_purge_elsewhere_leaves_of_a_private_conversation_stays(fleet):
+    desktop, laptop = fleet("desktop", "laptop")
+    laptop.configure("exclude_private = true")
+    desktop.add(chat("a", "hello"))
+    settle(desktop, laptop)
+    delete.set_private(laptop.vault, ["a"], True)
+    laptop.add(chat("a", "hello", "wombat"))
+    desktop.purge("a")
+    settle(desktop, laptop)
+    assert "wombat" in laptop.texts("a") and "wombat" not in fleet.plain_text()
+
+
+@pytest.fixture(params=["at the first sync", "later"])
+def with_the_same_chat(fleet, request):
+    """Both machines have imported it, and only the laptop excludes it."""
+    desktop, laptop = fleet("desktop", "laptop")
+    laptop.configure('exclude_sources = ["whatsapp"]')
+    for machine in (laptop, desktop):
+        machine.add(chat("a", "hello", "wombat", source="whatsapp"))
+        if request.param == "later":
+            machine.sync()
+    settle(desktop, laptop)
+    return desktop, laptop
+
+
+def test_a_checkpoint_does_not_lose_a_chat_that_only_its_own_machine_excludes(fleet, with_the_same_chat):
+    desktop, laptop = with_the_same_chat
+    laptop.sync(compact=True)
+    settle(desktop, laptop, third := fleet.join("third"))
+    assert third.held().keys() == {"a"}
+
+
+def test_a_purged_message_leaves_the_copy_that_another_machine_sent(fleet, with_the_same_chat):
+    desktop, laptop = with_the_same_chat
+    messages.purge_messages(laptop.vault, laptop.choose("a", 2), UNATTENDED)
+    settle(laptop, desktop)
+    assert "wombat" not in fleet.plain_text() and "wombat" not in desktop.texts("a")

@@ -2,11 +2,13 @@
 
 import itertools
 import shutil
+from unittest import mock
 
 import pytest
 from msgspec import structs
 
 from cryo_daemon.store.frames import Kind
+from cryo_daemon.store.originals.lookup import Located
 from cryo_daemon.vault.admin.repair import repair_store
 from cryo_daemon.vault.core.task import UNATTENDED
 from cryo_daemon.vault.sync import api, packs
@@ -17,6 +19,7 @@ from cryo_daemon.vault.sync.state import SyncFolder
 from cryo_protocol.errors import BadInput, Damaged, Refused, StoreFailure
 from tests.store.rig import chat, flip, harm, import_all
 from tests.sync.rig import Fleet, failing_at, settle
+from tests.vault.importing.transcripts import append, row
 
 
 def three_packs(fleet):
@@ -330,3 +333,16 @@ def test_joining_again_does_not_pass_over_a_new_name(fleet):
     [desktop] = fleet("desktop")
     with pytest.raises(BadInput, match="has joined as desktop"):
         api.join_remote(desktop.folder, str(fleet.remote), fleet.key, name="tower")
+
+
+def test_a_purge_takes_off_the_remote_what_was_sent_of_a_damaged_conversation(fleet, tmp_path):
+    [desktop] = fleet("desktop")
+    desktop.add(chat("other", "hello"))
+    desktop.sync()
+    desktop.read(append(tmp_path / "a.jsonl", row(1, "wombat", "a")))
+    with mock.patch.object(Located, "load", side_effect=Damaged("its original fails a checksum")):
+        assert "Not sent" in desktop.try_sync().troubles[0].message
+    assert "wombat" in fleet.plain_text()
+    desktop.purge("a")
+    desktop.sync()
+    assert "wombat" not in fleet.plain_text()

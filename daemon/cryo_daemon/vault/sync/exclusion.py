@@ -35,7 +35,7 @@ def excluded(catalog: Catalog, settings: SyncSettings, kept: Collection[int] = (
         chosen[convs] |= np.array([name_hash(key) in kept for key in catalog.keys(convs)], bool)
     if settings.exclude_private:  # Whether a purged conversation was private can no longer be told.
         chosen |= catalog.where(
-            lambda labels: labels.parent is not None and _is_purged(catalog, labels.parent)
+            lambda labels: any(_is_purged(catalog, id) for id in (labels.parent, labels.forked_from) if id)
         )
     return with_subagents(catalog, chosen, forks=True)
 

@@ -154,7 +154,11 @@ class _Packer:
             done.ledger[one.hashed] = entry
         else:
             since = sent if sent and 0 < sent.revision < one.revision and not sent.is_withheld else None
-            writer.write(outgoing.lines_of(self._snapshot, stored, since, self._job.manifest.name))
+            try:
+                writer.write(outgoing.lines_of(self._snapshot, stored, since, self._job.manifest.name))
+            except Damaged:  # The lines before the damage are sent, so a purge must find them in the ledger.
+                done.ledger[one.hashed] = structs.replace(since or Sent(OUTDATED), pack=writer.number)
+                raise
             done.ledger[one.hashed] = outgoing.sent_now(self._snapshot, stored, one.text_bytes, writer.number)
             done.conversations += one.key.startswith(CONVERSATION)
 

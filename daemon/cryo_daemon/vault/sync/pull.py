@@ -9,7 +9,7 @@ nothing.
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from msgspec import Struct
@@ -35,7 +35,7 @@ from cryo_daemon.vault.sync import exclusion, incoming, packs
 from cryo_daemon.vault.sync.link import Link
 from cryo_daemon.vault.sync.packs import Key
 from cryo_daemon.vault.sync.records import Header, Manifest, Pack, Stored, Wanted, Withheld
-from cryo_daemon.vault.sync.state import Peer, State, Trouble, content_of, empty
+from cryo_daemon.vault.sync.state import Ledger, Peer, Sent, State, Trouble, content_of, empty
 from cryo_daemon.vault.sync.survey import PackFault, Survey, fetch, manifest_trouble, pack_trouble
 from cryo_daemon.vault.write.admission import Outcome
 from cryo_daemon.vault.write.import_coordinator import run_import
@@ -204,6 +204,7 @@ def _apply(link: Link, arrived: list[_Arrived], done: Pulled) -> None:
     if withheld := [other for other in others if isinstance(other, Withheld)]:
         vault.commit(partial(_merge_withheld, withheld))
         erasure.finish_erasing(vault, link.task)
+    _note_shared(link, ledger, report.outcomes)
 
     outcomes = list(report.outcomes.values())
     done.new += outcomes.count(Outcome.NEW)
@@ -219,6 +220,20 @@ def _apply(link: Link, arrived: list[_Arrived], done: Pulled) -> None:
         is_settled = one.pack.stands_alone or not (lacks_packs or unreadable)
         if is_settled and one.path not in unreadable and not (failures and one.pack.has_others):
             state.mark_read(one.machine, one.unread)
+
+
+def _note_shared(link: Link, ledger: Ledger, outcomes: Mapping[str, Outcome]) -> None:
+    """A line that changed nothing leaves no `received` in the head, so the ledger records that it came.
+
+    Otherwise an excluded conversation would count as unknown to the remote. A checkpoint would then drop the
+    other machine's copy for good, and a purge of one of its messages would not reach that machine.
+    """
+    unchanged = (
+        name_hash(key) for key, one in outcomes.items() if one in (Outcome.UNCHANGED, Outcome.DELETED)
+    )
+    if unnoted := [hashed for hashed in unchanged if hashed not in ledger or not ledger[hashed].is_shared]:
+        link.state.pushed = b""
+        link.folder.save(link.state, ledger | dict.fromkeys(unnoted, Sent(0)))
 
 
 def _findings(inbox: Disk, key: Key, arrived: list[_Arrived], name: str) -> Iterator[findings.Finding]:

@@ -40,6 +40,7 @@ class Connection(Struct, frozen=True):
 class Sent(Struct, array_like=True, omit_defaults=True, gc=False):
     """What the remote has of one key, in this store's own numbers."""
 
+    # 0 if it is known only that another machine has sent some of it.
     revision: int
     text_bytes: int = 0
     count: int = 0
