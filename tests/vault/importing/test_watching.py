@@ -21,6 +21,7 @@ from cryo_daemon.vault.write.import_path import import_path
 from cryo_protocol.errors import Cancelled, DaemonFailure
 from tests.ingest.formats import test_agent_databases as databases
 from tests.ingest.support import zipped
+from tests.originals.sources import restored
 from tests.server.rig import chat
 from tests.vault.importing.transcripts import append, row, said, save
 
@@ -262,3 +263,17 @@ def test_a_database_in_use_gives_its_changes_and_is_not_read_whole_again(store, 
         turn(store, folder, aged(folder / "state.vscdb-wal"))
     assert said(store.vault) == {"still": ["bilby"], "busy": ["bilby", "quokka"]}
     assert len(converted) == 1
+
+
+@pytest.mark.parametrize("has_event", [True, False])
+def test_a_subagents_details_that_change_after_its_last_row_are_kept(store, home, reads, has_event):
+    folder, task = home / "in", {"description": "Look into it", "finished": False}
+    details = save(folder / "agent-a.meta.json", task)
+    append(folder / "agent-a.jsonl", row(1, "quokka", "s", isSidechain=True, agentId="a"))
+    watch(store, folder, include=("*.jsonl",))
+    save(details, task := task | {"finished": True})
+    reads.clear()
+    for _ in range(2):
+        turn(store, folder, details) if has_event else watching.read_now(store.vault, folder, UNATTENDED)
+        assert restored(store.vault, "agent-a-s")[1:] == [task] and len(reads) == 1
+    assert said(store.vault) == {"agent-a-s": ["quokka"]}

@@ -12,11 +12,11 @@ from cryo_protocol.archive import Filters, Query
 KEY = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
 
 
-def row(n, content, session="live", role="user"):
+def row(n, content, session="live", role="user", **more):
     message = {"role": role, "content": content}
     time = f"2026-01-01T{n // 3600 % 24:02}:{n // 60 % 60:02}:{n % 60:02}Z"
     fields = {"type": role, "sessionId": session, "uuid": f"u{n}", "timestamp": time, "message": message}
-    return json.dumps(fields) + "\n"
+    return json.dumps(fields | more) + "\n"
 
 
 def call(n, command, name="call-1"):

@@ -58,6 +58,8 @@ _SUMMARY = "This session is being continued from a previous conversation that ra
 _RECENT_ROWS = 8
 _COMMAND = re.compile(r"<command-name>([^<]*)</command-name>")
 _SAVED_OUTPUT = re.compile(r"tool-results[/\\]([\w-]+\.(?:txt|json))")
+# A subagent's task and state lie beside its transcript, in a file with this suffix.
+SUBAGENT_DETAILS = ".meta.json"
 
 
 class ClaudeCode(Transcript):
@@ -214,7 +216,7 @@ def _enter(row: Object, log: Log) -> None:
         conversation = log.enter(f"agent-{as_label(row.get('agentId')) or _inline_agent(row, log)}-{main}")
         # Claude Code rewrites this file when the subagent finishes, so every read keeps it again.
         if "task" not in log.scratch and log.source.path.stem == f"agent-{row.get('agentId')}":
-            log.scratch["task"] = embedded(log.source.side_file(f"{log.source.path.stem}.meta.json"))
+            log.scratch["task"] = embedded(log.source.side_file(log.source.path.stem + SUBAGENT_DETAILS))
             if conversation.parent is None:
                 log.entitle(as_text(as_object(log.scratch["task"]).get("description")), TitleRank.GENERATED)
         conversation.parent = main

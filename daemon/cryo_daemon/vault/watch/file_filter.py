@@ -8,6 +8,7 @@ from pathlib import Path
 from cryo_daemon.ingest import folders
 from cryo_daemon.ingest.findings import Failed
 from cryo_daemon.ingest.folders import File
+from cryo_daemon.ingest.formats.claude_code import SUBAGENT_DETAILS
 from cryo_daemon.ingest.values import valid_text
 from cryo_daemon.vault.watch.watches import Watch
 
@@ -52,6 +53,8 @@ class FileFilter:
         """The files that an event for this path may concern."""
         if path.removesuffix(folders.DATABASE_LOG).endswith(folders.DATABASE):
             path = path.removesuffix(folders.DATABASE_LOG)
+        elif os.path.basename(path).startswith("agent-") and path.endswith(SUBAGENT_DETAILS):
+            path = path.removesuffix(SUBAGENT_DETAILS) + ".jsonl"
         is_folder = os.path.isdir(path)
         is_wanted = folders.is_wanted(path) and (is_folder or self._includes(path))
         if not (is_wanted and self.admits(path) and os.path.realpath(path) == path):

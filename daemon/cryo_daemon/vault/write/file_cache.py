@@ -60,6 +60,8 @@ class FileRecord(Struct, array_like=True, gc=False):
     omit_path: bool = False
     # Whether a purge may have kept some of it out: messages, or a subagent. The user's `add` reads it again.
     refused: bool = False
+    # For a Claude Code subagent, the stamp of the file that holds its details.
+    details_stamp: Stamp | None = None
 
 
 _BATCH = msgspec.msgpack.Decoder(list[FileRecord])

@@ -17,7 +17,8 @@ from msgspec import Struct, structs
 
 from cryo_daemon.ingest import reading
 from cryo_daemon.ingest.findings import Options
-from cryo_daemon.ingest.folders import File, files_under, stamp_of
+from cryo_daemon.ingest.folders import File, Stamp, files_under, stamp_of
+from cryo_daemon.ingest.formats.claude_code import SUBAGENT_DETAILS
 from cryo_daemon.ingest.legacy.files import legacy_state
 from cryo_daemon.ingest.unpacking import UNREADABLE
 from cryo_daemon.ingest.values import valid_text
@@ -159,6 +160,8 @@ class IncrementalImport:
         # A file that failed is read again for the user, so that they see the error again.
         if self._by_user and (record.failure or (self._job.path and not record.importers)):
             return PendingFile(file)
+        if record.details_stamp != _details_stamp(file):
+            return PendingFile(file)
         if record.stamp == file.stamp:
             return PendingFile(file) if thorough and self._is_missing_content(record) else None
         can_resume = record.resume is not None and (file.is_database or file.stamp.size > record.stamp.size)
@@ -196,19 +199,22 @@ class IncrementalImport:
         is_small = sum(one.size for one in pending) < INLINE_BYTES and all(
             one.record or is_small_file(Path(one.file.path)) for one in pending
         )
+        details_stamps = [_details_stamp(one.file) for one in pending]
         report = run_import(self._vault, job, task, is_small=is_small)
         self.unrelated += sum(not (file.importers or file.problems) for file in report.files)
         self._coverage = self._damaged = None
         if not job.dry_run:
-            self._file_cache.put(
-                [self._record(*pair, report) for pair in zip(pending, report.files, strict=True)]
-            )
+            read = zip(pending, details_stamps, report.files, strict=True)
+            self._file_cache.put([self._record(*each, report) for each in read])
         return report
 
     def record_failure(self, pending: PendingFile, cause: str) -> None:
         """Record that this file crashed the import, so that it is not read again until it changes."""
         failed = FileReport(problems=[Problem(pending.file.name, cause)])
-        self._file_cache.put([self._record(PendingFile(pending.file), failed, ImportReport(Tally()))])
+        file = pending.file
+        self._file_cache.put(
+            [self._record(PendingFile(file), _details_stamp(file), failed, ImportReport(Tally()))]
+        )
 
     @property
     def coverage(self) -> FileCoverage:
@@ -222,12 +228,15 @@ class IncrementalImport:
             return True
         return self.coverage.is_missing_content(record.conversations, deleted_too=self._by_user)
 
-    def _record(self, pending: PendingFile, read: FileReport, report: ImportReport) -> FileRecord:
+    def _record(
+        self, pending: PendingFile, details_stamp: Stamp | None, read: FileReport, report: ImportReport
+    ) -> FileRecord:
         file, before, now = pending.file, pending.record, int(time.time())
         fingerprint = self._fingerprints.of(read.importers)
         record = FileRecord(
             key_of(file.path), os.fsencode(file.path), file.stamp, fingerprint, now, read.importers
         )
+        record.details_stamp = details_stamp
         convs = self.coverage.convs_of_keys(read.keys)
         if before and read.resume:
             convs = np.union1d(convs, self.coverage.convs_of(before.conversations))
@@ -272,6 +281,12 @@ class IncrementalImport:
                 report.importers[name] = report.importers.get(name, 0) + min(count, fresh)
             if record.single and not report.files:
                 report.single, report.tally.ids = True, list(map(id_of, self.coverage.catalog.keys(convs)))
+
+
+def _details_stamp(file: File) -> Stamp | None:
+    """Claude Code may rewrite a subagent's details after the last row of its transcript."""
+    is_subagent = os.path.basename(file.path).startswith("agent-")
+    return stamp_of(file.path.removesuffix(".jsonl") + SUBAGENT_DETAILS) if is_subagent else None
 
 
 def _may_reveal_id(record: FileRecord, keys: Collection[str]) -> bool:
