@@ -5,11 +5,17 @@ import resource
 import signal
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
+from cryo_daemon.vault.claude_hooks.session_state import DeferredJob, SessionState
+from cryo_daemon.vault.claude_hooks.transcript_import import run_job
+from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.write.open_vault import open_vault
 from cryo_protocol import hook_log
 from tests.hooks.rig import Claude
+from tests.vault.importing.transcripts import append, row, said
 
 
 def failures(cryo):
@@ -144,3 +150,17 @@ def test_a_hook_imports_only_what_is_built_in(claude):
 
 def test_a_hook_with_an_empty_store_path_does_not_block_the_prompt(cryo):
     assert cryo.run("hook", "UserPromptSubmit", "--db", "").returncode == 0
+
+
+def test_a_transcript_that_cannot_be_read_does_not_hold_up_the_other_subagents(tmp_path):
+    (subagents := tmp_path / "live/subagents").mkdir(parents=True)
+    append(subagents / "agent-b.jsonl", row(1, "quokka", isSidechain=True, agentId="b"))
+    append(subagents / "agent-a.jsonl", row(2, "wombat", isSidechain=True, agentId="a"), "{}\r{}\n")
+    (store := tmp_path / "store").mkdir()
+    with closing(open_vault(store)) as vault:
+        run_job(
+            vault, DeferredJob(tmp_path / "live.jsonl", SessionState("live"), "SessionEnd", 0), UNATTENDED
+        )
+        assert said(vault) == {"agent-a-live": ["wombat"], "agent-b-live": ["quokka"]}
+    [(_, line)] = hook_log.failures(str(store))
+    assert line.startswith("SessionEnd: Part of a transcript cannot be read")

@@ -60,11 +60,13 @@ def run_job(vault: Vault, job: DeferredJob, task: Task) -> None:
     """Nobody is waiting, so a failure is only noted. A deferred job that is cancelled stays to be done."""
     session = job.session
     try:
+        subagents = sorted((job.transcript.parent / job.transcript.stem).glob("subagents/**/*.jsonl"))
         # A session's file appears only with its first message.
-        if job.transcript.exists():
-            _import(vault, job.transcript, task)
-        for subagent in sorted((job.transcript.parent / job.transcript.stem).glob("subagents/**/*.jsonl")):
-            _import(vault, subagent, task)
+        for path in filter(Path.exists, [job.transcript, *subagents]):
+            try:
+                _import(vault, path, task)
+            except BadInput as error:  # One bad transcript fails alone.
+                hook_log.note(str(vault.folder), job.event, cause_of(error, session))
         if job.summary:
             _keep_summary(vault, session.id, job.summary)
         if job.prepares_briefing:
