@@ -2,10 +2,12 @@
 
 import io
 
+import numpy as np
 import pytest
 
 from cryo_daemon.vault.admin.redact import find_secrets, keys_to_redact, redact_stored
 from cryo_daemon.vault.core.task import UNATTENDED
+from cryo_daemon.vault.embeddings import embed
 from cryo_daemon.vault.memory import transfer
 from cryo_daemon.vault.memory.rules.trust import OPERATOR
 from cryo_daemon.vault.rewrite import compaction
@@ -45,6 +47,16 @@ def test_a_secret_goes_from_provenance_and_scope_too_and_a_merge_carries_that(si
     merge(other.vault, site.vault)
     assert not leaks(site) and not leaks(other)
     assert site.records()[id].provenance.task_id.startswith("task [redacted:")
+
+
+def test_a_memory_that_is_embedded_again_after_its_redaction_ranks_as_before(site, monkeypatch):
+    monkeypatch.setattr(embed, "embed_texts", lambda vault, texts, as_queries: np.ones((len(texts), 2)))
+    site.t1.commit("The kiln is at cone six", note=SECRET)
+    [before] = site.t1("recall", query="oven")["records"]
+    redact(site)
+    site.dream()
+    [after] = site.t1("recall", query="oven")["records"]
+    assert after["score"] == before["score"]
 
 
 def take_in(site, data):

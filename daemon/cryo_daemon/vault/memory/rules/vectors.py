@@ -23,18 +23,20 @@ def _unit(vector: bytes) -> Array:
 
 class RecordVectors:
     def __init__(self, dimensions: int) -> None:
-        self.ids: list[str] = []
+        self._row_of: dict[str, int] = {}
         self._rows = np.zeros((16, dimensions), np.float32)
 
     def add(self, id: str, vector: bytes) -> None:
-        if len(self.ids) == len(self._rows):
+        """This replaces any earlier vector of the record."""
+        row = self._row_of.setdefault(id, len(self._row_of))
+        if row == len(self._rows):
             self._rows = np.concatenate([self._rows, np.zeros_like(self._rows)])
-        self._rows[len(self.ids)] = _unit(vector)
-        self.ids.append(id)
+        self._rows[row] = _unit(vector)
 
     def nearest(self, vector: bytes, min_cosine: float) -> list[tuple[str, float]]:
         """The records above this cosine, nearest first."""
-        cosines = self._rows[: len(self.ids)] @ _unit(vector)
+        ids = list(self._row_of)
+        cosines = self._rows[: len(ids)] @ _unit(vector)
         rows = np.flatnonzero(cosines > min_cosine)
         rows = rows[np.argsort(-cosines[rows], kind="stable")]
-        return [(self.ids[row], cosines.item(row)) for row in rows.tolist()]
+        return [(ids[row], cosines.item(row)) for row in rows.tolist()]
