@@ -26,7 +26,7 @@ class Agent(NamedTuple):
 
 
 def present(expected: Collection[str] = ()) -> list[Agent]:
-    """The agents whose transcript folder exists, and optional watches for the `expected` clients' others."""
+    """The agents whose transcript folder exists. For `expected` clients, a missing one is optional."""
     return [
         agent if exists else agent._replace(watch=replace(agent.watch, optional=True))
         for agent in known()

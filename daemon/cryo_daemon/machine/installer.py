@@ -108,7 +108,8 @@ def _stop_daemons(change_log: ChangeLog) -> list[str]:
     stopped = []
     for store in _stores(change_log):
         with suppress(CryoError):  # If it will not stop, the new version's first command retires it.
-            stopped += [store] * calls.stop(store)
+            if calls.stop(store):
+                stopped.append(store)
     return stopped
 
 

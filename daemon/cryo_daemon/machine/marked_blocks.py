@@ -26,7 +26,7 @@ class Markers(NamedTuple):
         return [(first.start(), last.end()) for first, last in zip(found[::2], found[1::2], strict=True)]
 
     def with_block(self, file: TextFile, body: str) -> str:
-        """The file's text with one block, in the index of the first old one or else at the end."""
+        """The file's text with one block, where the first old one stood, or else at the end."""
         block = f"{self.start}\n{body.strip()}\n{self.end}\n"
         if not (spans := self.spans(file)):
             return append(file.text, block)

@@ -56,6 +56,7 @@ def install(store: Path, change_log: ChangeLog) -> None:
     change_log.note("plugin", folder(), store)
     for name, content in _files(store).items():
         TextFile(folder() / name).save(content, 0o644)
+    # The notes let an undo restore the white space of a file that was empty, or held only an empty object.
     if settings.text.strip():
         change_log.edit("statusline", settings, text, store, hollow=jsonc.inner_space(settings.text, ()))
     else:

@@ -41,6 +41,7 @@ class Registration:
             return text
 
     def write(self, entry: dict[str, Any], store: Path, change_log: ChangeLog) -> None:
+        """The notes keep the white space of a blank file or an empty object, for `remove` to restore."""
         text, notes = self.edited(entry), {"table": self._table}
         if self._is_blank:
             notes["blank"] = self.file.text

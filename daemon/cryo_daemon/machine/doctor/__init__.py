@@ -16,7 +16,7 @@ _AREAS: dict[str, Callable[[Path], Iterator[Finding]]] = {
     "store": archive.store,
     "model": archive.model,
     "watches": connections.watches,
-    "sync": sync.standing,
+    "sync": sync.last_sync,
     "service": program.service,
     "clients": connections.clients,
     "plug-in": connections.claude_plugin,

@@ -1,4 +1,4 @@
-"""How sync stands, where it is set up. The remote is not asked."""
+"""How the last sync went, if sync is set up. The remote is not contacted."""
 
 import time
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from cryo_daemon.machine.doctor.findings import Finding, note, ok, problem
 _DAY_SECONDS = 24 * 3600
 
 
-def standing(folder: Path) -> Iterator[Finding]:
+def last_sync(folder: Path) -> Iterator[Finding]:
     from cryo_daemon.vault.core import sync_notes
 
     if not sync_notes.is_set_up(folder):

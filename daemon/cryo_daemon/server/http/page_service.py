@@ -70,5 +70,5 @@ class Page(Service):
         async with trio.SocketListener(trio.socket.from_stdlib_socket(listening)) as listener:
             await trio.lowlevel.wait_readable(listening)
             asgi, app = await load("cryo_daemon.server.http.asgi"), await load("cryo_daemon.ui.app")
-            # A browser that hangs up has been overtaken by a keystroke, so its search ends at once.
+            # The page drops a search at the next keystroke, so a request ends as soon as it hangs up.
             await asgi.serve([listener], app.PageApp(self), self.access.check_origin, grace=0)

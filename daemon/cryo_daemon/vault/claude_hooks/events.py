@@ -177,7 +177,7 @@ class Hook:
         return answer
 
     def _measure(self) -> None:
-        """The payload's reading has been taken."""
+        """There is nothing to do, since the constructor has recorded the reading."""
 
     def _squish(self) -> Answer:
         match self._payload.args.lower().split():

@@ -17,6 +17,7 @@ _NUMBER = re.compile(r"^[A-Z]{2,}-\d+$|\d\D*\d\D*\d")
 _ESCAPED = re.compile(r"(?![A-Za-z]:\\|\\\\\w|\.\.\\|%).*\\[nt.]")
 _MAX_MENTION_LENGTH = 300
 # A listing of a thousand files must not push out the last hour.
+# Both limits are by whether the message is hidden. The second is the characters read at each of its ends.
 _MAX_PER_MESSAGE = {False: 40, True: 8}
 _ENDS_READ = {False: 20_000, True: 1500}
 _MAX_READ = 1 << 20

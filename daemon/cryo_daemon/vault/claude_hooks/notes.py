@@ -41,6 +41,7 @@ class SessionOutline:
         self.injected: Array = original[is_system[original]]
         # What the user and the model said and did.
         self.work: Array = original[~is_system[original]]
+        # Of those, the prompts and replies, and then the hidden rest, such as tool calls and their results.
         self.said: Array = self.work[flags[self.work] & HIDDEN == 0]
         self.done: Array = self.work[flags[self.work] & HIDDEN != 0]
         self.notes: Array = beside[is_system[beside]]
@@ -52,7 +53,7 @@ class SessionOutline:
         except NotFound:
             return None
 
-    def marked(self, numbers: Array) -> Iterator[tuple[int, dict[str, Any]]]:
+    def metadata_of(self, numbers: Array) -> Iterator[tuple[int, dict[str, Any]]]:
         """These messages' metadata, the last first."""
         return _metadata(self.conversation.entries(numbers[::-1].tolist()))
 
@@ -71,7 +72,7 @@ class SessionOutline:
 
     def was_compacted_after(self, number: int) -> bool:
         later = self.injected[self.injected > number]
-        return any(metadata.get("compaction") == "boundary" for _, metadata in self.marked(later))
+        return any(metadata.get("compaction") == "boundary" for _, metadata in self.metadata_of(later))
 
     def has_grown(self, since: int, tokens: int) -> bool:
         left = tokens * BYTES_PER_TOKEN

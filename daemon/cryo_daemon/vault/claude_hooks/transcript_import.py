@@ -116,7 +116,7 @@ def _keep_summary(vault: Vault, id: str, summary: str) -> None:
         return
     masked = privacy.redactor(vault.settings).text
     ending = " ".join(masked(summary).rpartition("<summary>")[2].partition("</summary>")[0].split())[-200:]
-    for number, metadata in outline.marked(outline.injected[-_RECENT:]):
+    for number, metadata in outline.metadata_of(outline.injected[-_RECENT:]):
         if metadata.get("compaction") == "summary":
             texts = (masked(entry.content) for _, entry in outline.conversation.entries([number]))
             if any(ending in " ".join(text.split()) for text in texts):

@@ -24,7 +24,7 @@ def machine_named(state: State, found: Survey, name: str) -> str:
 
 
 def rebuild_manifest(link: Link, found: Survey, machine: str) -> None:
-    """Put one in the place of a manifest that is lost or damaged, for this sync only."""
+    """Make a stand-in for a lost or damaged manifest from the machine's packs. It lasts for this sync."""
     if machine in found.newer:
         raise Refused(found.troubles[machine].message)
     peer = link.state.peers.get(machine, Peer(machine, 0, 0, 0))

@@ -63,7 +63,7 @@ class PullPolicy(MergePolicy):
         return prepared
 
     def store_all(self, transaction: Transaction, batch: Sequence[Prepared]) -> dict[str, Outcome]:
-        """What was all on the remote before, and has only taken in more from there, is still all there."""
+        """If the remote had all of a conversation before these lines, it still has: note that in the head."""
         before = {}
         for key in dict.fromkeys(prepared.key for prepared in batch):
             head = transaction.tree(key).head

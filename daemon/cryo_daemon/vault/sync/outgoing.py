@@ -174,7 +174,7 @@ def _originals(
 
 def _original(key: str, chunks: Sequence[Chunk], blobs: list[Blob], identities: dict[int, bytes]) -> Original:
     used = {number for chunk in chunks for row in chunk.rows for number in row.numbers} - {0}
-    # The first message is always named. A reader that lacks it has purged it, and takes rows warily.
+    # The first message is always named. A reader that lacks it knows that it was purged there.
     numbers = sorted(used.union([min(identities)] if identities else []))
     places = {number: place for place, number in enumerate([0, *numbers])}
 

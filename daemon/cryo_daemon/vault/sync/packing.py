@@ -54,8 +54,9 @@ class Listed(NamedTuple):
     is_excluded: bool
 
     def differs_from(self, sent: Sent | None) -> bool:
-        is_same = sent and (sent.revision, sent.text_bytes) == (self.revision, self.text_bytes)
-        return not (sent and is_same) or (sent.is_withheld and not self.is_excluded)
+        if sent is None or (sent.revision, sent.text_bytes) != (self.revision, self.text_bytes):
+            return True
+        return sent.is_withheld and not self.is_excluded
 
 
 class Host(Protocol):
@@ -66,10 +67,8 @@ class Host(Protocol):
 def listed(snapshot: Snapshot, settings: SyncSettings, kept: set[int]) -> list[Listed]:
     catalog = snapshot.catalog
     convs = np.flatnonzero(catalog.exists)
-    keys, columns = (
-        catalog.keys(convs),
-        (catalog.revisions, catalog.text_bytes, excluded(catalog, settings, kept)),
-    )
+    keys = catalog.keys(convs)
+    columns = catalog.revisions, catalog.text_bytes, excluded(catalog, settings, kept)
     return list(map(Listed, keys, map(name_hash, keys), *(column[convs].tolist() for column in columns)))
 
 
@@ -163,11 +162,13 @@ class _Packer:
             done.conversations += one.key.startswith(CONVERSATION)
 
     def _is_in_step(self, one: Listed, stored: StoredConversation) -> bool:
+        """Whether the remote has all of it."""
         if (sent := self._job.ledger.get(one.hashed)) and (sent.revision == OUTDATED or sent.is_withheld):
             return False
         return not one.differs_from(sent) or stored.head.received == (self._job.token, one.revision)
 
     def _is_shared(self, one: Listed, stored: StoredConversation) -> bool:
+        """Whether the remote has had any of it."""
         sent, received = self._job.ledger.get(one.hashed), stored.head.received
         return bool((sent and sent.is_shared) or (received and received[0] == self._job.token))
 
@@ -180,7 +181,7 @@ class _Packer:
         return PackWriter(self._job.outbox, self._job.key, self._job.manifest.machine, number, order)
 
     def _in_order(self, chosen: list[Listed]) -> Iterator[Listed]:
-        """Tombstones and memories come first. Originals are in large blocks, so they set the other order."""
+        """Tombstones and memories first; then conversations, so that each block of originals is read once."""
         by_key = {one.key: one for one in chosen if one.key not in self._being_purged}
         others = [key for key in by_key if not key.startswith(CONVERSATION)]
         keys = dict.fromkeys([*others, *self._snapshot.originals.in_stored_order(by_key), *by_key])

@@ -77,7 +77,7 @@ class _Arrived(Struct, frozen=True):
 def pull(link: Link, found: Survey, done: Pulled) -> None:
     """Adds to `done`, but replaces its troubles."""
     state = link.state
-    done.troubles = [*found.troubles.values(), *_meet_peers(state, found)]
+    done.troubles = [*found.troubles.values(), *_update_peers(state, found)]
     _skip_replaced(state, found)
     if arrived := _download(link, found, done):
         state.has_pulled, settings = True, sync_settings(link.vault.settings)
@@ -95,7 +95,7 @@ def pull(link: Link, found: Survey, done: Pulled) -> None:
     )
 
 
-def _meet_peers(state: State, found: Survey) -> Iterator[Trouble]:
+def _update_peers(state: State, found: Survey) -> Iterator[Trouble]:
     """Note what each manifest says, and report those that should be there and are not."""
     for machine, manifest in found.manifests.items():
         if machine != state.machine:

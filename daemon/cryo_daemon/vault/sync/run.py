@@ -47,6 +47,9 @@ class Synced(Struct):
     troubles: list[Trouble]
 
 
+# The fields of `State` that say what has been read and sent.
+_PROGRESS_FIELDS = ("token", "read", "read_ahead", "order", "peers", "ledger", "wanted", "owed", "has_pulled")
+
 _lock_of = PerVault(lambda vault: threading.Lock())
 
 
@@ -67,18 +70,15 @@ def sync_now(
     with acquire_or_cancel(_lock_of(vault), task):
         connection = folder.connection()
         folder.create()
-        if folder.state() is None:
-            folder.save(folder.new_state(sync_notes.machine_name(vault.folder) or membership.host_name()))
-        state = folder.state()
-        assert state
+        if (state := folder.state()) is None:
+            state = folder.new_state(sync_notes.machine_name(vault.folder) or membership.host_name())
+            folder.save(state)
         if forget in (state.machine, state.manifest.name):
             raise BadInput(f"{forget} is this machine. Run `cryo sync leave` here, and forget it on another.")
         try:
             sync_settings(vault.settings)  # With a mistake in them, not even the remote is asked.
-            remote, key = (
-                remotes.open_remote(connection.remote, connection.options, task),
-                Key(connection.key),
-            )
+            key = Key(connection.key)
+            remote = remotes.open_remote(connection.remote, connection.options, task)
             check_marker(remote, key, connection.remote)
             link = Link(vault, folder, remote, key, state, task, is_background)
             done = _sync(link, compact=compact, forget=forget, force=force)
@@ -139,14 +139,14 @@ def _sync(link: Link, *, compact: bool, forget: str | None, force: bool) -> Sync
 
 
 def _finish_purges(vault: Vault, task: Task) -> None:
-    """If the pull finished an interrupted one, it would pass for another machine's decision."""
+    """Otherwise the pull could finish an interrupted purge, which would then count as another machine's."""
     if unfinished := tombstones.unfinished(vault.snapshot):
         delete.purge_keys(vault, unfinished, task)
     erasure.finish_erasing(vault, task)
 
 
 def _take_new_id_if_copied(link: Link, found: Survey) -> None:
-    """A copy has another anchor. A whole disk that was cloned or rolled back meets a manifest not its own."""
+    """A copy has another anchor. A cloned or rolled-back disk finds a manifest that it did not write."""
     old, own = link.state, link.state.manifest
     listed = found.manifests.get(old.machine)
     is_overtaken = listed is not None and listed.generation >= own.generation and listed != own
@@ -162,17 +162,7 @@ def _take_new_id_if_copied(link: Link, found: Survey) -> None:
     )
     if is_on_remote and not new.has_diverged:
         # All that the old id had sent is on the remote, so nothing need be sent or read again.
-        for name in (
-            "token",
-            "read",
-            "read_ahead",
-            "order",
-            "peers",
-            "ledger",
-            "wanted",
-            "owed",
-            "has_pulled",
-        ):
+        for name in _PROGRESS_FIELDS:
             setattr(new, name, getattr(old, name))
     link.folder.save(new)
 

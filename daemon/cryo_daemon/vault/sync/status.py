@@ -1,4 +1,4 @@
-"""How sync stands, from what the last one noted. It asks nothing of the remote, and needs no daemon."""
+"""The status of sync, from what the last run recorded. It needs neither the remote nor a daemon."""
 
 from msgspec import Struct
 

@@ -143,7 +143,7 @@ def _to_merge(manifest: Manifest, replaced: int) -> list[Pack]:
 
     for are_small, group in itertools.groupby(manifest.packs, is_small):
         if are_small and len(run := list(group)) >= _MAX_SMALL_PACKS:
-            # A pack is uploaded again only when it at least doubles, so each byte is only a few times.
+            # A pack is uploaded again only when it at least doubles, so no byte is sent many times.
             while len(run) > 2 and run[0].size > sum(pack.size for pack in run[1:]):
                 del run[0]
             return run

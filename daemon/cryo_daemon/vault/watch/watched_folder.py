@@ -24,8 +24,8 @@ from cryo_daemon.vault.write.incremental import IncrementalImport, PendingFile, 
 from cryo_protocol.archive import Problem
 from cryo_protocol.errors import Cancelled, CryoError
 
-# A file is read once it has been still for this long, as a download is when it ends; or once it has been
-# changing for this long, as an agent's database does. JSON Lines can be read at any moment.
+# A file is read once it has been unchanged for the shorter time, as a finished download is. One that keeps
+# changing, such as an agent's database, is read after the longer. JSON Lines can be read at any moment.
 SETTLE_SECONDS, _MAX_WAIT_SECONDS = 1.5, 30.0
 RETRY_SECONDS = 30.0
 # Pauses, as multiples of what the work took: before a file is read whole again, and between sweeps.

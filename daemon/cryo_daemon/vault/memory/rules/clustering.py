@@ -13,7 +13,7 @@ from cryo_daemon.store.columns import Array
 from cryo_daemon.vault.memory.rules.near_duplicates import topic_words
 
 # The threshold rises with the logarithm of the number of texts, because more share a word by chance.
-_ONE_TOPIC, _RISE, _FEW = 0.05, 0.015, 12
+_BASE_THRESHOLD, _RISE, _FEW_TEXTS = 0.05, 0.015, 12
 # A word in more than this share of the texts is boilerplate. It is ignored if the rest still group them.
 _UBIQUITOUS = 0.7
 _MIN_FOR_A_TEMPLATE = 6
@@ -50,7 +50,7 @@ def _clusters(cosines: Array) -> list[list[int]]:
     members = {index: [index] for index in range(len(cosines))}
     between = cosines.copy()
     np.fill_diagonal(between, 0)
-    threshold = _ONE_TOPIC + _RISE * np.log(max(1, len(cosines) / _FEW))
+    threshold = _BASE_THRESHOLD + _RISE * np.log(max(1, len(cosines) / _FEW_TEXTS))
     while len(members) > 1:
         one, other = divmod(int(between.argmax()), len(between))
         if between[one, other] < threshold:
