@@ -201,3 +201,14 @@ def test_a_purged_message_leaves_the_copy_that_another_machine_sent(fleet, with_
     messages.purge_messages(laptop.vault, laptop.choose("a", 2), UNATTENDED)
     settle(laptop, desktop)
     assert "wombat" not in fleet.plain_text() and "wombat" not in desktop.texts("a")
+
+
+def test_a_new_machines_checkpoint_passes_on_what_the_old_packs_asked_for(fleet, with_the_same_chat):
+    desktop, laptop = with_the_same_chat
+    messages.purge_messages(laptop.vault, laptop.choose("a", 2), UNATTENDED)
+    assert laptop.sync().wrote_checkpoint
+    (third := fleet.join("third")).sync()
+    third.sync(compact=True)
+    settle(desktop, laptop, third)
+    assert third.held().keys() == {"a"} and "wombat" not in fleet.plain_text()
+    assert "wombat" not in desktop.texts("a") + third.texts("a")

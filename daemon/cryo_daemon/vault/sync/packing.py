@@ -18,7 +18,7 @@ from cryo_daemon.vault.sync import outgoing
 from cryo_daemon.vault.sync.exclusion import excluded
 from cryo_daemon.vault.sync.packs import Key, PackWriter
 from cryo_daemon.vault.sync.records import Manifest, Pack, Wanted, Withheld
-from cryo_daemon.vault.sync.state import OUTDATED, Ledger, Sent, Trouble
+from cryo_daemon.vault.sync.state import OUTDATED, UNKNOWN, Ledger, Sent, Trouble
 from cryo_protocol.errors import Damaged
 
 
@@ -101,6 +101,8 @@ class _Packer:
         if job.with_checkpoint:
             try:
                 done.checkpoint = self._write_checkpoint(everything)
+                # The packs that asked for these will be deleted, perhaps before any machine has answered.
+                self._wanted |= {at for at, sent in job.ledger.items() if sent.revision == UNKNOWN} - present
             except Damaged as fault:
                 self._wanted = set(job.wanted)
                 done.troubles.append(Trouble(f"Old packs are kept, since the store is not whole: {fault}"))

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import partial
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from cryo_daemon.ingest import findings
 from cryo_daemon.store import files
@@ -35,7 +35,7 @@ from cryo_daemon.vault.sync import exclusion, incoming, packs
 from cryo_daemon.vault.sync.link import Link
 from cryo_daemon.vault.sync.packs import Key
 from cryo_daemon.vault.sync.records import Header, Manifest, Pack, Stored, Wanted, Withheld
-from cryo_daemon.vault.sync.state import Ledger, Peer, Sent, State, Trouble, content_of, empty
+from cryo_daemon.vault.sync.state import UNKNOWN, Ledger, Peer, Sent, State, Trouble, content_of, empty
 from cryo_daemon.vault.sync.survey import PackFault, Survey, fetch, manifest_trouble, pack_trouble
 from cryo_daemon.vault.write.admission import Outcome
 from cryo_daemon.vault.write.import_coordinator import run_import
@@ -228,12 +228,15 @@ def _note_shared(link: Link, ledger: Ledger, outcomes: Mapping[str, Outcome]) ->
     Otherwise an excluded conversation would count as unknown to the remote. A checkpoint would then drop the
     other machine's copy for good, and a purge of one of its messages would not reach that machine.
     """
-    unchanged = (
-        name_hash(key) for key, one in outcomes.items() if one in (Outcome.UNCHANGED, Outcome.DELETED)
-    )
-    if unnoted := [hashed for hashed in unchanged if hashed not in ledger or not ledger[hashed].is_shared]:
+    noted: Ledger = {}
+    for key, outcome in outcomes.items():
+        if outcome in (Outcome.UNCHANGED, Outcome.DELETED):
+            sent = ledger.get(hashed := name_hash(key), Sent(UNKNOWN, is_shared=False))
+            if sent.is_withheld or not sent.is_shared:  # The sender may lack its marks, so they go again.
+                noted[hashed] = structs.replace(sent, revision=UNKNOWN, is_shared=True)
+    if noted:
         link.state.pushed = b""
-        link.folder.save(link.state, ledger | dict.fromkeys(unnoted, Sent(0)))
+        link.folder.save(link.state, ledger | noted)
 
 
 def _findings(inbox: Disk, key: Key, arrived: list[_Arrived], name: str) -> Iterator[findings.Finding]:

@@ -13,7 +13,7 @@ from cryo_daemon.vault.sync import packing
 from cryo_daemon.vault.sync.link import Link
 from cryo_daemon.vault.sync.packing import Listed, Packed, PackingJob
 from cryo_daemon.vault.sync.records import Checkpoint
-from cryo_daemon.vault.sync.state import OUTDATED, Ledger, Sent, Trouble
+from cryo_daemon.vault.sync.state import OUTDATED, UNKNOWN, Ledger, Sent, Trouble
 from cryo_daemon.vault.sync.survey import Survey
 from cryo_daemon.vault.sync.upload import revise
 
@@ -54,9 +54,12 @@ def push(link: Link, found: Survey) -> Pushed | None:
     if state.has_diverged:  # Nothing counts as received any longer, so all is sent.
         state.token, state.has_diverged = state.token ^ 1, False
     state.is_checkpoint_due |= _is_in_old_packs(link, ledger, rewrites, found)
+    present = {one.hashed for one in everything}
     for hashed in {*rewrites, *state.owed}:
-        unknown = Sent(OUTDATED, is_shared=hashed in state.owed)
-        ledger[hashed] = structs.replace(ledger.get(hashed, unknown), revision=OUTDATED)
+        sent = ledger.get(hashed, Sent(UNKNOWN, is_shared=hashed in state.owed))
+        # A request that this store cannot answer stays in the ledger, for a checkpoint to pass on.
+        is_outdated = hashed in present or hashed in rewrites
+        ledger[hashed] = structs.replace(sent, revision=OUTDATED) if is_outdated else sent
     job = PackingJob(
         link.folder.outbox, link.key, state.manifest, state.token, state.order + 1,
         settings, state.kept, ledger, state.wanted, state.is_checkpoint_due,

@@ -25,6 +25,8 @@ from cryo_protocol.errors import Damaged, Refused
 _STATE, _ANCHOR = "state.note", "anchor"
 # As a `Sent.revision`: the conversation must be sent whole.
 OUTDATED = -1
+# As a `Sent.revision`: all that is known is that another machine has sent it, or asked for it.
+UNKNOWN = 0
 
 
 class Connection(Struct, frozen=True):
@@ -40,7 +42,6 @@ class Connection(Struct, frozen=True):
 class Sent(Struct, array_like=True, omit_defaults=True, gc=False):
     """What the remote has of one key, in this store's own numbers."""
 
-    # 0 if it is known only that another machine has sent some of it.
     revision: int
     text_bytes: int = 0
     count: int = 0
