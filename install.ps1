@@ -171,11 +171,13 @@ param(
 
     function Add-Package([string[]]$Arguments) {
         $target = Get-PythonOf $New
+        # The download can take minutes, so a person at a terminal is shown its progress.
+        if ([Console]::IsOutputRedirected) { $Arguments = @('--quiet') + $Arguments }
         if ($Uv) {
-            $flags = 'pip', 'install', '--quiet', '--compile-bytecode', '--reinstall-package', 'cryo-vault', '--python', $target
+            $flags = 'pip', 'install', '--compile-bytecode', '--reinstall-package', 'cryo-vault', '--python', $target
             return Test-Run $Uv ($flags + $Arguments)
         }
-        Test-Run $target (@('-m', 'pip', 'install', '--quiet', '--disable-pip-version-check', '--no-user', '--compile') + $Arguments)
+        Test-Run $target (@('-m', 'pip', 'install', '--disable-pip-version-check', '--no-user', '--compile') + $Arguments)
     }
 
     function Test-Environment($Interpreter) {
@@ -217,7 +219,7 @@ param(
             Write-Host "Cryo Vault $($origin.Version.Substring(1)) is already installed in $Root. -Force installs it again."
             return
         }
-        Write-Host "Installing Cryo Vault $($origin.Version.Substring(1)) and its libraries..."
+        Write-Host "Installing Cryo Vault $($origin.Version.Substring(1)) and its libraries, which can take a few minutes..."
         if (-not (Test-Build $interpreters $origin $extra)) {
             throw "The installation failed$(if ($stamp) { ', and the version that you had is untouched' })."
         }

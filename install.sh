@@ -173,10 +173,12 @@ find_source() {
 }
 
 add_package() {
+    # The download can take minutes, so a person at a terminal is shown its progress.
+    [ -t 1 ] || set -- --quiet "$@"
     if have uv; then
-        uv pip install --quiet --compile-bytecode --reinstall-package cryo-vault --python "$new/bin/python" "$@"
+        uv pip install --compile-bytecode --reinstall-package cryo-vault --python "$new/bin/python" "$@"
     else
-        "$new/bin/python" -m pip install --quiet --disable-pip-version-check --no-user --compile "$@"
+        "$new/bin/python" -m pip install --disable-pip-version-check --no-user --compile "$@"
     fi
 }
 
@@ -239,7 +241,7 @@ install() {
         say "--force installs it again."
         return
     fi
-    say "Installing Cryo Vault ${found#v} and its libraries..."
+    say "Installing Cryo Vault ${found#v} and its libraries, which can take a few minutes..."
     new=$(mktemp -d "$envs/XXXXXX")
     build || die "The installation failed${stamp:+, and the version that you had is untouched}."
     say "$found $commit $extra" >"$new/stamp"

@@ -193,3 +193,20 @@ def test_the_help_fits_eighty_columns():
     script = (Path(__file__).parents[2] / "install.sh").read_text(encoding="utf-8")
     page = script[script.index("Install, upgrade or remove") : script.index("\nEND\n")]
     assert max(map(len, page.split("\n"))) < 80
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs a pseudo-terminal")
+@pytest.mark.parametrize("on_terminal", [True, False])
+def test_only_a_terminal_is_shown_the_download(user, on_terminal):
+    (user.tools / "uv").write_text('#!/bin/sh\necho "uv $*" >&2; [ "$1" = venv ]')
+    master, terminal = os.openpty()
+    done = subprocess.run(
+        ["sh", ROOT / "install.sh"],
+        env=user.env,
+        stdout=terminal if on_terminal else subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    os.close(master), os.close(terminal)
+    installs = [line for line in done.stderr.splitlines() if line.startswith("uv pip install")]
+    assert {"--quiet" not in line for line in installs} == {on_terminal}
