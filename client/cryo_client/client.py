@@ -1,6 +1,8 @@
 """A typed, synchronous client of one store."""
 
 import os
+import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Self, TypeVar
@@ -169,6 +171,7 @@ class Client:
             fuzzy=fuzzy,
             as_you_type=as_you_type,
             fold_subagents=fold_subagents,
+            caller_zone=_own_zone(),
         )
         return self._call(requests.Search(query))
 
@@ -190,7 +193,17 @@ class Client:
         `within` names one conversation, or `ID#N-M`. Without it, `total` may be only a lower bound.
         """
         excluded = (exclude,) if isinstance(exclude, str) else tuple(exclude)
-        query = Query(text, mode, filters, excluded, limit, offset, fuzzy=fuzzy, as_you_type=as_you_type)
+        query = Query(
+            text,
+            mode,
+            filters,
+            excluded,
+            limit,
+            offset,
+            fuzzy=fuzzy,
+            as_you_type=as_you_type,
+            caller_zone=_own_zone(),
+        )
         return self._call(requests.SearchMessages(query, within))
 
     def read(
@@ -331,7 +344,14 @@ class Client:
 
 def _choice(ids: _Ids, filters: Filters, search: str | None, share: bool) -> ExportChoice:
     named = None if ids is None else (ids,) if isinstance(ids, str) else tuple(ids)
-    return ExportChoice(named, filters, None if search is None else Query(search), share)
+    query = None if search is None else Query(search, caller_zone=_own_zone())
+    return ExportChoice(named, filters, query, share)
+
+
+def _own_zone() -> tuple[str | None, int] | None:
+    """For `after:today` in a query. On Windows a zone has no name, and the daemon has the system's too."""
+    variable = os.environ.get("TZ")
+    return None if variable is None and sys.platform == "win32" else (variable, time.localtime().tm_gmtoff)
 
 
 def _sendable(sessions: Iterable[Session], tally: Tally) -> Iterator[tuple[str, Session]]:

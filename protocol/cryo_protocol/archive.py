@@ -67,6 +67,8 @@ class Query(Struct, frozen=True, omit_defaults=True):
     fold_subagents: bool = False
     # The filters that the text names, such as `after:today`, if the caller has read them in its time zone.
     text_filters: Filters | None = None
+    # If it has not: its TZ variable and its offset, as `times.zone_of_process` takes them.
+    caller_zone: tuple[str | None, int] | None = None
 
 
 class Summary(Struct, gc=False):

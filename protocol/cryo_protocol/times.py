@@ -4,9 +4,10 @@ Words such as `today` and `last week` mean the user's own days. A written date m
 machine, so it is in UTC unless a zone is asked for. A zone of None is that of this process.
 """
 
+import os
 import re
 import time
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import LATEST_TIME
@@ -55,6 +56,24 @@ def zone_named(name: str) -> tzinfo:
         return UTC if name.upper() == "UTC" else ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         raise BadInput(f"Unknown time zone {name!r}: give a name such as Europe/Paris") from None
+
+
+def zone_of_process(variable: str | None, utc_offset: int) -> tzinfo:
+    """The zone of another process on this machine, from its TZ variable and its seconds east of UTC.
+
+    It has its summer times if the zone's name can be found, and otherwise only the present offset.
+    """
+    from zoneinfo import ZoneInfo
+
+    offset = timedelta(seconds=utc_offset)
+    name = ("/etc/localtime" if variable is None else variable).removeprefix(":")
+    try:
+        if name.startswith("/"):  # A link into the zone database.
+            name = os.path.realpath(name).rpartition("/zoneinfo/")[2]
+        zone = ZoneInfo(name)
+    except (OSError, ValueError, KeyError):
+        return timezone(offset)
+    return zone if datetime.now(zone).utcoffset() == offset else timezone(offset)
 
 
 def _span(text: str, zone: tzinfo | None, written_zone: tzinfo) -> tuple[int, int]:

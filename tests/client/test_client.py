@@ -1,4 +1,5 @@
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -76,6 +77,26 @@ def test_failures_come_as_their_classes(cryo):
     ):
         with pytest.raises(BadInput):
             mistake()
+
+
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="the process's zone cannot be changed")
+def test_today_in_a_query_is_the_callers_day(cryo):
+    now, client = int(time.time()) // 3600, cryo.client()
+    client.add(session(str(hour), "quokka", created_at=hour * 3600) for hour in range(now - 25, now + 25))
+    query, patch = "quokka after:today", pytest.MonkeyPatch()
+    try:
+        for zone, utc_hour_at_midnight in (("Asia/Tokyo", 15), ("AAA+7", 7)):
+            patch.setenv("TZ", zone)
+            time.tzset()
+            for ids in (
+                [hit.session.id for hit in client.search(query, limit=99).hits],
+                [hit.session.id for hit in client.search_messages(query, limit=99).hits],
+                [json.loads(line)["id"] for line in client.export(search=query).splitlines()],
+            ):
+                assert min(map(int, ids)) % 24 == utc_hour_at_midnight
+    finally:
+        patch.undo()
+        time.tzset()
 
 
 def test_threads_share_a_client(cryo):

@@ -51,6 +51,7 @@ def test_each_count_is_what_its_filter_then_finds(vault):
         one.messages[1].model = chance.choice([None, None, "m1", "m3"])
         one.parent = f"s{chance.randrange(10)}" if n >= 70 else None
         sessions.append(one)
+    sessions[20].source, sessions[20].messages[0].content = "s2", "I typed source:s1 red"
     add_sessions(vault, sessions)
     set_marks(vault, [f"s{n}" for n in range(0, 80, 3)], MarkChange(starred=True, add_tags=("t",)))
     reader = vault.reader()
@@ -73,6 +74,7 @@ def test_each_count_is_what_its_filter_then_finds(vault):
             assert (
                 len(search_archive(reader, Query(text, filters=filters, fold_subagents=True)).hits) == count
             )
+    assert facets.sources["s2"] == 1, "It is a hit because it holds the query as it is."
     with pytest.raises(Refused):
         facets_of(vault.reader(audience=AI_CLIENT), Query("kiln"), UTC)
     whole, total = latest_sessions(reader, 100, 0, Filters())

@@ -21,6 +21,7 @@ from cryo_daemon.vault.core.filter_arguments import FILTER_ARGUMENTS, parse_filt
 from cryo_daemon.vault.core.reader import Reader
 from cryo_protocol.archive import Mode, Query
 from cryo_protocol.errors import BadInput
+from cryo_protocol.times import zone_of_process
 
 # The options read a bare number as Unix seconds, as they always have. In a query, `after:2024` is a year.
 _YEAR = re.compile(r"(19|20)[0-9]{2}")
@@ -62,7 +63,8 @@ def narrow(reader: Reader, scope: SearchScope, query: Query) -> tuple[SearchScop
     text, given = split_filters(query.text, query.mode)
     if not given:
         return scope, query
-    filters = query.text_filters or parse_filters(given)
+    zone = zone_of_process(*query.caller_zone) if query.caller_zone else None
+    filters = query.text_filters or parse_filters(given, zone=zone)
     roles = [role for role in filters.roles if not scope.roles or role in scope.roles]
     convs = (
         scope.convs & reader.passing(structs.replace(filters, roles=())) & bool(roles or not filters.roles)
@@ -79,9 +81,15 @@ def literal_first(
     A pasted line may hold `model:x` by chance. `rank_narrowed` gives those other hits, up to a limit.
     """
     end = None if query.limit is None else query.offset + query.limit
-    literal = rank(scope, structs.replace(query, limit=end, offset=0, count=False), planner=literal_plan)
+    # A query that wants only the count must have all of these conversations in it.
+    limit = None if end == 0 and query.count else end
+    literal = rank(scope, structs.replace(query, limit=limit, offset=0, count=False), planner=literal_plan)
     ranking = rank_narrowed(end)
     holders = {hit.conv for hit in literal.hits}
+    if end == 0 and ranking.rest is not None:
+        ranking.rest[list(holders)] = True
+        ranking.total = int(ranking.rest.sum())
+        return ranking
     others = [hit for hit in ranking.hits if hit.conv not in holders]
     ranking.total += len(holders) - (len(ranking.hits) - len(others))
     if holders and end is not None and len(holders) + len(others) >= end:
