@@ -60,7 +60,8 @@ def test_a_masked_reader_learns_nothing_from_advice(shell):
     shell.ok("private", "a")
     shell.ok("delete", "gone", "--yes")
     assert "diary" not in said(shell, "last", "--source", "d", "--masked")
-    assert said(shell, "show", "gone", "--masked") == "Session not found: gone"
+    assert said(shell, "show", "gone", "--masked") == "No conversation has the id gone."
+    assert said(shell, "around", "gone#1", "--masked") == "Error: No conversation has the id gone."
 
 
 def test_times_that_cannot_be_what_was_meant_get_a_warning(shell):
@@ -78,6 +79,20 @@ def test_show_says_why_it_does_not_know_an_id(shell):
     assert said(shell, "show", "kept#x").endswith("a range is ID#3-7.")
     assert "`cryo search WORDS`" in said(shell, "show", "nginx")
     assert shell.ok("show", "gone") == "Session not found: gone\n"
+
+
+@pytest.mark.parametrize("command", ["star", "resume", "export", "delete", "private", "handover"])
+def test_every_command_says_what_to_try_for_an_unknown_id(shell, command):
+    shell.add(shell.chat("kept", "x"))
+    advice = "Error: No conversation has the id nope. `cryo search WORDS` and `cryo last` give ids."
+    assert advice in said(shell, command, "nope")
+    assert "Error: Session not found: nope\n" in shell.run(command, "nope").err
+
+
+def test_a_project_named_by_a_number_shows_the_folder_above(shell):
+    shell.add(shell.chat("a", "x", project="/src/kiln/2"))
+    for command in (["last"], ["search", "x"], ["show", "a"]):
+        assert "kiln/2" in said(shell, *command)
 
 
 def test_an_address_never_deletes_its_whole_conversation_but_brings_it_back(shell):

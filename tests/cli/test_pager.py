@@ -53,7 +53,7 @@ def test_the_pager_gets_a_terminals_layout_and_only_on_request(cryo, at_a_termin
     assert at_a_terminal("search", "needle", "--pager", PAGER=KEEPS) == (0, b"")
     assert paged.read_bytes() == unpaged.replace(b"\r\n", b"\n")
     assert at_a_terminal("around", "nothing", CRYO_PAGER=KEEPS) == (1, b"")
-    assert b"Session not found" in paged.read_bytes()
+    assert b"No conversation has" in paged.read_bytes()
 
 
 @posix

@@ -4,15 +4,23 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.output import Output
 from cryo_daemon.cli.render.formatting import short_path
 from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.archive import Filters, Query, Summary
+from cryo_protocol.errors import CryoError, NotFound
 
 if TYPE_CHECKING:
     from cryo_daemon.vault.core.reader import Reader
 
 _NO_FILTERS = Filters()
+# The vault's words for an unknown id, which scripts read from a pipe.
+_UNKNOWN_ID = "Session not found: "
+
+
+def unknown_id(address: str, out: Output) -> str:
+    return f"No conversation has the id {one_line(address)}." if out.is_terminal else _UNKNOWN_ID + address
 
 
 def explain_nothing(cli: Invocation, reader: "Reader", filters: Filters = _NO_FILTERS) -> None:
@@ -52,13 +60,25 @@ def explain_undated(cli: Invocation, shown: Iterable[Summary], filters: Filters)
         cli.out.hint("Undated sessions in cryo's own format pass every --after and --before.")
 
 
-def explain_unknown_id(cli: Invocation, reader: "Reader", address: str) -> None:
-    if not cli.err.is_terminal or reader.masking:
+def report_failure(cli: Invocation, failure: CryoError) -> None:
+    """Print the error. If it is an unknown id, a person is also told what to try."""
+    message = str(failure)
+    if not (isinstance(failure, NotFound) and message.startswith(_UNKNOWN_ID)):
+        cli.error(message)
+        return
+    address = message.removeprefix(_UNKNOWN_ID)
+    cli.error(unknown_id(address, cli.err))
+    explain_unknown_id(cli, address)
+
+
+def explain_unknown_id(cli: Invocation, address: str) -> None:
+    if not cli.err.is_terminal or cli.is_masked:
         return
     name = address.rpartition("#")[0] or address
-    with_deleted = cli.reader(deleted=True)
+    reader, with_deleted = cli.reader(), cli.reader(deleted=True)
     if reader.ids_starting(name, reader.visible):
-        cli.err.hint("A message is ID#7, and a range is ID#3-7.")
+        if name != address:
+            cli.err.hint("A message is ID#7, and a range is ID#3-7.")
     elif len(with_deleted.ids_starting(name, with_deleted.visible)) == 1:
         cli.err.hint(f"It is deleted. `cryo undelete {one_line(name)}` brings it back.")
     elif reader.snapshot.catalog.size:

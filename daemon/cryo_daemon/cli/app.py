@@ -9,6 +9,7 @@ from typing import Any
 import typer
 
 from cryo_daemon.cli import commands
+from cryo_daemon.cli.advice import report_failure
 from cryo_daemon.cli.argparser.parsing import Command, Group, HelpWanted
 from cryo_daemon.cli.caller import Caller
 from cryo_daemon.cli.invocation import Invocation
@@ -54,7 +55,7 @@ def run(arguments: list[str], caller: Caller) -> int:
     except Cancelled:
         raise
     except CryoError as failure:
-        cli.error(str(failure))
+        report_failure(cli, failure)
     cli.finish()
     if cli.err.is_terminal and cli.path[:1] not in ([], ["watch"]):
         _warn_of_broken_watches(cli)

@@ -49,6 +49,11 @@ class Invocation(typer.Context):
         self._readers.append(reader)
         return reader
 
+    @property
+    def is_masked(self) -> bool:
+        """Whether the command has read as an AI client would."""
+        return any(reader.masking for reader in self._readers)
+
     def confirm(self, *explanation: str, yes: bool) -> bool:
         """Explain and ask, unless `yes`."""
         if yes:

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from cryo_daemon.cli.advice import explain_nothing
+from cryo_daemon.cli.advice import explain_nothing, report_failure
 from cryo_daemon.cli.caller_paths import local_path
-from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
+from cryo_daemon.cli.filter_options import NO_FILTERS, parse_options, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Excluded, Masked, SearchMode, as_text
 from cryo_daemon.cli.render.formatting import cut_short, short_path, tallied
@@ -78,7 +78,13 @@ def export(
         cryo export --search nginx --after 30d --format html > nginx.html
     """
     from cryo_daemon.cli.atomic_file import replacing
-    from cryo_daemon.vault.query.api import choose_for_export, export_format, export_sessions, file_opening
+    from cryo_daemon.vault.query.api import (
+        choose_for_export,
+        export_format,
+        export_sessions,
+        file_opening,
+        split_filters,
+    )
 
     if as_json and format not in (None, "jsonl"):
         cli.fail(f"--json contradicts --format {format}.")
@@ -87,14 +93,21 @@ def export(
     is_folder = output is not None and _names_a_folder(destination or "", output, asked)
     written_as = "markdown" if is_folder else export_format(asked, output, share=share)
     reader = cli.reader(masked=masked or share)
-    search = Query(as_text(query or ""), mode, exclude=tuple(map(as_text, excluded or ())))
+    text = as_text(query or "")
+    _, in_text = split_filters(text, mode)
+    search = Query(
+        text,
+        mode,
+        exclude=tuple(map(as_text, excluded or ())),
+        text_filters=parse_options(cli, in_text) if in_text else None,
+    )
     choice = ExportChoice(
         tuple(map(as_text, ids)) if ids else None,
         filters,
         search if query is not None or excluded else None,
         share,
     )
-    chosen = choose_for_export(reader, choice, lambda fault: cli.error(str(fault)))
+    chosen = choose_for_export(reader, choice, lambda fault: report_failure(cli, fault))
     if output is None:
         write = cli.out.raw_json if written_as in ("jsonl", "rows") else cli.out.raw_text
         export_sessions(reader, chosen, write, written_as, share=share)

@@ -103,5 +103,5 @@ def _ask_for_tier(cli: Invocation) -> Tier | None:
     cli.out.line("  T3  untrusted: what it writes waits for your review")
     tiers: dict[str, Tier] = {"1": "T1", "2": "T2", "3": "T3", "": "T2"}
     while (answer := cli.ask("Which tier? (T2): ").removeprefix("t")) not in tiers:
-        pass
+        cli.out.line("Type T1, T2 or T3, or press Enter for T2.")
     return tiers[answer]

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cryo_daemon.cli.advice import explain_unknown_id
+from cryo_daemon.cli.advice import explain_unknown_id, unknown_id
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Masked, Pager, as_text
 from cryo_daemon.cli.output import DIM, Styled
@@ -68,11 +68,12 @@ def show(
         if code:  # The message must not end up in a file or the clipboard.
             raise
         # Scripts written for Cryo Vault 0.2 expect exit 0, also where an id happens to begin several others.
-        (cli.err if as_json else cli.out).line(f"Session not found: {address}")
+        out = cli.err if as_json else cli.out
+        out.line(unknown_id(address, out))
         if isinstance(unknown, BadInput):
             cli.err.line(str(unknown), hang=2)
         else:
-            explain_unknown_id(cli, reader, as_text(address))
+            explain_unknown_id(cli, as_text(address))
         return
     if ends:
         wanted = Address(wanted.id, *ends)

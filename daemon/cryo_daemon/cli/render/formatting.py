@@ -1,14 +1,15 @@
 """Numbers, times and titles as the commands print them."""
 
-import os
 import sys
-from datetime import datetime, timedelta, timezone, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
 
 from cryo_daemon.cli.caller import Surroundings
 from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
+from cryo_daemon.text.projects import distinct_names
 from cryo_protocol.archive import Summary
+from cryo_protocol.times import zone_of_process
 
 
 def plain_title(title: str | None) -> str:
@@ -18,6 +19,11 @@ def plain_title(title: str | None) -> str:
 def listing_line(summary: Summary) -> str:
     """Cryo Vault 0.2's `[ID] TITLE`. Scripts count these lines, so it is always one."""
     return f"[{one_line(summary.id)}] {plain_title(summary.title)}"
+
+
+def short_project(path: str | None) -> str:
+    """The project's last folder, with the one above it if the last is only a number."""
+    return distinct_names([path])[path] if path else ""
 
 
 def short_path(path: Path | str) -> str:
@@ -48,21 +54,11 @@ def size(count: int) -> str:
 
 def caller_zone(surroundings: Surroundings) -> tzinfo:
     """The caller's zone with its summer times if that can be found, else its present offset."""
-    import zoneinfo
-
-    offset = timedelta(seconds=surroundings.utc_offset)
     if sys.platform == "win32" and "TZ" not in surroundings.environ:
         from cryo_daemon.cli.system_zone import SystemZone
 
-        return SystemZone(offset)
-    name = surroundings.environ.get("TZ", "/etc/localtime").removeprefix(":")
-    if name.startswith("/"):  # A link into the zone database.
-        name = os.path.realpath(name).rpartition("/zoneinfo/")[2]
-    try:
-        zone = zoneinfo.ZoneInfo(name)
-    except (OSError, ValueError, KeyError):
-        return timezone(offset)
-    return zone if datetime.now(zone).utcoffset() == offset else timezone(offset)
+        return SystemZone(timedelta(seconds=surroundings.utc_offset))
+    return zone_of_process(surroundings.environ.get("TZ"), surroundings.utc_offset)
 
 
 def local_time(seconds: int, zone: tzinfo, pattern: str = "%Y-%m-%d %H:%M") -> str:

@@ -7,11 +7,16 @@ from typing import Literal
 from cryo_daemon.cli.advice import explain_nothing, explain_undated
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import BOLD, CYAN, DIM, MATCH, YELLOW, Output, Styled
-from cryo_daemon.cli.render.formatting import caller_zone, listing_line, local_time, plain_title
+from cryo_daemon.cli.render.formatting import (
+    caller_zone,
+    listing_line,
+    local_time,
+    plain_title,
+    short_project,
+)
 from cryo_daemon.cli.render.wrapping import cells
 from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line, printable
-from cryo_daemon.text.projects import project_name
 from cryo_protocol.archive import Filters, Snippet, Summary
 from cryo_protocol.sessions import Marks
 
@@ -89,7 +94,7 @@ def write_card(
         summary.source,
         counted(summary.message_count, "message"),
         summary.subagents and counted(summary.subagents, "subagent"),
-        project_name(summary.project),
+        short_project(summary.project),
         summary.model,
     ):
         longer = f"{facts} · {one_line(fact)}" if fact else facts
