@@ -81,12 +81,23 @@ def test_show_says_why_it_does_not_know_an_id(shell):
     assert shell.ok("show", "gone") == "Session not found: gone\n"
 
 
-@pytest.mark.parametrize("command", ["star", "resume", "export", "delete", "private", "handover"])
+@pytest.mark.parametrize("command", ["star", "resume", "export", "delete", "private", "restore"])
 def test_every_command_says_what_to_try_for_an_unknown_id(shell, command):
     shell.add(shell.chat("kept", "x"))
     advice = "Error: No conversation has the id nope. `cryo search WORDS` and `cryo last` give ids."
     assert advice in said(shell, command, "nope")
-    assert "Error: Session not found: nope\n" in shell.run(command, "nope").err
+    assert "Error: Session not found: nope" in shell.run(command, "nope").err
+
+
+def test_a_listing_does_not_repeat_a_title_that_is_the_first_message(shell):
+    shell.add(shell.chat("a", "How hot should the kiln be?") | {"title": "How hot should…"})
+    assert said(shell, "last").count("How hot") == 1
+
+
+def test_resume_says_when_the_project_is_not_here(shell, home):
+    shell.add(*(shell.chat(id, "x", source="claude-code", project=str(home / id)) for id in ("db", "moved")))
+    assert "--project-dir" in said(shell, "resume", "moved") and not shell.run("resume", "moved").err
+    assert "--project-dir" not in said(shell, "resume", "db")
 
 
 def test_a_project_named_by_a_number_shows_the_folder_above(shell):

@@ -42,6 +42,7 @@ def test_only_the_holder_of_the_key_reads_or_changes_anything(cryo, port):
     assert port.ask("POST", "/do/import", **{"Content-Length": str(app.MAX_UPLOAD_BYTES + 1)}).status == 413
     for path in ("/?at=-1", "/?after=someday", "/?role=cook", "/activity?year=1", "/c/quokka?at=" + "9" * 30):
         assert port.ask("GET", path).status == 400
+    assert "No conversation has the id nope." in port.ask("GET", "/c/nope").text
     assert port.data("/")["results"]["total"] == 2
     assert [port.data("/", q="secret j", whole=whole)["results"]["total"] for whole in ("", "1")] == [1, 0]
 
@@ -70,6 +71,7 @@ def test_the_key_outlives_the_daemon_but_not_its_port_or_a_stop(cryo, port):
     port.sign_in()
     restart()
     assert cryo.until(lambda: cryo.status().services.get("page")) == {"url": f"{port.origin}/"}
+    assert "No conversation has the id nope." in port.ask("GET", "/c/nope").text
     assert port.data("/")["results"]["total"] == 2
 
     cryo.stop()

@@ -11,6 +11,7 @@ import msgspec
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json
 from cryo_daemon.cli.render.formatting import caller_zone, local_time
+from cryo_daemon.text.plurals import counted
 from cryo_protocol import calls, launch
 from cryo_protocol.errors import DaemonFailure
 from cryo_protocol.frames import DaemonStatus
@@ -119,6 +120,10 @@ def _describe(cli: Invocation, running: DaemonStatus) -> None:
             ", ".join(name for name, facts in services.items() if facts.get("working")) or "nothing"
         )
         services = {name: facts for name, facts in services.items() if facts.keys() != {"working"}}
+        if isinstance(folders := services.get("watches", {}).get("folders"), list) and folders:
+            rows["Watching"] = f"{counted(len(folders), 'folder')}, which `cryo watch list` describes"
+            problem = services["watches"].get("problem")
+            services["watches"] = {"problem": problem} if problem else {}
     cli.out.lines((f"  {label + ':':10}{value}" for label, value in rows.items()), hang=12)
     for name, facts in services.items():
         if facts:

@@ -53,7 +53,10 @@ def doctor(
             if fixable and not fix
             else ""
         )
-        cli.out.line(f"\n{counted(problems, 'problem') if problems else 'No problems'}.{offer}")
+        verdict = counted(problems, "problem") if problems else "No problems"
+        if cli.out.is_terminal and (warnings := sum(finding.level == "note" for finding in findings)):
+            verdict += f", {'and' if problems else 'but'} {counted(warnings, 'warning')}"
+        cli.out.line(f"\n{verdict}.{offer}")
     cli.exit_code = int(bool(problems or cli.exit_code))
 
 

@@ -50,4 +50,6 @@ def embed(
     done = embed_archive(vault, limit, cli.task)
     state = embedding_coverage(vault)
     rest = "New ones will follow by themselves." if state.keeps_up else f"{state.pending:,} pending."
-    cli.out.line(Styled("✓", GREEN), f" Embedded {counted(done, 'message')}. {rest}")
+    is_idle = cli.out.is_terminal and not done and not state.pending and state.embedded
+    outcome = "Every message is embedded already" if is_idle else f"Embedded {counted(done, 'message')}"
+    cli.out.line(Styled("✓", GREEN), f" {outcome}. {rest}")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.advice import explain_nothing
+from cryo_daemon.cli.advice import explain_nothing, report_failure
 from cryo_daemon.cli.caller_paths import local_path
 from cryo_daemon.cli.filter_options import NO_FILTERS, with_filters
 from cryo_daemon.cli.invocation import Invocation
@@ -57,7 +57,11 @@ def restore(
     try:
         named = named_ids(cli, ids or (), filters)
     except NotFound as unknown:
-        raise NotFound(f"{unknown}. {_OTHER_COMMANDS}") from None
+        if not cli.err.is_terminal:
+            raise NotFound(f"{unknown}. {_OTHER_COMMANDS}") from None
+        report_failure(cli, unknown)
+        cli.err.hint(_OTHER_COMMANDS)
+        return
     if ids and not named:
         return
     chosen = select_ids(reader, filters, among=named or None, subagents=True)

@@ -4,6 +4,7 @@ import shlex
 from cryo_daemon.cli.caller_paths import local_path
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Id, Json, Masked, ProjectDir, as_text
+from cryo_daemon.text.printable import one_line
 
 
 def resume(
@@ -29,8 +30,9 @@ def resume(
     id = resolve_address(reader, as_text(address)).id
     project = project_dir and os.path.realpath(local_path(cli.surroundings.cwd, project_dir))
     target = resume_target(reader, id, project)
+    header = reader.header(id)
     if is_gone_from_client(reader, id, homes(), project):
-        main = reader.header(id).parent or id
+        main = header.parent or id
         moved = f" --project-dir {shlex.quote(project)}" if project else ""
         labels, cause = reader.conversation(id).labels, "its client no longer has the transcript"
         if labels.machine:
@@ -38,6 +40,15 @@ def resume(
             if not project and labels.project and not os.path.isdir(labels.project):
                 moved = " --project-dir DIR"
         cli.warn(f"{cause}. First put it back: `cryo restore {main}{moved}`")
+    elif (
+        not (project or header.parent)
+        and target.startswith("cd ")
+        and not os.path.isdir(folder := header.project or "")
+    ):
+        cli.err.hint(
+            f"The folder {one_line(folder)} is not here. If the project has moved, "
+            "give `cryo restore` and `cryo resume` --project-dir FOLDER."
+        )
     if as_json:
         cli.out.json({"id": id, "url" if target.startswith("https://") else "command": target})
     else:

@@ -18,7 +18,7 @@ from cryo_daemon.cli.import_options import DateOrder, Importer, StoredSource, Ti
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Json, as_text
 from cryo_daemon.cli.output import BOLD, DIM, RED, YELLOW, Styled
-from cryo_daemon.cli.render.formatting import caller_zone, local_time
+from cryo_daemon.cli.render.formatting import caller_zone, local_time, short_path
 from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
 from cryo_protocol.errors import CryoError
@@ -94,7 +94,7 @@ def add(
         else:
             added.append(watch.folder(vault.settings))
     for folder in added:
-        cli.out.line("Watching ", Styled(str(folder), BOLD))
+        cli.out.line("Watching ", Styled(_shown(cli, folder), BOLD))
         cli.caller.flush()
         status = read_now(vault, folder, cli.task)
         cli.out.line(f"  Found {_conversations(status)}.")
@@ -121,7 +121,7 @@ def list_(cli: Invocation, as_json: Json = False) -> None:
         if as_json:
             cli.out.json(status)
             continue
-        cli.out.line(Styled(one_line(status.folder), BOLD))
+        cli.out.line(Styled(one_line(_shown(cli, status.folder)), BOLD))
         if labels := _option_labels(status):
             cli.out.line("  Options: ", Styled("; ".join(labels), DIM), hang=11)
         cli.out.line(f"  Brought: {_conversations(status)}")
@@ -148,7 +148,11 @@ def remove(
     for folder in _absolute(cli, folders):
         watches.remove(vault.settings, Path(folder))
         watched_folders(vault)  # Nothing more is read from it once this returns.
-        cli.out.line(f"No longer watching {folder}")
+        cli.out.line(f"No longer watching {_shown(cli, folder)}")
+
+
+def _shown(cli: Invocation, folder: Path | str) -> str:
+    return short_path(folder) if cli.out.is_terminal else str(folder)
 
 
 def _absolute(cli: Invocation, folders: list[str]) -> list[str]:

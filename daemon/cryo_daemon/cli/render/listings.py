@@ -52,8 +52,7 @@ def write_listing(
     zone = caller_zone(cli.surroundings)
     for summary in summaries:
         write_card(out, summary, zone, began=end == "first")
-        # Where a source has no titles, the first message stands in for one.
-        if (preview := " ".join((summary.preview or "").split())) and preview != summary.title:
+        if (preview := " ".join((summary.preview or "").split())) and not _repeats(summary.title, preview):
             out.line(clipped(_INDENT + preview, out.width - 1))
         out.line()
     part = f"The {end} {len(summaries):,} of " if len(summaries) < total else ""
@@ -65,6 +64,11 @@ def write_listing(
         out.line("No conversations.")
         explain_nothing(cli, reader, filters)
     explain_undated(cli, summaries, filters)
+
+
+def _repeats(title: str | None, preview: str) -> bool:
+    """Where a source has no titles, the first message stands in for one, cut short if it is long."""
+    return preview == title or bool(title and title.endswith("…") and preview.startswith(title[:-1]))
 
 
 def write_titles(out: Output, summaries: Sequence[Summary]) -> None:

@@ -12,7 +12,7 @@ from cryo_daemon.vault.originals.api import Attachment, attachments_of, is_gone_
 from cryo_daemon.vault.query.api import search_messages
 from cryo_daemon.vault.reading import api as reading
 from cryo_protocol.archive import Snippet
-from cryo_protocol.errors import Refused
+from cryo_protocol.errors import NotFound, Refused
 
 # Messages before and after the one that is opened, and in each further stretch. Hidden ones count.
 _BEFORE, _AFTER, _MORE = 6, 12, 40
@@ -23,7 +23,12 @@ _RELATED = 5
 
 def conversation(visit: Visit) -> View:
     reader, at = visit.reader(), visit.number("at")
-    id = reader.resolve(visit.text("id") or visit.path.removeprefix("/c/"))
+    given = visit.text("id") or visit.path.removeprefix("/c/")
+    try:
+        id = reader.resolve(given)
+    except NotFound:
+        advice = "If you deleted it, look under Deleted, in the menu."
+        raise NotFound(f"No conversation has the id {given}. {advice}") from None
     return View(
         "conversation",
         session=reader.header(id),

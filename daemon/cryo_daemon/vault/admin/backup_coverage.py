@@ -9,6 +9,7 @@ from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.records import MEMORY, PURGED, id_of, later_mark
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.tree import Tree
+from cryo_daemon.text.plurals import counted
 from cryo_daemon.vault.admin.merged_originals import keys_with_more
 from cryo_daemon.vault.core import known_backups
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
@@ -36,10 +37,8 @@ def refuse_to_lose(reader: Reader, backup: Snapshot, folder: Path) -> None:
         advice = "Take them in with `cryo merge`, or drop them with --force."
         if _UNRECORDED in only_there.values():
             advice = "That release did not record what it purged. Check them, then drop them with --force."
-        raise Refused(
-            f"{folder} holds {len(only_there)} conversations with {kinds} that this store lacks{example}. "
-            + advice
-        )
+        count = counted(len(only_there), "conversation")
+        raise Refused(f"{folder} holds {count} with {kinds} that this store lacks{example}. " + advice)
 
 
 def _only_in_backup(reader: Reader, host: object, folder: Path, keys: Collection[str]) -> dict[str, str]:
