@@ -89,6 +89,12 @@ def test_a_refusal_names_its_cause(server, answer, said):
         server.remote.get("m/pack", 10)
 
 
+def test_a_server_that_hangs_up_is_named_plainly(server, monkeypatch):
+    monkeypatch.setattr(Handler, "do_GET", lambda handler: None)
+    with pytest.raises(StoreFailure, match="it cannot be reached"):
+        server.remote.get("m/pack", 10)
+
+
 @pytest.mark.parametrize(
     ("url", "endpoint"), [("s3://id:wom/bat@vault", None), ("s3://vault", "http://id:wombat@127.0.0.1")]
 )

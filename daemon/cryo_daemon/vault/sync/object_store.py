@@ -76,6 +76,7 @@ _CAUSES = {
     ),
     "InvalidObjectState": "an object has been moved to archive storage. Restore it, and turn that rule off",
     "NoSuchBucket": "there is no such bucket",
+    "error sending request": "it cannot be reached. Check the network, and the endpoint if you gave one",
 }
 # obstore would otherwise try for three minutes. The daemon has a longer back-off of its own.
 _RETRIES = {"max_retries": 3, "retry_timeout": timedelta(seconds=20)}
