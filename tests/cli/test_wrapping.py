@@ -75,7 +75,7 @@ def test_a_command_to_copy_and_tool_output_are_never_broken(shell):
     said = {"role": "tool", "content": "", "tool_outputs": [{"tool_call_id": "c", "content": output}]}
     shell.add(shell.chat("0" * 36, "x", said, source="claude-code", project="/home/me/" + "a b " * 20))
     assert output in shell.screen("show", "0", "--all")
-    assert shell.screen("resume", "0") == shell.ok("resume", "0")
+    assert shell.run("resume", "0", terminal=True).out == shell.ok("resume", "0")
 
 
 def test_an_agent_at_a_terminal_gets_one_line_a_record(shell):
