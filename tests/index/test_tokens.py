@@ -29,9 +29,10 @@ def plain_terms(text):
 
 def counted(texts):
     counts, found = count_terms(texts), [Counter() for _ in texts]
+    vocabulary = counts.vocabulary.as_bytes()
     for term, text, frequency in zip(counts.terms, counts.texts, counts.frequencies, strict=True):
-        assert counts.vocabulary[term].decode() not in found[text]
-        found[text][counts.vocabulary[term].decode()] = frequency
+        assert vocabulary[term].decode() not in found[text]
+        found[text][vocabulary[term].decode()] = frequency
     return found
 
 
@@ -72,10 +73,10 @@ def test_a_text_holds_the_terms_of_any_substring(text, start, length):
 def test_slices_lose_no_term_and_add_only_single_unspaced_characters(text, size):
     # A slice of nothing but marks that are dropped would part the pair of characters around it.
     assume(all(words.fold(text[start : start + size]) for start in range(len(text) - size + 1)))
-    found = Counter()
-    with mock.patch.object(tokens, "SLICE_CHARACTERS", size):
-        for counts in tokens.count_slices(text):
-            for term, frequency in zip(counts.terms, counts.frequencies, strict=True):
-                found[counts.vocabulary[term].decode()] += frequency
+    with mock.patch.multiple(tokens, SLICE_CHARACTERS=size, _SLICES_MERGED=3):
+        counts = tokens.count_long(text)
+    terms = map(bytes.decode, counts.vocabulary.as_bytes())
+    found = Counter(dict(zip(terms, counts.frequencies, strict=True)))
+    assert len(found) == len(counts.vocabulary)
     assert not plain_terms(text) - found
     assert all(len(term) == 1 and words.kind_of(term) == words.PAIRED for term in found - plain_terms(text))

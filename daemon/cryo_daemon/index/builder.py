@@ -7,7 +7,8 @@ inversion. Each *occurrence*, meaning one word in one document, is packed into a
 
     number << 37 | document << 8 | form << 5 | frequency
 
-1. The text is tokenised a chunk at a time. At this point `number` is that of the word.
+1. The text is tokenised a chunk at a time. At this point `number` is that of the word in its chunk,
+   counted on from the chunks before.
 2. Words are grouped by stem. `number` becomes that of the stem's postings list, and `form` says which of its
    words this is.
 3. One sort puts all occurrences in order of list and document.
@@ -25,6 +26,7 @@ from cryo_daemon.index import postings_codec, tokens, vocabulary
 from cryo_daemon.index.calls import CallCollector
 from cryo_daemon.index.pairs import PairCollector, PairDirectory
 from cryo_daemon.index.vocabulary_layout import Lines, arrange
+from cryo_daemon.index.word_list import WordList, merged
 from cryo_daemon.store import columns, frames
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.frames import Kind
@@ -72,10 +74,12 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
     reminders: dict[int, str] = {}
     calls = CallCollector()
     level, collector = 19 if dense else 1, PairCollector()
-    words, chunks, lengths = _tokenise(_chunks(part, damage, reminders, calls), collector)
-    pairs, pair_blocks = collector.finish(words, lengths, level)
-    lines, occurrences = _sort_by_list(words, chunks)
-    del words
+    vocabularies, chunks, lengths = _tokenise(_chunks(part, damage, reminders, calls), collector)
+    words, word_of = merged(vocabularies)
+    del vocabularies
+    pairs, pair_blocks = collector.finish(words, word_of, lengths, level)
+    lines, occurrences = _sort_by_list(words, word_of, chunks)
+    del words, word_of
     forms, pages = np.bincount(lines.line_of), vocabulary.cut_into_pages(lines.text)
     list_starts = occurrences.searchsorted(np.arange(len(forms) + 1, dtype=np.int64) << _NUMBER_SHIFT)
     counts = np.diff(list_starts) - _repeats(occurrences, len(forms))
@@ -111,13 +115,13 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
     yield frames.trailer(offsets[-1] + len(calls_frame))
 
 
-def _sort_by_list(words: list[bytes], chunks: list[Array]) -> tuple[Lines, Array]:
+def _sort_by_list(words: WordList, word_of: Array, chunks: list[Array]) -> tuple[Lines, Array]:
     """The vocabulary, and all occurrences in order of list and document. Empties `chunks`, to save memory."""
     counts = np.zeros(len(words), np.int64)
     for chunk in chunks:
-        np.add.at(counts, chunk >> _NUMBER_SHIFT, 1)
+        np.add.at(counts, word_of.take(chunk >> _NUMBER_SHIFT), 1)
     lines = arrange(words, counts)
-    renumbered = lines.line_of << _NUMBER_SHIFT | lines.form_of << _FORM_SHIFT
+    renumbered = (lines.line_of << _NUMBER_SHIFT | lines.form_of << _FORM_SHIFT).take(word_of)
     occurrences = np.empty(int(counts.sum()), np.int64)
     filled = 0
     while chunks:
@@ -151,40 +155,26 @@ def _encode_block(occurrences: Array, list_starts: Array, lists: Array, firsts: 
 
 def _tokenise(
     batches: Iterator[list[str]], collector: PairCollector
-) -> tuple[list[bytes], list[Array], Array]:
-    """Returns the distinct words, their occurrences in chunks, and each document's length."""
-    numbers: dict[bytes, int] = {}
-    chunks, lengths, base = [], [np.arange(0)], 0
+) -> tuple[list[WordList], list[Array], Array]:
+    """Returns each batch's distinct words and their occurrences, and each document's length."""
+    vocabularies, chunks, lengths, base, first_word = [], [], [np.arange(0)], 0, 0
     for texts in batches:
         if len(texts[0]) > tokens.SLICE_CHARACTERS:
-            terms, frequencies = _tokenise_long(texts[0], numbers)
-            docs = np.zeros_like(terms)
-            lengths.append(frequencies.sum(keepdims=True))
+            counts = tokens.count_long(texts[0])
             collector.unlisted.append(base)
         else:
             counts = tokens.count_terms(texts)
-            numbered = columns.numbered(counts.vocabulary, numbers, np.int64)
-            terms, docs, frequencies = numbered.take(counts.terms), counts.texts, counts.frequencies
-            lengths.append(np.bincount(docs, frequencies, len(texts)).astype(np.int64))
-            collector.add(counts, numbered, base, lengths[-1])
+        lengths.append(np.bincount(counts.texts, counts.frequencies, len(texts)).astype(np.int64))
+        collector.add(counts, first_word, base, lengths[-1])
+        vocabularies.append(counts.vocabulary)
         chunks.append(
-            terms << _NUMBER_SHIFT
-            | docs + base << _DOC_SHIFT
-            | np.minimum(frequencies, postings_codec.MAX_FREQUENCY)
+            counts.terms + first_word << _NUMBER_SHIFT
+            | counts.texts + base << _DOC_SHIFT
+            | np.minimum(counts.frequencies, postings_codec.MAX_FREQUENCY)
         )
         base += len(texts)
-    return list(numbers), chunks, np.concatenate(lengths)
-
-
-def _tokenise_long(text: str, numbers: dict[bytes, int]) -> tuple[Array, Array]:
-    """The numbers of its terms, and the frequency of each."""
-    totals = np.zeros(0, np.int64)
-    for counts in tokens.count_slices(text):
-        terms = counts.numbered(numbers)
-        totals = np.pad(totals, (0, len(numbers) - len(totals)))
-        totals[terms] += counts.frequencies
-    terms = totals.nonzero()[0]
-    return terms, totals[terms]
+        first_word += len(counts.vocabulary)
+    return vocabularies, chunks, np.concatenate(lengths)
 
 
 def _split_reminder(entry: Entry) -> tuple[str, str]:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from cryo_daemon.index import tokens
+from cryo_daemon.index.word_list import merged
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.part import Part
 from cryo_daemon.store.records import CONVERSATION
@@ -24,12 +25,13 @@ _MIN_HALF = 4
 _SAMPLED_CHARACTERS = 16 << 10
 _CHUNK_CHARACTERS = 1 << 20
 _CONV_BITS = 32
+_CONV_MASK = (1 << _CONV_BITS) - 1
 
 
 def ranks(parts: Sequence[Part], check: Callable[[], None]) -> Array:
     """Each conversation's rank. Unreadable ones and other records come last. `check` raises to cancel."""
     pairs = _pairs(parts, check)
-    convs, conv_of = np.unique(pairs & (1 << _CONV_BITS) - 1, return_inverse=True)
+    convs, conv_of = np.unique(pairs & _CONV_MASK, return_inverse=True)
     ranked = np.full(max(int(part.convs.max(initial=-1)) for part in parts) + 1, len(convs))
     ranked[convs] = _bisect(pairs >> _CONV_BITS, conv_of, len(convs), check)
     return ranked
@@ -37,13 +39,17 @@ def ranks(parts: Sequence[Part], check: Callable[[], None]) -> Array:
 
 def _pairs(parts: Sequence[Part], check: Callable[[], None]) -> Array:
     """The sorted, distinct values of `word << 32 | conversation`."""
-    numbers: dict[bytes, int] = {}
-    found = [np.arange(0)]
+    vocabularies, found, first_word = [], [np.arange(0)], 0
     for texts, convs in _chunks(parts):
         check()
         counts = tokens.count_terms(texts)
-        found.append(counts.numbered(numbers) << _CONV_BITS | np.array(convs, np.int64)[counts.texts])
-    pairs = np.concatenate(found)
+        found.append(counts.terms + first_word << _CONV_BITS | np.array(convs, np.int64)[counts.texts])
+        vocabularies.append(counts.vocabulary)
+        first_word += len(counts.vocabulary)
+    word_of = merged(vocabularies)[1]
+    pairs = np.concatenate(
+        [word_of.take(some >> _CONV_BITS) << _CONV_BITS | some & _CONV_MASK for some in found]
+    )
     pairs.sort()
     return pairs.compress(np.diff(pairs, prepend=-1) != 0)
 

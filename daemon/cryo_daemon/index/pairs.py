@@ -25,6 +25,7 @@ from msgspec import Struct
 
 from cryo_daemon.index.terms import Match, Term
 from cryo_daemon.index.tokens import Counts
+from cryo_daemon.index.word_list import WordList
 from cryo_daemon.store import columns, frames
 from cryo_daemon.store.columns import Array
 from cryo_daemon.text import words
@@ -78,26 +79,27 @@ class PairCollector:
         # For each batch of texts: `word << 1 | is_spaced` for each token, and the documents in turn, with how
         # many tokens each has.
         self._batches: list[tuple[Array, Array, Array]] = []
-        self._reach: list[tuple[Array, Array]] = []
+        self._reach: list[tuple[int, Array]] = []
 
-    def add(self, counts: Counts, numbers: Array, base: int, lengths: Array) -> None:
-        """`numbers` gives the part's number for each word of `counts`, and `base` that of its first text."""
+    def add(self, counts: Counts, first_word: int, base: int, lengths: Array) -> None:
+        """`first_word` is the number of its first word, and `base` that of its first text."""
         if tokens := counts.tokens:
-            stream = (numbers << 1).astype(np.uint32).take(tokens.terms) | tokens.is_spaced
+            stream = tokens.terms.astype(np.uint32) + first_word << 1 | tokens.is_spaced
             self._batches.append((stream, tokens.texts + base, tokens.per_text))
-            reach = np.bincount(counts.terms, lengths.take(counts.texts), len(numbers))
-            self._reach.append((numbers.astype(np.int32), reach.astype(np.float32)))
+            reach = np.bincount(counts.terms, lengths.take(counts.texts), len(counts.vocabulary))
+            self._reach.append((first_word, reach.astype(np.float32)))
 
     def finish(
-        self, vocabulary: Sequence[bytes], lengths: Array, level: int
+        self, vocabulary: WordList, word_of: Array, lengths: Array, level: int
     ) -> tuple[PairDirectory, list[bytes]]:
-        """The directory, and the payload of each block."""
+        """The directory, and the payload of each block. `word_of` leads from numbers to `vocabulary`."""
         reach = np.zeros(len(vocabulary), np.float32)
-        for numbers, of_batch in self._reach:
-            reach[numbers] += of_batch
+        for first, of_batch in self._reach:
+            reach[word_of[first : first + len(of_batch)]] += of_batch
         frequent = (reach >= COMMON_TERMS).nonzero()[0]
-        frequent = frequent[np.argsort(-reach[frequent], kind="stable")].tolist()
-        common = [number for number in frequent if words.is_word_at(vocabulary[number].decode(), 0)][
+        frequent = frequent[np.argsort(-reach[frequent], kind="stable")]
+        spelled = dict(zip(frequent.tolist(), vocabulary.take(frequent).as_bytes(), strict=True))
+        common = [number for number, word in spelled.items() if words.is_word_at(word.decode(), 0)][
             :_MAX_COMMON
         ]
         if not common:
@@ -105,6 +107,7 @@ class PairCollector:
         _, zones, zone_of = np.unique(columns.offsets(lengths)[:-1] // ZONE_TERMS, True, True)
         ranks = np.full(len(vocabulary), -1, np.int16)
         ranks[common] = np.arange(len(common))
+        ranks = ranks.take(word_of)
 
         found = []
         while self._batches:
@@ -118,7 +121,7 @@ class PairCollector:
         keys = _distinct(np.concatenate(found))
         blocks = [keys[start : start + _BLOCK_KEYS] for start in range(0, len(keys), _BLOCK_KEYS)]
         directory = PairDirectory(
-            [vocabulary[number] for number in common],
+            [spelled[number] for number in common],
             columns.pack_steps(zones),
             [block.item(0) for block in blocks],
             self.unlisted,

@@ -4,18 +4,19 @@
    ASCII texts go through `bytes.translate`, and others through a table that is filled on demand.
 2. The results are joined into one UTF-8 buffer, in which each run of bytes above 32 is a token. Scripts
    without spaces are added again as pairs of characters.
-3. A token of up to 16 bytes is read as two integers, and equal ones are found with a hash table made of
-   arrays. The rare longer ones go through a dict.
+3. Each token is read as two integers (see `word_list.py`), and equal ones are found with a hash table.
 4. Sorting `term << shift | text` brings repeats together, which gives the frequencies.
 
 `text/words.py` defines the terms plainly, and a property test holds this module to it.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from cryo_daemon.index.word_list import LONG, SHORT_BYTES, WordList, last_equals, merged
 from cryo_daemon.store import columns
 from cryo_daemon.store.columns import Array
 from cryo_daemon.text import words
@@ -24,11 +25,11 @@ _END_OF_TEXT, _PUNCTUATION, _SPACE = 1, 31, 32
 _SIGNS = {sign: code for code, sign in enumerate(words.SUFFIX_SIGNS, start=2)}
 # Flags in a code: the character is indexed in pairs, or it does not fold to exactly one character.
 _PAIRED, _UNEVEN = 1 << 30, 1 << 31
-_SHORT_BYTES = 16
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 _TABLE_BITS = 18
 # Counting takes some 30 bytes for each character, so a longer text is counted in slices.
 SLICE_CHARACTERS = 1 << 20
+_SLICES_MERGED = 16
 
 
 def _code(character: str) -> int:
@@ -61,15 +62,11 @@ class Tokens(NamedTuple):
 class Counts(NamedTuple):
     """How often each term occurs in each text that holds it."""
 
-    vocabulary: list[bytes]
+    vocabulary: WordList
     terms: Array
     texts: Array
     frequencies: Array
     tokens: Tokens | None = None
-
-    def numbered(self, numbers: dict[bytes, int]) -> Array:
-        """Renumber the terms by a shared vocabulary, to which new ones are added."""
-        return columns.numbered(self.vocabulary, numbers, np.int64).take(self.terms)
 
 
 def count_terms(texts: Sequence[str]) -> Counts:
@@ -77,19 +74,20 @@ def count_terms(texts: Sequence[str]) -> Counts:
     codes = np.frombuffer(buffer, np.uint8)
     in_term = codes > _SPACE
     edges = np.flatnonzero(in_term[1:] != in_term[:-1]) + 1
-    starts, ends = edges[0::2], edges[1::2]
+    starts, ends = edges[0::2].copy(), edges[1::2].copy()
     per_text = np.diff(starts.searchsorted(np.flatnonzero(codes == _END_OF_TEXT)), prepend=0)
     text_of = np.repeat(owners, per_text)
 
-    vocabulary, term_of = _intern(buffer, starts, ends)
+    following = codes.take(ends)
+    signed = {
+        sign.encode(): at for sign, code in _SIGNS.items() if len(at := np.flatnonzero(following == code))
+    }
+    vocabulary, term_of = _intern(buffer, starts, ends, list(signed))
     shift = max(1, len(texts).bit_length())
     keys = [term_of << shift | text_of]
-    following = codes[ends]
-    for sign, code in _SIGNS.items():
-        signed = np.flatnonzero(following == code)
-        if len(signed):
-            keys.append(len(vocabulary) << shift | text_of[signed])
-            vocabulary.append(sign.encode())
+    keys += [
+        term << shift | text_of[at] for term, at in enumerate(signed.values(), len(vocabulary) - len(signed))
+    ]
     pairs = np.concatenate(keys).astype(np.uint32 if len(vocabulary) << shift < 1 << 32 else np.int64)
     pairs.sort()
     firsts = np.flatnonzero(np.concatenate((pairs[:1] == pairs[:1], pairs[1:] != pairs[:-1])))
@@ -100,7 +98,19 @@ def count_terms(texts: Sequence[str]) -> Counts:
     return Counts(vocabulary, distinct >> shift, distinct & (1 << shift) - 1, frequencies, in_order)
 
 
-def count_slices(text: str) -> Iterator[Counts]:
+def count_long(text: str) -> Counts:
+    """For one text of any length. The order of its tokens is not kept."""
+    vocabulary, totals = WordList.of([], {}), np.zeros(0, np.int64)
+    slices = _count_slices(text)
+    # Slices are merged a few at a time, so that memory follows the number of distinct words.
+    while some := [counts[:4] for counts in itertools.islice(slices, _SLICES_MERGED)]:
+        vocabulary, word_of = merged([vocabulary, *(words for words, *_ in some)])
+        frequencies = np.concatenate([totals, *(frequencies for *_, frequencies in some)])
+        totals = np.bincount(word_of, frequencies, len(vocabulary)).astype(np.int64)
+    return Counts(vocabulary, np.arange(len(totals)), np.zeros_like(totals), totals)
+
+
+def _count_slices(text: str) -> Iterator[Counts]:
     """The counts of one long text, a slice at a time.
 
     Slices overlap by one character that is in no word, so no word or pair is lost. If that character is of an
@@ -118,7 +128,7 @@ def count_slices(text: str) -> Iterator[Counts]:
             following = words.fold(text[end : end + 1])
             terms = [word, *(sign.encode() for sign in _SIGNS if sign == following)] if word else []
             numbers = np.arange(len(terms))
-            yield Counts(terms, numbers, np.zeros_like(numbers), np.ones_like(numbers))
+            yield Counts(WordList.of(terms, {}), numbers, np.zeros_like(numbers), np.ones_like(numbers))
         start = end
     yield count_terms([text[start:]])
 
@@ -159,7 +169,7 @@ def _fold(texts: Sequence[str]) -> tuple[bytes, Array]:
         owners += other_texts
     else:
         chunks.append(_utf8(codes))
-    return b"".join([*chunks, b" " * _SHORT_BYTES]), np.array(owners, np.int64)
+    return b"".join([*chunks, b" " * SHORT_BYTES]), np.array(owners, np.int64)
 
 
 def _codes(text: str) -> Array:
@@ -199,48 +209,28 @@ def _utf8(codes: Array) -> bytes:
     return str(codes.ravel().data, "utf-32-le").encode()
 
 
-def _intern(buffer: bytes, starts: Array, ends: Array) -> tuple[list[bytes], Array]:
-    """The distinct tokens, and the index among them of each token."""
+def _intern(buffer: bytes, starts: Array, ends: Array, more: list[bytes]) -> tuple[WordList, Array]:
+    """The distinct tokens followed by the short words `more`, and the index among them of each token."""
     lengths = ends - starts
     windows: Array = np.ndarray((len(buffer) - 7,), "<u8", buffer, strides=(1,))
-    low = windows[starts] & _LOW_BYTES[np.minimum(lengths, 8)]
+    low = windows[starts]
+    low &= _LOW_BYTES.take(lengths, mode="clip")
     high = np.zeros(len(low), np.uint64)
-    longer = np.flatnonzero(lengths > 8)
-    high[longer] = windows[starts[longer] + 8] & _LOW_BYTES[np.minimum(lengths[longer] - 8, 8)]
+    longer = (lengths > 8).nonzero()[0]
+    rests = lengths.take(longer) - 8
+    high[longer] = windows[starts.take(longer) + 8] & _LOW_BYTES.take(rests, mode="clip")
 
-    # A long token is represented by its number in `high`, and a `low` of 0, which no short token has.
-    long = longer[lengths[longer] > _SHORT_BYTES]
-    long_tokens: dict[bytes, int] = {}
-    spans = zip(starts[long].tolist(), ends[long].tolist(), strict=True)
-    high[long] = [long_tokens.setdefault(buffer[start:end], len(long_tokens)) for start, end in spans]
-    low[long] = 0
+    long, long_words = longer.compress(rests > SHORT_BYTES - 8), dict[bytes, int]()
+    spans = map(slice, starts.take(long).tolist(), ends.take(long).tolist())
+    low[long], high[long] = LONG, columns.numbered(map(buffer.__getitem__, spans), long_words, np.uint64)
 
-    chosen = _representatives(low, high)
-    distinct = np.flatnonzero((chosen == np.arange(len(low))) & (low != 0))
+    chosen = last_equals(low, high, _TABLE_BITS)
+    is_chosen = chosen == np.arange(len(low))
+    is_chosen[long] = False
+    short = is_chosen.nonzero()[0]
     numbers = np.empty(len(low), np.int64)
-    numbers[distinct] = np.arange(len(distinct))
-    numbers[long] = len(distinct) + high[long].astype(np.int64)
-    short_tokens = np.stack((low[distinct], high[distinct]), axis=1).view(f"S{_SHORT_BYTES}").ravel().tolist()
-    return [*short_tokens, *long_tokens], numbers[chosen]
-
-
-def _representatives(low: Array, high: Array) -> Array:
-    """For each (low, high) pair, the index of one pair equal to it. Equal pairs get the same index.
-
-    All pairs write their index to their slot of the hash table at once. The one that is left in a slot
-    represents the pairs equal to it. Those that only collided with it try again with another hash.
-    """
-    table = np.empty(1 << _TABLE_BITS, np.int32)
-    chosen = np.empty(len(low), np.int32)
-    unresolved = np.arange(len(low), dtype=np.int32)
-    pending_low, pending_high, multiplier = low, high, 0x9E3779B97F4A7C15
-    while len(unresolved):
-        mixed = (pending_low + pending_high * np.uint64(multiplier >> 7 | 1)) * np.uint64(multiplier)
-        slots = (mixed >> np.uint64(64 - _TABLE_BITS)).view(np.int64)
-        table[slots] = unresolved
-        winners = table.take(slots)
-        chosen[unresolved] = winners
-        unresolved = unresolved[(low.take(winners) != pending_low) | (high.take(winners) != pending_high)]
-        pending_low, pending_high = low[unresolved], high[unresolved]
-        multiplier = (multiplier * 0xD1342543DE82EF95 + 2) % (1 << 64)
-    return chosen
+    numbers[short] = np.arange(len(short))
+    numbers[long] = len(short) + high.take(long).view(np.int64)
+    lows = (low.take(short), np.full(len(long_words), LONG, np.uint64), np.array(more, "S8").view("<u8"))
+    highs = (high.take(short), np.arange(len(long_words), dtype=np.uint64), np.zeros(len(more), np.uint64))
+    return WordList(np.concatenate(lows), np.concatenate(highs), long_words), numbers.take(chosen)

@@ -39,7 +39,7 @@ class ExportFiles(ABC):
         # The files that should be accounted for, and their sizes.
         self.sizes: dict[str, int] = {}
         self._used: set[str] = set()
-        self._listings: dict[tuple[str, ...], dict[str, str]] = {}
+        self._listings: dict[tuple[str, tuple[str, ...]], dict[str, str]] = {}
 
     @abstractmethod
     def matching(self, folder: str, pattern: str) -> Iterator[tuple[str, int]]:
@@ -49,18 +49,15 @@ class ExportFiles(ABC):
     def read(self, path: str) -> bytes:
         """Raises BadInput, with the cause alone."""
 
-    def listing(
-        self, folder: PurePath, patterns: tuple[str, ...], key_of: Callable[[str], str]
-    ) -> dict[str, str]:
+    def listing(self, folder: str, patterns: tuple[str, ...], key_of: Callable[[str], str]) -> dict[str, str]:
         """The paths by key. `key_of` is given a path relative to `folder`."""
-        start = folder.as_posix()
-        if (start, *patterns) not in self._listings:
-            found = dict(one for each in patterns for one in self.matching(start, each))
+        if (folder, patterns) not in self._listings:
+            found = dict(one for each in patterns for one in self.matching(folder, each))
             self.sizes |= found
-            self._listings[start, *patterns] = {
-                key_of(posixpath.relpath(f"/{path}", f"/{start}")): path for path in sorted(found)
+            self._listings[folder, patterns] = {
+                key_of(posixpath.relpath(f"/{path}", f"/{folder}")): path for path in sorted(found)
             }
-        return self._listings[start, *patterns]
+        return self._listings[folder, patterns]
 
     def mark_used(self, path: str) -> None:
         self._used.add(path)

@@ -104,6 +104,8 @@ class Documents(Importer):
 
     # The key and a name of each array, beside the wrapped one, that holds the user's work but is not read.
     unread_arrays: tuple[tuple[str, str], ...] = ()
+    # False promises that `convert` leaves its document as it was, which makes keeping the original quicker.
+    changes_documents = True
 
     @abstractmethod
     def convert(self, document: Object, source: Source) -> Session | None:
@@ -125,7 +127,7 @@ class Documents(Importer):
                 if not isinstance(document, dict):
                     raise BadInput("it is not a JSON object")
                 source.begin_conversation()
-                kept = [] if self.name == "native" else [originals.of_value(document)]
+                kept = [] if self.name == "native" else [self._original_of(document, stream)]
                 session = self.convert(document, source)
             except (BadInput, *MISSHAPEN) as fault:
                 place = stream.place() + _id_of(document)
@@ -145,6 +147,9 @@ class Documents(Importer):
         for key, what in self.unread_arrays:
             if count := stream.other_arrays().get(key):
                 yield Skipped(source.name, f"{what}, which are no conversations: {count}")
+
+    def _original_of(self, document: Object, stream: JsonStream) -> originals.Original:
+        return originals.of_value(document, data=stream.compact, is_shared=not self.changes_documents)
 
 
 def cause_of(fault: Exception) -> str:

@@ -20,7 +20,7 @@ from cryo_daemon.ingest import limits
 from cryo_daemon.ingest.values import valid_text, valid_value
 from cryo_protocol.errors import BadInput
 
-_CHUNK = limits.MB
+_CHUNK, _MAX_KEPT = limits.MB, 8 * limits.MB
 # A fault this near the end of the buffer may only be a word or an escape that was cut in two.
 _MAX_TOKEN_LENGTH = 16
 # Files that were joined end to end have a byte order mark at each seam.
@@ -44,6 +44,8 @@ class JsonStream:
         self._began = self._counted = 0
         # Of the element last given, where it is in an array.
         self._ordinal = 0
+        # The element last given as compact JSON, unless it is large or had to be mended.
+        self.compact: bytes | None = None
         # The length of each other array that has been passed in a wrapper, by its key.
         self._other_arrays: dict[str, int] = {}
 
@@ -160,8 +162,10 @@ class JsonStream:
     def _checked(self, value: Any) -> Any:
         try:
             # By far the quickest way to learn that no string holds a surrogate.
-            msgspec.msgpack.encode(value)
-        except (UnicodeEncodeError, OverflowError):
+            compact = msgspec.json.encode(value)
+            self.compact = compact if len(compact) < _MAX_KEPT else None
+        except UnicodeEncodeError:
+            self.compact = None
             written = self._text[self._began : self._at]
             return valid_value(value) if valid_text(written) == written else BadInput(limits.NOT_UTF8)
         return value
@@ -179,7 +183,8 @@ class JsonStream:
         del data
         if self._ended and not more:
             return False
-        self._lines_dropped += self._text.count("\n", self._counted, self._at)
+        if "\n" in self._text:  # Most exports are one line, and this is far quicker than counting.
+            self._lines_dropped += self._text.count("\n", self._counted, self._at)
         self._text = self._text[self._at :] + more
         self._at = self._began = self._counted = 0
         return True

@@ -42,10 +42,16 @@ class Original(Struct):
         return True
 
 
-def of_value(value: object, name: str = "") -> Original:
-    """For a JSON value. Call it before anything changes the value."""
-    data = msgspec.json.encode(value)
-    return Original(Form.OBJECT, [data if len(data) < HUGE else value], [zlib.crc32(data)], len(data), name)
+def of_value(
+    value: object, name: str = "", *, data: bytes | None = None, is_shared: bool = False
+) -> Original:
+    """For a JSON value, whose compact text may be given as `data`. Call it before anything changes the value.
+
+    If nothing ever will, `is_shared` spares parsing it again.
+    """
+    data = data or msgspec.json.encode(value)
+    row = value if is_shared or len(data) >= HUGE else data
+    return Original(Form.OBJECT, [row], [zlib.crc32(data)], len(data), name)
 
 
 def of_rows(values: Iterable[object]) -> Original:

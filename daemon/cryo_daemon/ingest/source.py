@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from datetime import tzinfo
+from functools import cached_property
 from pathlib import Path, PurePath
 from typing import IO, Any
 
@@ -61,6 +62,8 @@ class Source:
         self.export: ExportFiles | None = None
         # Set if it was made from the original of the conversation with this id.
         self.original_of = ""
+        # By path, the stem and the content of each file that `excerpt` has looked for.
+        self._shared: dict[str, tuple[str, bytes | None]] = {}
         self.head = Head(b"")
         self.grow_head()
 
@@ -73,6 +76,10 @@ class Source:
     @property
     def encoding(self) -> str:
         return self.head.encoding
+
+    @cached_property
+    def folder(self) -> str:
+        return self.path.parent.as_posix()
 
     @property
     def zone(self) -> tzinfo | None:
@@ -95,11 +102,11 @@ class Source:
 
         It is kept as a JSON side file named after `owner`, which stands in when the shared file is gone.
         """
-        name = f"{PurePath(relative).stem}-{digest(owner)}{EXCERPT}"
-        if (shared := self.neighbour(relative)) is not None:
-            part = select(shared)
-        else:
-            part = (kept := self.neighbour(name)) and embedded(kept)
+        if relative not in self._shared:
+            self._shared[relative] = PurePath(relative).stem, self.neighbour(relative)
+        stem, shared = self._shared[relative]
+        name = f"{stem}-{digest(owner)}{EXCERPT}"
+        part = (kept := self.neighbour(name)) and embedded(kept) if shared is None else select(shared)
         if part:
             self._keep(msgspec.json.encode(part), name)
         return part
@@ -121,7 +128,7 @@ class Source:
     def _keep(self, data: bytes, relative: str) -> None:
         self.side_files.append(of_side_file(data, relative))
         if self.export:
-            self.export.mark_used(joined(self.path.parent.as_posix(), relative))
+            self.export.mark_used(joined(self.folder, relative))
 
     def utf8(self) -> IO[bytes]:
         """The whole content as UTF-8, without a byte order mark."""

@@ -199,7 +199,7 @@ def findings_of(importer: Importer, source: Source, *, again: bool = False) -> I
 def _attached(importer: Importer, source: Source, last: Found | Failed | None) -> Iterator[Attached | Failed]:
     references, source.references = source.references, []
     if source.export and isinstance(last, Found) and (patterns := importer.attachment_patterns(source)):
-        listing = source.export.listing(source.path.parent, patterns, importer.attachment_key)
+        listing = source.export.listing(source.folder, patterns, importer.attachment_key)
         if references:
             yield from source.export.attached(
                 last.session, references, listing, source.options.max_attachment

@@ -9,6 +9,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import lru_cache, partial
 from pathlib import PurePosixPath
@@ -148,7 +149,8 @@ class _Zip:
                 yield stream.read(limits.HEAD)
                 # A member counts only once it is read past its head. zipfile enforces the declared size.
                 self._expansion.spend(member.file_size)
-                yield from iter(partial(stream.read, limits.MB), b"")
+                chunks = iter(partial(stream.read, limits.MB), b"")
+                yield from _read_ahead(chunks) if member.file_size > 2 * limits.MB else chunks
         except _DAMAGE:
             raise BadInput("it is damaged in the zip") from None
 
@@ -160,6 +162,15 @@ class _Zip:
         if member is None or member.file_size > NEIGHBOUR_SIZE or _unreadable(member):
             return None
         return b"".join(self._chunks(member))
+
+
+def _read_ahead(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Unpacking releases the interpreter's lock, so another core can do it while the last chunk is parsed."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, chunks, b"")
+        while chunk := coming.result():
+            coming = pool.submit(next, chunks, b"")
+            yield chunk
 
 
 def _is_content(member: zipfile.ZipInfo) -> bool:

@@ -55,6 +55,8 @@ class Transaction:
         self._trees: dict[str, Tree] = {}
         self._added: list[Delta] = []
         self._changed_keys: set[str] = set()
+        # An import asks about each new key several times, and a search for one takes a hash.
+        self._absent: set[str] = set()
         self._added_originals: list[Chunk | Blob] = []
         self._originals: Originals | None = None
 
@@ -71,7 +73,9 @@ class Transaction:
         """The conversation with this key, which need not exist. Pass each delta that it returns to `add`."""
         if key not in self._trees:
             # Damaged entries count as unknown, so that adding a copy brings them back.
-            self._trees[key] = self._cache.take(key) or Tree(key, self.snapshot.conversation(key, ignore))
+            self._trees[key] = self._cache.take(key) or Tree(
+                key, None if key in self._absent else self.snapshot.conversation(key, ignore)
+            )
         return self._trees[key]
 
     def existing(self, key: str) -> Tree | None:
@@ -81,7 +85,12 @@ class Transaction:
 
     def was_stored(self, key: str) -> bool:
         """False only if nothing was stored under the key before the current edit."""
-        return key in self.snapshot.memtable.by_key or self.snapshot.convs.find(key) is not None
+        if key in self._absent:
+            return False
+        if key in self.snapshot.memtable.by_key or self.snapshot.convs.find(key) is not None:
+            return True
+        self._absent.add(key)
+        return False
 
     def conversation(self, key: str) -> StoredConversation | None:
         """As it is with what the current edit has added, which `snapshot` lacks."""
@@ -117,4 +126,4 @@ class Transaction:
             return result
         finally:
             self._trees, self._added, self._added_originals = {}, [], []
-            self._changed_keys, self._originals = set(), None
+            self._changed_keys, self._absent, self._originals = set(), set(), None

@@ -62,6 +62,8 @@ class Copy(Struct):
     stored_parents: Mapping[bytes, bytes] = {}
     # Those of `reworded` that have the stored one's id, and the marker of a deleted message for their text.
     markers: Collection[int] = ()
+    # The list of entries that was last identified, the start that was given, and the result.
+    _identified: tuple[list[Entry], bytes, list[bytes]] | None = None
 
     @classmethod
     def of(cls, session: Session) -> "Copy":
@@ -77,10 +79,20 @@ class Copy(Struct):
         return cls(session, [entry_of(message) for message in session.messages], parents, thread)
 
     def identities(self, start: bytes = identity.ROOT) -> list[bytes]:
-        return identity.identify(self.entries, self.parents, start)
+        """The result is remembered. So replace the list of entries, instead of changing it or any entry."""
+        if start != identity.ROOT and all(entry.id is not None for entry in self.entries):
+            start = identity.ROOT  # It makes no difference to a message that has an id.
+        known = self._identified
+        if known is None or known[0] is not self.entries or known[1] != start:
+            known = self._identified = (
+                self.entries,
+                start,
+                identity.identify(self.entries, self.parents, start),
+            )
+        return known[2]
 
     def spoken_at(self) -> int | None:
-        return _latest(*(self.entries[index].created_at for index in self.thread))
+        return _latest(*[self.entries[index].created_at for index in self.thread])
 
 
 class Tree:
@@ -257,7 +269,8 @@ class Tree:
         offered: dict[int, int] = {}
         ours = self.head.corrected_by, self.head.importer_version
         if version > 1 and (version, copy.session.importer_version) >= ours:
-            offered = dict(zip(numbers, map(flags_of, copy.entries), strict=True))
+            pairs = zip(numbers, copy.entries, strict=True)
+            offered = {number: flags_of(entry) for number, entry in pairs if number <= self.head.count}
         for number in self._numbers_of(copy.superseded):
             if not _is_in(thread, number):
                 offered[number] = self._flags[number] | MUTED
@@ -357,4 +370,5 @@ def _precedence(head: HeadRecord, thread: thread_ranges.Runs) -> tuple[int, int,
 
 
 def _latest(*times: int | None) -> int | None:
-    return max((time for time in times if time is not None), default=None)
+    known = [time for time in times if time is not None]
+    return max(known) if known else None

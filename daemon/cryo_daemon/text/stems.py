@@ -11,11 +11,9 @@ import Stemmer
 MAX_LETTERS = 40
 _LATIN = re.compile(f"[a-z]{{2,{MAX_LETTERS}}}")
 _CYRILLIC = re.compile(f"[а-я]{{3,{MAX_LETTERS}}}")
-# For each language: its words in UTF-8, the range of their first byte, and a stem's least length in bytes.
-_IN_UTF8 = {
-    "english": (re.compile(_LATIN.pattern.encode()), ord("a"), ord("z"), 2),
-    "russian": (re.compile(rb"(?:\xd0[\xb0-\xbf]|\xd1[\x80-\x8f]){3,%d}" % MAX_LETTERS), 0xD0, 0xD1, 4),
-}
+_CYRILLIC_IN_UTF8 = re.compile(rb"(?:\xd0[\xb0-\xbf]|\xd1[\x80-\x8f]){3,%d}+" % MAX_LETTERS)
+# A mask of the bytes with which a word in UTF-8 starts, if it may differ from its stem.
+INITIALS = np.isin(np.arange(256), list(b"abcdefghijklmnopqrstuvwxyz\xd0\xd1"))
 # Indexes are sorted by stem, so they are valid only for the stemmer that made them.
 VERSION: str = Stemmer.version()
 # What the stemmer may put in place of the ending that it takes off. See `prefixes`.
@@ -50,12 +48,15 @@ def stem(word: str) -> str:
 def of_all(words: Sequence[bytes]) -> list[bytes]:
     """The stems of words in UTF-8. This is several times as quick as calling `stem` on each."""
     stemmed = np.fromiter(words, object, len(words))
-    initials = np.array(words, "S1").view(np.uint8)
-    for language, (pattern, lowest, highest, shortest) in _IN_UTF8.items():
-        rows = ((initials >= lowest) & (initials <= highest)).nonzero()[0]
-        rows = rows[np.fromiter(map(pattern.fullmatch, stemmed[rows].tolist()), bool, len(rows))]
+    is_english = np.fromiter(map(bytes.isalpha, words), bool, len(words))
+    others = (~is_english).nonzero()[0]
+    english = (is_english & (np.fromiter(map(len, words), np.int64, len(words)) <= MAX_LETTERS)).nonzero()[0]
+    russian = others[
+        np.fromiter(map(_CYRILLIC_IN_UTF8.fullmatch, stemmed[others].tolist()), bool, len(others))
+    ]
+    for language, rows, letter_bytes in (("english", english, 1), ("russian", russian, 2)):
         found = stemmer(language).stemWords(stemmed[rows].tolist())
-        is_kept = np.fromiter(map(len, found), np.int64, len(rows)) >= shortest
+        is_kept = np.fromiter(map(len, found), np.int64, len(rows)) > letter_bytes
         stemmed[rows[is_kept]] = np.fromiter(found, object, len(rows))[is_kept]
     listed: list[bytes] = stemmed.tolist()
     return listed

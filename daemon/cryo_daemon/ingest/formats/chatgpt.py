@@ -46,6 +46,7 @@ class ChatGPT(Documents):
     source = "chatgpt-export"
     version = 2
     path_pattern = CONVERSATIONS_JSON
+    changes_documents = False
 
     def recognises(self, head: Head) -> bool:
         listed = objects(head.first.get("conversations")) or head.objects
@@ -82,16 +83,20 @@ class ChatGPT(Documents):
             parent, record = as_label(node.get("parent")), node.get("message")
             if record is not None and not isinstance(record, dict):
                 raise BadInput("a message is not a JSON object")
-            if record and not record.keys() & {"author", "content"}:
+            if not record:
+                nodes[key] = (parent, [])
+                continue
+            if "author" not in record and "content" not in record:
                 raise BadInput("a message has no author and no content: this may be another program's export")
-            message = _message(record, key, parent) if record else None
+            message, details = _message(record, key, parent), as_object(record.get("metadata"))
             nodes[key] = (parent, [message] if message else [])
-            if record and (files := _files(record)):
+            is_plain = "attachments" not in details and _only_part(record.get("content")) is not None
+            if not is_plain and (files := _files(record)):
                 names = _uploaded_names(source.neighbour("conversation_asset_file_names.json"))
                 for file, given in files.items():
                     shown = as_label(given) or as_label(names.get(f"{file}.dat"))
                     source.references.append(Reference(message.id if message else None, file, shown))
-            if record and (widget := as_object(record.get("metadata")).get("chatgpt_sdk")):
+            if widget := details.get("chatgpt_sdk"):
                 nodes[key][1].extend(_report(as_object(widget), key, moment(record.get("create_time"))))
         leaf = as_label(document.get("current_node"))
         if name and nodes:
@@ -157,10 +162,17 @@ def _message(record: Object, key: str, parent: str | None) -> Message | None:
     return message if message.content or message.tool_calls else None
 
 
+def _only_part(content: object) -> str | None:
+    """The text of the usual message, which has one part and nothing else."""
+    if type(content) is dict and len(content) <= 2 and type(parts := content.get("parts")) is list:
+        return parts[0] if len(parts) == 1 and type(parts[0]) is str else None
+    return None
+
+
 def _text(content: Object) -> str:
+    if (text := _only_part(content)) is not None:
+        return text
     parts = as_list(content.get("parts"))
-    if len(parts) == 1 and len(content) <= 2 and type(parts[0]) is str:
-        return parts[0]
     thoughts = (
         paragraphs(each.get("summary"), each.get("content")) for each in objects(content.get("thoughts"))
     )

@@ -19,6 +19,7 @@ class ClaudeAi(Documents):
     source = "claude-ai"
     version = 2
     path_pattern = rf"{CONVERSATIONS_JSON}|design_chats/[^/]+\.json"
+    changes_documents = False
 
     def recognises(self, head: Head) -> bool:
         return head.has("chat_messages") or any(map(is_design_chat, head.objects))

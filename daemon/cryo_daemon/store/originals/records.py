@@ -11,6 +11,7 @@ Rows are stored in *chunks*: runs of one file's rows that belong to one conversa
 import enum
 import hashlib
 import itertools
+import operator
 import zlib
 from collections.abc import Callable, Iterable
 from typing import Annotated
@@ -151,4 +152,5 @@ def name_hash(name: str) -> int:
 
 
 def steps_of(numbers: Iterable[int]) -> list[int]:
-    return [after - before for before, after in itertools.pairwise([0, *numbers])]
+    listed = [0, *numbers]
+    return list(map(operator.sub, listed[1:], listed))

@@ -34,7 +34,7 @@ LOST = "[lost]"
 LEFT_OUT = "[attachment left out]"
 
 _PLACEHOLDER_IN_JSON = re.compile(f'"{MARK}j"|{MARK}(.)'.encode())
-_EMBEDDED, _ID = MARK + "s", MARK + "i"
+_EMBEDDED, _ID, _CONTENT, _ARGUMENTS, _OUTPUT = (MARK + code for code in "sicao")
 _ARGUMENT_KEYS = frozenset({"input", "arguments", "args"})
 _ID_KEYS = ("call_id", "callID", "toolCallId", "id")
 # A vendor's signatures and encrypted reasoning. They look like secrets, but a session cannot do without them.
@@ -42,6 +42,7 @@ _OPAQUE_KEYS = frozenset({
     "signature", "thoughtSignature", "thought_signature", "thinkingSignature", "encrypted_content",
     "encryptedContent", "reasoningOpaque", "data",
 })  # fmt: skip
+_SPECIAL_KEYS = _ARGUMENT_KEYS | _OPAQUE_KEYS
 # One alphabet of base64. Vendors' keys are shorter, or have a separator among their first characters.
 _OPAQUE = re.compile(r"[A-Za-z0-9+/]{100,}+={0,2}|[A-Za-z0-9]{7}[\w-]{93,}+={0,2}", re.ASCII)
 _LINE_NUMBER = re.compile(r"^ *\d+[→\t]", re.MULTILINE)
@@ -56,6 +57,10 @@ _MIN_SEARCHED, _MESSAGES_AHEAD, _MAX_GAP = 40, 4, 4096
 # A chat in a text file can have long runs of messages that are too short to be replaced.
 _MESSAGES_AHEAD_IN_TEXT = 100
 _MAX_DEPTH = 100
+_LINES = msgspec.json.Encoder()
+
+# A message's number, and the placeholder for one of its texts.
+_Reference = tuple[int, str]
 
 
 class Encoder:
@@ -71,56 +76,67 @@ class Encoder:
         # The last row's attachments, each with how many of its messages came before.
         self.attachments: list[tuple[Blob, int]] = []
         self._max_attachment = max_attachment
-        # By text: its placeholder, and the messages that have it.
-        self._known: dict[str, tuple[str, list[int]]] = {}
+        self._entries = entries
+        # By text, the first message that has it. If several do, all their numbers are in `_holders`.
+        self._known: dict[str, _Reference] = {}
+        self._holders: dict[str, list[int]] = {}
         # The keys that are known to be stored just as they are.
         self._plain_keys: set[str] = set()
-        # The message and the placeholder of each reference in the last row, and of those in earlier rows.
-        self._used: list[int] = []
-        self._placeholders: list[str] = []
-        self._given: set[tuple[int, str]] = set()
-        self._last = 0
-        self._unfound: dict[int, tuple[str, str]] = {}
+        # The references of all rows in order, and where the last row's begin. The first is a dummy.
+        self._references: list[_Reference] = [(0, "")]
+        self._row_start = 1
+        # By placeholder and message, the position of the first such reference, as far as it was needed.
+        self._firsts: dict[_Reference, int] = {}
+        self._surveyed = 0
         # A call's id stays in the text, where it shows the redactor which rows belong to the call.
         self._call_ids = call_ids = {id for entry in entries for _, _, id in entry.tool_calls or ()}
-        call_ids.update(id for entry in entries for id, _ in entry.tool_outputs or ())
-        for index, entry in enumerate(entries, 1):
-            for code, text in _texts(entry).items():
-                if code != "i" or text not in call_ids:
-                    self._learn(text, code, index)
-                if code in "co" and len(text) >= _MIN_LENGTH:
-                    self._unfound[index] = code, text
-        self._ids = {text for text, (placeholder, _) in self._known.items() if placeholder == _ID}
+        call_ids.update([id for entry in entries for id, _ in entry.tool_outputs or ()])
+        learn = self._learn
+        for number, entry in enumerate(entries, 1):
+            if entry.id and entry.id not in call_ids:
+                learn(entry.id, _ID, number)
+            learn(entry.content, _CONTENT, number)
+            if entry.tool_calls:
+                learn(entry.tool_calls[0][1], _ARGUMENTS, number)
+            if entry.tool_outputs:
+                learn(output := entry.tool_outputs[0][1], _OUTPUT, number)
+                if _LINE_NUMBER.match(output):
+                    learn(without_line_numbers(output), MARK + "u", number)
+        self._ids = {text for text, (_, placeholder) in self._known.items() if placeholder == _ID}
 
     @property
     def introduced(self) -> list[int]:
         """The messages whose id or text the last row was the first to give. Other rows only quote them."""
-        return [use[0] for use in zip(self._used, self._placeholders, strict=True) if use not in self._given]
+        firsts = self._first_positions()
+        return [one[0] for one in self._references[self._row_start :] if firsts[one] >= self._row_start]
 
     def row(self, value: object, checksum: int) -> Row:
         """`value` is parsed JSON, or the bytes of a line that is to be kept as it is."""
-        self._given.update(zip(self._used, self._placeholders, strict=True))
-        self._used, self._placeholders, self.attachments = [], [], []
+        self._row_start, self.attachments = len(self._references), []
         if not isinstance(value, bytes):
             try:
                 text = msgspec.json.encode(self._encoded(value, 0))
             except RecursionError:
                 return self.row(msgspec.json.encode(value), checksum)
             kept = [blob.hash for blob, _ in self.attachments if len(blob.data) <= self._max_attachment]
-            return Row(checksum, text, steps_of(self._used), kept)
+            numbers = [number for number, _ in self._references[self._row_start :]]
+            return Row(checksum, text, steps_of(numbers), kept)
         self.unparsed.add(text := without_marks(value))
         return Row(checksum, text)
 
     def _encoded(self, value: Any, depth: int) -> Any:
-        kind = type(value)
-        if kind is str:
+        if type(value) is str:
             return self._string(value, depth)
+        if type(value) is dict:
+            return self._object(value, depth)
         if depth > _MAX_DEPTH:
             raise RecursionError
-        if kind is list:
-            return [self._encoded(item, depth + 1) for item in value]
-        if kind is not dict:
-            return value
+        return [self._encoded(item, depth + 1) for item in value] if type(value) is list else value
+
+    def _object(self, value: dict[str, Any], depth: int) -> object:
+        """Most of an import's time for originals is spent here, so the common cases make no calls."""
+        if depth > _MAX_DEPTH:
+            raise RecursionError
         literals, known, has_mark = self.literals, self._known, False
         if not self._plain_keys.issuperset(value):
             if not self._ids.isdisjoint(value):
@@ -130,28 +146,32 @@ class Encoder:
                 self._plain_keys.update(value)
         encoded = value.copy()
         for key, item in value.items():
-            kind = type(item)
-            if key in _ARGUMENT_KEYS and (call := self._call(item, value)):
-                encoded[key] = call
-            elif kind is str:
-                if key in _OPAQUE_KEYS and is_opaque(key, item):
+            if key in _SPECIAL_KEYS:
+                if key in _ARGUMENT_KEYS and (call := self._call(item, value)):
+                    encoded[key] = call
+                    continue
+                if type(item) is str and is_opaque(key, item):
                     self.opaque.add(item)
-                elif item in known:
-                    encoded[key] = self._refer(item)
-                elif item not in literals or MARK in item:
+                    continue
+            if type(item) is str:
+                if (reference := known.get(item)) and item not in self._holders:
+                    self._references.append(reference)
+                    encoded[key] = reference[1]
+                elif reference or item not in literals or MARK in item:
                     encoded[key] = self._string(item, depth)
-            elif kind is dict or kind is list:
+            elif type(item) is dict:
+                encoded[key] = self._object(item, depth + 1)
+            elif type(item) is list and item:
                 encoded[key] = self._encoded(item, depth + 1)
         return {key.replace(MARK, MARK + "!"): item for key, item in encoded.items()} if has_mark else encoded
 
     def _with_known_keys(self, value: dict[str, Any], depth: int) -> msgspec.Raw:
         """ChatGPT's keys are ids of messages. Equal placeholders are told apart by their order."""
-        encode = msgspec.json.encode
         members = [
-            encode(self._string(key, _MAX_DEPTH)) + b":" + encode(self._encoded(item, depth + 1))
-            for key, item in value.items()
+            {self._string(key, _MAX_DEPTH): self._encoded(item, depth + 1)} for key, item in value.items()
         ]
-        return msgspec.Raw(b"{%b}" % b",".join(members))
+        # Only the outermost braces are next to a line break, since JSON has none of its own.
+        return msgspec.Raw(_LINES.encode_lines(members).replace(b"}\n{", b",").rstrip())
 
     def _call(self, arguments: object, holder: dict[str, Any]) -> str | None:
         """The placeholder for a message's arguments. Any other call is noted, and encoded as usual."""
@@ -164,17 +184,20 @@ class Encoder:
             if call_id:
                 self.calls[call_id] = text
             return None
-        if not isinstance(arguments, dict) or self._known[text][0] != MARK + "a":
+        if not isinstance(arguments, dict) or self._known[text][1] != _ARGUMENTS:
             return None
         self._refer(text)
         for position, argument in zip("0123456789", arguments.values(), strict=False):
             if type(argument) is str and len(argument) >= _MIN_SEARCHED:
-                self._learn(argument, position, self._last)
+                self._learn(argument, MARK + position, self._references[-1][0])
         return MARK + "j"
 
     def _string(self, text: str, depth: int) -> Any:
-        if text in self._known:
-            return self._refer(text)
+        if reference := self._known.get(text):
+            if text in self._holders:
+                return self._refer(text)
+            self._references.append(reference)
+            return reference[1]
         if len(text) >= _MIN_SEARCHED:
             if (media := _MEDIA.match(text)) and (attached := self._attachment(text, len(media[1] or ""))):
                 return attached
@@ -187,18 +210,19 @@ class Encoder:
 
     def _spliced(self, text: str, max_ahead: int) -> str | None:
         """Replace the next messages where they are parts of a longer string, as in a chat's text file."""
-        pieces, at, ahead = [], 0, 0
-        while ahead <= max_ahead:
-            code, wanted = self._unfound.get(self._last + ahead, ("", ""))
-            if not wanted or (start := text.find(wanted, at, at + len(wanted) + _MAX_GAP)) < 0:
-                ahead += 1
-                continue
-            self._last += ahead
-            self._used.append(self._last)
-            self._placeholders.append(MARK + code)
-            del self._unfound[self._last]
-            pieces += [text[at:start], MARK + code]
-            at, ahead = start + len(wanted), 1
+        pieces, at, last = [], 0, self._references[-1][0]
+        for number in range(max(last, 1), len(self._entries) + 1):
+            if number > last + max_ahead:
+                break
+            entry = self._entries[number - 1]
+            placeholder, wanted = _CONTENT, entry.content
+            if entry.tool_outputs and len(entry.tool_outputs[0][1]) >= _MIN_LENGTH:
+                placeholder, wanted = _OUTPUT, entry.tool_outputs[0][1]
+            start = text.find(wanted, at, at + len(wanted) + _MAX_GAP) if len(wanted) >= _MIN_LENGTH else -1
+            if start >= 0 and (number, placeholder) not in self._first_positions():
+                self._references.append((number, placeholder))
+                pieces += [text[at:start], placeholder]
+                at, last = start + len(wanted), number
         if not pieces:
             return None
         pieces.append(text[at:])
@@ -213,25 +237,30 @@ class Encoder:
             return None
         if base64.b64encode(data[-(len(data) % 3 or 3) :]).decode() != text[-4:]:
             return None  # It would not be written back in the same way.
-        self.attachments.append((Blob.of(data), len(self._used)))
+        self.attachments.append((Blob.of(data), len(self._references) - self._row_start))
         self.literals.add(text[:start])
         return text[:start] + (MARK + "b" if len(data) <= self._max_attachment else LEFT_OUT)
 
-    def _learn(self, text: str, code: str, index: int) -> None:
+    def _learn(self, text: str, placeholder: str, number: int) -> None:
         if len(text) >= _MIN_LENGTH:
-            placeholder, indexes = self._known.setdefault(text, (MARK + code, []))
-            if placeholder[1] == code:
-                indexes.append(index)
+            first, known_as = self._known.setdefault(text, (number, placeholder))
+            if first != number and known_as == placeholder:
+                self._holders.setdefault(text, [first]).append(number)
 
     def _refer(self, text: str) -> str:
         """Of several messages with this text, take the next one: rows and messages are in the same order."""
-        placeholder, indexes = self._known[text]
-        self._last = index = indexes[bisect.bisect_left(indexes, self._last, 0, len(indexes) - 1)]
-        self._used.append(index)
-        self._placeholders.append(placeholder)
-        if placeholder[1] in "co":
-            self._unfound.pop(index, None)
-        return placeholder
+        reference = self._known[text]
+        if numbers := self._holders.get(text):
+            at = bisect.bisect_left(numbers, self._references[-1][0], 0, len(numbers) - 1)
+            reference = numbers[at], reference[1]
+        self._references.append(reference)
+        return reference[1]
+
+    def _first_positions(self) -> dict[_Reference, int]:
+        for position in range(self._surveyed, len(self._references)):
+            self._firsts.setdefault(self._references[position], position)
+        self._surveyed = len(self._references)
+        return self._firsts
 
 
 def expanded(row: Row, entries: Mapping[int, Entry], read_blob: Callable[[bytes], bytes | None]) -> bytes:
@@ -301,17 +330,6 @@ def is_opaque(key: str, value: str) -> bool:
 
 def without_line_numbers(output: str) -> str:
     return _LINE_NUMBER.sub("", output.partition("\n\n<system-reminder>")[0])
-
-
-def _texts(entry: Entry) -> dict[str, str]:
-    texts = {"i": entry.id or "", "c": entry.content}
-    if entry.tool_calls:
-        texts["a"] = entry.tool_calls[0][1]
-    if entry.tool_outputs:
-        texts["o"] = output = entry.tool_outputs[0][1]
-        if _LINE_NUMBER.match(output):
-            texts["u"] = without_line_numbers(output)
-    return texts
 
 
 def _text(entry: Entry, code: str) -> str | None:

@@ -6,6 +6,7 @@ changed meanwhile is sent to the daemon and committed through the log, so an imp
 """
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
@@ -34,8 +35,9 @@ from cryo_daemon.vault.write.rereading import Aligner, has_unstable_ids
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
 
-# Batches start small, so that the indexer has work soon, and grow, so that segments are few.
-_FIRST_BATCH_BYTES, _MAX_BATCH_BYTES, _GROWTH = 4 << 20, 24 << 20, 0.2
+# Batches start small, so that the indexer has work soon, and grow, so that segments are few. Near the end
+# they shrink again, because the user must wait while the last one is indexed.
+_MIN_BATCH_BYTES, _MAX_BATCH_BYTES, _GROWTH = 3 << 20, 24 << 20, 0.5
 
 
 class FileReport(Struct):
@@ -173,6 +175,7 @@ def store_findings(
                 report.skipped.append(Problem(where, cause))
                 file.passed_over = True
             case findings.Progress(done, total):
+                batches.note_progress(done, total)
                 host.progress(done, total)
             case findings.Checkpoint(_, resume):
                 file.resume = None if file.has_secret_project else resume
@@ -206,6 +209,8 @@ class _BatchWriter:
         self._temp: str | None = None
         self._batch: list[Prepared] = []
         self._batch_bytes = self._done_bytes = 0
+        # An estimate of what the rest of the input will add to batches.
+        self._bytes_to_come = math.inf
         self.outcomes: dict[str, Outcome] = {}
         # Asking for a snapshot is a call to the daemon, so it is done once for each batch.
         self._before_batch = functools.cache(current)
@@ -250,6 +255,10 @@ class _BatchWriter:
         self._batch_bytes += sum(held) // 4
         self._flush_if_full()
 
+    def note_progress(self, done: int, total: int | None) -> None:
+        if total and done:
+            self._bytes_to_come = (self._done_bytes + self._batch_bytes) * (total - done) / done
+
     def count_attachments(self, tally: Tally) -> None:
         refused = (Outcome.REFUSED, Outcome.DELETED)
         sizes = [size for key, size in self._new_blobs.values() if self.outcomes.get(key) not in refused]
@@ -259,7 +268,8 @@ class _BatchWriter:
     def _flush_if_full(self) -> None:
         if self._temp is None and self._batch_bytes > LOG_BYTES and not self._job.dry_run:
             self._temp = self._host.temp_name()  # Asked early, so that the host gets its indexer ready.
-        if self._batch_bytes > min(_MAX_BATCH_BYTES, _FIRST_BATCH_BYTES + self._done_bytes * _GROWTH):
+        room = min(_MAX_BATCH_BYTES, self._done_bytes * _GROWTH + _MIN_BATCH_BYTES, self._bytes_to_come)
+        if self._batch_bytes > max(_MIN_BATCH_BYTES, room):
             self.flush(may_use_log=False)
 
     def flush(self, *, may_use_log: bool) -> None:

@@ -26,7 +26,7 @@ def shorten_labels(copy: Copy) -> None:
             message = Message("system", text, id=_message_id(name), hidden=True, branch=True)
             setattr(copy.session, name, _shortened(text))
             copy.session.messages = [*copy.session.messages, message]
-            copy.entries.append(entry_of(message))
+            copy.entries = [*copy.entries, entry_of(message)]
             copy.parents.append(None)
 
 

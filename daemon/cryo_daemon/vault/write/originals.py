@@ -94,11 +94,10 @@ class OriginalKeeper:
         is_kept = self._settings.keep.get(listing.importer, True)
         if not (is_kept or self._settings.attachments):
             return offered
-        verbatim = [entry_of(message) for message in session.messages]
-        usable = [
-            _UNUSABLE if index in copy.reworded or (found.extends and entry.id is None) else entry
-            for index, entry in enumerate(verbatim)
-        ]
+        verbatim = copy.entries if copy.session is session else list(map(entry_of, session.messages))
+        usable = [_UNUSABLE if found.extends and entry.id is None else entry for entry in verbatim]
+        for index in copy.reworded:
+            usable[index] = _UNUSABLE
         for index in copy.markers:
             usable[index] = structs.replace(_UNUSABLE, id=verbatim[index].id)
         encoder = Encoder(usable, self._max_attachment)
@@ -212,18 +211,9 @@ def store_original(
     if not offered.chunks or (tree := transaction.existing(offered.key)) is None:
         return
     numbers = {at: tree.number_of(known) for at, known in enumerate(offered.identities, 1) if known}
-    lacks_messages = None in numbers.values()
     redacted = {number: entry for at, entry in offered.redacted.items() if (number := numbers.get(at))}
-
-    def renumbered(position: int, row: Row) -> Row | None:
-        own = [numbers.get(number, 0) for number in row.numbers]
-        # Some messages were purged. A row that refers to no message may well repeat one of those.
-        if lacks_messages and (None in own or not own):
-            return None
-        return row.renumbered(number or 0 for number in own) if own else row
-
     blobs = {blob.hash: blob for blob in offered.blobs}
-    chunks = [part for whole in offered.chunks for part in whole.revised(renumbered)]
+    chunks = _renumbered(offered, numbers)
     if eraser := eraser_of_arrivals(transaction, tree, copy):
         eraser.survey(chunks)
         chunks = [part for whole in chunks for part in eraser.erased(whole)]
@@ -238,7 +228,7 @@ def store_original(
             needed += (kept or row).attachments
         if stored:
             new = chunk.revised(lambda position, row: None if position in stored else row)  # noqa: B023
-        elif _follows_redacted_version(originals, chunk):
+        elif may_be_stored and _follows_redacted_version(originals, chunk):
             rows = RowRedactor(redactor())
             rows.survey(surveyed(chunk.rows))
             new = [rows.redacted(chunk)]
@@ -248,6 +238,22 @@ def store_original(
             blobs[hash] for hash in dict.fromkeys(needed) if hash in blobs and not originals.has_blob(hash)
         ]
         transaction.add_originals(tree, [*new, *missing])
+
+
+def _renumbered(offered: OfferedOriginal, numbers: dict[int, int | None]) -> list[Chunk]:
+    """Its chunks, with the numbers that their messages have in the store."""
+    if list(numbers.values()) == list(range(1, len(offered.identities) + 1)):
+        return offered.chunks
+    lacks_messages = None in numbers.values()
+
+    def revise(position: int, row: Row) -> Row | None:
+        own = [numbers.get(number, 0) for number in row.numbers]
+        # Some messages were purged. A row that refers to no message may well repeat one of those.
+        if lacks_messages and (None in own or not own):
+            return None
+        return row.renumbered(number or 0 for number in own) if own else row
+
+    return [part for whole in offered.chunks for part in whole.revised(revise)]
 
 
 def series_of(key: str, original: Original) -> int:
@@ -266,10 +272,9 @@ def _follows_redacted_version(originals: Originals, chunk: Chunk) -> bool:
 
 def _chunk(key: str, original: Original, rows: list[Row], updated_at: int) -> Chunk:
     assert original.file
-    file, series = (
-        structs.replace(original.file, path=valid_text(original.file.path)),
-        series_of(key, original),
-    )
+    file, series = original.file, series_of(key, original)
+    if not file.path.isascii():
+        file = structs.replace(file, path=valid_text(file.path))
     return Chunk(key, series, file, rows, updated_at, original.first, original.previous, [], original.size)
 
 

@@ -119,7 +119,7 @@ class _Matcher:
 
     def match(self, copy: Copy) -> list[bytes]:
         """Gives entries their stored identities, and returns the identities of all."""
-        identities = copy.identities()
+        identities, copy.entries = [*copy.identities()], [*copy.entries]
         self._unclaimed.difference_update(identities)
         copy.reworded = reworded = set[int]()
         copy.markers = markers = set[int]()

@@ -1,0 +1,98 @@
+"""A list of words as two arrays of integers, since a part can have millions and objects would be slow.
+
+A *short* word has up to 16 bytes of UTF-8, which are read as two little-endian integers, `low` and `high`.
+The rare longer ones are numbered in a dict. Such a word has its number for `high`, and for `low` it has
+`LONG`, which no short word has. So two words of one list are equal exactly when both their integers are.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from cryo_daemon.store import columns
+from cryo_daemon.store.columns import Array
+
+SHORT_BYTES = 16
+LONG = 1
+_MAX_TABLE_BITS = 21
+
+
+class WordList:
+    def __init__(self, low: Array, high: Array, long: dict[bytes, int]) -> None:
+        self.low, self.high, self.long = low, high, long
+
+    @classmethod
+    def of(cls, words: Sequence[bytes], long: dict[bytes, int]) -> "WordList":
+        """The long ones are added to `long`."""
+        low, high = np.array(words, f"S{SHORT_BYTES}").view("<u8").reshape(-1, 2).T
+        is_long = np.fromiter(map(len, words), np.int64, len(words)) > SHORT_BYTES
+        low[is_long] = LONG
+        high[is_long] = columns.numbered(itertools.compress(words, is_long.tolist()), long, np.uint64)
+        return cls(low, high, long)
+
+    def __len__(self) -> int:
+        return len(self.low)
+
+    def take(self, indexes: Array) -> "WordList":
+        return WordList(self.low.take(indexes), self.high.take(indexes), self.long)
+
+    def as_bytes(self) -> list[bytes]:
+        words: list[bytes] = np.stack((self.low, self.high), 1).view(f"S{SHORT_BYTES}").ravel().tolist()
+        at, long = (self.low == LONG).nonzero()[0], list(self.long)
+        for index, number in zip(at.tolist(), self.high.take(at).tolist(), strict=True):
+            words[index] = long[number]
+        return words
+
+    def starts(self) -> tuple[Array, Array]:
+        """Like `low` and `high`, but with the first 16 bytes of a long word."""
+        at, low, high = (self.low == LONG).nonzero()[0], self.low.copy(), self.high.copy()
+        of_long = np.array(list(self.long), f"S{SHORT_BYTES}").view("<u8").reshape(-1, 2)
+        low[at], high[at] = of_long.take(high.take(at).view(np.int64), axis=0).T
+        return low, high
+
+
+def merged(lists: Sequence[WordList]) -> tuple[WordList, Array]:
+    """The distinct words in order of first appearance, and the index among them of each word of the lists.
+
+    The words of each list must be distinct.
+    """
+    if len(lists) == 1:
+        return lists[0], np.arange(len(lists[0]))
+    long: dict[bytes, int] = {}
+    lows, highs = [np.zeros(0, np.uint64)], [np.zeros(0, np.uint64)]
+    for words in lists:
+        high, is_long = words.high.copy(), words.low == LONG
+        high[is_long] = columns.numbered(words.long, long, np.uint64)[high[is_long]]
+        lows.append(words.low)
+        highs.append(high)
+    low, high = np.concatenate(lows), np.concatenate(highs)
+    del highs
+    firsts = len(low) - 1 - last_equals(low[::-1].copy(), high[::-1].copy())[::-1]
+    is_first = firsts == np.arange(len(low))
+    return WordList(low[is_first], high[is_first], long), (is_first.cumsum() - 1).take(firsts)
+
+
+def last_equals(low: Array, high: Array, table_bits: int = _MAX_TABLE_BITS) -> Array:
+    """For each (low, high) pair, the index of the last pair that is equal to it.
+
+    All pairs write their index to their slot of a hash table at once. The one that is left in a slot
+    represents the pairs equal to it. Those that only collided with it try again with another hash.
+    """
+    table_bits = min(table_bits, len(low).bit_length() + 2)
+    table = np.empty(1 << table_bits, np.intp)
+
+    def attempt(indexes: Array, own_low: Array, own_high: Array, multiplier: int) -> Array:
+        slots = own_high * np.uint64(multiplier >> 7 | 1)
+        slots += own_low
+        slots *= np.uint64(multiplier)
+        slots >>= np.uint64(64 - table_bits)
+        table[slots.view(np.intp)] = indexes
+        winners: Array = table.take(slots.view(np.intp))
+        lost = ((low.take(winners) != own_low) | (high.take(winners) != own_high)).nonzero()[0]
+        if len(lost):
+            another = (multiplier * 0xD1342543DE82EF95 + 2) % (1 << 64)
+            winners[lost] = attempt(indexes.take(lost), own_low.take(lost), own_high.take(lost), another)
+        return winners
+
+    return attempt(np.arange(len(low)), low, high, 0x9E3779B97F4A7C15)
