@@ -17,6 +17,7 @@ from cryo_daemon.index import builder
 from cryo_daemon.ingest.native import to_native
 from cryo_daemon.server.connection import Connection, Hangup
 from cryo_daemon.store import files, frames, manifest, recovery, repeats
+from cryo_daemon.store.copy import Copy
 from cryo_daemon.store.disk import Disk, MemoryFile
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.manifest import Manifest
@@ -29,7 +30,7 @@ from cryo_daemon.store.records import Entry
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import write_segment
 from cryo_daemon.store.transaction import Transaction, TreeCache
-from cryo_daemon.store.tree import Copy, Tree
+from cryo_daemon.store.tree import Tree
 from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault.admin import merged_originals, redact
 from cryo_daemon.vault.core.vault import Vault

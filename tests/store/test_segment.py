@@ -3,12 +3,13 @@
 import pytest
 
 from cryo_daemon.store import frames
+from cryo_daemon.store.copy import Copy
 from cryo_daemon.store.disk import Disk, MemoryFile
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.store.segment_writer import Packing, write_segment
-from cryo_daemon.store.tree import Copy, Tree
+from cryo_daemon.store.tree import Tree
 from cryo_protocol.errors import Damaged
 from tests.store import rig
 

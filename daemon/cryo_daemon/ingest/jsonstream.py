@@ -128,6 +128,9 @@ class JsonStream:
         self._at += 1
 
     def _value(self) -> Any:
+        # The parser's error for a cut element is slow to make, since it counts all the lines before it.
+        if len(self._text) - self._at < _CHUNK // 16:
+            self._fill()
         while True:
             self._began = self._at
             try:

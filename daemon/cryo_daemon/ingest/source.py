@@ -78,6 +78,11 @@ class Source:
         return self.head.encoding
 
     @cached_property
+    def posix_path(self) -> str:
+        """Empty for a stream."""
+        return self.path.as_posix() if self.path.name else ""
+
+    @cached_property
     def folder(self) -> str:
         return self.path.parent.as_posix()
 

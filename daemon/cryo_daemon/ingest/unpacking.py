@@ -234,10 +234,7 @@ def _finished(found: Found, importer: Importer, source: Source) -> Found | Faile
         session.source = session.source or importer.source
     session.source = source.options.source or session.source
     for original in found.originals:
-        path, options = (
-            original.relative or (source.path.as_posix() if source.path.name else ""),
-            source.options,
-        )
+        path, options = original.relative or source.posix_path, source.options
         original.file = SourceFile(
             original.form,
             importer.name,

@@ -77,6 +77,7 @@ class _Zip:
         self._expansion = expansion
         self._depth = depth
         self._small_file = lru_cache(8)(self._read_small_file)
+        self._base_names = {name.rpartition("/")[2] for name in archive.NameToInfo}
         self._files = list(filter(_is_content, archive.infolist()))
         self._export = _FilesInZip(source.path.as_posix(), self._files, self._chunks)
 
@@ -155,6 +156,8 @@ class _Zip:
             raise BadInput("it is damaged in the zip") from None
 
     def _neighbour(self, folder: str, relative: str) -> bytes | None:
+        if relative.rpartition("/")[2] not in self._base_names:  # Each conversation may ask for some.
+            return None
         return self._small_file(posixpath.normpath(posixpath.join(folder, relative)))
 
     def _read_small_file(self, name: str) -> bytes | None:

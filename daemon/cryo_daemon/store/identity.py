@@ -27,8 +27,9 @@ def identity(entry: Entry, parent: bytes) -> bytes:
     if entry.identity is not None:
         return entry.identity
     origin = parent if entry.id is None else entry.id
-    content = (entry.role, entry.content, entry.tool_calls or None, entry.tool_outputs or None, entry.speaker)
-    return digest(origin, *content)
+    return digest(
+        origin, entry.role, entry.content, entry.tool_calls or None, entry.tool_outputs or None, entry.speaker
+    )
 
 
 def identify(entries: list[Entry], parents: list[int | None], start: bytes = ROOT) -> list[bytes]:

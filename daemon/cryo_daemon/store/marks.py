@@ -93,8 +93,6 @@ def without_purged_title(head: HeadRecord, purged_texts: Collection[bytes] | Non
 
 def applied(head: HeadRecord, numbers: Mapping[bytes, int]) -> HeadRecord:
     """The head with what follows from its marks. `numbers` are those of the messages, by identity."""
-    if not (head.marks or head.removed):
-        return head
     runs = thread_ranges.runs_of(sorted(numbers[known] for known in removed(head.marks) if known in numbers))
     return structs.replace(without_purged_title(head), removed=tuple(runs))
 

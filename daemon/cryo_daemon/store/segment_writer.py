@@ -1,7 +1,7 @@
 """Writing a segment under a temporary name. Only `Store` makes one live.
 
-Deltas are gathered into blocks, which a pool of threads compresses. Fast packing cuts blocks at a fixed size.
-Dense packing aims at a compressed size, so it adjusts the cut to the compression ratio seen so far.
+Deltas are gathered into blocks. Fast packing cuts blocks at a fixed size. Dense packing aims at a compressed
+size, so it adjusts the cut to the compression ratio seen so far, and it compresses in a pool of threads.
 Either way, a block that repeats earlier ones is compressed against them: see `repeats.py`.
 """
 
@@ -9,8 +9,8 @@ import contextlib
 import os
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import zstandard
 from msgspec import Raw, Struct
@@ -29,7 +29,7 @@ from cryo_daemon.store.usage import UsageColumns
 SEGMENT_TEXT_BYTES = 128 << 20
 
 FAST_BLOCK_BYTES = 64 << 10
-_FAST_LEVEL, _PROVISIONAL_LEVEL, _DENSE_LEVEL = 3, 9, 19
+_FAST_LEVEL, _PROVISIONAL_LEVEL, _DENSE_LEVEL = 1, 9, 19
 _INITIAL_RATIO = 4
 # However well text compresses, a block holds at most this many times its target, to bound a read.
 _MAX_RATIO = 8
@@ -130,9 +130,10 @@ class _Writer:
         self._bytes_in = self._bytes_out = 0
         self._target = packing.chunk_kb * 1024 * _INITIAL_RATIO or FAST_BLOCK_BYTES
         self._max_deltas = max(_MAX_DELTAS, packing.chunk_kb * 3 // 2)
-        self._pool = ThreadPoolExecutor(packing.threads)
-        # Every block so far, since a later one may need it as a base. Those with an offset are written.
-        self._compressed: list[Future[_Compressed]] = []
+        # Handing a fast block to another thread would take longer than compressing it.
+        self._pool = ThreadPoolExecutor(packing.threads) if packing.chunk_kb else None
+        # Each gives a block, which a later one may need as a base. Those with an offset are written.
+        self._compressed: list[Callable[[], _Compressed]] = []
         self._repeats = repeats.RepeatFinder()
         self._per_thread = threading.local()
 
@@ -167,7 +168,8 @@ class _Writer:
         self._write(frames.trailer(table))
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
 
     def _split(self, delta: Delta) -> Iterator[Delta]:
         # Each of the new deltas repeats the head, so they are kept several times larger than it.
@@ -207,7 +209,11 @@ class _Writer:
             self._block_rows.append(len(self._block))
             self._block, self._block_bytes = [], 0
             bases = self._repeats.end_block(len(self._compressed), len(content))
-            self._compressed.append(self._pool.submit(self._compress, content, bases))
+            if self._pool:
+                self._compressed.append(self._pool.submit(self._compress, content, bases).result)
+            else:
+                block = self._compress(content, bases)
+                self._compressed.append(lambda: block)
             self._drain(2 * self._packing.threads)
 
     def _compress(self, content: bytes, bases: list[int]) -> _Compressed:
@@ -219,7 +225,7 @@ class _Writer:
         alone = own.compressor.compress(content)
         if bases:
             # The pool starts its jobs in order, so waiting for an earlier block cannot deadlock.
-            packed = [self._compressed[base].result().zstd_frame for base in bases]
+            packed = [self._compressed[base]().zstd_frame for base in bases]
             blocks = [_BLOCK.decode(frames.decompress(one, "a base", own.trained)) for one in packed]
             against = repeats.compress(content, repeats.as_dictionary(blocks), self._packing.level)
             # The trained dictionary may hold the same text already.
@@ -229,7 +235,7 @@ class _Writer:
 
     def _drain(self, max_pending: int) -> None:
         while len(self._compressed) - len(self._block_offsets) > max_pending:
-            block = self._compressed[len(self._block_offsets)].result()
+            block = self._compressed[len(self._block_offsets)]()
             bases = [self._block_offsets[base] for base in block.bases]
             payload = repeats.join_payload(self._size, bases, block.zstd_frame)
             self._block_offsets.append(self._write(frames.frame(Kind.BLOCK, payload)))

@@ -31,6 +31,7 @@ class TreeCache:
         self._trees.update((tree.key, tree) for tree in trees if tree.exists)
         for key in list(self._trees)[: -self._MAX_TREES]:
             del self._trees[key]
+        # Asking for its identities also makes a new tree let go of the text that it was made from.
         entries = sum(len(tree.identities) for tree in self._trees.values())
         # The last few stay whatever their size: they are the transcripts that are growing now.
         while entries > self._MAX_ENTRIES and len(self._trees) > 4:

@@ -12,13 +12,14 @@
 """
 
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import structs
 
 from cryo_daemon.store import identity, marks, thread_ranges, usage
 from cryo_daemon.store.conversation import StoredConversation
+from cryo_daemon.store.copy import Copy
 from cryo_daemon.store.flags import ECHO, MUTED, compressed, flags_of
 from cryo_daemon.store.records import Delta, Entry, HeadRecord, Mark, entry_of
 from cryo_protocol.sessions import Message, Session
@@ -39,73 +40,20 @@ def now() -> int:
     return _last_microsecond
 
 
-class Copy(Struct):
-    """A session in the form in which it can be compared with what is stored."""
-
-    session: Session
-    entries: list[Entry]
-    # The index of each entry's parent.
-    parents: list[int | None]
-    # The indexes of the entries on its thread.
-    thread: list[int]
-    # A long transcript comes in parts. These are the identities of the thread before this part.
-    earlier: Sequence[bytes] = ()
-    # The identities of stored messages that come after it, from a file that was read before this one.
-    later: Sequence[bytes] = ()
-    # The identities of the messages that its source says were rewound.
-    withdrawn: Sequence[bytes] = ()
-    # The identities of messages that are an older importer's reading of others.
-    superseded: Sequence[bytes] = ()
-    # The indexes of the entries that stand for a stored one whose id or exact text is different.
-    reworded: Collection[int] = ()
-    # By the identity of an entry whose parent is stored, and is not in the copy: that parent's identity.
-    stored_parents: Mapping[bytes, bytes] = {}
-    # Those of `reworded` that have the stored one's id, and the marker of a deleted message for their text.
-    markers: Collection[int] = ()
-    # The list of entries that was last identified, the start that was given, and the result.
-    _identified: tuple[list[Entry], bytes, list[bytes]] | None = None
-
-    @classmethod
-    def of(cls, session: Session) -> "Copy":
-        parents: list[int | None] = []
-        thread: list[int] = []
-        for index, message in enumerate(session.messages):
-            if message.branch:
-                follows = message.follows
-                parents.append(follows if follows is not None and 0 <= follows < index else None)
-            else:
-                parents.append(thread[-1] if thread else None)
-                thread.append(index)
-        return cls(session, [entry_of(message) for message in session.messages], parents, thread)
-
-    def identities(self, start: bytes = identity.ROOT) -> list[bytes]:
-        """The result is remembered. So replace the list of entries, instead of changing it or any entry."""
-        if start != identity.ROOT and all(entry.id is not None for entry in self.entries):
-            start = identity.ROOT  # It makes no difference to a message that has an id.
-        known = self._identified
-        if known is None or known[0] is not self.entries or known[1] != start:
-            known = self._identified = (
-                self.entries,
-                start,
-                identity.identify(self.entries, self.parents, start),
-            )
-        return known[2]
-
-    def spoken_at(self) -> int | None:
-        return _latest(*[self.entries[index].created_at for index in self.thread])
-
-
 class Tree:
     def __init__(self, key: str, stored: StoredConversation | None = None) -> None:
         self.key = key
         self.head = stored.head if stored else HeadRecord(0, 0, 0, 0)
-        self._identities = stored.identities() if stored else {}
-        self._numbers = {known: number for number, known in self._identities.items()}
+        self._by_number = stored.identities() if stored else {}
+        self._by_identity = {known: number for number, known in self._by_number.items()}
+        # The copy that a new tree was made from, until the identities of its messages are needed. A first
+        # import never needs them, and hashing all its text would be much of its time.
+        self.unidentified: Copy | None = None
         self._replies = stored.replies() if stored else {}
         # Each entry's role and visibility by number, as stored or as corrected since.
         self._flags = bytearray((stored.own_flags() if stored else b"").ljust(self.head.count + 1, b"\0"))
         self._thread = thread_ranges.explicit(self.head.thread, self.head.count)
-        if self.head.thread is not None or len(self._identities) != self.head.count:
+        if self.head.thread is not None or len(self._by_number) != self.head.count:
             # Messages lost to damage are dropped from the thread, so that a whole copy can displace it.
             numbers = thread_ranges.numbers_of(self._thread).tolist()
             self._thread = thread_ranges.runs_of(number for number in numbers if number in self._identities)
@@ -117,6 +65,16 @@ class Tree:
     @property
     def identities(self) -> Collection[bytes]:
         return self._numbers.keys()
+
+    @property
+    def _identities(self) -> dict[int, bytes]:
+        self._identify()
+        return self._by_number
+
+    @property
+    def _numbers(self) -> dict[bytes, int]:
+        self._identify()
+        return self._by_identity
 
     @property
     def _tip(self) -> int:
@@ -141,14 +99,15 @@ class Tree:
         added, numbers = self._add_unknown(copy, earlier[-1] if earlier else 0)
         spoken_at = stored_as.spoken_at if stored_as else None
         if spoken_at is None:
-            spoken_at = _latest(copy.spoken_at(), self.head.spoken_at if earlier else None)
+            spoken_at = _latest(copy.spoken_at(), self.head.spoken_at) if earlier else copy.spoken_at()
         head = structs.replace(
             self.head,
-            **{name: getattr(copy.session, name) for name in DESCRIPTION},
             importer_version=copy.session.importer_version,
             spoken_at=spoken_at,
             untrusted=untrusted,
         )
+        for name in DESCRIPTION:
+            setattr(head, name, getattr(copy.session, name))
         head = marks.without_purged_title(head) if head.marks else head
         on_thread = earlier + [numbers[index] for index in copy.thread] + self._numbers_of(copy.later)
         thread = thread_ranges.runs_of(dict.fromkeys(on_thread))
@@ -248,8 +207,14 @@ class Tree:
         self.head = structs.replace(self.head, revision=self.head.revision + 1)
         return Delta(self.key, self.head, self.head.count + 1, [])
 
+    def _identify(self) -> None:
+        if self.unidentified is not None:
+            self._by_number = dict(enumerate(self.unidentified.identities(), 1))
+            self._by_identity = {known: number for number, known in self._by_number.items()}
+            self.unidentified = None
+
     def _numbers_of(self, identities: Sequence[bytes]) -> list[int]:
-        return [number for known in identities if (number := self._numbers.get(known))]
+        return list(filter(None, map(self._numbers.get, identities))) if identities else []
 
     def _reverses(self, copy: Copy, offered: HeadRecord) -> bool:
         """A rewind shortens the thread, and wins even if it came in the same second as what it undid."""
@@ -262,10 +227,22 @@ class Tree:
     def _corrected(
         self, head: HeadRecord, thread: thread_ranges.Runs, copy: Copy, numbers: list[int], version: int
     ) -> HeadRecord:
-        """`head` with the flags that the copy gives its messages, whose numbers are `numbers`.
+        """`head` with what the copy says of its messages, whose numbers are `numbers`.
 
         `version` is the highest importer version that has corrected the copy.
         """
+        if self.exists or copy.superseded:
+            head = self._with_flags(head, thread, copy, numbers, version)
+        if inherited := {n for n, entry in zip(numbers, copy.entries, strict=True) if entry.inherited}:
+            inherited.update(thread_ranges.numbers_of(list(head.inherited)).tolist())
+            head = structs.replace(head, inherited=tuple(thread_ranges.runs_of(sorted(inherited))))
+        if (origin := copy.session.forked_from) and origin > (head.forked_from or ""):
+            head = structs.replace(head, forked_from=origin)
+        return structs.replace(head, corrected_by=version) if version > head.corrected_by else head
+
+    def _with_flags(
+        self, head: HeadRecord, thread: thread_ranges.Runs, copy: Copy, numbers: list[int], version: int
+    ) -> HeadRecord:
         offered: dict[int, int] = {}
         ours = self.head.corrected_by, self.head.importer_version
         if version > 1 and (version, copy.session.importer_version) >= ours:
@@ -281,15 +258,12 @@ class Tree:
                 self._flags[number] = flags
             before = {n: flags for first, last, flags in head.corrections for n in range(first, last + 1)}
             head = structs.replace(head, corrections=compressed(before | changed))
-        if inherited := {n for n, entry in zip(numbers, copy.entries, strict=True) if entry.inherited}:
-            inherited.update(thread_ranges.numbers_of(list(head.inherited)).tolist())
-            head = structs.replace(head, inherited=tuple(thread_ranges.runs_of(sorted(inherited))))
-        if (origin := copy.session.forked_from) and origin > (head.forked_from or ""):
-            head = structs.replace(head, forked_from=origin)
-        return structs.replace(head, corrected_by=version) if version > head.corrected_by else head
+        return head
 
     def _add_unknown(self, copy: Copy, root: int) -> tuple[list[Entry], list[int]]:
         """Number the copy's unknown entries. Returns them, and the number of every entry of the copy."""
+        if not self.exists and copy.has_plain_ids():
+            return self._add_all(copy)
         added: list[Entry] = []
         numbers: list[int] = []
         identities = copy.identities(self._identities.get(root, identity.ROOT))
@@ -300,8 +274,17 @@ class Tree:
             follows = root if parent is None else numbers[parent]
             if own in copy.stored_parents:
                 follows = self._numbers.get(copy.stored_parents[own], 0)
-            numbers.append(self._numbers.get(own) or self._add_entry(entry, own, follows, added))
+            numbers.append(self._by_identity.get(own) or self._add_entry(entry, own, follows, added))
         return added, numbers
+
+    def _add_all(self, copy: Copy) -> tuple[list[Entry], list[int]]:
+        """Like `_add_unknown`, for a new tree and a copy in which every message is sure to be unknown."""
+        self.unidentified, added = copy, [*copy.entries]
+        for index, parent in enumerate(copy.parents):
+            if (follows := 0 if parent is None else parent + 1) != index:
+                added[index] = structs.replace(added[index], follows=follows)
+        self._flags[1:] = map(flags_of, added)
+        return added, list(range(1, len(added) + 1))
 
     def _add_entry(self, entry: Entry, own: bytes, parent: int, added: list[Entry]) -> int:
         number = self.head.count + len(added) + 1
@@ -311,8 +294,8 @@ class Tree:
             entry = structs.replace(entry, identity=own)
         added.append(structs.replace(entry, inherited=False) if entry.inherited else entry)
         self._flags[number:] = [flags_of(entry)]
-        self._numbers[own] = number
-        self._identities[number] = own
+        self._by_identity[own] = number
+        self._by_number[number] = own
         return number
 
     def _repeats(self, position: int, message: Message) -> bool:
@@ -342,8 +325,10 @@ class Tree:
     def _change(
         self, head: HeadRecord, thread: thread_ranges.Runs, added: list[Entry], copy: Copy | None = None
     ) -> Delta | None:
-        used = usage.merge_into(self._replies, map(usage.reply_of, copy.session.token_usage if copy else ()))
-        head = marks.applied(head, self._numbers)
+        counts = copy and copy.session.token_usage
+        used = usage.merge_into(self._replies, map(usage.reply_of, counts)) if counts else []
+        if head.marks or head.removed:
+            head = marks.applied(head, self._numbers)
         if self.exists and not (added or used) and head == self.head and thread == self._thread:
             return None
         first, count, moment = self.head.count + 1, self.head.count + len(added), now()

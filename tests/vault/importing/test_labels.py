@@ -3,7 +3,7 @@
 import pytest
 
 from cryo_daemon.ingest.native import to_native
-from cryo_daemon.store.tree import Copy
+from cryo_daemon.store.copy import Copy
 from cryo_daemon.vault.admin import merge
 from cryo_daemon.vault.core.audience import Audience
 from cryo_daemon.vault.core.task import UNATTENDED

@@ -162,7 +162,10 @@ class Encoder:
             elif type(item) is dict:
                 encoded[key] = self._object(item, depth + 1)
             elif type(item) is list and item:
-                encoded[key] = self._encoded(item, depth + 1)
+                if len(item) == 1 and type(item[0]) is str:
+                    encoded[key] = [self._string(item[0], depth + 2)]
+                else:
+                    encoded[key] = self._encoded(item, depth + 1)
         return {key.replace(MARK, MARK + "!"): item for key, item in encoded.items()} if has_mark else encoded
 
     def _with_known_keys(self, value: dict[str, Any], depth: int) -> msgspec.Raw:

@@ -20,7 +20,7 @@ from cryo_daemon.store.segment import SegmentOrigin
 from cryo_protocol.errors import Damaged
 
 # The size of a block before compression, and zstd's level.
-_FAST, _DENSE = (8 << 20, 3), (32 << 20, 19)
+_FAST, _DENSE = (8 << 20, 1), (32 << 20, 19)
 # Neighbouring chunks are joined up to this size, so that a live transcript does not keep one for each row.
 _MAX_JOINED_BYTES = 4 << 20
 _CHUNK = msgspec.msgpack.Decoder(Chunk)

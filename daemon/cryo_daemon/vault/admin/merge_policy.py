@@ -5,9 +5,10 @@ from collections.abc import Collection
 from msgspec import structs
 
 from cryo_daemon.store import identity, marks
+from cryo_daemon.store.copy import Copy
 from cryo_daemon.store.records import HeadRecord, conversation_key, later_mark
 from cryo_daemon.store.transaction import Transaction
-from cryo_daemon.store.tree import Copy, Tree
+from cryo_daemon.store.tree import Tree
 from cryo_daemon.vault.core.settings import Settings
 from cryo_daemon.vault.rewrite import tombstones
 from cryo_daemon.vault.rewrite.redaction_patches import is_redaction

@@ -15,10 +15,11 @@ from cryo_daemon.ingest.values import as_object, embedded
 from cryo_daemon.store import identity
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.conversation import StoredConversation
+from cryo_daemon.store.copy import Copy
 from cryo_daemon.store.flags import ECHO, HIDDEN, ROLE_BITS
 from cryo_daemon.store.records import Entry, conversation_key, id_of
 from cryo_daemon.store.transaction import Transaction
-from cryo_daemon.store.tree import Copy, now
+from cryo_daemon.store.tree import now
 from cryo_daemon.vault.core import privacy
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.core.vault import Vault

@@ -13,11 +13,11 @@ from collections.abc import Callable, Sequence
 import msgspec
 from msgspec import Struct
 
+from cryo_daemon.store.copy import Copy
 from cryo_daemon.store.records import MEMORY, memory_key
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.table import Labels
 from cryo_daemon.store.transaction import Transaction
-from cryo_daemon.store.tree import Copy
 from cryo_daemon.vault.memory.rules.records import Record
 from cryo_protocol.errors import Damaged
 from cryo_protocol.sessions import Message, Session

@@ -12,11 +12,12 @@ from msgspec import Struct, structs
 
 from cryo_daemon.store import identity, marks
 from cryo_daemon.store.conversation import ignore
+from cryo_daemon.store.copy import Copy
 from cryo_daemon.store.originals.records import Blob, Chunk, Row
 from cryo_daemon.store.records import Delta, Entry, HeadRecord, entry_of, message_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
-from cryo_daemon.store.tree import Copy, Tree
+from cryo_daemon.store.tree import Tree
 from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault

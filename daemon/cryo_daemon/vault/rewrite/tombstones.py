@@ -18,10 +18,11 @@ from msgspec import structs
 
 from cryo_daemon.store import clock, identity, marks
 from cryo_daemon.store.conversation import ignore
+from cryo_daemon.store.copy import Copy
 from cryo_daemon.store.records import CONVERSATION, PURGED, Entry, HeadRecord, Mark, Purge
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
-from cryo_daemon.store.tree import Copy, Tree
+from cryo_daemon.store.tree import Tree
 from cryo_daemon.vault.rewrite.redaction_patches import HEAD_TEXTS
 
 _FINGERPRINT_SIZE = 8

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import msgspec
 
 from cryo_daemon.ingest.findings import Found
+from cryo_daemon.store.copy import Copy
 from cryo_daemon.store.records import CONVERSATION, conversation_key, id_of
 from cryo_daemon.store.transaction import Transaction
-from cryo_daemon.store.tree import Copy
 from cryo_daemon.vault.core.task import UNATTENDED
 from cryo_daemon.vault.core.tool_call_lookback import Lookback
 from cryo_daemon.vault.core.vault import Vault

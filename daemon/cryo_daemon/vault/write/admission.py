@@ -14,11 +14,12 @@ from msgspec import Struct, structs
 
 from cryo_daemon.store import clock, identity, marks
 from cryo_daemon.store.conversation import ignore
+from cryo_daemon.store.copy import Copy
 from cryo_daemon.store.originals.records import OfferedOriginal
 from cryo_daemon.store.records import conversation_key, id_of
 from cryo_daemon.store.table import NO_TIME
 from cryo_daemon.store.transaction import Transaction
-from cryo_daemon.store.tree import Copy, Tree
+from cryo_daemon.store.tree import Tree
 from cryo_daemon.text.times import storable
 from cryo_daemon.vault.core import privacy, session_marks
 from cryo_daemon.vault.core.audience import AI_CLIENT, Audience, Visibility

@@ -11,9 +11,10 @@ from collections.abc import Collection
 from cryo_daemon.store import marks
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.conversation import ignore
+from cryo_daemon.store.copy import Copy
 from cryo_daemon.store.records import Entry, Mark, conversation_key
 from cryo_daemon.store.transaction import Transaction
-from cryo_daemon.store.tree import Copy, Tree
+from cryo_daemon.store.tree import Tree
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.rewrite.erasure import Repeats, text_marks
 from cryo_daemon.vault.rewrite.row_erasure import RowEraser, is_only_a_marker, record_of

@@ -6,8 +6,8 @@ slow every client. The whole text of a long one becomes a hidden message off the
 
 import re
 
+from cryo_daemon.store.copy import Copy
 from cryo_daemon.store.records import HeadRecord, entry_of
-from cryo_daemon.store.tree import Copy
 from cryo_daemon.vault.rewrite.redaction_patches import MARK
 from cryo_protocol.sessions import Message
 

@@ -17,6 +17,7 @@ from cryo_daemon.ingest.findings import Attached, Found
 from cryo_daemon.ingest.originals import Original
 from cryo_daemon.ingest.values import valid_text
 from cryo_daemon.store.conversation import ignore
+from cryo_daemon.store.copy import Copy
 from cryo_daemon.store.originals.lookup import Originals
 from cryo_daemon.store.originals.records import (
     ATTACHMENTS,
@@ -33,7 +34,6 @@ from cryo_daemon.store.originals.remainder import Encoder
 from cryo_daemon.store.records import Entry, entry_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction
-from cryo_daemon.store.tree import Copy
 from cryo_daemon.text.redaction import Redactor
 from cryo_daemon.vault.core.settings import BadSettings, Settings
 from cryo_daemon.vault.rewrite.better_rows import better_row
@@ -71,6 +71,12 @@ def original_settings(settings: Settings) -> OriginalSettings:
     return structs.replace(chosen, keep=keep)
 
 
+class _ReadOriginal(OfferedOriginal, kw_only=True):
+    """Its rows number the messages of `copy`, whose identities may never be needed."""
+
+    copy: Copy
+
+
 class OriginalKeeper:
     """For the conversations of one import, in the order in which they were read."""
 
@@ -86,7 +92,7 @@ class OriginalKeeper:
 
     def offer(self, key: str, copy: Copy, found: Found, redactor: Redactor | None) -> OfferedOriginal:
         """`copy` is what will be stored of `found`, and `redactor` is the one that redacted it."""
-        offered = OfferedOriginal(key, [], copy.identities())
+        offered = _ReadOriginal(key, [], [], copy=copy)
         offered.redacted = {number: entry for number, entry in enumerate(copy.entries, 1) if entry.redacted}
         session = found.session
         listing = SourceFile(Form.ATTACHMENT, session.importer or "", session.importer_version, "")
@@ -121,7 +127,7 @@ class OriginalKeeper:
     def offer_attachment(self, attached: Attached) -> OfferedOriginal:
         assert self._last
         before, listing, redactor = self._last
-        offered = OfferedOriginal(before.key, [], before.identities)
+        offered = OfferedOriginal(before.key, [], _identities_of(before))
         self._last = offered, listing, redactor
         blob = None if attached.data is None else Blob.of(attached.data)
         number = 0 if attached.message is None else attached.message + 1
@@ -154,9 +160,8 @@ class OriginalKeeper:
         offered, listing, redactor = self._last
         name, blob = valid_text(name), verbatim if size <= self._max_attachment else None
         # Like any row, it is known by what it was before redaction.
-        known = (
-            name.encode() + (blob.hash if blob else b"") + (offered.identities[number - 1] if number else b"")
-        )
+        known = name.encode() + (blob.hash if blob else b"")
+        known += _identities_of(offered)[number - 1] if number else b""
         if redactor:
             name, blob = redactor.text(name), blob and redacted_file(blob, redactor)
         self.attachments_left_out += not blob
@@ -210,10 +215,13 @@ def store_original(
     """
     if not offered.chunks or (tree := transaction.existing(offered.key)) is None:
         return
-    numbers = {at: tree.number_of(known) for at, known in enumerate(offered.identities, 1) if known}
-    redacted = {number: entry for at, entry in offered.redacted.items() if (number := numbers.get(at))}
+    if isinstance(offered, _ReadOriginal) and offered.copy is tree.unidentified:
+        chunks, redacted = offered.chunks, offered.redacted
+    else:
+        numbers = {at: tree.number_of(known) for at, known in enumerate(_identities_of(offered), 1) if known}
+        redacted = {number: entry for at, entry in offered.redacted.items() if (number := numbers.get(at))}
+        chunks = _renumbered(offered.chunks, numbers)
     blobs = {blob.hash: blob for blob in offered.blobs}
-    chunks = _renumbered(offered, numbers)
     if eraser := eraser_of_arrivals(transaction, tree, copy):
         eraser.survey(chunks)
         chunks = [part for whole in chunks for part in eraser.erased(whole)]
@@ -240,10 +248,12 @@ def store_original(
         transaction.add_originals(tree, [*new, *missing])
 
 
-def _renumbered(offered: OfferedOriginal, numbers: dict[int, int | None]) -> list[Chunk]:
-    """Its chunks, with the numbers that their messages have in the store."""
-    if list(numbers.values()) == list(range(1, len(offered.identities) + 1)):
-        return offered.chunks
+def _identities_of(offered: OfferedOriginal) -> list[bytes]:
+    return offered.copy.identities() if isinstance(offered, _ReadOriginal) else offered.identities
+
+
+def _renumbered(chunks: list[Chunk], numbers: dict[int, int | None]) -> list[Chunk]:
+    """The chunks with the numbers that their messages have in the store."""
     lacks_messages = None in numbers.values()
 
     def revise(position: int, row: Row) -> Row | None:
@@ -253,7 +263,7 @@ def _renumbered(offered: OfferedOriginal, numbers: dict[int, int | None]) -> lis
             return None
         return row.renumbered(number or 0 for number in own) if own else row
 
-    return [part for whole in offered.chunks for part in whole.revised(revise)]
+    return [part for whole in chunks for part in whole.revised(revise)]
 
 
 def series_of(key: str, original: Original) -> int:

@@ -23,10 +23,10 @@ from cryo_daemon.ingest.findings import Found
 from cryo_daemon.ingest.transcript import LACKS_START
 from cryo_daemon.store import identity, marks
 from cryo_daemon.store.conversation import StoredConversation, ignore
+from cryo_daemon.store.copy import Copy
 from cryo_daemon.store.flags import with_flags
 from cryo_daemon.store.records import Entry
 from cryo_daemon.store.snapshot import Snapshot
-from cryo_daemon.store.tree import Copy
 from cryo_daemon.vault.rewrite.row_erasure import is_only_a_marker, record_of
 
 Part = Literal["middle", "last"]
