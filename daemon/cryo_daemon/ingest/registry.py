@@ -1,7 +1,7 @@
 """The importers that exist. Each is loaded when it is first needed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from importlib import import_module
 from pathlib import PurePath
@@ -36,6 +36,13 @@ def importer_named(name: str) -> Importer:
         if importer.name == name.lower().replace("_", "-"):
             return importer
     raise BadInput(f"Unknown importer {name!r}. These exist: {', '.join(each.name for each in _each())}")
+
+
+def copying_history(names: Collection[str | None]) -> set[str]:
+    """Those of the named importers whose forks repeat their origin. No other importer is loaded."""
+    named = [_built_in(name) for name in _BUILT_IN if name in names]
+    others = _plug_ins() if any(name and name not in _BUILT_IN for name in names) else []
+    return {importer.name for importer in (*named, *others) if importer.copies_history}
 
 
 def recognise(head: Head) -> Importer | None:

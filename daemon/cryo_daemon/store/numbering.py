@@ -20,7 +20,7 @@ from cryo_daemon.store.columns import Array
 
 
 def key_hash(key: str) -> int:
-    return int.from_bytes(hashlib.sha256(key.encode(errors="surrogatepass")).digest()[:4], "little")
+    return int.from_bytes(hashlib.sha256(key.encode("utf-8", "surrogatepass")).digest()[:4], "little")
 
 
 def key_hashes(keys: Iterable[str]) -> Array:
@@ -31,7 +31,8 @@ class _Hashed(NamedTuple):
     """It is replaced as a whole, so that `find` needs no lock."""
 
     # In ascending order, with each one's number, and the place of its key among those of all the `lists`.
-    hashes: Array
+    # The first is a memory view, because numpy is slow to give single items.
+    hashes: memoryview
     convs: Array
     places: Array
     lists: tuple[Sequence[str], ...] = ()
@@ -44,15 +45,15 @@ class ConversationNumbers:
         self._count = 0
         self._loose: dict[str, int] = {}
         self._loose_hashes: list[int] = []
-        self._hashed = _Hashed(np.zeros(0, np.uint32), np.zeros(0, np.int32), np.zeros(0, np.uint32))
+        self._hashed = _Hashed(np.zeros(0, np.uint32).data, np.zeros(0, np.int32), np.zeros(0, np.uint32))
         self._lock = threading.Lock()
 
     def find(self, key: str) -> int | None:
         hashes, convs, places, lists, bases = self._hashed
         if (conv := self._loose.get(key)) is not None or not lists:
             return conv
-        at = bisect.bisect_left(hashes.data, hashed := key_hash(key))
-        while at < len(hashes) and hashes.item(at) == hashed:
+        at = bisect.bisect_left(hashes, hashed := key_hash(key))
+        while at < len(hashes) and hashes[at] == hashed:
             which = bisect.bisect_right(bases, place := places.item(at)) - 1
             if lists[which][place - bases[which]] == key:
                 return int(convs[at])
@@ -74,10 +75,11 @@ class ConversationNumbers:
 
     def _assign_hashed(self, keys: Sequence[str], hashes: Array) -> Array:
         old = self._hashed
+        old_hashes = np.asarray(old.hashes)
         keyed = np.sort(hashes.astype(np.uint64) << np.uint64(32) | np.arange(len(hashes), dtype=np.uint64))
         order, ascending = keyed.astype(np.uint32).astype(np.intp), (keyed >> np.uint64(32)).astype(np.uint32)
-        lows = old.hashes.searchsorted(ascending)
-        matches = old.hashes.searchsorted(ascending, "right") - lows
+        lows = old_hashes.searchsorted(ascending)
+        matches = old_hashes.searchsorted(ascending, "right") - lows
         self._loose_hashes += map(key_hash, list(self._loose)[len(self._loose_hashes) :])
 
         # A row whose hash is met nowhere else has a new key for certain. The others' keys are looked at.
@@ -100,7 +102,7 @@ class ConversationNumbers:
         if len(added := is_first.take(order).nonzero()[0]):
             at, rows = lows.take(added), order.take(added)
             self._hashed = _Hashed(
-                np.insert(old.hashes, at, ascending.take(added)),
+                np.insert(old_hashes, at, ascending.take(added)).data,
                 np.insert(old.convs, at, convs.take(rows)),
                 np.insert(old.places, at, rows + old.bases[-1]),
                 (*old.lists, keys),

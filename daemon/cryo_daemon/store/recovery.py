@@ -30,6 +30,10 @@ class Extent(NamedTuple):
     log_bytes: int
 
 
+def extent_of(snapshot: Snapshot) -> Extent:
+    return Extent(snapshot.manifest, snapshot.log_bytes)
+
+
 def load(disk: Disk) -> Snapshot:
     """This is safe while a writer is running."""
     with files.io_errors(disk, "read"):

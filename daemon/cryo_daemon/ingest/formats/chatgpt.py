@@ -83,21 +83,7 @@ class ChatGPT(Documents):
             parent, record = as_label(node.get("parent")), node.get("message")
             if record is not None and not isinstance(record, dict):
                 raise BadInput("a message is not a JSON object")
-            if not record:
-                nodes[key] = (parent, [])
-                continue
-            if "author" not in record and "content" not in record:
-                raise BadInput("a message has no author and no content: this may be another program's export")
-            message, details = _message(record, key, parent), as_object(record.get("metadata"))
-            nodes[key] = (parent, [message] if message else [])
-            is_plain = "attachments" not in details and _only_part(record.get("content")) is not None
-            if not is_plain and (files := _files(record)):
-                names = _uploaded_names(source.neighbour("conversation_asset_file_names.json"))
-                for file, given in files.items():
-                    shown = as_label(given) or as_label(names.get(f"{file}.dat"))
-                    source.references.append(Reference(message.id if message else None, file, shown))
-            if widget := details.get("chatgpt_sdk"):
-                nodes[key][1].extend(_report(as_object(widget), key, moment(record.get("create_time"))))
+            nodes[key] = (parent, _messages(record, key, parent, source) if record else [])
         leaf = as_label(document.get("current_node"))
         if name and nodes:
             reports = source.excerpt("library_files.json", name, lambda data: _report_files(data).get(name))
@@ -128,6 +114,23 @@ def _is_conversation(item: Object) -> bool:
         return True
     nodes = objects(list(mapping.values()))
     return any("message" in node for node in nodes) if mapping else bool(item.keys() & {"id", "title"})
+
+
+def _messages(record: Object, key: str, parent: str | None, source: Source) -> list[Message]:
+    """A node's message, and the report that it carries. The files that it refers to are noted in `source`."""
+    if "author" not in record and "content" not in record:
+        raise BadInput("a message has no author and no content: this may be another program's export")
+    message, details = _message(record, key, parent), as_object(record.get("metadata"))
+    messages = [message] if message else []
+    is_plain = "attachments" not in details and _only_part(record.get("content")) is not None
+    if not is_plain and (files := _files(record)):
+        names = _uploaded_names(source.neighbour("conversation_asset_file_names.json"))
+        for file, given in files.items():
+            shown = as_label(given) or as_label(names.get(f"{file}.dat"))
+            source.references.append(Reference(message.id if message else None, file, shown))
+    if widget := details.get("chatgpt_sdk"):
+        messages += _report(as_object(widget), key, moment(record.get("create_time")))
+    return messages
 
 
 def _message(record: Object, key: str, parent: str | None) -> Message | None:

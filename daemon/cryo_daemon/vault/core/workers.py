@@ -102,8 +102,11 @@ class Worker:
                     f"A worker process ended with status {status}, perhaps for lack of memory."
                 )
 
-    def close(self) -> None:
+    def kill(self) -> None:
         self._process.kill()
+
+    def close(self) -> None:
+        self.kill()
         self._process.wait()
         with contextlib.suppress(OSError):
             assert self._process.stdin is not None

@@ -3,7 +3,7 @@
 from msgspec import Struct, structs
 
 from cryo_daemon.store import identity
-from cryo_daemon.store.recovery import Extent
+from cryo_daemon.store.recovery import Extent, extent_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.vault.core import sync_notes
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
@@ -129,7 +129,7 @@ class _Host:
 
     def acknowledged(self) -> Extent:
         snapshot = self._link.vault.snapshot
-        return Extent(snapshot.manifest, snapshot.log_bytes)
+        return extent_of(snapshot)
 
     def progress(self, done: int, total: int) -> None:
         self._link.task.check()

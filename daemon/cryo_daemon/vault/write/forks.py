@@ -36,9 +36,9 @@ _PROBES = 16
 
 def link(vault: Vault, read_whole: Collection[str], extended: Collection[str]) -> None:
     """Bring up to date the families of the conversations with these keys."""
-    importers = {importer.name for importer in registry.importers() if importer.copies_history}
     snapshot = vault.snapshot
     catalog = snapshot.catalog
+    importers = registry.copying_history({labels.importer for labels in catalog.labels})
     eligible = catalog.where(lambda labels: labels.importer in importers and not labels.deleted)
     # What is appended to a conversation is its own, but a fork may just have got its first own prompt.
     is_fork = catalog.where(lambda labels: labels.forked_from is not None)

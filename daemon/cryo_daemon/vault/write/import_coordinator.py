@@ -16,7 +16,7 @@ from cryo_daemon.ingest.findings import Attached, Finding, Found
 from cryo_daemon.ingest.limits import BESIDE_TEXT, checked_size
 from cryo_daemon.ingest.unpacking import ZIP_MAGIC, ZSTD_MAGIC
 from cryo_daemon.store import files
-from cryo_daemon.store.recovery import Extent
+from cryo_daemon.store.recovery import Extent, extent_of
 from cryo_daemon.vault.core.indexes import INLINE_BYTES
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
@@ -115,8 +115,7 @@ class ImportCoordinator:
         self._job.policy.patches.update(patches)
 
     def acknowledged(self) -> Extent:
-        snapshot = self._vault.snapshot
-        return Extent(snapshot.manifest, snapshot.log_bytes)
+        return extent_of(self._vault.snapshot)
 
     def temp_name(self) -> str:
         if not self._temps:  # The indexer starts up while the first segment is being written.
@@ -137,6 +136,7 @@ class ImportCoordinator:
                     originals=prepared.originals,
                     revisions=prepared.revisions,
                     purges=self._purges,
+                    built_on=prepared.built_on,
                 )
             finally:
                 if store.snapshot.manifest.next_number <= number:
@@ -155,7 +155,7 @@ class ImportCoordinator:
         return import_worker.store_findings(self, vault.disk, self._job, lambda: vault.snapshot, found)
 
     def in_worker(self) -> ImportReport:
-        """Indexing is the slower half, so the worker joins the index pool once it has finished reading."""
+        """The worker joins the index pool once it has finished reading."""
         worker, disk = Worker(background=self._job.background), self._vault.disk
         try:
             report = worker.call(import_worker.run_in_worker, disk, self._job, host=self, task=self._task)

@@ -8,6 +8,7 @@ changed meanwhile is sent to the daemon and committed through the log, so an imp
 import functools
 import math
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol
 
@@ -96,6 +97,7 @@ class PreparedFiles(Struct):
 
     segment: str
     originals: str | None
+    built_on: recovery.Extent
     revisions: dict[str, int]
     blobs: set[bytes]
 
@@ -289,6 +291,7 @@ class _BatchWriter:
     def _publish(self, batch: list[Prepared]) -> set[str]:
         """Returns the keys that were changed meanwhile; if there are any, nothing was stored."""
         transaction = Transaction(self._current(), self._trees)
+        built_on = recovery.extent_of(transaction.snapshot)
         outcomes = transaction.apply(lambda transaction: self._job.policy.store_all(transaction, batch))
         if transaction.deltas and not self._job.dry_run:
             revisions: dict[str, int] = {}
@@ -299,11 +302,17 @@ class _BatchWriter:
             blobs = {hash for chunk in added.chunks() for hash in references_of(chunk)}.difference(
                 added.blobs
             )
-            prepared = PreparedFiles(name, self._host.temp_name() if added else None, revisions, blobs)
-            with files.io_errors(self._disk):
+            prepared = PreparedFiles(
+                name, self._host.temp_name() if added else None, built_on, revisions, blobs
+            )
+            # Compressing and syncing release the interpreter's lock, so the two files are written together.
+            with files.io_errors(self._disk), ThreadPoolExecutor(1) as pool:
+                writing = prepared.originals and pool.submit(
+                    write_originals, self._disk, prepared.originals, added
+                )
                 write_segment(self._disk, name, by_conversation(transaction.deltas))
-                if prepared.originals:
-                    write_originals(self._disk, prepared.originals, added)
+                if writing:
+                    writing.result()
             if stale := self._host.publish(prepared):
                 # If only a tombstone changed, its key is not in the batch, so the whole batch is stale.
                 keys = {prepared.key for prepared in batch}

@@ -46,8 +46,10 @@ class IndexPool:
         for worker, _ in self._crew:
             self._waiting.put(None)
             if worker:
+                worker.kill()  # A large process takes a while to end, so all end together.
+        for worker, thread in self._crew:
+            if worker:
                 worker.close()
-        for _, thread in self._crew:
             thread.join()
 
     def _work(self, worker: Worker | None) -> None:

@@ -45,15 +45,15 @@ def _copies(
     """Each old copy, with the conversation that it is a copy of."""
     catalog = snapshot.catalog
     is_wanted = catalog.where(lambda labels: labels.importer in _ID_KEYS)
-    convs = [conv for conv in map(catalog.find, arrived) if conv is not None and is_wanted[conv]]
-    if not convs:
+    is_native = catalog.where(lambda labels: not (labels.importer or labels.forked_from or labels.deleted))
+    if not (is_wanted.any() and is_native.any()):
         return
+    convs = [conv for conv in map(catalog.find, arrived) if conv is not None and is_wanted[conv]]
     by_id = {
         (_ID_KEYS[labels.importer or ""], id_of(key)): key for key, _, labels in map(catalog.describe, convs)
     }
     # A design chat's copy has its start time. A Cline session's copy has only an update time.
     starts, is_dated = catalog.created_at, catalog.latest_at != NO_TIME
-    is_native = catalog.where(lambda labels: not (labels.importer or labels.forked_from or labels.deleted))
     for key in catalog.keys(is_native & is_dated & np.isin(starts, [NO_TIME, *starts[convs]])):
         if old := snapshot.conversation(key, ignore):
             metadata = as_object(embedded(old.head.metadata_json))
