@@ -46,7 +46,7 @@ class Copy(Struct):
             else:
                 parents.append(thread[-1] if thread else None)
                 thread.append(index)
-        return cls(session, [entry_of(message) for message in session.messages], parents, thread)
+        return cls(session, list(map(entry_of, session.messages)), parents, thread)
 
     def identities(self, start: bytes = identity.ROOT) -> list[bytes]:
         """The result is remembered. So replace the list of entries, instead of changing it or any entry."""

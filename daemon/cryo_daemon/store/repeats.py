@@ -17,8 +17,6 @@ from collections.abc import Iterable, Sequence
 import zstandard
 from msgspec import Raw, Struct
 
-from cryo_daemon.store.records import Delta
-
 MAX_BASES = 3
 # The share of a block's text that its bases must hold together, and that each must add.
 _MIN_COVERED, _MIN_ADDED = 7 / 8, 1 / 32
@@ -39,8 +37,8 @@ _REFERENCE, _TAG = struct.Struct("<cQ"), b"\x01"
 class Texts(Struct):
     """The messages of a delta or of a block. Sizes are in characters."""
 
-    # By the hash of each longish text, the length of all its occurrences.
-    lengths: dict[int, int] = {}
+    # The hash and the length of each longish text.
+    long: list[tuple[int, int]] = []
     total: int = 0
     # How much of the total is in earlier blocks that can be bases.
     known: int = 0
@@ -58,17 +56,10 @@ class RepeatFinder:
         self._holders: dict[int, tuple[int, ...]] = {}
         self._block = Texts()
 
-    def texts_of(self, delta: Delta) -> Texts:
-        texts = Texts()
-        for entry in delta.entries:
-            length = len(text := entry.text())
-            texts.total += length
-            if length >= _MIN_CHARACTERS:
-                key = hash(text)
-                texts.lengths[key] = texts.lengths.get(key, 0) + length
-                if key in self._holders:
-                    texts.known += length
-        return texts
+    def measure(self, texts: Sequence[str]) -> Texts:
+        long = [(hash(text), len(text)) for text in texts if len(text) >= _MIN_CHARACTERS]
+        known = sum([length for key, length in long if key in self._holders])
+        return Texts(long, sum(map(len, texts)), known)
 
     def needs_new_block(self, texts: Texts) -> bool:
         """Whether a run of repeats starts or ends here.
@@ -79,23 +70,26 @@ class RepeatFinder:
         return repeat.is_repeat and repeat.known >= _MIN_RUN_CHARACTERS and not other.is_repeat
 
     def add(self, texts: Texts) -> None:
-        for key, length in texts.lengths.items():
-            self._block.lengths[key] = self._block.lengths.get(key, 0) + length
+        self._block.long += texts.long
         self._block.total += texts.total
         self._block.known += texts.known
 
     def end_block(self, number: int, size: int) -> list[int]:
         """Returns the bases for the texts added since the last call. Without any, it may become one."""
         block, self._block = self._block, Texts()
-        bases = self._cover(block.lengths, block.total)
+        bases = self._cover(block)
         if not bases and size <= MAX_BASE_BYTES:
-            for text in block.lengths:
+            for text in dict(block.long):
                 self._holders[text] = (number, *self._holders.get(text, ())[: _MAX_HOLDERS - 1])
         return bases
 
-    def _cover(self, lengths: dict[int, int], total: int) -> list[int]:
+    def _cover(self, texts: Texts) -> list[int]:
         """Greedy set cover: take the block that holds most of the text that is left, and repeat."""
-        left = lengths.keys() & self._holders.keys()
+        lengths, total = Counter[int](), texts.total
+        for text, length in texts.long:
+            if text in self._holders:
+                lengths[text] += length
+        left = set(lengths)
         bases: list[int] = []
         covered = 0
         while left and len(bases) < MAX_BASES:

@@ -20,7 +20,7 @@ from cryo_daemon.store import columns, dictionary, files, frames, repeats
 from cryo_daemon.store.disk import Disk, Writable
 from cryo_daemon.store.frames import Kind
 from cryo_daemon.store.part import late_identities
-from cryo_daemon.store.records import Delta, Reply
+from cryo_daemon.store.records import Delta, Entry, Reply
 from cryo_daemon.store.segment import Directory, SegmentOrigin
 from cryo_daemon.store.table import TableBuilder
 from cryo_daemon.store.usage import UsageColumns
@@ -192,11 +192,11 @@ class _Writer:
     def _add_whole(self, delta: Delta, packed: bytes) -> None:
         if self._block_bytes + len(packed) // 2 > self._target or len(self._block) >= self._max_deltas:
             self._end_block()
-        texts = self._repeats.texts_of(delta)
-        if self._repeats.needs_new_block(texts):
+        texts = list(map(Entry.text, delta.entries))
+        if self._repeats.needs_new_block(measured := self._repeats.measure(texts)):
             self._end_block()
-        self._table.add(delta)
-        self._repeats.add(texts)
+        self._table.add(delta, texts)
+        self._repeats.add(measured)
         self._identities.append(late_identities(delta))
         self._usage += [(self._rows, reply) for reply in delta.usage]
         self._rows += 1

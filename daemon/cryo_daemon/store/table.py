@@ -6,7 +6,7 @@ derived from the deltas, so a lost table can be rebuilt.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -166,10 +166,14 @@ class TableBuilder:
         self._flags = bytearray()
         self._times: list[int] = []
 
-    def add(self, delta: Delta) -> None:
+    def add(self, delta: Delta, texts: Iterable[str] | None = None) -> None:
+        """A caller that already has the text of each entry can pass those."""
         head, entries = delta.head, delta.entries
         text_bytes = sum(
-            [len(text) if text.isascii() else len(text.encode()) for text in map(Entry.text, entries)]
+            [
+                len(text) if text.isascii() else len(text.encode())
+                for text in texts or map(Entry.text, entries)
+            ]
         )
         labels = Labels(
             delta.key[:1],

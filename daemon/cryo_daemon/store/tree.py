@@ -46,7 +46,7 @@ class Tree:
         self.head = stored.head if stored else HeadRecord(0, 0, 0, 0)
         self._by_number = stored.identities() if stored else {}
         self._by_identity = {known: number for number, known in self._by_number.items()}
-        # The copy that a new tree was made from, until the identities of its messages are needed. A first
+        # The copy that a new tree was made from, until its messages' identities or flags are needed. A first
         # import never needs them, and hashing all its text would be much of its time.
         self.unidentified: Copy | None = None
         self._replies = stored.replies() if stored else {}
@@ -109,7 +109,7 @@ class Tree:
         for name in DESCRIPTION:
             setattr(head, name, getattr(copy.session, name))
         head = marks.without_purged_title(head) if head.marks else head
-        on_thread = earlier + [numbers[index] for index in copy.thread] + self._numbers_of(copy.later)
+        on_thread = [*earlier, *map(numbers.__getitem__, copy.thread), *self._numbers_of(copy.later)]
         thread = thread_ranges.runs_of(dict.fromkeys(on_thread))
         if self.exists and not (self.is_displaced_by(head, thread, wins_ties) or self._reverses(copy, head)):
             head, thread = self.head, self._thread
@@ -211,6 +211,7 @@ class Tree:
         if self.unidentified is not None:
             self._by_number = dict(enumerate(self.unidentified.identities(), 1))
             self._by_identity = {known: number for number, known in self._by_number.items()}
+            self._flags[1:] = map(flags_of, self.unidentified.entries)
             self.unidentified = None
 
     def _numbers_of(self, identities: Sequence[bytes]) -> list[int]:
@@ -243,6 +244,7 @@ class Tree:
     def _with_flags(
         self, head: HeadRecord, thread: thread_ranges.Runs, copy: Copy, numbers: list[int], version: int
     ) -> HeadRecord:
+        self._identify()
         offered: dict[int, int] = {}
         ours = self.head.corrected_by, self.head.importer_version
         if version > 1 and (version, copy.session.importer_version) >= ours:
@@ -283,7 +285,6 @@ class Tree:
         for index, parent in enumerate(copy.parents):
             if (follows := 0 if parent is None else parent + 1) != index:
                 added[index] = structs.replace(added[index], follows=follows)
-        self._flags[1:] = map(flags_of, added)
         return added, list(range(1, len(added) + 1))
 
     def _add_entry(self, entry: Entry, own: bytes, parent: int, added: list[Entry]) -> int:

@@ -120,10 +120,11 @@ def _messages(record: Object, key: str, parent: str | None, source: Source) -> l
     """A node's message, and the report that it carries. The files that it refers to are noted in `source`."""
     if "author" not in record and "content" not in record:
         raise BadInput("a message has no author and no content: this may be another program's export")
-    message, details = _message(record, key, parent), as_object(record.get("metadata"))
+    content, details = record.get("content"), as_object(record.get("metadata"))
+    message = _message(record, key, parent, details)
     messages = [message] if message else []
-    is_plain = "attachments" not in details and _only_part(record.get("content")) is not None
-    if not is_plain and (files := _files(record)):
+    is_text = type(content) is dict and content.get("content_type") == "text"
+    if (not is_text or "attachments" in details) and (files := _files(record)):
         names = _uploaded_names(source.neighbour("conversation_asset_file_names.json"))
         for file, given in files.items():
             shown = as_label(given) or as_label(names.get(f"{file}.dat"))
@@ -133,7 +134,8 @@ def _messages(record: Object, key: str, parent: str | None, source: Source) -> l
     return messages
 
 
-def _message(record: Object, key: str, parent: str | None) -> Message | None:
+def _message(record: Object, key: str, parent: str | None, details: Object) -> Message | None:
+    """`details` is the record's metadata."""
     author, content = as_object(record.get("author")), record.get("content")
     if not isinstance(content, dict):
         content = {"parts": [content]}
@@ -143,7 +145,6 @@ def _message(record: Object, key: str, parent: str | None) -> Message | None:
     message = Message(role, text, None, None, as_label(record.get("id")) or key, parent)
     message.created_at = moment(record.get("create_time"))
     message.hidden = role in ("system", "tool") or kind not in _SPOKEN
-    details = as_object(record.get("metadata"))
     if role == "model":
         message.model = as_label(details.get("model_slug"))
         recipient = record.get("recipient") or "all"
@@ -165,17 +166,12 @@ def _message(record: Object, key: str, parent: str | None) -> Message | None:
     return message if message.content or message.tool_calls else None
 
 
-def _only_part(content: object) -> str | None:
-    """The text of the usual message, which has one part and nothing else."""
-    if type(content) is dict and len(content) <= 2 and type(parts := content.get("parts")) is list:
-        return parts[0] if len(parts) == 1 and type(parts[0]) is str else None
-    return None
-
-
 def _text(content: Object) -> str:
-    if (text := _only_part(content)) is not None:
-        return text
-    parts = as_list(content.get("parts"))
+    parts = content.get("parts")
+    if type(parts) is not list:
+        parts = []
+    elif len(parts) == 1 and len(content) <= 2 and type(parts[0]) is str:
+        return parts[0]
     thoughts = (
         paragraphs(each.get("summary"), each.get("content")) for each in objects(content.get("thoughts"))
     )
@@ -208,7 +204,7 @@ def _report(widget: Object, key: str, time: int | None) -> list[Message]:
     """The Deep Research report in a widget's state, if there is one."""
     state = widget.get("widget_state")
     record = as_object(as_object(embedded(state) or state).get("report_message"))
-    report = _message(record | {"author": {"role": "assistant"}}, key, key)
+    report = _message(record | {"author": {"role": "assistant"}}, key, key, as_object(record.get("metadata")))
     if report is None:
         return []
     report.id, report.created_at, report.hidden = key + _REPORT, report.created_at or time, False

@@ -17,6 +17,7 @@ import base64
 import binascii
 import bisect
 import json
+import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -77,11 +78,12 @@ class Encoder:
         self.attachments: list[tuple[Blob, int]] = []
         self._max_attachment = max_attachment
         self._entries = entries
-        # By text, the first message that has it. If several do, all their numbers are in `_holders`.
-        self._known: dict[str, _Reference] = {}
-        self._holders: dict[str, list[int]] = {}
-        # The keys that are known to be stored just as they are.
+        # By text: the message that has it, or its placeholder and the several messages that have it.
+        self._unique: dict[str, _Reference] = {}
+        self._repeated: dict[str, tuple[str, list[int]]] = {}
+        # The keys and the other strings that are known to be stored just as they are.
         self._plain_keys: set[str] = set()
+        self._plain_strings: set[str] = set()
         # The references of all rows in order, and where the last row's begin. The first is a dummy.
         self._references: list[_Reference] = [(0, "")]
         self._row_start = 1
@@ -89,12 +91,16 @@ class Encoder:
         self._firsts: dict[_Reference, int] = {}
         self._surveyed = 0
         # A call's id stays in the text, where it shows the redactor which rows belong to the call.
-        self._call_ids = call_ids = {id for entry in entries for _, _, id in entry.tool_calls or ()}
-        call_ids.update([id for entry in entries for id, _ in entry.tool_outputs or ()])
-        learn = self._learn
+        self._call_ids = call_ids = set[str | None]()
+        for entry in entries:
+            if entry.tool_calls or entry.tool_outputs:
+                call_ids.update([id for _, _, id in entry.tool_calls or ()])
+                call_ids.update([id for id, _ in entry.tool_outputs or ()])
+        self._ids, learn = set[str](), self._learn
         for number, entry in enumerate(entries, 1):
-            if entry.id and entry.id not in call_ids:
-                learn(entry.id, _ID, number)
+            if (id := entry.id) and len(id) >= _MIN_LENGTH and id not in call_ids:
+                learn(id, _ID, number)
+                self._ids.add(id)
             learn(entry.content, _CONTENT, number)
             if entry.tool_calls:
                 learn(entry.tool_calls[0][1], _ARGUMENTS, number)
@@ -102,7 +108,6 @@ class Encoder:
                 learn(output := entry.tool_outputs[0][1], _OUTPUT, number)
                 if _LINE_NUMBER.match(output):
                     learn(without_line_numbers(output), MARK + "u", number)
-        self._ids = {text for text, (_, placeholder) in self._known.items() if placeholder == _ID}
 
     @property
     def introduced(self) -> list[int]:
@@ -119,54 +124,64 @@ class Encoder:
             except RecursionError:
                 return self.row(msgspec.json.encode(value), checksum)
             kept = [blob.hash for blob, _ in self.attachments if len(blob.data) <= self._max_attachment]
-            numbers = [number for number, _ in self._references[self._row_start :]]
+            numbers = map(operator.itemgetter(0), self._references[self._row_start :])
             return Row(checksum, text, steps_of(numbers), kept)
         self.unparsed.add(text := without_marks(value))
         return Row(checksum, text)
 
     def _encoded(self, value: Any, depth: int) -> Any:
-        if type(value) is str:
-            return self._string(value, depth)
         if type(value) is dict:
             return self._object(value, depth)
-        if depth > _MAX_DEPTH:
-            raise RecursionError
-        return [self._encoded(item, depth + 1) for item in value] if type(value) is list else value
+        if type(value) is str:
+            return self._string(value, depth)
+        return self._list(value, depth) if type(value) is list else value
 
     def _object(self, value: dict[str, Any], depth: int) -> object:
-        """Most of an import's time for originals is spent here, so the common cases make no calls."""
+        """An import spends more time here than anywhere else, so the common cases make no calls."""
         if depth > _MAX_DEPTH:
             raise RecursionError
-        literals, known, has_mark = self.literals, self._known, False
         if not self._plain_keys.issuperset(value):
             if not self._ids.isdisjoint(value):
                 return self._with_known_keys(value, depth)
-            literals.update(value)
-            if not (has_mark := MARK in "".join(value)):
-                self._plain_keys.update(value)
+            self.literals.update(value)
+            if not _SPECIAL_KEYS.isdisjoint(value) or MARK in "".join(value):
+                return self._with_special_keys(value, depth)
+            self._plain_keys.update(value)
         encoded = value.copy()
         for key, item in value.items():
-            if key in _SPECIAL_KEYS:
-                if key in _ARGUMENT_KEYS and (call := self._call(item, value)):
-                    encoded[key] = call
-                    continue
-                if type(item) is str and is_opaque(key, item):
-                    self.opaque.add(item)
-                    continue
-            if type(item) is str:
-                if (reference := known.get(item)) and item not in self._holders:
-                    self._references.append(reference)
+            kind = type(item)
+            if kind is str:
+                if item in self._unique:
+                    self._references.append(reference := self._unique[item])
                     encoded[key] = reference[1]
-                elif reference or item not in literals or MARK in item:
+                elif item not in self._plain_strings:
                     encoded[key] = self._string(item, depth)
-            elif type(item) is dict:
+            elif kind is dict:
                 encoded[key] = self._object(item, depth + 1)
-            elif type(item) is list and item:
-                if len(item) == 1 and type(item[0]) is str:
-                    encoded[key] = [self._string(item[0], depth + 2)]
-                else:
-                    encoded[key] = self._encoded(item, depth + 1)
-        return {key.replace(MARK, MARK + "!"): item for key, item in encoded.items()} if has_mark else encoded
+            elif kind is list and item:
+                encoded[key] = self._list(item, depth + 1)
+        return encoded
+
+    def _list(self, value: list[Any], depth: int) -> list[Any]:
+        if depth > _MAX_DEPTH:
+            raise RecursionError
+        if len(value) == 1 and type(value[0]) is str:
+            return [self._string(value[0], depth + 1)]
+        return [self._encoded(item, depth + 1) for item in value]
+
+    def _with_special_keys(self, value: dict[str, Any], depth: int) -> dict[str, Any]:
+        encoded = {}
+        for key, item in value.items():
+            if key in _ARGUMENT_KEYS and (call := self._call(item, value)):
+                item = call
+            elif type(item) is not str:
+                item = self._encoded(item, depth + 1)
+            elif is_opaque(key, item):
+                self.opaque.add(item)
+            elif item not in self._plain_strings:
+                item = self._string(item, depth)
+            encoded[key.replace(MARK, MARK + "!")] = item
+        return encoded
 
     def _with_known_keys(self, value: dict[str, Any], depth: int) -> msgspec.Raw:
         """ChatGPT's keys are ids of messages. Equal placeholders are told apart by their order."""
@@ -183,24 +198,30 @@ class Encoder:
             return None
         call_id = next((holder[key] for key in _ID_KEYS if type(holder.get(key)) is str), None)
         # A subagent's call may have the same arguments as a message's, and only its id tells them apart.
-        if text not in self._known or (call_id and self._call_ids.isdisjoint((call_id, None))):
+        placeholder = self._placeholder_of(text)
+        if not placeholder or (call_id and self._call_ids.isdisjoint((call_id, None))):
             if call_id:
                 self.calls[call_id] = text
             return None
-        if not isinstance(arguments, dict) or self._known[text][1] != _ARGUMENTS:
+        if not isinstance(arguments, dict) or placeholder != _ARGUMENTS:
             return None
-        self._refer(text)
+        self._string(text, 0)
         for position, argument in zip("0123456789", arguments.values(), strict=False):
             if type(argument) is str and len(argument) >= _MIN_SEARCHED:
                 self._learn(argument, MARK + position, self._references[-1][0])
+                self._plain_strings.discard(argument)
         return MARK + "j"
 
     def _string(self, text: str, depth: int) -> Any:
-        if reference := self._known.get(text):
-            if text in self._holders:
-                return self._refer(text)
-            self._references.append(reference)
+        if text in self._unique:
+            self._references.append(reference := self._unique[text])
             return reference[1]
+        if text in self._repeated:
+            # Of several messages with this text, take the next one: rows and messages are in the same order.
+            placeholder, numbers = self._repeated[text]
+            at = bisect.bisect_left(numbers, self._references[-1][0], 0, len(numbers) - 1)
+            self._references.append((numbers[at], placeholder))
+            return placeholder
         if len(text) >= _MIN_SEARCHED:
             if (media := _MEDIA.match(text)) and (attached := self._attachment(text, len(media[1] or ""))):
                 return attached
@@ -209,7 +230,10 @@ class Encoder:
             if spliced := self._spliced(text, _MESSAGES_AHEAD if depth else _MESSAGES_AHEAD_IN_TEXT):
                 return spliced
         self.literals.add(text)
-        return text.replace(MARK, MARK + "!")
+        if MARK in text:
+            return text.replace(MARK, MARK + "!")
+        self._plain_strings.add(text)
+        return text
 
     def _spliced(self, text: str, max_ahead: int) -> str | None:
         """Replace the next messages where they are parts of a longer string, as in a chat's text file."""
@@ -245,19 +269,19 @@ class Encoder:
         return text[:start] + (MARK + "b" if len(data) <= self._max_attachment else LEFT_OUT)
 
     def _learn(self, text: str, placeholder: str, number: int) -> None:
-        if len(text) >= _MIN_LENGTH:
-            first, known_as = self._known.setdefault(text, (number, placeholder))
-            if first != number and known_as == placeholder:
-                self._holders.setdefault(text, [first]).append(number)
+        if len(text) < _MIN_LENGTH:
+            return
+        if text in self._repeated:
+            known_as, numbers = self._repeated[text]
+            if known_as == placeholder:
+                numbers.append(number)
+        elif text not in self._unique:
+            self._unique[text] = number, placeholder
+        elif self._unique[text][1] == placeholder:
+            self._repeated[text] = placeholder, [self._unique.pop(text)[0], number]
 
-    def _refer(self, text: str) -> str:
-        """Of several messages with this text, take the next one: rows and messages are in the same order."""
-        reference = self._known[text]
-        if numbers := self._holders.get(text):
-            at = bisect.bisect_left(numbers, self._references[-1][0], 0, len(numbers) - 1)
-            reference = numbers[at], reference[1]
-        self._references.append(reference)
-        return reference[1]
+    def _placeholder_of(self, text: str) -> str | None:
+        return self._unique[text][1] if text in self._unique else self._repeated.get(text, (None,))[0]
 
     def _first_positions(self) -> dict[_Reference, int]:
         for position in range(self._surveyed, len(self._references)):

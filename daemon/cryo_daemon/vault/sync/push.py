@@ -128,8 +128,7 @@ class _Host:
         self._link = link
 
     def acknowledged(self) -> Extent:
-        snapshot = self._link.vault.snapshot
-        return extent_of(snapshot)
+        return extent_of(self._link.vault.snapshot)
 
     def progress(self, done: int, total: int) -> None:
         self._link.task.check()

@@ -195,8 +195,8 @@ class AdmissionPolicy:
             if self._is_forbidden(transaction, prepared.key):
                 outcome = Outcome.REFUSED
             else:
-                self._reconcile_redactions(transaction, prepared)
                 if tree := transaction.existing(prepared.key):
+                    self._reconcile_redactions(transaction, tree, prepared)
                     deleted_messages.mark_repeats(transaction, tree, prepared.copy)
                 outcome, copies[prepared.key] = self.store(transaction, prepared), prepared.copy
             outcomes[prepared.key] = max(outcome, outcomes.get(prepared.key, outcome))
@@ -205,18 +205,17 @@ class AdmissionPolicy:
     def takes_original(self, transaction: Transaction, key: str) -> bool:
         return (tree := transaction.existing(key)) is not None and tree.head.deleted <= 0
 
-    def _reconcile_redactions(self, transaction: Transaction, prepared: PreparedSession) -> None:
+    def _reconcile_redactions(self, transaction: Transaction, tree: Tree, prepared: PreparedSession) -> None:
         """Let redacted text replace verbatim text, and never the reverse."""
-        if tree := transaction.existing(prepared.key):
-            if marks.MARKER in (prepared.copy.session.title or ""):  # It was made from a deleted prompt.
-                prepared.copy.session.title = tree.head.title
-            if shorter := labels.replacements(tree.head, prepared.copy):
-                transaction.add(tree.amend(**shorter))
-            keep_redacted(tree.head, prepared.copy.session, self.redactor)
-            # A file that merely claims to be redacted could blank stored text, so only the user may add one.
-            if prepared.redacted or self.sender is Sender.USER:
-                redactor = self.redactor() if prepared.redacted else None
-                self.patches.compare(transaction.snapshot, tree, prepared.copy, redactor)
+        if marks.MARKER in (prepared.copy.session.title or ""):  # It was made from a deleted prompt.
+            prepared.copy.session.title = tree.head.title
+        if shorter := labels.replacements(tree.head, prepared.copy):
+            transaction.add(tree.amend(**shorter))
+        keep_redacted(tree.head, prepared.copy.session, self.redactor)
+        # A file that merely claims to be redacted could blank stored text, so only the user may add one.
+        if prepared.redacted or self.sender is Sender.USER:
+            redactor = self.redactor() if prepared.redacted else None
+            self.patches.compare(transaction.snapshot, tree, prepared.copy, redactor)
 
     def store(self, transaction: Transaction, prepared: PreparedSession) -> Outcome:
         tree = transaction.tree(prepared.key)

@@ -6,7 +6,6 @@ changed meanwhile is sent to the daemon and committed through the log, so an imp
 """
 
 import functools
-import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -22,7 +21,7 @@ from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.originals.file import references_of
 from cryo_daemon.store.originals.records import OfferedOriginal
 from cryo_daemon.store.originals.writer import write_originals
-from cryo_daemon.store.records import id_of
+from cryo_daemon.store.records import Entry, id_of
 from cryo_daemon.store.segment_writer import by_conversation, write_segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.store import LOG_BYTES
@@ -38,7 +37,7 @@ from cryo_protocol.errors import BadInput
 
 # Batches start small, so that the indexer has work soon, and grow, so that segments are few. Near the end
 # they shrink again, because the user must wait while the last one is indexed.
-_MIN_BATCH_BYTES, _MAX_BATCH_BYTES, _GROWTH = 3 << 20, 24 << 20, 0.5
+_FIRST_BATCH_BYTES, _MAX_BATCH_BYTES, _LAST_BATCH_BYTES, _GROWTH = 4 << 20, 24 << 20, 2 << 20, 0.5
 
 
 class FileReport(Struct):
@@ -211,8 +210,8 @@ class _BatchWriter:
         self._temp: str | None = None
         self._batch: list[Prepared] = []
         self._batch_bytes = self._done_bytes = 0
-        # An estimate of what the rest of the input will add to batches.
-        self._bytes_to_come = math.inf
+        # A batch ends once it is larger than what the rest of the input is likely to give.
+        self._max_bytes: float = _MAX_BATCH_BYTES
         self.outcomes: dict[str, Outcome] = {}
         # Asking for a snapshot is a call to the daemon, so it is done once for each batch.
         self._before_batch = functools.cache(current)
@@ -233,8 +232,8 @@ class _BatchWriter:
         self._versions[prepared.key] = session.importer_version
         prepared.part = self._aligner.align(prepared.key, prepared.copy, found)
         self._batch.append(prepared)
-        sizes = [len(entry.text()) for entry in prepared.copy.entries]
-        self._batch_bytes += sum(sizes) + limits.BESIDE_TEXT * (len(sizes) + 1)
+        entries = prepared.copy.entries
+        self._batch_bytes += sum(map(len, map(Entry.text, entries))) + limits.BESIDE_TEXT * (len(entries) + 1)
         # What an AI client sends must never become a file that `cryo restore` writes.
         self.takes_attachments = bool(found.originals) and self._job.policy.sender is not Sender.AI_CLIENT
         if self.takes_attachments:
@@ -258,8 +257,9 @@ class _BatchWriter:
         self._flush_if_full()
 
     def note_progress(self, done: int, total: int | None) -> None:
-        if total and done:
-            self._bytes_to_come = (self._done_bytes + self._batch_bytes) * (total - done) / done
+        if total and done and self._done_bytes:
+            to_come = (self._done_bytes + self._batch_bytes) * (total - done) / done
+            self._max_bytes = min(_MAX_BATCH_BYTES, max(_LAST_BATCH_BYTES, to_come))
 
     def count_attachments(self, tally: Tally) -> None:
         refused = (Outcome.REFUSED, Outcome.DELETED)
@@ -270,8 +270,7 @@ class _BatchWriter:
     def _flush_if_full(self) -> None:
         if self._temp is None and self._batch_bytes > LOG_BYTES and not self._job.dry_run:
             self._temp = self._host.temp_name()  # Asked early, so that the host gets its indexer ready.
-        room = min(_MAX_BATCH_BYTES, self._done_bytes * _GROWTH + _MIN_BATCH_BYTES, self._bytes_to_come)
-        if self._batch_bytes > max(_MIN_BATCH_BYTES, room):
+        if self._batch_bytes > min(self._max_bytes, _FIRST_BATCH_BYTES + self._done_bytes * _GROWTH):
             self.flush(may_use_log=False)
 
     def flush(self, *, may_use_log: bool) -> None:
