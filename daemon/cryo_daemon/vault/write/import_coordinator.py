@@ -1,13 +1,14 @@
 """The daemon's half of an import: publishing the segments that `import_worker.py` writes, and indexing them.
 
-A large import is a pipeline of two worker processes. One reads the input and writes segments, and the other
-indexes each segment as it is published. A small import does both in this process. Either way, everything
-is durable and searchable when `run_import` returns.
+A large import is a pipeline of two worker processes. One reads the input, the other indexes each segment as
+it is published, and either writes the segments. A small import does it all in this process. Either way,
+everything is durable and searchable when `run_import` returns.
 """
 
 import contextlib
 import copy
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from pathlib import Path
 
 from msgspec import structs
@@ -25,8 +26,9 @@ from cryo_daemon.vault.rewrite import erasure
 from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches
 from cryo_daemon.vault.write import deleted_messages, forks, import_worker, misread
 from cryo_daemon.vault.write.admission import Outcome, Prepared, Sender
-from cryo_daemon.vault.write.import_worker import ImportJob, ImportReport, PreparedFiles
-from cryo_daemon.vault.write.index_pool import IndexPool
+from cryo_daemon.vault.write.batch_files import PreparedFiles, write_from_spool
+from cryo_daemon.vault.write.import_worker import ImportJob, ImportReport
+from cryo_daemon.vault.write.index_pool import IndexPool, result_of
 
 # A small file that starts like a zip or a zstd frame may still hold a great deal.
 ARCHIVE_MAGIC = (*ZIP_MAGIC, ZSTD_MAGIC)
@@ -85,6 +87,7 @@ class ImportCoordinator:
         self._temps: list[str] = []
         self._published: list[int] = []
         self._index_pool = IndexPool(vault.indexes)
+        self._taken_over: Future[list[str]] | None = None
 
     def run(self) -> ImportReport:
         with self._vault.importing(), contextlib.closing(self):
@@ -147,6 +150,22 @@ class ImportCoordinator:
             segment = store.snapshot.segments[-1]
         self._index_pool.submit(segment)
         return []
+
+    def can_take_over(self) -> bool:
+        return not self._is_small and self._index_pool.is_idle
+
+    def take_over(self, prepared: PreparedFiles, spool: str) -> None:
+        def write_and_publish(worker: Worker | None) -> list[str]:
+            assert worker
+            worker.call(write_from_spool, self._vault.disk, prepared, spool)
+            files.discard(self._vault.disk, spool)
+            return self.publish(prepared)
+
+        self._taken_over = self._index_pool.run(write_and_publish)
+
+    def await_handed_over(self) -> list[str]:
+        assert self._taken_over
+        return result_of(self._taken_over, self._task)
 
     def _in_process(self) -> ImportReport:
         vault, found = self._vault, import_worker.read(self, self._job)

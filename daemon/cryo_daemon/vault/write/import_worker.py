@@ -1,13 +1,7 @@
-"""The half of an import that reads the input and writes temporary segments. It usually runs in a worker.
-
-Concurrency is optimistic. Each batch is merged against the latest acknowledged snapshot, and the daemon
-publishes its segment only if the revisions that it built on are still current. A conversation that
-changed meanwhile is sent to the daemon and committed through the log, so an import always finishes.
-"""
+"""The half of an import that reads the input and gathers it into batches. It usually runs in a worker."""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol
 
@@ -16,28 +10,25 @@ from msgspec import Struct, structs
 from cryo_daemon.ingest import findings, limits, reading
 from cryo_daemon.ingest.findings import Finding, Options
 from cryo_daemon.ingest.source import stream_of
-from cryo_daemon.store import files, recovery
+from cryo_daemon.store import recovery
 from cryo_daemon.store.disk import Disk
-from cryo_daemon.store.originals.file import references_of
 from cryo_daemon.store.originals.records import OfferedOriginal
-from cryo_daemon.store.originals.writer import write_originals
 from cryo_daemon.store.records import Entry, id_of
-from cryo_daemon.store.segment_writer import by_conversation, write_segment
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.store import LOG_BYTES
-from cryo_daemon.store.transaction import Transaction, TreeCache
 from cryo_daemon.vault.core.tool_call_lookback import Lookback
 from cryo_daemon.vault.rewrite.redaction_patches import RedactionPatches
 from cryo_daemon.vault.write import admission
 from cryo_daemon.vault.write.admission import AdmissionPolicy, Outcome, Prepared, PreparedSession, Sender
+from cryo_daemon.vault.write.batch_publisher import BatchPublisher, PublishingHost
 from cryo_daemon.vault.write.originals import OriginalKeeper, OriginalSettings, max_attachment_bytes
 from cryo_daemon.vault.write.rereading import Aligner, has_unstable_ids
 from cryo_protocol.archive import Problem, Tally
 from cryo_protocol.errors import BadInput
 
-# Batches start small, so that the indexer has work soon, and grow, so that segments are few. Near the end
+# Batches start small, so that the indexer has work soon, and double, so that segments are few. Near the end
 # they shrink again, because the user must wait while the last one is indexed.
-_FIRST_BATCH_BYTES, _MAX_BATCH_BYTES, _LAST_BATCH_BYTES, _GROWTH = 4 << 20, 24 << 20, 2 << 20, 0.5
+_MIN_BATCH_BYTES, _MAX_BATCH_BYTES = 4 << 20, 24 << 20
 
 
 class FileReport(Struct):
@@ -91,25 +82,12 @@ class ImportJob(Struct):
         return settings if self.options.attachments else structs.replace(settings, attachments=False)
 
 
-class PreparedFiles(Struct):
-    """The temporary files of one batch, and what they count on being in the store."""
-
-    segment: str
-    originals: str | None
-    built_on: recovery.Extent
-    revisions: dict[str, int]
-    blobs: set[bytes]
-
-
-class Coordinator(Protocol):
+class Coordinator(PublishingHost, Protocol):
     """The calls that a worker makes to the daemon. See `import_coordinator.py`."""
 
     def read(self, size: int) -> bytes: ...
     def progress(self, done: int, total: int | None) -> None: ...
     def acknowledged(self) -> recovery.Extent: ...
-    def temp_name(self) -> str: ...
-    def publish(self, prepared: PreparedFiles) -> list[str]: ...
-    def commit(self, batch: list[Prepared]) -> dict[str, Outcome]: ...
     def add_patches(self, patches: RedactionPatches) -> None: ...
 
 
@@ -134,7 +112,7 @@ def store_findings(
     file, opened = FileReport(), findings.Opened(job.name, "native")
     report = ImportReport(Tally(), files=[file] if job.files is None else [])
     batches = _BatchWriter(host, disk, job, current)
-    job.policy.lookback = Lookback(current)
+    job.policy.lookback = Lookback(batches.snapshot)
     seen: set[str] = set()
     only_additions = True
     is_clients_file = job.path is not None and job.policy.sender is Sender.AI_CLIENT
@@ -181,7 +159,10 @@ def store_findings(
             case findings.Checkpoint(_, resume):
                 file.resume = None if file.has_secret_project else resume
     # As in Cryo Vault 0.2, one session goes to the log and a list that the user adds goes to a segment.
-    batches.flush(may_use_log=report.single or only_additions or job.policy.sender is not Sender.USER)
+    if report.single or only_additions or job.policy.sender is not Sender.USER:
+        batches.flush()
+    else:
+        batches.flush_to_segment()
     if job.policy.patches and not job.dry_run:
         host.add_patches(job.policy.patches)
     report.outcomes = batches.outcomes
@@ -202,17 +183,15 @@ class _BatchWriter:
     def __init__(
         self, host: Coordinator, disk: Disk, job: ImportJob, current: Callable[[], Snapshot]
     ) -> None:
-        self._host = host
-        self._disk = disk
         self._job = job
         self._current = current
-        self._trees = TreeCache()
-        self._temp: str | None = None
+        self._publisher = BatchPublisher(host, disk, job.policy, current, dry_run=job.dry_run)
+        self.outcomes = self._publisher.outcomes
+        self._has_more_parts = False
         self._batch: list[Prepared] = []
         self._batch_bytes = self._done_bytes = 0
         # A batch ends once it is larger than what the rest of the input is likely to give.
         self._max_bytes: float = _MAX_BATCH_BYTES
-        self.outcomes: dict[str, Outcome] = {}
         # Asking for a snapshot is a call to the daemon, so it is done once for each batch.
         self._before_batch = functools.cache(current)
         self._aligner = Aligner(self._before_batch)
@@ -228,8 +207,10 @@ class _BatchWriter:
         session = prepared.copy.session
         waiting = None if found.extends else self._versions.get(prepared.key)
         if waiting and (waiting != session.importer_version or has_unstable_ids(session.importer)):
-            self.flush(may_use_log=True)  # A copy can be aligned only with what is stored.
-        self._versions[prepared.key] = session.importer_version
+            self.flush()  # A copy can be aligned only with what is stored.
+        elif prepared.key in self._publisher.unfinished_keys:
+            self._finish_last()
+        self._versions[prepared.key], self._has_more_parts = session.importer_version, found.more
         prepared.part = self._aligner.align(prepared.key, prepared.copy, found)
         self._batch.append(prepared)
         entries = prepared.copy.entries
@@ -259,7 +240,7 @@ class _BatchWriter:
     def note_progress(self, done: int, total: int | None) -> None:
         if total and done and self._done_bytes:
             to_come = (self._done_bytes + self._batch_bytes) * (total - done) / done
-            self._max_bytes = min(_MAX_BATCH_BYTES, max(_LAST_BATCH_BYTES, to_come))
+            self._max_bytes = min(_MAX_BATCH_BYTES, max(_MIN_BATCH_BYTES, to_come))
 
     def count_attachments(self, tally: Tally) -> None:
         refused = (Outcome.REFUSED, Outcome.DELETED)
@@ -267,58 +248,39 @@ class _BatchWriter:
         tally.attachments, tally.attachment_bytes = len(sizes), sum(sizes)
         tally.attachments_left_out = self._keeper.attachments_left_out
 
+    def snapshot(self) -> Snapshot:
+        """It has all the batches before this one."""
+        self._finish_last()
+        return self._current()
+
+    def flush(self) -> None:
+        """Store all that has been added, through the log if it is little."""
+        is_small = self._batch and self._batch_bytes < LOG_BYTES and not self._job.dry_run
+        (self._publisher.commit if is_small else self._publisher.publish)(self._end_batch())
+
+    def flush_to_segment(self) -> None:
+        self._publisher.publish(self._end_batch())
+
     def _flush_if_full(self) -> None:
-        if self._temp is None and self._batch_bytes > LOG_BYTES and not self._job.dry_run:
-            self._temp = self._host.temp_name()  # Asked early, so that the host gets its indexer ready.
-        if self._batch_bytes > min(self._max_bytes, _FIRST_BATCH_BYTES + self._done_bytes * _GROWTH):
-            self.flush(may_use_log=False)
+        if self._batch_bytes > LOG_BYTES:
+            self._publisher.expect_segment()
+        room = min(self._max_bytes, _MIN_BATCH_BYTES + self._done_bytes)
+        if self._batch_bytes > room:
+            # A further part of the same conversation would have to wait for it, and a huge message is
+            # better not copied.
+            may_hand_over = not self._has_more_parts and self._batch_bytes < 2 * _MAX_BATCH_BYTES
+            self._publisher.publish(self._end_batch(), may_hand_over=may_hand_over)
+        elif self._batch_bytes > _MAX_BATCH_BYTES / 2:  # Two large batches would take too much memory.
+            self._finish_last()
 
-    def flush(self, *, may_use_log: bool) -> None:
-        batch, is_small = self._batch, self._batch_bytes < LOG_BYTES
+    def _end_batch(self) -> list[Prepared]:
+        batch, self._batch = self._batch, []
         self._done_bytes += self._batch_bytes
-        self._batch, self._batch_bytes, self._versions = [], 0, {}
+        self._batch_bytes, self._versions = 0, {}
         self._before_batch.cache_clear()
-        if batch and may_use_log and is_small and not self._job.dry_run:
-            self._trees.clear()
-            self._record(self._host.commit(batch))
-            return
-        while batch and (stale := self._publish(batch)):
-            self._trees.clear()
-            self._record(self._host.commit([prepared for prepared in batch if prepared.key in stale]))
-            batch = [prepared for prepared in batch if prepared.key not in stale]
+        return batch
 
-    def _publish(self, batch: list[Prepared]) -> set[str]:
-        """Returns the keys that were changed meanwhile; if there are any, nothing was stored."""
-        transaction = Transaction(self._current(), self._trees)
-        built_on = recovery.extent_of(transaction.snapshot)
-        outcomes = transaction.apply(lambda transaction: self._job.policy.store_all(transaction, batch))
-        if transaction.deltas and not self._job.dry_run:
-            revisions: dict[str, int] = {}
-            for delta in transaction.deltas:
-                revisions.setdefault(delta.key, delta.head.revision - 1)
-            name, self._temp = self._temp or self._host.temp_name(), None
-            added = transaction.new_originals
-            blobs = {hash for chunk in added.chunks() for hash in references_of(chunk)}.difference(
-                added.blobs
-            )
-            prepared = PreparedFiles(
-                name, self._host.temp_name() if added else None, built_on, revisions, blobs
-            )
-            # Compressing and syncing release the interpreter's lock, so the two files are written together.
-            with files.io_errors(self._disk), ThreadPoolExecutor(1) as pool:
-                writing = prepared.originals and pool.submit(
-                    write_originals, self._disk, prepared.originals, added
-                )
-                write_segment(self._disk, name, by_conversation(transaction.deltas))
-                if writing:
-                    writing.result()
-            if stale := self._host.publish(prepared):
-                # If only a tombstone changed, its key is not in the batch, so the whole batch is stale.
-                keys = {prepared.key for prepared in batch}
-                return keys.intersection(stale) or keys
-        self._record(outcomes)
-        return set()
-
-    def _record(self, outcomes: dict[str, Outcome]) -> None:
-        for key, outcome in outcomes.items():
-            self.outcomes[key] = max(outcome, self.outcomes.get(key, outcome))
+    def _finish_last(self) -> None:
+        if self._publisher.unfinished_keys:
+            self._publisher.finish()
+            self._before_batch.cache_clear()

@@ -1,25 +1,31 @@
-"""Indexing an import's segments as they are published, in as many workers as have nothing else to do."""
+"""The workers that index an import's segments as they are published, and write some of them."""
 
-import contextlib
+import concurrent.futures
 import queue
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
+from typing import Any, TypeVar
 
 from cryo_daemon.store.segment import Segment
 from cryo_daemon.vault.core.indexes import Indexes
 from cryo_daemon.vault.core.task import CHECK_SECONDS, UNATTENDED, Task
 from cryo_daemon.vault.core.workers import Worker
 
+T = TypeVar("T")
+_Job = Callable[[Worker | None], T]
+
 
 class IndexPool:
     def __init__(self, indexes: Indexes) -> None:
         self._indexes = indexes
-        self._waiting: queue.SimpleQueue[tuple[Segment, Future[None]] | None] = queue.SimpleQueue()
-        self._jobs: list[Future[None]] = []
+        self._waiting: queue.SimpleQueue[tuple[_Job[Any], Future[Any]] | None] = queue.SimpleQueue()
+        self._jobs: list[Future[Any]] = []
         self._crew: list[tuple[Worker | None, threading.Thread]] = []
 
-    def __len__(self) -> int:
-        return len(self._crew)
+    @property
+    def is_idle(self) -> bool:
+        return all(job.done() for job in self._jobs)
 
     def add_worker(self, worker: Worker | None) -> None:
         """It is closed with the rest. None indexes in this process."""
@@ -28,17 +34,22 @@ class IndexPool:
         thread.start()
 
     def submit(self, segment: Segment) -> None:
-        self._jobs.append(Future())
-        self._waiting.put((segment, self._jobs[-1]))
+        def index(worker: Worker | None) -> None:
+            self._indexes.rebuild(segment, UNATTENDED, worker)
+            self._indexes.pending.discard(segment.number)
+
+        self.run(index)
+
+    def run(self, job: _Job[T]) -> Future[T]:
+        self._jobs.append(future := Future[T]())
+        self._waiting.put((job, future))
+        return future
 
     def wait(self, task: Task) -> None:
         for done, job in enumerate(self._jobs):
-            while not job.done():
-                task.check()
+            if not job.done():
                 task.progress("Indexing", done, len(self._jobs))
-                with contextlib.suppress(TimeoutError):
-                    job.exception(timeout=CHECK_SECONDS)
-            job.result()
+            result_of(job, task)
 
     def close(self) -> None:
         for job in self._jobs:
@@ -53,12 +64,16 @@ class IndexPool:
             thread.join()
 
     def _work(self, worker: Worker | None) -> None:
-        for segment, job in iter(self._waiting.get, None):
-            if job.set_running_or_notify_cancel():
+        for job, future in iter(self._waiting.get, None):
+            if future.set_running_or_notify_cancel():
                 try:
-                    self._indexes.rebuild(segment, UNATTENDED, worker)
+                    future.set_result(job(worker))
                 except BaseException as error:
-                    job.set_exception(error)
-                else:
-                    self._indexes.pending.discard(segment.number)
-                    job.set_result(None)
+                    future.set_exception(error)
+
+
+def result_of(future: Future[T], task: Task) -> T:
+    while not future.done():
+        task.check()
+        concurrent.futures.wait([future], CHECK_SECONDS)
+    return future.result()
