@@ -104,6 +104,8 @@ def test_a_project_named_by_a_number_shows_the_folder_above(shell):
     shell.add(shell.chat("a", "x", project="/src/kiln/2"))
     for command in (["last"], ["search", "x"], ["show", "a"]):
         assert "kiln/2" in said(shell, *command)
+    assert shell.ok("search", "x", "--project", "Kiln/2").startswith("[a]")
+    assert not shell.ok("search", "x", "--project", "iln/2").startswith("[a]")
 
 
 def test_an_address_never_deletes_its_whole_conversation_but_brings_it_back(shell):

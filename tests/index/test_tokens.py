@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from cryo_daemon.index import tokens
 from cryo_daemon.index.terms import Match, literal_terms
 from cryo_daemon.index.tokens import count_terms
+from cryo_daemon.index.word_list import WordList, merged
 from cryo_daemon.text import words
 
 AWKWARD = "aAbBéÉßẞİıſΣςσЁёйЙǅﬁ東京한ไ０²①\u0301\u00ad\ufe0f😀+#_-.’ \n\0"
@@ -80,3 +81,16 @@ def test_slices_lose_no_term_and_add_only_single_unspaced_characters(text, size)
     assert len(found) == len(counts.vocabulary)
     assert not plain_terms(text) - found
     assert all(len(term) == 1 and words.kind_of(term) == words.PAIRED for term in found - plain_terms(text))
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(
+    st.lists(
+        st.lists(st.text("ab", min_size=1, max_size=2) | st.text("aя", min_size=8, max_size=18), unique=True)
+    )
+)
+def test_merged_lists_of_words_have_each_once_in_order_of_first_appearance(lists):
+    every = [word.encode() for listed in lists for word in listed]
+    distinct, index_of = merged([WordList.of([word.encode() for word in listed], {}) for listed in lists])
+    assert distinct.as_bytes() == list(dict.fromkeys(every))
+    assert distinct.take(index_of).as_bytes() == every

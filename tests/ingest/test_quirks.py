@@ -1,5 +1,6 @@
 """Small invented files of every awkward kind. The probes in expected.json are model-labelled."""
 
+import copy
 import json
 import random
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from cryo_daemon.ingest import registry
 from cryo_daemon.ingest.findings import Failed, Opened
 from cryo_protocol.errors import BadInput
 from cryo_protocol.sessions import Session
@@ -65,3 +67,18 @@ def test_fields_of_the_wrong_type_never_reach_the_model(name):
             assert msgspec.msgpack.decode(msgspec.msgpack.encode(session), type=Session) == session
             checked += 1
     assert checked > 20
+
+
+def test_importers_keep_their_promise_to_leave_documents_as_they_were(monkeypatch):
+    checked = set()
+    for importer in (one for one in registry.importers() if not getattr(one, "changes_documents", True)):
+
+        def convert(document, source, name=importer.name, real=importer.convert):
+            before, session = copy.deepcopy(document), real(document, source)
+            checked.add((name, document == before))
+            return session
+
+        monkeypatch.setattr(importer, "convert", convert)
+    for path in Path(__file__).with_name("quirks").glob("0[!59]-*"):
+        read(path)
+    assert checked == {("chatgpt", True), ("claude-ai", True)}

@@ -234,3 +234,13 @@ def test_a_secret_in_a_projects_path_stays_in_no_checkpoint(way, vault, path):
     if way == "redact":
         redact_all(vault)
     assert not leaks(vault, GITHUB)
+
+
+def test_a_result_with_the_same_text_as_a_withheld_one_is_restored_as_it_was(vault, path):
+    same = "Sibling tool call errored"
+    rows = [PROMPT, call(1, CAT), call(2, {"command": "ls"}, "toolu_0002"), result(3, same)]
+    rows.append(result(4, same, "toolu_0002"))
+    # Claude Code gives a row's parent first, and its own id last.
+    add(vault, path, [{"parentUuid": None, "message": None} | one for one in rows])
+    *_, withheld, kept = restored(vault)
+    assert same not in json.dumps(withheld) and kept == rows[-1]

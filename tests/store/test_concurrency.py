@@ -260,3 +260,33 @@ def test_a_killed_worker_fails_its_job_clearly_and_harms_nothing(work, tmp_path,
     assert do.seen_in(vault) == before
     assert not any(map(files.is_temp, vault.disk.names()))
     assert do.add("d", "text").do(vault).new == 1
+
+
+def large_import(vault, *last):
+    """Its first batch is handed over to the indexer. Returns the tally."""
+    return rig.import_all(vault, [rig.chat("a", "one", "two"), rig.chat("b", "word " * 900_000), *last])
+
+
+def test_a_batch_that_the_indexer_writes_meets_a_rival_and_a_later_copy(tmp_path, monkeypatch):
+    vault, handed_over = Vault.open(tmp_path), []
+    take_over = ImportCoordinator.take_over
+    monkeypatch.setattr(ImportCoordinator, "take_over", lambda *given: handed_over.append(take_over(*given)))
+    before_publishing(monkeypatch, vault, rivals := [do.add("a", "one", "rival")])
+    tally = large_import(vault, rig.chat("c", "three"), rig.chat("a", "one", "two", "later"))
+    assert handed_over and not rivals and (tally.new, tally.grown) == (2, 1)
+    seen = do.seen_in(Vault.open_read_only(tmp_path))
+    assert seen.keys() == {"a", "b", "c"}
+    assert {path[-1] for path in seen["a"].paths} == {"one", "two", "rival", "later"}
+    assert rig.hits(vault, "word") == {"b"}
+
+
+def test_an_import_fails_if_the_batch_that_it_handed_over_does(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise StoreFailure("The disk is full.")
+
+    vault = Vault.open(tmp_path)
+    before = vault.disk.names()
+    monkeypatch.setattr(ImportCoordinator, "publish", refuse)
+    with pytest.raises(StoreFailure, match="full"):
+        large_import(vault)
+    assert not do.seen_in(vault) and vault.disk.names() == before

@@ -3,12 +3,15 @@
 import copy
 import io
 import json
+from unittest import mock
 
 from hypothesis import example, given
 from hypothesis import strategies as st
 from msgspec import structs
 
 from cryo_daemon.ingest.findings import Options
+from cryo_daemon.store.copy import Copy
+from cryo_daemon.store.tree import Tree
 from cryo_daemon.vault.admin import backup
 from cryo_daemon.vault.core.task import UNATTENDED
 from cryo_daemon.vault.rewrite import tombstones
@@ -246,3 +249,22 @@ def test_an_export_goes_back_in_whole_and_adds_nothing_to_its_own_store(sessions
         for vault in (other, one):
             import_path.import_stream(vault, io.BytesIO(content), "export", Options())
             assert rig.exported(vault) == before
+
+
+@rig.QUICK
+@given(copies(), copies_with_ids(), st.booleans())
+def test_a_new_tree_is_the_same_whether_or_not_its_messages_are_identified_at_once(first, second, extends):
+    for number, message in enumerate(first.messages):
+        message.id, message.hidden = f"m{number}", number % 2 == 0
+    second.importer_version = 2
+
+    def deltas():
+        tree = Tree("ca")
+        made = [(tree.extend if extends else tree.merge)(Copy.of(first)), tree.merge(Copy.of(second))]
+        heads = [one and structs.replace(one.head, arrived=0, changed_at=0) for one in made]
+        return heads, [one and one.entries for one in made], tree.thread_identities()
+
+    assert Copy.of(first).has_plain_ids()
+    lazily = deltas()
+    with mock.patch.object(Copy, "has_plain_ids", lambda _: False):
+        assert deltas() == lazily

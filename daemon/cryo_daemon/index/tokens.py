@@ -10,6 +10,7 @@
 `text/words.py` defines the terms plainly, and a property test holds this module to it.
 """
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -176,10 +177,11 @@ def _codes(text: str) -> Array:
     """The code of each character."""
     points = np.frombuffer(text.encode("utf-32-le"), np.uint32)
     codes: Array = _CODES.take(points)
-    if not codes.all():
-        for point in np.unique(points[codes == 0]).tolist():
+    if len(unknown := (codes == 0).nonzero()[0]):
+        points = points.take(unknown)
+        for point in set(points.tolist()):
             _CODES[point] = _code(chr(point))
-        codes = _CODES.take(points)
+        codes[unknown] = _CODES.take(points)
     return codes
 
 
@@ -188,11 +190,11 @@ def _folded_codes(text: str) -> Array:
     if codes.max(initial=0) < _UNEVEN:
         return codes
     # These fold to no character or to several, like a combining accent or ß.
-    pieces, start = [], 0
+    pieces, start, expanded = [], 0, functools.cache(lambda uneven: _folded_codes(words.fold(uneven)))
     for at in np.flatnonzero(codes == _UNEVEN).tolist():
-        pieces += [text[start:at], words.fold(text[at])]
+        pieces += [codes[start:at], expanded(text[at])]
         start = at + 1
-    return _folded_codes("".join([*pieces, text[start:]]))
+    return np.concatenate([*pieces, codes[start:]])
 
 
 def _pairs(codes: Array, paired: Array) -> Array:

@@ -80,7 +80,7 @@ def last_equals(low: Array, high: Array, table_bits: int = _MAX_TABLE_BITS) -> A
     represents the pairs equal to it. Those that only collided with it try again with another hash.
     """
     table_bits = min(table_bits, len(low).bit_length() + 2)
-    table = np.empty(1 << table_bits, np.intp)
+    table = np.empty(1 << table_bits, np.int32)
 
     def attempt(indexes: Array, own_low: Array, own_high: Array, multiplier: int) -> Array:
         slots = own_high * np.uint64(multiplier >> 7 | 1)
@@ -88,11 +88,11 @@ def last_equals(low: Array, high: Array, table_bits: int = _MAX_TABLE_BITS) -> A
         slots *= np.uint64(multiplier)
         slots >>= np.uint64(64 - table_bits)
         table[slots.view(np.intp)] = indexes
-        winners: Array = table.take(slots.view(np.intp))
+        winners = table.take(slots.view(np.intp)).astype(np.intp)
         lost = ((low.take(winners) != own_low) | (high.take(winners) != own_high)).nonzero()[0]
         if len(lost):
             another = (multiplier * 0xD1342543DE82EF95 + 2) % (1 << 64)
             winners[lost] = attempt(indexes.take(lost), own_low.take(lost), own_high.take(lost), another)
         return winners
 
-    return attempt(np.arange(len(low)), low, high, 0x9E3779B97F4A7C15)
+    return attempt(np.arange(len(low), dtype=np.int32), low, high, 0x9E3779B97F4A7C15)

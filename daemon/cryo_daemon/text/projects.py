@@ -25,3 +25,8 @@ def distinct_names(paths: Iterable[str | None]) -> dict[str, str]:
         return next((ending for ending in candidates if endings[ending] == 1), own)
 
     return {path: "/".join(shortest(own)) for path, own in parts.items()}
+
+
+def short_project(path: str | None) -> str:
+    """The project's last folder, with the one above it if the last is only a number."""
+    return distinct_names([path])[path] if path else ""

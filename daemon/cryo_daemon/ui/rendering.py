@@ -11,7 +11,7 @@ import msgspec
 from markupsafe import Markup
 
 from cryo_daemon.text.plurals import counted
-from cryo_daemon.text.projects import distinct_names
+from cryo_daemon.text.projects import distinct_names, short_project
 from cryo_daemon.ui import markup
 from cryo_daemon.ui.visit import View, Visit, address, period_bounds, session_address
 from cryo_daemon.vault.activity.api import describe, within_project
@@ -89,7 +89,7 @@ _ENVIRONMENT.filters.update(
     counted=counted,
     when=_when,
     period_name=_period_name,
-    project_name=lambda path: distinct_names([path]).get(path, ""),
+    project_name=short_project,
     within_project=within_project,
     image_type=_image_type,
     distinct_names=distinct_names,

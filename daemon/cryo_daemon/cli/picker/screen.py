@@ -33,10 +33,11 @@ from prompt_toolkit.styles import Style
 from cryo_daemon.cli.picker import desktop
 from cryo_daemon.cli.picker.preview import highlighted
 from cryo_daemon.cli.picker.state import Picker, matching_part
-from cryo_daemon.cli.render.formatting import local_time, plain_title, short_project
+from cryo_daemon.cli.render.formatting import local_time, plain_title
 from cryo_daemon.cli.render.wrapping import cells, wrapped_prose
 from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line, printable
+from cryo_daemon.text.projects import short_project
 from cryo_protocol.archive import Hit, Snippet
 
 Rows = list[StyleAndTextTuples]

@@ -7,7 +7,6 @@ from pathlib import Path
 from cryo_daemon.cli.caller import Surroundings
 from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
-from cryo_daemon.text.projects import distinct_names
 from cryo_protocol.archive import Summary
 from cryo_protocol.times import zone_of_process
 
@@ -19,11 +18,6 @@ def plain_title(title: str | None) -> str:
 def listing_line(summary: Summary) -> str:
     """Cryo Vault 0.2's `[ID] TITLE`. Scripts count these lines, so it is always one."""
     return f"[{one_line(summary.id)}] {plain_title(summary.title)}"
-
-
-def short_project(path: str | None) -> str:
-    """The project's last folder, with the one above it if the last is only a number."""
-    return distinct_names([path])[path] if path else ""
 
 
 def short_path(path: Path | str) -> str:

@@ -12,11 +12,11 @@ from cryo_daemon.cli.render.formatting import (
     listing_line,
     local_time,
     plain_title,
-    short_project,
 )
 from cryo_daemon.cli.render.wrapping import cells
 from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line, printable
+from cryo_daemon.text.projects import short_project
 from cryo_protocol.archive import Filters, Snippet, Summary
 from cryo_protocol.sessions import Marks
 

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.output import BLUE, BOLD, CYAN, DIM, GREEN, MAGENTA, YELLOW, Styled
-from cryo_daemon.cli.render.formatting import caller_zone, local_time, plain_title, short_project
+from cryo_daemon.cli.render.formatting import caller_zone, local_time, plain_title
 from cryo_daemon.cli.render.steps import write_diff, write_step
 from cryo_daemon.cli.render.wrapping import cells, series, wrapped_prose
 from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line, printable
+from cryo_daemon.text.projects import short_project
 from cryo_daemon.text.times import format_utc
 from cryo_protocol.activity import Step
 from cryo_protocol.sessions import Marks, Message, Session, ToolCall

@@ -130,7 +130,7 @@ def model(folder: Path) -> Iterator[Finding]:
         if is_used:
             yield problem(f"The model {chosen.model} is missing.", "cryo models fetch")
         else:
-            yield ok("Search by meaning is off; `cryo models fetch` and `cryo embed` turn it on")
+            yield ok("Search by meaning is off; `cryo embed` turns it on")
     else:
         try:
             for name, pin in chosen.pins.items():

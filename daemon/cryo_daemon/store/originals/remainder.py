@@ -87,6 +87,8 @@ class Encoder:
         # The references of all rows in order, and where the last row's begin. The first is a dummy.
         self._references: list[_Reference] = [(0, "")]
         self._row_start = 1
+        # The last row's references to a text that several messages have: their positions, and those messages.
+        self._ambiguous: list[tuple[int, list[int]]] = []
         # By placeholder and message, the position of the first such reference, as far as it was needed.
         self._firsts: dict[_Reference, int] = {}
         self._surveyed = 0
@@ -117,12 +119,14 @@ class Encoder:
 
     def row(self, value: object, checksum: int) -> Row:
         """`value` is parsed JSON, or the bytes of a line that is to be kept as it is."""
-        self._row_start, self.attachments = len(self._references), []
+        self._row_start, self.attachments, self._ambiguous = len(self._references), [], []
         if not isinstance(value, bytes):
             try:
                 text = msgspec.json.encode(self._encoded(value, 0))
             except RecursionError:
                 return self.row(msgspec.json.encode(value), checksum)
+            if self._ambiguous:
+                self._prefer_own_messages()
             kept = [blob.hash for blob, _ in self.attachments if len(blob.data) <= self._max_attachment]
             numbers = map(operator.itemgetter(0), self._references[self._row_start :])
             return Row(checksum, text, steps_of(numbers), kept)
@@ -220,6 +224,7 @@ class Encoder:
             # Of several messages with this text, take the next one: rows and messages are in the same order.
             placeholder, numbers = self._repeated[text]
             at = bisect.bisect_left(numbers, self._references[-1][0], 0, len(numbers) - 1)
+            self._ambiguous.append((len(self._references), numbers))
             self._references.append((numbers[at], placeholder))
             return placeholder
         if len(text) >= _MIN_SEARCHED:
@@ -282,6 +287,20 @@ class Encoder:
 
     def _placeholder_of(self, text: str) -> str | None:
         return self._unique[text][1] if text in self._unique else self._repeated.get(text, (None,))[0]
+
+    def _prefer_own_messages(self) -> None:
+        """A row's own messages are those whose ids it is the first to give, perhaps after their text."""
+        firsts = self._first_positions()
+        own = {
+            number
+            for number, placeholder in self._references[self._row_start :]
+            if placeholder == _ID and firsts[number, _ID] >= self._row_start
+        }
+        for position, numbers in self._ambiguous:
+            number, placeholder = self._references[position]
+            if number not in own and (better := own.intersection(numbers)):
+                self._references[position] = reference = min(better), placeholder
+                firsts.setdefault(reference, position)
 
     def _first_positions(self) -> dict[_Reference, int]:
         for position in range(self._surveyed, len(self._references)):

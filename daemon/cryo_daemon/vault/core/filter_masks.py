@@ -12,7 +12,7 @@ from cryo_daemon.store.columns import Array
 from cryo_daemon.store.flags import ROLE_BITS
 from cryo_daemon.store.records import id_of
 from cryo_daemon.store.table import NO_TIME
-from cryo_daemon.text.projects import project_name
+from cryo_daemon.text.projects import path_parts
 from cryo_protocol.archive import Filters
 from cryo_protocol.sessions import LATEST_TIME, ROLES
 
@@ -106,4 +106,9 @@ def _pattern(wanted: tuple[str, ...]) -> re.Pattern[str]:
 
 def _is_project(project: str, wanted: Sequence[str]) -> bool:
     names = [one.rstrip("/\\") for one in wanted]
-    return label_matches(project.rstrip("/\\"), names) or label_matches(project_name(project), names)
+    parts = path_parts(project)
+    # A listing names a project by its last few parts. In such a name, `*` is not special.
+    is_ending = any(
+        "/".join(parts[-name.count("/") - 1 :]).casefold() == name.casefold() for name in names if "/" in name
+    )
+    return is_ending or label_matches(project.rstrip("/\\"), names) or label_matches(parts[-1], names)

@@ -9,7 +9,7 @@ from cryo_daemon.store import files
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.records import conversation_key, id_of
 from cryo_daemon.store.table import NO_TIME
-from cryo_daemon.text.projects import project_name
+from cryo_daemon.text.projects import short_project
 from cryo_daemon.vault.core.filter_masks import with_subagents
 from cryo_daemon.vault.core.reader import Reader
 from cryo_protocol.archive import Filters, Stats, Summary
@@ -67,7 +67,7 @@ def filter_values(reader: Reader, kind: str) -> list[str]:
         catalog = reader.snapshot.catalog
         used = {model for labels in catalog.labels for model in labels.entry_models}.difference(values)
         values += [model for model in sorted(used) if reader.passing(Filters(models=(model,))).any()]
-    return [*dict.fromkeys(filter(None, map(project_name, values) if kind == "project" else values))]
+    return [*dict.fromkeys(filter(None, map(short_project, values) if kind == "project" else values))]
 
 
 def archive_stats(reader: Reader) -> Stats:

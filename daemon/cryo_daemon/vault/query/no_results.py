@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from cryo_daemon.text.printable import one_line
-from cryo_daemon.text.projects import project_name
+from cryo_daemon.text.projects import short_project
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.query.listing import NO_FILTERS, labels_in_use
 from cryo_daemon.vault.query.operators import split_filters
@@ -31,7 +31,7 @@ def explain_labels(reader: Reader, filters: Filters) -> dict[str, str]:
         known = labels_in_use(reader, kind)
         if kind == "project":
             mask = reader.masking.text if reader.masking else str
-            known = [*dict.fromkeys(filter(None, (project_name(mask(path)) for path in known)))]
+            known = [*dict.fromkeys(filter(None, (short_project(mask(path)) for path in known)))]
         alike = [one for one in known if any(part.casefold() in one.casefold() for part in wanted)]
         offered = alike or known
         listed = ", ".join(one_line(one[:_MAX_LABEL_LENGTH]) for one in offered[:_MAX_LABELS])
