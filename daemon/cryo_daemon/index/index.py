@@ -15,6 +15,8 @@ from cryo_daemon.index.terms import Term
 from cryo_daemon.store.catalog import Catalog
 from cryo_daemon.store.columns import Array
 
+_NONE = np.zeros(0, np.uint32)
+
 
 class Index:
     def __init__(self, catalog: Catalog, parts: Sequence[PartIndex | None]) -> None:
@@ -30,13 +32,28 @@ class Index:
         return self._joined([docs for docs, _ in found]), frequencies
 
     def intersect(
-        self, terms: Sequence[Term], pairs: Sequence[Pair] = (), *, reminders: bool = False
+        self,
+        terms: Sequence[Term],
+        pairs: Sequence[Pair] = (),
+        *,
+        reminders: bool = False,
+        among: Array | None = None,
     ) -> Array:
-        """A superset of the documents with every term and pair, in order. `reminders` count if it is set."""
+        """A superset of the documents with every term and pair, in order. `reminders` count if it is set.
+
+        If a superset is known already, passing it as `among` spares the parts that have none of it.
+        """
         if not terms:
             return np.arange(self.catalog.doc_bases[-1])
         intersect = PartIndex.intersect_with_reminders if reminders else PartIndex.intersect
-        return self._joined([intersect(part, terms, pairs) for part, _ in self._based])
+        bases = [*(base for _, base in self._based), self.catalog.doc_bases[-1]]
+        is_possible = (
+            [True] * len(self._based) if among is None else np.diff(among.searchsorted(bases)).tolist()
+        )
+        found = zip(self._based, is_possible, strict=True)
+        return self._joined(
+            [intersect(part, terms, pairs) if wanted else _NONE for (part, _), wanted in found]
+        )
 
     def words(self, terms: Sequence[Term]) -> Counter[str]:
         """Each word that matches any of the terms, and about how many documents hold it. Secrets too."""

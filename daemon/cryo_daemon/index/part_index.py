@@ -26,7 +26,7 @@ from cryo_daemon.index.calls import PackedCalls, PartCalls
 from cryo_daemon.index.pairs import Pair, PairIndex
 from cryo_daemon.index.postings_codec import Postings
 from cryo_daemon.index.terms import Match, Term
-from cryo_daemon.index.vocabulary import ALL_FORMS, PAGES, ListRef, Vocabulary
+from cryo_daemon.index.vocabulary import ALL_FORMS, LISTS, PAGES, ListRef, Vocabulary
 from cryo_daemon.store import columns, frames
 from cryo_daemon.store.cache import Cache
 from cryo_daemon.store.columns import Array
@@ -83,7 +83,7 @@ class OtherRelease(StaleIndex):
 
 def forget() -> None:
     """Empty the caches, so that no purged word stays in memory."""
-    for cache in (PAGES, _POSTINGS, _BITMAPS):
+    for cache in (PAGES, LISTS, _POSTINGS, _BITMAPS):
         cache.clear()
 
 

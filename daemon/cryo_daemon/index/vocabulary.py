@@ -149,6 +149,8 @@ class _Page:
 
 
 PAGES: Cache[_Page] = Cache(28 << 20)
+# Every phrase asks each part for the same few function words.
+LISTS: Cache[list[ListRef]] = Cache(1 << 20)
 
 _TESTS: dict[Match, Callable[[bytes, bytes], bool]] = {
     Match.WHOLE: bytes.__eq__,
@@ -189,6 +191,13 @@ class Vocabulary:
                     earlier = merged.get(ref.position, ref)
                     merged[ref.position] = ref._replace(wanted=ref.wanted | earlier.wanted)
             return list(merged.values())
+        if term.match not in (Match.WHOLE, Match.FORMS):
+            return self._looked_up(term)
+        if (found := LISTS.get((self._token, term))) is None:
+            LISTS.put((self._token, term), found := self._looked_up(term), len(term.text))
+        return found
+
+    def _looked_up(self, term: Term) -> list[ListRef]:
         if term.match is Match.FORMS:
             return [page.list_ref(line, ALL_FORMS) for page, line in self._lines(term)]
         found, text, test = [], term.text.encode(), _TESTS[term.match]

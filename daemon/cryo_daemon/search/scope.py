@@ -122,7 +122,7 @@ class SearchScope:
         fetched = [self._postings[term].docs for term in set(map(any_form, terms)) if term in self._postings]
         docs = _intersection(fetched) if len(fetched) > 1 and not any_role else None
         if docs is None or len(docs) > min(_FEW_PER_PART * len(index.parts), MAX_MISSES):
-            docs = index.intersect(terms, pairs, reminders=reminders)
+            docs = index.intersect(terms, pairs, reminders=reminders, among=None if reminders else docs)
         doc_set = self.corpus.doc_set(docs)
         return doc_set.only(self.admits(doc_set, any_role=any_role))
 
