@@ -22,8 +22,6 @@ from cryo_protocol.sessions import Message, Session
 
 # At 1.5 bytes a token, as in base64, this is 20,000 tokens; prose makes about 8,000. Clients stop at 25,000.
 PAGE_BYTES = 30_000
-# Messages are decoded this many at a time.
-_WINDOW = 16
 _ROOM_FOR_NEXT = 160
 _SEPARATOR = 2
 
@@ -100,11 +98,12 @@ def _head(header: Session, budget: int) -> dict[str, object]:
 
 
 def _in_order(reader: Reader, id: str, start: int | None, end: int | None, hidden: bool) -> Iterator[Message]:
+    """Masking is slow, so a message is read only when the page reaches it."""
     numbers = sorted(reader.numbers(id, hidden=hidden, branches=hidden, first=start, last=end))
-    for at in range(0, len(numbers), _WINDOW):
-        window = numbers[at : at + _WINDOW]
-        messages = reader.messages(id, hidden=hidden, branches=hidden, first=window[0], last=window[-1])
-        yield from sorted(messages, key=lambda message: message.number or 0)
+    on_thread = set(reader.numbers(id, hidden=True, first=start, last=end)) if hidden else None
+    for message in reader.messages_at(reader.conversation(id), numbers):
+        message.branch = on_thread is not None and message.number not in on_thread
+        yield message
 
 
 def _shape(message: Message) -> dict[str, Any]:
