@@ -33,7 +33,8 @@ def permissions(folder: Path) -> Iterator[Finding]:
         fix = f'sudo chown -R "$USER" {shlex.quote(str(folder))}'
         yield problem(f"Another user owns {_first_and_count(foreign)}.", fix)
     elif wrong:
-        fix = f"chmod -R u+rwX,go= {shlex.quote(str(folder))}"
+        # With `-R` it would touch sync's anchor, and the store would then count as a copy of itself.
+        fix = "chmod u+rwX,go= {0} {0}/*".format(shlex.quote(str(folder)))
         is_open = any(modes[path].st_mode & 0o077 for path in wrong)
         fault = "Other users are not kept from" if is_open else "You cannot write"
         yield problem(f"{fault} {_first_and_count(wrong)}.", fix, partial(_make_private, wrong))
