@@ -290,3 +290,26 @@ def test_an_import_fails_if_the_batch_that_it_handed_over_does(tmp_path, monkeyp
     with pytest.raises(StoreFailure, match="full"):
         large_import(vault)
     assert not do.seen_in(vault) and vault.disk.names() == before
+
+
+def test_a_write_between_two_batches_with_the_same_conversation_is_kept(tmp_path, monkeypatch):
+    vault, publish, rivals = Vault.open(tmp_path), ImportCoordinator.publish, [do.add("a", "one", "rival")]
+
+    def before_the_rival(*arguments):
+        changed = publish(*arguments)
+        while rivals:
+            rivals.pop().do(vault)
+        return changed
+
+    monkeypatch.setattr(ImportCoordinator, "publish", before_the_rival)
+    large_import(vault, rig.chat("a", "one", "two", "later"))
+    seen = do.seen_in(Vault.open_read_only(tmp_path))
+    assert not rivals and {path[-1] for path in seen["a"].paths} == {"one", "two", "rival", "later"}
+
+
+def test_a_worker_that_cannot_open_a_segment_does_not_overwrite_its_conversations(tmp_path):
+    vault = Vault.open(tmp_path)
+    rig.import_all(vault, [rig.chat("a", "one", "earlier")])
+    next(tmp_path.glob("*.seg")).unlink()  # The daemon still has it open.
+    large_import(vault)
+    assert {path[-1] for path in do.seen_in(vault)["a"].paths} == {"one", "two", "earlier"}

@@ -95,8 +95,8 @@ class Store:
         Both temporary files are always consumed. This is an optimistic write.
         `revisions` are those that the segment was built on, and `purges` is what
         `self.purges` was before they were read. If any of those conversations has changed or been purged
-        since, nothing is published and their keys are returned. If the store is still at `built_on`, none
-        has changed.
+        since, nothing is published and their keys are returned. Pass `built_on` only if every revision was
+        that of the store at this extent: while the store is still there, they are not looked up again.
         """
         try:
             with self.exclusive():

@@ -21,7 +21,7 @@ class PreparedFiles(Struct):
 
     segment: str
     originals: str | None
-    built_on: Extent
+    built_on: Extent | None
     revisions: dict[str, int]
     blobs: set[bytes]
 

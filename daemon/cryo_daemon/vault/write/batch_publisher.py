@@ -80,7 +80,10 @@ class BatchPublisher:
         """Store a batch in a segment."""
         self.finish()
         while batch:
-            transaction = Transaction(snapshot := self._current(), self._trees)
+            snapshot = self._current()
+            if not self._dry_run:  # A dry run's trees are all that it has of its earlier batches.
+                self._trees.forget_outdated(snapshot)
+            transaction = Transaction(snapshot, self._trees)
             outcomes = transaction.apply(functools.partial(self._policy.store_all, batch=batch))
             if self._dry_run or not transaction.deltas:
                 self._record(outcomes)
@@ -109,7 +112,9 @@ class BatchPublisher:
         added = transaction.new_originals
         blobs = {hash for chunk in added.chunks() for hash in references_of(chunk)}.difference(added.blobs)
         originals = self._host.temp_name() if added else None
-        return PreparedFiles(segment, originals, extent_of(snapshot), revisions, blobs)
+        # The daemon may still have open a file that this process found missing or damaged.
+        built_on = None if snapshot.losses else extent_of(snapshot)
+        return PreparedFiles(segment, originals, built_on, revisions, blobs)
 
     def _left_after(
         self, changed: list[str], batch: list[Prepared], outcomes: dict[str, Outcome]

@@ -209,7 +209,7 @@ class _BatchWriter:
         if waiting and (waiting != session.importer_version or has_unstable_ids(session.importer)):
             self.flush()  # A copy can be aligned only with what is stored.
         elif prepared.key in self._publisher.unfinished_keys:
-            self._finish_last()
+            self._await_handed_over()
         self._versions[prepared.key], self._has_more_parts = session.importer_version, found.more
         prepared.part = self._aligner.align(prepared.key, prepared.copy, found)
         self._batch.append(prepared)
@@ -249,8 +249,8 @@ class _BatchWriter:
         tally.attachments_left_out = self._keeper.attachments_left_out
 
     def snapshot(self) -> Snapshot:
-        """It has all the batches before this one."""
-        self._finish_last()
+        """A snapshot in which all the earlier batches are stored."""
+        self._await_handed_over()
         return self._current()
 
     def flush(self) -> None:
@@ -271,7 +271,7 @@ class _BatchWriter:
             may_hand_over = not self._has_more_parts and self._batch_bytes < 2 * _MAX_BATCH_BYTES
             self._publisher.publish(self._end_batch(), may_hand_over=may_hand_over)
         elif self._batch_bytes > _MAX_BATCH_BYTES / 2:  # Two large batches would take too much memory.
-            self._finish_last()
+            self._await_handed_over()
 
     def _end_batch(self) -> list[Prepared]:
         batch, self._batch = self._batch, []
@@ -280,7 +280,7 @@ class _BatchWriter:
         self._before_batch.cache_clear()
         return batch
 
-    def _finish_last(self) -> None:
+    def _await_handed_over(self) -> None:
         if self._publisher.unfinished_keys:
             self._publisher.finish()
             self._before_batch.cache_clear()
