@@ -180,3 +180,11 @@ def test_a_chats_text_is_stored_once_in_spite_of_short_messages():
     row = Encoder(entries).row(text, 0)
     assert b"long enough" not in row.text
     assert json.loads(expanded(row, dict(enumerate(entries, 1)), lambda hash: None)) == text
+
+
+def test_a_message_whose_id_is_not_in_the_row_keeps_its_own_place_there():
+    said = [("message-1", "The same text"), ("message-2", "Another text"), (None, "The same text")]
+    entries = [Entry(0, text, id=id) for id, text in said]
+    row = Encoder(entries).row(document := [{"id": id, "text": text} for id, text in said], 0)
+    entries[0].content = document[0]["text"] = "[deleted]"
+    assert json.loads(expanded(row, dict(enumerate(entries, 1)), lambda hash: None)) == document

@@ -89,7 +89,7 @@ class Encoder:
         self._row_start = 1
         # The last row's references to a text that several messages have: their positions, and those messages.
         self._ambiguous: list[tuple[int, list[int]]] = []
-        # By placeholder and message, the position of the first such reference, as far as it was needed.
+        # The position at which each reference first occurs, among the first `_surveyed` references.
         self._firsts: dict[_Reference, int] = {}
         self._surveyed = 0
         # A call's id stays in the text, where it shows the redactor which rows belong to the call.
@@ -223,9 +223,8 @@ class Encoder:
         if text in self._repeated:
             # Of several messages with this text, take the next one: rows and messages are in the same order.
             placeholder, numbers = self._repeated[text]
-            at = bisect.bisect_left(numbers, self._references[-1][0], 0, len(numbers) - 1)
             self._ambiguous.append((len(self._references), numbers))
-            self._references.append((numbers[at], placeholder))
+            self._references.append((_next_from(numbers, self._references[-1][0]), placeholder))
             return placeholder
         if len(text) >= _MIN_SEARCHED:
             if (media := _MEDIA.match(text)) and (attached := self._attachment(text, len(media[1] or ""))):
@@ -289,17 +288,21 @@ class Encoder:
         return self._unique[text][1] if text in self._unique else self._repeated.get(text, (None,))[0]
 
     def _prefer_own_messages(self) -> None:
-        """A row's own messages are those whose ids it is the first to give, perhaps after their text."""
+        """Correct a reference to an earlier message, if one of the row's own has the same text.
+
+        A row's own messages are those whose ids it is the first to give, which may be after their text.
+        """
         firsts = self._first_positions()
         own = {
             number
             for number, placeholder in self._references[self._row_start :]
             if placeholder == _ID and firsts[number, _ID] >= self._row_start
         }
+        first_own = min(own, default=0)
         for position, numbers in self._ambiguous:
             number, placeholder = self._references[position]
-            if number not in own and (better := own.intersection(numbers)):
-                self._references[position] = reference = min(better), placeholder
+            if number < first_own and (better := _next_from(numbers, first_own)) in own:
+                self._references[position] = reference = better, placeholder
                 firsts.setdefault(reference, position)
 
     def _first_positions(self) -> dict[_Reference, int]:
@@ -376,6 +379,11 @@ def is_opaque(key: str, value: str) -> bool:
 
 def without_line_numbers(output: str) -> str:
     return _LINE_NUMBER.sub("", output.partition("\n\n<system-reminder>")[0])
+
+
+def _next_from(numbers: list[int], start: int) -> int:
+    """The first of the sorted numbers that is at least `start`, or else the last."""
+    return numbers[bisect.bisect_left(numbers, start, 0, len(numbers) - 1)]
 
 
 def _text(entry: Entry, code: str) -> str | None:
