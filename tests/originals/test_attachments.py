@@ -1,10 +1,13 @@
 """Attachments, the switches in `[originals]`, and what the commands say of them."""
 
 import json
+import threading
+import zipfile
 
 import pytest
 
-from cryo_daemon.ingest.findings import Options
+from cryo_daemon.ingest import reading
+from cryo_daemon.ingest.findings import Attached, Options
 from cryo_daemon.vault.core.settings import BadSettings
 from cryo_daemon.vault.originals.attachments import attachments_of
 from cryo_daemon.vault.query import listing
@@ -90,3 +93,36 @@ def test_the_commands_count_list_and_save_them(cryo, path):
     assert stats["original_bytes"] + stats["attachment_bytes"] == file.stat().st_size
     assert stats["attachment_bytes"] > len(SMALL + LARGE) and stats["source_bytes"] == path.stat().st_size
     assert all(f"{label} Size:" in cryo.ok("stats") for label in ("Originals", "Attachments", "Sources"))
+
+
+def test_no_member_of_a_zip_is_opened_while_another_is_being_read_ahead(home, monkeypatch):
+    first, padding = chatgpt("a", "See the file"), [chatgpt(f"p{n}", "x" * 700_000) for n in range(3)]
+    for node in first["mapping"].values():
+        if node.get("message"):
+            node["message"]["metadata"] = {"attachments": [{"id": "file-abc", "name": "a.png"}]}
+    with zipfile.ZipFile(path := home / "export.zip", "w") as archive:
+        archive.writestr("conversations.json", json.dumps([padding[0], first, *padding[1:], *padding[:2]]))
+        archive.writestr("file-abc-a.png", picture(0))
+    read, open_member, overlapped = zipfile.ZipExtFile.read, zipfile.ZipFile.open, threading.Event()
+    reader, is_reading = threading.current_thread(), threading.Event()
+
+    def slow_read(*arguments):
+        if threading.current_thread() is reader:
+            return read(*arguments)
+        is_reading.set()
+        overlapped.wait(0.03)
+        try:
+            return read(*arguments)
+        finally:
+            is_reading.clear()
+
+    def watched_open(*arguments):
+        if is_reading.is_set():
+            overlapped.set()
+        return open_member(*arguments)
+
+    monkeypatch.setattr(zipfile.ZipExtFile, "read", slow_read)
+    monkeypatch.setattr(zipfile.ZipFile, "open", watched_open)
+    found = reading.read_path(path, path.name, Options(max_attachment=1000), None)
+    assert {one.data for one in found if isinstance(one, Attached)} == {picture(0)}
+    assert not overlapped.is_set()

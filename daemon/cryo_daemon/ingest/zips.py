@@ -9,7 +9,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import lru_cache, partial
 from pathlib import PurePosixPath
@@ -77,6 +77,7 @@ class _Zip:
         self._expansion = expansion
         self._depth = depth
         self._small_file = lru_cache(8)(self._read_small_file)
+        self._reads_ahead: set[Future[bytes]] = set()
         self._base_names = {name.rpartition("/")[2] for name in archive.NameToInfo}
         self._files = list(filter(_is_content, archive.infolist()))
         self._export = _FilesInZip(source.path.as_posix(), self._files, self._chunks)
@@ -145,13 +146,16 @@ class _Zip:
                 yield decompressed(source, member.file_size, self._expansion)
 
     def _chunks(self, member: zipfile.ZipInfo) -> Iterator[bytes]:
+        # Early releases of Python 3.12 and 3.13 lose their place in a member that is opened while another
+        # thread reads the zip (CPython's issue 127847).
+        wait(self._reads_ahead)
         try:
             with self._archive.open(member) as stream:
                 yield stream.read(limits.HEAD)
                 # A member counts only once it is read past its head. zipfile enforces the declared size.
                 self._expansion.spend(member.file_size)
                 chunks = iter(partial(stream.read, limits.MB), b"")
-                yield from _read_ahead(chunks) if member.file_size > 2 * limits.MB else chunks
+                yield from self._read_ahead(chunks) if member.file_size > 2 * limits.MB else chunks
         except _DAMAGE:
             raise BadInput("it is damaged in the zip") from None
 
@@ -166,14 +170,14 @@ class _Zip:
             return None
         return b"".join(self._chunks(member))
 
-
-def _read_ahead(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Unpacking releases the interpreter's lock, so another core can do it while the last chunk is parsed."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, chunks, b"")
-        while chunk := coming.result():
+    def _read_ahead(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """Unpacking releases the interpreter's lock, so another core does it while a chunk is parsed."""
+        with ThreadPoolExecutor(1) as pool:
             coming = pool.submit(next, chunks, b"")
-            yield chunk
+            while chunk := coming.result():
+                coming = pool.submit(next, chunks, b"")
+                self._reads_ahead = {coming, *(read for read in self._reads_ahead if not read.done())}
+                yield chunk
 
 
 def _is_content(member: zipfile.ZipInfo) -> bool:
