@@ -76,7 +76,6 @@ def build(part: Part, stamp: bytes = b"", *, dense: bool = False) -> Iterator[by
     level, collector = 19 if dense else 1, PairCollector()
     vocabularies, chunks, lengths = _tokenise(_chunks(part, damage, reminders, calls), collector)
     words, word_of = merged(vocabularies)
-    del vocabularies
     pairs, pair_blocks = collector.finish(words, word_of, lengths, level)
     lines, occurrences = _sort_by_list(words, word_of, chunks)
     del words, word_of

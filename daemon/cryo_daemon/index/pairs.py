@@ -92,7 +92,7 @@ class PairCollector:
     def finish(
         self, vocabulary: WordList, word_of: Array, lengths: Array, level: int
     ) -> tuple[PairDirectory, list[bytes]]:
-        """The directory, and the payload of each block. `word_of` leads from numbers to `vocabulary`."""
+        """The directory, and the payload of each block. `word_of` has each number's index in `vocabulary`."""
         reach = np.zeros(len(vocabulary), np.float32)
         for first, of_batch in self._reach:
             reach[word_of[first : first + len(of_batch)]] += of_batch

@@ -104,9 +104,11 @@ def count_long(text: str) -> Counts:
     vocabulary, totals = WordList.of([], {}), np.zeros(0, np.int64)
     slices = _count_slices(text)
     # Slices are merged a few at a time, so that memory follows the number of distinct words.
-    while some := [counts[:4] for counts in itertools.islice(slices, _SLICES_MERGED)]:
-        vocabulary, word_of = merged([vocabulary, *(words for words, *_ in some)])
-        frequencies = np.concatenate([totals, *(frequencies for *_, frequencies in some)])
+    while some := [(one.vocabulary, one.frequencies) for one in itertools.islice(slices, _SLICES_MERGED)]:
+        frequencies = np.concatenate([totals, *(of_slice for _, of_slice in some)])
+        lists = [vocabulary, *(of_slice for of_slice, _ in some)]
+        del some, vocabulary
+        vocabulary, word_of = merged(lists)
         totals = np.bincount(word_of, frequencies, len(vocabulary)).astype(np.int64)
     return Counts(vocabulary, np.arange(len(totals)), np.zeros_like(totals), totals)
 

@@ -149,7 +149,7 @@ class _Page:
 
 
 PAGES: Cache[_Page] = Cache(28 << 20)
-# Every phrase asks each part for the same few function words.
+# The lists of a word, by vocabulary and term. Every phrase asks each part for the same few function words.
 LISTS: Cache[list[ListRef]] = Cache(1 << 20)
 
 _TESTS: dict[Match, Callable[[bytes, bytes], bool]] = {

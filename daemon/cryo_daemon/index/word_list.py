@@ -15,7 +15,7 @@ from cryo_daemon.store.columns import Array
 
 SHORT_BYTES = 16
 LONG = 1
-_MAX_TABLE_BITS = 21
+_TABLE_BITS = 21
 
 
 class WordList:
@@ -52,34 +52,38 @@ class WordList:
         return low, high
 
 
-def merged(lists: Sequence[WordList]) -> tuple[WordList, Array]:
+def merged(lists: list[WordList]) -> tuple[WordList, Array]:
     """The distinct words in order of first appearance, and the index among them of each word of the lists.
 
-    The words of each list must be distinct.
+    The words of each list must be distinct. Empties `lists`, to save memory.
     """
     if len(lists) == 1:
-        return lists[0], np.arange(len(lists[0]))
+        return (only := lists.pop()), np.arange(len(only))
     long: dict[bytes, int] = {}
     lows, highs = [np.zeros(0, np.uint64)], [np.zeros(0, np.uint64)]
-    for words in lists:
+    while lists:
+        words = lists.pop(0)
         high, is_long = words.high.copy(), words.low == LONG
         high[is_long] = columns.numbered(words.long, long, np.uint64)[high[is_long]]
         lows.append(words.low)
         highs.append(high)
     low, high = np.concatenate(lows), np.concatenate(highs)
-    del highs
+    del lows, highs
     firsts = len(low) - 1 - last_equals(low[::-1].copy(), high[::-1].copy())[::-1]
     is_first = firsts == np.arange(len(low))
     return WordList(low[is_first], high[is_first], long), (is_first.cumsum() - 1).take(firsts)
 
 
-def last_equals(low: Array, high: Array, table_bits: int = _MAX_TABLE_BITS) -> Array:
+def last_equals(low: Array, high: Array, table_bits: int = _TABLE_BITS) -> Array:
     """For each (low, high) pair, the index of the last pair that is equal to it.
 
     All pairs write their index to their slot of a hash table at once. The one that is left in a slot
     represents the pairs equal to it. Those that only collided with it try again with another hash.
     """
-    table_bits = min(table_bits, len(low).bit_length() + 2)
+    # A small table stays in the processor's cache. But each attempt settles only one pair for each slot, and
+    # keeps its arrays until the last has ended, so a very long list needs a table of about its own size.
+    length_bits = len(low).bit_length()
+    table_bits = min(max(table_bits, length_bits - 2), length_bits + 2)
     table = np.empty(1 << table_bits, np.int32)
 
     def attempt(indexes: Array, own_low: Array, own_high: Array, multiplier: int) -> Array:
