@@ -48,6 +48,9 @@ def merge(
         cli.out.line(f"{verb} {short_path(store)}: {tallied(counts)}.")
     else:
         cli.out.line(f"{verb} {store}: {', '.join(f'{count} {word}' for word, count in counts.items())}.")
+    if done.with_more_originals:
+        whose = counted(done.with_more_originals, "unchanged conversation")
+        cli.err.line(f"{'Would bring' if dry_run else 'Brought'} in originals or attachments for {whose}.")
     if done.hidden and not dry_run:
         cli.warn(
             f"The other store purged {counted(len(done.hidden), 'conversation')} of which this one had more. "

@@ -17,7 +17,7 @@ def repair(cli: Invocation) -> None:
     if done.found.is_sound:
         cli.out.line("✓ Nothing to repair.")
         return
-    cli.out.lines(findings(done.found, "Lost"), hang=2)
+    cli.out.lines(findings(done.found, "Lost", explained=cli.out.is_terminal), hang=2)
     cli.out.lines(f"Set aside: {cli.surroundings.store / name}" for name in done.set_aside)
     if done.found.damaged or done.found.losses:
         cli.out.line(

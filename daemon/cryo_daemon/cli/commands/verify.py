@@ -41,7 +41,7 @@ def verify(cli: Invocation, as_json: Json = False) -> None:
             }
         )
     else:
-        lines = list(findings(report, "Unreadable"))
+        lines = list(findings(report, "Unreadable", explained=cli.out.is_terminal))
         if cli.out.is_terminal:
             lines = cut_short(lines, _MAX_ON_A_TERMINAL, "To list them all: cryo verify | more")
         cli.out.lines(lines, hang=2)

@@ -52,6 +52,8 @@ class Merged(Struct):
     restored_settings: bool = False
     # The other store's privacy settings that this one lacks.
     missing_settings: list[str] = []
+    # How many of the unchanged conversations had an original or attachments that this store lacked.
+    with_more_originals: int = 0
 
 
 def merge_store(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False) -> Merged:
@@ -96,6 +98,10 @@ def merge_store(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False
     outcomes |= {key: outcome for key, outcome in report.outcomes.items() if outcome is not Outcome.REFUSED}
     deleted = {key for key, outcome in outcomes.items() if outcome is Outcome.DELETED}
     catalog = before.snapshot.catalog
+    with_more_originals = 0
+    if report.tally.unchanged and (dry_run or vault.snapshot is not before.snapshot):
+        keys = merged_originals.keys_with_more(before.snapshot, other.snapshot)
+        with_more_originals = sum(report.outcomes.get(key) in (None, Outcome.UNCHANGED) for key in keys)
 
     def summaries(keys: Collection[str]) -> list[Summary]:
         ids = [id_of(key) for key in keys if key.startswith(CONVERSATION) and before.snapshot.revision(key)]
@@ -112,6 +118,7 @@ def merge_store(vault: Vault, folder: Path, task: Task, *, dry_run: bool = False
         next((file.path for file in (other.settings, other.settings.backed_up) if file.path.exists()), None),
         restores_settings,
         [] if restores_settings else backup_settings.missing_from(vault.settings, other.settings),
+        with_more_originals,
     )
 
 
