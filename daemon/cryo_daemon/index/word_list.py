@@ -80,23 +80,26 @@ def last_equals(low: Array, high: Array, table_bits: int = _TABLE_BITS) -> Array
     All pairs write their index to their slot of a hash table at once. The one that is left in a slot
     represents the pairs equal to it. Those that only collided with it try again with another hash.
     """
-    # A small table stays in the processor's cache. But each attempt settles only one pair for each slot, and
-    # keeps its arrays until the last has ended, so a very long list needs a table of about its own size.
+    # A small table stays in the processor's cache. But each attempt settles only one pair for each slot, so a
+    # very long list needs a table of about its own size.
     length_bits = len(low).bit_length()
     table_bits = min(max(table_bits, length_bits - 2), length_bits + 2)
-    table = np.empty(1 << table_bits, np.int32)
-
-    def attempt(indexes: Array, own_low: Array, own_high: Array, multiplier: int) -> Array:
+    table, multiplier = np.empty(1 << table_bits, np.int32), 0x9E3779B97F4A7C15
+    unsettled, own_low, own_high = np.arange(len(low), dtype=np.int32), low, high
+    lasts = None
+    while lasts is None or len(unsettled):
         slots = own_high * np.uint64(multiplier >> 7 | 1)
         slots += own_low
         slots *= np.uint64(multiplier)
         slots >>= np.uint64(64 - table_bits)
-        table[slots.view(np.intp)] = indexes
-        winners = table.take(slots.view(np.intp)).astype(np.intp)
+        table[slots.view(np.intp)] = unsettled
+        winners: Array = table.take(slots.view(np.intp)).astype(np.intp)
+        del slots
         lost = ((low.take(winners) != own_low) | (high.take(winners) != own_high)).nonzero()[0]
-        if len(lost):
-            another = (multiplier * 0xD1342543DE82EF95 + 2) % (1 << 64)
-            winners[lost] = attempt(indexes.take(lost), own_low.take(lost), own_high.take(lost), another)
-        return winners
-
-    return attempt(np.arange(len(low), dtype=np.int32), low, high, 0x9E3779B97F4A7C15)
+        if lasts is None:
+            lasts = winners
+        else:
+            lasts[unsettled] = winners
+        unsettled, own_low, own_high = unsettled.take(lost), own_low.take(lost), own_high.take(lost)
+        multiplier = (multiplier * 0xD1342543DE82EF95 + 2) % (1 << 64)
+    return lasts

@@ -20,7 +20,7 @@ from cryo_daemon.ingest import limits
 from cryo_daemon.ingest.values import valid_text, valid_value
 from cryo_protocol.errors import BadInput
 
-_CHUNK, _MAX_KEPT = limits.MB, 8 * limits.MB
+_CHUNK = limits.MB
 # A fault this near the end of the buffer may only be a word or an escape that was cut in two.
 _MAX_TOKEN_LENGTH = 16
 # Files that were joined end to end have a byte order mark at each seam.
@@ -166,7 +166,7 @@ class JsonStream:
         try:
             # By far the quickest way to learn that no string holds a surrogate.
             compact = msgspec.json.encode(value)
-            self.compact = compact if len(compact) < _MAX_KEPT else None
+            self.compact = compact if len(compact) < _CHUNK else None
         except UnicodeEncodeError:
             self.compact = None
             written = self._text[self._began : self._at]

@@ -88,26 +88,23 @@ class Store:
         replaces: Collection[int] = (),
         revisions: Mapping[str, int] | None = None,
         purges: int = 0,
-        built_on: recovery.Extent | None = None,
     ) -> list[str]:
         """Make the segment in `temp` live, and the file of `originals`. Retire the files that they replace.
 
         Both temporary files are always consumed. This is an optimistic write.
         `revisions` are those that the segment was built on, and `purges` is what
         `self.purges` was before they were read. If any of those conversations has changed or been purged
-        since, nothing is published and their keys are returned. Pass `built_on` only if every revision was
-        that of the store at this extent: while the store is still there, they are not looked up again.
+        since, nothing is published and their keys are returned.
         """
         try:
             with self.exclusive():
                 if revisions:
                     self._refuse_while_incomplete()
                 gone = self._being_purged.union(self._purged[purges:])
-                has_changed = built_on != recovery.extent_of(self.snapshot)
                 stale = [
                     key
                     for key, seen in (revisions or {}).items()
-                    if key in gone or (has_changed and self.snapshot.revision(key) != seen)
+                    if key in gone or self.snapshot.revision(key) != seen
                 ]
                 if not stale:
                     self._switch(temp, originals, replaces, new_log=False)

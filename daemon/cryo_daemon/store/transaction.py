@@ -41,12 +41,6 @@ class TreeCache:
         for key in keys:
             self._trees.pop(key, None)
 
-    def forget_outdated(self, snapshot: Snapshot) -> None:
-        """For a cache outside the store, which other writers do not keep up to date."""
-        self.forget(
-            [key for key, tree in self._trees.items() if tree.head.revision != snapshot.revision(key)]
-        )
-
     def clear(self) -> None:
         self._trees.clear()
 

@@ -10,7 +10,6 @@ from cryo_daemon.store.originals.lookup import Pending
 from cryo_daemon.store.originals.records import Blob, Chunk
 from cryo_daemon.store.originals.writer import write_originals
 from cryo_daemon.store.records import Delta
-from cryo_daemon.store.recovery import Extent
 from cryo_daemon.store.segment_writer import by_conversation, write_segment
 
 _SPOOL = msgpack.Decoder(tuple[list[Delta], list[Chunk], list[Blob]])
@@ -21,7 +20,6 @@ class PreparedFiles(Struct):
 
     segment: str
     originals: str | None
-    built_on: Extent | None
     revisions: dict[str, int]
     blobs: set[bytes]
 

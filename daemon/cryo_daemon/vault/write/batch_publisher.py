@@ -15,7 +15,6 @@ from typing import NamedTuple, Protocol
 
 from cryo_daemon.store.disk import Disk
 from cryo_daemon.store.originals.file import references_of
-from cryo_daemon.store.recovery import extent_of
 from cryo_daemon.store.snapshot import Snapshot
 from cryo_daemon.store.transaction import Transaction, TreeCache
 from cryo_daemon.vault.write import batch_files
@@ -80,15 +79,12 @@ class BatchPublisher:
         """Store a batch in a segment."""
         self.finish()
         while batch:
-            snapshot = self._current()
-            if not self._dry_run:  # A dry run's trees are all that it has of its earlier batches.
-                self._trees.forget_outdated(snapshot)
-            transaction = Transaction(snapshot, self._trees)
+            transaction = Transaction(self._current(), self._trees)
             outcomes = transaction.apply(functools.partial(self._policy.store_all, batch=batch))
             if self._dry_run or not transaction.deltas:
                 self._record(outcomes)
                 return
-            prepared = self._files_for(transaction, snapshot)
+            prepared = self._files_for(transaction)
             if may_hand_over and self._host.can_take_over():
                 spool = self._host.temp_name()
                 batch_files.write_spool(self._disk, spool, transaction.deltas, transaction.new_originals)
@@ -104,7 +100,7 @@ class BatchPublisher:
             (batch, _, outcomes), self._handed_over = self._handed_over, None
             self.publish(self._left_after(self._host.await_handed_over(), batch, outcomes))
 
-    def _files_for(self, transaction: Transaction, snapshot: Snapshot) -> PreparedFiles:
+    def _files_for(self, transaction: Transaction) -> PreparedFiles:
         revisions: dict[str, int] = {}
         for delta in transaction.deltas:
             revisions.setdefault(delta.key, delta.head.revision - 1)
@@ -112,9 +108,7 @@ class BatchPublisher:
         added = transaction.new_originals
         blobs = {hash for chunk in added.chunks() for hash in references_of(chunk)}.difference(added.blobs)
         originals = self._host.temp_name() if added else None
-        # The daemon may still have open a file that this process found missing or damaged.
-        built_on = None if snapshot.losses else extent_of(snapshot)
-        return PreparedFiles(segment, originals, built_on, revisions, blobs)
+        return PreparedFiles(segment, originals, revisions, blobs)
 
     def _left_after(
         self, changed: list[str], batch: list[Prepared], outcomes: dict[str, Outcome]

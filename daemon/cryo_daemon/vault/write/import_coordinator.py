@@ -139,7 +139,6 @@ class ImportCoordinator:
                     originals=prepared.originals,
                     revisions=prepared.revisions,
                     purges=self._purges,
-                    built_on=prepared.built_on,
                 )
             finally:
                 if store.snapshot.manifest.next_number <= number:
