@@ -110,7 +110,7 @@ def count_long(text: str) -> Counts:
         del some, vocabulary
         vocabulary, word_of = merged(lists)
         totals = np.bincount(word_of, frequencies, len(vocabulary)).astype(np.int64)
-    return Counts(vocabulary, np.arange(len(totals)), np.zeros_like(totals), totals)
+    return Counts(vocabulary, np.arange(len(totals), dtype=np.int64), np.zeros_like(totals), totals)
 
 
 def _count_slices(text: str) -> Iterator[Counts]:

@@ -58,7 +58,7 @@ def merged(lists: list[WordList]) -> tuple[WordList, Array]:
     The words of each list must be distinct. Empties `lists`, to save memory.
     """
     if len(lists) == 1:
-        return (only := lists.pop()), np.arange(len(only))
+        return (only := lists.pop()), np.arange(len(only), dtype=np.int64)
     long: dict[bytes, int] = {}
     lows, highs = [np.zeros(0, np.uint64)], [np.zeros(0, np.uint64)]
     while lists:
@@ -71,7 +71,7 @@ def merged(lists: list[WordList]) -> tuple[WordList, Array]:
     del lows, highs
     firsts = len(low) - 1 - last_equals(low[::-1].copy(), high[::-1].copy())[::-1]
     is_first = firsts == np.arange(len(low))
-    return WordList(low[is_first], high[is_first], long), (is_first.cumsum() - 1).take(firsts)
+    return WordList(low[is_first], high[is_first], long), (is_first.cumsum(dtype=np.int64) - 1).take(firsts)
 
 
 def last_equals(low: Array, high: Array, table_bits: int = _TABLE_BITS) -> Array:
