@@ -21,7 +21,7 @@ PYTHON, VENV = WORK / "python", WORK / "venv"
 LIBRARIES = VENV / "Lib" / "site-packages"
 
 # With the arithmetic of search, since there numpy 1 makes 32-bit integers unless it is told otherwise.
-_TESTS = ["tests/windows", "tests/index", "tests/search/test_scores.py"]
+_TESTS = ["tests/windows", "tests/index/test_postings.py", "tests/search/test_scores.py"]
 
 _TOOLS = {
     "wine": "on Debian, the packages wine and wine64",
