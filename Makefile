@@ -8,10 +8,18 @@ NODE_TOOLS := tests/ui/node_modules/.installed
 LAUNCHERS := $(BIN)/python -c 'import pathlib, sys; from cryo_daemon.machine.launchers import write_scripts; \
 	python = pathlib.Path(sys.executable); write_scripts(python.parent, python)'
 
-.PHONY: install demo test test-clients test-install test-page test-sync test-windows bench lint lint-page clean
+CHECKED_PLATFORMS := types-linux types-win32 types-darwin
+
+.PHONY: $(CHECKED_PLATFORMS) install install-all demo test test-clients test-install test-page test-sync test-windows bench lint lint-page clean
 
 install: .venv/.installed
 	@$(BIN)/python -m compileall -q $(SOURCE)
+
+# All that CI needs. One call to pip is much quicker than one for each extra.
+install-all: | $(BIN)/python
+	$(INSTALL) '.[semantic,lint,test,browser]'
+	@$(LAUNCHERS)
+	@touch .venv/.installed $(addprefix .venv/.installed-,semantic lint test browser)
 
 demo: install
 	@$(BIN)/python packaging/demo/demo.py
@@ -47,14 +55,14 @@ test-page: install .venv/.installed-test .venv/.installed-browser $(NODE_TOOLS)
 test-windows: install
 	$(BIN)/python tests/windows/wine/run.py
 
-lint: .venv/.installed-lint
+lint: .venv/.installed-lint $(CHECKED_PLATFORMS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
-	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
 	$(BIN)/lint-imports
 	git ls-files -z '*.sh' .ci/run | xargs -0 $(BIN)/shellcheck
+
+$(CHECKED_PLATFORMS): types-%: .venv/.installed-lint
+	$(BIN)/mypy --platform $* --cache-dir .mypy_cache/$*
 
 lint-page: $(NODE_TOOLS)
 	tests/ui/node_modules/.bin/biome ci --error-on-warnings --config-path .biome.json daemon/cryo_daemon/ui/static

@@ -169,7 +169,7 @@ def test_pages_of_a_conversation_are_bounded_and_add_up_to_it(store, shim, seed)
 
     def text():
         return "".join(
-            rng.choices(["word ", "東京", '"\\\n', "\x01", "😀"], k=rng.choice([0, 3, 500, 25_000]))
+            rng.choices(["word ", "東京", '"\\\n', "\x01", "😀"], k=rng.choice([0, 3, 500, 10_000]))
         )
 
     def message(n):

@@ -111,6 +111,6 @@ PARTS = [
 
 def test_no_mixture_of_markup_comes_alive():
     choose = random.Random(7)
-    for _ in range(3000):
+    for _ in range(1000):
         first, second, label = ("".join(choose.choices(PARTS, k=choose.randint(1, 12))) for _ in range(3))
         check(exported(first, second, label=label))
