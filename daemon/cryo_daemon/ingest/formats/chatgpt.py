@@ -167,10 +167,8 @@ def _message(record: Object, key: str, parent: str | None, details: Object) -> M
 
 
 def _text(content: Object) -> str:
-    parts = content.get("parts")
-    if type(parts) is not list:
-        parts = []
-    elif len(parts) == 1 and len(content) <= 2 and type(parts[0]) is str:
+    parts = as_list(content.get("parts"))
+    if len(parts) == 1 and len(content) <= 2 and type(parts[0]) is str:
         return parts[0]
     thoughts = (
         paragraphs(each.get("summary"), each.get("content")) for each in objects(content.get("thoughts"))

@@ -49,6 +49,8 @@ def _copies(
     if not (is_wanted.any() and is_native.any()):
         return
     convs = [conv for conv in map(catalog.find, arrived) if conv is not None and is_wanted[conv]]
+    if not convs:
+        return
     by_id = {
         (_ID_KEYS[labels.importer or ""], id_of(key)): key for key, _, labels in map(catalog.describe, convs)
     }
