@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from cryo_daemon.ingest.findings import Failed
+from cryo_daemon.ingest.findings import Attached, Failed
 from cryo_protocol.sessions import ToolCall
-from tests.ingest.support import chatgpt, node, one, only, piped, sessions, shown, texts, zipped
+from tests.ingest.support import chatgpt, node, one, only, piped, read, sessions, shown, texts, write, zipped
 
 
 def reply(content, **more):
@@ -181,3 +181,11 @@ def test_a_rewritten_canvas_shows_and_a_patch_does_not():
         return reply(text, recipient="canmore.update_textdoc")
 
     assert shown(one(piped(chatgpt("a", update(".*"), update("oven"))))) == [("model", "[canvas]\n\nO kiln")]
+
+
+def test_a_picture_is_attached_whatever_its_content_is_called(tmp_path):
+    part = {"content_type": "image_asset_pointer", "asset_pointer": "file-service://file-abc123"}
+    record = {"id": "m", "author": {"role": "user"}, "content": {"content_type": "text", "parts": [part]}}
+    chat = {"id": "a", "current_node": "m", "mapping": {"m": {"message": record}}}
+    path = write(tmp_path, {"file-abc123.png": b"picture", "conversations.json": [chat]})
+    assert [one.data for one in only(Attached, read(path, max_attachment=100))] == [b"picture"]

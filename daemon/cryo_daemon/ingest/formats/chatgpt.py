@@ -123,8 +123,8 @@ def _messages(record: Object, key: str, parent: str | None, source: Source) -> l
     content, details = record.get("content"), as_object(record.get("metadata"))
     message = _message(record, key, parent, details)
     messages = [message] if message else []
-    is_text = type(content) is dict and content.get("content_type") == "text"
-    if (not is_text or "attachments" in details) and (files := _files(record)):
+    has_pointers = type(content) is dict and dict in map(type, as_list(content.get("parts")))
+    if (has_pointers or "attachments" in details) and (files := _files(record)):
         names = _uploaded_names(source.neighbour("conversation_asset_file_names.json"))
         for file, given in files.items():
             shown = as_label(given) or as_label(names.get(f"{file}.dat"))
