@@ -346,3 +346,66 @@ def test_a_purge_takes_off_the_remote_what_was_sent_of_a_damaged_conversation(fl
     desktop.purge("a")
     desktop.sync()
     assert "wombat" not in fleet.plain_text()
+
+
+def lost_checkpoint(fleet):
+    """The laptop has dropped its first pack for the desktop's checkpoint, whose manifest is then lost."""
+    desktop, laptop = fleet("desktop", "laptop")
+    laptop.add(chat("a", "early"))
+    settle(laptop, desktop)
+    desktop.sync(compact=True)
+    laptop.add(chat("b", "wombat"))
+    laptop.sync()
+    (fleet.remote / desktop.id / "manifest.age").unlink()
+    return desktop, laptop, fleet.join("newcomer")
+
+
+def test_packs_that_a_lost_manifest_replaced_are_not_waited_for(fleet):
+    desktop, laptop, newcomer = lost_checkpoint(fleet)
+    newcomer.sync(forget=desktop.id)
+    assert newcomer.held() == laptop.held()
+    newcomer.purge("b")
+    newcomer.sync()
+    assert "wombat" not in fleet.plain_text()
+
+
+def test_a_machine_sends_again_what_a_lost_checkpoint_replaced(fleet):
+    desktop, laptop, newcomer = lost_checkpoint(fleet)
+    shutil.rmtree(fleet.remote / desktop.id)
+    assert not laptop.try_sync().wrote_checkpoint  # It may still be on its way.
+    newcomer.sync(forget=desktop.id, force=True)
+    settle(laptop, newcomer)
+    assert newcomer.held().keys() == {"a", "b"}
+
+
+def test_a_machine_that_a_lost_manifest_had_forgotten_can_be_forgotten_again(fleet):
+    desktop, laptop, old = fleet("desktop", "laptop", "old")
+    old.add(chat("a", "early"))
+    settle(old, desktop, laptop)
+    desktop.sync(forget="old")
+    laptop.add(chat("b", "later"))
+    laptop.sync()
+    (fleet.remote / desktop.id / "manifest.age").unlink()
+    newcomer = fleet.join("newcomer")
+    [trouble] = newcomer.try_sync(forget=desktop.id, force=True).troubles
+    assert f"`cryo sync forget {old.id}`" in trouble.message
+    newcomer.sync(forget=old.id, force=True)
+    newcomer.sync()
+    assert newcomer.held() == laptop.held()
+
+
+def test_a_store_that_only_seems_a_copy_sends_nothing_again_and_can_still_purge(fleet):
+    desktop, laptop = three_packs(fleet)
+    settle(desktop, laptop)
+    folder, old_id = SyncFolder(desktop.folder), desktop.id
+    before = folder.anchor()
+    while folder.anchor() == before:  # The clock of a file system is coarse.
+        (folder.disk.folder / "anchor").chmod(0o600)
+    done = desktop.sync()
+    assert desktop.id != old_id and (done.sent, done.downloaded_bytes, done.wrote_checkpoint) == (0, 0, False)
+    desktop.purge("a")
+    desktop.sync()
+    assert "about a" not in fleet.plain_text()
+    desktop.sync(forget=old_id)
+    settle(desktop, laptop)
+    assert laptop.held().keys() == {"b", "c"} and len(laptop.status.machines) == 2

@@ -13,7 +13,9 @@ from cryo_protocol.errors import BadInput, Damaged, NotFound, Refused
 
 
 def machine_named(state: State, found: Survey, name: str) -> str:
-    names = {machine: machine for machine in (*found.troubles, *(one.machine for one in found.pack_objects))}
+    read_by_others = (machine for manifest in found.manifests.values() for machine in manifest.read)
+    ids = (*found.troubles, *(one.machine for one in found.pack_objects), *read_by_others)
+    names = {machine: machine for machine in ids}
     names |= {machine: one.name for known in (state.peers, found.manifests) for machine, one in known.items()}
     named = [machine for machine in names if name in (machine, names[machine]) and machine != state.machine]
     if not named:
@@ -23,36 +25,43 @@ def machine_named(state: State, found: Survey, name: str) -> str:
     return named[0]
 
 
-def rebuild_manifest(link: Link, found: Survey, machine: str) -> None:
-    """Make a stand-in for a lost or damaged manifest from the machine's packs. It lasts for this sync."""
+def rebuild_manifest(link: Link, found: Survey, machine: str) -> bool:
+    """Make a stand-in for a lost or damaged manifest from the machine's packs. It lasts for this sync.
+
+    Returns whether the packs hold a checkpoint. Only the lost manifest said what that replaces.
+    """
     if machine in found.newer:
         raise Refused(found.troubles[machine].message)
     peer = link.state.peers.get(machine, Peer(machine, 0, 0, 0))
     objects = sorted(one for one in found.pack_objects if one.machine == machine)
     read_by_others = [other.read.get(machine, 0) for other in found.manifests.values()]
     latest = max([peer.latest, *read_by_others, *(one.last for one in objects)])
-    sound = tuple(filter(None, (_described(link, one) for one in objects)))
+    sound = dict(filter(None, (_described(link, one) for one in objects)))
     found.manifests[machine] = Manifest(
-        FORMAT, machine, peer.name, peer.generation, peer.written_at, latest, sound
+        FORMAT, machine, peer.name, peer.generation, peer.written_at, latest, tuple(sound)
     )
     found.troubles.pop(machine, None)
+    return any(sound.values())
 
 
-def _described(link: Link, listed: PackObject) -> Pack | None:
-    """None unless it opens with the key, and holds the very packs that its name says."""
+def _described(link: Link, listed: PackObject) -> tuple[Pack, bool] | None:
+    """The pack, and whether it is part of a checkpoint.
+
+    None unless it opens with the key, and holds the very packs that its name says.
+    """
     link.task.check()
     sealed = link.remote.get(listed.path, MAX_PACK_BYTES) or b""
     pack = Pack(listed.first, listed.last, len(sealed), MAX_PACK_BYTES, packs.digest_of(sealed), False, True)
-    numbers, size = set[int](), 0
+    orders, size = dict[int, int](), 0
     try:
         for header, line in packs.lines_of(link.key, listed.machine, pack, sealed):
-            numbers.add(header.number)
+            orders[header.number] = header.order
             size += len(line)
     except Damaged:
         return None
     return (
-        structs.replace(pack, unpacked_size=size)
-        if len(numbers) == len(pack.numbers) and listed.path.endswith(pack.file_name)
+        (structs.replace(pack, unpacked_size=size), 0 in orders.values())
+        if len(orders) == len(pack.numbers) and listed.path.endswith(pack.file_name)
         else None
     )
 
@@ -71,6 +80,14 @@ def require_all_read(link: Link, found: Survey, machine: str, pulled: Pulled, *,
     found.manifests[retired.machine] = structs.replace(retired, packs=sound)
     pull(link, found, pulled)
     state.mark_read(retired.machine, up_to=retired.latest)
+
+
+def skip_replaced_by_lost_manifest(link: Link, found: Survey, pulled: Pulled) -> None:
+    """Call it once the lost manifest's checkpoint is read. Packs that were dropped for it will never come."""
+    if not pulled.lacks_manifests:  # Otherwise the checkpoint that replaces them may be another machine's.
+        for machine, manifest in found.manifests.items():
+            link.state.mark_read(machine, found.replaced_by_unknown(manifest))
+        pull(link, found, pulled)
 
 
 def remove_machine(link: Link, machine: str) -> None:

@@ -51,6 +51,8 @@ class Pulled(Struct):
     troubles: list[Trouble] = []
     # The paths of the packs that are missing, or not what their manifest lists.
     faulty: set[str] = set()
+    # Whether some machine's manifest is missing, damaged or out of date.
+    lacks_manifests: bool = False
 
 
 class _Arrived(Struct, frozen=True):
@@ -78,6 +80,7 @@ def pull(link: Link, found: Survey, done: Pulled) -> None:
     """Adds to `done`, but replaces its troubles."""
     state = link.state
     done.troubles = [*found.troubles.values(), *_update_peers(state, found)]
+    done.lacks_manifests = bool(done.troubles)
     _skip_replaced(state, found)
     if arrived := _download(link, found, done):
         state.has_pulled, settings = True, sync_settings(link.vault.settings)

@@ -108,8 +108,9 @@ def _sync(link: Link, *, compact: bool, forget: str | None, force: bool) -> Sync
     vault.before_read(vault, link.task)
     _finish_purges(vault, link.task)
     retired = forgetting.machine_named(state, found, forget) if forget else None
+    has_lost_checkpoint = False
     if retired and retired not in found.manifests:
-        forgetting.rebuild_manifest(link, found, retired)
+        has_lost_checkpoint = forgetting.rebuild_manifest(link, found, retired)
 
     pull(link, found, pulled)
     if (
@@ -121,7 +122,9 @@ def _sync(link: Link, *, compact: bool, forget: str | None, force: bool) -> Sync
     while True:
         if retired:
             forgetting.require_all_read(link, found, retired, pulled, force=force)
-        state.is_checkpoint_due |= compact or retired is not None
+        if has_lost_checkpoint:
+            forgetting.skip_replaced_by_lost_manifest(link, found, pulled)
+        state.is_checkpoint_due |= compact or retired is not None or _has_unreplaced_gap(state, found, pulled)
         if (pushed := push(link, found)) is not None:
             break
         pull(link, found, pulled)
@@ -136,6 +139,12 @@ def _sync(link: Link, *, compact: bool, forget: str | None, force: bool) -> Sync
         pulled.new, pulled.changed, pulled.purged, pushed.conversations, pulled.downloaded_bytes,
         uploaded.uploaded_bytes, is_replaced, list(dict.fromkeys(troubles)),
     )  # fmt: skip
+
+
+def _has_unreplaced_gap(state: State, found: Survey, pulled: Pulled) -> bool:
+    """Whether this machine has dropped packs for a checkpoint that is gone, so that a new one is needed."""
+    listed = Survey({}, found.manifests | {state.machine: state.manifest}, {})
+    return not pulled.lacks_manifests and bool(listed.replaced_by_unknown(state.manifest))
 
 
 def _finish_purges(vault: Vault, task: Task) -> None:

@@ -48,6 +48,11 @@ class Survey(Struct):
                 found[machine] = max(number, found.get(machine, 0))
         return found
 
+    def replaced_by_unknown(self, manifest: Manifest) -> range:
+        """The numbers of the packs that its machine has dropped for a checkpoint that no manifest names."""
+        first_listed = manifest.packs[0].first if manifest.packs else manifest.latest + 1
+        return range(self.replaced.get(manifest.machine, 0) + 1, first_listed)
+
     @property
     def pack_objects(self) -> list[PackObject]:
         matches = filter(None, map(PACK_NAME.fullmatch, self.sizes))
