@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Self, TypeVar
 
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from cryo_protocol import calls, requests
 from cryo_protocol.activity import (
@@ -157,22 +158,8 @@ class Client:
         `fuzzy` corrects typos, `as_you_type` takes the last word as a prefix, and `fold_subagents` puts
         subagents' hits under their parent's.
         """
-        excluded = (exclude,) if isinstance(exclude, str) else tuple(exclude)
-        query = Query(
-            text,
-            mode,
-            filters,
-            excluded,
-            limit,
-            offset,
-            snippets,
-            explain,
-            count,
-            fuzzy=fuzzy,
-            as_you_type=as_you_type,
-            fold_subagents=fold_subagents,
-            caller_zone=_own_zone(),
-        )
+        query = _query(text, mode, filters, exclude, limit, offset, fuzzy, as_you_type)
+        query = replace(query, snippets=snippets, explain=explain, count=count, fold_subagents=fold_subagents)
         return self._call(requests.Search(query))
 
     def search_messages(
@@ -192,18 +179,7 @@ class Client:
 
         `within` names one conversation, or `ID#N-M`. Without it, `total` may be only a lower bound.
         """
-        excluded = (exclude,) if isinstance(exclude, str) else tuple(exclude)
-        query = Query(
-            text,
-            mode,
-            filters,
-            excluded,
-            limit,
-            offset,
-            fuzzy=fuzzy,
-            as_you_type=as_you_type,
-            caller_zone=_own_zone(),
-        )
+        query = _query(text, mode, filters, exclude, limit, offset, fuzzy, as_you_type)
         return self._call(requests.SearchMessages(query, within))
 
     def read(
@@ -340,6 +316,21 @@ class Client:
         if self._closed:
             raise Refused("This client has been closed.")
         return self._caller.call(request)
+
+
+def _query(
+    text: str,
+    mode: Mode,
+    filters: Filters,
+    exclude: Sequence[str],
+    limit: int | None,
+    offset: int,
+    fuzzy: bool,
+    as_you_type: bool,
+) -> Query:
+    excluded = (exclude,) if isinstance(exclude, str) else tuple(exclude)
+    query = Query(text, mode, filters, excluded, limit, offset, fuzzy=fuzzy, as_you_type=as_you_type)
+    return replace(query, caller_zone=_own_zone())
 
 
 def _choice(ids: _Ids, filters: Filters, search: str | None, share: bool) -> ExportChoice:

@@ -19,7 +19,7 @@ from cryo_daemon.vault.core.filter_arguments import (
     parse_filters,
     zone_of_days,
 )
-from cryo_protocol.archive import Filters
+from cryo_protocol.archive import Filters, Mode
 from cryo_protocol.times import zone_named
 
 NO_FILTERS = Filters()
@@ -66,6 +66,14 @@ def _option(argument: FilterArgument, help: str) -> inspect.Parameter:
     return inspect.Parameter(
         argument.name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None, annotation=annotation
     )
+
+
+def filters_in_text(cli: Invocation, text: str, mode: Mode) -> Filters | None:
+    """The filters that a query's text names, if any, read as the options are."""
+    from cryo_daemon.vault.query.api import split_filters
+
+    _, given = split_filters(text, mode)
+    return parse_options(cli, given) if given else None
 
 
 def parse_options(cli: Invocation, given: dict[str, Any]) -> Filters:

@@ -6,7 +6,7 @@ import typer
 
 from cryo_daemon.cli.advice import explain_nothing, report_failure
 from cryo_daemon.cli.caller_paths import local_path
-from cryo_daemon.cli.filter_options import NO_FILTERS, parse_options, with_filters
+from cryo_daemon.cli.filter_options import NO_FILTERS, filters_in_text, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Excluded, Masked, SearchMode, as_text
 from cryo_daemon.cli.render.formatting import cut_short, short_path, tallied
@@ -78,13 +78,7 @@ def export(
         cryo export --search nginx --after 30d --format html > nginx.html
     """
     from cryo_daemon.cli.atomic_file import replacing
-    from cryo_daemon.vault.query.api import (
-        choose_for_export,
-        export_format,
-        export_sessions,
-        file_opening,
-        split_filters,
-    )
+    from cryo_daemon.vault.query.api import choose_for_export, export_format, export_sessions, file_opening
 
     if as_json and format not in (None, "jsonl"):
         cli.fail(f"--json contradicts --format {format}.")
@@ -94,12 +88,11 @@ def export(
     written_as = "markdown" if is_folder else export_format(asked, output, share=share)
     reader = cli.reader(masked=masked or share)
     text = as_text(query or "")
-    _, in_text = split_filters(text, mode)
     search = Query(
         text,
         mode,
         exclude=tuple(map(as_text, excluded or ())),
-        text_filters=parse_options(cli, in_text) if in_text else None,
+        text_filters=filters_in_text(cli, text, mode),
     )
     choice = ExportChoice(
         tuple(map(as_text, ids)) if ids else None,

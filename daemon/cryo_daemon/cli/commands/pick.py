@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from cryo_daemon.cli.filter_options import NO_FILTERS, parse_options, with_filters
+from cryo_daemon.cli.filter_options import NO_FILTERS, filters_in_text, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Excluded, SearchMode, as_text
 from cryo_daemon.cli.render.formatting import caller_zone
@@ -63,9 +63,7 @@ def _with_full_paths(cli: Invocation, mode: Mode, text: str) -> str:
     """Write out `project:.` and `file:./x`, because the daemon does not know this process's folder."""
 
     def in_full(token: re.Match[str]) -> str:
-        from cryo_daemon.vault.query.api import split_filters
-
-        filters = parse_options(cli, split_filters(token[0], mode)[1])
+        filters = filters_in_text(cli, token[0], mode) or NO_FILTERS
         paths = (*filters.projects, *filters.edited, *filters.files)
         return " ".join(f'{token[1]}:"{path}"' for path in paths) or token[0]
 

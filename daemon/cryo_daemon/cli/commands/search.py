@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from cryo_daemon.cli.advice import explain_no_match, explain_undated
-from cryo_daemon.cli.filter_options import NO_FILTERS, parse_options, with_filters
+from cryo_daemon.cli.filter_options import NO_FILTERS, filters_in_text, with_filters
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Excluded, Masked, Pager, SearchMode, as_text
 from cryo_daemon.cli.output import BOLD, DIM, Output, Styled
@@ -77,14 +77,13 @@ def search(
         cryo search timeout --in 6f1c2a
         cryo search --mode exact -- --no-verify
     """
-    from cryo_daemon.vault.query.api import export_sessions, search_archive, search_messages, split_filters
+    from cryo_daemon.vault.query.api import export_sessions, search_archive, search_messages
 
     messages |= within is not None
     if messages and explain:
         cli.fail("--explain is about the order of conversations. It does not go with --in or --messages.")
     on_terminal = cli.out.is_terminal and not as_json
     text = as_text(" ".join(words))
-    _, in_text = split_filters(text, mode)
     query = Query(
         text=text,
         mode=mode,
@@ -98,7 +97,7 @@ def search(
         advise=on_terminal,
         fuzzy=on_terminal if fuzzy is None else fuzzy,
         fold_subagents=fold and on_terminal,
-        text_filters=parse_options(cli, in_text) if in_text else None,
+        text_filters=filters_in_text(cli, text, mode),
     )
     reader = cli.reader(masked=masked)
     if messages:
