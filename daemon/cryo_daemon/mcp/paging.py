@@ -9,12 +9,14 @@ metadata is ever left out, where it would crowd out the text. The format "text" 
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any, Literal
 
 from msgspec import Struct, json
 from msgspec.structs import replace
 
 from cryo_daemon.mcp.plain_text import message_text, session_heading
+from cryo_daemon.vault.core import long_messages
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.navigate.api import size_budget
 from cryo_daemon.vault.query.api import original_message, original_shape
@@ -72,6 +74,7 @@ def read_page(
             shapes.append(shape_of(_part(message, skip, cut)))
             if cut < _length(message):
                 stopped_at = {"start": message.number, "skip": cut}
+                long_messages.keep(reader, id, message, _texts(message))
                 break
             room, skip = room - size_budget.size(shapes[-1]) - _SEPARATOR, 0
 
@@ -101,7 +104,8 @@ def _in_order(reader: Reader, id: str, start: int | None, end: int | None, hidde
     """Masking is slow, so a message is read only when the page reaches it."""
     numbers = sorted(reader.numbers(id, hidden=hidden, branches=hidden, first=start, last=end))
     on_thread = set(reader.numbers(id, hidden=True, first=start, last=end)) if hidden else None
-    for message in reader.messages_at(reader.conversation(id), numbers):
+    kept = [message] if numbers and (message := long_messages.take(reader, id, numbers[0])) else []
+    for message in chain(kept, reader.messages_at(reader.conversation(id), numbers[len(kept) :])):
         message.branch = on_thread is not None and message.number not in on_thread
         yield message
 

@@ -19,7 +19,7 @@ from cryo_daemon.store.numbering import ConversationNumbers
 from cryo_daemon.store.records import Delta
 from cryo_daemon.store.rewriting import Revise
 from cryo_daemon.store.segment import Segment
-from cryo_daemon.vault.core import sync_notes
+from cryo_daemon.vault.core import long_messages, sync_notes
 from cryo_daemon.vault.core.task import Task
 from cryo_daemon.vault.core.vault import Vault
 from cryo_daemon.vault.embeddings import embed
@@ -86,6 +86,7 @@ def without_entries(delta: Delta, is_dropped: Callable[[int], bool]) -> list[Del
 def _forget_derived(vault: Vault, keys: frozenset[str]) -> None:
     segment.BLOCKS.clear()
     scope.TEXT_CACHE.clear()
+    long_messages.MESSAGES.clear()
     part_index.forget()
     embed.remove_vectors(vault, keys)
 
