@@ -1,6 +1,7 @@
 """The Win32 calls that Python does not wrap, and who owns what. Users are SIDs, in their text form."""
 
 import ctypes
+import msvcrt
 import sys
 
 assert sys.platform == "win32"
@@ -13,12 +14,18 @@ Handle = ctypes.c_void_p
 
 _TOKEN_QUERY, _TOKEN_USER = 0x8, 1
 _KERNEL_OBJECT, _OWNER = 6, 0x1
+_STD_OUTPUT_HANDLE = -11
 _THIS_PROCESS, _THIS_THREAD = Handle(-1), Handle(-2)
 
 
 def check(succeeded: object) -> None:
     if not succeeded:
         raise ctypes.WinError(ctypes.get_last_error())
+
+
+def use_stderr_as_console() -> None:
+    """prompt_toolkit draws on the standard output's handle, even a pipe's. `sys.stdout` is unchanged."""
+    check(kernel32.SetStdHandle(_STD_OUTPUT_HANDLE, Handle(msvcrt.get_osfhandle(2))))
 
 
 def _sid_text(sid: Handle) -> str:

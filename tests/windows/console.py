@@ -19,7 +19,8 @@ from cryo_protocol.win32 import Handle, check, kernel32
 def screen(output):
     facts, done = ctypes.create_string_buffer(22), ctypes.byref(ctypes.c_ulong())
     check(kernel32.GetConsoleScreenBufferInfo(output, facts))
-    width, _, _, last_row = struct.unpack_from("4h", facts)
+    width, _, _, cursor_row, *_, bottom_row = struct.unpack_from("9h", facts)
+    last_row = max(cursor_row, bottom_row)
     cells = ctypes.create_unicode_buffer(width * (last_row + 1))
     check(kernel32.ReadConsoleOutputCharacterW(output, cells, len(cells), 0, done))
     return "\n".join(cells[start : start + width].rstrip() for start in range(0, len(cells), width))

@@ -4,6 +4,7 @@ Every pane is drawn by `_Pane`, which makes each piece of text printable. Text a
 prompt_toolkit writes them, so stored text is never read as markup or as an escape sequence.
 """
 
+import sys
 from collections.abc import Awaitable, Callable
 from datetime import tzinfo
 from typing import NamedTuple
@@ -86,6 +87,10 @@ class Screen:
         self._is_reading = False
         self._first_hit = 0
         self._page = 10
+        if sys.platform == "win32" and is_piped:
+            from cryo_protocol.win32 import use_stderr_as_console
+
+            use_stderr_as_console()
         self._output = create_output(always_prefer_tty=True)
         reading = Condition(lambda: self._is_reading)
         self._query = Buffer(
