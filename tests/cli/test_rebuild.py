@@ -59,3 +59,10 @@ def test_a_dry_run_writes_nothing_and_creates_no_store(cryo):
     before = {file.name: file.read_bytes() for file in cryo.db.iterdir() if file.is_file()}
     cryo.ok("add", "--dry-run", save(path, [{"id": "two", "messages": []}]))
     assert {file.name: file.read_bytes() for file in cryo.db.iterdir() if file.is_file()} == before
+
+
+def test_a_person_sees_the_text_that_would_go(shell, home):
+    path = save(home / "a.json", [shell.chat("one", "kept", "quokka\nwombat")])
+    shell.ok("add", path)
+    save(path, [shell.chat("one", "kept")])
+    assert "#2 quokka wombat" in shell.run("add", "--rebuild", "--dry-run", path, terminal=True).out

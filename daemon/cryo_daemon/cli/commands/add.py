@@ -1,3 +1,4 @@
+import contextlib
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,11 +20,12 @@ from cryo_daemon.cli.options import DryRun, Yes, as_text, input_name
 from cryo_daemon.cli.output import DIM, Styled
 from cryo_daemon.cli.render.formatting import caller_zone
 from cryo_daemon.cli.render.import_report import sum_reports, write_report
+from cryo_daemon.cli.render.listings import clipped
 from cryo_daemon.ingest.findings import Options
 from cryo_daemon.store.records import id_of
 from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
-from cryo_protocol.errors import BadInput
+from cryo_protocol.errors import BadInput, NotFound
 
 if TYPE_CHECKING:
     from cryo_daemon.vault.write.api import Surplus
@@ -139,6 +141,8 @@ def add(
                 )
         except BadInput as refusal:
             cli.error(str(refusal))
+            if given.startswith(("http://", "https://")):
+                cli.err.hint("Links are not fetched. Ask the service for an export, and add that file.")
         else:
             if is_summed:
                 reports.append(report)
@@ -171,7 +175,18 @@ def _surplus(cli: Invocation, path: Path, name: str, options: Options) -> "Surpl
             listed = " ".join(f"#{number}" for number in sorted(numbers.values())[:_MAX_NUMBERS])
             more = f" and {rest:,} more" if (rest := len(numbers) - _MAX_NUMBERS) > 0 else ""
             cli.out.line(f"  [{one_line(id_of(key))}] {listed}{more}")
+            if cli.out.is_terminal:
+                _write_opening(cli, id_of(key), min(numbers.values()))
     return surplus
+
+
+def _write_opening(cli: Invocation, id: str, number: int) -> None:
+    from cryo_daemon.vault.reading.api import message_at
+
+    # A deleted message is in the surplus too, but cannot be read.
+    with contextlib.suppress(NotFound):
+        text = message_at(cli.reader(), id, number).content
+        cli.out.line(Styled(clipped(f"    #{number} {text}", cli.out.width - 1), DIM))
 
 
 def _rebuild(
