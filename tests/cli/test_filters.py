@@ -17,3 +17,8 @@ def test_given_values_become_the_filters_that_the_client_sends():
         "limit": 3,
     }
     assert parse_filters(given) == Filters(86_400, 3 * 86_400 - 1, sources=("a", "b*"), roles=("model",))
+
+
+def test_a_search_needs_no_words_if_it_has_a_filter(shell):
+    shell.add(shell.chat("a", "x", source="aider"), shell.chat("b", "x", source="codex"))
+    assert shell.found("search", "--source", "aider") == ["a"]

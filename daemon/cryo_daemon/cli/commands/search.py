@@ -19,7 +19,7 @@ _HITS_ON_A_TERMINAL = 20
 @with_filters()
 def search(
     cli: Invocation,
-    words: Annotated[list[str], typer.Argument(metavar="QUERY")],
+    words: Annotated[list[str] | None, typer.Argument(metavar="QUERY")] = None,
     mode: SearchMode = "auto",
     excluded: Excluded = None,
     filters: Filters = NO_FILTERS,
@@ -79,11 +79,13 @@ def search(
     """
     from cryo_daemon.vault.query.api import export_sessions, search_archive, search_messages
 
+    if not words and filters == NO_FILTERS:
+        cli.fail("Missing argument 'QUERY'.")
     messages |= within is not None
     if messages and explain:
         cli.fail("--explain is about the order of conversations. It does not go with --in or --messages.")
     on_terminal = cli.out.is_terminal and not as_json
-    text = as_text(" ".join(words))
+    text = as_text(" ".join(words or ()))
     query = Query(
         text=text,
         mode=mode,
