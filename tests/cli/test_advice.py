@@ -14,6 +14,10 @@ def said(shell, *command, **how):
         (["list"], "`cryo last`"),
         (["restore"], "`cryo merge BACKUP` or `cryo undelete`"),
         (["version"], "`cryo --version`"),
+        (["unstar", "a"], "`cryo star ID --off`"),
+        (["commands", "--in", "a"], "Did you mean --session?"),
+        (["show", "dense", "bread"], "To look for words, use `cryo search`."),
+        (["show", "a", "x", "--code"], "it must be a whole number"),
         (["watch", "rm"], "`cryo watch remove`"),
         (["watch", "Downloads"], "Choose from: add, list, remove."),
         (["memory", "search"], "`cryo memory list`"),
@@ -154,3 +158,31 @@ def test_a_search_says_when_only_its_options_stand_in_the_way(shell):
         assert "that the options leave out" in said(shell, "search", "nginx", *options)
         assert said(shell, "search", "absent", *options) == "No matches found."
     assert "repeat the option" in said(shell, "search", "nginx", "--source", "aider,codex")
+
+
+def test_an_id_in_the_wrong_place_or_shape_is_recognised(shell):
+    shell.add(shell.chat("6f1c2a-one", "x"), shell.chat("6f1c2a-two", "x"))
+    assert "To read it: `cryo show 6f1c2a-o#1`" in said(shell, "search", "6f1c2a-o#1")
+    assert shell.ok("search", "6f1c2a-o#1") == "No matches found.\n"
+    assert "`cryo commands --session 6f1c2a-o`" in said(shell, "commands", "6f1c2a-o")
+    assert said(shell, "show", "[6F1C2A-one]").endswith("Did you mean 6f1c2a-one?")
+    assert said(shell, "show", "6f1c2a").startswith("Several")
+    assert shell.run("show", "6f1c2a").out == "Session not found: 6f1c2a\n"
+
+
+def test_a_tag_or_machine_that_nothing_has_is_pointed_out(shell):
+    shell.add(shell.chat("a", "x"))
+    shell.ok("tag", "a", "kiln")
+    assert "`cryo tag` lists" in said(shell, "search", "x", "--tag", "klin")
+    assert "`cryo sync status` lists" in said(shell, "last", "--machine", "desktp")
+    assert said(shell, "search", "absent", "--tag", "kiln") == "No matches found."
+
+
+def test_the_reason_that_a_private_conversation_is_not_shared_is_a_sentence_of_its_own(shell):
+    shell.add(shell.chat("a", "x"))
+    shell.ok("private", "a")
+    assert said(shell, "export", "a", "--share").endswith("between people are not shared.")
+
+
+def test_a_link_is_not_taken_for_a_missing_file(shell):
+    assert "Links are not fetched." in said(shell, "add", "https://chat.invalid/share/1")

@@ -113,7 +113,8 @@ def test_output_writes_a_private_file_in_the_format_of_its_name(shell, home, nam
     [
         (["-o", "kept", "--search", "absent"], "Nothing to export"),
         (["-o", "kept", "absent"], "Session not found"),
-        (["-o", "."], "not a plain file"),
+        (["-o", "."], "is a folder. Name a file in it"),
+        (["-o", ".", "--format", "csv"], "not a plain file"),
         (["-o", "tables/", "--format", "csv"], "names a folder"),
         (["-o", "missing/file"], "Cannot write"),
         (["-o", "db/store.manifest"], "inside the store"),

@@ -106,3 +106,11 @@ def test_the_status_shows_watches_and_sync(cryo, port):
     cryo.ok("sync")
     shown = port.sign_in().ask("GET", "/status").text
     assert str(watched) in shown and "kiln-shed (this machine)" in shown and "Last synced" in shown
+
+
+def test_a_search_with_no_hits_names_the_cause(port):
+    port.sign_in()
+    assert 'href="/c/quokka-2?at=1"' in port.ask("GET", "/?q=quokka-2%231&whole=1").text
+    assert "No conversation has the source" in port.ask("GET", "/?q=wombat+source:nope&whole=1").text
+    assert "No conversation passes" in port.ask("GET", "/?q=wombat+tag:nope&whole=1").text
+    assert "Try fewer words" in port.ask("GET", "/?q=zzzqqq&whole=1").text

@@ -44,11 +44,17 @@ def explain_nothing(cli: Invocation, reader: "Reader", filters: Filters = _NO_FI
         if any("," in one for one in getattr(filters, f"{kind}s")):
             cli.err.hint(f"For several, repeat the option: `--{kind} A --{kind} B`.")
         cli.err.hint(sentence)
+    if filters.tags and not reader.passing(Filters(tags=filters.tags)).any():
+        cli.err.hint("No conversation has that tag. `cryo tag` lists the tags.")
+    if filters.machines and not reader.passing(Filters(machines=filters.machines)).any():
+        cli.err.hint("No conversation came from that machine. `cryo sync status` lists the machines.")
 
 
 def explain_no_match(cli: Invocation, reader: "Reader", query: Query) -> None:
-    from cryo_daemon.vault.query.api import matches_unfiltered
+    from cryo_daemon.vault.query.api import id_in_query, matches_unfiltered
 
+    if cli.out.is_terminal and id_in_query(reader, query):
+        cli.out.hint(f"That is an id. To read it: `cryo show {one_line(query.text.strip())}`")
     if cli.out.is_terminal and matches_unfiltered(reader, query):
         cli.out.hint("It does match conversations that the options leave out.")
     explain_nothing(cli, reader, query.text_filters or query.filters)
@@ -66,8 +72,8 @@ def report_failure(cli: Invocation, failure: CryoError) -> None:
     if not (isinstance(failure, NotFound) and message.startswith(_UNKNOWN_ID)):
         cli.error(message)
         return
-    address = message.removeprefix(_UNKNOWN_ID)
-    cli.error(unknown_id(address, cli.err))
+    address, _, advice = message.removeprefix(_UNKNOWN_ID).partition(". ")
+    cli.error(f"{unknown_id(address, cli.err)} {advice}".rstrip() if cli.err.is_terminal else message)
     explain_unknown_id(cli, address)
 
 
@@ -81,6 +87,8 @@ def explain_unknown_id(cli: Invocation, address: str) -> None:
             cli.err.hint("A message is ID#7, and a range is ID#3-7.")
     elif len(with_deleted.ids_starting(name, with_deleted.visible)) == 1:
         cli.err.hint(f"It is deleted. `cryo undelete {one_line(name)}` brings it back.")
+    elif (tidied := name.strip("[] ").lower()) and reader.ids_starting(tidied, reader.visible):
+        cli.err.hint(f"Did you mean {one_line(tidied)}?")
     elif reader.snapshot.catalog.size:
         cli.err.hint("`cryo search WORDS` and `cryo last` give ids.")
     else:

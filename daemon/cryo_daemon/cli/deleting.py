@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from cryo_daemon.cli.invocation import Invocation
+from cryo_daemon.cli.render.formatting import short_path
 from cryo_daemon.cli.render.listings import clipped
 from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
@@ -99,7 +100,7 @@ def report_purge(cli: Invocation, what: str, purged: "Purged") -> None:
     cli.out.line("Copies that a purge cannot touch may remain in:")
     names = one_line(", ".join(purged.source_labels if cli.out.is_terminal else purged.importers))
     cli.out.line("  the source files that they came from", f" ({names})" if names else "")
-    cli.out.lines(f"    {path}" for path in purged.sources)
+    cli.out.lines(f"    {short_path(path) if cli.out.is_terminal else path}" for path in purged.sources)
     cli.out.lines(f"  {path}, a file of Cryo Vault 0.2" for path in purged.legacy_files)
     cli.out.lines(f"  the backup {path}, until the next `cryo backup` to it" for path in purged.backups)
     if sync_notes.is_set_up(cli.surroundings.store):

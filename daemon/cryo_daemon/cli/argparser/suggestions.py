@@ -12,6 +12,9 @@ _COMMANDS = {
         "rm del remove": ["delete"],
         "purge": ["delete --purge"],
         "undo": ["undelete"],
+        "unstar": ["star ID --off"],
+        "untag": ["tag ID TAG --off"],
+        "share": ["export ID --share"],
         "status": ["stats", "daemon status"],
         "start": ["daemon start"],
         "stop": ["daemon stop"],
@@ -39,6 +42,8 @@ _OPTIONS = {
     "--semantic": "--mode meaning",
     "--force": "--yes",
     "--store": "--db",
+    "--in": "--session",
+    "--session": "--in",
 }
 
 

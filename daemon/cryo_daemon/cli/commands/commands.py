@@ -10,7 +10,7 @@ from cryo_daemon.cli.options import Json, Masked, Pager, as_text
 from cryo_daemon.cli.render.formatting import caller_zone
 from cryo_daemon.cli.render.steps import write_session_line, write_step
 from cryo_daemon.text.printable import one_line
-from cryo_protocol.archive import Filters
+from cryo_protocol.archive import Filters, Query
 
 
 @with_filters(without=("role",))
@@ -38,6 +38,7 @@ def commands(
     """
     from cryo_daemon.vault.activity.api import commands_run
     from cryo_daemon.vault.core.addresses import resolve_address
+    from cryo_daemon.vault.query.api import id_in_query
 
     out, reader = cli.out, cli.reader(masked=masked)
     within = None if session is None else resolve_address(reader, as_text(session))
@@ -48,6 +49,8 @@ def commands(
             out.json(step)
     elif not steps:
         cli.err.line("No commands.")
+        if id_in_query(reader, Query(wanted)):
+            cli.err.hint(f"For that session's commands: `cryo commands --session {one_line(wanted)}`")
         explain_nothing(cli, reader, filters)
     elif not out.is_terminal:
         for step in steps:

@@ -126,6 +126,8 @@ def export(
 def _names_a_folder(given: str, output: Path, format: str | None) -> bool:
     has_slash = given.endswith(("/", os.sep))
     if format is None:
+        if not has_slash and os.path.isdir(output):
+            raise BadInput(f"{given} is a folder. Name a file in it, or add a / to get Markdown notes there.")
         return has_slash
     if format in ("markdown", "md"):
         return has_slash or os.path.isdir(output)

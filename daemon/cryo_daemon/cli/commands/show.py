@@ -1,3 +1,4 @@
+import contextlib
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -28,8 +29,8 @@ def show(
             metavar="ID", help="A conversation's id, or its start. ID#7 is one message, and ID#3-7 a range."
         ),
     ],
-    block: Annotated[
-        int | None, typer.Argument(metavar="K", min=1, help="With --code, print only code block K.")
+    extra: Annotated[
+        str | None, typer.Argument(metavar="K", help="With --code, print only code block K.")
     ] = None,
     everything: Annotated[
         bool, typer.Option("--all", "-a", help="Include hidden messages, tool calls and abandoned branches.")
@@ -57,6 +58,7 @@ def show(
     ends = None if numbers is None else parse_range(numbers)
     if numbers is not None and ends is None:
         cli.fail(f"Invalid value for '--range': {numbers!r} is not like 7, 3-7, 3- or -7.")
+    block = None if extra is None else _block_number(cli, extra, code=code)
     if block and not code:
         cli.fail(f"Got an extra argument. For message {block}, write {address}#{block}.")
     reader = cli.reader(masked=masked)
@@ -69,7 +71,8 @@ def show(
             raise
         # Scripts written for Cryo Vault 0.2 expect exit 0, also where an id happens to begin several others.
         out = cli.err if as_json else cli.out
-        out.line(unknown_id(address, out))
+        if isinstance(unknown, NotFound) or not out.is_terminal:
+            out.line(unknown_id(address, out))
         if isinstance(unknown, BadInput):
             cli.err.line(str(unknown), hang=2)
         else:
@@ -83,6 +86,19 @@ def show(
     # An address from a search may be that of a hidden message, and whoever names one message wants it.
     everything |= wanted.number is not None
     _write(cli, reader, wanted, everything=everything, raw=raw, as_json=as_json)
+
+
+def _block_number(cli: Invocation, text: str, *, code: bool) -> int:
+    number = 0
+    with contextlib.suppress(ValueError):
+        number = int(text)
+    if number < 1:
+        cli.fail(
+            "Invalid value for 'K': it must be a whole number, at least 1."
+            if code
+            else "Got an extra argument. Give one id. To look for words, use `cryo search`."
+        )
+    return number
 
 
 def _write_code(
@@ -131,11 +147,12 @@ def _write(
     if not cli.out.is_terminal:
         return
     left_out = len(reader.numbers(name, hidden=True, branches=True, first=first, last=last)) - count
+    deleted = reader.deleted_count(name, first, last)
     if left_out:
         cli.out.line(Styled(f"{counted(left_out, 'message')} hidden or on other branches: add --all.", DIM))
-    elif not count and (every := reader.numbers(name, hidden=True, branches=True)):
+    elif not count and not deleted and (every := reader.numbers(name, hidden=True, branches=True)):
         cli.out.line(Styled(f"Its messages are numbered from {min(every)} to {max(every)}.", DIM))
-    if deleted := reader.deleted_count(name, first, last):
+    if deleted:
         advice = f"`cryo undelete {one_line(name)}` lists those that can come back."
         cli.out.line(Styled(f"{counted(deleted, 'message')} deleted. {advice}", DIM))
     if cli.out.lines_shown > _LINES_WORTH_A_PAGER and not cli.surroundings.in_pager:

@@ -7,7 +7,15 @@ from msgspec import structs
 from cryo_daemon.ui.visit import View, Visit
 from cryo_daemon.vault.core.filter_arguments import parse_filters
 from cryo_daemon.vault.delete.api import deleted_messages, select_with_subagents
-from cryo_daemon.vault.query.api import facets_of, latest_sessions, search_archive, select_ids, split_filters
+from cryo_daemon.vault.query.api import (
+    explain_labels,
+    facets_of,
+    id_in_query,
+    latest_sessions,
+    search_archive,
+    select_ids,
+    split_filters,
+)
 from cryo_protocol.archive import Filters, Hit, Query, Results
 
 # A screenful, so that a keystroke pays for little that is not seen.
@@ -42,7 +50,14 @@ def search(visit: Visit) -> View:
         results = Results([Hit(session, 0) for session in sessions], total)
         if not total and query.filters == Filters():
             return View("add", is_empty=True)
-    return _listing(visit, "search", results, start, count)
+    view = _listing(visit, "search", results, start, count)
+    if not results.hits:
+        view.data["named"] = id_in_query(reader, query)
+        view.data["unknown_labels"] = [*explain_labels(reader, query.text_filters or query.filters).values()]
+        view.data["is_filtered_out"] = bool(
+            query.text_filters and not reader.passing(query.text_filters).any()
+        )
+    return view
 
 
 def deleted(visit: Visit) -> View:

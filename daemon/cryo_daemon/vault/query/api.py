@@ -21,7 +21,7 @@ from cryo_daemon.vault.query.listing import (
     select_ids,
 )
 from cryo_daemon.vault.query.message_hits import search_messages
-from cryo_daemon.vault.query.no_results import explain_labels, matches_unfiltered
+from cryo_daemon.vault.query.no_results import explain_labels, id_in_query, matches_unfiltered
 from cryo_daemon.vault.query.operators import split_filters
 from cryo_daemon.vault.query.search import search_archive
 from cryo_daemon.vault.query.semantic import similar_messages

@@ -1,17 +1,22 @@
 """Why a search or a listing found nothing."""
 
+import contextlib
+
 from msgspec.structs import replace
 
 from cryo_daemon.text.printable import one_line
 from cryo_daemon.text.projects import short_project
+from cryo_daemon.vault.core.addresses import Address, resolve_address
 from cryo_daemon.vault.core.reader import Reader
 from cryo_daemon.vault.query.listing import NO_FILTERS, labels_in_use
 from cryo_daemon.vault.query.operators import split_filters
 from cryo_daemon.vault.query.search import search_archive
 from cryo_protocol.archive import Filters, Query
+from cryo_protocol.errors import BadInput, NotFound
 
 _MAX_LABELS = 12
 _MAX_LABEL_LENGTH = 80
+_MIN_PASTED_ID = 6
 
 
 def matches_unfiltered(reader: Reader, query: Query) -> bool:
@@ -19,6 +24,14 @@ def matches_unfiltered(reader: Reader, query: Query) -> bool:
     text = split_filters(query.text, query.mode)[0]
     bare = replace(query, text=text, filters=NO_FILTERS, exclude=())
     return bare != query and bool(search_archive(reader, Query(text, query.mode, limit=1, count=False)).hits)
+
+
+def id_in_query(reader: Reader, query: Query) -> Address | None:
+    """What the query names, if it is a pasted id or address. A few letters begin some id by chance."""
+    text = query.text.strip()
+    with contextlib.suppress(NotFound, BadInput):
+        return resolve_address(reader, text) if len(text) >= _MIN_PASTED_ID else None
+    return None
 
 
 def explain_labels(reader: Reader, filters: Filters) -> dict[str, str]:
