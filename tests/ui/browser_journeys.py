@@ -265,7 +265,10 @@ def test_keeping(page, archive):
     ):
         choose(page, item)
         page.keyboard.type(text)
-        button(page, verb).click()
+        if verb == "Save":
+            page.keyboard.press("Control+Enter")
+        else:
+            button(page, verb).click()
         expect(page.locator("main")).to_contain_text(text)
     choose(page, "Hide from AI clients")
     expect(page.locator("aside")).to_contain_text("Private")

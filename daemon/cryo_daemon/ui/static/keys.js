@@ -56,6 +56,13 @@ const KEYS = {
 };
 
 document.addEventListener("keydown", (event) => {
+  // In a note, Enter alone starts a new line.
+  if (
+    event.key === "Enter" &&
+    (event.ctrlKey || event.metaKey) &&
+    event.target instanceof HTMLTextAreaElement
+  )
+    event.target.form?.requestSubmit();
   const isShortcut =
     event.metaKey || ((event.ctrlKey || event.altKey) && !event.getModifierState("AltGraph"));
   if (isShortcut || event.isComposing || one("dialog[open]")) return;
