@@ -186,3 +186,9 @@ def test_the_reason_that_a_private_conversation_is_not_shared_is_a_sentence_of_i
 
 def test_a_link_is_not_taken_for_a_missing_file(shell):
     assert "Links are not fetched." in said(shell, "add", "https://chat.invalid/share/1")
+
+
+def test_a_period_without_tokens_is_not_blamed_on_the_import(shell):
+    shell.add(shell.chat("a", "x"))
+    assert "cryo reread" in said(shell, "usage")
+    assert "passes the filters" in said(shell, "usage", "--after", "monday")

@@ -251,3 +251,10 @@ def test_without_colour_a_reply_is_wrapped_but_not_its_code(shell):
     code = f"```\n{'call(); ' * 20}\n```"
     shell.add(shell.chat("a", "x", f"{code}\n**{'word ' * 16}end**"))
     assert f"{code}\n**{'word ' * 14}word\nword end**\n" in shell.screen("show", "a", NO_COLOR="1")
+
+
+def test_one_message_is_counted_among_those_that_a_list_counts(shell):
+    shell.add(shell.chat("a", "x", "y", "z"))
+    shell.add({"id": "a", "messages": [{"role": "system", "content": "w", "hidden": True}]})
+    assert "1 of 3 messages" in shell.screen("show", "a#1")
+    assert "1 of 4 messages" in shell.screen("show", "a#1", "--all")

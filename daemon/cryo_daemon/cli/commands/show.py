@@ -83,8 +83,6 @@ def show(
     if code:
         _write_code(cli, reader, wanted, block, everything=everything, as_json=as_json)
         return
-    # An address from a search may be that of a hidden message, and whoever names one message wants it.
-    everything |= wanted.number is not None
     _write(cli, reader, wanted, everything=everything, raw=raw, as_json=as_json)
 
 
@@ -130,15 +128,16 @@ def _write(
     cli: Invocation, reader: "Reader", wanted: "Address", *, everything: bool, raw: bool, as_json: bool
 ) -> None:
     name, first, last = wanted
+    is_part = cli.out.is_terminal and not as_json and (first, last) != (None, None)
+    total = len(reader.numbers(name, hidden=everything, branches=everything)) if is_part else 0
+    # An address from a search may be that of a hidden message, and whoever names one message wants it.
+    everything |= wanted.number is not None
     if as_json:
         cli.out.json(reader.session(name, hidden=everything, branches=everything, first=first, last=last))
         return
     count = len(reader.numbers(name, hidden=everything, branches=everything, first=first, last=last))
     transcript = Transcript(cli, reader.header(name), tools=everything, raw=raw)
-    is_part = cli.out.is_terminal and (first, last) != (None, None)
-    transcript.write_heading(
-        count, len(reader.numbers(name, hidden=everything, branches=everything)) if is_part else 0
-    )
+    transcript.write_heading(count, total)
     steps = StepsBetween(reader, name, first, last) if cli.out.is_terminal and not everything else None
     for message in reader.messages(name, hidden=everything, branches=everything, first=first, last=last):
         transcript.write_steps(steps.before(message.number) if steps else ())

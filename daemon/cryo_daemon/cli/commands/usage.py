@@ -63,7 +63,11 @@ def usage(
         _write_chart(cli, found, rows)
     else:
         cli.out.line("No token counts.")
-        cli.out.hint("Only coding agents' transcripts have them. For older imports, try `cryo reread`.")
+        cli.out.hint(
+            "Only coding agents' transcripts have them. For older imports, try `cryo reread`."
+            if filters == NO_FILTERS
+            else "Only coding agents' transcripts have them, and none with counts passes the filters."
+        )
         explain_nothing(cli, reader, filters)
 
 
