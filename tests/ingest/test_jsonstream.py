@@ -53,6 +53,58 @@ def test_a_broken_element_spares_the_next(monkeypatch, chunk, broken, cause):
         assert cause in fault
 
 
+ODD_MEMBERS = [
+    *(
+        "1",
+        "-0",
+        "-0.0",
+        "1e-400",
+        "1e400",
+        "NaN",
+        "0.30000000000000004",
+        "1E2",
+        "9" * 30,
+        "-" + "9" * 19,
+        "nope",
+    ),
+    *(
+        '"é😀"',
+        r'"\ud83d\ude00"',
+        r'"\ud83d"',
+        r'"\u0000"',
+        '"\udce9"',
+        r'"}, {\"id\": "',
+        '{"a": 1, "a": 2}',
+    ),
+    *('[{"id": 1}, {"id": 2}]', '[{"id":1},{"id":2}]'),
+]
+
+
+@pytest.mark.parametrize("gap", ["", " "])
+def test_elements_that_are_parsed_in_runs_are_the_same_as_one_by_one(monkeypatch, gap):
+    def read(data, run_length):
+        monkeypatch.setattr(jsonstream, "_RUN_LENGTH", run_length)
+        stream = JsonStream(io.BytesIO(data))
+        return [
+            (str(value) if isinstance(value, BadInput) else stream.compact or repr(value), stream.place())
+            for value in stream.elements()
+        ]
+
+    alone, decode, rng = [], jsonstream.decode_at, random.Random(7)
+    monkeypatch.setattr(jsonstream, "decode_at", lambda *given: alone.append(1) or decode(*given))
+    monkeypatch.setattr(jsonstream, "_CHUNK", 400)
+    spared = 0
+    for odd in ODD_MEMBERS * 5:
+        members = [odd if rng.random() < 0.2 else str(n) for n in range(40)]
+        array = "[" + f",{gap}".join(f'{{"id":{gap}{member}}}' for member in members) + "]"
+        data = (array + rng.choice(["", "\n", " "]) + array).encode(errors="surrogateescape")
+        alone.clear()
+        expected, calls = read(data, 0), len(alone)
+        assert read(data, 100) == expected and len(expected) == 80
+        spared += 2 * calls - len(alone)
+    assert spared > 1000
+
+
 def test_places_count_lines_across_chunks(monkeypatch):
     monkeypatch.setattr(jsonstream, "_CHUNK", 4)
     stream = JsonStream(io.BytesIO(b'[\n{"a":\n1},\n\n{}\n]'))

@@ -1,7 +1,7 @@
 """A JSON document of any size, an element at a time.
 
 Invariants:
-- Only the current element and one chunk are in memory.
+- Only one chunk is in memory, and the current element or a short run of them.
 - An element that does not fit is parsed again once the buffer has doubled, so the time stays linear.
 - Every string that comes out is valid Unicode.
 - A broken element comes out as a BadInput value and reading goes on. BadInput is raised only
@@ -21,11 +21,15 @@ from cryo_daemon.ingest.values import valid_text, valid_value
 from cryo_protocol.errors import BadInput
 
 _CHUNK = limits.MB
+# At most this many characters of an array are parsed at once.
+_RUN_LENGTH = 256 << 10
 # A fault this near the end of the buffer may only be a word or an escape that was cut in two.
 _MAX_TOKEN_LENGTH = 16
 # Files that were joined end to end have a byte order mark at each seam.
 BLANK = re.compile("[ \t\r\n\ufeff]*")
 _BRACKET = re.compile(r'(?:[^][{}"]++|"(?:[^"\\]++|\\.)*+")*+([][{}])', re.DOTALL)
+# A program that writes a space after a colon also writes one after a comma.
+_FIRST_KEY = re.compile(r'\{"\w{1,40}":( ?)')
 decode_at = json.JSONDecoder().raw_decode
 
 
@@ -39,7 +43,7 @@ class JsonStream:
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         self._text = ""
         self._at = 0
-        self._ended = False
+        self._ended = self._may_guess = False
         self._lines_dropped = 0
         self._began = self._counted = 0
         # Of the element last given, where it is in an array.
@@ -94,6 +98,8 @@ class JsonStream:
         while (first := self.peek()) != "]":
             if not first:
                 raise BadInput("it ends before its array does: the file is incomplete")
+            if self._may_guess:
+                yield from self._runs()
             self._ordinal += 1
             try:
                 yield self._value()
@@ -105,6 +111,28 @@ class JsonStream:
             if self.peek() not in ("]", ""):
                 self._expect(",")
         self._at += 1
+
+    def _runs(self) -> Iterator[Any]:
+        """Some of an array's next objects, but never its last. They are parsed several at a time.
+
+        msgspec is quicker than `decode_at`, but must be told where to stop. So we guess that the objects all
+        start alike. If the guess is wrong, the text before it is not a list of values, and fails to parse.
+        Whatever fails is left to `decode_at`, and so is the rest of the buffer.
+        """
+        self._may_guess = False
+        while opening := _FIRST_KEY.match(self._text, self._at):
+            seam = f"}},{opening[1]}{opening[0]}"
+            if not (end := 1 + self._text.rfind(seam, self._at, self._at + _RUN_LENGTH)):
+                return
+            try:
+                values = msgspec.json.decode(f"[{self._text[self._at : end]}]")
+                compacts = list(map(msgspec.json.encode, values))
+            except (msgspec.DecodeError, UnicodeError, RecursionError):
+                return
+            self._began, self._at = self._at, self._text.index("{", end)
+            for value, self.compact in zip(values, compacts, strict=True):
+                self._ordinal += 1
+                yield value
 
     def _descend(self, keys: tuple[str, ...]) -> None:
         for wanted in keys:
@@ -190,6 +218,8 @@ class JsonStream:
             self._lines_dropped += self._text.count("\n", self._counted, self._at)
         self._text = self._text[self._at :] + more
         self._at = self._began = self._counted = 0
+        # The elements of a run are not told apart in the text, so they must all be on one line.
+        self._may_guess = "\n" not in self._text
         return True
 
     def _skip_to_next_line(self) -> None:
