@@ -146,7 +146,8 @@ def _encode_block(occurrences: Array, list_starts: Array, lists: Array, firsts: 
     selected = occurrences.take(columns.ranges(starts, list_starts[lists + 1] - starts))
     keys = selected >> _DOC_SHIFT
     lasts = np.append(keys[1:] != keys[:-1], True).nonzero()[0]
-    sums = np.diff(_SUMMANDS.take(selected & 255).cumsum().take(lasts), prepend=0)
+    sums = _SUMMANDS.take(selected & 255).cumsum().take(lasts)
+    sums[1:] -= sums[:-1].copy()
     docs = keys.take(lasts) & (1 << _NUMBER_SHIFT - _DOC_SHIFT) - 1
     postings = postings_codec.Postings(docs, sums & 255, sums >> 8)
     return postings_codec.encode_block(postings, firsts, dense=dense)

@@ -81,11 +81,15 @@ def block_bounds(firsts: Array) -> list[int]:
 
 
 def encode_block(postings: Postings, list_starts: Array, *, dense: bool) -> bytes:
-    gaps = np.diff(postings.docs, prepend=0)
+    gaps = postings.docs.copy()
+    gaps[1:] -= postings.docs[:-1]
     gaps[list_starts] = postings.docs[list_starts] + 1
     widths = _bit_lengths(gaps).astype(np.int64) - 1
     symbols = widths << _CLASS_BITS | _CLASS_OF.take(postings.frequencies, mode="clip")
-    coded = [_entropy_code(column.astype(np.uint8).tobytes(), dense) for column in (symbols, postings.forms)]
+    coder = zstandard.ZstdCompressor(compression_params=_SYMBOL_CODING)
+    coded = [
+        _entropy_code(coder, column.astype(np.uint8).tobytes(), dense) for column in (symbols, postings.forms)
+    ]
 
     bounds = columns.offsets(widths)
     shifted = (gaps - (1 << widths)) << (bounds[:-1] & 31)
@@ -128,8 +132,8 @@ def decode(blocks: Sequence[tuple[bytes, Sequence[tuple[int, int]]]], where: str
     )
 
 
-def _entropy_code(symbols: bytes, dense: bool) -> bytes:
-    plain = zstandard.ZstdCompressor(compression_params=_SYMBOL_CODING).compress(symbols)
+def _entropy_code(coder: zstandard.ZstdCompressor, symbols: bytes, dense: bool) -> bytes:
+    plain = coder.compress(symbols)
     # Entropy coding takes at least a bit a symbol. Where nearly all are the same, matching does better.
     is_monotonous = dense and 3 * len(plain) < len(symbols)
     return min(plain, frames.compress(symbols, 19), key=len) if is_monotonous else plain

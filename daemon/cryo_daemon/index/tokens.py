@@ -4,7 +4,7 @@
    ASCII texts go through `bytes.translate`, and others through a table that is filled on demand.
 2. The results are joined into one UTF-8 buffer, in which each run of bytes above 32 is a token. Scripts
    without spaces are added again as pairs of characters.
-3. Each token is read as two integers (see `word_list.py`), and equal ones are found with a hash table.
+3. Each token is read as one or two integers (see `word_list.py`), and equal ones are found with a hash table.
 4. Sorting `term << shift | text` brings repeats together, which gives the frequencies.
 
 `text/words.py` defines the terms plainly, and a property test holds this module to it.
@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cryo_daemon.index.word_list import LONG, SHORT_BYTES, WordList, last_equals, merged
+from cryo_daemon.index.word_list import LONG, SHORT_BYTES, WordList, distinct_keys, last_equals, merged
 from cryo_daemon.store import columns
 from cryo_daemon.store.columns import Array
 from cryo_daemon.text import words
@@ -27,7 +27,6 @@ _SIGNS = {sign: code for code, sign in enumerate(words.SUFFIX_SIGNS, start=2)}
 # Flags in a code: the character is indexed in pairs, or it does not fold to exactly one character.
 _PAIRED, _UNEVEN = 1 << 30, 1 << 31
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
-_TABLE_BITS = 18
 # Counting takes some 30 bytes for each character, so a longer text is counted in slices.
 SLICE_CHARACTERS = 1 << 20
 _SLICES_MERGED = 16
@@ -74,8 +73,8 @@ def count_terms(texts: Sequence[str]) -> Counts:
     buffer, owners = _fold(texts)
     codes = np.frombuffer(buffer, np.uint8)
     in_term = codes > _SPACE
-    edges = np.flatnonzero(in_term[1:] != in_term[:-1]) + 1
-    starts, ends = edges[0::2].copy(), edges[1::2].copy()
+    edges = np.flatnonzero(in_term[1:] != in_term[:-1])
+    starts, ends = edges[0::2] + 1, edges[1::2] + 1
     per_text = np.diff(starts.searchsorted(np.flatnonzero(codes == _END_OF_TEXT)), prepend=0)
     text_of = np.repeat(owners, per_text)
 
@@ -219,22 +218,29 @@ def _intern(buffer: bytes, starts: Array, ends: Array, more: list[bytes]) -> tup
     windows: Array = np.ndarray((len(buffer) - 7,), "<u8", buffer, strides=(1,))
     low = windows[starts]
     low &= _LOW_BYTES.take(lengths, mode="clip")
-    high = np.zeros(len(low), np.uint64)
+    # Most tokens fit one integer, and are numbered by that alone. The others are set aside.
     longer = (lengths > 8).nonzero()[0]
-    rests = lengths.take(longer) - 8
-    high[longer] = windows[starts.take(longer) + 8] & _LOW_BYTES.take(rests, mode="clip")
+    wide, wide_numbers = _intern_wide(
+        buffer, windows, low.take(longer), starts.take(longer), ends.take(longer)
+    )
+    low[longer] = 0
+    narrow, numbers = distinct_keys(low)
+    numbers[longer] = wide_numbers + len(narrow)
+    lows = (narrow, wide.low, np.array(more, "S8").view("<u8"))
+    highs = (np.zeros_like(narrow), wide.high, np.zeros(len(more), np.uint64))
+    return WordList(np.concatenate(lows), np.concatenate(highs), wide.long), numbers
 
-    long, long_words = longer.compress(rests > SHORT_BYTES - 8), dict[bytes, int]()
+
+def _intern_wide(
+    buffer: bytes, windows: Array, low: Array, starts: Array, ends: Array
+) -> tuple[WordList, Array]:
+    """Like `_intern`, for tokens of over 8 bytes. `low` has the first 8 of each."""
+    rests = ends - starts - 8
+    high = windows[starts + 8] & _LOW_BYTES.take(rests, mode="clip")
+    long, long_words = (rests > SHORT_BYTES - 8).nonzero()[0], dict[bytes, int]()
     spans = map(slice, starts.take(long).tolist(), ends.take(long).tolist())
     low[long], high[long] = LONG, columns.numbered(map(buffer.__getitem__, spans), long_words, np.uint64)
-
-    chosen = last_equals(low, high, _TABLE_BITS)
+    chosen = last_equals(low, high)
     is_chosen = chosen == np.arange(len(low))
-    is_chosen[long] = False
-    short = is_chosen.nonzero()[0]
-    numbers = np.empty(len(low), np.int64)
-    numbers[short] = np.arange(len(short))
-    numbers[long] = len(short) + high.take(long).view(np.int64)
-    lows = (low.take(short), np.full(len(long_words), LONG, np.uint64), np.array(more, "S8").view("<u8"))
-    highs = (high.take(short), np.arange(len(long_words), dtype=np.uint64), np.zeros(len(more), np.uint64))
-    return WordList(np.concatenate(lows), np.concatenate(highs), long_words), numbers.take(chosen)
+    distinct = WordList(low, high, long_words).take(is_chosen.nonzero()[0])
+    return distinct, (is_chosen.cumsum(dtype=np.int64) - 1).take(chosen)

@@ -6,7 +6,7 @@ The rare longer ones are numbered in a dict. Such a word has its number for `hig
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from cryo_daemon.store.columns import Array
 
 SHORT_BYTES = 16
 LONG = 1
-_TABLE_BITS = 21
+_TABLE_BITS, _KEY_TABLE_BITS = 21, 16
 
 
 class WordList:
@@ -74,7 +74,31 @@ def merged(lists: list[WordList]) -> tuple[WordList, Array]:
     return WordList(low[is_first], high[is_first], long), (is_first.cumsum(dtype=np.int64) - 1).take(firsts)
 
 
-def last_equals(low: Array, high: Array, table_bits: int = _TABLE_BITS) -> Array:
+def distinct_keys(keys: Array) -> tuple[Array, Array]:
+    """The distinct 64-bit keys other than 0, and the index among them of each key that is not 0.
+
+    This is like `last_equals`, but about twice as quick, because the table can hold the keys themselves.
+    """
+    found: list[Array] = []
+    multipliers, numbers, unsettled = _multipliers(), None, np.arange(0)
+    while numbers is None or len(keys):
+        table_bits = min(len(keys).bit_length() + 1, _KEY_TABLE_BITS)
+        table, hashes = np.zeros(1 << table_bits, np.uint64), keys * next(multipliers)
+        hashes >>= np.uint64(64 - table_bits)
+        table[slots := hashes.view(np.intp)] = keys
+        used, number_of = (table != 0).nonzero()[0], np.empty(len(table), np.int64)
+        number_of[used] = np.arange(len(used)) + sum(map(len, found))
+        found.append(table.take(used))
+        lost = (table.take(slots) != keys).nonzero()[0]
+        if numbers is None:
+            numbers, unsettled = number_of.take(slots), lost
+        else:
+            numbers[unsettled], unsettled = number_of.take(slots), unsettled.take(lost)
+        keys = keys.take(lost)
+    return np.concatenate(found), numbers
+
+
+def last_equals(low: Array, high: Array) -> Array:
     """For each (low, high) pair, the index of the last pair that is equal to it.
 
     All pairs write their index to their slot of a hash table at once. The one that is left in a slot
@@ -83,14 +107,14 @@ def last_equals(low: Array, high: Array, table_bits: int = _TABLE_BITS) -> Array
     # A small table stays in the processor's cache. But each attempt settles only one pair for each slot, so a
     # very long list needs a table of about its own size.
     length_bits = len(low).bit_length()
-    table_bits = min(max(table_bits, length_bits - 2), length_bits + 2)
-    table, multiplier = np.empty(1 << table_bits, np.int32), 0x9E3779B97F4A7C15
+    table_bits = min(max(_TABLE_BITS, length_bits - 2), length_bits + 2)
+    table, multipliers = np.empty(1 << table_bits, np.int32), _multipliers()
     unsettled, own_low, own_high = np.arange(len(low), dtype=np.int32), low, high
     lasts = None
     while lasts is None or len(unsettled):
-        slots = own_high * np.uint64(multiplier >> 7 | 1)
+        slots = own_high * next(multipliers)
         slots += own_low
-        slots *= np.uint64(multiplier)
+        slots *= next(multipliers)
         slots >>= np.uint64(64 - table_bits)
         table[slots.view(np.intp)] = unsettled
         winners: Array = table.take(slots.view(np.intp)).astype(np.intp)
@@ -101,5 +125,12 @@ def last_equals(low: Array, high: Array, table_bits: int = _TABLE_BITS) -> Array
         else:
             lasts[unsettled] = winners
         unsettled, own_low, own_high = unsettled.take(lost), own_low.take(lost), own_high.take(lost)
-        multiplier = (multiplier * 0xD1342543DE82EF95 + 2) % (1 << 64)
     return lasts
+
+
+def _multipliers() -> Iterator[np.uint64]:
+    """Odd numbers, each of which gives a different hash."""
+    multiplier = 0x9E3779B97F4A7C15
+    while True:
+        yield np.uint64(multiplier)
+        multiplier = (multiplier * 0xD1342543DE82EF95 + 2) % (1 << 64)
