@@ -23,6 +23,12 @@ from cryo_protocol.errors import CryoError, DaemonFailure
 T = TypeVar("T")
 
 _CALL, _RETURN, _RAISE, _GONE = "call", "return", "raise", "gone"
+# Bulk work frees and allocates large arrays all the time. With these, glibc keeps their memory, and in huge
+# pages, instead of asking the system for every page again.
+_MALLOC_TUNING = ":".join(
+    f"glibc.malloc.{setting}"
+    for setting in ("hugetlb=1", "top_pad=0x400000", "mmap_threshold=0x1000000", "trim_threshold=0x4000000")
+)
 
 
 class _Channel:
@@ -64,7 +70,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+                env={"GLIBC_TUNABLES": _MALLOC_TUNING, **os.environ, "OPENBLAS_NUM_THREADS": "1"},
                 creationflags=flags,
             )
         except OSError as error:
