@@ -55,7 +55,6 @@ class BatchPublisher:
         self._current = current
         self._dry_run = dry_run
         self._trees = TreeCache()
-        self._temp: str | None = None
         self._handed_over: _HandedOver | None = None
         # By key. It is complete after `finish`.
         self.outcomes: dict[str, Outcome] = {}
@@ -63,11 +62,6 @@ class BatchPublisher:
     @property
     def unfinished_keys(self) -> Collection[str]:
         return self._handed_over.keys if self._handed_over else ()
-
-    def expect_segment(self) -> None:
-        """Asking for a name early makes the host get its indexer ready."""
-        if self._temp is None and not self._dry_run:
-            self._temp = self._host.temp_name()
 
     def commit(self, batch: list[Prepared]) -> None:
         """Store a batch through the log."""
@@ -104,7 +98,7 @@ class BatchPublisher:
         revisions: dict[str, int] = {}
         for delta in transaction.deltas:
             revisions.setdefault(delta.key, delta.head.revision - 1)
-        segment, self._temp = self._temp or self._host.temp_name(), None
+        segment = self._host.temp_name()
         added = transaction.new_originals
         blobs = {hash for chunk in added.chunks() for hash in references_of(chunk)}.difference(added.blobs)
         originals = self._host.temp_name() if added else None

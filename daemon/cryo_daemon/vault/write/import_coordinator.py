@@ -64,7 +64,7 @@ def _bounded(found: Iterator[Finding]) -> Iterator[Finding]:
     for finding in found:
         if isinstance(finding, Found):
             size += sum([checked_size(message) + BESIDE_TEXT for message in finding.session.messages])
-            size += sum([original.size for original in finding.originals]) // 4
+            size += sum([original.size for original in finding.originals]) // 4 + BESIDE_TEXT
         elif isinstance(finding, Attached):
             size += len(finding.data or b"") // 4
         if size > 3 * INLINE_BYTES:
@@ -121,8 +121,8 @@ class ImportCoordinator:
         return extent_of(self._vault.snapshot)
 
     def temp_name(self) -> str:
-        if not self._temps:  # The indexer starts up while the first segment is being written.
-            self._index_pool.add_worker(None if self._is_small else Worker(background=self._job.background))
+        if self._is_small and not self._temps:
+            self._index_pool.add_worker(None)
         self._temps.append(files.temp_name())
         return self._temps[-1]
 
@@ -176,6 +176,8 @@ class ImportCoordinator:
         """The worker joins the index pool once it has finished reading."""
         worker, disk = Worker(background=self._job.background), self._vault.disk
         try:
+            if not self._job.dry_run:  # The indexer starts now, to be ready for the first segment.
+                self._index_pool.add_worker(Worker(background=self._job.background))
             report = worker.call(import_worker.run_in_worker, disk, self._job, host=self, task=self._task)
         except BaseException:
             worker.close()

@@ -34,7 +34,8 @@ _MIN_BATCH_BYTES, _MAX_BATCH_BYTES = 4 << 20, 24 << 20
 class FileReport(Struct):
     """What one file gave."""
 
-    keys: set[str] = set()
+    # In the order in which they are stored, because looking them up in any other is much slower.
+    keys: dict[str, None] = {}
     # How many conversations each importer read. Empty if the file is in no known format.
     importers: dict[str, int] = {}
     problems: list[Problem] = []
@@ -113,7 +114,7 @@ def store_findings(
     report = ImportReport(Tally(), files=[file] if job.files is None else [])
     batches = _BatchWriter(host, disk, job, current)
     job.policy.lookback = Lookback(batches.snapshot)
-    seen: set[str] = set()
+    seen: dict[str, None] = {}
     only_additions = True
     is_clients_file = job.path is not None and job.policy.sender is Sender.AI_CLIENT
     for finding in found:
@@ -131,7 +132,7 @@ def store_findings(
                     continue
                 for counted, keys in ((report.importers, seen), (file.importers, file.keys)):
                     counted[opened.importer] = counted.get(opened.importer, 0) + (prepared.key not in keys)
-                    keys.add(prepared.key)
+                    keys[prepared.key] = None
                 only_additions &= extends
                 file.has_secret_project |= prepared.copy.session.project != session.project
                 if session.importer and not extends:
@@ -262,8 +263,6 @@ class _BatchWriter:
         self._publisher.publish(self._end_batch())
 
     def _flush_if_full(self) -> None:
-        if self._batch_bytes > LOG_BYTES:
-            self._publisher.expect_segment()
         room = min(self._max_bytes, _MIN_BATCH_BYTES + self._done_bytes)
         if self._batch_bytes > room:
             # A further part of the same conversation would have to wait for it, and a huge message is
