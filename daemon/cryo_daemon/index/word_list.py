@@ -82,7 +82,8 @@ def distinct_keys(keys: Array) -> tuple[Array, Array]:
     found: list[Array] = []
     multipliers, numbers, unsettled = _multipliers(), None, np.arange(0)
     while numbers is None or len(keys):
-        table_bits = min(len(keys).bit_length() + 1, _KEY_TABLE_BITS)
+        # An attempt settles only one key for each slot, so the table grows while many are left.
+        table_bits = min(len(keys).bit_length() + 1, _KEY_TABLE_BITS + 2 * len(found))
         table, hashes = np.zeros(1 << table_bits, np.uint64), keys * next(multipliers)
         hashes >>= np.uint64(64 - table_bits)
         table[slots := hashes.view(np.intp)] = keys
