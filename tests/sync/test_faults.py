@@ -378,6 +378,34 @@ def test_a_machine_sends_again_what_a_lost_checkpoint_replaced(fleet):
     assert newcomer.held().keys() == {"a", "b"}
 
 
+@pytest.mark.parametrize(("which", "is_missing"), [(0, False), (1, True), (2, True)])
+def test_a_machine_sends_again_what_a_lost_checkpoint_has_only_in_part(fleet, which, is_missing):
+    desktop, laptop = fleet("desktop", "laptop")
+    laptop.add(*(chat(id, f"about {id}") for id in "abc"))
+    settle(laptop, desktop)
+    with mock.patch.object(packs, "_TARGET_PACK_BYTES", 1):
+        desktop.sync(compact=True)
+    laptop.sync()
+    (fleet.remote / desktop.id / "manifest.age").unlink()
+    spoilt = fleet.packs(desktop)[which]
+    spoilt.unlink() if is_missing else flip(spoilt, spoilt.stat().st_size - 30)
+    newcomer = fleet.join("newcomer")
+    newcomer.sync(forget=desktop.id, force=True)
+    settle(laptop, newcomer)
+    assert newcomer.held().keys() == {"a", "b", "c"}
+
+
+def test_a_store_that_must_read_all_again_replaces_a_lost_checkpoint_only_once(fleet):
+    desktop, laptop, newcomer = lost_checkpoint(fleet)
+    shutil.rmtree(fleet.remote / desktop.id)
+    newcomer.sync(forget=desktop.id, force=True)
+    folder = SyncFolder(laptop.folder)
+    folder.save(structs.replace(folder.state(), read={}, read_ahead={}))
+    assert [laptop.sync().wrote_checkpoint for _ in range(2)] == [True, False]
+    newcomer.sync()
+    assert newcomer.held().keys() == {"a", "b"}
+
+
 def test_a_machine_that_a_lost_manifest_had_forgotten_can_be_forgotten_again(fleet):
     desktop, laptop, old = fleet("desktop", "laptop", "old")
     old.add(chat("a", "early"))

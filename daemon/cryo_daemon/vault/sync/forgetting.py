@@ -28,7 +28,8 @@ def machine_named(state: State, found: Survey, name: str) -> str:
 def rebuild_manifest(link: Link, found: Survey, machine: str) -> bool:
     """Make a stand-in for a lost or damaged manifest from the machine's packs. It lasts for this sync.
 
-    Returns whether the packs hold a checkpoint. Only the lost manifest said what that replaces.
+    Returns whether the packs hold a checkpoint, and none is seen to be missing from it or after it.
+    Only the lost manifest said what that replaces.
     """
     if machine in found.newer:
         raise Refused(found.troubles[machine].message)
@@ -41,7 +42,10 @@ def rebuild_manifest(link: Link, found: Survey, machine: str) -> bool:
         FORMAT, machine, peer.name, peer.generation, peer.written_at, latest, tuple(sound)
     )
     found.troubles.pop(machine, None)
-    return any(sound.values())
+    first = min((pack.first for pack, is_checkpoint in sound.items() if is_checkpoint), default=None)
+    if first is None or len(sound) < len(objects):
+        return False
+    return {number for pack in sound for number in pack.numbers}.issuperset(range(first, latest + 1))
 
 
 def _described(link: Link, listed: PackObject) -> tuple[Pack, bool] | None:

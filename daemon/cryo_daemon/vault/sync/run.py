@@ -124,7 +124,8 @@ def _sync(link: Link, *, compact: bool, forget: str | None, force: bool) -> Sync
             forgetting.require_all_read(link, found, retired, pulled, force=force)
         if has_lost_checkpoint:
             forgetting.skip_replaced_by_lost_manifest(link, found, pulled)
-        state.is_checkpoint_due |= compact or retired is not None or _has_unreplaced_gap(state, found, pulled)
+        state.is_checkpoint_due |= compact or retired is not None
+        _replace_own_gap(state, found, pulled)
         if (pushed := push(link, found)) is not None:
             break
         pull(link, found, pulled)
@@ -141,10 +142,13 @@ def _sync(link: Link, *, compact: bool, forget: str | None, force: bool) -> Sync
     )  # fmt: skip
 
 
-def _has_unreplaced_gap(state: State, found: Survey, pulled: Pulled) -> bool:
-    """Whether this machine has dropped packs for a checkpoint that is gone, so that a new one is needed."""
+def _replace_own_gap(state: State, found: Survey, pulled: Pulled) -> None:
+    """Ask for a checkpoint if this machine has dropped packs for one that is gone."""
     listed = Survey({}, found.manifests | {state.machine: state.manifest}, {})
-    return not pulled.lacks_manifests and bool(listed.replaced_by_unknown(state.manifest))
+    if not pulled.lacks_manifests and (gap := listed.replaced_by_unknown(state.manifest)):
+        # A checkpoint replaces only what has been read, and after a repair these packs count as unread.
+        state.mark_read(state.machine, gap)
+        state.is_checkpoint_due |= state.read[state.machine] >= gap[-1]
 
 
 def _finish_purges(vault: Vault, task: Task) -> None:
