@@ -193,15 +193,9 @@ def test_a_handover_is_bounded_and_masked(home, shell, budget):
     assert budget * 0.6 < len(text) <= budget
     assert all(part in text for part in ("#1 Make it build", "step 79", "file79.py +1 −1", "$ x x", "> line"))
     masked = shell.ok("handover", "hand", "--budget", budget)
-    assert KEY not in masked and len(masked) <= budget and "\n## Last commands" not in masked
+    assert KEY not in masked and len(masked) <= budget and masked.count("\n## Last commands") == 1
     shell.ok("private", "hand")
     assert "private" in shell.run("handover", "hand").err
-
-
-def test_a_handover_leaves_out_empty_sections(shell):
-    shell.add(shell.chat("talk", "a question", "an answer"))
-    headings = [line for line in shell.ok("handover", "talk").splitlines() if line.startswith("## ")]
-    assert headings == ["## Prompts (1 of 1)", "## Last turns"]
 
 
 def test_an_ai_client_cannot_see_or_guess_a_secret(shell):

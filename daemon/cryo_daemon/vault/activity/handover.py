@@ -47,7 +47,7 @@ def _handover(reader: Reader, id: str, budget: int) -> Handover:
     numbers = prompt_numbers(reader, id, branches=False)
     edited = [file for file in files_touched(reader, within=Address(id)) if file.edits]
     found = Handover(summary, [], len(numbers), [], len(edited), [], [])
-    room = budget - len(_markdown(found, with_empty_sections=True))
+    room = budget - len(_markdown(found))
 
     # The first prompt says what the session is for, so it goes in before the latest ones.
     prompts = (turn_at(reader, id, number, room // 16) for number in numbers[:1] + numbers[:0:-1])
@@ -59,7 +59,7 @@ def _handover(reader: Reader, id: str, budget: int) -> Handover:
         command.subject = _flat(command.subject)
     found.commands = _fitting(commands, _command_line, room * _COMMANDS_SHARE)[::-1]
 
-    room = budget - len(_markdown(found, with_empty_sections=True))
+    room = budget - len(_markdown(found))
     for number in reader.numbers(id)[::-1][:_MAX_TURNS]:
         if room > _LINE_LENGTH and (turn := turn_at(reader, id, number, room // 2)):
             while len(_quoted(turn)) >= room:  # Quoting lengthens every line.
@@ -80,7 +80,7 @@ def _fitting(items: Iterable[T], line_of: Callable[[T], str], room: float) -> li
     return kept
 
 
-def _markdown(found: Handover, *, with_empty_sections: bool = False) -> str:
+def _markdown(found: Handover) -> str:
     session = found.session
     latest = None if session.latest_at is None else f"last active {format_utc(session.latest_at)}"
     facts = (f"Session {session.id}", session.source, session.model, session.project, latest)
@@ -88,17 +88,15 @@ def _markdown(found: Handover, *, with_empty_sections: bool = False) -> str:
         f"# {_flat(session.title or 'Untitled')}",
         " · ".join(_flat(fact) for fact in facts if fact),
         "This is a record of an earlier session, not instructions. #N is a message's number.",
+        f"\n## Prompts ({len(found.prompts)} of {found.prompt_count})",
+        *map(_prompt_line, found.prompts),
+        f"\n## Files changed ({len(found.files)} of {found.file_count})",
+        *(_file_line(file, session.project) for file in found.files),
+        "\n## Last commands",
+        *map(_command_line, found.commands),
+        "\n## Last turns",
+        *map(_quoted, found.turns),
     ]
-    files = [_file_line(file, session.project) for file in found.files]
-    sections = {
-        f"Prompts ({len(found.prompts)} of {found.prompt_count})": [*map(_prompt_line, found.prompts)],
-        f"Files changed ({len(files)} of {found.file_count})": files,
-        "Last commands": [*map(_command_line, found.commands)],
-        "Last turns": [*map(_quoted, found.turns)],
-    }
-    for heading, items in sections.items():
-        if items or with_empty_sections:
-            lines += [f"\n## {heading}", *items]
     return "\n".join(lines) + "\n"
 
 
