@@ -112,7 +112,13 @@ class Log:
         return self.current
 
     def add(
-        self, pieces: list[Message], name: str | None, time: int | None, model: str | None = None
+        self,
+        pieces: list[Message],
+        name: str | None,
+        time: int | None,
+        model: str | None = None,
+        *,
+        min_title_length: int = 0,
     ) -> None:
         """Adds one row's messages. A row without a `name` gets its ordinal, and a repeated one is dropped."""
         conversation = self.current
@@ -129,7 +135,7 @@ class Log:
             if message.model == conversation.model:
                 message.model = None
             if conversation.title_rank < TitleRank.PROMPT:
-                title, is_weak = prompt_title(message)
+                title, is_weak = prompt_title(message, min_title_length)
                 if not (is_weak and conversation.title_rank):
                     self.entitle(title, TitleRank.COMMAND if is_weak else TitleRank.PROMPT)
         mark_echoes(messages, self._memory.awaited)
