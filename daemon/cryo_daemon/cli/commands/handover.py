@@ -16,7 +16,10 @@ def handover(
     cli: Invocation,
     address: Annotated[
         str | None,
-        typer.Argument(metavar="ID", help="A session. Default: the latest that matches the filters."),
+        typer.Argument(
+            metavar="ID",
+            help="A session. Default: the latest that matches the filters, an agent's if there is one.",
+        ),
     ] = None,
     budget: Annotated[int, typer.Option(metavar="N", help="Print at most N characters.")] = HANDOVER_BUDGET,
     filters: Filters = NO_FILTERS,
@@ -32,15 +35,15 @@ def handover(
         cryo handover --project . --source claude-code > handover.md
     """
     from cryo_daemon.vault.activity.api import handover_of
-    from cryo_daemon.vault.query.api import newest_sessions
+    from cryo_daemon.vault.query.api import latest_agent_session
 
     if address is None:
         reader = cli.reader(masked=True)
-        if not (latest := newest_sessions(reader, 1, filters)[0]):
+        if not (latest := latest_agent_session(reader, filters)):
             cli.error("There is no session to hand over.")
             explain_nothing(cli, reader, filters)
             return
-        address = latest[0].id
+        address = latest.id
     elif not named_ids(cli, [address], filters):
         return
     found = handover_of(cli.reader(), as_text(address), budget)
