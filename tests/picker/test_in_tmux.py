@@ -109,6 +109,7 @@ def test_resuming_runs_the_client_in_the_project(cryo, terminal):
     sessions = [
         chat("abc", "Agent", "kiln", source="claude-code", project=str(project)),
         chat("note", "Note", "glaze"),
+        chat("far", "Moved", "wheel", source="claude-code", project=str(cryo.home / "gone")),
     ]
     with cryo.client() as client:
         client.add(sessions)
@@ -116,6 +117,10 @@ def test_resuming_runs_the_client_in_the_project(cryo, terminal):
     terminal.shows("Note")
     terminal.press("C-r")
     terminal.shows("There is no known way to reopen")
+    terminal.press("C-u", "zzzzzz", "Enter")
+    terminal.shows("No matches.", "Enter read")
+    terminal.press("C-u", "wheel", "C-r")
+    terminal.shows("--project-dir", "Enter read")
     terminal.press("C-u", "kiln", "C-r")
     terminal.shows("claude got --resume abc in my project", "exit=0")
 

@@ -1,5 +1,6 @@
 """Why a command found nothing, or more than was meant, for a person at a terminal."""
 
+import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -93,3 +94,13 @@ def explain_unknown_id(cli: Invocation, address: str) -> None:
         cli.err.hint("`cryo search WORDS` and `cryo last` give ids.")
     else:
         explain_nothing(cli, reader)
+
+
+def missing_project(resume_target: str, folder: str | None) -> str | None:
+    """Advice, if the command that resumes a session would change to a folder that is not there."""
+    if not folder or not resume_target.startswith("cd ") or os.path.isdir(folder):
+        return None
+    return (
+        f"The folder {one_line(folder)} is not here. If the project has moved, "
+        "give `cryo restore` and `cryo resume` --project-dir FOLDER."
+    )

@@ -1,10 +1,10 @@
 import os
 import shlex
 
+from cryo_daemon.cli.advice import missing_project
 from cryo_daemon.cli.caller_paths import local_path
 from cryo_daemon.cli.invocation import Invocation
 from cryo_daemon.cli.options import Id, Json, Masked, ProjectDir, as_text
-from cryo_daemon.text.printable import one_line
 
 
 def resume(
@@ -40,15 +40,8 @@ def resume(
             if not project and labels.project and not os.path.isdir(labels.project):
                 moved = " --project-dir DIR"
         cli.warn(f"{cause}. First put it back: `cryo restore {main}{moved}`")
-    elif (
-        not (project or header.parent)
-        and target.startswith("cd ")
-        and not os.path.isdir(folder := header.project or "")
-    ):
-        cli.err.hint(
-            f"The folder {one_line(folder)} is not here. If the project has moved, "
-            "give `cryo restore` and `cryo resume` --project-dir FOLDER."
-        )
+    elif not (project or header.parent) and (advice := missing_project(target, header.project)):
+        cli.err.hint(advice)
     if as_json:
         cli.out.json({"id": id, "url" if target.startswith("https://") else "command": target})
     else:

@@ -31,6 +31,7 @@ from prompt_toolkit.layout.dimension import Dimension
 from prompt_toolkit.output import create_output
 from prompt_toolkit.styles import Style
 
+from cryo_daemon.cli.advice import missing_project
 from cryo_daemon.cli.picker import desktop
 from cryo_daemon.cli.picker.preview import highlighted
 from cryo_daemon.cli.picker.state import Picker, matching_part
@@ -83,8 +84,7 @@ class _Pane(UIControl):
 class Screen:
     def __init__(self, picker: Picker, text: str, zone: tzinfo, *, is_piped: bool) -> None:
         self._picker, self._zone, self._is_piped = picker, zone, is_piped
-        # While reading, the preview fills the screen and the query cannot be changed.
-        self._is_reading = False
+        self._wants_to_read = False
         self._first_hit = 0
         self._page = 10
         if sys.platform == "win32" and is_piped:
@@ -97,7 +97,7 @@ class Screen:
             document=Document(one_line(text)),
             multiline=False,
             read_only=reading,
-            on_text_changed=lambda buffer: picker.search(buffer.text),
+            on_text_changed=self._search,
         )
         self._app: Application[Choice | None] = Application(
             self._layout(reading),
@@ -112,6 +112,15 @@ class Screen:
 
     def run(self) -> Choice | None:
         return self._app.run(pre_run=lambda: self._picker.search(self._query.text))
+
+    @property
+    def _is_reading(self) -> bool:
+        """While reading, the preview fills the screen and the query cannot be changed."""
+        return self._wants_to_read and bool(self._picker.hit or self._picker.is_searching)
+
+    def _search(self, query: Buffer) -> None:
+        self._wants_to_read = False
+        self._picker.search(query.text)
 
     def _layout(self, reading: Filter) -> Layout:
         def share(weight: int) -> Dimension:
@@ -167,14 +176,14 @@ class Screen:
         @keys.add("c-o")
         @keys.add("enter", filter=not self._is_piped)
         def read(_: KeyPressEvent) -> None:
-            self._is_reading = not self._is_reading and bool(picker.hit or picker.is_searching)
+            self._wants_to_read = not self._is_reading
 
         @keys.add("q", filter=reading)
         @keys.add("escape")
         def back(_: KeyPressEvent) -> None:
             if not self._is_reading:
                 self._leave(None)
-            self._is_reading = False
+            self._wants_to_read = False
 
         @keys.add("c-c")
         @keys.add(Keys.SIGINT)
@@ -213,8 +222,14 @@ class Screen:
 
     async def _resume(self) -> None:
         assert self._picker.hit
-        store, id = self._picker.client.store, self._picker.hit.session.id
-        self._leave(Choice(await self._picker.call(lambda: desktop.resume_target(store, id)), resumes=True))
+        store, session = self._picker.client.store, self._picker.hit.session
+        target = await self._picker.call(lambda: desktop.resume_target(store, session.id))
+        # A subagent is resumed in its parent's folder, which may not be its own.
+        folder = session.project if session.project and session.project in target else None
+        if not self._is_piped and (advice := missing_project(target, folder)):
+            self._picker.notice = advice
+        else:
+            self._leave(Choice(target, resumes=True))
 
     @property
     def _columns(self) -> int:
