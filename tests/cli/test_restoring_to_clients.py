@@ -71,3 +71,9 @@ def test_goose_is_given_its_own_id(shell, home):
     shell.ok("add", database(home / "sessions.db", GOOSE, sessions=[session], messages=[message]))
     id = json.loads(shell.ok("export"))["id"]
     assert shell.ok("resume", id) == "goose session --resume --session-id 20250314_2\n"
+
+
+def test_a_native_chat_is_not_promised_an_original(shell, home):
+    shell.add(shell.chat("talk", "a question"))
+    done = shell.run("restore", "talk", "--to", home / "out")
+    assert done.code == 1 and "cryo export" in done.err and "again" not in done.err

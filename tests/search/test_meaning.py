@@ -33,7 +33,8 @@ def near(archive, text, **how):
 def test_without_a_model_search_goes_by_words_and_says_so(archive):
     archive.add("pet", "that canine", "Yes?")
     assert archive.find(QUESTION) == ["pet"]
-    assert "2 messages are pending" in archive.shell.run("search", QUESTION, terminal=True).err
+    advice = archive.shell.run("search", QUESTION, terminal=True).err
+    assert "turns on search by meaning" in advice and "pending" not in advice
     done = archive.shell.run("search", "--mode", "meaning", "dog")
     assert done.code == 1 and "cryo embed" in done.err
     assert embed.embed_texts(archive.vault, ["dog"]) is None

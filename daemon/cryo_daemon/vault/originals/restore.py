@@ -47,9 +47,7 @@ def restore_sessions(
         reader.note(damage)
     stored = reader.snapshot.originals.in_stored_order(keys + origins)
     for key in () if only_possible else sorted(set(keys).difference(stored)):
-        yield Written(
-            id_of(key), None, "failed", "it has no original. If its file still exists, add that again"
-        )
+        yield Written(id_of(key), None, "failed", _lack_of_original(reader, id_of(key)))
     seen: set[object] = set()
     for done, key in enumerate(stored):
         reader.task.progress("Restoring", done, len(stored))
@@ -79,6 +77,12 @@ def is_gone_from_client(
             for file, path, _ in _placed(reader, key, Destination(homes, project=project))
         )
     return False
+
+
+def _lack_of_original(reader: Reader, id: str) -> str:
+    if reader.conversation(id).labels.importer is None:
+        return "it came in Cryo Vault's own format, which has no original. `cryo export` writes it out"
+    return "it has no original. If its file still exists, add that again"
 
 
 def _is_compressed(path: Path) -> bool:

@@ -31,10 +31,8 @@ def score_query(reader: Reader, scope: SearchScope, query: Query, notes: list[st
             raise Refused(str(lack)) from None
         if vector_file.vector_file_of(reader.vault).content is not None:
             notes.append(f"Searched by words alone. {lack}")
-        elif query.advise and not parse(query.text).is_lookup and (pending := _pending(reader, scope)):
-            notes.append(
-                f"Searched by words alone. {pending} pending: `cryo embed` turns on search by meaning."
-            )
+        elif query.advise and not parse(query.text).is_lookup and _pending(reader, scope):
+            notes.append("Searched by words alone: `cryo embed` turns on search by meaning.")
         return None
 
 
