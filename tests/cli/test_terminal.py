@@ -100,6 +100,15 @@ def test_progress_shows_on_a_terminal_only_and_is_wiped(shell, monkeypatch):
         assert not caller.streams[False]
 
 
+def test_progress_of_several_files_counts_the_files(shell, home, monkeypatch):
+    reported = set()
+    monkeypatch.setattr(progress.Progress, "progress", lambda _, *where: reported.add(where))
+    for name in "ab":
+        (home / f"{name}.json").write_text(json.dumps(shell.chat(name, "hello")))
+    shell.ok("add", home / "a.json", home / "b.json")
+    assert reported == {("Importing", 0, 2), ("Importing", 1, 2)}
+
+
 def test_markdown_is_rendered():
     assert (
         shown("# Plan\n\n- **one**\n- `two`\n\n```python\nx = 1\n```")

@@ -25,6 +25,7 @@ from cryo_daemon.ingest.findings import Options
 from cryo_daemon.store.records import id_of
 from cryo_daemon.text.plurals import counted
 from cryo_daemon.text.printable import one_line
+from cryo_daemon.vault.core.task import Subtask
 from cryo_protocol.errors import BadInput, NotFound
 
 if TYPE_CHECKING:
@@ -113,7 +114,8 @@ def add(
     # A person who adds `*.json` wants one report. A rebuild asks about each path in turn.
     is_summed = is_several and cli.out.is_terminal and not rebuild
     reports = []
-    for given in paths or ["-"]:
+    for done, given in enumerate(paths := paths or ["-"]):
+        task = Subtask(cli.task, "Importing", done, len(paths)) if is_several else cli.task
         if is_several and not is_summed:
             cli.out.line(Styled(f"{given}:", DIM))
         path, name = readable_path(cli.surroundings.cwd, given), input_name(given)
@@ -123,7 +125,7 @@ def add(
                     if rebuild:
                         raise BadInput(f"{name} can be read only once, and --rebuild reads its input twice.")
                     report = import_stream(
-                        vault, data, name, options, cli.task, dry_run=dry_run, known_secrets=secrets
+                        vault, data, name, options, task, dry_run=dry_run, known_secrets=secrets
                     )
             elif rebuild and (surplus := _surplus(cli, path, name, options)).messages and not dry_run:
                 _rebuild(cli, path, name, options, surplus, secrets, yes)
@@ -134,7 +136,7 @@ def add(
                     path,
                     name,
                     options,
-                    cli.task,
+                    task,
                     force=force or rebuild,
                     dry_run=dry_run,
                     known_secrets=secrets,
