@@ -20,6 +20,8 @@ def findings(report: "VerifyReport", lost: str, *, explained: bool) -> Iterator[
     names = [*report.faults, *(loss.file for loss in report.losses)]
     if explained and any(name.endswith(f".{files.ORIGINALS}") for name in names):
         yield f"Files that end in .{files.ORIGINALS} hold originals and attachments, and no messages."
+    if explained and report.lacks_segment:
+        yield "Whole conversations may be gone with a missing file. They cannot be named here."
     for damaged in report.damaged:
         extent = f"{damaged.lost_messages} of {counted(damaged.messages, 'message')}"
         yield f"{lost}: [{one_line(id_of(damaged.key))}] {plain_title(damaged.title)} ({extent})"

@@ -7,6 +7,7 @@ redaction in them: a new or damaged store must not destroy an old backup, nor on
 
 import contextlib
 import os
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -53,7 +54,14 @@ def back_up(
             raise Damaged(f"{damage[0]}. Run `cryo repair` first: a backup must not copy damage.")
         before = recovery.load(target)
         if not force:
-            backup_coverage.refuse_to_lose(reader, before, folder)
+            try:
+                backup_coverage.refuse_to_lose(reader, before, folder)
+            except Refused:
+                # Damaged messages look like missing ones, and a merge brings them back only after a repair.
+                for source in reader.snapshot.segments:
+                    task.check()
+                    deque(_checked(source.file), maxlen=0)
+                raise
             if str(folder) not in known_backups(vault):
                 backup_settings.refuse_to_replace(vault.settings, target)
         backup_settings.save(vault.settings, target)

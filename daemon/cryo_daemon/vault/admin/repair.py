@@ -84,6 +84,8 @@ def _repair_originals(vault: Vault, found: VerifyReport, task: Task) -> None:
     if found.damaged or found.losses:
         keys = None if found.losses else frozenset(damaged.key for damaged in found.damaged)
         for file in vault.snapshot.originals_files:
+            if found.lacks_segment:  # The segment may yet turn up, and its originals are about to be dropped.
+                files.set_aside(vault.disk, file.number, files.ORIGINALS)
             originals.replace_files(
                 vault, [file], Rewrite(keys=keys, revise=_Detach(vault.disk)), task, "Salvaging"
             )

@@ -54,6 +54,10 @@ class VerifyReport(Struct):
     def is_sound(self) -> bool:
         return not self.faults and not self.losses
 
+    @property
+    def lacks_segment(self) -> bool:
+        return any(one.kind is LossKind.MISSING and one.file.endswith(files.SEGMENT) for one in self.losses)
+
 
 def verify_store(vault: Vault, task: Task) -> VerifyReport:
     """Reads the files again, because what the daemon has in memory may be sound when they are not."""
