@@ -15,8 +15,6 @@ from cryo_daemon.ingest.values import (
 )
 from cryo_protocol.sessions import Message, Role, ToolCall, ToolOutput
 
-# A shorter prompt, such as "1" or "yes", most likely answers a question that a slash command led to.
-MIN_TITLE_LENGTH = 4
 _BINARY = {"image", "image_url", "input_image", "document", "file", "input_file", "input_audio", "audio"}
 _OPAQUE = {"encrypted_content", "signature", "base64"}
 _COMPOUND_TAG = re.compile(r"\s*<([a-z]+[_-][a-z_-]+)[\s>]")
@@ -155,22 +153,21 @@ def common_model(messages: list[Message], default: str | None = None) -> str | N
     return model or default
 
 
-def prompt_title(message: Message, min_length: int = 0) -> tuple[str, bool]:
-    """A message's title, and whether it is weak: a slash command's arguments, an image, or too short."""
+def prompt_title(message: Message) -> tuple[str, bool]:
+    """The title that a message offers, and whether it is weak: a slash command's arguments, or an image."""
     if message.role != "user" or message.hidden or message.inherited:
         return "", False
     if command := _SLASH_COMMAND.match(message.content):
         # A single word is an option or a name, and says little without its command.
         arguments = headline(message.content[command.end() :])
         return arguments if " " in arguments else "", True
-    title = headline(message.content)
-    return title, len(title) < min_length or bool(_ONLY_IMAGES.fullmatch(message.content))
+    return headline(message.content), bool(_ONLY_IMAGES.fullmatch(message.content))
 
 
-def first_prompt(messages: Iterable[Message], min_length: int = 0) -> str | None:
+def first_prompt(messages: Iterable[Message]) -> str | None:
     """A title for a conversation that has none: its first prompt, else what followed its first command."""
     fallback = None
-    for title, is_weak in (prompt_title(message, min_length) for message in messages):
+    for title, is_weak in map(prompt_title, messages):
         if title and not is_weak:
             return title
         fallback = fallback or title

@@ -112,13 +112,7 @@ class Log:
         return self.current
 
     def add(
-        self,
-        pieces: list[Message],
-        name: str | None,
-        time: int | None,
-        model: str | None = None,
-        *,
-        min_title_length: int = 0,
+        self, pieces: list[Message], name: str | None, time: int | None, model: str | None = None
     ) -> None:
         """Adds one row's messages. A row without a `name` gets its ordinal, and a repeated one is dropped."""
         conversation = self.current
@@ -135,7 +129,7 @@ class Log:
             if message.model == conversation.model:
                 message.model = None
             if conversation.title_rank < TitleRank.PROMPT:
-                title, is_weak = prompt_title(message, min_title_length)
+                title, is_weak = prompt_title(message)
                 if not (is_weak and conversation.title_rank):
                     self.entitle(title, TitleRank.COMMAND if is_weak else TitleRank.PROMPT)
         mark_echoes(messages, self._memory.awaited)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cryo_daemon.ingest.findings import Checkpoint, Skipped
+from cryo_daemon.ingest.findings import Skipped
 from tests.ingest.support import hidden, lines, one, only, piped, read, row, sessions, shown, texts, write
 
 
@@ -173,26 +173,6 @@ def test_a_slash_command_is_no_title():
     assert title("/review the kiln code", "/model big", "Why?") == "Why?"
     assert title("/model big", "/review the kiln code", "/review something else") == "the kiln code"
     assert title("/etc/hosts is empty") == "/etc/hosts is empty"
-
-
-@pytest.mark.parametrize(
-    ("prompts", "title"),
-    [
-        (["/review", "181", "y", "Fix the tests", "Push it"], "Fix the tests"),
-        (["/review the kiln code", "1", "yes"], "the kiln code"),
-        (["/review", "181", "y"], "181"),
-    ],
-)
-def test_a_short_reply_is_the_last_choice_of_title_however_the_file_is_read(tmp_path, prompts, title):
-    path, state = tmp_path / "s.jsonl", None
-    for text in prompts:
-        with path.open("a") as file:
-            file.write(lines(row(text, "user", text)))
-        findings = read(path, state)
-        state = only(Checkpoint, findings)[0].resume
-        assert texts(one(findings)) == [text]
-        assert one(findings).title == one(read(path)).title
-    assert one(findings).title == title
 
 
 def test_a_row_written_again_shows_only_where_its_original_is_missing():

@@ -10,7 +10,6 @@ import re
 from pathlib import Path, PurePosixPath
 
 from cryo_daemon.ingest.blocks import (
-    MIN_TITLE_LENGTH,
     boilerplate,
     flat_text,
     from_content,
@@ -67,7 +66,7 @@ class ClaudeCode(Transcript):
     name = "claude-code"
     description = "Claude Code transcripts, with their subagents"
     source = "claude-code"
-    version = 3
+    version = 2
     copies_history = True
     path_pattern = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\.jsonl"
     side_file_pattern = r"tool-results/.*|.*/agent-.*\.meta\.json"
@@ -143,7 +142,7 @@ def _take_message(kind: str, row: Object, log: Log) -> None:
             _follow_rewind(row, log, is_repeat)
         _note_if_copied(kind, row, time, log)
     model = as_label(as_object(row.get("message")).get("model"))
-    log.add(pieces, name, time, None if model == "<synthetic>" else model, min_title_length=MIN_TITLE_LENGTH)
+    log.add(pieces, name, time, None if model == "<synthetic>" else model)
     _count_tokens(row, log)
 
 

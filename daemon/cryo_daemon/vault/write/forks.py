@@ -17,7 +17,7 @@ from itertools import islice
 import numpy as np
 
 from cryo_daemon.ingest import registry
-from cryo_daemon.ingest.blocks import MIN_TITLE_LENGTH, first_prompt
+from cryo_daemon.ingest.blocks import first_prompt
 from cryo_daemon.ingest.values import as_object, embedded
 from cryo_daemon.store import thread_ranges
 from cryo_daemon.store.columns import Array
@@ -73,15 +73,13 @@ def _inherited_titles(
     snapshot: Snapshot, stored: StoredConversation, inherited: Array, origin: str | None
 ) -> set[str | None]:
     older = snapshot.conversation(conversation_key(origin or ""), ignore)
-    # Some importers pass over a short prompt, and some do not.
-    titles = {_title_from(stored, inherited, min_length) for min_length in (0, MIN_TITLE_LENGTH)}
-    return {None, *titles, older.head.title if older else None}
+    return {None, _title_from(stored, inherited), older.head.title if older else None}
 
 
-def _title_from(stored: StoredConversation, numbers: Array, min_length: int = 0) -> str | None:
+def _title_from(stored: StoredConversation, numbers: Array) -> str | None:
     flags = np.frombuffer(stored.own_flags(), np.uint8)
     prompts = numbers[flags[numbers] & (ROLE_BITS | HIDDEN) == ROLES.index("user")].tolist()
-    return first_prompt((Message("user", entry.content) for _, entry in stored.entries(prompts)), min_length)
+    return first_prompt(Message("user", entry.content) for _, entry in stored.entries(prompts))
 
 
 class _Families:
