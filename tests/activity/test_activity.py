@@ -198,14 +198,6 @@ def test_a_handover_is_bounded_and_masked(home, shell, budget):
     assert "private" in shell.run("handover", "hand").err
 
 
-def test_a_handover_is_of_an_agents_session_if_there_is_one(home, shell):
-    shell.add(shell.chat("talk", "a question", "an answer", created_at=START + 9999, source="web"))
-    assert "a question" in shell.ok("handover")
-    repair(home).add_to(shell.vault())
-    assert "talk" in shell.ok("last", "1") and "Make it build" in shell.ok("handover")
-    assert "a question" in shell.ok("handover", "--source", "web")
-
-
 def test_an_ai_client_cannot_see_or_guess_a_secret(shell):
     calls = [("Edit", {"file_path": f"/keys/{KEY}.txt"}), ("Bash", {"command": f"login {KEY}"})]
     tool_calls = [{"name": name, "arguments": json.dumps(arguments), "id": name} for name, arguments in calls]

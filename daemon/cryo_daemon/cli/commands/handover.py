@@ -16,10 +16,7 @@ def handover(
     cli: Invocation,
     address: Annotated[
         str | None,
-        typer.Argument(
-            metavar="ID",
-            help="A session. Default: the latest that matches the filters, an agent's if there is one.",
-        ),
+        typer.Argument(metavar="ID", help="A session. Default: the latest that matches the filters."),
     ] = None,
     budget: Annotated[int, typer.Option(metavar="N", help="Print at most N characters.")] = HANDOVER_BUDGET,
     filters: Filters = NO_FILTERS,
@@ -35,15 +32,15 @@ def handover(
         cryo handover --project . --source claude-code > handover.md
     """
     from cryo_daemon.vault.activity.api import handover_of
-    from cryo_daemon.vault.query.api import latest_agent_session
+    from cryo_daemon.vault.query.api import newest_sessions
 
     if address is None:
         reader = cli.reader(masked=True)
-        if not (latest := latest_agent_session(reader, filters)):
+        if not (latest := newest_sessions(reader, 1, filters)[0]):
             cli.error("There is no session to hand over.")
             explain_nothing(cli, reader, filters)
             return
-        address = latest.id
+        address = latest[0].id
     elif not named_ids(cli, [address], filters):
         return
     found = handover_of(cli.reader(), as_text(address), budget)

@@ -15,7 +15,6 @@ from cryo_daemon.vault.query.listing import (
     archive_stats,
     count_undated_imports,
     filter_values,
-    latest_agent_session,
     latest_sessions,
     newest_sessions,
     oldest_sessions,

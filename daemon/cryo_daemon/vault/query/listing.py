@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cryo_daemon.ingest import registry
 from cryo_daemon.store import files
 from cryo_daemon.store.columns import Array
 from cryo_daemon.store.records import conversation_key, id_of
@@ -27,14 +26,6 @@ def oldest_sessions(reader: Reader, count: int, filters: Filters = NO_FILTERS) -
 def newest_sessions(reader: Reader, count: int, filters: Filters = NO_FILTERS) -> tuple[list[Summary], int]:
     """The conversations with the latest messages, ending with the newest, and how many there are in all."""
     return _listing(reader, count, filters, newest=True)
-
-
-def latest_agent_session(reader: Reader, filters: Filters) -> Summary | None:
-    """If no agent's session passes the filters, it is the latest conversation of any kind that does."""
-    agents = {importer.name for importer in registry.importers() if importer.kind == "agent"}
-    by_agent = reader.snapshot.catalog.where(lambda labels: bool(agents & {labels.importer, labels.source}))
-    found = _listing(reader, 1, filters, newest=True, among=by_agent)[0]
-    return next(iter(found or newest_sessions(reader, 1, filters)[0]), None)
 
 
 def latest_sessions(reader: Reader, count: int, offset: int, filters: Filters) -> tuple[list[Summary], int]:
@@ -122,12 +113,12 @@ def _size(reader: Reader, name: str) -> int:
 
 
 def _listing(
-    reader: Reader, count: int, filters: Filters, *, newest: bool, skip: int = 0, among: Array | None = None
+    reader: Reader, count: int, filters: Filters, *, newest: bool, skip: int = 0
 ) -> tuple[list[Summary], int]:
     if count < 0:
         raise BadInput("The number of sessions to list cannot be negative.")
     catalog = reader.snapshot.catalog
-    passing = reader.passing(filters) if among is None else reader.passing(filters) & among
+    passing = reader.passing(filters)
     # An unused session or a warm-up has nothing to show. It counts in the total, but takes no place.
     is_copy = catalog.cached_mask("forks", lambda: catalog.where(lambda labels: bool(labels.forked_from)))
     is_empty = (catalog.shown_counts == 0) & (catalog.imported | is_copy)
