@@ -329,8 +329,17 @@ def _query(
     as_you_type: bool,
 ) -> Query:
     excluded = (exclude,) if isinstance(exclude, str) else tuple(exclude)
-    query = Query(text, mode, filters, excluded, limit, offset, fuzzy=fuzzy, as_you_type=as_you_type)
-    return replace(query, caller_zone=_own_zone())
+    return Query(
+        text,
+        mode,
+        filters,
+        excluded,
+        limit,
+        offset,
+        fuzzy=fuzzy,
+        as_you_type=as_you_type,
+        caller_zone=_own_zone(),
+    )
 
 
 def _choice(ids: _Ids, filters: Filters, search: str | None, share: bool) -> ExportChoice:

@@ -54,7 +54,7 @@ def explain_nothing(cli: Invocation, reader: "Reader", filters: Filters = _NO_FI
 def explain_no_match(cli: Invocation, reader: "Reader", query: Query) -> None:
     from cryo_daemon.vault.query.api import id_in_query, matches_unfiltered
 
-    if cli.out.is_terminal and id_in_query(reader, query):
+    if cli.out.is_terminal and id_in_query(reader, query.text):
         cli.out.hint(f"That is an id. To read it: `cryo show {one_line(query.text.strip())}`")
     if cli.out.is_terminal and matches_unfiltered(reader, query):
         cli.out.hint("It does match conversations that the options leave out.")

@@ -240,7 +240,4 @@ def _intern_wide(
     long, long_words = (rests > SHORT_BYTES - 8).nonzero()[0], dict[bytes, int]()
     spans = map(slice, starts.take(long).tolist(), ends.take(long).tolist())
     low[long], high[long] = LONG, columns.numbered(map(buffer.__getitem__, spans), long_words, np.uint64)
-    chosen = last_equals(low, high)
-    is_chosen = chosen == np.arange(len(low))
-    distinct = WordList(low, high, long_words).take(is_chosen.nonzero()[0])
-    return distinct, (is_chosen.cumsum(dtype=np.int64) - 1).take(chosen)
+    return WordList(low, high, long_words).distinct(last_equals(low, high))

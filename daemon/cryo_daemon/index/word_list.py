@@ -37,6 +37,11 @@ class WordList:
     def take(self, indexes: Array) -> "WordList":
         return WordList(self.low.take(indexes), self.high.take(indexes), self.long)
 
+    def distinct(self, equals: Array) -> tuple["WordList", Array]:
+        """One of each word, and every word's index among those. `equals` says which one stands for each."""
+        is_chosen = equals == np.arange(len(self))
+        return self.take(is_chosen.nonzero()[0]), (is_chosen.cumsum(dtype=np.int64) - 1).take(equals)
+
     def as_bytes(self) -> list[bytes]:
         words: list[bytes] = np.stack((self.low, self.high), 1).view(f"S{SHORT_BYTES}").ravel().tolist()
         at, long = (self.low == LONG).nonzero()[0], list(self.long)
@@ -70,14 +75,13 @@ def merged(lists: list[WordList]) -> tuple[WordList, Array]:
     low, high = np.concatenate(lows), np.concatenate(highs)
     del lows, highs
     firsts = len(low) - 1 - last_equals(low[::-1].copy(), high[::-1].copy())[::-1]
-    is_first = firsts == np.arange(len(low))
-    return WordList(low[is_first], high[is_first], long), (is_first.cumsum(dtype=np.int64) - 1).take(firsts)
+    return WordList(low, high, long).distinct(firsts)
 
 
 def distinct_keys(keys: Array) -> tuple[Array, Array]:
     """The distinct 64-bit keys other than 0, and the index among them of each key that is not 0.
 
-    This is like `last_equals`, but about twice as quick, because the table can hold the keys themselves.
+    This is like `last_equals`, but quicker, because the table can hold the keys themselves.
     """
     found: list[Array] = []
     multipliers, numbers, unsettled = _multipliers(), None, np.arange(0)

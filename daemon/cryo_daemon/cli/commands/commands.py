@@ -10,7 +10,7 @@ from cryo_daemon.cli.options import Json, Masked, Pager, as_text
 from cryo_daemon.cli.render.formatting import caller_zone
 from cryo_daemon.cli.render.steps import write_session_line, write_step
 from cryo_daemon.text.printable import one_line
-from cryo_protocol.archive import Filters, Query
+from cryo_protocol.archive import Filters
 
 
 @with_filters(without=("role",))
@@ -49,7 +49,7 @@ def commands(
             out.json(step)
     elif not steps:
         cli.err.line("No commands.")
-        if id_in_query(reader, Query(wanted)):
+        if id_in_query(reader, wanted):
             cli.err.hint(f"For that session's commands: `cryo commands --session {one_line(wanted)}`")
         explain_nothing(cli, reader, filters)
     elif not out.is_terminal:

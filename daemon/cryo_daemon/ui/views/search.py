@@ -52,7 +52,7 @@ def search(visit: Visit) -> View:
             return View("add", is_empty=True)
     view = _listing(visit, "search", results, start, count)
     if not results.hits:
-        view.data["named"] = id_in_query(reader, query)
+        view.data["named"] = id_in_query(reader, query.text)
         view.data["unknown_labels"] = [*explain_labels(reader, query.text_filters or query.filters).values()]
         view.data["is_filtered_out"] = bool(
             query.text_filters and not reader.passing(query.text_filters).any()

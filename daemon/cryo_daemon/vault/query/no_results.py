@@ -26,9 +26,9 @@ def matches_unfiltered(reader: Reader, query: Query) -> bool:
     return bare != query and bool(search_archive(reader, Query(text, query.mode, limit=1, count=False)).hits)
 
 
-def id_in_query(reader: Reader, query: Query) -> Address | None:
+def id_in_query(reader: Reader, typed: str) -> Address | None:
     """What the query names, if it is a pasted id or address. A few letters begin some id by chance."""
-    text = query.text.strip()
+    text = typed.strip()
     with contextlib.suppress(NotFound, BadInput):
         return resolve_address(reader, text) if len(text) >= _MIN_PASTED_ID else None
     return None
